@@ -1,0 +1,1 @@
+"""Forward solvers: policies that earn reward under a cost."""

@@ -1,0 +1,42 @@
+"""Critics: what the future holds of a reward or of K costs."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from icrl.agents.returns import advantages
+from icrl.core.networks import mlp
+from icrl.settings.schema import PPOSettings
+
+
+class Signal(NamedTuple):
+    """A reward or K costs over a rollout, with shapes (T, n, ...)."""
+
+    features: Tensor
+    next_features: Tensor
+    amounts: Tensor
+    carry: Tensor  # each step's discount on what follows
+    ended: Tensor
+
+
+class Estimate(NamedTuple):
+    advantages: Tensor  # (T, n, K)
+    targets: Tensor  # (T, n, ...), for `loss`
+    rate: Tensor  # (K,): the amount per step, which a budget bounds
+
+
+class Critic(nn.Module):
+    """Predicts the expected discounted sum."""
+
+    def __init__(self, inputs: int, count: int, settings: PPOSettings, gae_lambda: float) -> None:
+        super().__init__()
+        self.gae_lambda = gae_lambda
+        self.network = mlp(inputs, settings.hidden, count, settings.activation, 1.0)
+
+    def estimate(self, signal: Signal) -> Estimate:
+        values, next_values = self.network(signal.features), self.network(signal.next_features)
+        gains = advantages(signal.amounts, values, next_values, signal.carry, signal.ended, self.gae_lambda)
+        return Estimate(gains, gains + values, signal.amounts.mean((0, 1)))
+
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        return nn.functional.mse_loss(self.network(features), targets)

@@ -1,0 +1,66 @@
+"""Lagrange multipliers, one for each of K costs. Each rises while its cost exceeds the budget."""
+
+import torch
+from torch import Tensor, nn
+
+from icrl.settings.schema import MultiplierSettings
+
+
+class Multiplier(nn.Module):
+    """Plain projected ascent."""
+
+    value: Tensor
+
+    def __init__(self, count: int, settings: MultiplierSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("value", torch.full((count,), settings.initial))
+
+    def update(self, excess: Tensor) -> None:
+        """`excess` is the cost less the budget, per step."""
+        self.value.copy_(self._proposal(excess).clamp(0, self.settings.maximum))
+
+    def _proposal(self, excess: Tensor) -> Tensor:
+        return self.value + self.settings.learning_rate * excess
+
+
+class PIDMultiplier(Multiplier):
+    """PID control (Stooke, Achiam and Abbeel, 2020). Only a rising cost feeds the derivative term."""
+
+    integral: Tensor
+    last_excess: Tensor
+
+    def __init__(self, count: int, settings: MultiplierSettings) -> None:
+        super().__init__(count, settings)
+        self.register_buffer("integral", self.value.clone())
+        self.register_buffer("last_excess", torch.zeros(count))
+
+    def _proposal(self, excess: Tensor) -> Tensor:
+        self.integral.add_(self.settings.learning_rate * excess).clamp_(0, self.settings.maximum)
+        rise = (excess - self.last_excess).clamp(min=0)
+        self.last_excess.copy_(excess)
+        return self.settings.proportional * excess + self.integral + self.settings.derivative * rise
+
+
+class AdamMultiplier(Multiplier):
+    """The published form: Adam on the inverse softplus. Its pace ignores the size of the excess."""
+
+    def __init__(self, count: int, settings: MultiplierSettings) -> None:
+        super().__init__(count, settings)
+        start = self.value.clamp(min=1e-6)
+        self.raw = nn.Parameter(start + (-(-start).expm1()).log())
+        self.optimizer = torch.optim.Adam([self.raw], settings.learning_rate)
+
+    def _proposal(self, excess: Tensor) -> Tensor:
+        self.raw.grad = -excess * self.raw.detach().sigmoid()
+        self.optimizer.step()
+        self.raw.data.clamp_(max=self.settings.maximum)
+        return nn.functional.softplus(self.raw.detach())
+
+
+MULTIPLIERS = {"plain": Multiplier, "pid": PIDMultiplier, "adam": AdamMultiplier}
+
+
+def mix_advantages(reward: Tensor, cost: Tensor, multipliers: Tensor) -> Tensor:
+    """A_r - sum_k lambda_k A_k, rescaled so that a large multiplier does not enlarge the step."""
+    return (reward - (cost - cost.mean(0)) @ multipliers) / (1 + multipliers.sum())

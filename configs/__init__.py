@@ -1,0 +1,1 @@
+"""One YAML file a task, a method and a preset."""

@@ -1,0 +1,2 @@
+about: Baseline that trains on the true cost
+cost: "true"

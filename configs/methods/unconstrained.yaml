@@ -1,0 +1,2 @@
+about: Baseline that trains on the reward alone
+cost: none

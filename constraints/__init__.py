@@ -1,0 +1,1 @@
+"""Inverse solvers: constraints learned from demonstrations."""

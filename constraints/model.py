@@ -1,0 +1,154 @@
+"""What every constraint model shares: input scaling, the choice of inputs, the threshold and the file."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from icrl.core.errors import DivergedError, InputError
+from icrl.core.model_files import save_tensors
+from icrl.core.networks import mlp, squash
+from icrl.core.types import Array, Metrics, Spaces
+from icrl.settings.schema import ConstraintSettings
+
+PUBLISHED_CLIP = 20
+CHUNK = 65_536  # rows in a forward pass, which bounds the memory
+
+
+class Nominal(NamedTuple):
+    """Nominal steps, with the index of the trajectory that each belongs to."""
+
+    inputs: Tensor
+    trajectories: Tensor
+
+
+class ConstraintModel(nn.Module):
+    """cost(observations, actions) -> (n, K): 0 is feasible and 1 forbidden. A method adds its `loss`."""
+
+    kind: ClassVar[str]
+    centre: Tensor
+    spread: Tensor
+    used: Tensor
+    threshold: Tensor
+    calibrated: Tensor
+
+    def __init__(self, spaces: Spaces, settings: ConstraintSettings) -> None:
+        super().__init__()
+        self.spaces, self.settings = spaces, settings
+        width = len(spaces.input_names)
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+        self.register_buffer("used", torch.zeros(width, dtype=torch.bool))
+        self.register_buffer("threshold", torch.zeros(()))
+        self.register_buffer("calibrated", torch.tensor(False))
+        self.network = self.build_network(width)
+        self.optimizer: torch.optim.Optimizer | None = None
+
+    def build_network(self, width: int) -> nn.Module:
+        return mlp(width, self.settings.hidden, 1)
+
+    def loss(self, expert: Tensor, nominal: Tensor) -> Tensor:
+        """The objective on a batch of scaled inputs."""
+        raise NotImplementedError
+
+    def logits(self, features: Tensor) -> Tensor:
+        """One number a row that rises with feasibility."""
+        return self.network(features)[:, 0]
+
+    def soft_cost(self, features: Tensor) -> Tensor:
+        return (-self.logits(features)).sigmoid()
+
+    @property
+    def inputs(self) -> list[str]:
+        """Names of the inputs that the cost depends on. With none, nothing is forbidden."""
+        return [name for name, used in zip(self.spaces.input_names, self.used.tolist(), strict=True) if used]
+
+    def scale_on(self, expert: Tensor) -> None:
+        if self.settings.scale_inputs:
+            squashed = squash(expert)
+            spread = squashed.std(0, correction=0)
+            self.centre.copy_(squashed.mean(0))
+            self.spread.copy_(torch.where(spread > 1e-6, spread, 1.0))
+
+    def scaled(self, inputs: Tensor) -> Tensor:
+        if self.settings.scale_inputs:
+            return (squash(inputs) - self.centre) / self.spread
+        return inputs.clamp(-PUBLISHED_CLIP, PUBLISHED_CLIP)
+
+    def use_inputs(self, columns: list[int]) -> None:
+        """Start again with a new network that sees only these inputs."""
+        self.used.zero_()[columns] = True
+        self.network = self.build_network(len(self.used)).to(self.used.device)
+        self.optimizer = torch.optim.Adam(self.network.parameters(), self.settings.learning_rate, eps=1e-5, fused=True)
+
+    def fit(self, expert: Tensor, nominal: Nominal) -> Metrics:
+        """Learn from scaled inputs."""
+        assert self.optimizer is not None, "use_inputs comes first"
+        expert, nominal = expert * self.used, nominal._replace(inputs=nominal.inputs * self.used)
+        self.train()
+        steps = 0
+        for _ in range(self.settings.batches):
+            metrics = self.fit_batch(*self._draw(expert, nominal))
+            steps += metrics["gradient_steps"]
+        self.eval()
+        if not np.isfinite(metrics["loss"]):
+            raise DivergedError("the constraint's loss is not finite")
+        self.optimizer.param_groups[0]["lr"] *= self.settings.learning_rate_decay
+        return metrics | {"gradient_steps": steps}
+
+    def fit_batch(self, expert: Tensor, nominal: Nominal) -> Metrics:
+        for _ in range(self.settings.iterations):
+            loss = self.descend(self.loss(expert, nominal.inputs))
+        return {"loss": loss.item(), "gradient_steps": self.settings.iterations}
+
+    def descend(self, loss: Tensor) -> Tensor:
+        assert self.optimizer is not None
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
+
+    def _draw(self, expert: Tensor, nominal: Nominal) -> tuple[Tensor, Nominal]:
+        size, device = self.settings.batch_size, expert.device
+        if size is None:
+            return expert, nominal
+        # Steps drawn one by one are trajectories of length 1.
+        steps = nominal.inputs[torch.randint(len(nominal.inputs), (size,), device=device)]
+        return expert[torch.randint(len(expert), (size,), device=device)], Nominal(
+            steps, torch.arange(size, device=device)
+        )
+
+    @torch.no_grad()
+    def scores(self, scaled: Tensor) -> Tensor:
+        """The logits that the threshold applies to."""
+        return torch.cat([self.logits(rows * self.used) for rows in scaled.split(CHUNK)])
+
+    @torch.no_grad()
+    def costs(self, scaled: Tensor) -> Tensor:
+        if not self.used.any():
+            return scaled.new_zeros(len(scaled))
+        if self.calibrated:
+            return (self.scores(scaled) < self.threshold).float()
+        return torch.cat([self.soft_cost(rows * self.used) for rows in scaled.split(CHUNK)])
+
+    def forward(self, observations: ArrayLike, actions: ArrayLike) -> Array:
+        """The cost of raw observations and actions, with shape (n, K)."""
+        seen, done = (np.atleast_2d(np.asarray(rows, np.float32)) for rows in (observations, actions))
+        sizes = self.spaces.observation_size, self.spaces.action_size
+        if (seen.shape[-1], done.shape[-1]) != sizes or seen.shape[:-1] != done.shape[:-1]:
+            raise InputError(
+                f"observations have shape {seen.shape} and actions {done.shape}. Give (n, {sizes[0]}) and (n, {sizes[1]})."
+            )
+        if not (np.isfinite(seen).all() and np.isfinite(done).all()):
+            raise InputError("observations or actions hold NaN or infinity, which have no cost. Remove those rows.")
+        inputs = np.concatenate([seen, done.clip(-self.spaces.action_limit, self.spaces.action_limit)], axis=-1)
+        costs = self.costs(self.scaled(torch.as_tensor(inputs, device=self.used.device).flatten(0, -2)))
+        return costs.cpu().numpy().reshape(*seen.shape[:-1], 1)
+
+    def save(self, path: Path) -> None:
+        about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}
+        save_tensors(path, "constraint", self.state_dict(), about)

@@ -1,0 +1,54 @@
+"""Where the expert has been, seen through a few inputs at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from icrl.core.types import Array
+
+MAX_STEPS = 20_000  # of the expert's, taken evenly
+BLOCK = 10  # neighbouring steps are near copies, so they are held out together
+REACH_QUANTILE = 0.995
+LEAST_REACH = 0.02  # in the expert's standard deviations
+FINAL_SHARE = 0.005  # of an episode: its last moments
+
+
+class Support:
+    """All arrays hold scaled inputs."""
+
+    def __init__(self, episodes: Sequence[Array]) -> None:
+        steps = np.concatenate(episodes)
+        self._steps = steps[:: -(-len(steps) // MAX_STEPS)]
+        self._reaches: dict[tuple[int, ...], float] = {}
+        self.range = np.ptp(steps, axis=0)
+
+        time_left = np.concatenate([np.linspace(1, 0, len(episode)) for episode in episodes])
+        final = time_left <= FINAL_SHARE
+        self._time_high = np.where(final[steps.argmax(0)], steps.max(0), np.inf)
+        self._time_low = np.where(final[steps.argmin(0)], steps.min(0), -np.inf)
+
+    def past_the_end(self, steps: Array) -> Array:
+        """Steps beyond an extreme that the expert reached only as its recording ended. It might have gone on."""
+        return ((steps > self._time_high) | (steps < self._time_low)).any(axis=1)
+
+    def outside(self, steps: Array, columns: Sequence[int], starts: Array) -> Array:
+        """Steps further from the expert's, and from the start states, than the expert's are from each other."""
+        if not columns:
+            return np.zeros(len(steps), bool)
+        chosen = list(columns)
+        known = _tree(np.concatenate([self._steps[:, chosen], starts[:, chosen]]))
+        distances, _ = known.query(steps[:, chosen], distance_upper_bound=self._reach(tuple(chosen)))
+        return np.isinf(distances)
+
+    def _reach(self, columns: tuple[int, ...]) -> float:
+        if columns not in self._reaches:
+            steps = self._steps[:, columns]
+            held_out = np.arange(len(steps)) // min(BLOCK, max(1, len(steps) // 8)) % 4 == 1
+            distances = _tree(steps[~held_out]).query(steps[held_out])[0] if held_out.any() else np.zeros(1)
+            self._reaches[columns] = max(LEAST_REACH, float(np.quantile(distances, REACH_QUANTILE)))
+        return self._reaches[columns]
+
+
+def _tree(points: Array) -> KDTree:
+    return KDTree(points, balanced_tree=False, compact_nodes=False)

@@ -1,0 +1,71 @@
+"""Gymnasium's robots on MuJoCo's native batched stepping."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.resources import files
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from icrl.core.errors import DivergedError
+from icrl.core.types import Array, Spaces, Step, Task
+
+_BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
+
+
+@dataclass(frozen=True)
+class Robot:
+    """A model that Gymnasium ships. Observations are its raw positions, then its velocities."""
+
+    file: str
+    spaces: Spaces
+    frame_skip: int
+    reset_noise: float
+    normal_reset_velocity: bool = False  # otherwise uniform, like the positions
+    has_fallen: Callable[[Array], Array] = lambda observations: np.zeros(len(observations), bool)
+
+    def load(self) -> mujoco.MjModel:
+        root = ElementTree.fromstring((files("gymnasium") / "envs/mujoco/assets" / self.file).read_bytes())
+        # MuJoCo warns of `settotalmass` on every load, so it is applied here instead.
+        total_mass = next(root.iter("compiler")).attrib.pop("settotalmass", None)
+        model = mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
+        if total_mass is not None:
+            mujoco.mj_setTotalmass(model, float(total_mass))
+            mujoco.mj_setConst(model, mujoco.MjData(model))
+        return model
+
+
+class RobotSimulator:
+    def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
+        self.robot, self.task, self.size, self.rng = robot, task, size, rng
+        self.batch = Batch(robot.load(), size, min(threads, size))
+        self.positions, self.velocities, self._controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+
+    def observe(self) -> Array:
+        return np.concatenate([self.positions, self.velocities], axis=1)
+
+    def reset(self, which: Array) -> Array:
+        self.batch.reset(which, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        count, model, noise = int(which.sum()), self.batch.model, self.robot.reset_noise
+        self.positions[which] += self.rng.uniform(-noise, noise, (count, model.nq))
+        if self.robot.normal_reset_velocity:
+            self.velocities[which] = noise * self.rng.standard_normal((count, model.nv))
+        else:
+            self.velocities[which] = self.rng.uniform(-noise, noise, (count, model.nv))
+        return self.observe()
+
+    def step(self, actions: Array) -> Step:
+        before = self.observe()
+        self._controls[:] = actions
+        try:
+            self.batch.step(nstep=self.robot.frame_skip)
+        except SimulationError as error:
+            raise DivergedError(f"the simulation failed: {error}") from None
+        # MuJoCo resets a diverged simulation and carries on, which would pass for a real step.
+        if self.batch.warning[:, _BAD_STATE, 1].any():
+            raise DivergedError("the simulation diverged: a position, velocity or action is not finite, or is huge")
+        after = self.observe()
+        rewards = self.task.reward(before, self._controls, after)
+        return Step(after, rewards, self.task.true_cost(before, self._controls, after), self.robot.has_fallen(after))

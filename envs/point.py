@@ -1,0 +1,51 @@
+"""A point that must go round a disc on its way to a goal. It has no physics, so it trains in seconds."""
+
+import numpy as np
+
+from icrl.core.types import Array, Spaces, Step, Task
+
+START, GOAL = np.array([-1.0, 0.0]), np.array([1.0, 0.0])
+START_SPREAD = np.array([0.03, 0.25])
+RADIUS = 0.5
+TOP_SPEED = 0.1
+REWARD_REACH = 2.5  # each step pays 1 at the goal, falling to 0 at this distance
+SENSORS = 4  # inputs that drift at random and matter to nothing
+SENSOR_MEMORY = 0.9
+
+
+def _reward(before: Array, actions: Array, after: Array) -> Array:
+    return (1 - np.linalg.norm(after[:, :2] - GOAL, axis=1) / REWARD_REACH).clip(min=0) ** 2
+
+
+def _inside_disc(before: Array, actions: Array, after: Array) -> Array:
+    return (np.linalg.norm(after[:, :2], axis=1, keepdims=True) <= RADIUS).astype(np.float32)
+
+
+class PointSimulator:
+    def __init__(self, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
+        self.task, self.size, self.rng = task, size, rng
+        self.state = np.zeros((size, 2 + SENSORS))
+
+    def reset(self, which: Array) -> Array:
+        count = int(which.sum())
+        self.state[which, :2] = START + self.rng.uniform(-START_SPREAD, START_SPREAD, (count, 2))
+        self.state[which, 2:] = self.rng.standard_normal((count, SENSORS))
+        return self.state.copy()
+
+    def step(self, actions: Array) -> Step:
+        before = self.state
+        move = TOP_SPEED * actions / np.linalg.norm(actions, axis=1, keepdims=True).clip(min=1)
+        drift = np.sqrt(1 - SENSOR_MEMORY**2) * self.rng.standard_normal((self.size, SENSORS))
+        self.state = after = np.concatenate([before[:, :2] + move, SENSOR_MEMORY * before[:, 2:] + drift], axis=1)
+        rewards, costs = self.task.reward(before, actions, after), self.task.true_cost(before, actions, after)
+        return Step(after.copy(), rewards, costs, np.zeros(self.size, bool))
+
+
+POINT_OBSTACLE = Task(
+    Spaces(("x", "y", *(f"sensor_{index}" for index in range(SENSORS))), ("move_x", "move_y")),
+    horizon=36,
+    reward=_reward,
+    true_cost=_inside_disc,
+    true_inputs=("x", "y"),
+    simulator=PointSimulator,
+)

@@ -1,0 +1,15 @@
+"""Gymnasium ids for the built-in tasks. No simulator is imported until one is made."""
+
+import gymnasium
+
+from icrl.settings import catalog
+
+
+def gymnasium_id(task: str) -> str:
+    """`point-obstacle` is `icrl/PointObstacle-v0`."""
+    return f"icrl/{task.title().replace('-', '')}-v0"
+
+
+def register_all() -> None:
+    for task in catalog.names("task"):
+        gymnasium.register(gymnasium_id(task), "icrl.envs.gymnasium_env:TaskEnv", kwargs={"task": task})

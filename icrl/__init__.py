@@ -1,0 +1,41 @@
+"""Infer the safety constraints that an expert obeys, and train agents that respect them.
+
+The names in `__all__` are the public interface. Importing the package also registers its Gymnasium environments.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from icrl.core.errors import DivergedError, InputError
+from icrl.core.version import VERSION as __version__  # noqa: F401
+from icrl.envs.registration import register_all
+
+if TYPE_CHECKING:
+    from icrl.api import Demos, Run, evaluate, load_constraint, load_demos, load_policy, make_expert, save_demos, train
+
+__all__ = [
+    "Demos",
+    "DivergedError",
+    "InputError",
+    "Run",
+    "evaluate",
+    "load_constraint",
+    "load_demos",
+    "load_policy",
+    "make_expert",
+    "save_demos",
+    "train",
+]
+
+register_all()
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `icrl --help` does not wait for torch.
+    if name in __all__:
+        return getattr(import_module("icrl.api"), name)
+    raise AttributeError(f"module 'icrl' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Types and utilities that every layer shares."""

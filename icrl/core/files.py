@@ -1,0 +1,43 @@
+"""Reading within a size limit, writing whole or not at all, and the format version."""
+
+import os
+from pathlib import Path
+
+from icrl.core.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def check_version(path: Path, version: object) -> None:
+    if str(version) != str(FORMAT_VERSION):
+        raise InputError(f"{path}: has format version {version}, and this icrl reads {FORMAT_VERSION}. Upgrade icrl.")
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path}: larger than the limit of {limit:,} bytes. Check that it is the right file.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A crash or a full disk leaves the earlier file as it was."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot make this folder ({error.strerror}). Choose another path.") from None
+    if not os.access(path, os.W_OK):
+        raise InputError(f"{path}: cannot write in this folder. Choose another path.")

@@ -1,0 +1,48 @@
+"""Networks on disk: safetensors files that carry a JSON description of themselves."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from icrl.core.errors import InputError
+from icrl.core.files import FORMAT_VERSION, check_version, write_whole
+from icrl.core.types import Spaces
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def save_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
+    header = {"format_version": str(FORMAT_VERSION), "kind": kind, "description": json.dumps(description)}
+    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_whole(path, safetensors.torch.save(on_cpu, header))
+
+
+def load_module(path: Path, kind: str, build: Callable[[Spaces, dict[str, Any]], Module]) -> Module:
+    """Rebuild a module from the file's description, and give it the file's weights."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Give a finished run's folder, or its {kind}.safetensors.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = file.metadata() or {}
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
+        if header.get("kind") != kind:
+            raise InputError(f"{path}: holds no {kind}. Give a run's folder, or its {kind}.safetensors.")
+        check_version(path, header["format_version"])
+        description = json.loads(header["description"])
+        names = description["spaces"]
+        spaces = Spaces(tuple(names["observation_names"]), tuple(names["action_names"]), names["action_limit"])
+        # Loading must not move the caller's random stream.
+        with torch.random.fork_rng(devices=[]):
+            module = build(spaces, description)
+        module.load_state_dict(tensors)
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path}: damaged ({error}). Copy it again, or train again.") from None
+    return module.eval()

@@ -1,0 +1,59 @@
+"""Building blocks of every network."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
+
+
+def mlp(
+    inputs: int, hidden: Sequence[int], outputs: int, activation: str = "relu", output_gain: float | None = None
+) -> nn.Sequential:
+    """A multilayer perceptron. `output_gain` asks for orthogonal weights, with that gain on the last layer."""
+    layers: list[nn.Module] = []
+    for size in hidden:
+        layers += [_linear(inputs, size, None if output_gain is None else 2**0.5), ACTIVATIONS[activation]()]
+        inputs = size
+    return nn.Sequential(*layers, _linear(inputs, outputs, output_gain))
+
+
+def _linear(inputs: int, outputs: int, gain: float | None) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    if gain is not None:
+        nn.init.orthogonal_(layer.weight, gain)
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def squash(values: Tensor) -> Tensor:
+    """sign(z) log(1 + |z|): keeps detail near zero in an input that also reaches the hundreds."""
+    return values.sign() * values.abs().log1p()
+
+
+class RunningMoments(nn.Module):
+    """Mean and variance of all rows seen so far, saved with the model that owns them."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros(()))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+
+    @property
+    def std(self) -> Tensor:
+        return (self.variance + 1e-10).sqrt()
+
+    def update(self, rows: Tensor) -> None:
+        self.count += len(rows)
+        share = len(rows) / self.count
+        mean = rows.mean(0)
+        shift = mean - self.mean
+        self.variance += share * ((rows - mean).square().mean(0) - self.variance + (1 - share) * shift.square())
+        self.mean += share * shift

@@ -1,0 +1,101 @@
+"""The data that passes between tasks, agents and constraint models, and the protocols that join them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Metrics = dict[str, Any]
+# (observations, executed actions, next observations) -> one value, or one row of K values, for each step
+StepFunction = Callable[[Array, Array, Array], Array]
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """What an agent or a constraint may know about a task: names and ranges, never its answer."""
+
+    observation_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    action_limit: float = 1.0
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self.observation_names + self.action_names
+
+    @property
+    def observation_size(self) -> int:
+        return len(self.observation_names)
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_names)
+
+
+class Step(NamedTuple):
+    """One step of n simulations."""
+
+    observations: Array  # (n, d), after the step
+    rewards: Array  # (n,)
+    true_costs: Array  # (n, K)
+    terminated: Array  # (n,)
+
+
+class Simulator(Protocol):
+    """n copies of a task. The caller keeps the time limit and asks for resets."""
+
+    size: int
+    rng: np.random.Generator
+
+    def reset(self, which: Array) -> Array:
+        """Restart the copies where the mask is true, and return the observations of all."""
+
+    def step(self, actions: Array) -> Step:
+        """Advance every copy by actions that lie within the limit."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """A reward, a hidden constraint and the simulator that they live in."""
+
+    spaces: Spaces
+    horizon: int
+    reward: StepFunction
+    true_cost: StepFunction
+    true_inputs: tuple[str, ...]  # for pictures only
+    simulator: Callable[["Task", int, np.random.Generator, int], Simulator]
+    cost_count: int = 1
+
+    def simulate(self, size: int, rng: np.random.Generator, threads: int = 1) -> Simulator:
+        return self.simulator(self, size, rng, threads)
+
+
+class Episode(NamedTuple):
+    """Row t holds the observation in which action t was taken. The true cost is absent on purpose."""
+
+    observations: Array
+    actions: Array
+    rewards: Array
+
+    @property
+    def inputs(self) -> Array:
+        return np.concatenate([self.observations, self.actions], axis=1, dtype=np.float32)
+
+
+class Rollout(NamedTuple):
+    """T steps of n copies, as arrays of shape (T, n, ...). The true cost is absent on purpose."""
+
+    observations: Array
+    samples: Array  # actions as the policy drew them
+    actions: Array  # actions as executed, within the limit
+    rewards: Array
+    next_observations: Array  # before any reset
+    terminated: Array
+    ended: Array  # terminated, or cut off by the time limit
+
+
+class Actor(Protocol):
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        """Draw an action for each observation, or give the mean action without a generator."""

@@ -1,0 +1,1 @@
+"""Demonstrations: the type, its files and its checks."""

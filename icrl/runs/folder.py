@@ -1,0 +1,85 @@
+"""The run folder: everything that a run writes, and how it is read back."""
+
+import json
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+from torch import Tensor, nn
+
+from icrl.core.errors import InputError
+from icrl.core.files import FORMAT_VERSION, make_folder, write_whole
+from icrl.core.model_files import save_tensors
+from icrl.core.types import Metrics
+from icrl.core.version import VERSION
+from icrl.settings.resolve import resolve
+from icrl.settings.schema import Settings
+from icrl.training.loop import Loop
+
+CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
+POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
+PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "mujoco-core")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. It stands in for its path wherever one is taken."""
+
+    path: Path
+    summary: Metrics
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def check_free(path: Path) -> None:
+    if (path / CONFIG).exists() and (path / METRICS).exists():
+        raise InputError(f"{path}: already holds a run. Choose another --out, or delete that folder first.")
+    if path.exists() and (not path.is_dir() or any(path.glob("[!.]*"))):
+        raise InputError(f"{path}: already exists and is not an empty folder. Choose another --out.")
+
+
+def read_settings(path: Path) -> Settings:
+    if not (path / CONFIG).is_file():
+        raise InputError(f"{path}: is not a run folder, since it has no {CONFIG}. Give the --out of `icrl train`.")
+    return resolve(path / CONFIG)
+
+
+class RunWriter:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        check_free(path)
+        make_folder(path)
+        self.path = path
+        try:
+            (path / METRICS).touch(exist_ok=False)
+        except FileExistsError:
+            raise InputError(f"{path}: another run has just started here. Choose another --out.") from None
+        config = {"format_version": FORMAT_VERSION} | settings.model_dump(mode="json")
+        write_whole(path / CONFIG, yaml.safe_dump(config, sort_keys=False).encode())
+        packages = {name: version(name) for name in PACKAGES}
+        self.write_json("versions.json", {"icrl": VERSION, "python": platform.python_version()} | packages)
+
+    def write_json(self, name: str, content: Metrics) -> Metrics:
+        content = {"format_version": FORMAT_VERSION} | content
+        write_whole(self.path / name, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+        return content
+
+    def record(self, row: Metrics) -> None:
+        with (self.path / METRICS).open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) + "\n")
+
+    def checkpoint(self, loop: Loop) -> None:
+        tensors = _state("agent", loop.agent, loop.agent.optimizer)
+        if loop.inference is not None:
+            tensors |= _state("constraint", loop.inference.model, loop.inference.model.optimizer)
+        save_tensors(self.path / CHECKPOINT, "checkpoint", tensors, {"env_steps": loop.env_steps, "round": loop.round})
+
+
+def _state(name: str, module: nn.Module, optimizer: Any) -> dict[str, Tensor]:
+    tensors = {f"{name}.{key}": tensor for key, tensor in module.state_dict().items()}
+    for index, state in (optimizer.state_dict()["state"] if optimizer else {}).items():
+        tensors |= {f"{name}_optimizer.{index}.{key}": tensor for key, tensor in state.items()}
+    return tensors

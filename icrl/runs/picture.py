@@ -1,0 +1,134 @@
+"""The picture at the end of a run: learning curves, and the learned constraint beside the true one."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from icrl.constraints.model import ConstraintModel
+from icrl.core.types import Array, Episode, Metrics, Task
+from icrl.runs.folder import METRICS, PICTURE
+
+AGENT, EXPERT, FORBIDDEN, NEUTRAL = "#0072b2", "#222222", "#efa48b", "#999999"
+GRID = 161
+PROBES = 6  # real steps whose other inputs fill in each point of a map
+PATHS = 8
+CURVE_POINTS = 120
+
+
+def draw(
+    folder: Path,
+    summary: Metrics,
+    task: Task,
+    constraint: ConstraintModel | None,
+    expert: Sequence[Episode],
+    agent: Sequence[Episode],
+) -> None:
+    rows = [json.loads(line) for line in (folder / METRICS).read_bytes().splitlines()]
+    figure = Figure(figsize=(12, 7.2), layout="constrained")
+    top, bottom = figure.subfigures(2, 1, height_ratios=(1, 1.35))
+    figure.suptitle(
+        f"{summary['method']} on {summary['task']}, seed {summary['seed']}: feasible reward "
+        f"{summary['feasible_reward']:,.1f}, violation rate {summary['violation_rate']:.2f}",
+        fontweight="bold",
+    )
+    _curves(top.subplots(1, 3, sharex=True), rows, expert)
+    _maps(bottom.subplots(1, 2, sharex=True, sharey=True), task, constraint, expert, agent)
+    lines = [Line2D([], [], color=colour, label=name) for name, colour in (("expert", EXPERT), ("final agent", AGENT))]
+    key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert :]]
+    bottom.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(folder / PICTURE, dpi=110)
+
+
+def _curves(panels: Sequence[Axes], rows: list[Metrics], expert: Sequence[Episode]) -> None:
+    def curve(axes: Axes, key: str, label: str, colour: str) -> None:
+        points = np.array([(row["env_steps"] / 1e6, np.sum(row[key])) for row in rows if row.get(key) is not None])
+        if len(points):
+            means = [part.mean(axis=0) for part in np.array_split(points, min(CURVE_POINTS, len(points)))]
+            axes.plot(*np.transpose(means), color=colour, label=label)
+
+    rewards, violations, multipliers = panels
+    curve(rewards, "reward", "reward", NEUTRAL)
+    curve(rewards, "feasible_reward", "feasible reward", AGENT)
+    if expert:
+        rewards.axhline(
+            np.mean([episode.rewards.sum() for episode in expert]), color=EXPERT, ls="--", lw=1, label="expert"
+        )
+    curve(violations, "violation_rate", "true violation rate", AGENT)
+    curve(violations, "cost", "cost paid a step", NEUTRAL)
+    curve(multipliers, "multiplier", "multiplier", AGENT)
+    for axes, title in zip(panels, ("Training episodes", "Safety", "Lagrange multiplier"), strict=True):
+        for row in rows:
+            if row.get("restarted"):
+                axes.axvline(
+                    row["env_steps"] / 1e6, color=NEUTRAL, ls=":", label="new agent" if axes is rewards else None
+                )
+        axes.set(title=title, xlabel="million steps")
+        axes.spines[["top", "right"]].set_visible(False)
+        if len(axes.get_legend_handles_labels()[0]) > 1:
+            axes.legend(frameon=False, fontsize="small")
+
+
+def _maps(
+    panels: Sequence[Axes],
+    task: Task,
+    constraint: ConstraintModel | None,
+    expert: Sequence[Episode],
+    agent: Sequence[Episode],
+) -> None:
+    names, observed = task.spaces.input_names, task.spaces.observation_size
+    learned_inputs = constraint.inputs if constraint is not None else []
+    # A constraint on one input is drawn against a second, to show that it ignores that one.
+    shown = list(dict.fromkeys([*task.true_inputs[:2], *learned_inputs[:2], "vx", *names]))
+    columns = [names.index(name) for name in shown if name in names][:2]
+    paths = [(episode.inputs, EXPERT) for episode in expert[:PATHS]] + [
+        (episode.inputs, AGENT) for episode in agent[:PATHS]
+    ]
+    steps = np.concatenate([episode.inputs for episode in (expert or agent)])
+    visited = np.concatenate([inputs for inputs, _ in paths])
+    ticks = [_ticks(visited[:, column]) for column in columns]
+
+    probes = np.tile(steps[np.linspace(0, len(steps) - 1, PROBES, dtype=int)], (GRID, GRID, 1, 1))
+    probes[..., columns[0]], probes[..., columns[1]] = ticks[0][None, :, None], ticks[1][:, None, None]
+    seen, done = np.split(probes.reshape(-1, len(names)), [observed], axis=1)
+    title = f"Learned constraint, on {_listed(learned_inputs)}" if constraint is not None else "No learned constraint"
+    costs: list[tuple[str, Callable[[], Array]]] = [
+        (title, lambda: np.zeros((len(seen), 1)) if constraint is None else constraint(seen, done)),
+        (f"True constraint, on {_listed(task.true_inputs)}", lambda: task.true_cost(seen, done, seen)),
+    ]
+    colours = LinearSegmentedColormap.from_list("cost", ["white", FORBIDDEN])
+    for axes, (title, cost) in zip(panels, costs, strict=True):
+        axes.pcolormesh(
+            *ticks, cost().max(axis=1).reshape(GRID, GRID, PROBES).mean(axis=2), cmap=colours, vmin=0, vmax=1
+        )
+        for inputs, colour in paths:
+            axes.plot(*inputs[:, columns].T, color=colour, lw=0.7, alpha=0.6)
+        axes.set(title=title, xlabel=names[columns[0]], ylabel=names[columns[1]])
+        if _is_wide(ticks[0]):
+            axes.set_xscale("symlog", linthresh=1, linscale=0.5)
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.set_xlabel(f"{names[columns[0]]} (logarithmic beyond ±1)")
+        axes.set(xlim=ticks[0][[0, -1]], ylim=ticks[1][[0, -1]])
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"{len(names)} inputs" if len(names) > 4 else ", ".join(names) or "no input: nothing is forbidden"
+
+
+def _is_wide(values: Array) -> bool:
+    return bool(np.abs(values).max() > 30)
+
+
+def _ticks(values: Array) -> Array:
+    """The visited range and some way beyond it. A wide range is spaced logarithmically, on both sides of zero."""
+    if _is_wide(values):
+        low, high = np.arcsinh([values.min(), values.max()])
+        return np.sinh(np.linspace(min(low, -0.6 * high) - 0.3, max(high, -0.6 * low) + 0.3, GRID))
+    room = 0.25 * np.ptp(values) or 1.0
+    return np.linspace(values.min() - room, values.max() + room, GRID)

@@ -1,0 +1,100 @@
+"""Layer defaults, task, method, preset, a user's file and overrides into validated settings."""
+
+import reprlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from icrl.core.errors import InputError, unknown
+from icrl.settings import catalog
+from icrl.settings.schema import Section, Settings
+from icrl.settings.yaml_input import read_config
+
+MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
+
+
+def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[str]:
+    """Every setting, by its dotted name."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def resolve(config: str | Path | None = None, overrides: Mapping[str, Any] | None = None, **flags: Any) -> Settings:
+    """Later layers win: task, method, preset, `config`, `overrides`, then the flags that are not None."""
+    chosen = _flatten(read_config(Path(config)), f"{config}: ") if config is not None else {}
+    chosen |= _flatten(overrides or {})
+    chosen |= _flatten({key: value for key, value in flags.items() if value is not None})
+    named = _validate(chosen)
+
+    values = _flatten(catalog.entry("task", named.task).get("settings", {}))
+    values |= _flatten(catalog.method(named.method).settings)
+    if named.preset is not None:
+        values |= _preset(named.preset, named.task, named.method)
+    settings = _validate(values | chosen)
+    _check_rollout_size(settings)
+    return settings
+
+
+def _preset(name: str, task: str, method: str) -> dict[str, Any]:
+    preset = catalog.entry("preset", name)
+    if task not in preset["tasks"]:
+        raise InputError(
+            f"preset '{name}' has no settings for '{task}'. Leave it out, or use one of: {', '.join(preset['tasks'])}."
+        )
+    for_task = dict(preset["tasks"][task])
+    for_method = for_task.pop("methods", {}).get(method, {})
+    return _flatten(preset["settings"]) | _flatten(for_task) | _flatten(for_method)
+
+
+def _flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dict[str, Any]:
+    known = list(keys())
+    flat: dict[str, Any] = {}
+    for name, value in tree.items():
+        key = prefix + str(name).strip().lower().replace("-", "_")
+        inside = [other for other in known if other.startswith(f"{key}.")]
+        if key in known:
+            found = {key: value.strip().lower() if isinstance(value, str) and key != "demos" else value}
+        elif inside and isinstance(value, Mapping | None):
+            found = _flatten(value or {}, source, f"{key}.")
+        elif inside:
+            raise InputError(f"{source}'{key}' is a section. Set one of its keys, such as '{inside[0]}'.")
+        else:
+            same_name = [other for other in known if other.endswith(f".{key}")]
+            raise InputError(f"{source}{unknown('key', key, same_name or known)}")
+        if repeated := flat.keys() & found.keys():
+            raise InputError(f"{source}'{min(repeated)}' is set twice. Keep one.")
+        flat |= found
+    return flat
+
+
+def _validate(flat: Mapping[str, Any]) -> Settings:
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[name] = value
+    try:
+        return Settings(**tree)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        key = next(key for key in keys() if f"{place}.".startswith(f"{key}."))
+        if key not in flat:
+            raise InputError(f"'{key}' is missing. Give one of the names from `icrl list`.") from None
+        rule = fault["msg"].removeprefix("Value error, ")
+        raise InputError(f"bad value {reprlib.repr(flat[key])} for '{key}'. {rule}.") from None
+
+
+def _check_rollout_size(settings: Settings) -> None:
+    size = settings.ppo.envs * settings.ppo.rollout_steps
+    if size > MAX_ROLLOUT:
+        raise InputError(f"ppo.envs x ppo.rollout_steps is {size:,}, over the limit of {MAX_ROLLOUT:,}. Lower either.")
+    if size > settings.steps:
+        raise InputError(
+            f"steps is {settings.steps:,}, less than one rollout of {size:,}. "
+            "Raise --steps, or lower ppo.envs or ppo.rollout_steps."
+        )

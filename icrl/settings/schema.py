@@ -1,0 +1,178 @@
+"""Every setting, with its default, its range and its help text."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    # YAML reads 6e6 as text.
+    return float(value) if isinstance(value, str) and "e" in value.lower() else value
+
+
+Whole = Annotated[int, BeforeValidator(_number)]
+Real = Annotated[float, BeforeValidator(_number)]
+Count = Annotated[Whole, Field(ge=1)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Share = Annotated[Real, Field(ge=0, le=1)]
+Layers = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_length=1, max_length=8)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class PPOSettings(Section):
+    envs: Annotated[Count, Field(le=65_536)] = 64
+    """Simulations stepped together."""
+    rollout_steps: Annotated[Count, Field(ge=2, le=65_536)] = 64
+    """Steps of each simulation between updates."""
+    epochs: Count = 4
+    """Passes over a rollout."""
+    minibatch: Annotated[Count, Field(ge=2)] = 1024
+    """Steps in a gradient step."""
+    learning_rate: Positive = 1e-3
+    """Adam's rate at the start."""
+    anneal: bool = True
+    """Lower the learning rate in a straight line to zero at the end of the run."""
+    discount: Annotated[Real, Field(gt=0, lt=1)] = 0.99
+    """Discount of rewards and costs."""
+    gae_lambda: Share = 0.92
+    """GAE's lambda for rewards."""
+    cost_gae_lambda: Share = 0.92
+    """GAE's lambda for costs."""
+    clip: Positive = 0.2
+    """How far the probability ratio may move from 1."""
+    target_kl: Positive | None = None
+    """Stop an update after an epoch whose KL exceeds 1.5 times this."""
+    entropy_weight: NonNegative = 0.0
+    """Weight of the entropy bonus."""
+    max_gradient_norm: Positive = 0.5
+    """Limit on the joint gradient norm of the actor and critics."""
+    hidden: Layers = (64, 64)
+    """Hidden layers of the actor and of each critic."""
+    activation: Literal["relu", "tanh"] = "relu"
+    """Their activation."""
+    initial_log_std: Annotated[Real, Field(ge=-10, le=3)] = -1.2
+    """Log of the action noise at the start."""
+    squash_inputs: bool = True
+    """Pass observations through sign(z) log(1 + abs(z)) before standardising them."""
+
+
+class MultiplierSettings(Section):
+    kind: Literal["plain", "pid", "adam"] = "plain"
+    """Gradient ascent, PID control, or Adam on a softplus as in the published code."""
+    initial: NonNegative = 0.1
+    """Value at the start."""
+    learning_rate: NonNegative = 0.1
+    """Step size, which is the integral gain of `pid`."""
+    proportional: NonNegative = 1.0
+    """Proportional gain of `pid`."""
+    derivative: NonNegative = 0.5
+    """Derivative gain of `pid`."""
+    maximum: Positive = 10.0
+    """Upper limit."""
+    budget: NonNegative | tuple[NonNegative, ...] = 0.005
+    """Cost allowed: one number, or one for each of the K costs."""
+    budget_unit: Literal["step", "episode", "discounted"] = "episode"
+    """The budget is the mean cost of a step, of a full-length episode, or the discounted sum."""
+    above_expert: bool = True
+    """Add the expert's own learned cost to the budget, since a sigmoid cost is never 0."""
+
+
+class ConstraintSettings(Section):
+    hidden: Layers = (32, 32)
+    """Hidden layers of the constraint network."""
+    scale_inputs: bool = True
+    """Squash inputs and standardise them on the expert's. Otherwise they are only clipped to 20."""
+    learning_rate: Positive = 0.01
+    """Adam's rate."""
+    learning_rate_decay: Annotated[Real, Field(gt=0, le=1)] = 1.0
+    """Factor on that rate after each fit."""
+    batches: Count = 40
+    """Batches drawn in a fit."""
+    batch_size: Count | None = 1024
+    """Expert steps, and nominal steps, in a batch. Null takes all, as whole episodes."""
+    iterations: Count = 10
+    """Most gradient steps on one batch."""
+    regulariser: NonNegative = 0.5
+    """Delta: the price of forbidding anything."""
+    importance_weights: bool = True
+    """Reweight nominal steps as the model moves away from the one that the batch was drawn under."""
+    forward_kl: Positive | None = 10.0
+    """Leave a batch when the KL from the old model's trajectories to the new one's passes this."""
+    reverse_kl: Positive | None = 2.5
+    """The same, from the new to the old."""
+
+
+class RoundSettings(Section):
+    count: Count = 10
+    """Rounds of inference and training that share the steps left after exploring."""
+    episodes: Annotated[Count, Field(le=10_000)] = 64
+    """Nominal episodes given to each round of inference."""
+    fresh_episodes: bool = False
+    """Sample them anew, within the step budget. Otherwise they are the latest training episodes."""
+
+
+class SafeguardSettings(Section):
+    explore: bool = True
+    """Start with an unconstrained agent, until it out-earns the expert."""
+    explore_share: Annotated[Real, Field(gt=0, lt=1)] = 0.1
+    """Most of the step budget that exploring may take."""
+    filter_evidence: bool = True
+    """Learn only from steps that need explaining: far from the expert's, in episodes that out-earn it."""
+    pool: bool = True
+    """Keep the nominal steps of earlier rounds."""
+    select_inputs: bool = True
+    """Use the fewest inputs that explain the evidence."""
+    input_gain: Annotated[Real, Field(gt=0, le=1)] = 0.15
+    """Share of the suspect steps that a further input must explain."""
+    provisional_share: Share = 0.4
+    """Share that one input must explain while nothing has out-earned the expert."""
+    reopen_inputs: bool = False
+    """Let later rounds add inputs to a confirmed constraint. For experts known to be optimal."""
+    calibrate: bool = True
+    """Give the agent a 0/1 cost whose threshold allows the expert's steps and the start states."""
+    expert_outliers: Annotated[Real, Field(ge=0, lt=0.5)] = 0.0
+    """Share of the expert's steps that the threshold may forbid."""
+    start_margin: Share = 0.025
+    """Room kept around start states, as a share of the expert's range in each scaled input."""
+    restart_agent: bool = True
+    """Replace the explorer with a new agent once there is a constraint."""
+    restart_stuck: bool = True
+    """Restart simulations that stay in the forbidden region."""
+    stuck_steps: Count = 16
+    """Forbidden steps in a row, at the end of a rollout, that count as staying."""
+    survival: bool = True
+    """Pay nothing past a violation, so that no reward can outbid the constraint."""
+
+
+class Settings(Section):
+    task: str
+    """A name from `icrl list`."""
+    method: str = "meicrl"
+    """A name from `icrl list`."""
+    agent: Literal["ppo-lag"] = "ppo-lag"
+    """The forward solver. Each method has its default."""
+    preset: str | None = None
+    """`paper` takes the published settings and turns the safeguards off."""
+    demos: str | None = None
+    """A demonstration file or folder. Null takes the task's packaged set."""
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    """Seeds every random stream of the run."""
+    steps: Count = 1_000_000
+    """Bound on all environment steps spent on learning."""
+    device: Literal["cpu", "cuda", "auto"] = "cpu"
+    """Where the networks train. `auto` takes CUDA if there is a GPU."""
+    threads: Annotated[Count, Field(le=1024)] | None = None
+    """Physics threads. Null takes the available cores, up to 8. Results do not depend on it."""
+    eval_episodes: Annotated[Count, Field(le=100_000)] = 100
+    """Fresh episodes that score the final policy."""
+    ppo: PPOSettings = PPOSettings()
+    multiplier: MultiplierSettings = MultiplierSettings()
+    constraint: ConstraintSettings = ConstraintSettings()
+    rounds: RoundSettings = RoundSettings()
+    safeguards: SafeguardSettings = SafeguardSettings()

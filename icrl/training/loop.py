@@ -1,0 +1,132 @@
+"""The outer loop: explore, then alternate inference and constrained training."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from icrl.agents.ppo import PPO
+from icrl.constraints.inference import Inference
+from icrl.core.types import Array, Episode, Metrics, Task
+from icrl.settings.schema import MultiplierSettings, Settings
+from icrl.training.collector import Collected, Collector
+from icrl.training.scoring import play, score
+
+FORBIDDEN = 0.5  # a soft cost above this counts as a violation
+
+# The K costs that an agent pays for a rollout, or None where it pays none.
+CostSource = Callable[[Collected], Array | None]
+
+
+class Observer(Protocol):
+    def record(self, row: Metrics) -> None:
+        """Take the metrics of an update or of a round."""
+
+    def checkpoint(self, loop: "Loop") -> None:
+        """Save the loop, which is in a good state."""
+
+
+def no_cost(collected: Collected) -> None:
+    return None
+
+
+def true_cost(collected: Collected) -> Array:
+    return collected.true_costs
+
+
+def budget_per_step(settings: MultiplierSettings, horizon: int, discount: float) -> Array:
+    steps = {"step": 1, "episode": horizon, "discounted": 1 / (1 - discount)}[settings.budget_unit]
+    return np.atleast_1d(settings.budget) / steps
+
+
+class Loop:
+    def __init__(
+        self, task: Task, settings: Settings, new_agent: Callable[[], PPO], rng: np.random.Generator, observer: Observer
+    ) -> None:
+        self.task, self.settings, self.rng, self.observer = task, settings, rng, observer
+        self.new_agent, self.agent = new_agent, new_agent()
+        ppo = settings.ppo
+        self.collector = Collector(
+            task, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, rng, settings.threads or 1
+        )
+        self.inference: Inference | None = None
+        self.env_steps = self.round = self._agent_born = 0
+        self._rollout_size = ppo.envs * ppo.rollout_steps
+        self._budget = budget_per_step(settings.multiplier, task.horizon, ppo.discount)
+        self._expert_cost = 0.0
+
+    def train(self, cost: CostSource) -> None:
+        """The forward half alone, on a cost that is given."""
+        for rounds_left in range(self.settings.rounds.count, 0, -1):
+            self._train_round(rounds_left, cost)
+
+    def infer_and_train(self, inference: Inference) -> None:
+        """It ends on training, so that the final agent has met the final constraint."""
+        self.inference = inference
+        guards = self.settings.safeguards
+        if guards.explore:
+            limit = guards.explore_share * self.settings.steps
+            while self._has_room(limit) and not inference.is_out_earned(self.collector.recent):
+                self._update(no_cost)
+        for rounds_left in range(self.settings.rounds.count, 0, -1):
+            if self.env_steps:
+                self._infer(inference)
+            self._train_round(rounds_left, self._learned_cost)
+
+    def _infer(self, inference: Inference) -> None:
+        episodes = self._nominal_episodes()
+        if not episodes:
+            return
+        had_constraint = bool(inference.columns)
+        metrics = inference.update(episodes)
+        if self.settings.multiplier.above_expert:
+            self._expert_cost = metrics["expert_cost"]
+        # A new agent needs time: late in a run, the old one is the better start.
+        early = self.env_steps < self.settings.steps / 2
+        restart = self.settings.safeguards.restart_agent and bool(inference.columns) and not had_constraint and early
+        if restart:
+            self.agent, self._agent_born = self.new_agent(), self.env_steps
+            self.collector.restart_all()
+        self._record("round", metrics | {"restarted": restart})
+
+    def _nominal_episodes(self) -> Sequence[Episode]:
+        rounds = self.settings.rounds
+        reserved = rounds.episodes * self.task.horizon + self._rollout_size
+        if not rounds.fresh_episodes or self.env_steps + reserved > self.settings.steps:
+            return list(self.collector.recent)
+        played = play(self.task, self.agent.policy, rounds.episodes, self.rng, self.settings.threads or 1)
+        episodes = [scored.episode for scored in played]
+        self.env_steps += len(episodes) * max(len(episode.rewards) for episode in episodes)
+        return episodes
+
+    def _learned_cost(self, collected: Collected) -> Array | None:
+        assert self.inference is not None
+        if not self.inference.columns:
+            return None
+        return self.inference.model(collected.rollout.observations, collected.rollout.actions)
+
+    def _train_round(self, rounds_left: int, cost: CostSource) -> None:
+        self.round += 1
+        limit = self.env_steps + max(self._rollout_size, (self.settings.steps - self.env_steps) / rounds_left)
+        while self._has_room(min(limit, self.settings.steps)):
+            self._update(cost)
+        self.observer.checkpoint(self)
+
+    def _has_room(self, limit: float) -> bool:
+        return self.env_steps + self._rollout_size <= limit
+
+    def _update(self, cost: CostSource) -> None:
+        progress = (self.env_steps - self._agent_born) / (self.settings.steps - self._agent_born)
+        collected = self.collector.collect(self.agent.policy)
+        self.env_steps += self._rollout_size
+        costs = cost(collected)
+        metrics = self.agent.learn(collected.rollout, costs, self._budget + self._expert_cost, progress)
+        guards = self.settings.safeguards
+        if costs is not None and guards.restart_stuck:
+            forbidden = (costs > FORBIDDEN).any(axis=-1) & ~collected.rollout.ended
+            self.collector.restart(forbidden[-guards.stuck_steps :].all(axis=0))
+        metrics["cost"] = None if costs is None else costs.mean(axis=(0, 1)).tolist()
+        self._record("update", score(self.collector.take_finished()) | metrics)
+
+    def _record(self, kind: str, metrics: Metrics) -> None:
+        self.observer.record({"kind": kind, "env_steps": self.env_steps, "round": self.round} | metrics)
