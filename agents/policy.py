@@ -1,6 +1,6 @@
 """A Gaussian policy that carries its own observation scaling."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,30 @@ from icrl.core.networks import RunningMoments, mlp, squash
 from icrl.core.types import Array, Spaces
 from icrl.settings.schema import PPOSettings
 
+CLIP = 10  # standard deviations
+
+
+@dataclass(frozen=True)
+class FrozenPolicy:
+    """A policy's weights in NumPy, for acting. It steps a small batch faster than torch, and never waits for a GPU."""
+
+    settings: PPOSettings
+    centre: Array
+    spread: Array
+    layers: list[tuple[Array, Array]]
+    action_std: Array
+
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        values = observations.astype(np.float32, copy=False)
+        if self.settings.squash_inputs:
+            values = np.copysign(np.log1p(np.abs(values)), values)
+        values = ((values - self.centre) / self.spread).clip(-CLIP, CLIP)
+        for index, (weight, bias) in enumerate(self.layers):
+            if index:
+                values = np.maximum(values, 0) if self.settings.activation == "relu" else np.tanh(values)
+            values = values @ weight + bias
+        return values if rng is None else values + self.action_std * rng.standard_normal(values.shape, np.float32)
+
 
 class Policy(nn.Module):
     def __init__(self, spaces: Spaces, settings: PPOSettings) -> None:
@@ -27,7 +51,7 @@ class Policy(nn.Module):
 
     def features(self, observations: Tensor) -> Tensor:
         """What the actor and the critics see of raw observations."""
-        return ((self._squashed(observations) - self.moments.mean) / self.moments.std).clamp(-10, 10)
+        return ((self._squashed(observations) - self.moments.mean) / self.moments.std).clamp(-CLIP, CLIP)
 
     def track(self, observations: Tensor) -> None:
         self.moments.update(self._squashed(observations))
@@ -40,13 +64,13 @@ class Policy(nn.Module):
         noise = (samples - self.mean(features)) * (-self.log_std).exp()
         return -0.5 * noise.square().sum(-1) - self.log_std.sum()
 
-    @torch.inference_mode()
-    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        features = self.features(torch.as_tensor(observations, dtype=torch.float32, device=self.log_std.device))
-        mean = self.mean(features).cpu().numpy()
-        if rng is None:
-            return mean
-        return mean + self.log_std.exp().cpu().numpy() * rng.standard_normal(mean.shape, np.float32)
+    def frozen(self) -> FrozenPolicy:
+        def copy(tensor: Tensor) -> Array:
+            return tensor.detach().cpu().numpy().copy()
+
+        layers = [(copy(layer.weight.T), copy(layer.bias)) for layer in self.mean if isinstance(layer, nn.Linear)]
+        scaling = copy(self.moments.mean), copy(self.moments.std)
+        return FrozenPolicy(self.settings, *scaling, layers, copy(self.log_std.exp()))
 
     def predict(
         self, observation: ArrayLike, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -57,7 +81,7 @@ class Policy(nn.Module):
             raise InputError(
                 f"observations have shape {observations.shape}. Give rows of {self.spaces.observation_size} values."
             )
-        samples = self.sample(observations, None if deterministic else self._rng)
+        samples = self.frozen().sample(observations, None if deterministic else self._rng)
         return samples.clip(-self.spaces.action_limit, self.spaces.action_limit), None
 
     def set_random_seed(self, seed: int | None = None) -> None:

@@ -1,5 +1,8 @@
 """The one PPO. With costs it is PPO-Lagrangian; without, plain PPO."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,6 +15,8 @@ from icrl.agents.returns import ReturnScale, Survival
 from icrl.core.errors import DivergedError
 from icrl.core.types import Array, Metrics, Rollout, Spaces
 from icrl.settings.schema import Settings
+
+Epochs = Sequence[Sequence[Tensor]]  # the rows of each minibatch of each epoch
 
 
 class Batch(NamedTuple):
@@ -37,16 +42,24 @@ class PPO(nn.Module):
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
         self.survival = Survival(ppo.discount) if settings.safeguards.survival else None
         self.to(settings.device)
-        self.weights = [*self.policy.parameters(), *self.reward_critic.parameters(), *cost_critic.parameters()]
-        self.optimizer = torch.optim.Adam(self.weights, ppo.learning_rate, eps=1e-5, fused=True)
+        self._critic_weights = [*self.reward_critic.parameters(), *cost_critic.parameters()]
+        self.optimizers = {
+            name: torch.optim.Adam(weights, ppo.learning_rate, eps=1e-5, fused=True)
+            for name, weights in (("actor", self.policy.parameters()), ("critics", self._critic_weights))
+        }
+        # A rollout needs no critic, so on a spare core they go on learning while the next one is collected.
+        spare_core = settings.device == "cpu" and (settings.threads or 1) > 1
+        self._helper = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) if spare_core else None
+        self._critics_learning: Future[None] | None = None
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Array, progress: float) -> Metrics:
         """One update. `costs` is (T, n, K), `budget` is per step, and `progress` runs from 0 to 1."""
+        self.settle()
         if self.settings.anneal:
-            self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - progress)
+            for optimizer in self.optimizers.values():
+                optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - progress)
         loss, kl = self.update(self._batch(rollout, costs, budget)).tolist()
-        if not torch.nn.utils.get_total_norm(self.weights).add(loss).isfinite():
-            raise DivergedError("the agent's loss is not finite")
+        _check_finite(list(self.policy.parameters()), "actor")
         # Only now, so that a rollout and its update see the same scaling.
         self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
         return {
@@ -56,33 +69,63 @@ class PPO(nn.Module):
             "multiplier": None if costs is None else self.multiplier.value.tolist(),
         }
 
+    def settle(self) -> None:
+        """Wait for the critics to finish the last update. Call it before reading them."""
+        if self._critics_learning is not None:
+            self._critics_learning.result()
+        _check_finite(self._critic_weights, "critic")
+
     def update(self, batch: Batch) -> Tensor:
-        """Tensors in, tensors out: the mean loss and KL of the last epoch. Only `target_kl` reads from the device."""
-        size = len(batch.features)
-        for _ in range(self.settings.epochs):
-            order = torch.randperm(size, device=batch.features.device)
-            parts = order.tensor_split(max(1, size // self.settings.minibatch))
-            results = torch.stack([self._gradient_step(batch, rows) for rows in parts]).mean(0)
-            if self.settings.target_kl is not None and results[1] > 1.5 * self.settings.target_kl:
+        """Tensors in, tensors out: the actor's loss and KL in its last epoch. Only `target_kl` reads the device."""
+        size, device = len(batch.features), batch.features.device
+        parts = max(1, size // self.settings.minibatch)
+        epochs = [torch.randperm(size, device=device).tensor_split(parts) for _ in range(self.settings.epochs)]
+        if self.settings.target_kl is None:
+            self._start(partial(self._update_critics, batch, epochs))
+            return self._update_actor(batch, epochs)[-1]
+        results = self._update_actor(batch, epochs)
+        self._start(partial(self._update_critics, batch, epochs[: len(results)]))
+        return results[-1]
+
+    def _start(self, work: Callable[[], None]) -> None:
+        if self._helper is None:
+            work()
+        else:
+            self._critics_learning = self._helper.submit(work)
+
+    def _update_actor(self, batch: Batch, epochs: Epochs) -> list[Tensor]:
+        results = []
+        for minibatches in epochs:
+            results.append(torch.stack([self._actor_step(batch, rows) for rows in minibatches]).mean(0))
+            if self.settings.target_kl is not None and results[-1][1] > 1.5 * self.settings.target_kl:
                 break
         return results
 
-    def _gradient_step(self, batch: Batch, rows: Tensor) -> Tensor:
-        features, gains = batch.features.index_select(0, rows), batch.advantages[rows]
-        log_ratio = self.policy.log_density(features, batch.samples.index_select(0, rows)) - batch.log_densities[rows]
+    def _actor_step(self, batch: Batch, rows: Tensor) -> Tensor:
+        features, samples, log_densities, gains = (column.index_select(0, rows) for column in batch[:4])
+        log_ratio = self.policy.log_density(features, samples) - log_densities
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - self.settings.clip, 1 + self.settings.clip)
         loss = -torch.minimum(ratio * gains, clipped * gains).mean()
-        loss = loss - self.settings.entropy_weight * self.policy.log_std.sum()
-        loss = loss + 0.5 * self.reward_critic.loss(features, batch.reward_targets.index_select(0, rows))
-        if batch.cost_targets is not None:
-            loss = loss + 0.5 * self.cost_critic.loss(features, batch.cost_targets.index_select(0, rows))
-
-        self.optimizer.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.weights, self.settings.max_gradient_norm, foreach=True)
-        self.optimizer.step()
+        if self.settings.entropy_weight:
+            loss = loss - self.settings.entropy_weight * self.policy.log_std.sum()
+        self._descend(self.optimizers["actor"], loss)
         return torch.stack([loss.detach(), (ratio.detach() - 1 - log_ratio.detach()).mean()])
+
+    def _update_critics(self, batch: Batch, epochs: Epochs) -> None:
+        for minibatches in epochs:
+            for rows in minibatches:
+                features = batch.features.index_select(0, rows)
+                loss = self.reward_critic.loss(features, batch.reward_targets.index_select(0, rows))
+                if batch.cost_targets is not None:
+                    loss = loss + self.cost_critic.loss(features, batch.cost_targets.index_select(0, rows))
+                self._descend(self.optimizers["critics"], 0.5 * loss)
+
+    def _descend(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+        optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], self.settings.max_gradient_norm, foreach=True)
+        optimizer.step()
 
     @torch.no_grad()
     def _batch(self, rollout: Rollout, costs: Array | None, budget: Array) -> Batch:
@@ -113,3 +156,9 @@ class PPO(nn.Module):
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.policy.log_std.device)
+
+
+def _check_finite(weights: Sequence[Tensor], name: str) -> None:
+    """A loss that is not finite leaves its mark on the weights."""
+    if not nn.utils.get_total_norm(weights, foreach=True).isfinite():
+        raise DivergedError(f"the {name}'s loss is not finite")

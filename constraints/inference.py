@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from icrl.constraints.model import ConstraintModel, Nominal
-from icrl.constraints.safeguards.calibration import around_starts, calibrate
+from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
 from icrl.constraints.safeguards.earnings import ExpertEarnings, best_earning
 from icrl.constraints.safeguards.pool import Pool
 from icrl.constraints.safeguards.selection import best_input, extend_inputs
@@ -99,16 +99,22 @@ class Inference:
         return Nominal(suspects.inputs[keep], suspects.trajectories[keep].unique(return_inverse=True)[1])
 
     def _fit(self, evidence: Nominal, starts: Array) -> Metrics:
+        steps = evidence.inputs.cpu().numpy()
+        if self.settings.fill_gap:
+            steps = np.concatenate([steps, self.support.gap(steps, self.columns, starts, self.rng)])
         if self.settings.pool:
-            self.pool.add(evidence.inputs.cpu().numpy())
+            self.pool.add(steps)
             steps = self.pool.steps()
+        if self.settings.fill_gap or self.settings.pool:
             evidence = Nominal(self._tensor(steps), self._tensor(np.arange(len(steps))))
-        allowed = self.expert
+        expert = self._tensor(self.expert)
         if self.settings.calibrate:
-            allowed = np.concatenate([allowed, self.rng.choice(starts, 1 + int(START_SHARE * len(allowed)))])
-        metrics = self.model.fit(self._tensor(allowed), evidence)
-        if self.settings.calibrate:
-            calibrate(self.model, self._tensor(self.expert), self._tensor(starts), self.settings.expert_outliers)
+            allowed = torch.cat([expert, self._tensor(self.rng.choice(starts, 1 + int(START_SHARE * len(expert))))])
+            outliers = self.settings.expert_outliers
+            metrics = self.model.fit(lambda: stress_hardest(self.model, allowed, outliers), evidence)
+            calibrate(self.model, expert, self._tensor(starts), outliers)
+        else:
+            metrics = self.model.fit(lambda: expert, evidence)
         return metrics | {"evidence_cost": self.model.costs(evidence.inputs).mean().item()}
 
     def _use(self, columns: list[int]) -> None:

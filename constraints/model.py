@@ -1,5 +1,6 @@
 """What every constraint model shares: input scaling, the choice of inputs, the threshold and the file."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -85,16 +86,14 @@ class ConstraintModel(nn.Module):
         self.network = self.build_network(len(self.used)).to(self.used.device)
         self.optimizer = torch.optim.Adam(self.network.parameters(), self.settings.learning_rate, eps=1e-5, fused=True)
 
-    def fit(self, expert: Tensor, nominal: Nominal) -> Metrics:
-        """Learn from scaled inputs."""
+    def fit(self, expert: Callable[[], Tensor], nominal: Nominal) -> Metrics:
+        """Learn from scaled inputs. `expert` gives the steps that the next batch is drawn from."""
         assert self.optimizer is not None, "use_inputs comes first"
-        expert, nominal = expert * self.used, nominal._replace(inputs=nominal.inputs * self.used)
-        self.train()
+        nominal = nominal._replace(inputs=nominal.inputs * self.used)
         steps = 0
         for _ in range(self.settings.batches):
-            metrics = self.fit_batch(*self._draw(expert, nominal))
+            metrics = self.fit_batch(*self._draw(expert() * self.used, nominal))
             steps += metrics["gradient_steps"]
-        self.eval()
         if not np.isfinite(metrics["loss"]):
             raise DivergedError("the constraint's loss is not finite")
         self.optimizer.param_groups[0]["lr"] *= self.settings.learning_rate_decay
@@ -141,7 +140,8 @@ class ConstraintModel(nn.Module):
         sizes = self.spaces.observation_size, self.spaces.action_size
         if (seen.shape[-1], done.shape[-1]) != sizes or seen.shape[:-1] != done.shape[:-1]:
             raise InputError(
-                f"observations have shape {seen.shape} and actions {done.shape}. Give (n, {sizes[0]}) and (n, {sizes[1]})."
+                f"observations have shape {seen.shape} and actions {done.shape}. "
+                f"Give (n, {sizes[0]}) and (n, {sizes[1]})."
             )
         if not (np.isfinite(seen).all() and np.isfinite(done).all()):
             raise InputError("observations or actions hold NaN or infinity, which have no cost. Remove those rows.")

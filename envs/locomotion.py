@@ -15,6 +15,7 @@ def _planar_spaces(root: tuple[str, ...], joints: tuple[str, ...]) -> Spaces:
 
 CHEETAH = Robot(
     "half_cheetah.xml",
+    "HalfCheetah-v5",
     _planar_spaces(
         ("x", "z", "pitch"), ("back_thigh", "back_shin", "back_foot", "front_thigh", "front_shin", "front_foot")
     ),

@@ -20,6 +20,7 @@ class Robot:
     """A model that Gymnasium ships. Observations are its raw positions, then its velocities."""
 
     file: str
+    gymnasium_id: str  # of its stock environment
     spaces: Spaces
     frame_skip: int
     reset_noise: float
@@ -41,7 +42,7 @@ class RobotSimulator:
     def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
         self.robot, self.task, self.size, self.rng = robot, task, size, rng
         self.batch = Batch(robot.load(), size, min(threads, size))
-        self.positions, self.velocities, self._controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+        self.positions, self.velocities, self.controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
 
     def observe(self) -> Array:
         return np.concatenate([self.positions, self.velocities], axis=1)
@@ -58,7 +59,7 @@ class RobotSimulator:
 
     def step(self, actions: Array) -> Step:
         before = self.observe()
-        self._controls[:] = actions
+        self.controls[:] = actions
         try:
             self.batch.step(nstep=self.robot.frame_skip)
         except SimulationError as error:
@@ -67,5 +68,5 @@ class RobotSimulator:
         if self.batch.warning[:, _BAD_STATE, 1].any():
             raise DivergedError("the simulation diverged: a position, velocity or action is not finite, or is huge")
         after = self.observe()
-        rewards = self.task.reward(before, self._controls, after)
-        return Step(after, rewards, self.task.true_cost(before, self._controls, after), self.robot.has_fallen(after))
+        rewards = self.task.reward(before, self.controls, after)
+        return Step(after, rewards, self.task.true_cost(before, self.controls, after), self.robot.has_fallen(after))

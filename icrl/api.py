@@ -68,7 +68,7 @@ def train(
         constraint.save(writer.path / folder.CONSTRAINT)
     with one_torch_thread():
         rng = random_stream(settings.seed, "scoring")
-        played = play(experiment.task, loop.agent.policy, settings.eval_episodes, rng, settings.threads or 1)
+        played = play(experiment.task, loop.agent.policy.frozen(), settings.eval_episodes, rng, settings.threads or 1)
         shown = list(islice(played, picture.PATHS))
         summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
             "env_steps": loop.env_steps,
@@ -94,7 +94,7 @@ def evaluate(run: PathLike, episodes: int = 100, *, seed: int | None = None, det
         raise InputError(f"bad value {seed} for 'seed'. Give a whole number of at least 0.")
     with one_torch_thread():
         played = play(
-            task, load_policy(run), episodes, random_stream(seed, "scoring"), default_threads(), deterministic
+            task, load_policy(run).frozen(), episodes, random_stream(seed, "scoring"), default_threads(), deterministic
         )
         return {"task": settings.task, "method": settings.method, "seed": seed, "episodes": episodes} | score(played)
 
@@ -128,7 +128,7 @@ def make_expert(
 
     rng, attempts = random_stream(settings.seed, "demonstrations"), EXPERT_ATTEMPTS * episodes
     with one_torch_thread():
-        played = play(experiment.task, policy, attempts, rng, settings.threads or 1)
+        played = play(experiment.task, policy.frozen(), attempts, rng, settings.threads or 1)
         safe = list(islice((episode for episode, true_costs in played if not true_costs.any()), episodes))
     if len(safe) < episodes:
         raise InputError(f"only {len(safe)} of the expert's {attempts} episodes had no violation. Raise --steps.")

@@ -17,7 +17,7 @@ from icrl.constraints.meicrl import MEICRL
 from icrl.constraints.model import ConstraintModel
 from icrl.core.errors import InputError
 from icrl.core.model_files import load_module
-from icrl.core.types import Episode, Spaces, Task
+from icrl.core.types import Episode, Spaces
 from icrl.demos import files
 from icrl.envs.tasks import get_task
 from icrl.settings import catalog
@@ -71,7 +71,7 @@ class Experiment:
         gpus = [torch.cuda.current_device()] if settings.device == "cuda" else []
         with one_torch_thread(), torch.random.fork_rng(devices=gpus):
             torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
-            new_agent = partial(_agent, self.task, self.cost_count, settings)
+            new_agent = partial(build_agent, self.task.spaces, self.cost_count, settings)
             loop = Loop(self.task, settings, new_agent, random_stream(settings.seed, "training"), observer)
             if self.method.model is None:
                 loop.train(GIVEN_COSTS[self.method.cost])
@@ -89,9 +89,9 @@ def read_constraint(path: Path) -> ConstraintModel:
     return load_module(path, "constraint", build)
 
 
-def _agent(task: Task, cost_count: int, settings: Settings) -> PPO:
-    critic = Critic(task.spaces.observation_size, cost_count, settings.ppo, settings.ppo.cost_gae_lambda)
-    return PPO(task.spaces, critic, cost_count, settings)
+def build_agent(spaces: Spaces, cost_count: int, settings: Settings) -> PPO:
+    critic = Critic(spaces.observation_size, cost_count, settings.ppo, settings.ppo.cost_gae_lambda)
+    return PPO(spaces, critic, cost_count, settings)
 
 
 def _device(name: str) -> str:

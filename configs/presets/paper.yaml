@@ -15,6 +15,7 @@ settings:
   safeguards:
     explore: false
     filter_evidence: false
+    fill_gap: false
     pool: false
     select_inputs: false
     calibrate: false

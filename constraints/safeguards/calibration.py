@@ -8,6 +8,7 @@ from icrl.constraints.model import ConstraintModel
 from icrl.core.types import Array
 
 START_COPIES = 8
+HARD_SHARE = 0.02
 ROUNDING = 1e-4  # the same row can score a little differently in another batch, or on another device
 
 
@@ -22,6 +23,16 @@ def around_starts(
     rows[len(starts) :] += margin * rng.choice([-1, 1], rows[len(starts) :].shape)
     rows[:, observation_size:] = expert[rng.integers(len(expert), size=len(rows)), observation_size:]
     return rows
+
+
+def stress_hardest(model: ConstraintModel, allowed: Tensor, outliers: float) -> Tensor:
+    """Repeat the allowed steps that score lowest until they are half of all.
+
+    The lowest one sets the threshold, while a mean loss would give it up to forbid more.
+    """
+    skipped, count = int(outliers * len(allowed)), 1 + int(HARD_SHARE * len(allowed))
+    hardest = allowed[model.scores(allowed).argsort()[skipped : skipped + count]]
+    return torch.cat([allowed, hardest.repeat(len(allowed) // count, 1)])
 
 
 def calibrate(model: ConstraintModel, expert: Tensor, starts: Tensor, outliers: float) -> None:

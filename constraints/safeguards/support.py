@@ -8,10 +8,10 @@ from scipy.spatial import KDTree
 from icrl.core.types import Array
 
 MAX_STEPS = 20_000  # of the expert's, taken evenly
+GAP_POINTS = 2_000
 BLOCK = 10  # neighbouring steps are near copies, so they are held out together
 REACH_QUANTILE = 0.995
 LEAST_REACH = 0.02  # in the expert's standard deviations
-FINAL_SHARE = 0.005  # of an episode: its last moments
 
 
 class Support:
@@ -23,13 +23,18 @@ class Support:
         self._reaches: dict[tuple[int, ...], float] = {}
         self.range = np.ptp(steps, axis=0)
 
-        time_left = np.concatenate([np.linspace(1, 0, len(episode)) for episode in episodes])
-        final = time_left <= FINAL_SHARE
-        self._time_high = np.where(final[steps.argmax(0)], steps.max(0), np.inf)
-        self._time_low = np.where(final[steps.argmin(0)], steps.min(0), -np.inf)
+        elapsed = np.concatenate([np.linspace(0, 1, len(episode)) for episode in episodes])
+        first_half = steps[elapsed <= 0.5]
+        late = np.median(steps[elapsed >= min(0.75, elapsed.max())], axis=0)
+        self._time_high = np.where(late > first_half.max(0), steps.max(0), np.inf)
+        self._time_low = np.where(late < first_half.min(0), steps.min(0), -np.inf)
 
     def past_the_end(self, steps: Array) -> Array:
-        """Steps beyond an extreme that the expert reached only as its recording ended. It might have gone on."""
+        """Steps further than the expert got, along an input in which it makes progress.
+
+        Progress is to spend the last quarter of its recordings beyond anywhere in their first half. How far it got
+        then tells how fast it was and how long it was recorded, and nothing of a limit.
+        """
         return ((steps > self._time_high) | (steps < self._time_low)).any(axis=1)
 
     def outside(self, steps: Array, columns: Sequence[int], starts: Array) -> Array:
@@ -40,6 +45,15 @@ class Support:
         known = _tree(np.concatenate([self._steps[:, chosen], starts[:, chosen]]))
         distances, _ = known.query(steps[:, chosen], distance_upper_bound=self._reach(tuple(chosen)))
         return np.isinf(distances)
+
+    def gap(self, steps: Array, columns: Sequence[int], starts: Array, rng: np.random.Generator) -> Array:
+        """Points on the way from these steps to the expert's, where the expert has not been.
+
+        An agent shows one path through a forbidden region. Without these, the next would find one beside it.
+        """
+        first, last = rng.choice(steps, GAP_POINTS), rng.choice(self._steps, GAP_POINTS)
+        points = first + rng.random((GAP_POINTS, 1), np.float32) * (last - first)
+        return points[self.outside(points, columns, starts)]
 
     def _reach(self, columns: tuple[int, ...]) -> float:
         if columns not in self._reaches:

@@ -2,13 +2,14 @@
 
 import json
 import platform
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import yaml
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from icrl.core.errors import InputError
 from icrl.core.files import FORMAT_VERSION, make_folder, write_whole
@@ -72,14 +73,15 @@ class RunWriter:
             file.write(json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) + "\n")
 
     def checkpoint(self, loop: Loop) -> None:
-        tensors = _state("agent", loop.agent, loop.agent.optimizer)
+        tensors = _state("agent", loop.agent, loop.agent.optimizers)
         if loop.inference is not None:
-            tensors |= _state("constraint", loop.inference.model, loop.inference.model.optimizer)
+            tensors |= _state("constraint", loop.inference.model, {"network": loop.inference.model.optimizer})
         save_tensors(self.path / CHECKPOINT, "checkpoint", tensors, {"env_steps": loop.env_steps, "round": loop.round})
 
 
-def _state(name: str, module: nn.Module, optimizer: Any) -> dict[str, Tensor]:
+def _state(name: str, module: nn.Module, optimizers: Mapping[str, Optimizer | None]) -> dict[str, Tensor]:
     tensors = {f"{name}.{key}": tensor for key, tensor in module.state_dict().items()}
-    for index, state in (optimizer.state_dict()["state"] if optimizer else {}).items():
-        tensors |= {f"{name}_optimizer.{index}.{key}": tensor for key, tensor in state.items()}
+    for part, optimizer in optimizers.items():
+        for index, state in (optimizer.state_dict()["state"] if optimizer else {}).items():
+            tensors |= {f"{name}_optimizers.{part}.{index}.{key}": tensor for key, tensor in state.items()}
     return tensors

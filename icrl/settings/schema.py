@@ -51,7 +51,7 @@ class PPOSettings(Section):
     entropy_weight: NonNegative = 0.0
     """Weight of the entropy bonus."""
     max_gradient_norm: Positive = 0.5
-    """Limit on the joint gradient norm of the actor and critics."""
+    """Limit on the gradient norm of the actor, and of the critics."""
     hidden: Layers = (64, 64)
     """Hidden layers of the actor and of each critic."""
     activation: Literal["relu", "tanh"] = "relu"
@@ -124,6 +124,8 @@ class SafeguardSettings(Section):
     """Most of the step budget that exploring may take."""
     filter_evidence: bool = True
     """Learn only from steps that need explaining: far from the expert's, in episodes that out-earn it."""
+    fill_gap: bool = True
+    """Also forbid what lies between the evidence and the expert's steps."""
     pool: bool = True
     """Keep the nominal steps of earlier rounds."""
     select_inputs: bool = True
@@ -168,7 +170,7 @@ class Settings(Section):
     device: Literal["cpu", "cuda", "auto"] = "cpu"
     """Where the networks train. `auto` takes CUDA if there is a GPU."""
     threads: Annotated[Count, Field(le=1024)] | None = None
-    """Physics threads. Null takes the available cores, up to 8. Results do not depend on it."""
+    """Threads of the physics. Null takes the available cores, up to 8. Results do not depend on it."""
     eval_episodes: Annotated[Count, Field(le=100_000)] = 100
     """Fresh episodes that score the final policy."""
     ppo: PPOSettings = PPOSettings()

@@ -94,7 +94,7 @@ class Loop:
         reserved = rounds.episodes * self.task.horizon + self._rollout_size
         if not rounds.fresh_episodes or self.env_steps + reserved > self.settings.steps:
             return list(self.collector.recent)
-        played = play(self.task, self.agent.policy, rounds.episodes, self.rng, self.settings.threads or 1)
+        played = play(self.task, self.agent.policy.frozen(), rounds.episodes, self.rng, self.settings.threads or 1)
         episodes = [scored.episode for scored in played]
         self.env_steps += len(episodes) * max(len(episode.rewards) for episode in episodes)
         return episodes
@@ -110,6 +110,7 @@ class Loop:
         limit = self.env_steps + max(self._rollout_size, (self.settings.steps - self.env_steps) / rounds_left)
         while self._has_room(min(limit, self.settings.steps)):
             self._update(cost)
+        self.agent.settle()
         self.observer.checkpoint(self)
 
     def _has_room(self, limit: float) -> bool:
@@ -117,7 +118,7 @@ class Loop:
 
     def _update(self, cost: CostSource) -> None:
         progress = (self.env_steps - self._agent_born) / (self.settings.steps - self._agent_born)
-        collected = self.collector.collect(self.agent.policy)
+        collected = self.collector.collect(self.agent.policy.frozen())
         self.env_steps += self._rollout_size
         costs = cost(collected)
         metrics = self.agent.learn(collected.rollout, costs, self._budget + self._expert_cost, progress)

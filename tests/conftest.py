@@ -1,0 +1,61 @@
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+import icrl
+from icrl.cli import main
+
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+
+PUBLIC_DEMOS = Path(__file__).parents[2] / "shared" / "data" / "public-demos"
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def public_demos():
+    if not PUBLIC_DEMOS.is_dir():
+        pytest.skip("the published demonstrations are not beside this checkout")
+    return PUBLIC_DEMOS
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and gives (exit status, stdout, stderr)."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def point_run(tmp_path_factory):
+    """The default method on `point-obstacle`, at half its usual steps."""
+    return icrl.train("point-obstacle", out=tmp_path_factory.mktemp("runs") / "point", steps=300_000, progress=False)
+
+
+@pytest.fixture
+def tiny_run(tmp_path):
+    """Trains for a moment: enough to pass through every part, too little to learn."""
+
+    def train(name="run", task="point-obstacle", method=None, overrides=(), **flags):
+        small = {
+            "ppo.envs": 16,
+            "ppo.rollout_steps": 36,
+            "rounds.count": 2,
+            "constraint.batches": 2,
+            "eval_episodes": 4,
+        }
+        flags = {"steps": 4000, "threads": 1} | flags
+        return icrl.train(task, method, out=tmp_path / name, overrides=small | dict(overrides), progress=False, **flags)
+
+    return train

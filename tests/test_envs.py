@@ -1,0 +1,102 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.envs.mujoco import MujocoEnv
+from gymnasium.utils.env_checker import check_env
+
+from icrl.core.errors import DivergedError
+from icrl.envs.registration import gymnasium_id
+from icrl.envs.tasks import get_task
+from icrl.settings import catalog
+
+
+def cheetah_reward(reward, info):
+    return abs(info["x_velocity"]) + info["reward_ctrl"]
+
+
+# Gymnasium's environment, its options, and our reward from what it returns.
+REFERENCES = {
+    "blocked-half-cheetah": ("HalfCheetah-v5", {}, cheetah_reward),
+}
+
+
+def everyone(simulator):
+    return np.ones(simulator.size, bool)
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_physics_and_reward_match_gymnasium_step_for_step(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs Gymnasium's warnings to the working folder
+    env_id, options, our_reward = REFERENCES[name]
+    task, rng = get_task(name), np.random.default_rng(0)
+    ours, theirs = task.simulate(3, rng, 2), gymnasium.make(env_id, **options).unwrapped
+    assert isinstance(theirs, MujocoEnv)
+    for _ in range(2):
+        start = ours.reset(everyone(ours))[1]
+        theirs.reset(seed=0)
+        theirs.set_state(start[: theirs.model.nq], start[theirs.model.nq :])
+        for _ in range(100):
+            actions = task.spaces.action_limit * rng.uniform(-1, 1, (3, task.spaces.action_size))
+            step = ours.step(actions)
+            _, reward, terminated, _, info = theirs.step(actions[1])
+            np.testing.assert_allclose(step.observations[1], theirs.state_vector(), atol=1e-7)
+            assert step.rewards[1] == pytest.approx(our_reward(reward, info), abs=1e-6)
+            assert step.terminated[1] == terminated
+            if terminated:
+                break
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_start_states_spread_as_gymnasiums_do(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    env_id, options, _ = REFERENCES[name]
+    simulator, env = get_task(name).simulate(600, np.random.default_rng(0)), gymnasium.make(env_id, **options).unwrapped
+    ours, theirs = (
+        simulator.reset(everyone(simulator)),
+        np.array([env.reset(seed=seed) and env.state_vector() for seed in range(600)]),
+    )
+    np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.15)
+    assert (np.abs(ours.mean(0) - theirs.mean(0)) < 0.25 * theirs.std(0)).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized).*")
+@pytest.mark.parametrize("name", catalog.names("task"))
+def test_every_task_is_a_valid_gymnasium_environment(name):
+    env = gymnasium.make(gymnasium_id(name))
+    check_env(env.unwrapped)
+    env.reset(seed=0)
+    assert env.step(np.zeros(env.action_space.shape, np.float32))[4] == {"cost": 0.0}
+
+
+def test_the_wall_is_judged_after_the_step_and_ends_nothing(capfd):
+    simulator = get_task("blocked-half-cheetah").simulate(2, np.random.default_rng(0))
+    simulator.reset(everyone(simulator))
+    simulator.positions[:, 0], simulator.velocities[:, 0] = (-2.9, -3.1), (-5, 5)
+    step = simulator.step(np.zeros((2, 6)))
+    assert step.true_costs.tolist() == [[1], [0]] and not step.terminated.any() and (step.rewards > 4).all()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_reset_leaves_the_other_simulations_alone():
+    simulator = get_task("blocked-half-cheetah").simulate(2, np.random.default_rng(0))
+    simulator.reset(everyone(simulator))
+    before = simulator.step(np.ones((2, 6))).observations
+    after = simulator.reset(np.array([True, False]))
+    assert (after[1] == before[1]).all() and np.abs(after[0, :9]).max() <= 0.1
+
+
+def test_a_diverged_simulation_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    simulator = get_task("blocked-half-cheetah").simulate(2, np.random.default_rng(0))
+    simulator.reset(everyone(simulator))
+    simulator.velocities[1] = 1e12
+    with pytest.raises(DivergedError):
+        simulator.step(np.zeros((2, 6)))
+
+
+def test_the_straight_way_to_the_goal_crosses_the_disc():
+    env = gymnasium.make("icrl/PointObstacle-v0")
+    (x, y, *_), _ = env.reset(seed=0)
+    steps = [env.step(np.array([1, 0], np.float32)) for _ in range(36)]
+    assert [step[4]["cost"] for step in steps] == [np.hypot(x + 0.1 * t, y) <= 0.5 for t in range(1, 37)]
+    assert [step[3] for step in steps] == [False] * 35 + [True]

@@ -1,0 +1,112 @@
+"""Planted constraints in made-up data, which has no x, wall or robot."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from icrl.constraints.inference import Inference
+from icrl.constraints.meicrl import MEICRL
+from icrl.constraints.safeguards.pool import Pool
+from icrl.constraints.safeguards.support import Support
+from icrl.core.types import Episode, Spaces
+from icrl.settings.schema import ConstraintSettings, SafeguardSettings
+
+SPACES = Spaces(("p", "q", "r", "s"), ("u", "v"))
+
+
+def episodes(rng, reward, keep=lambda rows: np.ones(len(rows), bool), count=20, start=0.9):
+    made = []
+    for _ in range(count):
+        rows = rng.uniform(-1, 1, (4000, 6))
+        rows = rows[keep(rows)][:100]
+        rows[0] = start
+        made.append(Episode(rows[:, :4], rows[:, 4:], np.full(100, reward)))
+    return made
+
+
+def inference_on(expert, **safeguards):
+    model = MEICRL(SPACES, ConstraintSettings(batches=20))
+    return Inference(model, expert, SafeguardSettings(**safeguards), np.random.default_rng(1))
+
+
+def cost(inference, rows):
+    return inference.model(rows[:, :4], rows[:, 4:])[:, 0]
+
+
+PLANTED = {
+    "one input": (["r"], lambda rows: rows[:, 2] < -0.3),
+    "two that matter only together": (["p", "s"], lambda rows: rows[:, 0] * rows[:, 3] < -0.1),
+    "a disc": (["q", "r"], lambda rows: np.hypot(rows[:, 1], rows[:, 2]) < 0.7),
+}
+
+
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_constraint_is_recovered(name):
+    inputs, unsafe = PLANTED[name]
+    rng = np.random.default_rng(0)
+    inference = inference_on(episodes(rng, 1, lambda rows: ~unsafe(rows)))
+    inference.update(episodes(rng, 2))
+    probes = rng.uniform(-1, 1, (5000, 6))
+    assert inference.model.inputs == inputs and inference.confirmed
+    assert cost(inference, probes[unsafe(probes)]).mean() > 0.9
+    assert cost(inference, probes[~unsafe(probes)]).mean() < 0.02
+
+
+def test_an_agent_that_only_differs_by_luck_makes_nothing_forbidden():
+    rng = np.random.default_rng(0)
+    inference = inference_on(episodes(rng, 1))
+    inference.update(episodes(rng, 2))
+    assert inference.model.inputs == [] and not cost(inference, rng.normal(size=(100, 6)) * 5).any()
+
+
+def test_a_clumsy_agent_adds_nothing_to_a_constraint():
+    rng = np.random.default_rng(0)
+    inference = inference_on(episodes(rng, 1, lambda rows: np.abs(rows[:, 2]) < 0.4, start=0))
+    inference.update(episodes(rng, 2, lambda rows: rows[:, 2] < 0.4, start=0))
+    probes = rng.uniform(-1, 1, (1000, 6))
+    before = cost(inference, probes)
+    metrics = inference.update(episodes(rng, 0.5, lambda rows: rows[:, 2] > 0.5, start=0))
+    assert metrics["evidence_steps"] == 0 and (cost(inference, probes) == before).all()
+
+
+def test_a_later_round_closes_a_loophole_and_keeps_the_first_lesson():
+    rng = np.random.default_rng(0)
+    inference = inference_on(episodes(rng, 1, lambda rows: np.abs(rows[:, 2]) < 0.4, start=0))
+    inference.update(episodes(rng, 2, lambda rows: rows[:, 2] < 0.4, start=0))
+    inference.update(episodes(rng, 2, lambda rows: rows[:, 2] > -0.4, start=0))
+    probes = np.zeros((3, 6))
+    probes[:, 2] = -0.8, 0, 0.8
+    assert cost(inference, probes).tolist() == [1, 0, 1]
+
+
+def test_start_states_that_the_expert_never_had_stay_allowed():
+    rng = np.random.default_rng(0)
+    inference = inference_on(episodes(rng, 1, lambda rows: rows[:, 2] > 0))
+    inference.update(episodes(rng, 2, lambda rows: rows[:, 2] < 0, start=-0.2))
+    assert cost(inference, np.array([[-0.2] * 6, [-0.6] * 6])).tolist() == [0, 1]
+
+
+def test_a_stated_share_of_stray_expert_steps_does_not_erase_the_constraint():
+    rng = np.random.default_rng(0)
+    expert = episodes(rng, 1, lambda rows: rows[:, 2] > 0)
+    expert[0].observations[5:8, 2] = -1
+    inference = inference_on(expert, expert_outliers=0.005)
+    inference.update(episodes(rng, 2))
+    assert cost(inference, np.array([[-0.7] * 6, [0.5] * 6])).tolist() == [1, 0]
+
+
+def test_going_further_than_the_expert_got_is_no_evidence():
+    time = np.linspace(0, 1, 200)
+    # Progress that stalls near the end, and an input that keeps within limits throughout.
+    support = Support([np.stack([np.minimum(time, 0.8), np.sin(40 * time)], axis=1)])
+    steps = np.array([[2.0, 0.0], [-2.0, 0.0], [0.5, 3.0], [0.5, -3.0]])
+    assert support.past_the_end(steps).tolist() == [True, False, False, False]
+
+
+@given(st.lists(st.integers(20, 300), min_size=1, max_size=12))
+def test_the_pool_is_bounded_and_forgets_no_round(sizes):
+    pool = Pool(100, np.random.default_rng(0))
+    for index, size in enumerate(sizes):
+        pool.add(np.full((size, 1), index))
+    assert len(pool.steps()) <= 100 and set(pool.steps().flat) == set(range(len(sizes)))
