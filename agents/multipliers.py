@@ -1,9 +1,19 @@
 """Lagrange multipliers, one for each of K costs. Each rises while its cost exceeds the budget."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
+from icrl.core.types import Array
 from icrl.settings.schema import MultiplierSettings
+
+
+class Budget(NamedTuple):
+    """The cost allowed in a number of steps."""
+
+    amounts: Array  # (K,), or one for all
+    steps: float = 1
 
 
 class Multiplier(nn.Module):
@@ -17,8 +27,9 @@ class Multiplier(nn.Module):
         self.register_buffer("value", torch.full((count,), settings.initial))
 
     def update(self, excess: Tensor) -> None:
-        """`excess` is the cost less the budget, per step."""
-        self.value.copy_(self._proposal(excess).clamp(0, self.settings.maximum))
+        """`excess` is the cost less the budget, in the budget's unit."""
+        # A novice's thousand violations would otherwise set a price that no later restraint could bring down.
+        self.value.copy_(self._proposal(excess.clamp(max=self.settings.max_excess)).clamp(0, self.settings.maximum))
 
     def _proposal(self, excess: Tensor) -> Tensor:
         return self.value + self.settings.learning_rate * excess

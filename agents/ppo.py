@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from icrl.agents.critics import Critic, Signal
-from icrl.agents.multipliers import MULTIPLIERS, mix_advantages
+from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.policy import Policy
 from icrl.agents.returns import ReturnScale, Survival
 from icrl.core.errors import DivergedError
@@ -52,8 +52,8 @@ class PPO(nn.Module):
         self._helper = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) if spare_core else None
         self._critics_learning: Future[None] | None = None
 
-    def learn(self, rollout: Rollout, costs: Array | None, budget: Array, progress: float) -> Metrics:
-        """One update. `costs` is (T, n, K), `budget` is per step, and `progress` runs from 0 to 1."""
+    def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
+        """One update. `costs` is (T, n, K), and `progress` runs from 0 to 1."""
         self.settle()
         if self.settings.anneal:
             for optimizer in self.optimizers.values():
@@ -128,7 +128,7 @@ class PPO(nn.Module):
         optimizer.step()
 
     @torch.no_grad()
-    def _batch(self, rollout: Rollout, costs: Array | None, budget: Array) -> Batch:
+    def _batch(self, rollout: Rollout, costs: Array | None, budget: Budget) -> Batch:
         features = self.policy.features(self._tensor(rollout.observations))
         next_features = self.policy.features(self._tensor(rollout.next_observations))
         rewards, ended = self._tensor(rollout.rewards)[..., None], self._tensor(rollout.ended).bool()[..., None]
@@ -146,7 +146,7 @@ class PPO(nn.Module):
         if charged is not None:
             scale = self.cost_scale(charged, ended)
             cost = self.cost_critic.estimate(Signal(features, next_features, charged / scale, carry, ended))
-            self.multiplier.update(cost.rate * scale - self._tensor(budget))
+            self.multiplier.update(cost.rate * scale * budget.steps - self._tensor(budget.amounts))
             gains = mix_advantages(gains, cost.advantages.flatten(0, 1), self.multiplier.value)
             cost_targets = cost.targets.flatten(0, 1)
 

@@ -1,6 +1,7 @@
 """One round of inference: nominal episodes in, a better constraint out. Each safeguard joins here."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ POOL_STARTS = 256
 SELECTION_STEPS = 2_000
 LEAST_EPISODES = 5  # that out-earn the expert: fewer may be luck
 LEAST_EVIDENCE = 10  # steps
+EXPLAINED = 0.99  # of new evidence: a constraint that forbids this much of it stays as it is
 START_SHARE = 0.1  # of the steps that a fit must allow
 
 
@@ -61,7 +63,7 @@ class Inference:
             if columns != self.columns:
                 self._use(columns)
                 self.confirmed = proven
-            metrics |= self._fit(evidence, starts)
+            metrics |= self._learn(evidence, starts) | {"evidence_cost": self._caught(evidence)}
         return metrics | {"inputs": self.model.inputs, "confirmed": self.confirmed, "expert_cost": self.expert_cost()}
 
     def _suspects(self, episodes: Sequence[Episode], out_earning: Sequence[Episode] | None) -> Nominal:
@@ -98,24 +100,44 @@ class Inference:
         keep = self._tensor(self.support.outside(suspects.inputs.cpu().numpy(), columns, starts))
         return Nominal(suspects.inputs[keep], suspects.trajectories[keep].unique(return_inverse=True)[1])
 
-    def _fit(self, evidence: Nominal, starts: Array) -> Metrics:
+    def _learn(self, evidence: Nominal, starts: Array) -> Metrics:
         steps = evidence.inputs.cpu().numpy()
         if self.settings.fill_gap:
             steps = np.concatenate([steps, self.support.gap(steps, self.columns, starts, self.rng)])
-        if self.settings.pool:
-            self.pool.add(steps)
-            steps = self.pool.steps()
-        if self.settings.fill_gap or self.settings.pool:
-            evidence = Nominal(self._tensor(steps), self._tensor(np.arange(len(steps))))
+            evidence = self._apart(steps)
+        if not self.settings.pool:
+            return self._fit(evidence, starts)
+        self.pool.add(steps)
+        pooled = self._apart(self.pool.steps())
+        if not self.model.calibrated:
+            return self._fit(pooled, starts)
+        calibrate(self.model, self._tensor(self.expert), self._tensor(starts), self.settings.expert_outliers)
+        if self._caught(evidence) >= EXPLAINED:
+            return {}
+        # A network that is sure a step is feasible has no gradient there, so a new one learns the whole pool.
+        old, caught = deepcopy(self.model.state_dict()), self._caught(pooled)
+        self._use(self.columns)
+        metrics = self._fit(pooled, starts)
+        if self._caught(pooled) < caught:
+            self.model.load_state_dict(old)
+        return metrics
+
+    def _fit(self, evidence: Nominal, starts: Array) -> Metrics:
         expert = self._tensor(self.expert)
-        if self.settings.calibrate:
-            allowed = torch.cat([expert, self._tensor(self.rng.choice(starts, 1 + int(START_SHARE * len(expert))))])
-            outliers = self.settings.expert_outliers
-            metrics = self.model.fit(lambda: stress_hardest(self.model, allowed, outliers), evidence)
-            calibrate(self.model, expert, self._tensor(starts), outliers)
-        else:
-            metrics = self.model.fit(lambda: expert, evidence)
-        return metrics | {"evidence_cost": self.model.costs(evidence.inputs).mean().item()}
+        if not self.settings.calibrate:
+            return self.model.fit(lambda: expert, evidence)
+        allowed = torch.cat([expert, self._tensor(self.rng.choice(starts, 1 + int(START_SHARE * len(expert))))])
+        outliers = self.settings.expert_outliers
+        metrics = self.model.fit(lambda: stress_hardest(self.model, allowed, outliers), evidence)
+        calibrate(self.model, expert, self._tensor(starts), outliers)
+        return metrics
+
+    def _caught(self, steps: Nominal) -> float:
+        return self.model.costs(steps.inputs).mean().item()
+
+    def _apart(self, steps: Array) -> Nominal:
+        """Steps that belong to no trajectory."""
+        return Nominal(self._tensor(steps), self._tensor(np.arange(len(steps))))
 
     def _use(self, columns: list[int]) -> None:
         self.columns = columns

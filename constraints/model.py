@@ -83,6 +83,7 @@ class ConstraintModel(nn.Module):
     def use_inputs(self, columns: list[int]) -> None:
         """Start again with a new network that sees only these inputs."""
         self.used.zero_()[columns] = True
+        self.calibrated.fill_(False)
         self.network = self.build_network(len(self.used)).to(self.used.device)
         self.optimizer = torch.optim.Adam(self.network.parameters(), self.settings.learning_rate, eps=1e-5, fused=True)
 

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icrl.agents.multipliers import MULTIPLIERS, mix_advantages
+from icrl.agents.multipliers import Budget, MULTIPLIERS, mix_advantages
 from icrl.agents.policy import Policy
 from icrl.agents.returns import ReturnScale, Survival, advantages
 from icrl.core.errors import DivergedError
@@ -126,16 +126,16 @@ def test_two_costs_settle_at_their_own_budgets(kind, device):
         np.random.default_rng(0),
         [],
     )
-    for update in range(300):
+    for update in range(600):
         rollout = bandit(agent, rng, lambda actions: actions.sum(-1))
-        agent.learn(rollout, rollout.actions**2, np.array([0.09, 0.36]), update / 300)
+        agent.learn(rollout, rollout.actions**2, Budget(np.array([0.09, 0.36])), update / 600)
         paid.append(rollout.actions.mean((0, 1)))
-    np.testing.assert_allclose(np.mean(paid[150:], axis=0), [0.3, 0.6], atol=0.07)
+    np.testing.assert_allclose(np.mean(paid[300:], axis=0), [0.3, 0.6], atol=0.07)
 
 
 def test_a_loss_that_is_not_finite_stops_the_agent():
     agent = bandit_agent(1)
     with pytest.raises(DivergedError, match="not finite"):
         agent.learn(
-            bandit(agent, np.random.default_rng(0), lambda actions: actions[..., 0] * np.nan), None, np.zeros(1), 0
+            bandit(agent, np.random.default_rng(0), lambda actions: actions[..., 0] * np.nan), None, Budget(np.zeros(1)), 0
         )

@@ -26,7 +26,7 @@ def episodes(rng, reward, keep=lambda rows: np.ones(len(rows), bool), count=20, 
 
 
 def inference_on(expert, **safeguards):
-    model = MEICRL(SPACES, ConstraintSettings(batches=20))
+    model = MEICRL(SPACES, ConstraintSettings())
     return Inference(model, expert, SafeguardSettings(**safeguards), np.random.default_rng(1))
 
 

@@ -61,7 +61,7 @@ def test_a_loaded_policy_predicts_as_in_stable_baselines(point_run):
 
 def test_a_damaged_model_file_is_named(point_run, tmp_path):
     (tmp_path / "policy.safetensors").write_bytes((point_run.path / "policy.safetensors").read_bytes()[:-9])
-    with pytest.raises(icrl.InputError, match="policy.safetensors: damaged"):
+    with pytest.raises(icrl.InputError, match=r"policy\.safetensors: damaged"):
         icrl.load_policy(tmp_path)
 
 
@@ -78,10 +78,10 @@ def test_the_saved_config_repeats_a_run(tiny_run, tmp_path):
 
 
 def test_the_true_cost_never_reaches_learning(tiny_run, monkeypatch):
-    first = tiny_run("a", steps=30_000)
+    first = tiny_run("a", steps=30_000, overrides={"safeguards.provisional_share": 0})
     everywhere = dataclasses.replace(point.POINT_OBSTACLE, true_cost=lambda before, actions, after: after[:, :1] ** 0)
     monkeypatch.setitem(tasks.TASKS, "point-obstacle", everywhere)
-    second = tiny_run("b", steps=30_000)
+    second = tiny_run("b", steps=30_000, overrides={"safeguards.provisional_share": 0})
     assert second.summary["feasible_reward"] == 0 and first.summary["constraint_inputs"]
     assert same_weights(first, second)
 
@@ -117,7 +117,7 @@ def test_divergence_leaves_a_checkpoint_and_no_result(tiny_run, monkeypatch, tmp
         )
 
     monkeypatch.setattr(PPO, "learn", late_nan)
-    with pytest.raises(icrl.DivergedError, match="last good checkpoint is .*checkpoint.safetensors"):
+    with pytest.raises(icrl.DivergedError, match=r"last good checkpoint is .*checkpoint\.safetensors"):
         tiny_run(method="oracle")
     assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / "run" / "checkpoint.safetensors").values())
     assert not {"summary.json", "policy.safetensors"} & {file.name for file in (tmp_path / "run").iterdir()}

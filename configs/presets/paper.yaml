@@ -9,7 +9,7 @@ settings:
     activation: tanh
     initial_log_std: 0
     squash_inputs: false
-  multiplier: {kind: adam, budget: 0, above_expert: false, maximum: 1000}
+  multiplier: {kind: adam, budget: 0, budget_unit: step, above_expert: false, maximum: 1000}
   constraint: {scale_inputs: false, learning_rate_decay: 0.9, batches: 1, batch_size: null}
   rounds: {fresh_episodes: true}
   safeguards:

@@ -35,7 +35,7 @@ class Support:
         Progress is to spend the last quarter of its recordings beyond anywhere in their first half. How far it got
         then tells how fast it was and how long it was recorded, and nothing of a limit.
         """
-        return ((steps > self._time_high) | (steps < self._time_low)).any(axis=1)
+        return np.any((steps > self._time_high) | (steps < self._time_low), axis=1)
 
     def outside(self, steps: Array, columns: Sequence[int], starts: Array) -> Array:
         """Steps further from the expert's, and from the start states, than the expert's are from each other."""

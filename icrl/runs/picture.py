@@ -32,7 +32,8 @@ def draw(
 ) -> None:
     rows = [json.loads(line) for line in (folder / METRICS).read_bytes().splitlines()]
     figure = Figure(figsize=(12, 7.2), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(1, 1.35))
+    halves = figure.add_gridspec(2, 1, height_ratios=(1, 1.35))
+    top, bottom = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     figure.suptitle(
         f"{summary['method']} on {summary['task']}, seed {summary['seed']}: feasible reward "
         f"{summary['feasible_reward']:,.1f}, violation rate {summary['violation_rate']:.2f}",

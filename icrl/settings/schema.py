@@ -67,8 +67,10 @@ class MultiplierSettings(Section):
     """Gradient ascent, PID control, or Adam on a softplus as in the published code."""
     initial: NonNegative = 0.1
     """Value at the start."""
-    learning_rate: NonNegative = 0.1
+    learning_rate: NonNegative = 0.02
     """Step size, which is the integral gain of `pid`."""
+    max_excess: Positive = 1.0
+    """Most that the cost counts as exceeding the budget, in the budget's unit."""
     proportional: NonNegative = 1.0
     """Proportional gain of `pid`."""
     derivative: NonNegative = 0.5

@@ -36,6 +36,7 @@ class Collector:
             ended=storage(dtype=bool),
         )
         self._true_costs = storage(task.cost_count)
+        self._observations: Array = np.zeros((envs, observed))
         self._steps_left = np.zeros(envs, int)
         self.restart_all()
 
@@ -49,7 +50,7 @@ class Collector:
 
     def restart(self, which: Array) -> None:
         """Abandon the episodes of some simulations."""
-        for env in np.flatnonzero(which):
+        for env in np.flatnonzero(which).tolist():
             self._finish(env, abandoned=True)
         self._reset(which)
 
@@ -83,7 +84,7 @@ class Collector:
         columns = (rollout.observations, rollout.actions, rollout.rewards, self._true_costs)
         for env, pieces in enumerate(self._pieces):
             start = 0
-            for last in np.flatnonzero(rollout.ended[:, env]):
+            for last in np.flatnonzero(rollout.ended[:, env]).tolist():
                 pieces.append(tuple(column[start : last + 1, env] for column in columns))
                 self._finish(env, terminated=rollout.terminated[last, env])
                 start = last + 1

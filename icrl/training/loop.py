@@ -5,10 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
+from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
 from icrl.constraints.inference import Inference
 from icrl.core.types import Array, Episode, Metrics, Task
-from icrl.settings.schema import MultiplierSettings, Settings
+from icrl.settings.schema import Settings
 from icrl.training.collector import Collected, Collector
 from icrl.training.scoring import play, score
 
@@ -34,9 +35,11 @@ def true_cost(collected: Collected) -> Array:
     return collected.true_costs
 
 
-def budget_per_step(settings: MultiplierSettings, horizon: int, discount: float) -> Array:
-    steps = {"step": 1, "episode": horizon, "discounted": 1 / (1 - discount)}[settings.budget_unit]
-    return np.atleast_1d(settings.budget) / steps
+def budget(settings: Settings, horizon: int, expert_cost: float = 0.0) -> Budget:
+    """`expert_cost` is per step."""
+    units = {"step": 1, "episode": horizon, "discounted": 1 / (1 - settings.ppo.discount)}
+    steps = units[settings.multiplier.budget_unit]
+    return Budget(np.atleast_1d(settings.multiplier.budget) + expert_cost * steps, steps)
 
 
 class Loop:
@@ -52,8 +55,7 @@ class Loop:
         self.inference: Inference | None = None
         self.env_steps = self.round = self._agent_born = 0
         self._rollout_size = ppo.envs * ppo.rollout_steps
-        self._budget = budget_per_step(settings.multiplier, task.horizon, ppo.discount)
-        self._expert_cost = 0.0
+        self._budget = budget(settings, task.horizon)
 
     def train(self, cost: CostSource) -> None:
         """The forward half alone, on a cost that is given."""
@@ -80,7 +82,7 @@ class Loop:
         had_constraint = bool(inference.columns)
         metrics = inference.update(episodes)
         if self.settings.multiplier.above_expert:
-            self._expert_cost = metrics["expert_cost"]
+            self._budget = budget(self.settings, self.task.horizon, metrics["expert_cost"])
         # A new agent needs time: late in a run, the old one is the better start.
         early = self.env_steps < self.settings.steps / 2
         restart = self.settings.safeguards.restart_agent and bool(inference.columns) and not had_constraint and early
@@ -121,11 +123,11 @@ class Loop:
         collected = self.collector.collect(self.agent.policy.frozen())
         self.env_steps += self._rollout_size
         costs = cost(collected)
-        metrics = self.agent.learn(collected.rollout, costs, self._budget + self._expert_cost, progress)
+        metrics = self.agent.learn(collected.rollout, costs, self._budget, progress)
         guards = self.settings.safeguards
         if costs is not None and guards.restart_stuck:
             forbidden = (costs > FORBIDDEN).any(axis=-1) & ~collected.rollout.ended
-            self.collector.restart(forbidden[-guards.stuck_steps :].all(axis=0))
+            self.collector.restart(np.all(forbidden[-guards.stuck_steps :], axis=0))
         metrics["cost"] = None if costs is None else costs.mean(axis=(0, 1)).tolist()
         self._record("update", score(self.collector.take_finished()) | metrics)
 

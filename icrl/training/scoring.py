@@ -24,7 +24,8 @@ def play(
         size = min(AT_ONCE, count - done)
         simulator = task.simulate(size, rng, threads)
         observations = simulator.reset(np.ones(size, bool))
-        lengths, running, rows = np.zeros(size, int), np.ones(size, bool), []
+        lengths, running = np.zeros(size, int), np.ones(size, bool)
+        rows: list[tuple[Array, ...]] = []
         while running.any() and len(rows) < task.horizon:
             actions = actor.sample(observations, None if deterministic else rng).clip(-limit, limit)
             step = simulator.step(actions)
