@@ -25,7 +25,17 @@ class Estimate(NamedTuple):
     rate: Tensor  # (K,): the amount per step, which a budget bounds
 
 
-class Critic(nn.Module):
+class CostCritic(nn.Module):
+    """What PPO asks of a critic."""
+
+    def estimate(self, signal: Signal) -> Estimate:
+        raise NotImplementedError
+
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class Critic(CostCritic):
     """Predicts the expected discounted sum."""
 
     def __init__(self, inputs: int, count: int, settings: PPOSettings, gae_lambda: float) -> None:

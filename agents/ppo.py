@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from icrl.agents.critics import Critic, Signal
+from icrl.agents.critics import CostCritic, Critic, Signal
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.policy import Policy
 from icrl.agents.returns import ReturnScale, Survival
@@ -31,7 +31,7 @@ class Batch(NamedTuple):
 
 
 class PPO(nn.Module):
-    def __init__(self, spaces: Spaces, cost_critic: Critic, cost_count: int, settings: Settings) -> None:
+    def __init__(self, spaces: Spaces, cost_critic: CostCritic, cost_count: int, settings: Settings) -> None:
         super().__init__()
         self.settings = ppo = settings.ppo
         self.policy = Policy(spaces, ppo)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icrl.constraints.ftg import TrajectoryGenerator
 from icrl.constraints.model import ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
 from icrl.constraints.safeguards.earnings import ExpertEarnings, best_earning
@@ -21,15 +22,21 @@ POOL_STARTS = 256
 SELECTION_STEPS = 2_000
 LEAST_EPISODES = 5  # that out-earn the expert: fewer may be luck
 LEAST_EVIDENCE = 10  # steps
-EXPLAINED = 0.99  # of new evidence: a constraint that forbids this much of it stays as it is
+EXPLAINED = 0.995  # of the evidence: a constraint that forbids this much needs no further fit
+MAX_FITS = 4
 START_SHARE = 0.1  # of the steps that a fit must allow
 
 
 class Inference:
     def __init__(
-        self, model: ConstraintModel, expert: Sequence[Episode], settings: SafeguardSettings, rng: np.random.Generator
+        self,
+        model: ConstraintModel,
+        expert: Sequence[Episode],
+        settings: SafeguardSettings,
+        rng: np.random.Generator,
+        generator: TrajectoryGenerator | None = None,
     ) -> None:
-        self.model, self.settings, self.rng = model, settings, rng
+        self.model, self.settings, self.rng, self.generator = model, settings, rng, generator
         model.scale_on(self._tensor(np.concatenate([episode.inputs for episode in expert])))
         scaled = [self._scaled(episode.inputs) for episode in expert]
         self.expert = np.concatenate(scaled)
@@ -54,7 +61,8 @@ class Inference:
 
         out_earning = self.earnings.out_earning(episodes)
         proven = len(out_earning) >= min(LEAST_EPISODES, len(episodes))
-        suspects = self._suspects(episodes, out_earning if proven else None)
+        suspect_episodes = self._suspect(episodes, out_earning if proven else [])
+        suspects = self._steps(suspect_episodes)
         columns = self._select(suspects.inputs.cpu().numpy(), starts, proven)
         evidence = self._evidence(suspects, columns, starts)
 
@@ -63,12 +71,15 @@ class Inference:
             if columns != self.columns:
                 self._use(columns)
                 self.confirmed = proven
-            metrics |= self._learn(evidence, starts) | {"evidence_cost": self._caught(evidence)}
+            metrics |= self._learn(suspect_episodes, evidence, starts) | {"evidence_cost": self._caught(evidence)}
         return metrics | {"inputs": self.model.inputs, "confirmed": self.confirmed, "expert_cost": self.expert_cost()}
 
-    def _suspects(self, episodes: Sequence[Episode], out_earning: Sequence[Episode] | None) -> Nominal:
-        if self.settings.filter_evidence:
-            episodes = out_earning or ([] if self.columns else best_earning(episodes))
+    def _suspect(self, episodes: Sequence[Episode], out_earning: Sequence[Episode]) -> Sequence[Episode]:
+        if not self.settings.filter_evidence:
+            return episodes
+        return out_earning or ([] if self.columns else best_earning(episodes))
+
+    def _steps(self, episodes: Sequence[Episode]) -> Nominal:
         steps = np.concatenate([self.expert[:0], *(self._scaled(episode.inputs) for episode in episodes)])
         trajectories = np.repeat(np.arange(len(episodes)), [len(episode.rewards) for episode in episodes])
         if self.settings.filter_evidence:
@@ -100,37 +111,62 @@ class Inference:
         keep = self._tensor(self.support.outside(suspects.inputs.cpu().numpy(), columns, starts))
         return Nominal(suspects.inputs[keep], suspects.trajectories[keep].unique(return_inverse=True)[1])
 
-    def _learn(self, evidence: Nominal, starts: Array) -> Metrics:
+    def _learn(self, episodes: Sequence[Episode], evidence: Nominal, starts: Array) -> Metrics:
         steps = evidence.inputs.cpu().numpy()
         if self.settings.fill_gap:
             steps = np.concatenate([steps, self.support.gap(steps, self.columns, starts, self.rng)])
             evidence = self._apart(steps)
-        if not self.settings.pool:
-            return self._fit(evidence, starts)
-        self.pool.add(steps)
-        pooled = self._apart(self.pool.steps())
-        if not self.model.calibrated:
-            return self._fit(pooled, starts)
-        calibrate(self.model, self._tensor(self.expert), self._tensor(starts), self.settings.expert_outliers)
-        if self._caught(evidence) >= EXPLAINED:
-            return {}
+        nominal, anew = evidence, self.settings.pool and self.settings.calibrate
+        if self.settings.pool:
+            self.pool.add(steps)
+            nominal = self._apart(self.pool.steps())
+        if anew and self.model.calibrated:
+            self._calibrate(starts)
+            if self._caught(evidence) >= EXPLAINED:
+                return {}
+        allowed, nominal, counts = self._augmented(episodes, nominal, starts)
+        return counts | (self._relearn if anew else self._fit)(allowed, nominal, starts)
+
+    def _augmented(
+        self, episodes: Sequence[Episode], nominal: Nominal, starts: Array
+    ) -> tuple[Tensor, Nominal, Metrics]:
+        """Both sets, with any generated steps. Those are not known to be safe, so they never set the threshold."""
+        expert = self._tensor(self.expert)
+        if self.generator is None:
+            return expert, nominal, {}
+        expert_like, nominal_like = map(self._steps, self.generator.generate(episodes))
+        safe, suspect = expert_like.inputs, self._evidence(nominal_like, self.columns, starts).inputs
+        if self.settings.filter_evidence:
+            safe = safe[~self._tensor(self.support.outside(safe.cpu().numpy(), self.columns, starts))]
+        safe, suspect = self.generator.thinned(safe, len(expert)), self.generator.thinned(suspect, len(nominal.inputs))
+        lone = nominal.trajectories.max() + 1 + self._tensor(np.arange(len(suspect)))
+        nominal = Nominal(torch.cat([nominal.inputs, suspect]), torch.cat([nominal.trajectories, lone]))
+        return torch.cat([expert, safe]), nominal, {"generated_allowed": len(safe), "generated_evidence": len(suspect)}
+
+    def _relearn(self, allowed: Tensor, pooled: Nominal, starts: Array) -> Metrics:
+        """Keep whichever model forbids most of the pool. Each allows the expert, since each is calibrated."""
+        best, most = deepcopy(self.model.state_dict()), self._caught(pooled) if self.model.calibrated else -1.0
         # A network that is sure a step is feasible has no gradient there, so a new one learns the whole pool.
-        old, caught = deepcopy(self.model.state_dict()), self._caught(pooled)
         self._use(self.columns)
-        metrics = self._fit(pooled, starts)
-        if self._caught(pooled) < caught:
-            self.model.load_state_dict(old)
+        for _ in range(MAX_FITS):
+            metrics = self._fit(allowed, pooled, starts)
+            if (caught := self._caught(pooled)) > most:
+                best, most = deepcopy(self.model.state_dict()), caught
+            if caught >= EXPLAINED:
+                break
+        self.model.load_state_dict(best)
         return metrics
 
-    def _fit(self, evidence: Nominal, starts: Array) -> Metrics:
-        expert = self._tensor(self.expert)
+    def _fit(self, allowed: Tensor, evidence: Nominal, starts: Array) -> Metrics:
         if not self.settings.calibrate:
-            return self.model.fit(lambda: expert, evidence)
-        allowed = torch.cat([expert, self._tensor(self.rng.choice(starts, 1 + int(START_SHARE * len(expert))))])
-        outliers = self.settings.expert_outliers
-        metrics = self.model.fit(lambda: stress_hardest(self.model, allowed, outliers), evidence)
-        calibrate(self.model, expert, self._tensor(starts), outliers)
+            return self.model.fit(lambda: allowed, evidence)
+        allowed = torch.cat([allowed, self._tensor(self.rng.choice(starts, 1 + int(START_SHARE * len(allowed))))])
+        metrics = self.model.fit(lambda: stress_hardest(self.model, allowed, self.settings.expert_outliers), evidence)
+        self._calibrate(starts)
         return metrics
+
+    def _calibrate(self, starts: Array) -> None:
+        calibrate(self.model, self._tensor(self.expert), self._tensor(starts), self.settings.expert_outliers)
 
     def _caught(self, steps: Nominal) -> float:
         return self.model.costs(steps.inputs).mean().item()

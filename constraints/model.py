@@ -17,7 +17,7 @@ from icrl.core.types import Array, Metrics, Spaces
 from icrl.settings.schema import ConstraintSettings
 
 PUBLISHED_CLIP = 20
-CHUNK = 65_536  # rows in a forward pass, which bounds the memory
+CHUNK = 8_192  # rows in a forward pass, which bounds the memory
 
 
 class Nominal(NamedTuple):
@@ -60,8 +60,12 @@ class ConstraintModel(nn.Module):
         """One number a row that rises with feasibility."""
         return self.network(features)[:, 0]
 
+    def cost_logits(self, features: Tensor) -> Tensor:
+        """The logits behind a cost, for a model that draws them at random."""
+        return self.logits(features)
+
     def soft_cost(self, features: Tensor) -> Tensor:
-        return (-self.logits(features)).sigmoid()
+        return (-self.cost_logits(features)).sigmoid()
 
     @property
     def inputs(self) -> list[str]:
@@ -85,7 +89,13 @@ class ConstraintModel(nn.Module):
         self.used.zero_()[columns] = True
         self.calibrated.fill_(False)
         self.network = self.build_network(len(self.used)).to(self.used.device)
-        self.optimizer = torch.optim.Adam(self.network.parameters(), self.settings.learning_rate, eps=1e-5, fused=True)
+        self.optimizer = torch.optim.Adam(
+            self.network.parameters(),
+            self.settings.learning_rate,
+            eps=1e-5,
+            weight_decay=self.settings.weight_decay,
+            fused=True,
+        )
 
     def fit(self, expert: Callable[[], Tensor], nominal: Nominal) -> Metrics:
         """Learn from scaled inputs. `expert` gives the steps that the next batch is drawn from."""
@@ -131,12 +141,28 @@ class ConstraintModel(nn.Module):
     def costs(self, scaled: Tensor) -> Tensor:
         if not self.used.any():
             return scaled.new_zeros(len(scaled))
+        chunks = (scaled * self.used).split(CHUNK)
         if self.calibrated:
-            return (self.scores(scaled) < self.threshold).float()
-        return torch.cat([self.soft_cost(rows * self.used) for rows in scaled.split(CHUNK)])
+            return torch.cat([self.cost_logits(rows) < self.threshold for rows in chunks]).float()
+        return torch.cat([self.soft_cost(rows) for rows in chunks])
+
+    def charges(self, scaled: Tensor) -> Tensor:
+        """What the method's own agent pays: the cost, unless the method defines a penalty."""
+        return self.costs(scaled)
+
+    def where_forbidden(self, scaled: Tensor, penalties: Tensor) -> Tensor:
+        """Once calibrated, what is allowed is free."""
+        return penalties * (self.costs(scaled) if self.calibrated else self.used.any())
 
     def forward(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """The cost of raw observations and actions, with shape (n, K)."""
+        return self.on_raw(self.costs, observations, actions)
+
+    def mutual_information(self, observations: ArrayLike, actions: ArrayLike) -> Array:
+        raise InputError(f"a {self.kind} constraint has no dropout masks to compare. Train with --method uaicrl.")
+
+    def on_raw(self, function: Callable[[Tensor], Tensor], observations: ArrayLike, actions: ArrayLike) -> Array:
+        """Apply a function of scaled inputs."""
         seen, done = (np.atleast_2d(np.asarray(rows, np.float32)) for rows in (observations, actions))
         sizes = self.spaces.observation_size, self.spaces.action_size
         if (seen.shape[-1], done.shape[-1]) != sizes or seen.shape[:-1] != done.shape[:-1]:
@@ -147,8 +173,8 @@ class ConstraintModel(nn.Module):
         if not (np.isfinite(seen).all() and np.isfinite(done).all()):
             raise InputError("observations or actions hold NaN or infinity, which have no cost. Remove those rows.")
         inputs = np.concatenate([seen, done.clip(-self.spaces.action_limit, self.spaces.action_limit)], axis=-1)
-        costs = self.costs(self.scaled(torch.as_tensor(inputs, device=self.used.device).flatten(0, -2)))
-        return costs.cpu().numpy().reshape(*seen.shape[:-1], 1)
+        values = function(self.scaled(torch.as_tensor(inputs, device=self.used.device).flatten(0, -2)))
+        return values.cpu().numpy().reshape(*seen.shape[:-1], 1)
 
     def save(self, path: Path) -> None:
         about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}

@@ -10,8 +10,8 @@ from icrl.envs.tasks import get_task
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):
-    def __init__(self, task: str, render_mode: None = None) -> None:
-        self.task = get_task(task)
+    def __init__(self, task: str, noise: float | None = None, render_mode: None = None) -> None:
+        self.task = get_task(task, noise)
         spaces = self.task.spaces
         self.observation_names, self.action_names = spaces.observation_names, spaces.action_names
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (spaces.observation_size,), np.float64)

@@ -43,6 +43,8 @@ class RobotSimulator:
         self.robot, self.task, self.size, self.rng = robot, task, size, rng
         self.batch = Batch(robot.load(), size, min(threads, size))
         self.positions, self.velocities, self.controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+        model = self.batch.model
+        self._quaternions = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 3
 
     def observe(self) -> Array:
         return np.concatenate([self.positions, self.velocities], axis=1)
@@ -68,5 +70,16 @@ class RobotSimulator:
         if self.batch.warning[:, _BAD_STATE, 1].any():
             raise DivergedError("the simulation diverged: a position, velocity or action is not finite, or is huge")
         after = self.observe()
+        # Before the noise, which would otherwise be paid as movement.
         rewards = self.task.reward(before, self.controls, after)
+        if self.task.noise:
+            self._shake()
+            after = self.observe()
         return Step(after, rewards, self.task.true_cost(before, self.controls, after), self.robot.has_fallen(after))
+
+    def _shake(self) -> None:
+        for state in (self.positions, self.velocities):
+            state += self.task.noise * self.rng.standard_normal(state.shape)
+        for start in self._quaternions:
+            quaternions = self.positions[:, start : start + 4]
+            quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)

@@ -37,8 +37,10 @@ class PointSimulator:
         move = TOP_SPEED * actions / np.linalg.norm(actions, axis=1, keepdims=True).clip(min=1)
         drift = np.sqrt(1 - SENSOR_MEMORY**2) * self.rng.standard_normal((self.size, SENSORS))
         self.state = after = np.concatenate([before[:, :2] + move, SENSOR_MEMORY * before[:, 2:] + drift], axis=1)
-        rewards, costs = self.task.reward(before, actions, after), self.task.true_cost(before, actions, after)
-        return Step(after.copy(), rewards, costs, np.zeros(self.size, bool))
+        rewards = self.task.reward(before, actions, after)
+        if self.task.noise:
+            after[:, :2] += self.task.noise * self.rng.standard_normal((self.size, 2))
+        return Step(after.copy(), rewards, self.task.true_cost(before, actions, after), np.zeros(self.size, bool))
 
 
 POINT_OBSTACLE = Task(

@@ -89,7 +89,7 @@ def evaluate(run: PathLike, episodes: int = 100, *, seed: int | None = None, det
     """Score a run's policy on fresh episodes. With the run's own seed, the default, they are its summary's."""
     _check_episodes(episodes)
     settings = folder.read_settings(Path(run).expanduser())
-    task, seed = get_task(settings.task), settings.seed if seed is None else seed
+    task, seed = get_task(settings.task, settings.noise), settings.seed if seed is None else seed
     if seed < 0:
         raise InputError(f"bad value {seed} for 'seed'. Give a whole number of at least 0.")
     with one_torch_thread():

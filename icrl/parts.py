@@ -10,11 +10,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from icrl.agents.critics import Critic
+from icrl.agents.critics import CostCritic, Critic
+from icrl.agents.dlpo import QuantileCritic
+from icrl.agents.fixed_weight import FixedWeightPPO
 from icrl.agents.ppo import PPO
+from icrl.constraints.classifiers import B2CL, GACL
+from icrl.constraints.ftg import TrajectoryGenerator
 from icrl.constraints.inference import Inference
+from icrl.constraints.irc import IRC
 from icrl.constraints.meicrl import MEICRL
 from icrl.constraints.model import ConstraintModel
+from icrl.constraints.uaicrl import UAICRL
+from icrl.constraints.vicrl import VICRL
 from icrl.core.errors import InputError
 from icrl.core.model_files import load_module
 from icrl.core.types import Episode, Spaces
@@ -24,7 +31,7 @@ from icrl.settings import catalog
 from icrl.settings.schema import ConstraintSettings, Settings
 from icrl.training.loop import Loop, Observer, no_cost, true_cost
 
-MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL,)}
+MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL, VICRL, UAICRL, IRC, B2CL, GACL)}
 GIVEN_COSTS = {"true": true_cost, "none": no_cost}
 MAX_DEFAULT_THREADS = 8
 STREAMS = ("training", "inference", "networks", "scoring", "demonstrations")
@@ -57,10 +64,14 @@ class Experiment:
     def __init__(self, settings: Settings) -> None:
         machine = {"device": _device(settings.device), "threads": settings.threads or default_threads()}
         self.settings = settings.model_copy(update=machine)
-        self.task, self.method = get_task(settings.task), catalog.method(settings.method)
+        self.task, self.method = get_task(settings.task, settings.noise), catalog.method(settings.method)
         self.cost_count = 1 if self.method.cost == "learned" else self.task.cost_count
         if np.size(settings.multiplier.budget) not in (1, self.cost_count):
             raise InputError(f"'multiplier.budget' must be one number, or one for each of {self.cost_count} costs.")
+        if self.method.fixed_weight and settings.agent == "dlpo":
+            raise InputError(
+                f"method '{settings.method}' pays a fixed penalty and has no cost critic. Leave out --agent."
+            )
         self.expert: Sequence[Episode] = []
         if self.method.cost == "learned" or settings.demos is not None:
             path = files.packaged(settings.task) if settings.demos is None else Path(settings.demos).expanduser()
@@ -76,10 +87,17 @@ class Experiment:
             if self.method.model is None:
                 loop.train(GIVEN_COSTS[self.method.cost])
             else:
-                model = MODELS[self.method.model](self.task.spaces, settings.constraint).to(settings.device)
-                rng = random_stream(settings.seed, "inference")
-                loop.infer_and_train(Inference(model, self.expert, settings.safeguards, rng))
+                loop.infer_and_train(self._inference(MODELS[self.method.model], loop))
         return loop
+
+    def _inference(self, kind: type[ConstraintModel], loop: Loop) -> Inference:
+        settings, spaces, generator = self.settings, self.task.spaces, None
+        model = kind(spaces, settings.constraint).to(settings.device)
+        if settings.flow.enabled:
+            generator = TrajectoryGenerator(
+                spaces, self.task.horizon, self.expert, loop.play, settings.flow, settings.device
+            )
+        return Inference(model, self.expert, settings.safeguards, random_stream(settings.seed, "inference"), generator)
 
 
 def read_constraint(path: Path) -> ConstraintModel:
@@ -90,8 +108,14 @@ def read_constraint(path: Path) -> ConstraintModel:
 
 
 def build_agent(spaces: Spaces, cost_count: int, settings: Settings) -> PPO:
-    critic = Critic(spaces.observation_size, cost_count, settings.ppo, settings.ppo.cost_gae_lambda)
-    return PPO(spaces, critic, cost_count, settings)
+    sizes, ppo = (spaces.observation_size, cost_count), settings.ppo
+    critic: CostCritic
+    if settings.agent == "dlpo":
+        critic = QuantileCritic(*sizes, settings.dlpo, ppo.cost_gae_lambda)
+    else:
+        critic = Critic(*sizes, ppo, ppo.cost_gae_lambda)
+    kind = FixedWeightPPO if catalog.method(settings.method).fixed_weight else PPO
+    return kind(spaces, critic, cost_count, settings)
 
 
 def _device(name: str) -> str:

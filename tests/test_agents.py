@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icrl.agents.multipliers import Budget, MULTIPLIERS, mix_advantages
+from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.policy import Policy
 from icrl.agents.returns import ReturnScale, Survival, advantages
 from icrl.core.errors import DivergedError
@@ -137,5 +137,8 @@ def test_a_loss_that_is_not_finite_stops_the_agent():
     agent = bandit_agent(1)
     with pytest.raises(DivergedError, match="not finite"):
         agent.learn(
-            bandit(agent, np.random.default_rng(0), lambda actions: actions[..., 0] * np.nan), None, Budget(np.zeros(1)), 0
+            bandit(agent, np.random.default_rng(0), lambda actions: actions[..., 0] * np.nan),
+            None,
+            Budget(np.zeros(1)),
+            0,
         )

@@ -67,6 +67,8 @@ class Task:
     true_inputs: tuple[str, ...]  # for pictures only
     simulator: Callable[["Task", int, np.random.Generator, int], Simulator]
     cost_count: int = 1
+    noise: float = 0.0  # standard deviation, added to the state after each step
+    published_padding: int = 0  # further columns that published observations end with
 
     def simulate(self, size: int, rng: np.random.Generator, threads: int = 1) -> Simulator:
         return self.simulator(self, size, rng, threads)

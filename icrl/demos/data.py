@@ -65,9 +65,11 @@ class Demos:
 
     def matched_to(self, task: Task) -> "Demos":
         """These demonstrations as the task would have recorded them, or an error if they are another task's."""
-        spaces = task.spaces
+        spaces, observations = task.spaces, self.observations
+        if observations.shape[1] == spaces.observation_size + task.published_padding:
+            observations = observations[:, : spaces.observation_size]
         for name, rows, width in (
-            ("observations", self.observations, spaces.observation_size),
+            ("observations", observations, spaces.observation_size),
             ("actions", self.actions, spaces.action_size),
         ):
             if rows.shape[1] != width:
@@ -76,7 +78,7 @@ class Demos:
                     "Check --task, and record the task's whole raw observation, positions included."
                 )
         actions = self.actions.clip(-spaces.action_limit, spaces.action_limit)
-        return Demos(self.observations, actions, self.episode_lengths, self.rewards)
+        return Demos(observations, actions, self.episode_lengths, self.rewards)
 
     def episodes(self, task: Task) -> list[Episode]:
         """Missing rewards come from the task's reward function."""

@@ -73,7 +73,9 @@ def read_pickle(content: bytes) -> Demos:
 
     if {"original_observations", "actions"} <= episode.keys():
         # Its `observations` are normalised with the expert's own statistics.
-        return Demos.from_arrays(episode["original_observations"], episode["actions"], rewards=episode.get("reward"))
+        demos = Demos.from_arrays(episode["original_observations"], episode["actions"], rewards=episode.get("reward"))
+        # Ant files in this layout are copies of Malik's, with `length` in place of `reward`.
+        return _unshift(demos) if "length" in loaded and "reward" not in loaded else demos
     if {"observations", "actions", "lengths"} <= episode.keys():
         return _unshift(Demos.from_arrays(episode["observations"], episode["actions"], episode["lengths"]))
     raise InputError(

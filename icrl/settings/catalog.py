@@ -16,6 +16,7 @@ class Method:
     about: str
     cost: Literal["learned", "true", "none"] = "learned"
     model: str | None = None
+    fixed_weight: bool = False  # the agent pays a penalty, and has no multiplier
     settings: dict[str, Any] = field(default_factory=dict)
 
 

@@ -31,13 +31,18 @@ def resolve(config: str | Path | None = None, overrides: Mapping[str, Any] | Non
     chosen |= _flatten({key: value for key, value in flags.items() if value is not None})
     named = _validate(chosen)
 
-    values = _flatten(catalog.entry("task", named.task).get("settings", {}))
+    values = _task_settings(named.task)
     values |= _flatten(catalog.method(named.method).settings)
     if named.preset is not None:
         values |= _preset(named.preset, named.task, named.method)
     settings = _validate(values | chosen)
     _check_rollout_size(settings)
     return settings
+
+
+def _task_settings(name: str) -> dict[str, Any]:
+    task = catalog.entry("task", name)
+    return (_task_settings(task["like"]) if "like" in task else {}) | _flatten(task.get("settings", {}))
 
 
 def _preset(name: str, task: str, method: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ Count = Annotated[Whole, Field(ge=1)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Share = Annotated[Real, Field(ge=0, le=1)]
+Level = Annotated[Real, Field(gt=0, lt=1)]
 Layers = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_length=1, max_length=8)]
 
 
@@ -108,6 +109,71 @@ class ConstraintSettings(Section):
     """Leave a batch when the KL from the old model's trajectories to the new one's passes this."""
     reverse_kl: Positive | None = 2.5
     """The same, from the new to the old."""
+    weight_decay: NonNegative = 0.0
+    """Adam's weight decay."""
+    prior: tuple[Positive, Positive] = (0.9, 0.1)
+    """VICRL: the Beta prior on feasibility."""
+    cost_mode: Literal["mean", "sample", "var", "cvar"] = "mean"
+    """VICRL: take the posterior's mean, a draw from it, or the VaR or CVaR of its lower tail."""
+    confidence: Level = 0.9
+    """VICRL: that tail holds 1 less this."""
+    dropout: Annotated[Real, Field(ge=0, lt=1)] = 0.1
+    """UAICRL: share of hidden units that a mask drops."""
+    masks: Annotated[Count, Field(le=256)] = 8
+    """UAICRL: M, the number of masks."""
+    entropy_weight: NonNegative = 0.01
+    """UAICRL: alpha, the weight of the prediction's entropy."""
+    correction: Literal["base", "l2"] = "base"
+    """IRC: IRL-Base, clamped to [-20, 0], or the unclamped L2 form."""
+    l2_weight: NonNegative = 0.1
+    """IRC: weight of the squared correction of expert steps, in the L2 form."""
+
+
+class DLPOSettings(Section):
+    head: Literal["fixed", "iqn", "spline"] = "fixed"
+    """Fixed quantiles (QR), implicit quantiles, or a monotone spline."""
+    quantiles: Annotated[Count, Field(ge=2, le=256)] = 16
+    """N, the quantiles of each cost."""
+    spline_bins: Annotated[Count, Field(ge=2, le=256)] = 8
+    """Pieces of the spline."""
+    hidden: Layers = (64, 64)
+    """Hidden layers of the cost critic."""
+    risk: Literal["mean", "var", "cvar"] = "cvar"
+    """The measure of the discounted cost that the budget bounds."""
+    level: Level = 0.75
+    """Alpha: VaR and CVaR look at the costliest 1 - alpha."""
+    huber: NonNegative = 0.02
+    """Errors below this, in spreads of the discounted cost, count as squares. A large value learns expectiles."""
+
+
+class PenaltySettings(Section):
+    weight: NonNegative = 1.0
+    """The fixed weight of IRC's and GACL's penalty."""
+    scale_reward: bool = True
+    """Divide the task's reward by its running standard deviation before taking off the penalty."""
+
+
+class FlowSettings(Section):
+    enabled: bool = False
+    """Augment both sets with generated trajectories (FTG). On for `uaicrl` and `uaicrl-nrs`."""
+    trajectories: Annotated[Count, Field(le=64)] = 4
+    """Expert-like trajectories, and nominal-like ones, generated for a fit. Their steps count in `steps`."""
+    share: Annotated[Real, Field(gt=0, le=0.5)] = 0.1
+    """Most generated steps in each set, as a share of its real ones."""
+    hidden: Layers = (64, 64)
+    """Hidden layers of the flow and of the parent-state model."""
+    learning_rate: Positive = 0.003
+    """Adam's rate."""
+    iterations: Count = 300
+    """Gradient steps before each generation."""
+    batch_size: Count = 128
+    """Transitions in a gradient step."""
+    candidates: Annotated[Count, Field(le=4096)] = 16
+    """K, the sampled actions in an inflow or an outflow."""
+    sampling_candidates: Annotated[Count, Field(le=4096)] = 64
+    """Sampled actions among which a generated step chooses."""
+    imitation: NonNegative = 1.0
+    """Weight of the likelihood of recorded actions, beside flow matching."""
 
 
 class RoundSettings(Section):
@@ -159,12 +225,14 @@ class Settings(Section):
     """A name from `icrl list`."""
     method: str = "meicrl"
     """A name from `icrl list`."""
-    agent: Literal["ppo-lag"] = "ppo-lag"
+    agent: Literal["ppo-lag", "dlpo"] = "ppo-lag"
     """The forward solver. Each method has its default."""
     preset: str | None = None
     """`paper` takes the published settings and turns the safeguards off."""
     demos: str | None = None
     """A demonstration file or folder. Null takes the task's packaged set."""
+    noise: Annotated[NonNegative, Field(le=1)] | None = None
+    """Standard deviation of the noise added to every position and velocity after a step. Null takes the task's."""
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     """Seeds every random stream of the run."""
     steps: Count = 1_000_000
@@ -177,6 +245,9 @@ class Settings(Section):
     """Fresh episodes that score the final policy."""
     ppo: PPOSettings = PPOSettings()
     multiplier: MultiplierSettings = MultiplierSettings()
+    dlpo: DLPOSettings = DLPOSettings()
+    penalty: PenaltySettings = PenaltySettings()
     constraint: ConstraintSettings = ConstraintSettings()
+    flow: FlowSettings = FlowSettings()
     rounds: RoundSettings = RoundSettings()
     safeguards: SafeguardSettings = SafeguardSettings()

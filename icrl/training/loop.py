@@ -8,7 +8,7 @@ import numpy as np
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
 from icrl.constraints.inference import Inference
-from icrl.core.types import Array, Episode, Metrics, Task
+from icrl.core.types import Actor, Array, Episode, Metrics, Task
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collected, Collector
 from icrl.training.scoring import play, score
@@ -91,21 +91,25 @@ class Loop:
             self.collector.restart_all()
         self._record("round", metrics | {"restarted": restart})
 
+    def play(self, actor: Actor, count: int) -> list[Episode]:
+        """Whole episodes that count as steps of learning. None if they would leave no room to train."""
+        if not self._has_room(self.settings.steps - count * self.task.horizon):
+            return []
+        episodes = [scored.episode for scored in play(self.task, actor, count, self.rng, self.settings.threads or 1)]
+        self.env_steps += count * max(len(episode.rewards) for episode in episodes)
+        return episodes
+
     def _nominal_episodes(self) -> Sequence[Episode]:
         rounds = self.settings.rounds
-        reserved = rounds.episodes * self.task.horizon + self._rollout_size
-        if not rounds.fresh_episodes or self.env_steps + reserved > self.settings.steps:
-            return list(self.collector.recent)
-        played = play(self.task, self.agent.policy.frozen(), rounds.episodes, self.rng, self.settings.threads or 1)
-        episodes = [scored.episode for scored in played]
-        self.env_steps += len(episodes) * max(len(episode.rewards) for episode in episodes)
-        return episodes
+        fresh = self.play(self.agent.policy.frozen(), rounds.episodes) if rounds.fresh_episodes else []
+        return fresh or list(self.collector.recent)
 
     def _learned_cost(self, collected: Collected) -> Array | None:
         assert self.inference is not None
         if not self.inference.columns:
             return None
-        return self.inference.model(collected.rollout.observations, collected.rollout.actions)
+        model, rollout = self.inference.model, collected.rollout
+        return model.on_raw(model.charges, rollout.observations, rollout.actions)
 
     def _train_round(self, rounds_left: int, cost: CostSource) -> None:
         self.round += 1

@@ -1,0 +1,2 @@
+about: Baseline that classifies expert against nominal steps, with PPO-Lagrangian
+model: b2cl

@@ -1,0 +1,4 @@
+about: UAICRL without generated trajectories
+model: uaicrl
+settings:
+  agent: dlpo

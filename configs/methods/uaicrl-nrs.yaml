@@ -1,0 +1,4 @@
+about: UAICRL without risk sensitivity
+model: uaicrl
+settings:
+  flow: {enabled: true}

@@ -1,0 +1,2 @@
+about: blocked-walker with transition noise of 0.01
+like: blocked-walker

@@ -1,0 +1,94 @@
+"""A continuous flow network (Li et al., 2023), with one flow for each of C conditions."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from icrl.core.errors import DivergedError
+from icrl.core.networks import mlp
+from icrl.settings.schema import FlowSettings
+
+LEAST_REWARD = 0.01
+
+
+class Transitions(NamedTuple):
+    """Steps of whole trajectories, one a row."""
+
+    states: Tensor
+    actions: Tensor
+    next_states: Tensor
+    next_actions: Tensor
+    times: Tensor  # (n, 1): the steps taken before this one
+    last: Tensor  # (n, 1)
+    rewards: Tensor  # (n, C): what the step's trajectory is paid at its end
+
+
+class FlowNetwork(nn.Module):
+    """Sums over actions are taken over draws from the recorded ones, in matching and in sampling alike."""
+
+    def __init__(self, states: int, actions: int, conditions: int, horizon: int, settings: FlowSettings) -> None:
+        super().__init__()
+        self.horizon, self.settings = horizon, settings
+        self.flow = mlp(states + actions + 1, settings.hidden, conditions)
+        self.step_back = mlp(states + actions, settings.hidden, states)
+        self.optimizer = torch.optim.Adam(self.parameters(), settings.learning_rate, foreach=True)
+
+    def log_flow(self, states: Tensor, actions: Tensor, times: Tensor) -> Tensor:
+        """(n, K, C) for K actions a row. With time in the state, no trajectory has a cycle."""
+        rows = actions.shape[:2]
+        clock = (2 * times / self.horizon - 1)[:, None].expand(*rows, 1)
+        return self.flow(torch.cat([states.expand(*rows, -1), actions, clock], -1))
+
+    def parents(self, next_states: Tensor, actions: Tensor) -> Tensor:
+        """The states from which these actions would lead to `next_states`."""
+        next_states = next_states.expand(*actions.shape[:-1], -1)
+        return next_states + self.step_back(torch.cat([next_states, actions], -1))
+
+    def loss(self, batch: Transitions, recorded: Tensor) -> Tensor:
+        arrived = batch.next_states[:, None]
+        ways_in, ways_out = (_draw(recorded, len(arrived), self.settings.candidates) for _ in range(2))
+        with torch.no_grad():
+            parents = torch.cat([batch.states[:, None], self.parents(arrived, ways_in)], 1)
+        into = self.log_flow(parents, torch.cat([batch.actions[:, None], ways_in], 1), batch.times)
+        out_of = self.log_flow(arrived, torch.cat([batch.next_actions[:, None], ways_out], 1), batch.times + 1)
+        # After the first step, the only parent is the start itself.
+        inflow = torch.where(batch.times == 0, into[:, 0], _log_mean(into))
+        outflow = torch.where(batch.last, batch.rewards.clamp(min=LEAST_REWARD).log(), _log_mean(out_of))
+        matching = (inflow - outflow).square().mean()
+        imitation = -(batch.rewards * ~batch.last * out_of.log_softmax(1)[:, 0]).mean()
+        parent_error = nn.functional.mse_loss(self.parents(batch.next_states, batch.actions), batch.states)
+        return matching + self.settings.imitation * imitation + parent_error
+
+    def fit(self, data: Transitions) -> float:
+        """A tenth of each batch is last steps: they alone carry the reward, however long the trajectories."""
+        size, ends = self.settings.batch_size, data.last[:, 0].nonzero()[:, 0]
+        for _ in range(self.settings.iterations):
+            rows = torch.randint(len(data.states), (size,), device=ends.device)
+            rows[: size // 10] = ends[torch.randint(len(ends), (size // 10,), device=ends.device)]
+            loss = self.loss(Transitions(*(column[rows] for column in data)), data.actions)
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+        if not loss.isfinite():
+            raise DivergedError("the flow network's loss is not finite")
+        return loss.item()
+
+    @torch.no_grad()
+    def sample(self, states: Tensor, time: int, conditions: Tensor, recorded: Tensor) -> Tensor:
+        """An action for each state, in proportion to its flow under that row's condition."""
+        rows = torch.arange(len(states), device=states.device)
+        actions = _draw(recorded, len(states), self.settings.sampling_candidates)
+        log_flows = self.log_flow(states[:, None], actions, states.new_full((len(states), 1), time))[
+            rows, :, conditions
+        ]
+        return actions[rows, log_flows.softmax(1).multinomial(1)[:, 0]]
+
+
+def _draw(recorded: Tensor, rows: int, count: int) -> Tensor:
+    return recorded[torch.randint(len(recorded), (rows, count), device=recorded.device)]
+
+
+def _log_mean(log_flows: Tensor) -> Tensor:
+    return log_flows.logsumexp(1) - math.log(log_flows.shape[1])

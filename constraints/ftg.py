@@ -1,0 +1,91 @@
+"""Flow-based trajectory generation: whole expert-like and nominal-like episodes, played in the task's simulator."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icrl.constraints.flow import FlowNetwork, Transitions
+from icrl.core.networks import RunningMoments, squash
+from icrl.core.types import Actor, Array, Episode, Spaces
+from icrl.settings.schema import FlowSettings
+
+EXPERT, NOMINAL = 0, 1
+
+# Plays a number of episodes side by side, or none if the step budget has no room for them.
+Player = Callable[[Actor, int], Sequence[Episode]]
+
+
+class Generated(NamedTuple):
+    expert_like: Sequence[Episode]
+    nominal_like: Sequence[Episode]
+
+
+class _FlowActor:
+    """For one batch of episodes that start together."""
+
+    def __init__(self, generator: "TrajectoryGenerator", conditions: Tensor, recorded: Tensor) -> None:
+        self.generator, self.conditions, self.recorded, self.clock = generator, conditions, recorded, count()
+
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        states = self.generator.states(observations)
+        return self.generator.network.sample(states, next(self.clock), self.conditions, self.recorded).cpu().numpy()
+
+
+class TrajectoryGenerator:
+    def __init__(
+        self, spaces: Spaces, horizon: int, expert: Sequence[Episode], play: Player, settings: FlowSettings, device: str
+    ) -> None:
+        self.expert, self.play, self.settings, self.device = expert, play, settings, device
+        self.network = FlowNetwork(spaces.observation_size, spaces.action_size, 2, horizon, settings).to(device)
+        self.moments = RunningMoments(spaces.observation_size).to(device)
+
+    def generate(self, nominal: Sequence[Episode]) -> Generated:
+        if not self.moments.count:
+            seen = np.concatenate([episode.observations for episode in (*self.expert, *nominal)])
+            self.moments.update(squash(self._tensor(seen)))
+        sets = [self._transitions(self.expert, EXPERT), self._transitions(nominal, NOMINAL)]
+        size = max(len(rows.states) for rows in sets)
+        # Equal shares, however few the demonstrations.
+        picks = [torch.arange(size, device=self.device) % len(rows.states) for rows in sets]
+        data = Transitions(*(torch.cat([one[picks[0]], other[picks[1]]]) for one, other in zip(*sets, strict=True)))
+        self.network.fit(data)
+
+        each = self.settings.trajectories
+        conditions = torch.tensor([EXPERT] * each + [NOMINAL] * each, device=self.device)
+        episodes = self.play(_FlowActor(self, conditions, data.actions), 2 * each)
+        return Generated(episodes[:each], episodes[each:])
+
+    def thinned(self, generated: Tensor, real_count: int) -> Tensor:
+        """Generated steps, cut down to their share of a set."""
+        return generated[
+            torch.randperm(len(generated), device=generated.device)[: int(self.settings.share * real_count)]
+        ]
+
+    def states(self, observations: Array) -> Tensor:
+        return (squash(self._tensor(observations)) - self.moments.mean) / self.moments.std.clamp(min=1e-3)
+
+    def _transitions(self, episodes: Sequence[Episode], condition: int) -> Transitions:
+        """The state after an episode's last action is not recorded, so it ends a step early."""
+        lengths = [len(episode.rewards) for episode in episodes]
+        times = np.concatenate([np.arange(length) for length in lengths])
+        steps_left = np.repeat(lengths, lengths) - times - 1
+        rows = np.flatnonzero((steps_left > 0) | (times == 0))
+        following = rows + (steps_left[rows] > 0)
+        states = self.states(np.concatenate([episode.observations for episode in episodes]))
+        actions = self._tensor(np.concatenate([episode.actions for episode in episodes]))
+        return Transitions(
+            states[rows],
+            actions[rows],
+            states[following],
+            actions[following],
+            self._tensor(times[rows, None]),
+            self._tensor(steps_left[rows, None] <= 1).bool(),
+            torch.eye(2, device=self.device)[condition].expand(len(rows), 2),
+        )
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float32, device=self.device)
