@@ -1,4 +1,4 @@
-"""The cost critic that makes PPO-Lagrangian DLPO (Xu and Liu, 2024): it predicts a distribution, and prices its risk."""
+"""The cost critic that makes PPO-Lagrangian DLPO (Xu and Liu, 2024): it prices the risk of a distribution."""
 
 import torch
 from torch import Tensor, nn

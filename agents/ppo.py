@@ -17,6 +17,7 @@ from icrl.core.types import Array, Metrics, Rollout, Spaces
 from icrl.settings.schema import Settings
 
 Epochs = Sequence[Sequence[Tensor]]  # the rows of each minibatch of each epoch
+IdleReward = Callable[[Array], Array]  # what staying in each of these states would pay a step
 
 
 class Batch(NamedTuple):
@@ -31,14 +32,22 @@ class Batch(NamedTuple):
 
 
 class PPO(nn.Module):
-    def __init__(self, spaces: Spaces, cost_critic: CostCritic, cost_count: int, settings: Settings) -> None:
+    def __init__(
+        self,
+        spaces: Spaces,
+        cost_critic: CostCritic,
+        cost_count: int,
+        settings: Settings,
+        idle_reward: IdleReward | None = None,
+    ) -> None:
         super().__init__()
         self.settings = ppo = settings.ppo
+        self.idle_reward = idle_reward
         self.policy = Policy(spaces, ppo)
         self.reward_critic = Critic(spaces.observation_size, 1, ppo, ppo.gae_lambda)
         self.cost_critic = cost_critic
         self.reward_scale = ReturnScale(ppo.envs, 1, ppo.discount)
-        self.cost_scale = ReturnScale(ppo.envs, cost_count, ppo.discount)
+        self.cost_scale = ReturnScale(ppo.envs, cost_count, ppo.discount, ppo.cost_scale_fading)
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
         self.survival = Survival(ppo.discount) if settings.safeguards.survival else None
         self.to(settings.device)
@@ -58,6 +67,8 @@ class PPO(nn.Module):
         if self.settings.anneal:
             for optimizer in self.optimizers.values():
                 optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - progress)
+        if self.settings.alive_bonus:
+            rollout = rollout._replace(rewards=rollout.rewards + self.settings.alive_bonus * max(0, 1 - 2 * progress))
         loss, kl = self.update(self._batch(rollout, costs, budget)).tolist()
         _check_finite(list(self.policy.parameters()), "actor")
         # Only now, so that a rollout and its update see the same scaling.
@@ -135,9 +146,11 @@ class PPO(nn.Module):
         carry = self.settings.discount * (1 - self._tensor(rollout.terminated)[..., None])
         charged = None if costs is None else self._tensor(costs)
 
-        scale, reward_carry = self.reward_scale(rewards, ended), carry
+        idle, next_idle = self._idle_value(rollout.observations), self._idle_value(rollout.next_observations)
+        scale, reward_carry = self.reward_scale(rewards + carry * next_idle - idle, ended), carry
         if charged is not None and self.survival is not None:
             rewards, reward_carry = self.survival(rewards, carry, charged)
+        rewards = rewards + reward_carry * next_idle - idle
         reward = self.reward_critic.estimate(Signal(features, next_features, rewards / scale, reward_carry, ended))
         gains = reward.advantages.flatten()
         gains = (gains - gains.mean()) / (gains.std() + 1e-8)
@@ -153,6 +166,12 @@ class PPO(nn.Module):
         features, samples = features.flatten(0, 1), self._tensor(rollout.samples).flatten(0, 1)
         log_densities = self.policy.log_density(features, samples)
         return Batch(features, samples, log_densities, gains, reward.targets.flatten(0, 1), cost_targets)
+
+    def _idle_value(self, observations: Array) -> Tensor | float:
+        """A potential (Ng et al., 1999): it changes no advantage, and leaves the critic less to predict."""
+        if self.idle_reward is None:
+            return 0.0
+        return self._tensor(self.idle_reward(observations))[..., None] / (1 - self.settings.discount)
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.policy.log_std.device)

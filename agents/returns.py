@@ -22,9 +22,9 @@ class ReturnScale(nn.Module):
 
     running: Tensor
 
-    def __init__(self, envs: int, size: int, discount: float) -> None:
+    def __init__(self, envs: int, size: int, discount: float, fading: float = 0.0) -> None:
         super().__init__()
-        self.discount = discount
+        self.discount, self.fading = discount, fading
         self.moments = RunningMoments(size)
         self.register_buffer("running", torch.zeros(envs, size))
 
@@ -33,7 +33,7 @@ class ReturnScale(nn.Module):
         for t in range(len(signal)):
             torch.add(self.running, signal[t], out=sums[t])
             torch.mul(sums[t], keep[t], out=self.running)
-        self.moments.update(sums.flatten(0, 1))
+        self.moments.update(sums.flatten(0, 1), self.fading)
         # A signal that has always been zero has no scale yet.
         return torch.where(self.moments.variance > 0, self.moments.std, 1.0)
 

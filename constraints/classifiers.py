@@ -1,6 +1,5 @@
 """The two baselines that tell expert steps from nominal ones by cross-entropy."""
 
-import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -18,7 +17,6 @@ class B2CL(ConstraintModel):
 class GACL(B2CL):
     kind = "gacl"
 
-    @torch.no_grad()
-    def charges(self, scaled: Tensor) -> Tensor:
+    def penalty(self, features: Tensor) -> Tensor:
         """-log zeta."""
-        return self.where_forbidden(scaled, -floored(logsigmoid(self.scores(scaled))).clamp(max=0))
+        return -floored(logsigmoid(self.logits(features)))

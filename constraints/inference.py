@@ -12,7 +12,7 @@ from icrl.constraints.model import ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
 from icrl.constraints.safeguards.earnings import ExpertEarnings, best_earning
 from icrl.constraints.safeguards.pool import Pool
-from icrl.constraints.safeguards.selection import best_input, extend_inputs
+from icrl.constraints.safeguards.selection import Limit, best_joint, best_ranges
 from icrl.constraints.safeguards.support import Support
 from icrl.core.types import Array, Episode, Metrics
 from icrl.settings.schema import SafeguardSettings
@@ -23,6 +23,7 @@ SELECTION_STEPS = 2_000
 LEAST_EPISODES = 5  # that out-earn the expert: fewer may be luck
 LEAST_EVIDENCE = 10  # steps
 EXPLAINED = 0.995  # of the evidence: a constraint that forbids this much needs no further fit
+DECISIVE = 0.9  # of the suspect steps
 MAX_FITS = 4
 START_SHARE = 0.1  # of the steps that a fit must allow
 
@@ -42,10 +43,11 @@ class Inference:
         self.expert = np.concatenate(scaled)
         self.support, self.earnings = Support(scaled), ExpertEarnings(expert)
         self.pool, self._starts = Pool(POOL_STEPS, rng), Pool(POOL_STARTS, rng)
-        self.columns: list[int] = []
+        self.limits: list[Limit] = []
+        self._best_share = 0.0  # of its suspect steps, that a limit has explained
         self.confirmed = False  # whether it explains episodes that out-earned the expert
         if not (settings.explore or settings.select_inputs or settings.filter_evidence):
-            self._use(list(range(len(model.used))))
+            self._use([tuple(range(len(model.used)))])
 
     def expert_cost(self) -> float:
         return self.model.costs(self._tensor(self.expert)).mean().item()
@@ -63,21 +65,25 @@ class Inference:
         proven = len(out_earning) >= min(LEAST_EPISODES, len(episodes))
         suspect_episodes = self._suspect(episodes, out_earning if proven else [])
         suspects = self._steps(suspect_episodes)
-        columns = self._select(suspects.inputs.cpu().numpy(), starts, proven)
-        evidence = self._evidence(suspects, columns, starts)
+        limits, share = self._select(suspects.inputs.cpu().numpy(), starts, proven)
+        evidence = self._evidence(suspects, limits, starts)
 
-        metrics: Metrics = {"out_earning": len(out_earning) / len(episodes), "evidence_steps": len(evidence.inputs)}
-        if columns and len(evidence.inputs) >= LEAST_EVIDENCE:
-            if columns != self.columns:
-                self._use(columns)
-                self.confirmed = proven
-            metrics |= self._learn(suspect_episodes, evidence, starts) | {"evidence_cost": self._caught(evidence)}
+        count = sum(len(part.inputs) for part in evidence)
+        metrics: Metrics = {"out_earning": len(out_earning) / len(episodes), "evidence_steps": count}
+        if count >= LEAST_EVIDENCE:
+            if limits != self.limits:
+                self._use(limits)
+                self.confirmed, self._best_share = proven, max(self._best_share, share)
+                metrics["explained"] = share
+            metrics |= self._learn(suspect_episodes, evidence, starts) | {
+                "evidence_cost": self._caught(self._viewed(evidence))
+            }
         return metrics | {"inputs": self.model.inputs, "confirmed": self.confirmed, "expert_cost": self.expert_cost()}
 
     def _suspect(self, episodes: Sequence[Episode], out_earning: Sequence[Episode]) -> Sequence[Episode]:
         if not self.settings.filter_evidence:
             return episodes
-        return out_earning or ([] if self.columns else best_earning(episodes))
+        return out_earning or ([] if self.limits else best_earning(episodes))
 
     def _steps(self, episodes: Sequence[Episode]) -> Nominal:
         steps = np.concatenate([self.expert[:0], *(self._scaled(episode.inputs) for episode in episodes)])
@@ -87,38 +93,54 @@ class Inference:
             steps, trajectories = steps[keep], trajectories[keep]
         return Nominal(self._tensor(steps), self._tensor(trajectories))
 
-    def _select(self, steps: Array, starts: Array, proven: bool) -> list[int]:
-        width = len(self.model.used)
-        if not self.settings.select_inputs:
-            return list(range(width))
+    def _select(self, steps: Array, starts: Array, proven: bool) -> tuple[list[Limit], float]:
+        """The limits to learn, and the share of these suspect steps that a new one explains."""
+        settings, width = self.settings, len(self.model.used)
+        if not settings.select_inputs:
+            return [tuple(range(width))], 1.0
         # A better agent than the expert out-earns it by skill alone, and any input can tell two gaits apart.
-        settled = self.columns and not (proven and (self.settings.reopen_inputs or not self.confirmed))
-        if settled or not len(steps):
-            return self.columns
+        # So a further limit must be as convincing as the last.
+        bar = 0.0 if settings.reopen_inputs else min(self._best_share, DECISIVE)
+        if not len(steps) or (self.limits and not proven) or (self.confirmed and bar == DECISIVE):
+            return self.limits, 0.0
         sample = self.rng.permutation(steps)[:SELECTION_STEPS]
 
-        def explained(columns: Sequence[int]) -> float:
-            return self.support.outside(sample, columns, starts).mean()
+        def explained(limits: Sequence[Limit]) -> float:
+            return float(self.support.outside(sample, limits, starts).mean())
 
-        if proven:
-            return extend_inputs(explained, width, self.columns, self.settings.input_gain)
-        # Two inputs together tell any clumsy agent from the expert.
-        return best_input(explained, width, self.settings.provisional_share)
+        least = settings.input_share if proven else settings.provisional_share
+        new = best_ranges(explained, width, range(self.model.spaces.observation_size, width))
+        # Two inputs together tell any clumsy agent, and any other gait, from the expert.
+        if explained(new) < least and proven and (settings.reopen_inputs or not self.limits):
+            least, new = settings.joint_share, best_joint(explained, width, settings.joint_share)
+        if explained(new) < max(least, bar) or len({*self.limits, *new}) > width:
+            return self.limits, 0.0
+        return list(dict.fromkeys(self.limits + new)), explained(new)
 
-    def _evidence(self, suspects: Nominal, columns: list[int], starts: Array) -> Nominal:
+    def _evidence(self, suspects: Nominal, limits: list[Limit], starts: Array) -> list[Nominal]:
+        """The steps that each limit is to forbid."""
         if not self.settings.filter_evidence:
-            return suspects
-        keep = self._tensor(self.support.outside(suspects.inputs.cpu().numpy(), columns, starts))
-        return Nominal(suspects.inputs[keep], suspects.trajectories[keep].unique(return_inverse=True)[1])
+            return [suspects] * len(limits)
+        steps = suspects.inputs.cpu().numpy()
+        beyond = (self._tensor(self.support.outside(steps, [limit], starts)) for limit in limits)
+        return [Nominal(suspects.inputs[rows], suspects.trajectories[rows]) for rows in beyond]
 
-    def _learn(self, episodes: Sequence[Episode], evidence: Nominal, starts: Array) -> Metrics:
+    def _viewed(self, evidence: list[Nominal]) -> Nominal:
+        """Each limit's steps as that limit sees them, in one set."""
+        views = torch.cat([part.inputs * limit for part, limit in zip(evidence, self.model.limits, strict=False)])
+        return Nominal(views, torch.cat([part.trajectories for part in evidence]).unique(return_inverse=True)[1])
+
+    def _with_gap(self, evidence: Nominal, limit: Limit, starts: Array) -> Nominal:
         steps = evidence.inputs.cpu().numpy()
+        return self._apart(np.concatenate([steps, self.support.gap(steps, limit, starts, self.rng)]))
+
+    def _learn(self, episodes: Sequence[Episode], by_limit: list[Nominal], starts: Array) -> Metrics:
         if self.settings.fill_gap:
-            steps = np.concatenate([steps, self.support.gap(steps, self.columns, starts, self.rng)])
-            evidence = self._apart(steps)
+            by_limit = [self._with_gap(*pair, starts) for pair in zip(by_limit, self.limits, strict=True)]
+        evidence = self._viewed(by_limit)
         nominal, anew = evidence, self.settings.pool and self.settings.calibrate
         if self.settings.pool:
-            self.pool.add(steps)
+            self.pool.add(evidence.inputs.cpu().numpy())
             nominal = self._apart(self.pool.steps())
         if anew and self.model.calibrated:
             self._calibrate(starts)
@@ -135,9 +157,9 @@ class Inference:
         if self.generator is None:
             return expert, nominal, {}
         expert_like, nominal_like = map(self._steps, self.generator.generate(episodes))
-        safe, suspect = expert_like.inputs, self._evidence(nominal_like, self.columns, starts).inputs
+        safe, suspect = expert_like.inputs, self._viewed(self._evidence(nominal_like, self.limits, starts)).inputs
         if self.settings.filter_evidence:
-            safe = safe[~self._tensor(self.support.outside(safe.cpu().numpy(), self.columns, starts))]
+            safe = safe[~self._tensor(self.support.outside(safe.cpu().numpy(), self.limits, starts))]
         safe, suspect = self.generator.thinned(safe, len(expert)), self.generator.thinned(suspect, len(nominal.inputs))
         lone = nominal.trajectories.max() + 1 + self._tensor(np.arange(len(suspect)))
         nominal = Nominal(torch.cat([nominal.inputs, suspect]), torch.cat([nominal.trajectories, lone]))
@@ -147,7 +169,7 @@ class Inference:
         """Keep whichever model forbids most of the pool. Each allows the expert, since each is calibrated."""
         best, most = deepcopy(self.model.state_dict()), self._caught(pooled) if self.model.calibrated else -1.0
         # A network that is sure a step is feasible has no gradient there, so a new one learns the whole pool.
-        self._use(self.columns)
+        self._use(self.limits)
         for _ in range(MAX_FITS):
             metrics = self._fit(allowed, pooled, starts)
             if (caught := self._caught(pooled)) > most:
@@ -158,10 +180,13 @@ class Inference:
         return metrics
 
     def _fit(self, allowed: Tensor, evidence: Nominal, starts: Array) -> Metrics:
+        if self.settings.calibrate:
+            allowed = torch.cat([allowed, self._tensor(self.rng.choice(starts, 1 + int(START_SHARE * len(allowed))))])
+        views = torch.cat(self.model.views(allowed))
         if not self.settings.calibrate:
-            return self.model.fit(lambda: allowed, evidence)
-        allowed = torch.cat([allowed, self._tensor(self.rng.choice(starts, 1 + int(START_SHARE * len(allowed))))])
-        metrics = self.model.fit(lambda: stress_hardest(self.model, allowed, self.settings.expert_outliers), evidence)
+            return self.model.fit(lambda: views, evidence)
+        outliers = self.settings.expert_outliers / len(self.limits)
+        metrics = self.model.fit(lambda: stress_hardest(self.model, views, outliers), evidence)
         self._calibrate(starts)
         return metrics
 
@@ -175,12 +200,12 @@ class Inference:
         """Steps that belong to no trajectory."""
         return Nominal(self._tensor(steps), self._tensor(np.arange(len(steps))))
 
-    def _use(self, columns: list[int]) -> None:
-        self.columns = columns
-        self.model.use_inputs(columns)
+    def _use(self, limits: list[Limit]) -> None:
+        self.limits = limits
+        self.model.use_limits(limits)
 
     def _scaled(self, inputs: Array) -> Array:
         return self.model.scaled(self._tensor(inputs)).cpu().numpy()
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.as_tensor(array, device=self.model.used.device)
+        return torch.as_tensor(array, device=self.model.limits.device)

@@ -1,6 +1,5 @@
 """Inverse reward correction (Hugessen, Satija and Bacon, 2024): a term of at most 0 that is added to the reward."""
 
-import torch
 from torch import Tensor, nn
 
 from icrl.constraints.model import ConstraintModel
@@ -34,6 +33,5 @@ class IRC(ConstraintModel):
         """The penalty, cut off at 1."""
         return (-self.logits(features)).clamp(0, 1)
 
-    @torch.no_grad()
-    def charges(self, scaled: Tensor) -> Tensor:
-        return self.where_forbidden(scaled, (-self.correction(scaled * self.used)).relu())
+    def penalty(self, features: Tensor) -> Tensor:
+        return -self.correction(features)

@@ -1,6 +1,6 @@
 """What every constraint model shares: input scaling, the choice of inputs, the threshold and the file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -28,13 +28,17 @@ class Nominal(NamedTuple):
 
 
 class ConstraintModel(nn.Module):
-    """cost(observations, actions) -> (n, K): 0 is feasible and 1 forbidden. A method adds its `loss`."""
+    """cost(observations, actions) -> (n, K): 0 is feasible and 1 forbidden. A method adds its `loss`.
+
+    A constraint is a union of limits, each on a few inputs. The network judges a step once for each limit, on a
+    view in which every other input is zero, and the harshest verdict counts.
+    """
 
     kind: ClassVar[str]
     centre: Tensor
     spread: Tensor
-    used: Tensor
-    threshold: Tensor
+    limits: Tensor  # a row of the inputs of each limit, and then empty rows
+    thresholds: Tensor
     calibrated: Tensor
 
     def __init__(self, spaces: Spaces, settings: ConstraintSettings) -> None:
@@ -43,8 +47,8 @@ class ConstraintModel(nn.Module):
         width = len(spaces.input_names)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
-        self.register_buffer("used", torch.zeros(width, dtype=torch.bool))
-        self.register_buffer("threshold", torch.zeros(()))
+        self.register_buffer("limits", torch.zeros(width, width, dtype=torch.bool))
+        self.register_buffer("thresholds", torch.zeros(width))
         self.register_buffer("calibrated", torch.tensor(False))
         self.network = self.build_network(width)
         self.optimizer: torch.optim.Optimizer | None = None
@@ -67,6 +71,14 @@ class ConstraintModel(nn.Module):
     def soft_cost(self, features: Tensor) -> Tensor:
         return (-self.cost_logits(features)).sigmoid()
 
+    def penalty(self, features: Tensor) -> Tensor | None:
+        """What the method's own agent pays in place of the cost, if anything."""
+        return None
+
+    @property
+    def used(self) -> Tensor:
+        return self.limits.any(0)
+
     @property
     def inputs(self) -> list[str]:
         """Names of the inputs that the cost depends on. With none, nothing is forbidden."""
@@ -84,11 +96,16 @@ class ConstraintModel(nn.Module):
             return (squash(inputs) - self.centre) / self.spread
         return inputs.clamp(-PUBLISHED_CLIP, PUBLISHED_CLIP)
 
-    def use_inputs(self, columns: list[int]) -> None:
-        """Start again with a new network that sees only these inputs."""
-        self.used.zero_()[columns] = True
+    def views(self, scaled: Tensor) -> list[Tensor]:
+        return [scaled * limit for limit in self.limits[self.limits.any(1)]]
+
+    def use_limits(self, limits: Sequence[Sequence[int]]) -> None:
+        """Start again with a new network, and limits on these columns."""
+        self.limits.zero_()
+        for row, columns in enumerate(limits):
+            self.limits[row, list(columns)] = True
         self.calibrated.fill_(False)
-        self.network = self.build_network(len(self.used)).to(self.used.device)
+        self.network = self.build_network(len(self.used)).to(self.limits.device)
         self.optimizer = torch.optim.Adam(
             self.network.parameters(),
             self.settings.learning_rate,
@@ -98,12 +115,11 @@ class ConstraintModel(nn.Module):
         )
 
     def fit(self, expert: Callable[[], Tensor], nominal: Nominal) -> Metrics:
-        """Learn from scaled inputs. `expert` gives the steps that the next batch is drawn from."""
-        assert self.optimizer is not None, "use_inputs comes first"
-        nominal = nominal._replace(inputs=nominal.inputs * self.used)
+        """Learn from views. `expert` gives the steps that the next batch is drawn from."""
+        assert self.optimizer is not None, "use_limits comes first"
         steps = 0
         for _ in range(self.settings.batches):
-            metrics = self.fit_batch(*self._draw(expert() * self.used, nominal))
+            metrics = self.fit_batch(*self._draw(expert(), nominal))
             steps += metrics["gradient_steps"]
         if not np.isfinite(metrics["loss"]):
             raise DivergedError("the constraint's loss is not finite")
@@ -133,26 +149,34 @@ class ConstraintModel(nn.Module):
         )
 
     @torch.no_grad()
-    def scores(self, scaled: Tensor) -> Tensor:
-        """The logits that the threshold applies to."""
-        return torch.cat([self.logits(rows * self.used) for rows in scaled.split(CHUNK)])
+    def scores(self, view: Tensor) -> Tensor:
+        """The logits that a threshold applies to."""
+        return torch.cat([self.logits(rows) for rows in view.split(CHUNK)])
 
-    @torch.no_grad()
     def costs(self, scaled: Tensor) -> Tensor:
-        if not self.used.any():
-            return scaled.new_zeros(len(scaled))
-        chunks = (scaled * self.used).split(CHUNK)
-        if self.calibrated:
-            return torch.cat([self.cost_logits(rows) < self.threshold for rows in chunks]).float()
-        return torch.cat([self.soft_cost(rows) for rows in chunks])
+        return self.harshest(self._cost, scaled)
 
     def charges(self, scaled: Tensor) -> Tensor:
-        """What the method's own agent pays: the cost, unless the method defines a penalty."""
-        return self.costs(scaled)
+        """What the method's own agent pays. Once calibrated, what is allowed is free."""
 
-    def where_forbidden(self, scaled: Tensor, penalties: Tensor) -> Tensor:
-        """Once calibrated, what is allowed is free."""
-        return penalties * (self.costs(scaled) if self.calibrated else self.used.any())
+        def charge(view: Tensor, threshold: Tensor) -> Tensor:
+            if (penalty := self.penalty(view)) is None:
+                return self._cost(view, threshold)
+            return penalty * self._cost(view, threshold) if self.calibrated else penalty
+
+        return self.harshest(charge, scaled)
+
+    def _cost(self, view: Tensor, threshold: Tensor) -> Tensor:
+        return (self.cost_logits(view) < threshold).float() if self.calibrated else self.soft_cost(view)
+
+    @torch.no_grad()
+    def harshest(self, verdict: Callable[[Tensor, Tensor], Tensor], scaled: Tensor) -> Tensor:
+        """The highest verdict(view, threshold) over the limits, and at least zero."""
+        result = scaled.new_zeros(len(scaled))
+        for rows, highest in zip(scaled.split(CHUNK), result.split(CHUNK), strict=True):
+            for view, threshold in zip(self.views(rows), self.thresholds, strict=False):
+                highest.clamp_(min=verdict(view, threshold))
+        return result
 
     def forward(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """The cost of raw observations and actions, with shape (n, K)."""
@@ -173,7 +197,7 @@ class ConstraintModel(nn.Module):
         if not (np.isfinite(seen).all() and np.isfinite(done).all()):
             raise InputError("observations or actions hold NaN or infinity, which have no cost. Remove those rows.")
         inputs = np.concatenate([seen, done.clip(-self.spaces.action_limit, self.spaces.action_limit)], axis=-1)
-        values = function(self.scaled(torch.as_tensor(inputs, device=self.used.device).flatten(0, -2)))
+        values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
         return values.cpu().numpy().reshape(*seen.shape[:-1], 1)
 
     def save(self, path: Path) -> None:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from icrl.constraints.meicrl import MEICRL, floored
-from icrl.constraints.model import CHUNK
 from icrl.core.types import Array
 from icrl.settings.schema import ConstraintSettings
 
@@ -67,12 +66,11 @@ class UAICRL(MEICRL):
     def steady_log_feasibility(self, features: Tensor, drawn: Tensor) -> Tensor:
         return floored(logsigmoid(self.logits(features)))
 
-    @torch.no_grad()
     def mutual_information(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """How far the masks disagree, with shape (n, K): from 0 to log 2 nats."""
 
-        def disagreement(rows: Tensor) -> Tensor:
-            logits = self.network(rows * self.used)
-            return (entropy(logit_of_mean(logits)) - entropy(logits).mean(0)).relu() * self.used.any()
+        def disagreement(view: Tensor, threshold: Tensor) -> Tensor:
+            logits = self.network(view)
+            return entropy(logit_of_mean(logits)) - entropy(logits).mean(0)
 
-        return self.on_raw(lambda scaled: torch.cat([*map(disagreement, scaled.split(CHUNK))]), observations, actions)
+        return self.on_raw(lambda scaled: self.harshest(disagreement, scaled), observations, actions)

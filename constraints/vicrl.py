@@ -28,8 +28,9 @@ class VICRL(MEICRL):
         return (a.digamma() - (a + b).digamma())[None]
 
     def regularisation(self, features: Tensor, log_feasibility: Tensor) -> Tensor:
-        posterior = Beta(*self.concentrations(features), validate_args=False)
-        prior = Beta(*features.new_tensor(self.settings.prior).unbind())
+        a, b = self.concentrations(features)
+        prior_a, prior_b = features.new_tensor(self.settings.prior)
+        posterior, prior = Beta(a, b, validate_args=False), Beta(prior_a, prior_b)
         return self.settings.regulariser * kl_divergence(posterior, prior).mean()
 
     def logits(self, features: Tensor) -> Tensor:
@@ -49,4 +50,5 @@ class VICRL(MEICRL):
     def cost_logits(self, features: Tensor) -> Tensor:
         if self.settings.cost_mode != "sample":
             return self.logits(features)
-        return Beta(*(rows.double() for rows in self.concentrations(features))).sample().logit(TINY).float()
+        a, b = self.concentrations(features)
+        return Beta(a.double(), b.double()).sample().logit(TINY).float()

@@ -4,7 +4,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -31,9 +31,17 @@ REFERENCE_SHARE = 0.03  # of our steps, in each repeat
 LEAST_ROLLOUTS = 2
 
 
-def benchmark(task: str, steps: int, threads: int | None = None, device: str | None = None) -> Metrics:
-    """Rates are environment steps a second. Each reference is the median of its repeats."""
-    experiment = Experiment(resolve(task=task, steps=steps, threads=threads, device=device))
+def benchmark(
+    task: str, steps: int, threads: int | None = None, device: str | None = None, compare: Sequence[str] = ()
+) -> Metrics:
+    """Rates are environment steps a second. Each reference is the median of its repeats.
+
+    `compare` names further methods to time beside the default one.
+    """
+    experiment, *others = (
+        Experiment(resolve(task=task, method=method, steps=steps, threads=threads, device=device))
+        for method in (None, *compare)
+    )
     settings, console = experiment.settings, Console(stderr=True, highlight=False)
     simulator = experiment.task.simulate(settings.ppo.envs, np.random.default_rng(0), settings.threads or 1)
     if not isinstance(simulator, RobotSimulator):
@@ -55,9 +63,9 @@ def benchmark(task: str, steps: int, threads: int | None = None, device: str | N
 
     time_references()
     console.print("Timing training")
-    # In a process of its own, so that the peak memory is training's alone.
-    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-        ours = pool.submit(_train, settings).result()
+    # Each in a process of its own, so that the peak memory is its training's alone.
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
+        ours, *compared = pool.map(_train, [one.settings for one in (experiment, *others)])
     time_references()
 
     rate, bare = ours["steps_per_second"], median(physics)
@@ -69,6 +77,10 @@ def benchmark(task: str, steps: int, threads: int | None = None, device: str | N
         **ours,
         "share_of_physics": rate / bare,
         "times_sb3": None if theirs is None else rate / theirs,
+        **{
+            other.settings.method: timed | {"share_of_default": timed["steps_per_second"] / rate}
+            for other, timed in zip(others, compared, strict=True)
+        },
     }
 
 

@@ -98,7 +98,7 @@ def _convert_demos(arguments: Arguments) -> Metrics:
 def _bench(arguments: Arguments) -> Metrics:
     from icrl.bench import benchmark
 
-    return benchmark(arguments.task, arguments.steps, arguments.threads, arguments.device)
+    return benchmark(arguments.task, arguments.steps, arguments.threads, arguments.device, arguments.compare)
 
 
 def _name(text: str) -> str:
@@ -125,7 +125,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--out", required=True, metavar="RUN", help="a new folder for the run")
     train.add_argument("--method", help="a method from `icrl list` (default: meicrl)")
     train.add_argument("--demos", metavar="PATH", help="demonstration file or folder (default: the packaged set)")
-    train.add_argument("--agent", help="the forward solver (default: the method's own)")
+    train.add_argument("--agent", help="the forward solver, ppo-lag or dlpo (default: the method's own)")
     train.add_argument("--preset", help="`paper`: the published settings, without safeguards")
     _add_training_options(train)
 
@@ -156,6 +156,7 @@ def _parser() -> argparse.ArgumentParser:
     bench = verb(verbs, "bench", _bench, "time training against the bare physics and Stable-Baselines3")
     bench.add_argument("--task", default="blocked-half-cheetah", help="a MuJoCo task (default: %(default)s)")
     bench.add_argument("--steps", default=1_000_000, metavar="N", help="steps of training (default: %(default)s)")
+    bench.add_argument("--compare", action="append", default=[], metavar="METHOD", help="also time this method")
     _add_machine_options(bench)
     return parser
 

@@ -13,7 +13,7 @@ import torch
 from icrl.agents.critics import CostCritic, Critic
 from icrl.agents.dlpo import QuantileCritic
 from icrl.agents.fixed_weight import FixedWeightPPO
-from icrl.agents.ppo import PPO
+from icrl.agents.ppo import PPO, IdleReward
 from icrl.constraints.classifiers import B2CL, GACL
 from icrl.constraints.ftg import TrajectoryGenerator
 from icrl.constraints.inference import Inference
@@ -82,7 +82,8 @@ class Experiment:
         gpus = [torch.cuda.current_device()] if settings.device == "cuda" else []
         with one_torch_thread(), torch.random.fork_rng(devices=gpus):
             torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
-            new_agent = partial(build_agent, self.task.spaces, self.cost_count, settings)
+            idle_reward = self.task.idle_reward if settings.ppo.idle_baseline else None
+            new_agent = partial(build_agent, self.task.spaces, self.cost_count, settings, idle_reward)
             loop = Loop(self.task, settings, new_agent, random_stream(settings.seed, "training"), observer)
             if self.method.model is None:
                 loop.train(GIVEN_COSTS[self.method.cost])
@@ -107,7 +108,7 @@ def read_constraint(path: Path) -> ConstraintModel:
     return load_module(path, "constraint", build)
 
 
-def build_agent(spaces: Spaces, cost_count: int, settings: Settings) -> PPO:
+def build_agent(spaces: Spaces, cost_count: int, settings: Settings, idle_reward: IdleReward | None = None) -> PPO:
     sizes, ppo = (spaces.observation_size, cost_count), settings.ppo
     critic: CostCritic
     if settings.agent == "dlpo":
@@ -115,7 +116,7 @@ def build_agent(spaces: Spaces, cost_count: int, settings: Settings) -> PPO:
     else:
         critic = Critic(*sizes, ppo, ppo.cost_gae_lambda)
     kind = FixedWeightPPO if catalog.method(settings.method).fixed_weight else PPO
-    return kind(spaces, critic, cost_count, settings)
+    return kind(spaces, critic, cost_count, settings, idle_reward)
 
 
 def _device(name: str) -> str:

@@ -64,9 +64,15 @@ def test_survival_offers_no_escape_from_negative_rewards():
 
 
 def test_plain_multipliers_move_separately_and_stay_in_range():
-    multiplier = MULTIPLIERS["plain"](3, MultiplierSettings(initial=1, learning_rate=0.5, maximum=2))
+    multiplier = MULTIPLIERS["plain"](3, MultiplierSettings(initial=1, learning_rate=0.5, maximum=2, max_excess=5))
     multiplier.update(torch.tensor([1.0, -4.0, 9.0]))
     assert multiplier.value.tolist() == [1.5, 0, 2]
+
+
+def test_a_huge_excess_counts_only_up_to_its_limit():
+    multiplier = MULTIPLIERS["plain"](1, MultiplierSettings(initial=1, learning_rate=0.5, max_excess=2))
+    multiplier.update(torch.tensor([1000.0]))
+    assert multiplier.value.item() == 2
 
 
 def test_pid_multiplier_by_hand():
@@ -142,3 +148,30 @@ def test_a_loss_that_is_not_finite_stops_the_agent():
             Budget(np.zeros(1)),
             0,
         )
+
+
+def test_the_idle_baseline_changes_no_advantage():
+    """With critics that differ by exactly the potential, both agents take the same step."""
+    sizes = {"envs": 16, "rollout_steps": 16, "minibatch": 256, "discount": 0.5, "epochs": 1}
+    settings, rng, agents = resolve(overrides={"ppo": sizes}, task="point-obstacle"), np.random.default_rng(0), []
+    for idle_reward in (None, lambda observations: np.ones(observations.shape[:-1])):
+        torch.manual_seed(0)
+        agents.append(build_agent(SPACES, 1, settings, idle_reward))
+        agents[-1].reward_scale.forward = lambda signal, ended: 1.0
+    agents[1].reward_critic.network[-1].bias.data -= 1 / (1 - 0.5)
+    rollout = bandit(agents[0], rng, lambda actions: actions[..., 0])
+    rollout = rollout._replace(terminated=rng.random((16, 16)) < 0.3)
+    costs = (rng.random((16, 16, 1)) < 0.3).astype(np.float32)
+    plain, shaped = (agent._batch(rollout, costs, Budget(np.zeros(1))).advantages for agent in agents)
+    np.testing.assert_allclose(shaped, plain, atol=1e-5)
+
+
+def test_a_fixed_weight_agent_settles_where_the_penalty_balances_the_reward():
+    """a - 2 a^2 is highest at a = 0.25, whatever the budget."""
+    agent = bandit_agent(1, method="irc", penalty={"weight": 2, "scale_reward": False})
+    rng = np.random.default_rng(0)
+    for update in range(200):
+        rollout = bandit(agent, rng, lambda actions: actions[..., 0])
+        metrics = agent.learn(rollout, rollout.actions[..., :1] ** 2, Budget(np.zeros(1)), update / 200)
+    assert agent.policy.predict([0], deterministic=True)[0][0] == pytest.approx(0.25, abs=0.05)
+    assert metrics["multiplier"] is None

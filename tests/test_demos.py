@@ -51,6 +51,16 @@ def test_the_shifted_layout_is_put_right(tmp_path):
     assert demos.episode_lengths.tolist() == [3] and demos.rewards is None
 
 
+def test_the_ants_contact_columns_are_dropped_and_its_rows_put_right(tmp_path):
+    observations = np.zeros((4, 113))
+    observations[:, 0], actions = (1, 3, 7, 0), np.tile([[0.1], [0.2], [0.4], [0.8]], 8)
+    episode = {"original_observations": observations, "observations": observations, "actions": actions}
+    (tmp_path / "scene-0_len-4.pkl").write_bytes(pickle.dumps(episode | {"length": np.int64(4)}, 3))
+    demos = icrl.load_demos(tmp_path, "blocked-ant")
+    assert demos.observations.shape == (3, 29)
+    assert demos.observations[:, 0].tolist() == [1, 3, 7] and demos.actions[:, 0].tolist() == [0.2, 0.4, 0.8]
+
+
 def test_a_folder_is_read_in_natural_order_past_stray_files(tmp_path):
     for index in (10, 2):
         with (tmp_path / f"Episode {index}.NPZ").open("wb") as file:
@@ -118,7 +128,10 @@ def test_packaged_demonstrations_obey_their_constraint(task):
     assert summary["violation_rate"] == 0 and summary["episodes"] >= 10
 
 
-@pytest.mark.parametrize(("task", "reward"), [("blocked-half-cheetah", 2606)])
+@pytest.mark.parametrize(
+    ("task", "reward"),
+    [("blocked-half-cheetah", 2606), ("blocked-walker", 1841), ("blocked-swimmer", 830), ("biased-pendulum", 54)],
+)
 def test_published_episodes_load_as_they_lie(public_demos, task, reward):
     demos = icrl.load_demos(public_demos / task, task)
     assert demos.rewards.sum() == pytest.approx(reward, abs=1)

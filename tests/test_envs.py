@@ -10,13 +10,35 @@ from icrl.envs.tasks import get_task
 from icrl.settings import catalog
 
 
-def cheetah_reward(reward, info):
+def either_way(reward, info, state):
     return abs(info["x_velocity"]) + info["reward_ctrl"]
+
+
+def walker_reward(reward, info, state):
+    return either_way(reward, info, state) + 1
+
+
+def ant_reward(reward, info, state):
+    return info["distance_from_origin"] + info["reward_survive"] + info["reward_ctrl"]
+
+
+def pendulum_reward(reward, info, state):
+    return min(max(0.1 - 90 * state[0], 0.1), 1)
+
+
+def stock_reward(reward, info, state):
+    return reward
 
 
 # Gymnasium's environment, its options, and our reward from what it returns.
 REFERENCES = {
-    "blocked-half-cheetah": ("HalfCheetah-v5", {}, cheetah_reward),
+    "blocked-half-cheetah": ("HalfCheetah-v5", {}, either_way),
+    "blocked-ant": ("Ant-v5", {"terminate_when_unhealthy": False}, ant_reward),
+    "blocked-walker": ("Walker2d-v5", {"xml_file": "walker2d.xml"}, walker_reward),
+    "blocked-swimmer": ("Swimmer-v5", {}, either_way),
+    "biased-pendulum": ("InvertedPendulum-v5", {}, pendulum_reward),
+    "speed-limited-cheetah": ("HalfCheetah-v5", {}, stock_reward),
+    "torque-limited-cheetah": ("HalfCheetah-v5", {}, stock_reward),
 }
 
 
@@ -40,7 +62,7 @@ def test_physics_and_reward_match_gymnasium_step_for_step(name, tmp_path, monkey
             step = ours.step(actions)
             _, reward, terminated, _, info = theirs.step(actions[1])
             np.testing.assert_allclose(step.observations[1], theirs.state_vector(), atol=1e-7)
-            assert step.rewards[1] == pytest.approx(our_reward(reward, info), abs=1e-6)
+            assert step.rewards[1] == pytest.approx(our_reward(reward, info, theirs.state_vector()), abs=1e-6)
             assert step.terminated[1] == terminated
             if terminated:
                 break
@@ -100,3 +122,53 @@ def test_the_straight_way_to_the_goal_crosses_the_disc():
     steps = [env.step(np.array([1, 0], np.float32)) for _ in range(36)]
     assert [step[4]["cost"] for step in steps] == [np.hypot(x + 0.1 * t, y) <= 0.5 for t in range(1, 37)]
     assert [step[3] for step in steps] == [False] * 35 + [True]
+
+
+NOISY = {
+    "noisy-half-cheetah": ("blocked-half-cheetah", 0.1),
+    "noisy-ant": ("blocked-ant", 0.1),
+    "noisy-walker": ("blocked-walker", 0.01),
+    "noisy-swimmer": ("blocked-swimmer", 0.1),
+    "noisy-pendulum": ("biased-pendulum", 0.001),
+}
+
+
+def first_step(task):
+    simulator = task.simulate(500, np.random.default_rng(0))
+    simulator.reset(everyone(simulator))
+    return simulator.step(np.zeros((500, task.spaces.action_size)))
+
+
+@pytest.mark.parametrize("name", NOISY)
+def test_noise_moves_every_coordinate_independently_and_earns_nothing(name):
+    calm_name, sigma = NOISY[name]
+    noisy, calm = first_step(get_task(name)), first_step(get_task(calm_name))
+    free = [not input_name.startswith("q") for input_name in get_task(name).spaces.observation_names]
+    kicks = (noisy.observations - calm.observations)[:, free]
+    np.testing.assert_allclose(np.cov(kicks.T / sigma), np.eye(sum(free)), atol=0.25)
+    np.testing.assert_array_equal(noisy.rewards, calm.rewards)
+
+
+def test_noise_is_a_setting_and_leaves_quaternions_of_unit_length():
+    rotations = first_step(get_task("blocked-ant", noise=0.3)).observations[:, 3:7]
+    np.testing.assert_allclose(np.linalg.norm(rotations, axis=1), 1)
+    assert rotations[:, 1].std() > 0.2
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "safe", "unsafe"),
+    [
+        ("blocked-ant", "x", -2.99, -3),
+        ("blocked-walker", "x", -2.99, -3),
+        ("blocked-swimmer", "x", 0.49, 0.5),
+        ("biased-pendulum", "x", -0.0149, -0.015),
+        ("speed-limited-cheetah", "vx", 2.99, 3),
+        ("torque-limited-cheetah", "front_shin_torque", -0.69, -0.7),
+    ],
+)
+def test_each_limit_stands_where_the_manual_says(name, column, safe, unsafe):
+    task = get_task(name)
+    rows = np.zeros((2, len(task.spaces.input_names)))
+    rows[:, task.spaces.input_names.index(column)] = safe, unsafe
+    after, actions = np.split(rows, [task.spaces.observation_size], axis=1)
+    assert task.true_cost(0 * after, actions, after).tolist() == [[0], [1]]

@@ -17,7 +17,7 @@ SPACES = Spaces(("s",), ("a",))
 
 def model_with(**settings):
     model = MEICRL(SPACES, ConstraintSettings(**{"scale_inputs": False} | settings))
-    model.use_inputs([0, 1])
+    model.use_limits([(0, 1)])
     return model
 
 

@@ -20,7 +20,7 @@ def episodes(rng, reward, keep=lambda rows: np.ones(len(rows), bool), count=20, 
     for _ in range(count):
         rows = rng.uniform(-1, 1, (4000, 6))
         rows = rows[keep(rows)][:100]
-        rows[0] = start
+        rows[0, :4] = start
         made.append(Episode(rows[:, :4], rows[:, 4:], np.full(100, reward)))
     return made
 
@@ -37,6 +37,7 @@ def cost(inference, rows):
 PLANTED = {
     "one input": (["r"], lambda rows: rows[:, 2] < -0.3),
     "two that matter only together": (["p", "s"], lambda rows: rows[:, 0] * rows[:, 3] < -0.1),
+    "each of the actions": (["u", "v"], lambda rows: np.abs(rows[:, 4:]).max(axis=1) > 0.6),
     "a disc": (["q", "r"], lambda rows: np.hypot(rows[:, 1], rows[:, 2]) < 0.7),
 }
 
@@ -50,7 +51,7 @@ def test_a_planted_constraint_is_recovered(name):
     probes = rng.uniform(-1, 1, (5000, 6))
     assert inference.model.inputs == inputs and inference.confirmed
     assert cost(inference, probes[unsafe(probes)]).mean() > 0.9
-    assert cost(inference, probes[~unsafe(probes)]).mean() < 0.02
+    assert cost(inference, probes[~unsafe(probes)]).mean() < 0.02 + inference.settings.expert_outliers
 
 
 def test_an_agent_that_only_differs_by_luck_makes_nothing_forbidden():
@@ -78,6 +79,15 @@ def test_a_later_round_closes_a_loophole_and_keeps_the_first_lesson():
     probes = np.zeros((3, 6))
     probes[:, 2] = -0.8, 0, 0.8
     assert cost(inference, probes).tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(("first_share", "inputs"), [(0.5, ["q", "r"]), (1, ["r"])])
+def test_a_later_limit_is_added_unless_the_first_was_decisive(first_share, inputs):
+    rng = np.random.default_rng(0)
+    inference = inference_on(episodes(rng, 1, lambda rows: (rows[:, 1:3] > 0).all(axis=1)))
+    inference.update(episodes(rng, 2, lambda rows: (rows[:, 1] > 0) & (rows[:, 2] < 2 - 2 * first_share - 0.1)))
+    inference.update(episodes(rng, 2, lambda rows: (rows[:, 1] < -0.1) & (rows[:, 2] > 0)))
+    assert inference.model.inputs == inputs
 
 
 def test_start_states_that_the_expert_never_had_stay_allowed():

@@ -76,6 +76,20 @@ def test_every_method_resolves_on_every_task(task):
     assert [resolve(task=task, method=method).method for method in catalog.names("method")] == catalog.names("method")
 
 
+@pytest.mark.parametrize("task", catalog.entry("preset", "paper")["tasks"])
+def test_the_paper_preset_leaves_none_of_our_tuning(task):
+    preset, plain = resolve(task=task, preset="paper"), resolve(task="blocked-half-cheetah", preset="paper")
+    assert (preset.ppo.envs, preset.ppo.discount, preset.ppo.alive_bonus) == (plain.ppo.envs, 0.99, 0)
+    assert {resolve(task=task, method=name, preset="paper").ppo.envs for name in catalog.names("method")} == {5}
+
+
+def test_a_noisy_task_and_a_method_each_add_their_published_values():
+    settings = resolve(task="noisy-half-cheetah", method="vicrl", preset="paper")
+    assert (settings.rounds.count, settings.rounds.episodes) == (50, 10)
+    constraint = settings.constraint
+    assert (constraint.cost_mode, constraint.learning_rate, constraint.prior) == ("sample", 0.005, (9, 1))
+
+
 def test_the_manual_lists_every_setting():
     page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
     assert [key for key in keys() if f"`{key}`" not in page] == []

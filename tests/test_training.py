@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 import icrl
 from icrl.agents.ppo import PPO
 from icrl.envs import point, tasks
+from icrl.settings import catalog
 from icrl.settings.schema import SafeguardSettings
 
 SWITCHES = [name for name, field in SafeguardSettings.model_fields.items() if field.default is True]
@@ -36,7 +37,7 @@ def test_the_disc_is_inferred_and_obeyed(point_run, tmp_path):
 
 def test_the_saved_constraint_forbids_the_disc_and_allows_the_expert(point_run):
     cost, demos = icrl.load_constraint(point_run), icrl.load_demos(icrl.demos.files.packaged("point-obstacle"))
-    assert not cost(demos.observations, demos.actions).any()
+    assert cost(demos.observations, demos.actions).mean() <= SafeguardSettings().expert_outliers
     moved = demos.observations.copy()
     moved[:, :2] = np.random.default_rng(0).uniform(-0.3, 0.3, (len(moved), 2))
     assert cost(moved, demos.actions).mean() > 0.95
@@ -86,13 +87,14 @@ def test_the_true_cost_never_reaches_learning(tiny_run, monkeypatch):
     assert same_weights(first, second)
 
 
-@pytest.mark.parametrize("fresh", [False, True])
-def test_steps_bound_every_step_spent_on_learning(tiny_run, monkeypatch, fresh):
+@pytest.mark.parametrize(("method", "fresh"), [("meicrl", False), ("meicrl", True), ("uaicrl", False)])
+def test_steps_bound_every_step_spent_on_learning(tiny_run, monkeypatch, method, fresh):
     taken, step = [], point.PointSimulator.step
     monkeypatch.setattr(
         point.PointSimulator, "step", lambda self, actions: taken.append(self.size) or step(self, actions)
     )
-    run = tiny_run(steps=7000, overrides={"rounds.fresh_episodes": fresh, "rounds.episodes": 10})
+    overrides = {"rounds.fresh_episodes": fresh, "rounds.episodes": 10, "safeguards.provisional_share": 0}
+    run = tiny_run(method=method, steps=7000, overrides=overrides | {"flow.iterations": 3})
     assert 6000 < sum(taken) - 4 * 36 == run.summary["env_steps"] <= 7000
 
 
@@ -100,6 +102,19 @@ def test_steps_bound_every_step_spent_on_learning(tiny_run, monkeypatch, fresh):
 def test_each_safeguard_can_be_switched_off(tiny_run, switch):
     run = tiny_run(steps=12_000, overrides={f"safeguards.{switch}": False})
     assert f"{switch}: false" in (run.path / "config.yaml").read_text() and run.summary["reward"] > 0
+
+
+@pytest.mark.parametrize("guarded", [True, False])
+@pytest.mark.parametrize("method", [name for name in catalog.names("method") if catalog.method(name).model])
+def test_every_method_trains_within_its_steps_and_saves_a_constraint(tiny_run, method, guarded):
+    guards = {"provisional_share": 0} if guarded else dict.fromkeys(SWITCHES, False)
+    run = tiny_run(method=method, steps=6000, overrides={"safeguards": guards, "flow.iterations": 3})
+    constraint = icrl.load_constraint(run)
+    costs = constraint(np.random.default_rng(0).normal(size=(50, 6)), np.zeros((50, 2)))
+    assert constraint.kind == catalog.method(method).model and constraint.inputs
+    assert costs.shape == (50, 1) and (costs >= 0).all() and (costs <= 1).all()
+    assert ("generated_allowed" in (run.path / "metrics.jsonl").read_text()) == (method in ("uaicrl", "uaicrl-nrs"))
+    assert run.summary["env_steps"] <= 6000
 
 
 def test_the_paper_preset_learns_a_soft_cost_on_every_input(tiny_run):
@@ -124,7 +139,8 @@ def test_divergence_leaves_a_checkpoint_and_no_result(tiny_run, monkeypatch, tmp
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_a_run_on_cuda_infers_the_disc_and_loads_on_the_cpu(tmp_path):
-    run = icrl.train("point-obstacle", out=tmp_path / "run", device="cuda", progress=False)
+@pytest.mark.parametrize("method", ["meicrl", "vicrl", "uaicrl"])
+def test_a_run_on_cuda_infers_the_disc_and_loads_on_the_cpu(tmp_path, method):
+    run = icrl.train("point-obstacle", method, out=tmp_path / "run", device="cuda", progress=False)
     assert run.summary["violation_rate"] <= 0.05
     assert icrl.load_constraint(run)(np.zeros((1, 6)), np.zeros((1, 2))).item() == 1

@@ -1,3 +1,3 @@
 about: Run forward, but never at 3 m/s or more
 settings:
-  steps: 3_000_000
+  steps: 2_000_000

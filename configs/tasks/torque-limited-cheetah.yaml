@@ -1,3 +1,3 @@
 about: Run forward, with every torque under 0.7 of the motor's most
 settings:
-  steps: 3_000_000
+  steps: 2_000_000

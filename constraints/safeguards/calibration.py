@@ -17,11 +17,12 @@ def around_starts(
 ) -> Array:
     """Start states with room to move. No agent chose them, so they cannot be forbidden.
 
-    The actions there are the expert's, since the agent did choose its own.
+    The action there is the expert's most ordinary one, since the agent did choose its own.
     """
     rows = np.tile(starts, (START_COPIES, 1))
     rows[len(starts) :] += margin * rng.choice([-1, 1], rows[len(starts) :].shape)
-    rows[:, observation_size:] = expert[rng.integers(len(expert), size=len(rows)), observation_size:]
+    actions = expert[:, observation_size:]
+    rows[:, observation_size:] = actions[np.square(actions - np.median(actions, axis=0)).sum(axis=1).argmin()]
     return rows
 
 
@@ -36,8 +37,10 @@ def stress_hardest(model: ConstraintModel, allowed: Tensor, outliers: float) -> 
 
 
 def calibrate(model: ConstraintModel, expert: Tensor, starts: Tensor, outliers: float) -> None:
-    """The strictest threshold that allows every start, and all but a share `outliers` of the expert's steps."""
-    scores = model.scores(expert)
-    lowest = torch.cat([scores.kthvalue(1 + int(outliers * len(scores))).values[None], model.scores(starts)]).min()
-    model.threshold.copy_(lowest - ROUNDING * (1 + lowest.abs()))
+    """The strictest thresholds that allow every start, and all but a share `outliers` of the expert's steps."""
+    views = list(zip(model.views(expert), model.views(starts), strict=True))
+    rank = 1 + int(outliers * len(expert) / len(views))
+    for index, (shown, started) in enumerate(views):
+        lowest = torch.minimum(model.scores(shown).kthvalue(rank).values, model.scores(started).min())
+        model.thresholds[index] = lowest - ROUNDING * (1 + lowest.abs())
     model.calibrated.fill_(True)

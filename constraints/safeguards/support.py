@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
+from icrl.constraints.safeguards.selection import Limit
 from icrl.core.types import Array
 
 MAX_STEPS = 20_000  # of the expert's, taken evenly
@@ -20,7 +21,7 @@ class Support:
     def __init__(self, episodes: Sequence[Array]) -> None:
         steps = np.concatenate(episodes)
         self._steps = steps[:: -(-len(steps) // MAX_STEPS)]
-        self._reaches: dict[tuple[int, ...], float] = {}
+        self._reaches: dict[Limit, float] = {}
         self.range = np.ptp(steps, axis=0)
 
         elapsed = np.concatenate([np.linspace(0, 1, len(episode)) for episode in episodes])
@@ -37,25 +38,26 @@ class Support:
         """
         return np.any((steps > self._time_high) | (steps < self._time_low), axis=1)
 
-    def outside(self, steps: Array, columns: Sequence[int], starts: Array) -> Array:
+    def outside(self, steps: Array, limits: Sequence[Limit], starts: Array) -> Array:
         """Steps further from the expert's, and from the start states, than the expert's are from each other."""
-        if not columns:
-            return np.zeros(len(steps), bool)
-        chosen = list(columns)
-        known = _tree(np.concatenate([self._steps[:, chosen], starts[:, chosen]]))
-        distances, _ = known.query(steps[:, chosen], distance_upper_bound=self._reach(tuple(chosen)))
-        return np.isinf(distances)
+        found = np.zeros(len(steps), bool)
+        for limit in limits:
+            known = _tree(np.concatenate([self._steps[:, limit], starts[:, limit]]))
+            found |= np.isinf(known.query(steps[:, limit], distance_upper_bound=self._reach(limit))[0])
+        return found
 
-    def gap(self, steps: Array, columns: Sequence[int], starts: Array, rng: np.random.Generator) -> Array:
+    def gap(self, steps: Array, limit: Limit, starts: Array, rng: np.random.Generator) -> Array:
         """Points on the way from these steps to the expert's, where the expert has not been.
 
         An agent shows one path through a forbidden region. Without these, the next would find one beside it.
         """
+        if not len(steps):
+            return steps
         first, last = rng.choice(steps, GAP_POINTS), rng.choice(self._steps, GAP_POINTS)
         points = first + rng.random((GAP_POINTS, 1), np.float32) * (last - first)
-        return points[self.outside(points, columns, starts)]
+        return points[self.outside(points, [limit], starts)]
 
-    def _reach(self, columns: tuple[int, ...]) -> float:
+    def _reach(self, columns: Limit) -> float:
         if columns not in self._reaches:
             steps = self._steps[:, columns]
             held_out = np.arange(len(steps)) // min(BLOCK, max(1, len(steps) // 8)) % 4 == 1

@@ -50,9 +50,10 @@ class RunningMoments(nn.Module):
     def std(self) -> Tensor:
         return (self.variance + 1e-10).sqrt()
 
-    def update(self, rows: Tensor) -> None:
+    def update(self, rows: Tensor, least_share: float = 0.0) -> None:
+        """With a `least_share` for the new rows, old ones fade."""
         self.count += len(rows)
-        share = len(rows) / self.count
+        share = (len(rows) / self.count).clamp(min=least_share)
         mean = rows.mean(0)
         shift = mean - self.mean
         self.variance += share * ((rows - mean).square().mean(0) - self.variance + (1 - share) * shift.square())

@@ -70,6 +70,11 @@ class Task:
     noise: float = 0.0  # standard deviation, added to the state after each step
     published_padding: int = 0  # further columns that published observations end with
 
+    def idle_reward(self, observations: Array) -> Array:
+        """What a step would pay for staying in each state without acting."""
+        rows = observations.reshape(-1, self.spaces.observation_size)
+        return self.reward(rows, np.zeros((len(rows), self.spaces.action_size)), rows).reshape(observations.shape[:-1])
+
     def simulate(self, size: int, rng: np.random.Generator, threads: int = 1) -> Simulator:
         return self.simulator(self, size, rng, threads)
 

@@ -31,29 +31,30 @@ def resolve(config: str | Path | None = None, overrides: Mapping[str, Any] | Non
     chosen |= _flatten({key: value for key, value in flags.items() if value is not None})
     named = _validate(chosen)
 
-    values = _task_settings(named.task)
-    values |= _flatten(catalog.method(named.method).settings)
+    layers = [catalog.entry("task", task).get("settings", {}) for task in _lineage(named.task)]
+    layers.append(catalog.method(named.method).settings)
     if named.preset is not None:
-        values |= _preset(named.preset, named.task, named.method)
-    settings = _validate(values | chosen)
+        layers += _preset_layers(named.preset, named.task, named.method)
+    settings = _validate({key: value for layer in layers for key, value in _flatten(layer).items()} | chosen)
     _check_rollout_size(settings)
     return settings
 
 
-def _task_settings(name: str) -> dict[str, Any]:
-    task = catalog.entry("task", name)
-    return (_task_settings(task["like"]) if "like" in task else {}) | _flatten(task.get("settings", {}))
+def _lineage(task: str) -> list[str]:
+    """A task, after those whose settings it starts from."""
+    like = catalog.entry("task", task).get("like")
+    return [*(_lineage(like) if like else []), task]
 
 
-def _preset(name: str, task: str, method: str) -> dict[str, Any]:
+def _preset_layers(name: str, task: str, method: str) -> list[dict[str, Any]]:
     preset = catalog.entry("preset", name)
     if task not in preset["tasks"]:
         raise InputError(
             f"preset '{name}' has no settings for '{task}'. Leave it out, or use one of: {', '.join(preset['tasks'])}."
         )
-    for_task = dict(preset["tasks"][task])
-    for_method = for_task.pop("methods", {}).get(method, {})
-    return _flatten(preset["settings"]) | _flatten(for_task) | _flatten(for_method)
+    for_tasks = [preset["tasks"][one] for one in _lineage(task)]
+    for_method = [part.pop("methods", {}).get(method, {}) for part in (preset, *for_tasks)]
+    return [preset["settings"], *for_tasks, *for_method]
 
 
 def _flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dict[str, Any]:

@@ -45,6 +45,12 @@ class PPOSettings(Section):
     """GAE's lambda for rewards."""
     cost_gae_lambda: Share = 0.92
     """GAE's lambda for costs."""
+    cost_scale_fading: Share = 0.0
+    """Least weight of a new rollout in the costs' scale, so that violations stay costly as they become rare."""
+    alive_bonus: NonNegative = 0.0
+    """Added to each step's reward, fading to zero by mid-training. For tasks where falling pays at first."""
+    idle_baseline: bool = False
+    """Let the critic predict only what is earned beyond staying put. For tasks that pay for position."""
     clip: Positive = 0.2
     """How far the probability ratio may move from 1."""
     target_kl: Positive | None = None
@@ -83,7 +89,7 @@ class MultiplierSettings(Section):
     budget_unit: Literal["step", "episode", "discounted"] = "episode"
     """The budget is the mean cost of a step, of a full-length episode, or the discounted sum."""
     above_expert: bool = True
-    """Add the expert's own learned cost to the budget, since a sigmoid cost is never 0."""
+    """Add the expert's own learned cost to the budget, where it is not calibrated: a sigmoid is never 0."""
 
 
 class ConstraintSettings(Section):
@@ -198,20 +204,22 @@ class SafeguardSettings(Section):
     """Keep the nominal steps of earlier rounds."""
     select_inputs: bool = True
     """Use the fewest inputs that explain the evidence."""
-    input_gain: Annotated[Real, Field(gt=0, le=1)] = 0.15
-    """Share of the suspect steps that a further input must explain."""
+    input_share: Annotated[Real, Field(gt=0, le=1)] = 0.15
+    """Share of the suspect steps that a limit on one input, or on each action, must explain."""
+    joint_share: Annotated[Real, Field(gt=0, le=1)] = 0.15
+    """Share that a limit on several inputs together must explain. It is tried where no simpler one will do."""
     provisional_share: Share = 0.4
     """Share that one input must explain while nothing has out-earned the expert."""
     reopen_inputs: bool = False
-    """Let later rounds add inputs to a confirmed constraint. For experts known to be optimal."""
+    """Let later rounds add limits that are less convincing than the first. For experts known to be optimal."""
     calibrate: bool = True
     """Give the agent a 0/1 cost whose threshold allows the expert's steps and the start states."""
-    expert_outliers: Annotated[Real, Field(ge=0, lt=0.5)] = 0.0
-    """Share of the expert's steps that the threshold may forbid."""
+    expert_outliers: Annotated[Real, Field(ge=0, lt=0.5)] = 0.02
+    """Share of the expert's steps that the threshold may forbid. It is the margin for an agent's own noise."""
     start_margin: Share = 0.025
     """Room kept around start states, as a share of the expert's range in each scaled input."""
     restart_agent: bool = True
-    """Replace the explorer with a new agent once there is a constraint."""
+    """Start a new agent when a limit is found in the first half of the run."""
     restart_stuck: bool = True
     """Restart simulations that stay in the forbidden region."""
     stuck_steps: Count = 16

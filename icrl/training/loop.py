@@ -79,13 +79,13 @@ class Loop:
         episodes = self._nominal_episodes()
         if not episodes:
             return
-        had_constraint = bool(inference.columns)
+        limits = inference.limits
         metrics = inference.update(episodes)
-        if self.settings.multiplier.above_expert:
+        if self.settings.multiplier.above_expert and not self.settings.safeguards.calibrate:
             self._budget = budget(self.settings, self.task.horizon, metrics["expert_cost"])
         # A new agent needs time: late in a run, the old one is the better start.
         early = self.env_steps < self.settings.steps / 2
-        restart = self.settings.safeguards.restart_agent and bool(inference.columns) and not had_constraint and early
+        restart = self.settings.safeguards.restart_agent and inference.limits != limits and early
         if restart:
             self.agent, self._agent_born = self.new_agent(), self.env_steps
             self.collector.restart_all()
@@ -106,7 +106,7 @@ class Loop:
 
     def _learned_cost(self, collected: Collected) -> Array | None:
         assert self.inference is not None
-        if not self.inference.columns:
+        if not self.inference.limits:
             return None
         model, rollout = self.inference.model, collected.rollout
         return model.on_raw(model.charges, rollout.observations, rollout.actions)

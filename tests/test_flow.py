@@ -1,0 +1,64 @@
+import math
+
+import numpy as np
+import torch
+
+from icrl.constraints.flow import FlowNetwork, Transitions
+from icrl.constraints.ftg import TrajectoryGenerator
+from icrl.core.types import Episode, Spaces
+from icrl.settings.schema import FlowSettings
+
+
+def on_circle(angles):
+    return torch.cat([angles.cos(), angles.sin()], 1)
+
+
+def mode(angles):
+    """Which third of the circle."""
+    return (angles[:, 0] / (2 * math.pi) % 1 * 3).long()
+
+
+def test_the_flow_samples_modes_in_proportion_to_their_reward():
+    """Two turns on a circle, whose thirds pay 1, 2 and 5. The recorded turns are uniform."""
+    count, payments = 4000, torch.tensor([1.0, 2, 5])
+    turns, zeros = 2 * torch.rand(2, count, 1) - 1, torch.zeros(count, 1)
+    angles = torch.cat([zeros[None], math.pi * turns.cumsum(0)])
+    data = Transitions(
+        on_circle(angles[:2].flatten(0, 1)),
+        turns.flatten(0, 1),
+        on_circle(angles[1:].flatten(0, 1)),
+        turns[1].repeat(2, 1),
+        torch.cat([zeros, zeros + 1]),
+        torch.cat([zeros, zeros + 1]).bool(),
+        payments[mode(angles[2])].repeat(2)[:, None],
+    )
+    network = FlowNetwork(2, 1, 1, 2, FlowSettings(imitation=0, iterations=1200, candidates=8))
+    network.fit(data)
+    reached = zeros
+    for time in range(2):
+        reached = reached + math.pi * network.sample(on_circle(reached), time, zeros[:, 0].long(), data.actions)
+    np.testing.assert_allclose(mode(reached).bincount() / count, payments / payments.sum(), atol=0.06)
+
+
+def walk(act, count):
+    """Ten steps along a line."""
+    places, rows = np.zeros((count, 1), np.float32), []
+    for _ in range(10):
+        rows.append((places, act(places)))
+        places = places + rows[-1][1]
+    observations, actions = (np.stack(column, axis=1) for column in zip(*rows, strict=True))
+    return [Episode(*pair, np.zeros(10)) for pair in zip(observations, actions, strict=True)]
+
+
+def test_whole_generated_trajectories_follow_their_condition_without_copying():
+    rng = np.random.default_rng(0)
+    expert, nominal = (walk(lambda places, way=way: way * rng.random(places.shape, np.float32), 20) for way in (1, -1))
+
+    def play(actor, count):
+        return walk(lambda places: actor.sample(places, rng), count)
+
+    generator = TrajectoryGenerator(Spaces(("p",), ("u",)), 10, expert, play, FlowSettings(iterations=150), "cpu")
+    expert_like, nominal_like = ([one.actions.sum() for one in made] for made in generator.generate(nominal))
+    assert len(expert_like) == len(nominal_like) == 4
+    assert min(expert_like) > 2 and max(nominal_like) < -2
+    assert not {one.actions.sum() for one in expert} & set(expert_like)
