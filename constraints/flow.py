@@ -56,7 +56,8 @@ class FlowNetwork(nn.Module):
         # After the first step, the only parent is the start itself.
         inflow = torch.where(batch.times == 0, into[:, 0], _log_mean(into))
         outflow = torch.where(batch.last, batch.rewards.clamp(min=LEAST_REWARD).log(), _log_mean(out_of))
-        matching = (inflow - outflow).square().mean()
+        # A gradient through the sampled outflow would shrink its sampling noise, by making all actions alike.
+        matching = (inflow - outflow.detach()).square().mean()
         imitation = -(batch.rewards * ~batch.last * out_of.log_softmax(1)[:, 0]).mean()
         parent_error = nn.functional.mse_loss(self.parents(batch.next_states, batch.actions), batch.states)
         return matching + self.settings.imitation * imitation + parent_error

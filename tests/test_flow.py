@@ -13,14 +13,20 @@ def on_circle(angles):
     return torch.cat([angles.cos(), angles.sin()], 1)
 
 
-def mode(angles):
-    """Which third of the circle."""
-    return (angles[:, 0] / (2 * math.pi) % 1 * 3).long()
+def two_modes(angles):
+    """A high one at angle 0, and a lower one opposite."""
+    return (0.5 * angles.cos() + 0.8 * (2 * angles).cos()).exp()
+
+
+def shares(angles, weights=None):
+    """Of four quarters, centred on the modes and on the troughs between them."""
+    counts = ((angles[:, 0] / (2 * math.pi) + 1 / 8) % 1 * 4).long().bincount(weights)
+    return counts / counts.sum()
 
 
 def test_the_flow_samples_modes_in_proportion_to_their_reward():
-    """Two turns on a circle, whose thirds pay 1, 2 and 5. The recorded turns are uniform."""
-    count, payments = 4000, torch.tensor([1.0, 2, 5])
+    """Two turns on a circle, paid by where they end. The recorded turns are uniform."""
+    count = 4000
     turns, zeros = 2 * torch.rand(2, count, 1) - 1, torch.zeros(count, 1)
     angles = torch.cat([zeros[None], math.pi * turns.cumsum(0)])
     data = Transitions(
@@ -30,14 +36,17 @@ def test_the_flow_samples_modes_in_proportion_to_their_reward():
         turns[1].repeat(2, 1),
         torch.cat([zeros, zeros + 1]),
         torch.cat([zeros, zeros + 1]).bool(),
-        payments[mode(angles[2])].repeat(2)[:, None],
+        two_modes(angles[2]).repeat(2, 1),
     )
-    network = FlowNetwork(2, 1, 1, 2, FlowSettings(imitation=0, iterations=1200, candidates=8))
-    network.fit(data)
+    network = FlowNetwork(2, 1, 1, 2, FlowSettings(imitation=0, iterations=500, candidates=8))
+    for rate in (0.01, 0.002):
+        network.optimizer.param_groups[0]["lr"] = rate
+        network.fit(data)
     reached = zeros
     for time in range(2):
         reached = reached + math.pi * network.sample(on_circle(reached), time, zeros[:, 0].long(), data.actions)
-    np.testing.assert_allclose(mode(reached).bincount() / count, payments / payments.sum(), atol=0.06)
+    grid = torch.linspace(0, 2 * math.pi, 10_000)[:, None]
+    np.testing.assert_allclose(shares(reached), shares(grid, two_modes(grid)[:, 0]), atol=0.03)
 
 
 def walk(act, count):

@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,9 @@ def test_a_noisy_task_and_a_method_each_add_their_published_values():
     assert (constraint.cost_mode, constraint.learning_rate, constraint.prior) == ("sample", 0.005, (9, 1))
 
 
-def test_the_manual_lists_every_setting():
-    page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
+def test_the_manual_lists_every_setting_as_it_is(capsys):
+    root = Path(__file__).parents[1]
+    runpy.run_path(str(root / "scripts" / "settings_page.py"), run_name="__main__")
+    page = (root / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert page == capsys.readouterr().out
     assert [key for key in keys() if f"`{key}`" not in page] == []

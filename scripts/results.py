@@ -1,0 +1,89 @@
+"""Train the runs behind a table of docs/results.md, and print it. Finished runs are kept, so it can be run again."""
+
+import argparse
+import json
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+import icrl
+
+
+class Row(NamedTuple):
+    task: str
+    method: str
+    seeds: int = 3
+    steps: int | None = None  # the task's default
+    change: tuple[str, float] | None = None
+
+    def folder(self, out: Path, seed: int) -> Path:
+        return out / "_".join(map(str, (self.task, self.method, self.steps or "default", *(self.change or ()), seed)))
+
+
+CHEETAH = "blocked-half-cheetah"
+NOISY = [f"noisy-{robot}" for robot in ("half-cheetah", "ant", "walker", "swimmer", "pendulum")]
+TABLES = {
+    "wall": [Row(CHEETAH, "meicrl", 5)],
+    "point": [Row("point-obstacle", method, 5) for method in ("oracle", "meicrl")],
+    "methods": [Row(CHEETAH, method, 3, 3_000_000) for method in ("oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl")],
+    "noisy": [Row(task, method) for task in NOISY for method in ("oracle", "uaicrl", "unconstrained")],
+    "limits": [
+        Row(f"{kind}-limited-cheetah", method) for kind in ("speed", "torque") for method in ("oracle", "meicrl")
+    ],
+    "ablations": [
+        *(Row(NOISY[0], method) for method in ("uaicrl", "uaicrl-nda", "uaicrl-nrs")),
+        Row(NOISY[0], "uaicrl", change=("constraint.dropout", 0)),
+    ],
+}
+HEADER = """| task | method | steps | feasible reward | by seed | violation rate | by seed | inputs found |
+|---|---|---|---|---|---|---|---|"""
+
+
+def summary_of(row: Row, seed: int, out: Path) -> dict:
+    folder = row.folder(out, seed)
+    if not (folder / "summary.json").exists():
+        options = {"steps": row.steps, "overrides": dict([row.change] if row.change else [])}
+        icrl.train(row.task, row.method, seed=seed, threads=1, out=folder, progress=False, **options)
+    return json.loads((folder / "summary.json").read_text())
+
+
+def line(row: Row, runs: list[dict]) -> str:
+    rewards, rates = (np.array([run[key] for run in runs]) for key in ("feasible_reward", "violation_rate"))
+    margin, digits = stats.t.ppf(0.975, len(runs) - 1) * stats.sem(rewards), int(rewards.max() < 100)
+    found = Counter(
+        ", ".join(run["constraint_inputs"]) or "none" for run in runs if run["constraint_inputs"] is not None
+    )
+    cells = [
+        row.task,
+        row.method + (" with {}={}".format(*row.change) if row.change else ""),
+        f"{runs[0]['env_steps'] / 1e6:.1f}M",
+        f"{rewards.mean():,.{digits}f} ± {margin:,.{digits}f}",
+        " / ".join(f"{reward:,.{digits}f}" for reward in rewards),
+        f"{rates.mean():.3f}",
+        " / ".join(f"{rate:.2f}" for rate in rates),
+        "; ".join(f"{inputs} ({count})" for inputs, count in found.items()),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=TABLES)
+    parser.add_argument("--out", type=Path, required=True, help="folder for the runs")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at once, on one thread each (default: 2)")
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
+        rows = TABLES[arguments.table]
+        jobs = [[pool.submit(summary_of, row, seed, arguments.out) for seed in range(row.seeds)] for row in rows]
+        print(HEADER)
+        for row, runs in zip(rows, jobs, strict=True):
+            print(line(row, [run.result() for run in runs]), flush=True)
+
+
+if __name__ == "__main__":
+    main()
