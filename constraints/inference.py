@@ -65,7 +65,7 @@ class Inference:
         proven = len(out_earning) >= min(LEAST_EPISODES, len(episodes))
         suspect_episodes = self._suspect(episodes, out_earning if proven else [])
         suspects = self._steps(suspect_episodes)
-        limits, share = self._select(suspects.inputs.cpu().numpy(), starts, proven)
+        limits, share = self._select(suspects.inputs.cpu().numpy(), starts, proven, self.is_out_earned(episodes))
         evidence = self._evidence(suspects, limits, starts)
 
         count = sum(len(part.inputs) for part in evidence)
@@ -75,9 +75,8 @@ class Inference:
                 self._use(limits)
                 self.confirmed, self._best_share = proven, max(self._best_share, share)
                 metrics["explained"] = share
-            metrics |= self._learn(suspect_episodes, evidence, starts) | {
-                "evidence_cost": self._caught(self._viewed(evidence))
-            }
+            metrics |= self._learn(suspect_episodes, evidence, starts)
+            metrics["evidence_cost"] = self._caught(self._viewed(evidence))
         return metrics | {"inputs": self.model.inputs, "confirmed": self.confirmed, "expert_cost": self.expert_cost()}
 
     def _suspect(self, episodes: Sequence[Episode], out_earning: Sequence[Episode]) -> Sequence[Episode]:
@@ -93,14 +92,16 @@ class Inference:
             steps, trajectories = steps[keep], trajectories[keep]
         return Nominal(self._tensor(steps), self._tensor(trajectories))
 
-    def _select(self, steps: Array, starts: Array, proven: bool) -> tuple[list[Limit], float]:
+    def _select(self, steps: Array, starts: Array, proven: bool, outdone: bool) -> tuple[list[Limit], float]:
         """The limits to learn, and the share of these suspect steps that a new one explains."""
         settings, width = self.settings, len(self.model.used)
         if not settings.select_inputs:
             return [tuple(range(width))], 1.0
         # A better agent than the expert out-earns it by skill alone, and any input can tell two gaits apart.
-        # So a further limit must be as convincing as the last.
-        bar = 0.0 if settings.reopen_inputs else min(self._best_share, DECISIVE)
+        # So a further limit must be as convincing as the best so far, unless that was doubtful and has not helped.
+        bar = min(self._best_share, DECISIVE)
+        if settings.reopen_inputs or (outdone and bar < DECISIVE):
+            bar = 0.0
         if not len(steps) or (self.limits and not proven) or (self.confirmed and bar == DECISIVE):
             return self.limits, 0.0
         sample = self.rng.permutation(steps)[:SELECTION_STEPS]
@@ -111,7 +112,7 @@ class Inference:
         least = settings.input_share if proven else settings.provisional_share
         new = best_ranges(explained, width, range(self.model.spaces.observation_size, width))
         # Two inputs together tell any clumsy agent, and any other gait, from the expert.
-        if explained(new) < least and proven and (settings.reopen_inputs or not self.limits):
+        if explained(new) < least and outdone and (settings.reopen_inputs or not self.limits):
             least, new = settings.joint_share, best_joint(explained, width, settings.joint_share)
         if explained(new) < max(least, bar) or len({*self.limits, *new}) > width:
             return self.limits, 0.0

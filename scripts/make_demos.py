@@ -12,7 +12,7 @@ EXPERTS = {
     "blocked-half-cheetah": (6_000_000, 10),
     "blocked-ant": (1_000_000, 20),
     "blocked-walker": (4_000_000, 20),
-    "blocked-swimmer": (1_500_000, 30),
+    "blocked-swimmer": (1_000_000, 30),
     "biased-pendulum": (800_000, 50),
     "noisy-half-cheetah": (1_500_000, 20),
     "noisy-ant": (400_000, 30),

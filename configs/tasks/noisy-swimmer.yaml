@@ -4,3 +4,4 @@ settings:
   steps: 600_000
   # Noise spreads the expert over most of where any agent goes, so little lies outside.
   safeguards: {input_share: 0.05, provisional_share: 0.05}
+  multiplier: {maximum: 10}
