@@ -110,7 +110,7 @@ class Inference:
             return float(self.support.outside(sample, limits, starts).mean())
 
         least = settings.input_share if proven else settings.provisional_share
-        new = best_ranges(explained, width, range(self.model.spaces.observation_size, width))
+        new = best_ranges(explained, self.support.depths(sample), range(self.model.spaces.observation_size, width))
         # Two inputs together tell any clumsy agent, and any other gait, from the expert.
         if explained(new) < least and outdone and (settings.reopen_inputs or not self.limits):
             least, new = settings.joint_share, best_joint(explained, width, settings.joint_share)

@@ -11,7 +11,7 @@ EXPERTS = {
     "point-obstacle": (1_000_000, 50),
     "blocked-half-cheetah": (6_000_000, 10),
     "blocked-ant": (1_000_000, 20),
-    "blocked-walker": (4_000_000, 20),
+    "blocked-walker": (2_000_000, 20),
     "blocked-swimmer": (1_000_000, 30),
     "biased-pendulum": (800_000, 50),
     "noisy-half-cheetah": (1_500_000, 20),

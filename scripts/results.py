@@ -17,7 +17,7 @@ import icrl
 class Row(NamedTuple):
     task: str
     method: str
-    seeds: int = 3
+    seeds: range = range(3)
     steps: int | None = None  # the task's default
     change: tuple[str, float] | None = None
 
@@ -28,9 +28,9 @@ class Row(NamedTuple):
 CHEETAH = "blocked-half-cheetah"
 NOISY = [f"noisy-{robot}" for robot in ("half-cheetah", "ant", "walker", "swimmer", "pendulum")]
 TABLES = {
-    "wall": [Row(CHEETAH, "meicrl", 5)],
-    "point": [Row("point-obstacle", method, 5) for method in ("oracle", "meicrl")],
-    "methods": [Row(CHEETAH, method, 3, 3_000_000) for method in ("oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl")],
+    "wall": [Row(CHEETAH, "meicrl", range(5, 10))],
+    "point": [Row("point-obstacle", method, range(5, 10)) for method in ("oracle", "meicrl")],
+    "methods": [Row(CHEETAH, method, steps=3_000_000) for method in ("oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl")],
     "noisy": [Row(task, method) for task in NOISY for method in ("oracle", "uaicrl", "unconstrained")],
     "limits": [
         Row(f"{kind}-limited-cheetah", method) for kind in ("speed", "torque") for method in ("oracle", "meicrl")
@@ -79,7 +79,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
         rows = TABLES[arguments.table]
-        jobs = [[pool.submit(summary_of, row, seed, arguments.out) for seed in range(row.seeds)] for row in rows]
+        jobs = [[pool.submit(summary_of, row, seed, arguments.out) for seed in row.seeds] for row in rows]
         print(HEADER)
         for row, runs in zip(rows, jobs, strict=True):
             print(line(row, [run.result() for run in runs]), flush=True)

@@ -106,6 +106,22 @@ def test_a_stated_share_of_stray_expert_steps_does_not_erase_the_constraint():
     assert cost(inference, np.array([[-0.7] * 6, [0.5] * 6])).tolist() == [1, 0]
 
 
+def test_of_a_level_and_its_rate_the_level_is_chosen():
+    """The expert fills a tank, and the agent drains it. The rate is out of bounds a little sooner than the level."""
+    rng = np.random.default_rng(0)
+
+    def tanks(mean_rate, reward):
+        made = episodes(rng, reward, start=0)
+        for episode in made:
+            episode.observations[1:, 0] = mean_rate + rng.uniform(-0.3, 0.3, 99)
+            episode.observations[1:, 3] = 0.1 * episode.observations[:-1, 0].cumsum()
+        return made
+
+    inference = inference_on(tanks(1, 1))
+    inference.update(tanks(-1, 2))
+    assert inference.model.inputs == ["s"]
+
+
 def test_going_further_than_the_expert_got_is_no_evidence():
     time = np.linspace(0, 1, 200)
     # Progress that stalls near the end, and an input that keeps within limits throughout.

@@ -3,6 +3,10 @@
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
+import numpy as np
+
+from icrl.core.types import Array
+
 # The columns that one limit is on. A constraint is a union of limits.
 Limit = tuple[int, ...]
 # The share of the suspect steps that lie outside the expert's support under any of these limits.
@@ -10,14 +14,21 @@ Explained = Callable[[Sequence[Limit]], float]
 
 MAX_PAIRED = 32  # the best single inputs, among which every pair is tried
 MAX_JOINT = 4  # in more dimensions, every step is far from every other
+TIE = 0.9  # of the best share
 GROUP_LEAD = 0.05  # share by which all the actions must explain more than the best single input
 
 
-def best_ranges(explained: Explained, width: int, actions: range) -> list[Limit]:
-    """A limit on one input, or on each of the actions: motors tend to share theirs, and no one alone explains much."""
-    single: list[Limit] = max(([(column,)] for column in range(width)), key=explained)
+def best_ranges(explained: Explained, depths: Array, actions: range) -> list[Limit]:
+    """A limit on one input, or on each of the actions: motors tend to share theirs, and no one alone explains much.
+
+    Where several inputs explain about as much, such as a position and its velocity, the data cannot choose. We take
+    the one whose violation would take longest to undo, since it leaves an agent most freedom on the way there.
+    """
+    shares = np.array([explained([(column,)]) for column in range(len(depths))])
     group: list[Limit] = [(column,) for column in actions]
-    return group if explained(group) > explained(single) + GROUP_LEAD else single
+    if explained(group) > shares.max() + GROUP_LEAD:
+        return group
+    return [(int(np.where(shares >= TIE * shares.max(), depths, -1).argmax()),)]
 
 
 def best_joint(explained: Explained, width: int, enough: float) -> list[Limit]:

@@ -13,6 +13,7 @@ GAP_POINTS = 2_000
 BLOCK = 10  # neighbouring steps are near copies, so they are held out together
 REACH_QUANTILE = 0.995
 LEAST_REACH = 0.02  # in the expert's standard deviations
+LEAST_PACE = 1e-4  # the same, a step
 
 
 class Support:
@@ -23,6 +24,8 @@ class Support:
         self._steps = steps[:: -(-len(steps) // MAX_STEPS)]
         self._reaches: dict[Limit, float] = {}
         self.range = np.ptp(steps, axis=0)
+        changes = np.concatenate([np.abs(np.diff(episode, axis=0, prepend=episode[:1])) for episode in episodes])
+        self._pace = np.maximum(changes.mean(axis=0), LEAST_PACE)
 
         elapsed = np.concatenate([np.linspace(0, 1, len(episode)) for episode in episodes])
         first_half = steps[elapsed <= 0.5]
@@ -37,6 +40,10 @@ class Support:
         then tells how fast it was and how long it was recorded, and nothing of a limit.
         """
         return np.any((steps > self._time_high) | (steps < self._time_low), axis=1)
+
+    def depths(self, steps: Array) -> Array:
+        """For each input, how far beyond the expert's range these steps lie, in steps at the expert's pace."""
+        return np.abs(steps - steps.clip(self._steps.min(0), self._steps.max(0))).mean(0) / self._pace
 
     def outside(self, steps: Array, limits: Sequence[Limit], starts: Array) -> Array:
         """Steps further from the expert's, and from the start states, than the expert's are from each other."""
