@@ -30,7 +30,9 @@ NOISY = [f"noisy-{robot}" for robot in ("half-cheetah", "ant", "walker", "swimme
 TABLES = {
     "wall": [Row(CHEETAH, "meicrl", range(5, 10))],
     "point": [Row("point-obstacle", method, range(5, 10)) for method in ("oracle", "meicrl")],
-    "methods": [Row(CHEETAH, method, steps=3_000_000) for method in ("oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl")],
+    "methods": [
+        Row(CHEETAH, method, steps=3_000_000) for method in ("oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl")
+    ],
     "noisy": [Row(task, method) for task in NOISY for method in ("oracle", "uaicrl", "unconstrained")],
     "limits": [
         Row(f"{kind}-limited-cheetah", method) for kind in ("speed", "torque") for method in ("oracle", "meicrl")

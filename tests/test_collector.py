@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from icrl.core.types import Episode, Spaces, Step, Task
-from icrl.settings.schema import MultiplierSettings
+from icrl.settings.schema import Settings
 from icrl.training.collector import Collector
-from icrl.training.loop import budget_per_step
+from icrl.training.loop import budget
 from icrl.training.scoring import Scored, play, score
 
 
@@ -60,4 +60,6 @@ def test_feasible_reward_stops_before_the_first_violation_of_any_cost():
 
 @pytest.mark.parametrize(("unit", "expected"), [("step", 2), ("episode", 0.004), ("discounted", 0.2)])
 def test_budget_units(unit, expected):
-    assert budget_per_step(MultiplierSettings(budget=2, budget_unit=unit), 500, 0.9) == pytest.approx([expected])
+    settings = Settings(task="any", ppo={"discount": 0.9}, multiplier={"budget": 2, "budget_unit": unit})
+    amounts, steps = budget(settings, horizon=500, expert_cost=0.5)
+    assert amounts / steps == pytest.approx([expected + 0.5])

@@ -79,10 +79,11 @@ def test_the_saved_config_repeats_a_run(tiny_run, tmp_path):
 
 
 def test_the_true_cost_never_reaches_learning(tiny_run, monkeypatch):
-    first = tiny_run("a", steps=30_000, overrides={"safeguards.provisional_share": 0})
+    eager = {"safeguards": {"provisional_share": 0, "input_share": 0.001}}
+    first = tiny_run("a", steps=30_000, overrides=eager)
     everywhere = dataclasses.replace(point.POINT_OBSTACLE, true_cost=lambda before, actions, after: after[:, :1] ** 0)
     monkeypatch.setitem(tasks.TASKS, "point-obstacle", everywhere)
-    second = tiny_run("b", steps=30_000, overrides={"safeguards.provisional_share": 0})
+    second = tiny_run("b", steps=30_000, overrides=eager)
     assert second.summary["feasible_reward"] == 0 and first.summary["constraint_inputs"]
     assert same_weights(first, second)
 
