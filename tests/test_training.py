@@ -79,11 +79,10 @@ def test_the_saved_config_repeats_a_run(tiny_run, tmp_path):
 
 
 def test_the_true_cost_never_reaches_learning(tiny_run, monkeypatch):
-    eager = {"safeguards": {"provisional_share": 0, "input_share": 0.001}}
-    first = tiny_run("a", steps=30_000, overrides=eager)
+    first = tiny_run("a", steps=80_000)
     everywhere = dataclasses.replace(point.POINT_OBSTACLE, true_cost=lambda before, actions, after: after[:, :1] ** 0)
     monkeypatch.setitem(tasks.TASKS, "point-obstacle", everywhere)
-    second = tiny_run("b", steps=30_000, overrides=eager)
+    second = tiny_run("b", steps=80_000)
     assert second.summary["feasible_reward"] == 0 and first.summary["constraint_inputs"]
     assert same_weights(first, second)
 
