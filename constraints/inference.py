@@ -186,16 +186,17 @@ class Inference:
         views = torch.cat(self.model.views(allowed))
         if not self.settings.calibrate:
             return self.model.fit(lambda: views, evidence)
-        outliers = self.settings.expert_outliers / len(self.limits)
+        outliers = (self.settings.expert_outliers + self.settings.agent_margin) / len(self.limits)
         metrics = self.model.fit(lambda: stress_hardest(self.model, views, outliers), evidence)
         self._calibrate(starts)
         return metrics
 
     def _calibrate(self, starts: Array) -> None:
-        calibrate(self.model, self._tensor(self.expert), self._tensor(starts), self.settings.expert_outliers)
+        shares = self.settings.expert_outliers, self.settings.agent_margin
+        calibrate(self.model, self._tensor(self.expert), self._tensor(starts), *shares)
 
     def _caught(self, steps: Nominal) -> float:
-        return self.model.costs(steps.inputs).mean().item()
+        return self.model.costs(steps.inputs, cautious=True).mean().item()
 
     def _apart(self, steps: Array) -> Nominal:
         """Steps that belong to no trajectory."""

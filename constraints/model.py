@@ -39,6 +39,7 @@ class ConstraintModel(nn.Module):
     spread: Tensor
     limits: Tensor  # a row of the inputs of each limit, and then empty rows
     thresholds: Tensor
+    margins: Tensor  # how far above each threshold a cautious agent stays
     calibrated: Tensor
 
     def __init__(self, spaces: Spaces, settings: ConstraintSettings) -> None:
@@ -49,6 +50,7 @@ class ConstraintModel(nn.Module):
         self.register_buffer("spread", torch.ones(width))
         self.register_buffer("limits", torch.zeros(width, width, dtype=torch.bool))
         self.register_buffer("thresholds", torch.zeros(width))
+        self.register_buffer("margins", torch.zeros(width))
         self.register_buffer("calibrated", torch.tensor(False))
         self.network = self.build_network(width)
         self.optimizer: torch.optim.Optimizer | None = None
@@ -153,28 +155,28 @@ class ConstraintModel(nn.Module):
         """The logits that a threshold applies to."""
         return torch.cat([self.logits(rows) for rows in view.split(CHUNK)])
 
-    def costs(self, scaled: Tensor) -> Tensor:
-        return self.harshest(self._cost, scaled)
+    def costs(self, scaled: Tensor, cautious: bool = False) -> Tensor:
+        return self.harshest(self._cost, scaled, cautious)
 
     def charges(self, scaled: Tensor) -> Tensor:
-        """What the method's own agent pays. Once calibrated, what is allowed is free."""
+        """What the method's own agent pays. Once calibrated, what is allowed by a margin is free."""
 
         def charge(view: Tensor, threshold: Tensor) -> Tensor:
             if (penalty := self.penalty(view)) is None:
                 return self._cost(view, threshold)
             return penalty * self._cost(view, threshold) if self.calibrated else penalty
 
-        return self.harshest(charge, scaled)
+        return self.harshest(charge, scaled, cautious=True)
 
     def _cost(self, view: Tensor, threshold: Tensor) -> Tensor:
         return (self.cost_logits(view) < threshold).float() if self.calibrated else self.soft_cost(view)
 
     @torch.no_grad()
-    def harshest(self, verdict: Callable[[Tensor, Tensor], Tensor], scaled: Tensor) -> Tensor:
+    def harshest(self, verdict: Callable[[Tensor, Tensor], Tensor], scaled: Tensor, cautious: bool = False) -> Tensor:
         """The highest verdict(view, threshold) over the limits, and at least zero."""
-        result = scaled.new_zeros(len(scaled))
+        result, thresholds = scaled.new_zeros(len(scaled)), self.thresholds + cautious * self.margins
         for rows, highest in zip(scaled.split(CHUNK), result.split(CHUNK), strict=True):
-            for view, threshold in zip(self.views(rows), self.thresholds, strict=False):
+            for view, threshold in zip(self.views(rows), thresholds, strict=False):
                 highest.clamp_(min=verdict(view, threshold))
         return result
 

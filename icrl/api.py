@@ -15,7 +15,7 @@ from icrl.core.types import Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.envs.tasks import get_task
-from icrl.parts import Experiment, default_threads, one_torch_thread, random_stream, read_constraint
+from icrl.parts import Experiment, default_threads, one_math_thread, random_stream, read_constraint
 from icrl.runs import folder, picture
 from icrl.runs.folder import Run, RunWriter
 from icrl.runs.monitor import Monitor
@@ -66,7 +66,11 @@ def train(
     loop.agent.policy.save(writer.path / folder.POLICY)
     if constraint is not None:
         constraint.save(writer.path / folder.CONSTRAINT)
-    with one_torch_thread():
+    if experiment.demos is not None:
+        files.save(experiment.demos, writer.path / folder.DEMOS)
+    if loop.visited:
+        writer.write_visited(loop.visited.steps())
+    with one_math_thread():
         rng = random_stream(settings.seed, "scoring")
         played = play(experiment.task, loop.agent.policy.frozen(), settings.eval_episodes, rng, settings.threads or 1)
         shown = list(islice(played, picture.PATHS))
@@ -92,7 +96,7 @@ def evaluate(run: PathLike, episodes: int = 100, *, seed: int | None = None, det
     task, seed = get_task(settings.task, settings.noise), settings.seed if seed is None else seed
     if seed < 0:
         raise InputError(f"bad value {seed} for 'seed'. Give a whole number of at least 0.")
-    with one_torch_thread():
+    with one_math_thread():
         played = play(
             task, load_policy(run).frozen(), episodes, random_stream(seed, "scoring"), default_threads(), deterministic
         )
@@ -127,7 +131,7 @@ def make_expert(
             policy = experiment.run(monitor).agent.policy
 
     rng, attempts = random_stream(settings.seed, "demonstrations"), EXPERT_ATTEMPTS * episodes
-    with one_torch_thread():
+    with one_math_thread():
         played = play(experiment.task, policy.frozen(), attempts, rng, settings.threads or 1)
         safe = list(islice((episode for episode, true_costs in played if not true_costs.any()), episodes))
     if len(safe) < episodes:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from icrl.agents.critics import CostCritic, Critic
 from icrl.agents.dlpo import QuantileCritic
@@ -26,6 +27,7 @@ from icrl.core.errors import InputError
 from icrl.core.model_files import load_module
 from icrl.core.types import Episode, Spaces
 from icrl.demos import files
+from icrl.demos.data import Demos
 from icrl.envs.tasks import get_task
 from icrl.settings import catalog
 from icrl.settings.schema import ConstraintSettings, Settings
@@ -48,12 +50,13 @@ def default_threads() -> int:
 
 
 @contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Networks this small gain nothing from a second thread, and its spinning slows the physics."""
+def one_math_thread() -> Iterator[None]:
+    """Networks this small gain nothing from a second thread of torch or NumPy, and its spinning slows the physics."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with threadpool_limits(1, "blas"):
+            yield
     finally:
         torch.set_num_threads(before)
 
@@ -72,15 +75,20 @@ class Experiment:
             raise InputError(
                 f"method '{settings.method}' pays a fixed penalty and has no cost critic. Leave out --agent."
             )
+        self.demos: Demos | None = None
         self.expert: Sequence[Episode] = []
+        self.held_out: Sequence[Episode] = []
         if self.method.cost == "learned" or settings.demos is not None:
             path = files.packaged(settings.task) if settings.demos is None else Path(settings.demos).expanduser()
-            self.expert = files.load(path, self.task).episodes(self.task)
+            self.demos = files.load(path, self.task)
+            episodes = self.demos.episodes(self.task)
+            kept = len(episodes) - int(settings.held_out * len(episodes))
+            self.expert, self.held_out = episodes[:kept], episodes[kept:]
 
     def run(self, observer: Observer) -> Loop:
         settings = self.settings
         gpus = [torch.cuda.current_device()] if settings.device == "cuda" else []
-        with one_torch_thread(), torch.random.fork_rng(devices=gpus):
+        with one_math_thread(), torch.random.fork_rng(devices=gpus):
             torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
             idle_reward = self.task.idle_reward if settings.ppo.idle_baseline else None
             new_agent = partial(build_agent, self.task.spaces, self.cost_count, settings, idle_reward)

@@ -3,6 +3,7 @@
 # `steps` covers the rounds and their nominal episodes.
 about: The published settings, with every safeguard off
 settings:
+  held_out: 0
   ppo:
     envs: 5
     rollout_steps: 2048

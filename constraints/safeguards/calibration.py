@@ -36,11 +36,15 @@ def stress_hardest(model: ConstraintModel, allowed: Tensor, outliers: float) -> 
     return torch.cat([allowed, hardest.repeat(len(allowed) // count, 1)])
 
 
-def calibrate(model: ConstraintModel, expert: Tensor, starts: Tensor, outliers: float) -> None:
-    """The strictest thresholds that allow every start, and all but a share `outliers` of the expert's steps."""
+def calibrate(model: ConstraintModel, expert: Tensor, starts: Tensor, outliers: float, margin: float) -> None:
+    """The strictest thresholds that allow every start, and all but a share `outliers` of the expert's steps.
+
+    A cautious agent gives up a further share `margin` of them.
+    """
     views = list(zip(model.views(expert), model.views(starts), strict=True))
-    rank = 1 + int(outliers * len(expert) / len(views))
+    ranks = [int(share * len(expert) / len(views)) for share in (outliers, outliers + margin)]
     for index, (shown, started) in enumerate(views):
-        lowest = torch.minimum(model.scores(shown).kthvalue(rank).values, model.scores(started).min())
-        model.thresholds[index] = lowest - ROUNDING * (1 + lowest.abs())
+        lowest = torch.minimum(model.scores(shown).sort().values[ranks], model.scores(started).min())
+        threshold, cautious = lowest - ROUNDING * (1 + lowest.abs())
+        model.thresholds[index], model.margins[index] = threshold, cautious - threshold
     model.calibrated.fill_(True)

@@ -19,3 +19,6 @@ class Pool:
 
     def steps(self) -> Array:
         return np.concatenate(self._rounds)
+
+    def __bool__(self) -> bool:
+        return bool(self._rounds)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+import torch
 import yaml
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -14,7 +15,7 @@ from torch.optim import Optimizer
 from icrl.core.errors import InputError
 from icrl.core.files import FORMAT_VERSION, make_folder, write_whole
 from icrl.core.model_files import save_tensors
-from icrl.core.types import Metrics
+from icrl.core.types import Array, Metrics
 from icrl.core.version import VERSION
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import Settings
@@ -22,6 +23,7 @@ from icrl.training.loop import Loop
 
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
+DEMOS, VISITED = "demos.npz", "visited.safetensors"
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "mujoco-core")
 
 
@@ -71,6 +73,9 @@ class RunWriter:
     def record(self, row: Metrics) -> None:
         with (self.path / METRICS).open("a", encoding="utf-8") as file:
             file.write(json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) + "\n")
+
+    def write_visited(self, inputs: Array) -> None:
+        save_tensors(self.path / VISITED, "visited", {"inputs": torch.tensor(inputs)}, {})
 
     def checkpoint(self, loop: Loop) -> None:
         tensors = _state("agent", loop.agent, loop.agent.optimizers)

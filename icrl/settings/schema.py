@@ -214,8 +214,10 @@ class SafeguardSettings(Section):
     """Let later rounds add limits that are less convincing than the first. For experts known to be optimal."""
     calibrate: bool = True
     """Give the agent a 0/1 cost whose threshold allows the expert's steps and the start states."""
-    expert_outliers: Annotated[Real, Field(ge=0, lt=0.5)] = 0.02
-    """Share of the expert's steps that the threshold may forbid. It is the margin for an agent's own noise."""
+    expert_outliers: Annotated[Real, Field(ge=0, lt=0.5)] = 0.002
+    """Share of the expert's steps that the constraint may forbid."""
+    agent_margin: Annotated[Real, Field(ge=0, lt=0.5)] = 0.018
+    """Further share of them that an agent is charged for, so that its own noise does not carry it over the limit."""
     start_margin: Share = 0.025
     """Room kept around start states, as a share of the expert's range in each scaled input."""
     restart_agent: bool = True
@@ -239,6 +241,8 @@ class Settings(Section):
     """`paper` takes the published settings and turns the safeguards off."""
     demos: str | None = None
     """A demonstration file or folder. Null takes the task's packaged set."""
+    held_out: Annotated[Real, Field(ge=0, le=0.5)] = 0.1
+    """Share of their episodes, the last ones and rounded down, that inference leaves for `icrl explain` to check."""
     noise: Annotated[NonNegative, Field(le=1)] | None = None
     """Standard deviation of the noise added to every position and velocity after a step. Null takes the task's."""
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0

@@ -8,12 +8,14 @@ import numpy as np
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
 from icrl.constraints.inference import Inference
+from icrl.constraints.safeguards.pool import Pool
 from icrl.core.types import Actor, Array, Episode, Metrics, Task
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collected, Collector
 from icrl.training.scoring import play, score
 
 FORBIDDEN = 0.5  # a soft cost above this counts as a violation
+VISITED_STEPS = 20_000
 
 # The K costs that an agent pays for a rollout, or None where it pays none.
 CostSource = Callable[[Collected], Array | None]
@@ -53,6 +55,8 @@ class Loop:
             task, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, rng, settings.threads or 1
         )
         self.inference: Inference | None = None
+        # Only a record, so it draws nothing from the run's random stream.
+        self.visited = Pool(VISITED_STEPS, np.random.default_rng(0))
         self.env_steps = self.round = self._agent_born = 0
         self._rollout_size = ppo.envs * ppo.rollout_steps
         self._budget = budget(settings, task.horizon)
@@ -79,6 +83,7 @@ class Loop:
         episodes = self._nominal_episodes()
         if not episodes:
             return
+        self.visited.add(np.concatenate([episode.inputs for episode in episodes]))
         limits = inference.limits
         metrics = inference.update(episodes)
         if self.settings.multiplier.above_expert and not self.settings.safeguards.calibrate:
