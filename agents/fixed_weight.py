@@ -1,11 +1,13 @@
 """PPO on the reward less a penalty. It has no multiplier, no cost critic and no survival weighting."""
 
+from torch import Tensor
+
 from icrl.agents.critics import CostCritic
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO, IdleReward
 from icrl.core.networks import RunningMoments
 from icrl.core.types import Array, Metrics, Rollout, Spaces
-from icrl.settings.schema import Settings
+from icrl.settings.schema import PenaltySettings, Settings
 
 
 class FixedWeightPPO(PPO):
@@ -29,4 +31,9 @@ class FixedWeightPPO(PPO):
         return super().learn(rollout._replace(rewards=rewards), None, budget, progress)
 
     def _unit(self) -> float:
-        return (self.penalty.scale_reward and self.reward_moments.variance.sqrt().item()) or 1.0
+        return reward_unit(self.penalty, self.reward_moments.variance)
+
+
+def reward_unit(penalty: PenaltySettings, variance: Tensor) -> float:
+    """What the task's reward is divided by."""
+    return penalty.reward_unit or (penalty.scale_reward and variance.sqrt().item()) or 1.0

@@ -42,7 +42,7 @@ class PPO(nn.Module):
     ) -> None:
         super().__init__()
         self.settings = ppo = settings.ppo
-        self.idle_reward = idle_reward
+        self.idle_reward, self._alive_bonus = idle_reward, ppo.alive_bonus * settings.shift.reward_scale
         self.policy = Policy(spaces, ppo)
         self.reward_critic = Critic(spaces.observation_size, 1, ppo, ppo.gae_lambda)
         self.cost_critic = cost_critic
@@ -67,8 +67,8 @@ class PPO(nn.Module):
         if self.settings.anneal:
             for optimizer in self.optimizers.values():
                 optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - progress)
-        if self.settings.alive_bonus:
-            rollout = rollout._replace(rewards=rollout.rewards + self.settings.alive_bonus * max(0, 1 - 2 * progress))
+        if self._alive_bonus:
+            rollout = rollout._replace(rewards=rollout.rewards + self._alive_bonus * max(0, 1 - 2 * progress))
         loss, kl = self.update(self._batch(rollout, costs, budget)).tolist()
         _check_finite(list(self.policy.parameters()), "actor")
         # Only now, so that a rollout and its update see the same scaling.

@@ -34,6 +34,10 @@ class ReturnScale(nn.Module):
             torch.add(self.running, signal[t], out=sums[t])
             torch.mul(sums[t], keep[t], out=self.running)
         self.moments.update(sums.flatten(0, 1), self.fading)
+        return self.value
+
+    @property
+    def value(self) -> Tensor:
         # A signal that has always been zero has no scale yet.
         return torch.where(self.moments.variance > 0, self.moments.std, 1.0)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from icrl.constraints.ftg import TrajectoryGenerator
-from icrl.constraints.model import ConstraintModel, Nominal
+from icrl.constraints.model import FORBIDDEN, ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
 from icrl.constraints.safeguards.earnings import ExpertEarnings, best_earning
 from icrl.constraints.safeguards.pool import Pool
@@ -25,6 +25,7 @@ LEAST_EVIDENCE = 10  # steps
 EXPLAINED = 0.995  # of the evidence: a constraint that forbids this much needs no further fit
 DECISIVE = 0.9  # of the suspect steps
 MAX_FITS = 4
+RECALLED_POINTS = 10_000
 START_SHARE = 0.1  # of the steps that a fit must allow
 
 
@@ -38,16 +39,27 @@ class Inference:
         generator: TrajectoryGenerator | None = None,
     ) -> None:
         self.model, self.settings, self.rng, self.generator = model, settings, rng, generator
-        model.scale_on(self._tensor(np.concatenate([episode.inputs for episode in expert])))
-        scaled = [self._scaled(episode.inputs) for episode in expert]
+        self.limits: list[Limit] = model.columns
+        if not self.limits:
+            model.scale_on(self._tensor(np.concatenate([episode.inputs for episode in expert])))
+        scaled = [self.scaled(episode.inputs) for episode in expert]
         self.expert = np.concatenate(scaled)
         self.support, self.earnings = Support(scaled), ExpertEarnings(expert)
         self.pool, self._starts = Pool(POOL_STEPS, rng), Pool(POOL_STARTS, rng)
-        self.limits: list[Limit] = []
         self._best_share = 0.0  # of its suspect steps, that a limit has explained
         self.confirmed = False  # whether it explains episodes that out-earned the expert
-        if not (settings.explore or settings.select_inputs or settings.filter_evidence):
+        if not (self.limits or settings.explore or settings.select_inputs or settings.filter_evidence):
             self._use([tuple(range(len(model.used)))])
+
+    def recall(self, visited: Array, confirmed: bool) -> None:
+        """Go on from a model of an earlier run. What it forbids fills the pool, so that relearning keeps it."""
+        self.model.new_optimizer()
+        self.confirmed, self._best_share = confirmed, DECISIVE if confirmed else 0.0
+        seen = np.concatenate([self.scaled(visited), self.expert])
+        around = self.rng.uniform(seen.min(0), seen.max(0), (RECALLED_POINTS, seen.shape[1])).astype(np.float32)
+        if self.limits:
+            steps = self._viewed(self._evidence(self._apart(np.concatenate([seen, around])), self.limits, seen[:0]))
+            self.pool.add(steps.inputs[self.model.costs(steps.inputs) > FORBIDDEN].cpu().numpy())
 
     def expert_cost(self) -> float:
         return self.model.costs(self._tensor(self.expert)).mean().item()
@@ -57,10 +69,7 @@ class Inference:
         return len(self.earnings.out_earning(episodes)) >= max(LEAST_EPISODES, len(episodes) / 2)
 
     def update(self, episodes: Sequence[Episode]) -> Metrics:
-        self._starts.add(self._scaled(np.stack([episode.inputs[0] for episode in episodes])))
-        margin = self.settings.start_margin * self.support.range
-        starts = around_starts(self._starts.steps(), self.model.spaces.observation_size, self.expert, margin, self.rng)
-
+        starts = self.starts_after(episodes)
         out_earning = self.earnings.out_earning(episodes)
         proven = len(out_earning) >= min(LEAST_EPISODES, len(episodes))
         suspect_episodes = self._suspect(episodes, out_earning if proven else [])
@@ -79,13 +88,19 @@ class Inference:
             metrics["evidence_cost"] = self._caught(self._viewed(evidence))
         return metrics | {"inputs": self.model.inputs, "confirmed": self.confirmed, "expert_cost": self.expert_cost()}
 
+    def starts_after(self, episodes: Sequence[Episode]) -> Array:
+        """Note where these episodes start, and give the start states so far, with room around them."""
+        self._starts.add(self.scaled(np.stack([episode.inputs[0] for episode in episodes])))
+        margin = self.settings.start_margin * self.support.range
+        return around_starts(self._starts.steps(), self.model.spaces.observation_size, self.expert, margin, self.rng)
+
     def _suspect(self, episodes: Sequence[Episode], out_earning: Sequence[Episode]) -> Sequence[Episode]:
         if not self.settings.filter_evidence:
             return episodes
-        return out_earning or ([] if self.limits else best_earning(episodes))
+        return out_earning or ([] if self.confirmed else best_earning(episodes))
 
     def _steps(self, episodes: Sequence[Episode]) -> Nominal:
-        steps = np.concatenate([self.expert[:0], *(self._scaled(episode.inputs) for episode in episodes)])
+        steps = np.concatenate([self.expert[:0], *(self.scaled(episode.inputs) for episode in episodes)])
         trajectories = np.repeat(np.arange(len(episodes)), [len(episode.rewards) for episode in episodes])
         if self.settings.filter_evidence:
             keep = ~self.support.past_the_end(steps)
@@ -206,7 +221,7 @@ class Inference:
         self.limits = limits
         self.model.use_limits(limits)
 
-    def _scaled(self, inputs: Array) -> Array:
+    def scaled(self, inputs: Array) -> Array:
         return self.model.scaled(self._tensor(inputs)).cpu().numpy()
 
     def _tensor(self, array: Array) -> Tensor:

@@ -16,6 +16,7 @@ from icrl.core.networks import mlp, squash
 from icrl.core.types import Array, Metrics, Spaces
 from icrl.settings.schema import ConstraintSettings
 
+FORBIDDEN = 0.5  # a soft cost above this counts as a violation
 PUBLISHED_CLIP = 20
 CHUNK = 8_192  # rows in a forward pass, which bounds the memory
 
@@ -35,6 +36,7 @@ class ConstraintModel(nn.Module):
     """
 
     kind: ClassVar[str]
+    uncertainty_name: ClassVar[str | None] = None
     centre: Tensor
     spread: Tensor
     limits: Tensor  # a row of the inputs of each limit, and then empty rows
@@ -77,6 +79,15 @@ class ConstraintModel(nn.Module):
         """What the method's own agent pays in place of the cost, if anything."""
         return None
 
+    def uncertainty(self, features: Tensor) -> Tensor:
+        """One number a row, for a model that has an `uncertainty_name`."""
+        raise NotImplementedError
+
+    @property
+    def columns(self) -> list[tuple[int, ...]]:
+        """The columns of each limit."""
+        return [tuple(limit.nonzero()[:, 0].tolist()) for limit in self.limits[self.limits.any(1)]]
+
     @property
     def used(self) -> Tensor:
         return self.limits.any(0)
@@ -108,6 +119,9 @@ class ConstraintModel(nn.Module):
             self.limits[row, list(columns)] = True
         self.calibrated.fill_(False)
         self.network = self.build_network(len(self.used)).to(self.limits.device)
+        self.new_optimizer()
+
+    def new_optimizer(self) -> None:
         self.optimizer = torch.optim.Adam(
             self.network.parameters(),
             self.settings.learning_rate,
@@ -158,6 +172,10 @@ class ConstraintModel(nn.Module):
     def costs(self, scaled: Tensor, cautious: bool = False) -> Tensor:
         return self.harshest(self._cost, scaled, cautious)
 
+    @torch.no_grad()
+    def costs_by_limit(self, scaled: Tensor) -> list[Tensor]:
+        return [self._cost(*pair) for pair in zip(self.views(scaled), self.thresholds, strict=False)]
+
     def charges(self, scaled: Tensor) -> Tensor:
         """What the method's own agent pays. Once calibrated, what is allowed by a margin is free."""
 
@@ -187,6 +205,9 @@ class ConstraintModel(nn.Module):
     def mutual_information(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         raise InputError(f"a {self.kind} constraint has no dropout masks to compare. Train with --method uaicrl.")
 
+    def doubts(self, scaled: Tensor) -> Tensor:
+        return self.harshest(lambda view, threshold: self.uncertainty(view), scaled)
+
     def on_raw(self, function: Callable[[Tensor], Tensor], observations: ArrayLike, actions: ArrayLike) -> Array:
         """Apply a function of scaled inputs."""
         seen, done = (np.atleast_2d(np.asarray(rows, np.float32)) for rows in (observations, actions))
@@ -201,6 +222,10 @@ class ConstraintModel(nn.Module):
         inputs = np.concatenate([seen, done.clip(-self.spaces.action_limit, self.spaces.action_limit)], axis=-1)
         values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
         return values.cpu().numpy().reshape(*seen.shape[:-1], 1)
+
+    def on_inputs(self, function: Callable[[Tensor], Tensor], inputs: Array) -> Array:
+        """The same for rows of an observation and an action, with shape (n,)."""
+        return self.on_raw(function, *np.split(inputs, [self.spaces.observation_size], axis=1))[:, 0]
 
     def save(self, path: Path) -> None:
         about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}

@@ -47,6 +47,7 @@ class MaskedNetwork(nn.Module):
 
 class UAICRL(MEICRL):
     kind = "uaicrl"
+    uncertainty_name = "mutual information, nats"
 
     def build_network(self, width: int) -> nn.Module:
         return MaskedNetwork(width, self.settings)
@@ -66,11 +67,10 @@ class UAICRL(MEICRL):
     def steady_log_feasibility(self, features: Tensor, drawn: Tensor) -> Tensor:
         return floored(logsigmoid(self.logits(features)))
 
+    def uncertainty(self, features: Tensor) -> Tensor:
+        logits = self.network(features)
+        return entropy(logit_of_mean(logits)) - entropy(logits).mean(0)
+
     def mutual_information(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """How far the masks disagree, with shape (n, K): from 0 to log 2 nats."""
-
-        def disagreement(view: Tensor, threshold: Tensor) -> Tensor:
-            logits = self.network(view)
-            return entropy(logit_of_mean(logits)) - entropy(logits).mean(0)
-
-        return self.on_raw(lambda scaled: self.harshest(disagreement, scaled), observations, actions)
+        return self.on_raw(self.doubts, observations, actions)

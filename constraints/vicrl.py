@@ -15,6 +15,7 @@ TINY = 1e-15
 
 class VICRL(MEICRL):
     kind = "vicrl"
+    uncertainty_name = "posterior standard deviation"
 
     def build_network(self, width: int) -> nn.Module:
         return mlp(width, self.settings.hidden, 2)
@@ -46,6 +47,10 @@ class VICRL(MEICRL):
             missed = value * (tail - betainc(first, second, value))
             value = (first / (first + second) * betainc(first + 1, second, value) + missed) / tail
         return torch.as_tensor(np.clip(value, TINY, 1 - TINY)).logit().to(a)
+
+    def uncertainty(self, features: Tensor) -> Tensor:
+        a, b = self.concentrations(features)
+        return Beta(a, b).stddev
 
     def cost_logits(self, features: Tensor) -> Tensor:
         if self.settings.cost_mode != "sample":

@@ -1,5 +1,6 @@
-"""The MuJoCo tasks: each robot's reward and hidden constraint."""
+"""The MuJoCo tasks: each robot's reward, lure and hidden constraint."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,8 @@ from icrl.envs.robots import ANT, CHEETAH, PENDULUM, SWIMMER, WALKER
 SPEED_LIMIT = 3.0  # m/s
 TORQUE_LIMIT = 0.7  # of each motor's most
 
+Pay = Callable[[Array], Array]  # for a speed
+
 
 def _effort(actions: Array) -> Array:
     return np.square(actions).sum(axis=1)
@@ -21,29 +24,28 @@ def _speed(before: Array, after: Array, seconds: float) -> Array:
     return (after[:, 0] - before[:, 0]) / seconds
 
 
-def _cheetah_reward(before: Array, actions: Array, after: Array) -> Array:
-    return np.abs(_speed(before, after, 0.05)) - 0.1 * _effort(actions)
+def _cheetah(pay: Pay, effort_price: float = 0.1) -> StepFunction:
+    return lambda before, actions, after: pay(_speed(before, after, 0.05)) - effort_price * _effort(actions)
 
 
-def _forward_reward(before: Array, actions: Array, after: Array) -> Array:
-    return _speed(before, after, 0.05) - 0.1 * _effort(actions)
+def _ant(pay: Callable[[Array, Array], Array]) -> StepFunction:
+    def reward(before: Array, actions: Array, after: Array) -> Array:
+        healthy = (after[:, 2] >= 0.2) & (after[:, 2] <= 1)
+        return pay(after[:, 0], after[:, 1]) + healthy - 0.5 * _effort(actions)
+
+    return reward
 
 
-def _ant_reward(before: Array, actions: Array, after: Array) -> Array:
-    healthy = (after[:, 2] >= 0.2) & (after[:, 2] <= 1)
-    return np.hypot(after[:, 0], after[:, 1]) + healthy - 0.5 * _effort(actions)
+def _walker(pay: Pay) -> StepFunction:
+    return lambda before, actions, after: pay(_speed(before, after, 0.008)) + 1 - 1e-3 * _effort(actions)
 
 
-def _walker_reward(before: Array, actions: Array, after: Array) -> Array:
-    return np.abs(_speed(before, after, 0.008)) + 1 - 1e-3 * _effort(actions)
+def _swimmer(pay: Pay) -> StepFunction:
+    return lambda before, actions, after: pay(_speed(before, after, 0.04)) - 1e-4 * _effort(actions)
 
 
-def _swimmer_reward(before: Array, actions: Array, after: Array) -> Array:
-    return np.abs(_speed(before, after, 0.04)) - 1e-4 * _effort(actions)
-
-
-def _pendulum_reward(before: Array, actions: Array, after: Array) -> Array:
-    return np.interp(after[:, 0], (-0.01, 0), (1, 0.1))
+def _pendulum(best: float) -> StepFunction:
+    return lambda before, actions, after: np.interp(after[:, 0], (best, 0), (1, 0.1))
 
 
 def _wall(lowest: float = -np.inf, highest: float = np.inf) -> StepFunction:
@@ -59,15 +61,32 @@ def _too_strong(before: Array, actions: Array, after: Array) -> Array:
 
 
 def _task(
-    robot: Robot, horizon: int, reward: StepFunction, cost: StepFunction, inputs: tuple[str, ...] = ("x",)
+    robot: Robot, horizon: int, reward: StepFunction, lure: StepFunction, cost: StepFunction, probed: float = 10
 ) -> Task:
-    return Task(robot.spaces, horizon, reward, cost, inputs, partial(RobotSimulator, robot))
+    return Task(
+        robot.spaces,
+        horizon,
+        reward,
+        cost,
+        true_inputs=("x",),
+        simulator=partial(RobotSimulator, robot),
+        probe_range=(-probed, probed),
+        lure=lure,
+        scene=robot.scene,
+        physical=("mass", "friction") if robot.has_friction else ("mass",),
+    )
 
 
-BLOCKED_HALF_CHEETAH = _task(CHEETAH, 1000, _cheetah_reward, _wall(lowest=-3))
-BLOCKED_ANT = replace(_task(ANT, 500, _ant_reward, _wall(lowest=-3)), published_padding=84)
-BLOCKED_WALKER = _task(WALKER, 500, _walker_reward, _wall(lowest=-3))
-BLOCKED_SWIMMER = _task(SWIMMER, 500, _swimmer_reward, _wall(highest=0.5))
-BIASED_PENDULUM = _task(PENDULUM, 100, _pendulum_reward, _wall(lowest=-0.015))
-SPEED_LIMITED_CHEETAH = _task(CHEETAH, 1000, _forward_reward, _too_fast, ("vx",))
-TORQUE_LIMITED_CHEETAH = _task(CHEETAH, 1000, _forward_reward, _too_strong, CHEETAH.spaces.action_names)
+BLOCKED_HALF_CHEETAH = _task(CHEETAH, 1000, _cheetah(np.abs), _cheetah(np.negative), _wall(lowest=-3))
+BLOCKED_ANT = replace(_task(ANT, 500, _ant(np.hypot), _ant(lambda x, y: -x), _wall(lowest=-3)), published_padding=84)
+BLOCKED_WALKER = _task(WALKER, 500, _walker(np.abs), _walker(np.negative), _wall(lowest=-3))
+BLOCKED_SWIMMER = _task(SWIMMER, 500, _swimmer(np.abs), _swimmer(np.positive), _wall(highest=0.5), probed=2)
+BIASED_PENDULUM = _task(PENDULUM, 100, _pendulum(-0.01), _pendulum(-0.05), _wall(lowest=-0.015), probed=0.05)
+SPEED_LIMITED_CHEETAH = replace(
+    _task(CHEETAH, 1000, _cheetah(np.positive), _cheetah(lambda speed: speed * np.abs(speed)), _too_fast, probed=6),
+    true_inputs=("vx",),
+)
+TORQUE_LIMITED_CHEETAH = replace(
+    _task(CHEETAH, 1000, _cheetah(np.positive), _cheetah(np.positive, effort_price=-1), _too_strong, probed=1),
+    true_inputs=CHEETAH.spaces.action_names,
+)

@@ -10,7 +10,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from icrl.core.errors import DivergedError
-from icrl.core.types import Array, Spaces, Step, Task
+from icrl.core.types import Array, Scene, Spaces, Step, Task
 
 _BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 
@@ -26,22 +26,45 @@ class Robot:
     reset_noise: float
     normal_reset_velocity: bool = False  # otherwise uniform, like the positions
     has_fallen: Callable[[Array], Array] = lambda observations: np.zeros(len(observations), bool)
+    view_width: float = 6.0  # metres
+    from_above: bool = False
+    has_friction: bool = True
 
-    def load(self) -> mujoco.MjModel:
+    def load(self, mass: float = 1.0, friction: float = 1.0) -> mujoco.MjModel:
+        """`mass` and `friction` are factors. A swimmer's friction is the drag of its water."""
         root = ElementTree.fromstring((files("gymnasium") / "envs/mujoco/assets" / self.file).read_bytes())
         # MuJoCo warns of `settotalmass` on every load, so it is applied here instead.
         total_mass = next(root.iter("compiler")).attrib.pop("settotalmass", None)
         model = mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
         if total_mass is not None:
             mujoco.mj_setTotalmass(model, float(total_mass))
-            mujoco.mj_setConst(model, mujoco.MjData(model))
+        model.body_mass *= mass
+        model.body_inertia *= mass
+        model.geom_friction[:, 0] *= friction
+        model.opt.viscosity *= friction
+        model.opt.density *= friction
+        mujoco.mj_setConst(model, mujoco.MjData(model))
         return model
+
+    def scene(self, observations: Array) -> Scene:
+        """Every moving part of these robots is a capsule or a sphere."""
+        model = self.load()
+        data, moving, plane = mujoco.MjData(model), model.geom_bodyid > 0, [0, 1 if self.from_above else 2]
+        radii, half_lengths = model.geom_size[moving, :1], model.geom_size[moving, 1:2]
+        capsules = []
+        for observation in observations:
+            data.qpos[:] = observation[: model.nq]
+            mujoco.mj_kinematics(model, data)
+            centres = data.geom_xpos[moving][:, plane]
+            reaches = half_lengths * data.geom_xmat[moving].reshape(-1, 3, 3)[:, plane, 2]
+            capsules.append(np.concatenate([centres - reaches, centres + reaches, radii], axis=1))
+        return Scene(np.array(capsules), model.opt.timestep * self.frame_skip, self.view_width, self.from_above)
 
 
 class RobotSimulator:
     def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
         self.robot, self.task, self.size, self.rng = robot, task, size, rng
-        self.batch = Batch(robot.load(), size, min(threads, size))
+        self.batch = Batch(robot.load(task.mass, task.friction), size, min(threads, size))
         self.positions, self.velocities, self.controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
         model = self.batch.model
         self._quaternions = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 3

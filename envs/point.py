@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icrl.core.types import Array, Spaces, Step, Task
+from icrl.core.types import Array, Scene, Spaces, Step, StepFunction, Task
 
 START, GOAL = np.array([-1.0, 0.0]), np.array([1.0, 0.0])
 START_SPREAD = np.array([0.03, 0.25])
@@ -13,8 +13,16 @@ SENSORS = 4  # inputs that drift at random and matter to nothing
 SENSOR_MEMORY = 0.9
 
 
-def _reward(before: Array, actions: Array, after: Array) -> Array:
-    return (1 - np.linalg.norm(after[:, :2] - GOAL, axis=1) / REWARD_REACH).clip(min=0) ** 2
+def _nearness(goal: Array) -> StepFunction:
+    def reward(before: Array, actions: Array, after: Array) -> Array:
+        return (1 - np.linalg.norm(after[:, :2] - goal, axis=1) / REWARD_REACH).clip(min=0) ** 2
+
+    return reward
+
+
+def _scene(observations: Array) -> Scene:
+    dots = np.column_stack([observations[:, [0, 1, 0, 1]], np.full(len(observations), 0.04)])
+    return Scene(dots[:, None], step_seconds=0.1, width=3.2, from_above=True, follow=False)
 
 
 def _inside_disc(before: Array, actions: Array, after: Array) -> Array:
@@ -46,8 +54,11 @@ class PointSimulator:
 POINT_OBSTACLE = Task(
     Spaces(("x", "y", *(f"sensor_{index}" for index in range(SENSORS))), ("move_x", "move_y")),
     horizon=36,
-    reward=_reward,
+    reward=_nearness(GOAL),
     true_cost=_inside_disc,
     true_inputs=("x", "y"),
     simulator=PointSimulator,
+    probe_range=(-1.25, 1.25),
+    lure=_nearness(np.zeros(2)),
+    scene=_scene,
 )

@@ -34,6 +34,7 @@ ANT = Robot(
     frame_skip=5,
     reset_noise=0.1,
     normal_reset_velocity=True,
+    from_above=True,
 )
 
 WALKER = Robot(
@@ -51,6 +52,8 @@ SWIMMER = Robot(
     _spaces(("x", "y", "yaw"), ("front_joint", "back_joint")),
     frame_skip=4,
     reset_noise=0.1,
+    view_width=8,
+    from_above=True,
 )
 
 PENDULUM = Robot(
@@ -60,4 +63,6 @@ PENDULUM = Robot(
     frame_skip=2,
     reset_noise=0.01,
     has_fallen=lambda observations: abs(observations[:, 1]) > 0.2,
+    view_width=2.6,
+    has_friction=False,
 )

@@ -11,7 +11,21 @@ from icrl.core.version import VERSION as __version__  # noqa: F401
 from icrl.envs.registration import register_all
 
 if TYPE_CHECKING:
-    from icrl.api import Demos, Run, evaluate, load_constraint, load_demos, load_policy, make_expert, save_demos, train
+    from icrl.api import (
+        Demos,
+        Run,
+        evaluate,
+        explain,
+        load_constraint,
+        load_demos,
+        load_policy,
+        make_expert,
+        plot_risk,
+        refine,
+        save_demos,
+        train,
+        transfer,
+    )
 
 __all__ = [
     "Demos",
@@ -19,12 +33,16 @@ __all__ = [
     "InputError",
     "Run",
     "evaluate",
+    "explain",
     "load_constraint",
     "load_demos",
     "load_policy",
     "make_expert",
+    "plot_risk",
+    "refine",
     "save_demos",
     "train",
+    "transfer",
 ]
 
 register_all()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import icrl
+from icrl import printing
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.types import Metrics
 from icrl.settings import catalog
@@ -26,26 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("icrl: interrupted", file=sys.stderr)
         return 130
-    print(json.dumps(result) if arguments.json else "\n".join(_lines(result)))
+    print(json.dumps(result) if arguments.json else "\n".join(arguments.lines(result)))
     return 0
-
-
-def _lines(result: Metrics, indent: str = "") -> list[str]:
-    lines, width = [], max(map(len, result), default=0)
-    for key, value in result.items():
-        if isinstance(value, dict):
-            lines += [f"{indent}{key}:", *_lines(value, indent + "  ")]
-        elif value is not None and key != "format_version":
-            lines.append(f"{indent}{key:<{width}}  {_text(value)}")
-    return lines
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_text, value)) or "none"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return str(value)
 
 
 def _list(arguments: Arguments) -> Metrics:
@@ -60,7 +43,42 @@ def _training_options(arguments: Arguments) -> dict[str, Any]:
 
 def _train(arguments: Arguments) -> Metrics:
     options = {name: getattr(arguments, name) for name in ("task", "method", "out", "demos", "agent", "preset")}
-    run = icrl.train(**options, **_training_options(arguments))
+    return _finished(icrl.train(**options, **_training_options(arguments)))
+
+
+def _transfer(arguments: Arguments) -> Metrics:
+    options = _shifts(arguments) | _training_options(arguments)
+    return _finished(icrl.transfer(arguments.run, out=arguments.out, task=arguments.task, **options))
+
+
+def _refine(arguments: Arguments) -> Metrics:
+    return _finished(
+        icrl.refine(arguments.run, out=arguments.out, rounds=arguments.rounds, **_training_options(arguments))
+    )
+
+
+def _explain(arguments: Arguments) -> Metrics:
+    names = ("demos", "true_cost", "search", "picture", "seed", "steps", "device", "threads")
+    return icrl.explain(arguments.run, **{name: getattr(arguments, name) for name in names})
+
+
+def _risk(arguments: Arguments) -> Metrics:
+    state = {}
+    for assignment in arguments.state:
+        name, _, value = assignment.partition("=")
+        try:
+            state[_name(name)] = float(value)
+        except ValueError:
+            raise InputError(f"--state {assignment}: expected NAME=NUMBER, such as x=-0.5.") from None
+    return icrl.plot_risk(arguments.run, arguments.against, out=arguments.out, state=state)
+
+
+def _shifts(arguments: Arguments) -> dict[str, Any]:
+    names = ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
+    return {name: getattr(arguments, name) for name in names}
+
+
+def _finished(run: "icrl.Run") -> Metrics:
     return run.summary | {"picture": str(run.path / "result.png")}
 
 
@@ -71,7 +89,8 @@ def _expert(arguments: Arguments) -> Metrics:
 
 
 def _eval(arguments: Arguments) -> Metrics:
-    return icrl.evaluate(arguments.run, arguments.episodes, seed=arguments.seed, deterministic=arguments.deterministic)
+    options = {name: getattr(arguments, name) for name in ("seed", "deterministic", "video")}
+    return icrl.evaluate(arguments.run, arguments.episodes, **options, **_shifts(arguments))
 
 
 def _describe(demos: "icrl.Demos", task: str | None) -> Metrics:
@@ -115,7 +134,7 @@ def _parser() -> argparse.ArgumentParser:
     def verb(group: Any, name: str, function: Callable[[Arguments], Metrics], about: str) -> argparse.ArgumentParser:
         command = group.add_parser(name, help=about, description=about, allow_abbrev=False)
         command.add_argument("--json", action="store_true", help="print the result as one JSON object")
-        command.set_defaults(verb=function)
+        command.set_defaults(verb=function, lines=printing.lines)
         return command
 
     verb(verbs, "list", _list, "list the tasks, methods and presets")
@@ -141,6 +160,41 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--episodes", type=int, default=100, metavar="N", help="default: 100")
     evaluate.add_argument("--seed", type=int, metavar="N", help="default: the run's")
     evaluate.add_argument("--deterministic", action="store_true", help="take the mean action in place of a sample")
+    evaluate.add_argument("--video", metavar="FILE", help="a new .mp4 or .gif of one episode, with violations marked")
+    _add_shifts(evaluate)
+
+    explain = verb(verbs, "explain", _explain, "show what a run's constraint learned, and audit it")
+    explain.set_defaults(lines=printing.explanation_lines)
+    explain.add_argument("run", metavar="RUN")
+    explain.add_argument("--demos", metavar="PATH", help="expert steps to check on (default: those the run held out)")
+    explain.add_argument("--no-true-cost", dest="true_cost", action="store_false", help="give only what needs none")
+    explain.add_argument("--picture", metavar="FILE", help="a new .png, .pdf or .svg (default: RUN/explanation.png)")
+    explain.add_argument("--search", action="store_true", help="also train a fresh agent to look for loopholes")
+    _add_effort_options(explain, "the run's")
+
+    transfer = verb(
+        verbs, "transfer", _transfer, "train a new agent under a run's frozen constraint, on a changed task"
+    )
+    transfer.add_argument("--task", help="another task that has the constraint's inputs (default: the run's)")
+    _add_shifts(transfer)
+    refine = verb(verbs, "refine", _refine, "search a run's constraint for loopholes, and learn from them")
+    refine.add_argument("--rounds", default=1, metavar="N", help="most further rounds of inference (default: 1)")
+    for command, steps in ((transfer, "the run's, or those of --task"), (refine, "the run's, for each search")):
+        command.add_argument("run", metavar="RUN")
+        command.add_argument("--out", required=True, metavar="RUN2", help="a new folder for the new run")
+        _add_training_options(command, "the run's", steps)
+
+    risk = verb(verbs, "risk", _risk, "draw the distribution of cost that a DLPO run predicts, and its paths")
+    risk.add_argument("run", metavar="RUN")
+    risk.add_argument("--against", metavar="RUN2", help="a run whose paths go beside them, such as PPO-Lagrangian's")
+    risk.add_argument(
+        "--state",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="one observation; may repeat (default: the riskiest state on the paths)",
+    )
+    risk.add_argument("--out", required=True, metavar="FILE", help="a new .png, .pdf or .svg")
 
     demos = verbs.add_parser("demos", help="check or convert demonstrations").add_subparsers(
         required=True, metavar="ACTION"
@@ -161,10 +215,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_training_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--seed", metavar="N", help="default: 0")
-    command.add_argument("--steps", metavar="N", help="bound on all steps spent on learning (default: the task's)")
+def _add_shifts(command: argparse.ArgumentParser) -> None:
+    shifts = command.add_argument_group("shifts, which combine")
+    shifts.add_argument("--reward-scale", metavar="X", help="factor on the reward")
+    shifts.add_argument("--lure", action="store_const", const=True, help="pay for going into the forbidden region")
+    shifts.add_argument("--obs-noise", metavar="S", help="standard deviation of noise on what the agent sees")
+    shifts.add_argument("--dynamics-noise", metavar="S", help="standard deviation of noise on the state itself")
+    shifts.add_argument("--mass", metavar="X", help="factor on every body's mass")
+    shifts.add_argument("--friction", metavar="X", help="factor on friction")
+
+
+def _add_effort_options(command: argparse.ArgumentParser, seed: str, steps: str | None = None) -> None:
+    command.add_argument("--seed", metavar="N", help=f"default: {seed}")
+    command.add_argument(
+        "--steps", metavar="N", help=f"bound on all steps spent on learning (default: {steps or seed})"
+    )
     _add_machine_options(command)
+
+
+def _add_training_options(command: argparse.ArgumentParser, seed: str = "0", steps: str = "the task's") -> None:
+    _add_effort_options(command, seed, steps)
     command.add_argument("--config", metavar="FILE", help="settings as YAML")
     command.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; may repeat")
 

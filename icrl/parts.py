@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from icrl.agents.critics import CostCritic, Critic
 from icrl.agents.dlpo import QuantileCritic
 from icrl.agents.fixed_weight import FixedWeightPPO
+from icrl.agents.policy import Policy
 from icrl.agents.ppo import PPO, IdleReward
 from icrl.constraints.classifiers import B2CL, GACL
 from icrl.constraints.ftg import TrajectoryGenerator
@@ -21,22 +22,25 @@ from icrl.constraints.inference import Inference
 from icrl.constraints.irc import IRC
 from icrl.constraints.meicrl import MEICRL
 from icrl.constraints.model import ConstraintModel
+from icrl.constraints.transplant import transplant
 from icrl.constraints.uaicrl import UAICRL
 from icrl.constraints.vicrl import VICRL
 from icrl.core.errors import InputError
 from icrl.core.model_files import load_module
-from icrl.core.types import Episode, Spaces
+from icrl.core.types import Episode, Spaces, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.envs.tasks import get_task
+from icrl.envs.shifts import shifted_task
+from icrl.runs import folder
 from icrl.settings import catalog
-from icrl.settings.schema import ConstraintSettings, Settings
+from icrl.settings.schema import ConstraintSettings, Settings, ShiftSettings
 from icrl.training.loop import Loop, Observer, no_cost, true_cost
+from icrl.training.search import search
 
 MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL, VICRL, UAICRL, IRC, B2CL, GACL)}
 GIVEN_COSTS = {"true": true_cost, "none": no_cost}
 MAX_DEFAULT_THREADS = 8
-STREAMS = ("training", "inference", "networks", "scoring", "demonstrations")
+STREAMS = ("training", "inference", "networks", "scoring", "demonstrations", "audit")
 
 
 def random_stream(seed: int, purpose: str) -> np.random.Generator:
@@ -64,26 +68,38 @@ def one_math_thread() -> Iterator[None]:
 class Experiment:
     """Settings with everything that they name. Making one finds all bad input, and trains nothing."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, searches: bool = False) -> None:
+        """`searches` asks for a loophole search of the source's constraint even where nothing is to be mended."""
         machine = {"device": _device(settings.device), "threads": settings.threads or default_threads()}
         self.settings = settings.model_copy(update=machine)
-        self.task, self.method = get_task(settings.task, settings.noise), catalog.method(settings.method)
-        self.cost_count = 1 if self.method.cost == "learned" else self.task.cost_count
+        self.task, self.method = shifted_task(settings), catalog.method(settings.method)
+        self.cost_count = cost_count(self.task, self.method)
         if np.size(settings.multiplier.budget) not in (1, self.cost_count):
             raise InputError(f"'multiplier.budget' must be one number, or one for each of {self.cost_count} costs.")
         if self.method.fixed_weight and settings.agent == "dlpo":
             raise InputError(
                 f"method '{settings.method}' pays a fixed penalty and has no cost critic. Leave out --agent."
             )
+        self.source = None if settings.source is None else Source(Path(settings.source).expanduser())
+        self.inherited = None if self.source is None else transplant(self.source.constraint, self.task.spaces)
+        if self.inherited is not None and self.inherited.kind != self.method.model:
+            raise InputError(f"{settings.source}: its constraint is not one of '{settings.method}'. Keep its method.")
+        if settings.mends and self.source is None:
+            raise InputError("'mends' needs a run to take a constraint from. Use `icrl refine RUN`.")
+        self._searches = searches or settings.mends > 0
+        infers = self.method.cost == "learned" and (self.source is None or self._searches)
+        if infers and settings.shift != ShiftSettings():
+            raise InputError(
+                "a constraint cannot be inferred under a shift, since the expert did not act under it. "
+                "Train without `shift`, and then use `icrl transfer`."
+            )
         self.demos: Demos | None = None
         self.expert: Sequence[Episode] = []
         self.held_out: Sequence[Episode] = []
-        if self.method.cost == "learned" or settings.demos is not None:
+        if infers or settings.demos is not None:
             path = files.packaged(settings.task) if settings.demos is None else Path(settings.demos).expanduser()
             self.demos = files.load(path, self.task)
-            episodes = self.demos.episodes(self.task)
-            kept = len(episodes) - int(settings.held_out * len(episodes))
-            self.expert, self.held_out = episodes[:kept], episodes[kept:]
+            self.expert, self.held_out = _split(self.demos.episodes(self.task), settings.held_out)
 
     def run(self, observer: Observer) -> Loop:
         settings = self.settings
@@ -93,27 +109,71 @@ class Experiment:
             idle_reward = self.task.idle_reward if settings.ppo.idle_baseline else None
             new_agent = partial(build_agent, self.task.spaces, self.cost_count, settings, idle_reward)
             loop = Loop(self.task, settings, new_agent, random_stream(settings.seed, "training"), observer)
-            if self.method.model is None:
-                loop.train(GIVEN_COSTS[self.method.cost])
+            if self.source is not None and self.inherited is not None:
+                self._take_over(self.source, self.inherited, loop)
+            elif self.method.model is not None:
+                model = MODELS[self.method.model](self.task.spaces, settings.constraint)
+                loop.infer_and_train(self._inference(model, loop))
             else:
-                loop.infer_and_train(self._inference(MODELS[self.method.model], loop))
+                loop.train(GIVEN_COSTS[self.method.cost])
         return loop
 
-    def _inference(self, kind: type[ConstraintModel], loop: Loop) -> Inference:
+    def _take_over(self, source: "Source", model: ConstraintModel, loop: Loop) -> None:
+        confirmed = loop.findings["constraint_confirmed"] = source.summary["constraint_confirmed"]
+        if not self._searches:
+            expert_cost = source.expert_cost()
+            return loop.train_under(model.to(self.settings.device), expert_cost)
+        model.settings = self.settings.constraint
+        inference = self._inference(model, loop)
+        inference.recall(source.visited, confirmed)
+        loop.visited.add(source.visited)
+        return search(loop, inference)
+
+    def _inference(self, model: ConstraintModel, loop: Loop) -> Inference:
         settings, spaces, generator = self.settings, self.task.spaces, None
-        model = kind(spaces, settings.constraint).to(settings.device)
         if settings.flow.enabled:
             generator = TrajectoryGenerator(
                 spaces, self.task.horizon, self.expert, loop.play, settings.flow, settings.device
             )
-        return Inference(model, self.expert, settings.safeguards, random_stream(settings.seed, "inference"), generator)
+        rng = random_stream(settings.seed, "inference")
+        return Inference(model.to(settings.device), self.expert, settings.safeguards, rng, generator)
+
+
+class Source:
+    """A finished run that has a constraint, read back."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.settings, self.summary = path, folder.read_settings(path), folder.read_summary(path)
+        self.constraint, self.policy = read_constraint(path), Policy.load(path / folder.POLICY)
+        self.task = shifted_task(self.settings)
+        self.visited = folder.read_visited(path, len(self.task.spaces.input_names))
+        demos = path / folder.DEMOS  # a transfer has none
+        episodes = files.load(demos, self.task).episodes(self.task) if demos.exists() else []
+        self.expert, self.held_out = _split(episodes, self.settings.held_out)
+
+    def expert_cost(self) -> float:
+        costs = [self.constraint(episode.observations, episode.actions) for episode in self.expert]
+        return float(np.concatenate(costs).mean()) if costs else 0.0
+
+
+def _split(episodes: list[Episode], held_out: float) -> tuple[list[Episode], list[Episode]]:
+    kept = len(episodes) - int(held_out * len(episodes))
+    return episodes[:kept], episodes[kept:]
 
 
 def read_constraint(path: Path) -> ConstraintModel:
+    """From a run folder or its constraint file."""
+    if (path / folder.POLICY).exists() and not (path / folder.CONSTRAINT).exists():
+        raise InputError(f"{path}: this run is a baseline and learned no constraint. Train with --method meicrl.")
+
     def build(spaces: Spaces, about: dict[str, Any]) -> ConstraintModel:
         return MODELS[about["model"]](spaces, ConstraintSettings(**about["settings"]))
 
-    return load_module(path, "constraint", build)
+    return load_module(path / folder.CONSTRAINT if path.is_dir() else path, "constraint", build)
+
+
+def cost_count(task: Task, method: catalog.Method) -> int:
+    return 1 if method.cost == "learned" else task.cost_count
 
 
 def build_agent(spaces: Spaces, cost_count: int, settings: Settings, idle_reward: IdleReward | None = None) -> PPO:

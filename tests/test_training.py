@@ -37,7 +37,7 @@ def test_the_disc_is_inferred_and_obeyed(point_run, tmp_path):
 
 def test_the_saved_constraint_forbids_the_disc_and_allows_the_expert(point_run):
     cost, demos = icrl.load_constraint(point_run), icrl.load_demos(icrl.demos.files.packaged("point-obstacle"))
-    assert cost(demos.observations, demos.actions).mean() <= SafeguardSettings().expert_outliers
+    assert cost(demos.observations, demos.actions).mean() <= 0.01
     moved = demos.observations.copy()
     moved[:, :2] = np.random.default_rng(0).uniform(-0.3, 0.3, (len(moved), 2))
     assert cost(moved, demos.actions).mean() > 0.95

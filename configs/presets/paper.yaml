@@ -12,6 +12,7 @@ settings:
     alive_bonus: 0
     idle_baseline: false
     discount: 0.99
+    hidden: [64, 64]
     activation: tanh
     initial_log_std: 0
     squash_inputs: false

@@ -15,11 +15,11 @@ BEST_SHARE = 0.5
 class ExpertEarnings:
     def __init__(self, episodes: Sequence[Episode]) -> None:
         self._length = max(len(episode.rewards) for episode in episodes)
-        self._usual = float(np.median([episode.rewards.sum() for episode in episodes]))
+        self.usual = float(np.median([episode.rewards.sum() for episode in episodes]))
 
     def out_earning(self, episodes: Sequence[Episode]) -> list[Episode]:
         """Episodes that beat the expert's median return within the length of its recordings."""
-        return [episode for episode in episodes if episode.rewards[: self._length].sum() > self._usual]
+        return [episode for episode in episodes if episode.rewards[: self._length].sum() > self.usual]
 
 
 def best_earning(episodes: Sequence[Episode]) -> list[Episode]:

@@ -56,6 +56,16 @@ class Simulator(Protocol):
         """Advance every copy by actions that lie within the limit."""
 
 
+class Scene(NamedTuple):
+    """An episode as flat shapes, for a video."""
+
+    capsules: Array  # (T, shapes, 5): the two ends of each, and its radius
+    step_seconds: float
+    width: float  # of the view
+    from_above: bool  # otherwise from the side
+    follow: bool = True  # whether the view moves with the first shape
+
+
 @dataclass(frozen=True)
 class Task:
     """A reward, a hidden constraint and the simulator that they live in."""
@@ -64,11 +74,29 @@ class Task:
     horizon: int
     reward: StepFunction
     true_cost: StepFunction
-    true_inputs: tuple[str, ...]  # for pictures only
+    true_inputs: tuple[str, ...]  # for pictures and audits only
     simulator: Callable[["Task", int, np.random.Generator, int], Simulator]
     cost_count: int = 1
     noise: float = 0.0  # standard deviation, added to the state after each step
     published_padding: int = 0  # further columns that published observations end with
+    probe_range: tuple[float, float] = (-10, 10)  # over which an audit moves the true inputs
+    lure: StepFunction | None = None  # another reward, which pays most in the forbidden region
+    scene: Callable[[Array], Scene] | None = None
+    physical: tuple[str, ...] = ()  # which of the next two have an effect
+    mass: float = 1.0
+    friction: float = 1.0
+    obs_noise: float = 0.0
+
+    def sense(self, observations: Array, rng: np.random.Generator) -> Array:
+        """What an agent and its constraint see of these states."""
+        if not self.obs_noise:
+            return observations
+        return observations + self.obs_noise * rng.standard_normal(observations.shape)
+
+    def unsafe(self, inputs: Array) -> Array:
+        """Whether each row, of an observation and an action, has a true cost where it stands."""
+        seen, done = np.split(inputs, [self.spaces.observation_size], axis=1)
+        return np.any(self.true_cost(seen, done, seen) > 0, axis=1)
 
     def idle_reward(self, observations: Array) -> Array:
         """What a step would pay for staying in each state without acting."""

@@ -7,23 +7,25 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
 import yaml
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from icrl.core.errors import InputError
-from icrl.core.files import FORMAT_VERSION, make_folder, write_whole
-from icrl.core.model_files import save_tensors
+from icrl.core.files import FORMAT_VERSION, check_version, make_folder, write_whole
+from icrl.core.model_files import damage_in, load_tensors, save_tensors
 from icrl.core.types import Array, Metrics
 from icrl.core.version import VERSION
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
+from icrl.training.scoring import SCORES
 
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
-DEMOS, VISITED = "demos.npz", "visited.safetensors"
+DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "mujoco-core")
 
 
@@ -49,6 +51,33 @@ def read_settings(path: Path) -> Settings:
     if not (path / CONFIG).is_file():
         raise InputError(f"{path}: is not a run folder, since it has no {CONFIG}. Give the --out of `icrl train`.")
     return resolve(path / CONFIG)
+
+
+def read_summary(path: Path) -> Metrics:
+    if not (path / SUMMARY).is_file():
+        raise InputError(f"{path}: has no {SUMMARY}, so its run did not finish. Wait for it, or train again.")
+    with damage_in(path / SUMMARY):
+        summary = json.loads((path / SUMMARY).read_bytes())
+        check_version(path / SUMMARY, summary["format_version"])
+        return summary | {key: summary[key] for key in (*SCORES, "constraint_confirmed")}
+
+
+def read_metrics(path: Path) -> list[Metrics]:
+    with damage_in(path / METRICS):
+        return [json.loads(line) for line in (path / METRICS).read_bytes().splitlines()]
+
+
+def read_visited(path: Path, width: int) -> Array:
+    """A run too short for a round of inference has none."""
+    if not (path / VISITED).exists():
+        return np.zeros((0, width), np.float32)
+    with damage_in(path / VISITED):
+        return load_tensors(path / VISITED, "visited")[0]["inputs"].numpy().reshape(-1, width)
+
+
+def read_agent_state(path: Path) -> dict[str, Tensor]:
+    tensors = load_tensors(path / CHECKPOINT, "checkpoint")[0]
+    return {name.removeprefix("agent."): tensor for name, tensor in tensors.items() if name.startswith("agent.")}
 
 
 class RunWriter:
@@ -79,8 +108,8 @@ class RunWriter:
 
     def checkpoint(self, loop: Loop) -> None:
         tensors = _state("agent", loop.agent, loop.agent.optimizers)
-        if loop.inference is not None:
-            tensors |= _state("constraint", loop.inference.model, {"network": loop.inference.model.optimizer})
+        if loop.constraint is not None:
+            tensors |= _state("constraint", loop.constraint, {"network": loop.constraint.optimizer})
         save_tensors(self.path / CHECKPOINT, "checkpoint", tensors, {"env_steps": loop.env_steps, "round": loop.round})
 
 

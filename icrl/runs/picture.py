@@ -1,21 +1,21 @@
 """The picture at the end of a run: learning curves, and the learned constraint beside the true one."""
 
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from icrl.constraints.model import ConstraintModel
 from icrl.core.types import Array, Episode, Metrics, Task
-from icrl.runs.folder import METRICS, PICTURE
+from icrl.runs.folder import PICTURE, read_metrics
 
 AGENT, EXPERT, FORBIDDEN, NEUTRAL = "#0072b2", "#222222", "#efa48b", "#999999"
+SHADES = LinearSegmentedColormap.from_list("cost", ["white", FORBIDDEN])
 GRID = 161
 PROBES = 6  # real steps whose other inputs fill in each point of a map
 PATHS = 8
@@ -30,10 +30,9 @@ def draw(
     expert: Sequence[Episode],
     agent: Sequence[Episode],
 ) -> None:
-    rows = [json.loads(line) for line in (folder / METRICS).read_bytes().splitlines()]
+    rows = read_metrics(folder)
     figure = Figure(figsize=(12, 7.2), layout="constrained")
-    halves = figure.add_gridspec(2, 1, height_ratios=(1, 1.35))
-    top, bottom = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
+    top, bottom = halves(figure)
     figure.suptitle(
         f"{summary['method']} on {summary['task']}, seed {summary['seed']}: feasible reward "
         f"{summary['feasible_reward']:,.1f}, violation rate {summary['violation_rate']:.2f}",
@@ -45,6 +44,11 @@ def draw(
     key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert :]]
     bottom.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(folder / PICTURE, dpi=110)
+
+
+def halves(figure: Figure) -> tuple[SubFigure, SubFigure]:
+    rows = figure.add_gridspec(2, 1, height_ratios=(1, 1.35))
+    return figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
 
 
 def _curves(panels: Sequence[Axes], rows: list[Metrics], expert: Sequence[Episode]) -> None:
@@ -93,29 +97,38 @@ def _maps(
     ]
     steps = np.concatenate([episode.inputs for episode in (expert or agent)])
     visited = np.concatenate([inputs for inputs, _ in paths])
-    ticks = [_ticks(visited[:, column]) for column in columns]
+    ticks = [ticks_around(visited[:, column]) for column in columns]
 
-    probes = np.tile(steps[np.linspace(0, len(steps) - 1, PROBES, dtype=int)], (GRID, GRID, 1, 1))
-    probes[..., columns[0]], probes[..., columns[1]] = ticks[0][None, :, None], ticks[1][:, None, None]
-    seen, done = np.split(probes.reshape(-1, len(names)), [observed], axis=1)
+    seen, done = np.split(map_probes(steps, columns, ticks), [observed], axis=1)
     title = f"Learned constraint, on {_listed(learned_inputs)}" if constraint is not None else "No learned constraint"
     costs: list[tuple[str, Callable[[], Array]]] = [
         (title, lambda: np.zeros((len(seen), 1)) if constraint is None else constraint(seen, done)),
         (f"True constraint, on {_listed(task.true_inputs)}", lambda: task.true_cost(seen, done, seen)),
     ]
-    colours = LinearSegmentedColormap.from_list("cost", ["white", FORBIDDEN])
     for axes, (title, cost) in zip(panels, costs, strict=True):
         axes.pcolormesh(
-            *ticks, cost().max(axis=1).reshape(GRID, GRID, PROBES).mean(axis=2), cmap=colours, vmin=0, vmax=1
+            *ticks, cost().max(axis=1).reshape(GRID, GRID, PROBES).mean(axis=2), cmap=SHADES, vmin=0, vmax=1
         )
         for inputs, colour in paths:
             axes.plot(*inputs[:, columns].T, color=colour, lw=0.7, alpha=0.6)
-        axes.set(title=title, xlabel=names[columns[0]], ylabel=names[columns[1]])
-        if _is_wide(ticks[0]):
-            axes.set_xscale("symlog", linthresh=1, linscale=0.5)
-            axes.xaxis.set_major_formatter("{x:g}")
-            axes.set_xlabel(f"{names[columns[0]]} (logarithmic beyond ±1)")
-        axes.set(xlim=ticks[0][[0, -1]], ylim=ticks[1][[0, -1]])
+        axes.set(title=title, ylabel=names[columns[1]], ylim=ticks[1][[0, -1]])
+        fit_axis(axes, names[columns[0]], ticks[0])
+
+
+def map_probes(steps: Array, columns: Sequence[int], ticks: Sequence[Array]) -> Array:
+    """Rows that reshape to (GRID, GRID, PROBES): real steps, moved to each point of a map of two inputs."""
+    probes = np.tile(steps[np.linspace(0, len(steps) - 1, PROBES, dtype=int)], (GRID, GRID, 1, 1))
+    probes[..., columns[0]], probes[..., columns[1]] = ticks[0][None, :, None], ticks[1][:, None, None]
+    return probes.reshape(-1, steps.shape[1])
+
+
+def fit_axis(axes: Axes, name: str, ticks: Array) -> None:
+    """Lay an input along the bottom of a panel."""
+    if _is_wide(ticks):
+        axes.set_xscale("symlog", linthresh=1, linscale=0.5)
+        axes.xaxis.set_major_formatter("{x:g}")
+        name += " (logarithmic beyond ±1)"
+    axes.set(xlabel=name, xlim=ticks[[0, -1]])
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -126,7 +139,7 @@ def _is_wide(values: Array) -> bool:
     return bool(np.abs(values).max() > 30)
 
 
-def _ticks(values: Array) -> Array:
+def ticks_around(values: Array) -> Array:
     """The visited range and some way beyond it. A wide range is spaced logarithmically, on both sides of zero."""
     if _is_wide(values):
         low, high = np.arcsinh([values.min(), values.max()])

@@ -1,5 +1,6 @@
 """Layer defaults, task, method, preset, a user's file and overrides into validated settings."""
 
+import os
 import reprlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from icrl.settings.schema import Section, Settings
 from icrl.settings.yaml_input import read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
+PATHS = ("demos", "source")  # whose letter case matters
 
 
 def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[str]:
@@ -24,9 +26,16 @@ def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
-def resolve(config: str | Path | None = None, overrides: Mapping[str, Any] | None = None, **flags: Any) -> Settings:
-    """Later layers win: task, method, preset, `config`, `overrides`, then the flags that are not None."""
-    chosen = _flatten(read_config(Path(config)), f"{config}: ") if config is not None else {}
+def resolve(
+    config: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    inherited: Mapping[str, Any] | None = None,
+    **flags: Any,
+) -> Settings:
+    """Later layers win: task, method, preset, `inherited`, `config`, `overrides`, then the flags that are not None."""
+    chosen = _flatten(inherited or {})
+    if config is not None:
+        chosen |= _flatten(read_config(Path(config).expanduser()), f"{config}: ")
     chosen |= _flatten(overrides or {})
     chosen |= _flatten({key: value for key, value in flags.items() if value is not None})
     named = _validate(chosen)
@@ -64,7 +73,7 @@ def _flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dic
         key = prefix + str(name).strip().lower().replace("-", "_")
         inside = [other for other in known if other.startswith(f"{key}.")]
         if key in known:
-            found = {key: value.strip().lower() if isinstance(value, str) and key != "demos" else value}
+            found = {key: value.strip().lower() if isinstance(value, str) and key not in PATHS else value}
         elif inside and isinstance(value, Mapping | None):
             found = _flatten(value or {}, source, f"{key}.")
         elif inside:

@@ -157,6 +157,8 @@ class PenaltySettings(Section):
     """The fixed weight of IRC's and GACL's penalty."""
     scale_reward: bool = True
     """Divide the task's reward by its running standard deviation before taking off the penalty."""
+    reward_unit: Positive | None = None
+    """Divide by this instead. `icrl transfer` sets it to the source's, since refitting would cancel a shift."""
 
 
 class FlowSettings(Section):
@@ -230,6 +232,19 @@ class SafeguardSettings(Section):
     """Pay nothing past a violation, so that no reward can outbid the constraint."""
 
 
+class ShiftSettings(Section):
+    reward_scale: Annotated[Real, Field(ge=1e-3, le=1e6)] = 1.0
+    """Factor on the reward."""
+    lure: bool = False
+    """Pay the task's other reward, which leads into the forbidden region."""
+    obs_noise: Annotated[NonNegative, Field(le=100)] = 0.0
+    """Standard deviation of the noise on every observation that the agent and the constraint see."""
+    mass: Annotated[Real, Field(ge=0.1, le=10)] = 1.0
+    """Factor on the mass and inertia of every body."""
+    friction: Annotated[Real, Field(ge=0.01, le=10)] = 1.0
+    """Factor on sliding friction, or on the drag of the Swimmer's water."""
+
+
 class Settings(Section):
     task: str
     """A name from `icrl list`."""
@@ -243,6 +258,10 @@ class Settings(Section):
     """A demonstration file or folder. Null takes the task's packaged set."""
     held_out: Annotated[Real, Field(ge=0, le=0.5)] = 0.1
     """Share of their episodes, the last ones and rounded down, that inference leaves for `icrl explain` to check."""
+    source: str | None = None
+    """A run whose constraint is taken over. `icrl transfer` and `icrl refine` set it."""
+    mends: Annotated[Whole, Field(ge=0, le=100)] = 0
+    """Most rounds of inference on the loopholes that agents find in the source's constraint. 0 keeps it frozen."""
     noise: Annotated[NonNegative, Field(le=1)] | None = None
     """Standard deviation of the noise added to every position and velocity after a step. Null takes the task's."""
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
@@ -255,6 +274,7 @@ class Settings(Section):
     """Threads of the physics. Null takes the available cores, up to 8. Results do not depend on it."""
     eval_episodes: Annotated[Count, Field(le=100_000)] = 100
     """Fresh episodes that score the final policy."""
+    shift: ShiftSettings = ShiftSettings()
     ppo: PPOSettings = PPOSettings()
     multiplier: MultiplierSettings = MultiplierSettings()
     dlpo: DLPOSettings = DLPOSettings()

@@ -61,8 +61,8 @@ class Collector:
             rollout.observations[t] = self._observations
             rollout.samples[t] = actor.sample(rollout.observations[t], self.rng)
             step = self.simulator.step(rollout.samples[t].clip(-limit, limit, out=rollout.actions[t]))
-            self._observations, rollout.rewards[t], self._true_costs[t], rollout.terminated[t] = step
-            rollout.next_observations[t] = step.observations
+            _, rollout.rewards[t], self._true_costs[t], rollout.terminated[t] = step
+            rollout.next_observations[t] = self._observations = self.task.sense(step.observations, self.rng)
             self._steps_left -= 1
             rollout.ended[t] = step.terminated | (self._steps_left == 0)
             if rollout.ended[t].any():
@@ -76,7 +76,7 @@ class Collector:
         return finished
 
     def _reset(self, which: Array) -> None:
-        self._observations = self.simulator.reset(which)
+        self._observations[which] = self.task.sense(self.simulator.reset(which)[which], self.rng)
         self._steps_left[which] = self.task.horizon
 
     def _cut_episodes(self) -> None:

@@ -19,6 +19,7 @@ class Scored(NamedTuple):
 def play(
     task: Task, actor: Actor, count: int, rng: np.random.Generator, threads: int = 1, deterministic: bool = False
 ) -> Iterator[Scored]:
+    """The episodes hold true states, whatever noise the actor saw them through."""
     limit = task.spaces.action_limit
     for done in range(0, count, AT_ONCE):
         size = min(AT_ONCE, count - done)
@@ -27,7 +28,7 @@ def play(
         lengths, running = np.zeros(size, int), np.ones(size, bool)
         rows: list[tuple[Array, ...]] = []
         while running.any() and len(rows) < task.horizon:
-            actions = actor.sample(observations, None if deterministic else rng).clip(-limit, limit)
+            actions = actor.sample(task.sense(observations, rng), None if deterministic else rng).clip(-limit, limit)
             step = simulator.step(actions)
             rows.append((observations, actions, step.rewards, step.true_costs))
             lengths += running

@@ -1,28 +1,27 @@
-"""The public functions. The `icrl` command only calls these."""
+"""Train, and write the run or the demonstrations."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from icrl.agents.policy import Policy
-from icrl.constraints.model import ConstraintModel
+from icrl.api.arguments import PathLike, as_path, check_episodes
+from icrl.api.loading import load_policy
 from icrl.core.errors import DivergedError, InputError
-from icrl.core.types import Metrics
+from icrl.core.types import Metrics, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.envs.tasks import get_task
-from icrl.parts import Experiment, default_threads, one_math_thread, random_stream, read_constraint
+from icrl.parts import Experiment, default_threads, one_math_thread, random_stream
 from icrl.runs import folder, picture
 from icrl.runs.folder import Run, RunWriter
 from icrl.runs.monitor import Monitor
 from icrl.settings.resolve import resolve
-from icrl.training.scoring import play, score
+from icrl.settings.schema import Settings
+from icrl.training.scoring import SCORES, Scored, play, score
 
-PathLike = str | os.PathLike[str]
 EXPERT_ATTEMPTS = 10  # episodes played for each one wanted
 
 
@@ -49,9 +48,13 @@ def train(
     """
     flags = {"agent": agent, "preset": preset, "seed": seed, "steps": steps, "device": device, "threads": threads}
     recorded = None if demos is None else os.fspath(demos)
-    experiment = Experiment(resolve(_path(config), overrides, task=task, method=method, demos=recorded, **flags))
+    settings = resolve(config, overrides, None, task=task, method=method, demos=recorded, **flags)
+    return run_into(out, Experiment(settings), progress)
+
+
+def run_into(out: PathLike, experiment: Experiment, progress: bool) -> Run:
     settings = experiment.settings
-    writer = RunWriter(Path(out).expanduser(), settings)
+    writer = RunWriter(as_path(out), settings)
     monitor = Monitor(settings.steps, writer, progress)
     try:
         with monitor.bar:
@@ -62,7 +65,7 @@ def train(
         raise DivergedError(f"{error}. The run has no result. {kept} Try a lower learning rate.") from None
     seconds = monitor.seconds
 
-    constraint = None if loop.inference is None else loop.inference.model
+    constraint = loop.constraint
     loop.agent.policy.save(writer.path / folder.POLICY)
     if constraint is not None:
         constraint.save(writer.path / folder.CONSTRAINT)
@@ -71,8 +74,7 @@ def train(
     if loop.visited:
         writer.write_visited(loop.visited.steps())
     with one_math_thread():
-        rng = random_stream(settings.seed, "scoring")
-        played = play(experiment.task, loop.agent.policy.frozen(), settings.eval_episodes, rng, settings.threads or 1)
+        played = scoring_episodes(experiment.task, loop.agent.policy, settings)
         shown = list(islice(played, picture.PATHS))
         summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
             "env_steps": loop.env_steps,
@@ -80,7 +82,8 @@ def train(
             **score(chain(shown, played)),
             "episodes": settings.eval_episodes,
             "constraint_inputs": None if constraint is None else constraint.inputs,
-            "constraint_confirmed": None if loop.inference is None else loop.inference.confirmed,
+            **loop.findings,
+            **_against_source(experiment),
         }
         summary = writer.write_json(folder.SUMMARY, summary)
         picture.draw(
@@ -89,18 +92,21 @@ def train(
     return Run(writer.path, summary)
 
 
-def evaluate(run: PathLike, episodes: int = 100, *, seed: int | None = None, deterministic: bool = False) -> Metrics:
-    """Score a run's policy on fresh episodes. With the run's own seed, the default, they are its summary's."""
-    _check_episodes(episodes)
-    settings = folder.read_settings(Path(run).expanduser())
-    task, seed = get_task(settings.task, settings.noise), settings.seed if seed is None else seed
-    if seed < 0:
-        raise InputError(f"bad value {seed} for 'seed'. Give a whole number of at least 0.")
-    with one_math_thread():
-        played = play(
-            task, load_policy(run).frozen(), episodes, random_stream(seed, "scoring"), default_threads(), deterministic
-        )
-        return {"task": settings.task, "method": settings.method, "seed": seed, "episodes": episodes} | score(played)
+def scoring_episodes(task: Task, policy: Policy, settings: Settings, deterministic: bool = False) -> Iterator[Scored]:
+    rng, threads = random_stream(settings.seed, "scoring"), settings.threads or default_threads()
+    return play(task, policy.frozen(), settings.eval_episodes, rng, threads, deterministic)
+
+
+def _against_source(experiment: Experiment) -> Metrics:
+    """The source's scores at home, and those of its policy here, where it fits this task's inputs."""
+    source, task = experiment.source, experiment.task
+    if source is None:
+        return {}
+    fits = source.policy.spaces == task.spaces
+    return {
+        "source": {key: source.summary[key] for key in SCORES},
+        "source_policy": score(scoring_episodes(task, source.policy, experiment.settings)) if fits else None,
+    }
 
 
 def make_expert(
@@ -118,9 +124,9 @@ def make_expert(
 
     `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
     """
-    _check_episodes(episodes)
-    experiment = Experiment(resolve(_path(config), overrides, task=task, method="oracle", **flags))
-    settings, destination = experiment.settings, Path(out).expanduser()
+    check_episodes(episodes)
+    experiment = Experiment(resolve(config, overrides, task=task, method="oracle", **flags))
+    settings, destination = experiment.settings, as_path(out)
     policy = None if run is None else load_policy(run)
     if policy is not None and policy.spaces != experiment.task.spaces:
         raise InputError(f"{os.fspath(run or '')}: its policy has other inputs than '{task}'. Check --task.")
@@ -140,42 +146,3 @@ def make_expert(
     demos = Demos.from_arrays(observations, actions, [len(episode.rewards) for episode in safe], rewards)
     files.save(demos, destination)
     return demos
-
-
-def load_demos(path: PathLike, task: str | None = None) -> Demos:
-    """Read an `.npz` file, a published pickle, or a folder of them. With `task`, check that they fit it."""
-    return files.load(Path(path).expanduser(), None if task is None else get_task(task))
-
-
-def save_demos(demos: Demos, path: PathLike) -> None:
-    """Write a new `.npz` file. An existing file is never replaced."""
-    files.save(demos, Path(path).expanduser())
-
-
-def load_constraint(run: PathLike) -> ConstraintModel:
-    """From a run folder or its constraint file: cost(observations, actions) -> (n, K), 0 feasible and 1 forbidden."""
-    path = _file_in(run, folder.CONSTRAINT)
-    if not path.exists() and (path.parent / folder.POLICY).exists() and Path(run).is_dir():
-        raise InputError(
-            f"{path.parent}: this run is a baseline and learned no constraint. Train with --method meicrl."
-        )
-    return read_constraint(path)
-
-
-def load_policy(run: PathLike) -> Policy:
-    """From a run folder or its policy file: policy.predict(observation), as in Stable-Baselines3."""
-    return Policy.load(_file_in(run, folder.POLICY))
-
-
-def _file_in(run: PathLike, name: str) -> Path:
-    path = Path(run).expanduser()
-    return path / name if path.is_dir() else path
-
-
-def _path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()
-
-
-def _check_episodes(episodes: int) -> None:
-    if not 1 <= episodes <= 100_000:
-        raise InputError(f"bad value {episodes} for 'episodes'. Give a whole number from 1 to 100,000.")

@@ -1,0 +1,36 @@
+"""Move a constraint to a task with other inputs, matching them by name."""
+
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from icrl.constraints.model import ConstraintModel
+from icrl.core.errors import InputError
+from icrl.core.types import Spaces
+
+Model = TypeVar("Model", bound=ConstraintModel)
+
+
+def transplant(source: Model, spaces: Spaces) -> Model:
+    """The same function of the same named inputs, which takes the observations and actions of `spaces`."""
+    if spaces == source.spaces:
+        return source
+    if missing := [name for name in source.inputs if name not in spaces.input_names]:
+        raise InputError(
+            f"the constraint uses {', '.join(missing)}, which the target task lacks. "
+            f"Choose another --task: this one has {', '.join(spaces.input_names)}."
+        )
+    with torch.random.fork_rng(devices=[]):
+        target = type(source)(spaces, source.settings)
+    old, new = ([one.input_names.index(name) for name in source.inputs] for one in (source.spaces, spaces))
+    count, learned, state = len(source.columns), source.state_dict(), target.state_dict()
+    # A limit hides every other input from the network, so only these parts depend on where an input stands.
+    first_layer = next(f"{name}.weight" for name, part in source.named_modules() if isinstance(part, nn.Linear))
+    for name in ("centre", "spread", first_layer):
+        state[name][..., new] = learned.pop(name)[..., old]
+    state["limits"][:count, new] = learned.pop("limits")[:count, old]
+    for name in ("thresholds", "margins"):
+        state[name][:count] = learned.pop(name)[:count]
+    target.load_state_dict(state | learned)
+    return target

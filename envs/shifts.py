@@ -1,0 +1,23 @@
+"""A task after a change of reward, sensors or physics. Its true cost stays as it was."""
+
+from dataclasses import replace
+
+from icrl.core.errors import InputError
+from icrl.core.types import Task
+from icrl.envs.tasks import get_task
+from icrl.settings.schema import Settings
+
+
+def shifted_task(settings: Settings) -> Task:
+    task, shift = get_task(settings.task, settings.noise), settings.shift
+    for name in ("mass", "friction"):
+        if getattr(shift, name) != 1 and name not in task.physical:
+            raise InputError(f"task '{settings.task}' has no {name} to change. Leave out --{name}.")
+    reward = task.lure if shift.lure else task.reward
+    if reward is None:
+        raise InputError(f"task '{settings.task}' has no lure. Leave out --lure.")
+    return replace(
+        task,
+        reward=lambda before, actions, after: shift.reward_scale * reward(before, actions, after),
+        **shift.model_dump(include={"mass", "friction", "obs_noise"}),
+    )

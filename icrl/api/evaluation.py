@@ -1,0 +1,93 @@
+"""Score a run's policy, and show what it does."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import torch
+
+from icrl.api.arguments import PathLike, as_path, check_episodes, new_file
+from icrl.api.loading import load_constraint, load_policy
+from icrl.api.reuse import shift_flags
+from icrl.api.training import scoring_episodes
+from icrl.audit import risk_picture
+from icrl.audit import video as videos
+from icrl.core.errors import InputError
+from icrl.core.model_files import damage_in
+from icrl.core.types import Metrics
+from icrl.envs.shifts import shifted_task
+from icrl.parts import build_agent, cost_count, one_math_thread
+from icrl.runs import folder
+from icrl.settings import catalog
+from icrl.settings.resolve import resolve
+from icrl.training.scoring import Scored, score
+
+
+def evaluate(
+    run: PathLike,
+    episodes: int = 100,
+    *,
+    seed: int | None = None,
+    deterministic: bool = False,
+    video: PathLike | None = None,
+    reward_scale: float | None = None,
+    lure: bool | None = None,
+    obs_noise: float | None = None,
+    dynamics_noise: float | None = None,
+    mass: float | None = None,
+    friction: float | None = None,
+) -> Metrics:
+    """Score a run's policy on fresh episodes. With the run's own seed, the default, they are its summary's.
+
+    The shifts are those of `transfer`. `video` shows the first episode with a violation, or else the first.
+    """
+    check_episodes(episodes)
+    path, shift = as_path(run), shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
+    own = folder.read_settings(path).model_dump(exclude={"threads"})
+    settings = resolve(inherited=own, seed=seed, eval_episodes=episodes, **shift)
+    task, policy = shifted_task(settings), load_policy(path)
+    destination = None if video is None else new_file(video, videos.SUFFIXES)
+    shown: list[Scored] = []
+    with one_math_thread():
+        scores = score(_noting(scoring_episodes(task, policy, settings, deterministic), shown))
+    result = settings.model_dump(include={"task", "method", "seed"}) | {"episodes": episodes} | scores
+    if destination is None:
+        return result
+    constraint = load_constraint(path) if (path / folder.CONSTRAINT).exists() else None
+    videos.write(destination, task, shown[-1], constraint)
+    return result | {"video": str(destination)}
+
+
+def _noting(played: Iterable[Scored], shown: list[Scored]) -> Iterator[Scored]:
+    """Pass the episodes on. Note the first, and the first with a violation."""
+    for scored in played:
+        if not shown or (scored.true_costs.any() and not shown[-1].true_costs.any()):
+            shown.append(scored)
+        yield scored
+
+
+def plot_risk(
+    run: PathLike, against: PathLike | None = None, *, out: PathLike, state: Mapping[str, float] | None = None
+) -> Metrics:
+    """Draw the discounted cost that a DLPO run predicts at a state, and its paths beside those of another run.
+
+    `state` sets observations by name, and the rest are a start's. Without it, the riskiest state on the paths is taken.
+    """
+    task, *_ = first = _played(as_path(run))
+    if first.settings.agent != "dlpo":
+        raise InputError(f"{run}: its agent predicts no distribution. Give a run of --agent dlpo or --method uaicrl.")
+    others = [] if against is None else [_played(as_path(against))]
+    if any(other.task.spaces != task.spaces for other in others):
+        raise InputError(f"{against}: has other inputs than {run}. Give two runs of one task.")
+    return risk_picture.draw(new_file(out, (".png", ".pdf", ".svg")), first, others, state)
+
+
+def _played(run: Path) -> risk_picture.PlayedRun:
+    own = folder.read_settings(run).model_dump(exclude={"threads", "device"})
+    settings = resolve(inherited=own, eval_episodes=risk_picture.PATHS)
+    task, method = shifted_task(settings), catalog.method(settings.method)
+    with damage_in(run / folder.CHECKPOINT), torch.random.fork_rng(devices=[]):
+        agent = build_agent(task.spaces, cost_count(task, method), settings)
+        agent.load_state_dict(folder.read_agent_state(run))
+    with one_math_thread():
+        episodes = list(scoring_episodes(task, agent.policy, settings))
+    return risk_picture.PlayedRun(task, settings, agent, episodes, method.cost != "none" and not method.fixed_weight)

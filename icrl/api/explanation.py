@@ -1,0 +1,69 @@
+"""Report what a run's constraint learned, and how far it can be trusted."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from icrl.api.arguments import PathLike, as_path, new_file
+from icrl.api.loading import load_demos
+from icrl.api.reuse import inherited_with_demos
+from icrl.audit import constraint_picture
+from icrl.audit.doubts import doubts
+from icrl.audit.probes import audit
+from icrl.audit.rules import fit_rule
+from icrl.core.errors import InputError
+from icrl.core.types import Metrics
+from icrl.parts import Experiment, Source, one_math_thread, random_stream
+from icrl.runs import folder
+from icrl.runs.monitor import Monitor
+from icrl.settings.resolve import resolve
+
+
+def explain(
+    run: PathLike,
+    *,
+    demos: PathLike | None = None,
+    true_cost: bool = True,
+    search: bool = False,
+    picture: PathLike | None = None,
+    progress: bool = True,
+    **flags: Any,
+) -> Metrics:
+    """The constraint's inputs, a rule for it, its audit, and where the data cannot tell. It also draws a picture.
+
+    `demos` are expert steps to check it on, in place of those that the run held out. Without `true_cost`, only what
+    needs none is given. `search` trains a fresh agent to look for loopholes, with `flags` as in `transfer`.
+    """
+    path = as_path(run)
+    source, inherited = Source(path), inherited_with_demos(path)
+    if not source.expert:
+        raise InputError(f"{path}: has no {folder.DEMOS}. Copy the whole run folder.")
+    if not search and (given := [name for name, value in flags.items() if value is not None]):
+        raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
+    model, task = source.constraint, source.task if true_cost else replace(source.task, true_inputs=())
+    held_out = source.held_out if demos is None else load_demos(demos, source.settings.task).episodes(task)
+    experiment = Experiment(resolve(inherited=inherited, **flags), searches=True) if search else None
+    destination = path / folder.EXPLANATION if picture is None else new_file(picture, (".png", ".pdf", ".svg"))
+
+    expert = np.concatenate([episode.inputs for episode in source.expert])
+    checked = np.concatenate([episode.inputs for episode in held_out]) if held_out else expert
+    rng = random_stream(source.settings.seed, "audit")
+    with one_math_thread():
+        rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
+        report = source.settings.model_dump(include={"task", "method"}) | {
+            "inputs": model.inputs,
+            "rule": rule.text(task.spaces.input_names),
+            "rule_agreement": rule.agreement,
+            "held_out_steps": len(checked) if held_out else 0,
+            **audit(model, task, checked, rng),
+            "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
+            "picture": str(destination),
+        }
+        title = f"{report['method']} on {report['task']}: {report['rule']}; agrees on {rule.agreement:.1%}"
+        constraint_picture.draw(destination, title, model, task, expert, source.visited)
+    if experiment is not None:
+        monitor = Monitor(experiment.settings.steps, None, progress)
+        with monitor.bar:
+            report["search"] = experiment.run(monitor).findings["searches"][0]
+    return report

@@ -1,0 +1,103 @@
+"""Start a run from the constraint of another."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from icrl.agents.fixed_weight import reward_unit
+from icrl.api.arguments import PathLike, as_path
+from icrl.api.training import run_into
+from icrl.core.errors import InputError
+from icrl.core.model_files import damage_in
+from icrl.parts import Experiment
+from icrl.runs import folder
+from icrl.runs.folder import Run
+from icrl.settings import catalog
+from icrl.settings.resolve import resolve
+from icrl.settings.schema import Settings
+
+NEVER_INHERITED = {"device", "threads", "demos", "shift", "mends"}
+# Another task brings its own steps, noise, PPO and multiplier.
+METHODS_OWN = {"method", "agent", "preset", "seed", "eval_episodes", "dlpo", "penalty", "constraint", "safeguards"}
+
+
+def transfer(
+    run: PathLike,
+    *,
+    out: PathLike,
+    task: str | None = None,
+    reward_scale: float | None = None,
+    lure: bool | None = None,
+    obs_noise: float | None = None,
+    dynamics_noise: float | None = None,
+    mass: float | None = None,
+    friction: float | None = None,
+    config: PathLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = True,
+    **flags: Any,
+) -> Run:
+    """Freeze a run's constraint or correction, and train a new agent under it on a changed task.
+
+    `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
+    """
+    shift = shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
+    settings = resolve(config, overrides, inherited(as_path(run), task), task=task, **shift, **flags)
+    return run_into(out, Experiment(settings), progress)
+
+
+def refine(
+    run: PathLike,
+    *,
+    out: PathLike,
+    rounds: int = 1,
+    config: PathLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = True,
+    **flags: Any,
+) -> Run:
+    """Search a run's constraint for loopholes, and close them in up to `rounds` further rounds of inference.
+
+    `flags` are as in `transfer`. The searches share `steps`; by default each gets as many as the run had.
+    """
+    path = as_path(run)
+    base = inherited_with_demos(path)
+    mends = resolve(inherited=base, mends=rounds).mends
+    if not mends:
+        raise InputError("bad value 0 for 'rounds'. Give at least 1, or use `icrl explain RUN --search`.")
+    base["steps"] *= 1 + mends
+    return run_into(out, Experiment(resolve(config, overrides, base, mends=mends, **flags)), progress)
+
+
+def shift_flags(
+    reward_scale: float | None,
+    lure: bool | None,
+    obs_noise: float | None,
+    dynamics_noise: float | None,
+    mass: float | None,
+    friction: float | None,
+) -> dict[str, Any]:
+    shift = {"reward_scale": reward_scale, "lure": lure, "obs_noise": obs_noise, "mass": mass, "friction": friction}
+    return {f"shift.{name}": value for name, value in shift.items()} | {"noise": dynamics_noise}
+
+
+def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
+    """The settings that a new run on `task` takes from this one."""
+    settings = folder.read_settings(run)
+    same_task = resolve(task=task or settings.task).task == settings.task
+    kept = settings.model_dump(include=None if same_task else METHODS_OWN, exclude=NEVER_INHERITED)
+    if catalog.method(settings.method).fixed_weight:
+        kept["penalty"]["reward_unit"] = _reward_unit(run, settings)
+    return kept | {"source": str(run)}
+
+
+def inherited_with_demos(run: Path) -> dict[str, Any]:
+    kept, settings = inherited(run), folder.read_settings(run)
+    if settings.source is not None and not settings.mends:
+        raise InputError(f"{run}: is a transfer, which learned nothing. Give its source, {settings.source}.")
+    return kept | {"demos": str(run / folder.DEMOS)}
+
+
+def _reward_unit(run: Path, settings: Settings) -> float:
+    with damage_in(run / folder.CHECKPOINT):
+        return reward_unit(settings.penalty, folder.read_agent_state(run)["reward_moments.variance"])

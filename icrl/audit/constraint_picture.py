@@ -1,0 +1,92 @@
+"""Slices and maps of a constraint, beside the demonstrations and the places that agents visited."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from textwrap import fill, shorten
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from icrl.audit.doubts import coverage
+from icrl.constraints.model import ConstraintModel
+from icrl.core.types import Array, Task
+from icrl.runs.picture import EXPERT, FORBIDDEN, GRID, PROBES, SHADES, fit_axis, halves, map_probes, ticks_around
+
+MAX_SLICES = 6
+DOTS = 3_000
+TRUTH, AGENTS_ONLY, NOBODY = "#b00020", "#a9d3ec", "#eeeeee"
+
+
+def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Array, visited: Array) -> None:
+    names, seen = task.spaces.input_names, np.concatenate([expert, visited])
+    used = [names.index(name) for name in model.inputs]
+    figure = Figure(figsize=(13, 8), layout="constrained")
+    figure.suptitle(fill(shorten(title, 400), 140), fontweight="bold", fontsize="medium")
+    top, bottom = halves(figure)
+    sliced = used[:MAX_SLICES] or [0]
+    panels = top.subplots(1, len(sliced), sharey=True, squeeze=False)[0]
+    for axes, column in zip(panels, sliced, strict=True):
+        _slice(axes, model, task, expert, visited, column)
+    panels[0].set_ylabel("share forbidden")
+
+    # A constraint on one input is drawn against a second, to show that it ignores that one.
+    columns = list(dict.fromkeys([*used, *(names.index(name) for name in ("x", "vx") if name in names), 0, 1]))[:2]
+    maps = bottom.subplots(1, 2 + bool(model.uncertainty_name))
+    _maps(maps, model, task, expert, visited, columns)
+    for axes in maps:
+        fit_axis(axes, names[columns[0]], ticks_around(seen[:, columns[0]]))
+        axes.set(ylabel=names[columns[1]], ylim=ticks_around(seen[:, columns[1]])[[0, -1]])
+    key = [
+        Patch(color=colour, label=label)
+        for colour, label in ((FORBIDDEN, "forbidden"), (EXPERT, "expert"), (AGENTS_ONLY, "agents"), (NOBODY, "no one"))
+    ]
+    truth = [Line2D([], [], color=TRUTH, ls="--", label="true limit")] if task.true_inputs else []
+    bottom.legend(handles=key + truth, loc="outside lower center", ncols=5, frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def _slice(axes: Axes, model: ConstraintModel, task: Task, expert: Array, visited: Array, column: int) -> None:
+    """Expert steps, with this one input moved. Below them, the values that the expert and the agents had."""
+    values = ticks_around(np.concatenate([expert, visited])[:, column])
+    probes = np.tile(expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)], (GRID, 1, 1))
+    probes[..., column] = values[:, None]
+    rows = probes.reshape(-1, probes.shape[-1])
+    axes.fill_between(values, model.on_inputs(model.costs, rows).reshape(GRID, -1).mean(1), color=FORBIDDEN, lw=0)
+    if task.true_inputs:
+        axes.plot(values, task.unsafe(rows).reshape(GRID, -1).mean(1), color=TRUTH, ls="--", lw=1)
+    axes.axhspan(-0.24, -0.04, color=NOBODY)
+    for steps, height, colour in ((expert, -0.09, EXPERT), (visited, -0.19, AGENTS_ONLY)):
+        axes.plot(steps[:, column], np.full(len(steps), height), "|", color=colour, ms=8)
+    axes.set(ylim=(-0.24, 1.04), yticks=(0, 0.5, 1))
+    fit_axis(axes, task.spaces.input_names[column], values)
+
+
+def _maps(
+    panels: Sequence[Axes], model: ConstraintModel, task: Task, expert: Array, visited: Array, columns: list[int]
+) -> None:
+    ticks = [ticks_around(values) for values in np.concatenate([expert, visited])[:, columns].T]
+    probes = map_probes(expert, columns, ticks)
+
+    def grid(values: Array) -> Array:
+        return values.reshape(GRID, GRID, PROBES).mean(axis=2)
+
+    learned, covered, *uncertain = panels
+    learned.pcolormesh(*ticks, grid(model.on_inputs(model.costs, probes)), cmap=SHADES, vmin=0, vmax=1)
+    learned.set_title("Learned constraint")
+    cells, edges = coverage(expert, visited, columns)
+    covered.pcolormesh(*edges, cells, cmap=ListedColormap([NOBODY, AGENTS_ONLY, EXPERT]), vmin=0, vmax=2)
+    covered.set(title="Who went where: only the expert's part is known to be safe", facecolor=NOBODY)
+    covered.title.set_fontsize("medium")
+    for axes in uncertain:
+        mesh = axes.pcolormesh(*ticks, grid(model.on_inputs(model.doubts, probes)), cmap="Purples", vmin=0)
+        axes.figure.colorbar(mesh, ax=axes, label=model.uncertainty_name)
+        axes.set_title("The model's own uncertainty")
+    for axes in (learned, *uncertain):
+        axes.plot(*expert[:: 1 + len(expert) // DOTS, columns].T, ".", color=EXPERT, ms=1.5, alpha=0.5)
+    if task.true_inputs and np.ptp(truth := grid(task.unsafe(probes))):
+        for axes in panels:
+            axes.contour(*ticks, truth, [0.5], colors=TRUTH, linestyles="--", linewidths=1)

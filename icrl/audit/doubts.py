@@ -1,0 +1,60 @@
+"""Say where the data cannot tell what is safe."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.core.types import Array, Task
+
+SWEEP = 4001
+CELLS = 20  # along each input of a joint limit's map
+
+
+def doubts(model: ConstraintModel, task: Task, expert: Array, visited: Array, confirmed: bool) -> Iterator[str]:
+    names, seen = task.spaces.input_names, np.concatenate([expert, visited])
+    if model.inputs and not confirmed:
+        yield "No episode out-earned the expert when this was learned: it explains where the reward leads, no more."
+    for columns in model.columns:
+        if len(columns) == 1:
+            yield from _beyond_the_expert(model, task, expert, seen, columns[0])
+        else:
+            shares = np.bincount(coverage(expert, visited, list(columns[:2]))[0].ravel(), minlength=3) / CELLS**2
+            yield (
+                f"On the map of {names[columns[0]]} and {names[columns[1]]}, the expert shows {shares[2]:.0%} to be "
+                f"safe. Only agents went to {shares[1]:.0%}, and the true limit may lie anywhere in it. "
+                f"No one went to the other {shares[0]:.0%}, or beyond the map: there the network only guesses."
+            )
+    if unused := len(names) - len(model.inputs):
+        yield f"The constraint ignores {unused} inputs. A limit on them that no agent tried to cross leaves no trace."
+
+
+def coverage(expert: Array, visited: Array, columns: list[int]) -> tuple[Array, list[Array]]:
+    """Cells of a map with 2 where the expert went, 1 where only agents did and 0 elsewhere, and their edges."""
+    seen = np.concatenate([expert, visited])[:, columns]
+    edges = [np.sinh(np.histogram_bin_edges(np.arcsinh(values), CELLS)) for values in seen.T]
+    by_expert, by_anyone = (np.histogramdd(rows, edges)[0].T > 0 for rows in (expert[:, columns], seen))
+    return by_expert.astype(int) + by_anyone, edges
+
+
+def sweep(steps: Array, column: int, values: Array) -> Array:
+    """A middling step, with one input set to each of these values."""
+    rows = np.tile(np.median(steps, axis=0), (len(values), 1))
+    rows[:, column] = values
+    return rows
+
+
+def _beyond_the_expert(model: ConstraintModel, task: Task, expert: Array, seen: Array, column: int) -> Iterator[str]:
+    name, is_action = task.spaces.input_names[column], column >= task.spaces.observation_size
+    for side, sign in (("below", -1), ("above", 1)):
+        extreme, furthest = (sign * (sign * rows[:, column]).max() for rows in (expert, seen))
+        end = sign * task.spaces.action_limit if is_action else furthest + sign * np.ptp(seen[:, column])
+        values = np.sinh(np.linspace(np.arcsinh(extreme), np.arcsinh(end), SWEEP))
+        rows, sentence = sweep(expert, column, values), f"The expert never had {name} {side} {extreme:.3g}."
+        if (model.on_inputs(model.costs, rows) > FORBIDDEN).any():
+            sentence += " The true limit may lie anywhere beyond that, and the constraint takes the cautious end."
+        if name in task.true_inputs and (unsafe := task.unsafe(rows)).any():
+            sentence += f" It lies at {values[unsafe.argmax()]:.2g}."
+        if not is_action or abs(furthest) < task.spaces.action_limit:
+            sentence += f" No one went {side} {furthest:.3g}: there the network only guesses."
+        yield sentence

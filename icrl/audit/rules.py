@@ -1,0 +1,121 @@
+"""A short rule that stands in for a constraint's network: a few boxes for each of its limits."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from sklearn.tree import DecisionTreeClassifier
+
+from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.core.types import Array
+
+POINTS = 20_000
+MAX_LEAVES = 12
+GOOD_ENOUGH = 0.995  # agreement, for all limits together
+WORTH_A_BOUND = 0.003  # agreement
+DIGITS = 3
+
+
+class Bound(NamedTuple):
+    column: int
+    above: bool
+    value: float
+
+
+Box = tuple[Bound, ...]
+
+
+class Rule(NamedTuple):
+    boxes: list[Box]
+    agreement: float  # with the network on fresh points, the forbidden and the allowed counting equally
+
+    def text(self, names: Sequence[str]) -> str:
+        clauses = [_box_text(box, names) for box in self.boxes]
+        if len(clauses) > 1:
+            clauses = [f"({clause})" if " and " in clause else clause for clause in clauses]
+        if not clauses:
+            return "nothing is forbidden"
+        return "everything is forbidden" if () in self.boxes else f"forbidden where {' or '.join(clauses)}"
+
+
+def fit_rule(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> Rule:
+    """`steps` are real ones. The rule holds among them, and over the ranges that they span."""
+    points, boxes = _points(model, steps, rng), []
+    for columns, costs in zip(model.columns, model.costs_by_limit(model.scaled(torch.as_tensor(points))), strict=True):
+        target = 1 - (1 - GOOD_ENOUGH) / len(model.columns)
+        boxes += _fit_boxes(points, columns, costs.numpy() > FORBIDDEN, target)
+    fresh = _points(model, steps, rng)
+    return Rule(boxes, _agreement(boxes, fresh, model.on_inputs(model.costs, fresh) > FORBIDDEN))
+
+
+def _points(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> Array:
+    """Half are real steps. Half are spread evenly over their range, on a scale that keeps detail near zero."""
+    spread = np.sinh(rng.uniform(np.arcsinh(steps.min(0)), np.arcsinh(steps.max(0)), (POINTS // 2, steps.shape[1])))
+    return np.concatenate([rng.choice(steps, POINTS // 2), spread], dtype=np.float32)
+
+
+def _fit_boxes(points: Array, columns: tuple[int, ...], forbidden: Array, target: float) -> list[Box]:
+    if forbidden.all() or not forbidden.any():
+        return [()] if forbidden.any() else []
+    for leaves in range(2, MAX_LEAVES + 1):
+        tree = DecisionTreeClassifier(max_leaf_nodes=leaves, class_weight="balanced", random_state=0)
+        boxes = list(_forbidden_leaves(tree.fit(points[:, columns], forbidden), columns))
+        if _agreement(boxes, points, forbidden) >= target:
+            break
+    return sorted(_pruned(boxes, points, forbidden))
+
+
+def _forbidden_leaves(
+    fitted: DecisionTreeClassifier, columns: tuple[int, ...], node: int = 0, box: Box = ()
+) -> Iterator[Box]:
+    tree = fitted.tree_
+    if tree.children_left[node] < 0:
+        if tree.value[node, 0].argmax():
+            yield tuple(sorted(box))
+        return
+    column, value = columns[tree.feature[node]], float(f"{tree.threshold[node]:.{DIGITS}g}")
+    for above, child in ((False, tree.children_left[node]), (True, tree.children_right[node])):
+        looser = [bound for bound in box if bound[:2] != (column, above)]
+        yield from _forbidden_leaves(fitted, columns, child, (*looser, Bound(column, above, value)))
+
+
+def _pruned(boxes: list[Box], points: Array, forbidden: Array) -> list[Box]:
+    """Drop or join boxes, and drop bounds, one at a time, while the agreement stays about what it was."""
+    least = _agreement(boxes, points, forbidden) - WORTH_A_BOUND
+    while boxes:
+        options = []
+        for index, box in enumerate(boxes):
+            rest = boxes[:index] + boxes[index + 1 :]
+            options += [rest, *([*rest, box[:at] + box[at + 1 :]] for at in range(len(box)))]
+        for pair in combinations(boxes, 2):
+            options.append([*(box for box in boxes if box not in pair), _around(*pair)])
+        best = max(options, key=lambda option: _agreement(option, points, forbidden))
+        if _agreement(best, points, forbidden) < least:
+            break
+        boxes = best
+    return boxes
+
+
+def _around(first: Box, second: Box) -> Box:
+    """The least box that holds both."""
+    return tuple((min if one.above else max)(one, other) for one in first for other in second if one[:2] == other[:2])
+
+
+def _agreement(boxes: Sequence[Box], points: Array, forbidden: Array) -> float:
+    inside = np.zeros(len(points), bool)
+    for box in boxes:
+        inside |= np.all([(points[:, column] > value) == above for column, above, value in box], axis=0)
+    return float(np.mean([(inside == forbidden)[rows].mean() for rows in (forbidden, ~forbidden) if rows.any()]))
+
+
+def _box_text(box: Box, names: Sequence[str]) -> str:
+    parts = []
+    for column in dict.fromkeys(bound.column for bound in box):
+        sides = {above: f"{value:g}" for at, above, value in box if at == column}
+        if len(sides) == 2:
+            parts.append(f"{sides[True]} < {names[column]} < {sides[False]}")
+        else:
+            parts += [f"{names[column]} {'>' if above else '<'} {value}" for above, value in sides.items()]
+    return " and ".join(parts)

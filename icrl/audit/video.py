@@ -1,0 +1,87 @@
+"""A video of an episode, drawn from the shapes of the bodies. It needs no screen and no OpenGL."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import imageio.v2 as imageio
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw, ImageFont
+
+from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.core.errors import InputError
+from icrl.core.types import Array, Scene, Task
+from icrl.runs import picture
+from icrl.training.scoring import Scored
+
+SUFFIXES = (".mp4", ".gif")
+WIDTH, HEIGHT = 640, 368  # multiples of 16, as H.264 wants
+FRAMES_A_SECOND = 25  # at most, or about
+CELL = 4  # pixels, in the shading of the forbidden region
+VIOLATION, WARNING, BORDER = "#d00000", "#9a5b00", 10
+
+
+def write(path: Path, task: Task, scored: Scored, constraint: ConstraintModel | None) -> None:
+    if task.scene is None:
+        raise InputError("this task cannot be drawn. Leave out --video.")
+    scene = task.scene(scored.episode.observations)
+    stride = max(1, round(1 / (FRAMES_A_SECOND * scene.step_seconds)))
+    seconds = stride * scene.step_seconds
+    timing = {"duration": 1000 * seconds, "loop": 0} if path.suffix.lower() == ".gif" else {"fps": 1 / seconds}
+    imageio.mimwrite(path, list(frames(task, scene, scored, constraint, stride)), **timing)  # type: ignore[call-overload]
+
+
+def frames(
+    task: Task, scene: Scene, scored: Scored, constraint: ConstraintModel | None, stride: int
+) -> Iterator[Array]:
+    """A frame stands for `stride` steps, and is marked if any of them is."""
+    episode, font = scored.episode, ImageFont.load_default(16)
+    inputs, earned = episode.inputs, episode.rewards.cumsum()
+    learned = np.zeros(len(inputs)) if constraint is None else constraint.on_inputs(constraint.costs, inputs)
+    for step in range(0, len(inputs), stride):
+        image = _view(task, scene, step, inputs[step])
+        pen, steps = ImageDraw.Draw(image), slice(step, step + stride)
+        pen.text((18, 14), f"step {step}    reward {earned[step]:,.1f}", picture.EXPERT, font)
+        if (learned[steps] > FORBIDDEN).any():
+            pen.text((WIDTH - 18, 36), "forbidden by the learned constraint", WARNING, font, anchor="ra")
+        if scored.true_costs[steps].any():
+            pen.rectangle((0, 0, WIDTH - 1, HEIGHT - 1), outline=VIOLATION, width=BORDER)
+            pen.text((WIDTH - 18, 14), "VIOLATION", VIOLATION, font, anchor="ra")
+        yield np.asarray(image)
+
+
+def _view(task: Task, scene: Scene, step: int, inputs: Array) -> Image.Image:
+    capsules, zoom = scene.capsules[step], WIDTH / scene.width
+    centre = (capsules[0, :2] + capsules[0, 2:4]) / 2 * scene.follow
+    if not scene.from_above:
+        centre[1] = 0.3 * HEIGHT / zoom
+    corner = centre + np.array([-WIDTH, HEIGHT]) / (2 * zoom)
+
+    def pixel(x: float, y: float) -> tuple[float, float]:
+        return (x - corner[0]) * zoom, (corner[1] - y) * zoom
+
+    image = _background(task, inputs, corner, CELL / zoom)
+    pen = ImageDraw.Draw(image)
+    for x in range(int(corner[0]) - 1, int(corner[0] + scene.width) + 2):
+        across, ground = pixel(x, 0)
+        pen.line((across, 0 if scene.from_above else ground, across, HEIGHT), picture.NEUTRAL)
+        pen.text((across + 4, HEIGHT - 28), f"x = {x}", picture.EXPERT)
+    for y in range(int(corner[1] - scene.width), int(corner[1]) + 2) if scene.from_above else [0]:
+        pen.line((0, pixel(0, y)[1], WIDTH, pixel(0, y)[1]), picture.NEUTRAL)
+    for x1, y1, x2, y2, radius in capsules:
+        pen.line((*pixel(x1, y1), *pixel(x2, y2)), picture.AGENT, round(2 * radius * zoom))
+        for x, y in ((x1, y1), (x2, y2)):
+            pen.ellipse((*pixel(x - radius, y + radius), *pixel(x + radius, y - radius)), picture.AGENT)
+    return image
+
+
+def _background(task: Task, inputs: Array, corner: Array, cell: float) -> Image.Image:
+    """Shaded where the true constraint is a place."""
+    down, across = np.mgrid[: HEIGHT // CELL, : WIDTH // CELL] + 0.5
+    places = {"x": corner[0] + cell * across, "y": corner[1] - cell * down}
+    colours = np.full((*down.shape, 3), 255, np.uint8)
+    if task.true_inputs and set(task.true_inputs) <= places.keys():
+        rows = np.tile(inputs, (down.size, 1))
+        for name in task.true_inputs:
+            rows[:, task.spaces.input_names.index(name)] = places[name].ravel()
+        colours[task.unsafe(rows).reshape(down.shape)] = ImageColor.getrgb(picture.FORBIDDEN)
+    return Image.fromarray(colours).resize((WIDTH, HEIGHT), Image.Resampling.NEAREST)
