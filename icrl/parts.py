@@ -82,8 +82,9 @@ class Experiment:
             )
         self.source = None if settings.source is None else Source(Path(settings.source).expanduser())
         self.inherited = None if self.source is None else transplant(self.source.constraint, self.task.spaces)
-        if self.inherited is not None and self.inherited.kind != self.method.model:
-            raise InputError(f"{settings.source}: its constraint is not one of '{settings.method}'. Keep its method.")
+        own_model = self.method.model, settings.constraint
+        if self.inherited is not None and (self.inherited.kind, self.inherited.settings) != own_model:
+            raise InputError(f"{settings.source}: has another kind of model. Keep its method and `constraint` keys.")
         if settings.mends and self.source is None:
             raise InputError("'mends' needs a run to take a constraint from. Use `icrl refine RUN`.")
         self._searches = searches or settings.mends > 0
@@ -121,13 +122,12 @@ class Experiment:
     def _take_over(self, source: "Source", model: ConstraintModel, loop: Loop) -> None:
         confirmed = loop.findings["constraint_confirmed"] = source.summary["constraint_confirmed"]
         if not self._searches:
-            expert_cost = source.expert_cost()
-            return loop.train_under(model.to(self.settings.device), expert_cost)
-        model.settings = self.settings.constraint
+            loop.train_under(model.to(self.settings.device), source.expert_cost())
+            return
         inference = self._inference(model, loop)
         inference.recall(source.visited, confirmed)
         loop.visited.add(source.visited)
-        return search(loop, inference)
+        search(loop, inference)
 
     def _inference(self, model: ConstraintModel, loop: Loop) -> Inference:
         settings, spaces, generator = self.settings, self.task.spaces, None

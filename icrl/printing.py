@@ -59,7 +59,7 @@ def _search_lines(search: Metrics) -> list[str]:
         return ["Loophole search: no episode finished. Raise --steps."]
     rows = [
         f"Loophole search: a fresh agent earned {_text(search['reward'])}. In {search['out_earning_episodes']} of "
-        f"{search['episodes']} episodes it obeyed the constraint and beat the expert's {_text(search['expert_reward'])}."
+        f"{search['episodes']} episodes it kept the constraint and beat the expert's {_text(search['expert_reward'])}."
     ]
     for found in search["loopholes"]:
         where = " and ".join(f"{low:.3g} < {name} < {high:.3g}" for name, (low, high) in found["where"].items())

@@ -5,6 +5,7 @@ import argparse
 import numpy as np
 
 import icrl
+from icrl.demos.files import packaged
 from icrl.envs.tasks import get_task
 
 BEHIND_THE_WALL = -3.5
@@ -13,13 +14,14 @@ STARTS = 10_000
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("held_out", help="expert demonstrations that no run learned from")
     parser.add_argument("runs", nargs="+")
     arguments = parser.parse_args()
-    expert, rng = icrl.load_demos(arguments.held_out, "blocked-half-cheetah"), np.random.default_rng(0)
+    task, rng = get_task("blocked-half-cheetah"), np.random.default_rng(0)
+    # Every default run holds this episode out.
+    expert = icrl.load_demos(packaged("blocked-half-cheetah")).episodes(task)[-1]
     moved = expert.observations.copy()
     moved[:, 0] = BEHIND_THE_WALL
-    starts = get_task("blocked-half-cheetah").simulate(100, rng)
+    starts = task.simulate(100, rng)
     first_steps = np.concatenate([starts.reset(np.ones(100, bool)) for _ in range(STARTS // 100)])
     line = np.tile(first_steps[0], (3001, 1))
     line[:, 0] = np.linspace(-3, 0, len(line))

@@ -33,7 +33,11 @@ TABLES = {
     "methods": [
         Row(CHEETAH, method, steps=3_000_000) for method in ("oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl")
     ],
-    "noisy": [Row(task, method) for task in NOISY for method in ("oracle", "uaicrl", "unconstrained")],
+    "noisy": [
+        Row(task, method, range(seeds))
+        for task in NOISY
+        for method, seeds in (("oracle", 3), ("uaicrl", 3), ("unconstrained", 1))
+    ],
     "limits": [
         Row(f"{kind}-limited-cheetah", method) for kind in ("speed", "torque") for method in ("oracle", "meicrl")
     ],
@@ -54,17 +58,22 @@ def summary_of(row: Row, seed: int, out: Path) -> dict:
     return json.loads((folder / "summary.json").read_text())
 
 
+def listed(inputs: list[str]) -> str:
+    if len(inputs) > 4 and all(name.endswith("_torque") for name in inputs):
+        return f"{len(inputs)} torques"
+    return ", ".join(inputs) or "none"
+
+
 def line(row: Row, runs: list[dict]) -> str:
     rewards, rates = (np.array([run[key] for run in runs]) for key in ("feasible_reward", "violation_rate"))
-    margin, digits = stats.t.ppf(0.975, len(runs) - 1) * stats.sem(rewards), int(rewards.max() < 100)
-    found = Counter(
-        ", ".join(run["constraint_inputs"]) or "none" for run in runs if run["constraint_inputs"] is not None
-    )
+    digits = int(rewards.max() < 100)
+    margin = f" ± {stats.t.ppf(0.975, len(runs) - 1) * stats.sem(rewards):,.{digits}f}" if len(runs) > 1 else ""
+    found = Counter(listed(run["constraint_inputs"]) for run in runs if run["constraint_inputs"] is not None)
     cells = [
         row.task,
         row.method + (" with {}={}".format(*row.change) if row.change else ""),
         f"{runs[0]['env_steps'] / 1e6:.1f}M",
-        f"{rewards.mean():,.{digits}f} ± {margin:,.{digits}f}",
+        f"{rewards.mean():,.{digits}f}{margin}",
         " / ".join(f"{reward:,.{digits}f}" for reward in rewards),
         f"{rates.mean():.3f}",
         " / ".join(f"{rate:.2f}" for rate in rates),

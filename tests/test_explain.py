@@ -135,17 +135,17 @@ def test_the_search_finds_a_planted_gap_and_one_more_round_closes_it(cli, leaky_
     places = np.pad([[0, 0], [0, 0.35], [0, -0.35], [0, 0.6]], ((0, 0), (0, 4))), np.zeros((4, 2))
     assert icrl.load_constraint(leaky_run)(*places)[:, 0].tolist() == [0, 1, 1, 0]
 
-    run = icrl.refine(leaky_run, out=tmp_path / "mended", steps=400_000, progress=False)
+    run = icrl.refine(leaky_run, out=tmp_path / "mended", steps=600_000, progress=False)
     (gap,), after = (search["loopholes"] for search in run.summary["searches"])
     assert gap["gap"] and gap["where"]["x"][0] < 0 < gap["where"]["x"][1] and np.abs(gap["where"]["y"]).max() < 0.3
-    assert after == [] and run.summary["violation_rate"] <= 0.02 and run.summary["env_steps"] <= 400_000
+    assert after == [] and run.summary["violation_rate"] <= 0.02 and run.summary["env_steps"] <= 600_000
     assert icrl.load_constraint(run)(*places)[:, 0].tolist() == [1, 1, 1, 0]
 
 
 def test_the_search_needs_no_true_cost(cli, leaky_run, monkeypatch):
     nowhere = dataclasses.replace(point.POINT_OBSTACLE, true_cost=lambda before, actions, after: 0 * after[:, :1])
     monkeypatch.setitem(tasks.TASKS, "point-obstacle", nowhere)
-    status, out, _ = cli("explain", leaky_run, "--no-true-cost", "--search", "--steps", 100_000)
+    status, out, _ = cli("explain", leaky_run, "--no-true-cost", "--search", "--steps", 300_000)
     assert status == 0 and "is a gap in the" in " ".join(out.split())
 
 

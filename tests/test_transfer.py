@@ -99,6 +99,7 @@ def test_the_saved_config_repeats_a_transfer(point_run, tmp_path):
         (("transfer", "--mass", "2"), "has no mass"),
         (("transfer", "--task", "point"), "unknown task"),
         (("transfer", "--set", "method=irc"), "Keep its method"),
+        (("refine", "--set", "constraint.hidden=[8]"), "Keep its method"),
         (("refine", "--rounds", "0"), "at least 1"),
         (("refine", "--set", "shift.lure=true"), "under a shift"),
     ],

@@ -65,7 +65,7 @@ def draw(path: Path, run: PlayedRun, others: Sequence[PlayedRun], state: Mapping
     distribution.set(
         title=f"Predicted at {where}", xlabel="discounted cost", ylabel="cumulative probability", ylim=(0, 1)
     )
-    distribution.legend(frameon=False, fontsize="small", loc="lower right")
+    distribution.legend(framealpha=1, fontsize="small", loc="lower right")
     _paths(panels, [run, *others], chosen)
     figure.savefig(path, dpi=110)
     return {
