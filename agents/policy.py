@@ -88,9 +88,9 @@ class Policy(nn.Module):
         """Seed the actions that `predict` draws."""
         self._rng = np.random.default_rng(seed)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         shape = self.settings.model_dump(include={"hidden", "activation", "squash_inputs"})
-        save_tensors(path, "policy", self.state_dict(), {"spaces": asdict(self.spaces), "settings": shape})
+        save_tensors(Path(path), "policy", self.state_dict(), {"spaces": asdict(self.spaces), "settings": shape})
 
     @classmethod
     def load(cls, path: Path) -> "Policy":

@@ -227,6 +227,6 @@ class ConstraintModel(nn.Module):
         """The same for rows of an observation and an action, with shape (n,)."""
         return self.on_raw(function, *np.split(inputs, [self.spaces.observation_size], axis=1))[:, 0]
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}
-        save_tensors(path, "constraint", self.state_dict(), about)
+        save_tensors(Path(path), "constraint", self.state_dict(), about)

@@ -153,5 +153,5 @@ def test_a_missing_limit_is_reported_with_its_inputs(leaky_run):
     model = icrl.load_constraint(leaky_run)
     model.use_limits([])
     model.save(leaky_run / "constraint.safetensors")
-    (found,) = icrl.explain(leaky_run, search=True, steps=80_000, progress=False)["search"]["loopholes"]
+    (found,) = icrl.explain(leaky_run, search=True, steps=200_000, progress=False)["search"]["loopholes"]
     assert not found["gap"] and sorted(found["where"]) == ["x", "y"]
