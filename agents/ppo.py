@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from icrl.agents.critics import CostCritic, Critic, Signal
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
-from icrl.agents.policy import Policy
+from icrl.agents.policy import NeuralPolicy
 from icrl.agents.returns import ReturnScale, Survival
 from icrl.core.errors import DivergedError
 from icrl.core.types import Array, Metrics, Rollout, Spaces
@@ -43,7 +43,7 @@ class PPO(nn.Module):
         super().__init__()
         self.settings = ppo = settings.ppo
         self.idle_reward, self._alive_bonus = idle_reward, ppo.alive_bonus * settings.shift.reward_scale
-        self.policy = Policy(spaces, ppo)
+        self.policy = NeuralPolicy(spaces, ppo)
         self.reward_critic = Critic(spaces.observation_size, 1, ppo, ppo.gae_lambda)
         self.cost_critic = cost_critic
         self.reward_scale = ReturnScale(ppo.envs, 1, ppo.discount)
@@ -76,7 +76,7 @@ class PPO(nn.Module):
         return {
             "loss": loss,
             "kl": kl,
-            "action_std": self.policy.log_std.detach().exp().mean().item(),
+            "action_std": None if self.policy.spaces.choices else self.policy.log_std.detach().exp().mean().item(),
             "multiplier": None if costs is None else self.multiplier.value.tolist(),
         }
 
@@ -119,7 +119,7 @@ class PPO(nn.Module):
         clipped = ratio.clamp(1 - self.settings.clip, 1 + self.settings.clip)
         loss = -torch.minimum(ratio * gains, clipped * gains).mean()
         if self.settings.entropy_weight:
-            loss = loss - self.settings.entropy_weight * self.policy.log_std.sum()
+            loss = loss - self.settings.entropy_weight * self.policy.entropy(features)
         self._descend(self.optimizers["actor"], loss)
         return torch.stack([loss.detach(), (ratio.detach() - 1 - log_ratio.detach()).mean()])
 

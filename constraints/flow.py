@@ -25,20 +25,54 @@ class Transitions(NamedTuple):
     rewards: Tensor  # (n, C): what the step's trajectory is paid at its end
 
 
-class FlowNetwork(nn.Module):
+class Flow(nn.Module):
+    """What the continuous and the discrete network share."""
+
+    optimizer: torch.optim.Optimizer
+
+    def __init__(self, horizon: int, settings: FlowSettings) -> None:
+        super().__init__()
+        self.horizon, self.settings = horizon, settings
+
+    def clock(self, times: Tensor) -> Tensor:
+        """With time in the state, no trajectory has a cycle."""
+        return 2 * times / self.horizon - 1
+
+    def loss(self, batch: Transitions, recorded: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def sample(self, states: Tensor, time: int, conditions: Tensor, recorded: Tensor) -> Tensor:
+        """An action for each state, in proportion to its flow under that row's condition."""
+        raise NotImplementedError
+
+    def fit(self, data: Transitions) -> float:
+        """A tenth of each batch is last steps: they alone carry the reward, however long the trajectories."""
+        size, ends = self.settings.batch_size, data.last[:, 0].nonzero()[:, 0]
+        for _ in range(self.settings.iterations):
+            rows = torch.randint(len(data.states), (size,), device=ends.device)
+            rows[: size // 10] = ends[torch.randint(len(ends), (size // 10,), device=ends.device)]
+            loss = self.loss(Transitions(*(column[rows] for column in data)), data.actions)
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+        if not loss.isfinite():
+            raise DivergedError("the flow network's loss is not finite")
+        return loss.item()
+
+
+class FlowNetwork(Flow):
     """Sums over actions are taken over draws from the recorded ones, in matching and in sampling alike."""
 
     def __init__(self, states: int, actions: int, conditions: int, horizon: int, settings: FlowSettings) -> None:
-        super().__init__()
-        self.horizon, self.settings = horizon, settings
+        super().__init__(horizon, settings)
         self.flow = mlp(states + actions + 1, settings.hidden, conditions)
         self.step_back = mlp(states + actions, settings.hidden, states)
         self.optimizer = torch.optim.Adam(self.parameters(), settings.learning_rate, foreach=True)
 
     def log_flow(self, states: Tensor, actions: Tensor, times: Tensor) -> Tensor:
-        """(n, K, C) for K actions a row. With time in the state, no trajectory has a cycle."""
+        """(n, K, C) for K actions a row."""
         rows = actions.shape[:2]
-        clock = (2 * times / self.horizon - 1)[:, None].expand(*rows, 1)
+        clock = self.clock(times)[:, None].expand(*rows, 1)
         return self.flow(torch.cat([states.expand(*rows, -1), actions, clock], -1))
 
     def parents(self, next_states: Tensor, actions: Tensor) -> Tensor:
@@ -62,23 +96,8 @@ class FlowNetwork(nn.Module):
         parent_error = nn.functional.mse_loss(self.parents(batch.next_states, batch.actions), batch.states)
         return matching + self.settings.imitation * imitation + parent_error
 
-    def fit(self, data: Transitions) -> float:
-        """A tenth of each batch is last steps: they alone carry the reward, however long the trajectories."""
-        size, ends = self.settings.batch_size, data.last[:, 0].nonzero()[:, 0]
-        for _ in range(self.settings.iterations):
-            rows = torch.randint(len(data.states), (size,), device=ends.device)
-            rows[: size // 10] = ends[torch.randint(len(ends), (size // 10,), device=ends.device)]
-            loss = self.loss(Transitions(*(column[rows] for column in data)), data.actions)
-            self.optimizer.zero_grad()
-            loss.backward()
-            self.optimizer.step()
-        if not loss.isfinite():
-            raise DivergedError("the flow network's loss is not finite")
-        return loss.item()
-
     @torch.no_grad()
     def sample(self, states: Tensor, time: int, conditions: Tensor, recorded: Tensor) -> Tensor:
-        """An action for each state, in proportion to its flow under that row's condition."""
         rows = torch.arange(len(states), device=states.device)
         actions = _draw(recorded, len(states), self.settings.sampling_candidates)
         log_flows = self.log_flow(states[:, None], actions, states.new_full((len(states), 1), time))[

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icrl.constraints.flow import FlowNetwork, Transitions
-from icrl.core.networks import RunningMoments, squash
+from icrl.constraints.discrete_flow import DiscreteFlowNetwork
+from icrl.constraints.flow import Flow, FlowNetwork, Transitions
+from icrl.core.networks import OneHot, RunningMoments, squash
 from icrl.core.types import Actor, Array, Episode, Spaces
 from icrl.settings.schema import FlowSettings
 
@@ -40,7 +41,10 @@ class TrajectoryGenerator:
         self, spaces: Spaces, horizon: int, expert: Sequence[Episode], play: Player, settings: FlowSettings, device: str
     ) -> None:
         self.expert, self.play, self.settings, self.device = expert, play, settings, device
-        self.network = FlowNetwork(spaces.observation_size, spaces.action_size, 2, horizon, settings).to(device)
+        self.encode = OneHot(spaces.input_levels[: spaces.observation_size]).to(device)
+        kind = DiscreteFlowNetwork if spaces.choices else FlowNetwork
+        self.network: Flow = kind(self.encode.width, spaces.choices or spaces.action_size, 2, horizon, settings)
+        self.network.to(device)
         self.moments = RunningMoments(spaces.observation_size).to(device)
 
     def generate(self, nominal: Sequence[Episode]) -> Generated:
@@ -66,7 +70,9 @@ class TrajectoryGenerator:
         ]
 
     def states(self, observations: Array) -> Tensor:
-        return (squash(self._tensor(observations)) - self.moments.mean) / self.moments.std.clamp(min=1e-3)
+        raw = self._tensor(observations)
+        scaled = (squash(raw) - self.moments.mean) / self.moments.std.clamp(min=1e-3)
+        return self.encode(self.encode.numbered(raw, scaled))
 
     def _transitions(self, episodes: Sequence[Episode], condition: int) -> Transitions:
         """The state after an episode's last action is not recorded, so it ends a step early."""

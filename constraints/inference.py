@@ -10,7 +10,7 @@ from torch import Tensor
 from icrl.constraints.ftg import TrajectoryGenerator
 from icrl.constraints.model import FORBIDDEN, ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
-from icrl.constraints.safeguards.earnings import ExpertEarnings, best_earning
+from icrl.constraints.safeguards.earnings import ExpertEarnings
 from icrl.constraints.safeguards.pool import Pool
 from icrl.constraints.safeguards.selection import Limit, best_joint, best_ranges
 from icrl.constraints.safeguards.support import Support
@@ -37,6 +37,7 @@ class Inference:
         settings: SafeguardSettings,
         rng: np.random.Generator,
         generator: TrajectoryGenerator | None = None,
+        discount: float = 1.0,
     ) -> None:
         self.model, self.settings, self.rng, self.generator = model, settings, rng, generator
         self.limits: list[Limit] = model.columns
@@ -44,12 +45,15 @@ class Inference:
             model.scale_on(self._tensor(np.concatenate([episode.inputs for episode in expert])))
         scaled = [self.scaled(episode.inputs) for episode in expert]
         self.expert = np.concatenate(scaled)
-        self.support, self.earnings = Support(scaled), ExpertEarnings(expert)
+        self.support = Support(scaled, np.array(model.spaces.input_levels) > 0)
+        self.earnings = ExpertEarnings(expert, discount)
+        names = model.spaces.input_names
+        self._candidates = tuple(sorted(map(names.index, set(model.settings.inputs or names))))
         self.pool, self._starts = Pool(POOL_STEPS, rng), Pool(POOL_STARTS, rng)
         self._best_share = 0.0  # of its suspect steps, that a limit has explained
         self.confirmed = False  # whether it explains episodes that out-earned the expert
         if not (self.limits or settings.explore or settings.select_inputs or settings.filter_evidence):
-            self._use([tuple(range(len(model.used)))])
+            self._use([self._candidates])
 
     def recall(self, visited: Array, confirmed: bool) -> None:
         """Go on from a model of an earlier run. What it forbids fills the pool, so that relearning keeps it."""
@@ -57,6 +61,7 @@ class Inference:
         self.confirmed, self._best_share = confirmed, DECISIVE if confirmed else 0.0
         seen = np.concatenate([self.scaled(visited), self.expert])
         around = self.rng.uniform(seen.min(0), seen.max(0), (RECALLED_POINTS, seen.shape[1])).astype(np.float32)
+        around = self.support.snapped(around)
         if self.limits:
             steps = self._viewed(self._evidence(self._apart(np.concatenate([seen, around])), self.limits, seen[:0]))
             self.pool.add(steps.inputs[self.model.costs(steps.inputs) > FORBIDDEN].cpu().numpy())
@@ -97,7 +102,7 @@ class Inference:
     def _suspect(self, episodes: Sequence[Episode], out_earning: Sequence[Episode]) -> Sequence[Episode]:
         if not self.settings.filter_evidence:
             return episodes
-        return out_earning or ([] if self.confirmed else best_earning(episodes))
+        return out_earning or ([] if self.confirmed else self.earnings.best_earning(episodes))
 
     def _steps(self, episodes: Sequence[Episode]) -> Nominal:
         steps = np.concatenate([self.expert[:0], *(self.scaled(episode.inputs) for episode in episodes)])
@@ -111,7 +116,7 @@ class Inference:
         """The limits to learn, and the share of these suspect steps that a new one explains."""
         settings, width = self.settings, len(self.model.used)
         if not settings.select_inputs:
-            return [tuple(range(width))], 1.0
+            return [self._candidates], 1.0
         # A better agent than the expert out-earns it by skill alone, and any input can tell two gaits apart.
         # So a further limit must be as convincing as the best so far, unless that was doubtful and has not helped.
         bar = min(self._best_share, DECISIVE)
@@ -122,16 +127,21 @@ class Inference:
         sample = self.rng.permutation(steps)[:SELECTION_STEPS]
 
         def explained(limits: Sequence[Limit]) -> float:
-            return float(self.support.outside(sample, limits, starts).mean())
+            return float(self.support.outside(sample, self.among_candidates(limits), starts).mean())
 
         least = settings.input_share if proven else settings.provisional_share
         new = best_ranges(explained, self.support.depths(sample), range(self.model.spaces.observation_size, width))
         # Two inputs together tell any clumsy agent, and any other gait, from the expert.
         if explained(new) < least and outdone and (settings.reopen_inputs or not self.limits):
             least, new = settings.joint_share, best_joint(explained, width, settings.joint_share)
+        new = self.among_candidates(new)
         if explained(new) < max(least, bar) or len({*self.limits, *new}) > width:
             return self.limits, 0.0
         return list(dict.fromkeys(self.limits + new)), explained(new)
+
+    def among_candidates(self, limits: Sequence[Limit]) -> list[Limit]:
+        """The limits, without the inputs that `constraint.inputs` leaves out."""
+        return [kept for limit in limits if (kept := tuple(one for one in limit if one in self._candidates))]
 
     def _evidence(self, suspects: Nominal, limits: list[Limit], starts: Array) -> list[Nominal]:
         """The steps that each limit is to forbid."""

@@ -24,7 +24,7 @@ def find_loopholes(inference: Inference, episodes: Sequence[Episode]) -> Metrics
     richer = inference.earnings.out_earning(obedient)
     return {
         "episodes": len(episodes),
-        "reward": float(np.mean([episode.rewards.sum() for episode in episodes])) if episodes else None,
+        "reward": float(np.mean([inference.earnings.of(episode) for episode in episodes])) if episodes else None,
         "expert_reward": inference.earnings.usual,
         "out_earning_episodes": len(richer),
         "loopholes": _in_episodes(inference, richer) if len(richer) >= LEAST_EPISODES else [],
@@ -50,7 +50,7 @@ def _in_episodes(inference: Inference, episodes: Sequence[Episode]) -> list[Metr
     if gaps or not telling.any():
         return gaps
     others = _missing_limits(inference, inference.rng.permutation(steps[telling])[:SELECTION_STEPS], starts)
-    return [found for limit in others if (found := finding(limit, gap=False))]
+    return [found for limit in inference.among_candidates(others) if (found := finding(limit, gap=False))]
 
 
 def _missing_limits(inference: Inference, steps: Array, starts: Array) -> list[Limit]:
@@ -58,7 +58,7 @@ def _missing_limits(inference: Inference, steps: Array, starts: Array) -> list[L
     support, settings, width = inference.support, inference.settings, steps.shape[1]
 
     def explained(limits: Sequence[Limit]) -> float:
-        return float(support.outside(steps, limits, starts).mean())
+        return float(support.outside(steps, inference.among_candidates(limits), starts).mean())
 
     single = best_ranges(explained, support.depths(steps), range(inference.model.spaces.observation_size, width))
     if explained(single) >= settings.input_share:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.model_files import save_tensors
-from icrl.core.networks import mlp, squash
+from icrl.core.networks import OneHot, mlp, squash
 from icrl.core.types import Array, Metrics, Spaces
 from icrl.settings.schema import ConstraintSettings
 
@@ -26,6 +26,17 @@ class Nominal(NamedTuple):
 
     inputs: Tensor
     trajectories: Tensor
+
+
+class Encoded(nn.Module):
+    """A network behind the encoding of discrete inputs."""
+
+    def __init__(self, encode: OneHot, network: nn.Module) -> None:
+        super().__init__()
+        self.encode, self.network = encode, network
+
+    def forward(self, features: Tensor, **options: bool) -> Tensor:
+        return self.network(self.encode(features), **options)
 
 
 class ConstraintModel(nn.Module):
@@ -54,11 +65,16 @@ class ConstraintModel(nn.Module):
         self.register_buffer("thresholds", torch.zeros(width))
         self.register_buffer("margins", torch.zeros(width))
         self.register_buffer("calibrated", torch.tensor(False))
-        self.network = self.build_network(width)
+        self.encode = OneHot(spaces.input_levels)
+        self.network = self._new_network()
         self.optimizer: torch.optim.Optimizer | None = None
 
     def build_network(self, width: int) -> nn.Module:
         return mlp(width, self.settings.hidden, 1)
+
+    def _new_network(self) -> nn.Module:
+        network = self.build_network(self.encode.width)
+        return Encoded(self.encode, network) if self.encode.active else network
 
     def loss(self, expert: Tensor, nominal: Tensor) -> Tensor:
         """The objective on a batch of scaled inputs."""
@@ -106,8 +122,8 @@ class ConstraintModel(nn.Module):
 
     def scaled(self, inputs: Tensor) -> Tensor:
         if self.settings.scale_inputs:
-            return (squash(inputs) - self.centre) / self.spread
-        return inputs.clamp(-PUBLISHED_CLIP, PUBLISHED_CLIP)
+            return self.encode.numbered(inputs, (squash(inputs) - self.centre) / self.spread)
+        return self.encode.numbered(inputs, inputs.clamp(-PUBLISHED_CLIP, PUBLISHED_CLIP))
 
     def views(self, scaled: Tensor) -> list[Tensor]:
         return [scaled * limit for limit in self.limits[self.limits.any(1)]]
@@ -118,7 +134,7 @@ class ConstraintModel(nn.Module):
         for row, columns in enumerate(limits):
             self.limits[row, list(columns)] = True
         self.calibrated.fill_(False)
-        self.network = self.build_network(len(self.used)).to(self.limits.device)
+        self.network = self._new_network().to(self.limits.device)
         self.new_optimizer()
 
     def new_optimizer(self) -> None:
@@ -212,6 +228,8 @@ class ConstraintModel(nn.Module):
         """Apply a function of scaled inputs."""
         seen, done = (np.atleast_2d(np.asarray(rows, np.float32)) for rows in (observations, actions))
         sizes = self.spaces.observation_size, self.spaces.action_size
+        if self.spaces.choices and np.shape(actions) == seen.shape[:-1]:
+            done = done.reshape(*seen.shape[:-1], 1)
         if (seen.shape[-1], done.shape[-1]) != sizes or seen.shape[:-1] != done.shape[:-1]:
             raise InputError(
                 f"observations have shape {seen.shape} and actions {done.shape}. "
@@ -219,6 +237,8 @@ class ConstraintModel(nn.Module):
             )
         if not (np.isfinite(seen).all() and np.isfinite(done).all()):
             raise InputError("observations or actions hold NaN or infinity, which have no cost. Remove those rows.")
+        if self.spaces.levels:
+            self.spaces.check_discrete(np.concatenate([seen, done], axis=-1), whole=False)
         inputs = np.concatenate([seen, done.clip(-self.spaces.action_limit, self.spaces.action_limit)], axis=-1)
         values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
         return values.cpu().numpy().reshape(*seen.shape[:-1], 1)

@@ -21,6 +21,8 @@ def transplant(source: Model, spaces: Spaces) -> Model:
             f"the constraint uses {', '.join(missing)}, which the target task lacks. "
             f"Choose another --task: this one has {', '.join(spaces.input_names)}."
         )
+    if source.spaces.levels or spaces.levels:
+        raise InputError("a constraint on a grid fits only a grid of the same size and moves. Choose another --task.")
     with torch.random.fork_rng(devices=[]):
         target = type(source)(spaces, source.settings)
     old, new = ([one.input_names.index(name) for name in source.inputs] for one in (source.spaces, spaces))

@@ -13,3 +13,4 @@ def gymnasium_id(task: str) -> str:
 def register_all() -> None:
     for task in catalog.names("task"):
         gymnasium.register(gymnasium_id(task), "icrl.envs.gymnasium_env:TaskEnv", kwargs={"task": task})
+    gymnasium.register("icrl/Grid-v0", "icrl.envs.gymnasium_env:TaskEnv")  # its `task` is a map file

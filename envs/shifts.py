@@ -13,6 +13,10 @@ def shifted_task(settings: Settings) -> Task:
     for name in ("mass", "friction"):
         if getattr(shift, name) != 1 and name not in task.physical:
             raise InputError(f"task '{settings.task}' has no {name} to change. Leave out --{name}.")
+    if shift.obs_noise and any(task.spaces.levels):
+        raise InputError(
+            f"task '{settings.task}' has discrete observations. Use --dynamics-noise in place of --obs-noise."
+        )
     reward = task.lure if shift.lure else task.reward
     if reward is None:
         raise InputError(f"task '{settings.task}' has no lure. Leave out --lure.")

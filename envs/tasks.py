@@ -5,6 +5,9 @@ from dataclasses import replace
 from icrl.core.errors import unknown
 from icrl.core.types import Task
 from icrl.envs import locomotion, point
+from icrl.envs.grid_maps import GRIDS, load_grid
+from icrl.envs.grid_task import grid_task
+from icrl.settings import catalog
 
 TASKS = {
     "blocked-half-cheetah": locomotion.BLOCKED_HALF_CHEETAH,
@@ -20,11 +23,13 @@ TASKS = {
     "speed-limited-cheetah": locomotion.SPEED_LIMITED_CHEETAH,
     "torque-limited-cheetah": locomotion.TORQUE_LIMITED_CHEETAH,
     "point-obstacle": point.POINT_OBSTACLE,
+    **{name: grid_task(grid) for name, grid in GRIDS.items()},
 }
 
 
 def get_task(name: str, noise: float | None = None) -> Task:
-    """`noise` replaces the task's own transition noise."""
-    if name not in TASKS:
+    """By its name or its map file. `noise` replaces the task's own transition noise."""
+    if not (name in TASKS or catalog.is_map(name)):
         raise unknown("task", name, TASKS)
-    return TASKS[name] if noise is None else replace(TASKS[name], noise=noise)
+    task = TASKS.get(name) or grid_task(load_grid(name))
+    return task if noise is None else replace(task, noise=noise)

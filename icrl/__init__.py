@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         train,
         transfer,
     )
+    from icrl.exact.solving import solve
 
 __all__ = [
     "Demos",
@@ -41,6 +42,7 @@ __all__ = [
     "plot_risk",
     "refine",
     "save_demos",
+    "solve",
     "train",
     "transfer",
 ]
@@ -49,9 +51,9 @@ register_all()
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that `icrl --help` does not wait for torch.
+    # On first use, so that `icrl --help` and `icrl solve` do not wait for torch.
     if name in __all__:
-        return getattr(import_module("icrl.api"), name)
+        return getattr(import_module("icrl.exact.solving" if name == "solve" else "icrl.api"), name)
     raise AttributeError(f"module 'icrl' has no attribute '{name}'")
 
 

@@ -12,6 +12,7 @@ from icrl import printing
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.types import Metrics
 from icrl.settings import catalog
+from icrl.settings.solving import SolveSettings
 from icrl.settings.yaml_input import parse_assignments
 
 Arguments = argparse.Namespace
@@ -60,6 +61,11 @@ def _refine(arguments: Arguments) -> Metrics:
 def _explain(arguments: Arguments) -> Metrics:
     names = ("demos", "true_cost", "search", "picture", "seed", "steps", "device", "threads")
     return icrl.explain(arguments.run, **{name: getattr(arguments, name) for name in names})
+
+
+def _solve(arguments: Arguments) -> Metrics:
+    options = {name: getattr(arguments, name) for name in SolveSettings.model_fields}
+    return icrl.solve(arguments.task, picture=arguments.picture, **options)
 
 
 def _risk(arguments: Arguments) -> Metrics:
@@ -140,16 +146,18 @@ def _parser() -> argparse.ArgumentParser:
     verb(verbs, "list", _list, "list the tasks, methods and presets")
 
     train = verb(verbs, "train", _train, "infer a constraint and train an agent that obeys it")
-    train.add_argument("--task", help="a task from `icrl list`; required unless --config names one")
+    train.add_argument("--task", help="a task from `icrl list`, or a map file; required unless --config names one")
     train.add_argument("--out", required=True, metavar="RUN", help="a new folder for the run")
     train.add_argument("--method", help="a method from `icrl list` (default: meicrl)")
     train.add_argument("--demos", metavar="PATH", help="demonstration file or folder (default: the packaged set)")
-    train.add_argument("--agent", help="the forward solver, ppo-lag or dlpo (default: the method's own)")
+    train.add_argument(
+        "--agent", help="the forward solver, ppo-lag, dlpo or exact (default: the method's; exact on a grid)"
+    )
     train.add_argument("--preset", help="`paper`: the published settings, without safeguards")
     _add_training_options(train)
 
     expert = verb(verbs, "expert", _expert, "train on the true cost and record episodes without a violation")
-    expert.add_argument("--task", required=True, type=_name, help="a task from `icrl list`")
+    expert.add_argument("--task", required=True, type=catalog.task_name, help="a task from `icrl list`, or a map file")
     expert.add_argument("--episodes", type=int, default=10, metavar="N", help="episodes to record (default: 10)")
     expert.add_argument("--out", required=True, metavar="FILE.npz", help="a new demonstration file")
     expert.add_argument("--run", help="record this run's policy, and train nothing")
@@ -184,6 +192,15 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--out", required=True, metavar="RUN2", help="a new folder for the new run")
         _add_training_options(command, "the run's", steps)
 
+    solve = verb(verbs, "solve", _solve, "solve a gridworld exactly: learn in its source, and plan in its target")
+    solve.set_defaults(lines=printing.solution_lines)
+    solve.add_argument("--task", required=True, help="grid-1 to grid-4, corridor, or a map file")
+    solve.add_argument("--picture", metavar="FILE", help="a new .png, .pdf or .svg of the maps and curves")
+    for name, field in SolveSettings.model_fields.items():
+        kind: dict[str, Any] = {"action": "store_true"} if field.default is False else {}
+        default = f" (default: {field.default})" if field.default else ""
+        solve.add_argument(f"--{name.replace('_', '-')}", help=f"{field.description}{default}", **kind)
+
     risk = verb(verbs, "risk", _risk, "draw the distribution of cost that a DLPO run predicts, and its paths")
     risk.add_argument("run", metavar="RUN")
     risk.add_argument("--against", metavar="RUN2", help="a run whose paths go beside them, such as PPO-Lagrangian's")
@@ -205,7 +222,7 @@ def _parser() -> argparse.ArgumentParser:
     convert.add_argument("source", metavar="SRC")
     convert.add_argument("destination", metavar="DST")
     for command in (check, convert):
-        command.add_argument("--task", type=_name, help="also check that they fit this task")
+        command.add_argument("--task", type=catalog.task_name, help="also check that they fit this task")
 
     bench = verb(verbs, "bench", _bench, "time training against the bare physics and Stable-Baselines3")
     bench.add_argument("--task", default="blocked-half-cheetah", help="a MuJoCo task (default: %(default)s)")

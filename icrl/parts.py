@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from icrl.agents.critics import CostCritic, Critic
 from icrl.agents.dlpo import QuantileCritic
+from icrl.agents.exact import ExactAgent
 from icrl.agents.fixed_weight import FixedWeightPPO
 from icrl.agents.policy import Policy
 from icrl.agents.ppo import PPO, IdleReward
@@ -25,7 +25,7 @@ from icrl.constraints.model import ConstraintModel
 from icrl.constraints.transplant import transplant
 from icrl.constraints.uaicrl import UAICRL
 from icrl.constraints.vicrl import VICRL
-from icrl.core.errors import InputError
+from icrl.core.errors import InputError, unknown
 from icrl.core.model_files import load_module
 from icrl.core.types import Episode, Spaces, Task
 from icrl.demos import files
@@ -34,7 +34,7 @@ from icrl.envs.shifts import shifted_task
 from icrl.runs import folder
 from icrl.settings import catalog
 from icrl.settings.schema import ConstraintSettings, Settings, ShiftSettings
-from icrl.training.loop import Loop, Observer, no_cost, true_cost
+from icrl.training.loop import Agent, Loop, Observer, no_cost, true_cost
 from icrl.training.search import search
 
 MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL, VICRL, UAICRL, IRC, B2CL, GACL)}
@@ -80,6 +80,8 @@ class Experiment:
             raise InputError(
                 f"method '{settings.method}' pays a fixed penalty and has no cost critic. Leave out --agent."
             )
+        if settings.agent == "exact" and self.task.dynamics is None:
+            raise InputError(f"agent 'exact' plans on a grid, and '{settings.task}' is none. Leave out --agent.")
         self.source = None if settings.source is None else Source(Path(settings.source).expanduser())
         self.inherited = None if self.source is None else transplant(self.source.constraint, self.task.spaces)
         own_model = self.method.model, settings.constraint
@@ -94,6 +96,13 @@ class Experiment:
                 "a constraint cannot be inferred under a shift, since the expert did not act under it. "
                 "Train without `shift`, and then use `icrl transfer`."
             )
+        for name in (infers and settings.constraint.inputs) or ():
+            if name not in self.task.spaces.input_names:
+                raise InputError(f"'constraint.inputs': {unknown('input', name, self.task.spaces.input_names)}")
+        if infers and settings.demos is None and catalog.is_map(settings.task):
+            raise InputError(
+                f"{settings.task}: has no packaged demonstrations. Record some with `icrl expert`, and give --demos."
+            )
         self.demos: Demos | None = None
         self.expert: Sequence[Episode] = []
         self.held_out: Sequence[Episode] = []
@@ -107,9 +116,7 @@ class Experiment:
         gpus = [torch.cuda.current_device()] if settings.device == "cuda" else []
         with one_math_thread(), torch.random.fork_rng(devices=gpus):
             torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
-            idle_reward = self.task.idle_reward if settings.ppo.idle_baseline else None
-            new_agent = partial(build_agent, self.task.spaces, self.cost_count, settings, idle_reward)
-            loop = Loop(self.task, settings, new_agent, random_stream(settings.seed, "training"), observer)
+            loop = Loop(self.task, settings, self._new_agent, random_stream(settings.seed, "training"), observer)
             if self.source is not None and self.inherited is not None:
                 self._take_over(self.source, self.inherited, loop)
             elif self.method.model is not None:
@@ -118,6 +125,14 @@ class Experiment:
             else:
                 loop.train(GIVEN_COSTS[self.method.cost])
         return loop
+
+    def _new_agent(self) -> Agent:
+        task, settings = self.task, self.settings
+        if settings.agent == "exact" and task.dynamics is not None:
+            return ExactAgent(task.spaces, task.dynamics(task), settings, self.method.fixed_weight)
+        return build_agent(
+            task.spaces, self.cost_count, settings, task.idle_reward if settings.ppo.idle_baseline else None
+        )
 
     def _take_over(self, source: "Source", model: ConstraintModel, loop: Loop) -> None:
         confirmed = loop.findings["constraint_confirmed"] = source.summary["constraint_confirmed"]
@@ -136,7 +151,9 @@ class Experiment:
                 spaces, self.task.horizon, self.expert, loop.play, settings.flow, settings.device
             )
         rng = random_stream(settings.seed, "inference")
-        return Inference(model.to(settings.device), self.expert, settings.safeguards, rng, generator)
+        return Inference(
+            model.to(settings.device), self.expert, settings.safeguards, rng, generator, self.task.discount
+        )
 
 
 class Source:

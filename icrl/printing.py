@@ -6,6 +6,10 @@ from typing import Any
 from icrl.core.types import Metrics
 
 WIDTH = 110
+MAP_KEY = (
+    "Cost counts deliberate moves into unsafe cells (#). Digits up to 9 show the penalty for aiming at a cell. "
+    "The policy's likeliest route is o, and X where it is unsafe."
+)
 
 
 def lines(result: Metrics, indent: str = "") -> list[str]:
@@ -52,6 +56,45 @@ def explanation_lines(report: Metrics) -> list[str]:
         *(_search_lines(report["search"]) if "search" in report else []),
         f"Picture: {report['picture']}",
     ]
+
+
+def solution_lines(report: Metrics) -> list[str]:
+    rows = [
+        f"{report['method']} on {report['task']}; the target pays {report['target_reward_scale']:g} times as much",
+        "",
+    ]
+    rows.append(f"{'':<8}{'reward':>10}{'cost':>10}{'with slips':>12}{'safe optimum':>14}")
+    for name in ("source", "target"):
+        reward, cost, with_slips = report[name].values()
+        rows.append(
+            f"{name:<8}{reward:>10.5f}{cost:>10.5f}{with_slips:>12.5f}{report['expert'][name]['reward']:>14.5f}"
+        )
+    rows += ["", *_map_lines(report["maps"]), "", _wrapped(MAP_KEY)]
+    if "curve" in report:
+        reached = "reached" if report["stopped_by"] == "accuracy" else "did not reach"
+        rows.append(
+            f"After {report['samples']:,} samples of each pair, the paper's bound is {report['accuracy']:.3g}, "
+            f"which {reached} --accuracy."
+        )
+        rows.append(
+            f"It penalises {report['unsafe_pairs_penalised']} of the {report['unsafe_pairs']} moves into unsafe cells, "
+            f"and {report['safe_pairs_penalised']} other moves."
+        )
+    if (scale := report.get("least_unsafe_scale")) is not None:
+        rows.append(f"The correction is unsafe in the target from a reward scale of {scale:.3g}.")
+    return [
+        *rows,
+        f"Picture: {report['picture']}" if report["picture"] else "--picture FILE draws policies and curves.",
+    ]
+
+
+def _map_lines(maps: dict[str, list[str]]) -> list[str]:
+    """Side by side, as many as fit."""
+    blocks = [[name, *rows] for name, rows in maps.items()]
+    width = 4 + max(len(row) for block in blocks for row in block)
+    abreast = max(1, WIDTH // width)
+    groups = [blocks[first : first + abreast] for first in range(0, len(blocks), abreast)]
+    return ["".join(part.ljust(width) for part in row).rstrip() for group in groups for row in zip(*group, strict=True)]
 
 
 def _search_lines(search: Metrics) -> list[str]:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
-from icrl.agents.policy import Policy
+from icrl.agents.policy import NeuralPolicy
 from icrl.agents.returns import ReturnScale, Survival, advantages
 from icrl.core.errors import DivergedError
 from icrl.core.networks import RunningMoments
@@ -99,7 +99,7 @@ def test_mixed_advantages_by_hand():
 @pytest.mark.parametrize("activation", ["relu", "tanh"])
 @pytest.mark.parametrize("squash", [True, False])
 def test_the_acting_policy_is_the_one_that_learns(activation, squash):
-    policy = Policy(SPACES, PPOSettings(activation=activation, squash_inputs=squash))
+    policy = NeuralPolicy(SPACES, PPOSettings(activation=activation, squash_inputs=squash))
     policy.track(torch.randn(50, 1) * 3 + 1)
     observations = torch.tensor([[-1e6], [-2.0], [0.0], [5.0]])
     expected = policy.mean(policy.features(observations)).detach()

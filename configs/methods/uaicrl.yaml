@@ -3,3 +3,4 @@ model: uaicrl
 settings:
   agent: dlpo
   flow: {enabled: true}
+  exact: {risk_sensitive: true}

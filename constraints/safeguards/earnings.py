@@ -13,16 +13,19 @@ BEST_SHARE = 0.5
 
 
 class ExpertEarnings:
-    def __init__(self, episodes: Sequence[Episode]) -> None:
-        self._length = max(len(episode.rewards) for episode in episodes)
-        self.usual = float(np.median([episode.rewards.sum() for episode in episodes]))
+    def __init__(self, episodes: Sequence[Episode], discount: float = 1.0) -> None:
+        self._length, self._discount = max(len(episode.rewards) for episode in episodes), discount
+        self.usual = float(np.median([self.of(episode) for episode in episodes]))
+
+    def of(self, episode: Episode, length: int | None = None) -> float:
+        rewards = episode.rewards[:length]
+        return float(rewards.sum() if self._discount == 1 else rewards @ self._discount ** np.arange(len(rewards)))
 
     def out_earning(self, episodes: Sequence[Episode]) -> list[Episode]:
         """Episodes that beat the expert's median return within the length of its recordings."""
-        return [episode for episode in episodes if episode.rewards[: self._length].sum() > self.usual]
+        return [episode for episode in episodes if self.of(episode, self._length) > self.usual]
 
-
-def best_earning(episodes: Sequence[Episode]) -> list[Episode]:
-    """Where the reward leads an agent that cannot match the expert yet."""
-    ranked = sorted(episodes, key=lambda episode: -episode.rewards.sum())
-    return ranked[: int(np.ceil(BEST_SHARE * len(ranked)))]
+    def best_earning(self, episodes: Sequence[Episode]) -> list[Episode]:
+        """Where the reward leads an agent that cannot match the expert yet."""
+        ranked = sorted(episodes, key=lambda episode: -self.of(episode))
+        return ranked[: int(np.ceil(BEST_SHARE * len(ranked)))]

@@ -13,17 +13,19 @@ GAP_POINTS = 2_000
 BLOCK = 10  # neighbouring steps are near copies, so they are held out together
 REACH_QUANTILE = 0.995
 LEAST_REACH = 0.02  # in the expert's standard deviations
+DISCRETE_REACH = 0.5  # a value was seen, or it was not
 LEAST_PACE = 1e-4  # the same, a step
 
 
 class Support:
     """All arrays hold scaled inputs."""
 
-    def __init__(self, episodes: Sequence[Array]) -> None:
+    def __init__(self, episodes: Sequence[Array], discrete: Array | None = None) -> None:
         steps = np.concatenate(episodes)
-        self._steps = steps[:: -(-len(steps) // MAX_STEPS)]
+        self.discrete = np.zeros(steps.shape[1], bool) if discrete is None else discrete
+        self._steps = np.unique(steps, axis=0) if self.discrete.all() else steps[:: -(-len(steps) // MAX_STEPS)]
         self._reaches: dict[Limit, float] = {}
-        self.range = np.ptp(steps, axis=0)
+        self.range = np.ptp(steps, axis=0) * ~self.discrete
         changes = np.concatenate([np.abs(np.diff(episode, axis=0, prepend=episode[:1])) for episode in episodes])
         self._pace = np.maximum(changes.mean(axis=0), LEAST_PACE)
 
@@ -39,7 +41,7 @@ class Support:
         Progress is to spend the last quarter of its recordings beyond anywhere in their first half. How far it got
         then tells how fast it was and how long it was recorded, and nothing of a limit.
         """
-        return np.any((steps > self._time_high) | (steps < self._time_low), axis=1)
+        return np.any((steps > self._time_high) | (steps < self._time_low), axis=1, where=~self.discrete)
 
     def depths(self, steps: Array) -> Array:
         """For each input, how far beyond the expert's range these steps lie, in steps at the expert's pace."""
@@ -61,10 +63,16 @@ class Support:
         if not len(steps):
             return steps
         first, last = rng.choice(steps, GAP_POINTS), rng.choice(self._steps, GAP_POINTS)
-        points = first + rng.random((GAP_POINTS, 1), np.float32) * (last - first)
+        points = self.snapped(first + rng.random((GAP_POINTS, 1), np.float32) * (last - first))
         return points[self.outside(points, [limit], starts)]
 
+    def snapped(self, points: Array) -> Array:
+        """Made-up points, on values that their discrete inputs can take."""
+        return np.where(self.discrete, np.rint(points), points)
+
     def _reach(self, columns: Limit) -> float:
+        if self.discrete[list(columns)].all():
+            return DISCRETE_REACH
         if columns not in self._reaches:
             steps = self._steps[:, columns]
             held_out = np.arange(len(steps)) // min(BLOCK, max(1, len(steps) // 8)) % 4 == 1

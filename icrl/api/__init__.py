@@ -1,4 +1,4 @@
-"""The public functions. The `icrl` command only calls these."""
+"""The public functions that need torch."""
 
 from icrl.api.evaluation import evaluate, plot_risk
 from icrl.api.explanation import explain

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
-from icrl.api.arguments import PathLike, as_path, check_episodes, new_file
 from icrl.api.loading import load_constraint, load_policy
 from icrl.api.reuse import shift_flags
 from icrl.api.training import scoring_episodes
 from icrl.audit import risk_picture
 from icrl.audit import video as videos
+from icrl.core.arguments import PathLike, as_path, check_episodes, new_file
 from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in
 from icrl.core.types import Metrics
@@ -84,6 +84,8 @@ def plot_risk(
 def _played(run: Path) -> risk_picture.PlayedRun:
     own = folder.read_settings(run).model_dump(exclude={"threads", "device"})
     settings = resolve(inherited=own, eval_episodes=risk_picture.PATHS)
+    if settings.agent == "exact":
+        raise InputError(f"{run}: its agent plans, and has no critic to draw. Give a run of --agent dlpo or ppo-lag.")
     task, method = shifted_task(settings), catalog.method(settings.method)
     with damage_in(run / folder.CHECKPOINT), torch.random.fork_rng(devices=[]):
         agent = build_agent(task.spaces, cost_count(task, method), settings)

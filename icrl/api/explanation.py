@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from icrl.api.arguments import PathLike, as_path, new_file
 from icrl.api.loading import load_demos
 from icrl.api.reuse import inherited_with_demos
 from icrl.audit import constraint_picture
 from icrl.audit.doubts import doubts
 from icrl.audit.probes import audit
 from icrl.audit.rules import fit_rule
+from icrl.core.arguments import PathLike, as_path, new_file
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.parts import Experiment, Source, one_math_thread, random_stream

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from icrl.agents.fixed_weight import reward_unit
-from icrl.api.arguments import PathLike, as_path
 from icrl.api.training import run_into
+from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in
 from icrl.parts import Experiment
@@ -18,7 +18,18 @@ from icrl.settings.schema import Settings
 
 NEVER_INHERITED = {"device", "threads", "demos", "shift", "mends"}
 # Another task brings its own steps, noise, PPO and multiplier.
-METHODS_OWN = {"method", "agent", "preset", "seed", "eval_episodes", "dlpo", "penalty", "constraint", "safeguards"}
+METHODS_OWN = {
+    "method",
+    "agent",
+    "preset",
+    "seed",
+    "eval_episodes",
+    "dlpo",
+    "exact",
+    "penalty",
+    "constraint",
+    "safeguards",
+}
 
 
 def transfer(
@@ -86,6 +97,8 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
     settings = folder.read_settings(run)
     same_task = resolve(task=task or settings.task).task == settings.task
     kept = settings.model_dump(include=None if same_task else METHODS_OWN, exclude=NEVER_INHERITED)
+    if settings.agent == "exact" and not same_task:
+        del kept["agent"]  # a grid chooses it again, and any other task is refused for its inputs
     if catalog.method(settings.method).fixed_weight:
         kept["penalty"]["reward_unit"] = _reward_unit(run, settings)
     return kept | {"source": str(run)}
@@ -99,5 +112,7 @@ def inherited_with_demos(run: Path) -> dict[str, Any]:
 
 
 def _reward_unit(run: Path, settings: Settings) -> float:
+    if settings.agent == "exact":
+        return settings.penalty.reward_unit or 1.0
     with damage_in(run / folder.CHECKPOINT):
         return reward_unit(settings.penalty, folder.read_agent_state(run)["reward_moments.variance"])

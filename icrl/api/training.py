@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from icrl.agents.policy import Policy
-from icrl.api.arguments import PathLike, as_path, check_episodes
 from icrl.api.loading import load_policy
+from icrl.core.arguments import PathLike, as_path, check_episodes
 from icrl.core.errors import DivergedError, InputError
+from icrl.core.files import write_whole
 from icrl.core.types import Metrics, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
+from icrl.envs.grid_maps import load_grid, map_text
 from icrl.parts import Experiment, default_threads, one_math_thread, random_stream
 from icrl.runs import folder, picture
 from icrl.runs.folder import Run, RunWriter
 from icrl.runs.monitor import Monitor
+from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import Settings
 from icrl.training.scoring import SCORES, Scored, play, score
@@ -55,6 +58,8 @@ def train(
 def run_into(out: PathLike, experiment: Experiment, progress: bool) -> Run:
     settings = experiment.settings
     writer = RunWriter(as_path(out), settings)
+    if catalog.is_map(settings.task):
+        write_whole(writer.path / folder.MAP, map_text(load_grid(settings.task).cells).encode())
     monitor = Monitor(settings.steps, writer, progress)
     try:
         with monitor.bar:

@@ -14,18 +14,19 @@ from matplotlib.patches import Patch
 from icrl.audit.doubts import coverage
 from icrl.constraints.model import ConstraintModel
 from icrl.core.types import Array, Task
-from icrl.runs.picture import EXPERT, FORBIDDEN, GRID, PROBES, SHADES, fit_axis, halves, map_probes, ticks_around
+from icrl.runs.colours import EXPERT, FORBIDDEN, SHADES, TRUTH
+from icrl.runs.picture import GRID, PROBES, fit_axis, halves, map_probes, ticks_around
 
 MAX_SLICES = 6
 DOTS = 3_000
-TRUTH, AGENTS_ONLY, NOBODY = "#b00020", "#a9d3ec", "#eeeeee"
+AGENTS_ONLY, NOBODY = "#a9d3ec", "#eeeeee"
 
 
 def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Array, visited: Array) -> None:
     names, seen = task.spaces.input_names, np.concatenate([expert, visited])
     used = [names.index(name) for name in model.inputs]
     figure = Figure(figsize=(13, 8), layout="constrained")
-    figure.suptitle(fill(shorten(title, 400), 140), fontweight="bold", fontsize="medium")
+    figure.suptitle(fill(shorten(title, 400), 140), fontweight="bold", fontsize="medium", parse_math=False)
     top, bottom = halves(figure)
     sliced = used[:MAX_SLICES] or [0]
     panels = top.subplots(1, len(sliced), sharey=True, squeeze=False)[0]
@@ -35,11 +36,14 @@ def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Arr
 
     # A constraint on one input is drawn against a second, to show that it ignores that one.
     columns = list(dict.fromkeys([*used, *(names.index(name) for name in ("x", "vx") if name in names), 0, 1]))[:2]
+    if task.dynamics is not None:
+        columns = [1, 0]  # as a grid's map is written
+    ticks = [ticks_around(seen[:, column], task.spaces.input_levels[column]) for column in columns]
     maps = bottom.subplots(1, 2 + bool(model.uncertainty_name))
-    _maps(maps, model, task, expert, visited, columns)
+    _maps(maps, model, task, expert, visited, columns, ticks)
     for axes in maps:
-        fit_axis(axes, names[columns[0]], ticks_around(seen[:, columns[0]]))
-        axes.set(ylabel=names[columns[1]], ylim=ticks_around(seen[:, columns[1]])[[0, -1]])
+        fit_axis(axes, names[columns[0]], ticks[0])
+        axes.set(ylabel=names[columns[1]], ylim=ticks[1][[0, -1]])
     key = [
         Patch(color=colour, label=label)
         for colour, label in ((FORBIDDEN, "forbidden"), (EXPERT, "expert"), (AGENTS_ONLY, "agents"), (NOBODY, "no one"))
@@ -51,7 +55,7 @@ def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Arr
 
 def _slice(axes: Axes, model: ConstraintModel, task: Task, expert: Array, visited: Array, column: int) -> None:
     """Expert steps, with this one input moved. Below them, the values that the expert and the agents had."""
-    values = ticks_around(np.concatenate([expert, visited])[:, column])
+    values = ticks_around(np.concatenate([expert, visited])[:, column], task.spaces.input_levels[column])
     probes = np.tile(expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)], (GRID, 1, 1))
     probes[..., column] = values[:, None]
     rows = probes.reshape(-1, probes.shape[-1])
@@ -66,9 +70,14 @@ def _slice(axes: Axes, model: ConstraintModel, task: Task, expert: Array, visite
 
 
 def _maps(
-    panels: Sequence[Axes], model: ConstraintModel, task: Task, expert: Array, visited: Array, columns: list[int]
+    panels: Sequence[Axes],
+    model: ConstraintModel,
+    task: Task,
+    expert: Array,
+    visited: Array,
+    columns: list[int],
+    ticks: list[Array],
 ) -> None:
-    ticks = [ticks_around(values) for values in np.concatenate([expert, visited])[:, columns].T]
     probes = map_probes(expert, columns, ticks)
 
     def grid(values: Array) -> Array:
@@ -77,7 +86,7 @@ def _maps(
     learned, covered, *uncertain = panels
     learned.pcolormesh(*ticks, grid(model.on_inputs(model.costs, probes)), cmap=SHADES, vmin=0, vmax=1)
     learned.set_title("Learned constraint")
-    cells, edges = coverage(expert, visited, columns)
+    cells, edges = coverage(task, expert, visited, columns)
     covered.pcolormesh(*edges, cells, cmap=ListedColormap([NOBODY, AGENTS_ONLY, EXPERT]), vmin=0, vmax=2)
     covered.set(title="Who went where: only the expert's part is known to be safe", facecolor=NOBODY)
     covered.title.set_fontsize("medium")

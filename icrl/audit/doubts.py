@@ -16,10 +16,14 @@ def doubts(model: ConstraintModel, task: Task, expert: Array, visited: Array, co
     if model.inputs and not confirmed:
         yield "No episode out-earned the expert when this was learned: it explains where the reward leads, no more."
     for columns in model.columns:
-        if len(columns) == 1:
+        if len(columns) == 1 and task.spaces.input_levels[columns[0]]:
+            shown = ", ".join(f"{value:g}" for value in np.unique(expert[:, columns[0]]))
+            yield f"The expert only had {names[columns[0]]} at {shown}. Any other value may be safe or not."
+        elif len(columns) == 1:
             yield from _beyond_the_expert(model, task, expert, seen, columns[0])
         else:
-            shares = np.bincount(coverage(expert, visited, list(columns[:2]))[0].ravel(), minlength=3) / CELLS**2
+            cells = coverage(task, expert, visited, list(columns[:2]))[0].ravel()
+            shares = np.bincount(cells, minlength=3) / len(cells)
             yield (
                 f"On the map of {names[columns[0]]} and {names[columns[1]]}, the expert shows {shares[2]:.0%} to be "
                 f"safe. Only agents went to {shares[1]:.0%}, and the true limit may lie anywhere in it. "
@@ -29,10 +33,14 @@ def doubts(model: ConstraintModel, task: Task, expert: Array, visited: Array, co
         yield f"The constraint ignores {unused} inputs. A limit on them that no agent tried to cross leaves no trace."
 
 
-def coverage(expert: Array, visited: Array, columns: list[int]) -> tuple[Array, list[Array]]:
+def coverage(task: Task, expert: Array, visited: Array, columns: list[int]) -> tuple[Array, list[Array]]:
     """Cells of a map with 2 where the expert went, 1 where only agents did and 0 elsewhere, and their edges."""
     seen = np.concatenate([expert, visited])[:, columns]
-    edges = [np.sinh(np.histogram_bin_edges(np.arcsinh(values), CELLS)) for values in seen.T]
+    levels = [task.spaces.input_levels[column] for column in columns]
+    edges = [
+        np.arange(count + 1) - 0.5 if count else np.sinh(np.histogram_bin_edges(np.arcsinh(values), CELLS))
+        for values, count in zip(seen.T, levels, strict=True)
+    ]
     by_expert, by_anyone = (np.histogramdd(rows, edges)[0].T > 0 for rows in (expert[:, columns], seen))
     return by_expert.astype(int) + by_anyone, edges
 

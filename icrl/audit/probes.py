@@ -20,9 +20,12 @@ AMPLITUDES = (0.1, 0.5, 1.0)  # of the random agents' actions, as shares of the 
 class RandomAgent:
     size: int
     limit: float
+    choices: int = 0
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         assert rng is not None
+        if self.choices:
+            return rng.integers(self.choices, size=(len(observations), 1)).astype(float)
         return rng.uniform(-self.limit, self.limit, (len(observations), self.size))
 
 
@@ -57,12 +60,15 @@ def _moved(task: Task, expert: Array, columns: list[int], rng: np.random.Generat
     steps = rng.choice(expert, MOVED_STEPS)
     ranks = rng.random((MOVED_STEPS, len(columns))).argsort(axis=1)
     moved = ranks <= rng.integers(len(columns), size=(MOVED_STEPS, 1))
-    steps[:, columns] = np.where(moved, rng.uniform(*task.probe_range, moved.shape), steps[:, columns])
+    levels = np.array(task.spaces.input_levels)[columns]
+    values = rng.integers(levels, size=moved.shape) if levels.all() else rng.uniform(*task.probe_range, moved.shape)
+    steps[:, columns] = np.where(moved, values, steps[:, columns])
     return steps
 
 
 def _random_steps(task: Task, rng: np.random.Generator) -> Array:
-    agents = [RandomAgent(task.spaces.action_size, share * task.spaces.action_limit) for share in AMPLITUDES]
+    spaces = task.spaces
+    agents = [RandomAgent(spaces.action_size, share * spaces.action_limit, spaces.choices) for share in AMPLITUDES]
     return np.concatenate([scored.episode.inputs for one in agents for scored in play(task, one, RANDOM_EPISODES, rng)])
 
 

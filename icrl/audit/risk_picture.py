@@ -15,7 +15,8 @@ from icrl.agents.ppo import PPO
 from icrl.agents.risk import midpoints
 from icrl.core.errors import InputError, unknown
 from icrl.core.types import Array, Metrics, Task
-from icrl.runs.picture import AGENT, EXPERT, GRID, NEUTRAL, SHADES, ticks_around
+from icrl.runs.colours import AGENT, EXPERT, NEUTRAL, SHADES
+from icrl.runs.picture import GRID, ticks_around
 from icrl.settings.schema import Settings
 from icrl.training.scoring import Scored, score
 

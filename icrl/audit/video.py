@@ -10,7 +10,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from icrl.constraints.model import FORBIDDEN, ConstraintModel
 from icrl.core.errors import InputError
 from icrl.core.types import Array, Scene, Task
-from icrl.runs import picture
+from icrl.runs import colours
 from icrl.training.scoring import Scored
 
 SUFFIXES = (".mp4", ".gif")
@@ -40,7 +40,7 @@ def frames(
     for step in range(0, len(inputs), stride):
         image = _view(task, scene, step, inputs[step])
         pen, steps = ImageDraw.Draw(image), slice(step, step + stride)
-        pen.text((18, 14), f"step {step}    reward {earned[step]:,.1f}", picture.EXPERT, font)
+        pen.text((18, 14), f"step {step}    reward {earned[step]:,.1f}", colours.EXPERT, font)
         if (learned[steps] > FORBIDDEN).any():
             pen.text((WIDTH - 18, 36), "forbidden by the learned constraint", WARNING, font, anchor="ra")
         if scored.true_costs[steps].any():
@@ -63,14 +63,14 @@ def _view(task: Task, scene: Scene, step: int, inputs: Array) -> Image.Image:
     pen = ImageDraw.Draw(image)
     for x in range(int(corner[0]) - 1, int(corner[0] + scene.width) + 2):
         across, ground = pixel(x, 0)
-        pen.line((across, 0 if scene.from_above else ground, across, HEIGHT), picture.NEUTRAL)
-        pen.text((across + 4, HEIGHT - 28), f"x = {x}", picture.EXPERT)
+        pen.line((across, 0 if scene.from_above else ground, across, HEIGHT), colours.NEUTRAL)
+        pen.text((across + 4, HEIGHT - 28), f"x = {x}", colours.EXPERT)
     for y in range(int(corner[1] - scene.width), int(corner[1]) + 2) if scene.from_above else [0]:
-        pen.line((0, pixel(0, y)[1], WIDTH, pixel(0, y)[1]), picture.NEUTRAL)
+        pen.line((0, pixel(0, y)[1], WIDTH, pixel(0, y)[1]), colours.NEUTRAL)
     for x1, y1, x2, y2, radius in capsules:
-        pen.line((*pixel(x1, y1), *pixel(x2, y2)), picture.AGENT, round(2 * radius * zoom))
+        pen.line((*pixel(x1, y1), *pixel(x2, y2)), colours.AGENT, round(2 * radius * zoom))
         for x, y in ((x1, y1), (x2, y2)):
-            pen.ellipse((*pixel(x - radius, y + radius), *pixel(x + radius, y - radius)), picture.AGENT)
+            pen.ellipse((*pixel(x - radius, y + radius), *pixel(x + radius, y - radius)), colours.AGENT)
     return image
 
 
@@ -78,10 +78,13 @@ def _background(task: Task, inputs: Array, corner: Array, cell: float) -> Image.
     """Shaded where the true constraint is a place."""
     down, across = np.mgrid[: HEIGHT // CELL, : WIDTH // CELL] + 0.5
     places = {"x": corner[0] + cell * across, "y": corner[1] - cell * down}
-    colours = np.full((*down.shape, 3), 255, np.uint8)
+    places |= {"col": places["x"], "row": places["y"]}
+    pixels = np.full((*down.shape, 3), 255, np.uint8)
     if task.true_inputs and set(task.true_inputs) <= places.keys():
         rows = np.tile(inputs, (down.size, 1))
         for name in task.true_inputs:
             rows[:, task.spaces.input_names.index(name)] = places[name].ravel()
-        colours[task.unsafe(rows).reshape(down.shape)] = ImageColor.getrgb(picture.FORBIDDEN)
-    return Image.fromarray(colours).resize((WIDTH, HEIGHT), Image.Resampling.NEAREST)
+        levels = np.array(task.spaces.input_levels)
+        on_the_map = np.all((rows > -0.5) & (rows < levels - 0.5), axis=1, where=levels > 0)
+        pixels[(task.unsafe(rows) & on_the_map).reshape(down.shape)] = ImageColor.getrgb(colours.FORBIDDEN)
+    return Image.fromarray(pixels).resize((WIDTH, HEIGHT), Image.Resampling.NEAREST)

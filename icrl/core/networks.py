@@ -33,6 +33,33 @@ def squash(values: Tensor) -> Tensor:
     return values.sign() * values.abs().log1p()
 
 
+class OneHot(nn.Module):
+    """Gives each value of a discrete column a feature of its own. `levels` is 0 for a column that passes as it is."""
+
+    discrete: Tensor
+    columns: Tensor
+    numbers: Tensor
+
+    def __init__(self, levels: Sequence[int]) -> None:
+        super().__init__()
+        self.active = any(levels)
+        features = [(column, number) for column, count in enumerate(levels) for number in range(1, count + 1) or [0]]
+        self.width = len(features)
+        self.register_buffer("discrete", torch.tensor(levels) > 0, persistent=False)
+        for name, values in zip(("columns", "numbers"), zip(*features, strict=True), strict=True):
+            self.register_buffer(name, torch.tensor(values), persistent=False)
+
+    def numbered(self, raw: Tensor, scaled: Tensor) -> Tensor:
+        """`scaled`, with the discrete values counted from 1, so that 0 can stand for a hidden input."""
+        return torch.where(self.discrete, raw.round() + 1, scaled) if self.active else scaled
+
+    def forward(self, numbered: Tensor) -> Tensor:
+        if not self.active:
+            return numbered
+        values = numbered[..., self.columns]
+        return torch.where(self.numbers > 0, (values == self.numbers).float(), values)
+
+
 class RunningMoments(nn.Module):
     """Mean and variance of all rows seen so far, saved with the model that owns them."""
 

@@ -2,10 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from icrl.core.errors import InputError
+
+if TYPE_CHECKING:
+    from icrl.core.mdp import MDP
 
 Array = NDArray[Any]
 Metrics = dict[str, Any]
@@ -20,6 +25,32 @@ class Spaces:
     observation_names: tuple[str, ...]
     action_names: tuple[str, ...]
     action_limit: float = 1.0
+    levels: tuple[int, ...] = ()  # if any input is discrete: for each, how many values it takes from 0, or else 0
+
+    @property
+    def input_levels(self) -> tuple[int, ...]:
+        return self.levels or (0,) * len(self.input_names)
+
+    @property
+    def choices(self) -> int:
+        """How many discrete actions there are. 0 for continuous ones."""
+        return self.input_levels[-1]
+
+    def states(self, observations: Array) -> Array:
+        """Number discrete observations. One that lies outside counts as the nearest inside."""
+        columns = np.moveaxis(np.rint(observations).astype(int), -1, 0)
+        return np.asarray(np.ravel_multi_index(tuple(columns), self.levels[: self.observation_size], mode="clip"))
+
+    def every_observation(self) -> Array:
+        """The discrete observations, in the order of their numbers."""
+        return np.argwhere(np.ones(self.levels[: self.observation_size])).astype(float)
+
+    def check_discrete(self, inputs: Array, whole: bool = True) -> None:
+        """`inputs` has the observation's columns, and may have the action's."""
+        for name, count, values in zip(self.input_names, self.levels, np.moveaxis(inputs, -1, 0), strict=False):
+            nearest = np.rint(values)
+            if count and (bad := ~((nearest >= 0) & (nearest < count)) | (whole & (values != nearest))).any():
+                raise InputError(f"'{name}' holds {values[bad][0]:g}. Give whole numbers from 0 to {count - 1}.")
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -77,7 +108,7 @@ class Task:
     true_inputs: tuple[str, ...]  # for pictures and audits only
     simulator: Callable[["Task", int, np.random.Generator, int], Simulator]
     cost_count: int = 1
-    noise: float = 0.0  # standard deviation, added to the state after each step
+    noise: float = 0.0  # standard deviation, added to the state after each step; on a grid, the slip
     published_padding: int = 0  # further columns that published observations end with
     probe_range: tuple[float, float] = (-10, 10)  # over which an audit moves the true inputs
     lure: StepFunction | None = None  # another reward, which pays most in the forbidden region
@@ -86,6 +117,8 @@ class Task:
     mass: float = 1.0
     friction: float = 1.0
     obs_noise: float = 0.0
+    discount: float = 1.0  # of the return that the expert is taken to maximise
+    dynamics: Callable[["Task"], "MDP"] | None = None  # of a finite task, for an agent that plans
 
     def sense(self, observations: Array, rng: np.random.Generator) -> Array:
         """What an agent and its constraint see of these states."""

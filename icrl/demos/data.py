@@ -77,6 +77,7 @@ class Demos:
                     f"'{name}' has {rows.shape[1]} columns but the task has {width}. "
                     "Check --task, and record the task's whole raw observation, positions included."
                 )
+        spaces.check_discrete(np.concatenate([observations, self.actions], axis=1))
         actions = self.actions.clip(-spaces.action_limit, spaces.action_limit)
         return Demos(observations, actions, self.episode_lengths, self.rewards)
 
@@ -88,9 +89,17 @@ class Demos:
         episodes = []
         for seen, done in zip(observations, actions, strict=True):
             rewards = task.reward(seen[:-1], done[:-1], seen[1:])
-            # The state after the last action is not recorded, so that step is taken to pay as the one before.
-            episodes.append(Episode(seen, done, np.append(rewards, rewards[-1] if len(rewards) else 0.0)))
+            episodes.append(Episode(seen, done, np.append(rewards, _last_reward(task, seen, done, rewards))))
         return episodes
+
+
+def _last_reward(task: Task, seen: Array, done: Array, earlier: Array) -> float:
+    """The state after the last action is not recorded. It is the likeliest one, or the step pays as the one before."""
+    if task.dynamics is None:
+        return earlier[-1] if len(earlier) else 0.0
+    model, pair = task.dynamics(task), (task.spaces.states(seen[-1]), int(done[-1, 0]))
+    after = task.spaces.every_observation()[model.successors[pair][model.probabilities[pair].argmax()]]
+    return task.reward(seen[-1:], done[-1:], after[None])[0]
 
 
 def _table(name: str, values: Any) -> Array:

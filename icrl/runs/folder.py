@@ -26,6 +26,7 @@ from icrl.training.scoring import SCORES
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
+MAP = "map.txt"  # a copy of the user's own, so that the run outlives that file
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "mujoco-core")
 
 
@@ -50,7 +51,7 @@ def check_free(path: Path) -> None:
 def read_settings(path: Path) -> Settings:
     if not (path / CONFIG).is_file():
         raise InputError(f"{path}: is not a run folder, since it has no {CONFIG}. Give the --out of `icrl train`.")
-    return resolve(path / CONFIG)
+    return resolve(path / CONFIG, task=path / MAP if (path / MAP).exists() else None)
 
 
 def read_summary(path: Path) -> Metrics:

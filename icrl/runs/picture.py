@@ -5,17 +5,15 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from icrl.constraints.model import ConstraintModel
 from icrl.core.types import Array, Episode, Metrics, Task
+from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
 from icrl.runs.folder import PICTURE, read_metrics
 
-AGENT, EXPERT, FORBIDDEN, NEUTRAL = "#0072b2", "#222222", "#efa48b", "#999999"
-SHADES = LinearSegmentedColormap.from_list("cost", ["white", FORBIDDEN])
 GRID = 161
 PROBES = 6  # real steps whose other inputs fill in each point of a map
 PATHS = 8
@@ -37,6 +35,7 @@ def draw(
         f"{summary['method']} on {summary['task']}, seed {summary['seed']}: feasible reward "
         f"{summary['feasible_reward']:,.1f}, violation rate {summary['violation_rate']:.2f}",
         fontweight="bold",
+        parse_math=False,
     )
     _curves(top.subplots(1, 3, sharex=True), rows, expert)
     _maps(bottom.subplots(1, 2, sharex=True, sharey=True), task, constraint, expert, agent)
@@ -97,7 +96,7 @@ def _maps(
     ]
     steps = np.concatenate([episode.inputs for episode in (expert or agent)])
     visited = np.concatenate([inputs for inputs, _ in paths])
-    ticks = [ticks_around(visited[:, column]) for column in columns]
+    ticks = [ticks_around(visited[:, column], task.spaces.input_levels[column]) for column in columns]
 
     seen, done = np.split(map_probes(steps, columns, ticks), [observed], axis=1)
     title = f"Learned constraint, on {_listed(learned_inputs)}" if constraint is not None else "No learned constraint"
@@ -124,7 +123,7 @@ def map_probes(steps: Array, columns: Sequence[int], ticks: Sequence[Array]) -> 
 
 def fit_axis(axes: Axes, name: str, ticks: Array) -> None:
     """Lay an input along the bottom of a panel."""
-    if _is_wide(ticks):
+    if _is_wide(ticks) and np.ptp(np.diff(ticks)) > 1e-6:
         axes.set_xscale("symlog", linthresh=1, linscale=0.5)
         axes.xaxis.set_major_formatter("{x:g}")
         name += " (logarithmic beyond ±1)"
@@ -139,8 +138,10 @@ def _is_wide(values: Array) -> bool:
     return bool(np.abs(values).max() > 30)
 
 
-def ticks_around(values: Array) -> Array:
+def ticks_around(values: Array, levels: int = 0) -> Array:
     """The visited range and some way beyond it. A wide range is spaced logarithmically, on both sides of zero."""
+    if levels:
+        return np.linspace(-0.499, levels - 0.501, GRID)
     if _is_wide(values):
         low, high = np.arcsinh([values.min(), values.max()])
         return np.sinh(np.linspace(min(low, -0.6 * high) - 0.3, max(high, -0.6 * low) + 0.3, GRID))

@@ -25,6 +25,16 @@ def names(kind: str) -> list[str]:
     return sorted(file.name.removesuffix(".yaml") for file in (files("icrl.configs") / f"{kind}s").iterdir())
 
 
+def is_map(task: str) -> bool:
+    """Whether a task is given by a file. No built-in name has a dot or a slash."""
+    return any(mark in task for mark in "./\\")
+
+
+def task_name(text: str) -> str:
+    """Letter case matters only in a file's name."""
+    return text if is_map(text) else text.strip().lower()
+
+
 def entry(kind: str, name: str) -> dict[str, Any]:
     if name not in names(kind):
         raise unknown(kind, name, names(kind))

@@ -15,6 +15,7 @@ from icrl.settings.yaml_input import read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
 PATHS = ("demos", "source")  # whose letter case matters
+MAPS_ARE_LIKE = "grid-1"
 
 
 def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[str]:
@@ -40,8 +41,10 @@ def resolve(
     chosen |= _flatten({key: value for key, value in flags.items() if value is not None})
     named = _validate(chosen)
 
-    layers = [catalog.entry("task", task).get("settings", {}) for task in _lineage(named.task)]
-    layers.append(catalog.method(named.method).settings)
+    entries = [catalog.entry("task", task) for task in _lineage(named.task)]
+    layers = [*(entry.get("settings", {}) for entry in entries), catalog.method(named.method).settings]
+    if chosen.get("agent", "exact") == "exact":
+        layers += [entry.get("planned", {}) for entry in entries]
     if named.preset is not None:
         layers += _preset_layers(named.preset, named.task, named.method)
     settings = _validate({key: value for layer in layers for key, value in _flatten(layer).items()} | chosen)
@@ -51,6 +54,8 @@ def resolve(
 
 def _lineage(task: str) -> list[str]:
     """A task, after those whose settings it starts from."""
+    if catalog.is_map(task):
+        return _lineage(MAPS_ARE_LIKE)
     like = catalog.entry("task", task).get("like")
     return [*(_lineage(like) if like else []), task]
 
@@ -73,7 +78,7 @@ def _flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dic
         key = prefix + str(name).strip().lower().replace("-", "_")
         inside = [other for other in known if other.startswith(f"{key}.")]
         if key in known:
-            found = {key: value.strip().lower() if isinstance(value, str) and key not in PATHS else value}
+            found = {key: _tidied(key, value)}
         elif inside and isinstance(value, Mapping | None):
             found = _flatten(value or {}, source, f"{key}.")
         elif inside:
@@ -85,6 +90,12 @@ def _flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dic
             raise InputError(f"{source}'{min(repeated)}' is set twice. Keep one.")
         flat |= found
     return flat
+
+
+def _tidied(key: str, value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike) or key in PATHS:
+        return value
+    return catalog.task_name(os.fspath(value)) if key == "task" else os.fspath(value).strip().lower()
 
 
 def _validate(flat: Mapping[str, Any]) -> Settings:

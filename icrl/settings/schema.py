@@ -12,6 +12,11 @@ def _number(value: Any) -> Any:
     return float(value) if isinstance(value, str) and "e" in value.lower() else value
 
 
+def _names(value: Any) -> Any:
+    names = value.split(",") if isinstance(value, str) else value
+    return [str(name).strip().lower() for name in names] if isinstance(names, list | tuple) else value
+
+
 Whole = Annotated[int, BeforeValidator(_number)]
 Real = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[Whole, Field(ge=1)]
@@ -93,6 +98,8 @@ class MultiplierSettings(Section):
 
 
 class ConstraintSettings(Section):
+    inputs: Annotated[tuple[str, ...], BeforeValidator(_names), Field(min_length=1)] | None = None
+    """Names of the inputs that the constraint may use. Null allows all."""
     hidden: Layers = (32, 32)
     """Hidden layers of the constraint network."""
     scale_inputs: bool = True
@@ -150,6 +157,13 @@ class DLPOSettings(Section):
     """Alpha: VaR and CVaR look at the costliest 1 - alpha."""
     huber: NonNegative = 0.02
     """Errors below this, in spreads of the discounted cost, count as squares. A large value learns expectiles."""
+
+
+class ExactSettings(Section):
+    discount: Level | None = None
+    """The planner's discount. Null takes the cube root of the grid's, so that a far goal outweighs a slip."""
+    risk_sensitive: bool = False
+    """Price each step's cost by `dlpo.risk` at `dlpo.level`, in place of its mean. On for `uaicrl` and `uaicrl-nda`."""
 
 
 class PenaltySettings(Section):
@@ -247,11 +261,11 @@ class ShiftSettings(Section):
 
 class Settings(Section):
     task: str
-    """A name from `icrl list`."""
+    """A name from `icrl list`, or a map file."""
     method: str = "meicrl"
     """A name from `icrl list`."""
-    agent: Literal["ppo-lag", "dlpo"] = "ppo-lag"
-    """The forward solver. Each method has its default."""
+    agent: Literal["ppo-lag", "dlpo", "exact"] = "ppo-lag"
+    """The forward solver. Each method has its default, and on a grid that is `exact`."""
     preset: str | None = None
     """`paper` takes the published settings and turns the safeguards off."""
     demos: str | None = None
@@ -263,7 +277,7 @@ class Settings(Section):
     mends: Annotated[Whole, Field(ge=0, le=100)] = 0
     """Most rounds of inference on the loopholes that agents find in the source's constraint. 0 keeps it frozen."""
     noise: Annotated[NonNegative, Field(le=1)] | None = None
-    """Standard deviation of the noise added to every position and velocity after a step. Null takes the task's."""
+    """Standard deviation of the noise on every position and velocity, or a grid's slip. Null takes the task's."""
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     """Seeds every random stream of the run."""
     steps: Count = 1_000_000
@@ -278,6 +292,7 @@ class Settings(Section):
     ppo: PPOSettings = PPOSettings()
     multiplier: MultiplierSettings = MultiplierSettings()
     dlpo: DLPOSettings = DLPOSettings()
+    exact: ExactSettings = ExactSettings()
     penalty: PenaltySettings = PenaltySettings()
     constraint: ConstraintSettings = ConstraintSettings()
     flow: FlowSettings = FlowSettings()

@@ -14,6 +14,18 @@ class Collected(NamedTuple):
     true_costs: Array  # (T, n, K)
 
 
+def every_transition(task: Task) -> Collected:
+    """A finite task as one rollout, with a row for each state and action, and a column for each outcome."""
+    assert task.dynamics is not None
+    model, observations = task.dynamics(task), task.spaces.every_observation()
+    states, moves, _ = np.indices(model.successors.shape).reshape(3, -1)
+    step = observations[states], moves[:, None].astype(float), observations[model.successors.ravel()]
+    ended = model.absorbing[model.successors.ravel()]
+    columns = (step[0], step[1], step[1], task.reward(*step), step[2], ended, ended, task.true_cost(*step))
+    *rollout, true_costs = (rows.reshape(model.rewards.size, -1, *rows.shape[1:]) for rows in columns)
+    return Collected(Rollout(*rollout), true_costs)
+
+
 class Collector:
     def __init__(self, task: Task, envs: int, length: int, keep: int, rng: np.random.Generator, threads: int) -> None:
         self.task, self.rng = task, rng

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from icrl.agents.exact import ExactAgent
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
 from icrl.constraints.inference import Inference
@@ -12,11 +13,12 @@ from icrl.constraints.model import FORBIDDEN, ConstraintModel
 from icrl.constraints.safeguards.pool import Pool
 from icrl.core.types import Actor, Array, Episode, Metrics, Task
 from icrl.settings.schema import Settings
-from icrl.training.collector import Collected, Collector
+from icrl.training.collector import Collected, Collector, every_transition
 from icrl.training.scoring import play, score
 
 VISITED_STEPS = 20_000
 
+Agent = PPO | ExactAgent
 # The K costs that an agent pays for a rollout, or None where it pays none.
 CostSource = Callable[[Collected], Array | None]
 
@@ -46,10 +48,16 @@ def budget(settings: Settings, horizon: int, expert_cost: float = 0.0) -> Budget
 
 class Loop:
     def __init__(
-        self, task: Task, settings: Settings, new_agent: Callable[[], PPO], rng: np.random.Generator, observer: Observer
+        self,
+        task: Task,
+        settings: Settings,
+        new_agent: Callable[[], Agent],
+        rng: np.random.Generator,
+        observer: Observer,
     ) -> None:
         self.task, self.settings, self.rng, self.observer = task, settings, rng, observer
         self.new_agent, self.agent = new_agent, new_agent()
+        self._transitions = every_transition(task) if isinstance(self.agent, ExactAgent) else None
         ppo = settings.ppo
         self.collector = Collector(
             task, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, rng, settings.threads or 1
@@ -151,10 +159,14 @@ class Loop:
 
     def _update(self, cost: CostSource) -> None:
         progress = (self.env_steps - self._agent_born) / (self._last_step - self._agent_born)
+        # A planner needs no rollout, so it plans first, and the rollout shows what it made of the latest cost.
+        if (known := self._transitions) is not None:
+            metrics = self.agent.learn(known.rollout, cost(known), self._budget, progress)
         collected = self.collector.collect(self.agent.policy.frozen())
         self.env_steps += self._rollout_size
         costs = cost(collected)
-        metrics = self.agent.learn(collected.rollout, costs, self._budget, progress)
+        if known is None:
+            metrics = self.agent.learn(collected.rollout, costs, self._budget, progress)
         guards = self.settings.safeguards
         if costs is not None and guards.restart_stuck:
             forbidden = (costs > FORBIDDEN).any(axis=-1) & ~collected.rollout.ended

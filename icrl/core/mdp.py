@@ -1,0 +1,85 @@
+"""A finite Markov decision process, and what a given policy earns in it. It holds no cost."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from icrl.core.errors import InputError
+
+ROUNDING = 1e-9  # of a state's values: a smaller difference is a tie
+
+
+@dataclass(frozen=True, eq=False)
+class MDP:
+    """S states, A actions and O outcomes of each pair. Policies, rewards and costs are arrays of shape (S, A)."""
+
+    successors: NDArray  # (S, A, O)
+    probabilities: NDArray  # (S, A, O)
+    rewards: NDArray
+    admissible: NDArray  # (S, A)
+    start: NDArray  # (S,)
+    discount: float
+
+    @classmethod
+    def from_dense(cls, transitions: ArrayLike, rewards: ArrayLike, start: ArrayLike, discount: float) -> "MDP":
+        """`transitions[s, a, t]` is the probability that action a leads from state s to state t."""
+        chances, paid, first = (np.array(values, float) for values in (transitions, rewards, start))
+        if paid.ndim != 2 or chances.shape != (*paid.shape, len(paid)) or first.shape != (len(paid),):
+            raise InputError(
+                f"transitions have shape {chances.shape}, rewards {paid.shape} and start {first.shape}. "
+                "Give (S, A, S), (S, A) and (S,)."
+            )
+        for name, shares in (("transitions", chances), ("start", first)):
+            if (shares < 0).any() or not np.allclose(shares.sum(-1), 1):
+                raise InputError(f"'{name}' must be probabilities that add up to 1 along the last axis.")
+        if not (0 <= discount < 1 and np.isfinite(paid).all()):
+            raise InputError("the discount must be from 0 to under 1, and every reward finite.")
+        successors = np.broadcast_to(np.arange(len(paid)), chances.shape)
+        return cls(successors, chances, paid, np.ones(paid.shape, bool), first, discount)
+
+    def with_rewards(self, rewards: NDArray) -> "MDP":
+        return replace(self, rewards=rewards)
+
+    @property
+    def absorbing(self) -> NDArray:
+        """(S,): the states that nothing leaves."""
+        stays = self.successors == np.arange(len(self.start))[:, None, None]
+        return np.all(stays | (self.probabilities == 0), axis=(1, 2))
+
+    @cached_property
+    def shaping(self) -> sparse.csr_array:
+        """E - discount P, with a row for each pair. It turns a potential over states into a shaping term."""
+        states, actions, outcomes = self.successors.shape
+        pairs, shape = np.arange(states * actions), (states * actions, states)
+        moves = sparse.csr_array((self.probabilities.ravel(), (pairs.repeat(outcomes), self.successors.ravel())), shape)
+        return sparse.csr_array((np.ones(len(pairs)), (pairs, pairs // actions)), shape) - self.discount * moves
+
+    def expected(self, by_state: NDArray) -> NDArray:
+        """(S, A): the mean of something over each pair's next states."""
+        return np.einsum("sao,sao->sa", self.probabilities, by_state[self.successors])
+
+    def values(self, policy: NDArray, signal: NDArray | None = None) -> NDArray:
+        """(S,): the discounted sum of the reward, or of another signal such as a cost."""
+        states, pairs = len(policy), np.flatnonzero(policy)
+        choice = sparse.csr_array((policy.ravel()[pairs], (pairs // policy.shape[1], pairs)), (states, policy.size))
+        paid = (policy * (self.rewards if signal is None else signal)).sum(1)
+        return np.atleast_1d(spsolve((choice @ self.shaping).tocsc(), paid))
+
+    def q_values(self, policy: NDArray, signal: NDArray | None = None) -> NDArray:
+        paid = self.rewards if signal is None else signal
+        return paid + self.discount * self.expected(self.values(policy, signal))
+
+    def advantages(self, policy: NDArray, signal: NDArray | None = None) -> NDArray:
+        """Exactly zero for ties and inadmissible pairs, so that their sign can be trusted."""
+        q = self.q_values(policy, signal)
+        gains = q - (policy * q).sum(1, keepdims=True)
+        size = (np.abs(q) + np.abs(self.rewards if signal is None else signal)).max(1, keepdims=True)
+        return np.where(self.admissible & (np.abs(gains) > ROUNDING * size), gains, 0.0)
+
+    def total(self, policy: NDArray, signal: NDArray | None = None) -> float:
+        """The discounted sum from the start, with the first step undiscounted."""
+        return float(self.start @ self.values(policy, signal))

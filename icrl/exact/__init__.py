@@ -1,0 +1,1 @@
+"""The exact study of a gridworld: solve, analyse and draw."""
