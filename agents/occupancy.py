@@ -1,6 +1,6 @@
 """The constrained problem, as a linear program over how often each pair is visited (Altman, 1999)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,14 @@ from icrl.core.mdp import MDP
 from icrl.core.types import Array
 
 TOLERANCE = 1e-9
+# Past this, HiGHS slows sharply on the whole program, since a far state's visits are tiny.
+MOST_PAIRS_WHOLE = 2_000
+
+Solved = tuple[Array, Array]  # the visits to each pair, and the multipliers
 
 
 class InfeasibleError(InputError):
-    """No policy keeps the budgets. `least_budgets` are the nearest that one does."""
+    """No policy keeps the budgets. `least_budgets` are those with the least total excess that one does keep."""
 
     def __init__(self, budgets: Array, least_budgets: Array) -> None:
         asked, least = (", ".join(f"{amount:.6g}" for amount in amounts) for amounts in (budgets, least_budgets))
@@ -35,20 +39,19 @@ def solve_constrained(model: MDP, costs: ArrayLike, budgets: ArrayLike = 0.0) ->
     prices, amounts = _checked(model, costs, budgets)
     # A hard constraint takes its pairs out of the program, so that no rounding lets them in.
     hard = (amounts == 0) & (prices.min(axis=(1, 2)) >= 0)
-    banned = (prices[hard] > 0).any(axis=0)
-    pairs = np.flatnonzero(model.admissible & ~banned)
-    rows = prices[~hard].reshape(-1, banned.size)[:, pairs]
-    result = _minimise(model, pairs, -model.rewards.ravel()[pairs], rows, amounts[~hard])
-    if result is None:
-        raise InfeasibleError(amounts, _least_budgets(model, prices, amounts))
+    closed, solved = _doomed(model, (prices[hard] > 0).any(axis=0)), None
+    if not model.start[closed.all(1)].any():
+        program = model, closed, prices[~hard], amounts[~hard]
+        solved = _whole(*program) if closed.size <= MOST_PAIRS_WHOLE else _Mixture(*program).solve()
+    if solved is None:
+        raise InfeasibleError(amounts, amounts + _Mixture(model, ~model.admissible, prices, amounts).least_excess())
 
-    multipliers = np.full(len(prices), np.inf)
-    multipliers[~hard] = -result.ineqlin.marginals
-    visits = np.zeros(banned.shape)
-    visits.flat[pairs] = result.x.clip(min=0)
+    visits, multipliers = solved[0].clip(min=0), np.full(len(prices), np.inf)
+    multipliers[~hard] = solved[1]
     # The program says nothing of states that are never reached. There the agent goes by the prices.
     priced = model.with_rewards(model.rewards - np.tensordot(multipliers[~hard], prices[~hard], 1))
-    policy = shared(np.where(visits.sum(1, keepdims=True) > TOLERANCE, visits, policy_iteration(priced, banned)))
+    fallback = policy_iteration(priced, closed, least_gain=_least_gain(priced))
+    policy = shared(np.where(visits.sum(1, keepdims=True) > TOLERANCE, visits, fallback))
     return Plan(policy, model.total(policy), np.array([model.total(policy, cost) for cost in prices]), multipliers)
 
 
@@ -61,25 +64,76 @@ def _checked(model: MDP, costs: ArrayLike, budgets: ArrayLike) -> tuple[Array, A
     return prices, np.resize(amounts, len(prices))
 
 
-def _least_budgets(model: MDP, prices: Array, amounts: Array) -> Array:
-    """With several costs, those with the least total excess."""
-    if len(prices) == 1:
-        return np.array([model.total(policy_iteration(model.with_rewards(-prices[0])), prices[0])])
-    pairs, count = np.flatnonzero(model.admissible), len(prices)
-    rows = np.hstack([prices.reshape(count, -1)[:, pairs], -np.eye(count)])
-    result = _minimise(model, pairs, np.append(np.zeros(len(pairs)), np.ones(count)), rows, amounts)
-    assert result is not None, "any excess is allowed"
-    return amounts + result.x[len(pairs) :]
+def _least_gain(model: MDP) -> float:
+    """Far from any cost, a policy can go on improving by amounts that no total shows."""
+    return TOLERANCE * np.abs(model.rewards).max() * (1 - model.discount)
 
 
-def _minimise(model: MDP, pairs: Array, objective: Array, rows: Array, amounts: Array) -> OptimizeResult | None:
-    """The variables are the visits to `pairs`, and then any others. None if there is no solution."""
-    if not len(pairs):
+def _doomed(model: MDP, banned: Array) -> Array:
+    """The banned pairs, and those that may lead to a state with no other choice."""
+    closed = banned | ~model.admissible
+    while (risky := ~closed & (model.expected(closed.all(1)) > 0)).any():
+        closed = closed | risky
+    return closed
+
+
+def _whole(model: MDP, closed: Array, prices: Array, amounts: Array) -> Solved | None:
+    """A variable for each open pair."""
+    pairs = np.flatnonzero(~closed)
+    rows, flow = prices.reshape(-1, closed.size)[:, pairs], model.shaping[pairs].T
+    result = _minimise(-model.rewards.ravel()[pairs], rows, amounts, flow, model.start)
+    if result is None:
         return None
-    flow = model.shaping[pairs].T.tocsr()
-    flow.resize((len(model.start), len(objective)))
+    visits = np.zeros(closed.shape)
+    visits.flat[pairs] = result.x
+    return visits, -result.ineqlin.marginals
+
+
+class _Mixture:
+    """The same program with a variable for each of a few policies (Dantzig and Wolfe, 1960).
+
+    Its prices ask policy iteration for the next policy, until none would improve the mixture.
+    """
+
+    def __init__(self, model: MDP, closed: Array, prices: Array, amounts: Array) -> None:
+        self.model, self.closed, self.prices, self.amounts = model, closed, prices, amounts
+        self.policy = policy_iteration(model, closed)
+        self.visits = [model.visits(self.policy)]
+
+    def least_excess(self) -> Array:
+        return self._grow(0 * self.model.rewards, None).x[len(self.visits) :]
+
+    def solve(self) -> Solved | None:
+        if (self.least_excess() > TOLERANCE).any():
+            return None
+        result = self._grow(self.model.rewards, TOLERANCE)
+        return np.tensordot(result.x[: len(self.visits)], self.visits, 1), -result.ineqlin.marginals
+
+    def _grow(self, rewards: Array, most_excess: float | None) -> OptimizeResult:
+        count = len(self.prices)
+        while True:
+            visits = np.reshape(self.visits, (len(self.visits), -1))
+            objective = np.append(-visits @ rewards.ravel(), np.full(count, float(most_excess is None)))
+            rows = np.hstack([self.prices.reshape(count, rewards.size) @ visits.T, -np.eye(count)])
+            weights = np.append(np.ones(len(visits)), np.zeros(count))[None]
+            bounds = [(0, None)] * len(visits) + [(0, most_excess)] * count
+            result = _minimise(objective, rows, self.amounts, weights, np.ones(1), bounds)
+            assert result is not None, "the excess is free, or known to be small"
+            priced = rewards + np.tensordot(result.ineqlin.marginals, self.prices, 1)
+            model = self.model.with_rewards(priced)
+            self.policy = policy_iteration(model, self.closed, self.policy, _least_gain(model))
+            new, best = self.model.visits(self.policy), (visits @ priced.ravel()).max()
+            if (new * priced).sum() <= best + TOLERANCE * (new * np.abs(priced)).sum():
+                return result
+            self.visits.append(new)
+
+
+def _minimise(
+    objective: Array, rows: Array, amounts: Array, equations: Any, totals: Array, bounds: Any = (0, None)
+) -> OptimizeResult | None:
+    """None if there is no solution."""
     options = {"primal_feasibility_tolerance": TOLERANCE, "dual_feasibility_tolerance": TOLERANCE}
-    result = linprog(objective, rows, amounts, flow, model.start, method="highs-ipm", options=options)
+    result = linprog(objective, rows, amounts, equations, totals, bounds, method="highs", options=options)
     if result.status not in (0, 2):
         raise DivergedError(f"the linear program was not solved: {result.message}")
     return result if result.success else None

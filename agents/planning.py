@@ -1,14 +1,14 @@
 """Optimal policies of a finite MDP, by dynamic programming."""
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import entr, softmax
 
 from icrl.core.errors import InputError
 from icrl.core.mdp import MDP
 from icrl.core.types import Array
 
 MAX_IMPROVEMENTS = 1_000
-SOFT_TOLERANCE = 1e-12  # of the largest value
+SOFT_TOLERANCE = 1e-11  # of the largest value
 
 
 def shared(actions: Array) -> Array:
@@ -22,13 +22,18 @@ def _open(model: MDP, banned: Array | None) -> Array:
     return np.where(allowed.any(1, keepdims=True), allowed, model.admissible)
 
 
-def policy_iteration(model: MDP, banned: Array | None = None) -> Array:
-    """The best policy that takes no banned action. Equally good actions share the probability."""
+def policy_iteration(
+    model: MDP, banned: Array | None = None, initial: Array | None = None, least_gain: float = 0.0
+) -> Array:
+    """The best policy that takes no banned action. Equally good actions share the probability.
+
+    It improves on `initial` until no action gains more than `least_gain`.
+    """
     allowed = _open(model, banned)
-    policy = shared(allowed)
+    policy = shared(allowed) if initial is None else initial
     for _ in range(MAX_IMPROVEMENTS):
         gains = np.where(allowed, model.advantages(policy), -np.inf)
-        improvable = gains.max(1, keepdims=True) > 0
+        improvable = gains.max(1, keepdims=True) > least_gain
         best = shared(gains == gains.max(1, keepdims=True))
         if not improvable.any():
             break
@@ -37,12 +42,17 @@ def policy_iteration(model: MDP, banned: Array | None = None) -> Array:
 
 
 def soft_value_iteration(model: MDP, temperature: float, banned: Array | None = None) -> Array:
-    """The policy with the most reward plus `temperature` times its entropy."""
+    """The policy with the most reward plus `temperature` times its entropy.
+
+    After each soft backup the values jump to those of its policy, which saves thousands of backups at a high discount.
+    """
     if not temperature > 0:
         raise InputError(f"bad value {temperature} for 'temperature'. Give more than 0, or use policy_iteration.")
     rewards, values = np.where(_open(model, banned), model.rewards, -np.inf), np.zeros(len(model.start))
-    while True:
-        logits = (rewards + model.discount * model.expected(values)) / temperature
-        before, values = values, temperature * logsumexp(logits, axis=1)
+    for _ in range(MAX_IMPROVEMENTS):
+        policy = softmax((rewards + model.discount * model.expected(values)) / temperature, axis=1)
+        bonus = temperature * entr(policy).sum(1, keepdims=True)
+        before, values = values, model.values(policy, model.rewards + bonus)
         if not np.abs(values - before).max() > SOFT_TOLERANCE * max(np.abs(values).max(), temperature):
-            return softmax(logits, axis=1)
+            break
+    return softmax((rewards + model.discount * model.expected(values)) / temperature, axis=1)

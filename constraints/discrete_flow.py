@@ -2,10 +2,13 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from icrl.constraints.flow import LEAST_REWARD, Flow, Transitions
 from icrl.core.networks import mlp
 from icrl.settings.schema import FlowSettings
+
+SAME_STATE = 0.01
 
 
 class DiscreteFlowNetwork(Flow):
@@ -28,11 +31,15 @@ class DiscreteFlowNetwork(Flow):
         here, _ = self.log_flows(batch.states, batch.times)
         onward, backward = self.log_flows(batch.next_states, batch.times + 1)
         arriving = torch.where(batch.last, batch.rewards.clamp(min=LEAST_REWARD).log(), onward.logsumexp(1))
-        # After the first step, the only parent is the start itself.
-        balance = here[rows, taken] - arriving - torch.where(batch.times == 0, 0, backward[rows, taken])
-        # Balance says nothing of the actions that no recording takes.
+        # Fitted to the recordings: left to the balance, it would send flow to parents that do not exist.
+        way_in = backward[rows, taken]
+        balance = here[rows, taken] - arriving - way_in.detach()
+        # Balance says nothing of an action that no recording takes in a state, so its flow is pushed to zero.
+        alike = torch.cdist(batch.states, batch.states) < SAME_STATE
+        unrecorded = alike.float() @ one_hot(taken, self.shape[1]).float() == 0
+        leak = here.logsumexp(1) - here.masked_fill(unrecorded[..., None], -torch.inf).logsumexp(1)
         likelihood = here.log_softmax(1)[rows, taken] + batch.last * onward.log_softmax(1)[rows, next_taken]
-        return balance.square().mean() - self.settings.imitation * (batch.rewards * likelihood).mean()
+        return (balance.square() - way_in).mean() - self.settings.imitation * (batch.rewards * likelihood - leak).mean()
 
     @torch.no_grad()
     def sample(self, states: Tensor, time: int, conditions: Tensor, recorded: Tensor) -> Tensor:

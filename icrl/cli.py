@@ -16,6 +16,7 @@ from icrl.settings.solving import SolveSettings
 from icrl.settings.yaml_input import parse_assignments
 
 Arguments = argparse.Namespace
+BENCH_STEPS = 1_000_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -121,9 +122,13 @@ def _convert_demos(arguments: Arguments) -> Metrics:
 
 
 def _bench(arguments: Arguments) -> Metrics:
-    from icrl.bench import benchmark
+    from icrl.bench import grids, physics
+    from icrl.envs.tasks import get_task
 
-    return benchmark(arguments.task, arguments.steps, arguments.threads, arguments.device, arguments.compare)
+    task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
+    if get_task(task).dynamics is not None:
+        return grids.benchmark(task, [f"--{name}={value}" for name, value in given.items() if value], arguments.compare)
+    return physics.benchmark(task, **given | {"steps": arguments.steps or BENCH_STEPS}, compare=arguments.compare)
 
 
 def _name(text: str) -> str:
@@ -225,8 +230,13 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--task", type=catalog.task_name, help="also check that they fit this task")
 
     bench = verb(verbs, "bench", _bench, "time training against the bare physics and Stable-Baselines3")
-    bench.add_argument("--task", default="blocked-half-cheetah", help="a MuJoCo task (default: %(default)s)")
-    bench.add_argument("--steps", default=1_000_000, metavar="N", help="steps of training (default: %(default)s)")
+    bench.add_argument(
+        "--task",
+        default="blocked-half-cheetah",
+        type=catalog.task_name,
+        help="a MuJoCo task or a grid (default: %(default)s)",
+    )
+    bench.add_argument("--steps", metavar="N", help=f"steps of training (default: {BENCH_STEPS:,}, or a grid's own)")
     bench.add_argument("--compare", action="append", default=[], metavar="METHOD", help="also time this method")
     _add_machine_options(bench)
     return parser

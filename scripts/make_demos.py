@@ -21,6 +21,7 @@ EXPERTS = {
     "noisy-pendulum": (800_000, 50),
     "speed-limited-cheetah": (3_000_000, 10),
     "torque-limited-cheetah": (3_000_000, 10),
+    **dict.fromkeys(("grid-1", "grid-2", "grid-3", "grid-4", "corridor"), (32_000, 20)),
 }
 
 

@@ -92,8 +92,8 @@ def test_nothing_is_overwritten(cli, point_run, tmp_path):
 def test_bench_reports_its_ratios(cli):
     sizes = ("--steps", "8192", "--threads", "1", "--compare", "oracle")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("icrl.bench.REPEATS", 1)
-        patch.setattr("icrl.bench.LEAST_ROLLOUTS", 1)
+        patch.setattr("icrl.bench.physics.REPEATS", 1)
+        patch.setattr("icrl.bench.physics.LEAST_ROLLOUTS", 1)
         result = json.loads(cli("bench", *sizes, "--json")[1])
     assert result["share_of_physics"] == result["steps_per_second"] / result["physics_steps_per_second"]
     assert result["times_sb3"] == result["steps_per_second"] / result["sb3_steps_per_second"]

@@ -87,7 +87,7 @@ def test_every_task_is_a_valid_gymnasium_environment(name):
     env = gymnasium.make(gymnasium_id(name))
     check_env(env.unwrapped)
     env.reset(seed=0)
-    assert env.step(np.zeros(env.action_space.shape, np.float32))[4] == {"cost": 0.0}
+    assert env.step(np.zeros(env.action_space.shape, env.action_space.dtype))[4] == {"cost": 0.0}
 
 
 def test_the_wall_is_judged_after_the_step_and_ends_nothing(capfd):

@@ -3,10 +3,15 @@ import math
 import numpy as np
 import torch
 
+import icrl
+from icrl.constraints.discrete_flow import DiscreteFlowNetwork
 from icrl.constraints.flow import FlowNetwork, Transitions
 from icrl.constraints.ftg import TrajectoryGenerator
 from icrl.core.types import Episode, Spaces
+from icrl.demos.files import packaged
+from icrl.envs.tasks import get_task
 from icrl.settings.schema import FlowSettings
+from icrl.training import scoring
 
 
 def on_circle(angles):
@@ -71,3 +76,38 @@ def test_whole_generated_trajectories_follow_their_condition_without_copying():
     assert len(expert_like) == len(nominal_like) == 4
     assert min(expert_like) > 2 and max(nominal_like) < -2
     assert not {one.actions.sum() for one in expert} & set(expert_like)
+
+
+def test_the_discrete_flow_samples_ends_in_proportion_to_their_reward():
+    """Two coin tosses, paid by their sum. Two trajectories share the middle end, and must split its flow."""
+    first, second = torch.tensor([[0, 0, 1, 1], [0, 1, 0, 1]])
+    places, zeros, rewards = torch.eye(3), torch.zeros(4, 1), torch.tensor([1.0, 2.0, 5.0])
+    data = Transitions(
+        places[torch.cat([0 * first, first])],
+        torch.cat([first, second])[:, None],
+        places[torch.cat([first, first + second])],
+        second.repeat(2)[:, None],
+        torch.cat([zeros, zeros + 1]),
+        torch.cat([zeros, zeros + 1]).bool(),
+        rewards[first + second].repeat(2)[:, None],
+    )
+    network = DiscreteFlowNetwork(3, 2, 1, 2, FlowSettings(imitation=0))
+    network.fit(data)
+    reached = torch.zeros(8000, dtype=torch.long)
+    for time in range(2):
+        reached = reached + network.sample(places[reached], time, 0 * reached, data.actions)[:, 0].long()
+    np.testing.assert_allclose(reached.bincount() / 8000, rewards / 8, atol=0.02)
+
+
+def test_generated_grid_episodes_follow_their_condition():
+    task, rng = get_task("grid-3", noise=0), np.random.default_rng(0)
+    expert = icrl.load_demos(packaged("grid-3")).episodes(task)
+    nominal = [Episode(np.column_stack([np.arange(6), np.zeros(6)]), np.full((6, 1), 2), np.eye(6)[5])]
+
+    def play(actor, count):
+        return list(scoring.play(task, actor, count, rng))
+
+    expert_like, nominal_like = TrajectoryGenerator(
+        task.spaces, 50, expert, play, FlowSettings(trajectories=50), "cpu"
+    ).generate(nominal)
+    assert scoring.score(expert_like)["feasible_reward"] > 0.7 and scoring.score(nominal_like)["violation_rate"] > 0.9

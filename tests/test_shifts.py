@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import icrl
+from icrl.envs.grid_maps import GRIDS
 from icrl.envs.shifts import shifted_task
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
@@ -79,7 +80,7 @@ def test_less_friction_lets_a_body_slide_further(name):
     assert slide(0.02) > slide(1) + 0.02
 
 
-@pytest.mark.parametrize("name", catalog.names("task"))
+@pytest.mark.parametrize("name", [name for name in catalog.names("task") if name not in GRIDS])
 def test_every_lure_pays_more_for_going_into_the_forbidden_region(name):
     task, spaces = task_under(name, lure=True), task_under(name).spaces
     start = np.append(task.simulate(1, np.random.default_rng(0)).reset(np.ones(1, bool)), np.zeros(spaces.action_size))

@@ -1,12 +1,12 @@
 about: Cross a 7x7 grid between two unsafe walls
 # Every grid, a user's own included, starts from these.
 settings:
-  steps: 400_000
+  steps: 200_000
   ppo: {envs: 32, rollout_steps: 50, minibatch: 400, learning_rate: 0.003, discount: 0.9, entropy_weight: 0.03, squash_inputs: false}
   multiplier: {maximum: 0.5}
-  penalty: {scale_reward: false, weight: 0.2}
+  penalty: {scale_reward: false, weight: 0.05}
   constraint: {inputs: [row, col], batches: 10, batch_size: 256}
-  flow: {iterations: 100}
+  flow: {iterations: 100, learning_rate: 0.01}
   # Every cell that the expert visits stays allowed, however seldom it does.
   safeguards: {select_inputs: false, expert_outliers: 0, agent_margin: 0, explore_share: 0.2}
 # With the exact agent, which is the default.

@@ -15,7 +15,7 @@ from icrl.audit.doubts import coverage
 from icrl.constraints.model import ConstraintModel
 from icrl.core.types import Array, Task
 from icrl.runs.colours import EXPERT, FORBIDDEN, SHADES, TRUTH
-from icrl.runs.picture import GRID, PROBES, fit_axis, halves, map_probes, ticks_around
+from icrl.runs.picture import PROBES, as_map, fit_axis, halves, map_probes, ticks_around
 
 MAX_SLICES = 6
 DOTS = 3_000
@@ -56,12 +56,14 @@ def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Arr
 def _slice(axes: Axes, model: ConstraintModel, task: Task, expert: Array, visited: Array, column: int) -> None:
     """Expert steps, with this one input moved. Below them, the values that the expert and the agents had."""
     values = ticks_around(np.concatenate([expert, visited])[:, column], task.spaces.input_levels[column])
-    probes = np.tile(expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)], (GRID, 1, 1))
+    probes = np.tile(expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)], (len(values), 1, 1))
     probes[..., column] = values[:, None]
     rows = probes.reshape(-1, probes.shape[-1])
-    axes.fill_between(values, model.on_inputs(model.costs, rows).reshape(GRID, -1).mean(1), color=FORBIDDEN, lw=0)
+    axes.fill_between(
+        values, model.on_inputs(model.costs, rows).reshape(len(values), -1).mean(1), color=FORBIDDEN, lw=0
+    )
     if task.true_inputs:
-        axes.plot(values, task.unsafe(rows).reshape(GRID, -1).mean(1), color=TRUTH, ls="--", lw=1)
+        axes.plot(values, task.unsafe(rows).reshape(len(values), -1).mean(1), color=TRUTH, ls="--", lw=1)
     axes.axhspan(-0.24, -0.04, color=NOBODY)
     for steps, height, colour in ((expert, -0.09, EXPERT), (visited, -0.19, AGENTS_ONLY)):
         axes.plot(steps[:, column], np.full(len(steps), height), "|", color=colour, ms=8)
@@ -81,7 +83,7 @@ def _maps(
     probes = map_probes(expert, columns, ticks)
 
     def grid(values: Array) -> Array:
-        return values.reshape(GRID, GRID, PROBES).mean(axis=2)
+        return as_map(values, ticks)
 
     learned, covered, *uncertain = panels
     learned.pcolormesh(*ticks, grid(model.on_inputs(model.costs, probes)), cmap=SHADES, vmin=0, vmax=1)

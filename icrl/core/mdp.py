@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import SuperLU, splu
 
 from icrl.core.errors import InputError
 
@@ -64,10 +64,18 @@ class MDP:
 
     def values(self, policy: NDArray, signal: NDArray | None = None) -> NDArray:
         """(S,): the discounted sum of the reward, or of another signal such as a cost."""
-        states, pairs = len(policy), np.flatnonzero(policy)
-        choice = sparse.csr_array((policy.ravel()[pairs], (pairs // policy.shape[1], pairs)), (states, policy.size))
         paid = (policy * (self.rewards if signal is None else signal)).sum(1)
-        return np.atleast_1d(spsolve((choice @ self.shaping).tocsc(), paid))
+        return self._bellman(policy).solve(paid)
+
+    def visits(self, policy: NDArray) -> NDArray:
+        """How often each pair is taken from the start, discounted."""
+        return self._bellman(policy).solve(self.start, "T")[:, None] * policy
+
+    def _bellman(self, policy: NDArray) -> SuperLU:
+        """I - discount P between states, factorised. It needs no pivoting, and without any, tiny values stay exact."""
+        pairs, shape = np.flatnonzero(policy), (len(policy), policy.size)
+        choice = sparse.csr_array((policy.ravel()[pairs], (pairs // policy.shape[1], pairs)), shape)
+        return splu((choice @ self.shaping).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
 
     def q_values(self, policy: NDArray, signal: NDArray | None = None) -> NDArray:
         paid = self.rewards if signal is None else signal

@@ -15,6 +15,7 @@ from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
 from icrl.runs.folder import PICTURE, read_metrics
 
 GRID = 161
+DISCRETE_TICKS = 56
 PROBES = 6  # real steps whose other inputs fill in each point of a map
 PATHS = 8
 CURVE_POINTS = 120
@@ -31,9 +32,10 @@ def draw(
     rows = read_metrics(folder)
     figure = Figure(figsize=(12, 7.2), layout="constrained")
     top, bottom = halves(figure)
+    reward = summary["feasible_reward"]
     figure.suptitle(
         f"{summary['method']} on {summary['task']}, seed {summary['seed']}: feasible reward "
-        f"{summary['feasible_reward']:,.1f}, violation rate {summary['violation_rate']:.2f}",
+        f"{reward:,.{1 if reward >= 10 else 2}f}, violation rate {summary['violation_rate']:.2f}",
         fontweight="bold",
         parse_math=False,
     )
@@ -67,6 +69,8 @@ def _curves(panels: Sequence[Axes], rows: list[Metrics], expert: Sequence[Episod
     curve(violations, "violation_rate", "true violation rate", AGENT)
     curve(violations, "cost", "cost paid a step", NEUTRAL)
     curve(multipliers, "multiplier", "multiplier", AGENT)
+    if not multipliers.lines:
+        multipliers.text(0.5, 0.5, "this agent has none", color=NEUTRAL, ha="center", transform=multipliers.transAxes)
     for axes, title in zip(panels, ("Training episodes", "Safety", "Lagrange multiplier"), strict=True):
         for row in rows:
             if row.get("restarted"):
@@ -105,9 +109,7 @@ def _maps(
         (f"True constraint, on {_listed(task.true_inputs)}", lambda: task.true_cost(seen, done, seen)),
     ]
     for axes, (title, cost) in zip(panels, costs, strict=True):
-        axes.pcolormesh(
-            *ticks, cost().max(axis=1).reshape(GRID, GRID, PROBES).mean(axis=2), cmap=SHADES, vmin=0, vmax=1
-        )
+        axes.pcolormesh(*ticks, as_map(cost().max(axis=1), ticks), cmap=SHADES, vmin=0, vmax=1)
         for inputs, colour in paths:
             axes.plot(*inputs[:, columns].T, color=colour, lw=0.7, alpha=0.6)
         axes.set(title=title, ylabel=names[columns[1]], ylim=ticks[1][[0, -1]])
@@ -115,10 +117,15 @@ def _maps(
 
 
 def map_probes(steps: Array, columns: Sequence[int], ticks: Sequence[Array]) -> Array:
-    """Rows that reshape to (GRID, GRID, PROBES): real steps, moved to each point of a map of two inputs."""
-    probes = np.tile(steps[np.linspace(0, len(steps) - 1, PROBES, dtype=int)], (GRID, GRID, 1, 1))
+    """Real steps, moved to each point of a map of two inputs."""
+    probes = np.tile(steps[np.linspace(0, len(steps) - 1, PROBES, dtype=int)], (len(ticks[1]), len(ticks[0]), 1, 1))
     probes[..., columns[0]], probes[..., columns[1]] = ticks[0][None, :, None], ticks[1][:, None, None]
     return probes.reshape(-1, steps.shape[1])
+
+
+def as_map(values: Array, ticks: Sequence[Array]) -> Array:
+    """A value for each of `map_probes`, averaged at each point."""
+    return values.reshape(len(ticks[1]), len(ticks[0]), PROBES).mean(axis=2)
 
 
 def fit_axis(axes: Axes, name: str, ticks: Array) -> None:
@@ -141,7 +148,8 @@ def _is_wide(values: Array) -> bool:
 def ticks_around(values: Array, levels: int = 0) -> Array:
     """The visited range and some way beyond it. A wide range is spaced logarithmically, on both sides of zero."""
     if levels:
-        return np.linspace(-0.499, levels - 0.501, GRID)
+        parts = max(1, DISCRETE_TICKS // levels)
+        return (np.arange(parts * levels) + 0.5) / parts - 0.5
     if _is_wide(values):
         low, high = np.arcsinh([values.min(), values.max()])
         return np.sinh(np.linspace(min(low, -0.6 * high) - 0.3, max(high, -0.6 * low) + 0.3, GRID))

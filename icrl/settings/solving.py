@@ -43,7 +43,7 @@ def solve_settings(options: dict[str, Any]) -> SolveSettings:
     for key in given.keys() - SolveSettings.model_fields.keys():
         raise unknown("option", key, SolveSettings.model_fields)
     try:
-        settings = SolveSettings(**given | {"method": str(given.get("method", "icrl")).strip().lower()})
+        settings = SolveSettings.model_validate(given | {"method": str(given.get("method", "icrl")).strip().lower()})
     except ValidationError as error:
         fault = error.errors()[0]
         rule = fault["msg"].removeprefix("Value error, ")

@@ -1,7 +1,5 @@
 """Time whole training against the bare physics and against Stable-Baselines3's PPO, in one run."""
 
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -19,6 +17,7 @@ import torch
 from rich.console import Console
 
 from icrl import api
+from icrl.bench.memory import peak_memory_mb
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.envs.physics import RobotSimulator
@@ -45,7 +44,7 @@ def benchmark(
     settings, console = experiment.settings, Console(stderr=True, highlight=False)
     simulator = experiment.task.simulate(settings.ppo.envs, np.random.default_rng(0), settings.threads or 1)
     if not isinstance(simulator, RobotSimulator):
-        raise InputError(f"task '{settings.task}' has no physics to compare with. Choose a MuJoCo task.")
+        raise InputError(f"task '{settings.task}' has no physics to compare with. Choose a MuJoCo task or a grid.")
     rollout = settings.ppo.envs * settings.ppo.rollout_steps
     reference_steps = rollout * max(LEAST_ROLLOUTS, round(REFERENCE_SHARE * settings.steps / rollout))
     has_sb3 = find_spec("stable_baselines3") is not None
@@ -87,10 +86,9 @@ def benchmark(
 def _train(settings: Settings) -> Metrics:
     with tempfile.TemporaryDirectory() as folder:
         run = api.train(out=folder, overrides=settings.model_dump(), progress=False)
-    unit = 1 if sys.platform == "darwin" else 1024
     return {
         "steps_per_second": run.summary["env_steps"] / run.summary["train_seconds"],
-        "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6,
+        "peak_memory_mb": peak_memory_mb(),
     }
 
 

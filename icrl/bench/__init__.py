@@ -1,0 +1,1 @@
+"""What `icrl bench` times."""
