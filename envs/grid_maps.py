@@ -23,7 +23,7 @@ def parse_map(text: str, source: str = "map") -> Array:
     """The cells, bottom row first."""
     rows: dict[int, str] = {}
     for number, line in enumerate(text.splitlines(), 1):
-        place, packed = f"{source}, line {number}", "".join(line.split()).rstrip(",;")
+        place, packed = f"{source}, line {number}", "".join(line.split()).replace('"', "").rstrip(",;")
         if not (row := re.sub("[,;]", "", packed)):
             continue
         if strange := re.search(r"[^SsGg#.]", row):

@@ -128,7 +128,9 @@ def _bench(arguments: Arguments) -> Metrics:
     task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
     if get_task(task).dynamics is not None:
         return grids.benchmark(task, [f"--{name}={value}" for name, value in given.items() if value], arguments.compare)
-    return physics.benchmark(task, **given | {"steps": arguments.steps or BENCH_STEPS}, compare=arguments.compare)
+    return physics.benchmark(
+        task, arguments.steps or BENCH_STEPS, arguments.threads, arguments.device, arguments.compare
+    )
 
 
 def _name(text: str) -> str:

@@ -44,7 +44,7 @@ def test_a_map_of_ones_own_is_a_gymnasium_environment(tmp_path):
 
 
 @given(
-    st.sampled_from(["", " ", "\t", ",", "; ", "\u00a0"]),
+    st.sampled_from(["", " ", "\t", ",", "; ", '","', "\u00a0"]),
     st.sampled_from(["\n", "\r\n", "\r", " \n\n  ", "\n,,\n"]),
     st.sampled_from([str.lower, str.upper]),
 )

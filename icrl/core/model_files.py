@@ -43,7 +43,8 @@ def load_module(path: Path, kind: str, build: Callable[[Spaces, dict[str, Any]],
     # Loading must not move the caller's random stream.
     with damage_in(path), torch.random.fork_rng(devices=[]):
         names = description["spaces"]
-        spaces = Spaces(**{key: tuple(value) if isinstance(value, list) else value for key, value in names.items()})
+        seen, done, levels = names["observation_names"], names["action_names"], names.get("levels", ())
+        spaces = Spaces(tuple(seen), tuple(done), names["action_limit"], tuple(levels))
         module = build(spaces, description)
         module.load_state_dict(tensors)
     return module.eval()
@@ -56,13 +57,5 @@ def damage_in(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (
-        safetensors.SafetensorError,
-        OSError,
-        AttributeError,
-        KeyError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path}: damaged ({error}). Copy it again, or train again.") from None
