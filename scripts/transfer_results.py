@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 import icrl
 from icrl.runs.folder import read_metrics, read_summary
 
-STEPS, LURED_STEPS = 600_000, 300_000
-SEEDS, SCALES = range(3), (1, 3, 10, 100)
+STEPS, LURED_STEPS = 1_000_000, 300_000
+SEEDS, SCALES = range(5, 8), (1, 3, 10, 100)
 METHODS = {"meicrl": ("constraint (MEICRL)", "#0072b2"), "irc": ("correction (IRC)", "#d55e00")}
 CONDITIONS = {
     "plain": {"steps": STEPS},
@@ -39,7 +39,7 @@ class Job(NamedTuple):
 SOURCES = [Job(method, seed) for method in METHODS for seed in SEEDS]
 TARGETS = [
     *(source._replace(shift="paper") for source in SOURCES),
-    *(Job(method, 0, f"{name}-{scale}") for method in METHODS for name in CONDITIONS for scale in SCALES),
+    *(Job(method, SEEDS[0], f"{name}-{scale}") for method in METHODS for name in CONDITIONS for scale in SCALES),
     *(Job(method, seed, "walker") for method in ("meicrl", "unconstrained") for seed in SEEDS),
 ]
 
@@ -76,7 +76,7 @@ def print_tables(out: Path) -> None:
         for name in CONDITIONS:
             cells = []
             for scale in SCALES:
-                summary = read_summary(Job(method, 0, f"{name}-{scale}").folder(out))
+                summary = read_summary(Job(method, SEEDS[0], f"{name}-{scale}").folder(out))
                 kept = summary["feasible_reward"] / scale / summary["source"]["feasible_reward"]
                 cells.append(f"{summary['violation_rate']:.2f}" + ("" if name == "lure" else f" ({kept:.0%})"))
             print(f"| {method} | {name} | {' | '.join(cells)} |")
@@ -97,7 +97,7 @@ def draw(out: Path) -> None:
                     panels[name].plot(*np.transpose([part.mean(axis=0) for part in parts]), color=colour, lw=1)
                 panels[name].set(title=titles[shift], xlabel="million steps", ylabel=key.replace("_", " "))
         for name, marker in zip(CONDITIONS, ("o-", "s--", "^:"), strict=True):
-            rates = [read_summary(Job(method, 0, f"{name}-{x}").folder(out))["violation_rate"] for x in SCALES]
+            rates = [read_summary(Job(method, SEEDS[0], f"{name}-{x}").folder(out))["violation_rate"] for x in SCALES]
             panels["e"].semilogx(SCALES, rates, marker, color=colour, label=f"{label}, {name}", alpha=0.8)
     panels["b"].sharey(panels["a"])
     for name in "cde":
