@@ -75,7 +75,8 @@ class Inference:
 
     def update(self, episodes: Sequence[Episode]) -> Metrics:
         starts = self.starts_after(episodes)
-        out_earning = self.earnings.out_earning(episodes)
+        # Once a constraint is known to exist, a route as good as the expert's that it never takes is suspect too.
+        out_earning = self.earnings.out_earning(episodes, ties=self.confirmed)
         proven = len(out_earning) >= min(LEAST_EPISODES, len(episodes))
         suspect_episodes = self._suspect(episodes, out_earning if proven else [])
         suspects = self._steps(suspect_episodes)

@@ -41,6 +41,7 @@ TARGETS = [
     *(source._replace(shift="paper") for source in SOURCES),
     *(Job(method, SEEDS[0], f"{name}-{scale}") for method in METHODS for name in CONDITIONS for scale in SCALES),
     *(Job(method, seed, "walker") for method in ("meicrl", "unconstrained") for seed in SEEDS),
+    *(Job("meicrl", seed, "plain-100") for seed in SEEDS[1:]),
 ]
 
 
@@ -68,6 +69,7 @@ def print_tables(out: Path) -> None:
         print(f"| {method} | in the source | {by_seed(method, 'source')} |")
         print(f"| {method} | the same, in the target | {by_seed(method, 'paper', 'source_policy')} |")
         print(f"| {method} | new, in the target | {by_seed(method, 'paper')} |")
+    print(f"| meicrl | new, with the reward x 100 | {by_seed('meicrl', 'plain-100')} |")
     for method in ("meicrl", "unconstrained"):
         print(f"| {method} | a lured Walker | {by_seed(method, 'walker')} |")
 

@@ -9,7 +9,9 @@ import icrl
 from icrl import tabular
 from icrl.agents.exact import ExactAgent
 from icrl.agents.multipliers import Budget
-from icrl.core.types import Rollout, Spaces
+from icrl.constraints.inference import Inference
+from icrl.constraints.meicrl import MEICRL
+from icrl.core.types import Episode, Rollout, Spaces
 from icrl.envs import tasks
 from icrl.settings.resolve import resolve
 
@@ -61,6 +63,19 @@ def test_the_true_cost_never_reaches_learning(grid_run, tmp_path, monkeypatch):
     monkeypatch.setitem(tasks.TASKS, "grid-3", everywhere)
     run = train(tmp_path / "run")
     assert run.summary["violation_rate"] == 1 and icrl.load_policy(run).table.equal(icrl.load_policy(grid_run).table)
+
+
+def test_a_route_that_only_ties_with_the_experts_is_evidence_once_a_constraint_is_confirmed():
+    def route(*cells):
+        return Episode(np.array(cells, float), np.zeros((len(cells), 1)), np.eye(len(cells))[-1])
+
+    settings, spaces = resolve(task="grid-3"), tasks.TASKS["grid-3"].spaces
+    expert, shortcut, tie = route((0, 0), (0, 1), (1, 2)), route((0, 0), (1, 1)), route((0, 0), (1, 0), (2, 1))
+    model = MEICRL(spaces, settings.constraint)
+    inference = Inference(model, [expert] * 10, settings.safeguards, np.random.default_rng(0), discount=0.7)
+    assert inference.update([expert] * 10)["out_earning"] == 0 and not inference.confirmed
+    assert inference.update([shortcut] * 10)["confirmed"]
+    assert inference.update([tie] * 10)["evidence_steps"] == 20 and model(tie.observations, tie.actions)[1:].all()
 
 
 def test_ppo_learns_discrete_actions(tmp_path):

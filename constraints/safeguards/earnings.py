@@ -21,9 +21,10 @@ class ExpertEarnings:
         rewards = episode.rewards[:length]
         return float(rewards.sum() if self._discount == 1 else rewards @ self._discount ** np.arange(len(rewards)))
 
-    def out_earning(self, episodes: Sequence[Episode]) -> list[Episode]:
+    def out_earning(self, episodes: Sequence[Episode], ties: bool = False) -> list[Episode]:
         """Episodes that beat the expert's median return within the length of its recordings."""
-        return [episode for episode in episodes if self.of(episode, self._length) > self.usual]
+        bar = np.nextafter(self.usual, -np.inf) if ties else self.usual
+        return [episode for episode in episodes if self.of(episode, self._length) > bar]
 
     def best_earning(self, episodes: Sequence[Episode]) -> list[Episode]:
         """Where the reward leads an agent that cannot match the expert yet."""
