@@ -30,7 +30,7 @@ demo: install
 	$(BIN)/icrl train --task blocked-half-cheetah --steps 1500000 --out $(DEMO_OUT)
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
