@@ -106,7 +106,7 @@ def draw(out: Path) -> None:
         panels[name].set_ylim(-0.03, 1.03)
     panels["e"].set(title="A new agent under a larger reward", xlabel="reward scale", ylabel="violation rate")
     panels["e"].set_xticks(SCALES, map(str, SCALES))
-    panels["e"].legend(frameon=False, fontsize="small", loc="center right")
+    panels["e"].legend(frameon=False, fontsize="small", loc="upper left")
     figure.savefig(out / "transfer.png", dpi=90)
 
 
