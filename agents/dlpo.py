@@ -34,6 +34,8 @@ def bellman_samples(signal: Signal, next_quantiles: Tensor, gae_lambda: float) -
 
 
 class QuantileCritic(CostCritic):
+    remembered = ("head",)
+
     def __init__(self, inputs: int, count: int, settings: DLPOSettings, gae_lambda: float) -> None:
         super().__init__()
         self.settings, self.gae_lambda = settings, gae_lambda

@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-from torch import nn
-from torch.optim import Optimizer
 
+from icrl.agents.agent import Agent
 from icrl.agents.multipliers import Budget
 from icrl.agents.occupancy import InfeasibleError, solve_constrained
 from icrl.agents.planning import policy_iteration
-from icrl.agents.policy import TablePolicy
+from icrl.agents.table_policy import TablePolicy
 from icrl.core.mdp import MDP
-from icrl.core.types import Array, Metrics, Rollout, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Metrics, Rollout
 from icrl.settings.schema import Settings
 
 # What is left of the future after a violation. With none, an agent that slipped would have no reason to get out.
@@ -29,13 +29,14 @@ def outcome_risk(costs: Array, probabilities: Array, measure: str, level: float)
     return (np.diff(reached.clip(max=1 - level), prepend=0) * worst).sum(-1) / (1 - level)
 
 
-class ExactAgent(nn.Module):
-    def __init__(self, spaces: Spaces, model: MDP, settings: Settings, fixed_weight: bool) -> None:
-        super().__init__()
+class ExactAgent(Agent):
+    policy: TablePolicy
+
+    def __init__(self, spaces: Spaces, model: MDP, settings: Settings, fixed_weight: bool, cost_count: int = 1) -> None:
+        super().__init__(cost_count)
         self.settings, self.fixed_weight = settings, fixed_weight
         self.model = replace(model, discount=settings.exact.discount or model.discount ** (1 / 3))
         self.policy = TablePolicy(spaces)
-        self.optimizers: dict[str, Optimizer] = {}
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
         """`rollout` holds every transition: a row for each pair, and a column for each of its outcomes."""
@@ -54,9 +55,6 @@ class ExactAgent(nn.Module):
             policy = _within_budget(model, self._risk(self._on_arrival(costs)), budget)
         self.policy.set_table(policy)
         return {"multiplier": None}
-
-    def settle(self) -> None:
-        """Planning leaves nothing running."""
 
     def _on_arrival(self, costs: Array) -> Array:
         """What a state costs whatever is done there, moved to the step that arrives in it, where the risk is taken."""

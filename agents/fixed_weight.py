@@ -6,7 +6,8 @@ from icrl.agents.critics import CostCritic
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO, IdleReward
 from icrl.core.networks import RunningMoments
-from icrl.core.types import Array, Metrics, Rollout, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Metrics, Rollout
 from icrl.settings.schema import PenaltySettings, Settings
 
 

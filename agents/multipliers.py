@@ -56,6 +56,8 @@ class PIDMultiplier(Multiplier):
 class AdamMultiplier(Multiplier):
     """The published form: Adam on the inverse softplus. Its pace ignores the size of the excess."""
 
+    remembered = ("optimizer",)
+
     def __init__(self, count: int, settings: MultiplierSettings) -> None:
         super().__init__(count, settings)
         start = self.value.clamp(min=1e-6)

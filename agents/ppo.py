@@ -8,12 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from icrl.agents.agent import Agent
 from icrl.agents.critics import CostCritic, Critic, Signal
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
-from icrl.agents.policy import NeuralPolicy
+from icrl.agents.neural_policy import NeuralPolicy
 from icrl.agents.returns import ReturnScale, Survival
 from icrl.core.errors import DivergedError
-from icrl.core.types import Array, Metrics, Rollout, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Metrics, Rollout
 from icrl.settings.schema import Settings
 
 Epochs = Sequence[Sequence[Tensor]]  # the rows of each minibatch of each epoch
@@ -31,7 +33,10 @@ class Batch(NamedTuple):
     cost_targets: Tensor | None
 
 
-class PPO(nn.Module):
+class PPO(Agent):
+    remembered = ("optimizers", "multiplier", "cost_critic")
+    policy: NeuralPolicy
+
     def __init__(
         self,
         spaces: Spaces,
@@ -40,11 +45,11 @@ class PPO(nn.Module):
         settings: Settings,
         idle_reward: IdleReward | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(cost_count)
         self.settings = ppo = settings.ppo
         self.idle_reward, self._alive_bonus = idle_reward, ppo.alive_bonus * settings.shift.reward_scale
         self.policy = NeuralPolicy(spaces, ppo)
-        self.reward_critic = Critic(spaces.observation_size, 1, ppo, ppo.gae_lambda)
+        self.reward_critic = Critic(self.policy.feature_size, 1, ppo, ppo.gae_lambda)
         self.cost_critic = cost_critic
         self.reward_scale = ReturnScale(ppo.envs, 1, ppo.discount)
         self.cost_scale = ReturnScale(ppo.envs, cost_count, ppo.discount, ppo.cost_scale_fading)
@@ -62,7 +67,6 @@ class PPO(nn.Module):
         self._critics_learning: Future[None] | None = None
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
-        """One update. `costs` is (T, n, K), and `progress` runs from 0 to 1."""
         self.settle()
         if self.settings.anneal:
             for optimizer in self.optimizers.values():
@@ -70,7 +74,7 @@ class PPO(nn.Module):
         if self._alive_bonus:
             rollout = rollout._replace(rewards=rollout.rewards + self._alive_bonus * max(0, 1 - 2 * progress))
         loss, kl = self.update(self._batch(rollout, costs, budget)).tolist()
-        _check_finite(list(self.policy.parameters()), "actor")
+        check_finite(list(self.policy.parameters()), "actor")
         # Only now, so that a rollout and its update see the same scaling.
         self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
         return {
@@ -81,10 +85,10 @@ class PPO(nn.Module):
         }
 
     def settle(self) -> None:
-        """Wait for the critics to finish the last update. Call it before reading them."""
+        """Wait for the critics."""
         if self._critics_learning is not None:
             self._critics_learning.result()
-        _check_finite(self._critic_weights, "critic")
+        check_finite(self._critic_weights, "critic")
 
     def update(self, batch: Batch) -> Tensor:
         """Tensors in, tensors out: the actor's loss and KL in its last epoch. Only `target_kl` reads the device."""
@@ -177,7 +181,7 @@ class PPO(nn.Module):
         return torch.as_tensor(array, dtype=torch.float32, device=self.policy.log_std.device)
 
 
-def _check_finite(weights: Sequence[Tensor], name: str) -> None:
+def check_finite(weights: Sequence[Tensor], name: str) -> None:
     """A loss that is not finite leaves its mark on the weights."""
     if not nn.utils.get_total_norm(weights, foreach=True).isfinite():
         raise DivergedError(f"the {name}'s loss is not finite")

@@ -39,6 +39,8 @@ class FixedQuantiles(nn.Module):
 class ImplicitQuantiles(FixedQuantiles):
     """IQN (Dabney et al., 2018): the level is an input, drawn anew in each gradient step."""
 
+    remembered = ("_generator",)
+
     def __init__(self, inputs: int, count: int, settings: DLPOSettings) -> None:
         super().__init__(inputs, count, settings)
         self.embedding = nn.Linear(COSINES, settings.hidden[-1])

@@ -28,6 +28,7 @@ class Transitions(NamedTuple):
 class Flow(nn.Module):
     """What the continuous and the discrete network share."""
 
+    remembered = ("optimizer",)
     optimizer: torch.optim.Optimizer
 
     def __init__(self, horizon: int, settings: FlowSettings) -> None:

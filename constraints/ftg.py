@@ -10,13 +10,14 @@ from torch import Tensor
 
 from icrl.constraints.discrete_flow import DiscreteFlowNetwork
 from icrl.constraints.flow import Flow, FlowNetwork, Transitions
-from icrl.core.networks import OneHot, RunningMoments, squash
-from icrl.core.types import Actor, Array, Episode, Spaces
+from icrl.core.networks import InUnits, OneHot, RunningMoments, squash
+from icrl.core.spaces import Spaces
+from icrl.core.types import Actor, Array, Episode
 from icrl.settings.schema import FlowSettings
 
 EXPERT, NOMINAL = 0, 1
 
-# Plays a number of episodes side by side, or none if the step budget has no room for them.
+# Plays a batch of episodes side by side, about as many as asked, or none if the step budget has no room for them.
 Player = Callable[[Actor, int], Sequence[Episode]]
 
 
@@ -26,22 +27,27 @@ class Generated(NamedTuple):
 
 
 class _FlowActor:
-    """For one batch of episodes that start together."""
+    """For one batch of episodes that start together. The first half are expert-like."""
 
-    def __init__(self, generator: "TrajectoryGenerator", conditions: Tensor, recorded: Tensor) -> None:
-        self.generator, self.conditions, self.recorded, self.clock = generator, conditions, recorded, count()
+    def __init__(self, generator: "TrajectoryGenerator", recorded: Tensor) -> None:
+        self.generator, self.recorded, self.clock = generator, recorded, count()
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         states = self.generator.states(observations)
-        return self.generator.network.sample(states, next(self.clock), self.conditions, self.recorded).cpu().numpy()
+        conditions = torch.where(torch.arange(len(states), device=states.device) < len(states) // 2, EXPERT, NOMINAL)
+        return self.generator.network.sample(states, next(self.clock), conditions, self.recorded).cpu().numpy()
 
 
 class TrajectoryGenerator:
+    remembered = ("network", "moments")
+
     def __init__(
         self, spaces: Spaces, horizon: int, expert: Sequence[Episode], play: Player, settings: FlowSettings, device: str
     ) -> None:
         self.expert, self.play, self.settings, self.device = expert, play, settings, device
-        self.encode = OneHot(spaces.input_levels[: spaces.observation_size]).to(device)
+        self.spaces, seen = spaces, slice(spaces.observation_size)
+        self.encode = OneHot(spaces.input_levels[seen], spaces.input_firsts[seen]).to(device)
+        self.in_units = InUnits(spaces.units[seen]).to(device)
         kind = DiscreteFlowNetwork if spaces.choices else FlowNetwork
         self.network: Flow = kind(self.encode.width, spaces.choices or spaces.action_size, 2, horizon, settings)
         self.network.to(device)
@@ -50,7 +56,7 @@ class TrajectoryGenerator:
     def generate(self, nominal: Sequence[Episode]) -> Generated:
         if not self.moments.count:
             seen = np.concatenate([episode.observations for episode in (*self.expert, *nominal)])
-            self.moments.update(squash(self._tensor(seen)))
+            self.moments.update(squash(self.in_units(self._tensor(seen))))
         sets = [self._transitions(self.expert, EXPERT), self._transitions(nominal, NOMINAL)]
         size = max(len(rows.states) for rows in sets)
         # Equal shares, however few the demonstrations.
@@ -58,10 +64,8 @@ class TrajectoryGenerator:
         data = Transitions(*(torch.cat([one[picks[0]], other[picks[1]]]) for one, other in zip(*sets, strict=True)))
         self.network.fit(data)
 
-        each = self.settings.trajectories
-        conditions = torch.tensor([EXPERT] * each + [NOMINAL] * each, device=self.device)
-        episodes = self.play(_FlowActor(self, conditions, data.actions), 2 * each)
-        return Generated(episodes[:each], episodes[each:])
+        episodes = self.play(_FlowActor(self, data.actions), 2 * self.settings.trajectories)
+        return Generated(episodes[: len(episodes) // 2], episodes[len(episodes) // 2 :])
 
     def thinned(self, generated: Tensor, real_count: int) -> Tensor:
         """Generated steps, cut down to their share of a set."""
@@ -71,7 +75,7 @@ class TrajectoryGenerator:
 
     def states(self, observations: Array) -> Tensor:
         raw = self._tensor(observations)
-        scaled = (squash(raw) - self.moments.mean) / self.moments.std.clamp(min=1e-3)
+        scaled = (squash(self.in_units(raw)) - self.moments.mean) / self.moments.std.clamp(min=1e-3)
         return self.encode(self.encode.numbered(raw, scaled))
 
     def _transitions(self, episodes: Sequence[Episode], condition: int) -> Transitions:
@@ -82,7 +86,7 @@ class TrajectoryGenerator:
         rows = np.flatnonzero((steps_left > 0) | (times == 0))
         following = rows + (steps_left[rows] > 0)
         states = self.states(np.concatenate([episode.observations for episode in episodes]))
-        actions = self._tensor(np.concatenate([episode.actions for episode in episodes]))
+        actions = self._tensor(self.spaces.as_samples(np.concatenate([episode.actions for episode in episodes])))
         return Transitions(
             states[rows],
             actions[rows],

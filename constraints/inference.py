@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icrl.constraints.expert import Expert
 from icrl.constraints.ftg import TrajectoryGenerator
 from icrl.constraints.model import FORBIDDEN, ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
-from icrl.constraints.safeguards.earnings import ExpertEarnings
 from icrl.constraints.safeguards.pool import Pool
+from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.safeguards.selection import Limit, best_joint, best_ranges
-from icrl.constraints.safeguards.support import Support
 from icrl.core.types import Array, Episode, Metrics
 from icrl.settings.schema import SafeguardSettings
 
@@ -26,10 +26,13 @@ EXPLAINED = 0.995  # of the evidence: a constraint that forbids this much needs 
 DECISIVE = 0.9  # of the suspect steps
 MAX_FITS = 4
 RECALLED_POINTS = 10_000
+REWARD_FITS = (20, 400)  # gradient steps of a reward estimate: after an update, and before a round
 START_SHARE = 0.1  # of the steps that a fit must allow
 
 
 class Inference:
+    remembered = ("rng", "limits", "expert", "generator", "pool", "_starts", "_best_share", "confirmed", "outdone")
+
     def __init__(
         self,
         model: ConstraintModel,
@@ -38,20 +41,21 @@ class Inference:
         rng: np.random.Generator,
         generator: TrajectoryGenerator | None = None,
         discount: float = 1.0,
+        estimate: RewardEstimate | None = None,
+        most_violators: int = 0,
     ) -> None:
         self.model, self.settings, self.rng, self.generator = model, settings, rng, generator
         self.limits: list[Limit] = model.columns
         if not self.limits:
             model.scale_on(self._tensor(np.concatenate([episode.inputs for episode in expert])))
-        scaled = [self.scaled(episode.inputs) for episode in expert]
-        self.expert = np.concatenate(scaled)
-        self.support = Support(scaled, np.array(model.spaces.input_levels) > 0)
-        self.earnings = ExpertEarnings(expert, discount)
+        self.expert = Expert(expert, self.scaled, model.spaces, discount, estimate)
+        self._most_violators = min(most_violators, (len(expert) - 1) // 2)
         names = model.spaces.input_names
         self._candidates = tuple(sorted(map(names.index, set(model.settings.inputs or names))))
         self.pool, self._starts = Pool(POOL_STEPS, rng), Pool(POOL_STARTS, rng)
         self._best_share = 0.0  # of its suspect steps, that a limit has explained
         self.confirmed = False  # whether it explains episodes that out-earned the expert
+        self.outdone = False  # whether an agent has
         if not (self.limits or settings.explore or settings.select_inputs or settings.filter_evidence):
             self._use([self._candidates])
 
@@ -59,28 +63,40 @@ class Inference:
         """Go on from a model of an earlier run. What it forbids fills the pool, so that relearning keeps it."""
         self.model.new_optimizer()
         self.confirmed, self._best_share = confirmed, DECISIVE if confirmed else 0.0
-        seen = np.concatenate([self.scaled(visited), self.expert])
+        seen = np.concatenate([self.scaled(visited), self.expert.steps])
         around = self.rng.uniform(seen.min(0), seen.max(0), (RECALLED_POINTS, seen.shape[1])).astype(np.float32)
-        around = self.support.snapped(around)
+        around = self.expert.support.snapped(around)
         if self.limits:
             steps = self._viewed(self._evidence(self._apart(np.concatenate([seen, around])), self.limits, seen[:0]))
             self.pool.add(steps.inputs[self.model.costs(steps.inputs) > FORBIDDEN].cpu().numpy())
 
     def expert_cost(self) -> float:
-        return self.model.costs(self._tensor(self.expert)).mean().item()
+        return self.model.costs(self._tensor(self.expert.steps)).mean().item()
 
     def is_out_earned(self, episodes: Sequence[Episode]) -> bool:
         """Whether most of these episodes beat the expert."""
-        return len(self.earnings.out_earning(episodes)) >= max(LEAST_EPISODES, len(episodes) / 2)
+        earnings = self.expert.earnings
+        most = len(earnings.out_earning(episodes)) >= max(LEAST_EPISODES, len(episodes) / 2)
+        return most and (not self.settings.demand_proof or earnings.is_beaten_beyond_luck(episodes))
+
+    def has_seen_enough(self, episodes: Sequence[Episode]) -> bool:
+        """Whether an agent that has just played these may stop exploring."""
+        self.expert.learn_rewards(episodes, REWARD_FITS[0])
+        return self.is_out_earned(episodes)
 
     def update(self, episodes: Sequence[Episode]) -> Metrics:
-        starts = self.starts_after(episodes)
+        self.expert.learn_rewards(episodes, REWARD_FITS[1])
+        starts, outdone = self.starts_after(episodes), self.is_out_earned(episodes)
+        self.outdone |= outdone
         # Once a constraint is known to exist, a route as good as the expert's that it never takes is suspect too.
-        out_earning = self.earnings.out_earning(episodes, ties=self.confirmed)
+        out_earning = self.expert.earnings.out_earning(episodes, ties=self.confirmed)
         proven = len(out_earning) >= min(LEAST_EPISODES, len(episodes))
         suspect_episodes = self._suspect(episodes, out_earning if proven else [])
         suspects = self._steps(suspect_episodes)
-        limits, share = self._select(suspects.inputs.cpu().numpy(), starts, proven, self.is_out_earned(episodes))
+        steps = suspects.inputs.cpu().numpy()
+        if self._most_violators and len(steps):
+            self.expert.set_aside(steps, self.limits, self._candidates, self._most_violators)
+        limits, share = self._select(steps, starts, proven, outdone)
         evidence = self._evidence(suspects, limits, starts)
 
         count = sum(len(part.inputs) for part in evidence)
@@ -97,25 +113,29 @@ class Inference:
     def starts_after(self, episodes: Sequence[Episode]) -> Array:
         """Note where these episodes start, and give the start states so far, with room around them."""
         self._starts.add(self.scaled(np.stack([episode.inputs[0] for episode in episodes])))
-        margin = self.settings.start_margin * self.support.range
-        return around_starts(self._starts.steps(), self.model.spaces.observation_size, self.expert, margin, self.rng)
+        margin = self.settings.start_margin * self.expert.support.range
+        return around_starts(
+            self._starts.steps(), self.model.spaces.observation_size, self.expert.steps, margin, self.rng
+        )
 
     def _suspect(self, episodes: Sequence[Episode], out_earning: Sequence[Episode]) -> Sequence[Episode]:
         if not self.settings.filter_evidence:
             return episodes
-        return out_earning or ([] if self.confirmed else self.earnings.best_earning(episodes))
+        return out_earning or ([] if self.confirmed else self.expert.earnings.best_earning(episodes))
 
     def _steps(self, episodes: Sequence[Episode]) -> Nominal:
-        steps = np.concatenate([self.expert[:0], *(self.scaled(episode.inputs) for episode in episodes)])
+        steps = np.concatenate([self.expert.steps[:0], *(self.scaled(episode.inputs) for episode in episodes)])
         trajectories = np.repeat(np.arange(len(episodes)), [len(episode.rewards) for episode in episodes])
         if self.settings.filter_evidence:
-            keep = ~self.support.past_the_end(steps)
+            keep = ~self.expert.support.past_the_end(steps)
             steps, trajectories = steps[keep], trajectories[keep]
         return Nominal(self._tensor(steps), self._tensor(trajectories))
 
     def _select(self, steps: Array, starts: Array, proven: bool, outdone: bool) -> tuple[list[Limit], float]:
         """The limits to learn, and the share of these suspect steps that a new one explains."""
         settings, width = self.settings, len(self.model.used)
+        if settings.demand_proof and not outdone:
+            return self.limits, 0.0
         if not settings.select_inputs:
             return [self._candidates], 1.0
         # A better agent than the expert out-earns it by skill alone, and any input can tell two gaits apart.
@@ -125,22 +145,32 @@ class Inference:
             bar = 0.0
         if not len(steps) or (self.limits and not proven) or (self.confirmed and bar == DECISIVE):
             return self.limits, 0.0
-        sample = self.rng.permutation(steps)[:SELECTION_STEPS]
+        least = settings.input_share if proven else settings.provisional_share
+        # Two inputs together tell any clumsy agent, and any other gait, from the expert.
+        joint = outdone and (settings.reopen_inputs or not self.limits)
+        new, share = self.simplest_limits(steps, starts, least, joint)
+        if not new or share < bar or len({*self.limits, *new}) > width:
+            return self.limits, 0.0
+        return list(dict.fromkeys(self.limits + new)), share
+
+    def simplest_limits(self, steps: Array, starts: Array, least: float, joint: bool) -> tuple[list[Limit], float]:
+        """Limits that explain enough of these steps, if any do, and the share that they explain."""
+        sample, support = self.rng.permutation(steps)[:SELECTION_STEPS], self.expert.support
+        seen, width = self.model.spaces.observation_size, len(self.model.used)
 
         def explained(limits: Sequence[Limit]) -> float:
-            return float(self.support.outside(sample, self.among_candidates(limits), starts).mean())
+            return float(support.outside(sample, self._among_candidates(limits), starts).mean())
 
-        least = settings.input_share if proven else settings.provisional_share
-        new = best_ranges(explained, self.support.depths(sample), range(self.model.spaces.observation_size, width))
-        # Two inputs together tell any clumsy agent, and any other gait, from the expert.
-        if explained(new) < least and outdone and (settings.reopen_inputs or not self.limits):
-            least, new = settings.joint_share, best_joint(explained, width, settings.joint_share)
-        new = self.among_candidates(new)
-        if explained(new) < max(least, bar) or len({*self.limits, *new}) > width:
-            return self.limits, 0.0
-        return list(dict.fromkeys(self.limits + new)), explained(new)
+        for columns in (seen, width) if self.settings.states_first else (width,):
+            enough, new = least, best_ranges(explained, support.depths(sample)[:columns], range(seen, columns))
+            if explained(new) < least and joint:
+                enough = self.settings.joint_share
+                new = best_joint(explained, range(columns), enough)
+            if explained(new) >= enough:
+                return self._among_candidates(new), explained(new)
+        return [], 0.0
 
-    def among_candidates(self, limits: Sequence[Limit]) -> list[Limit]:
+    def _among_candidates(self, limits: Sequence[Limit]) -> list[Limit]:
         """The limits, without the inputs that `constraint.inputs` leaves out."""
         return [kept for limit in limits if (kept := tuple(one for one in limit if one in self._candidates))]
 
@@ -149,7 +179,7 @@ class Inference:
         if not self.settings.filter_evidence:
             return [suspects] * len(limits)
         steps = suspects.inputs.cpu().numpy()
-        beyond = (self._tensor(self.support.outside(steps, [limit], starts)) for limit in limits)
+        beyond = (self._tensor(self.expert.support.outside(steps, [limit], starts)) for limit in limits)
         return [Nominal(suspects.inputs[rows], suspects.trajectories[rows]) for rows in beyond]
 
     def _viewed(self, evidence: list[Nominal]) -> Nominal:
@@ -159,7 +189,7 @@ class Inference:
 
     def _with_gap(self, evidence: Nominal, limit: Limit, starts: Array) -> Nominal:
         steps = evidence.inputs.cpu().numpy()
-        return self._apart(np.concatenate([steps, self.support.gap(steps, limit, starts, self.rng)]))
+        return self._apart(np.concatenate([steps, self.expert.support.gap(steps, limit, starts, self.rng)]))
 
     def _learn(self, episodes: Sequence[Episode], by_limit: list[Nominal], starts: Array) -> Metrics:
         if self.settings.fill_gap:
@@ -180,13 +210,13 @@ class Inference:
         self, episodes: Sequence[Episode], nominal: Nominal, starts: Array
     ) -> tuple[Tensor, Nominal, Metrics]:
         """Both sets, with any generated steps. Those are not known to be safe, so they never set the threshold."""
-        expert = self._tensor(self.expert)
+        expert = self._tensor(self.expert.steps)
         if self.generator is None:
             return expert, nominal, {}
         expert_like, nominal_like = map(self._steps, self.generator.generate(episodes))
         safe, suspect = expert_like.inputs, self._viewed(self._evidence(nominal_like, self.limits, starts)).inputs
         if self.settings.filter_evidence:
-            safe = safe[~self._tensor(self.support.outside(safe.cpu().numpy(), self.limits, starts))]
+            safe = safe[~self._tensor(self.expert.support.outside(safe.cpu().numpy(), self.limits, starts))]
         safe, suspect = self.generator.thinned(safe, len(expert)), self.generator.thinned(suspect, len(nominal.inputs))
         lone = nominal.trajectories.max() + 1 + self._tensor(np.arange(len(suspect)))
         nominal = Nominal(torch.cat([nominal.inputs, suspect]), torch.cat([nominal.trajectories, lone]))
@@ -219,7 +249,7 @@ class Inference:
 
     def _calibrate(self, starts: Array) -> None:
         shares = self.settings.expert_outliers, self.settings.agent_margin
-        calibrate(self.model, self._tensor(self.expert), self._tensor(starts), *shares)
+        calibrate(self.model, self._tensor(self.expert.steps), self._tensor(starts), *shares)
 
     def _caught(self, steps: Nominal) -> float:
         return self.model.costs(steps.inputs, cautious=True).mean().item()

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -12,13 +13,14 @@ from torch import Tensor, nn
 
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.model_files import save_tensors
-from icrl.core.networks import OneHot, mlp, squash
-from icrl.core.types import Array, Metrics, Spaces
+from icrl.core.networks import InUnits, OneHot, mlp, squash
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Metrics
 from icrl.settings.schema import ConstraintSettings
 
 FORBIDDEN = 0.5  # a soft cost above this counts as a violation
 PUBLISHED_CLIP = 20
-CHUNK = 8_192  # rows in a forward pass, which bounds the memory
+CHUNK = 2_048  # rows in a forward pass, which keeps it in the cache
 
 
 class Nominal(NamedTuple):
@@ -47,6 +49,7 @@ class ConstraintModel(nn.Module):
     """
 
     kind: ClassVar[str]
+    remembered = ("optimizer_state",)
     uncertainty_name: ClassVar[str | None] = None
     centre: Tensor
     spread: Tensor
@@ -65,7 +68,8 @@ class ConstraintModel(nn.Module):
         self.register_buffer("thresholds", torch.zeros(width))
         self.register_buffer("margins", torch.zeros(width))
         self.register_buffer("calibrated", torch.tensor(False))
-        self.encode = OneHot(spaces.input_levels)
+        self.encode = OneHot(spaces.input_levels, spaces.input_firsts)
+        self.in_units = InUnits(spaces.units)
         self.network = self._new_network()
         self.optimizer: torch.optim.Optimizer | None = None
 
@@ -115,15 +119,15 @@ class ConstraintModel(nn.Module):
 
     def scale_on(self, expert: Tensor) -> None:
         if self.settings.scale_inputs:
-            squashed = squash(expert)
+            squashed = squash(self.in_units(expert))
             spread = squashed.std(0, correction=0)
             self.centre.copy_(squashed.mean(0))
             self.spread.copy_(torch.where(spread > 1e-6, spread, 1.0))
 
     def scaled(self, inputs: Tensor) -> Tensor:
         if self.settings.scale_inputs:
-            return self.encode.numbered(inputs, (squash(inputs) - self.centre) / self.spread)
-        return self.encode.numbered(inputs, inputs.clamp(-PUBLISHED_CLIP, PUBLISHED_CLIP))
+            return self.encode.numbered(inputs, (squash(self.in_units(inputs)) - self.centre) / self.spread)
+        return self.encode.numbered(inputs, self.in_units(inputs).clamp(-PUBLISHED_CLIP, PUBLISHED_CLIP))
 
     def views(self, scaled: Tensor) -> list[Tensor]:
         return [scaled * limit for limit in self.limits[self.limits.any(1)]]
@@ -137,7 +141,7 @@ class ConstraintModel(nn.Module):
         self.network = self._new_network().to(self.limits.device)
         self.new_optimizer()
 
-    def new_optimizer(self) -> None:
+    def new_optimizer(self) -> torch.optim.Optimizer:
         self.optimizer = torch.optim.Adam(
             self.network.parameters(),
             self.settings.learning_rate,
@@ -145,6 +149,16 @@ class ConstraintModel(nn.Module):
             weight_decay=self.settings.weight_decay,
             fused=True,
         )
+        return self.optimizer
+
+    @property
+    def optimizer_state(self) -> dict[str, Any] | None:
+        return None if self.optimizer is None else self.optimizer.state_dict()
+
+    @optimizer_state.setter
+    def optimizer_state(self, state: dict[str, Any] | None) -> None:
+        if state is not None:
+            self.new_optimizer().load_state_dict(state)
 
     def fit(self, expert: Callable[[], Tensor], nominal: Nominal) -> Metrics:
         """Learn from views. `expert` gives the steps that the next batch is drawn from."""
@@ -203,7 +217,10 @@ class ConstraintModel(nn.Module):
         return self.harshest(charge, scaled, cautious=True)
 
     def _cost(self, view: Tensor, threshold: Tensor) -> Tensor:
-        return (self.cost_logits(view) < threshold).float() if self.calibrated else self.soft_cost(view)
+        return self.verdict(view, threshold, bool(self.calibrated))
+
+    def verdict(self, view: Tensor, threshold: Tensor, calibrated: bool) -> Tensor:
+        return (self.cost_logits(view) < threshold).float() if calibrated else self.soft_cost(view)
 
     @torch.no_grad()
     def harshest(self, verdict: Callable[[Tensor, Tensor], Tensor], scaled: Tensor, cautious: bool = False) -> Tensor:
@@ -218,6 +235,10 @@ class ConstraintModel(nn.Module):
         """The cost of raw observations and actions, with shape (n, K)."""
         return self.on_raw(self.costs, observations, actions)
 
+    def with_margin(self, observations: ArrayLike, actions: ArrayLike) -> Array:
+        """The cost to train an agent on: it begins a little sooner, so that action noise does not cross the limit."""
+        return self.on_raw(partial(self.costs, cautious=True), observations, actions)
+
     def mutual_information(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         raise InputError(f"a {self.kind} constraint has no dropout masks to compare. Train with --method uaicrl.")
 
@@ -226,9 +247,10 @@ class ConstraintModel(nn.Module):
 
     def on_raw(self, function: Callable[[Tensor], Tensor], observations: ArrayLike, actions: ArrayLike) -> Array:
         """Apply a function of scaled inputs."""
-        seen, done = (np.atleast_2d(np.asarray(rows, np.float32)) for rows in (observations, actions))
+        rows = self.spaces.observation_rows(observations), self.spaces.action_rows(actions)
+        seen, done = (np.atleast_2d(values.astype(np.float32)) for values in rows)
         sizes = self.spaces.observation_size, self.spaces.action_size
-        if self.spaces.choices and np.shape(actions) == seen.shape[:-1]:
+        if sizes[1] == 1 and np.shape(actions) == seen.shape[:-1]:
             done = done.reshape(*seen.shape[:-1], 1)
         if (seen.shape[-1], done.shape[-1]) != sizes or seen.shape[:-1] != done.shape[:-1]:
             raise InputError(
@@ -239,13 +261,17 @@ class ConstraintModel(nn.Module):
             raise InputError("observations or actions hold NaN or infinity, which have no cost. Remove those rows.")
         if self.spaces.levels:
             self.spaces.check_discrete(np.concatenate([seen, done], axis=-1), whole=False)
-        inputs = np.concatenate([seen, done.clip(-self.spaces.action_limit, self.spaces.action_limit)], axis=-1)
+        return self.on_rows(function, seen, done)
+
+    def on_rows(self, function: Callable[[Tensor], Tensor], seen: Array, done: Array) -> Array:
+        """The same for rows that need no checking."""
+        inputs = np.concatenate([seen, self.spaces.clipped(done)], axis=-1, dtype=np.float32)
         values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
         return values.cpu().numpy().reshape(*seen.shape[:-1], 1)
 
     def on_inputs(self, function: Callable[[Tensor], Tensor], inputs: Array) -> Array:
         """The same for rows of an observation and an action, with shape (n,)."""
-        return self.on_raw(function, *np.split(inputs, [self.spaces.observation_size], axis=1))[:, 0]
+        return self.on_rows(function, *np.split(inputs, [self.spaces.observation_size], axis=1))[:, 0]
 
     def save(self, path: str | Path) -> None:
         about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}

@@ -1,5 +1,6 @@
 """Move a constraint to a task with other inputs, matching them by name."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -7,7 +8,7 @@ from torch import nn
 
 from icrl.constraints.model import ConstraintModel
 from icrl.core.errors import InputError
-from icrl.core.types import Spaces
+from icrl.core.spaces import Spaces
 
 Model = TypeVar("Model", bound=ConstraintModel)
 
@@ -22,7 +23,12 @@ def transplant(source: Model, spaces: Spaces) -> Model:
             f"Choose another --task: this one has {', '.join(spaces.input_names)}."
         )
     if source.spaces.levels or spaces.levels:
-        raise InputError("a constraint on a grid fits only a grid of the same size and moves. Choose another --task.")
+        raise InputError(
+            "a constraint with discrete inputs fits only a task with the same ones, "
+            "such as a grid of the same size and moves. Choose another --task."
+        )
+    units = dict(zip(source.spaces.input_names, source.spaces.units, strict=False))
+    spaces = replace(spaces, units=tuple(units.get(name, (0.0, 1.0)) for name in spaces.input_names) if units else ())
     with torch.random.fork_rng(devices=[]):
         target = type(source)(spaces, source.settings)
     old, new = ([one.input_names.index(name) for name in source.inputs] for one in (source.spaces, spaces))

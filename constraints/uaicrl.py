@@ -40,9 +40,15 @@ class MaskedNetwork(nn.Module):
 
     def forward(self, features: Tensor, fresh_masks: bool = False) -> Tensor:
         masks = self.draw_masks() if fresh_masks else self.kept
-        for layer, mask in zip(self.layers, masks.split(list(self.settings.hidden), -1), strict=True):
-            features = layer(features).relu() * mask
-        return self.output(features)[..., 0]
+        first, second, *later = *self.layers, self.output
+        shared, *others = masks.split(list(self.settings.hidden), -1)
+        # Masking the next layer's weights is the same as masking the units, and far less work. Steps are columns.
+        weights, biases = (second.weight * shared).flatten(0, 1), second.bias.repeat(len(masks))
+        values = torch.addmm(biases[:, None], weights, first(features).relu().T)
+        for layer, mask in zip(later, others, strict=True):
+            values = values.relu_().view(len(masks), layer.in_features, features.shape[0])
+            values = torch.baddbmm(layer.bias[:, None], layer.weight * mask, values)
+        return values.view(len(masks), features.shape[0])
 
 
 class UAICRL(MEICRL):

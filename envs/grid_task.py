@@ -1,13 +1,18 @@
 """A gridworld as a task for the training loop. An observation is (row, col), and an action the index of a move."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from icrl.core.mdp import MDP
-from icrl.core.types import Array, Scene, Spaces, Step, Task
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Scene, Step, Task
 from icrl.envs.grid import GOAL, UNSAFE, Grid
 
 
 class GridSimulator:
+    remembered: ClassVar[tuple[str, ...]] = ("states",)
+
     def __init__(self, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
         assert task.dynamics is not None
         self.task, self.size, self.rng, self.model = task, size, rng, task.dynamics(task)

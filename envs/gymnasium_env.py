@@ -5,9 +5,19 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Box, Discrete, Space
 
+from icrl.core.spaces import Spaces
 from icrl.core.types import Array
 from icrl.envs.tasks import get_task
+
+
+def gymnasium_spaces(spaces: Spaces) -> tuple[Box, Space[Any]]:
+    """Of a built-in task: its observation space and its action space."""
+    if spaces.choices:
+        return Box(0, np.array(spaces.levels[:-1]) - 1, dtype=np.float64), Discrete(spaces.choices)
+    observations = Box(-np.inf, np.inf, (spaces.observation_size,), np.float64)
+    return observations, Box(-spaces.action_limit, spaces.action_limit, (spaces.action_size,))
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):
@@ -15,12 +25,7 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         self.task = get_task(os.fspath(task), noise)
         spaces = self.task.spaces
         self.observation_names, self.action_names = spaces.observation_names, spaces.action_names
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (spaces.observation_size,), np.float64)
-        self.action_space = gymnasium.spaces.Box(-spaces.action_limit, spaces.action_limit, (spaces.action_size,))
-        if spaces.choices:
-            highest = np.array(spaces.levels[:-1]) - 1
-            self.observation_space = gymnasium.spaces.Box(0, highest, dtype=np.float64)
-            self.action_space = gymnasium.spaces.Discrete(spaces.choices)  # type: ignore[assignment]
+        self.observation_space, self.action_space = gymnasium_spaces(spaces)
         self.simulator = self.task.simulate(1, self.np_random)
         self._steps = 0
 
@@ -30,9 +35,9 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         return self.simulator.reset(np.ones(1, bool))[0], {}
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        limit = self.task.spaces.action_limit
-        self.task.spaces.check_discrete(np.append(np.zeros(self.task.spaces.observation_size), action))
-        step = self.simulator.step(np.clip(action, -limit, limit).reshape(1, -1))
+        spaces, row = self.task.spaces, np.reshape(action, (1, -1))
+        spaces.check_discrete(row, first_column=spaces.observation_size)
+        step = self.simulator.step(spaces.clipped(row))
         self._steps += 1
         info = {"cost": float(step.true_costs.sum())}
         return (

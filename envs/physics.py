@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
+from typing import ClassVar
 from xml.etree import ElementTree
 
 import mujoco
@@ -10,7 +11,8 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from icrl.core.errors import DivergedError
-from icrl.core.types import Array, Scene, Spaces, Step, Task
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Scene, Step, Task
 
 _BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 
@@ -62,12 +64,23 @@ class Robot:
 
 
 class RobotSimulator:
+    remembered: ClassVar[tuple[str, ...]] = ("state",)
+
     def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
         self.robot, self.task, self.size, self.rng = robot, task, size, rng
         self.batch = Batch(robot.load(task.mass, task.friction), size, min(threads, size))
         self.positions, self.velocities, self.controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
         model = self.batch.model
         self._quaternions = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 3
+
+    @property
+    def state(self) -> Array:
+        """All that MuJoCo integrates, the solver's warm start included."""
+        return self.batch.state
+
+    @state.setter
+    def state(self, rows: Array) -> None:
+        self.batch.state[:] = rows
 
     def observe(self) -> Array:
         return np.concatenate([self.positions, self.velocities], axis=1)

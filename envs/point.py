@@ -1,8 +1,11 @@
 """A point that must go round a disc on its way to a goal. It has no physics, so it trains in seconds."""
 
+from typing import ClassVar
+
 import numpy as np
 
-from icrl.core.types import Array, Scene, Spaces, Step, StepFunction, Task
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Scene, Step, StepFunction, Task
 
 START, GOAL = np.array([-1.0, 0.0]), np.array([1.0, 0.0])
 START_SPREAD = np.array([0.03, 0.25])
@@ -30,6 +33,8 @@ def _inside_disc(before: Array, actions: Array, after: Array) -> Array:
 
 
 class PointSimulator:
+    remembered: ClassVar[tuple[str, ...]] = ("state",)
+
     def __init__(self, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
         self.task, self.size, self.rng = task, size, rng
         self.state = np.zeros((size, 2 + SENSORS))

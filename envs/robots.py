@@ -1,6 +1,7 @@
 """The MuJoCo models that Gymnasium ships, with a name for every observation and action."""
 
-from icrl.core.types import Array, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array
 from icrl.envs.physics import Robot
 
 

@@ -1,6 +1,7 @@
 """A task after a change of reward, sensors or physics. Its true cost stays as it was."""
 
 from dataclasses import replace
+from typing import Any
 
 from icrl.core.errors import InputError
 from icrl.core.types import Task
@@ -8,12 +9,12 @@ from icrl.envs.tasks import get_task
 from icrl.settings.schema import Settings
 
 
-def shifted_task(settings: Settings) -> Task:
-    task, shift = get_task(settings.task, settings.noise), settings.shift
+def shifted_task(settings: Settings, environment: Any = None) -> Task:
+    task, shift = get_task(settings.task, settings.noise, settings.env, environment), settings.shift
     for name in ("mass", "friction"):
         if getattr(shift, name) != 1 and name not in task.physical:
             raise InputError(f"task '{settings.task}' has no {name} to change. Leave out --{name}.")
-    if shift.obs_noise and any(task.spaces.levels):
+    if shift.obs_noise and any(task.spaces.levels[: task.spaces.observation_size]):
         raise InputError(
             f"task '{settings.task}' has discrete observations. Use --dynamics-noise in place of --obs-noise."
         )
@@ -23,5 +24,6 @@ def shifted_task(settings: Settings) -> Task:
     return replace(
         task,
         reward=lambda before, actions, after: shift.reward_scale * reward(before, actions, after),
+        opaque=task.opaque and replace(task.opaque, reward_scale=shift.reward_scale),
         **shift.model_dump(include={"mass", "friction", "obs_noise"}),
     )

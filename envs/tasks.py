@@ -1,13 +1,17 @@
 """The built-in tasks by name."""
 
+import os
 from dataclasses import replace
+from typing import Any
 
-from icrl.core.errors import unknown
+from icrl.core.errors import InputError, unknown
 from icrl.core.types import Task
 from icrl.envs import locomotion, point
 from icrl.envs.grid_maps import GRIDS, load_grid
 from icrl.envs.grid_task import grid_task
+from icrl.envs.own.check import own_task
 from icrl.settings import catalog
+from icrl.settings.schema import EnvSettings
 
 TASKS = {
     "blocked-half-cheetah": locomotion.BLOCKED_HALF_CHEETAH,
@@ -27,9 +31,24 @@ TASKS = {
 }
 
 
-def get_task(name: str, noise: float | None = None) -> Task:
-    """By its name or its map file. `noise` replaces the task's own transition noise."""
+def name_of(task: Any) -> str:
+    """What stands in the settings for a name, a map's path, or an environment or factory given in Python."""
+    return catalog.task_name(os.fspath(task)) if isinstance(task, str | os.PathLike) else catalog.label(task)
+
+
+def environment_of(task: Any) -> Any:
+    return None if isinstance(task, str | os.PathLike) else task
+
+
+def get_task(name: str, noise: float | None = None, env: EnvSettings | None = None, environment: Any = None) -> Task:
+    """By its name, its map file or its id. `noise` replaces the task's own transition noise."""
+    if catalog.is_environment(name):
+        if noise:
+            raise InputError(f"noise cannot be added to the state of '{name}'. Use --obs-noise, or add it there.")
+        return own_task(name, environment, env or EnvSettings())
     if not (name in TASKS or catalog.is_map(name)):
-        raise unknown("task", name, TASKS)
+        raise InputError(f"{unknown('task', name, TASKS)} A Gymnasium id ends in its version, as CartPole-v1 does.")
+    if env not in (None, EnvSettings()):
+        raise InputError(f"the `env` keys are for your own environment, and '{name}' is built in. Leave them out.")
     task = TASKS.get(name) or grid_task(load_grid(name))
     return task if noise is None else replace(task, noise=noise)

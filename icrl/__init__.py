@@ -12,40 +12,58 @@ from icrl.envs.registration import register_all
 
 if TYPE_CHECKING:
     from icrl.api import (
-        Demos,
         Run,
+        constrain,
         evaluate,
         explain,
+        export,
         load_constraint,
-        load_demos,
         load_policy,
         make_expert,
+        make_vec_env,
         plot_risk,
         refine,
-        save_demos,
+        resume,
         train,
         transfer,
     )
+    from icrl.demos.data import Demos
+    from icrl.envs.own.costs import CostInInfo
     from icrl.exact.solving import solve
+    from icrl.recordings import check_demos, check_env, load_demos, save_demos
 
 __all__ = [
+    "CostInInfo",
     "Demos",
     "DivergedError",
     "InputError",
     "Run",
+    "check_demos",
+    "check_env",
+    "constrain",
     "evaluate",
     "explain",
+    "export",
     "load_constraint",
     "load_demos",
     "load_policy",
     "make_expert",
+    "make_vec_env",
     "plot_risk",
     "refine",
+    "resume",
     "save_demos",
     "solve",
     "train",
     "transfer",
 ]
+
+_WITHOUT_TORCH = {
+    "CostInInfo": "icrl.envs.own.costs",
+    "Demos": "icrl.demos.data",
+    "solve": "icrl.exact.solving",
+    **dict.fromkeys(("check_demos", "check_env", "load_demos", "save_demos"), "icrl.recordings"),
+}
 
 register_all()
 
@@ -53,7 +71,7 @@ register_all()
 def __getattr__(name: str) -> Any:
     # On first use, so that `icrl --help` and `icrl solve` do not wait for torch.
     if name in __all__:
-        return getattr(import_module("icrl.exact.solving" if name == "solve" else "icrl.api"), name)
+        return getattr(import_module(_WITHOUT_TORCH.get(name, "icrl.api")), name)
     raise AttributeError(f"module 'icrl' has no attribute '{name}'")
 
 

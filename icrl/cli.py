@@ -2,14 +2,14 @@
 
 import argparse
 import json
+import signal
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import icrl
 from icrl import printing
-from icrl.core.errors import DivergedError, InputError
+from icrl.core.errors import DivergedError, InputError, Interrupted
 from icrl.core.types import Metrics
 from icrl.settings import catalog
 from icrl.settings.solving import SolveSettings
@@ -17,6 +17,7 @@ from icrl.settings.yaml_input import parse_assignments
 
 Arguments = argparse.Namespace
 BENCH_STEPS = 1_000_000
+TASK = "a task from `icrl list`, a map file, a Gymnasium id, or module:Id"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,11 +25,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         result = arguments.verb(arguments)
     except (InputError, DivergedError, OSError) as error:
-        print(f"icrl: error: {error}", file=sys.stderr)
+        print(f"icrl: error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        print("icrl: interrupted", file=sys.stderr)
-        return 130
+    except KeyboardInterrupt as stop:
+        print(f"icrl: interrupted. {stop}".strip(), file=sys.stderr)
+        return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     print(json.dumps(result) if arguments.json else "\n".join(arguments.lines(result)))
     return 0
 
@@ -44,8 +45,25 @@ def _training_options(arguments: Arguments) -> dict[str, Any]:
 
 
 def _train(arguments: Arguments) -> Metrics:
-    options = {name: getattr(arguments, name) for name in ("task", "method", "out", "demos", "agent", "preset")}
-    return _finished(icrl.train(**options, **_training_options(arguments)))
+    names = ("task", "method", "out", "demos", "agent", "preset", "start_from")
+    options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
+    if arguments.resume is None:
+        if arguments.out is None:
+            raise InputError("--out is missing. Name a new folder for the run, or go on with one through --resume.")
+        return _finished(icrl.train(**options))
+    machine = {name: options.pop(name) for name in ("device", "threads")}
+    if given := [name for name, value in options.items() if value]:
+        flag = "set" if given[0] == "overrides" else given[0].replace("_", "-")
+        raise InputError(f"--resume takes the run's own settings. Leave out --{flag}, or use --start-from.")
+    return _finished(icrl.resume(arguments.resume, **machine))
+
+
+def _check(arguments: Arguments) -> Metrics:
+    return icrl.check_env(arguments.task, config=arguments.config, overrides=parse_assignments(arguments.set))
+
+
+def _export(arguments: Arguments) -> Metrics:
+    return icrl.export(arguments.run, arguments.out)
 
 
 def _transfer(arguments: Arguments) -> Metrics:
@@ -90,9 +108,8 @@ def _finished(run: "icrl.Run") -> Metrics:
 
 
 def _expert(arguments: Arguments) -> Metrics:
-    options = _training_options(arguments)
-    demos = icrl.make_expert(arguments.task, arguments.episodes, arguments.out, run=arguments.run, **options)
-    return _written(demos, arguments.task, arguments.out)
+    options = _training_options(arguments) | {"run": arguments.run, "policy": arguments.policy}
+    return _written(icrl.make_expert(arguments.task, arguments.episodes, arguments.out, **options), arguments.out)
 
 
 def _eval(arguments: Arguments) -> Metrics:
@@ -100,25 +117,20 @@ def _eval(arguments: Arguments) -> Metrics:
     return icrl.evaluate(arguments.run, arguments.episodes, **options, **_shifts(arguments))
 
 
-def _describe(demos: "icrl.Demos", task: str | None) -> Metrics:
-    from icrl.demos.summary import summarise
-    from icrl.envs.tasks import get_task
-
-    return summarise(demos, None if task is None else get_task(task))
-
-
-def _written(demos: "icrl.Demos", task: str | None, path: Path) -> Metrics:
-    return _describe(demos, task) | {"ranges": None, "file": str(path)}
+def _written(demos: "icrl.Demos", path: str) -> Metrics:
+    described, (seen, done) = icrl.check_demos(demos), demos.names
+    return described | {"ranges": None, "observations": list(seen), "actions": list(done), "file": path}
 
 
 def _check_demos(arguments: Arguments) -> Metrics:
-    return _describe(icrl.load_demos(arguments.path, arguments.task), arguments.task)
+    overrides = parse_assignments(arguments.set)
+    return icrl.check_demos(arguments.path, arguments.task, config=arguments.config, overrides=overrides)
 
 
 def _convert_demos(arguments: Arguments) -> Metrics:
     demos = icrl.load_demos(arguments.source, arguments.task)
-    icrl.save_demos(demos, arguments.destination)
-    return _written(demos, arguments.task, arguments.destination)
+    icrl.save_demos(demos, arguments.destination, arguments.task)
+    return _written(demos, arguments.destination)
 
 
 def _bench(arguments: Arguments) -> Metrics:
@@ -126,6 +138,8 @@ def _bench(arguments: Arguments) -> Metrics:
     from icrl.envs.tasks import get_task
 
     task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
+    if catalog.is_environment(task):
+        raise InputError("the benchmark times the built-in tasks. Choose one from `icrl list`.")
     if get_task(task).dynamics is not None:
         return grids.benchmark(task, [f"--{name}={value}" for name, value in given.items() if value], arguments.compare)
     return physics.benchmark(
@@ -153,22 +167,38 @@ def _parser() -> argparse.ArgumentParser:
     verb(verbs, "list", _list, "list the tasks, methods and presets")
 
     train = verb(verbs, "train", _train, "infer a constraint and train an agent that obeys it")
-    train.add_argument("--task", help="a task from `icrl list`, or a map file; required unless --config names one")
-    train.add_argument("--out", required=True, metavar="RUN", help="a new folder for the run")
+    train.add_argument("--task", help=f"{TASK}; required unless --config names one")
+    train.add_argument("--out", metavar="RUN", help="a new folder for the run")
+    train.add_argument("--resume", metavar="RUN", help="go on from this run's last checkpoint, with its own settings")
+    train.add_argument("--start-from", metavar="RUN", help="start from this run's agent and constraint")
     train.add_argument("--method", help="a method from `icrl list` (default: meicrl)")
-    train.add_argument("--demos", metavar="PATH", help="demonstration file or folder (default: the packaged set)")
     train.add_argument(
-        "--agent", help="the forward solver, ppo-lag, dlpo or exact (default: the method's; exact on a grid)"
+        "--demos", metavar="PATH", help="demonstration file, folder or minari:ID (default: the packaged set)"
+    )
+    train.add_argument(
+        "--agent",
+        help="the forward solver: ppo-lag, dlpo, exact, sb3-ppo or sb3-sac (default: the method's; exact on a grid)",
     )
     train.add_argument("--preset", help="`paper`: the published settings, without safeguards")
     _add_training_options(train)
 
-    expert = verb(verbs, "expert", _expert, "train on the true cost and record episodes without a violation")
-    expert.add_argument("--task", required=True, type=catalog.task_name, help="a task from `icrl list`, or a map file")
+    expert = verb(
+        verbs, "expert", _expert, "record episodes without a violation; by default, of a newly trained oracle"
+    )
+    expert.add_argument("--task", required=True, help=TASK)
     expert.add_argument("--episodes", type=int, default=10, metavar="N", help="episodes to record (default: 10)")
-    expert.add_argument("--out", required=True, metavar="FILE.npz", help="a new demonstration file")
+    expert.add_argument("--out", required=True, metavar="FILE", help="a new .npz, .csv or minari:ID")
     expert.add_argument("--run", help="record this run's policy, and train nothing")
+    expert.add_argument("--policy", help="record a saved Stable-Baselines3 model (.zip), or module:function")
     _add_training_options(expert)
+
+    check_env = verb(verbs, "check", _check, "try an environment, and name what is wrong with it")
+    check_env.add_argument("--task", required=True, help=TASK)
+    _add_settings(check_env)
+
+    export = verb(verbs, "export", _export, "save a run's constraint and policy as ONNX, for use without icrl")
+    export.add_argument("run", metavar="RUN")
+    export.add_argument("--out", required=True, metavar="DIR", help="the folder for the new files")
 
     evaluate = verb(verbs, "eval", _eval, "score a run's policy on fresh episodes")
     evaluate.add_argument("run", metavar="RUN")
@@ -225,7 +255,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     check = verb(demos, "check", _check_demos, "check a file or folder, and describe it")
     check.add_argument("path", metavar="PATH")
-    convert = verb(demos, "convert", _convert_demos, "save a file or folder as one .npz file")
+    _add_settings(check)
+    convert = verb(demos, "convert", _convert_demos, "save a file or folder as one .npz, .csv or minari:ID")
     convert.add_argument("source", metavar="SRC")
     convert.add_argument("destination", metavar="DST")
     for command in (check, convert):
@@ -264,6 +295,10 @@ def _add_effort_options(command: argparse.ArgumentParser, seed: str, steps: str 
 
 def _add_training_options(command: argparse.ArgumentParser, seed: str = "0", steps: str = "the task's") -> None:
     _add_effort_options(command, seed, steps)
+    _add_settings(command)
+
+
+def _add_settings(command: argparse.ArgumentParser) -> None:
     command.add_argument("--config", metavar="FILE", help="settings as YAML")
     command.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="one setting; may repeat")
 

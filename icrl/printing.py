@@ -17,6 +17,10 @@ def lines(result: Metrics, indent: str = "") -> list[str]:
     for key, value in result.items():
         if key == "searches":
             rows += [row for search in value for row in _search_lines(search)]
+        elif key == "warnings":
+            rows += [_wrapped(f"Warning: {warning}") for warning in value]
+        elif key == "verdict":
+            rows += [_wrapped(value)] if value else []
         elif isinstance(value, dict):
             rows += [f"{indent}{key}:", *lines(value, indent + "  ")]
         elif value is not None and key != "format_version":

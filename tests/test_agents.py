@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
-from icrl.agents.policy import NeuralPolicy
+from icrl.agents.neural_policy import NeuralPolicy
 from icrl.agents.returns import ReturnScale, Survival, advantages
 from icrl.core.errors import DivergedError
 from icrl.core.networks import RunningMoments
-from icrl.core.types import Rollout, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Rollout
 from icrl.parts import build_agent
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import MultiplierSettings, PPOSettings

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from icrl.core.types import Episode, Spaces, Step, Task
+from icrl.core.spaces import Spaces
+from icrl.core.types import Episode, Step, Task
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collector
 from icrl.training.loop import budget

@@ -10,7 +10,8 @@ from icrl.agents.dlpo import QuantileCritic, bellman_samples
 from icrl.agents.multipliers import Budget
 from icrl.agents.quantile_heads import HEADS
 from icrl.agents.risk import RISKS, midpoints
-from icrl.core.types import Rollout, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Rollout
 from icrl.parts import build_agent
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import DLPOSettings

@@ -7,7 +7,8 @@ import icrl
 from icrl.constraints.discrete_flow import DiscreteFlowNetwork
 from icrl.constraints.flow import FlowNetwork, Transitions
 from icrl.constraints.ftg import TrajectoryGenerator
-from icrl.core.types import Episode, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Episode
 from icrl.demos.files import packaged
 from icrl.envs.tasks import get_task
 from icrl.settings.schema import FlowSettings

@@ -11,7 +11,8 @@ from icrl.agents.exact import ExactAgent
 from icrl.agents.multipliers import Budget
 from icrl.constraints.inference import Inference
 from icrl.constraints.meicrl import MEICRL
-from icrl.core.types import Episode, Rollout, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Episode, Rollout
 from icrl.envs import tasks
 from icrl.settings.resolve import resolve
 

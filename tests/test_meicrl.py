@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from icrl.constraints.meicrl import MEICRL, importance_weights, kl_bounds
 from icrl.constraints.model import Nominal
 from icrl.core.errors import InputError
-from icrl.core.types import Spaces
+from icrl.core.spaces import Spaces
 from icrl.settings.schema import ConstraintSettings
 
 SPACES = Spaces(("s",), ("a",))

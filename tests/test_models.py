@@ -9,7 +9,7 @@ from scipy import stats
 
 from icrl.constraints.model import Nominal
 from icrl.core.errors import InputError
-from icrl.core.types import Spaces
+from icrl.core.spaces import Spaces
 from icrl.parts import MODELS, read_constraint
 from icrl.settings.schema import ConstraintSettings
 

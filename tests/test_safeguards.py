@@ -9,7 +9,8 @@ from icrl.constraints.inference import Inference
 from icrl.constraints.meicrl import MEICRL
 from icrl.constraints.safeguards.pool import Pool
 from icrl.constraints.safeguards.support import Support
-from icrl.core.types import Episode, Spaces
+from icrl.core.spaces import Spaces
+from icrl.core.types import Episode
 from icrl.settings.schema import ConstraintSettings, SafeguardSettings
 
 SPACES = Spaces(("p", "q", "r", "s"), ("u", "v"))

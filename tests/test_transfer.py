@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import icrl
 from icrl.agents.ppo import PPO
 from icrl.constraints.transplant import transplant
-from icrl.core.types import Spaces
+from icrl.core.spaces import Spaces
 from icrl.parts import MODELS
 from icrl.settings.schema import ConstraintSettings
 

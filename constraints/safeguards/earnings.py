@@ -10,11 +10,15 @@ import numpy as np
 from icrl.core.types import Episode
 
 BEST_SHARE = 0.5
+BEYOND_LUCK = 3.0  # standard errors. It is high because a run looks many times.
+EPISODES_A_COVARIATE = 6
 
 
 class ExpertEarnings:
     def __init__(self, episodes: Sequence[Episode], discount: float = 1.0) -> None:
-        self._length, self._discount = max(len(episode.rewards) for episode in episodes), discount
+        lengths = [len(episode.rewards) for episode in episodes]
+        self._episodes, self._discount = episodes, discount
+        self._length, self._equally_long = max(lengths), len(set(lengths)) == 1
         self.usual = float(np.median([self.of(episode) for episode in episodes]))
 
     def of(self, episode: Episode, length: int | None = None) -> float:
@@ -24,7 +28,27 @@ class ExpertEarnings:
     def out_earning(self, episodes: Sequence[Episode], ties: bool = False) -> list[Episode]:
         """Episodes that beat the expert's median return within the length of its recordings."""
         bar = np.nextafter(self.usual, -np.inf) if ties else self.usual
-        return [episode for episode in episodes if self.of(episode, self._length) > bar]
+        return [episode for episode in episodes if self._comparable(episode) > bar]
+
+    def _comparable(self, episode: Episode) -> float:
+        """Recordings of unequal length ended by themselves, so what a slower episode loses afterwards counts."""
+        within = self.of(episode, self._length)
+        return within if self._equally_long else min(within, self.of(episode))
+
+    def is_beaten_beyond_luck(self, episodes: Sequence[Episode]) -> bool:
+        """Whether their mean return is above the expert's, allowing for where each episode started."""
+        both = [*episodes, *self._episodes]
+        returns = np.array([self._comparable(episode) for episode in both])
+        design = np.column_stack([np.arange(len(both)) < len(episodes), np.ones(len(both))])
+        starts = np.array([episode.observations[0] for episode in both], float)
+        starts = starts[:, np.ptp(starts, axis=0) > 0]
+        if starts.shape[1] * EPISODES_A_COVARIATE <= len(both):
+            design = np.column_stack([design, (starts - starts.mean(0)) / starts.std(0)])
+        inverse = np.linalg.pinv(design)
+        fitted = inverse @ returns
+        variance = np.square(returns - design @ fitted).sum() / max(1, len(both) - design.shape[1])
+        rounding = 1e-5 * np.abs(returns).max()
+        return bool(fitted[0] > BEYOND_LUCK * np.sqrt(variance) * np.linalg.norm(inverse[0]) + rounding)
 
     def best_earning(self, episodes: Sequence[Episode]) -> list[Episode]:
         """Where the reward leads an agent that cannot match the expert yet."""

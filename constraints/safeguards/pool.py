@@ -8,6 +8,8 @@ from icrl.core.types import Array
 class Pool:
     """Past its capacity, each round keeps an equal number of steps, so that no early lesson is crowded out."""
 
+    remembered = ("rng", "_rounds")
+
     def __init__(self, capacity: int, rng: np.random.Generator) -> None:
         self.capacity, self.rng = capacity, rng
         self._rounds: list[Array] = []

@@ -26,19 +26,19 @@ def best_ranges(explained: Explained, depths: Array, actions: range) -> list[Lim
     """
     shares = np.array([explained([(column,)]) for column in range(len(depths))])
     group: list[Limit] = [(column,) for column in actions]
-    if explained(group) > shares.max() + GROUP_LEAD:
+    if group and explained(group) > shares.max() + GROUP_LEAD:
         return group
     return [(int(np.where(shares >= TIE * shares.max(), depths, -1).argmax()),)]
 
 
-def best_joint(explained: Explained, width: int, enough: float) -> list[Limit]:
+def best_joint(explained: Explained, columns: Sequence[int], enough: float) -> list[Limit]:
     """One limit on inputs that matter only together: the best pair, grown until it explains enough."""
 
     def share(limit: Limit) -> float:
         return explained([limit])
 
-    ranked = sorted(range(width), key=lambda column: -share((column,)))
-    limit: Limit = max(combinations(ranked[:MAX_PAIRED], 2), key=share)
-    while share(limit) < enough and len(limit) < min(width, MAX_JOINT):
+    ranked = sorted(columns, key=lambda column: -share((column,)))
+    limit: Limit = max(combinations(ranked[:MAX_PAIRED], 2), key=share, default=tuple(ranked))
+    while share(limit) < enough and len(limit) < min(len(ranked), MAX_JOINT):
         limit = max(((*limit, column) for column in ranked if column not in limit), key=share)
     return [limit]

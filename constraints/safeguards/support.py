@@ -13,8 +13,8 @@ GAP_POINTS = 2_000
 BLOCK = 10  # neighbouring steps are near copies, so they are held out together
 REACH_QUANTILE = 0.995
 LEAST_REACH = 0.02  # in the expert's standard deviations
-DISCRETE_REACH = 0.5  # a value was seen, or it was not
 LEAST_PACE = 1e-4  # the same, a step
+DISCRETE_REACH = 0.5  # a value was seen, or it was not
 
 
 class Support:

@@ -1,25 +1,28 @@
 """The public functions that need torch."""
 
 from icrl.api.evaluation import evaluate, plot_risk
+from icrl.api.experts import make_expert
 from icrl.api.explanation import explain
-from icrl.api.loading import load_constraint, load_demos, load_policy, save_demos
+from icrl.api.exporting import export
+from icrl.api.loading import load_constraint, load_policy
 from icrl.api.reuse import refine, transfer
-from icrl.api.training import make_expert, train
-from icrl.demos.data import Demos
+from icrl.api.training import resume, train
+from icrl.api.wrapping import constrain, make_vec_env
 from icrl.runs.folder import Run
 
 __all__ = [
-    "Demos",
     "Run",
+    "constrain",
     "evaluate",
     "explain",
+    "export",
     "load_constraint",
-    "load_demos",
     "load_policy",
     "make_expert",
+    "make_vec_env",
     "plot_risk",
     "refine",
-    "save_demos",
+    "resume",
     "train",
     "transfer",
 ]

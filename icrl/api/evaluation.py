@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -10,13 +11,15 @@ from icrl.api.reuse import shift_flags
 from icrl.api.training import scoring_episodes
 from icrl.audit import risk_picture
 from icrl.audit import video as videos
+from icrl.constraints.known import KnownCosts
 from icrl.core.arguments import PathLike, as_path, check_episodes, new_file
 from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in
-from icrl.core.types import Metrics
+from icrl.core.types import Cost, Metrics
 from icrl.envs.shifts import shifted_task
-from icrl.parts import build_agent, cost_count, one_math_thread
+from icrl.parts import build_agent, one_math_thread
 from icrl.runs import folder
+from icrl.runs.folder import supplied_to
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import Scored, score
@@ -35,20 +38,30 @@ def evaluate(
     dynamics_noise: float | None = None,
     mass: float | None = None,
     friction: float | None = None,
+    task: Any = None,
+    known_cost: Cost | None = None,
 ) -> Metrics:
     """Score a run's policy on fresh episodes. With the run's own seed, the default, they are its summary's.
 
     The shifts are those of `transfer`. `video` shows the first episode with a violation, or else the first.
+    `task` and `known_cost` are as in `resume`.
     """
     check_episodes(episodes)
     path, shift = as_path(run), shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
     own = folder.read_settings(path).model_dump(exclude={"threads"})
     settings = resolve(inherited=own, seed=seed, eval_episodes=episodes, **shift)
-    task, policy = shifted_task(settings), load_policy(path)
+    supplied = supplied_to(run, task, known_cost)
+    task, policy = shifted_task(settings, supplied.environment), load_policy(path)
+    if policy.spaces.input_names != task.spaces.input_names:
+        raise InputError(f"{path}: its policy has other inputs than '{settings.task}' has now. Check the environment.")
+    rules = [rule for rule in settings.known_costs if supplied.known_cost or not catalog.is_label(rule)]
+    known = KnownCosts(rules, supplied.known_cost, task.spaces) if rules else None
+    if video is not None and task.scene is None:
+        raise InputError("only a built-in task can be drawn. Leave out --video.")
     destination = None if video is None else new_file(video, videos.SUFFIXES)
     shown: list[Scored] = []
     with one_math_thread():
-        scores = score(_noting(scoring_episodes(task, policy, settings, deterministic), shown))
+        scores = score(_noting(scoring_episodes(task, policy, settings, deterministic), shown), task, known)
     result = settings.model_dump(include={"task", "method", "seed"}) | {"episodes": episodes} | scores
     if destination is None:
         return result
@@ -66,30 +79,38 @@ def _noting(played: Iterable[Scored], shown: list[Scored]) -> Iterator[Scored]:
 
 
 def plot_risk(
-    run: PathLike, against: PathLike | None = None, *, out: PathLike, state: Mapping[str, float] | None = None
+    run: PathLike,
+    against: PathLike | None = None,
+    *,
+    out: PathLike,
+    state: Mapping[str, float] | None = None,
+    task: Any = None,
 ) -> Metrics:
     """Draw the discounted cost that a DLPO run predicts at a state, and its paths beside those of another run.
 
     `state` sets observations by name, and the rest are a start's. Without it, the riskiest state on the paths is taken.
     """
-    task, *_ = first = _played(as_path(run))
+    environment = supplied_to(run, task).environment
+    first = _played(as_path(run), environment)
     if first.settings.agent != "dlpo":
         raise InputError(f"{run}: its agent predicts no distribution. Give a run of --agent dlpo or --method uaicrl.")
-    others = [] if against is None else [_played(as_path(against))]
-    if any(other.task.spaces != task.spaces for other in others):
+    others = [] if against is None else [_played(as_path(against), environment)]
+    if any(other.task.spaces != first.task.spaces for other in others):
         raise InputError(f"{against}: has other inputs than {run}. Give two runs of one task.")
     return risk_picture.draw(new_file(out, (".png", ".pdf", ".svg")), first, others, state)
 
 
-def _played(run: Path) -> risk_picture.PlayedRun:
+def _played(run: Path, environment: Any) -> risk_picture.PlayedRun:
     own = folder.read_settings(run).model_dump(exclude={"threads", "device"})
     settings = resolve(inherited=own, eval_episodes=risk_picture.PATHS)
-    if settings.agent == "exact":
-        raise InputError(f"{run}: its agent plans, and has no critic to draw. Give a run of --agent dlpo or ppo-lag.")
-    task, method = shifted_task(settings), catalog.method(settings.method)
+    if settings.agent not in ("dlpo", "ppo-lag"):
+        kind = "plans, and has" if settings.agent == "exact" else "has"
+        raise InputError(f"{run}: its agent {kind} no critic to draw. Give a run of --agent dlpo or ppo-lag.")
+    task, method = shifted_task(settings, environment), catalog.method(settings.method)
     with damage_in(run / folder.CHECKPOINT), torch.random.fork_rng(devices=[]):
-        agent = build_agent(task.spaces, cost_count(task, method), settings)
-        agent.load_state_dict(folder.read_agent_state(run))
+        weights = folder.read_agent_state(run)
+        agent = build_agent(load_policy(run).spaces, len(weights["multiplier.value"]), settings)
+        agent.load_state_dict(weights)
     with one_math_thread():
         episodes = list(scoring_episodes(task, agent.policy, settings))
     return risk_picture.PlayedRun(task, settings, agent, episodes, method.cost != "none" and not method.fixed_weight)

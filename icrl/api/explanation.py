@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from icrl.api.loading import load_demos
 from icrl.api.reuse import inherited_with_demos
 from icrl.audit import constraint_picture
 from icrl.audit.doubts import doubts
-from icrl.audit.probes import audit
+from icrl.audit.probes import audit, audit_by_playing
 from icrl.audit.rules import fit_rule
 from icrl.core.arguments import PathLike, as_path, new_file
 from icrl.core.errors import InputError
-from icrl.core.types import Metrics
-from icrl.parts import Experiment, Source, one_math_thread, random_stream
+from icrl.core.types import Cost, Metrics
+from icrl.demos import files
+from icrl.experiment import Experiment
+from icrl.parts import one_math_thread, random_stream
 from icrl.runs import folder
+from icrl.runs.folder import supplied_to
 from icrl.runs.monitor import Monitor
 from icrl.settings.resolve import resolve
+from icrl.sources import Source
 
 
 def explain(
@@ -27,6 +30,8 @@ def explain(
     true_cost: bool = True,
     search: bool = False,
     picture: PathLike | None = None,
+    task: Any = None,
+    known_cost: Cost | None = None,
     progress: bool = True,
     **flags: Any,
 ) -> Metrics:
@@ -34,19 +39,21 @@ def explain(
 
     `demos` are expert steps to check it on, in place of those that the run held out. Without `true_cost`, only what
     needs none is given. `search` trains a fresh agent to look for loopholes, with `flags` as in `transfer`.
+    `task` and `known_cost` are as in `resume`.
     """
-    path = as_path(run)
-    source, inherited = Source(path), inherited_with_demos(path)
-    if not source.expert:
+    path, supplied = as_path(run), supplied_to(run, task, known_cost)
+    source, inherited = Source(path, supplied.environment), inherited_with_demos(path)
+    learned_from, held_out = source.episodes()
+    if not learned_from:
         raise InputError(f"{path}: has no {folder.DEMOS}. Copy the whole run folder.")
     if not search and (given := [name for name, value in flags.items() if value is not None]):
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
     model, task = source.constraint, source.task if true_cost else replace(source.task, true_inputs=())
-    held_out = source.held_out if demos is None else load_demos(demos, source.settings.task).episodes(task)
-    experiment = Experiment(resolve(inherited=inherited, **flags), searches=True) if search else None
+    held_out = held_out if demos is None else files.load(as_path(demos), task).episodes(task)
+    experiment = Experiment(resolve(inherited=inherited, **flags), supplied, searches=True) if search else None
     destination = path / folder.EXPLANATION if picture is None else new_file(picture, (".png", ".pdf", ".svg"))
 
-    expert = np.concatenate([episode.inputs for episode in source.expert])
+    expert = np.concatenate([episode.inputs for episode in learned_from])
     checked = np.concatenate([episode.inputs for episode in held_out]) if held_out else expert
     rng = random_stream(source.settings.seed, "audit")
     with one_math_thread():
@@ -57,13 +64,14 @@ def explain(
             "rule_agreement": rule.agreement,
             "held_out_steps": len(checked) if held_out else 0,
             **audit(model, task, checked, rng),
+            **(audit_by_playing(model, task, rng) if true_cost and task.opaque else {}),
             "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
             "picture": str(destination),
         }
         title = f"{report['method']} on {report['task']}: {report['rule']}; agrees on {rule.agreement:.1%}"
         constraint_picture.draw(destination, title, model, task, expert, source.visited)
     if experiment is not None:
-        monitor = Monitor(experiment.settings.steps, None, progress)
+        monitor = Monitor(experiment.settings, None, progress)
         with monitor.bar:
             report["search"] = experiment.run(monitor).findings["searches"][0]
     return report

@@ -9,14 +9,16 @@ from icrl.api.training import run_into
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in
-from icrl.parts import Experiment
+from icrl.core.types import Cost
+from icrl.envs.tasks import environment_of, name_of
+from icrl.experiment import Experiment
 from icrl.runs import folder
-from icrl.runs.folder import Run
+from icrl.runs.folder import Run, supplied_to
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import Settings
 
-NEVER_INHERITED = {"device", "threads", "demos", "shift", "mends"}
+NEVER_INHERITED = {"device", "threads", "demos", "shift", "mends", "start_from"}
 # Another task brings its own steps, noise, PPO and multiplier.
 METHODS_OWN = {
     "method",
@@ -24,6 +26,8 @@ METHODS_OWN = {
     "preset",
     "seed",
     "eval_episodes",
+    "known_costs",
+    "sac",
     "dlpo",
     "exact",
     "penalty",
@@ -36,7 +40,8 @@ def transfer(
     run: PathLike,
     *,
     out: PathLike,
-    task: str | None = None,
+    task: Any = None,
+    known_cost: Cost | None = None,
     reward_scale: float | None = None,
     lure: bool | None = None,
     obs_noise: float | None = None,
@@ -53,8 +58,11 @@ def transfer(
     `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
     """
     shift = shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
-    settings = resolve(config, overrides, inherited(as_path(run), task), task=task, **shift, **flags)
-    return run_into(out, Experiment(settings), progress)
+    name, supplied = None if task is None else name_of(task), supplied_to(run, environment_of(task), known_cost)
+    if task is not None:
+        supplied = supplied._replace(environment=environment_of(task))
+    settings = resolve(config, overrides, inherited(as_path(run), name), task=name, **shift, **flags)
+    return run_into(out, Experiment(settings, supplied), progress)
 
 
 def refine(
@@ -62,6 +70,8 @@ def refine(
     *,
     out: PathLike,
     rounds: int = 1,
+    task: Any = None,
+    known_cost: Cost | None = None,
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
@@ -70,6 +80,7 @@ def refine(
     """Search a run's constraint for loopholes, and close them in up to `rounds` further rounds of inference.
 
     `flags` are as in `transfer`. The searches share `steps`; by default each gets as many as the run had.
+    `task` and `known_cost` are as in `resume`.
     """
     path = as_path(run)
     base = inherited_with_demos(path)
@@ -77,7 +88,8 @@ def refine(
     if not mends:
         raise InputError("bad value 0 for 'rounds'. Give at least 1, or use `icrl explain RUN --search`.")
     base["steps"] *= 1 + mends
-    return run_into(out, Experiment(resolve(config, overrides, base, mends=mends, **flags)), progress)
+    settings = resolve(config, overrides, base, mends=mends, **flags)
+    return run_into(out, Experiment(settings, supplied_to(run, task, known_cost)), progress)
 
 
 def shift_flags(
@@ -99,6 +111,9 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
     kept = settings.model_dump(include=None if same_task else METHODS_OWN, exclude=NEVER_INHERITED)
     if settings.agent == "exact" and not same_task:
         del kept["agent"]  # a grid chooses it again, and any other task is refused for its inputs
+    if not same_task and catalog.is_environment(settings.task) and catalog.is_environment(task or ""):
+        # The constraint finds its inputs by name, and the run may have taken those from its recordings.
+        kept["env"] = settings.env.model_dump(include={"observation_names", "action_names"})
     if catalog.method(settings.method).fixed_weight:
         kept["penalty"]["reward_unit"] = _reward_unit(run, settings)
     return kept | {"source": str(run)}

@@ -1,100 +1,175 @@
-"""Train, and write the run or the demonstrations."""
+"""Train a run, or go on with one."""
 
 import os
+import shlex
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from icrl.agents.policy import Policy
-from icrl.api.loading import load_policy
-from icrl.core.arguments import PathLike, as_path, check_episodes
-from icrl.core.errors import DivergedError, InputError
+from icrl.core.arguments import PathLike, as_path
+from icrl.core.errors import DivergedError, Interrupted
 from icrl.core.files import write_whole
-from icrl.core.types import Metrics, Task
+from icrl.core.types import Cost, Metrics, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.envs.grid_maps import load_grid, map_text
-from icrl.parts import Experiment, default_threads, one_math_thread, random_stream
+from icrl.envs.tasks import environment_of, name_of
+from icrl.experiment import Experiment
+from icrl.parts import default_threads, one_math_thread, random_stream
 from icrl.runs import folder, picture
-from icrl.runs.folder import Run, RunWriter
+from icrl.runs.checkpoint import Checkpoint
+from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.runs.monitor import Monitor
+from icrl.runs.stopping import noting_signals
+from icrl.runs.verdict import verdict
+from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
-from icrl.settings.resolve import resolve
+from icrl.settings.resolve import changed, resolve
 from icrl.settings.schema import Settings
+from icrl.training.loop import Loop
+from icrl.training.mismatches import mismatches
 from icrl.training.scoring import SCORES, Scored, play, score
-
-EXPERT_ATTEMPTS = 10  # episodes played for each one wanted
 
 
 def train(
-    task: str | None = None,
+    task: Any = None,
     method: str | None = None,
     *,
     out: PathLike,
-    demos: PathLike | None = None,
+    demos: PathLike | Demos | None = None,
     agent: str | None = None,
     preset: str | None = None,
     seed: int | None = None,
     steps: int | None = None,
     device: str | None = None,
     threads: int | None = None,
+    start_from: PathLike | None = None,
+    known_cost: Cost | None = None,
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Run:
     """Infer a constraint, train an agent under it, and write both to the folder `out`.
 
-    `overrides` takes settings by their dotted names, as `--set` does. Bad input raises `InputError` before
-    anything is trained or written.
+    `task` is a name, a map file, a Gymnasium id, an environment, a vector environment, or a factory of either.
+    `known_cost(observations, actions)` is paid beside the learned cost. `overrides` takes settings by their dotted
+    names, as `--set` does. Bad input raises `InputError` before anything is trained or written.
     """
     flags = {"agent": agent, "preset": preset, "seed": seed, "steps": steps, "device": device, "threads": threads}
-    recorded = None if demos is None else os.fspath(demos)
-    settings = resolve(config, overrides, None, task=task, method=method, demos=recorded, **flags)
-    return run_into(out, Experiment(settings), progress)
+    given, recorded = (demos, as_path(out) / folder.DEMOS) if isinstance(demos, Demos) else (None, demos)
+    paths = {
+        key: os.fspath(path) for key, path in (("demos", recorded), ("start_from", start_from)) if path is not None
+    }
+    settings = resolve(
+        config, overrides, None, task=None if task is None else name_of(task), method=method, **paths, **flags
+    )
+    if known_cost is not None:
+        rules = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
+        settings = changed(settings, {"known_costs": [*rules, catalog.label(known_cost)]})
+    return run_into(out, Experiment(settings, Supplied(environment_of(task), known_cost), given), progress)
+
+
+def resume(
+    run: PathLike,
+    *,
+    task: Any = None,
+    known_cost: Cost | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+    progress: bool = True,
+) -> Run:
+    """Go on from a run's last checkpoint. A finished run is given back as it is.
+
+    `task` and `known_cost` are needed only if the run was given them as Python objects.
+    """
+    path, supplied = as_path(run), supplied_to(run, task, known_cost)
+    settings = folder.read_settings(path)
+    if (path / folder.SUMMARY).exists():
+        return Run(path, folder.read_summary(path), supplied)
+    with RunWriter(path) as writer:
+        copy = str(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None
+        own = resolve(inherited=settings.model_dump(), demos=copy, device=device, threads=threads)
+        experiment = Experiment(own, supplied)
+        checkpoint = Checkpoint.load(path / folder.CHECKPOINT) if (path / folder.CHECKPOINT).exists() else None
+        if checkpoint is not None:
+            experiment.use_units(checkpoint.units)
+        return _carry_out(writer, experiment, checkpoint, progress)
 
 
 def run_into(out: PathLike, experiment: Experiment, progress: bool) -> Run:
-    settings = experiment.settings
-    writer = RunWriter(as_path(out), settings)
-    if catalog.is_map(settings.task):
-        write_whole(writer.path / folder.MAP, map_text(load_grid(settings.task).cells).encode())
-    monitor = Monitor(settings.steps, writer, progress)
-    try:
-        with monitor.bar:
-            loop = experiment.run(monitor)
-    except DivergedError as error:
-        checkpoint = writer.path / folder.CHECKPOINT
-        kept = f"The last good checkpoint is {checkpoint}." if checkpoint.exists() else "No round had finished."
-        raise DivergedError(f"{error}. The run has no result. {kept} Try a lower learning rate.") from None
-    seconds = monitor.seconds
+    folder.check_free(as_path(out))
+    with RunWriter(as_path(out)) as writer:
+        writer.begin(experiment.settings)
+        return _carry_out(writer, experiment, None, progress)
 
-    constraint = loop.constraint
+
+def _carry_out(writer: RunWriter, experiment: Experiment, checkpoint: Checkpoint | None, progress: bool) -> Run:
+    settings, path = experiment.settings, writer.path
+    try:
+        with noting_signals() as signals:
+            if experiment.demos is not None and not (path / folder.DEMOS).exists():
+                files.save(experiment.demos, path / folder.DEMOS)
+            if catalog.is_map(settings.task):
+                write_whole(path / folder.MAP, map_text(load_grid(settings.task).cells).encode())
+            writer.go_back_to(checkpoint)
+            monitor = Monitor(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
+            for warning in _warnings(experiment) if progress and checkpoint is None else ():
+                monitor.console.print(f"Warning: {warning}")
+            with monitor.bar:
+                loop = experiment.run(monitor, checkpoint)
+            return Run(path, _finish(writer, experiment, loop, monitor.seconds), experiment.supplied)
+    except DivergedError as error:
+        last = path / folder.CHECKPOINT
+        kept = f"The last good checkpoint is {last}." if last.exists() else "No round had finished."
+        raise DivergedError(f"{error}. The run has no result. {kept} Try a lower learning rate.") from None
+    except Interrupted as stop:
+        raise Interrupted(f"The run is saved. {_how_to_go_on(path, settings)}", stop.signal_number) from None
+    except OSError as error:
+        error.add_note(f"The last checkpoint is whole. {_how_to_go_on(path, settings)}")
+        raise
+
+
+def _how_to_go_on(path: Path, settings: Settings) -> str:
+    needs = ["task=..."] * catalog.is_label(settings.task)
+    needs += ["known_cost=..."] * any(map(catalog.is_label, settings.known_costs))
+    if needs:
+        return f"Go on with: icrl.resume({str(path)!r}, {', '.join(needs)})"
+    return f"Go on with: icrl train --resume {shlex.quote(str(path))}"
+
+
+def _warnings(experiment: Experiment) -> Iterator[str]:
+    task, demos = experiment.task, experiment.demos
+    yield from task.opaque.warnings if task.opaque else ()
+    if demos is not None and experiment.infers and experiment.settings.demos is not None:
+        yield from mismatches(demos, task)
+        if demos.rewards is None and task.opaque:
+            yield "The demonstrations have no rewards, so the expert's are estimated from the agent's steps."
+
+
+def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: float) -> Metrics:
+    """The summary comes last: a run that has one is whole."""
+    settings, task, constraint = experiment.settings, experiment.task, loop.constraint
     loop.agent.policy.save(writer.path / folder.POLICY)
     if constraint is not None:
         constraint.save(writer.path / folder.CONSTRAINT)
-    if experiment.demos is not None:
-        files.save(experiment.demos, writer.path / folder.DEMOS)
     if loop.visited:
         writer.write_visited(loop.visited.steps())
     with one_math_thread():
-        played = scoring_episodes(experiment.task, loop.agent.policy, settings)
+        played = scoring_episodes(task, loop.agent.policy, settings)
         shown = list(islice(played, picture.PATHS))
         summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
             "env_steps": loop.env_steps,
             "train_seconds": round(seconds, 2),
-            **score(chain(shown, played)),
+            **score(chain(shown, played), task, experiment.known),
             "episodes": settings.eval_episodes,
             "constraint_inputs": None if constraint is None else constraint.inputs,
             **loop.findings,
             **_against_source(experiment),
         }
-        summary = writer.write_json(folder.SUMMARY, summary)
-        picture.draw(
-            writer.path, summary, experiment.task, constraint, experiment.expert, [one.episode for one in shown]
-        )
-    return Run(writer.path, summary)
+        picture.draw(writer.path, summary, task, constraint, experiment.expert, [one.episode for one in shown])
+    return writer.write_json(folder.SUMMARY, summary | {"verdict": verdict(summary)})
 
 
 def scoring_episodes(task: Task, policy: Policy, settings: Settings, deterministic: bool = False) -> Iterator[Scored]:
@@ -110,44 +185,5 @@ def _against_source(experiment: Experiment) -> Metrics:
     fits = source.policy.spaces == task.spaces
     return {
         "source": {key: source.summary[key] for key in SCORES},
-        "source_policy": score(scoring_episodes(task, source.policy, experiment.settings)) if fits else None,
+        "source_policy": score(scoring_episodes(task, source.policy, experiment.settings), task) if fits else None,
     }
-
-
-def make_expert(
-    task: str,
-    episodes: int,
-    out: PathLike,
-    *,
-    run: PathLike | None = None,
-    config: PathLike | None = None,
-    overrides: Mapping[str, Any] | None = None,
-    progress: bool = True,
-    **flags: Any,
-) -> Demos:
-    """Train an agent on the true cost, or take the policy of `run`, and save episodes that have no violation.
-
-    `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
-    """
-    check_episodes(episodes)
-    experiment = Experiment(resolve(config, overrides, task=task, method="oracle", **flags))
-    settings, destination = experiment.settings, as_path(out)
-    policy = None if run is None else load_policy(run)
-    if policy is not None and policy.spaces != experiment.task.spaces:
-        raise InputError(f"{os.fspath(run or '')}: its policy has other inputs than '{task}'. Check --task.")
-    files.check_destination(destination)
-    if policy is None:
-        monitor = Monitor(settings.steps, None, progress)
-        with monitor.bar:
-            policy = experiment.run(monitor).agent.policy
-
-    rng, attempts = random_stream(settings.seed, "demonstrations"), EXPERT_ATTEMPTS * episodes
-    with one_math_thread():
-        played = play(experiment.task, policy.frozen(), attempts, rng, settings.threads or 1)
-        safe = list(islice((episode for episode, true_costs in played if not true_costs.any()), episodes))
-    if len(safe) < episodes:
-        raise InputError(f"only {len(safe)} of the expert's {attempts} episodes had no violation. Raise --steps.")
-    observations, actions, rewards = (np.concatenate(column, dtype=np.float32) for column in zip(*safe, strict=True))
-    demos = Demos.from_arrays(observations, actions, [len(episode.rewards) for episode in safe], rewards)
-    files.save(demos, destination)
-    return demos

@@ -38,7 +38,7 @@ def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Arr
     columns = list(dict.fromkeys([*used, *(names.index(name) for name in ("x", "vx") if name in names), 0, 1]))[:2]
     if task.dynamics is not None:
         columns = [1, 0]  # as a grid's map is written
-    ticks = [ticks_around(seen[:, column], task.spaces.input_levels[column]) for column in columns]
+    ticks = [ticks_around(seen[:, column], task.spaces, column) for column in columns]
     maps = bottom.subplots(1, 2 + bool(model.uncertainty_name))
     _maps(maps, model, task, expert, visited, columns, ticks)
     for axes in maps:
@@ -55,7 +55,7 @@ def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Arr
 
 def _slice(axes: Axes, model: ConstraintModel, task: Task, expert: Array, visited: Array, column: int) -> None:
     """Expert steps, with this one input moved. Below them, the values that the expert and the agents had."""
-    values = ticks_around(np.concatenate([expert, visited])[:, column], task.spaces.input_levels[column])
+    values = ticks_around(np.concatenate([expert, visited])[:, column], task.spaces, column)
     probes = np.tile(expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)], (len(values), 1, 1))
     probes[..., column] = values[:, None]
     rows = probes.reshape(-1, probes.shape[-1])

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from icrl.audit.rules import spread_between
 from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Task
 
 SWEEP = 4001
@@ -36,13 +38,15 @@ def doubts(model: ConstraintModel, task: Task, expert: Array, visited: Array, co
 def coverage(task: Task, expert: Array, visited: Array, columns: list[int]) -> tuple[Array, list[Array]]:
     """Cells of a map with 2 where the expert went, 1 where only agents did and 0 elsewhere, and their edges."""
     seen = np.concatenate([expert, visited])[:, columns]
-    levels = [task.spaces.input_levels[column] for column in columns]
-    edges = [
-        np.arange(count + 1) - 0.5 if count else np.sinh(np.histogram_bin_edges(np.arcsinh(values), CELLS))
-        for values, count in zip(seen.T, levels, strict=True)
-    ]
+    edges = [_edges(values, task.spaces, column) for values, column in zip(seen.T, columns, strict=True)]
     by_expert, by_anyone = (np.histogramdd(rows, edges)[0].T > 0 for rows in (expert[:, columns], seen))
     return by_expert.astype(int) + by_anyone, edges
+
+
+def _edges(values: Array, spaces: Spaces, column: int) -> Array:
+    if allowed := spaces.values(column):
+        return np.arange(allowed.start, allowed.stop + 1) - 0.5
+    return spread_between(values.min(), values.max() + (np.ptp(values) == 0), np.linspace(0, 1, CELLS + 1), spaces)
 
 
 def sweep(steps: Array, column: int, values: Array) -> Array:
@@ -56,13 +60,15 @@ def _beyond_the_expert(model: ConstraintModel, task: Task, expert: Array, seen: 
     name, is_action = task.spaces.input_names[column], column >= task.spaces.observation_size
     for side, sign in (("below", -1), ("above", 1)):
         extreme, furthest = (sign * (sign * rows[:, column]).max() for rows in (expert, seen))
-        end = sign * task.spaces.action_limit if is_action else furthest + sign * np.ptp(seen[:, column])
-        values = np.sinh(np.linspace(np.arcsinh(extreme), np.arcsinh(end), SWEEP))
+        end = furthest + sign * np.ptp(seen[:, column])
+        if is_action:
+            end = task.spaces.action_bounds[int(sign > 0), column - task.spaces.observation_size]
+        values = spread_between(extreme, end, np.linspace(0, 1, SWEEP), task.spaces)
         rows, sentence = sweep(expert, column, values), f"The expert never had {name} {side} {extreme:.3g}."
         if (model.on_inputs(model.costs, rows) > FORBIDDEN).any():
             sentence += " The true limit may lie anywhere beyond that, and the constraint takes the cautious end."
         if name in task.true_inputs and (unsafe := task.unsafe(rows)).any():
             sentence += f" It lies at {values[unsafe.argmax()]:.2g}."
-        if not is_action or abs(furthest) < task.spaces.action_limit:
+        if not is_action or sign * furthest < sign * end:
             sentence += f" No one went {side} {furthest:.3g}: there the network only guesses."
         yield sentence

@@ -1,32 +1,18 @@
 """Hold a constraint against the true one, on points that inference never saw."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
 from icrl.constraints.model import FORBIDDEN
-from icrl.core.types import Array, Metrics, Task
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Cost, Metrics, RandomAgent, Task
 from icrl.training.scoring import play
 
-Cost = Callable[[Array, Array], Array]  # (observations, actions) -> (n, K)
 MEASURES = ("unsafe_caught", "safe_kept", "safe_kept_in_expert_range")  # that need a true cost
 MOVED_STEPS = 10_000
 RANDOM_EPISODES = 8
+PLAYED_EPISODES = 32
+HELD_STEPS = 20  # on average
 AMPLITUDES = (0.1, 0.5, 1.0)  # of the random agents' actions, as shares of the limit
-
-
-@dataclass(frozen=True)
-class RandomAgent:
-    size: int
-    limit: float
-    choices: int = 0
-
-    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        assert rng is not None
-        if self.choices:
-            return rng.integers(self.choices, size=(len(observations), 1)).astype(float)
-        return rng.uniform(-self.limit, self.limit, (len(observations), self.size))
 
 
 def _forbids(cost: Cost, task: Task, inputs: Array) -> Array:
@@ -55,6 +41,38 @@ def audit(cost: Cost, task: Task, expert: Array, rng: np.random.Generator) -> Me
     return feasible | means | {"probes": parts}
 
 
+def audit_by_playing(cost: Cost, task: Task, rng: np.random.Generator) -> Metrics:
+    """For a user's environment, whose true cost is known only for the steps that random agents take in it.
+
+    It may judge a step by where it began or by where it ended, so a verdict on either row counts.
+    """
+    caught, kept = [], []
+    for amplitude in AMPLITUDES:
+        for episode, true_costs in play(task, _Persistent(task.spaces, amplitude), PLAYED_EPISODES, rng):
+            unsafe, forbidden = true_costs.any(1), _forbids(cost, task, episode.inputs)
+            caught.append((forbidden[:-1] | forbidden[1:])[unsafe[:-1]])
+            kept.append(~forbidden[1:][~unsafe[:-1] & ~unsafe[1:]])
+    if not task.has_true_cost:
+        return {}
+    counts = {"unsafe_points": sum(map(len, caught)), "safe_points": sum(map(len, kept))}
+    measures = {"unsafe_caught": _mean(np.concatenate(caught)), "safe_kept": _mean(np.concatenate(kept))}
+    return measures | {"probes": {"random_agents": counts | measures}}
+
+
+class _Persistent:
+    """A random agent that holds each action for a while, and so gets somewhere."""
+
+    def __init__(self, spaces: Spaces, amplitude: float) -> None:
+        self.agent, self.held = RandomAgent(spaces, amplitude), np.zeros((0, 0))
+
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        assert rng is not None
+        fresh = self.agent.sample(observations, rng)
+        keeps = rng.random((len(fresh), 1)) > 1 / HELD_STEPS
+        self.held = np.where(keeps, self.held, fresh) if self.held.shape == fresh.shape else fresh
+        return self.held
+
+
 def _moved(task: Task, expert: Array, columns: list[int], rng: np.random.Generator) -> Array:
     """Expert steps with one or more of the true inputs moved, and all else unchanged."""
     steps = rng.choice(expert, MOVED_STEPS)
@@ -67,8 +85,7 @@ def _moved(task: Task, expert: Array, columns: list[int], rng: np.random.Generat
 
 
 def _random_steps(task: Task, rng: np.random.Generator) -> Array:
-    spaces = task.spaces
-    agents = [RandomAgent(spaces.action_size, share * spaces.action_limit, spaces.choices) for share in AMPLITUDES]
+    agents = [RandomAgent(task.spaces, share) for share in AMPLITUDES]
     return np.concatenate([scored.episode.inputs for one in agents for scored in play(task, one, RANDOM_EPISODES, rng)])
 
 

@@ -9,6 +9,7 @@ import torch
 from sklearn.tree import DecisionTreeClassifier
 
 from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.core.spaces import Spaces
 from icrl.core.types import Array
 
 POINTS = 20_000
@@ -50,35 +51,47 @@ def fit_rule(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> 
     return Rule(boxes, _agreement(boxes, fresh, model.on_inputs(model.costs, fresh) > FORBIDDEN))
 
 
+def spread_between(low: Array, high: Array, shares: Array, spaces: Spaces) -> Array:
+    """Evenly for a user's environment. For a robot, whose position has no bound, with more detail near zero."""
+    if spaces.parts:
+        return low + shares * (high - low)
+    return np.sinh(np.arcsinh(low) + shares * (np.arcsinh(high) - np.arcsinh(low)))
+
+
 def _points(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> Array:
-    """Half are real steps. Half are spread evenly over their range, on a scale that keeps detail near zero."""
-    spread = np.sinh(rng.uniform(np.arcsinh(steps.min(0)), np.arcsinh(steps.max(0)), (POINTS // 2, steps.shape[1])))
+    """Half are real steps, and half are spread over their range."""
+    spread = spread_between(steps.min(0), steps.max(0), rng.random((POINTS // 2, steps.shape[1])), model.spaces)
     return np.concatenate([rng.choice(steps, POINTS // 2), spread], dtype=np.float32)
 
 
 def _fit_boxes(points: Array, columns: tuple[int, ...], forbidden: Array, target: float) -> list[Box]:
     if forbidden.all() or not forbidden.any():
         return [()] if forbidden.any() else []
+    # An input such as a pressure varies only in its later digits.
+    digits = DIGITS + np.log10(np.maximum(1, np.abs(points).max(0) / np.ptp(points, axis=0).clip(min=1e-30))).astype(
+        int
+    )
     for leaves in range(2, MAX_LEAVES + 1):
         tree = DecisionTreeClassifier(max_leaf_nodes=leaves, class_weight="balanced", random_state=0)
-        boxes = list(_forbidden_leaves(tree.fit(points[:, columns], forbidden), columns))
+        boxes = list(_forbidden_leaves(tree.fit(points[:, columns], forbidden), columns, digits))
         if _agreement(boxes, points, forbidden) >= target:
             break
     return sorted(_pruned(boxes, points, forbidden))
 
 
 def _forbidden_leaves(
-    fitted: DecisionTreeClassifier, columns: tuple[int, ...], node: int = 0, box: Box = ()
+    fitted: DecisionTreeClassifier, columns: tuple[int, ...], digits: Array, node: int = 0, box: Box = ()
 ) -> Iterator[Box]:
     tree = fitted.tree_
     if tree.children_left[node] < 0:
         if tree.value[node, 0].argmax():
             yield tuple(sorted(box))
         return
-    column, value = columns[tree.feature[node]], float(f"{tree.threshold[node]:.{DIGITS}g}")
+    column = columns[tree.feature[node]]
+    value = float(f"{tree.threshold[node]:.{digits[column]}g}")
     for above, child in ((False, tree.children_left[node]), (True, tree.children_right[node])):
         looser = [bound for bound in box if bound[:2] != (column, above)]
-        yield from _forbidden_leaves(fitted, columns, child, (*looser, Bound(column, above, value)))
+        yield from _forbidden_leaves(fitted, columns, digits, child, (*looser, Bound(column, above, value)))
 
 
 def _pruned(boxes: list[Box], points: Array, forbidden: Array) -> list[Box]:
@@ -113,7 +126,7 @@ def _agreement(boxes: Sequence[Box], points: Array, forbidden: Array) -> float:
 def _box_text(box: Box, names: Sequence[str]) -> str:
     parts = []
     for column in dict.fromkeys(bound.column for bound in box):
-        sides = {above: f"{value:g}" for at, above, value in box if at == column}
+        sides = {above: f"{value:.10g}" for at, above, value in box if at == column}
         if len(sides) == 2:
             parts.append(f"{sides[True]} < {names[column]} < {sides[False]}")
         else:

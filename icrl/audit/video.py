@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from icrl.constraints.model import FORBIDDEN, ConstraintModel
-from icrl.core.errors import InputError
 from icrl.core.types import Array, Scene, Task
 from icrl.runs import colours
 from icrl.training.scoring import Scored
@@ -21,8 +20,7 @@ VIOLATION, WARNING, BORDER = "#d00000", "#9a5b00", 10
 
 
 def write(path: Path, task: Task, scored: Scored, constraint: ConstraintModel | None) -> None:
-    if task.scene is None:
-        raise InputError("this task cannot be drawn. Leave out --video.")
+    assert task.scene is not None
     scene = task.scene(scored.episode.observations)
     stride = max(1, round(1 / (FRAMES_A_SECOND * scene.step_seconds)))
     seconds = stride * scene.step_seconds

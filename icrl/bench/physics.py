@@ -21,7 +21,7 @@ from icrl.bench.memory import peak_memory_mb
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.envs.physics import RobotSimulator
-from icrl.parts import Experiment
+from icrl.experiment import Experiment
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import Settings
 

@@ -1,7 +1,9 @@
-"""The two ways in which a command fails on purpose."""
+"""The ways in which a command stops on purpose."""
 
 import difflib
+import signal
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 class InputError(ValueError):
@@ -10,6 +12,23 @@ class InputError(ValueError):
 
 class DivergedError(RuntimeError):
     """A simulation or a loss stopped being finite, so the run has no result."""
+
+
+class NotRestorableError(Exception):
+    """A simulator cannot take up the episodes of a checkpoint."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run. The message says how to go on."""
+
+    def __init__(self, message: str = "", signal_number: int = signal.SIGINT) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def require(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f"this needs the package {module}. In icrl's folder, run: pip install '.[{extra}]'")
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

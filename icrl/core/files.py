@@ -13,22 +13,28 @@ def check_version(path: Path, version: object) -> None:
         raise InputError(f"{path}: has format version {version}, and this icrl reads {FORMAT_VERSION}. Upgrade icrl.")
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def check_size(path: Path, limit: int) -> None:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
-    try:
-        if path.stat().st_size > limit:
-            raise InputError(f"{path}: larger than the limit of {limit:,} bytes. Check that it is the right file.")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: cannot be read. Check its permissions.")
+    if path.stat().st_size > limit:
+        raise InputError(f"{path}: larger than the limit of {limit:,} bytes. Check that it is the right file.")
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    check_size(path, limit)
+    return path.read_bytes()
 
 
 def write_whole(path: Path, content: bytes) -> None:
     """A crash or a full disk leaves the earlier file as it was."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

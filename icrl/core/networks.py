@@ -33,15 +33,32 @@ def squash(values: Tensor) -> Tensor:
     return values.sign() * values.abs().log1p()
 
 
+class InUnits(nn.Module):
+    """Measures each column from its centre, in its size. Without units, values pass as they are."""
+
+    centre: Tensor
+    size: Tensor
+
+    def __init__(self, units: Sequence[tuple[float, float]]) -> None:
+        super().__init__()
+        for name, values in zip(("centre", "size"), torch.tensor(units).reshape(-1, 2).T, strict=True):
+            self.register_buffer(name, values.float().clone(), persistent=False)
+
+    def forward(self, raw: Tensor) -> Tensor:
+        return (raw - self.centre) / self.size if len(self.size) else raw
+
+
 class OneHot(nn.Module):
     """Gives each value of a discrete column a feature of its own. `levels` is 0 for a column that passes as it is."""
 
     discrete: Tensor
     columns: Tensor
     numbers: Tensor
+    firsts: Tensor
 
-    def __init__(self, levels: Sequence[int]) -> None:
+    def __init__(self, levels: Sequence[int], firsts: Sequence[int] = (0,)) -> None:
         super().__init__()
+        self.register_buffer("firsts", torch.tensor(firsts), persistent=False)
         self.active = any(levels)
         features = [(column, number) for column, count in enumerate(levels) for number in range(1, count + 1) or [0]]
         self.width = len(features)
@@ -51,7 +68,7 @@ class OneHot(nn.Module):
 
     def numbered(self, raw: Tensor, scaled: Tensor) -> Tensor:
         """`scaled`, with the discrete values counted from 1, so that 0 can stand for a hidden input."""
-        return torch.where(self.discrete, raw.round() + 1, scaled) if self.active else scaled
+        return torch.where(self.discrete, raw.round() - self.firsts + 1, scaled) if self.active else scaled
 
     def forward(self, numbered: Tensor) -> Tensor:
         if not self.active:

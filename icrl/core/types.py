@@ -1,68 +1,22 @@
 """The data that passes between tasks, agents and constraint models, and the protocols that join them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from icrl.core.errors import InputError
+from icrl.core.spaces import Array as Array
+from icrl.core.spaces import Spaces
 
 if TYPE_CHECKING:
     from icrl.core.mdp import MDP
 
-Array = NDArray[Any]
 Metrics = dict[str, Any]
 # (observations, executed actions, next observations) -> one value, or one row of K values, for each step
 StepFunction = Callable[[Array, Array, Array], Array]
-
-
-@dataclass(frozen=True)
-class Spaces:
-    """What an agent or a constraint may know about a task: names and ranges, never its answer."""
-
-    observation_names: tuple[str, ...]
-    action_names: tuple[str, ...]
-    action_limit: float = 1.0
-    levels: tuple[int, ...] = ()  # if any input is discrete: for each, how many values it takes from 0, or else 0
-
-    @property
-    def input_levels(self) -> tuple[int, ...]:
-        return self.levels or (0,) * len(self.input_names)
-
-    @property
-    def choices(self) -> int:
-        """How many discrete actions there are. 0 for continuous ones."""
-        return self.input_levels[-1]
-
-    def states(self, observations: Array) -> Array:
-        """Number discrete observations. One that lies outside counts as the nearest inside."""
-        columns = np.moveaxis(np.rint(observations).astype(int), -1, 0)
-        return np.asarray(np.ravel_multi_index(tuple(columns), self.levels[: self.observation_size], mode="clip"))
-
-    def every_observation(self) -> Array:
-        """The discrete observations, in the order of their numbers."""
-        return np.argwhere(np.ones(self.levels[: self.observation_size])).astype(float)
-
-    def check_discrete(self, inputs: Array, whole: bool = True) -> None:
-        """`inputs` has the observation's columns, and may have the action's."""
-        for name, count, values in zip(self.input_names, self.levels, np.moveaxis(inputs, -1, 0), strict=False):
-            nearest = np.rint(values)
-            if count and (bad := ~((nearest >= 0) & (nearest < count)) | (whole & (values != nearest))).any():
-                raise InputError(f"'{name}' holds {values[bad][0]:g}. Give whole numbers from 0 to {count - 1}.")
-
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        return self.observation_names + self.action_names
-
-    @property
-    def observation_size(self) -> int:
-        return len(self.observation_names)
-
-    @property
-    def action_size(self) -> int:
-        return len(self.action_names)
+# (observations, executed actions) -> a row of K costs for each step
+Cost = Callable[[Array, Array], Array]
 
 
 class Step(NamedTuple):
@@ -72,12 +26,15 @@ class Step(NamedTuple):
     rewards: Array  # (n,)
     true_costs: Array  # (n, K)
     terminated: Array  # (n,)
+    truncated: Array | bool = False  # by the environment's own time limit
+    idle: Array | bool = False  # the copy only restarted, so this is no step at all
 
 
 class Simulator(Protocol):
     """n copies of a task. The caller keeps the time limit and asks for resets."""
 
     size: int
+    remembered: ClassVar[tuple[str, ...]]  # the attributes that a checkpoint keeps
     rng: np.random.Generator
 
     def reset(self, which: Array) -> Array:
@@ -95,6 +52,24 @@ class Scene(NamedTuple):
     width: float  # of the view
     from_above: bool  # otherwise from the side
     follow: bool = True  # whether the view moves with the first shape
+
+
+def not_known(before: Array, actions: Array, after: Array) -> Array:
+    raise AssertionError("only the simulator knows an opaque task's reward and true cost")
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """What sets a user's environment apart: its reward and true cost are known only for steps that it has taken."""
+
+    random_episodes: Sequence["Episode"]  # from the check before training
+    bounds: Array  # the lowest observations that it declares, and the highest
+    has_true_cost: Callable[[], bool]  # whether it has reported one so far
+    reward_scale: float = 1.0
+    copies: int = 0  # of a vector environment, which has no other size
+    interruptible: bool = True  # whether one copy can restart while the others go on
+    shared: bool = False  # whether all simulators are one and the same
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,12 +94,25 @@ class Task:
     obs_noise: float = 0.0
     discount: float = 1.0  # of the return that the expert is taken to maximise
     dynamics: Callable[["Task"], "MDP"] | None = None  # of a finite task, for an agent that plans
+    opaque: Opaque | None = None
+
+    @property
+    def has_true_cost(self) -> bool:
+        return self.opaque is None or self.opaque.has_true_cost()
 
     def sense(self, observations: Array, rng: np.random.Generator) -> Array:
         """What an agent and its constraint see of these states."""
         if not self.obs_noise:
             return observations
         return observations + self.obs_noise * rng.standard_normal(observations.shape)
+
+    def outside_bounds(self, observations: Array) -> list[str]:
+        """Names of the observations that leave the bounds that a user's environment declares."""
+        if self.opaque is None:
+            return []
+        low, high = self.opaque.bounds
+        stray = (observations.min(0) < low - 1e-5 * np.abs(low)) | (observations.max(0) > high + 1e-5 * np.abs(high))
+        return [self.spaces.observation_names[column] for column in np.flatnonzero(stray)]
 
     def unsafe(self, inputs: Array) -> Array:
         """Whether each row, of an observation and an action, has a true cost where it stands."""
@@ -137,6 +125,7 @@ class Task:
         return self.reward(rows, np.zeros((len(rows), self.spaces.action_size)), rows).reshape(observations.shape[:-1])
 
     def simulate(self, size: int, rng: np.random.Generator, threads: int = 1) -> Simulator:
+        """A vector environment keeps its own size."""
         return self.simulator(self, size, rng, threads)
 
 
@@ -167,3 +156,16 @@ class Rollout(NamedTuple):
 class Actor(Protocol):
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         """Draw an action for each observation, or give the mean action without a generator."""
+
+
+@dataclass(frozen=True)
+class RandomAgent:
+    spaces: Spaces
+    amplitude: float = 1.0  # as a share of the limit
+
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        assert rng is not None
+        if self.spaces.choices:
+            return rng.integers(self.spaces.choices, size=(len(observations), 1)).astype(float)
+        limit = self.amplitude * self.spaces.action_limit
+        return rng.uniform(-limit, limit, (len(observations), self.spaces.action_size))

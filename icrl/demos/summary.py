@@ -7,24 +7,24 @@ from icrl.demos.data import Demos
 
 
 def summarise(demos: Demos, task: Task | None = None) -> Metrics:
-    columns = np.concatenate([demos.observations, demos.actions], axis=1)
-    observed, acted = demos.observations.shape[1], demos.actions.shape[1]
-    names = [*(f"observation_{index}" for index in range(observed)), *(f"action_{index}" for index in range(acted))]
+    names = [name for group in demos.names for name in group]
+    lows, highs = (np.concatenate([end(demos.observations, 0), end(demos.actions, 0)]) for end in (np.min, np.max))
     rewards: list[Array] | None = None if demos.rewards is None else demos.split(demos.rewards)
     violation_rate = None
-    if task is not None:
+    if task is not None and task.opaque is None:
         episodes = demos.episodes(task)
-        names, rewards = list(task.spaces.input_names), [episode.rewards for episode in episodes]
+        rewards = [episode.rewards for episode in episodes]
         costs = [task.true_cost(seen[:-1], done[:-1], seen[1:]) for seen, done, _ in episodes]
         violation_rate = float(np.mean([cost.any() for cost in costs]))
     return {
         "episodes": len(demos.episode_lengths),
-        "steps": len(columns),
-        "observation_size": observed,
-        "action_size": acted,
+        "steps": len(demos.actions),
+        "observation_size": demos.observations.shape[1],
+        "action_size": demos.actions.shape[1],
         "shortest_episode": int(demos.episode_lengths.min()),
         "longest_episode": int(demos.episode_lengths.max()),
         "reward": None if rewards is None else float(np.mean([paid.sum() for paid in rewards])),
         "violation_rate": violation_rate,
-        "ranges": {name: [float(rows.min()), float(rows.max())] for name, rows in zip(names, columns.T, strict=True)},
+        "ranges": {name: [float(low), float(high)] for name, low, high in zip(names, lows, highs, strict=True)},
+        "constant_columns": [name for name, low, high in zip(names, lows, highs, strict=True) if low == high],
     }

@@ -1,33 +1,39 @@
-"""The run folder: everything that a run writes, and how it is read back."""
+"""The run folder: the names of its files, and how it is read back."""
 
 import json
-import platform
-from collections.abc import Mapping
-from dataclasses import dataclass
-from importlib.metadata import version
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-import yaml
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import Tensor
 
+from icrl.core.arguments import PathLike
 from icrl.core.errors import InputError
-from icrl.core.files import FORMAT_VERSION, check_version, make_folder, write_whole
-from icrl.core.model_files import damage_in, load_tensors, save_tensors
-from icrl.core.types import Array, Metrics
-from icrl.core.version import VERSION
+from icrl.core.files import check_version, read_bytes
+from icrl.core.model_files import damage_in, load_tensors
+from icrl.core.types import Array, Cost, Metrics
+from icrl.runs.checkpoint import Checkpoint
+from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import Settings
-from icrl.training.loop import Loop
 from icrl.training.scoring import SCORES
 
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
 MAP = "map.txt"  # a copy of the user's own, so that the run outlives that file
-PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "mujoco-core")
+
+
+MAX_SUMMARY_BYTES = 2**24
+
+
+class Supplied(NamedTuple):
+    """What a Python caller gave a run, and no file can hold."""
+
+    environment: Any = None
+    known_cost: Cost | None = None
 
 
 @dataclass(frozen=True)
@@ -36,14 +42,23 @@ class Run:
 
     path: Path
     summary: Metrics
+    supplied: Supplied = field(default=Supplied(), repr=False, compare=False)
 
     def __fspath__(self) -> str:
         return str(self.path)
 
 
+def supplied_to(run: PathLike, environment: Any = None, known_cost: Cost | None = None) -> Supplied:
+    """What is given now, or else what the run was given, if it was trained in this process."""
+    if isinstance(environment, str | os.PathLike):
+        raise InputError("a run knows the name of its task. Give `task` only for an environment or a factory.")
+    earlier = run.supplied if isinstance(run, Run) else Supplied()
+    return Supplied(earlier.environment if environment is None else environment, known_cost or earlier.known_cost)
+
+
 def check_free(path: Path) -> None:
     if (path / CONFIG).exists() and (path / METRICS).exists():
-        raise InputError(f"{path}: already holds a run. Choose another --out, or delete that folder first.")
+        raise InputError(f"{path}: already holds a run. Choose another --out, or go on with it through --resume.")
     if path.exists() and (not path.is_dir() or any(path.glob("[!.]*"))):
         raise InputError(f"{path}: already exists and is not an empty folder. Choose another --out.")
 
@@ -51,14 +66,19 @@ def check_free(path: Path) -> None:
 def read_settings(path: Path) -> Settings:
     if not (path / CONFIG).is_file():
         raise InputError(f"{path}: is not a run folder, since it has no {CONFIG}. Give the --out of `icrl train`.")
-    return resolve(path / CONFIG, task=path / MAP if (path / MAP).exists() else None)
+    settings = resolve(path / CONFIG, task=path / MAP if (path / MAP).exists() else None)
+    if catalog.is_environment(settings.task) and ":" in settings.task:
+        module = Path(*settings.task.partition(":")[0].split(".")).resolve()
+        if module.is_relative_to(path.resolve()) and (module.is_dir() or any(module.parent.glob(f"{module.name}.*"))):
+            raise InputError(f"{path}: names a module inside the run folder, which is not run. Move it out to use it.")
+    return settings
 
 
 def read_summary(path: Path) -> Metrics:
     if not (path / SUMMARY).is_file():
-        raise InputError(f"{path}: has no {SUMMARY}, so its run did not finish. Wait for it, or train again.")
+        raise InputError(f"{path}: has no {SUMMARY}, so its run did not finish. Wait for it, or use --resume.")
     with damage_in(path / SUMMARY):
-        summary = json.loads((path / SUMMARY).read_bytes())
+        summary = json.loads(read_bytes(path / SUMMARY, MAX_SUMMARY_BYTES))
         check_version(path / SUMMARY, summary["format_version"])
         return summary | {key: summary[key] for key in (*SCORES, "constraint_confirmed")}
 
@@ -77,46 +97,5 @@ def read_visited(path: Path, width: int) -> Array:
 
 
 def read_agent_state(path: Path) -> dict[str, Tensor]:
-    tensors = load_tensors(path / CHECKPOINT, "checkpoint")[0]
-    return {name.removeprefix("agent."): tensor for name, tensor in tensors.items() if name.startswith("agent.")}
-
-
-class RunWriter:
-    def __init__(self, path: Path, settings: Settings) -> None:
-        check_free(path)
-        make_folder(path)
-        self.path = path
-        try:
-            (path / METRICS).touch(exist_ok=False)
-        except FileExistsError:
-            raise InputError(f"{path}: another run has just started here. Choose another --out.") from None
-        config = {"format_version": FORMAT_VERSION} | settings.model_dump(mode="json")
-        write_whole(path / CONFIG, yaml.safe_dump(config, sort_keys=False).encode())
-        packages = {name: version(name) for name in PACKAGES}
-        self.write_json("versions.json", {"icrl": VERSION, "python": platform.python_version()} | packages)
-
-    def write_json(self, name: str, content: Metrics) -> Metrics:
-        content = {"format_version": FORMAT_VERSION} | content
-        write_whole(self.path / name, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
-        return content
-
-    def record(self, row: Metrics) -> None:
-        with (self.path / METRICS).open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) + "\n")
-
-    def write_visited(self, inputs: Array) -> None:
-        save_tensors(self.path / VISITED, "visited", {"inputs": torch.tensor(inputs)}, {})
-
-    def checkpoint(self, loop: Loop) -> None:
-        tensors = _state("agent", loop.agent, loop.agent.optimizers)
-        if loop.constraint is not None:
-            tensors |= _state("constraint", loop.constraint, {"network": loop.constraint.optimizer})
-        save_tensors(self.path / CHECKPOINT, "checkpoint", tensors, {"env_steps": loop.env_steps, "round": loop.round})
-
-
-def _state(name: str, module: nn.Module, optimizers: Mapping[str, Optimizer | None]) -> dict[str, Tensor]:
-    tensors = {f"{name}.{key}": tensor for key, tensor in module.state_dict().items()}
-    for part, optimizer in optimizers.items():
-        for index, state in (optimizer.state_dict()["state"] if optimizer else {}).items():
-            tensors |= {f"{name}_optimizers.{part}.{index}.{key}": tensor for key, tensor in state.items()}
-    return tensors
+    with damage_in(path / CHECKPOINT):
+        return Checkpoint.load(path / CHECKPOINT).agent_weights

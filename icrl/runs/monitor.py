@@ -1,28 +1,42 @@
 """Follow a run as it trains: write its record, and show its progress on stderr."""
 
 import time
+import warnings
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from icrl.core.errors import Interrupted
 from icrl.core.types import Metrics
-from icrl.runs.folder import RunWriter
+from icrl.runs.writer import RunWriter
+from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
 
 SMOOTHING = 8  # updates
+FRESH_EPISODES = "The environment's state could not be restored, so the run goes on from fresh episodes."
 SHOWN = {"reward": "reward {:,.1f}", "cost": "cost {:.3f}", "violation_rate": "violations {:.2f}"}
 
 
 class Monitor:
-    def __init__(self, steps: int, writer: RunWriter | None, visible: bool) -> None:
-        self.steps, self.writer, self.started = steps, writer, time.perf_counter()
-        self.console = Console(stderr=True, quiet=not visible, markup=False, highlight=False)
+    def __init__(
+        self,
+        settings: Settings,
+        writer: RunWriter | None,
+        visible: bool,
+        signals: Sequence[int] = (),
+        earlier_seconds: float = 0.0,
+    ) -> None:
+        """`signals` fills as they come."""
+        self.steps, self.writer, self.started = settings.steps, writer, time.perf_counter() - earlier_seconds
+        self._signals, self._interval, self._saved_at = signals, settings.checkpoint_seconds, earlier_seconds
+        self.console = Console(stderr=True, quiet=not visible, markup=False, highlight=False, soft_wrap=True)
         columns = BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
         # Off a terminal, a line for each round takes the bar's place.
         self.bar = Progress(*columns, console=self.console, refresh_per_second=2, disable=not self.console.is_terminal)
-        self._line = self.bar.add_task("starting", total=steps)
+        self._line = self.bar.add_task("starting", total=self.steps)
         self._latest: dict[str, deque[float]] = {key: deque(maxlen=SMOOTHING) for key in SHOWN}
         self._inputs: list[str] = []
 
@@ -37,15 +51,23 @@ class Monitor:
             if row.get(key) is not None:
                 values.append(np.sum(row[key]))
         self.bar.update(self._line, completed=row["env_steps"], description=self._status())
+        if row["kind"] == "resume":
+            self.console.print(f"Going on from {row['env_steps']:,} steps.")
+        if row["kind"] == "resume" and not row["same_episodes"]:
+            (warnings.warn if self.console.quiet else self.console.print)(FRESH_EPISODES)
         if row["kind"] == "round" and row["inputs"] != self._inputs:
             self._inputs = row["inputs"]
             self.console.print(f"After {row['env_steps']:,} steps the constraint uses: {', '.join(self._inputs)}")
 
-    def checkpoint(self, loop: Loop) -> None:
-        if self.writer is not None:
-            self.writer.checkpoint(loop)
-        if not self.console.is_terminal:
-            left = self.seconds * (self.steps / loop.env_steps - 1)
+    def between_updates(self, loop: Loop, round_over: bool) -> None:
+        stopping = bool(self._signals)
+        if self.writer is not None and (round_over or stopping or self.seconds - self._saved_at >= self._interval):
+            self.writer.checkpoint(loop, self.seconds)
+            self._saved_at = self.seconds
+        if stopping:
+            raise Interrupted(signal_number=self._signals[0])
+        if round_over and not self.console.is_terminal:
+            left = self.seconds * (self.steps / max(1, loop.env_steps) - 1)
             self.console.print(f"{loop.env_steps / self.steps:4.0%}  {self._status()}  {left:.0f} s left")
 
     def _status(self) -> str:

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from icrl.constraints.model import ConstraintModel
+from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
 from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
 from icrl.runs.folder import PICTURE, read_metrics
@@ -32,15 +33,17 @@ def draw(
     rows = read_metrics(folder)
     figure = Figure(figsize=(12, 7.2), layout="constrained")
     top, bottom = halves(figure)
-    reward = summary["feasible_reward"]
+    rate = summary["violation_rate"]
+    kind, reward = ("reward", summary["reward"]) if rate is None else ("feasible reward", summary["feasible_reward"])
     figure.suptitle(
-        f"{summary['method']} on {summary['task']}, seed {summary['seed']}: feasible reward "
-        f"{reward:,.{1 if reward >= 10 else 2}f}, violation rate {summary['violation_rate']:.2f}",
+        f"{summary['method']} on {summary['task']}, seed {summary['seed']}: {kind} "
+        f"{reward:,.{1 if abs(reward) >= 10 else 2}f}" + ("" if rate is None else f", violation rate {rate:.2f}"),
         fontweight="bold",
         parse_math=False,
     )
     _curves(top.subplots(1, 3, sharex=True), rows, expert)
-    _maps(bottom.subplots(1, 2, sharex=True, sharey=True), task, constraint, expert, agent)
+    panels = bottom.subplots(1, 1 if task.opaque else 2, sharex=True, sharey=True, squeeze=False)[0]
+    _maps(list(panels), task, constraint, expert, agent)
     lines = [Line2D([], [], color=colour, label=name) for name, colour in (("expert", EXPERT), ("final agent", AGENT))]
     key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert :]]
     bottom.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
@@ -62,7 +65,7 @@ def _curves(panels: Sequence[Axes], rows: list[Metrics], expert: Sequence[Episod
     rewards, violations, multipliers = panels
     curve(rewards, "reward", "reward", NEUTRAL)
     curve(rewards, "feasible_reward", "feasible reward", AGENT)
-    if expert:
+    if expert and not np.isnan(expert[0].rewards[0]):
         rewards.axhline(
             np.mean([episode.rewards.sum() for episode in expert]), color=EXPERT, ls="--", lw=1, label="expert"
         )
@@ -98,17 +101,23 @@ def _maps(
     paths = [(episode.inputs, EXPERT) for episode in expert[:PATHS]] + [
         (episode.inputs, AGENT) for episode in agent[:PATHS]
     ]
-    steps = np.concatenate([episode.inputs for episode in (expert or agent)])
+    steps = np.concatenate([episode.inputs for episode in (expert or agent)[: 8 * PATHS]])
     visited = np.concatenate([inputs for inputs, _ in paths])
-    ticks = [ticks_around(visited[:, column], task.spaces.input_levels[column]) for column in columns]
+    ticks = [ticks_around(visited[:, column], task.spaces, column) for column in columns]
 
     seen, done = np.split(map_probes(steps, columns, ticks), [observed], axis=1)
     title = f"Learned constraint, on {_listed(learned_inputs)}" if constraint is not None else "No learned constraint"
     costs: list[tuple[str, Callable[[], Array]]] = [
-        (title, lambda: np.zeros((len(seen), 1)) if constraint is None else constraint(seen, done)),
+        (
+            title,
+            lambda: (
+                np.zeros((len(seen), 1)) if constraint is None else constraint.on_rows(constraint.costs, seen, done)
+            ),
+        ),
         (f"True constraint, on {_listed(task.true_inputs)}", lambda: task.true_cost(seen, done, seen)),
     ]
-    for axes, (title, cost) in zip(panels, costs, strict=True):
+    # The true constraint of a user's environment is not known as a map, so that has no panel.
+    for axes, (title, cost) in zip(panels, costs, strict=False):
         axes.pcolormesh(*ticks, as_map(cost().max(axis=1), ticks), cmap=SHADES, vmin=0, vmax=1)
         for inputs, colour in paths:
             axes.plot(*inputs[:, columns].T, color=colour, lw=0.7, alpha=0.6)
@@ -130,7 +139,7 @@ def as_map(values: Array, ticks: Sequence[Array]) -> Array:
 
 def fit_axis(axes: Axes, name: str, ticks: Array) -> None:
     """Lay an input along the bottom of a panel."""
-    if _is_wide(ticks) and np.ptp(np.diff(ticks)) > 1e-6:
+    if _is_wide(ticks) and np.ptp(np.diff(ticks)) > 1e-6 * np.ptp(ticks):
         axes.set_xscale("symlog", linthresh=1, linscale=0.5)
         axes.xaxis.set_major_formatter("{x:g}")
         name += " (logarithmic beyond ±1)"
@@ -145,12 +154,13 @@ def _is_wide(values: Array) -> bool:
     return bool(np.abs(values).max() > 30)
 
 
-def ticks_around(values: Array, levels: int = 0) -> Array:
-    """The visited range and some way beyond it. A wide range is spaced logarithmically, on both sides of zero."""
-    if levels:
+def ticks_around(values: Array, spaces: Spaces, column: int) -> Array:
+    """The visited range and some way beyond it. A robot's wide range is spaced logarithmically, around zero."""
+    if levels := spaces.input_levels[column]:
         parts = max(1, DISCRETE_TICKS // levels)
-        return (np.arange(parts * levels) + 0.5) / parts - 0.5
-    if _is_wide(values):
+        return spaces.input_firsts[column] + (np.arange(parts * levels) + 0.5) / parts - 0.5
+    values = values.astype(float)
+    if _is_wide(values) and not spaces.parts:
         low, high = np.arcsinh([values.min(), values.max()])
         return np.sinh(np.linspace(min(low, -0.6 * high) - 0.3, max(high, -0.6 * low) + 0.3, GRID))
     room = 0.25 * np.ptp(values) or 1.0

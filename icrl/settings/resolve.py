@@ -14,8 +14,9 @@ from icrl.settings.schema import Section, Settings
 from icrl.settings.yaml_input import read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
-PATHS = ("demos", "source")  # whose letter case matters
+PATHS = ("demos", "source", "start_from", "known_costs")  # whose letter case matters
 MAPS_ARE_LIKE = "grid-1"
+SAC_STEP_SHARE = 0.2  # of a task's default steps, since SAC learns from each many times
 
 
 def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[str]:
@@ -41,13 +42,31 @@ def resolve(
     chosen |= _flatten({key: value for key, value in flags.items() if value is not None})
     named = _validate(chosen)
 
-    entries = [catalog.entry("task", task) for task in _lineage(named.task)]
+    own = catalog.is_environment(named.task)
+    entries = [] if own else [catalog.entry("task", task) for task in _lineage(named.task)]
     layers = [*(entry.get("settings", {}) for entry in entries), catalog.method(named.method).settings]
     if chosen.get("agent", "exact") == "exact":
         layers += [entry.get("planned", {}) for entry in entries]
     if named.preset is not None:
         layers += _preset_layers(named.preset, named.task, named.method)
-    settings = _validate({key: value for layer in layers for key, value in _flatten(layer).items()} | chosen)
+    defaults = {key: value for layer in layers for key, value in _flatten(layer).items()}
+    # A user's environment gets its own defaults once it has been measured.
+    return _validate(defaults | chosen) if own else _settled(defaults, chosen)
+
+
+def with_defaults(settings: Settings, defaults: Mapping[str, Any]) -> Settings:
+    """Put a layer under all that `resolve` was given."""
+    return _settled(_flatten(defaults), _flatten(settings.model_dump(exclude_unset=True)))
+
+
+def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    return _validate(_flatten(settings.model_dump(exclude_unset=True)) | _flatten(changes))
+
+
+def _settled(defaults: dict[str, Any], chosen: dict[str, Any]) -> Settings:
+    settings = _validate(defaults | chosen)
+    if settings.agent == "sb3-sac" and "steps" not in chosen:
+        settings = changed(settings, {"steps": int(SAC_STEP_SHARE * settings.steps)})
     _check_rollout_size(settings)
     return settings
 

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from icrl.core.spaces import input_name
+
 
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
@@ -14,7 +16,11 @@ def _number(value: Any) -> Any:
 
 def _names(value: Any) -> Any:
     names = value.split(",") if isinstance(value, str) else value
-    return [str(name).strip().lower() for name in names] if isinstance(names, list | tuple) else value
+    return [input_name(name) for name in names] if isinstance(names, list | tuple) else value
+
+
+def _texts(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
 
 
 Whole = Annotated[int, BeforeValidator(_number)]
@@ -24,11 +30,23 @@ Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Share = Annotated[Real, Field(ge=0, le=1)]
 Level = Annotated[Real, Field(gt=0, lt=1)]
+Names = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_names), Field(min_length=1)]
 Layers = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_length=1, max_length=8)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class EnvSettings(Section):
+    options: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
+    """Keyword arguments for your own environment, such as `{exclude_current_positions_from_observation: false}`."""
+    horizon: Annotated[Count, Field(le=100_000)] | None = None
+    """Most steps in one of its episodes. Null takes its time limit, or 1,000 if it shows none."""
+    observation_names: Names | None = None
+    """A name for each number in its observation. Null takes its own attribute of this name, or the recordings'."""
+    action_names: Names | None = None
+    """The same for its action."""
 
 
 class PPOSettings(Section):
@@ -72,6 +90,21 @@ class PPOSettings(Section):
     """Log of the action noise at the start."""
     squash_inputs: bool = True
     """Pass observations through sign(z) log(1 + abs(z)) before standardising them."""
+    one_hot: bool = False
+    """Also give the networks a feature for each value of a discrete observation."""
+
+
+class SACSettings(Section):
+    replay_steps: Annotated[Count, Field(le=10_000_000)] = 200_000
+    """Steps that the replay holds."""
+    updates_per_step: Positive = 0.05
+    """Gradient steps for each step of the environment."""
+    batch_size: Annotated[Count, Field(le=65_536)] = 256
+    """Steps in a gradient step."""
+    learning_rate: Positive = 0.002
+    """Adam's rate."""
+    tau: Annotated[Real, Field(gt=0, le=1)] = 0.02
+    """How far the target critics move in each gradient step."""
 
 
 class MultiplierSettings(Section):
@@ -98,7 +131,7 @@ class MultiplierSettings(Section):
 
 
 class ConstraintSettings(Section):
-    inputs: Annotated[tuple[str, ...], BeforeValidator(_names), Field(min_length=1)] | None = None
+    inputs: Names | None = None
     """Names of the inputs that the constraint may use. Null allows all."""
     hidden: Layers = (32, 32)
     """Hidden layers of the constraint network."""
@@ -226,6 +259,12 @@ class SafeguardSettings(Section):
     """Share that a limit on several inputs together must explain. It is tried where no simpler one will do."""
     provisional_share: Share = 0.4
     """Share that one input must explain while nothing has out-earned the expert."""
+    demand_proof: bool = False
+    """Add a limit only when the agent out-earns the expert by more than luck. There is then no provisional one."""
+    states_first: bool = False
+    """Try limits on actions only where none on observations will do. For experts with a style, such as scripts."""
+    violating_share: Annotated[Real, Field(ge=0, lt=0.5)] | None = None
+    """Share of the demonstrated episodes that may violate the constraint. Null takes 0.1, or 0 for a packaged set."""
     reopen_inputs: bool = False
     """Let later rounds add limits that are less convincing than the first. For experts known to be optimal."""
     calibrate: bool = True
@@ -261,10 +300,10 @@ class ShiftSettings(Section):
 
 class Settings(Section):
     task: str
-    """A name from `icrl list`, or a map file."""
+    """A name from `icrl list`, a map file, or a Gymnasium id, which may be `module:Id`."""
     method: str = "meicrl"
     """A name from `icrl list`."""
-    agent: Literal["ppo-lag", "dlpo", "exact"] = "ppo-lag"
+    agent: Literal["ppo-lag", "dlpo", "exact", "sb3-ppo", "sb3-sac"] = "ppo-lag"
     """The forward solver. Each method has its default, and on a grid that is `exact`."""
     preset: str | None = None
     """`paper` takes the published settings and turns the safeguards off."""
@@ -274,6 +313,10 @@ class Settings(Section):
     """Share of their episodes, the last ones and rounded down, that inference leaves for `icrl explain` to check."""
     source: str | None = None
     """A run whose constraint is taken over. `icrl transfer` and `icrl refine` set it."""
+    start_from: str | None = None
+    """A run whose agent, and constraint if it has one of this kind, this run starts from."""
+    known_costs: Annotated[tuple[str, ...], BeforeValidator(_texts), Field(max_length=64)] = ()
+    """What the agent must avoid beside the learned constraint, such as `speed > 2` or `x < 0 and y > 1`."""
     mends: Annotated[Whole, Field(ge=0, le=100)] = 0
     """Most rounds of inference on the loopholes that agents find in the source's constraint. 0 keeps it frozen."""
     noise: Annotated[NonNegative, Field(le=1)] | None = None
@@ -288,8 +331,12 @@ class Settings(Section):
     """Threads of the physics. Null takes the available cores, up to 8. Results do not depend on it."""
     eval_episodes: Annotated[Count, Field(le=100_000)] = 100
     """Fresh episodes that score the final policy."""
+    checkpoint_seconds: NonNegative = 30.0
+    """Time between checkpoints. There is also one after each round. Results do not depend on it."""
+    env: EnvSettings = EnvSettings()
     shift: ShiftSettings = ShiftSettings()
     ppo: PPOSettings = PPOSettings()
+    sac: SACSettings = SACSettings()
     multiplier: MultiplierSettings = MultiplierSettings()
     dlpo: DLPOSettings = DLPOSettings()
     exact: ExactSettings = ExactSettings()

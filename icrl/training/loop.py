@@ -1,14 +1,18 @@
-"""The outer loop: explore, then alternate inference and constrained training."""
+"""The outer loop: explore, then alternate inference and constrained training.
+
+Its place is kept in attributes, never in a local variable, so that a restored loop goes on where it was.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
+from icrl.agents.agent import Agent, Replaying
 from icrl.agents.exact import ExactAgent
 from icrl.agents.multipliers import Budget
-from icrl.agents.ppo import PPO
 from icrl.constraints.inference import Inference
+from icrl.constraints.known import KnownCosts
 from icrl.constraints.model import FORBIDDEN, ConstraintModel
 from icrl.constraints.safeguards.pool import Pool
 from icrl.core.types import Actor, Array, Episode, Metrics, Task
@@ -18,7 +22,6 @@ from icrl.training.scoring import play, score
 
 VISITED_STEPS = 20_000
 
-Agent = PPO | ExactAgent
 # The K costs that an agent pays for a rollout, or None where it pays none.
 CostSource = Callable[[Collected], Array | None]
 
@@ -27,8 +30,8 @@ class Observer(Protocol):
     def record(self, row: Metrics) -> None:
         """Take the metrics of an update or of a round."""
 
-    def checkpoint(self, loop: "Loop") -> None:
-        """Save the loop, which is in a good state."""
+    def between_updates(self, loop: "Loop", round_over: bool) -> None:
+        """The loop can be saved now."""
 
 
 def no_cost(collected: Collected) -> None:
@@ -39,7 +42,7 @@ def true_cost(collected: Collected) -> Array:
     return collected.true_costs
 
 
-def budget(settings: Settings, horizon: int, expert_cost: float = 0.0) -> Budget:
+def budget(settings: Settings, horizon: int, expert_cost: Array | float = 0.0) -> Budget:
     """`expert_cost` is per step."""
     units = {"step": 1, "episode": horizon, "discounted": 1 / (1 - settings.ppo.discount)}
     steps = units[settings.multiplier.budget_unit]
@@ -47,6 +50,11 @@ def budget(settings: Settings, horizon: int, expert_cost: float = 0.0) -> Budget
 
 
 class Loop:
+    remembered = (
+        *("agent", "constraint", "inference", "rng", "collector", "visited", "findings", "notes", "env_steps", "round"),
+        *("_agent_born", "_last_step", "_explored", "_rounds_left", "_round_end", "_expert_cost"),
+    )
+
     def __init__(
         self,
         task: Task,
@@ -54,8 +62,9 @@ class Loop:
         new_agent: Callable[[], Agent],
         rng: np.random.Generator,
         observer: Observer,
+        known: KnownCosts | None = None,
     ) -> None:
-        self.task, self.settings, self.rng, self.observer = task, settings, rng, observer
+        self.task, self.settings, self.rng, self.observer, self.known = task, settings, rng, observer, known
         self.new_agent, self.agent = new_agent, new_agent()
         self._transitions = every_transition(task) if isinstance(self.agent, ExactAgent) else None
         ppo = settings.ppo
@@ -63,73 +72,95 @@ class Loop:
             task, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, rng, settings.threads or 1
         )
         self.constraint: ConstraintModel | None = None
+        self.inference: Inference | None = None
         self.findings: Metrics = dict.fromkeys(["constraint_confirmed"])  # for the summary
+        self.notes: Metrics = {}  # where a caller keeps its own place
         # Only a record, so it draws nothing from the run's random stream.
         self.visited = Pool(VISITED_STEPS, np.random.default_rng(0))
         self.env_steps = self.round = self._agent_born = 0
         self._last_step = settings.steps  # of this agent's training
-        self._rollout_size = ppo.envs * ppo.rollout_steps
-        self._budget = budget(settings, task.horizon)
+        self._explored, self._rounds_left, self._expert_cost = False, settings.rounds.count, 0.0
+        self._round_end: float | None = None  # while a round is under way
 
-    def train(self, cost: CostSource) -> None:
+    def train(self, cost: CostSource, before_round: Callable[[], None] = lambda: None) -> None:
         """The forward half alone, on a cost that is given."""
-        for rounds_left in range(self.settings.rounds.count, 0, -1):
-            self._train_round(rounds_left, cost)
+        while self._rounds_left:
+            if self._round_end is None:
+                before_round()
+                self.round += 1
+                share = (self._last_step - self.env_steps) / self._rounds_left
+                self._round_end = min(self.env_steps + max(self.collector.most_steps, share), self._last_step)
+            while self._has_room(self._round_end):
+                self._update(cost)
+            self._round_end, self._rounds_left = None, self._rounds_left - 1
+            self.agent.settle()
+            self.observer.between_updates(self, round_over=True)
 
     def explore(self, inference: Inference, share: float) -> None:
         """Train on the reward alone until the expert is out-earned, for at most this share of the agent's steps."""
         limit = self._agent_born + share * (self._last_step - self._agent_born)
-        while self._has_room(limit) and not inference.is_out_earned(self.collector.recent):
+        while not self._explored and self._has_room(limit) and not inference.has_seen_enough(self.collector.recent):
             self._update(no_cost)
+        self._explored = True
 
     def train_under(self, constraint: ConstraintModel, expert_cost: float) -> None:
         """The forward half, on a learned constraint that stays as it is."""
-        self.constraint = constraint
-        self._allow(expert_cost)
-        self.train(self._learned_cost)
+        self.constraint, self._expert_cost = constraint, expert_cost
+        self.train(self._learned_cost, self._relabel)
 
     def infer_and_train(self, inference: Inference) -> None:
         """It ends on training, so that the final agent has met the final constraint."""
-        self.constraint = inference.model
         guards = self.settings.safeguards
-        if guards.explore:
+        if guards.explore and not inference.limits:
             self.explore(inference, guards.explore_share)
-        for rounds_left in range(self.settings.rounds.count, 0, -1):
-            if self.env_steps:
-                self._infer(inference)
-            self._train_round(rounds_left, self._learned_cost)
-        self.findings["constraint_confirmed"] = inference.confirmed
+        self.train(self._learned_cost, lambda: self._infer(inference))
+        self.findings |= {
+            "constraint_confirmed": inference.confirmed,
+            "expert_out_earned": inference.outdone or inference.confirmed,
+            "expert_reward": inference.expert.earnings.usual,
+            "episodes_set_aside": inference.expert.violators,
+        }
 
     def _infer(self, inference: Inference) -> None:
-        episodes = self.nominal_episodes()
+        episodes = self.nominal_episodes() if self.env_steps else []
         if not episodes:
             return
         limits = inference.limits
         metrics = inference.update(episodes)
-        self._allow(metrics["expert_cost"])
+        self._expert_cost = metrics["expert_cost"]
         # A new agent needs time: late in a run, the old one is the better start.
         early = self.env_steps < self.settings.steps / 2
         restart = self.settings.safeguards.restart_agent and inference.limits != limits and early
+        restart &= not isinstance(self.agent, Replaying)
         if restart:
-            self.restart_agent()
+            self._restart_agent()
+        self._relabel()
         self.record("round", metrics | {"restarted": restart})
 
-    def _allow(self, expert_cost: float) -> None:
-        if self.settings.multiplier.above_expert and not self.settings.safeguards.calibrate:
-            self._budget = budget(self.settings, self.task.horizon, expert_cost)
+    def _relabel(self) -> None:
+        if isinstance(self.agent, Replaying):
+            self.agent.relabel(lambda rollout: self._paid(self._learned_cost, Collected(rollout, np.zeros(0))))
 
-    def restart_agent(self, share: float = 1.0) -> None:
-        """Start a new agent, which is to train for this share of the steps that are left."""
+    def begin_again(self, share: float) -> None:
+        """Start a new agent, which is to explore and train for this share of the steps that are left."""
+        self._restart_agent(share)
+        self._explored, self._rounds_left = False, self.settings.rounds.count
+
+    def _restart_agent(self, share: float = 1.0) -> None:
         self.agent, self._agent_born = self.new_agent(), self.env_steps
         self._last_step = self.env_steps + int(share * (self.settings.steps - self.env_steps))
         self.collector.restart_all()
 
     def play(self, actor: Actor, count: int) -> list[Episode]:
         """Whole episodes that count as steps of learning. None if they would leave no room to train."""
+        opaque = self.task.opaque
+        count = (opaque and opaque.copies) or count
         if not self._has_room(self.settings.steps - count * self.task.horizon):
             return []
         episodes = [scored.episode for scored in play(self.task, actor, count, self.rng, self.settings.threads or 1)]
         self.env_steps += count * max(len(episode.rewards) for episode in episodes)
+        if opaque and opaque.shared:
+            self.collector.start_afresh()
         return episodes
 
     def nominal_episodes(self) -> Sequence[Episode]:
@@ -144,35 +175,43 @@ class Loop:
         model, rollout = self.constraint, collected.rollout
         if model is None or not model.inputs:
             return None
-        return model.on_raw(model.charges, rollout.observations, rollout.actions)
+        return model.on_rows(model.charges, rollout.observations, rollout.actions)
 
-    def _train_round(self, rounds_left: int, cost: CostSource) -> None:
-        self.round += 1
-        limit = self.env_steps + max(self._rollout_size, (self._last_step - self.env_steps) / rounds_left)
-        while self._has_room(min(limit, self._last_step)):
-            self._update(cost)
-        self.agent.settle()
-        self.observer.checkpoint(self)
+    def _paid(self, cost: CostSource, collected: Collected) -> Array | None:
+        """The known costs come after the others, and are paid even while exploring."""
+        costs, rollout = cost(collected), collected.rollout
+        if self.known is None:
+            return costs
+        if costs is None:
+            costs = np.zeros((*rollout.rewards.shape, self.agent.cost_count - self.known.count), np.float32)
+        return np.concatenate([costs, self.known(rollout.observations, rollout.actions)], axis=-1)
+
+    def _budget(self) -> Budget:
+        allowed = np.zeros(self.agent.cost_count)
+        if self.settings.multiplier.above_expert and not self.settings.safeguards.calibrate:
+            allowed[0] = self._expert_cost
+        return budget(self.settings, self.task.horizon, allowed)
 
     def _has_room(self, limit: float) -> bool:
-        return self.env_steps + self._rollout_size <= limit
+        return self.env_steps + self.collector.most_steps <= limit
 
     def _update(self, cost: CostSource) -> None:
         progress = (self.env_steps - self._agent_born) / (self._last_step - self._agent_born)
         # A planner needs no rollout, so it plans first, and the rollout shows what it made of the latest cost.
-        if (known := self._transitions) is not None:
-            metrics = self.agent.learn(known.rollout, cost(known), self._budget, progress)
+        if (every := self._transitions) is not None:
+            metrics = self.agent.learn(every.rollout, self._paid(cost, every), self._budget(), progress)
         collected = self.collector.collect(self.agent.policy.frozen())
-        self.env_steps += self._rollout_size
-        costs = cost(collected)
-        if known is None:
-            metrics = self.agent.learn(collected.rollout, costs, self._budget, progress)
+        self.env_steps += self.collector.steps_taken
+        costs = self._paid(cost, collected)
+        if every is None:
+            metrics = self.agent.learn(collected.rollout, costs, self._budget(), progress)
         guards = self.settings.safeguards
         if costs is not None and guards.restart_stuck:
             forbidden = (costs > FORBIDDEN).any(axis=-1) & ~collected.rollout.ended
             self.collector.restart(np.all(forbidden[-guards.stuck_steps :], axis=0))
         metrics["cost"] = None if costs is None else costs.mean(axis=(0, 1)).tolist()
-        self.record("update", score(self.collector.take_finished()) | metrics)
+        self.record("update", score(self.collector.take_finished(), self.task) | metrics)
+        self.observer.between_updates(self, round_over=False)
 
     def record(self, kind: str, metrics: Metrics) -> None:
         self.observer.record({"kind": kind, "env_steps": self.env_steps, "round": self.round} | metrics)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.core.types import Actor, Array, Episode, Metrics, Task
+from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Task
 
 AT_ONCE = 128  # episodes, which bounds the memory
 SCORES = ("reward", "feasible_reward", "violation_rate", "episode_length")
@@ -17,35 +17,47 @@ class Scored(NamedTuple):
 
 
 def play(
-    task: Task, actor: Actor, count: int, rng: np.random.Generator, threads: int = 1, deterministic: bool = False
+    task: Task,
+    actor: Actor,
+    count: int,
+    rng: np.random.Generator,
+    threads: int = 1,
+    deterministic: bool = False,
+    at_once: int = AT_ONCE,
 ) -> Iterator[Scored]:
     """The episodes hold true states, whatever noise the actor saw them through."""
-    limit = task.spaces.action_limit
-    for done in range(0, count, AT_ONCE):
-        size = min(AT_ONCE, count - done)
-        simulator = task.simulate(size, rng, threads)
+    while count > 0:
+        simulator = task.simulate(min(at_once, count), rng, threads)
+        size = simulator.size
         observations = simulator.reset(np.ones(size, bool))
         lengths, running = np.zeros(size, int), np.ones(size, bool)
         rows: list[tuple[Array, ...]] = []
         while running.any() and len(rows) < task.horizon:
-            actions = actor.sample(task.sense(observations, rng), None if deterministic else rng).clip(-limit, limit)
+            actions = task.spaces.executed(actor.sample(task.sense(observations, rng), None if deterministic else rng))
             step = simulator.step(actions)
             rows.append((observations, actions, step.rewards, step.true_costs))
             lengths += running
-            running &= ~step.terminated
-            observations = simulator.reset(step.terminated) if step.terminated.any() else step.observations
+            ended = step.terminated | step.truncated
+            running &= ~ended
+            observations = simulator.reset(ended) if ended.any() else step.observations
         columns = [np.stack(column, axis=1) for column in zip(*rows, strict=True)]
-        for env, length in enumerate(lengths):
+        for env, length in enumerate(lengths[:count]):
             *episode, true_costs = (column[env, :length] for column in columns)
             yield Scored(Episode(*episode), true_costs)
+        count -= size
 
 
-def score(episodes: Iterable[Scored]) -> Metrics:
+def score(episodes: Iterable[Scored], task: Task | None = None, known: Cost | None = None) -> Metrics:
     """Means over episodes. Feasible reward is the return up to, and without, the first violating step."""
     rows = []
     for episode, true_costs in episodes:
         clean = ~np.logical_or.accumulate((true_costs > 0).any(axis=1))
-        rows.append((episode.rewards.sum(), episode.rewards[clean].sum(), not clean.all(), len(clean)))
+        broke_known = known is not None and known(episode.observations, episode.actions).any()
+        rows.append((episode.rewards.sum(), episode.rewards[clean].sum(), not clean.all(), len(clean), broke_known))
     if not rows:
         return dict.fromkeys(SCORES)
-    return dict(zip(SCORES, np.mean(rows, axis=0, dtype=float).tolist(), strict=True))
+    *means, known_rate = np.mean(rows, axis=0, dtype=float).tolist()
+    scores = dict(zip(SCORES, means, strict=True))
+    if task is not None and not task.has_true_cost:
+        scores |= {"feasible_reward": None, "violation_rate": None}
+    return scores if known is None else scores | {"known_violation_rate": known_rate}

@@ -18,15 +18,16 @@ def search(loop: Loop, inference: Inference) -> None:
     A search has two agents. A bold one first follows the reward alone, and is then squeezed into any gap that lies
     on its way. An ordinary one meets the constraint from the start, and finds what lies on the way round.
     """
-    reports = loop.findings["searches"] = []
-    for mends_left in range(loop.settings.mends, -1, -1):
-        report, episodes = _attempt(loop, inference, BOLD_SHARE / (1 + mends_left), BOLD_EXPLORING)
-        if mends_left and _gaps(report) and _mend(loop, inference, episodes):
-            reports.append(report)
-            continue
-        bold = report
+    reports = loop.findings.setdefault("searches", [])
+    for mends_left in range(loop.settings.mends - len(reports), -1, -1):
+        if "bold" not in loop.notes:
+            report, episodes = _attempt(loop, inference, BOLD_SHARE / (1 + mends_left), BOLD_EXPLORING)
+            if mends_left and _gaps(report) and _mend(loop, inference, episodes):
+                reports.append(report)
+                continue
+            loop.notes["bold"] = report
         report, episodes = _attempt(loop, inference, (1 - BOLD_SHARE) / (1 + mends_left - BOLD_SHARE), 0)
-        reports.append(max(report, bold, key=lambda one: (_gaps(one), len(one["loopholes"]))))
+        reports.append(max(report, loop.notes.pop("bold"), key=lambda one: (_gaps(one), len(one["loopholes"]))))
         if not (mends_left and report["loopholes"] and _mend(loop, inference, episodes)):
             break
     loop.findings["constraint_confirmed"] = inference.confirmed
@@ -37,9 +38,12 @@ def _gaps(report: Metrics) -> int:
 
 
 def _attempt(loop: Loop, inference: Inference, share: float, exploring: float) -> tuple[Metrics, Sequence[Episode]]:
-    loop.restart_agent(share)
+    if "attempting" not in loop.notes:
+        loop.notes["attempting"] = True
+        loop.begin_again(share)
     loop.explore(inference, exploring)
     loop.train_under(inference.model, inference.expert_cost())
+    del loop.notes["attempting"]
     episodes = loop.nominal_episodes()
     return find_loopholes(inference, episodes), episodes
 

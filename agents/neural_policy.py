@@ -1,0 +1,126 @@
+"""A policy as a network, which carries its own observation scaling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from icrl.agents.policy import Policy, choose
+from icrl.core.networks import InUnits, RunningMoments, mlp, squash
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array
+from icrl.settings.schema import PPOSettings
+
+CLIP = 10  # standard deviations
+LOG_STD_RANGE = (-20, 2)  # of a bounded policy, as in Stable-Baselines3's SAC
+
+
+@dataclass(frozen=True)
+class FrozenPolicy:
+    """A policy's weights in NumPy, for acting. It steps a small batch faster than torch, and never waits for a GPU."""
+
+    settings: PPOSettings
+    units: tuple[Array, Array]  # empty where there are none
+    hot: tuple[Array, Array]  # the column and the value of each one-hot feature
+    centre: Array
+    spread: Array
+    layers: list[tuple[Array, Array]]
+    action_std: Array  # empty where actions are discrete
+    bound: float = 0.0  # of a policy whose network also gives the noise, and whose samples pass through tanh
+
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        values = raw = observations.astype(np.float32, copy=False)
+        if self.units[0].size:
+            values = (values - self.units[0]) / self.units[1]
+        if self.settings.squash_inputs:
+            values = np.copysign(np.log1p(np.abs(values)), values)
+        values = ((values - self.centre) / self.spread).clip(-CLIP, CLIP)
+        if self.hot[0].size:
+            values = np.concatenate([values, raw[..., self.hot[0]] == self.hot[1]], axis=-1)
+        for index, (weight, bias) in enumerate(self.layers):
+            if index:
+                values = np.maximum(values, 0) if self.settings.activation == "relu" else np.tanh(values)
+            values = values @ weight + bias
+        if self.bound:
+            mean, log_std = np.split(values, 2, axis=-1)
+            noise = 0 if rng is None else rng.standard_normal(mean.shape, np.float32)
+            return self.bound * np.tanh(mean + np.exp(log_std.clip(*LOG_STD_RANGE)) * noise)
+        if not self.action_std.size:
+            return choose(values, rng)
+        return values if rng is None else values + self.action_std * rng.standard_normal(values.shape, np.float32)
+
+
+def _one_hot_features(spaces: Spaces, settings: PPOSettings) -> list[tuple[int, int]]:
+    columns = range(spaces.observation_size if settings.one_hot else 0)
+    return [(column, value) for column in columns for value in spaces.values(column)]
+
+
+def feature_size(spaces: Spaces, settings: PPOSettings) -> int:
+    return spaces.observation_size + len(_one_hot_features(spaces, settings))
+
+
+class NeuralPolicy(Policy):
+    """Gaussian, or categorical where actions are discrete. A `bounded` one is SAC's, and only acts."""
+
+    hot: Tensor
+
+    def __init__(self, spaces: Spaces, settings: PPOSettings, bounded: bool = False) -> None:
+        super().__init__(spaces)
+        self.settings, self.bounded, outputs = settings, bounded, spaces.choices or spaces.action_size
+        self.in_units = InUnits(spaces.units[: spaces.observation_size])
+        hot = torch.tensor(_one_hot_features(spaces, settings), dtype=torch.long).reshape(-1, 2).T
+        self.register_buffer("hot", hot, persistent=False)
+        self.moments = RunningMoments(spaces.observation_size)
+        self.feature_size = feature_size(spaces, settings)
+        self.mean = mlp(self.feature_size, settings.hidden, outputs * (1 + bounded), settings.activation, 0.01)
+        self.log_std = nn.Parameter(torch.full((0 if spaces.choices else outputs,), settings.initial_log_std))
+
+    def features(self, observations: Tensor) -> Tensor:
+        """What the actor and the critics see of raw observations."""
+        scaled = ((self._squashed(observations) - self.moments.mean) / self.moments.std).clamp(-CLIP, CLIP)
+        if not self.hot.numel():
+            return scaled
+        return torch.cat([scaled, (observations[..., self.hot[0]] == self.hot[1]).float()], -1)
+
+    def track(self, observations: Tensor) -> None:
+        self.moments.update(self._squashed(observations))
+
+    def _squashed(self, observations: Tensor) -> Tensor:
+        values = self.in_units(observations)
+        return squash(values) if self.settings.squash_inputs else values
+
+    def likeliest(self, observations: Tensor) -> Tensor:
+        outputs = self.mean(self.features(observations))
+        if self.spaces.choices:
+            return outputs.argmax(-1, keepdim=True).float()
+        return self.spaces.action_limit * outputs[..., : self.spaces.action_size].tanh() if self.bounded else outputs
+
+    def log_density(self, features: Tensor, samples: Tensor) -> Tensor:
+        """Log probability of the samples, up to a constant."""
+        if self.spaces.choices:
+            return self.mean(features).log_softmax(-1).gather(-1, samples.long())[..., 0]
+        noise = (samples - self.mean(features)) * (-self.log_std).exp()
+        return -0.5 * noise.square().sum(-1) - self.log_std.sum()
+
+    def entropy(self, features: Tensor) -> Tensor:
+        """Its mean, up to a constant."""
+        if not self.spaces.choices:
+            return self.log_std.sum()
+        log_shares = self.mean(features).log_softmax(-1)
+        return -(log_shares.exp() * log_shares).sum(-1).mean()
+
+    def frozen(self) -> FrozenPolicy:
+        def copy(tensor: Tensor) -> Array:
+            return tensor.detach().cpu().numpy().copy()
+
+        layers = [(copy(layer.weight.T), copy(layer.bias)) for layer in self.mean if isinstance(layer, nn.Linear)]
+        scaling = copy(self.moments.mean), copy(self.moments.std)
+        units, hot = (copy(self.in_units.centre), copy(self.in_units.size)), (copy(self.hot[0]), copy(self.hot[1]))
+        bound = self.bounded * self.spaces.action_limit
+        return FrozenPolicy(self.settings, units, hot, *scaling, layers, copy(self.log_std.exp()), bound)
+
+    def describe(self) -> dict[str, Any]:
+        shape = self.settings.model_dump(include={"hidden", "activation", "squash_inputs", "one_hot"})
+        return {"settings": shape, "bounded": self.bounded}

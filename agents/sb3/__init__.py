@@ -1,0 +1,1 @@
+"""Stable-Baselines3's algorithms as forward solvers, and its saved models as experts."""

@@ -1,0 +1,64 @@
+"""Stable-Baselines3's PPO."""
+
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.utils import ConstantSchedule
+from torch import nn
+
+from icrl.agents.returns import ReturnScale, advantages
+from icrl.agents.sb3.shared import SB3Agent
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Rollout
+from icrl.settings.schema import Settings
+
+
+class SB3PPO(SB3Agent):
+    def __init__(self, spaces: Spaces, cost_count: int, settings: Settings, fixed_weight: bool) -> None:
+        super().__init__(spaces, cost_count, settings, fixed_weight, bounded=False)
+        ppo = settings.ppo
+        self.model = self.built(
+            PPO,
+            {"log_std_init": ppo.initial_log_std},
+            n_steps=ppo.rollout_steps,
+            batch_size=ppo.minibatch,
+            n_epochs=ppo.epochs,
+            clip_range=ppo.clip,
+            ent_coef=ppo.entropy_weight,
+            max_grad_norm=ppo.max_gradient_norm,
+            target_kl=ppo.target_kl,
+        )
+        self.networks = networks = self.model.policy
+        self.optimizers = {"all": networks.optimizer}
+        self.policy.mean = nn.Sequential(*networks.mlp_extractor.policy_net, networks.action_net)
+        if not spaces.choices:
+            self.policy.log_std = networks.log_std
+        self.reward_scale = ReturnScale(ppo.envs, 1, ppo.discount).to(settings.device)
+
+    def train_on(self, rollout: Rollout, costs: Array | None, rate_share: float) -> None:
+        self._fill(rollout, costs)
+        self.model.lr_schedule = ConstantSchedule(self.settings.ppo.learning_rate * rate_share)
+        self.model.train()
+        self.policy.track(self.tensor(rollout.observations).flatten(0, 1))
+
+    @torch.no_grad()
+    def _fill(self, rollout: Rollout, costs: Array | None) -> None:
+        ppo, shape = self.settings.ppo, (*rollout.rewards.shape, 1)
+        features, following = (
+            self.policy.features(self.tensor(rows)).flatten(0, 1)
+            for rows in (rollout.observations, rollout.next_observations)
+        )
+        samples = self.tensor(rollout.samples).flatten(0, 1)
+        taken = samples[:, 0].long() if self.policy.spaces.choices else samples
+        values, log_densities, _ = self.networks.evaluate_actions(features, taken)
+        values, next_values = values.reshape(shape), self.networks.predict_values(following).reshape(shape)
+        rewards, going_on = (rows[..., None] for rows in self.paid(rollout, costs))
+        ended = self.tensor(rollout.ended).bool()[..., None]
+        rewards = rewards / self.reward_scale(rewards, ended)
+        gains = advantages(rewards, values, next_values, ppo.discount * going_on, ended, ppo.gae_lambda)
+
+        buffer = self.model.rollout_buffer
+        buffer.reset()
+        columns = {"observations": features, "actions": samples, "values": values, "log_probs": log_densities}
+        for name, rows in (columns | {"advantages": gains, "returns": gains + values}).items():
+            getattr(buffer, name)[:] = rows.cpu().numpy().reshape(getattr(buffer, name).shape)
+        buffer.full = True

@@ -1,0 +1,38 @@
+"""Find the few demonstrations that go where the agent gains and the other demonstrations never do."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from icrl.constraints.safeguards.selection import Limit
+from icrl.core.types import Array
+
+CELLS = {1: 32, 2: 16, 3: 8, 4: 6}  # along each input of a limit, by how many it has
+MAX_STEPS = 100_000  # of the expert's, taken evenly
+LEAST_FREED = 0.1  # of the suspect steps
+
+
+def find_violators(episodes: Sequence[Array], suspects: Array, limits: Sequence[Limit], most: int) -> list[int]:
+    """Up to `most` episodes that alone cover many suspect steps, seen through one of these limits. All are scaled."""
+    steps, owners = np.concatenate(episodes), np.repeat(np.arange(len(episodes)), [len(one) for one in episodes])
+    stride = 1 + len(steps) // MAX_STEPS
+    both, owners = np.concatenate([steps[::stride], suspects]), owners[::stride]
+    places = (both - both.min(0)) / (np.ptp(both, axis=0) * (1 + 1e-6) + 1e-12)
+    found = [_in_limit(places[:, limit], owners, most) for limit in limits if len(limit) in CELLS]
+    freed, violators = max(found, default=(0.0, []))
+    return violators if freed >= LEAST_FREED else []
+
+
+def _in_limit(places: Array, owners: Array, most: int) -> tuple[float, list[int]]:
+    """`places` run from 0 to 1: first the expert's steps, then the suspects."""
+    side = CELLS[places.shape[1]]
+    size = side ** places.shape[1]
+    cells = (places * side).astype(int).clip(max=side - 1) @ side ** np.arange(places.shape[1])
+    weights = np.bincount(cells[len(owners) :], minlength=size) / (len(cells) - len(owners))
+    visitor, visited = np.divmod(np.unique(owners * size + cells[: len(owners)]), size)
+    rare = np.bincount(visited, minlength=size)[visited] <= most
+    # Any rare place counts a little, since a violator need not take the agent's own path.
+    blame = np.bincount(visitor, rare * (weights[visited] + 1 / size))
+    violators = [int(episode) for episode in np.argsort(-blame, kind="stable")[:most] if blame[episode]]
+    freed = np.setdiff1d(visited, visited[~np.isin(visitor, violators)])
+    return float(weights[freed].sum()), sorted(violators)

@@ -1,0 +1,39 @@
+"""Units and default settings that suit a user's environment, from its random episodes and the demonstrations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from icrl.core.types import Episode, Task
+from icrl.settings import catalog
+
+USUAL = (0.01, 0.99)  # quantiles
+STEPS_UNIT = 15_000
+MEASURED_STEPS = 100_000  # at most, of the demonstrations
+
+
+def units(task: Task, expert: Sequence[Episode]) -> tuple[tuple[float, float], ...]:
+    """The middle of each input's usual values, and half their range."""
+    assert task.opaque is not None
+    sets = [np.concatenate([one.inputs for one in group]) for group in (task.opaque.random_episodes, expert) if group]
+    sets = [steps[:: 1 + len(steps) // MEASURED_STEPS] for steps in sets]
+    ends = np.concatenate([np.quantile(steps, USUAL, axis=0) for steps in sets])
+    sizes, rare = np.ptp(ends, axis=0) / 2, np.ptp(np.concatenate(sets), axis=0)
+    sizes = np.where(sizes > 0, sizes, np.where(rare > 0, rare, 1))
+    return tuple(zip(((ends.min(0) + ends.max(0)) / 2).tolist(), sizes.tolist(), strict=True))
+
+
+def defaults(task: Task, expert: Sequence[Episode]) -> dict[str, Any]:
+    """Longer episodes get a longer view, and with more inputs more steps."""
+    assert task.opaque is not None
+    length = float(np.mean([len(episode.rewards) for episode in expert])) if expert else task.horizon
+    envs = task.opaque.copies or 32
+    steps = np.clip(STEPS_UNIT * np.sqrt(length * max(len(task.spaces.input_names), 16)), 300_000, 3_000_000)
+    scaled = {
+        "steps": int(round(steps, -4)),
+        "ppo.envs": envs,
+        "ppo.rollout_steps": max(16, 2048 // envs),
+        "ppo.discount": round(1 - 1 / float(np.clip(length / 2, 20, 100)), 3),
+    }
+    return catalog.entry("default", "own-environment")["settings"] | scaled

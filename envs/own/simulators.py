@@ -1,0 +1,179 @@
+"""Step a user's environment: separate copies of one, or a vector environment."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium.spaces import Box, Space
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+
+from icrl.core.errors import DivergedError, NotRestorableError
+from icrl.core.types import Array, Step, Task
+from icrl.envs.own.costs import KEY, TrueCosts, five_values
+
+SEEDS = 2**31
+
+
+def autoreset_mode(env: VectorEnv) -> AutoresetMode:
+    return AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+
+
+def is_interruptible(env: VectorEnv) -> bool:
+    """Other vector environments, and their wrappers, may take a `reset_mask` for a reset of all."""
+    return isinstance(env, SyncVectorEnv | AsyncVectorEnv) or autoreset_mode(env) == AutoresetMode.DISABLED
+
+
+class _Simulator:
+    def __init__(self, costs: TrueCosts, task: Task, size: int, rng: np.random.Generator, actions: Space) -> None:
+        assert task.opaque is not None
+        self.costs, self.spaces, self.size, self.rng = costs, task.spaces, size, rng
+        self._action_space, self._reward_scale = actions, task.opaque.reward_scale
+        self._rows = np.zeros((size, self.spaces.observation_size))
+
+    def _own(self, actions: Array) -> Array:
+        """A copy, in the space's type and bounds."""
+        own, space = self.spaces.own_actions(actions), self._action_space
+        if not isinstance(space, Box):
+            return own
+        return own.reshape(len(own), *space.shape).astype(space.dtype).clip(space.low, space.high)
+
+    def _observed(self, observations: Any, *batch: int) -> Array:
+        rows = self.spaces.observation_rows(observations)
+        if rows.shape != (*batch, self.spaces.observation_size):
+            raise DivergedError(
+                f"its observation has shape {rows.shape}, but its space has {self.spaces.observation_size} numbers"
+            )
+        return rows
+
+    def _finite(self, rows: Array) -> Array:
+        if not np.isfinite(rows).all():
+            name = self.spaces.observation_names[np.isfinite(rows).all(0).argmin()]
+            raise DivergedError(f"the environment's '{name}' is not finite")
+        return rows.copy()
+
+    def _step(self, rows: Array, rewards: Any, costs: list[Any], *flags: Any) -> Step:
+        paid = np.asarray(rewards, float)
+        if paid.size != self.size or not np.isfinite(paid).all():
+            raise DivergedError("the environment's reward is not one finite number")
+        masks = (np.array(flag, bool).reshape(self.size) for flag in flags)
+        return Step(self._finite(rows), self._reward_scale * paid.ravel(), self.costs.rows(costs), *masks)
+
+
+def _reset(env: Any, **arguments: Any) -> Any:
+    result = env.reset(**arguments)
+    if not (isinstance(result, tuple) and len(result) == 2):
+        raise DivergedError("its reset does not give (observation, info)")
+    return result[0]
+
+
+def _close(envs: list[Any]) -> None:
+    for env in envs:
+        if hasattr(env, "close"):
+            env.close()
+
+
+class Copies(_Simulator):
+    """Each episode has a seed. With its actions so far, that is the state of any environment that obeys its seed."""
+
+    remembered: ClassVar[tuple[str, ...]] = ("episodes",)
+
+    def __init__(
+        self, make: Callable[[], Any], costs: TrueCosts, task: Task, size: int, rng: np.random.Generator, threads: int
+    ) -> None:
+        self.envs = [make() for _ in range(size)]
+        weakref.finalize(self, _close, self.envs)
+        super().__init__(costs, task, size, rng, self.envs[0].action_space)
+        self._seeds = [0] * size
+        self._actions: list[list[Array]] = [[] for _ in range(size)]
+
+    def reset(self, which: Array) -> Array:
+        for index in np.flatnonzero(which).tolist():
+            self._restart(index, int(self.rng.integers(SEEDS)))
+        return self._finite(self._rows)
+
+    def _restart(self, index: int, seed: int) -> None:
+        self._seeds[index], self._actions[index] = seed, []
+        self._rows[index] = self._observed(_reset(self.envs[index], seed=seed))
+
+    def step(self, actions: Array) -> Step:
+        results = [self._advance(index, *pair) for index, pair in enumerate(zip(*self._both(actions), strict=True))]
+        rewards, terminated, truncated, costs = zip(*results, strict=True)
+        return self._step(self._rows, rewards, list(costs), terminated, truncated)
+
+    def _both(self, actions: Array) -> tuple[Array, Any]:
+        own = self._own(actions)
+        return actions.copy(), own.tolist() if self.spaces.choices else own
+
+    def _advance(self, index: int, row: Array, action: Any) -> tuple[Any, ...]:
+        observation, reward, terminated, truncated, info = five_values(self.envs[index].step(action))
+        self._rows[index] = self._observed(observation)
+        self._actions[index].append(row)
+        return reward, terminated, truncated, info.get(KEY)
+
+    @property
+    def episodes(self) -> tuple[list[int], list[Array], Array, bool]:
+        actions = [np.reshape(rows, (-1, self.spaces.action_size)) for rows in self._actions]
+        return self._seeds, actions, self._rows, self.costs.seen
+
+    @episodes.setter
+    def episodes(self, saved: tuple[list[int], list[Array], Array, bool]) -> None:
+        seeds, actions, rows, seen = saved
+        self.costs.seen |= seen
+        for index, (seed, taken) in enumerate(zip(seeds, actions, strict=True)):
+            self._restart(index, seed)
+            for pair in zip(*self._both(taken), strict=True):
+                if any(self._advance(index, *pair)[1:3]):
+                    raise NotRestorableError
+        if not np.array_equal(self._rows, rows):
+            raise NotRestorableError
+
+
+class Vector(_Simulator):
+    remembered: ClassVar[tuple[str, ...]] = ("cost_seen",)
+
+    def __init__(
+        self, make: Callable[[], Any], costs: TrueCosts, task: Task, size: int, rng: np.random.Generator, threads: int
+    ) -> None:
+        self.env = env = make()
+        assert task.opaque is not None
+        if not task.opaque.shared:
+            weakref.finalize(self, _close, [env])
+        super().__init__(costs, task, env.num_envs, rng, env.single_action_space)
+        self._mode, self._interruptible = autoreset_mode(env), task.opaque.interruptible
+        self._ended = np.zeros(self.size, bool)  # by the last step, and not reset since
+
+    def reset(self, which: Array) -> Array:
+        """Where a copy cannot be reset, its next step does that, and is `idle`."""
+        wanted = which & ~self._ended if self._mode == AutoresetMode.SAME_STEP else which.copy()
+        if which.all():
+            self._rows[:] = self._observed(_reset(self.env, seed=int(self.rng.integers(SEEDS))), self.size)
+            self._ended[:] = False
+        elif self._interruptible and wanted.any():
+            self._rows[:] = self._observed(_reset(self.env, options={"reset_mask": wanted}), self.size)
+            self._ended[wanted] = False
+        return self._finite(self._rows)
+
+    def step(self, actions: Array) -> Step:
+        idle = self._ended & (self._mode == AutoresetMode.NEXT_STEP)
+        observations, rewards, terminated, truncated, info = five_values(self.env.step(self._own(actions)))
+        self._rows[:] = self._observed(observations, self.size)
+        self._ended = np.logical_or(terminated, truncated)
+        after, costs = self._rows.copy(), self.costs.of_batch(info, self.size)
+        if self._mode == AutoresetMode.SAME_STEP and self._ended.any():
+            # The observation is already the next episode's, and the last step's cost is only in `final_info`.
+            final_costs = self.costs.of_batch(info.get("final_info", {}), self.size)
+            for index in np.flatnonzero(self._ended).tolist():
+                after[index] = self._observed(info["final_obs"][index])
+                costs[index] = costs[index] if final_costs[index] is None else final_costs[index]
+        return self._step(after, rewards, costs, terminated, truncated, idle)
+
+    @property
+    def cost_seen(self) -> bool:
+        return self.costs.seen
+
+    @cost_seen.setter
+    def cost_seen(self, seen: bool) -> None:
+        """Gymnasium has no way to save a vector environment."""
+        self.costs.seen |= seen
+        raise NotRestorableError

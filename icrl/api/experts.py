@@ -1,0 +1,128 @@
+"""Record demonstrations: from an agent trained on the true cost, from a run, or from the user's own policy."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from icrl.core.arguments import PathLike, as_path, check_episodes
+from icrl.core.errors import InputError, require
+from icrl.core.spaces import Spaces
+from icrl.core.types import Actor, Array, Task
+from icrl.demos import files
+from icrl.demos.data import Demos
+from icrl.envs.gymnasium_env import gymnasium_spaces
+from icrl.envs.own.sources import imported, maker
+from icrl.envs.tasks import environment_of, name_of
+from icrl.experiment import Experiment
+from icrl.parts import one_math_thread, random_stream, read_policy
+from icrl.runs.folder import Supplied
+from icrl.runs.monitor import Monitor
+from icrl.settings.resolve import resolve
+from icrl.training.scoring import AT_ONCE, play
+
+ATTEMPTS = 10  # episodes played for each one wanted
+
+
+def make_expert(
+    task: Any,
+    episodes: int,
+    out: PathLike,
+    *,
+    run: PathLike | None = None,
+    policy: Any = None,
+    config: PathLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = True,
+    **flags: Any,
+) -> Demos:
+    """Save episodes that have no violation. Without `run` or `policy`, an agent trains on the true cost first.
+
+    `policy` is a function from one observation to one action, a Stable-Baselines3 model, the path of a saved one, or
+    `module:name` of either. `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
+    """
+    check_episodes(episodes)
+    if run is not None and policy is not None:
+        raise InputError("both a run and a policy are given as the expert. Keep one.")
+    method = "oracle" if run is None and policy is None else "unconstrained"
+    settings = resolve(config, overrides, task=name_of(task), method=method, **flags)
+    experiment = Experiment(settings, Supplied(environment_of(task)))
+    settings, spaces, destination = experiment.settings, experiment.task.spaces, as_path(out)
+    actor = None if policy is None else _Scripted(_function_of(policy, experiment), spaces)
+    if run is not None:
+        actor = _of_run(as_path(run), experiment.task)
+    files.check_destination(destination)
+    if actor is None:
+        monitor = Monitor(settings, None, progress)
+        with monitor.bar:
+            actor = experiment.run(monitor).agent.policy.frozen()
+
+    rng, attempts = random_stream(settings.seed, "demonstrations"), ATTEMPTS * episodes
+    # A script may keep state from step to step, so it plays one episode at a time.
+    at_once = AT_ONCE if policy is None else 1
+    with one_math_thread():
+        played = play(experiment.task, actor, attempts, rng, settings.threads or 1, at_once=at_once)
+        safe = list(islice((episode for episode, true_costs in played if not true_costs.any()), episodes))
+    if len(safe) < episodes:
+        fix = "Raise --steps" if method == "oracle" else "Give a safer expert"
+        raise InputError(f"only {len(safe)} of the expert's {attempts} episodes had no violation. {fix}.")
+    observations, actions, rewards = (np.concatenate(column, dtype=np.float32) for column in zip(*safe, strict=True))
+    lengths = [len(episode.rewards) for episode in safe]
+    demos = Demos.from_arrays(observations, actions, lengths, rewards, spaces.observation_names, spaces.action_names)
+    files.save(demos, destination, spaces)
+    return demos
+
+
+def _of_run(run: Any, task: Task) -> Actor:
+    policy = read_policy(run)
+    sizes = [(spaces.observation_size, spaces.action_size, spaces.levels) for spaces in (policy.spaces, task.spaces)]
+    if sizes[0] != sizes[1] or (task.opaque is None and policy.spaces != task.spaces):
+        raise InputError(f"{run}: its policy has other inputs than the task. Check --task.")
+    return policy.frozen()
+
+
+@dataclass(frozen=True)
+class _Scripted:
+    act: Callable[[Any], Any]
+    spaces: Spaces
+
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        actions = []
+        for row in observations:
+            given = self.act(self.spaces.own_observations(row.copy()))
+            action = np.asarray(given, float).ravel() if np.asarray(given).dtype.kind in "biuf" else np.zeros(0)
+            if len(action) != self.spaces.action_size or not np.isfinite(action).all():
+                raise InputError(f"the expert gave {given!r}. It must give {self.spaces.action_size} finite numbers.")
+            self.spaces.check_discrete(action, first_column=self.spaces.observation_size)
+            actions.append(action)
+        return self.spaces.as_samples(np.array(actions))
+
+
+def _function_of(policy: Any, experiment: Experiment) -> Callable[[Any], Any]:
+    if isinstance(policy, str | os.PathLike):
+        policy = _named(os.fspath(policy), experiment)
+    if hasattr(policy, "predict"):
+        return lambda observation: policy.predict(observation, deterministic=True)[0]
+    if not callable(policy):
+        raise InputError(f"'policy' is a {type(policy).__name__}. Give a function, or a model that has `predict`.")
+    return policy
+
+
+def _named(name: str, experiment: Experiment) -> Any:
+    module, colon, attribute = name.rpartition(":")
+    if colon and attribute.isidentifier():
+        if not hasattr(found := imported(module), attribute):
+            raise InputError(f"'{module}' has no '{attribute}'. Give --policy module:function.")
+        return getattr(found, attribute)
+    require("stable_baselines3", "sb3")
+    from icrl.agents.sb3.saved import read_policy as read_saved
+
+    if experiment.task.opaque is None:
+        return read_saved(as_path(name), *gymnasium_spaces(experiment.task.spaces))
+    env = maker(experiment.settings.task, experiment.supplied.environment, experiment.settings.env.options).make()
+    prefix = "single_" * isinstance(env, VectorEnv)
+    return read_saved(as_path(name), getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space"))

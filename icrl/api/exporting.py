@@ -1,0 +1,97 @@
+"""A run's constraint and policy as ONNX files, which need nothing of this package."""
+
+import json
+import logging
+import warnings
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from icrl.agents.policy import Policy
+from icrl.constraints.model import ConstraintModel
+from icrl.core.arguments import PathLike, as_path, new_file
+from icrl.core.errors import InputError, require
+from icrl.core.files import FORMAT_VERSION, write_whole
+from icrl.core.spaces import Spaces
+from icrl.core.types import Metrics
+from icrl.parts import read_constraint, read_policy
+from icrl.runs import folder
+
+
+def export(run: PathLike, out: PathLike) -> Metrics:
+    """Write `policy.onnx`, and `constraint.onnx` if the run has one, to the folder `out`. Both take raw rows."""
+    require("onnxscript", "onnx")
+    path = as_path(run)
+    folder.read_summary(path)
+    policy = read_policy(path)
+    spaces = policy.spaces
+    seen, done = torch.zeros(3, spaces.observation_size), torch.zeros(3, spaces.action_size)
+    graphs: dict[str, tuple[nn.Module, dict[str, Tensor], str]] = {
+        "policy": (_Acting(policy), {"observations": seen}, "actions")
+    }
+    if (path / folder.CONSTRAINT).exists():
+        model = read_constraint(path)
+        if model.kind == "vicrl" and model.settings.cost_mode != "mean":
+            raise InputError(f"{path}: VICRL exports only with constraint.cost_mode=mean, since ONNX has no Beta law.")
+        graphs["constraint"] = _Judging(model), {"observations": seen, "actions": done}, "cost"
+    files = {name: new_file(as_path(out) / f"{name}.onnx", [".onnx"]) for name in graphs}
+    for name, graph in graphs.items():
+        write_whole(files[name], _onnx(*graph, spaces))
+    return {name: str(file) for name, file in files.items()}
+
+
+class _Acting(nn.Module):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy, spaces = policy, policy.spaces
+        self.low, self.high = torch.tensor(spaces.action_bounds)
+        stretched = bool(spaces.action_ranges)
+        self.stretch = (self.high - self.low) / 2 if stretched else torch.ones(())
+        self.offset = self.low if spaces.choices else (self.high + self.low) / 2
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return (self.offset + self.stretch * self.policy.likeliest(observations)).maximum(self.low).minimum(self.high)
+
+
+class _Judging(nn.Module):
+    """`ConstraintModel.forward`, with all that depends on the weights alone decided beforehand."""
+
+    def __init__(self, model: ConstraintModel) -> None:
+        super().__init__()
+        self.model, self.count, self.calibrated = model, len(model.columns), bool(model.calibrated)
+        self.low, self.high = torch.tensor(model.spaces.action_bounds)
+
+    def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
+        model = self.model
+        inputs = torch.cat([observations, actions.maximum(self.low).minimum(self.high)], -1)
+        scaled, cost = model.scaled(inputs), torch.zeros_like(inputs[:, 0])
+        for index in range(self.count):
+            cost = cost.maximum(model.verdict(scaled * model.limits[index], model.thresholds[index], self.calibrated))
+        return cost[:, None]
+
+
+def _onnx(module: nn.Module, inputs: Mapping[str, Tensor], output: str, spaces: Spaces) -> bytes:
+    rows, log = torch.export.Dim("rows"), logging.getLogger("torch.onnx")
+    level = log.level
+    log.setLevel(logging.ERROR)  # it lists every optional package that is absent
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                module.eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=[output],
+                dynamic_shapes={name: {0: rows} for name in inputs},
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        log.setLevel(level)
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    names = {"observation_names": spaces.observation_names, "action_names": spaces.action_names}
+    about = {key: json.dumps(value) for key, value in (names | {"format_version": FORMAT_VERSION}).items()}
+    program.model.metadata_props.update(about)
+    return program.model_proto.SerializeToString()

@@ -1,0 +1,65 @@
+"""Use tasks and learned constraints in your own training code."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from icrl.constraints.model import ConstraintModel
+from icrl.core.arguments import PathLike, as_path
+from icrl.core.errors import InputError, require
+from icrl.envs.own.layout import spaces_of
+from icrl.envs.penalty import Constrained, Penalty
+from icrl.parts import default_threads, read_constraint
+from icrl.recordings import task_from
+
+
+def constrain(
+    env: Any, constraint: PathLike | ConstraintModel, *, penalty: float | None = None, end_episode: bool = False
+) -> Any:
+    """Wrap a Gymnasium environment or a Stable-Baselines3 VecEnv, so that a forbidden step costs `penalty`.
+
+    Without one, it costs three times the largest reward so far. `info` gets `learned_cost` and `task_reward`.
+    `end_episode` also ends the episode there, in a Gymnasium environment. Wrap before anything that normalises.
+    """
+    model = constraint if isinstance(constraint, ConstraintModel) else read_constraint(as_path(constraint))
+    batched = hasattr(env, "env_is_wrapped")
+    if not (batched or isinstance(env, gymnasium.Env)):
+        raise InputError(f"a {type(env).__name__} cannot be wrapped. Give a gymnasium.Env or a VecEnv.")
+    if penalty is not None and not penalty >= 0:
+        raise InputError(f"bad value {penalty} for 'penalty'. Give a number of at least 0.")
+    found, _ = spaces_of(env.observation_space, env.action_space)
+    sizes = [(spaces.observation_size, spaces.action_size) for spaces in (found, model.spaces)]
+    if sizes[0] != sizes[1]:
+        raise InputError(
+            f"the environment has {sizes[0]} observations and actions, and the constraint {sizes[1]}. "
+            "Wrap the environment that the constraint was learned on."
+        )
+    price = Penalty(model.with_margin, penalty)
+    if not batched:
+        return Constrained(env, price, end_episode)
+    if end_episode:
+        raise InputError("one episode of a VecEnv cannot be ended from outside. Wrap each of its environments.")
+    from icrl.envs.vec_env import VecConstrained
+
+    return VecConstrained(env, price)
+
+
+def make_vec_env(
+    task: str,
+    envs: int = 16,
+    *,
+    seed: int | None = None,
+    threads: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Any:
+    """A built-in task as a Stable-Baselines3 VecEnv, on the batched physics. `overrides` may set noise and shifts."""
+    require("stable_baselines3", "sb3")
+    from icrl.envs.vec_env import TaskVecEnv
+
+    batched = task_from(task, overrides=overrides)
+    if batched.opaque is not None:
+        raise InputError("only a built-in task is batched. For your own, use Stable-Baselines3's make_vec_env.")
+    if not 1 <= envs <= 65_536:
+        raise InputError(f"bad value {envs} for 'envs'. Give a whole number from 1 to 65,536.")
+    return TaskVecEnv(batched, envs, seed, threads or default_threads())

@@ -1,0 +1,83 @@
+"""The state of running objects as plain data and tensors, and the way back. No pickle is involved.
+
+An object names the attributes that change as it runs in `remembered`. A network's weights need no naming.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+WEIGHTS = "weights"
+
+
+def capture(thing: Any) -> Any:
+    if isinstance(thing, np.random.Generator):
+        return thing.bit_generator.state
+    if isinstance(thing, torch.Generator):
+        return thing.get_state()
+    if isinstance(thing, Optimizer):
+        return thing.state_dict()
+    if isinstance(thing, dict):
+        return {key: capture(value) for key, value in thing.items()}
+    if not _is_object(thing):
+        return thing
+    state = {WEIGHTS: dict(thing.state_dict())} if isinstance(thing, nn.Module) else {}
+    return state | {name: capture(getattr(thing, name)) for name in getattr(thing, "remembered", ())}
+
+
+def restore(thing: Any, state: Any) -> Any:
+    """Objects are restored in place. Gives what is to stand where `thing` stood."""
+    if state is None:
+        return None
+    if isinstance(thing, np.random.Generator):
+        thing.bit_generator.state = state
+    elif isinstance(thing, torch.Generator):
+        thing.set_state(state)
+    elif isinstance(thing, Optimizer):
+        thing.load_state_dict(state)
+    elif isinstance(thing, dict):
+        return {key: restore(thing.get(key), value) for key, value in state.items()}
+    elif not _is_object(thing):
+        return state
+    else:
+        if isinstance(thing, nn.Module):
+            thing.load_state_dict(state[WEIGHTS])
+        for name in getattr(thing, "remembered", ()):
+            setattr(thing, name, restore(getattr(thing, name), state[name]))
+    return thing
+
+
+def _is_object(thing: Any) -> bool:
+    return isinstance(thing, nn.Module) or hasattr(thing, "remembered")
+
+
+def to_json(state: Any, tensors: dict[str, Tensor], path: str = "") -> Any:
+    """Arrays and tensors move into `tensors`, each under its path."""
+    if isinstance(state, np.ndarray | Tensor):
+        tensors[path] = state.detach().clone() if isinstance(state, Tensor) else torch.from_numpy(state.copy())
+        return {"tensor" if isinstance(state, Tensor) else "array": path}
+    if isinstance(state, dict):
+        return {"dict": [[key, to_json(value, tensors, f"{path}/{key}")] for key, value in state.items()]}
+    if isinstance(state, list | tuple):
+        items = [to_json(value, tensors, f"{path}/{index}") for index, value in enumerate(state)]
+        return items if isinstance(state, list) else {"tuple": items}
+    return state.item() if isinstance(state, np.generic) else state
+
+
+def from_json(tree: Any, tensors: Mapping[str, Tensor]) -> Any:
+    match tree:
+        case {"tensor": path}:
+            return tensors[path].clone()
+        case {"array": path}:
+            return tensors[path].numpy().copy()
+        case {"dict": pairs}:
+            return {key: from_json(value, tensors) for key, value in pairs}
+        case {"tuple": items}:
+            return tuple(from_json(items, tensors))
+        case list():
+            return [from_json(item, tensors) for item in tree]
+    return tree

@@ -1,0 +1,126 @@
+"""Minari data sets, in and out. Nothing is downloaded, and no environment that a set names is made."""
+
+import json
+import shutil
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from icrl.core.errors import InputError, require
+from icrl.core.files import read_bytes
+from icrl.core.spaces import Spaces
+from icrl.demos.data import Demos, check_count
+
+PREFIX = "minari:"
+METADATA, STEPS = Path("data/metadata.json"), Path("data/main_data.hdf5")
+MAX_METADATA_BYTES = 2**22
+
+
+def dataset_id(path: Path) -> str | None:
+    """What follows `minari:`, as in `minari:mine/walk-v0`."""
+    text = path.as_posix()
+    return text[len(PREFIX) :] if text.lower().startswith(PREFIX) else None
+
+
+def is_minari(path: Path) -> bool:
+    return dataset_id(path) is not None or (path / METADATA).is_file()
+
+
+def _folder(path: Path) -> Path:
+    require("minari", "minari")
+    from minari.dataset.minari_dataset import parse_dataset_id
+    from minari.storage import get_dataset_path
+
+    if (name := dataset_id(path)) is None:
+        return path
+    try:
+        parse_dataset_id(name)
+    except (ValueError, TypeError):
+        raise InputError(f"{path}: is not a Minari id. Write it as minari:NAME-v0 or minari:GROUP/NAME-v0.") from None
+    return get_dataset_path(name)
+
+
+def read_minari(path: Path) -> Demos:
+    folder = _folder(path)
+    import minari
+
+    if not (folder / METADATA).is_file():
+        raise InputError(f"is not in {folder}. Fetch it with `minari download`, or set MINARI_DATASETS_PATH.")
+    try:
+        about = json.loads(read_bytes(folder / METADATA, MAX_METADATA_BYTES))
+        # Without both spaces, Minari would import and make the environment that the file names.
+        if not {"observation_space", "action_space"} <= about.keys() or about["data_format"] != "hdf5":
+            raise InputError("is not stored as HDF5 with both its spaces. Save it again with Minari's defaults.")
+        _check_size(folder / STEPS, about["total_episodes"])
+        episodes = [_demos(episode, about) for episode in minari.MinariDataset(folder / "data").iterate_episodes()]
+        return Demos.join(episodes)
+    except InputError:
+        raise
+    except Exception as error:  # json, h5py and Minari each raise their own
+        raise InputError(f"is truncated or damaged ({type(error).__name__}: {error}). Copy it again.") from None
+
+
+def _check_size(file: Path, episodes: int) -> None:
+    import h5py
+
+    count = 0
+
+    def add(name: str, item: Any) -> None:
+        nonlocal count
+        count += item.size if isinstance(item, h5py.Dataset) else 0
+        check_count(count)
+
+    with h5py.File(file) as content:
+        if len(content) != episodes:
+            raise ValueError(f"it lists {episodes} episodes and holds {len(content)}")
+        content.visititems(add)
+
+
+def _demos(episode: Any, about: dict[str, Any]) -> Demos:
+    """Minari also keeps the observation after the last action."""
+    seen, steps = episode.observations, len(episode.rewards)
+    seen = {key: rows[:-1] for key, rows in seen.items()} if isinstance(seen, dict) else seen[:-1]
+    rewards = None if np.isnan(episode.rewards).all() else episode.rewards
+    names = {key: about.get(key) for key in ("observation_names", "action_names")}
+    return Demos.from_arrays(seen, episode.actions, [steps], rewards, **names)
+
+
+def check_free(path: Path) -> None:
+    if (folder := _folder(path)).exists():
+        raise InputError(f"{path}: already exists, in {folder}. Choose another name or version.")
+
+
+def write_minari(demos: Demos, path: Path, spaces: Spaces | None) -> None:
+    """The observation after an episode's last action is not known, so the one before stands for it."""
+    check_free(path)
+    import minari
+    from minari.data_collector import EpisodeBuffer
+
+    actions, action_space = demos.actions, Box(-np.inf, np.inf, demos.actions.shape[1:], demos.actions.dtype.type)
+    if spaces is not None and spaces.choices:
+        discrete = Discrete(spaces.choices, start=spaces.input_firsts[-1])
+        actions, action_space = spaces.own_actions(actions), discrete  # type: ignore[assignment]
+    rewards = np.full(len(actions), np.nan) if demos.rewards is None else demos.rewards
+    buffers = [
+        EpisodeBuffer(
+            observations=np.concatenate([seen, seen[-1:]]),
+            actions=done,
+            rewards=paid.tolist(),
+            terminations=[False] * len(paid),
+            truncations=[False] * (len(paid) - 1) + [True],
+        )
+        for seen, done, paid in zip(*map(demos.split, (demos.observations, actions, rewards)), strict=True)
+    ]
+    seen_space = Box(-np.inf, np.inf, demos.observations.shape[1:], demos.observations.dtype.type)
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that no author is named, and so on
+            dataset = minari.create_dataset_from_buffers(
+                dataset_id(path) or "", buffers, observation_space=seen_space, action_space=action_space
+            )
+        dataset.storage.update_metadata(dict(zip(("observation_names", "action_names"), demos.names, strict=True)))
+    except BaseException:
+        shutil.rmtree(_folder(path), ignore_errors=True)
+        raise

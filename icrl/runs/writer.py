@@ -1,0 +1,78 @@
+"""Write a run folder, so that a run which is stopped at any moment can go on."""
+
+import json
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from types import TracebackType
+
+import torch
+import yaml
+from filelock import FileLock, Timeout
+
+from icrl.core.errors import InputError
+from icrl.core.files import FORMAT_VERSION, make_folder, write_whole
+from icrl.core.model_files import save_tensors
+from icrl.core.types import Array, Metrics
+from icrl.core.version import VERSION
+from icrl.runs import folder
+from icrl.runs.checkpoint import Checkpoint
+from icrl.settings.schema import Settings
+from icrl.training.loop import Loop
+
+PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "mujoco-core")
+LOCK = ".lock"
+
+
+class RunWriter:
+    """Holds the folder's lock while it is entered. The system frees that however the process ends."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._lock = path, FileLock(path / LOCK, blocking=False)
+
+    def __enter__(self) -> "RunWriter":
+        make_folder(self.path)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.path}: another process is writing this run. Stop it, or wait for it.") from None
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self._lock.release()
+
+    def begin(self, settings: Settings) -> None:
+        """The config comes first: with it alone, the run can start again."""
+        folder.check_free(self.path)
+        config = {"format_version": FORMAT_VERSION} | settings.model_dump(mode="json")
+        write_whole(self.path / folder.CONFIG, yaml.safe_dump(config, sort_keys=False).encode())
+
+    def go_back_to(self, checkpoint: Checkpoint | None) -> None:
+        """Forget what was written after it."""
+        for leftover in self.path.glob(".*.partial"):
+            leftover.unlink()
+        with (self.path / folder.METRICS).open("a+b") as file:
+            file.seek(0)
+            file.truncate(file.read(checkpoint.metrics_bytes if checkpoint else 0).rfind(b"\n") + 1)
+        if checkpoint is None:
+            packages = {name: version(name) for name in PACKAGES}
+            self.write_json("versions.json", {"icrl": VERSION, "python": platform.python_version()} | packages)
+
+    def write_json(self, name: str, content: Metrics) -> Metrics:
+        content = {"format_version": FORMAT_VERSION} | content
+        write_whole(self.path / name, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+        return content
+
+    def record(self, row: Metrics) -> None:
+        with (self.path / folder.METRICS).open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) + "\n")
+
+    def write_visited(self, inputs: Array) -> None:
+        save_tensors(self.path / folder.VISITED, "visited", {"inputs": torch.tensor(inputs)}, {})
+
+    def checkpoint(self, loop: Loop, seconds: float) -> None:
+        with (self.path / folder.METRICS).open("ab") as file:
+            os.fsync(file.fileno())
+            written = file.tell()
+        Checkpoint.of(loop, seconds, written).save(self.path / folder.CHECKPOINT)

@@ -1,0 +1,78 @@
+"""Earlier runs, read back for a new one to build on."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from icrl.agents.agent import Agent
+from icrl.core.errors import InputError
+from icrl.core.types import Episode, Task
+from icrl.demos import files
+from icrl.envs.shifts import shifted_task
+from icrl.parts import read_constraint, read_policy
+from icrl.runs import folder
+from icrl.settings.schema import ConstraintSettings
+
+
+class Source:
+    """A finished run that has a constraint."""
+
+    def __init__(self, path: Path, environment: Any = None) -> None:
+        self.path, self.settings, self.summary = path, folder.read_settings(path), folder.read_summary(path)
+        self.constraint, self.policy, self._environment = read_constraint(path), read_policy(path), environment
+        self.visited = folder.read_visited(path, len(self.policy.spaces.input_names))
+        self.demos = files.load(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None  # a transfer has none
+
+    @cached_property
+    def task(self) -> Task:
+        return shifted_task(self.settings, self._environment)
+
+    def episodes(self) -> tuple[list[Episode], list[Episode]]:
+        """Those of the expert's that it learned from, and those that it held out."""
+        episodes = [] if self.demos is None else self.demos.episodes(self.task)
+        expert, held_out = split_held_out(episodes, self.settings.held_out)
+        aside = self.summary.get("episodes_set_aside", ())
+        return [episode for index, episode in enumerate(expert) if index not in aside], held_out
+
+    def expert_cost(self) -> float:
+        if self.demos is None:
+            return 0.0
+        learned_from, _ = split_held_out(self.demos.episode_lengths.tolist(), self.settings.held_out)
+        steps = slice(sum(learned_from))
+        return float(np.mean(self.constraint(self.demos.observations[steps], self.demos.actions[steps])))
+
+
+class Start:
+    """A finished run whose weights a new one starts from."""
+
+    def __init__(self, path: Path, task: Task) -> None:
+        folder.read_summary(path)
+        self.path, self.policy, self._weights = path, read_policy(path), folder.read_agent_state(path)
+        if self.policy.spaces != task.spaces:
+            raise InputError(f"{path}: has other inputs than this task, so its weights do not fit. Check --task.")
+
+    def give_weights(self, agent: Agent) -> None:
+        """The policy must fit. Any other part that does comes along."""
+        own = agent.state_dict()
+        fitting = {
+            name: tensor for name, tensor in self._weights.items() if name in own and own[name].shape == tensor.shape
+        }
+        families = [{name.partition(".")[0] for name in weights} & {"networks"} for weights in (own, self._weights)]
+        if families[0] != families[1] or agent.policy.describe() != self.policy.describe():
+            raise InputError(f"{self.path}: has another kind of agent. Keep its --agent and `ppo` network keys.")
+        misfits = {name.partition(".")[0] for name in own.keys() - fitting.keys()}
+        agent.load_state_dict(
+            {name: fitting[name] for name in own if name.partition(".")[0] not in misfits}, strict=False
+        )
+
+    def learned(self, kind: str, settings: ConstraintSettings) -> Source | None:
+        """The run, if it has a constraint that this method and these settings could have learned."""
+        source = Source(self.path) if (self.path / folder.CONSTRAINT).exists() else None
+        return source if source and (source.constraint.kind, source.constraint.settings) == (kind, settings) else None
+
+
+def split_held_out(episodes: list[Any], held_out: float) -> tuple[list[Any], list[Any]]:
+    kept = len(episodes) - int(held_out * len(episodes))
+    return episodes[:kept], episodes[kept:]
