@@ -11,7 +11,7 @@ class B2CL(ConstraintModel):
     kind = "b2cl"
 
     def loss(self, expert: Tensor, nominal: Tensor) -> Tensor:
-        return -logsigmoid(self.logits(expert)).mean() - logsigmoid(-self.logits(nominal)).mean()
+        return self.cross_entropy(expert, nominal)
 
 
 class GACL(B2CL):

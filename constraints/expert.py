@@ -40,11 +40,17 @@ class Expert:
     @violators.setter
     def violators(self, episodes: list[int]) -> None:
         self._violators = episodes
-        trusted = sorted(set(range(len(self.episodes))) - set(episodes))
-        scaled = [self._scaled[index] for index in trusted]
+        scaled = [self._scaled[index] for index in self._trusted]
         self.steps, self.support = _thinned(np.concatenate(scaled)), Support(scaled, self._discrete)
-        earning = [self.episodes[index] for index in trusted] if self.estimate is None else self.estimate.labelled()
+        earning = [self.episodes[index] for index in self._trusted] if self.estimate is None else self.estimate.labelled()
         self.earnings = ExpertEarnings(earning, self._discount)
+
+    @property
+    def _trusted(self) -> list[int]:
+        return sorted(set(range(len(self.episodes))) - set(self.violators))
+
+    def raw_steps(self) -> Array:
+        return _thinned(np.concatenate([self.episodes[index].inputs for index in self._trusted], dtype=np.float32))
 
     def learn_rewards(self, episodes: Sequence[Episode], iterations: int) -> None:
         if self.estimate is not None and episodes:
@@ -54,7 +60,7 @@ class Expert:
     def set_aside(self, suspects: Array, limits: Sequence[Limit], candidates: Sequence[int], most: int) -> None:
         """Once there are limits, only they count, and no episode comes back: it would erase what they forbid."""
         if limits:
-            kept = [index for index in range(len(self.episodes)) if index not in self.violators]
+            kept = self._trusted
             found = find_violators([self._scaled[at] for at in kept], suspects, limits, most - len(self.violators))
             violators = sorted(self.violators + [kept[index] for index in found])
         else:

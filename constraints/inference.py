@@ -11,6 +11,7 @@ from icrl.constraints.expert import Expert
 from icrl.constraints.ftg import TrajectoryGenerator
 from icrl.constraints.model import FORBIDDEN, ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
+from icrl.constraints.safeguards.corridor import Corridor
 from icrl.constraints.safeguards.pool import Pool
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.safeguards.selection import Limit, best_joint, best_ranges
@@ -25,13 +26,17 @@ LEAST_EVIDENCE = 10  # steps
 EXPLAINED = 0.995  # of the evidence: a constraint that forbids this much needs no further fit
 DECISIVE = 0.9  # of the suspect steps
 MAX_FITS = 4
+MAX_WIDENINGS = 2
 RECALLED_POINTS = 10_000
 REWARD_FITS = (20, 400)  # gradient steps of a reward estimate: after an update, and before a round
 START_SHARE = 0.1  # of the steps that a fit must allow
 
 
 class Inference:
-    remembered = ("rng", "limits", "expert", "generator", "pool", "_starts", "_best_share", "confirmed", "outdone")
+    remembered = (
+        *("rng", "limits", "expert", "generator", "pool", "corridor"),
+        *("_starts", "_best_share", "confirmed", "outdone"),
+    )
 
     def __init__(
         self,
@@ -53,6 +58,7 @@ class Inference:
         names = model.spaces.input_names
         self._candidates = tuple(sorted(map(names.index, set(model.settings.inputs or names))))
         self.pool, self._starts = Pool(POOL_STEPS, rng), Pool(POOL_STARTS, rng)
+        self.corridor = Corridor(model, settings.corridor, rng)
         self._best_share = 0.0  # of its suspect steps, that a limit has explained
         self.confirmed = False  # whether it explains episodes that out-earned the expert
         self.outdone = False  # whether an agent has
@@ -201,10 +207,23 @@ class Inference:
             nominal = self._apart(self.pool.steps())
         if anew and self.model.calibrated:
             self._calibrate(starts)
-            if self._caught(evidence) >= EXPLAINED:
+            if self._caught(self._clear(evidence)) >= EXPLAINED:
                 return {}
         allowed, nominal, counts = self._augmented(episodes, nominal, starts)
-        return counts | (self._relearn if anew else self._fit)(allowed, nominal, starts)
+        if not anew:
+            return counts | self._fit(allowed, nominal, starts)
+        metrics = self._relearn(allowed, self._clear(nominal), starts)
+        for _ in range(MAX_WIDENINGS):
+            if not self.corridor.widen(self.expert.steps):
+                break
+            self._calibrate(starts)
+            metrics = self._relearn(allowed, self._clear(nominal), starts)
+        return counts | metrics
+
+    def _clear(self, steps: Nominal) -> Nominal:
+        """Without those in a corridor, if that leaves any."""
+        rows = self.corridor.outside(steps.inputs)
+        return Nominal(steps.inputs[rows], steps.trajectories[rows]) if rows.any() else steps
 
     def _augmented(
         self, episodes: Sequence[Episode], nominal: Nominal, starts: Array
@@ -238,18 +257,22 @@ class Inference:
 
     def _fit(self, allowed: Tensor, evidence: Nominal, starts: Array) -> Metrics:
         if self.settings.calibrate:
-            allowed = torch.cat([allowed, self._tensor(self.rng.choice(starts, 1 + int(START_SHARE * len(allowed))))])
+            begun = self.rng.choice(starts, 1 + int(START_SHARE * len(allowed)))
+            allowed = torch.cat([allowed, self._tensor(begun), self._tensor(self.corridor.sides)])
         views = torch.cat(self.model.views(allowed))
         if not self.settings.calibrate:
             return self.model.fit(lambda: views, evidence)
         outliers = (self.settings.expert_outliers + self.settings.agent_margin) / len(self.limits)
+        if self.settings.classify_first and not self.model.calibrated:
+            self.model.classify(lambda: stress_hardest(self.model, views, outliers), evidence)
         metrics = self.model.fit(lambda: stress_hardest(self.model, views, outliers), evidence)
         self._calibrate(starts)
         return metrics
 
     def _calibrate(self, starts: Array) -> None:
         shares = self.settings.expert_outliers, self.settings.agent_margin
-        calibrate(self.model, self._tensor(self.expert.steps), self._tensor(starts), *shares)
+        allowed = np.concatenate([self.expert.steps, self.corridor.sides])
+        calibrate(self.model, self._tensor(allowed), self._tensor(starts), *shares)
 
     def _caught(self, steps: Nominal) -> float:
         return self.model.costs(steps.inputs, cautious=True).mean().item()

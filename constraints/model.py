@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.model_files import save_tensors
@@ -87,6 +88,10 @@ class ConstraintModel(nn.Module):
     def logits(self, features: Tensor) -> Tensor:
         """One number a row that rises with feasibility."""
         return self.network(features)[:, 0]
+
+    def mean_logits(self, features: Tensor) -> Tensor:
+        """The same, with a gradient, for a model whose `logits` can be those of a tail."""
+        return self.logits(features)
 
     def cost_logits(self, features: Tensor) -> Tensor:
         """The logits behind a cost, for a model that draws them at random."""
@@ -171,6 +176,16 @@ class ConstraintModel(nn.Module):
             raise DivergedError("the constraint's loss is not finite")
         self.optimizer.param_groups[0]["lr"] *= self.settings.learning_rate_decay
         return metrics | {"gradient_steps": steps}
+
+    def classify(self, expert: Callable[[], Tensor], nominal: Nominal) -> None:
+        """Cross-entropy, whose gradient is largest on the steps that the network is most wrong about."""
+        for _ in range(self.settings.batches):
+            allowed, suspects = self._draw(expert(), nominal)
+            for _ in range(self.settings.iterations):
+                self.descend(self.cross_entropy(allowed, suspects.inputs))
+
+    def cross_entropy(self, expert: Tensor, nominal: Tensor) -> Tensor:
+        return -logsigmoid(self.mean_logits(expert)).mean() - logsigmoid(-self.mean_logits(nominal)).mean()
 
     def fit_batch(self, expert: Tensor, nominal: Nominal) -> Metrics:
         for _ in range(self.settings.iterations):

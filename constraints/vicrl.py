@@ -34,11 +34,15 @@ class VICRL(MEICRL):
         posterior, prior = Beta(a, b, validate_args=False), Beta(prior_a, prior_b)
         return self.settings.regulariser * kl_divergence(posterior, prior).mean()
 
+    def mean_logits(self, features: Tensor) -> Tensor:
+        a, b = self.concentrations(features)
+        return a.log() - b.log()
+
     def logits(self, features: Tensor) -> Tensor:
         """Of the posterior's mean, or of the VaR or CVaR of its lower tail."""
-        a, b = self.concentrations(features)
         if self.settings.cost_mode in ("mean", "sample"):
-            return a.log() - b.log()
+            return self.mean_logits(features)
+        a, b = self.concentrations(features)
         first, second = (rows.detach().double().cpu().numpy() for rows in (a, b))
         tail = 1 - self.settings.confidence
         value = betaincinv(first, second, tail)

@@ -34,6 +34,6 @@ def defaults(task: Task, expert: Sequence[Episode]) -> dict[str, Any]:
         "steps": int(round(steps, -4)),
         "ppo.envs": envs,
         "ppo.rollout_steps": max(16, 2048 // envs),
-        "ppo.discount": round(1 - 1 / float(np.clip(length / 2, 20, 100)), 3),
+        "ppo.discount": round(1 - 1 / float(np.clip(length, 20, 100)), 3),
     }
     return catalog.entry("default", "own-environment")["settings"] | scaled

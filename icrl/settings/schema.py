@@ -245,6 +245,8 @@ class SafeguardSettings(Section):
     """Start with an unconstrained agent, until it out-earns the expert."""
     explore_share: Annotated[Real, Field(gt=0, lt=1)] = 0.1
     """Most of the step budget that exploring may take."""
+    least_explore_share: Share = 0.0
+    """Least that it takes. A practised agent leaves the expert's path only where that pays."""
     filter_evidence: bool = True
     """Learn only from steps that need explaining: far from the expert's, in episodes that out-earn it."""
     fill_gap: bool = True
@@ -263,6 +265,12 @@ class SafeguardSettings(Section):
     """Add a limit only when the agent out-earns the expert by more than luck. There is then no provisional one."""
     states_first: bool = False
     """Try limits on actions only where none on observations will do. For experts with a style, such as scripts."""
+    corridor: Share = 0.0
+    """Room kept beside the expert's path where both sides would be forbidden, in its standard deviations."""
+    classify_first: bool = False
+    """Begin each new network as a classifier, so that a second forbidden region is not left without a gradient."""
+    imitate: bool = False
+    """Let an agent that is restarted under a constraint begin by copying the expert. SAC and the planner do not."""
     violating_share: Annotated[Real, Field(ge=0, lt=0.5)] | None = None
     """Share of the demonstrated episodes that may violate the constraint. Null takes 0.1, or 0 for a packaged set."""
     reopen_inputs: bool = False

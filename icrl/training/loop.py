@@ -10,7 +10,9 @@ import numpy as np
 
 from icrl.agents.agent import Agent, Replaying
 from icrl.agents.exact import ExactAgent
+from icrl.agents.imitation import imitate
 from icrl.agents.multipliers import Budget
+from icrl.agents.neural_policy import NeuralPolicy
 from icrl.constraints.inference import Inference
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.model import FORBIDDEN, ConstraintModel
@@ -96,10 +98,12 @@ class Loop:
             self.agent.settle()
             self.observer.between_updates(self, round_over=True)
 
-    def explore(self, inference: Inference, share: float) -> None:
-        """Train on the reward alone until the expert is out-earned, for at most this share of the agent's steps."""
-        limit = self._agent_born + share * (self._last_step - self._agent_born)
-        while not self._explored and self._has_room(limit) and not inference.has_seen_enough(self.collector.recent):
+    def explore(self, inference: Inference, most: float, least: float = 0.0) -> None:
+        """Train on the reward alone until the expert is out-earned, within these shares of the agent's steps."""
+        earliest, limit = (self._agent_born + share * (self._last_step - self._agent_born) for share in (least, most))
+        while not self._explored and self._has_room(limit):
+            if self.env_steps >= earliest and inference.has_seen_enough(self.collector.recent):
+                break
             self._update(no_cost)
         self._explored = True
 
@@ -112,7 +116,7 @@ class Loop:
         """It ends on training, so that the final agent has met the final constraint."""
         guards = self.settings.safeguards
         if guards.explore and not inference.limits:
-            self.explore(inference, guards.explore_share)
+            self.explore(inference, guards.explore_share, guards.least_explore_share)
         self.train(self._learned_cost, lambda: self._infer(inference))
         self.findings |= {
             "constraint_confirmed": inference.confirmed,
@@ -134,6 +138,8 @@ class Loop:
         restart &= not isinstance(self.agent, Replaying)
         if restart:
             self._restart_agent()
+            if self.settings.safeguards.imitate and isinstance(self.agent.policy, NeuralPolicy):
+                imitate(self.agent.policy, inference.expert.raw_steps())
         self._relabel()
         self.record("round", metrics | {"restarted": restart})
 
