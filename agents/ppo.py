@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from icrl.agents.agent import Agent
 from icrl.agents.critics import CostCritic, Critic, Signal
+from icrl.agents.imitation import imitate
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.neural_policy import NeuralPolicy
 from icrl.agents.returns import ReturnScale, Survival
@@ -17,6 +18,8 @@ from icrl.core.errors import DivergedError
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Metrics, Rollout
 from icrl.settings.schema import Settings
+
+CRITICS_HEAD_START = 8  # updates
 
 Epochs = Sequence[Sequence[Tensor]]  # the rows of each minibatch of each epoch
 IdleReward = Callable[[Array], Array]  # what staying in each of these states would pay a step
@@ -34,7 +37,7 @@ class Batch(NamedTuple):
 
 
 class PPO(Agent):
-    remembered = ("optimizers", "multiplier", "cost_critic")
+    remembered = ("optimizers", "multiplier", "cost_critic", "_actor_waits")
     policy: NeuralPolicy
 
     def __init__(
@@ -65,6 +68,12 @@ class PPO(Agent):
         spare_core = settings.device == "cpu" and (settings.threads or 1) > 1
         self._helper = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) if spare_core else None
         self._critics_learning: Future[None] | None = None
+        self._actor_waits = 0  # updates
+
+    def imitate(self, steps: Array) -> None:
+        """The actor then waits for the critics, whose first guesses would undo the lesson."""
+        imitate(self.policy, steps)
+        self._actor_waits = CRITICS_HEAD_START
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
         self.settle()
@@ -74,6 +83,7 @@ class PPO(Agent):
         if self._alive_bonus:
             rollout = rollout._replace(rewards=rollout.rewards + self._alive_bonus * max(0, 1 - 2 * progress))
         loss, kl = self.update(self._batch(rollout, costs, budget)).tolist()
+        self._actor_waits = max(0, self._actor_waits - 1)
         check_finite(list(self.policy.parameters()), "actor")
         # Only now, so that a rollout and its update see the same scaling.
         self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
@@ -95,6 +105,9 @@ class PPO(Agent):
         size, device = len(batch.features), batch.features.device
         parts = max(1, size // self.settings.minibatch)
         epochs = [torch.randperm(size, device=device).tensor_split(parts) for _ in range(self.settings.epochs)]
+        if self._actor_waits:
+            self._start(partial(self._update_critics, batch, epochs))
+            return torch.zeros(2)
         if self.settings.target_kl is None:
             self._start(partial(self._update_critics, batch, epochs))
             return self._update_actor(batch, epochs)[-1]

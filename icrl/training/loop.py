@@ -10,9 +10,8 @@ import numpy as np
 
 from icrl.agents.agent import Agent, Replaying
 from icrl.agents.exact import ExactAgent
-from icrl.agents.imitation import imitate
 from icrl.agents.multipliers import Budget
-from icrl.agents.neural_policy import NeuralPolicy
+from icrl.agents.ppo import PPO
 from icrl.constraints.inference import Inference
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.model import FORBIDDEN, ConstraintModel
@@ -138,8 +137,8 @@ class Loop:
         restart &= not isinstance(self.agent, Replaying)
         if restart:
             self._restart_agent()
-            if self.settings.safeguards.imitate and isinstance(self.agent.policy, NeuralPolicy):
-                imitate(self.agent.policy, inference.expert.raw_steps())
+            if self.settings.safeguards.imitate and isinstance(self.agent, PPO):
+                self.agent.imitate(inference.expert.raw_steps())
         self._relabel()
         self.record("round", metrics | {"restarted": restart})
 
