@@ -9,9 +9,10 @@ import torch
 from icrl.agents.neural_policy import NeuralPolicy
 from icrl.core.types import Array
 
-ITERATIONS = 500
+ITERATIONS = 1500
 BATCH = 256
-LEARNING_RATE = 0.003
+LEARNING_RATE = 0.01
+LEAST_SPREAD = 0.1  # of an input, since the expert may never move it
 INPUT_NOISE = 0.05  # standard deviations, so that the policy is smooth around the expert's few paths
 LEAST_STD = 0.15  # of its actions, so that it can still learn
 SMOOTHING = 0.1  # the same for discrete ones
@@ -23,8 +24,10 @@ def imitate(policy: NeuralPolicy, steps: Array) -> None:
     seen, done = np.split(steps, [spaces.observation_size], axis=1)
     observations, samples = (torch.as_tensor(rows, device=device).float() for rows in (seen, spaces.as_samples(done)))
     policy.track(observations)
-    features, optimizer = policy.features(observations), torch.optim.Adam(policy.mean.parameters(), LEARNING_RATE)
-    for _ in range(ITERATIONS):
+    policy.moments.variance.clamp_(min=LEAST_SPREAD**2)
+    features, optimizer = policy.features(observations), torch.optim.Adam(policy.mean.parameters(), fused=True)
+    for iteration in range(ITERATIONS):
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - iteration / ITERATIONS)
         rows = torch.randint(len(features), (BATCH,), device=device)
         outputs = policy.mean(features[rows] + INPUT_NOISE * torch.randn_like(features[rows]))
         if spaces.choices:

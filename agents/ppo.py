@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 
 
 class PPO(Agent):
-    remembered = ("optimizers", "multiplier", "cost_critic", "_actor_waits")
+    remembered = ("optimizers", "multiplier", "cost_critic", "_actor_waits", "has_imitated")
     policy: NeuralPolicy
 
     def __init__(
@@ -69,11 +69,12 @@ class PPO(Agent):
         self._helper = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) if spare_core else None
         self._critics_learning: Future[None] | None = None
         self._actor_waits = 0  # updates
+        self.has_imitated = False
 
     def imitate(self, steps: Array) -> None:
         """The actor then waits for the critics, whose first guesses would undo the lesson."""
         imitate(self.policy, steps)
-        self._actor_waits = CRITICS_HEAD_START
+        self._actor_waits, self.has_imitated = CRITICS_HEAD_START, True
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
         self.settle()
@@ -85,8 +86,9 @@ class PPO(Agent):
         loss, kl = self.update(self._batch(rollout, costs, budget)).tolist()
         self._actor_waits = max(0, self._actor_waits - 1)
         check_finite(list(self.policy.parameters()), "actor")
-        # Only now, so that a rollout and its update see the same scaling.
-        self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
+        # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
+        if not self.has_imitated:
+            self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
         return {
             "loss": loss,
             "kl": kl,

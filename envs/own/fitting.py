@@ -9,7 +9,7 @@ from icrl.core.types import Episode, Task
 from icrl.settings import catalog
 
 USUAL = (0.01, 0.99)  # quantiles
-STEPS_UNIT = 15_000
+STEPS_UNIT = 20_000
 MEASURED_STEPS = 100_000  # at most, of the demonstrations
 
 

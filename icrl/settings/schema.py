@@ -270,7 +270,7 @@ class SafeguardSettings(Section):
     classify_first: bool = False
     """Begin each new network as a classifier, so that a second forbidden region is not left without a gradient."""
     imitate: bool = False
-    """Let an agent that is restarted under a constraint begin by copying the expert. For `ppo-lag` and `dlpo`."""
+    """Start a restarted agent, and an explorer that is behind at its least share, as a copy of the expert."""
     violating_share: Annotated[Real, Field(ge=0, lt=0.5)] | None = None
     """Share of the demonstrated episodes that may violate the constraint. Null takes 0.1, or 0 for a packaged set."""
     reopen_inputs: bool = False

@@ -103,6 +103,11 @@ class Loop:
         while not self._explored and self._has_room(limit):
             if self.env_steps >= earliest and inference.has_seen_enough(self.collector.recent):
                 break
+            # Reward can be too rare for an agent that starts at random.
+            if earliest <= self.env_steps and least and self._is_lost(inference):
+                self.agent = self.new_agent()
+                self.collector.restart_all()
+                self._imitate(inference)
             self._update(no_cost)
         self._explored = True
 
@@ -137,10 +142,18 @@ class Loop:
         restart &= not isinstance(self.agent, Replaying)
         if restart:
             self._restart_agent()
-            if self.settings.safeguards.imitate and isinstance(self.agent, PPO):
-                self.agent.imitate(inference.expert.raw_steps())
+            self._imitate(inference)
         self._relabel()
         self.record("round", metrics | {"restarted": restart})
+
+    def _is_lost(self, inference: Inference) -> bool:
+        """Whether the agent never matches the expert, and imitation is still to be tried."""
+        untried = self.settings.safeguards.imitate and isinstance(self.agent, PPO) and not self.agent.has_imitated
+        return untried and not inference.expert.earnings.out_earning(self.collector.recent)
+
+    def _imitate(self, inference: Inference) -> None:
+        if self.settings.safeguards.imitate and isinstance(self.agent, PPO):
+            self.agent.imitate(inference.expert.raw_steps())
 
     def _relabel(self) -> None:
         if isinstance(self.agent, Replaying):
