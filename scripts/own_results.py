@@ -95,28 +95,31 @@ def episode(env: gymnasium.Env, agent: Any, seed: int) -> tuple[np.ndarray, ...]
     return tuple(map(np.array, zip(*steps, strict=True)))
 
 
-def imperfect(out: Path) -> Iterator[str]:
-    """The first tenth of the packaged episodes give way to an unconstrained agent's that go through the wall."""
-    yield f"| violating episodes | episodes set aside {SCORES}\n{'|---' * 5}|"
+def spoiled(out: Path) -> tuple[icrl.Demos, list[int]]:
+    """The packaged episodes, with an unconstrained agent's in place of the first tenth. Also which of those violate."""
     agent = icrl.load_policy(trained(out / "free", CHEETAH, RECORDING_SEED, method="unconstrained", steps=1_000_000))
     clean, env = icrl.load_demos(packaged(CHEETAH), CHEETAH), gymnasium.make("icrl/BlockedHalfCheetah-v0")
     episodes = list(zip(*map(clean.split, (clean.observations, clean.actions, clean.rewards)), strict=True))
-    torch.manual_seed(0)
     played = [episode(env, agent, seed) for seed in range(len(episodes) // 10)]
     episodes[: len(played)] = [steps[:3] for steps in played]
     observations, actions, rewards = map(np.concatenate, zip(*episodes, strict=True))
     demos = icrl.Demos.from_arrays(observations, actions, [len(one[2]) for one in episodes], rewards)
-    runs = [trained(out / "imperfect", CHEETAH, seed, demos=demos, steps=3_000_000) for seed in SEEDS]
-    violating = [index for index, steps in enumerate(played) if steps[3].any()]
+    return demos, [index for index, steps in enumerate(played) if steps[3].any()]
+
+
+def imperfect(out: Path) -> Iterator[str]:
+    yield f"| violating episodes | episodes set aside {SCORES}\n{'|---' * 5}|"
+    demos, violating = spoiled(out)
+    runs = [trained(out / "imperfect", CHEETAH, seed, demos=demos, steps=2_000_000) for seed in SEEDS]
     yield row(violating, " / ".join(str(run.summary["episodes_set_aside"]) for run in runs), *scores(runs))
 
 
 def stock_ppo(constraint: icrl.Run | None, seed: int) -> tuple[float, float]:
     from stable_baselines3 import PPO
 
-    batch = icrl.make_vec_env(DISC, 8, threads=1)
-    agent = PPO("MlpPolicy", batch if constraint is None else icrl.constrain(batch, constraint), seed=seed)
-    agent.learn(400_000)
+    batch = icrl.make_vec_env(DISC, 16, threads=1)
+    env = batch if constraint is None else icrl.constrain(batch, constraint)
+    agent = PPO("MlpPolicy", env, n_steps=128, batch_size=256, learning_rate=0.001, gamma=0.9, seed=seed).learn(400_000)
     played = [episode(gymnasium.make("icrl/PointObstacle-v0"), agent, number) for number in range(100)]
     return float(np.mean([steps[2].sum() for steps in played])), float(np.mean([steps[3].any() for steps in played]))
 

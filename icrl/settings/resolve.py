@@ -17,6 +17,7 @@ MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
 PATHS = ("demos", "source", "start_from", "known_costs")  # whose letter case matters
 MAPS_ARE_LIKE = "grid-1"
 SAC_STEP_SHARE = 0.2  # of a task's default steps, since SAC learns from each many times
+SAC_IRC_WEIGHT = 0.15  # at 1, relabelling the replay teaches SAC to stay where it starts
 
 
 def keys(section: type[Section] = Settings, prefix: str = "") -> Iterator[str]:
@@ -67,6 +68,8 @@ def _settled(defaults: dict[str, Any], chosen: dict[str, Any]) -> Settings:
     settings = _validate(defaults | chosen)
     if settings.agent == "sb3-sac" and "steps" not in chosen:
         settings = changed(settings, {"steps": int(SAC_STEP_SHARE * settings.steps)})
+    if settings.agent == "sb3-sac" and settings.method == "irc" and "penalty.weight" not in defaults | chosen:
+        settings = changed(settings, {"penalty.weight": SAC_IRC_WEIGHT})
     _check_rollout_size(settings)
     return settings
 

@@ -201,7 +201,7 @@ class ExactSettings(Section):
 
 class PenaltySettings(Section):
     weight: NonNegative = 1.0
-    """The fixed weight of IRC's and GACL's penalty."""
+    """The fixed weight of IRC's and GACL's penalty. IRC with `sb3-sac` starts from 0.15."""
     scale_reward: bool = True
     """Divide the task's reward by its running standard deviation before taking off the penalty."""
     reward_unit: Positive | None = None
