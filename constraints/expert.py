@@ -42,7 +42,9 @@ class Expert:
         self._violators = episodes
         scaled = [self._scaled[index] for index in self._trusted]
         self.steps, self.support = _thinned(np.concatenate(scaled)), Support(scaled, self._discrete)
-        earning = [self.episodes[index] for index in self._trusted] if self.estimate is None else self.estimate.labelled()
+        earning = (
+            [self.episodes[index] for index in self._trusted] if self.estimate is None else self.estimate.labelled()
+        )
         self.earnings = ExpertEarnings(earning, self._discount)
 
     @property

@@ -110,7 +110,7 @@ def spoiled(out: Path) -> tuple[icrl.Demos, list[int]]:
 def imperfect(out: Path) -> Iterator[str]:
     yield f"| violating episodes | episodes set aside {SCORES}\n{'|---' * 5}|"
     demos, violating = spoiled(out)
-    runs = [trained(out / "imperfect", CHEETAH, seed, demos=demos, steps=2_000_000) for seed in SEEDS]
+    runs = [trained(out / "imperfect", CHEETAH, seed, demos=demos, steps=3_000_000) for seed in SEEDS]
     yield row(violating, " / ".join(str(run.summary["episodes_set_aside"]) for run in runs), *scores(runs))
 
 

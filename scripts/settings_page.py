@@ -27,7 +27,11 @@ def table(section: type[Section], title: str, prefix: str = "") -> Iterator[str]
         if isinstance(field.default, Section):
             yield from table(type(field.default), name, f"{name}.")
         else:
-            default = "required" if field.is_required() else json.dumps(field.default).strip('"')
+            default = (
+                "required"
+                if field.is_required()
+                else json.dumps(field.get_default(call_default_factory=True)).strip('"')
+            )
             yield f"| `{prefix}{name}` | {default} | {field.description} |"
 
 

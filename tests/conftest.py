@@ -11,6 +11,7 @@ settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=
 settings.load_profile("seeded")
 
 PUBLIC_DEMOS = Path(__file__).parents[2] / "shared" / "data" / "public-demos"
+STORED = Path(__file__).parent / "stored" / "v1"
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +45,19 @@ def point_run(tmp_path_factory):
 
 
 @pytest.fixture
-def tiny_run(tmp_path):
+def stored_run():
+    """A finished run on the kiln."""
+    return STORED / "run"
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Drawing takes longer than a short run."""
+    monkeypatch.setattr("icrl.runs.picture.draw", lambda *arguments: None)
+
+
+@pytest.fixture
+def tiny_run(tmp_path, no_pictures):
     """Trains for a moment: enough to pass through every part, too little to learn."""
 
     def train(name="run", task="point-obstacle", method=None, overrides=(), **flags):

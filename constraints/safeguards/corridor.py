@@ -39,7 +39,9 @@ class Corridor:
             return False
         centres, offsets = centres[pinched], offsets[pinched]
         self.centres = self.rng.permutation(np.concatenate([self.centres, centres]))[:MAX_STEPS]
-        self.sides = self.rng.permutation(np.concatenate([self.sides, centres + offsets, centres - offsets]))[:MAX_STEPS]
+        self.sides = self.rng.permutation(np.concatenate([self.sides, centres + offsets, centres - offsets]))[
+            :MAX_STEPS
+        ]
         return True
 
     def outside(self, views: Tensor) -> Tensor:

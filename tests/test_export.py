@@ -1,0 +1,34 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import icrl
+from icrl.demos import files
+
+
+def check_export(run, out, observations, actions):
+    written = icrl.export(run, out)
+    policy, constraint = (onnxruntime.InferenceSession(written[name]) for name in ("policy", "constraint"))
+    rows = {"observations": np.float32(observations)}
+    expected = icrl.load_policy(run).predict(observations, deterministic=True)[0].reshape(len(actions), -1)
+    np.testing.assert_allclose(policy.run(None, rows)[0], expected, atol=1e-4)
+    [costs] = constraint.run(None, rows | {"actions": np.float32(actions)})
+    assert 0 < costs.mean() < 1 and (costs == icrl.load_constraint(run)(observations, actions)).all()
+    return json.loads(constraint.get_modelmeta().custom_metadata_map["observation_names"])
+
+
+def test_onnx_files_give_the_runs_own_answers(point_run, tmp_path):
+    demos = icrl.load_demos(files.packaged("point-obstacle"))
+    names = check_export(
+        point_run, tmp_path, demos.observations * np.linspace(0, 1, len(demos.actions))[:, None], demos.actions
+    )
+    assert names[:2] == ["x", "y"]
+    with pytest.raises(icrl.InputError, match="already exists"):
+        icrl.export(point_run, tmp_path)
+
+
+def test_so_do_those_of_a_users_environment_with_its_own_units(stored_run, tmp_path):
+    observations = np.random.default_rng(0).uniform([300, 0, 0.002], [1500, 60, 0.02], (200, 3))
+    assert check_export(stored_run, tmp_path, observations, np.ones((200, 1)))[0] == "temperature"

@@ -1,0 +1,38 @@
+"""Files of format version 1. They are never to be made again: every later release must open them as they are."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from conftest import STORED
+
+import icrl
+
+
+def test_a_demonstration_file_opens():
+    demos = icrl.load_demos(STORED / "demos.npz")
+    assert demos.observations.tolist() == [[1, 2], [3, 4], [5, 6]] and demos.actions.tolist() == [[0.5], [-0.5], [0]]
+    assert demos.episode_lengths.tolist() == [2, 1] and demos.rewards.tolist() == [7, 8, 9]
+    assert demos.names == (("x", "speed"), ("push",))
+
+
+def test_a_finished_run_gives_its_constraint_policy_and_scores(stored_run):
+    cool, hot = [1000, 30, 0.01], [1300, 30, 0.01]
+    assert icrl.load_constraint(stored_run)([cool, hot], [1, 1]).tolist() == [[0], [1]]
+    assert icrl.load_policy(stored_run).predict(np.array([cool, hot]), deterministic=True)[0].tolist() == [2, 0]
+    summary = json.loads((stored_run / "summary.json").read_text())
+    assert icrl.evaluate(stored_run, summary["episodes"])["reward"] == pytest.approx(summary["reward"], rel=0.05)
+
+
+def test_its_checkpoint_goes_on(tmp_path):
+    unfinished = shutil.copytree(STORED / "unfinished", tmp_path / "run")
+    run = icrl.resume(unfinished, progress=False)
+    assert '"resume"' in (unfinished / "metrics.jsonl").read_text() and run.summary["env_steps"] > 29_000
+    assert run.summary["constraint_inputs"] == ["temperature"]
+
+
+def test_it_is_explained_and_transferred(stored_run, tmp_path, no_pictures):
+    assert "temperature" in json.dumps(icrl.explain(stored_run, picture=tmp_path / "e.png"))
+    moved = icrl.transfer(stored_run, out=tmp_path / "new", reward_scale=2, steps=2000, progress=False)
+    assert moved.summary["constraint_inputs"] == ["temperature"]

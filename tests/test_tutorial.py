@@ -1,0 +1,14 @@
+import re
+from pathlib import Path
+
+TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
+
+
+def test_the_tutorial_ends_with_an_agent_that_obeys_the_constraint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", TUTORIAL.read_text(), re.DOTALL):
+        exec(block, names)
+    assert names["run"].summary["constraint_inputs"] == ["temperature"]
+    # The operator earns about 260, a random agent 110, and full heat always cracks the lining.
+    assert names["cracked"] <= 1 and names["earned"] > 200
