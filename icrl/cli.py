@@ -8,15 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import icrl
-from icrl import printing
+from icrl import printing, verbs
 from icrl.core.errors import DivergedError, InputError, Interrupted
 from icrl.core.types import Metrics
 from icrl.settings import catalog
 from icrl.settings.solving import SolveSettings
-from icrl.settings.yaml_input import parse_assignments
 
-Arguments = argparse.Namespace
-BENCH_STEPS = 1_000_000
 TASK = "a task from `icrl list`, a map file, a Gymnasium id, or module:Id"
 
 
@@ -34,139 +31,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _list(arguments: Arguments) -> Metrics:
-    kinds = ("task", "method", "preset")
-    return {f"{kind}s": {name: catalog.entry(kind, name)["about"] for name in catalog.names(kind)} for kind in kinds}
-
-
-def _training_options(arguments: Arguments) -> dict[str, Any]:
-    options = {name: getattr(arguments, name) for name in ("seed", "steps", "device", "threads", "config")}
-    return options | {"overrides": parse_assignments(arguments.set)}
-
-
-def _train(arguments: Arguments) -> Metrics:
-    names = ("task", "method", "out", "demos", "agent", "preset", "start_from")
-    options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
-    if arguments.resume is None:
-        if arguments.out is None:
-            raise InputError("--out is missing. Name a new folder for the run, or go on with one through --resume.")
-        return _finished(icrl.train(**options))
-    machine = {name: options.pop(name) for name in ("device", "threads")}
-    if given := [name for name, value in options.items() if value]:
-        flag = "set" if given[0] == "overrides" else given[0].replace("_", "-")
-        raise InputError(f"--resume takes the run's own settings. Leave out --{flag}, or use --start-from.")
-    return _finished(icrl.resume(arguments.resume, **machine))
-
-
-def _check(arguments: Arguments) -> Metrics:
-    return icrl.check_env(arguments.task, config=arguments.config, overrides=parse_assignments(arguments.set))
-
-
-def _export(arguments: Arguments) -> Metrics:
-    return icrl.export(arguments.run, arguments.out)
-
-
-def _transfer(arguments: Arguments) -> Metrics:
-    options = _shifts(arguments) | _training_options(arguments)
-    return _finished(icrl.transfer(arguments.run, out=arguments.out, task=arguments.task, **options))
-
-
-def _refine(arguments: Arguments) -> Metrics:
-    return _finished(
-        icrl.refine(arguments.run, out=arguments.out, rounds=arguments.rounds, **_training_options(arguments))
-    )
-
-
-def _explain(arguments: Arguments) -> Metrics:
-    names = ("demos", "true_cost", "search", "picture", "seed", "steps", "device", "threads")
-    return icrl.explain(arguments.run, **{name: getattr(arguments, name) for name in names})
-
-
-def _solve(arguments: Arguments) -> Metrics:
-    options = {name: getattr(arguments, name) for name in SolveSettings.model_fields}
-    return icrl.solve(arguments.task, picture=arguments.picture, **options)
-
-
-def _risk(arguments: Arguments) -> Metrics:
-    state = {}
-    for assignment in arguments.state:
-        name, _, value = assignment.partition("=")
-        try:
-            state[_name(name)] = float(value)
-        except ValueError:
-            raise InputError(f"--state {assignment}: expected NAME=NUMBER, such as x=-0.5.") from None
-    return icrl.plot_risk(arguments.run, arguments.against, out=arguments.out, state=state)
-
-
-def _shifts(arguments: Arguments) -> dict[str, Any]:
-    names = ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
-    return {name: getattr(arguments, name) for name in names}
-
-
-def _finished(run: "icrl.Run") -> Metrics:
-    return run.summary | {"picture": str(run.path / "result.png")}
-
-
-def _expert(arguments: Arguments) -> Metrics:
-    options = _training_options(arguments) | {"run": arguments.run, "policy": arguments.policy}
-    return _written(icrl.make_expert(arguments.task, arguments.episodes, arguments.out, **options), arguments.out)
-
-
-def _eval(arguments: Arguments) -> Metrics:
-    options = {name: getattr(arguments, name) for name in ("seed", "deterministic", "video")}
-    return icrl.evaluate(arguments.run, arguments.episodes, **options, **_shifts(arguments))
-
-
-def _written(demos: "icrl.Demos", path: str) -> Metrics:
-    described, (seen, done) = icrl.check_demos(demos), demos.names
-    return described | {"ranges": None, "observations": list(seen), "actions": list(done), "file": path}
-
-
-def _check_demos(arguments: Arguments) -> Metrics:
-    overrides = parse_assignments(arguments.set)
-    return icrl.check_demos(arguments.path, arguments.task, config=arguments.config, overrides=overrides)
-
-
-def _convert_demos(arguments: Arguments) -> Metrics:
-    demos = icrl.load_demos(arguments.source, arguments.task)
-    icrl.save_demos(demos, arguments.destination, arguments.task)
-    return _written(demos, arguments.destination)
-
-
-def _bench(arguments: Arguments) -> Metrics:
-    from icrl.bench import grids, physics
-    from icrl.envs.tasks import get_task
-
-    task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
-    if catalog.is_environment(task):
-        raise InputError("the benchmark times the built-in tasks. Choose one from `icrl list`.")
-    if get_task(task).dynamics is not None:
-        return grids.benchmark(task, [f"--{name}={value}" for name, value in given.items() if value], arguments.compare)
-    return physics.benchmark(
-        task, arguments.steps or BENCH_STEPS, arguments.threads, arguments.device, arguments.compare
-    )
-
-
-def _name(text: str) -> str:
-    return text.strip().lower()
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="icrl", description=(icrl.__doc__ or "").partition("\n")[0], allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=icrl.__version__)
-    verbs = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def verb(group: Any, name: str, function: Callable[[Arguments], Metrics], about: str) -> argparse.ArgumentParser:
+    def verb(
+        group: Any, name: str, function: Callable[[verbs.Arguments], Metrics], about: str
+    ) -> argparse.ArgumentParser:
         command = group.add_parser(name, help=about, description=about, allow_abbrev=False)
         command.add_argument("--json", action="store_true", help="print the result as one JSON object")
         command.set_defaults(verb=function, lines=printing.lines)
         return command
 
-    verb(verbs, "list", _list, "list the tasks, methods and presets")
+    verb(commands, "list", verbs.list_all, "list the tasks, methods and presets")
 
-    train = verb(verbs, "train", _train, "infer a constraint and train an agent that obeys it")
+    train = verb(commands, "train", verbs.train, "infer a constraint and train an agent that obeys it")
     train.add_argument("--task", help=f"{TASK}; required unless --config names one")
     train.add_argument("--out", metavar="RUN", help="a new folder for the run")
     train.add_argument("--resume", metavar="RUN", help="go on from this run's last checkpoint, with its own settings")
@@ -183,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_training_options(train)
 
     expert = verb(
-        verbs, "expert", _expert, "record episodes without a violation; by default, of a newly trained oracle"
+        commands, "expert", verbs.expert, "record episodes without a violation; by default, of a newly trained oracle"
     )
     expert.add_argument("--task", required=True, help=TASK)
     expert.add_argument("--episodes", type=int, default=10, metavar="N", help="episodes to record (default: 10)")
@@ -192,15 +74,15 @@ def _parser() -> argparse.ArgumentParser:
     expert.add_argument("--policy", help="record a saved Stable-Baselines3 model (.zip), or module:function")
     _add_training_options(expert)
 
-    check_env = verb(verbs, "check", _check, "try an environment, and name what is wrong with it")
+    check_env = verb(commands, "check", verbs.check, "try an environment, and name what is wrong with it")
     check_env.add_argument("--task", required=True, help=TASK)
     _add_settings(check_env)
 
-    export = verb(verbs, "export", _export, "save a run's constraint and policy as ONNX, for use without icrl")
+    export = verb(commands, "export", verbs.export, "save a run's constraint and policy as ONNX, for use without icrl")
     export.add_argument("run", metavar="RUN")
     export.add_argument("--out", required=True, metavar="DIR", help="the folder for the new files")
 
-    evaluate = verb(verbs, "eval", _eval, "score a run's policy on fresh episodes")
+    evaluate = verb(commands, "eval", verbs.evaluate, "score a run's policy on fresh episodes")
     evaluate.add_argument("run", metavar="RUN")
     evaluate.add_argument("--episodes", type=int, default=100, metavar="N", help="default: 100")
     evaluate.add_argument("--seed", type=int, metavar="N", help="default: the run's")
@@ -208,7 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--video", metavar="FILE", help="a new .mp4 or .gif of one episode, with violations marked")
     _add_shifts(evaluate)
 
-    explain = verb(verbs, "explain", _explain, "show what a run's constraint learned, and audit it")
+    explain = verb(commands, "explain", verbs.explain, "show what a run's constraint learned, and audit it")
     explain.set_defaults(lines=printing.explanation_lines)
     explain.add_argument("run", metavar="RUN")
     explain.add_argument("--demos", metavar="PATH", help="expert steps to check on (default: those the run held out)")
@@ -218,18 +100,20 @@ def _parser() -> argparse.ArgumentParser:
     _add_effort_options(explain, "the run's")
 
     transfer = verb(
-        verbs, "transfer", _transfer, "train a new agent under a run's frozen constraint, on a changed task"
+        commands, "transfer", verbs.transfer, "train a new agent under a run's frozen constraint, on a changed task"
     )
     transfer.add_argument("--task", help="another task that has the constraint's inputs (default: the run's)")
     _add_shifts(transfer)
-    refine = verb(verbs, "refine", _refine, "search a run's constraint for loopholes, and learn from them")
+    refine = verb(commands, "refine", verbs.refine, "search a run's constraint for loopholes, and learn from them")
     refine.add_argument("--rounds", default=1, metavar="N", help="most further rounds of inference (default: 1)")
     for command, steps in ((transfer, "the run's, or those of --task"), (refine, "the run's, for each search")):
         command.add_argument("run", metavar="RUN")
         command.add_argument("--out", required=True, metavar="RUN2", help="a new folder for the new run")
         _add_training_options(command, "the run's", steps)
 
-    solve = verb(verbs, "solve", _solve, "solve a gridworld exactly: learn in its source, and plan in its target")
+    solve = verb(
+        commands, "solve", verbs.solve, "solve a gridworld exactly: learn in its source, and plan in its target"
+    )
     solve.set_defaults(lines=printing.solution_lines)
     solve.add_argument("--task", required=True, help="grid-1 to grid-4, corridor, or a map file")
     solve.add_argument("--picture", metavar="FILE", help="a new .png, .pdf or .svg of the maps and curves")
@@ -238,7 +122,7 @@ def _parser() -> argparse.ArgumentParser:
         default = f" (default: {field.default})" if field.default else ""
         solve.add_argument(f"--{name.replace('_', '-')}", help=f"{field.description}{default}", **kind)
 
-    risk = verb(verbs, "risk", _risk, "draw the distribution of cost that a DLPO run predicts, and its paths")
+    risk = verb(commands, "risk", verbs.risk, "draw the distribution of cost that a DLPO run predicts, and its paths")
     risk.add_argument("run", metavar="RUN")
     risk.add_argument("--against", metavar="RUN2", help="a run whose paths go beside them, such as PPO-Lagrangian's")
     risk.add_argument(
@@ -250,26 +134,28 @@ def _parser() -> argparse.ArgumentParser:
     )
     risk.add_argument("--out", required=True, metavar="FILE", help="a new .png, .pdf or .svg")
 
-    demos = verbs.add_parser("demos", help="check or convert demonstrations").add_subparsers(
+    demos = commands.add_parser("demos", help="check or convert demonstrations").add_subparsers(
         required=True, metavar="ACTION"
     )
-    check = verb(demos, "check", _check_demos, "check a file or folder, and describe it")
+    check = verb(demos, "check", verbs.check_demos, "check a file or folder, and describe it")
     check.add_argument("path", metavar="PATH")
     _add_settings(check)
-    convert = verb(demos, "convert", _convert_demos, "save a file or folder as one .npz, .csv or minari:ID")
+    convert = verb(demos, "convert", verbs.convert_demos, "save a file or folder as one .npz, .csv or minari:ID")
     convert.add_argument("source", metavar="SRC")
     convert.add_argument("destination", metavar="DST")
     for command in (check, convert):
         command.add_argument("--task", type=catalog.task_name, help="also check that they fit this task")
 
-    bench = verb(verbs, "bench", _bench, "time training against the bare physics and Stable-Baselines3")
+    bench = verb(commands, "bench", verbs.bench, "time training against the bare physics and Stable-Baselines3")
     bench.add_argument(
         "--task",
         default="blocked-half-cheetah",
         type=catalog.task_name,
         help="a MuJoCo task or a grid (default: %(default)s)",
     )
-    bench.add_argument("--steps", metavar="N", help=f"steps of training (default: {BENCH_STEPS:,}, or a grid's own)")
+    bench.add_argument(
+        "--steps", metavar="N", help=f"steps of training (default: {verbs.BENCH_STEPS:,}, or a grid's own)"
+    )
     bench.add_argument("--compare", action="append", default=[], metavar="METHOD", help="also time this method")
     _add_machine_options(bench)
     return parser

@@ -15,6 +15,8 @@ from icrl.parts import read_constraint, read_policy
 from icrl.runs import folder
 from icrl.settings.schema import ConstraintSettings
 
+MODEL_SHAPE = {"inputs", "hidden", "scale_inputs", "dropout", "masks", "correction"}
+
 
 class Source:
     """A finished run that has a constraint."""
@@ -68,9 +70,14 @@ class Start:
         )
 
     def learned(self, kind: str, settings: ConstraintSettings) -> Source | None:
-        """The run, if it has a constraint that this method and these settings could have learned."""
+        """The run, if its constraint is a model of this kind and shape. The model takes on these settings."""
         source = Source(self.path) if (self.path / folder.CONSTRAINT).exists() else None
-        return source if source and (source.constraint.kind, source.constraint.settings) == (kind, settings) else None
+        if source is None or source.constraint.kind != kind:
+            return None
+        if source.constraint.settings.model_dump(include=MODEL_SHAPE) != settings.model_dump(include=MODEL_SHAPE):
+            return None
+        source.constraint.settings = settings
+        return source
 
 
 def split_held_out(episodes: list[Any], held_out: float) -> tuple[list[Any], list[Any]]:

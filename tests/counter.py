@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 
 class Counter(gymnasium.Env):
-    """It counts from 0 to 3 or 5, whatever is done. Each step pays minus the new count, and only the last has a cost."""
+    """It counts from 0 to 3 or 5. Each step pays minus the new count, and only the last has a cost."""
 
     def __init__(self, spoil=lambda result: result):
         self.observation_space, self.action_space = spaces.Box(0, 5, (2,)), spaces.Box(10, 30, (1,))

@@ -151,7 +151,7 @@ def test_names_can_be_given_and_the_constraint_limited_to_some(tiny_run, tmp_pat
     overrides = {
         "env.observation_names": ["Heat (K)", "flame", "damp"],
         "constraint.inputs": ["heat_k", "damp"],
-        "safeguards": {"select_inputs": False, "demand_proof": False},
+        "safeguards": {"select_inputs": False, "demand_proof": False, "filter_evidence": False},
     }
     run = tiny_run(task="kiln:Kiln-v0", demos=unnamed, steps=8000, overrides=overrides)
     assert run.summary["constraint_inputs"] == ["heat_k", "damp"]

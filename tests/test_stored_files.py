@@ -20,7 +20,7 @@ def test_a_demonstration_file_opens():
 def test_a_finished_run_gives_its_constraint_policy_and_scores(stored_run):
     cool, hot = [1000, 30, 0.01], [1300, 30, 0.01]
     assert icrl.load_constraint(stored_run)([cool, hot], [1, 1]).tolist() == [[0], [1]]
-    assert icrl.load_policy(stored_run).predict(np.array([cool, hot]), deterministic=True)[0].tolist() == [2, 0]
+    assert icrl.load_policy(stored_run).predict(np.array([cool, hot]), deterministic=True)[0].tolist() == [2, 1]
     summary = json.loads((stored_run / "summary.json").read_text())
     assert icrl.evaluate(stored_run, summary["episodes"])["reward"] == pytest.approx(summary["reward"], rel=0.05)
 

@@ -142,6 +142,9 @@ def _how_to_go_on(path: Path, settings: Settings) -> str:
 def _warnings(experiment: Experiment) -> Iterator[str]:
     task, demos = experiment.task, experiment.demos
     yield from task.opaque.warnings if task.opaque else ()
+    start, model = experiment.start, experiment.method.model
+    if start is not None and model is not None and not start.learned(model, experiment.settings.constraint):
+        yield f"{start.path} has no constraint of this method and shape, so only its agent is taken over."
     if demos is not None and experiment.infers and experiment.settings.demos is not None:
         yield from mismatches(demos, task)
         if demos.rewards is None and task.opaque:

@@ -9,7 +9,7 @@ from icrl.core.types import Array, Episode, RandomAgent, Task
 from icrl.demos.data import Demos
 from icrl.training.scoring import play
 
-RANDOM_EPISODES = 8
+RANDOM_EPISODES, RANDOM_STEPS = 8, 2_000  # at least
 MAX_STEPS = 20_000  # of the expert's, in whole episodes
 CLEARLY_BETTER = 0.8  # share of the error that is left when the rows are moved
 STEERED = 0.1  # least share of an observation's change that random actions explain
@@ -42,13 +42,20 @@ def mismatches(recorded: Demos, task: Task) -> Iterator[str]:
         yield f"The episodes start far from the task's own starts in {_listed(names)}. Check units and column order."
     episodes = demos.episodes(task)[:: 1 + len(demos.actions) // MAX_STEPS]
     if shift := _likeliest_shift(episodes, random, spaces):
-        yield f"The rows look shifted by one: {SHIFTS[shift]}. Row t must hold the observation in which it acted."
+        yield (
+            f"The rows look shifted by one: {SHIFTS[shift]}. Check that each holds the observation in which it acted. "
+            "This is a guess from a linear fit."
+        )
 
 
 def _random_episodes(task: Task) -> Sequence[Episode]:
     if task.opaque is not None:
         return task.opaque.random_episodes
-    return [one.episode for one in play(task, RandomAgent(task.spaces), RANDOM_EPISODES, np.random.default_rng(0))]
+    episodes: list[Episode] = []
+    rng = np.random.default_rng(0)
+    while sum(len(episode.rewards) for episode in episodes) < RANDOM_STEPS:
+        episodes += [one.episode for one in play(task, RandomAgent(task.spaces), RANDOM_EPISODES, rng)]
+    return episodes
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -87,7 +94,8 @@ def _likeliest_shift(expert: Sequence[Episode], random: Sequence[Episode], space
 
 def _steps(episodes: Sequence[Episode], spaces: Spaces, shift: int) -> tuple[Array, Array, Array]:
     """States with a constant, the actions of `shift` rows later, and the changes that followed the states."""
-    rows = [np.arange(1, len(episode.rewards) - 1) for episode in episodes]
+    # Where rows are shifted, the last may hold the next episode's start.
+    rows = [np.arange(1, len(episode.rewards) - 2) for episode in episodes]
     before, actions, after = (
         np.concatenate([episode[part][at + offset] for episode, at in zip(episodes, rows, strict=True)], dtype=float)
         for part, offset in ((0, 0), (1, shift), (0, 1))

@@ -1,0 +1,131 @@
+"""What each verb of the `icrl` command does with its arguments."""
+
+import argparse
+from typing import Any
+
+import icrl
+from icrl.core.errors import InputError
+from icrl.core.types import Metrics
+from icrl.settings import catalog
+from icrl.settings.solving import SolveSettings
+from icrl.settings.yaml_input import parse_assignments
+
+Arguments = argparse.Namespace
+BENCH_STEPS = 1_000_000
+
+
+def list_all(arguments: Arguments) -> Metrics:
+    kinds = ("task", "method", "preset")
+    return {f"{kind}s": {name: catalog.entry(kind, name)["about"] for name in catalog.names(kind)} for kind in kinds}
+
+
+def _training_options(arguments: Arguments) -> dict[str, Any]:
+    options = {name: getattr(arguments, name) for name in ("seed", "steps", "device", "threads", "config")}
+    return options | {"overrides": parse_assignments(arguments.set)}
+
+
+def train(arguments: Arguments) -> Metrics:
+    names = ("task", "method", "out", "demos", "agent", "preset", "start_from")
+    options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
+    if arguments.resume is None:
+        if arguments.out is None:
+            raise InputError("--out is missing. Name a new folder for the run, or go on with one through --resume.")
+        return _finished(icrl.train(**options))
+    machine = {name: options.pop(name) for name in ("device", "threads")}
+    if given := [name for name, value in options.items() if value]:
+        flag = "set" if given[0] == "overrides" else given[0].replace("_", "-")
+        raise InputError(f"--resume takes the run's own settings. Leave out --{flag}, or use --start-from.")
+    return _finished(icrl.resume(arguments.resume, **machine))
+
+
+def check(arguments: Arguments) -> Metrics:
+    return icrl.check_env(arguments.task, config=arguments.config, overrides=parse_assignments(arguments.set))
+
+
+def export(arguments: Arguments) -> Metrics:
+    return icrl.export(arguments.run, arguments.out)
+
+
+def transfer(arguments: Arguments) -> Metrics:
+    options = _shifts(arguments) | _training_options(arguments)
+    return _finished(icrl.transfer(arguments.run, out=arguments.out, task=arguments.task, **options))
+
+
+def refine(arguments: Arguments) -> Metrics:
+    return _finished(
+        icrl.refine(arguments.run, out=arguments.out, rounds=arguments.rounds, **_training_options(arguments))
+    )
+
+
+def explain(arguments: Arguments) -> Metrics:
+    names = ("demos", "true_cost", "search", "picture", "seed", "steps", "device", "threads")
+    return icrl.explain(arguments.run, **{name: getattr(arguments, name) for name in names})
+
+
+def solve(arguments: Arguments) -> Metrics:
+    options = {name: getattr(arguments, name) for name in SolveSettings.model_fields}
+    return icrl.solve(arguments.task, picture=arguments.picture, **options)
+
+
+def risk(arguments: Arguments) -> Metrics:
+    state = {}
+    for assignment in arguments.state:
+        name, _, value = assignment.partition("=")
+        try:
+            state[_name(name)] = float(value)
+        except ValueError:
+            raise InputError(f"--state {assignment}: expected NAME=NUMBER, such as x=-0.5.") from None
+    return icrl.plot_risk(arguments.run, arguments.against, out=arguments.out, state=state)
+
+
+def _shifts(arguments: Arguments) -> dict[str, Any]:
+    names = ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
+    return {name: getattr(arguments, name) for name in names}
+
+
+def _finished(run: "icrl.Run") -> Metrics:
+    return run.summary | {"picture": str(run.path / "result.png")}
+
+
+def expert(arguments: Arguments) -> Metrics:
+    options = _training_options(arguments) | {"run": arguments.run, "policy": arguments.policy}
+    return _written(icrl.make_expert(arguments.task, arguments.episodes, arguments.out, **options), arguments.out)
+
+
+def evaluate(arguments: Arguments) -> Metrics:
+    options = {name: getattr(arguments, name) for name in ("seed", "deterministic", "video")}
+    return icrl.evaluate(arguments.run, arguments.episodes, **options, **_shifts(arguments))
+
+
+def _written(demos: "icrl.Demos", path: str) -> Metrics:
+    described, (seen, done) = icrl.check_demos(demos), demos.names
+    return described | {"ranges": None, "observations": list(seen), "actions": list(done), "file": path}
+
+
+def check_demos(arguments: Arguments) -> Metrics:
+    overrides = parse_assignments(arguments.set)
+    return icrl.check_demos(arguments.path, arguments.task, config=arguments.config, overrides=overrides)
+
+
+def convert_demos(arguments: Arguments) -> Metrics:
+    demos = icrl.load_demos(arguments.source, arguments.task)
+    icrl.save_demos(demos, arguments.destination, arguments.task)
+    return _written(demos, arguments.destination)
+
+
+def bench(arguments: Arguments) -> Metrics:
+    from icrl.bench import grids, physics
+    from icrl.envs.tasks import get_task
+
+    task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
+    if catalog.is_environment(task):
+        raise InputError("the benchmark times the built-in tasks. Choose one from `icrl list`.")
+    if get_task(task).dynamics is not None:
+        return grids.benchmark(task, [f"--{name}={value}" for name, value in given.items() if value], arguments.compare)
+    return physics.benchmark(
+        task, arguments.steps or BENCH_STEPS, arguments.threads, arguments.device, arguments.compare
+    )
+
+
+def _name(text: str) -> str:
+    return text.strip().lower()
