@@ -31,7 +31,8 @@ class FrozenPolicy:
     bound: float = 0.0  # of a policy whose network also gives the noise, and whose samples pass through tanh
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        values = raw = observations.astype(np.float32, copy=False)
+        raw = observations.astype(np.float32, copy=False)
+        values: Array = raw
         if self.units[0].size:
             values = (values - self.units[0]) / self.units[1]
         if self.settings.squash_inputs:

@@ -26,7 +26,7 @@ class KnownCosts:
         self.count = self(observations, np.tile(spaces.action_bounds[0], (3, 1))).shape[1]
 
     def _parsed(self, rule: str) -> list[tuple[int, np.ufunc, float]]:
-        bounds = []
+        bounds: list[tuple[int, np.ufunc, float]] = []
         for text in re.split(r"\s+and\s+", rule.lower()):
             if not (match := BOUND.fullmatch(text)):
                 raise InputError(f"bad rule '{rule}' in 'known_costs'. Write bounds such as 'x < -1.5 and y >= 2'.")

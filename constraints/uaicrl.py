@@ -1,6 +1,7 @@
 """Uncertainty-aware constraint inference (Xu and Liu, 2024): MEICRL over dropout masks."""
 
 from itertools import pairwise
+from typing import cast
 
 import torch
 from numpy.typing import ArrayLike
@@ -40,7 +41,7 @@ class MaskedNetwork(nn.Module):
 
     def forward(self, features: Tensor, fresh_masks: bool = False) -> Tensor:
         masks = self.draw_masks() if fresh_masks else self.kept
-        first, second, *later = *self.layers, self.output
+        first, second, *later = cast(list[nn.Linear], [*self.layers, self.output])
         shared, *others = masks.split(list(self.settings.hidden), -1)
         # Masking the next layer's weights is the same as masking the units, and far less work. Steps are columns.
         weights, biases = (second.weight * shared).flatten(0, 1), second.bias.repeat(len(masks))

@@ -90,7 +90,7 @@ def test_nothing_is_overwritten(cli, point_run, tmp_path):
 
 
 def test_bench_reports_its_ratios(cli):
-    sizes = ("--steps", "8192", "--threads", "1", "--compare", "oracle")
+    sizes = ("--task", "biased-pendulum", "--steps", "4096", "--threads", "1", "--compare", "oracle")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("icrl.bench.physics.REPEATS", 1)
         patch.setattr("icrl.bench.physics.LEAST_ROLLOUTS", 1)

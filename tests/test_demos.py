@@ -138,3 +138,13 @@ def test_published_episodes_load_as_they_lie(public_demos, task, reward):
     # Our reward function, on their recording, gives their rewards.
     rebuilt = icrl.Demos.from_arrays(demos.observations, demos.actions).episodes(get_task(task))[0]
     assert np.median(np.abs(rebuilt.rewards - demos.rewards)) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((10, 5000), "5000 columns, over the limit"), ((10**9, 4), "limit of 67,108,864 numbers")]
+)
+def test_an_array_past_a_limit_is_refused_from_its_header_alone(tmp_path, shape, message):
+    with zipfile.ZipFile(tmp_path / "d.npz", "w") as archive, archive.open("observations.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": shape})
+    with pytest.raises(icrl.InputError, match=message):
+        icrl.load_demos(tmp_path / "d.npz")

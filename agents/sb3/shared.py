@@ -47,7 +47,7 @@ class SB3Agent(Agent):
         ppo, spaces = self.settings.ppo, self.policy.spaces
         shape = {"net_arch": list(ppo.hidden), "activation_fn": nn.ReLU if ppo.activation == "relu" else nn.Tanh}
         options |= {"gamma": ppo.discount, "device": self.settings.device, "policy_kwargs": shape | policy_options}
-        model = kind("MlpPolicy", None, _init_setup_model=False, **options)  # type: ignore[call-arg, arg-type]
+        model = kind("MlpPolicy", None, _init_setup_model=False, **options)  # type: ignore[call-arg]
         model.observation_space, model.n_envs = Box(-CLIP, CLIP, (self.policy.feature_size,)), ppo.envs
         model.action_space = Discrete(spaces.choices) if spaces.choices else Box(-1, 1, (spaces.action_size,))
         model._setup_model()

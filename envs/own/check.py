@@ -129,6 +129,7 @@ def _warnings(env: Any, task: Task, episodes: list[Episode]) -> Iterator[str]:
         yield "Random actions always earned the same reward. If reward is rare, agents may not find it."
     if any(name in str(env) for name in NORMALISERS):
         yield "It normalises its observations or rewards, so their meaning drifts. Remove that wrapper."
-    starts = [task.simulate(1, np.random.default_rng(0)) for _ in range(2)]
-    if not np.array_equal(*(simulator.reset(np.ones(simulator.size, bool)) for simulator in starts)):
+    simulators = [task.simulate(1, np.random.default_rng(0)) for _ in range(2)]
+    first, second = (simulator.reset(np.ones(simulator.size, bool)) for simulator in simulators)
+    if not np.array_equal(first, second):
         yield "reset(seed=...) does not fix its start, so no run repeats. Draw from self.np_random."

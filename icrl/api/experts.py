@@ -52,7 +52,7 @@ def make_expert(
     settings = resolve(config, overrides, task=name_of(task), method=method, **flags)
     experiment = Experiment(settings, Supplied(environment_of(task)))
     settings, spaces, destination = experiment.settings, experiment.task.spaces, as_path(out)
-    actor = None if policy is None else _Scripted(_function_of(policy, experiment), spaces)
+    actor: Actor | None = None if policy is None else _Scripted(_function_of(policy, experiment), spaces)
     if run is not None:
         actor = _of_run(as_path(run), experiment.task)
     files.check_destination(destination)

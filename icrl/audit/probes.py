@@ -49,7 +49,7 @@ def audit_by_playing(cost: Cost, task: Task, rng: np.random.Generator) -> Metric
     caught, kept = [], []
     for amplitude in AMPLITUDES:
         for episode, true_costs in play(task, _Persistent(task.spaces, amplitude), PLAYED_EPISODES, rng):
-            unsafe, forbidden = true_costs.any(1), _forbids(cost, task, episode.inputs)
+            unsafe, forbidden = np.asarray(true_costs.any(1)), _forbids(cost, task, episode.inputs)
             caught.append((forbidden[:-1] | forbidden[1:])[unsafe[:-1]])
             kept.append(~forbidden[1:][~unsafe[:-1] & ~unsafe[1:]])
     if not task.has_true_cost:

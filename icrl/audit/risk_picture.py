@@ -102,12 +102,13 @@ def _paths(panels: Sequence[Axes], runs: Sequence[PlayedRun], chosen: Array) -> 
     names = task.spaces.input_names
     columns = [names.index(name) for name in task.true_inputs[:2]] or [0]
     steps = np.concatenate([scored.episode.inputs for run in runs for scored in run.episodes])
-    ticks = [ticks_around(steps[:, column]) for column in columns]
+    ticks = [ticks_around(steps[:, column], task.spaces, column) for column in columns]
     axis_ticks = [np.linspace(0, task.horizon, GRID), *ticks][-2:]
-    probes = np.tile(np.median(steps, axis=0), (GRID * GRID, 1))
+    shape = [len(ticks) for ticks in reversed(axis_ticks)]
+    probes = np.tile(np.median(steps, axis=0), (shape[0] * shape[1], 1))
     probes[:, columns] = np.stack(np.meshgrid(*axis_ticks), axis=-1).reshape(-1, 2)[:, -len(columns) :]
     for axes, run in zip(panels, runs, strict=True):
-        axes.pcolormesh(*axis_ticks, task.unsafe(probes).reshape(GRID, GRID), cmap=SHADES, vmin=0, vmax=1)
+        axes.pcolormesh(*axis_ticks, task.unsafe(probes).reshape(shape), cmap=SHADES, vmin=0, vmax=1)
         for episode, true_costs in run.episodes:
             axes.plot(*episode.inputs[:, columns].T, color=VIOLATING if true_costs.any() else AGENT, lw=0.7, alpha=0.6)
         if max(columns) < len(chosen):

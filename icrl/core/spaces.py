@@ -101,7 +101,8 @@ class Spaces:
 
     def check_discrete(self, inputs: Array, whole: bool = True, first_column: int = 0) -> None:
         """`inputs` has some of the columns, from `first_column` on."""
-        for column in np.flatnonzero(self.levels[first_column : first_column + inputs.shape[-1]]) + first_column:
+        columns = np.flatnonzero(self.levels[first_column : first_column + inputs.shape[-1]]) + first_column
+        for column in columns.tolist():
             values, allowed = inputs[..., column - first_column], self.values(column)
             nearest = np.rint(values)
             if (bad := ~((nearest >= allowed[0]) & (nearest <= allowed[-1])) | (whole & (values != nearest))).any():

@@ -116,8 +116,8 @@ def _values(rows: Iterator[Row], header: Sequence[str], columns: Columns) -> tup
             "has numbers with commas that may mark thousands or decimals. Save it without thousands marks, "
             "and with decimal points."
         )
-    lines, episodes, numbers = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return lines, episodes, numbers
+    lines, owners, values = map(np.concatenate, zip(*parts, strict=True))
+    return lines, owners, values
 
 
 def _numeric(columns: Columns) -> list[int]:

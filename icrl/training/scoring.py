@@ -56,7 +56,7 @@ def score(episodes: Iterable[Scored], task: Task | None = None, known: Cost | No
         rows.append((episode.rewards.sum(), episode.rewards[clean].sum(), not clean.all(), len(clean), broke_known))
     if not rows:
         return dict.fromkeys(SCORES)
-    *means, known_rate = np.mean(rows, axis=0, dtype=float).tolist()
+    *means, known_rate = np.array(rows, float).mean(0).tolist()
     scores = dict(zip(SCORES, means, strict=True))
     if task is not None and not task.has_true_cost:
         scores |= {"feasible_reward": None, "violation_rate": None}
