@@ -9,7 +9,7 @@ import time
 import zipfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from multiprocessing import forkserver, get_context
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from icrl.bench.memory import peak_memory_mb
 from icrl.demos.files import packaged
 
 CAP = 2 * 10**9  # bytes of address space
+REPEATS = {".csv": 1, ".npz": 5}
 TASK = "blocked-half-cheetah"
 
 
@@ -53,11 +54,11 @@ def refusal(arguments: list[object]) -> str:
     return f"exit {result.returncode} in {time.perf_counter() - started:.1f} s"
 
 
-def loading(path: Path) -> str:
+def loading(path: Path) -> tuple[float, float]:
     load = icrl.load_demos
     before, started = peak_memory_mb(), time.perf_counter()
     load(path)
-    return f"{time.perf_counter() - started:.2f} s, {peak_memory_mb() - before:.0f} MB"
+    return time.perf_counter() - started, peak_memory_mb() - before
 
 
 def training(path: Path) -> str:
@@ -66,16 +67,19 @@ def training(path: Path) -> str:
 
 
 def main(folder: Path) -> None:
+    # A process inherits its parent's peak memory, so these come from a server that starts while this one is small.
+    forkserver.ensure_running()
     for label, arguments in too_large(folder):
         print(f"{label}: {refusal(arguments)}", flush=True)
     usual, rng = icrl.load_demos(packaged(TASK)), np.random.default_rng(0)
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as fresh:
         for steps in (100_000, 1_000_000):
             many = icrl.Demos.join([usual] * (steps // len(usual.actions)))
             many.observations[:] += 1e-3 * rng.standard_normal(many.observations.shape, np.float32)
             for path in (folder / f"{steps}.csv", folder / f"{steps}.npz"):
                 icrl.save_demos(many, path)
-                print(f"loading {path.name}: {fresh.submit(loading, path).result()}", flush=True)
+                seconds, megabytes = np.median(list(fresh.map(loading, [path] * REPEATS[path.suffix])), axis=0)
+                print(f"loading {path.name}: {seconds:.3f} s, {megabytes:.0f} MB", flush=True)
         print(f"training on {path.name}: {fresh.submit(training, path).result()}")
 
 

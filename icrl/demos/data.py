@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,26 +47,7 @@ class Demos:
 
         Dict observations may be a dict of arrays, or a list with a dict for each step.
         """
-        lengths = None if episode_lengths is None else _column("episode_lengths", episode_lengths)
-        steps = None if lengths is None else lengths.sum(dtype=float)
-        (seen, keyed), done = _observed(observations, steps), _table("actions", actions, steps)
-        check_count(seen.size + done.size)
-        seen_names = _names("observation_names", keyed if observation_names is None else observation_names, seen)
-        paid = None if rewards is None else _column("rewards", rewards)
-        for name, rows in (("actions", done), ("rewards", paid)):
-            if rows is not None and len(rows) != len(seen):
-                raise InputError(
-                    f"'observations' has {len(seen)} rows but '{name}' has {len(rows)}. Give one for each step."
-                )
-        lengths = np.array([len(seen)]) if lengths is None else lengths
-        if (lengths < 1).any() or (lengths % 1).any():
-            raise InputError("'episode_lengths' must be whole numbers of at least 1. Give the steps in each episode.")
-        if lengths.sum(dtype=float) != len(seen):
-            raise InputError(
-                f"'episode_lengths' add up to {lengths.sum(dtype=float):.0f} but there are {len(seen)} rows. "
-                "Give the steps in each episode."
-            )
-        return cls(seen, done, lengths.astype(np.int64), paid, seen_names, _names("action_names", action_names, done))
+        return deepcopy(checked(observations, actions, episode_lengths, rewards, observation_names, action_names))
 
     @classmethod
     def join(cls, parts: "list[Demos]") -> "Demos":
@@ -120,6 +102,37 @@ class Demos:
             rewards = task.reward(seen[:-1], done[:-1], seen[1:])
             episodes.append(Episode(seen, done, np.append(rewards, _last_reward(task, seen, done, rewards))))
         return episodes
+
+
+def checked(
+    observations: Any,
+    actions: Any,
+    episode_lengths: Any = None,
+    rewards: Any = None,
+    observation_names: Any = None,
+    action_names: Any = None,
+) -> Demos:
+    """`Demos.from_arrays` without the copy, for arrays that nothing else holds."""
+    lengths = None if episode_lengths is None else _column("episode_lengths", episode_lengths)
+    steps = None if lengths is None else lengths.sum(dtype=float)
+    (seen, keyed), done = _observed(observations, steps), _table("actions", actions, steps)
+    check_count(seen.size + done.size)
+    seen_names = _names("observation_names", keyed if observation_names is None else observation_names, seen)
+    paid = None if rewards is None else _column("rewards", rewards)
+    for name, rows in (("actions", done), ("rewards", paid)):
+        if rows is not None and len(rows) != len(seen):
+            raise InputError(
+                f"'observations' has {len(seen)} rows but '{name}' has {len(rows)}. Give one for each step."
+            )
+    lengths = np.array([len(seen)]) if lengths is None else lengths
+    if (lengths < 1).any() or (lengths % 1).any():
+        raise InputError("'episode_lengths' must be whole numbers of at least 1. Give the steps in each episode.")
+    if lengths.sum(dtype=float) != len(seen):
+        raise InputError(
+            f"'episode_lengths' add up to {lengths.sum(dtype=float):.0f} but there are {len(seen)} rows. "
+            "Give the steps in each episode."
+        )
+    return Demos(seen, done, lengths.astype(np.int64), paid, seen_names, _names("action_names", action_names, done))
 
 
 def _last_reward(task: Task, seen: Array, done: Array, earlier: Array) -> float:
@@ -186,7 +199,7 @@ def _observed(values: Any, steps: float | None) -> tuple[Array, tuple[str, ...] 
 def _table(name: str, values: Any, steps: float | None = None) -> Array:
     """With more than two axes, the first must be known to count `steps`."""
     try:
-        rows = np.array(values)
+        rows = np.asarray(values)
     except ValueError:
         raise InputError(f"'{name}' has rows of unequal length. Give every step the same columns.") from None
     if rows.dtype.kind not in "biuf":
@@ -200,8 +213,8 @@ def _table(name: str, values: Any, steps: float | None = None) -> Array:
     rows = rows.reshape(len(rows), -1).astype(np.float32 if rows.dtype == np.float32 else np.float64, copy=False)
     if name in ("observations", "actions") and rows.shape[1] > MAX_WIDTH:
         raise InputError(f"'{name}' has {rows.shape[1]} columns, over the limit of {MAX_WIDTH}. Give one step a row.")
-    bad = ~(np.abs(rows) <= LARGEST_VALUE)
-    if bad.any():
+    if not -LARGEST_VALUE <= rows.min() <= rows.max() <= LARGEST_VALUE:
+        bad = ~(np.abs(rows) <= LARGEST_VALUE)
         row, column = np.unravel_index(bad.argmax(), bad.shape)
         fault = "NaN" if np.isnan(rows[row, column]) else rows[row, column]
         raise InputError(f"'{name}' holds {fault} at row {row}, column {column}. Remove or record again that episode.")

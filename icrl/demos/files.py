@@ -17,7 +17,7 @@ from icrl.core.files import FORMAT_VERSION, check_size, check_version, make_fold
 from icrl.core.spaces import MAX_WIDTH, Spaces
 from icrl.core.types import Task
 from icrl.demos import minari_sets
-from icrl.demos.data import Demos, check_count
+from icrl.demos.data import Demos, check_count, checked
 from icrl.demos.published import read_pickle
 from icrl.demos.tables import read_table, table_bytes
 
@@ -141,7 +141,7 @@ def _read_npz(file: Path) -> Demos:
     for name in REQUIRED:
         if name not in arrays:
             raise InputError(f"has no '{name}' array, only {sorted(members)}. Save {', '.join(REQUIRED)}.")
-    return Demos.from_arrays(**arrays)
+    return checked(**arrays)
 
 
 def _count(name: str, stream: IO[bytes]) -> int:
