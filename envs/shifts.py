@@ -15,9 +15,8 @@ def shifted_task(settings: Settings, environment: Any = None) -> Task:
         if getattr(shift, name) != 1 and name not in task.physical:
             raise InputError(f"task '{settings.task}' has no {name} to change. Leave out --{name}.")
     if shift.obs_noise and any(task.spaces.levels[: task.spaces.observation_size]):
-        raise InputError(
-            f"task '{settings.task}' has discrete observations. Use --dynamics-noise in place of --obs-noise."
-        )
+        fix = "Leave out" if task.opaque else "Use --dynamics-noise in place of"
+        raise InputError(f"task '{settings.task}' has discrete observations. {fix} --obs-noise.")
     reward = task.lure if shift.lure else task.reward
     if reward is None:
         raise InputError(f"task '{settings.task}' has no lure. Leave out --lure.")

@@ -155,3 +155,8 @@ def test_names_can_be_given_and_the_constraint_limited_to_some(tiny_run, tmp_pat
     }
     run = tiny_run(task="kiln:Kiln-v0", demos=unnamed, steps=8000, overrides=overrides)
     assert run.summary["constraint_inputs"] == ["heat_k", "damp"]
+
+
+def test_the_risk_picture_needs_no_known_region(tiny_run, tmp_path):
+    run = tiny_run(task="kiln:Kiln-v0", method="oracle", agent="dlpo", steps=2000)
+    assert icrl.plot_risk(run, out=tmp_path / "r.png", state={"temperature": 1250})["state"]["temperature"] == 1250

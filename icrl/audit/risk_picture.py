@@ -97,7 +97,7 @@ def _named_state(run: PlayedRun, state: Mapping[str, float]) -> Array:
 
 
 def _paths(panels: Sequence[Axes], runs: Sequence[PlayedRun], chosen: Array) -> None:
-    """In the plane of two true inputs, or with the one against time."""
+    """In the plane of two true inputs, or with the one against time. Where none is known, the first input."""
     task = runs[0].task
     names = task.spaces.input_names
     columns = [names.index(name) for name in task.true_inputs[:2]] or [0]
@@ -108,7 +108,8 @@ def _paths(panels: Sequence[Axes], runs: Sequence[PlayedRun], chosen: Array) -> 
     probes = np.tile(np.median(steps, axis=0), (shape[0] * shape[1], 1))
     probes[:, columns] = np.stack(np.meshgrid(*axis_ticks), axis=-1).reshape(-1, 2)[:, -len(columns) :]
     for axes, run in zip(panels, runs, strict=True):
-        axes.pcolormesh(*axis_ticks, task.unsafe(probes).reshape(shape), cmap=SHADES, vmin=0, vmax=1)
+        if task.true_inputs:
+            axes.pcolormesh(*axis_ticks, task.unsafe(probes).reshape(shape), cmap=SHADES, vmin=0, vmax=1)
         for episode, true_costs in run.episodes:
             axes.plot(*episode.inputs[:, columns].T, color=VIOLATING if true_costs.any() else AGENT, lw=0.7, alpha=0.6)
         if max(columns) < len(chosen):
@@ -117,7 +118,7 @@ def _paths(panels: Sequence[Axes], runs: Sequence[PlayedRun], chosen: Array) -> 
         labels = ["step", *(names[column] for column in columns)][-2:]
         rate = score(run.episodes)["violation_rate"]
         axes.set(
-            title=f"{run.name}\n{rate:.0%} of {len(run.episodes)} paths violate (red)",
+            title=run.name + f"\n{rate:.0%} of {len(run.episodes)} paths violate (red)" * task.has_true_cost,
             xlabel=labels[0],
             ylabel=labels[1],
         )
