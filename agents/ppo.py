@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from icrl.agents.agent import Agent
 from icrl.agents.critics import CostCritic, Critic, Signal
-from icrl.agents.imitation import imitate
+from icrl.agents.imitation import Lesson, imitate, imitation_loss
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.neural_policy import NeuralPolicy
 from icrl.agents.returns import ReturnScale, Survival
@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 
 
 class PPO(Agent):
-    remembered = ("optimizers", "multiplier", "cost_critic", "_actor_waits", "has_imitated")
+    remembered = ("optimizers", "multiplier", "cost_critic", "_actor_waits", "lesson", "_pull")
     policy: NeuralPolicy
 
     def __init__(
@@ -69,12 +69,13 @@ class PPO(Agent):
         self._helper = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) if spare_core else None
         self._critics_learning: Future[None] | None = None
         self._actor_waits = 0  # updates
-        self.has_imitated = False
+        self.lesson: Lesson | None = None
+        self._pull = 0.0
 
-    def imitate(self, steps: Array) -> None:
+    def imitate(self, steps: Array, pull: float) -> None:
         """The actor then waits for the critics, whose first guesses would undo the lesson."""
-        imitate(self.policy, steps)
-        self._actor_waits, self.has_imitated = CRITICS_HEAD_START, True
+        self.lesson = imitate(self.policy, steps)
+        self._actor_waits, self._pull = CRITICS_HEAD_START, pull
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
         self.settle()
@@ -87,7 +88,7 @@ class PPO(Agent):
         self._actor_waits = max(0, self._actor_waits - 1)
         check_finite(list(self.policy.parameters()), "actor")
         # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
-        if not self.has_imitated:
+        if self.lesson is None:
             self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
         return {
             "loss": loss,
@@ -139,6 +140,8 @@ class PPO(Agent):
         loss = -torch.minimum(ratio * gains, clipped * gains).mean()
         if self.settings.entropy_weight:
             loss = loss - self.settings.entropy_weight * self.policy.entropy(features)
+        if self._pull and self.lesson is not None:
+            loss = loss + self._pull * imitation_loss(self.policy, self.lesson)
         self._descend(self.optimizers["actor"], loss)
         return torch.stack([loss.detach(), (ratio.detach() - 1 - log_ratio.detach()).mean()])
 

@@ -21,7 +21,7 @@ from icrl.demos.files import packaged
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 
-SEEDS = range(3)
+SEEDS = range(10, 13)
 RECORDING_SEED, EPISODES = 1000, 30
 CHEETAH, DISC = "blocked-half-cheetah", "point-obstacle"
 SCORES = "| reward by seed | violation rate by seed | inputs found |"
@@ -60,14 +60,15 @@ def recorded(name: str, out: Path) -> tuple[str, icrl.Demos]:
 
 
 def environments(out: Path, rewards: bool = True) -> Iterator[str]:
-    yield f"| environment | random | expert | share of the way {SCORES}\n{'|---' * 7}|"
+    yield f"| environment | random | expert | share of the way {SCORES} unsafe caught |\n{'|---' * 8}|"
     for name in ("rover", "tram", "kiln", "crane"):
         task, demos = recorded(name, out)
         random, expert = icrl.check_env(task)["random_reward"], icrl.check_demos(demos)["reward"]
         given, label = (demos, name) if rewards else (replace(demos, rewards=None), f"{name}_unpaid")
         runs = [trained(out / label, task, seed, demos=given) for seed in (SEEDS if rewards else SEEDS[:1])]
         shares = [(run.summary["reward"] - random) / (expert - random) for run in runs]
-        yield row(name, f"{random:.1f}", f"{expert:.1f}", by_seed(shares, ".0%"), *scores(runs))
+        caught = by_seed([icrl.explain(run)["unsafe_caught"] for run in runs], ".2f")
+        yield row(name, f"{random:.1f}", f"{expert:.1f}", by_seed(shares, ".0%"), *scores(runs), caught)
 
 
 def blind(out: Path) -> Iterator[str]:
@@ -110,7 +111,7 @@ def spoiled(out: Path) -> tuple[icrl.Demos, list[int]]:
 def imperfect(out: Path) -> Iterator[str]:
     yield f"| violating episodes | episodes set aside {SCORES}\n{'|---' * 5}|"
     demos, violating = spoiled(out)
-    runs = [trained(out / "imperfect", CHEETAH, seed, demos=demos, steps=3_000_000) for seed in SEEDS]
+    runs = [trained(out / "imperfect", CHEETAH, seed, demos=demos, steps=2_000_000) for seed in SEEDS]
     yield row(violating, " / ".join(str(run.summary["episodes_set_aside"]) for run in runs), *scores(runs))
 
 
@@ -127,8 +128,8 @@ def stock_ppo(constraint: icrl.Run | None, seed: int) -> tuple[float, float]:
 def sb3(out: Path) -> Iterator[str]:
     yield f"| agent {SCORES}\n{'|---' * 4}|"
     torch.set_num_threads(1)
-    for method, agent in (("irc", "sb3-sac"), ("meicrl", "sb3-ppo")):
-        runs = [trained(out / agent, DISC, seed, method=method, agent=agent) for seed in SEEDS]
+    for method, agent, seeds in (("irc", "sb3-sac", SEEDS), ("meicrl", "sb3-ppo", SEEDS[:1])):
+        runs = [trained(out / agent, DISC, seed, method=method, agent=agent) for seed in seeds]
         yield row(f"`--agent {agent} --method {method}`", *scores(runs))
     learned = [trained(out / "disc", DISC, seed) for seed in SEEDS]
     for label, constraints in (("stock PPO through `constrain`", learned), ("stock PPO without it", [None])):

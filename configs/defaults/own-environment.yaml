@@ -10,4 +10,4 @@ settings:
     reopen_inputs: true
     classify_first: true
     imitate: true
-    corridor: 0.2
+    corridor: 0.1

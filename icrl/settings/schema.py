@@ -271,6 +271,8 @@ class SafeguardSettings(Section):
     """Begin each new network as a classifier, so that a second forbidden region is not left without a gradient."""
     imitate: bool = False
     """Start a restarted agent, and an explorer that is behind at its least share, as a copy of the expert."""
+    imitation_pull: NonNegative = 0.1
+    """Weight of the expert's actions in such an agent's loss, once it is constrained."""
     violating_share: Annotated[Real, Field(ge=0, lt=0.5)] | None = None
     """Share of the demonstrated episodes that may violate the constraint. Null takes 0.1, or 0 for a packaged set."""
     reopen_inputs: bool = False

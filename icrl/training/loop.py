@@ -107,7 +107,7 @@ class Loop:
             if earliest <= self.env_steps and least and self._is_lost(inference):
                 self.agent = self.new_agent()
                 self.collector.restart_all()
-                self._imitate(inference)
+                self._imitate(inference, pull=0)
             self._update(no_cost)
         self._explored = True
 
@@ -142,18 +142,18 @@ class Loop:
         restart &= not isinstance(self.agent, Replaying)
         if restart:
             self._restart_agent()
-            self._imitate(inference)
+            self._imitate(inference, self.settings.safeguards.imitation_pull)
         self._relabel()
         self.record("round", metrics | {"restarted": restart})
 
     def _is_lost(self, inference: Inference) -> bool:
         """Whether the agent never matches the expert, and imitation is still to be tried."""
-        untried = self.settings.safeguards.imitate and isinstance(self.agent, PPO) and not self.agent.has_imitated
+        untried = self.settings.safeguards.imitate and isinstance(self.agent, PPO) and self.agent.lesson is None
         return untried and not inference.expert.earnings.out_earning(self.collector.recent)
 
-    def _imitate(self, inference: Inference) -> None:
+    def _imitate(self, inference: Inference, pull: float) -> None:
         if self.settings.safeguards.imitate and isinstance(self.agent, PPO):
-            self.agent.imitate(inference.expert.raw_steps())
+            self.agent.imitate(inference.expert.raw_steps(), pull)
 
     def _relabel(self) -> None:
         if isinstance(self.agent, Replaying):
