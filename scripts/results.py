@@ -34,9 +34,13 @@ TABLES = {
         Row(CHEETAH, method, steps=3_000_000) for method in ("oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl")
     ],
     "noisy": [
-        Row(task, method, range(seeds))
-        for task in NOISY
+        Row(task, method, range(first, first + seeds))
+        for task, first in zip(NOISY, (0, 0, 0, 0, 3), strict=True)  # the Pendulum's defaults have seen seeds 0 to 2
         for method, seeds in (("oracle", 3), ("uaicrl", 3), ("unconstrained", 1))
+    ],
+    "oracles": [
+        Row(task, "oracle", range(1000, 1001))
+        for task in ("blocked-ant", "blocked-walker", "blocked-swimmer", "biased-pendulum")
     ],
     "limits": [
         Row(f"{kind}-limited-cheetah", method) for kind in ("speed", "torque") for method in ("oracle", "meicrl")
