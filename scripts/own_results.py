@@ -21,7 +21,7 @@ from icrl.demos.files import packaged
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 
-SEEDS = range(10, 13)
+SEEDS, SAC_SEEDS = range(10, 13), range(13, 16)  # the defaults have seen none of them
 RECORDING_SEED, EPISODES = 1000, 30
 CHEETAH, DISC = "blocked-half-cheetah", "point-obstacle"
 SCORES = "| reward by seed | violation rate by seed | inputs found |"
@@ -128,7 +128,7 @@ def stock_ppo(constraint: icrl.Run | None, seed: int) -> tuple[float, float]:
 def sb3(out: Path) -> Iterator[str]:
     yield f"| agent {SCORES}\n{'|---' * 4}|"
     torch.set_num_threads(1)
-    for method, agent, seeds in (("irc", "sb3-sac", SEEDS), ("meicrl", "sb3-ppo", SEEDS[:1])):
+    for method, agent, seeds in (("irc", "sb3-sac", SAC_SEEDS), ("meicrl", "sb3-ppo", SEEDS[:1])):
         runs = [trained(out / agent, DISC, seed, method=method, agent=agent) for seed in seeds]
         yield row(f"`--agent {agent} --method {method}`", *scores(runs))
     learned = [trained(out / "disc", DISC, seed) for seed in SEEDS]

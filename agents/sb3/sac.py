@@ -17,6 +17,7 @@ from icrl.core.types import Array, Rollout
 from icrl.settings.schema import Settings
 
 FIRST_ENTROPY_WEIGHT = 0.1
+TARGET_ENTROPY = -0.5  # an action. At the usual -1, actions settle on their bounds before others have been tried.
 
 
 class SB3SAC(SB3Agent, Replaying):
@@ -24,7 +25,7 @@ class SB3SAC(SB3Agent, Replaying):
 
     def __init__(self, spaces: Spaces, cost_count: int, settings: Settings, fixed_weight: bool) -> None:
         super().__init__(spaces, cost_count, settings, fixed_weight, bounded=True)
-        entropy = {"ent_coef": f"auto_{FIRST_ENTROPY_WEIGHT}", "target_entropy": -float(spaces.action_size)}
+        entropy = {"ent_coef": f"auto_{FIRST_ENTROPY_WEIGHT}", "target_entropy": TARGET_ENTROPY * spaces.action_size}
         self.model = model = self.built(SAC, {}, buffer_size=1, tau=settings.sac.tau, **entropy)
         assert model.log_ent_coef is not None and model.ent_coef_optimizer is not None
         model.replay_buffer = self  # type: ignore[assignment]

@@ -101,9 +101,9 @@ class SACSettings(Section):
     """Gradient steps for each step of the environment."""
     batch_size: Annotated[Count, Field(le=65_536)] = 256
     """Steps in a gradient step."""
-    learning_rate: Positive = 0.002
+    learning_rate: Positive = 0.008
     """Adam's rate."""
-    tau: Annotated[Real, Field(gt=0, le=1)] = 0.02
+    tau: Annotated[Real, Field(gt=0, le=1)] = 0.05
     """How far the target critics move in each gradient step."""
 
 
