@@ -58,8 +58,8 @@ sac:
   replay_steps: 200000
   updates_per_step: 0.05
   batch_size: 256
-  learning_rate: 0.002
-  tau: 0.02
+  learning_rate: 0.008
+  tau: 0.05
 multiplier:
   kind: plain
   initial: 1.0
@@ -143,9 +143,10 @@ safeguards:
   provisional_share: 0.4
   demand_proof: true
   states_first: true
-  corridor: 0.2
+  corridor: 0.1
   classify_first: true
   imitate: true
+  imitation_pull: 0.1
   violating_share: 0.1
   reopen_inputs: true
   calibrate: true
