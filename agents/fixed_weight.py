@@ -3,11 +3,10 @@
 from torch import Tensor
 
 from icrl.agents.critics import CostCritic
-from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO, IdleReward
 from icrl.core.networks import RunningMoments
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Metrics, Rollout
+from icrl.core.types import Array, Rollout
 from icrl.settings.schema import PenaltySettings, Settings
 
 
@@ -20,21 +19,24 @@ class FixedWeightPPO(PPO):
         settings: Settings,
         idle_reward: IdleReward | None = None,
     ) -> None:
-        scaled_idle = idle_reward and (lambda observations: idle_reward(observations) / self._unit())
-        super().__init__(spaces, cost_critic, cost_count, settings, scaled_idle)
+        super().__init__(spaces, cost_critic, cost_count, settings, idle_reward)
         self.penalty, self.reward_moments = settings.penalty, RunningMoments(1).to(settings.device)
 
-    def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
-        self.reward_moments.update(self._tensor(rollout.rewards).reshape(-1, 1))
-        rewards = rollout.rewards / self._unit()
-        if costs is not None:
-            rewards = rewards - self.penalty.weight * costs.sum(axis=-1)
-        return super().learn(rollout._replace(rewards=rewards), None, budget, progress)
+    def _signals(self, rollout: Rollout, costs: Array | None) -> tuple[Tensor, Tensor | None]:
+        rewards, charged = super()._signals(rollout, costs)
+        self.reward_moments.update(rewards.reshape(-1, 1))
+        rewards = rewards / self._unit()
+        return rewards if charged is None else rewards - self.penalty.weight * charged.sum(-1, keepdim=True), None
 
-    def _unit(self) -> float:
+    def _idle_value(self, observations: Array) -> Tensor | float:
+        return super()._idle_value(observations) / self._unit()
+
+    def _unit(self) -> Tensor | float:
         return reward_unit(self.penalty, self.reward_moments.variance)
 
 
-def reward_unit(penalty: PenaltySettings, variance: Tensor) -> float:
+def reward_unit(penalty: PenaltySettings, variance: Tensor) -> Tensor | float:
     """What the task's reward is divided by."""
-    return penalty.reward_unit or (penalty.scale_reward and variance.sqrt().item()) or 1.0
+    if penalty.reward_unit or not penalty.scale_reward:
+        return penalty.reward_unit or 1.0
+    return variance.where(variance > 0, 1.0).sqrt().squeeze()

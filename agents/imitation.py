@@ -44,8 +44,8 @@ def imitate(policy: NeuralPolicy, steps: Array) -> Lesson:
 
 def imitation_loss(policy: NeuralPolicy, lesson: Lesson) -> Tensor:
     """The negative log-likelihood of a batch of the expert's actions, at a fixed noise."""
-    rows = torch.randint(len(lesson[0]), (BATCH,))
-    features, samples = (column[rows].to(policy.log_std.device) for column in lesson)
+    rows = torch.randint(len(lesson[0]), (BATCH,), device=lesson[0].device)
+    features, samples = (column[rows] for column in lesson)
     outputs = policy.mean(features + INPUT_NOISE * torch.randn_like(features))
     if policy.spaces.choices:
         return nn.functional.cross_entropy(outputs, samples[:, 0].long(), label_smoothing=SMOOTHING)

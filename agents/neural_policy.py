@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from icrl.agents.policy import Policy, choose
+from icrl.core.arrays import floats, library
 from icrl.core.networks import InUnits, RunningMoments, mlp, squash
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array
@@ -19,7 +20,7 @@ LOG_STD_RANGE = (-20, 2)  # of a bounded policy, as in Stable-Baselines3's SAC
 
 @dataclass(frozen=True)
 class FrozenPolicy:
-    """A policy's weights in NumPy, for acting. It steps a small batch faster than torch, and never waits for a GPU."""
+    """A copy of a policy's weights beside the physics, for acting. On the host, NumPy does that faster than torch."""
 
     settings: PPOSettings
     units: tuple[Array, Array]  # empty where there are none
@@ -28,27 +29,28 @@ class FrozenPolicy:
     spread: Array
     layers: list[tuple[Array, Array]]
     action_std: Array  # empty where actions are discrete
+    zero: Array
     bound: float = 0.0  # of a policy whose network also gives the noise, and whose samples pass through tanh
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        raw = observations.astype(np.float32, copy=False)
+        raw, xp = floats(observations), library(observations)
         values: Array = raw
-        if self.units[0].size:
+        if len(self.units[0]):
             values = (values - self.units[0]) / self.units[1]
         if self.settings.squash_inputs:
-            values = np.copysign(np.log1p(np.abs(values)), values)
+            values = xp.copysign(xp.log1p(abs(values)), values)
         values = ((values - self.centre) / self.spread).clip(-CLIP, CLIP)
-        if self.hot[0].size:
-            values = np.concatenate([values, raw[..., self.hot[0]] == self.hot[1]], axis=-1)
+        if len(self.hot[0]):
+            values = xp.concatenate([values, raw[..., self.hot[0]] == self.hot[1]], axis=-1)
         for index, (weight, bias) in enumerate(self.layers):
             if index:
-                values = np.maximum(values, 0) if self.settings.activation == "relu" else np.tanh(values)
+                values = xp.maximum(values, self.zero) if self.settings.activation == "relu" else xp.tanh(values)
             values = values @ weight + bias
         if self.bound:
             mean, log_std = np.split(values, 2, axis=-1)
             noise = 0 if rng is None else rng.standard_normal(mean.shape, np.float32)
             return self.bound * np.tanh(mean + np.exp(log_std.clip(*LOG_STD_RANGE)) * noise)
-        if not self.action_std.size:
+        if not len(self.action_std):
             return choose(values, rng)
         return values if rng is None else values + self.action_std * rng.standard_normal(values.shape, np.float32)
 
@@ -112,15 +114,24 @@ class NeuralPolicy(Policy):
         log_shares = self.mean(features).log_softmax(-1)
         return -(log_shares.exp() * log_shares).sum(-1).mean()
 
-    def frozen(self) -> FrozenPolicy:
-        def copy(tensor: Tensor) -> Array:
-            return tensor.detach().cpu().numpy().copy()
+    def frozen(self, on_device: bool = False) -> FrozenPolicy:
+        def copy(tensor: Tensor) -> Any:
+            return tensor.detach().clone() if on_device else tensor.detach().cpu().numpy().copy()
 
         layers = [(copy(layer.weight.T), copy(layer.bias)) for layer in self.mean if isinstance(layer, nn.Linear)]
         scaling = copy(self.moments.mean), copy(self.moments.std)
         units, hot = (copy(self.in_units.centre), copy(self.in_units.size)), (copy(self.hot[0]), copy(self.hot[1]))
         bound = self.bounded * self.spaces.action_limit
-        return FrozenPolicy(self.settings, units, hot, *scaling, layers, copy(self.log_std.exp()), bound)
+        return FrozenPolicy(
+            self.settings,
+            units,
+            hot,
+            *scaling,
+            layers,
+            copy(self.log_std.exp()),
+            copy(self.log_std.new_zeros(())),
+            bound,
+        )
 
     def describe(self) -> dict[str, Any]:
         shape = self.settings.model_dump(include={"hidden", "activation", "squash_inputs", "one_hot"})

@@ -3,41 +3,34 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from operator import call
 
 import torch
 from torch import Tensor, nn
 
+from icrl.agents.acceleration import compiles
 from icrl.agents.agent import Agent
 from icrl.agents.critics import CostCritic, Critic, Signal
-from icrl.agents.imitation import Lesson, imitate, imitation_loss
+from icrl.agents.imitation import imitate
+from icrl.agents.lag import Lag
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.neural_policy import NeuralPolicy
 from icrl.agents.returns import ReturnScale, Survival
+from icrl.agents.update import Batch, Update
+from icrl.core.arrays import floats
 from icrl.core.errors import DivergedError
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Metrics, Rollout
+from icrl.core.types import Actor, Array, Metrics, Rollout
 from icrl.settings.schema import Settings
 
 CRITICS_HEAD_START = 8  # updates
+MAX_LAG_WEIGHT = 3.0  # on the advantage of a step that the policy has since come to prefer
 
-Epochs = Sequence[Sequence[Tensor]]  # the rows of each minibatch of each epoch
 IdleReward = Callable[[Array], Array]  # what staying in each of these states would pay a step
 
 
-class Batch(NamedTuple):
-    """Steps to learn from, one a row."""
-
-    features: Tensor
-    samples: Tensor
-    log_densities: Tensor
-    advantages: Tensor
-    reward_targets: Tensor
-    cost_targets: Tensor | None
-
-
 class PPO(Agent):
-    remembered = ("optimizers", "multiplier", "cost_critic", "_actor_waits", "lesson", "_pull")
+    remembered = ("update", "multiplier", "cost_critic", "_actor_waits", "_lag", "_metrics")
     policy: NeuralPolicy
 
     def __init__(
@@ -59,114 +52,103 @@ class PPO(Agent):
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
         self.survival = Survival(ppo.discount) if settings.safeguards.survival else None
         self.to(settings.device)
-        self._critic_weights = [*self.reward_critic.parameters(), *cost_critic.parameters()]
-        self.optimizers = {
-            name: torch.optim.Adam(weights, ppo.learning_rate, eps=1e-5, fused=True)
-            for name, weights in (("actor", self.policy.parameters()), ("critics", self._critic_weights))
-        }
-        # A rollout needs no critic, so on a spare core they go on learning while the next one is collected.
-        spare_core = settings.device == "cpu" and (settings.threads or 1) > 1
+        self.update = Update(self.policy, (self.reward_critic, cost_critic), settings)
+        self._lag, self._acts_on_device = Lag(self.policy) if ppo.overlap else None, settings.physics == "warp"
+        # A spare core takes the critics, which no rollout needs, or with a lag the whole update.
+        # Torch cannot compile on one thread while it trains on another.
+        spare_core = (
+            settings.device == "cpu" and (settings.threads or 1) > 1 and (ppo.overlap or not compiles(settings))
+        )
         self._helper = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) if spare_core else None
-        self._critics_learning: Future[None] | None = None
+        self._running: Future[None] | None = None
         self._actor_waits = 0  # updates
-        self.lesson: Lesson | None = None
-        self._pull = 0.0
+        self._metrics: Metrics = {}
 
     def imitate(self, steps: Array, pull: float) -> None:
         """The actor then waits for the critics, whose first guesses would undo the lesson."""
-        self.lesson = imitate(self.policy, steps)
-        self._actor_waits, self._pull = CRITICS_HEAD_START, pull
+        self.update.lesson, self.update.pull = imitate(self.policy, steps), pull
+        self._actor_waits = CRITICS_HEAD_START
+
+    def actor(self) -> Actor:
+        return (self._lag.actor() if self._lag else self.policy).frozen(self._acts_on_device)
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
+        """With a lag, the metrics are those of the update before."""
         self.settle()
-        if self.settings.anneal:
-            for optimizer in self.optimizers.values():
-                optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - progress)
-        if self._alive_bonus:
-            rollout = rollout._replace(rewards=rollout.rewards + self._alive_bonus * max(0, 1 - 2 * progress))
-        loss, kl = self.update(self._batch(rollout, costs, budget)).tolist()
-        self._actor_waits = max(0, self._actor_waits - 1)
-        check_finite(list(self.policy.parameters()), "actor")
-        # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
-        if self.lesson is None:
-            self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
-        return {
-            "loss": loss,
-            "kl": kl,
-            "action_std": None if self.policy.spaces.choices else self.policy.log_std.detach().exp().mean().item(),
-            "multiplier": None if costs is None else self.multiplier.value.tolist(),
-        }
+        if self._lag is None:
+            self._report(*self.improve(rollout, costs, budget, progress, self._start))
+            return dict(self._metrics)
+        own, charged = Rollout(*(floats(rows, copy=True) for rows in rollout)), None
+        if costs is not None:
+            charged = floats(costs, copy=True)
+        metrics, acted = dict(self._metrics), self._lag.advance()
+        self._start(lambda: self._report(*self.improve(own, charged, budget, progress, acted=acted)))
+        return metrics
+
+    def is_busy(self) -> bool:
+        return self._running is not None and not self._running.done()
 
     def settle(self) -> None:
-        """Wait for the critics."""
-        if self._critics_learning is not None:
-            self._critics_learning.result()
-        check_finite(self._critic_weights, "critic")
+        if self._running is not None:
+            self._running.result()
 
-    def update(self, batch: Batch) -> Tensor:
-        """Tensors in, tensors out: the actor's loss and KL in its last epoch. Only `target_kl` reads the device."""
-        size, device = len(batch.features), batch.features.device
-        parts = max(1, size // self.settings.minibatch)
-        epochs = [torch.randperm(size, device=device).tensor_split(parts) for _ in range(self.settings.epochs)]
-        if self._actor_waits:
-            self._start(partial(self._update_critics, batch, epochs))
-            return torch.zeros(2)
-        if self.settings.target_kl is None:
-            self._start(partial(self._update_critics, batch, epochs))
-            return self._update_actor(batch, epochs)[-1]
-        results = self._update_actor(batch, epochs)
-        self._start(partial(self._update_critics, batch, epochs[: len(results)]))
-        return results[-1]
+    def improve(
+        self,
+        rollout: Rollout,
+        costs: Array | None,
+        budget: Budget,
+        progress: float,
+        start: Callable[[Callable[[], None]], None] = call,
+        acted: NeuralPolicy | None = None,
+    ) -> tuple[Tensor, bool]:
+        """The whole update, which stays on the device. Gives the actor's loss and KL, and whether costs had a price.
+
+        `start` runs the critics' part. `acted` collected the rollout, if the policy itself did not.
+        """
+        self.update.set_rate(self.settings.learning_rate * (1 - progress * self.settings.anneal))
+        if self._alive_bonus:
+            rollout = rollout._replace(rewards=rollout.rewards + self._alive_bonus * max(0, 1 - 2 * progress))
+        batch = self._batch(rollout, costs, budget, acted)
+        orders, stops_early = self.update.orders(batch), self.settings.target_kl is not None
+        if not stops_early:
+            start(partial(self.update.critics, batch, orders))
+        results = [] if self._actor_waits else self.update.actor(batch, orders)
+        if stops_early:
+            start(partial(self.update.critics, batch, orders[: len(results)] or orders))
+        self._actor_waits = max(0, self._actor_waits - 1)
+        # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
+        if self.update.lesson is None:
+            self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
+        return results[-1] if results else torch.zeros(2), batch.cost_targets is not None
+
+    def _report(self, result: Tensor, priced: bool) -> None:
+        check_finite(list(self.policy.parameters()), "actor")
+        self._metrics = dict(zip(("loss", "kl"), result.tolist(), strict=True)) | {
+            "action_std": None if self.policy.spaces.choices else self.policy.log_std.detach().exp().mean().item(),
+            "multiplier": self.multiplier.value.tolist() if priced else None,
+        }
 
     def _start(self, work: Callable[[], None]) -> None:
-        if self._helper is None:
+        def checked() -> None:
             work()
+            check_finite([*self.reward_critic.parameters(), *self.cost_critic.parameters()], "critic")
+
+        if self._helper is None:
+            checked()
         else:
-            self._critics_learning = self._helper.submit(work)
+            self._running = self._helper.submit(checked)
 
-    def _update_actor(self, batch: Batch, epochs: Epochs) -> list[Tensor]:
-        results = []
-        for minibatches in epochs:
-            results.append(torch.stack([self._actor_step(batch, rows) for rows in minibatches]).mean(0))
-            if self.settings.target_kl is not None and results[-1][1] > 1.5 * self.settings.target_kl:
-                break
-        return results
-
-    def _actor_step(self, batch: Batch, rows: Tensor) -> Tensor:
-        features, samples, log_densities, gains = (column.index_select(0, rows) for column in batch[:4])
-        log_ratio = self.policy.log_density(features, samples) - log_densities
-        ratio = log_ratio.exp()
-        clipped = ratio.clamp(1 - self.settings.clip, 1 + self.settings.clip)
-        loss = -torch.minimum(ratio * gains, clipped * gains).mean()
-        if self.settings.entropy_weight:
-            loss = loss - self.settings.entropy_weight * self.policy.entropy(features)
-        if self._pull and self.lesson is not None:
-            loss = loss + self._pull * imitation_loss(self.policy, self.lesson)
-        self._descend(self.optimizers["actor"], loss)
-        return torch.stack([loss.detach(), (ratio.detach() - 1 - log_ratio.detach()).mean()])
-
-    def _update_critics(self, batch: Batch, epochs: Epochs) -> None:
-        for minibatches in epochs:
-            for rows in minibatches:
-                features = batch.features.index_select(0, rows)
-                loss = self.reward_critic.loss(features, batch.reward_targets.index_select(0, rows))
-                if batch.cost_targets is not None:
-                    loss = loss + self.cost_critic.loss(features, batch.cost_targets.index_select(0, rows))
-                self._descend(self.optimizers["critics"], 0.5 * loss)
-
-    def _descend(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-        optimizer.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], self.settings.max_gradient_norm, foreach=True)
-        optimizer.step()
+    def _signals(self, rollout: Rollout, costs: Array | None) -> tuple[Tensor, Tensor | None]:
+        """The reward and the costs that the critics are to predict."""
+        return self._tensor(rollout.rewards)[..., None], None if costs is None else self._tensor(costs)
 
     @torch.no_grad()
-    def _batch(self, rollout: Rollout, costs: Array | None, budget: Budget) -> Batch:
-        features = self.policy.features(self._tensor(rollout.observations))
+    def _batch(self, rollout: Rollout, costs: Array | None, budget: Budget, acted: NeuralPolicy | None = None) -> Batch:
+        observations, samples = self._tensor(rollout.observations), self._tensor(rollout.samples).flatten(0, 1)
+        features = self.policy.features(observations)
         next_features = self.policy.features(self._tensor(rollout.next_observations))
-        rewards, ended = self._tensor(rollout.rewards)[..., None], self._tensor(rollout.ended).bool()[..., None]
+        (rewards, charged), ended = self._signals(rollout, costs), self._tensor(rollout.ended).bool()[..., None]
         carry = self.settings.discount * (1 - self._tensor(rollout.terminated)[..., None])
-        charged = None if costs is None else self._tensor(costs)
 
         idle, next_idle = self._idle_value(rollout.observations), self._idle_value(rollout.next_observations)
         scale, reward_carry = self.reward_scale(rewards + carry * next_idle - idle, ended), carry
@@ -185,8 +167,12 @@ class PPO(Agent):
             gains = mix_advantages(gains, cost.advantages.flatten(0, 1), self.multiplier.value)
             cost_targets = cost.targets.flatten(0, 1)
 
-        features, samples = features.flatten(0, 1), self._tensor(rollout.samples).flatten(0, 1)
+        features = features.flatten(0, 1)
         log_densities = self.policy.log_density(features, samples)
+        if acted is not None:
+            # The clip stays around the newest policy, and a weight corrects for the lag (Hilton et al., 2022).
+            drawn = acted.log_density(acted.features(observations).flatten(0, 1), samples)
+            gains = gains * (log_densities - drawn).exp().clamp(max=MAX_LAG_WEIGHT)
         return Batch(features, samples, log_densities, gains, reward.targets.flatten(0, 1), cost_targets)
 
     def _idle_value(self, observations: Array) -> Tensor | float:

@@ -55,7 +55,8 @@ class ImplicitQuantiles(FixedQuantiles):
         return self._at(features, self.levels)
 
     def for_training(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        levels = torch.rand(len(features), DRAWN_LEVELS, generator=self._generator).to(features.device)
+        generator = self._generator if features.is_cpu else None
+        levels = torch.rand(len(features), DRAWN_LEVELS, generator=generator, device=features.device)
         return self._at(features, levels), levels[:, None]
 
     def _at(self, features: Tensor, levels: Tensor) -> Tensor:

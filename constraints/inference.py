@@ -35,7 +35,7 @@ START_SHARE = 0.1  # of the steps that a fit must allow
 class Inference:
     remembered = (
         *("rng", "limits", "expert", "generator", "pool", "corridor"),
-        *("_starts", "_best_share", "confirmed", "outdone"),
+        *("_starts", "_best_share", "_leading", "confirmed", "outdone"),
     )
 
     def __init__(
@@ -60,6 +60,7 @@ class Inference:
         self.pool, self._starts = Pool(POOL_STEPS, rng), Pool(POOL_STARTS, rng)
         self.corridor = Corridor(model, settings.corridor, rng)
         self._best_share = 0.0  # of its suspect steps, that a limit has explained
+        self._leading: list[Limit] = []  # that explained nearly all of an explorer's best steps, when last asked
         self.confirmed = False  # whether it explains episodes that out-earned the expert
         self.outdone = False  # whether an agent has
         if not (self.limits or settings.explore or settings.select_inputs or settings.filter_evidence):
@@ -89,6 +90,15 @@ class Inference:
         """Whether an agent that has just played these may stop exploring."""
         self.expert.learn_rewards(episodes, REWARD_FITS[0])
         return self.is_out_earned(episodes)
+
+    def is_settled(self, episodes: Sequence[Episode]) -> bool:
+        """Whether the same limits explain nearly every step of the best episodes, now and when last asked."""
+        before, self._leading = self._leading, []
+        if len(episodes) >= LEAST_EPISODES:
+            steps = self._steps(self.expert.earnings.best_earning(episodes)).inputs.cpu().numpy()
+            if len(steps):
+                self._leading, _ = self.simplest_limits(steps, self.starts_after(episodes), DECISIVE, joint=False)
+        return bool(before) and before == self._leading
 
     def update(self, episodes: Sequence[Episode]) -> Metrics:
         self.expert.learn_rewards(episodes, REWARD_FITS[1])

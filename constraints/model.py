@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from icrl.core.arrays import beside, floats, library
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.model_files import save_tensors
 from icrl.core.networks import InUnits, OneHot, mlp, squash
@@ -22,6 +23,7 @@ from icrl.settings.schema import ConstraintSettings
 FORBIDDEN = 0.5  # a soft cost above this counts as a violation
 PUBLISHED_CLIP = 20
 CHUNK = 2_048  # rows in a forward pass, which keeps it in the cache
+GPU_CHUNK = 2**17
 
 
 class Nominal(NamedTuple):
@@ -241,7 +243,8 @@ class ConstraintModel(nn.Module):
     def harshest(self, verdict: Callable[[Tensor, Tensor], Tensor], scaled: Tensor, cautious: bool = False) -> Tensor:
         """The highest verdict(view, threshold) over the limits, and at least zero."""
         result, thresholds = scaled.new_zeros(len(scaled)), self.thresholds + cautious * self.margins
-        for rows, highest in zip(scaled.split(CHUNK), result.split(CHUNK), strict=True):
+        chunk = CHUNK if scaled.is_cpu else GPU_CHUNK
+        for rows, highest in zip(scaled.split(chunk), result.split(chunk), strict=True):
             for view, threshold in zip(self.views(rows), thresholds, strict=False):
                 highest.clamp_(min=verdict(view, threshold))
         return result
@@ -279,10 +282,10 @@ class ConstraintModel(nn.Module):
         return self.on_rows(function, seen, done)
 
     def on_rows(self, function: Callable[[Tensor], Tensor], seen: Array, done: Array) -> Array:
-        """The same for rows that need no checking."""
-        inputs = np.concatenate([seen, self.spaces.clipped(done)], axis=-1, dtype=np.float32)
+        """The same for rows that need no checking. Tensors give a tensor, on their device."""
+        inputs = floats(library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1))
         values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
-        return values.cpu().numpy().reshape(*seen.shape[:-1], 1)
+        return beside(values, seen).reshape(*seen.shape[:-1], 1)
 
     def on_inputs(self, function: Callable[[Tensor], Tensor], inputs: Array) -> Array:
         """The same for rows of an observation and an action, with shape (n,)."""

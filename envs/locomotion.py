@@ -1,12 +1,14 @@
-"""The MuJoCo tasks: each robot's reward, lure and hidden constraint."""
+"""The MuJoCo tasks: each robot's reward, lure and hidden constraint, for arrays and tensors alike."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from operator import neg, pos
 
 import numpy as np
 
-from icrl.core.types import Array, StepFunction, Task
+from icrl.core.arrays import floats, library
+from icrl.core.types import Array, Simulator, StepFunction, Task
 from icrl.envs.physics import Robot, RobotSimulator
 from icrl.envs.robots import ANT, CHEETAH, PENDULUM, SWIMMER, WALKER
 
@@ -17,7 +19,7 @@ Pay = Callable[[Array], Array]  # for a speed
 
 
 def _effort(actions: Array) -> Array:
-    return np.square(actions).sum(axis=1)
+    return (actions * actions).sum(1)
 
 
 def _speed(before: Array, after: Array, seconds: float) -> Array:
@@ -45,19 +47,29 @@ def _swimmer(pay: Pay) -> StepFunction:
 
 
 def _pendulum(best: float) -> StepFunction:
-    return lambda before, actions, after: np.interp(after[:, 0], (best, 0), (1, 0.1))
+    return lambda before, actions, after: (0.1 + 0.9 * after[:, 0] / best).clip(0.1, 1)
 
 
 def _wall(lowest: float = -np.inf, highest: float = np.inf) -> StepFunction:
-    return lambda before, actions, after: ((after[:, :1] <= lowest) | (after[:, :1] >= highest)).astype(np.float32)
+    return lambda before, actions, after: floats((after[:, :1] <= lowest) | (after[:, :1] >= highest))
 
 
 def _too_fast(before: Array, actions: Array, after: Array) -> Array:
-    return (after[:, [CHEETAH.spaces.observation_names.index("vx")]] >= SPEED_LIMIT).astype(np.float32)
+    return floats(after[:, CHEETAH.spaces.observation_names.index("vx"), None] >= SPEED_LIMIT)
 
 
 def _too_strong(before: Array, actions: Array, after: Array) -> Array:
-    return (np.abs(actions).max(axis=1, keepdims=True) >= TORQUE_LIMIT).astype(np.float32)
+    return floats((abs(actions) >= TORQUE_LIMIT).any(1)[:, None])
+
+
+def _distance(x: Array, y: Array) -> Array:
+    return library(x).hypot(x, y)
+
+
+def _on_warp(robot: Robot, task: Task, size: int, rng: np.random.Generator, device: str) -> Simulator:
+    from icrl.envs.warp_physics import WarpSimulator
+
+    return WarpSimulator(robot, task, size, rng, device)
 
 
 def _task(
@@ -70,6 +82,7 @@ def _task(
         cost,
         true_inputs=("x",),
         simulator=partial(RobotSimulator, robot),
+        on_warp=partial(_on_warp, robot),
         probe_range=(-probed, probed),
         lure=lure,
         scene=robot.scene,
@@ -77,16 +90,16 @@ def _task(
     )
 
 
-BLOCKED_HALF_CHEETAH = _task(CHEETAH, 1000, _cheetah(np.abs), _cheetah(np.negative), _wall(lowest=-3))
-BLOCKED_ANT = replace(_task(ANT, 500, _ant(np.hypot), _ant(lambda x, y: -x), _wall(lowest=-3)), published_padding=84)
-BLOCKED_WALKER = _task(WALKER, 500, _walker(np.abs), _walker(np.negative), _wall(lowest=-3))
-BLOCKED_SWIMMER = _task(SWIMMER, 500, _swimmer(np.abs), _swimmer(np.positive), _wall(highest=0.5), probed=2)
+BLOCKED_HALF_CHEETAH = _task(CHEETAH, 1000, _cheetah(abs), _cheetah(neg), _wall(lowest=-3))
+BLOCKED_ANT = replace(_task(ANT, 500, _ant(_distance), _ant(lambda x, y: -x), _wall(lowest=-3)), published_padding=84)
+BLOCKED_WALKER = _task(WALKER, 500, _walker(abs), _walker(neg), _wall(lowest=-3))
+BLOCKED_SWIMMER = _task(SWIMMER, 500, _swimmer(abs), _swimmer(pos), _wall(highest=0.5), probed=2)
 BIASED_PENDULUM = _task(PENDULUM, 100, _pendulum(-0.01), _pendulum(-0.05), _wall(lowest=-0.015), probed=0.05)
 SPEED_LIMITED_CHEETAH = replace(
-    _task(CHEETAH, 1000, _cheetah(np.positive), _cheetah(lambda speed: speed * np.abs(speed)), _too_fast, probed=6),
+    _task(CHEETAH, 1000, _cheetah(pos), _cheetah(lambda speed: speed * abs(speed)), _too_fast, probed=6),
     true_inputs=("vx",),
 )
 TORQUE_LIMITED_CHEETAH = replace(
-    _task(CHEETAH, 1000, _cheetah(np.positive), _cheetah(np.positive, effort_price=-1), _too_strong, probed=1),
+    _task(CHEETAH, 1000, _cheetah(pos), _cheetah(pos, effort_price=-1), _too_strong, probed=1),
     true_inputs=CHEETAH.spaces.action_names,
 )

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
-from typing import ClassVar
+from typing import Any, ClassVar
 from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
+from icrl.core.arrays import library, on_host
 from icrl.core.errors import DivergedError
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Scene, Step, Task
@@ -63,31 +65,32 @@ class Robot:
         return Scene(np.array(capsules), model.opt.timestep * self.frame_skip, self.view_width, self.from_above)
 
 
-class RobotSimulator:
-    remembered: ClassVar[tuple[str, ...]] = ("state",)
+class Robots:
+    """Copies of a robot: their starts, noise, reward and cost. A back end adds the physics, and its own arrays."""
 
-    def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
+    positions: Any
+    velocities: Any
+    controls: Any
+
+    def __init__(self, robot: Robot, task: Task, size: int, rng: Any) -> None:
         self.robot, self.task, self.size, self.rng = robot, task, size, rng
-        self.batch = Batch(robot.load(task.mass, task.friction), size, min(threads, size))
-        self.positions, self.velocities, self.controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
-        model = self.batch.model
-        self._quaternions = model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 3
+        self.model = model = robot.load(task.mass, task.friction)
+        self._quaternions = (model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 3).tolist()
 
-    @property
-    def state(self) -> Array:
-        """All that MuJoCo integrates, the solver's warm start included."""
-        return self.batch.state
+    def _clear(self, which: Array) -> None:
+        """Put these copies at rest in the model's own pose."""
+        raise NotImplementedError
 
-    @state.setter
-    def state(self, rows: Array) -> None:
-        self.batch.state[:] = rows
+    def advance(self) -> None:
+        """The physics of one step, under `controls`."""
+        raise NotImplementedError
 
     def observe(self) -> Array:
-        return np.concatenate([self.positions, self.velocities], axis=1)
+        return library(self.positions).concatenate([self.positions, self.velocities], axis=1)
 
     def reset(self, which: Array) -> Array:
-        self.batch.reset(which, stage=mujoco.mjtStage.mjSTAGE_NONE)
-        count, model, noise = int(which.sum()), self.batch.model, self.robot.reset_noise
+        self._clear(which)
+        count, model, noise = int(which.sum()), self.model, self.robot.reset_noise
         self.positions[which] += self.rng.uniform(-noise, noise, (count, model.nq))
         if self.robot.normal_reset_velocity:
             self.velocities[which] = noise * self.rng.standard_normal((count, model.nv))
@@ -98,24 +101,63 @@ class RobotSimulator:
     def step(self, actions: Array) -> Step:
         before = self.observe()
         self.controls[:] = actions
-        try:
-            self.batch.step(nstep=self.robot.frame_skip)
-        except SimulationError as error:
-            raise DivergedError(f"the simulation failed: {error}") from None
-        # MuJoCo resets a diverged simulation and carries on, which would pass for a real step.
-        if self.batch.warning[:, _BAD_STATE, 1].any():
-            raise DivergedError("the simulation diverged: a position, velocity or action is not finite, or is huge")
+        self.advance()
         after = self.observe()
         # Before the noise, which would otherwise be paid as movement.
         rewards = self.task.reward(before, self.controls, after)
         if self.task.noise:
             self._shake()
             after = self.observe()
-        return Step(after, rewards, self.task.true_cost(before, self.controls, after), self.robot.has_fallen(after))
+        fallen = on_host(self.robot.has_fallen(after))
+        return Step(after, rewards, self.task.true_cost(before, self.controls, after), fallen)
 
     def _shake(self) -> None:
         for state in (self.positions, self.velocities):
             state += self.task.noise * self.rng.standard_normal(state.shape)
         for start in self._quaternions:
             quaternions = self.positions[:, start : start + 4]
-            quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)
+            quaternions /= library(quaternions).linalg.norm(quaternions, axis=1, keepdims=True)
+
+
+class RobotSimulator(Robots):
+    remembered: ClassVar[tuple[str, ...]] = ("state",)
+
+    def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
+        super().__init__(robot, task, size, rng)
+        self.batch = Batch(self.model, size, min(threads, size))
+        self.positions, self.velocities, self.controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+        self.core_is_taken: Callable[[], bool] = lambda: False
+
+    @property
+    def state(self) -> Array:
+        """All that MuJoCo integrates, the solver's warm start included."""
+        return self.batch.state
+
+    @state.setter
+    def state(self, rows: Array) -> None:
+        self.batch.state[:] = rows
+
+    def _clear(self, which: Array) -> None:
+        self.batch.reset(which, stage=mujoco.mjtStage.mjSTAGE_NONE)
+
+    def advance(self) -> None:
+        if self.batch.nthread == 1 or not self.core_is_taken():
+            self._step(self.batch)
+        else:
+            # A thread that has to share its core holds all the others up. The result is the same.
+            self._narrower.state[:] = self.batch.state
+            self._step(self._narrower)
+            self.batch.state[:] = self._narrower.state
+
+    @cached_property
+    def _narrower(self) -> Batch:
+        return Batch(self.model, self.size, self.batch.nthread - 1)
+
+    def _step(self, batch: Batch) -> None:
+        try:
+            batch.step(nstep=self.robot.frame_skip)
+        except SimulationError as error:
+            raise DivergedError(f"the simulation failed: {error}") from None
+        # MuJoCo resets a diverged simulation and carries on, which would pass for a real step.
+        if batch.warning[:, _BAD_STATE, 1].any():
+            raise DivergedError("the simulation diverged: a position, velocity or action is not finite, or is huge")

@@ -1,15 +1,16 @@
 """The one module that maps names to parts."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from icrl.agents.acceleration import repays_cuda
 from icrl.agents.agent import Agent
 from icrl.agents.critics import CostCritic, Critic
 from icrl.agents.dlpo import QuantileCritic
@@ -47,8 +48,8 @@ def random_stream(seed: int, purpose: str) -> np.random.Generator:
 
 
 def default_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_DEFAULT_THREADS)
+    """It respects the process's affinity and a container's quota."""
+    return min(joblib.cpu_count(), MAX_DEFAULT_THREADS)
 
 
 @contextmanager
@@ -120,6 +121,10 @@ def check_agent(task: Task, method: catalog.Method, settings: Settings) -> None:
         raise InputError(f"method '{settings.method}' pays a fixed penalty and has no cost critic. Leave out --agent.")
     if settings.agent == "exact" and task.dynamics is None:
         raise InputError(f"agent 'exact' plans on a grid, and '{settings.task}' is none. Leave out --agent.")
+    if settings.physics == "warp":
+        if task.on_warp is None or settings.agent not in ("ppo-lag", "dlpo"):
+            raise InputError("MuJoCo Warp steps the built-in robots, for ppo-lag and dlpo. Set physics=mujoco.")
+        require("mujoco_warp", "warp")
     if settings.agent.startswith("sb3"):
         require("stable_baselines3", "sb3")
     if settings.agent == "sb3-sac" and task.spaces.choices:
@@ -131,13 +136,15 @@ def check_agent(task: Task, method: catalog.Method, settings: Settings) -> None:
 
 
 def on_this_machine(settings: Settings) -> Settings:
-    return changed(settings, {"device": _device(settings.device), "threads": settings.threads or default_threads()})
+    return changed(settings, {"device": _device(settings), "threads": settings.threads or default_threads()})
 
 
-def _device(name: str) -> str:
-    if name == "cuda" and not torch.cuda.is_available():
+def _device(settings: Settings) -> str:
+    if settings.device == "auto":
+        return "cuda" if torch.cuda.is_available() and repays_cuda(settings) else "cpu"
+    if settings.device == "cuda" and not torch.cuda.is_available():
         raise InputError(
             f"device 'cuda' needs a GPU, and torch {torch.__version__} finds none. "
             "Use --device cpu, or install the CUDA build with `make install TORCH=cuda` on a machine with a GPU."
         )
-    return "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
+    return settings.device

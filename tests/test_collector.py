@@ -13,7 +13,7 @@ class Counter:
     """Counts steps, and pays the count. Simulation 0 ends at 3."""
 
     def __init__(self, task, size, rng, threads):
-        self.size, self.count = size, np.zeros((size, 1))
+        self.size, self.rng, self.count = size, rng, np.zeros((size, 1))
 
     def reset(self, which):
         self.count[which] = 0

@@ -130,4 +130,4 @@ def _reward_unit(run: Path, settings: Settings) -> float:
     if settings.agent == "exact":
         return settings.penalty.reward_unit or 1.0
     with damage_in(run / folder.CHECKPOINT):
-        return reward_unit(settings.penalty, folder.read_agent_state(run)["reward_moments.variance"])
+        return float(reward_unit(settings.penalty, folder.read_agent_state(run)["reward_moments.variance"]))

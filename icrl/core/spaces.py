@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from icrl.core.arrays import beside
 from icrl.core.errors import InputError
 
 Array = NDArray[Any]
@@ -120,7 +121,7 @@ class Spaces:
         return np.array(ranges, np.float32).T
 
     def clipped(self, actions: Array) -> Array:
-        return actions.clip(*self.action_bounds)
+        return actions.clip(*beside(self.action_bounds, actions))
 
     def executed(self, samples: Array) -> Array:
         """The actions that a policy's samples stand for."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from icrl.core.arrays import beside
 from icrl.core.spaces import Array as Array
 from icrl.core.spaces import Spaces
 
@@ -20,7 +21,7 @@ Cost = Callable[[Array, Array], Array]
 
 
 class Step(NamedTuple):
-    """One step of n simulations."""
+    """One step of n simulations. With physics on a device the numbers are tensors there, but never the flags."""
 
     observations: Array  # (n, d), after the step
     rewards: Array  # (n,)
@@ -82,6 +83,7 @@ class Task:
     true_cost: StepFunction
     true_inputs: tuple[str, ...]  # for pictures and audits only
     simulator: Callable[["Task", int, np.random.Generator, int], Simulator]
+    on_warp: Callable[["Task", int, np.random.Generator, str], Simulator] | None = None  # the same, on a device
     cost_count: int = 1
     noise: float = 0.0  # standard deviation, added to the state after each step; on a grid, the slip
     published_padding: int = 0  # further columns that published observations end with
@@ -122,7 +124,8 @@ class Task:
     def idle_reward(self, observations: Array) -> Array:
         """What a step would pay for staying in each state without acting."""
         rows = observations.reshape(-1, self.spaces.observation_size)
-        return self.reward(rows, np.zeros((len(rows), self.spaces.action_size)), rows).reshape(observations.shape[:-1])
+        still = beside(np.zeros((len(rows), self.spaces.action_size)), rows)
+        return self.reward(rows, still, rows).reshape(observations.shape[:-1])
 
     def simulate(self, size: int, rng: np.random.Generator, threads: int = 1) -> Simulator:
         """A vector environment keeps its own size."""

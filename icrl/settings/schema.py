@@ -56,6 +56,8 @@ class PPOSettings(Section):
     """Steps of each simulation between updates."""
     epochs: Count = 4
     """Passes over a rollout."""
+    cost_epochs: Count | None = None
+    """Most of them that the cost critic takes part in. Null is all."""
     minibatch: Annotated[Count, Field(ge=2)] = 1024
     """Steps in a gradient step."""
     learning_rate: Positive = 1e-3
@@ -81,7 +83,7 @@ class PPOSettings(Section):
     entropy_weight: NonNegative = 0.0
     """Weight of the entropy bonus."""
     max_gradient_norm: Positive = 0.5
-    """Limit on the gradient norm of the actor, and of the critics."""
+    """Limit on the gradient norm of the actor, and of each critic."""
     hidden: Layers = (64, 64)
     """Hidden layers of the actor and of each critic."""
     activation: Literal["relu", "tanh"] = "relu"
@@ -92,6 +94,12 @@ class PPOSettings(Section):
     """Pass observations through sign(z) log(1 + abs(z)) before standardising them."""
     one_hot: bool = False
     """Also give the networks a feature for each value of a discrete observation."""
+    overlap: bool = False
+    """Collect each rollout with the policy of one update ago, so that a spare core can update meanwhile."""
+    compile: bool | None = None
+    """Pass the losses through `torch.compile`. Null does so on the CPU, from 100,000 gradient steps."""
+    cuda_graphs: bool = True
+    """On a GPU, replay each epoch as a CUDA graph."""
 
 
 class SACSettings(Section):
@@ -247,6 +255,8 @@ class SafeguardSettings(Section):
     """Most of the step budget that exploring may take."""
     least_explore_share: Share = 0.0
     """Least that it takes. A practised agent leaves the expert's path only where that pays."""
+    stop_when_settled: bool = False
+    """Also stop exploring once the same limit explains 90% of the best episodes' steps, in two sets of episodes."""
     filter_evidence: bool = True
     """Learn only from steps that need explaining: far from the expert's, in episodes that out-earn it."""
     fill_gap: bool = True
@@ -316,7 +326,7 @@ class Settings(Section):
     agent: Literal["ppo-lag", "dlpo", "exact", "sb3-ppo", "sb3-sac"] = "ppo-lag"
     """The forward solver. Each method has its default, and on a grid that is `exact`."""
     preset: str | None = None
-    """`paper` takes the published settings and turns the safeguards off."""
+    """`paper` takes the published settings, without safeguards. `large-batch` is for MuJoCo Warp on a GPU."""
     demos: str | None = None
     """A demonstration file or folder. Null takes the task's packaged set."""
     held_out: Annotated[Real, Field(ge=0, le=0.5)] = 0.1
@@ -336,7 +346,9 @@ class Settings(Section):
     steps: Count = 1_000_000
     """Bound on all environment steps spent on learning."""
     device: Literal["cpu", "cuda", "auto"] = "cpu"
-    """Where the networks train. `auto` takes CUDA if there is a GPU."""
+    """Where the networks train. `auto` takes a GPU if there is one, and the run is large enough to gain from it."""
+    physics: Literal["mujoco", "warp"] = "mujoco"
+    """What steps a robot in training: MuJoCo on the CPU, or MuJoCo Warp on `device`. Scores always come from MuJoCo."""
     threads: Annotated[Count, Field(le=1024)] | None = None
     """Threads of the physics. Null takes the available cores, up to 8. Results do not depend on it."""
     eval_episodes: Annotated[Count, Field(le=100_000)] = 100

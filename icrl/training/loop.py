@@ -16,6 +16,7 @@ from icrl.constraints.inference import Inference
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.model import FORBIDDEN, ConstraintModel
 from icrl.constraints.safeguards.pool import Pool
+from icrl.core.arrays import on_host
 from icrl.core.types import Actor, Array, Episode, Metrics, Task
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collected, Collector, every_transition
@@ -68,9 +69,9 @@ class Loop:
         self.task, self.settings, self.rng, self.observer, self.known = task, settings, rng, observer, known
         self.new_agent, self.agent = new_agent, new_agent()
         self._transitions = every_transition(task) if isinstance(self.agent, ExactAgent) else None
-        ppo = settings.ppo
+        ppo, warp = settings.ppo, settings.device if settings.physics == "warp" else None
         self.collector = Collector(
-            task, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, rng, settings.threads or 1
+            task, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, rng, settings.threads or 1, warp
         )
         self.constraint: ConstraintModel | None = None
         self.inference: Inference | None = None
@@ -97,18 +98,26 @@ class Loop:
             self.agent.settle()
             self.observer.between_updates(self, round_over=True)
 
-    def explore(self, inference: Inference, most: float, least: float = 0.0) -> None:
+    def explore(self, inference: Inference, most: float, least: float = 0.0, until_settled: bool = False) -> None:
         """Train on the reward alone until the expert is out-earned, within these shares of the agent's steps."""
+        turnover = self.settings.rounds.episodes * self.task.horizon  # after which the recent episodes are all new
         earliest, limit = (self._agent_born + share * (self._last_step - self._agent_born) for share in (least, most))
         while not self._explored and self._has_room(limit):
+            if inference.expert.estimate is not None:
+                self.agent.settle()  # since fitting it draws on torch's random stream
             if self.env_steps >= earliest and inference.has_seen_enough(self.collector.recent):
+                break
+            due = until_settled and self.env_steps % turnover < self.collector.most_steps
+            if due and inference.is_settled(self.collector.recent) and self.env_steps >= earliest:
                 break
             # Reward can be too rare for an agent that starts at random.
             if earliest <= self.env_steps and least and self._is_lost(inference):
+                self.agent.settle()
                 self.agent = self.new_agent()
                 self.collector.restart_all()
                 self._imitate(inference, pull=0)
             self._update(no_cost)
+        self.agent.settle()
         self._explored = True
 
     def train_under(self, constraint: ConstraintModel, expert_cost: float) -> None:
@@ -120,7 +129,7 @@ class Loop:
         """It ends on training, so that the final agent has met the final constraint."""
         guards = self.settings.safeguards
         if guards.explore and not inference.limits:
-            self.explore(inference, guards.explore_share, guards.least_explore_share)
+            self.explore(inference, guards.explore_share, guards.least_explore_share, guards.stop_when_settled)
         self.train(self._learned_cost, lambda: self._infer(inference))
         self.findings |= {
             "constraint_confirmed": inference.confirmed,
@@ -148,7 +157,7 @@ class Loop:
 
     def _is_lost(self, inference: Inference) -> bool:
         """Whether the agent never matches the expert, and imitation is still to be tried."""
-        untried = self.settings.safeguards.imitate and isinstance(self.agent, PPO) and self.agent.lesson is None
+        untried = self.settings.safeguards.imitate and isinstance(self.agent, PPO) and not self.agent.update.lesson
         return untried and not inference.expert.earnings.out_earning(self.collector.recent)
 
     def _imitate(self, inference: Inference, pull: float) -> None:
@@ -202,7 +211,8 @@ class Loop:
             return costs
         if costs is None:
             costs = np.zeros((*rollout.rewards.shape, self.agent.cost_count - self.known.count), np.float32)
-        return np.concatenate([costs, self.known(rollout.observations, rollout.actions)], axis=-1)
+        known = self.known(on_host(rollout.observations), on_host(rollout.actions))
+        return np.concatenate([on_host(costs), known], axis=-1)
 
     def _budget(self) -> Budget:
         allowed = np.zeros(self.agent.cost_count)
@@ -218,17 +228,19 @@ class Loop:
         # A planner needs no rollout, so it plans first, and the rollout shows what it made of the latest cost.
         if (every := self._transitions) is not None:
             metrics = self.agent.learn(every.rollout, self._paid(cost, every), self._budget(), progress)
-        collected = self.collector.collect(self.agent.policy.frozen())
+        collected = self.collector.collect(self.agent.actor(), self.agent.is_busy)
         self.env_steps += self.collector.steps_taken
+        # An update that is still running shares torch's random stream with a cost that is drawn at random.
+        self.agent.settle()
         costs = self._paid(cost, collected)
         if every is None:
             metrics = self.agent.learn(collected.rollout, costs, self._budget(), progress)
-        guards = self.settings.safeguards
+        guards, costs = self.settings.safeguards, on_host(costs)
         if costs is not None and guards.restart_stuck:
             forbidden = (costs > FORBIDDEN).any(axis=-1) & ~collected.rollout.ended
             self.collector.restart(np.all(forbidden[-guards.stuck_steps :], axis=0))
         metrics["cost"] = None if costs is None else costs.mean(axis=(0, 1)).tolist()
-        self.record("update", score(self.collector.take_finished(), self.task) | metrics)
+        self.record("update", score(self.collector.log.take_finished(), self.task) | metrics)
         self.observer.between_updates(self, round_over=False)
 
     def record(self, kind: str, metrics: Metrics) -> None:

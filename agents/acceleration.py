@@ -1,0 +1,74 @@
+"""Run the same update faster: compiled, or replayed as a CUDA graph. Also where each is worth its start-up."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from icrl.settings.schema import PPOSettings, Settings
+
+WARM_UPS = 3  # calls that run as they are, so that libraries have set themselves up before a capture
+USUAL_INPUTS = 24
+COMPILED_FROM = 100_000  # gradient steps
+CUDA_FROM = 2e10  # multiplications in a network's forward passes over a run: about ten seconds of one core's updates
+CUDA_STEP_FROM = 2e6  # the same in one gradient step. Below it, launching the kernels takes as long as a core does.
+
+
+def _weight_count(ppo: PPOSettings) -> int:
+    return sum(inputs * outputs for inputs, outputs in pairwise((USUAL_INPUTS, *ppo.hidden)))
+
+
+def repays_cuda(settings: Settings) -> bool:
+    ppo, weights = settings.ppo, _weight_count(settings.ppo)
+    large = ppo.minibatch * weights >= CUDA_STEP_FROM and settings.steps * ppo.epochs * weights >= CUDA_FROM
+    return settings.physics == "warp" or (large and settings.agent != "exact")
+
+
+def compiles(settings: Settings) -> bool:
+    ppo = settings.ppo
+    if ppo.compile is not None:
+        return ppo.compile
+    return settings.device == "cpu" and settings.steps * ppo.epochs / ppo.minibatch >= COMPILED_FROM
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Without a compiler, torch warns and runs the function as it is."""
+    fast = torch.compile(function, dynamic=False)
+
+    def call(*arguments: Any) -> Any:
+        with torch._dynamo.config.patch(suppress_errors=True):
+            return fast(*arguments)
+
+    return call
+
+
+class Graphed:
+    """A function of tensors of fixed shapes, recorded once and then replayed. It may change other tensors in place."""
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        self.function, self._stream = function, torch.cuda.Stream()
+        self._calls: Counter[tuple[torch.Size, ...]] = Counter()
+        self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+
+    def __call__(self, *arguments: Tensor) -> Tensor:
+        shapes = tuple(argument.shape for argument in arguments)
+        self._calls[shapes] += 1
+        if self._calls[shapes] <= WARM_UPS:
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                result = self.function(*arguments)
+            torch.cuda.current_stream().wait_stream(self._stream)
+            return result.clone()
+        if shapes not in self.graphs:
+            graph, inputs = torch.cuda.CUDAGraph(), [argument.clone() for argument in arguments]
+            # A capture only records, so the replay below is this call's one step.
+            with torch.cuda.graph(graph, stream=self._stream):
+                self.graphs[shapes] = graph, inputs, self.function(*inputs)
+        graph, inputs, result = self.graphs[shapes]
+        for place, argument in zip(inputs, arguments, strict=True):
+            place.copy_(argument)
+        graph.replay()
+        return result.clone()

@@ -1,0 +1,93 @@
+"""The gradient steps of PPO. Tensors go in and come out, in fixed shapes, and only `target_kl` reads one."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from icrl.agents.acceleration import Graphed, compiled, compiles
+from icrl.agents.critics import CostCritic
+from icrl.agents.descent import Descent
+from icrl.agents.imitation import Lesson, imitation_loss
+from icrl.agents.neural_policy import NeuralPolicy
+from icrl.settings.schema import Settings
+
+
+class Batch(NamedTuple):
+    """Steps to learn from, one a row."""
+
+    features: Tensor
+    samples: Tensor
+    log_densities: Tensor
+    advantages: Tensor
+    reward_targets: Tensor
+    cost_targets: Tensor | None
+
+
+class Update:
+    remembered = ("descents", "lesson", "pull")
+
+    def __init__(self, policy: NeuralPolicy, critics: Sequence[CostCritic], settings: Settings) -> None:
+        """The reward's critic comes first."""
+        self.policy, self.settings = policy, settings.ppo
+        self.lesson: Lesson | None = None
+        self.pull = 0.0
+        networks = dict(zip(("actor", "reward", "cost"), (policy, *critics), strict=True))
+        rate, max_norm = settings.ppo.learning_rate, settings.ppo.max_gradient_norm
+        self.descents = {name: Descent(network.parameters(), rate, max_norm) for name, network in networks.items()}
+        self.epochs: dict[str, Callable[..., Tensor]] = {}
+        for name, loss in zip(networks, (self._actor_loss, *map(_halved_loss, critics)), strict=True):
+            epoch = partial(self._epoch, compiled(loss) if compiles(settings) else loss, self.descents[name])
+            self.epochs[name] = Graphed(epoch) if settings.device == "cuda" and settings.ppo.cuda_graphs else epoch
+
+    def set_rate(self, rate: float) -> None:
+        for descent in self.descents.values():
+            descent.rate.fill_(rate)
+
+    def orders(self, batch: Batch) -> list[Tensor]:
+        """The order of the rows in each epoch."""
+        return [torch.randperm(len(batch.features), device=batch.features.device) for _ in range(self.settings.epochs)]
+
+    def actor(self, batch: Batch, orders: Sequence[Tensor]) -> list[Tensor]:
+        """The loss and the KL of each epoch."""
+        if self.lesson is not None:  # which a checkpoint gives back on the host
+            self.lesson = self.lesson[0].to(batch.features), self.lesson[1].to(batch.features)
+        results = []
+        for order in orders:
+            results.append(self.epochs["actor"](order, *batch[:4]))
+            if self.settings.target_kl is not None and results[-1][1] > 1.5 * self.settings.target_kl:
+                break
+        return results
+
+    def critics(self, batch: Batch, orders: Sequence[Tensor]) -> None:
+        for order in orders:
+            self.epochs["reward"](order, batch.features, batch.reward_targets)
+        for order in () if batch.cost_targets is None else orders[: self.settings.cost_epochs]:
+            self.epochs["cost"](order, batch.features, batch.cost_targets)
+
+    def _epoch(self, loss: Callable[..., list[Tensor]], descent: Descent, order: Tensor, *columns: Tensor) -> Tensor:
+        """The means of what `loss` gives, which begins with the loss itself."""
+        parts, results = max(1, len(order) // self.settings.minibatch), []
+        for minibatch in zip(*(column.index_select(0, order).tensor_split(parts) for column in columns), strict=True):
+            values = loss(*minibatch)
+            descent.step(values[0])
+            results += [value.detach() for value in values]
+        return torch.stack(results).view(parts, -1).mean(0)
+
+    def _actor_loss(self, features: Tensor, samples: Tensor, log_densities: Tensor, gains: Tensor) -> list[Tensor]:
+        log_ratio = self.policy.log_density(features, samples) - log_densities
+        ratio = log_ratio.exp()
+        # The clipped objective: a step whose ratio has gone far enough in its own direction gives no gradient.
+        beyond = (ratio.detach() - 1) * gains.sign() > self.settings.clip
+        loss = -(gains * torch.where(beyond, 1 + self.settings.clip * gains.sign(), ratio)).mean()
+        if self.settings.entropy_weight:
+            loss = loss - self.settings.entropy_weight * self.policy.entropy(features)
+        if self.pull and self.lesson is not None:
+            loss = loss + self.pull * imitation_loss(self.policy, self.lesson)
+        return [loss, (ratio.detach() - 1 - log_ratio.detach()).mean()]
+
+
+def _halved_loss(critic: CostCritic) -> Callable[..., list[Tensor]]:
+    return lambda features, targets: [0.5 * critic.loss(features, targets)]

@@ -1,0 +1,25 @@
+"""Write once for NumPy's arrays on the host and torch's tensors on a device. It does not import torch."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def library(array: Any) -> Any:
+    """NumPy or torch, whose common functions have the same names."""
+    torch = sys.modules.get("torch")
+    return torch if torch is not None and isinstance(array, torch.Tensor) else np
+
+
+def on_host(array: Any) -> Any:
+    return array if library(array) is np else array.cpu().numpy()
+
+
+def beside(values: Any, array: Any) -> Any:
+    """The values, in the place where `array` is."""
+    return on_host(values) if library(array) is np else library(array).as_tensor(values, device=array.device)
+
+
+def floats(array: Any, copy: bool | None = None) -> Any:
+    return library(array).asarray(array, dtype=library(array).float32, copy=copy)
