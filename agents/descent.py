@@ -25,7 +25,7 @@ class Descent:
         gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.weights)]
         excess = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).div_(self._max_norm)
         counts = [self._count.add_(self._one)] * len(gradients)
-        state = self._means, self._squares, [], counts
+        state: tuple[list[Tensor], ...] = self._means, self._squares, [], counts
         with torch.no_grad():
             torch._fused_adam_(self.weights, gradients, *state, lr=self.rate, grad_scale=excess.clamp_(min=1), **ADAM)  # type: ignore[call-overload]
 

@@ -59,7 +59,7 @@ def _too_fast(before: Array, actions: Array, after: Array) -> Array:
 
 
 def _too_strong(before: Array, actions: Array, after: Array) -> Array:
-    return floats((abs(actions) >= TORQUE_LIMIT).any(1)[:, None])
+    return floats((abs(actions) >= TORQUE_LIMIT).any(1))[:, None]
 
 
 def _distance(x: Array, y: Array) -> Array:

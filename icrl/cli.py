@@ -61,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         "--agent",
         help="the forward solver: ppo-lag, dlpo, exact, sb3-ppo or sb3-sac (default: the method's; exact on a grid)",
     )
-    train.add_argument("--preset", help="`paper`: the published settings, without safeguards")
+    train.add_argument("--preset", help="`paper`, the published settings, or `large-batch`, for MuJoCo Warp on a GPU")
     _add_training_options(train)
 
     expert = verb(
@@ -156,7 +156,14 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--steps", metavar="N", help=f"steps of training (default: {verbs.BENCH_STEPS:,}, or a grid's own)"
     )
-    bench.add_argument("--compare", action="append", default=[], metavar="METHOD", help="also time this method")
+    bench.add_argument(
+        "--compare", action="append", default=[], metavar="METHOD", help="also time this method, or `all`"
+    )
+    bench.add_argument(
+        "--seed", action="append", metavar="N", help="on a robot, a run of the default method; may repeat"
+    )
+    bench.add_argument("--target", type=float, metavar="X", help="on a robot, time the way to this feasible reward")
+    _add_settings(bench)
     _add_machine_options(bench)
     return parser
 

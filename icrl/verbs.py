@@ -114,17 +114,19 @@ def convert_demos(arguments: Arguments) -> Metrics:
 
 
 def bench(arguments: Arguments) -> Metrics:
-    from icrl.bench import grids, physics
+    from icrl.bench import grids, robots
     from icrl.envs.tasks import get_task
 
     task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
     if catalog.is_environment(task):
         raise InputError("the benchmark times the built-in tasks. Choose one from `icrl list`.")
+    compare = [name for name in catalog.names("method") if name != "meicrl"] if "all" in arguments.compare else None
     if get_task(task).dynamics is not None:
-        return grids.benchmark(task, [f"--{name}={value}" for name, value in given.items() if value], arguments.compare)
-    return physics.benchmark(
-        task, arguments.steps or BENCH_STEPS, arguments.threads, arguments.device, arguments.compare
-    )
+        pairs = [*given.items(), ("config", arguments.config), *(("set", text) for text in arguments.set)]
+        return grids.benchmark(task, [f"--{name}={one}" for name, one in pairs if one], compare or arguments.compare)
+    flags = given | {"task": task, "config": arguments.config, "overrides": parse_assignments(arguments.set)}
+    flags["inherited"] = {"steps": BENCH_STEPS}
+    return robots.benchmark(flags, compare or arguments.compare, arguments.seed or [None], arguments.target)
 
 
 def _name(text: str) -> str:

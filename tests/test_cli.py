@@ -87,15 +87,3 @@ def test_nothing_is_overwritten(cli, point_run, tmp_path):
         status, _, err = cli(*arguments)
         assert status == 2 and message in err
     assert {file: file.read_bytes() for file in before} == before
-
-
-def test_bench_reports_its_ratios(cli):
-    sizes = ("--task", "biased-pendulum", "--steps", "4096", "--threads", "1", "--compare", "oracle")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("icrl.bench.physics.REPEATS", 1)
-        patch.setattr("icrl.bench.physics.LEAST_ROLLOUTS", 1)
-        result = json.loads(cli("bench", *sizes, "--json")[1])
-    assert result["share_of_physics"] == result["steps_per_second"] / result["physics_steps_per_second"]
-    assert result["times_sb3"] == result["steps_per_second"] / result["sb3_steps_per_second"]
-    assert result["peak_memory_mb"] > 50
-    assert result["oracle"]["share_of_default"] == result["oracle"]["steps_per_second"] / result["steps_per_second"]

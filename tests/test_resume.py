@@ -34,6 +34,12 @@ CASES = {
     **{agent: {"agent": agent} for agent in ("sb3-ppo", "sb3-sac")},
     "grid": {"task": "grid-1", "steps": 4000},
     "mujoco": {"task": "noisy-pendulum", "threads": 2},
+    "overlap": {
+        "task": "noisy-pendulum",
+        "method": "uaicrl",
+        "threads": 2,
+        "overrides": SMALL | {"ppo.overlap": True, "safeguards.stop_when_settled": True, "rounds.episodes": 6},
+    },
 }
 
 pytestmark = pytest.mark.usefixtures("no_pictures")

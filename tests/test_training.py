@@ -139,14 +139,6 @@ def test_divergence_leaves_a_checkpoint_and_no_result(tiny_run, monkeypatch, tmp
     assert not {"summary.json", "policy.safetensors"} & {file.name for file in (tmp_path / "run").iterdir()}
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-@pytest.mark.parametrize("method", ["meicrl", "vicrl", "uaicrl"])
-def test_a_run_on_cuda_infers_the_disc_and_loads_on_the_cpu(tmp_path, method):
-    run = icrl.train("point-obstacle", method, out=tmp_path / "run", device="cuda", progress=False)
-    assert run.summary["violation_rate"] <= 0.05
-    assert icrl.load_constraint(run)(np.zeros((1, 6)), np.zeros((1, 2))).item() == 1
-
-
 def test_a_constraint_uses_only_the_inputs_that_it_is_allowed(tiny_run):
     run = tiny_run(steps=12_000, overrides={"constraint.inputs": "Sensor_0, y", "safeguards.provisional_share": 0})
     assert {"sensor_0", "y"} >= set(run.summary["constraint_inputs"])

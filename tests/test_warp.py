@@ -14,6 +14,11 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ROBOTS = [name for name, task in TASKS.items() if task.on_warp]
 
 
+@pytest.fixture(autouse=True)
+def quick_compiling(monkeypatch):
+    monkeypatch.setattr("warp.config.optimization_level", 0)
+
+
 def on_warp(task, size):
     simulator = task.on_warp(task, size, np.random.default_rng(0), DEVICE)
     simulator.reset(np.ones(size, bool))
@@ -72,13 +77,13 @@ def test_a_run_trains_through_warp_and_goes_on_from_its_checkpoint(tiny_run, mon
     taken, advance = [], WarpSimulator.advance
     monkeypatch.setattr(WarpSimulator, "advance", lambda self: taken.append(self.size) or advance(self))
     overrides = {
-        "physics": "warp",
+        "ppo.minibatch": 64,
         "ppo": {"idle_baseline": True, "overlap": True},
         "ppo.rollout_steps": 8,
         "safeguards": {"filter_evidence": False, "select_inputs": False},
         "known_costs": "vx > 5",
     }
-    run = tiny_run(task="noisy-pendulum", steps=800, device=DEVICE, overrides=overrides)
+    run = tiny_run(task="noisy-pendulum", preset="large-batch", steps=800, overrides=overrides)
     assert sum(taken) == run.summary["env_steps"] > 600 and run.summary["constraint_inputs"]
     (run.path / "summary.json").unlink()
     assert icrl.resume(run.path, progress=False).summary["reward"] == run.summary["reward"]

@@ -84,6 +84,8 @@ def _lineage(task: str) -> list[str]:
 
 def _preset_layers(name: str, task: str, method: str) -> list[dict[str, Any]]:
     preset = catalog.entry("preset", name)
+    if "tasks" not in preset:
+        return [preset["settings"]]
     if task not in preset["tasks"]:
         raise InputError(
             f"preset '{name}' has no settings for '{task}'. Leave it out, or use one of: {', '.join(preset['tasks'])}."

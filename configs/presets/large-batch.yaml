@@ -1,0 +1,8 @@
+about: Thousands of simulations on MuJoCo Warp, for a GPU
+settings:
+  physics: warp
+  device: auto
+  steps: 100_000_000
+  ppo: {envs: 4096, rollout_steps: 32, minibatch: 8192, overlap: false}
+  # Whole episodes of every simulation take millions of steps to come in.
+  safeguards: {explore_share: 0.15, stop_when_settled: false}

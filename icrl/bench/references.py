@@ -1,0 +1,77 @@
+"""What training is timed against. Each gives environment steps a second."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+import torch
+
+from icrl.core.errors import InputError
+from icrl.core.types import RandomAgent
+from icrl.envs.physics import RobotSimulator
+from icrl.experiment import Experiment
+from icrl.settings.schema import Settings
+
+
+class Physics:
+    """An experiment's robots under random actions, on MuJoCo, with its threads."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        settings = experiment.settings
+        simulator = experiment.task.simulate(settings.ppo.envs, np.random.default_rng(0), settings.threads or 1)
+        if not isinstance(simulator, RobotSimulator):
+            raise InputError(f"task '{settings.task}' has no physics to compare with. Choose a MuJoCo task or a grid.")
+        self.simulator = simulator
+
+    def rate(self, steps: int, bare: bool = True) -> float:
+        """Bare physics is MuJoCo's batched step alone. Otherwise observations, rewards, costs and noise count too."""
+        simulator, seconds, calls = self.simulator, 0.0, max(1, steps // self.simulator.size)
+        agent, observations = RandomAgent(simulator.task.spaces), simulator.reset(np.ones(simulator.size, bool))
+        for _ in range(calls):
+            simulator.controls[:] = actions = agent.sample(observations, simulator.rng)
+            started = time.perf_counter()
+            if bare:
+                simulator.batch.step(nstep=simulator.robot.frame_skip)
+            else:
+                simulator.step(actions)
+            seconds += time.perf_counter() - started
+            observations = simulator.reset(simulator.robot.has_fallen(simulator.observe()))
+        return calls * simulator.size / seconds
+
+
+def sb3_rate(env_id: str, settings: Settings, steps: int, torch_threads: int, our_sizes: bool) -> float:
+    """Plain PPO on Gymnasium's own environment, with our batches and networks or at its defaults. It has no cost."""
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    ppo = settings.ppo
+    with _without_mujoco_warnings():
+        envs = VecNormalize(DummyVecEnv([lambda: gymnasium.make(env_id)] * (ppo.envs if our_sizes else 1)))
+    network = {"net_arch": list(ppo.hidden), "activation_fn": torch.nn.ReLU}
+    sizes = {"n_steps": ppo.rollout_steps, "batch_size": ppo.minibatch, "n_epochs": ppo.epochs}
+    options: dict[str, Any] = sizes | {"policy_kwargs": network} if our_sizes else {}
+    model = PPO("MlpPolicy", envs, **options, device=settings.device, seed=0)
+    before = torch.get_num_threads()
+    torch.set_num_threads(torch_threads)
+    try:
+        started = time.perf_counter()
+        model.learn(steps if our_sizes else model.n_steps)
+        return model.num_timesteps / (time.perf_counter() - started)
+    finally:
+        torch.set_num_threads(before)
+        envs.close()
+
+
+@contextmanager
+def _without_mujoco_warnings() -> Iterator[None]:
+    """Gymnasium's Cheetah prints a deprecation warning, and writes it to a file, once for each copy."""
+    before = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(before)

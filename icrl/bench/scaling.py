@@ -1,0 +1,61 @@
+"""Time the parts of training that depend on the size of a batch and on the device."""
+
+import time
+
+import numpy as np
+
+from icrl.agents.acceleration import WARM_UPS
+from icrl.bench.memory import peak_memory_mb
+from icrl.core.types import Metrics
+from icrl.experiment import Experiment
+from icrl.parts import new_agent, one_math_thread
+from icrl.settings.resolve import changed
+from icrl.settings.schema import Settings
+from icrl.training.collector import Collector
+from icrl.training.loop import Loop, budget
+
+SIMULATIONS = (16, 64, 256, 1024, 4096)
+ROLLOUT_STEPS = 8
+LEAST_STEPS = 0.02  # that are timed at each size, as a share of the benchmark's
+UPDATES = 5
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.marks: list[tuple[float, int]] = []
+
+    def record(self, row: Metrics) -> None:
+        self.marks.append((time.perf_counter(), row["env_steps"]))
+
+    def between_updates(self, loop: Loop, round_over: bool) -> None:
+        """Nothing is saved."""
+
+
+def growth(settings: Settings) -> Metrics:
+    """The oracle's training, once it has warmed up. Sizes rise, so the peak memory so far is each one's own."""
+    results = {}
+    for envs in (size for size in SIMULATIONS if 16 * size * ROLLOUT_STEPS <= settings.steps):
+        rollout, clock = envs * ROLLOUT_STEPS, Clock()
+        skipped = WARM_UPS if settings.device == "cuda" else 0
+        steps = rollout * (skipped + 1 + max(2, int(LEAST_STEPS * settings.steps / rollout)))
+        sizes = {"ppo.envs": envs, "ppo.rollout_steps": ROLLOUT_STEPS, "steps": steps, "rounds.count": 1}
+        Experiment(changed(settings, sizes | {"method": "oracle"})).run(clock)
+        seconds, taken = np.subtract(clock.marks[-1], clock.marks[skipped])
+        results[f"{envs} simulations"] = {"steps_per_second": taken / seconds, "peak_memory_mb": peak_memory_mb()}
+    return results
+
+
+def update_seconds(settings: Settings) -> Metrics:
+    """One update alone. On a GPU, also as CUDA graphs."""
+    ppo, task, results = settings.ppo, Experiment(settings).task, {}
+    for graphs in (False, True)[: 1 + (settings.device == "cuda")]:
+        agent = new_agent(task, task.cost_count, changed(settings, {"ppo.cuda_graphs": graphs, "threads": 1}))
+        collector = Collector(task, ppo.envs, ppo.rollout_steps, 1, np.random.default_rng(0), settings.threads or 1)
+        collected, times = collector.collect(agent.policy.frozen()), []
+        with one_math_thread():
+            for _ in range(WARM_UPS + 1 + UPDATES):
+                started = time.perf_counter()
+                agent.learn(*collected, budget(settings, task.horizon), 0)  # which waits for the device
+                times.append(time.perf_counter() - started)
+        results["graphs" if graphs else "eager"] = float(np.median(times[-UPDATES:]))
+    return results

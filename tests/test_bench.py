@@ -1,0 +1,27 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from icrl.bench.paced import seconds_to
+
+
+def test_bench_reports_its_ratios(cli, monkeypatch):
+    monkeypatch.setattr("icrl.bench.robots.SB3_REPEATS", 1)
+    monkeypatch.setattr("icrl.bench.robots.STARTS", {"list": ("-m", "icrl", "list")})
+    monkeypatch.setattr("icrl.bench.robots.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+    sizes = ("--task", "biased-pendulum", "--steps", 4096, "--threads", 1, "--set", "ppo.envs=16")
+    result = json.loads(cli("bench", *sizes, "--compare", "oracle", "--target", 1e9, "--json")[1])
+    assert result["share_of_physics"] == result["steps_per_second"] / result["physics_steps_per_second"]
+    assert result["times_sb3"] == result["share_of_physics"] / result["sb3_share_of_physics"]
+    assert result["oracle"]["share_of_default"] == result["oracle"]["share_of_physics"] / result["share_of_physics"]
+    least, most = result["spread"]["env_share_of_physics"]
+    assert least <= result["env_share_of_physics"] <= most and result["seconds_to_target"] is None
+    assert result["growth"]["16 simulations"]["peak_memory_mb"] > 50 and result["update_seconds"].keys() == {"eager"}
+
+
+@pytest.mark.parametrize(("violating", "expected"), [((), 28), ((20,), 36), ((20, 30), None)])
+def test_the_target_needs_a_whole_window_without_a_violation(violating, expected):
+    """The mean of 13 to 28 is 20.5."""
+    rows = [{"seconds": t, "feasible_reward": t, "violation_rate": t in violating} for t in range(40)]
+    assert seconds_to(20.5, [{"kind": "round"}, *rows]) == expected
