@@ -115,9 +115,6 @@ class PPO(Agent):
         results = [] if self._actor_waits else self.update.actor(batch, orders)
         if stops_early:
             start(partial(self.update.critics, batch, orders[: len(results)] or orders))
-        # Learned noise shrinks early, and the first gait that was found then stays.
-        if (final := self.settings.final_log_std) is not None:
-            self.policy.log_std.data.fill_(final + (self.settings.initial_log_std - final) * (1 - progress**2))
         self._actor_waits = max(0, self._actor_waits - 1)
         # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
         if self.update.lesson is None:

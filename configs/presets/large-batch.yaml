@@ -3,6 +3,6 @@ settings:
   physics: warp
   device: auto
   steps: 100_000_000
-  ppo: {envs: 4096, rollout_steps: 32, minibatch: 8192, overlap: false}
+  ppo: {envs: 4096, rollout_steps: 32, minibatch: 8192}
   # Whole episodes of every simulation take millions of steps to come in.
-  safeguards: {explore_share: 0.15, stop_when_settled: false}
+  safeguards: {explore_share: 0.15}

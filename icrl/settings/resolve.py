@@ -15,6 +15,7 @@ from icrl.settings.yaml_input import read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
 PATHS = ("demos", "source", "start_from", "known_costs")  # whose letter case matters
+LONG_RUN = 4_000_000  # steps, from which a task's `long` settings apply
 MAPS_ARE_LIKE = "grid-1"
 SAC_STEP_SHARE = 0.2  # of a task's default steps, since SAC learns from each many times
 SAC_IRC_WEIGHT = 0.15  # at 1, relabelling the replay teaches SAC to stay where it starts
@@ -51,6 +52,8 @@ def resolve(
     if named.preset is not None:
         layers += _preset_layers(named.preset, named.task, named.method)
     defaults = {key: value for layer in layers for key, value in _flatten(layer).items()}
+    if entries and named.preset is None and _validate(defaults | chosen).steps >= LONG_RUN:
+        defaults |= _flatten(entries[-1].get("long", {}))
     # A user's environment gets its own defaults once it has been measured.
     return _validate(defaults | chosen) if own else _settled(defaults, chosen)
 

@@ -90,8 +90,6 @@ class PPOSettings(Section):
     """Their activation."""
     initial_log_std: Annotated[Real, Field(ge=-10, le=3)] = -1.2
     """Log of the action noise at the start."""
-    final_log_std: Annotated[Real, Field(ge=-10, le=3)] | None = None
-    """Lead it to this by the end, along the square of the run's progress. Null lets the policy learn it."""
     squash_inputs: bool = True
     """Pass observations through sign(z) log(1 + abs(z)) before standardising them."""
     one_hot: bool = False
