@@ -163,6 +163,7 @@ def _parser() -> argparse.ArgumentParser:
         "--seed", action="append", metavar="N", help="on a robot, a run of the default method; may repeat"
     )
     bench.add_argument("--target", type=float, metavar="X", help="on a robot, time the way to this feasible reward")
+    bench.add_argument("--out", metavar="DIR", help="on a robot, a new folder that keeps the runs")
     _add_settings(bench)
     _add_machine_options(bench)
     return parser

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 import icrl
+from icrl.core.arguments import as_path
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.settings import catalog
@@ -126,7 +127,8 @@ def bench(arguments: Arguments) -> Metrics:
         return grids.benchmark(task, [f"--{name}={one}" for name, one in pairs if one], compare or arguments.compare)
     flags = given | {"task": task, "config": arguments.config, "overrides": parse_assignments(arguments.set)}
     flags["inherited"] = {"steps": BENCH_STEPS}
-    return robots.benchmark(flags, compare or arguments.compare, arguments.seed or [None], arguments.target)
+    out = None if arguments.out is None else as_path(arguments.out)
+    return robots.benchmark(flags, compare or arguments.compare, arguments.seed or [None], arguments.target, out)
 
 
 def _name(text: str) -> str:

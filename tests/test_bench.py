@@ -6,7 +6,7 @@ import pytest
 from icrl.bench.paced import seconds_to
 
 
-def test_bench_reports_its_ratios(cli, monkeypatch):
+def test_bench_reports_its_ratios(cli, monkeypatch, no_pictures):
     monkeypatch.setattr("icrl.bench.robots.SB3_REPEATS", 1)
     monkeypatch.setattr("icrl.bench.robots.STARTS", {"list": ("-m", "icrl", "list")})
     monkeypatch.setattr("icrl.bench.robots.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))

@@ -64,3 +64,19 @@ def test_budget_units(unit, expected):
     settings = Settings(task="any", ppo={"discount": 0.9}, multiplier={"budget": 2, "budget_unit": unit})
     amounts, steps = budget(settings, horizon=500, expert_cost=0.5)
     assert amounts / steps == pytest.approx([expected + 0.5])
+
+
+def test_of_a_large_batch_only_some_simulations_are_followed():
+    collector = Collector(TASK, 1024, 12, 10, np.random.default_rng(0), 1)
+    collector.collect(Loud())
+    finished = collector.log.take_finished()
+    assert 256 <= len(finished) <= 2 * 256 + 2 and len(collector.recent) == 10
+    assert {tuple(one.episode.rewards) for one in finished} == {(1, 2, 3), (1, 2, 3, 4, 5, 6)}
+
+
+def test_an_abandoned_episode_is_scored_but_is_no_evidence():
+    collector = Collector(TASK, 2, 2, 9, np.random.default_rng(0), 1)
+    collector.collect(Loud())
+    collector.restart(np.array([False, True]))
+    assert [one.episode.rewards.tolist() for one in collector.log.take_finished()] == [[1, 2]] and not collector.recent
+    assert collector.collect(Loud()).rollout.observations[:, 1, 0].tolist() == [0, 1]

@@ -137,3 +137,11 @@ def test_the_pool_is_bounded_and_forgets_no_round(sizes):
     for index, size in enumerate(sizes):
         pool.add(np.full((size, 1), index))
     assert len(pool.steps()) <= 100 and set(pool.steps().flat) == set(range(len(sizes)))
+
+
+def test_exploring_is_settled_once_one_limit_explains_the_best_episodes_twice_running():
+    rng = np.random.default_rng(0)
+    inference = inference_on(episodes(rng, 1, lambda rows: rows[:, 2] > 0))
+    beyond, anywhere = episodes(rng, 0.5, lambda rows: rows[:, 2] < -0.5), episodes(rng, 0.5)
+    asked = [inference.is_settled(played) for played in (anywhere, anywhere, beyond, anywhere, beyond, beyond)]
+    assert asked == [False] * 5 + [True]

@@ -97,3 +97,17 @@ def test_the_manual_lists_every_setting_as_it_is(capsys):
     page = (root / "docs" / "settings.md").read_text(encoding="utf-8")
     assert page == capsys.readouterr().out
     assert [key for key in keys() if f"`{key}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "overlap"),
+    [
+        ({}, True),
+        ({"steps": 3_000_000}, False),
+        ({"preset": "paper"}, False),
+        ({"task": "noisy-half-cheetah", "steps": 6_000_000}, False),
+        ({"overrides": {"ppo.overlap": False}}, False),
+    ],
+)
+def test_long_settings_apply_only_to_a_long_run_of_their_own_task(flags, overlap):
+    assert resolve(**{"task": "blocked-half-cheetah"} | flags).ppo.overlap == overlap

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -98,14 +98,20 @@ def resume(
         return _carry_out(writer, experiment, checkpoint, progress)
 
 
-def run_into(out: PathLike, experiment: Experiment, progress: bool) -> Run:
+def run_into(out: PathLike, experiment: Experiment, progress: bool, follow: Callable[..., Monitor] = Monitor) -> Run:
     folder.check_free(as_path(out))
     with RunWriter(as_path(out)) as writer:
         writer.begin(experiment.settings)
-        return _carry_out(writer, experiment, None, progress)
+        return _carry_out(writer, experiment, None, progress, follow)
 
 
-def _carry_out(writer: RunWriter, experiment: Experiment, checkpoint: Checkpoint | None, progress: bool) -> Run:
+def _carry_out(
+    writer: RunWriter,
+    experiment: Experiment,
+    checkpoint: Checkpoint | None,
+    progress: bool,
+    follow: Callable[..., Monitor] = Monitor,
+) -> Run:
     settings, path = experiment.settings, writer.path
     try:
         with noting_signals() as signals:
@@ -114,7 +120,7 @@ def _carry_out(writer: RunWriter, experiment: Experiment, checkpoint: Checkpoint
             if catalog.is_map(settings.task):
                 write_whole(path / folder.MAP, map_text(load_grid(settings.task).cells).encode())
             writer.go_back_to(checkpoint)
-            monitor = Monitor(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
+            monitor = follow(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
             for warning in _warnings(experiment) if progress and checkpoint is None else ():
                 monitor.console.print(f"Warning: {warning}")
             with monitor.bar:

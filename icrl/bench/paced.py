@@ -1,32 +1,30 @@
 """Time a whole run. The physics is timed between its rounds, since a machine's speed drifts."""
 
-import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean, harmonic_mean
+from typing import Any
 
-from icrl.api.training import scoring_episodes
+from icrl.api.training import run_into
 from icrl.bench.memory import peak_memory_mb
 from icrl.bench.references import Physics
 from icrl.core.types import Metrics
 from icrl.experiment import Experiment
 from icrl.runs import folder
 from icrl.runs.monitor import Monitor
-from icrl.runs.writer import RunWriter
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
-from icrl.training.scoring import score
 
 PHYSICS_SHARE = 0.003  # of the run's steps, in each timing
 WINDOW = 16  # updates in which episodes ended
 
 
 class Paced(Monitor):
-    def __init__(self, experiment: Experiment, writer: RunWriter) -> None:
-        self._physics = Physics(experiment)
-        super().__init__(experiment.settings, writer, visible=False)
-        self.physics_rates: list[float] = []
+    def __init__(self, physics: Physics, rates: list[float], *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._physics, self._rates = physics, rates
         self._time_physics()
 
     def between_updates(self, loop: Loop, round_over: bool) -> None:
@@ -36,7 +34,7 @@ class Paced(Monitor):
 
     def _time_physics(self) -> None:
         paused = time.perf_counter()
-        self.physics_rates.append(self._physics.rate(int(PHYSICS_SHARE * self.steps)))
+        self._rates.append(self._physics.rate(int(PHYSICS_SHARE * self.steps)))
         self.started += time.perf_counter() - paused
 
 
@@ -51,22 +49,20 @@ def seconds_to(target: float, rows: Sequence[Metrics]) -> float | None:
     return None
 
 
-def timed_run(settings: Settings, target: float | None) -> Metrics:
+def timed_run(settings: Settings, target: float | None, out: Path) -> Metrics:
     """It counts inference, the record and checkpoints, and leaves out the final scoring."""
     experiment = Experiment(settings)
-    with tempfile.TemporaryDirectory() as out, RunWriter(Path(out)) as writer:
-        monitor = Paced(experiment, writer)
-        loop = experiment.run(monitor)
-        rate, bare = loop.env_steps / monitor.seconds, harmonic_mean(monitor.physics_rates)
-        reached = None if target is None else seconds_to(target, folder.read_metrics(writer.path))
-    scores = score(scoring_episodes(experiment.task, loop.agent.policy, settings))
+    physics_rates: list[float] = []
+    summary = run_into(out, experiment, False, partial(Paced, Physics(experiment), physics_rates)).summary
+    rate, bare = summary["env_steps"] / summary["train_seconds"], harmonic_mean(physics_rates)
+    reached = None if target is None else seconds_to(target, folder.read_metrics(out))
     return {
         "steps_per_second": rate,
         "physics_steps_per_second": bare,
         "share_of_physics": rate / bare,
         "seconds_to_target": reached,
         "physics_steps_to_target": reached and reached * bare,
-        "feasible_reward": scores["feasible_reward"],
-        "violation_rate": scores["violation_rate"],
+        "feasible_reward": summary["feasible_reward"],
+        "violation_rate": summary["violation_rate"],
         "peak_memory_mb": peak_memory_mb(),
     }

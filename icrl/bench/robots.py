@@ -9,7 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import harmonic_mean, median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from rich.console import Console
@@ -17,8 +19,10 @@ from rich.console import Console
 from icrl.bench import scaling
 from icrl.bench.paced import timed_run
 from icrl.bench.references import Physics, sb3_rate
+from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.experiment import Experiment
+from icrl.runs import folder
 from icrl.settings.resolve import resolve
 
 REFERENCE_ROLLOUTS = 3
@@ -26,20 +30,30 @@ SB3_REPEATS = 3  # at most, since they are slow
 STARTS = {"help": ("-m", "icrl", "--help"), "list": ("-m", "icrl", "list"), "import_torch": ("-c", "import torch")}
 
 
-def benchmark(flags: Mapping[str, Any], compare: Sequence[str], seeds: Sequence[Any], target: float | None) -> Metrics:
+def benchmark(
+    flags: Mapping[str, Any], compare: Sequence[str], seeds: Sequence[Any], target: float | None, out: Path | None
+) -> Metrics:
     """`flags` go to `resolve`. A figure is the median of its repeats, and `spread` has the least and the most."""
     experiments = [Experiment(resolve(**flags, seed=seed)) for seed in seeds]
     experiments += [Experiment(resolve(**flags, seed=seeds[0], method=method)) for method in compare]
     settings, console = experiments[0].settings, Console(stderr=True, highlight=False, markup=False)
+    names = [f"{one.settings.method}_{one.settings.seed}" for one in experiments]
+    if len(set(names)) < len(names):
+        raise InputError("a seed or a method is named twice, and the default method always runs. Name each once.")
+    if out is not None:
+        folder.check_free(out)
     references, runs = References(experiments[0]), []
     if not references.sb3:
         console.print("Stable-Baselines3 is left out: install the `sb3` extra to compare with it.")
     references.time()
     # Each in a process of its own, so that the peak memory is its training's alone.
-    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
-        for experiment in experiments:
+    with (
+        TemporaryDirectory() as scratch,
+        ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool,
+    ):
+        for experiment, name in zip(experiments, names, strict=True):
             console.print(f"Timing {experiment.settings.method}, seed {experiment.settings.seed}")
-            runs.append(pool.submit(timed_run, experiment.settings, target).result())
+            runs.append(pool.submit(timed_run, experiment.settings, target, Path(out or scratch, name)).result())
             references.time()
         growth = pool.submit(scaling.growth, settings).result()
 

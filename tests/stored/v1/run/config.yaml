@@ -13,6 +13,7 @@ noise: null
 seed: 0
 steps: 30000
 device: cpu
+physics: mujoco
 threads: 1
 eval_episodes: 10
 checkpoint_seconds: 30.0
@@ -35,6 +36,7 @@ ppo:
   envs: 8
   rollout_steps: 128
   epochs: 4
+  cost_epochs: null
   minibatch: 128
   learning_rate: 0.005
   anneal: true
@@ -54,6 +56,9 @@ ppo:
   initial_log_std: -0.7
   squash_inputs: true
   one_hot: true
+  overlap: false
+  compile: null
+  cuda_graphs: true
 sac:
   replay_steps: 200000
   updates_per_step: 0.05
@@ -134,6 +139,7 @@ safeguards:
   explore: true
   explore_share: 0.45
   least_explore_share: 0.25
+  stop_when_settled: false
   filter_evidence: true
   fill_gap: true
   pool: true
