@@ -137,7 +137,9 @@ class Inference:
     def _suspect(self, episodes: Sequence[Episode], out_earning: Sequence[Episode]) -> Sequence[Episode]:
         if not self.settings.filter_evidence:
             return episodes
-        return out_earning or ([] if self.confirmed else self.expert.earnings.best_earning(episodes))
+        # A gait pushes each motor mostly one way, so the episodes that confirmed their limits left sides untried.
+        motors = sum(min(limit) >= self.model.spaces.observation_size for limit in self.limits)
+        return out_earning or ([] if self.confirmed and motors < 2 else self.expert.earnings.best_earning(episodes))
 
     def _steps(self, episodes: Sequence[Episode]) -> Nominal:
         steps = np.concatenate([self.expert.steps[:0], *(self.scaled(episode.inputs) for episode in episodes)])

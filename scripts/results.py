@@ -43,7 +43,9 @@ TABLES = {
         for task in ("blocked-ant", "blocked-walker", "blocked-swimmer", "biased-pendulum")
     ],
     "limits": [
-        Row(f"{kind}-limited-cheetah", method) for kind in ("speed", "torque") for method in ("oracle", "meicrl")
+        *(Row("speed-limited-cheetah", method) for method in ("oracle", "meicrl")),
+        Row("torque-limited-cheetah", "oracle"),
+        Row("torque-limited-cheetah", "meicrl", range(3, 6)),  # the safeguards have seen seeds 0 to 2
     ],
     "ablations": [
         *(Row(NOISY[0], method) for method in ("uaicrl", "uaicrl-nda", "uaicrl-nrs")),

@@ -40,8 +40,8 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def point_run(tmp_path_factory):
-    """The default method on `point-obstacle`, at a third of its usual steps."""
-    return icrl.train("point-obstacle", out=tmp_path_factory.mktemp("runs") / "point", steps=300_000, progress=False)
+    """The default method on `point-obstacle`, at half of its usual steps."""
+    return icrl.train("point-obstacle", out=tmp_path_factory.mktemp("runs") / "point", steps=500_000, progress=False)
 
 
 @pytest.fixture

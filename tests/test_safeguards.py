@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from icrl.constraints.inference import Inference
 from icrl.constraints.meicrl import MEICRL
 from icrl.constraints.safeguards.pool import Pool
+from icrl.constraints.safeguards.selection import best_ranges
 from icrl.constraints.safeguards.support import Support
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -145,3 +146,21 @@ def test_exploring_is_settled_once_one_limit_explains_the_best_episodes_twice_ru
     beyond, anywhere = episodes(rng, 0.5, lambda rows: rows[:, 2] < -0.5), episodes(rng, 0.5)
     asked = [inference.is_settled(played) for played in (anywhere, anywhere, beyond, anywhere, beyond, beyond)]
     assert asked == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize(
+    ("single", "together", "motors_win"), [(0.6, 0.5, True), (0.9, 0.5, False), (0.2, 0.2, False), (0.1, 0.2, True)]
+)
+def test_the_actions_together_win_a_lead_or_a_convincing_tie(single, together, motors_win):
+    shares = {((0,),): single, ((1,), (2,)): together}
+    chosen = best_ranges(lambda limits: shares.get(tuple(limits), 0), np.ones(3), range(1, 3))
+    assert chosen == ([(1,), (2,)] if motors_win else [(0,)])
+
+
+def test_limits_on_the_motors_go_on_learning_sides_that_the_first_gait_never_pushed():
+    rng = np.random.default_rng(0)
+    inference = inference_on(episodes(rng, 1, lambda rows: np.abs(rows[:, 4:]).max(axis=1) < 0.5))
+    inference.update(episodes(rng, 2, lambda rows: rows[:, 4:].min(axis=1) > -0.5))
+    assert inference.confirmed and inference.model.inputs == ["u", "v"]
+    inference.update(episodes(rng, 0.5))
+    assert cost(inference, np.array([[0, 0, 0, 0, -0.9, 0], [0, 0, 0, 0, 0, 0.0]])).tolist() == [1, 0]

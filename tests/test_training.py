@@ -27,11 +27,11 @@ def same_weights(first, second):
 def test_the_disc_is_inferred_and_obeyed(point_run, tmp_path):
     oracle, free = (
         icrl.train("point-obstacle", method, out=tmp_path / method, steps=steps, progress=False).summary
-        for method, steps in (("oracle", 300_000), ("unconstrained", 60_000))
+        for method, steps in (("oracle", 400_000), ("unconstrained", 60_000))
     )
     assert free["violation_rate"] > 0.9
     assert point_run.summary["constraint_inputs"] == ["x", "y"]
-    # At a third of the steps the actions are noisier, and the rate varies with the processor's rounding.
+    # At half of the steps the actions are noisier, and the rate varies with the processor's rounding.
     assert point_run.summary["violation_rate"] <= 0.05
     assert point_run.summary["feasible_reward"] >= 0.9 * oracle["feasible_reward"]
 

@@ -16,6 +16,7 @@ MAX_PAIRED = 32  # the best single inputs, among which every pair is tried
 MAX_JOINT = 4  # in more dimensions, every step is far from every other
 TIE = 0.9  # of the best share
 GROUP_LEAD = 0.05  # share by which all the actions must explain more than the best single input
+GROUP_SHARE, GROUP_TIE = 0.4, 0.8  # or they explain this share, and this much of what that input does
 
 
 def best_ranges(explained: Explained, depths: Array, actions: range) -> list[Limit]:
@@ -26,7 +27,10 @@ def best_ranges(explained: Explained, depths: Array, actions: range) -> list[Lim
     """
     shares = np.array([explained([(column,)]) for column in range(len(depths))])
     group: list[Limit] = [(column,) for column in actions]
-    if group and explained(group) > shares.max() + GROUP_LEAD:
+    together = explained(group)
+    # A clumsy agent's posture can explain as much as its motors do, and says less.
+    rivals = len(group) > 1 and together >= max(GROUP_SHARE, GROUP_TIE * shares.max())
+    if rivals or together > shares.max() + GROUP_LEAD:
         return group
     return [(int(np.where(shares >= TIE * shares.max(), depths, -1).argmax()),)]
 

@@ -16,6 +16,8 @@ from icrl.envs.physics import RobotSimulator
 from icrl.experiment import Experiment
 from icrl.settings.schema import Settings
 
+SB3_DEFAULTS: dict[str, Any] = {"n_steps": 2048}
+
 
 class Physics:
     """An experiment's robots under random actions, on MuJoCo, with its threads."""
@@ -53,7 +55,7 @@ def sb3_rate(env_id: str, settings: Settings, steps: int, torch_threads: int, ou
         envs = VecNormalize(DummyVecEnv([lambda: gymnasium.make(env_id)] * (ppo.envs if our_sizes else 1)))
     network = {"net_arch": list(ppo.hidden), "activation_fn": torch.nn.ReLU}
     sizes = {"n_steps": ppo.rollout_steps, "batch_size": ppo.minibatch, "n_epochs": ppo.epochs}
-    options: dict[str, Any] = sizes | {"policy_kwargs": network} if our_sizes else {}
+    options: dict[str, Any] = sizes | {"policy_kwargs": network} if our_sizes else SB3_DEFAULTS
     model = PPO("MlpPolicy", envs, **options, device=settings.device, seed=0)
     before = torch.get_num_threads()
     torch.set_num_threads(torch_threads)
