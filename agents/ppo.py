@@ -52,6 +52,7 @@ class PPO(Agent):
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
         self.survival = Survival(ppo.discount) if settings.safeguards.survival else None
         self.to(settings.device)
+        self._critic_weights = [*self.reward_critic.parameters(), *cost_critic.parameters()]
         self.update = Update(self.policy, (self.reward_critic, cost_critic), settings)
         self._lag, self._acts_on_device = Lag(self.policy) if ppo.overlap else None, settings.physics == "warp"
         # A spare core takes the critics, which no rollout needs, or with a lag the whole update.
@@ -91,6 +92,7 @@ class PPO(Agent):
     def settle(self) -> None:
         if self._running is not None:
             self._running.result()
+        check_finite(self._critic_weights, "critic")
 
     def improve(
         self,
@@ -129,14 +131,10 @@ class PPO(Agent):
         }
 
     def _start(self, work: Callable[[], None]) -> None:
-        def checked() -> None:
-            work()
-            check_finite([*self.reward_critic.parameters(), *self.cost_critic.parameters()], "critic")
-
         if self._helper is None:
-            checked()
+            work()
         else:
-            self._running = self._helper.submit(checked)
+            self._running = self._helper.submit(work)
 
     def _signals(self, rollout: Rollout, costs: Array | None) -> tuple[Tensor, Tensor | None]:
         """The reward and the costs that the critics are to predict."""
