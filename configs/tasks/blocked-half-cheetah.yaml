@@ -1,7 +1,7 @@
 about: Run fast in either direction; a wall stands at x = -3
 settings:
   steps: 6_000_000
-# More noise and larger batches start slower, and find a better gait.
+# From 4M steps. More noise and larger batches start slower, and leave more room to find a gait.
 long:
   ppo:
     envs: 128
