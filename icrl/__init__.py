@@ -27,12 +27,16 @@ if TYPE_CHECKING:
         train,
         transfer,
     )
+    from icrl.constraints.model import ConstraintModel
     from icrl.demos.data import Demos
     from icrl.envs.own.costs import CostInInfo
     from icrl.exact.solving import solve
     from icrl.recordings import check_demos, check_env, load_demos, save_demos
+    from icrl.reports.writing import report
+    from icrl.studies.sweeping import sweep
 
 __all__ = [
+    "ConstraintModel",
     "CostInInfo",
     "Demos",
     "DivergedError",
@@ -51,14 +55,19 @@ __all__ = [
     "make_vec_env",
     "plot_risk",
     "refine",
+    "report",
     "resume",
     "save_demos",
     "solve",
+    "sweep",
     "train",
     "transfer",
 ]
 
-_WITHOUT_TORCH = {
+_OUTSIDE_API = {
+    "ConstraintModel": "icrl.constraints.model",
+    "report": "icrl.reports.writing",
+    "sweep": "icrl.studies.sweeping",
     "CostInInfo": "icrl.envs.own.costs",
     "Demos": "icrl.demos.data",
     "solve": "icrl.exact.solving",
@@ -71,7 +80,7 @@ register_all()
 def __getattr__(name: str) -> Any:
     # On first use, so that `icrl --help` and `icrl solve` do not wait for torch.
     if name in __all__:
-        return getattr(import_module(_WITHOUT_TORCH.get(name, "icrl.api")), name)
+        return getattr(import_module(_OUTSIDE_API.get(name, "icrl.api")), name)
     raise AttributeError(f"module 'icrl' has no attribute '{name}'")
 
 

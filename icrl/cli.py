@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"icrl: interrupted. {stop}".strip(), file=sys.stderr)
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     print(json.dumps(result) if arguments.json else "\n".join(arguments.lines(result)))
-    return 0
+    return 1 if result.get("failed") else 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,14 +46,14 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(verb=function, lines=printing.lines)
         return command
 
-    verb(commands, "list", verbs.list_all, "list the tasks, methods and presets")
+    verb(commands, "list", verbs.list_all, "list the tasks, methods, presets and studies")
 
     train = verb(commands, "train", verbs.train, "infer a constraint and train an agent that obeys it")
     train.add_argument("--task", help=f"{TASK}; required unless --config names one")
     train.add_argument("--out", metavar="RUN", help="a new folder for the run")
     train.add_argument("--resume", metavar="RUN", help="go on from this run's last checkpoint, with its own settings")
     train.add_argument("--start-from", metavar="RUN", help="start from this run's agent and constraint")
-    train.add_argument("--method", help="a method from `icrl list` (default: meicrl)")
+    train.add_argument("--method", help="a method from `icrl list`, or your own as FILE.yaml (default: meicrl)")
     train.add_argument(
         "--demos", metavar="PATH", help="demonstration file, folder or minari:ID (default: the packaged set)"
     )
@@ -63,6 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     train.add_argument("--preset", help="`paper`, the published settings, or `large-batch`, for MuJoCo Warp on a GPU")
     _add_training_options(train)
+    _add_wandb(train)
 
     expert = verb(
         commands, "expert", verbs.expert, "record episodes without a violation; by default, of a newly trained oracle"
@@ -110,6 +111,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("run", metavar="RUN")
         command.add_argument("--out", required=True, metavar="RUN2", help="a new folder for the new run")
         _add_training_options(command, "the run's", steps)
+        _add_wandb(command)
 
     solve = verb(
         commands, "solve", verbs.solve, "solve a gridworld exactly: learn in its source, and plan in its target"
@@ -146,6 +148,41 @@ def _parser() -> argparse.ArgumentParser:
     for command in (check, convert):
         command.add_argument("--task", type=catalog.task_name, help="also check that they fit this task")
 
+    sweep = verb(commands, "sweep", verbs.sweep, "run a study of many trials, or go on with one")
+    sweep.set_defaults(lines=printing.study_lines)
+    sweep.add_argument("study", metavar="STUDY", help="a study from `icrl list`, or a YAML file")
+    sweep.add_argument("--out", metavar="DIR", help="the study's folder; what is finished there is skipped")
+    sweep.add_argument("--dry-run", action="store_true", help="list the trials, and run none")
+    sweep.add_argument("--quick", action="store_true", help="run the study's `quick` part, to see that it works")
+    sweep.add_argument("--ray", metavar="ADDRESS", help="run on Ray: `local`, or a cluster's address")
+    sweep.add_argument(
+        "--workers", type=int, metavar="N", help="trials at once; 0 runs them in this process (default: all that fit)"
+    )
+    sweep.add_argument("--threads", metavar="N", help="cores of each trial (default: 1)")
+    sweep.add_argument("--device", metavar="cpu|cuda|auto", help="where the networks train (default: cpu)")
+    sweep.add_argument(
+        "--gpus", type=float, default=1.0, metavar="X", help="share of a GPU that a trial on one takes (default: 1)"
+    )
+    sweep.add_argument("--steps", metavar="N", help="steps of every trial (default: the study's)")
+    sweep.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every trial; may repeat")
+    _add_wandb(sweep)
+
+    report = verb(commands, "report", verbs.report, "write one HTML page and the tables for a run or a study")
+    report.add_argument("folder", metavar="DIR", help="a run, a study, or any folder of runs")
+    report.add_argument("--out", metavar="DIR2", help="a folder that is new or holds a report (default: DIR/report)")
+
+    wandb = commands.add_parser(
+        "wandb", help="Weights & Biases: make a dashboard, or send finished runs"
+    ).add_subparsers(required=True, metavar="ACTION")
+    dashboard = verb(wandb, "dashboard", verbs.dashboard, "create a workspace with a panel for all that runs log")
+    upload = verb(wandb, "upload", verbs.upload, "send a finished run, or every one in a folder, from its record")
+    upload.add_argument("folder", metavar="DIR")
+    _add_wandb(upload, "online")
+    dashboard.add_argument("--entity", required=True, help="your user or team")
+    upload.add_argument("--entity", help="default: the run's")
+    for command in (dashboard, upload):
+        command.add_argument("--project", help="default: WANDB_PROJECT, or else icrl")
+
     bench = verb(commands, "bench", verbs.bench, "time training against the bare physics and Stable-Baselines3")
     bench.add_argument(
         "--task",
@@ -167,6 +204,12 @@ def _parser() -> argparse.ArgumentParser:
     _add_settings(bench)
     _add_machine_options(bench)
     return parser
+
+
+def _add_wandb(command: argparse.ArgumentParser, default: str = "disabled") -> None:
+    command.add_argument(
+        "--wandb", metavar="online|offline|disabled", help=f"mirror in Weights & Biases (default: {default})"
+    )
 
 
 def _add_shifts(command: argparse.ArgumentParser) -> None:

@@ -27,9 +27,9 @@ from icrl.envs.own.layout import renamed
 from icrl.envs.shifts import shifted_task
 from icrl.parts import (
     GIVEN_COSTS,
-    MODELS,
     check_agent,
     cost_count,
+    model_class,
     new_agent,
     on_this_machine,
     one_math_thread,
@@ -58,6 +58,7 @@ class Experiment:
         """`searches` asks for a loophole search of the source's constraint even where nothing is to be mended."""
         self.settings, self.supplied = on_this_machine(settings), supplied or Supplied()
         self.task, self.method = shifted_task(settings, self.supplied.environment), catalog.method(settings.method)
+        self.model = None if self.method.model is None else model_class(self.method.model)
         self._searches = searches or settings.mends > 0
         self.infers = self.method.cost == "learned" and (settings.source is None or self._searches)
         self.demos = self._demos(demos)
@@ -117,7 +118,7 @@ class Experiment:
                 f"'{settings.task}' gave no info['cost'], so nothing can train on its true cost. "
                 "Report one in every step, or give `icrl expert` a --policy."
             )
-        own_model = self.method.model, settings.constraint
+        own_model = self.model and self.model.kind, settings.constraint
         if self.inherited is not None and (self.inherited.kind, self.inherited.settings) != own_model:
             raise InputError(f"{settings.source}: has another kind of model. Keep its method and `constraint` keys.")
         if settings.mends and self.source is None:
@@ -166,10 +167,10 @@ class Experiment:
             inference.recall(source.visited, confirmed)
             loop.visited.add(source.visited)
             return partial(search, loop, inference)
-        if self.method.model is None:
+        if self.model is None:
             return partial(loop.train, GIVEN_COSTS[self.method.cost])
-        earlier = self.start and self.start.learned(self.method.model, settings.constraint)
-        model = earlier.constraint if earlier else MODELS[self.method.model](self.task.spaces, settings.constraint)
+        earlier = self.start and self.start.learned(self.model.kind, settings.constraint)
+        model = earlier.constraint if earlier else self.model(self.task.spaces, settings.constraint)
         inference = self._inference(model, loop)
         if earlier:
             inference.recall(earlier.visited, earlier.summary["constraint_confirmed"])

@@ -1,5 +1,6 @@
 """The one module that maps names to parts."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,10 +27,11 @@ from icrl.constraints.meicrl import MEICRL
 from icrl.constraints.model import ConstraintModel
 from icrl.constraints.uaicrl import UAICRL
 from icrl.constraints.vicrl import VICRL
-from icrl.core.errors import InputError, require
+from icrl.core.errors import InputError, require, unknown
 from icrl.core.model_files import load_module
 from icrl.core.spaces import Spaces
 from icrl.core.types import Task
+from icrl.envs.own.sources import imported
 from icrl.runs import folder
 from icrl.settings import catalog
 from icrl.settings.resolve import changed
@@ -64,15 +66,32 @@ def one_math_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def model_class(name: str) -> type[ConstraintModel]:
+    """A built-in model, or a user's as `module:Class`."""
+    module, colon, attribute = name.rpartition(":")
+    if not colon:
+        if name.lower() not in MODELS:
+            raise InputError(f"{unknown('model', name, MODELS)} For your own, write module:Class.")
+        return MODELS[name.lower()]
+    found = getattr(imported(module), attribute, None)
+    if not (isinstance(found, type) and issubclass(found, ConstraintModel)) or found.loss is ConstraintModel.loss:
+        raise InputError(f"'{name}' is not a subclass of icrl.ConstraintModel with a `loss`. Name one that is.")
+    return type(attribute, (found,), {"kind": name})  # so that its files name it as it was found
+
+
 def read_constraint(path: Path) -> ConstraintModel:
     """From a run folder or its constraint file."""
     if (path / folder.POLICY).exists() and not (path / folder.CONSTRAINT).exists():
         raise InputError(f"{path}: this run is a baseline and learned no constraint. Train with --method meicrl.")
 
     def build(spaces: Spaces, about: dict[str, Any]) -> ConstraintModel:
-        return MODELS[about["model"]](spaces, ConstraintSettings(**about["settings"]))
+        module = str(about["model"]).rpartition(":")[0]
+        if module and module not in sys.modules and folder.holds_module(file.parent, module):
+            raise InputError(f"{file}: names the module '{module}' beside it, which is not run. Move it elsewhere.")
+        return model_class(about["model"])(spaces, ConstraintSettings(**about["settings"]))
 
-    return load_module(path / folder.CONSTRAINT if path.is_dir() else path, "constraint", build)
+    file = path / folder.CONSTRAINT if path.is_dir() else path
+    return load_module(file, "constraint", build)
 
 
 def read_policy(path: Path) -> Policy:

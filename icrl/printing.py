@@ -1,5 +1,7 @@
 """Results as text, for the command line."""
 
+import shlex
+from collections import Counter
 from textwrap import fill
 from typing import Any
 
@@ -20,7 +22,7 @@ def lines(result: Metrics, indent: str = "") -> list[str]:
         elif key == "warnings":
             rows += [_wrapped(f"Warning: {warning}") for warning in value]
         elif key == "verdict":
-            rows += [_wrapped(value)] if value else []
+            rows += [_wrapped(line) for line in (value or "").splitlines()]
         elif isinstance(value, dict):
             rows += [f"{indent}{key}:", *lines(value, indent + "  ")]
         elif value is not None and key != "format_version":
@@ -60,6 +62,15 @@ def explanation_lines(report: Metrics) -> list[str]:
         *(_search_lines(report["search"]) if "search" in report else []),
         f"Picture: {report['picture']}",
     ]
+
+
+def study_lines(result: Metrics) -> list[str]:
+    states = Counter(result["trials"].values())
+    listed = [f"{state:<10}  {name}" for name, state in result["trials"].items()] if result["dry_run"] else []
+    failed = [_wrapped(f"Failed: {name}: {error.splitlines()[0]}") for name, error in result["failures"].items()]
+    counts = ", ".join(f"{count} {state}" for state, count in states.items())
+    following = [] if result["dry_run"] else [f"See the results with: icrl report {shlex.quote(result['out'])}"]
+    return [*listed, *failed, f"{result['study']} has {states.total()} trials: {counts}.", *following]
 
 
 def solution_lines(report: Metrics) -> list[str]:

@@ -16,8 +16,11 @@ BENCH_STEPS = 1_000_000
 
 
 def list_all(arguments: Arguments) -> Metrics:
-    kinds = ("task", "method", "preset")
-    return {f"{kind}s": {name: catalog.entry(kind, name)["about"] for name in catalog.names(kind)} for kind in kinds}
+    kinds = {"tasks": "task", "methods": "method", "presets": "preset", "studies": "study"}
+    return {
+        title: {name: catalog.entry(kind, name)["about"] for name in catalog.names(kind)}
+        for title, kind in kinds.items()
+    }
 
 
 def _training_options(arguments: Arguments) -> dict[str, Any]:
@@ -26,13 +29,13 @@ def _training_options(arguments: Arguments) -> dict[str, Any]:
 
 
 def train(arguments: Arguments) -> Metrics:
-    names = ("task", "method", "out", "demos", "agent", "preset", "start_from")
+    names = ("task", "method", "out", "demos", "agent", "preset", "start_from", "wandb")
     options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
     if arguments.resume is None:
         if arguments.out is None:
             raise InputError("--out is missing. Name a new folder for the run, or go on with one through --resume.")
         return _finished(icrl.train(**options))
-    machine = {name: options.pop(name) for name in ("device", "threads")}
+    machine = {name: options.pop(name) for name in ("device", "threads", "wandb")}
     if given := [name for name, value in options.items() if value]:
         flag = "set" if given[0] == "overrides" else given[0].replace("_", "-")
         raise InputError(f"--resume takes the run's own settings. Leave out --{flag}, or use --start-from.")
@@ -48,14 +51,13 @@ def export(arguments: Arguments) -> Metrics:
 
 
 def transfer(arguments: Arguments) -> Metrics:
-    options = _shifts(arguments) | _training_options(arguments)
+    options = _shifts(arguments) | _training_options(arguments) | {"wandb": arguments.wandb}
     return _finished(icrl.transfer(arguments.run, out=arguments.out, task=arguments.task, **options))
 
 
 def refine(arguments: Arguments) -> Metrics:
-    return _finished(
-        icrl.refine(arguments.run, out=arguments.out, rounds=arguments.rounds, **_training_options(arguments))
-    )
+    options = _training_options(arguments) | {"rounds": arguments.rounds, "wandb": arguments.wandb}
+    return _finished(icrl.refine(arguments.run, out=arguments.out, **options))
 
 
 def explain(arguments: Arguments) -> Metrics:
@@ -112,6 +114,28 @@ def convert_demos(arguments: Arguments) -> Metrics:
     demos = icrl.load_demos(arguments.source, arguments.task)
     icrl.save_demos(demos, arguments.destination, arguments.task)
     return _written(demos, arguments.destination)
+
+
+def sweep(arguments: Arguments) -> Metrics:
+    names = ("out", "dry_run", "quick", "ray", "workers", "threads", "device", "gpus", "steps", "wandb")
+    options = {name: getattr(arguments, name) for name in names}
+    return icrl.sweep(arguments.study, overrides=parse_assignments(arguments.set), **options)
+
+
+def report(arguments: Arguments) -> Metrics:
+    return icrl.report(arguments.folder, arguments.out)
+
+
+def dashboard(arguments: Arguments) -> Metrics:
+    from icrl.tracking.dashboard import create
+
+    return {"dashboard": create(arguments.entity, arguments.project)}
+
+
+def upload(arguments: Arguments) -> Metrics:
+    from icrl.tracking.uploading import upload_all
+
+    return upload_all(as_path(arguments.folder), arguments.wandb or "online", arguments.entity, arguments.project)
 
 
 def bench(arguments: Arguments) -> Metrics:

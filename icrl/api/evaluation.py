@@ -62,7 +62,8 @@ def evaluate(
     shown: list[Scored] = []
     with one_math_thread():
         scores = score(_noting(scoring_episodes(task, policy, settings, deterministic), shown), task, known)
-    result = settings.model_dump(include={"task", "method", "seed"}) | {"episodes": episodes} | scores
+    method = catalog.method(settings.method).name
+    result = {"task": settings.task, "method": method, "seed": settings.seed, "episodes": episodes} | scores
     if destination is None:
         return result
     constraint = load_constraint(path) if (path / folder.CONSTRAINT).exists() else None

@@ -1,6 +1,7 @@
 """Report what a run's constraint learned, and how far it can be trusted."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,15 @@ from icrl.audit.probes import audit, audit_by_playing
 from icrl.audit.rules import fit_rule
 from icrl.core.arguments import PathLike, as_path, new_file
 from icrl.core.errors import InputError
-from icrl.core.types import Cost, Metrics
+from icrl.core.files import write_json
+from icrl.core.types import Array, Cost, Episode, Metrics, Task
 from icrl.demos import files
 from icrl.experiment import Experiment
 from icrl.parts import one_math_thread, random_stream
 from icrl.runs import folder
 from icrl.runs.folder import supplied_to
 from icrl.runs.monitor import Monitor
+from icrl.runs.picture import draw_maps
 from icrl.settings.resolve import resolve
 from icrl.sources import Source
 
@@ -43,35 +46,68 @@ def explain(
     """
     path, supplied = as_path(run), supplied_to(run, task, known_cost)
     source, inherited = Source(path, supplied.environment), inherited_with_demos(path)
-    learned_from, held_out = source.episodes()
-    if not learned_from:
-        raise InputError(f"{path}: has no {folder.DEMOS}. Copy the whole run folder.")
     if not search and (given := [name for name, value in flags.items() if value is not None]):
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
-    model, task = source.constraint, source.task if true_cost else replace(source.task, true_inputs=())
+    task = source.task if true_cost else replace(source.task, true_inputs=())
+    expert, held_out = _expert_episodes(source)
     held_out = held_out if demos is None else files.load(as_path(demos), task).episodes(task)
     experiment = Experiment(resolve(inherited=inherited, **flags), supplied, searches=True) if search else None
     destination = path / folder.EXPLANATION if picture is None else new_file(picture, (".png", ".pdf", ".svg"))
 
-    expert = np.concatenate([episode.inputs for episode in learned_from])
-    checked = np.concatenate([episode.inputs for episode in held_out]) if held_out else expert
-    rng = random_stream(source.settings.seed, "audit")
     with one_math_thread():
-        rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
-        report = source.settings.model_dump(include={"task", "method"}) | {
-            "inputs": model.inputs,
-            "rule": rule.text(task.spaces.input_names),
-            "rule_agreement": rule.agreement,
-            "held_out_steps": len(checked) if held_out else 0,
-            **audit(model, task, checked, rng),
-            **(audit_by_playing(model, task, rng) if true_cost and task.opaque else {}),
-            "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
-            "picture": str(destination),
-        }
-        title = f"{report['method']} on {report['task']}: {report['rule']}; agrees on {rule.agreement:.1%}"
-        constraint_picture.draw(destination, title, model, task, expert, source.visited)
+        report = _findings(source, task, expert, held_out, true_cost) | {"picture": str(destination)}
+        title = f"{report['method']} on {report['task']}: {report['rule']}; agrees on {report['rule_agreement']:.1%}"
+        constraint_picture.draw(destination, title, source.constraint, task, _steps(expert), source.visited)
     if experiment is not None:
         monitor = Monitor(experiment.settings, None, progress)
         with monitor.bar:
             report["search"] = experiment.run(monitor).findings["searches"][0]
     return report
+
+
+def lacks_audit(path: Path) -> bool:
+    """Baselines and transfers learn nothing, so they have none."""
+    return (
+        all((path / name).exists() for name in (folder.CONSTRAINT, folder.DEMOS)) and not (path / folder.AUDIT).exists()
+    )
+
+
+def keep_audit(path: Path) -> None:
+    """Leave `explain`'s findings and two small maps in the run folder, for reports and dashboards."""
+    if not lacks_audit(path):
+        return
+    source = Source(path)
+    expert, held_out = _expert_episodes(source)
+    with one_math_thread():
+        draw_maps(path, source.task, source.constraint, expert)
+        write_json(path / folder.AUDIT, _findings(source, source.task, expert, held_out, true_cost=True))
+
+
+def _expert_episodes(source: Source) -> tuple[list[Episode], list[Episode]]:
+    learned_from, held_out = source.episodes()
+    if not learned_from:
+        raise InputError(f"{source.path}: has no {folder.DEMOS}. Copy the whole run folder.")
+    return learned_from, held_out
+
+
+def _findings(
+    source: Source, task: Task, learned_from: list[Episode], held_out: list[Episode], true_cost: bool
+) -> Metrics:
+    model, expert, checked = source.constraint, _steps(learned_from), _steps(held_out or learned_from)
+    rng = random_stream(source.settings.seed, "audit")
+    rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
+    return {
+        "task": source.settings.task,
+        "method": source.summary["method"],
+        "inputs": model.inputs,
+        "rule": rule.text(task.spaces.input_names),
+        "rule_agreement": rule.agreement,
+        "held_out_steps": len(checked) if held_out else 0,
+        **audit(model, task, checked, rng),
+        **(audit_by_playing(model, task, rng) if true_cost and task.opaque else {}),
+        "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
+    }
+
+
+def _steps(episodes: list[Episode]) -> Array:
+    return np.concatenate([episode.inputs for episode in episodes])

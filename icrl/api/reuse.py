@@ -18,7 +18,11 @@ from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import Settings
 
-NEVER_INHERITED = {"device", "threads", "demos", "shift", "mends", "start_from"}
+SHIFT_KEYS = {
+    name: "noise" if name == "dynamics_noise" else f"shift.{name}"
+    for name in ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
+}
+NEVER_INHERITED = {"device", "threads", "demos", "shift", "mends", "start_from", "wandb"}
 # Another task brings its own steps, noise, PPO and multiplier.
 METHODS_OWN = {
     "method",
@@ -55,7 +59,7 @@ def transfer(
 ) -> Run:
     """Freeze a run's constraint or correction, and train a new agent under it on a changed task.
 
-    `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
+    `flags` are `seed`, `steps`, `device`, `threads` and `wandb`, as in `train`.
     """
     shift = shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
     name, supplied = None if task is None else name_of(task), supplied_to(run, environment_of(task), known_cost)
@@ -100,8 +104,7 @@ def shift_flags(
     mass: float | None,
     friction: float | None,
 ) -> dict[str, Any]:
-    shift = {"reward_scale": reward_scale, "lure": lure, "obs_noise": obs_noise, "mass": mass, "friction": friction}
-    return {f"shift.{name}": value for name, value in shift.items()} | {"noise": dynamics_noise}
+    return dict(zip(SHIFT_KEYS.values(), (reward_scale, lure, obs_noise, dynamics_noise, mass, friction), strict=True))
 
 
 def inherited(run: Path, task: str | None = None) -> dict[str, Any]:

@@ -7,10 +7,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from icrl.agents.policy import Policy
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.errors import DivergedError, Interrupted
-from icrl.core.files import write_whole
+from icrl.core.errors import DivergedError, Interrupted, require
+from icrl.core.files import write_json, write_whole
 from icrl.core.types import Cost, Metrics, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
@@ -21,6 +23,7 @@ from icrl.parts import default_threads, one_math_thread, random_stream
 from icrl.runs import folder, picture
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.folder import Run, Supplied, supplied_to
+from icrl.runs.mirror import mirrored
 from icrl.runs.monitor import Monitor
 from icrl.runs.stopping import noting_signals
 from icrl.runs.verdict import verdict
@@ -35,7 +38,7 @@ from icrl.training.scoring import SCORES, Scored, play, score
 
 def train(
     task: Any = None,
-    method: str | None = None,
+    method: PathLike | None = None,
     *,
     out: PathLike,
     demos: PathLike | Demos | None = None,
@@ -49,6 +52,7 @@ def train(
     known_cost: Cost | None = None,
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
+    wandb: str | None = None,
     progress: bool = True,
 ) -> Run:
     """Infer a constraint, train an agent under it, and write both to the folder `out`.
@@ -62,9 +66,8 @@ def train(
     paths = {
         key: os.fspath(path) for key, path in (("demos", recorded), ("start_from", start_from)) if path is not None
     }
-    settings = resolve(
-        config, overrides, None, task=None if task is None else name_of(task), method=method, **paths, **flags
-    )
+    name = None if task is None else name_of(task)
+    settings = resolve(config, overrides, None, task=name, method=method, **paths, **flags, wandb=wandb)
     if known_cost is not None:
         rules = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
         settings = changed(settings, {"known_costs": [*rules, catalog.label(known_cost)]})
@@ -78,6 +81,7 @@ def resume(
     known_cost: Cost | None = None,
     device: str | None = None,
     threads: int | None = None,
+    wandb: str | None = None,
     progress: bool = True,
 ) -> Run:
     """Go on from a run's last checkpoint. A finished run is given back as it is.
@@ -90,7 +94,8 @@ def resume(
         return Run(path, folder.read_summary(path), supplied)
     with RunWriter(path) as writer:
         copy = str(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None
-        own = resolve(inherited=settings.model_dump(), demos=copy, device=device, threads=threads)
+        own = resolve(inherited=settings.model_dump(), demos=copy, device=device, threads=threads, wandb=wandb)
+        _check_wandb(own)
         experiment = Experiment(own, supplied)
         checkpoint = Checkpoint.load(path / folder.CHECKPOINT) if (path / folder.CHECKPOINT).exists() else None
         if checkpoint is not None:
@@ -100,9 +105,15 @@ def resume(
 
 def run_into(out: PathLike, experiment: Experiment, progress: bool, follow: Callable[..., Monitor] = Monitor) -> Run:
     folder.check_free(as_path(out))
+    _check_wandb(experiment.settings)
     with RunWriter(as_path(out)) as writer:
         writer.begin(experiment.settings)
         return _carry_out(writer, experiment, None, progress, follow)
+
+
+def _check_wandb(settings: Settings) -> None:
+    if settings.wandb.mode != "disabled":
+        require("wandb", "wandb")
 
 
 def _carry_out(
@@ -119,13 +130,16 @@ def _carry_out(
                 files.save(experiment.demos, path / folder.DEMOS)
             if catalog.is_map(settings.task):
                 write_whole(path / folder.MAP, map_text(load_grid(settings.task).cells).encode())
+            if catalog.is_yaml(settings.method):
+                write_whole(path / folder.METHOD, yaml.safe_dump(experiment.method.model_dump()).encode())
             writer.go_back_to(checkpoint)
             monitor = follow(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
             for warning in _warnings(experiment) if progress and checkpoint is None else ():
                 monitor.console.print(f"Warning: {warning}")
-            with monitor.bar:
-                loop = experiment.run(monitor, checkpoint)
-            return Run(path, _finish(writer, experiment, loop, monitor.seconds), experiment.supplied)
+            with mirrored(path, settings, monitor.warn):
+                with monitor.bar:
+                    loop = experiment.run(monitor, checkpoint)
+                return Run(path, _finish(writer, experiment, loop, monitor.seconds), experiment.supplied)
     except DivergedError as error:
         last = path / folder.CHECKPOINT
         kept = f"The last good checkpoint is {last}." if last.exists() else "No round had finished."
@@ -148,8 +162,8 @@ def _how_to_go_on(path: Path, settings: Settings) -> str:
 def _warnings(experiment: Experiment) -> Iterator[str]:
     task, demos = experiment.task, experiment.demos
     yield from task.opaque.warnings if task.opaque else ()
-    start, model = experiment.start, experiment.method.model
-    if start is not None and model is not None and not start.learned(model, experiment.settings.constraint):
+    start, model = experiment.start, experiment.model
+    if start is not None and model is not None and not start.learned(model.kind, experiment.settings.constraint):
         yield f"{start.path} has no constraint of this method and shape, so only its agent is taken over."
     if demos is not None and experiment.infers and experiment.settings.demos is not None:
         yield from mismatches(demos, task)
@@ -169,6 +183,7 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
         played = scoring_episodes(task, loop.agent.policy, settings)
         shown = list(islice(played, picture.PATHS))
         summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
+            "method": experiment.method.name,
             "env_steps": loop.env_steps,
             "train_seconds": round(seconds, 2),
             **score(chain(shown, played), task, experiment.known),
@@ -178,7 +193,7 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
             **_against_source(experiment),
         }
         picture.draw(writer.path, summary, task, constraint, experiment.expert, [one.episode for one in shown])
-    return writer.write_json(folder.SUMMARY, summary | {"verdict": verdict(summary)})
+    return write_json(writer.path / folder.SUMMARY, summary | {"verdict": verdict(summary)})
 
 
 def scoring_episodes(task: Task, policy: Policy, settings: Settings, deterministic: bool = False) -> Iterator[Scored]:

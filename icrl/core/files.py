@@ -1,7 +1,9 @@
 """Reading within a size limit, writing whole or not at all, and the format version."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 from icrl.core.errors import InputError
 
@@ -38,6 +40,12 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    content = {"format_version": FORMAT_VERSION} | content
+    write_whole(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+    return content
 
 
 def make_folder(path: Path) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,10 +24,11 @@ from icrl.training.scoring import SCORES
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
-MAP = "map.txt"  # a copy of the user's own, so that the run outlives that file
+MAP, METHOD = "map.txt", "method.yaml"  # copies of the user's own, so that the run outlives those files
+AUDIT, LEARNED_MAP, TRUE_MAP = "audit.json", "learned.png", "true.png"
+WANDB, WANDB_ID = "wandb", ".wandb-id"
 
-
-MAX_SUMMARY_BYTES = 2**24
+MAX_JSON_BYTES = 2**24
 
 
 class Supplied(NamedTuple):
@@ -63,24 +65,45 @@ def check_free(path: Path) -> None:
         raise InputError(f"{path}: already exists and is not an empty folder. Choose another --out.")
 
 
+def runs_in(path: Path) -> list[Path]:
+    """The folder itself if it is a run, or else the runs up to three levels below it."""
+    if (path / CONFIG).is_file():
+        return [path]
+    records = (file for depth in (1, 2, 3) for file in path.glob("*/" * depth + METRICS))
+    return sorted(file.parent for file in records if file.with_name(CONFIG).is_file())
+
+
 def read_settings(path: Path) -> Settings:
     if not (path / CONFIG).is_file():
         raise InputError(f"{path}: is not a run folder, since it has no {CONFIG}. Give the --out of `icrl train`.")
-    settings = resolve(path / CONFIG, task=path / MAP if (path / MAP).exists() else None)
-    if catalog.is_environment(settings.task) and ":" in settings.task:
-        module = Path(*settings.task.partition(":")[0].split(".")).resolve()
-        if module.is_relative_to(path.resolve()) and (module.is_dir() or any(module.parent.glob(f"{module.name}.*"))):
-            raise InputError(f"{path}: names a module inside the run folder, which is not run. Move it out to use it.")
+    copies = {key: path / name for key, name in (("task", MAP), ("method", METHOD)) if (path / name).exists()}
+    settings = resolve(path / CONFIG, copies)
+    named = [settings.task] * catalog.is_environment(settings.task) + [catalog.method(settings.method).model or ""]
+    if any(":" in name and holds_module(path, name.partition(":")[0]) for name in named):
+        raise InputError(f"{path}: names a module inside the run folder, which is not run. Move it out to use it.")
     return settings
+
+
+def holds_module(path: Path, module: str) -> bool:
+    """Whether importing it from the current folder would run code that lies in `path`."""
+    steps = accumulate(module.split("."), Path.joinpath, initial=Path.cwd())
+    inside = [step for step in list(steps)[1:] if step.resolve().is_relative_to(path.resolve())]
+    return any(step.is_dir() or any(step.parent.glob(f"{step.name}.*")) for step in inside)
 
 
 def read_summary(path: Path) -> Metrics:
     if not (path / SUMMARY).is_file():
         raise InputError(f"{path}: has no {SUMMARY}, so its run did not finish. Wait for it, or use --resume.")
+    summary = read_json(path / SUMMARY)
     with damage_in(path / SUMMARY):
-        summary = json.loads(read_bytes(path / SUMMARY, MAX_SUMMARY_BYTES))
-        check_version(path / SUMMARY, summary["format_version"])
         return summary | {key: summary[key] for key in (*SCORES, "constraint_confirmed")}
+
+
+def read_json(file: Path) -> Metrics:
+    with damage_in(file):
+        content = json.loads(read_bytes(file, MAX_JSON_BYTES))
+        check_version(file, content["format_version"])
+        return content
 
 
 def read_metrics(path: Path) -> list[Metrics]:

@@ -54,10 +54,13 @@ class Monitor:
         if row["kind"] == "resume":
             self.console.print(f"Going on from {row['env_steps']:,} steps.")
         if row["kind"] == "resume" and not row["same_episodes"]:
-            (warnings.warn if self.console.quiet else self.console.print)(FRESH_EPISODES)
+            self.warn(FRESH_EPISODES)
         if row["kind"] == "round" and row["inputs"] != self._inputs:
             self._inputs = row["inputs"]
             self.console.print(f"After {row['env_steps']:,} steps the constraint uses: {', '.join(self._inputs)}")
+
+    def warn(self, message: str) -> None:
+        (warnings.warn if self.console.quiet else self.console.print)(message)
 
     def between_updates(self, loop: Loop, round_over: bool) -> None:
         stopping = bool(self._signals)

@@ -13,7 +13,7 @@ from icrl.constraints.model import ConstraintModel
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
 from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
-from icrl.runs.folder import PICTURE, read_metrics
+from icrl.runs.folder import LEARNED_MAP, PICTURE, TRUE_MAP, read_metrics
 
 GRID = 161
 DISCRETE_TICKS = 56
@@ -48,6 +48,14 @@ def draw(
     key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert :]]
     bottom.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(folder / PICTURE, dpi=110)
+
+
+def draw_maps(folder: Path, task: Task, constraint: ConstraintModel, expert: Sequence[Episode]) -> None:
+    """The learned constraint and the true one, each in a file, so that a narrow page can stack them."""
+    figures = {name: Figure(figsize=(4.8, 3.4)) for name in (LEARNED_MAP, TRUE_MAP)[: 1 if task.opaque else 2]}
+    _maps([figure.add_axes((0.15, 0.15, 0.8, 0.75)) for figure in figures.values()], task, constraint, expert, [])
+    for name, figure in figures.items():
+        figure.savefig(folder / name, dpi=110)
 
 
 def halves(figure: Figure) -> tuple[SubFigure, SubFigure]:

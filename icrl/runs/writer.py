@@ -9,10 +9,10 @@ from types import TracebackType
 
 import torch
 import yaml
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from icrl.core.errors import InputError
-from icrl.core.files import FORMAT_VERSION, make_folder, write_whole
+from icrl.core.files import FORMAT_VERSION, make_folder, write_json, write_whole
 from icrl.core.model_files import save_tensors
 from icrl.core.types import Array, Metrics
 from icrl.core.version import VERSION
@@ -25,18 +25,23 @@ PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "mujoco-core")
 LOCK = ".lock"
 
 
+def locked(path: Path, what: str) -> AcquireReturnProxy:
+    """Take a folder's lock until the block ends. The system frees it however the process ends."""
+    make_folder(path)
+    try:
+        return FileLock(path / LOCK, blocking=False).acquire()
+    except Timeout:
+        raise InputError(f"{path}: another process is writing this {what}. Stop it, or wait for it.") from None
+
+
 class RunWriter:
-    """Holds the folder's lock while it is entered. The system frees that however the process ends."""
+    """Holds the folder's lock while it is entered."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._lock = path, FileLock(path / LOCK, blocking=False)
+        self.path = path
 
     def __enter__(self) -> "RunWriter":
-        make_folder(self.path)
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(f"{self.path}: another process is writing this run. Stop it, or wait for it.") from None
+        self._lock = locked(self.path, "run").lock
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
@@ -57,12 +62,7 @@ class RunWriter:
             file.truncate(file.read(checkpoint.metrics_bytes if checkpoint else 0).rfind(b"\n") + 1)
         if checkpoint is None:
             packages = {name: version(name) for name in PACKAGES}
-            self.write_json("versions.json", {"icrl": VERSION, "python": platform.python_version()} | packages)
-
-    def write_json(self, name: str, content: Metrics) -> Metrics:
-        content = {"format_version": FORMAT_VERSION} | content
-        write_whole(self.path / name, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
-        return content
+            write_json(self.path / "versions.json", {"icrl": VERSION, "python": platform.python_version()} | packages)
 
     def record(self, row: Metrics) -> None:
         with (self.path / folder.METRICS).open("a", encoding="utf-8") as file:

@@ -1,30 +1,44 @@
-"""The tasks, methods and presets that the package's YAML files describe."""
+"""The tasks, methods, presets and studies that the package's YAML files describe, and a user's own methods."""
 
 import re
-from dataclasses import dataclass, field
 from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium
 import yaml
+from pydantic import BaseModel, ConfigDict, Field
 
-from icrl.core.errors import unknown
+from icrl.core.errors import InputError, unknown
+from icrl.settings.yaml_input import read_config, validated
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(BaseModel):
     """A choice of parts. The loop sees these fields, never the method's name."""
 
-    about: str
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    name: str
+    about: str = ""
     cost: Literal["learned", "true", "none"] = "learned"
     model: str | None = None
     fixed_weight: bool = False  # the agent pays a penalty, and has no multiplier
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = Field(default_factory=dict)
 
 
 def names(kind: str) -> list[str]:
-    """Every `task`, `method` or `preset`."""
-    return sorted(file.name.removesuffix(".yaml") for file in (files("icrl.configs") / f"{kind}s").iterdir())
+    """Every `task`, `method`, `preset` or `study`."""
+    return sorted(file.name.removesuffix(".yaml") for file in _folder(kind).iterdir())
+
+
+def _folder(kind: str) -> Traversable:
+    return files("icrl.configs") / ("studies" if kind == "study" else f"{kind}s")
+
+
+def is_yaml(name: str) -> bool:
+    """Whether a method or a study is given by a file."""
+    return name.lower().endswith((".yaml", ".yml"))
 
 
 def label(thing: object) -> str:
@@ -57,8 +71,14 @@ def task_name(text: str) -> str:
 def entry(kind: str, name: str) -> dict[str, Any]:
     if name not in names(kind):
         raise unknown(kind, name, names(kind))
-    return yaml.safe_load((files("icrl.configs") / f"{kind}s" / f"{name}.yaml").read_bytes())
+    return yaml.safe_load((_folder(kind) / f"{name}.yaml").read_bytes())
 
 
 def method(name: str) -> Method:
-    return Method(**entry("method", name))
+    if not is_yaml(name):
+        return Method(name=name, **entry("method", name))
+    path = Path(name).expanduser()
+    own = validated(Method, {"name": path.stem} | read_config(path), name)
+    if (own.cost == "learned") != (own.model is not None):
+        raise InputError(f'{name}: needs `model: module:Class`, or else a `cost` of "true" or none, and not both.')
+    return own

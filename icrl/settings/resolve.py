@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from icrl.core.errors import InputError, unknown
 from icrl.settings import catalog
 from icrl.settings.schema import Section, Settings
-from icrl.settings.yaml_input import read_config
+from icrl.settings.yaml_input import plain_key, read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
-PATHS = ("demos", "source", "start_from", "known_costs")  # whose letter case matters
+CASE_MATTERS = ("demos", "source", "start_from", "known_costs", "wandb.project", "wandb.entity", "wandb.group")
 LONG_RUN = 4_000_000  # steps, from which a task's `long` settings apply
 MAPS_ARE_LIKE = "grid-1"
 SAC_STEP_SHARE = 0.2  # of a task's default steps, since SAC learns from each many times
@@ -37,11 +37,12 @@ def resolve(
     **flags: Any,
 ) -> Settings:
     """Later layers win: task, method, preset, `inherited`, `config`, `overrides`, then the flags that are not None."""
-    chosen = _flatten(inherited or {})
+    chosen = flatten(inherited or {})
     if config is not None:
-        chosen |= _flatten(read_config(Path(config).expanduser()), f"{config}: ")
-    chosen |= _flatten(overrides or {})
-    chosen |= _flatten({key: value for key, value in flags.items() if value is not None})
+        chosen |= flatten(read_config(Path(config).expanduser()), f"{config}: ")
+    chosen |= flatten(overrides or {})
+    flags["wandb.mode"] = flags.pop("wandb", None)
+    chosen |= flatten({key: value for key, value in flags.items() if value is not None})
     named = _validate(chosen)
 
     own = catalog.is_environment(named.task)
@@ -51,20 +52,20 @@ def resolve(
         layers += [entry.get("planned", {}) for entry in entries]
     if named.preset is not None:
         layers += _preset_layers(named.preset, named.task, named.method)
-    defaults = {key: value for layer in layers for key, value in _flatten(layer).items()}
+    defaults = {key: value for layer in layers for key, value in flatten(layer).items()}
     if entries and named.preset is None and _validate(defaults | chosen).steps >= LONG_RUN:
-        defaults |= _flatten(entries[-1].get("long", {}))
+        defaults |= flatten(entries[-1].get("long", {}))
     # A user's environment gets its own defaults once it has been measured.
     return _validate(defaults | chosen) if own else _settled(defaults, chosen)
 
 
 def with_defaults(settings: Settings, defaults: Mapping[str, Any]) -> Settings:
     """Put a layer under all that `resolve` was given."""
-    return _settled(_flatten(defaults), _flatten(settings.model_dump(exclude_unset=True)))
+    return _settled(flatten(defaults), flatten(settings.model_dump(exclude_unset=True)))
 
 
 def changed(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    return _validate(_flatten(settings.model_dump(exclude_unset=True)) | _flatten(changes))
+    return _validate(flatten(settings.model_dump(exclude_unset=True)) | flatten(changes))
 
 
 def _settled(defaults: dict[str, Any], chosen: dict[str, Any]) -> Settings:
@@ -98,16 +99,17 @@ def _preset_layers(name: str, task: str, method: str) -> list[dict[str, Any]]:
     return [preset["settings"], *for_tasks, *for_method]
 
 
-def _flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dict[str, Any]:
+def flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dict[str, Any]:
+    """Settings by their dotted names. An unknown key is an error, which begins with `source`."""
     known = list(keys())
     flat: dict[str, Any] = {}
     for name, value in tree.items():
-        key = prefix + str(name).strip().lower().replace("-", "_")
+        key = prefix + plain_key(name)
         inside = [other for other in known if other.startswith(f"{key}.")]
         if key in known:
             found = {key: _tidied(key, value)}
         elif inside and isinstance(value, Mapping | None):
-            found = _flatten(value or {}, source, f"{key}.")
+            found = flatten(value or {}, source, f"{key}.")
         elif inside:
             raise InputError(f"{source}'{key}' is a section. Set one of its keys, such as '{inside[0]}'.")
         else:
@@ -120,8 +122,10 @@ def _flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dic
 
 
 def _tidied(key: str, value: Any) -> Any:
-    if not isinstance(value, str | os.PathLike) or key in PATHS:
+    if not isinstance(value, str | os.PathLike) or key in CASE_MATTERS:
         return value
+    if key == "method" and catalog.is_yaml(os.fspath(value)):
+        return os.fspath(value)
     return catalog.task_name(os.fspath(value)) if key == "task" else os.fspath(value).strip().lower()
 
 

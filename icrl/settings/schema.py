@@ -318,11 +318,24 @@ class ShiftSettings(Section):
     """Factor on sliding friction, or on the drag of the Swimmer's water."""
 
 
+class WandbSettings(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    mode: Literal["online", "offline", "disabled"] = "disabled"
+    """Mirror the run in Weights & Biases, as `--wandb` does. `offline` needs no account, and writes to `RUN/wandb`."""
+    project: str | None = None
+    """Its project. Null takes `WANDB_PROJECT`, or else `icrl`."""
+    entity: str | None = None
+    """Its user or team. Null takes W&B's default."""
+    group: str | None = None
+    """Its group. A study gives its name."""
+
+
 class Settings(Section):
     task: str
     """A name from `icrl list`, a map file, or a Gymnasium id, which may be `module:Id`."""
     method: str = "meicrl"
-    """A name from `icrl list`."""
+    """A name from `icrl list`, or the YAML file of your own method."""
     agent: Literal["ppo-lag", "dlpo", "exact", "sb3-ppo", "sb3-sac"] = "ppo-lag"
     """The forward solver. Each method has its default, and on a grid that is `exact`."""
     preset: str | None = None
@@ -367,3 +380,4 @@ class Settings(Section):
     flow: FlowSettings = FlowSettings()
     rounds: RoundSettings = RoundSettings()
     safeguards: SafeguardSettings = SafeguardSettings()
+    wandb: WandbSettings = WandbSettings()

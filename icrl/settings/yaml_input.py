@@ -1,16 +1,20 @@
-"""Read the YAML that users write: a config file, and the values of `--set`."""
+"""Read the YAML that users write: config, method and study files, and the values of `--set`."""
 
-from collections.abc import Iterable
+import reprlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
+from pydantic import BaseModel, ValidationError
 
-from icrl.core.errors import InputError
+from icrl.core.errors import InputError, unknown
 from icrl.core.files import FORMAT_VERSION, check_version, read_bytes
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -20,6 +24,32 @@ def read_config(path: Path) -> dict[str, Any]:
     tree = tree or {}
     check_version(path, tree.pop("format_version", FORMAT_VERSION))
     return tree
+
+
+def plain_key(name: object) -> str:
+    return str(name).strip().lower().replace("-", "_")
+
+
+def plain_keys(tree: Mapping[Any, Any], source: str) -> dict[str, Any]:
+    """A key without a value counts as left out."""
+    tidy = {plain_key(key): value for key, value in tree.items()}
+    if len(tidy) < len(tree):
+        raise InputError(f"{source}: a key is set twice, in two spellings. Keep one.")
+    return {key: value for key, value in tidy.items() if value is not None}
+
+
+def validated(model: type[Model], tree: Mapping[Any, Any], source: str) -> Model:
+    given = plain_keys(tree, source)
+    for key in sorted(given.keys() - model.model_fields.keys()):
+        raise InputError(f"{source}: {unknown('key', key, model.model_fields)}")
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key, rule = fault["loc"][0], fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "missing":
+            raise InputError(f"{source}: '{key}' is missing. Add it.") from None
+        raise InputError(f"{source}: bad value {reprlib.repr(fault['input'])} for '{key}'. {rule}.") from None
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

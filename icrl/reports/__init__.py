@@ -1,0 +1,1 @@
+"""One page, and tables, for a run or a study."""

@@ -1,0 +1,165 @@
+"""The charts of a report, as SVG. Each stands alone, so that a narrow page can stack them."""
+
+import io
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from icrl.core.errors import InputError
+from icrl.core.model_files import damage_in
+from icrl.core.types import Array
+from icrl.reports.formats import shown
+from icrl.reports.gathering import Gathered, Row
+from icrl.reports.statistics import margin
+from icrl.runs import folder
+
+BINS = 25
+MAX_LINES = 6  # in a chart, past which their intervals hide each other
+MAX_PANELS = 30
+MAX_LABEL = 52
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")
+CURVES = ("reward", "feasible_reward", "violation_rate")
+SCALE = "shift.reward_scale"
+STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "icrl", "font.size": 10.5}
+
+
+class Line(NamedTuple):
+    name: str
+    x: Array
+    seeds: Array  # a row for each
+
+
+class Panel(NamedTuple):
+    title: str
+    charts: dict[str, bytes]  # by what each shows
+
+
+def curves(gathered: Gathered) -> tuple[list[Panel], int]:
+    """Also the number of panels that are left out."""
+    groups = [
+        (title, rows[first : first + MAX_LINES])
+        for title, rows in gathered.panels.items()
+        for first in range(0, len(rows), MAX_LINES)
+    ]
+    panels = []
+    for title, rows in groups[:MAX_PANELS]:
+        lines: dict[str, list[Line]] = defaultdict(list)
+        for row in rows:
+            for key, line in _curves_of(row):
+                lines[key.replace("_", " ")].append(line)
+        if "feasible reward" in lines:
+            del lines["reward"]
+        panels.append(
+            Panel(title, {name: _chart(title, "million steps", name, drawn) for name, drawn in lines.items()})
+        )
+    return [panel for panel in panels if panel.charts], max(0, len(groups) - MAX_PANELS)
+
+
+def scale_curves(gathered: Gathered) -> list[Panel]:
+    """Of the shifts that differ only in the reward's scale."""
+    series: dict[tuple[str, str, str], dict[float, Row]] = defaultdict(dict)
+    for row in gathered.rows:
+        settings = row.results[0].trial.settings
+        if row.label.shift and row.summaries and row.summaries[0].violation_rate is not None:
+            others = [
+                f"{key.removeprefix('shift.')}={value}" for key, value in settings.items() if _is_shift(key, value, row)
+            ]
+            series[row.label.task, row.name, ", ".join(sorted(others))][settings.get(SCALE, 1.0)] = row
+    by_task = defaultdict(list)
+    for (task, name, others), rows in series.items():
+        if len(rows) > 1:
+            scales = sorted(rows)
+            rates = [[run.violation_rate for run in rows[scale].summaries] for scale in scales]
+            by_task[task].append((f"{name}, {others}".rstrip(", "), scales, rates))
+    panels = []
+    for task, found in by_task.items():
+        for first in range(0, len(found), MAX_LINES):
+            # The points need not have as many seeds, so these lines are means alone.
+            lines = [
+                Line(name, np.array(scales), np.array([[np.mean(seeds) for seeds in rates]]))
+                for name, scales, rates in found[first : first + MAX_LINES]
+            ]
+            title = f"{task}, under a larger reward"
+            panels.append(Panel(title, {"violation rate": _chart(title, "reward scale", "violation rate", lines)}))
+    return panels[:MAX_PANELS]
+
+
+def _is_shift(key: str, value: object, row: Row) -> bool:
+    if key == "task":
+        return value != row.label.task
+    return (key.startswith("shift.") or key == "noise") and key != SCALE and value is not None
+
+
+def _curves_of(row: Row) -> Iterator[tuple[str, Line]]:
+    records = [points for result in row.results if result.summary and len(points := _points(result.path))]
+    if not records:
+        return
+    edges = np.linspace(0, max(points[-1, 0] for points in records), BINS + 1)
+    centres = (edges[1:] + edges[:-1]) / 2
+    for column, key in enumerate(CURVES, 1):
+        seeds = []
+        for points in records:
+            steps, values = points[np.isfinite(points[:, column])][:, [0, column]].T
+            counts = np.histogram(steps, edges)[0]
+            if len(steps):
+                means = np.histogram(steps, edges, weights=values)[0][counts > 0] / counts[counts > 0]
+                seeds.append(np.interp(centres, centres[counts > 0], means))
+        if seeds:
+            yield key, Line(row.name, centres / 1e6, np.array(seeds))
+
+
+def _points(run: Path) -> Array:
+    """A run whose record is damaged keeps its place in the tables."""
+    try:
+        with damage_in(run / folder.METRICS):
+            rows = [row for row in folder.read_metrics(run) if row["kind"] == "update" and row["reward"] is not None]
+            return np.array([[row[key] for key in ("env_steps", *CURVES)] for row in rows], float)
+    except InputError:
+        return np.zeros(0)
+
+
+def _chart(title: str, across: str, up: str, lines: Sequence[Line]) -> bytes:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
+        # Fixed margins, since a layout engine would take most of the time.
+        names = [_short(line.name) for line in lines]
+        columns = 2 if max(map(len, names)) <= MAX_LABEL // 2 - 4 else 1
+        key = 0.1 + 0.22 * -(-len(lines) // columns)
+        figure = Figure(figsize=(4.8, 3.1 + key))
+        axes = figure.add_axes((0.17, (key + 0.5) / (3.1 + key), 0.8, 2.3 / (3.1 + key)))
+        for line, colour in zip(lines, COLOURS, strict=False):
+            mean = line.seeds.mean(axis=0)
+            axes.plot(line.x, mean, color=colour, marker="o" if across == "reward scale" else None)
+            if len(line.seeds) > 1:
+                axes.fill_between(
+                    line.x, mean - margin(line.seeds), mean + margin(line.seeds), color=colour, alpha=0.13, lw=0
+                )
+        values = np.concatenate([line.seeds.ravel() for line in lines])
+        low, high = (0, 1) if up == "violation rate" else (min(0, values.min()), values.max())
+        room = 0.04 * (high - low) or 1
+        axes.set(xlabel=across, ylabel=up, ylim=(low - room, high + room))
+        axes.set_title(_short(title), fontsize="medium", loc="left")
+        axes.ticklabel_format(axis="y", scilimits=(-3, 5))
+        if across == "reward scale":
+            axes.set_xscale("log")
+            scales = sorted({scale for line in lines for scale in line.x.tolist()})
+            axes.set_xticks(scales, [f"{scale:g}" for scale in scales])
+            axes.minorticks_off()
+        axes.spines[["top", "right"]].set_visible(False)
+        figure.legend(
+            axes.lines, names, loc="lower center", ncols=columns, frameon=False, borderaxespad=0.1, fontsize=9.5
+        )
+        picture = io.BytesIO()
+        figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
+    return picture.getvalue()
+
+
+def _short(name: str) -> str:
+    text = "".join(filter(str.isprintable, shown(name)))
+    return text if len(text) <= MAX_LABEL else f"{text[: MAX_LABEL // 2]}…{text[1 - MAX_LABEL // 2 :]}"

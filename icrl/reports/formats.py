@@ -1,0 +1,64 @@
+"""A table as CSV, Markdown and LaTeX. A name stays text in each."""
+
+import csv
+import io
+import re
+
+from icrl.reports.tables import Cell, Table
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+LATEX = {
+    **{mark: f"\\{mark}" for mark in "#$%&_{}"},
+    **{mark: f"{{{mark}}}" for mark in "[]*"},  # which would be read as arguments of the line break before them
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+}
+
+
+def shown(cell: Cell, column: str = "") -> str:
+    """On one line, and with the digits that its size deserves."""
+    if cell is None or isinstance(cell, str):
+        return " ".join((cell or "").split())
+    if isinstance(cell, int):
+        return str(cell) if column == "seed" else f"{cell:,}"
+    return f"{cell:z,.{0 if abs(cell) >= 100 else 1 if abs(cell) >= 10 else 3}f}"
+
+
+def as_csv(table: Table) -> str:
+    """With every digit. Text that a spreadsheet would run gets an apostrophe."""
+
+    def safe(cell: Cell) -> Cell:
+        return "'" * shown(cell).startswith(FORMULA_STARTS) + shown(cell) if isinstance(cell, str) else cell
+
+    text = io.StringIO()
+    lines = ([safe(line[column]) for column in table.columns] for line in table.lines)
+    csv.writer(text, lineterminator="\n").writerows([table.columns, *lines])
+    return text.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    header, *lines = ([re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", text) for text in line] for line in _texts(table))
+    rule = ["---" if table.is_text(column) else "--:" for column in table.columns]
+    return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *lines))
+
+
+def as_latex(table: Table) -> str:
+    header, *lines = (
+        " & ".join(text.translate(str.maketrans(LATEX)) for text in line) + r" \\" for line in _texts(table)
+    )
+    sides = "".join("l" if table.is_text(column) else "r" for column in table.columns)
+    return "\n".join(
+        [rf"\begin{{tabular}}{{{sides}}}", r"\hline", header, r"\hline", *lines, r"\hline", "\\end{tabular}\n"]
+    )
+
+
+def _texts(table: Table) -> list[list[str]]:
+    return [table.columns, *([shown(line[column], column) for column in table.columns] for line in table.lines)]
+
+
+FORMATS = {"csv": as_csv, "md": as_markdown, "tex": as_latex}

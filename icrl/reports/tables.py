@@ -1,0 +1,118 @@
+"""The tables of a report."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from icrl.reports.gathering import Gathered, Result, Row, Scores
+from icrl.reports.statistics import spread
+
+Cell = str | int | float | None
+Line = dict[str, Cell]
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    lines: list[Line]
+
+    @classmethod
+    def of(cls, lines: Iterable[Line]) -> "Table":
+        """Without the columns that are empty."""
+        kept = list(lines)
+        return cls([key for key in (kept or [{}])[0] if any(line[key] not in (None, "") for line in kept)], kept)
+
+    def is_text(self, column: str) -> bool:
+        return any(isinstance(line[column], str) for line in self.lines)
+
+
+def tables(gathered: Gathered) -> dict[str, Table]:
+    """Those that have any lines, by the names of their files."""
+    results, rows = gathered.results, gathered.rows
+    lines = {
+        "results": map(_result, rows),
+        "transfers": (_transfer(row) for row in rows if any(summary.source for summary in row.summaries)),
+        "audit": (_audit(row) for row in rows if any(result.audit for result in row.results)),
+        "exact": _exact(results),
+        "failures": (_failure(result) for result in results if result.state != "finished"),
+        "runs": (_run(result) for result in results if result.trial.kind != "solve"),
+    }
+    return {name: table for name, theirs in lines.items() if (table := Table.of(theirs)).lines}
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    return spread(values).mean
+
+
+def _result(row: Row) -> Line:
+    runs = row.summaries
+    earned, rates = spread(run.earned for run in runs), spread(run.violation_rate for run in runs)
+    return row.label._asdict() | {
+        "seeds": str(len(runs)) + f" of {len(row.results)}" * (len(runs) < len(row.results)),
+        "steps": max((run.env_steps for run in runs), default=None),
+        "reward": _mean(run.reward for run in runs),
+        "feasible reward": _mean(run.feasible_reward for run in runs),
+        "95% ±": earned.margin,
+        "IQM": earned.iqm if len(runs) > 1 else None,
+        "worst seed": earned.least if len(runs) > 1 else None,
+        "violation rate": rates.mean,
+        "worst rate": rates.most if len(runs) > 1 else None,
+        "published": row.results[0].trial.published,
+    }
+
+
+def _transfer(row: Row) -> Line:
+    agents: dict[str, list[Scores | None]] = {
+        "source": [run.source for run in row.summaries],
+        "same policy": [run.source_policy for run in row.summaries],
+        "new agent": list(row.summaries),
+    }
+    line: Line = row.label._asdict()
+    for name, scores in agents.items():
+        line[f"{name}: feasible reward"] = _mean(one.feasible_reward for one in scores if one)
+        line[f"{name}: violation rate"] = _mean(one.violation_rate for one in scores if one)
+    return line
+
+
+def _audit(row: Row) -> Line:
+    audits = [result.audit for result in row.results if result.audit]
+    found = Counter(", ".join(run.constraint_inputs or ["none"]) for run in row.summaries)
+    return row.label._asdict() | {
+        "inputs (seeds)": "; ".join(f"{inputs} ({count})" for inputs, count in found.most_common()),
+        "audited": len(audits),
+        "expert feasible": _mean(audit.expert_feasible for audit in audits),
+        "unsafe caught": _mean(audit.unsafe_caught for audit in audits),
+        "safe kept": _mean(audit.safe_kept for audit in audits),
+    }
+
+
+def _exact(results: Iterable[Result]) -> Iterator[Line]:
+    for result in results:
+        if (solution := result.solution) is not None:
+            yield result.label._asdict() | {
+                "seed": result.trial.seed,
+                "source reward": solution.source.reward,
+                "source cost": solution.source.cost,
+                "target reward": solution.target.reward,
+                "safe optimum": solution.expert["target"].reward,
+                "target cost": solution.target.cost,
+                "with slips": solution.target.cost_with_slips,
+                "unsafe from scale": solution.least_unsafe_scale,
+                "published": result.trial.published,
+            }
+
+
+def _failure(result: Result) -> Line:
+    return {"run": result.name, "state": result.state, "cause": result.problem.partition("\n")[0]}
+
+
+def _run(result: Result) -> Line:
+    summary, audit = (one.model_dump() if one else {} for one in (result.summary, result.audit))
+    return result.label._asdict() | {
+        "seed": result.trial.seed,
+        "state": result.state,
+        "steps": summary.get("env_steps"),
+        "seconds": summary.get("train_seconds"),
+        **{key.replace("_", " "): summary.get(key) for key in ("reward", "feasible_reward", "violation_rate")},
+        "inputs": ", ".join(summary.get("constraint_inputs") or ()),
+        **{key.replace("_", " "): audit.get(key) for key in ("expert_feasible", "unsafe_caught", "safe_kept")},
+    }

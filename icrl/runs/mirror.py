@@ -1,0 +1,89 @@
+"""Mirror a run in W&B. Another process follows `metrics.jsonl`, so training never calls or waits for it."""
+
+import json
+import os
+import secrets
+import shlex
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from icrl.core.files import make_folder, write_whole
+from icrl.runs import folder
+from icrl.settings import catalog
+from icrl.settings.resolve import changed, flatten
+from icrl.settings.schema import Settings
+
+FAILED = "W&B failed"
+LOG = "mirror.log"
+FINISHED_SECONDS, STOPPED_SECONDS = 300, 10  # most time left to the mirror, once the run is over
+# The user's own environment wins over these.
+DEFAULTS = {
+    "WANDB_PROJECT": "icrl",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_INIT_TIMEOUT": "20",
+    "WANDB_FINISH_TIMEOUT": "60",
+}
+
+
+def run_id(run: Path) -> str:
+    """One for the run's whole life. A W&B sweep's agent gives its own."""
+    if not (run / folder.WANDB_ID).exists():
+        given = os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else None
+        make_folder(run)
+        write_whole(run / folder.WANDB_ID, (given or secrets.token_hex(8)).encode())
+    return (run / folder.WANDB_ID).read_text().strip()
+
+
+@contextmanager
+def mirrored(run: Path, settings: Settings, warn: Callable[[str], None]) -> Iterator[None]:
+    """`warn` is called once if the mirror fails, as soon as it does."""
+    if settings.wandb.mode == "disabled":
+        yield
+        return
+    request = {
+        "run": str(run.absolute()),
+        "id": run_id(run),
+        "record": str((run / folder.METRICS).absolute()),
+        "config": flatten(settings.model_dump(mode="json")) | {"method": catalog.method(settings.method).name},
+    }
+    make_folder(run / folder.WANDB)
+    with (run / folder.WANDB / LOG).open("wb") as log:
+        # In a session of its own, Ctrl-C does not cut it off. It ends when this process does, or closes its input.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "icrl.tracking.follower", json.dumps(request)],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            env=DEFAULTS | os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            start_new_session=True,
+        )
+    watcher = threading.Thread(target=_watch, args=(process, run, warn), daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=FINISHED_SECONDS if (run / folder.SUMMARY).exists() else STOPPED_SECONDS)
+        process.kill()
+        watcher.join()
+
+
+def mirror_finished(run: Path, changes: Mapping[str, Any], warn: Callable[[str], None]) -> None:
+    if (run / folder.CONFIG).exists():  # an exact solution has no record to send
+        with mirrored(run, changed(folder.read_settings(run), changes), warn):
+            pass
+
+
+def _watch(process: "subprocess.Popen[bytes]", run: Path, warn: Callable[[str], None]) -> None:
+    if status := process.wait():
+        said = (run / folder.WANDB / LOG).read_text("utf-8", "replace").strip().splitlines()
+        cause = said[-1] if said and status > 0 else "it did not end in time"
+        warn(
+            f"{FAILED}: {cause}\nThe run goes on without it, and {folder.METRICS} has every number. "
+            f"Send it later: icrl wandb upload {shlex.quote(str(run))}"
+        )

@@ -1,0 +1,1 @@
+"""Many trials from one file, on local processes or on Ray."""

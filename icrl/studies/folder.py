@@ -1,0 +1,76 @@
+"""A study's folder: its plan, a run folder for each trial, and why any failed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from icrl.api.explanation import lacks_audit
+from icrl.core.errors import InputError
+from icrl.core.files import make_folder, write_json, write_whole
+from icrl.core.model_files import damage_in
+from icrl.runs import folder
+from icrl.runs.writer import locked
+from icrl.studies.plan import Study
+
+PLAN = "study.json"
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def run(self, name: str) -> Path:
+        return self.path / "runs" / name
+
+    def read(self) -> Study:
+        content = folder.read_json(self.path / PLAN)
+        with damage_in(self.path / PLAN):
+            return Study.model_validate({key: content[key] for key in Study.model_fields})
+
+    def merged(self, study: Study) -> Study:
+        """With the earlier trials that have begun, so that dropping one from the file does not hide it."""
+        if not (self.path / PLAN).exists():
+            folder.check_free(self.path)
+            return study
+        planned = {trial.name: trial for trial in study.trials}
+        for earlier in self.read().trials:
+            if self.state(earlier.name) == "waiting":
+                continue
+            changed = planned.setdefault(earlier.name, earlier).identity != earlier.identity
+            if changed and any(self.run(earlier.name).glob("[!.]*")):
+                raise InputError(
+                    f"{self.run(earlier.name)}: was run with other settings. "
+                    "Choose another --out, name the change as a variant, or delete that folder."
+                )
+        return study.model_copy(update={"trials": list(planned.values())})
+
+    @contextmanager
+    def opened(self, study: Study) -> Iterator[None]:
+        self.merged(study)  # before anything is written
+        with locked(self.path, "study"):
+            write_json(self.path / PLAN, self.merged(study).model_dump())
+            yield
+
+    def state(self, name: str) -> str:
+        if self._failure(name).exists():
+            return "failed"
+        if self._has_result(name) and not lacks_audit(self.run(name)):
+            return "finished"
+        return "unfinished" if (self.run(name) / folder.CONFIG).exists() else "waiting"
+
+    def failure(self, name: str) -> str:
+        """The cause, and then any traceback."""
+        return self._failure(name).read_text("utf-8", "replace").strip() or "It failed."
+
+    def note(self, name: str, failure: str | None) -> None:
+        if failure is None:
+            self._failure(name).unlink(missing_ok=True)
+        else:
+            make_folder(self._failure(name).parent)
+            write_whole(self._failure(name), failure.encode(errors="replace") + b"\n")
+
+    def _failure(self, name: str) -> Path:
+        return self.path / "failures" / f"{name}.txt"
+
+    def _has_result(self, name: str) -> bool:
+        return (self.run(name) / folder.SUMMARY).exists()

@@ -1,0 +1,127 @@
+"""Run trials on Ray. Each is an actor, so that it can hand over checkpoints while it trains."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray
+
+from icrl.core.errors import InputError
+from icrl.runs.mirror import mirror_finished, run_id
+from icrl.studies import shipping
+from icrl.studies.trial import Job, Outcome, execute
+from icrl.studies.workers import Needs
+
+COPY_SECONDS = 30.0  # between copies of a running trial, unless it makes checkpoints more often
+LEAST_COPY_SECONDS = 1.0
+
+
+class _Runner:
+    def __init__(self) -> None:
+        self._run: Path | None = None
+
+    def run(self, parcel: shipping.Parcel, modules: str) -> tuple[Outcome, shipping.Files]:
+        sys.path.append(modules)
+        with TemporaryDirectory(prefix="icrl-") as scratch:
+            job = shipping.unpack(parcel, Path(scratch))
+            self._run = job.path
+            outcome = execute(job)
+            self._run = None
+            return outcome, shipping.read_run(job.path)
+
+    def so_far(self) -> shipping.Files:
+        try:
+            return {} if self._run is None else shipping.read_run(self._run)
+        except FileNotFoundError:  # it has just ended
+            return {}
+
+
+@dataclass(eq=False)
+class _Running:
+    job: Job
+    actor: Any
+    result: Any
+    copy: Any = None  # that has been asked for
+    copied_at: float = 0.0
+
+    @property
+    def copy_is_due(self) -> bool:
+        interval = min(COPY_SECONDS, self.job.trial.settings.get("checkpoint_seconds", COPY_SECONDS))
+        return self.copy is None and time.monotonic() - self.copied_at >= interval
+
+
+class RayPool:
+    def __init__(self, address: str, count: int | None, needs: Needs) -> None:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        self._connected_here = not ray.is_initialized()
+        if self._connected_here:
+            own = {"include_dashboard": False} if address == "local" else {}
+            try:
+                ray.init(address, logging_level="ERROR", log_to_driver=False, **own)
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                raise InputError(f"--ray {address}: no cluster answers ({error}). Check it, or give `local`.") from None
+        self._count, self._running = count, list[_Running]()
+        self._needs = needs if ray.cluster_resources().get("GPU") else needs._replace(gpus=0)
+        if not any(node["Resources"].get("CPU", 0) >= needs.cores for node in ray.nodes()) and count is None:
+            self.close()
+            raise InputError(
+                f"no node of the cluster has {needs.cores} cores. Lower --threads, or give --workers to wait for one."
+            )
+
+    def capacity(self) -> int:
+        resources = ray.cluster_resources()
+        return self._count or self._needs.fitting(resources.get("CPU", 0), resources.get("GPU", 0))
+
+    def start(self, job: Job) -> None:
+        # An offline record names files by their full paths, so it is made here, from the finished run.
+        online = job.trial.settings.get("wandb.mode") == "online"
+        sent = job if online else job._replace(trial=job.trial.without_wandb())
+        account = {name: value for name, value in os.environ.items() if name.startswith("WANDB_")}
+        if online:
+            run_id(job.path)  # so that it outlives the worker
+        options = {"num_cpus": self._needs.cores, "num_gpus": self._needs.gpus, "max_concurrency": 2}
+        actor = ray.remote(_Runner).options(**options, runtime_env={"env_vars": account} if online else None).remote()
+        result = actor.run.remote(shipping.pack(sent), str(Path.cwd()))
+        self._running.append(_Running(job, actor, result, copied_at=time.monotonic()))
+
+    def wait(self) -> tuple[Job, Outcome]:
+        while True:
+            ready, _ = ray.wait([one.result for one in self._running], timeout=LEAST_COPY_SECONDS)
+            for one in self._running:
+                if one.result in ready:
+                    self._running.remove(one)
+                    return one.job, self._ended(one)
+                self._copy(one)
+
+    def _copy(self, one: _Running) -> None:
+        if one.copy_is_due:
+            one.copy = one.actor.so_far.remote()
+        if one.copy is not None and ray.wait([one.copy], timeout=0)[0]:
+            with suppress(ray.exceptions.RayError):  # its result will say why
+                shipping.store(one.job, ray.get(one.copy))
+            one.copy, one.copied_at = None, time.monotonic()
+
+    def _ended(self, one: _Running) -> Outcome:
+        try:
+            outcome, files = ray.get(one.result)
+        except ray.exceptions.RayError as error:
+            return Outcome(f"Its worker was lost ({type(error).__name__}).\n\n{error}", lost=True)
+        finally:
+            ray.kill(one.actor)
+        shipping.store(one.job, files)
+        if one.job.trial.settings.get("wandb.mode") == "offline" and outcome.failure is None:
+            said: list[str] = []
+            mirror_finished(one.job.path, {"wandb.mode": "offline"}, said.append)
+            return outcome._replace(warnings=(*outcome.warnings, *said))
+        return outcome
+
+    def close(self) -> None:
+        for one in self._running:
+            ray.kill(one.actor)
+        if self._connected_here:
+            ray.shutdown()

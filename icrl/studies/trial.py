@@ -1,0 +1,86 @@
+"""Carry one trial out, or on, in this process."""
+
+import traceback
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import yaml
+
+from icrl import api
+from icrl.api.explanation import keep_audit
+from icrl.core.errors import DivergedError, InputError
+from icrl.core.files import FORMAT_VERSION, make_folder, write_json, write_whole
+from icrl.exact.solving import solve
+from icrl.runs import folder
+from icrl.settings.yaml_input import read_config
+from icrl.studies.plan import Trial
+
+
+class Job(NamedTuple):
+    trial: Trial
+    path: Path
+    parent: Path | None  # the run that it needs
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """The settings that name other files, which differ from machine to machine."""
+        own = {key: self.trial.settings.get(key) for key in ("task", "method", "demos", "start_from")}
+        own["source"] = str(self.parent) if self.trial.kind == "transfer" else None
+        return {key: value for key, value in own.items() if value}
+
+
+class Outcome(NamedTuple):
+    failure: str | None = None  # its first line is the cause
+    warnings: tuple[str, ...] = ()
+    lost: bool = False  # its worker died, so another may go on
+
+
+def execute(job: Job) -> Outcome:
+    failure = None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            (_solve if job.trial.kind == "solve" else _train)(job)
+        except (InputError, DivergedError, OSError) as error:
+            failure = str(error)
+        except (Exception, SystemExit) as error:  # a user's environment or model can raise anything
+            failure = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
+    return Outcome(failure, tuple(str(one.message) for one in caught if one.category is UserWarning))
+
+
+def repoint(run: Path, changes: Mapping[str, Any]) -> None:
+    config = {"format_version": FORMAT_VERSION} | read_config(run / folder.CONFIG)
+    write_whole(run / folder.CONFIG, yaml.safe_dump(config | dict(changes), sort_keys=False).encode())
+
+
+def _train(job: Job) -> None:
+    trial, path, parent = job
+    settings = dict(trial.settings)
+    options: dict[str, Any] = {"seed": trial.seed, "progress": False, "overrides": settings}
+    if (path / folder.CONFIG).exists():
+        repoint(path, job.paths)
+        machine = {"device": settings.get("device"), "threads": settings.get("threads")}
+        api.resume(path, **machine, wandb=settings.get("wandb.mode", "disabled"), progress=False)
+    elif parent is None:
+        api.train(out=path, **options)
+    elif trial.kind == "transfer":
+        # The source has its own copies of a method's file and of a map.
+        del settings["method"]
+        task = settings.pop("task")
+        api.transfer(parent, out=path, task=None if task == trial.task else task, **options)
+    else:
+        with TemporaryDirectory() as scratch:
+            recording = Path(scratch, folder.DEMOS)
+            demos = api.make_expert(trial.task, trial.demonstrations or 1, recording, run=parent, **options)
+        api.train(out=path, demos=demos, **options)
+    keep_audit(path)
+
+
+def _solve(job: Job) -> None:
+    make_folder(job.path)
+    (job.path / folder.PICTURE).unlink(missing_ok=True)
+    solution = solve(**job.trial.settings, seed=job.trial.seed, picture=job.path / folder.PICTURE)
+    write_json(job.path / folder.SUMMARY, solution | {"picture": folder.PICTURE})

@@ -1,0 +1,72 @@
+"""The process behind `icrl.runs.mirror`. It sends a run's record as it grows, and its results once its input closes."""
+
+import json
+import os
+import shutil
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import wandb
+
+from icrl.tracking import names
+
+POLL_SECONDS = 1.0
+
+
+def follow(request: dict[str, Any]) -> None:
+    over = threading.Event()
+    threading.Thread(target=lambda: (os.read(sys.stdin.fileno(), 1), over.set()), daemon=True).start()
+    path, config = Path(request["run"]), request["config"]
+    online, earlier = config["wandb.mode"] == "online", list(path.glob("wandb/offline-run-*"))
+    run = wandb.init(
+        **{key: config.pop(f"wandb.{key}") for key in ("mode", "project", "entity", "group")},
+        id=request["id"],
+        name=path.name,
+        job_type=config["method"],
+        dir=path,
+        config=config,
+        resume="allow" if online else None,
+        # This process's machine, command and output say nothing about the training.
+        settings=wandb.Settings(
+            console="off", x_disable_stats=True, x_disable_meta=True, disable_git=True, finish_timeout_raises=True
+        ),
+    )
+    for group in names.GROUPS:
+        run.define_metric(f"{group}/*", step_metric=names.STEPS)
+    run.define_metric(f"{names.INFERENCE}/*", step_metric=names.ROUNDS)
+    # W&B cannot resume offline, so the whole record is written anew. Online, it has the rows before `run.step`.
+    sent = run.step
+    for step, row in enumerate(_rows(Path(request["record"]), over)):
+        if step >= sent:
+            run.log(names.grouped(row), step=step, commit=True)
+    finished = (path / "summary.json").exists()
+    if finished:
+        from icrl.tracking.results import send_results  # which needs torch
+
+        send_results(run, path)
+    run.finish(exit_code=0 if finished else 1)
+    for superseded in () if online else earlier:
+        shutil.rmtree(superseded, ignore_errors=True)
+
+
+def _rows(record: Path, over: threading.Event) -> Iterator[dict[str, Any]]:
+    """Without the marks of a resume, so that a row has the same number in a resumed run as in an unbroken one."""
+    with record.open("rb") as file:
+        unread, last = b"", False
+        while not last:
+            last = over.wait(POLL_SECONDS)
+            *lines, unread = (unread + file.read()).split(b"\n")
+            yield from (row for row in map(json.loads, lines) if row["kind"] != "resume")
+
+
+if __name__ == "__main__":
+    try:
+        follow(json.loads(sys.argv[1]))
+    except Exception as error:  # the run reports the last line
+        traceback.print_exc()
+        wandb.teardown()
+        sys.exit(" ".join(str(error).split()) or type(error).__name__)

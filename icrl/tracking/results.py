@@ -1,0 +1,75 @@
+"""What a finished run sends to W&B: its scores, pictures, costs, a video, the audit and the constraint."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import wandb
+
+from icrl import api
+from icrl.api.explanation import keep_audit
+from icrl.api.training import scoring_episodes
+from icrl.audit import video
+from icrl.audit.probes import MEASURES
+from icrl.envs.shifts import shifted_task
+from icrl.runs import folder
+from icrl.settings import catalog
+from icrl.settings.resolve import changed
+from icrl.sources import Source
+from icrl.tracking import names
+
+EPISODES = 20  # behind the distribution of cost
+BINS = 20
+
+
+def send_results(run: Any, path: Path) -> None:
+    summary = folder.read_summary(path)
+    for key in summary.keys() - {"format_version"}:
+        run.summary.update(dict(names.scalars(f"{names.FINAL}/{key}", summary[key])))
+    if (path / folder.CONSTRAINT).exists():
+        name = re.sub(r"[^\w.-]+", "-", f"constraint-{path.name}"[:100], flags=re.ASCII)
+        artifact = wandb.Artifact(name, "constraint", metadata=summary)
+        artifact.add_file(str(path / folder.CONSTRAINT))
+        run.log_artifact(artifact)
+    with TemporaryDirectory() as scratch:
+        media = {names.PICTURES["result"]: wandb.Image(str(path / folder.PICTURE))}
+        if not catalog.is_label(summary["task"]):  # an environment given in Python cannot be made again here
+            media.update(_by_playing(path, Path(scratch)))
+            media.update(_audit(path))
+        run.log(media)
+
+
+def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
+    settings = changed(folder.read_settings(path), {"eval_episodes": EPISODES})
+    task, source = shifted_task(settings, None), Source(path) if (path / folder.CONSTRAINT).exists() else None
+    played = list(scoring_episodes(task, api.load_policy(path), settings))
+    if task.scene is not None:
+        shown = max(played, key=lambda scored: bool(scored.true_costs.any()))
+        video.write(scratch / "episode.mp4", task, shown, source and source.constraint)
+        yield names.VIDEO, wandb.Video(str(scratch / "episode.mp4"), format="mp4")
+    if source is None:
+        costs = {"agent": [scored.true_costs.sum() for scored in played] * task.has_true_cost}
+    else:
+        episodes = {"agent": [scored.episode for scored in played], "expert": source.episodes()[0]}
+        costs = {
+            whose: [source.constraint(one.observations, one.actions).sum() for one in theirs]
+            for whose, theirs in episodes.items()
+        }
+    for whose, totals in costs.items():
+        if totals:
+            yield names.EPISODE_COSTS[whose], wandb.Histogram(np.array(totals, float), num_bins=BINS)
+    if settings.agent == "dlpo":
+        yield names.PICTURES["risk"], wandb.Image(api.plot_risk(path, out=scratch / "risk.png")["picture"])
+
+
+def _audit(path: Path) -> Iterator[tuple[str, Any]]:
+    keep_audit(path)
+    for key, name in (("learned", folder.LEARNED_MAP), ("true", folder.TRUE_MAP)):
+        if (path / name).exists():
+            yield names.PICTURES[key], wandb.Image(str(path / name))
+    if (path / folder.AUDIT).exists():
+        audit, columns = folder.read_json(path / folder.AUDIT), ["task", "method", "rule", "expert_feasible", *MEASURES]
+        yield names.AUDIT, wandb.Table(columns, [[audit[key] for key in columns]])
