@@ -3,10 +3,12 @@ PYTHON ?= python3
 TORCH ?= cpu
 TORCH_VERSION := 2.13.0
 BIN := .venv/bin
+UV := $(BIN)/uv pip install -q --python $(BIN)/python
 INSTALLED := .venv/installed
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 DEMO_OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-all lint lock
 
 install: $(if $(filter cuda,$(TORCH)),.venv/installed-cuda,$(INSTALLED))
 
@@ -14,10 +16,11 @@ install: $(if $(filter cuda,$(TORCH)),.venv/installed-cuda,$(INSTALLED))
 # A torch that is already there stays, so that a change to setup.cfg does not undo `TORCH=cuda`.
 $(INSTALLED): setup.cfg
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
 	$(BIN)/pip show -q torch 2>/dev/null \
-		|| $(BIN)/pip install -q torch==$(TORCH_VERSION)+cpu 2>/dev/null \
-		|| { $(BIN)/pip install -q uv && $(BIN)/uv pip install --python $(BIN)/python --torch-backend cpu torch==$(TORCH_VERSION); }
-	$(BIN)/pip install -q -e ".[dev]"
+		|| $(BIN)/pip install -q --no-compile --no-deps torch==$(TORCH_VERSION)+cpu 2>/dev/null \
+		|| $(UV) --torch-backend cpu torch==$(TORCH_VERSION)
+	$(UV) -e ".[dev]"
 	touch $@
 
 .venv/installed-cuda: setup.cfg
@@ -30,10 +33,19 @@ demo: install
 	$(BIN)/icrl train --task blocked-half-cheetah --steps 1500000 --out $(DEMO_OUT)
 
 test: install
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: install
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy icrl
 	$(BIN)/lint-imports
+
+# The CPU's lock is the CUDA one without the GPU's packages.
+lock: install
+	echo torch==$(TORCH_VERSION) | $(BIN)/uv pip compile -q setup.cfg - --extra sb3 --extra ray --extra wandb --extra warp \
+		--python-version 3.11 --python-platform x86_64-manylinux_2_36 --no-header --no-annotate -o docker/cuda.txt
+	grep -vE '^(nvidia-|cuda-|triton|warp-lang|mujoco-warp)' docker/cuda.txt | sed 's/^torch==.*/&+cpu/' > docker/cpu.txt

@@ -1,0 +1,59 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import icrl
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_one_file_and_one_yaml_outside_the_package_learn_a_constraint(tmp_path):
+    shutil.copy(EXAMPLES / "hinge.py", tmp_path / "mine.py")
+    (tmp_path / "Mine.yaml").write_text("model: mine:Hinge")
+    command = ["train", "--task", "grid-4", "--method", "Mine.yaml", "--set", "rounds.count=6", "--out", "run", "--json"]
+    done = subprocess.run([sys.executable, "-m", "icrl", *command], cwd=tmp_path, capture_output=True, check=True)
+    summary = json.loads(done.stdout)
+    # The straight way crosses the block, and slips alone break a tenth of the episodes.
+    assert summary["method"] == "Mine" and summary["violation_rate"] < 0.2 and summary["feasible_reward"] > 0.8
+
+
+def test_a_run_outlives_its_methods_yaml(tiny_run, tmp_path):
+    run = tiny_run(method=shutil.copy(EXAMPLES / "hinge.yaml", tmp_path))
+    (tmp_path / "hinge.yaml").unlink()
+    assert icrl.load_constraint(run).kind == "hinge:Hinge" and icrl.load_constraint(run).settings.weight_decay == 1e-4
+    assert icrl.evaluate(run, 2)["method"] == "hinge"
+    assert icrl.transfer(run, out=tmp_path / "moved", reward_scale=2, progress=False).summary["method"] == "hinge"
+
+
+def test_code_beside_a_stored_constraint_is_not_run(tiny_run, monkeypatch):
+    run = tiny_run(method=EXAMPLES / "hinge.yaml")
+    (run.path / "hinge.py").write_text("open('ran', 'w')")
+    monkeypatch.chdir(run.path)
+    monkeypatch.delitem(sys.modules, "hinge")
+    for load in (icrl.load_constraint, icrl.evaluate):
+        with pytest.raises(icrl.InputError, match="which is not run"):
+            load(run.path)
+    assert not (run.path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("about: nothing", "needs `model: module:Class`"),
+        ("modl: meicrl", "Did you mean 'model'"),
+        ("model: meicr", "Did you mean 'meicrl'"),
+        ("model: absent:Model", "importing 'absent' failed"),
+        ("model: json:loads", "not a subclass"),
+        ("model: icrl:ConstraintModel", "with a `loss`"),
+        ("model: meicrl\nsettings: {ppo.epoch: 1}", "Did you mean 'ppo.epochs'"),
+    ],
+)
+def test_a_bad_method_is_refused_before_anything_is_written(tiny_run, tmp_path, text, message):
+    (tmp_path / "bad.yaml").write_text(text)
+    with pytest.raises(icrl.InputError, match=message):
+        tiny_run(method=tmp_path / "bad.yaml")
+    assert not (tmp_path / "run").exists()
