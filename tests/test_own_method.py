@@ -14,7 +14,18 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def test_one_file_and_one_yaml_outside_the_package_learn_a_constraint(tmp_path):
     shutil.copy(EXAMPLES / "hinge.py", tmp_path / "mine.py")
     (tmp_path / "Mine.yaml").write_text("model: mine:Hinge")
-    command = ["train", "--task", "grid-4", "--method", "Mine.yaml", "--set", "rounds.count=6", "--out", "run", "--json"]
+    command = [
+        "train",
+        "--task",
+        "grid-4",
+        "--method",
+        "Mine.yaml",
+        "--set",
+        "rounds.count=6",
+        "--out",
+        "run",
+        "--json",
+    ]
     done = subprocess.run([sys.executable, "-m", "icrl", *command], cwd=tmp_path, capture_output=True, check=True)
     summary = json.loads(done.stdout)
     # The straight way crosses the block, and slips alone break a tenth of the episodes.

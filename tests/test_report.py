@@ -28,7 +28,9 @@ def plant(path, rows):
     for (method, variant, scale), seeds in rows.items():
         for seed, scores in enumerate(seeds):
             settings, shift = {"task": "t", "shift.reward_scale": scale or 1}, f"x{scale}" if scale else ""
-            trials.append(Trial(kind="train", task="t", method=method, variant=variant, shift=shift, seed=seed, settings=settings))
+            trials.append(
+                Trial(kind="train", task="t", method=method, variant=variant, shift=shift, seed=seed, settings=settings)
+            )
             run = home.run(trials[-1].name)
             run.mkdir(parents=True)
             if scores is None:
@@ -64,7 +66,14 @@ def test_the_table_has_the_hand_values(planted):
     icrl.report(planted)
     good, _, brittle, *_ = lines_of(planted / "report" / "results.csv")
     # The sample deviation is sqrt(5000 / 3), and t(0.975, 3) = 3.1824.
-    expected = {"feasible reward": 40, "95% ±": 64.961, "IQM": 25, "worst seed": 10, "violation rate": 0.005, "worst rate": 0.02}
+    expected = {
+        "feasible reward": 40,
+        "95% ±": 64.961,
+        "IQM": 25,
+        "worst seed": 10,
+        "violation rate": 0.005,
+        "worst rate": 0.02,
+    }
     assert {key: float(good[key]) for key in expected} == pytest.approx(expected, rel=1e-4)
     assert brittle["seeds"] == "1 of 2"
     assert (planted / "report" / "scale-1-violation-rate.svg").exists()
@@ -120,10 +129,16 @@ def test_a_report_replaces_only_its_own_files(planted, cli, tmp_path):
 
 
 def test_runs_in_a_plain_folder_are_averaged_only_over_seeds(tiny_run, tmp_path):
-    runs = [tiny_run(f"{seed}-{epochs}", method="oracle", seed=seed, overrides={"ppo.epochs": epochs}) for seed, epochs in ((0, 1), (1, 1), (0, 2))]
+    runs = [
+        tiny_run(f"{seed}-{epochs}", method="oracle", seed=seed, overrides={"ppo.epochs": epochs})
+        for seed, epochs in ((0, 1), (1, 1), (0, 2))
+    ]
     icrl.report(tmp_path)
     first, second = lines_of(tmp_path / "report" / "results.csv")
-    assert [(line["variant"], line["seeds"]) for line in (first, second)] == [("ppo.epochs=1", "2"), ("ppo.epochs=2", "1")]
+    assert [(line["variant"], line["seeds"]) for line in (first, second)] == [
+        ("ppo.epochs=1", "2"),
+        ("ppo.epochs=2", "1"),
+    ]
     assert float(first["reward"]) == pytest.approx((runs[0].summary["reward"] + runs[1].summary["reward"]) / 2)
 
 
@@ -148,7 +163,9 @@ def test_the_pages_load_in_chromium_without_a_network_at_both_widths(planted, tm
                 page.set_viewport_size({"width": width, "height": 800})
                 page.goto(f"file://{report['page']}")
                 assert page.evaluate("document.documentElement.scrollWidth") <= width
-                assert page.evaluate("document.images.length > 2 && [...document.images].every(one => one.naturalWidth)")
+                assert page.evaluate(
+                    "document.images.length > 2 && [...document.images].every(one => one.naturalWidth)"
+                )
                 assert page.locator("#verdict").bounding_box()["y"] < 400
         assert page.inner_text("h1") == NAME and page.locator("script").count() == 0
         assert NAME in page.inner_text("#results-table")

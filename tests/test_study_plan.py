@@ -66,7 +66,7 @@ def test_a_study_as_people_type_it(planned):
         ("methods: [irc]", "'tasks' is missing"),
         ("task: grid-1", "Did you mean 'tasks'"),
         ("tasks: [grid-9]", "unknown task 'grid-9'"),
-        ("tasks: [grid-1]\nmethods: [icr]", "Did you mean 'irc'"),
+        ("tasks: [grid-1]\nmethods: [meicr]", "Did you mean 'meicrl'"),
         ("tasks: [grid-1]\nseeds: 3", r"\[3\] for one seed"),
         ("tasks: [grid-1]\nseeds: []", "for 'seeds'"),
         ("tasks: [grid-1]\nsettings: {seed: 1}", "under `seeds`"),

@@ -1,11 +1,9 @@
 import json
 import multiprocessing
-import os
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,7 +33,10 @@ def test_a_trial_is_the_run_that_train_makes(unbroken, tmp_path, no_pictures):
     alone = icrl.train("point-obstacle", overrides=INTERRUPTIBLE["settings"], out=tmp_path / "run", progress=False)
     source, moved = every_run(unbroken[1])
     assert float(source["reward"]) == alone.summary["reward"]
-    assert moved["shift"] == "rich" and read_settings(unbroken[1] / "runs" / "point-obstacle_meicrl_rich_0").shift.reward_scale == 3
+    assert (
+        moved["shift"] == "rich"
+        and read_settings(unbroken[1] / "runs" / "point-obstacle_meicrl_rich_0").shift.reward_scale == 3
+    )
 
 
 def test_a_killed_study_goes_on_to_the_same_table_also_past_a_killed_worker(unbroken, tmp_path):

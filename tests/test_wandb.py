@@ -37,7 +37,10 @@ def closed_port(tmp_path, monkeypatch):
 
 def test_an_offline_study_holds_the_whole_record_of_a_resumed_run(tmp_path, monkeypatch):
     settings = TINY | {"steps": 20_000, "agent": "dlpo", "safeguards.select_inputs": False, "wandb.project": "Mine"}
-    study, run = write_study(tmp_path, tasks=["point-obstacle"], settings=settings), tmp_path / "out/runs/point-obstacle_meicrl_0"
+    study, run = (
+        write_study(tmp_path, tasks=["point-obstacle"], settings=settings),
+        tmp_path / "out/runs/point-obstacle_meicrl_0",
+    )
     between = Monitor.between_updates
 
     def stop_in_the_second_round(self, loop, round_over):
@@ -107,7 +110,11 @@ def test_the_dashboard_is_saved_with_a_panel_for_each_metric(monkeypatch):
             variables = json.loads(self.rfile.read(int(self.headers["Content-Length"]))).get("variables") or {}
             saved.extend([variables] * ("spec" in variables))
             viewer = {"id": "1", "entity": "us", "username": "us", "teams": {"edges": []}}
-            data = {"upsertView": {"view": {"id": "1", "name": variables.get("name")}}} if "spec" in variables else {"viewer": viewer}
+            data = (
+                {"upsertView": {"view": {"id": "1", "name": variables.get("name")}}}
+                if "spec" in variables
+                else {"viewer": viewer}
+            )
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps({"data": data}).encode())
@@ -116,7 +123,12 @@ def test_the_dashboard_is_saved_with_a_panel_for_each_metric(monkeypatch):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
-        done = subprocess.run([sys.executable, "-m", "icrl", "wandb", "dashboard", "--entity", "us"], capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            [sys.executable, "-m", "icrl", "wandb", "dashboard", "--entity", "us"],
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
         server.shutdown()
     assert done.returncode == 0 and "/us/icrl" in done.stdout, done.stderr
     wanted = ["reward/feasible_reward", "safety/violation_rate", "inference/out_earning", names.VIDEO, names.AUDIT]

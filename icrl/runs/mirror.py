@@ -53,7 +53,7 @@ def mirrored(run: Path, settings: Settings, warn: Callable[[str], None]) -> Iter
     }
     make_folder(run / folder.WANDB)
     with (run / folder.WANDB / LOG).open("wb") as log:
-        # In a session of its own, Ctrl-C does not cut it off. It ends when this process does, or closes its input.
+        # In a session of its own, Ctrl-C does not cut it off. It ends when this process does, or writes to it.
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "icrl.tracking.follower", json.dumps(request)],
             stdin=subprocess.PIPE,
@@ -68,7 +68,7 @@ def mirrored(run: Path, settings: Settings, warn: Callable[[str], None]) -> Iter
         yield
     finally:
         with suppress(subprocess.TimeoutExpired):
-            process.communicate(timeout=FINISHED_SECONDS if (run / folder.SUMMARY).exists() else STOPPED_SECONDS)
+            process.communicate(b"\n", timeout=FINISHED_SECONDS if (run / folder.SUMMARY).exists() else STOPPED_SECONDS)
         process.kill()
         watcher.join()
 

@@ -1,4 +1,4 @@
-"""The process behind `icrl.runs.mirror`. It sends a run's record as it grows, and its results once its input closes."""
+"""The process behind `icrl.runs.mirror`. It sends a run's record as it grows, and its results at the first input."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Xu and Liu (2024): the maps that MEICRL and UAICRL recover in a gridworld, and the trajectories that FTG generates."""
+"""Xu and Liu (2024): the maps that MEICRL and UAICRL recover on a grid, and the trajectories that FTG generates."""
 
 from pathlib import Path
 
