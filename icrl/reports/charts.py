@@ -3,20 +3,21 @@
 import io
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in
 from icrl.core.types import Array
 from icrl.reports.formats import shown
 from icrl.reports.gathering import Gathered, Row
-from icrl.reports.statistics import margin
+from icrl.reports.statistics import margin, spread
 from icrl.runs import folder
 
 BINS = 25
@@ -27,6 +28,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")
 CURVES = ("reward", "feasible_reward", "violation_rate")
 SCALE = "shift.reward_scale"
 STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "icrl", "font.size": 10.5}
+
+Item = TypeVar("Item")
 
 
 class Line(NamedTuple):
@@ -42,12 +45,7 @@ class Panel(NamedTuple):
 
 def curves(gathered: Gathered) -> tuple[list[Panel], int]:
     """Also the number of panels that are left out."""
-    groups = [
-        (title, rows[first : first + MAX_LINES])
-        for title, rows in gathered.panels.items()
-        for first in range(0, len(rows), MAX_LINES)
-    ]
-    panels = []
+    groups, panels = _in_groups(gathered.panels), []
     for title, rows in groups[:MAX_PANELS]:
         lines: dict[str, list[Line]] = defaultdict(list)
         for row in rows:
@@ -55,39 +53,37 @@ def curves(gathered: Gathered) -> tuple[list[Panel], int]:
                 lines[key.replace("_", " ")].append(line)
         if "feasible reward" in lines:
             del lines["reward"]
-        panels.append(
-            Panel(title, {name: _chart(title, "million steps", name, drawn) for name, drawn in lines.items()})
-        )
+        panels.append(Panel(title, {name: _chart(title, "steps", name, drawn) for name, drawn in lines.items()}))
     return [panel for panel in panels if panel.charts], max(0, len(groups) - MAX_PANELS)
 
 
 def scale_curves(gathered: Gathered) -> list[Panel]:
-    """Of the shifts that differ only in the reward's scale."""
-    series: dict[tuple[str, str, str], dict[float, Row]] = defaultdict(dict)
+    """Of the shifts that differ only in the reward's scale. Points need not have as many seeds, so these are means."""
+    series: dict[tuple[str, str], dict[float, float]] = defaultdict(dict)
     for row in gathered.rows:
-        settings = row.results[0].trial.settings
-        if row.label.shift and row.summaries and row.summaries[0].violation_rate is not None:
+        settings, rate = row.results[0].trial.settings, spread(run.violation_rate for run in row.summaries).mean
+        if row.label.shift and rate is not None:
             others = [
                 f"{key.removeprefix('shift.')}={value}" for key, value in settings.items() if _is_shift(key, value, row)
             ]
-            series[row.label.task, row.name, ", ".join(sorted(others))][settings.get(SCALE, 1.0)] = row
+            series[row.label.task, ", ".join([row.name, *sorted(others)])][settings.get(SCALE, 1.0)] = rate
     by_task = defaultdict(list)
-    for (task, name, others), rows in series.items():
-        if len(rows) > 1:
-            scales = sorted(rows)
-            rates = [[run.violation_rate for run in rows[scale].summaries] for scale in scales]
-            by_task[task].append((f"{name}, {others}".rstrip(", "), scales, rates))
-    panels = []
-    for task, found in by_task.items():
-        for first in range(0, len(found), MAX_LINES):
-            # The points need not have as many seeds, so these lines are means alone.
-            lines = [
-                Line(name, np.array(scales), np.array([[np.mean(seeds) for seeds in rates]]))
-                for name, scales, rates in found[first : first + MAX_LINES]
-            ]
-            title = f"{task}, under a larger reward"
-            panels.append(Panel(title, {"violation rate": _chart(title, "reward scale", "violation rate", lines)}))
-    return panels[:MAX_PANELS]
+    for (task, name), rates in series.items():
+        if len(rates) > 1:
+            scales, means = np.transpose(sorted(rates.items()))
+            by_task[f"{task}, under a larger reward"].append(Line(name, scales, means[None]))
+    return [
+        Panel(title, {"violation rate": _chart(title, "reward scale", "violation rate", lines)})
+        for title, lines in _in_groups(by_task)[:MAX_PANELS]
+    ]
+
+
+def _in_groups(by_title: Mapping[str, list[Item]]) -> list[tuple[str, list[Item]]]:
+    return [
+        (title, items[first : first + MAX_LINES])
+        for title, items in by_title.items()
+        for first in range(0, len(items), MAX_LINES)
+    ]
 
 
 def _is_shift(key: str, value: object, row: Row) -> bool:
@@ -111,7 +107,7 @@ def _curves_of(row: Row) -> Iterator[tuple[str, Line]]:
                 means = np.histogram(steps, edges, weights=values)[0][counts > 0] / counts[counts > 0]
                 seeds.append(np.interp(centres, centres[counts > 0], means))
         if seeds:
-            yield key, Line(row.name, centres / 1e6, np.array(seeds))
+            yield key, Line(row.name, centres, np.array(seeds))
 
 
 def _points(run: Path) -> Array:
@@ -146,6 +142,7 @@ def _chart(title: str, across: str, up: str, lines: Sequence[Line]) -> bytes:
         axes.set(xlabel=across, ylabel=up, ylim=(low - room, high + room))
         axes.set_title(_short(title), fontsize="medium", loc="left")
         axes.ticklabel_format(axis="y", scilimits=(-3, 5))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if across == "reward scale":
             axes.set_xscale("log")
             scales = sorted({scale for line in lines for scale in line.x.tolist()})

@@ -21,6 +21,11 @@ class Table(NamedTuple):
         kept = list(lines)
         return cls([key for key in (kept or [{}])[0] if any(line[key] not in (None, "") for line in kept)], kept)
 
+    def narrowed(self) -> "Table":
+        """Without the task where there is only one, so that the scores fit a phone."""
+        one_task = len({line.get("task") for line in self.lines}) == 1
+        return self._replace(columns=[column for column in self.columns if column != "task" or not one_task])
+
     def is_text(self, column: str) -> bool:
         return any(isinstance(line[column], str) for line in self.lines)
 
@@ -47,15 +52,15 @@ def _result(row: Row) -> Line:
     runs = row.summaries
     earned, rates = spread(run.earned for run in runs), spread(run.violation_rate for run in runs)
     return row.label._asdict() | {
-        "seeds": str(len(runs)) + f" of {len(row.results)}" * (len(runs) < len(row.results)),
-        "steps": max((run.env_steps for run in runs), default=None),
-        "reward": _mean(run.reward for run in runs),
         "feasible reward": _mean(run.feasible_reward for run in runs),
         "95% ±": earned.margin,
+        "violation rate": rates.mean,
         "IQM": earned.iqm if len(runs) > 1 else None,
         "worst seed": earned.least if len(runs) > 1 else None,
-        "violation rate": rates.mean,
         "worst rate": rates.most if len(runs) > 1 else None,
+        "reward": _mean(run.reward for run in runs),
+        "seeds": str(len(runs)) + f" of {len(row.results)}" * (len(runs) < len(row.results)),
+        "steps": max((run.env_steps for run in runs), default=None),
         "published": row.results[0].trial.published,
     }
 

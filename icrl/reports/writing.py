@@ -97,7 +97,7 @@ def _small_png(file: Path) -> str | None:
     try:
         with Image.open(file, formats=["PNG"]) as image:
             small = io.BytesIO()
-            image.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(small, "PNG")
+            image.convert("RGB").quantize(64).save(small, "PNG")
     except (OSError, Image.DecompressionBombError):
         return None
     return _address(small.getvalue(), "png")

@@ -46,7 +46,7 @@ def validated(model: type[Model], tree: Mapping[Any, Any], source: str) -> Model
         return model.model_validate(given)
     except ValidationError as error:
         fault = error.errors()[0]
-        key, rule = fault["loc"][0], fault["msg"].removeprefix("Value error, ")
+        key, rule = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "missing":
             raise InputError(f"{source}: '{key}' is missing. Add it.") from None
         raise InputError(f"{source}: bad value {reprlib.repr(fault['input'])} for '{key}'. {rule}.") from None

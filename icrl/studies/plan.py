@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -190,7 +190,7 @@ def _trained(
     yield run
     kept = {key: value for key, value in settings.items() if key not in ("demos", "start_from")}
     for shift, changes in part.shifts.items():
-        own = flatten({SHIFT_KEYS.get(plain_key(key), key): value for key, value in changes.items()})
+        own = flatten({SHIFT_KEYS.get(plain_key(key), str(key)): value for key, value in changes.items()})
         _refuse_axes(own.keys() - {"task"})
         # A baseline has no constraint to take over, so it trains under the shift from the start.
         how = {"kind": "transfer", "needs": run.name} if parts.model else {"needs": None}
@@ -204,6 +204,6 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
     return {key: settings[key] for key in given}
 
 
-def _refuse_axes(keys: Any) -> None:
-    for key in sorted(AXES.keys() & keys):
+def _refuse_axes(keys: Iterable[str]) -> None:
+    for key in sorted(AXES.keys() & set(keys)):
         raise InputError(f"'{key}' is not a setting of a study. List it under `{AXES[key]}`.")

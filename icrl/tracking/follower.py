@@ -19,7 +19,7 @@ POLL_SECONDS = 1.0
 
 def follow(request: dict[str, Any]) -> None:
     over = threading.Event()
-    threading.Thread(target=lambda: (os.read(sys.stdin.fileno(), 1), over.set()), daemon=True).start()
+    threading.Thread(target=_listen, args=(over,), daemon=True).start()
     path, config = Path(request["run"]), request["config"]
     online, earlier = config["wandb.mode"] == "online", list(path.glob("wandb/offline-run-*"))
     run = wandb.init(
@@ -51,6 +51,11 @@ def follow(request: dict[str, Any]) -> None:
     run.finish(exit_code=0 if finished else 1)
     for superseded in () if online else earlier:
         shutil.rmtree(superseded, ignore_errors=True)
+
+
+def _listen(over: threading.Event) -> None:
+    os.read(sys.stdin.fileno(), 1)  # without the lock of `sys.stdin`, which Python takes as it exits
+    over.set()
 
 
 def _rows(record: Path, over: threading.Event) -> Iterator[dict[str, Any]]:

@@ -48,7 +48,7 @@ def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
     played = list(scoring_episodes(task, api.load_policy(path), settings))
     if task.scene is not None:
         shown = max(played, key=lambda scored: bool(scored.true_costs.any()))
-        video.write(scratch / "episode.mp4", task, shown, source and source.constraint)
+        video.write(scratch / "episode.mp4", task, shown, source.constraint if source else None)
         yield names.VIDEO, wandb.Video(str(scratch / "episode.mp4"), format="mp4")
     if source is None:
         costs = {"agent": [scored.true_costs.sum() for scored in played] * task.has_true_cost}
