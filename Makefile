@@ -7,6 +7,8 @@ UV := $(BIN)/uv pip install -q --python $(BIN)/python
 INSTALLED := .venv/installed
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 DEMO_OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
+# The install compiles nothing, which saves a minute. So Python must keep what it compiles on first use.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-all lint lock
 

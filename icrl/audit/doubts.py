@@ -32,7 +32,7 @@ def doubts(model: ConstraintModel, task: Task, expert: Array, visited: Array, co
                 f"No one went to the other {shares[0]:.0%}, or beyond the map: there the network only guesses."
             )
     if unused := len(names) - len(model.inputs):
-        yield f"The constraint ignores {unused} inputs. A limit on them that no agent tried to cross leaves no trace."
+        yield f"The constraint ignores {unused} of the inputs. A limit there that no agent tried leaves no trace."
 
 
 def coverage(task: Task, expert: Array, visited: Array, columns: list[int]) -> tuple[Array, list[Array]]:
