@@ -28,7 +28,6 @@ class Row(NamedTuple):
 CHEETAH = "blocked-half-cheetah"
 NOISY = [f"noisy-{robot}" for robot in ("half-cheetah", "ant", "walker", "swimmer", "pendulum")]
 TABLES = {
-    "wall": [Row(CHEETAH, "meicrl", range(5, 10))],
     "point": [Row("point-obstacle", method, range(5, 10)) for method in ("oracle", "meicrl")],
     "methods": [
         Row(CHEETAH, method, steps=3_000_000) for method in ("oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl")

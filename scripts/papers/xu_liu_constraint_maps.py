@@ -33,7 +33,7 @@ def draw(meicrl: Path, uaicrl: Path, picture: Path) -> None:
     moves = np.zeros((len(cells), 1))
     truth = task.unsafe(np.hstack([cells, moves]))
     maps = {"True constraint": truth, "MEICRL": icrl.load_constraint(meicrl)(cells, moves)}
-    maps |= {"UAICRL": icrl.load_constraint(uaicrl)(cells, moves), "FTG: expert-like (black), nominal-like": truth}
+    maps |= {"UAICRL": icrl.load_constraint(uaicrl)(cells, moves), "FTG: expert-like paths in black": truth}
     figure, rng = Figure(figsize=(14, 3.8), layout="constrained"), np.random.default_rng(0)
     for axes, (title, costs) in zip(figure.subplots(1, len(maps)), maps.items(), strict=True):
         axes.imshow(costs.reshape(shape), cmap=SHADES, vmin=0, vmax=1, origin="lower")
