@@ -1,4 +1,8 @@
-"""Put finished studies into the manual: their tables into its pages, and their per-seed figures into docs/results/."""
+"""Put finished studies into the manual.
+
+A page asks for a table with `<!-- STUDY: TABLE -->` and `<!-- end -->`, and for a chart by showing results/STUDY-CHART.svg.
+The figures of each seed go into docs/results/.
+"""
 
 import argparse
 import re
@@ -23,7 +27,11 @@ def publish(path: Path) -> None:
 
     block = re.compile(rf"(?P<open><!-- {re.escape(study.name)}: (?P<part>\w+) -->).*?<!-- end -->", re.DOTALL)
     for page in DOCS.glob("*.md"):
-        page.write_text(block.sub(filled, page.read_text("utf-8")), "utf-8")
+        text = block.sub(filled, page.read_text("utf-8"))
+        page.write_text(text, "utf-8")
+        for chart in report.glob("*.svg"):
+            if (shown := f"results/{study.name}-{chart.name}") in text:
+                shutil.copy(chart, DOCS / shown)
 
 
 if __name__ == "__main__":

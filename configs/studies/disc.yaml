@@ -1,4 +1,4 @@
-about: MEICRL and both baselines on the disc, five seeds
+about: MEICRL and the oracle on the disc, five seeds
 tasks: [point-obstacle]
-methods: [meicrl, oracle, unconstrained]
-seeds: [20, 21, 22, 23, 24]
+methods: [meicrl, oracle]
+seeds: [5, 6, 7, 8, 9]
