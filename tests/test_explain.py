@@ -90,7 +90,7 @@ def test_the_stretch_that_the_data_cannot_tell_is_named():
     model = planted(CHEETAH.spaces, [(0,)], lambda rows: rows[:, 0] < -0.4)
     below, above, rest = doubts(model, CHEETAH, expert, visited, confirmed=True)
     assert all(part in below for part in ("x below -0.25", "anywhere beyond", "lies at -3.", "went below -12"))
-    assert "went above 7" in above and "anywhere" not in above and "23 inputs" in rest
+    assert "went above 7" in above and "anywhere" not in above and "23 of the inputs" in rest
 
 
 def test_explain_audits_a_trained_run(cli, point_run):
@@ -131,6 +131,7 @@ def leaky_run(point_run, tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_the_search_finds_a_planted_gap_and_one_more_round_closes_it(cli, leaky_run, tmp_path):
     places = np.pad([[0, 0], [0, 0.35], [0, -0.35], [0, 0.6]], ((0, 0), (0, 4))), np.zeros((4, 2))
     assert icrl.load_constraint(leaky_run)(*places)[:, 0].tolist() == [0, 1, 1, 0]

@@ -25,6 +25,7 @@ def on_warp(task, size):
     return simulator
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in ROBOTS if not TASKS[name].noise])
 def test_steps_rewards_and_costs_match_mujoco(name):
     task, rng = TASKS[name], np.random.default_rng(0)
@@ -46,6 +47,7 @@ def test_steps_rewards_and_costs_match_mujoco(name):
     assert costs == {0, 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in ROBOTS if TASKS[name].noise])
 def test_starts_and_noise_spread_as_on_mujoco(name):
     task, size = TASKS[name], 200
@@ -61,6 +63,7 @@ def test_starts_and_noise_spread_as_on_mujoco(name):
     np.testing.assert_allclose(on_host(step.rewards), expected.rewards, atol=5e-3)
 
 
+@pytest.mark.slow
 def test_a_reset_leaves_the_others_alone_and_divergence_is_an_error():
     simulator = on_warp(TASKS["biased-pendulum"], 2)
     before = simulator.step(torch.ones(2, 1)).observations
@@ -71,6 +74,7 @@ def test_a_reset_leaves_the_others_alone_and_divergence_is_an_error():
         simulator.step(torch.zeros(2, 1))
 
 
+@pytest.mark.slow
 def test_a_run_trains_through_warp_and_goes_on_from_its_checkpoint(tiny_run, monkeypatch):
     from icrl.envs.warp_physics import WarpSimulator
 
