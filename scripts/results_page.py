@@ -1,7 +1,7 @@
 """Put finished studies into the manual.
 
-A page asks for a table with `<!-- STUDY: TABLE -->` and `<!-- end -->`, and for a chart by showing results/STUDY-CHART.svg.
-The figures of each seed go into docs/results/.
+A page asks for a table with `<!-- STUDY: TABLE -->` and `<!-- end -->`, and for a chart by showing
+results/STUDY-CHART.svg. The figures of each seed go into docs/results/.
 """
 
 import argparse

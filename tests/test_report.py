@@ -85,6 +85,11 @@ def test_the_verdict_counts_an_unsafe_seed_and_a_failure_against_a_method(plante
     assert task.startswith("On t: good is safe, and earns 40.0. Not safe on every seed: rich") and "brittle" in task
 
 
+def test_an_oracle_that_violates_too_is_named(tmp_path):
+    rows = {("m", "", None): [(5, 0.4)], ("oracle", "", None): [(5, 0.3), (5, 0.4)]}
+    assert "Even the oracle violates in 35%." in icrl.report(plant(tmp_path / "study", rows))["verdict"]
+
+
 def test_a_task_that_does_not_bind_is_named(tmp_path):
     rows = {("m", "", None): [(5, 0)], ("unconstrained", "", None): [(5, 0.01)]}
     assert "proves little" in icrl.report(plant(tmp_path / "study", rows))["verdict"]

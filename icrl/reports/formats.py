@@ -26,7 +26,9 @@ def shown(cell: Cell, column: str = "") -> str:
         return " ".join((cell or "").split())
     if isinstance(cell, int):
         return str(cell) if column == "seed" else f"{cell:,}"
-    return f"{cell:z,.{0 if abs(cell) >= 100 else 1 if abs(cell) >= 10 else 3}f}"
+    size = abs(cell)
+    decimals = 0 if size >= 100 else 1 if size >= 10 else 2 if size > 1 else 3  # 3.350 would look like 3,350
+    return f"{cell:z,.{decimals}f}"
 
 
 def as_csv(table: Table) -> str:

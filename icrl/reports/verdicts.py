@@ -76,6 +76,8 @@ def _of_panel(rows: Sequence[Row]) -> str:
         best = min(judged, key=_rate)
         text = f"nothing is safe on every seed. {best.name} violates least, in {_rate(best):.0%} of episodes."
     rates = {row.label.method: _rate(row) for row in rows}
+    if judged is not rows and rates.get("oracle", 0.0) > SAFE:
+        text += f" Even the oracle violates in {rates['oracle']:.0%}."
     if rates.get("unconstrained", 1.0) <= rates.get("oracle", 0.0) + SAFE < 1:
         text += " The unconstrained agent violates about as seldom as a constrained one, so this task proves little."
     return text
