@@ -146,6 +146,8 @@ class Inference:
         trajectories = np.repeat(np.arange(len(episodes)), [len(episode.rewards) for episode in episodes])
         if self.settings.filter_evidence:
             keep = ~self.expert.support.past_the_end(steps)
+            if self.settings.paying_steps and episodes:
+                keep &= np.concatenate([episode.rewards for episode in episodes]) > self.expert.earnings.usual_step
             steps, trajectories = steps[keep], trajectories[keep]
         return Nominal(self._tensor(steps), self._tensor(trajectories))
 

@@ -73,6 +73,20 @@ def test_a_clumsy_agent_adds_nothing_to_a_constraint():
     assert metrics["evidence_steps"] == 0 and (cost(inference, probes) == before).all()
 
 
+@pytest.mark.parametrize("paying_steps", [False, True])
+def test_a_side_that_the_reward_explains_is_left_open_by_paying_steps(paying_steps):
+    rng = np.random.default_rng(0)
+    inference = inference_on(
+        episodes(rng, 1, lambda rows: np.abs(rows[:, 2]) < 0.4, start=0), paying_steps=paying_steps
+    )
+    wandering = episodes(rng, 0, start=0)
+    for episode in wandering:
+        episode.rewards[:] = np.where(episode.observations[:, 2] < 0, 4, 0)
+    inference.update(wandering)
+    rich, poor = cost(inference, np.array([[0, 0, -0.8, 0, 0, 0], [0, 0, 0.8, 0, 0, 0]]))
+    assert inference.model.inputs == ["r"] and rich == 1 and poor == (not paying_steps)
+
+
 def test_a_later_round_closes_a_loophole_and_keeps_the_first_lesson():
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1, lambda rows: np.abs(rows[:, 2]) < 0.4, start=0))

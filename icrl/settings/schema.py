@@ -259,6 +259,8 @@ class SafeguardSettings(Section):
     """Also stop exploring once the same limit explains 90% of the best episodes' steps, in two sets of episodes."""
     filter_evidence: bool = True
     """Learn only from steps that need explaining: far from the expert's, in episodes that out-earn it."""
+    paying_steps: bool = False
+    """Of those, only steps that earn more than the expert's average one. For a reward that is paid where it is won."""
     fill_gap: bool = True
     """Also forbid what lies between the evidence and the expert's steps."""
     pool: bool = True
