@@ -1,0 +1,1 @@
+"""Constraints as formulas, and the search for them."""

@@ -1,0 +1,101 @@
+"""Arithmetic on input names. Python's parser reads an expression, and it is never run as code.
+
+`change(x)` is x less its value a step before, and `total(x)` its sum over the episode up to and with this step. At an
+episode's first step `change(x)` is 0, and `change(x, 0)` counts from 0.
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+from icrl.core.arrays import library
+from icrl.core.types import Array
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+ELEMENTWISE = ("abs", "sqrt", "exp", "log", "sin", "cos", "tanh")
+FOLDED = {"min": "minimum", "max": "maximum"}
+MEMORY = ("change", "total")
+
+# (a call of `change` or `total`, the value of its first argument) -> the value of the call
+Recall = Callable[[ast.Call, Array], Array]
+
+
+@lru_cache(maxsize=4096)
+def parsed(expression: str) -> ast.expr:
+    return ast.parse(expression, mode="eval").body
+
+
+def function_of(node: ast.AST) -> str | None:
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def _nodes(node: ast.AST, features: Mapping[str, str]) -> Iterator[ast.AST]:
+    """Inner ones first, with features written out, and without the names of functions."""
+    if isinstance(node, ast.Name) and node.id in features:
+        yield from _nodes(parsed(features[node.id]), features)
+        return
+    for child in node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node):
+        yield from _nodes(child, features)
+    yield node
+
+
+def names_in(expression: str, features: Mapping[str, str]) -> set[str]:
+    """The raw inputs that it depends on."""
+    return {node.id for node in _nodes(parsed(expression), features) if isinstance(node, ast.Name)}
+
+
+def memories_in(expression: str, features: Mapping[str, str]) -> list[str]:
+    """Its calls of `change` and `total`."""
+    return [ast.unparse(node) for node in _nodes(parsed(expression), features) if function_of(node) in MEMORY]
+
+
+def along_episode(call: ast.Call, values: Array) -> Array:
+    """The `Recall` for whole episodes, with time as the first axis."""
+    if function_of(call) == "total":
+        return np.cumsum(values, axis=0)
+    first = np.full_like(values[:1], ast.literal_eval(call.args[1])) if call.args[1:] else values[:1]
+    return np.diff(values, axis=0, prepend=first)
+
+
+def evaluate(
+    expression: str, columns: Mapping[str, Array], features: Mapping[str, str], recall: Recall = along_episode
+) -> Array:
+    """`columns` holds an array, or a tensor, for each input. The result may be infinite or NaN."""
+    like = next(iter(columns.values()))
+    xp = library(like)
+
+    def value(node: ast.AST) -> Any:
+        match node:
+            case ast.Constant(value=number):
+                return xp.full_like(like, number)
+            case ast.Name(id=name):
+                return value(parsed(features[name])) if name in features else columns[name]
+            case ast.UnaryOp(op=op, operand=operand):
+                return OPERATORS[type(op)](value(operand))
+            case ast.BinOp(left=left, op=op, right=right):
+                return OPERATORS[type(op)](value(left), value(right))
+            case ast.Call(func=ast.Name(id=name), args=arguments):
+                if name in MEMORY:
+                    return recall(node, value(arguments[0]))
+                if name in FOLDED:
+                    return reduce(getattr(xp, FOLDED[name]), map(value, arguments))
+                if name == "hypot":
+                    return xp.sqrt(sum(value(argument) ** 2 for argument in arguments))
+                if name in ELEMENTWISE:
+                    return getattr(xp, name)(value(arguments[0]))
+        raise ValueError(f"'{ast.unparse(node)}' is not arithmetic")
+
+    with np.errstate(all="ignore"):
+        return value(parsed(expression))
