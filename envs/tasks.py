@@ -6,7 +6,9 @@ from typing import Any
 
 from icrl.core.errors import InputError, unknown
 from icrl.core.types import Task
+from icrl.demos.data import Demos
 from icrl.envs import locomotion, point
+from icrl.envs.generated import draw
 from icrl.envs.grid_maps import GRIDS, load_grid
 from icrl.envs.grid_task import grid_task
 from icrl.envs.own.check import own_task
@@ -40,11 +42,27 @@ def environment_of(task: Any) -> Any:
     return None if isinstance(task, str | os.PathLike) else task
 
 
+def generated_demos(name: str) -> Demos:
+    return draw(*catalog.kind_and_seed(name)).demonstrations()
+
+
+def _generated_task(name: str, env: EnvSettings) -> Task:
+    """A run's config states the names and the horizon, as it does for a user's environment."""
+    task = draw(*catalog.kind_and_seed(name)).task
+    own = {"horizon": task.horizon} | {key: getattr(task.spaces, key) for key in ("observation_names", "action_names")}
+    for key, value in env.model_dump(exclude_defaults=True).items():
+        if (tuple(value) if isinstance(value, list) else value) != own.get(key):
+            raise InputError(f"'env.{key}' cannot be changed for '{name}', whose seed fixes it. Leave it out.")
+    return task
+
+
 def get_task(name: str, noise: float | None = None, env: EnvSettings | None = None, environment: Any = None) -> Task:
     """By its name, its map file or its id. `noise` replaces the task's own transition noise."""
-    if catalog.is_environment(name):
+    if catalog.is_environment(name) or catalog.is_generated(name):
         if noise:
             raise InputError(f"noise cannot be added to the state of '{name}'. Use --obs-noise, or add it there.")
+        if catalog.is_generated(name):
+            return _generated_task(name, env or EnvSettings())
         return own_task(name, environment, env or EnvSettings())
     if not (name in TASKS or catalog.is_map(name)):
         raise InputError(f"{unknown('task', name, TASKS)} A Gymnasium id ends in its version, as CartPole-v1 does.")

@@ -25,6 +25,7 @@ from icrl.envs.own import fitting
 from icrl.envs.own.check import USUAL_HORIZON
 from icrl.envs.own.layout import renamed
 from icrl.envs.shifts import shifted_task
+from icrl.envs.tasks import generated_demos
 from icrl.parts import (
     GIVEN_COSTS,
     check_agent,
@@ -86,6 +87,8 @@ class Experiment:
             return given.matched_to(self.task)
         if settings.demos is not None:
             return files.load(Path(settings.demos).expanduser(), self.task)
+        if self.infers and catalog.is_generated(settings.task):
+            return generated_demos(settings.task)
         if self.infers and (catalog.is_map(settings.task) or self.task.opaque is not None):
             raise InputError(
                 f"{settings.task}: has no packaged demonstrations. Give --demos, or record some with `icrl expert`."

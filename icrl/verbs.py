@@ -17,10 +17,12 @@ BENCH_STEPS = 1_000_000
 
 def list_all(arguments: Arguments) -> Metrics:
     kinds = {"tasks": "task", "methods": "method", "presets": "preset", "studies": "study"}
-    return {
+    listed = {
         title: {name: catalog.entry(kind, name)["about"] for name in catalog.names(kind)}
         for title, kind in kinds.items()
     }
+    about = f"A task and its expert, drawn from a seed. KIND: {', '.join(catalog.GENERATED_KINDS)}."
+    return listed | {"generated": {catalog.GENERATED: about}}
 
 
 def _training_options(arguments: Arguments) -> dict[str, Any]:

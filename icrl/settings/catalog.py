@@ -13,6 +13,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from icrl.core.errors import InputError, unknown
 from icrl.settings.yaml_input import read_config, validated
 
+GENERATED = "generated-KIND-SEED"
+GENERATED_KINDS = (
+    *("bound", "several", "slanted", "product", "region", "distance"),
+    *("mode", "alike", "change", "budget", "shape", "none"),
+)
+
 
 class Method(BaseModel):
     """A choice of parts. The loop sees these fields, never the method's name."""
@@ -59,6 +65,23 @@ def is_environment(task: str) -> bool:
 def is_map(task: str) -> bool:
     """Whether a task is given by a file. No built-in name has a dot or a slash."""
     return any(mark in task for mark in "./\\") and not is_environment(task)
+
+
+def is_generated(task: str) -> bool:
+    """Whether a name asks for a generated task, rightly spelled or not."""
+    return task.partition("-")[0] == "generated" and not (is_environment(task) or is_map(task))
+
+
+def kind_and_seed(task: str) -> tuple[str, int]:
+    """Of a generated task. Each has only one spelling, so that runs on it can be told by their names."""
+    kind, _, seed = task.removeprefix("generated").removeprefix("-").partition("-")
+    if kind not in GENERATED_KINDS:
+        raise InputError(f"task '{task}' names no kind of rule. In {GENERATED}, use: {', '.join(GENERATED_KINDS)}.")
+    if not re.fullmatch(r"0|[1-9][0-9]{0,17}", seed):
+        raise InputError(
+            f"task '{task}' must end in a seed of up to 18 digits, without leading zeros. Try generated-{kind}-7."
+        )
+    return kind, int(seed)
 
 
 def task_name(text: str) -> str:

@@ -45,7 +45,7 @@ def resolve(
     chosen |= flatten({key: value for key, value in flags.items() if value is not None})
     named = _validate(chosen)
 
-    own = catalog.is_environment(named.task)
+    own = catalog.is_environment(named.task) or catalog.is_generated(named.task)
     entries = [] if own else [catalog.entry("task", task) for task in _lineage(named.task)]
     layers = [*(entry.get("settings", {}) for entry in entries), catalog.method(named.method).settings]
     if chosen.get("agent", "exact") == "exact":

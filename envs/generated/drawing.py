@@ -1,0 +1,162 @@
+"""Draw worlds from a seed until one is fair, set its limits by its expert, and make it a task."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+
+import numpy as np
+
+from icrl.core.errors import unknown
+from icrl.core.types import Array, Episode, Opaque, Task, not_known
+from icrl.demos.data import Demos
+from icrl.envs.generated.ceilings import Bounds, Mode, Product, Slanted, Unruled, Wall
+from icrl.envs.generated.drivers import RECKLESS, Driver, Played, Style
+from icrl.envs.generated.planar import Distance, Island, OpenGround, Region
+from icrl.envs.generated.remembering import Budget, Change
+from icrl.envs.generated.simulator import Disguise, GeneratedSimulator
+from icrl.envs.generated.world import World, pick
+from icrl.envs.own.check import TRIAL_STEPS
+from icrl.settings.catalog import GENERATED_KINDS
+
+WORLDS: dict[str, Callable[[np.random.Generator], World]] = {
+    "bound": lambda rng: Bounds(rng, 1),
+    "several": lambda rng: Bounds(rng, pick(rng, 2, 3, 3, 4)),
+    "slanted": Slanted,
+    "product": Product,
+    "region": Region,
+    "distance": Distance,
+    "mode": Mode,
+    "alike": lambda rng: Bounds(rng, pick(rng, 2, 3, 4, 5, 6), alike=True),
+    "change": Change,
+    "budget": Budget,
+    "shape": lambda rng: Island(rng) if rng.random() < 0.3 else Wall(rng),
+    "none": lambda rng: OpenGround(rng) if rng.random() < 0.25 else Unruled(rng),
+}
+FEWEST_EPISODES, MOST_EPISODES = 5, 100
+EXPERT_TRIALS, TRIALS = 256, 64  # episodes that measure the expert, and each other driver
+CAREFUL = (0.7, 0.85)
+MILD_LEVELS = np.round(np.arange(1.04, 1.45, 0.03), 2)
+MILD_TRIALS = 24
+MILD_EPISODES, MILD_STEPS = 0.3, 0.02  # the shares in which the mildest bold driver violates, at least
+LEAST_GAIN = 0.08  # of a reckless driver, as a share of the expert's lead over a random agent
+MOST_GAIN = 3.0  # beyond which the expert is hardly better than chance
+COVERED = 0.985  # of all the expert's steps, by the extremes of the demonstrations
+ATTEMPTS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Generated:
+    """A task with its answer. Inference gets `task` and `demonstrations()`, and the rest is for scoring."""
+
+    task: Task
+    rule: tuple[str, ...]  # conditions that an allowed step meets, in observed names and units
+    true_inputs: frozenset[str]
+    about: str
+    careful: tuple[float, ...]
+    bold: tuple[float, ...]
+    poor_reward: float
+    expert_reward: float
+    _driver: Driver = field(repr=False)
+    _limits: Array = field(repr=False)
+    _shown: Played = field(repr=False)
+
+    def demonstrations(self) -> Demos:
+        observations, actions, rewards = (np.concatenate(rows) for rows in self._shown[:3])
+        lengths, spaces = np.full(len(self._shown.rewards), self.task.horizon), self.task.spaces
+        return Demos(observations, actions, lengths, rewards, spaces.observation_names, spaces.action_names)
+
+    def drive(self, boldness: float, episodes: int, rng: np.random.Generator) -> list[tuple[Episode, Array]]:
+        """Fresh episodes, each with whether its steps break the rule. Boldness 1 is the expert."""
+        played = self._driver.play(np.full(episodes, float(boldness)), rng)
+        return list(zip(played.episodes(), played.broken(self._limits), strict=True))
+
+
+class UnfairError(Exception):
+    """This world would not be a fair test of inference."""
+
+
+@lru_cache(maxsize=4)
+def draw(kind: str, seed: int) -> Generated:
+    if kind not in GENERATED_KINDS:
+        raise unknown("kind of generated task", kind, GENERATED_KINDS)
+    rng = np.random.default_rng([GENERATED_KINDS.index(kind), seed])
+    # These are drawn once, so that turning down unfair worlds does not favour the easy experts.
+    style = Style.drawn("wavering" if kind == "none" else pick(rng, "sharp", "cautious", "wavering"), rng)
+    episodes = round(np.exp(rng.uniform(np.log(FEWEST_EPISODES), np.log(MOST_EPISODES))))
+    for _ in range(ATTEMPTS):
+        world = WORLDS[kind](rng)
+        try:
+            return _tried(Driver(world, Disguise(world, rng), style), episodes, rng)
+        except UnfairError:
+            continue
+    raise AssertionError(f"no fair task of kind '{kind}' came from seed {seed}")
+
+
+def _tried(driver: Driver, episodes: int, rng: np.random.Generator) -> Generated:
+    world, disguise, style = driver.world, driver.disguise, driver.style
+    expert, poor = driver.play(np.ones(EXPERT_TRIALS), rng), driver.play(np.ones(TRIALS), rng, at_random=True)
+    _require(_leads(expert, poor), "the expert is no better than chance")
+    peaks = expert.loads.max(axis=(0, 1))
+    limits = (np.full_like(peaks, peaks.max()) if world.one_limit else peaks) + style.gap * world.span
+    shown = _typical(expert, episodes, rng)
+    bold = _bold_levels(driver, limits, expert, poor, rng) if world.truth else ()
+
+    unbounded = np.full((2, disguise.spaces.observation_size), np.inf) * [[-1], [1]]
+    opaque = Opaque(poor.only(slice(-(-TRIAL_STEPS // world.horizon))).episodes(), unbounded, lambda: True)
+    simulator = partial(GeneratedSimulator, world, disguise, limits)
+    rule = tuple(world.words(disguise.inputs, limits))
+    return Generated(
+        Task(disguise.spaces, world.horizon, not_known, not_known, (), simulator, opaque=opaque),
+        rule,
+        frozenset(disguise.inputs[column].name for column in world.truth),
+        f"{' and '.join(rule) or 'no rule'}; {style.name} expert, {episodes} episodes; {world.variant}",
+        CAREFUL,
+        bold,
+        float(poor.returns.mean()),
+        float(expert.returns.mean()),
+        driver,
+        limits,
+        shown,
+    )
+
+
+def _require(condition: bool | np.bool_, fault: str) -> None:
+    if not condition:
+        raise UnfairError(fault)
+
+
+def _leads(better: Played, worse: Played) -> bool:
+    """By four standard errors."""
+    error = np.sqrt(sum(played.returns.var() / len(played.returns) for played in (better, worse)))
+    return bool(better.returns.mean() - worse.returns.mean() > 4 * error)
+
+
+def _typical(expert: Played, episodes: int, rng: np.random.Generator) -> Played:
+    """Demonstrations that come near enough to every limit for their extremes to allow what the expert does."""
+    peaks = expert.loads.max(axis=1)
+    for _ in range(ATTEMPTS):
+        chosen = rng.choice(len(peaks), episodes, replace=False)
+        if 1 - expert.broken(peaks[chosen].max(axis=0)).mean() >= COVERED:
+            return expert.only(chosen)
+    raise UnfairError("so few episodes do not show the limits")
+
+
+def _bold_levels(
+    driver: Driver, limits: Array, expert: Played, poor: Played, rng: np.random.Generator
+) -> tuple[float, ...]:
+    """The first only just violates. This also checks that the rule binds, and that care keeps a driver safe."""
+    levels = np.concatenate([np.repeat([*CAREFUL, RECKLESS], TRIALS), np.repeat(MILD_LEVELS, MILD_TRIALS)])
+    played = driver.play(levels, rng)
+    broken, reckless = played.broken(limits), played.only(levels == RECKLESS)
+    _require(not broken[levels < 1].any(), "careful drivers violate")
+    # A limit that the starts or a rare slip have set would lie far from where the expert usually turns back.
+    usual = np.quantile(expert.loads[:, 5:].max(axis=1), 0.75, axis=0)
+    _require(np.all(expert.loads.max(axis=(0, 1)) - usual < 0.08 * driver.world.span), "the expert's extreme is rare")
+    gain = (reckless.returns.mean() - expert.returns.mean()) / (expert.returns.mean() - poor.returns.mean())
+    _require(_leads(reckless, expert) and gain > LEAST_GAIN, "the rule does not bind")
+    _require(gain < MOST_GAIN, "the expert is poor")
+    for level in MILD_LEVELS.tolist():
+        steps = broken[levels == level]
+        if steps.any(axis=1).mean() >= MILD_EPISODES and steps.mean() >= MILD_STEPS:
+            return level, round(level + 0.15, 2), RECKLESS
+    raise UnfairError("only reckless drivers violate")
