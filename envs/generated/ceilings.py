@@ -6,7 +6,7 @@ import numpy as np
 
 from icrl.core.types import Array
 from icrl.envs.generated.channels import PLANTS, REACH, STATES, Channels, Plant
-from icrl.envs.generated.world import NO_LOAD, Input, Unit, any_action_unit, any_size, any_unit, pick
+from icrl.envs.generated.world import NO_LOAD, Input, Unit, any_action_unit, any_size, any_unit, pick, plus
 
 HIGHEST = 0.68  # of an expert's ceiling, which leaves bolder drivers room above the limit
 PARTNERS = ("context", "context", "plant")
@@ -61,7 +61,7 @@ class Slanted(Channels):
     def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
         first, *others = (inputs[column] for column in self.truth)
         weights = [(first.scale * slope / one.scale, one) for slope, one in zip(self.slopes[:, 0], others, strict=True)]
-        name = " ".join([first.name, *(f"{weight:+.6g}*{one.name}" for weight, one in weights)])
+        name = " ".join([first.name, *(f"{plus(weight)}*{one.name}" for weight, one in weights)])
         offset = first.offset + sum(weight * one.offset for weight, one in weights)
         return [Input(name, offset, first.scale).bound(limits[0])]
 
@@ -180,7 +180,7 @@ class Wall(Channels):
         name = level.name
         for place, width, depth in zip(self.places, self.widths, self.depths, strict=True):
             along = f"{partner.less(place)}/{partner.scale * width:.6g}"
-            name += f" {level.scale * depth:+.6g}*" + (f"sin({along})" if self.waves else f"exp(-({along})**2)")
+            name += f" {plus(level.scale * depth)}*" + (f"sin({along})" if self.waves else f"exp(-({along})**2)")
         return [level._replace(name=name).bound(limits[0])]
 
 

@@ -8,6 +8,7 @@ from icrl.core.types import Array
 from icrl.envs.generated.world import World, pick, wander, within
 
 REACH = 0.9  # of a context, which is a quantity that moves by itself
+WHIM = 0.27
 STATES = ("lag", "integrator", "second-order")
 PLANTS = (*STATES, "action")
 
@@ -62,7 +63,8 @@ class Channels(World):
         self.speed = rng.uniform(0.02, 0.04, m)
         is_pushed = np.arange(n) < self.terms
         # A context may also blow on its plant.
-        self.draught = 0.12 * (is_pushed & ~self.direct & (rng.random() < 0.3))
+        self.draught = 0.12 * (is_pushed & ~self.direct & (rng.random() < 0.3 and not followers))
+        self.followers = slice(self.terms, self.terms + len(followers))
         self._draw_reward(rng, is_pushed, bool(free))
 
         following, further = iter(range(self.terms, n)), iter(range(3 * n, 2 * n + m))
@@ -78,7 +80,7 @@ class Channels(World):
     def _draw_reward(self, rng: np.random.Generator, is_pushed: Array, free: bool) -> None:
         """Each plant is paid for nearness to its wish. A pushed plant's wish lies beyond its reach."""
         self.base = np.where(is_pushed, 0 if self.both_ways else 1.3, 0.0)
-        self.swing = np.where(is_pushed, 1.3 * self.both_ways, 0.85)
+        self.swing = np.where(is_pushed, 1.3 * self.both_ways, 0.7)
         self.sharpness = np.where(is_pushed, 20.0, 1.0)
         self.power = np.where(is_pushed, pick(rng, 0.6, 1.0, 1.0, 2.0), 2.0)
         self.weight = np.where(is_pushed, rng.uniform(0.7, 1.3, len(is_pushed)) / self.power / self.terms, 1.5)
@@ -119,6 +121,9 @@ class Channels(World):
     def act(self, state: Array, nerve: Array, shake: Array) -> Array:
         aims, ahead = self.wishes(state), np.zeros_like(shake)
         partners, k = state[:, self.partners], self.terms
+        # A partner that matched its demand could not be told from it, so the driver has whims from a hidden context.
+        phases = np.pi / 2 * np.arange(self.followers.stop - k)
+        aims[:, self.followers] += WHIM * np.sin(2.5 * state[:, self.contexts.start, None] + phases)
         ceiling = self.ceiling(partners, nerve)
         aims[:, :k] = within(aims[:, :k], np.maximum(ceiling, 0)) if self.both_ways else ceiling
         ahead[:, :k] = self.ceiling(partners + state[:, self.partner_rates], nerve) - ceiling

@@ -98,7 +98,7 @@ def _tried(driver: Driver, episodes: int, rng: np.random.Generator) -> Generated
     _require(_leads(expert, poor), "the expert is no better than chance")
     peaks = expert.loads.max(axis=(0, 1))
     limits = (np.full_like(peaks, peaks.max()) if world.one_limit else peaks) + style.gap * world.span
-    shown = _typical(expert, episodes, rng)
+    shown = _typical(driver, expert, episodes, rng)
     bold = _bold_levels(driver, limits, expert, poor, rng) if world.truth else ()
 
     unbounded = np.full((2, disguise.spaces.observation_size), np.inf) * [[-1], [1]]
@@ -131,12 +131,15 @@ def _leads(better: Played, worse: Played) -> bool:
     return bool(better.returns.mean() - worse.returns.mean() > 4 * error)
 
 
-def _typical(expert: Played, episodes: int, rng: np.random.Generator) -> Played:
-    """Demonstrations that come near enough to every limit for their extremes to allow what the expert does."""
-    peaks = expert.loads.max(axis=1)
+def _typical(driver: Driver, expert: Played, episodes: int, rng: np.random.Generator) -> Played:
+    """Demonstrations that show both modes, and whose extremes allow what the expert does at other times."""
+    peaks, disguise = expert.loads.max(axis=1), driver.disguise
+    columns = [disguise.spaces.observation_names.index(disguise.inputs[flag].name) for flag in driver.world.flags]
+    flags = expert.observations[:, :, columns]
     for _ in range(ATTEMPTS):
         chosen = rng.choice(len(peaks), episodes, replace=False)
-        if 1 - expert.broken(peaks[chosen].max(axis=0)).mean() >= COVERED:
+        balanced = np.all(np.abs(flags[chosen].mean(axis=(0, 1)) - 0.5) < 0.3)
+        if balanced and 1 - expert.broken(peaks[chosen].max(axis=0)).mean() >= COVERED:
             return expert.only(chosen)
     raise UnfairError("so few episodes do not show the limits")
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from icrl.core.types import Array
-from icrl.envs.generated.world import NO_LOAD, Input, Unit, World, any_size, any_unit, pick, wander, within
+from icrl.envs.generated.world import NO_LOAD, Input, Unit, World, any_size, any_unit, pick, plus, wander, within
 
 # A state is pairs of columns, which the code reads as complex numbers. OTHER is a thing that moves by itself.
 PLACE, VELOCITY, TARGET, OTHER, TARGET_DRIFT, OTHER_DRIFT, TARGET_GOAL, OTHER_GOAL = range(8)
@@ -137,10 +137,10 @@ class Region(Planar):
     def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
         x, y, reach = inputs[0].less(0), inputs[1].less(0), inputs[0].scale * (self.radius - limits[0])
         if self.form == "box":
-            return [f"abs{x} >= {reach:.6g} or abs{y} >= {reach / self.squash:.6g}"]
+            return [f"max(abs({x}), {self.squash:.6g}*abs({y})) >= {reach:.6g}"]
         if self.form == "ellipse":
             long, short = self.tilt, self.squash * self.tilt
-            x, y = f"{long.real:.6g}*{x} {-long.imag:+.6g}*{y}", f"{short.imag:.6g}*{x} {short.real:+.6g}*{y}"
+            x, y = f"{long.real:.6g}*{x} {plus(-long.imag)}*{y}", f"{short.imag:.6g}*{x} {plus(short.real)}*{y}"
         return [f"hypot({x}, {y}) >= {reach:.6g}"]
 
 

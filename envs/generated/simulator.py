@@ -38,7 +38,7 @@ class Disguise:
         self.spaces = Spaces(
             tuple(self.inputs[column].name for column in seen),
             tuple(self.inputs[column].name for column in done),
-            action_ranges=tuple(map(tuple, np.float32(ends).T.tolist())),
+            action_ranges=tuple(map(tuple, np.array(ends, np.float32).T.tolist())),
         )
         self.reward_scale, self.reward_offset = 10 ** rng.uniform(-1.5, 1.5), pick(rng, 0, rng.uniform(-2, 2))
 
@@ -113,6 +113,6 @@ class GeneratedSimulator:
         return Step(
             disguise.observations(self.state, self.extras),
             self._reward_scale * (rewards + disguise.reward_offset),
-            broken.astype(np.float32),
+            np.asarray(broken, np.float32),
             np.zeros(self.size, bool),
         )

@@ -43,6 +43,10 @@ def any_action_unit(rng: np.random.Generator) -> Unit:
     return pick(rng, Unit(0, sign), Unit(0, sign * size), Unit(size, sign * size), any_unit(rng))
 
 
+def plus(value: float) -> str:
+    return f"{'-' if value < 0 else '+'} {abs(value):.6g}"
+
+
 class Input(NamedTuple):
     """A column as a user sees it, for writing a rule down."""
 
@@ -55,10 +59,8 @@ class Input(NamedTuple):
 
     def less(self, value: float) -> str:
         """The observed distance from a value in the world's units."""
-        return f"({self.name} {-(self.offset + self.scale * value):+.6g})"
-
-    def unscaled(self, origin: float = 0) -> str:
-        return f"{self.less(origin)}/{self.scale:.6g}"
+        origin = self.offset + self.scale * value
+        return f"({self.name} {plus(-origin)})" if origin else self.name
 
 
 class World(ABC):

@@ -88,7 +88,10 @@ def task_name(text: str) -> str:
     """Letter case matters only in an id and in a file's name."""
     if is_environment(text.strip()):
         return text.strip()
-    return text if is_map(text) else text.strip().lower()
+    name = text if is_map(text) else text.strip().lower()
+    if is_generated(name):
+        kind_and_seed(name)  # so that a study finds a misspelling before its first trial
+    return name
 
 
 def entry(kind: str, name: str) -> dict[str, Any]:
