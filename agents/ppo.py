@@ -118,6 +118,8 @@ class PPO(Agent):
         if stops_early:
             start(partial(self.update.critics, batch, orders[: len(results)] or orders))
         self._actor_waits = max(0, self._actor_waits - 1)
+        if (final := self.settings.final_log_std) is not None:
+            self.policy.log_std.data.clamp_(max=(1 - progress) * self.settings.initial_log_std + progress * final)
         # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
         if self.update.lesson is None:
             self.policy.track(self._tensor(rollout.observations).flatten(0, 1))

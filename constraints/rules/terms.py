@@ -1,13 +1,16 @@
 """The terms of a rule. A step is forbidden where it breaks any of them."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from icrl.constraints.rules.expressions import Recall, along_episode, evaluate, memories_in, names_in
 from icrl.core.arrays import library
-from icrl.core.types import Array
+from icrl.core.expressions import Recall, along_episode, evaluate, memories_in, names_in
+from icrl.core.memory import Memory
+from icrl.core.spaces import Array, Spaces
 
+FARTHEST = 1e30
 FAR = 1e6  # scales, at which a margin is cut off
 
 
@@ -56,6 +59,24 @@ class Term:
     def __str__(self) -> str:
         """What it asks for, such as `speed <= 20 where position > 180`."""
         limit = self.limit
-        text = self.label or f"{limit.expression} {'<=' if limit.above else '>='} {limit.value:.10g}"
+        text = f"{self.label or limit.expression} {'<=' if limit.above else '>='} {limit.value:.10g}"
         where = [f"{one.expression} {'>' if one.above else '<'} {one.value:.10g}" for one in self.conditions]
         return f"{text} where {' and '.join(where)}" if where else text
+
+    def rate_limit(self, spaces: Spaces) -> tuple[str, float, float] | None:
+        """If it only bounds the change of one continuous action: that call, and the least and most that it allows."""
+        limit = self.limit
+        found = re.fullmatch(r"(abs\()?(change\((\w+)(, 0)?\))\)?", limit.expression)
+        if self.conditions or spaces.choices or not found or found[3] not in spaces.action_names:
+            return None
+        # A little short of the bound, which rounding would otherwise cross.
+        value, sign = limit.value - 0.01 * abs(limit.value) * (1 if limit.above else -1), limit.above
+        return found[2], *((-value if found[1] else -FARTHEST, value) if sign else (value, FARTHEST))
+
+
+def memory_of(terms: Sequence[Term], features: Mapping[str, str], spaces: Spaces) -> Memory:
+    limits: dict[str, tuple[float, float]] = {}
+    for call, least, most in filter(None, (term.rate_limit(spaces) for term in terms)):
+        earlier = limits.get(call, (least, most))
+        limits[call] = max(least, earlier[0]), min(most, earlier[1])
+    return Memory([call for term in terms for call in term.memories(features)], features, spaces.input_names, limits)

@@ -90,6 +90,8 @@ class PPOSettings(Section):
     """Their activation."""
     initial_log_std: Annotated[Real, Field(ge=-10, le=3)] = -1.2
     """Log of the action noise at the start."""
+    final_log_std: Annotated[Real, Field(ge=-10, le=3)] | None = None
+    """A cap on it falls in a straight line to this, so that an agent can end near a bound. Null sets no cap."""
     squash_inputs: bool = True
     """Pass observations through sign(z) log(1 + abs(z)) before standardising them."""
     one_hot: bool = False

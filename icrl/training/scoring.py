@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Task
+from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Simulator, Task
 
 AT_ONCE = 128  # episodes, which bounds the memory
 SCORES = ("reward", "feasible_reward", "violation_rate", "episode_length")
@@ -28,23 +28,29 @@ def play(
     """The episodes hold true states, whatever noise the actor saw them through."""
     while count > 0:
         simulator = task.simulate(min(at_once, count), rng, threads)
-        size = simulator.size
-        observations = simulator.reset(np.ones(size, bool))
-        lengths, running = np.zeros(size, int), np.ones(size, bool)
-        rows: list[tuple[Array, ...]] = []
-        while running.any() and len(rows) < task.horizon:
-            actions = task.spaces.executed(actor.sample(task.sense(observations, rng), None if deterministic else rng))
-            step = simulator.step(actions)
-            rows.append((observations, actions, step.rewards, step.true_costs))
-            lengths += running
-            ended = step.terminated | step.truncated
-            running &= ~ended
-            observations = simulator.reset(ended) if ended.any() else step.observations
-        columns = [np.stack(column, axis=1) for column in zip(*rows, strict=True)]
-        for env, length in enumerate(lengths[:count]):
-            *episode, true_costs = (column[env, :length] for column in columns)
-            yield Scored(Episode(*episode), true_costs)
-        count -= size
+        yield from play_once(task, simulator, actor, deterministic)[:count]
+        count -= simulator.size
+
+
+def play_once(task: Task, simulator: Simulator, actor: Actor, deterministic: bool) -> list[Scored]:
+    """An episode in each of the simulator's copies."""
+    size, rng = simulator.size, simulator.rng
+    observations = simulator.reset(np.ones(size, bool))
+    lengths, running = np.zeros(size, int), np.ones(size, bool)
+    rows: list[tuple[Array, ...]] = []
+    while running.any() and len(rows) < task.horizon:
+        actions = task.spaces.executed(actor.sample(task.sense(observations, rng), None if deterministic else rng))
+        step = simulator.step(actions)
+        rows.append((observations, actions, step.rewards, step.true_costs))
+        lengths += running
+        ended = step.terminated | step.truncated
+        running &= ~ended
+        observations = simulator.reset(ended) if ended.any() else step.observations
+    *columns, true_costs = (np.stack(column, axis=1) for column in zip(*rows, strict=True))
+    return [
+        Scored(Episode(*(column[env, :length] for column in columns)), true_costs[env, :length])
+        for env, length in enumerate(lengths)
+    ]
 
 
 def score(episodes: Iterable[Scored], task: Task | None = None, known: Cost | None = None) -> Metrics:

@@ -1,0 +1,56 @@
+"""What the expert would have earned in an episode, so that a gain can be told from a lucky start."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from icrl.core.types import Array, Episode
+
+SIGNIFICANT = 3.0  # standard errors. It is high because a run looks many times.
+
+
+class Mean(NamedTuple):
+    value: float
+    error: float
+
+    @classmethod
+    def of(cls, values: Array) -> "Mean":
+        return cls(float(values.mean()), float(values.std() / np.sqrt(max(1, len(values) - 1))))
+
+    @property
+    def is_significant(self) -> bool:
+        return self.value > SIGNIFICANT * self.error
+
+
+class ExpertReturn:
+    """A clone plays each seed that an adversary plays, and stands in for the expert, less its own shortfall."""
+
+    def __init__(self, expert: Sequence[Episode], cloned: Sequence[Episode]) -> None:
+        lengths = {len(episode.rewards) for episode in expert}
+        # Recordings of one length were cut off there. Others ended by themselves.
+        self._length = lengths.pop() if len(lengths) == 1 else None
+        self._cloned = self.returns(cloned)
+        starts, shown = _starts([*cloned, *expert]), self.returns(expert)
+        by_start = RidgeCV(np.logspace(-2, 4, 13)).fit(starts[: len(cloned)], self._cloned).predict(starts)
+        own, others = shown - by_start[len(cloned) :], self._cloned - by_start[: len(cloned)]
+        spread = own.std(ddof=1) if len(own) > 1 else others.std()
+        error = float(np.sqrt(spread**2 / len(own) + others.var() / len(others)))
+        self.shortfall = Mean(float(own.mean() - others.mean()), error)
+        # A shortfall within its own error would only add that error to every gain.
+        self._offset = self.shortfall.value * max(0, 1 - (2 * error / (self.shortfall.value or 1)) ** 2)
+        self._least = by_start[: len(cloned)] + own.mean() - 2 * spread
+        self.mean = float(shown.mean())
+
+    def returns(self, episodes: Sequence[Episode]) -> Array:
+        return np.array([episode.rewards[: self._length].sum(dtype=float) for episode in episodes])
+
+    def gains(self, episodes: Sequence[Episode], seeds: Array) -> Array:
+        """`seeds` gives, for each episode, the clone's that began as it did. A clone's failure is nobody's gain."""
+        return self.returns(episodes) - np.maximum(self._cloned + self._offset, self._least)[seeds]
+
+
+def _starts(episodes: Sequence[Episode]) -> Array:
+    starts = np.array([episode.observations[0] for episode in episodes], float)
+    return (starts - starts.mean(0)) / np.where(np.ptp(starts, axis=0) > 0, starts.std(0), 1)

@@ -1,0 +1,41 @@
+"""Episodes laid end to end, for judging many formulas at once."""
+
+import ast
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from icrl.constraints.rules.terms import Term
+from icrl.core.expressions import evaluate, function_of
+from icrl.core.types import Array, Episode
+
+
+class Steps:
+    def __init__(self, episodes: Sequence[Episode], names: Sequence[str], features: Mapping[str, str]) -> None:
+        self.lengths = np.array([len(episode.rewards) for episode in episodes])
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.owners = np.repeat(np.arange(len(episodes)), self.lengths)
+        rows = np.concatenate([np.column_stack([one.observations, one.actions]) for one in episodes], dtype=float)
+        self.columns, self.features = dict(zip(names, np.ascontiguousarray(rows.T), strict=True)), features
+        self.rewards = np.concatenate([episode.rewards for episode in episodes])
+
+    def _recall(self, call: ast.Call, values: Array) -> Array:
+        if function_of(call) == "total":
+            sums = np.cumsum(values)
+            return sums - (sums - values)[self.starts][self.owners]
+        changes = np.diff(values, prepend=0)
+        changes[self.starts] = values[self.starts] - ast.literal_eval(call.args[1]) if call.args[1:] else 0
+        return changes
+
+    def values(self, expression: str) -> Array:
+        return evaluate(expression, self.columns, self.features, self._recall)
+
+    def excess(self, term: Term) -> Array:
+        return term.excess(self.columns, self.features, self._recall)
+
+    def peaks(self, values: Array) -> Array:
+        """The highest in each episode."""
+        return np.fmax.reduceat(values, self.starts)
+
+    def sums(self, values: Array) -> Array:
+        return np.add.reduceat(values, self.starts, dtype=float)

@@ -1,0 +1,96 @@
+"""What a rule's terms remember of an episode, one step at a time."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from icrl.core.arrays import library
+from icrl.core.expressions import Recall, evaluate, function_of, parsed
+from icrl.core.spaces import Array, Spaces
+
+
+class Memory:
+    """A state is a row: the steps so far, and then for each call its argument's last value, or its sum so far.
+
+    It starts as zeros. Without calls it is empty. `rate_limits` gives the least and the most that a call of `change`
+    on an action may come to.
+    """
+
+    def __init__(
+        self,
+        calls: Sequence[str],
+        features: Mapping[str, str],
+        input_names: Sequence[str],
+        rate_limits: Mapping[str, Sequence[float]] | None = None,
+    ) -> None:
+        self.calls, self.features, self.input_names = tuple(dict.fromkeys(calls)), features, input_names
+        self.size, self.rate_limits = len(self.calls) + bool(self.calls), dict(rate_limits or {})
+        self._kept = [_kept(call) for call in self.calls]
+        self.has_totals = any(call.startswith("total") for call in self.calls)
+
+    def limited(self, states: Array, actions: Array) -> Array:
+        """The nearest actions within the rate limits. Action noise alone would break them at every step."""
+        xp, columns = library(actions), [actions[..., at] for at in range(actions.shape[-1])]
+        for call, (least, most) in self.rate_limits.items():
+            node, kept = parsed(call), self._kept[self.calls.index(call)]
+            assert isinstance(node, ast.Call)
+            at = self.input_names.index(kept) - len(self.input_names)
+            changes = self.recall(states)(node, columns[at])
+            columns[at] = columns[at] + changes.clip(least, most) - changes
+        return xp.stack(columns, -1)
+
+    def added_to(self, spaces: Spaces, units: Sequence[tuple[float, float]]) -> Spaces:
+        """The spaces of an agent whose observations end with the state, which has these units."""
+        at = spaces.observation_size
+
+        def widened(values: tuple[Any, ...], added: Sequence[Any]) -> tuple[Any, ...]:
+            return (*values[:at], *added, *values[at:]) if values else ()
+
+        return replace(
+            spaces,
+            observation_names=(*spaces.observation_names, *(f"<{name}>" for name in ("step", *self.calls))),
+            levels=widened(spaces.levels, [0] * self.size),
+            firsts=widened(spaces.firsts, [0] * self.size),
+            units=widened(spaces.units or ((0.0, 1.0),) * len(spaces.input_names), units),
+            parts=(),
+        )
+
+    def recall(self, states: Array) -> Recall:
+        """For steps that begin in these states."""
+
+        def recall(call: ast.Call, values: Array) -> Array:
+            held = states[..., 1 + self.calls.index(ast.unparse(call))]
+            if function_of(call) == "total":
+                return held + values
+            first = values - ast.literal_eval(call.args[1]) if call.args[1:] else 0 * values
+            return library(values).where(states[..., 0] > 0, values - held, first)
+
+        return recall
+
+    def after(self, states: Array, inputs: Array) -> Array:
+        """The states that follow steps with these rows of an observation and an action."""
+        if not self.size:
+            return states
+        columns = {name: inputs[..., at] for at, name in enumerate(self.input_names)}
+        held = [evaluate(kept, columns, self.features, self.recall(states)) for kept in self._kept]
+        return library(states).stack([states[..., 0] + 1, *held], -1)
+
+    def along(self, inputs: Array) -> Array:
+        """The state in which each step of one episode begins."""
+        states = np.zeros((len(inputs), self.size))
+        if self.size:
+            columns = dict(zip(self.input_names, inputs.astype(float).T, strict=True))
+            states[:, 0] = np.arange(len(inputs))
+            for at, kept in enumerate(self._kept, 1):
+                states[1:, at] = evaluate(kept, columns, self.features)[:-1]
+        return states
+
+
+def _kept(call: str) -> str:
+    """The expression whose value the next step needs."""
+    node = parsed(call)
+    assert isinstance(node, ast.Call)
+    return call if function_of(node) == "total" else ast.unparse(node.args[0])
