@@ -1,0 +1,1 @@
+"""Model-written test tasks, made without sight of the inference code."""
