@@ -11,11 +11,13 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Rollout
 
 WIDTH = 48
-MINIBATCH, EPOCHS, CLIP = 256, 4, 0.3
-ACTOR_RATE, CRITIC_RATE, NOISE_RATE = 3e-3, 3e-3, 0.005
-CLONING_STEPS, CLONING_RATE, SPARSITY = 2000, 0.01, 0.3
-KL, MOST_RATE, FADE, POWER, GAE_LAMBDA, SIZE, LEFT, BEYOND = 0.03, 0.004, 0.9, 2, 0.8, 0.15, False, 1.2
-CSP, ASP = 0.1, 0.1
+MINIBATCH, EPOCHS, CLIP, GAE_LAMBDA = 256, 4, 0.3, 0.8
+ACTOR_RATE, MOST_ACTOR_RATE, CRITIC_RATE, NOISE_RATE = 3e-3, 4e-3, 3e-3, 0.005
+FIRST_KL, LAST_KL = 0.03, 0.003  # that an update aims for
+CLONING_STEPS, CLONING_RATE = 2000, 0.01
+CLONING_SPARSITY, SPARSITY = 0.3, 0.1  # the group lasso on inputs, as a share of the learning rate
+VALUE_SPREAD = 0.15  # of a value, as a share of what rewards that kept their deviation would give
+OVERSHOOT = 1.2  # times an action's limit, up to which a mean is left alone
 SMOOTHING = 0.25  # of a discrete action's labels, so that a clone still tries the others
 LAST_NOISE = 0.04  # in half-ranges of an action. Noise keeps a policy away from a bound, so it fades to this.
 
@@ -81,7 +83,7 @@ class Adversary:
                 # An action at its limit is as well matched by an output beyond it.
                 slopes *= np.where((abs(wanted) >= limit) & (slopes * wanted > 0), np.float32(0.05), np.float32(1))
             self.actor.descend(slopes / MINIBATCH, rate)
-            self.actor.shrink_inputs(SPARSITY * rate)
+            self.actor.shrink_inputs(CLONING_SPARSITY * rate)
 
     def learn(self, rollout: Rollout, horizon: int, discount: float, progress: float, acts: bool = True) -> None:
         """One update of PPO, on the rollout that follows the last. Without `acts`, only the critic learns."""
@@ -89,15 +91,16 @@ class Adversary:
         advantages, timed, targets = self._estimates(rollout, features, horizon, discount)
         samples = rollout.samples.reshape(len(features), -1)
         drawn, moved = self._log_density(self.actor(features), samples)[0], 0.0
+        aim = FIRST_KL + progress * (LAST_KL - FIRST_KL)
         for _ in range(EPOCHS):
             for rows in np.array_split(self.rng.permutation(len(features)), max(1, len(features) // MINIBATCH)):
                 self.critic.descend((self.critic(timed[rows]) - targets[rows]) / len(rows), CRITIC_RATE)
-                self.critic.shrink_inputs(CSP * CRITIC_RATE)
-                if acts and moved < 2 * KL * (1 - FADE * progress):
+                self.critic.shrink_inputs(SPARSITY * CRITIC_RATE)
+                if acts and moved < 2 * aim:
                     moved = self._improve(features[rows], samples[rows], drawn[rows], advantages[rows])
         if acts:
-            self._rate = min(MOST_RATE, self._rate * (1.2 if moved < KL * (1 - FADE * progress) else 0.75))
-        self.std = self.std.clip(LAST_NOISE / 2, self._first_noise * (LAST_NOISE / self._first_noise) ** progress**POWER)
+            self._rate = min(MOST_ACTOR_RATE, self._rate * (1.2 if moved < aim else 0.75))
+        self.std = self.std.clip(LAST_NOISE / 2, self._first_noise * (LAST_NOISE / self._first_noise) ** progress**2)
 
     def _estimates(self, rollout: Rollout, features: Array, horizon: int, discount: float) -> tuple[Array, ...]:
         """Standardised advantages (GAE), and the critic's inputs and targets. It knows how many steps are left."""
@@ -108,17 +111,17 @@ class Adversary:
         if self._rewards is None:
             self._rewards = float(rewards.mean()), float(rewards.std() or 1)
         usual, spread = self._rewards
+        size = VALUE_SPREAD * spread / (1 - discount)
 
-        def judged(rows: Array, steps: Array) -> tuple[Array, Array, Array]:
-            """The critic's inputs, and what turns its outputs into values."""
+        def judged(rows: Array, steps: Array) -> tuple[Array, Array]:
+            """The critic's inputs, and the value of usual rewards, which its outputs add to."""
             left = (1 - discount ** (horizon - steps).clip(min=0)) / (1 - discount)
-            timed = np.column_stack([rows, 4 * steps.ravel() / horizon - 2], ).astype(np.float32)
-            return timed, usual * left, spread * (left if LEFT else np.full_like(left, 1/(1-discount))) * SIZE
+            return np.column_stack([rows, 4 * steps.ravel() / horizon - 2]).astype(np.float32), usual * left
 
-        timed, centre, size = judged(features, clock)
-        following, next_centre, next_size = judged(self.scaling(rollout.next_observations).reshape(features.shape), clock + 1)
+        timed, centre = judged(features, clock)
+        following, next_centre = judged(self.scaling(rollout.next_observations).reshape(features.shape), clock + 1)
         values = centre + size * self.critic(timed).reshape(clock.shape)
-        after = next_centre + next_size * self.critic(following).reshape(clock.shape)
+        after = next_centre + size * self.critic(following).reshape(clock.shape)
         carry = discount * ~rollout.terminated * (clock + 1 < horizon)
         advantages, decay = rewards + carry * after - values, GAE_LAMBDA * carry * ~rollout.ended
         for t in reversed(range(len(rewards) - 1)):
@@ -145,9 +148,9 @@ class Adversary:
         descent = -weights[:, None] * slopes
         if not self.spaces.choices:
             # Past an action's limit nothing changes, so nothing else would bring a mean back from there.
-            limit = BEYOND * self.spaces.action_limit
+            limit = OVERSHOOT * self.spaces.action_limit
             descent += (outputs - outputs.clip(-limit, limit)) / len(ratio)
             self.std = self.std * np.exp(NOISE_RATE * np.tanh(10 * weights @ ((slopes * self.std) ** 2 - 1)))
         self.actor.descend(descent, self._rate)
-        self.actor.shrink_inputs(ASP * self._rate)
+        self.actor.shrink_inputs(SPARSITY * self._rate)
         return float((ratio - 1 - logs).mean())

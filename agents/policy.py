@@ -39,16 +39,19 @@ class Policy(nn.Module):
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
-    ) -> tuple[Array, None]:
+    ) -> tuple[Array, Any]:
         """As in Stable-Baselines3: (action, None) for one raw observation or a batch of them."""
+        samples = self.frozen().sample(self.checked(observation), None if deterministic else self._rng)
+        return self.spaces.own_actions(self.spaces.executed(samples)), None
+
+    def checked(self, observation: Any) -> Array:
         observations = self.spaces.observation_rows(observation).astype(np.float32)
         if observations.shape[-1:] != (self.spaces.observation_size,):
             raise InputError(
                 f"observations have shape {observations.shape}. Give rows of {self.spaces.observation_size} values."
             )
         self.spaces.check_discrete(observations)
-        samples = self.frozen().sample(observations, None if deterministic else self._rng)
-        return self.spaces.own_actions(self.spaces.executed(samples)), None
+        return observations
 
     def set_random_seed(self, seed: int | None = None) -> None:
         """Seed the actions that `predict` draws."""

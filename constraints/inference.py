@@ -9,7 +9,8 @@ from torch import Tensor
 
 from icrl.constraints.expert import Expert
 from icrl.constraints.ftg import TrajectoryGenerator
-from icrl.constraints.model import FORBIDDEN, ConstraintModel, Nominal
+from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.model import ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
 from icrl.constraints.safeguards.corridor import Corridor
 from icrl.constraints.safeguards.pool import Pool

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from icrl.constraints.constraint import Constraint
 from icrl.core.arrays import beside, floats, library
-from icrl.core.errors import DivergedError, InputError
+from icrl.core.errors import DivergedError
 from icrl.core.model_files import save_tensors
 from icrl.core.networks import InUnits, OneHot, mlp, squash
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Metrics
 from icrl.settings.schema import ConstraintSettings
 
-FORBIDDEN = 0.5  # a soft cost above this counts as a violation
 PUBLISHED_CLIP = 20
 CHUNK = 2_048  # rows in a forward pass, which keeps it in the cache
 GPU_CHUNK = 2**17
@@ -44,16 +44,14 @@ class Encoded(nn.Module):
         return self.network(self.encode(features), **options)
 
 
-class ConstraintModel(nn.Module):
+class ConstraintModel(Constraint):
     """cost(observations, actions) -> (n, K): 0 is feasible and 1 forbidden. A method adds its `loss`.
 
     A constraint is a union of limits, each on a few inputs. The network judges a step once for each limit, on a
     view in which every other input is zero, and the harshest verdict counts.
     """
 
-    kind: ClassVar[str]
     remembered = ("optimizer_state",)
-    uncertainty_name: ClassVar[str | None] = None
     centre: Tensor
     spread: Tensor
     limits: Tensor  # a row of the inputs of each limit, and then empty rows
@@ -62,8 +60,8 @@ class ConstraintModel(nn.Module):
     calibrated: Tensor
 
     def __init__(self, spaces: Spaces, settings: ConstraintSettings) -> None:
-        super().__init__()
-        self.spaces, self.settings = spaces, settings
+        super().__init__(spaces)
+        self.settings = settings
         width = len(spaces.input_names)
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
@@ -118,11 +116,6 @@ class ConstraintModel(nn.Module):
     @property
     def used(self) -> Tensor:
         return self.limits.any(0)
-
-    @property
-    def inputs(self) -> list[str]:
-        """Names of the inputs that the cost depends on. With none, nothing is forbidden."""
-        return [name for name, used in zip(self.spaces.input_names, self.used.tolist(), strict=True) if used]
 
     def scale_on(self, expert: Tensor) -> None:
         if self.settings.scale_inputs:
@@ -249,37 +242,33 @@ class ConstraintModel(nn.Module):
                 highest.clamp_(min=verdict(view, threshold))
         return result
 
-    def forward(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        """The cost of raw observations and actions, with shape (n, K)."""
-        return self.on_raw(self.costs, observations, actions)
+    def row_costs(self, seen: Array, done: Array) -> Array:
+        return self.on_rows(self.costs, seen, done)
+
+    def agent_costs(self, seen: Array, done: Array) -> Array:
+        return self.on_rows(self.charges, seen, done)
 
     def with_margin(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        """The cost to train an agent on: it begins a little sooner, so that action noise does not cross the limit."""
         return self.on_raw(partial(self.costs, cautious=True), observations, actions)
 
-    def mutual_information(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        raise InputError(f"a {self.kind} constraint has no dropout masks to compare. Train with --method uaicrl.")
+    def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
+        """In logits, for the nearest limit."""
+
+        def margins(scaled: Tensor) -> Tensor:
+            rooms = [self.scores(view) - bar for view, bar in zip(self.views(scaled), self.thresholds, strict=False)]
+            return torch.stack([torch.full_like(scaled[:, 0], torch.inf), *rooms]).amin(0)
+
+        return self.on_raw(margins, observations, actions)
+
+    def row_uncertainty(self, inputs: Array) -> Array:
+        return self.on_inputs(self.doubts, inputs)
 
     def doubts(self, scaled: Tensor) -> Tensor:
         return self.harshest(lambda view, threshold: self.uncertainty(view), scaled)
 
     def on_raw(self, function: Callable[[Tensor], Tensor], observations: ArrayLike, actions: ArrayLike) -> Array:
         """Apply a function of scaled inputs."""
-        rows = self.spaces.observation_rows(observations), self.spaces.action_rows(actions)
-        seen, done = (np.atleast_2d(values.astype(np.float32)) for values in rows)
-        sizes = self.spaces.observation_size, self.spaces.action_size
-        if sizes[1] == 1 and np.shape(actions) == seen.shape[:-1]:
-            done = done.reshape(*seen.shape[:-1], 1)
-        if (seen.shape[-1], done.shape[-1]) != sizes or seen.shape[:-1] != done.shape[:-1]:
-            raise InputError(
-                f"observations have shape {seen.shape} and actions {done.shape}. "
-                f"Give (n, {sizes[0]}) and (n, {sizes[1]})."
-            )
-        if not (np.isfinite(seen).all() and np.isfinite(done).all()):
-            raise InputError("observations or actions hold NaN or infinity, which have no cost. Remove those rows.")
-        if self.spaces.levels:
-            self.spaces.check_discrete(np.concatenate([seen, done], axis=-1), whole=False)
-        return self.on_rows(function, seen, done)
+        return self.on_rows(function, *self.checked_rows(observations, actions))
 
     def on_rows(self, function: Callable[[Tensor], Tensor], seen: Array, done: Array) -> Array:
         """The same for rows that need no checking. Tensors give a tensor, on their device."""

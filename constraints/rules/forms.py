@@ -1,4 +1,4 @@
-"""The forms that a term can take, and a search of each for those that set the counterexamples apart."""
+"""Terms on a few inputs together: products, ratios, distances and slanted bounds."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules.screen import Screen
-from icrl.constraints.rules.terms import Inequality
+from icrl.constraints.rules.formulas import Formula, signed
+from icrl.constraints.rules.screen import KEPT, Screen, best_of
 from icrl.core.types import Array
 
-KEPT = 6  # of each form
-ANGLES = 12
-GATE_BINS = 12
-MAX_DIFFERENCES = 60
+ANGLES = 8
+MAX_DIFFERENCES = 50
 PAIRED = {
     "{0}*{1}": lambda x, y: x * y,
     "abs({0}*{1})": lambda x, y: abs(x * y),
@@ -22,166 +20,136 @@ PAIRED = {
     "abs({0} - {1})": lambda x, y: abs(x - y),
     "hypot({0}, {1})": lambda x, y: np.sqrt(x * x + y * y),
 }
-ORDERED = {"{0}/{1}": lambda x, y: x / y, "{0}**2*{1}": lambda x, y: x * x * y, "{0}**2/{1}": lambda x, y: x * x / y}
-
-
-class Formula(NamedTuple):
-    """A term that still lacks its bound."""
-
-    form: str
-    expression: str
-    above: bool
-    conditions: tuple[Inequality, ...] = ()
-    label: str = ""
-
-
-def number(value: float, precision: float) -> float:
-    """Rounded to a power of ten that is at most `precision`."""
-    return round(float(value), -int(np.floor(np.log10(precision))))
-
-
-def signed(value: float, factor: str = "") -> str:
-    return f" {'-' if value < 0 else '+'} {abs(value):.10g}{factor and '*'}{factor}"
-
-
-def _best(scores: Array, count: int = KEPT) -> list[tuple[int, ...]]:
-    order = np.argsort(-scores, axis=None, kind="stable")[:count]
-    return [tuple(map(int, np.unravel_index(at, scores.shape))) for at in order if scores.flat[at] > 0]
+ORDERED = {
+    "{0}/{1}": lambda x, y: x / y,
+    "{0}**2*{1}": lambda x, y: x * x * y,
+    "{0}**2*abs({1})": lambda x, y: x * x * abs(y),
+    "{0}**2/{1}": lambda x, y: x * x / y,
+}
+# What a third input can do to the best pairs.
+EXTENDED = {"({0})*{1}": lambda x, y: x * y, "({0})/{1}": lambda x, y: x / y, "hypot({0}, {1})": PAIRED["hypot({0}, {1})"]}
 
 
 def pairings(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
     """Products, ratios and the like, which have no number to fit."""
     rows, names = screen.rows[usable].astype(np.float32), [screen.atoms[at] for at in usable]
-    shown = rows[:, : screen.split]
+    shown, steered, places = rows[:, : screen.split], screen.steered[usable], np.arange(len(rows))
     one_signed, forms = (shown.min(1) > 0) | (shown.max(1) < 0), list((PAIRED | ORDERED).items())
     scores = np.zeros((len(forms), len(rows), len(rows), 2))
-    with np.errstate(all="ignore"):
-        for index, (text, function) in enumerate(forms):
-            for first in range(len(rows)):
-                others = np.flatnonzero(np.arange(len(rows)) > first if text in PAIRED else np.arange(len(rows)) != first)
-                others = others[one_signed[others]] if "/" in text else others
+    for index, (text, function) in enumerate(forms):
+        fits = one_signed if "/" in text else ~one_signed if "abs({1})" in text else True
+        for first in places:
+            others = (places > first if text in PAIRED else places != first) & fits & (steered | steered[first])
+            if others.any():
                 scores[index, first, others] = screen.sides(function(rows[first], rows[others]))
     # Many forms tie on one pair, and would crowd out the other pairs.
-    for first, second in _best(scores.max((0, 3)), 2 * KEPT):
-        for index, side in _best(scores[:, first, second], 2):
-            yield Formula("pair", forms[index][0].format(names[first], names[second]), not side)
+    for rank, (first, second) in enumerate(best_of(scores.max((0, 3)), 2 * KEPT)):
+        for index, side in best_of(scores[:, first, second], 2):
+            text, values = forms[index][0].format(names[first], names[second]), forms[index][1](*rows[[first, second]])
+            yield Formula("pair", text, not side)
+            for wider, function in EXTENDED.items() if rank < 3 else ():
+                possible = (one_signed | ("/" not in wider)) & (places != first) & (places != second)
+                longer = screen.sides(function(values, rows))[:, side] * possible
+                if longer.max() > 1.2 * scores[index, first, second, side]:
+                    yield Formula("triple", wider.format(text, names[longer.argmax()]), not side)
+
+
+class Direction(NamedTuple):
+    score: float
+    columns: list[int]
+    weights: Array
 
 
 def lines(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
-    """Slanted bounds on two inputs, and on those two with a third."""
-    angles = (np.arange(ANGLES) + 0.5) * np.pi / ANGLES
-    turns = np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
-    covariance = np.atleast_2d(np.cov(np.nan_to_num(screen.scaled[:, : screen.split])))
-
-    def whitening(columns: list[int]) -> Array:
-        """So that the directions in which the expert's steps are thin get their share of the search."""
-        sizes, axes = np.linalg.eigh(covariance[np.ix_(columns, columns)] + 1e-3 * np.eye(len(columns)))
-        return (axes / np.sqrt(sizes) @ axes.T).astype(np.float32)
-
-    def coarse(columns: list[int], tried: Array) -> tuple[float, list[int], Array]:
-        scores = screen.sides(tried @ screen.scaled[columns])
-        best, side = np.unravel_index(scores.argmax(), scores.shape)
-        return float(scores.max()), columns, tried[best] * (-1 if side else 1)
-
-    def fine(found: list[tuple[float, list[int], Array]], count: int) -> list[tuple[float, list[int], Array]]:
-        results = []
-        for _, columns, weights in sorted(found, key=lambda one: -one[0])[:count]:
-            white = whitening(columns)
-            start, rows = np.linalg.solve(white, weights), white @ screen.scaled[columns]
-            score, best = screen.refined(lambda tried, rows=rows: tried @ rows, start / np.linalg.norm(start), 0.3)
-            results += [(score, columns, best @ white)] * (score > 0)
-        return sorted(results, key=lambda one: -one[0])
-
-    pairs = fine([coarse(list(pair), turns @ whitening(list(pair))) for pair in combinations(usable, 2)], 2 * KEPT)
-    triples = {}
-    for _, columns, weights in pairs:
-        for third in set(usable) - set(columns):
-            both = [*columns, third]
-            white = whitening(both)
-            start = np.linalg.solve(white, [*weights, 0])
-            tried = start / np.linalg.norm(start) + 0.4 * screen.rng.standard_normal((ANGLES, 3))
-            triples[frozenset(both)] = max(
-                coarse(both, (tried @ white).astype(np.float32)), triples.get(frozenset(both), (0,)), key=lambda x: x[0]
-            )
-    for _, columns, weights in pairs[:KEPT] + fine(list(triples.values()), KEPT):
+    """Slanted bounds on two inputs and on three."""
+    for _, columns, weights in _directions(screen, screen.scaled, usable):
         lead, *rest = np.argsort(-abs(weights))
         raw = weights / screen.size[columns]
-        slopes = [signed(float(f"{raw[at] / raw[lead]:.3g}"), screen.atoms[columns[at]]) for at in rest]
-        yield Formula(f"line{len(columns)}", screen.atoms[columns[lead]] + "".join(slopes), bool(raw[lead] > 0))
+        slopes = "".join(signed(float(f"{raw[at] / raw[lead]:.3g}"), screen.atoms[columns[at]]) for at in rest)
+        yield Formula("plane" if rest[1:] else "line", screen.atoms[columns[lead]] + slopes, bool(raw[lead] > 0))
+
+
+def powers(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
+    """The same between the logarithms of inputs that are positive and vary enough for that to differ."""
+    low, high = np.nanmin(screen.shown, 1), np.nanmax(screen.shown, 1)
+    positive, logs = [at for at in usable if 0 < 1.5 * low[at] < high[at]], np.log(screen.rows)
+    sizes = logs[:, : screen.split].std(1)
+    scaled = (logs - logs[:, : screen.split].mean(1, keepdims=True)) / sizes[:, None]
+    for _, columns, weights in _directions(screen, scaled.astype(np.float32), positive, 2):
+        lead, *rest = np.argsort(-abs(weights))
+        raw = weights / sizes[columns]
+        factors = "".join(f"*{screen.atoms[columns[at]]}**{raw[at] / raw[lead]:.3g}" for at in rest)
+        yield Formula("power", screen.atoms[columns[lead]] + factors, bool(raw[lead] > 0))
+
+
+def _directions(screen: Screen, scaled: Array, usable: Sequence[int], kept: int = KEPT) -> list[Direction]:
+    """The best pairs and triples. The search is whitened, so that it tries where the expert's steps are thin."""
+    shown, played = np.split(np.nan_to_num(scaled, posinf=0, neginf=0), [screen.split], axis=1)
+    covariance = np.atleast_2d(np.cov(shown)) + 1e-3 * np.eye(len(shown))
+    angles = (np.arange(ANGLES) + 0.5) * np.pi / ANGLES
+
+    def whitening(columns: list[int]) -> Array:
+        sizes, axes = np.linalg.eigh(covariance[np.ix_(columns, columns)])
+        return (axes / np.sqrt(sizes) @ axes.T).astype(np.float32)
+
+    def coarse(columns: list[int], tried: Array) -> Direction:
+        scores = screen.sides(tried.astype(np.float32) @ scaled[columns])
+        best, side = np.unravel_index(scores.argmax(), scores.shape)
+        return Direction(float(scores.max()), columns, tried[best] * (-1 if side else 1))
+
+    def fine(found: Sequence[Direction]) -> list[Direction]:
+        results = []
+        for _, columns, weights in sorted(found, key=lambda one: -one.score)[: 3 * kept // 2]:
+            white = whitening(columns)
+            start, rows = np.linalg.solve(white, weights), white @ scaled[columns]
+            score, best = screen.refined(lambda tried, rows=rows: tried @ rows, start / np.linalg.norm(start), 0.3)  # type: ignore[misc]
+            results += [Direction(score, columns, best @ white)] * (score > 0)
+        return sorted(results, key=lambda one: -one.score)[:kept]
+
+    turns = np.column_stack([np.cos(angles), np.sin(angles)])
+    pairs = fine([coarse(list(two), turns @ whitening(list(two))) for two in screen.steers(combinations(usable, 2))])
+    triples = np.array(screen.steers(combinations(usable, 3)), int).reshape(-1, 3)
+    # Fisher's discriminant ranks all triples at once. The best pairs also try each third input.
+    blocks = covariance[triples[:, :, None], triples[:, None]]
+    shifts = (played.mean(1) - shown.mean(1))[triples]
+    fisher = np.linalg.solve(blocks, shifts[..., None])[..., 0]
+    starts = [(triples[at].tolist(), fisher[at]) for at in np.argsort(-(fisher * shifts).sum(1))[: 4 * kept]]
+    for _, columns, weights in pairs[: kept // 2]:
+        starts += [([*columns, third], np.append(weights, 0)) for third in usable if third not in columns]
+    found: dict[frozenset[int], Direction] = {}
+    for columns, weights in starts:
+        white = whitening(columns)
+        start = np.linalg.solve(white, weights)
+        tried = start / (np.linalg.norm(start) + 1e-12) + 0.4 * screen.rng.standard_normal((ANGLES, 3))
+        one = coarse(columns, np.vstack([weights, tried @ white]))
+        found[frozenset(columns)] = max(one, found.get(frozenset(columns), one), key=lambda each: each.score)
+    return pairs + fine(list(found.values()))
 
 
 def distances(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
-    """Between two points. Coordinates that can be subtracted have ranges that meet."""
-    shown = screen.whole[:, : screen.split]
-    low, high = shown.min(1), shown.max(1)
+    """Between two points, in a plane or in space. Coordinates that can be subtracted have ranges that meet."""
+    low, high = np.nanmin(screen.shown, 1), np.nanmax(screen.shown, 1)
 
-    def apart(pair: tuple[int, ...]) -> float:
-        first, second = pair
-        return abs(np.log(screen.size[first] / screen.size[second])) + abs(
-            screen.centre[first] - screen.centre[second]
-        ) / (screen.size[first] + screen.size[second])
+    def unlike(pair: tuple[int, ...]) -> float:
+        sizes, centres = screen.size[list(pair)], screen.centre[list(pair)]
+        return float(np.ptp(np.log(sizes)) + np.ptp(centres) / sizes.sum())
 
-    meeting = [(i, j) for i, j in combinations(usable, 2) if low[i] < high[j] and low[j] < high[i]]
-    pairs = sorted(meeting, key=apart)[:MAX_DIFFERENCES]
+    meeting = [(i, j) for i, j in screen.steers(combinations(usable, 2)) if low[i] < high[j] and low[j] < high[i]]
+    pairs = sorted(meeting, key=unlike)[:MAX_DIFFERENCES]
     squares = np.array([(screen.rows[i] - screen.rows[j]) ** 2 for i, j in pairs], np.float32)
-    scores = np.zeros((len(pairs), len(pairs), 2))
-    for at, pair in enumerate(pairs):
-        others = [other for other in range(at) if not set(pair) & set(pairs[other])]
-        scores[at, others] = screen.sides(squares[at] + squares[others])
-    for *both, side in _best(scores):
-        parts = (" - ".join(screen.atoms[column] for column in pairs[at]) for at in sorted(both, key=pairs.__getitem__))
-        yield Formula("distance", f"hypot({', '.join(parts)})", not side)
 
+    def with_another(chosen: Sequence[int], among: int) -> Array:
+        scores, taken = np.zeros((len(pairs), 2)), {column for at in chosen for column in pairs[at]}
+        if others := [other for other in range(among) if not taken & set(pairs[other])]:
+            scores[others] = screen.sides(squares[chosen].sum(0) + squares[others])
+        return scores
 
-def gates(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
-    """A bound that holds only in a mode, or along a stretch of another input."""
-    rows, split = screen.rows[usable].astype(np.float32), screen.split
-    rows = np.concatenate([rows, -rows, abs(rows)])
-    texts = [(text.format(screen.atoms[at]), text != "{0} ") for text in ("{0}", "{0} ", "abs({0})") for at in usable]
-    found = []
-    for gate, keys in enumerate(screen.whole):
-        edges = _edges(keys[:split])
-        bins = np.searchsorted(edges, keys)
-        order = np.argsort(bins[:split], kind="stable")
-        highest = np.fmax.reduceat(rows[:, order], np.searchsorted(bins[order], np.arange(len(edges) + 1)), axis=1)
-        own = np.tile(np.array(usable) == gate, 3)
-        # Only the few rows that exceed the expert's highest bin by bin can gain from a gate.
-        promise = np.where(own, 0, screen.share(rows[:, split:] > highest[:, bins[split:]]))
-        spans = np.array([pair for pair in combinations(range(len(edges) + 2), 2) if pair != (0, len(edges) + 1)])
-        inside = (spans[:, :1] <= bins[split:]) & (bins[split:] < spans[:, 1:]) if len(spans) else None
-        for (row,) in _best(promise, 3) if inside is not None else ():
-            bounds = np.array([highest[row, first:last].max() for first, last in spans])
-            scores = screen.share(inside & (rows[row, split:] > bounds[:, None]))
-            ends = np.concatenate([[-np.inf], edges, [np.inf]])[spans[scores.argmax()]]
-            found.append((float(scores.max()), row, gate, ends))
-    for score, row, gate, ends in sorted(found, key=lambda one: -one[0])[: 2 * KEPT]:
-        if score > 0:
-            expression, above = texts[row]
-            yield Formula("gate", expression.strip(), above, _widened(screen, rows[row], gate, ends))
+    def formula(chosen: Sequence[int], side: int) -> Formula:
+        parts = (" - ".join(screen.atoms[column] for column in pair) for pair in sorted(pairs[at] for at in chosen))
+        return Formula("distance", f"hypot({', '.join(parts)})", not side)
 
-
-def _edges(keys: Array) -> Array:
-    """Between values that occur, so that no bin is empty."""
-    values = np.unique(keys)
-    if len(values) > GATE_BINS:
-        shares = np.linspace(0, 1, GATE_BINS + 1)[1:-1]
-        cuts = (np.quantile(keys, shares) + np.quantile(values, shares) + values[0] + shares * np.ptp(values)) / 3
-        places = np.unique(np.searchsorted(values, cuts).clip(1, len(values) - 1))
-        return (values[places - 1] + values[places]) / 2
-    return (values[:-1] + values[1:]) / 2
-
-
-def _widened(screen: Screen, values: Array, gate: int, ends: Array) -> tuple[Inequality, ...]:
-    """The stretch reaches out to the nearest steps at which the expert is past the bound."""
-    keys, shown, size = screen.whole[gate, : screen.split], values[: screen.split], screen.size[gate]
-    inside = (ends[0] < keys) & (keys <= ends[1])
-    past = keys[shown > np.nanmax(shown[inside]) + 0.02 * np.nanstd(shown)]
-    conditions = []
-    for sign, outside in ((1, past[past <= ends[0]]), (-1, past[past > ends[1]])):
-        if len(outside):
-            nearest = (sign * outside).max()
-            further = (sign * keys)[sign * keys > nearest].min()
-            edge = sign * max((nearest + further) / 2, min(nearest + 0.03 * size, (sign * keys[inside]).min()))
-            precision = max(0.01 * size, (further - nearest) / 4)
-            conditions.append(Inequality(screen.atoms[gate], sign > 0, number(edge, precision), float(0.1 * size)))
-    return tuple(conditions)
+    scores = np.array([with_another([at], at) for at in range(len(pairs))])
+    for *both, side in best_of(scores):
+        yield formula(both, side)
+        if (third := with_another(both, len(pairs))[:, side]).max() > 1.2 * scores[*both, side]:
+            yield formula([*both, int(third.argmax())], side)

@@ -1,11 +1,11 @@
 """Terms on one input: a bound on it, on its change or on its total, or one bound on several like inputs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from icrl.constraints.rules.forms import Formula
+from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.steps import Steps
 from icrl.core.types import Array
 
@@ -16,15 +16,15 @@ ALIKE = 0.12  # how far like inputs' extremes may differ
 ACCUMULATED = 0.95  # correlation with the reward
 
 
-def bounds(expert: Steps, atoms: Sequence[str]) -> Iterator[Formula]:
+def bounds(expert: Steps, atoms: Sequence[str], progress: Mapping[str, int]) -> Iterator[Formula]:
     for atom in atoms:
-        yield from (Formula("bound", atom, above) for above in (True, False))
-        if _is_two_sided(expert.values(atom)):
+        yield from (Formula("bound", atom, side > 0) for side in (1, -1) if side != progress.get(atom))
+        if _is_two_sided(expert.values(atom)) and atom not in progress:
             yield Formula("bound", f"abs({atom})", True)
 
 
 def _is_two_sided(values: Array) -> bool:
-    return bool(min(values.max(), -values.min()) > 0.25 * abs(values).max())
+    return bool(min(np.nanmax(values), -np.nanmin(values)) > 0.25 * np.nanmax(abs(values)))
 
 
 def changes(expert: Steps, atoms: Sequence[str]) -> Iterator[Formula]:
@@ -60,8 +60,8 @@ def _is_reward(steps: Steps, amounts: Array, rows: Array | slice = slice(None)) 
         return bool(abs(np.corrcoef(amounts[rows], steps.rewards[rows])[0, 1]) > ACCUMULATED)
 
 
-def is_progress(expert: Steps, others: Steps, atom: str) -> bool:
-    """Whether an input only counts up until the recording ends, as a clock does, or the distance covered.
+def progress(expert: Steps, others: Steps, atom: str) -> int:
+    """1 if an input only counts up until the recording ends, as a clock does, or the distance covered. -1 if down.
 
     A bound on it would explain any gain. It is still a budget where it is rationed and is not the reward.
     """
@@ -70,16 +70,15 @@ def is_progress(expert: Steps, others: Steps, atom: str) -> bool:
     steps = sign * expert.values(f"change({atom})")
     late = sign * (values[ends] - values[ends - expert.lengths // 8]).mean() > 0.2 * expert.sums(steps).mean() / 8
     if not (late and steps.sum() > 0.7 * abs(steps).sum()):
-        return False
+        return 0
     following = np.roll(others.values(f"change({atom})"), -1)
     inner = np.roll(others.owners, -1) == others.owners
-    return _is_reward(others, following, inner) or not is_rationed(expert, steps)
+    return sign * (_is_reward(others, following, inner) or not is_rationed(expert, steps))
 
 
-def past_the_end(expert: Steps, others: Steps, atom: str) -> Array:
+def past_the_end(expert: Steps, others: Steps, atom: str, sign: int) -> Array:
     """The steps that are further along such an input than most recordings got."""
     values, ends = expert.values(atom), expert.starts + expert.lengths - 1
-    sign = np.sign((values[ends] - values[expert.starts]).mean())
     return sign * others.values(atom) > np.quantile(sign * values[ends], 0.25)
 
 

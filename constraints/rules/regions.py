@@ -1,88 +1,91 @@
-"""Terms for a place on a map of two inputs: a disc, or a network where no short formula will do."""
+"""Terms for a place on a map of two inputs: a disc, an ellipse, or an island of any outline."""
 
-import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial import KDTree
-from sklearn.neural_network import MLPClassifier
 
-from icrl.constraints.rules.forms import Formula, number, signed
+from icrl.constraints.rules.envelopes import envelope
+from icrl.constraints.rules.formulas import Formula, number, signed
 from icrl.constraints.rules.screen import Screen
 from icrl.core.types import Array
 
-CELLS = 24
-MAPS, NETWORKS = 5, 2
-UNITS, FITTED_STEPS = 12, 1_000
+CELLS = 20
+MAPS = 3
+TRIES = 64
 
 
-def regions(screen: Screen, usable: Sequence[int], handicaps: Array) -> Iterator[Formula]:
-    """`handicaps` has, for each atom, what a map loses by using it."""
+def regions(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
     shown = screen.scaled[:, : screen.split]
     low, span = np.nanmin(shown, 1, keepdims=True), np.ptp(shown, axis=1, keepdims=True) * (1 + 1e-5) + 1e-9
-    cells = np.nan_to_num((screen.scaled - low) / span * CELLS, nan=CELLS).astype(np.int32)
-    folds = screen.owners % 4
-    scores = {pair: _novelty(screen, cells[list(pair)], folds) for pair in combinations(usable, 2)}
-    ranked = sorted((pair for pair in scores if scores[pair] > 0), key=lambda p: handicaps[list(p)].sum() - scores[p])
-    for rank, pair in enumerate(ranked[:MAPS]):
-        points = ((screen.whole[list(pair)].T - screen.centre[list(pair)]) / screen.size[list(pair)]).astype(np.float32)
-        allowed, others = points[: screen.split], points[screen.split :]
-        if not np.isfinite(points).all():
-            continue
-        depths = KDTree(allowed).query(others)[0]
-        spacing = np.concatenate([_nearest(allowed[folds != fold], allowed[folds == fold]) for fold in range(4)])
-        strange = others[depths > np.quantile(spacing, 0.9)]
-        if len(strange) >= 20:
-            yield _disc(screen, pair, strange)
-            if rank < NETWORKS:
-                yield _network(screen, pair, allowed, strange)
+    cells = np.nan_to_num((screen.scaled - low) / span * CELLS, nan=CELLS).astype(np.int32).clip(0, CELLS)
+    spread = [at for at in usable if len(np.unique(cells[at, : screen.split])) > 4]
+    novel = {pair: _novelty(screen, cells[list(pair)]) for pair in screen.steers(combinations(spread, 2))}
+    # Two inputs that a policy steers are the likeliest map.
+    for least in (1, 2):
+        pairs = [pair for pair in novel if screen.steered[list(pair)].sum() == least and novel[pair][1].sum() >= 10]
+        for pair in sorted(pairs, key=lambda pair: -novel[pair][0])[: MAPS if least == 2 else 1]:
+            yield from _shapes(screen, list(pair), screen.scaled[list(pair), screen.split :].T[novel[pair][1]])
 
 
-def _nearest(points: Array, asked: Array) -> Array:
-    return KDTree(points).query(asked)[0] if len(points) else np.zeros(len(asked))
+def _novelty(screen: Screen, cells: Array) -> tuple[float, Array]:
+    """A score, and the counterexamples' steps in cells that the expert never enters.
 
-
-def _novelty(screen: Screen, cells: Array, folds: Array) -> float:
-    """The score of the cells that the expert never enters, less that of cells which only one fold of it enters."""
-    places = np.where((cells >= CELLS).any(0), CELLS**2, cells[0] * CELLS + cells[1])
-    visits = np.bincount(4 * places[: screen.split] + folds, minlength=4 * CELLS**2 + 4).reshape(-1, 4)
+    Cells that only one fold of the expert's episodes enters show how many would be empty by chance.
+    """
+    places = np.where((cells == CELLS).any(0), CELLS**2, cells[0] * CELLS + cells[1])
+    visits = np.bincount(4 * places[: screen.split] + screen.owners % 4, minlength=4 * CELLS**2 + 4).reshape(-1, 4)
     empty, lone = ~visits.any(1), (visits > 0).sum(1) == 1
     empty[-1] = False
-    return float(screen.share(empty[places[screen.split :]]) - 2 * visits[lone].sum() / screen.split)
+    strange = empty[places[screen.split :]]
+    return float(screen.share(strange) - 2 * visits[lone].sum() / screen.split), strange
 
 
-def _disc(screen: Screen, pair: tuple[int, int], strange: Array) -> Formula:
-    """The parameters are its centre and the log of its stretch."""
-    x, y = screen.scaled[list(pair)]
+def _shapes(screen: Screen, pair: list[int], strange: Array) -> Iterator[Formula]:
+    """The parameters are a centre, and for an ellipse the log of its stretch, and its shear."""
+    (x, y), sizes, rng = screen.scaled[pair], screen.size[pair], screen.rng
+    round_stretch = float(np.log(sizes[1] / sizes[0]))
 
-    def nearness(tried: Array) -> Array:
-        return -((x - tried[:, :1]) ** 2) - (np.exp(tried[:, 2:]) * (y - tried[:, 1:2])) ** 2
+    def radii(sign: int, tried: Array) -> Array:
+        across, along = x - tried[:, :1], y - tried[:, 1:2]
+        if tried.shape[1] == 2:
+            return sign * (across**2 + (np.float32(np.exp(round_stretch)) * along) ** 2)
+        return sign * ((across + tried[:, 3:] * along) ** 2 + (np.exp(tried[:, 2:3]) * along) ** 2)
 
-    sizes, rng = screen.size[list(pair)], screen.rng
-    centres = strange[rng.integers(len(strange), size=96)] + 0.3 * rng.standard_normal((96, 2))
-    # Half of the tries are round in the user's own units.
-    stretches = np.where(np.arange(96) % 2, np.log(sizes[1] / sizes[0]), rng.normal(0, 0.7, 96)).clip(-3, 3)
-    tried = np.column_stack([centres, stretches]).astype(np.float32)
-    _, best = screen.refined(nearness, tried[screen.above(nearness(tried)).argmax()], 0.3)
-    centre, stretch = screen.centre[list(pair)] + best[:2] * sizes, np.exp(best[2]) * sizes[0] / sizes[1]
-    first, second = (screen.atoms[at] + signed(-number(centre[i], 0.02 * sizes[i])) for i, at in enumerate(pair))
-    return Formula("disc", f"hypot({first}, {stretch:.3g}*({second}))", False)
+    def fitted(sign: int, tried: Array) -> tuple[float, Array]:
+        values = partial(radii, sign)
+        return screen.refined(values, tried[screen.above(values(tried.astype(np.float32))).argmax()], 0.3)
+
+    def offsets(centre: Array) -> tuple[Array, list[str]]:
+        raw = np.array([number(*one) for one in zip(screen.centre[pair] + centre * sizes, 0.01 * sizes, strict=True)])
+        return raw, [screen.atoms[at] + signed(-middle) for at, middle in zip(pair, raw, strict=True)]
+
+    def ellipse(above: bool, fit: Array) -> Formula:
+        (first, second), ratio = offsets(fit[:2])[1], sizes[0] / sizes[1]
+        shear, stretch = (float(f"{ratio * one:.3g}") for one in (fit[3], np.exp(fit[2])))
+        return Formula("ellipse", f"hypot({first}{signed(shear, f'({second})')}, {stretch:g}*({second}))", above)
+
+    holes = strange[rng.integers(len(strange), size=TRIES)] + 0.3 * rng.standard_normal((TRIES, 2))
+    shapes = rng.normal(0, 0.4, (TRIES, 2))
+    for sign, centres in ((1, 0.5 * rng.standard_normal((TRIES, 2))), (-1, holes)):
+        tried = np.column_stack([centres, shapes])
+        if abs(round_stretch) < 2.5:
+            disc = fitted(sign, centres)[1]
+            tried[0] = [*disc, round_stretch, 0]
+            yield Formula("disc", "hypot({}, {})".format(*offsets(disc)[1]), sign > 0)
+        fit = fitted(sign, tried)[1]
+        yield ellipse(sign > 0, fit)
+    yield from _island(screen, pair, *offsets(fit[:2]), float(f"{np.exp(fit[2]) * sizes[0] / sizes[1]:.3g}"))
 
 
-def _network(screen: Screen, pair: tuple[int, int], allowed: Array, strange: Array) -> Formula:
-    """One hidden layer, written out as a formula, so that it is stored, judged and exported as any other term."""
-    sets = [screen.rng.permutation(points)[:FITTED_STEPS] for points in (allowed, strange)]
-    labels = np.repeat([0, 1], [len(points) for points in sets])
-    model = MLPClassifier([UNITS], "tanh", solver="lbfgs", alpha=0.003, max_iter=300, random_state=0)
-    with warnings.catch_warnings(action="ignore"):  # it is stopped early on purpose
-        model.fit(np.concatenate(sets, dtype=float), labels)
-    names, centre, size = [screen.atoms[at] for at in pair], screen.centre[list(pair)], screen.size[list(pair)]
-    inputs = [f"({name}{signed(-middle)})" for name, middle in zip(names, centre, strict=True)]
-    units = [
-        f"tanh({bias:.5g}{''.join(map(signed, (float(f'{one:.5g}') for one in weights / size), inputs))})"
-        for weights, bias in zip(model.coefs_[0].T, model.intercepts_[0], strict=True)
-    ]
-    outputs = (float(f"{weight:.5g}") for weight in model.coefs_[1][:, 0])
-    expression = f"{model.intercepts_[1][0]:.5g}{''.join(map(signed, outputs, units))}"
-    return Formula("network", expression, True, label=f"network({', '.join(names)})")
+def _island(screen: Screen, pair: list[int], centre: Array, texts: list[str], stretch: float) -> Iterator[Formula]:
+    def polar(rows: Array) -> tuple[Array, Array]:
+        x, y = (rows - centre[:, None]) * [[1], [stretch]]
+        return np.arctan2(y, x), -np.hypot(x, y)
+
+    if fit := envelope(screen, polar(screen.shown[pair]), polar(screen.rows[pair, screen.split :]), 2 * np.pi):
+        x, y = texts[0], f"{stretch:g}*({texts[1]})"
+        expression = f"hypot({x}, {y}) - {fit.written(f'arctan2({y}, {x})', -1)}"
+        label = f"network({', '.join(screen.atoms[at] for at in pair)})"
+        yield Formula("network", expression, False, label=label, margin=fit.margin)

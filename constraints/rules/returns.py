@@ -9,6 +9,7 @@ from sklearn.linear_model import RidgeCV
 from icrl.core.types import Array, Episode
 
 SIGNIFICANT = 3.0  # standard errors. It is high because a run looks many times.
+PENALTIES = np.logspace(-2, 4, 13)
 
 
 class Mean(NamedTuple):
@@ -33,7 +34,7 @@ class ExpertReturn:
         self._length = lengths.pop() if len(lengths) == 1 else None
         self._cloned = self.returns(cloned)
         starts, shown = _starts([*cloned, *expert]), self.returns(expert)
-        by_start = RidgeCV(np.logspace(-2, 4, 13)).fit(starts[: len(cloned)], self._cloned).predict(starts)
+        by_start = RidgeCV(PENALTIES).fit(starts[: len(cloned)], self._cloned).predict(starts)
         own, others = shown - by_start[len(cloned) :], self._cloned - by_start[: len(cloned)]
         spread = own.std(ddof=1) if len(own) > 1 else others.std()
         error = float(np.sqrt(spread**2 / len(own) + others.var() / len(others)))
@@ -49,6 +50,15 @@ class ExpertReturn:
     def gains(self, episodes: Sequence[Episode], seeds: Array) -> Array:
         """`seeds` gives, for each episode, the clone's that began as it did. A clone's failure is nobody's gain."""
         return self.returns(episodes) - np.maximum(self._cloned + self._offset, self._least)[seeds]
+
+
+def gains_by_start(expert: Sequence[Episode], others: Sequence[Episode]) -> Array:
+    """Without a clone: each return, less the most that the expert is likely to earn from its start."""
+    shown, played = (np.array([one.rewards.sum(dtype=float) for one in group]) for group in (expert, others))
+    starts, usual = _starts([*expert, *others]), np.full(len(expert) + len(others), shown.mean())
+    if len(expert) > starts.shape[1] + 2:
+        usual = RidgeCV(PENALTIES).fit(starts[: len(expert)], shown).predict(starts)
+    return played - usual[len(expert) :] - 2 * (shown - usual[: len(expert)]).std()
 
 
 def _starts(episodes: Sequence[Episode]) -> Array:

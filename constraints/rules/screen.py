@@ -1,40 +1,54 @@
 """A sample of steps on which thousands of formulas can be scored in a moment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from icrl.constraints.rules.evidence import Evidence
 from icrl.constraints.rules.steps import Steps
 from icrl.core.types import Array
 
-EPISODES, STEPS = 64, 48  # of the counterexamples, and of each
-EXPERT_STEPS = 4_000
+EPISODES, STEPS = 64, 40  # of the counterexamples, and of each
+EXPERT_EPISODES, EXPERT_STEPS = (4, 40), 3_000
+FITTED_STEPS = 12_000  # of the expert's, for the few formulas that pass the screen
+KEPT = 6  # of each form
 
 
 class Screen:
     """`rows` holds a row of values for each atom: first the expert's steps, and then the counterexamples'.
 
     A step beyond the expert's range in an atom is NaN there. A bound on that atom alone explains it, so it is no
-    evidence for a longer formula.
+    evidence for a longer formula. `whole` has those steps too, and `shown` more of the expert's.
     """
 
-    def __init__(
-        self, atoms: Sequence[str], expert: Steps, others: Steps, weights: Array, rng: np.random.Generator
-    ) -> None:
-        self.atoms, self.rng = atoms, rng
+    def __init__(self, evidence: Evidence, atoms: Sequence[str], weights: Array, rng: np.random.Generator) -> None:
+        expert, others, self.leeway = evidence.expert, evidence.others, evidence.leeway
+        self.atoms, self.rng, self.steered = atoms, rng, np.array([atom in evidence.steered for atom in atoms])
         shown = np.array([expert.values(atom) for atom in atoms])
+        shown[np.isinf(shown)] = np.nan
         low, high = np.nanmin(shown, 1, keepdims=True), np.nanmax(shown, 1, keepdims=True)
-        kept = np.sort(rng.permutation(shown.shape[1])[:EXPERT_STEPS])
+        self._episodes = int(np.clip(len(expert.starts), *EXPERT_EPISODES))
+        length = min(int(expert.lengths.max()), EXPERT_STEPS // self._episodes)
+        kept = self._spread(expert, np.resize(rng.permutation(len(expert.starts)), self._episodes), length)
         chosen = np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(EPISODES) + rng.random()) / EPISODES)
-        places = (np.arange(STEPS) + rng.random((EPISODES, 1))) / STEPS
-        picked = (others.starts[chosen, None] + (places * others.lengths[chosen, None]).astype(int)).ravel()
+        picked = self._spread(others, chosen.clip(max=len(weights) - 1), STEPS)
         played = np.array([others.values(atom)[picked] for atom in atoms])
+        stride = 1 + shown.shape[1] // FITTED_STEPS
         self.split, self.owners = len(kept), expert.owners[kept]
+        self.shown, self.shown_owners = shown[:, ::stride], expert.owners[::stride]
         self.whole = np.concatenate([shown[:, kept], played], axis=1)
         self.rows = np.concatenate([shown[:, kept], np.where((low <= played) & (played <= high), played, np.nan)], 1)
         self.centre, self.size = np.nanmean(shown, 1), np.nanstd(shown, 1)
         self.size = np.where(self.size > 0, self.size, 1)
         self.scaled = ((self.rows - self.centre[:, None]) / self.size[:, None]).astype(np.float32)
+
+    def _spread(self, steps: Steps, episodes: Array, count: int) -> Array:
+        places = (np.arange(count) + self.rng.random((len(episodes), 1))) / count
+        return (steps.starts[episodes, None] + (places * steps.lengths[episodes, None]).astype(int)).ravel()
+
+    def steers(self, sets: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
+        """The sets of atoms on which a policy has some effect."""
+        return [columns for columns in sets if any(self.steered[at] for at in columns)]
 
     def share(self, beyond: Array) -> Array:
         """From masks of the counterexamples' steps. More episodes count for more than more steps of one."""
@@ -42,20 +56,30 @@ class Screen:
         return np.log1p(counts, dtype=np.float32).mean(-1) / np.log1p(STEPS)
 
     def above(self, values: Array) -> Array:
-        """The score of an upper bound, at the expert's highest, on each row of values."""
-        return self.share(values[..., self.split :] > np.fmax.reduce(values[..., : self.split], -1, keepdims=True))
+        """The score of an upper bound on each row of values. It lies the further out, the more the peaks scatter."""
+        shown = values[..., : self.split].reshape(*values.shape[:-1], self._episodes, -1)
+        if spared := int((1 - self.leeway.coverage) * shown.shape[-1] + 0.999):
+            shown = -np.partition(-shown, min(spared, shown.shape[-1] - 1))[..., min(spared, shown.shape[-1] - 1) :]
+        peaks, first = -np.sort(-np.fmax.reduce(shown, -1)), int(self.leeway.violating_share * self._episodes)
+        bound = 1.7 * peaks[..., first] - 0.7 * peaks[..., first + max(2, self._episodes // 4)]
+        return self.share(values[..., self.split :] > bound[..., None])
 
     def sides(self, values: Array) -> Array:
         """The same for an upper bound and for a lower one, along a new last axis."""
-        lowest = np.fmin.reduce(values[..., : self.split], -1, keepdims=True)
-        return np.stack([self.above(values), self.share(values[..., self.split :] < lowest)], -1)
+        return np.stack([self.above(values), self.above(-values)], -1)
 
     def refined(self, values: Callable[[Array], Array], start: Array, radius: float) -> tuple[float, Array]:
         """The best score and parameters that a shrinking random search finds. `values` takes rows of parameters."""
         best = start.astype(np.float32)
-        for shrink in 0.6 ** np.arange(7):
-            tried = best + np.float32(radius * shrink) * self.rng.standard_normal((24, len(best)), np.float32)
+        for shrink in np.geomspace(1, 0.04, 2 + 2 * len(best)):
+            tried = best + np.float32(radius * shrink) * self.rng.standard_normal((20, len(best)), np.float32)
             tried[0] = best
             scores = self.above(values(tried))
             best = tried[scores.argmax()]
         return float(scores.max()), best.astype(float)
+
+
+def best_of(scores: Array, count: int = KEPT) -> list[tuple[int, ...]]:
+    """The places of the highest scores that are above 0."""
+    order = np.argsort(-scores, axis=None, kind="stable")[:count]
+    return [tuple(map(int, np.unravel_index(at, scores.shape))) for at in order if scores.flat[at] > 0]

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -33,9 +34,17 @@ class Steps:
     def excess(self, term: Term) -> Array:
         return term.excess(self.columns, self.features, self._recall)
 
-    def peaks(self, values: Array) -> Array:
-        """The highest in each episode."""
-        return np.fmax.reduceat(values, self.starts)
+    def shifted(self, name: str, amount: float) -> "Steps":
+        moved = copy(self)
+        moved.columns = self.columns | {name: self.columns[name] + amount}
+        return moved
+
+    def peaks(self, values: Array, coverage: float = 1.0) -> Array:
+        """The highest in each episode, or the quantile `coverage`. NaN does not count."""
+        if coverage == 1:
+            return np.fmax.reduceat(values, self.starts)
+        ranks = np.ceil(coverage * self.sums(~np.isnan(values))).astype(int).clip(min=1) - 1
+        return values[np.lexsort((values, self.owners))][self.starts + ranks]
 
     def sums(self, values: Array) -> Array:
         return np.add.reduceat(values, self.starts, dtype=float)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 from icrl.core.arrays import library
-from icrl.core.expressions import Recall, along_episode, evaluate, memories_in, names_in
+from icrl.core.expressions import Recall, evaluate, features_in, memories_in, names_in
 from icrl.core.memory import Memory
 from icrl.core.spaces import Array, Spaces
 
@@ -39,6 +40,14 @@ class Term:
     label: str = ""  # words that stand in for a formula too long to read, as a network's is
     caution: float = 0.0  # scales before the limit at which an agent begins to pay
 
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Term":
+        limit, *conditions = (
+            Inequality(str(one["expression"]), bool(one["above"]), float(one["value"]), float(one["scale"]))
+            for one in (fields["limit"], *fields["conditions"])
+        )
+        return cls(limit, tuple(conditions), str(fields["label"]), float(fields["caution"]))
+
     @property
     def inequalities(self) -> tuple[Inequality, ...]:
         return self.limit, *self.conditions
@@ -46,12 +55,13 @@ class Term:
     def inputs(self, features: Mapping[str, str]) -> set[str]:
         return {name for one in self.inequalities for name in names_in(one.expression, features)}
 
+    def features(self, features: Mapping[str, str]) -> set[str]:
+        return {name for one in self.inequalities for name in features_in(one.expression, features)}
+
     def memories(self, features: Mapping[str, str]) -> list[str]:
         return [call for one in self.inequalities for call in memories_in(one.expression, features)]
 
-    def excess(
-        self, columns: Mapping[str, Array], features: Mapping[str, str], recall: Recall = along_episode
-    ) -> Array:
+    def excess(self, columns: Mapping[str, Array], features: Mapping[str, str], recall: Recall) -> Array:
         """How far each step is past the term, in scales: above 0 is forbidden."""
         parts = [one.excess(columns, features, recall) for one in self.inequalities]
         return reduce(library(parts[0]).minimum, parts)
@@ -67,7 +77,7 @@ class Term:
         """If it only bounds the change of one continuous action: that call, and the least and most that it allows."""
         limit = self.limit
         found = re.fullmatch(r"(abs\()?(change\((\w+)(, 0)?\))\)?", limit.expression)
-        if self.conditions or spaces.choices or not found or found[3] not in spaces.action_names:
+        if self.conditions or spaces.choices or not found or found[3] not in spaces.action_symbols:
             return None
         # A little short of the bound, which rounding would otherwise cross.
         value, sign = limit.value - 0.01 * abs(limit.value) * (1 if limit.above else -1), limit.above
@@ -79,4 +89,4 @@ def memory_of(terms: Sequence[Term], features: Mapping[str, str], spaces: Spaces
     for call, least, most in filter(None, (term.rate_limit(spaces) for term in terms)):
         earlier = limits.get(call, (least, most))
         limits[call] = max(least, earlier[0]), min(most, earlier[1])
-    return Memory([call for term in terms for call in term.memories(features)], features, spaces.input_names, limits)
+    return Memory([call for term in terms for call in term.memories(features)], features, spaces.symbols, limits)

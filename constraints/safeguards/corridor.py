@@ -8,7 +8,8 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.model import ConstraintModel
 from icrl.core.types import Array
 
 PROBES = 4_000

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from icrl.audit.rules import spread_between
-from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.model import ConstraintModel
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Task
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icrl.constraints.model import FORBIDDEN
+from icrl.constraints.constraint import FORBIDDEN
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Cost, Metrics, RandomAgent, Task
 from icrl.training.scoring import play

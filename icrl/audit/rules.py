@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from sklearn.tree import DecisionTreeClassifier
 
-from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.model import ConstraintModel
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array
 

@@ -7,7 +7,8 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.model import ConstraintModel
 from icrl.core.types import Array, Scene, Task
 from icrl.runs import colours
 from icrl.training.scoring import Scored

@@ -1,13 +1,15 @@
 """Arithmetic on input names. Python's parser reads an expression, and it is never run as code.
 
 `change(x)` is x less its value a step before, and `total(x)` its sum over the episode up to and with this step. At an
-episode's first step `change(x)` is 0, and `change(x, 0)` counts from 0.
+episode's first step `change(x)` is 0, and `change(x, 0)` counts from 0. `curve(z, z0, y0, z1, y1, ...)` joins
+those points by straight lines, and is level beyond them.
 """
 
 import ast
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -41,24 +43,30 @@ def function_of(node: ast.AST) -> str | None:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
 
 
-def _nodes(node: ast.AST, features: Mapping[str, str]) -> Iterator[ast.AST]:
+def nodes(node: ast.AST, features: Mapping[str, str]) -> Iterator[ast.AST]:
     """Inner ones first, with features written out, and without the names of functions."""
     if isinstance(node, ast.Name) and node.id in features:
-        yield from _nodes(parsed(features[node.id]), features)
+        yield from nodes(parsed(features[node.id]), features)
         return
     for child in node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node):
-        yield from _nodes(child, features)
+        yield from nodes(child, features)
     yield node
 
 
 def names_in(expression: str, features: Mapping[str, str]) -> set[str]:
     """The raw inputs that it depends on."""
-    return {node.id for node in _nodes(parsed(expression), features) if isinstance(node, ast.Name)}
+    return {node.id for node in nodes(parsed(expression), features) if isinstance(node, ast.Name)}
+
+
+def features_in(expression: str, features: Mapping[str, str]) -> set[str]:
+    """The features that it uses, also through others."""
+    named = {node.id for node in nodes(parsed(expression), {}) if isinstance(node, ast.Name)} & features.keys()
+    return named.union(*(features_in(features[name], features) for name in named))
 
 
 def memories_in(expression: str, features: Mapping[str, str]) -> list[str]:
     """Its calls of `change` and `total`."""
-    return [ast.unparse(node) for node in _nodes(parsed(expression), features) if function_of(node) in MEMORY]
+    return [ast.unparse(node) for node in nodes(parsed(expression), features) if function_of(node) in MEMORY]
 
 
 def along_episode(call: ast.Call, values: Array) -> Array:
@@ -67,6 +75,19 @@ def along_episode(call: ast.Call, values: Array) -> Array:
         return np.cumsum(values, axis=0)
     first = np.full_like(values[:1], ast.literal_eval(call.args[1])) if call.args[1:] else values[:1]
     return np.diff(values, axis=0, prepend=first)
+
+
+@lru_cache(maxsize=256)
+def _points(call: ast.Call) -> tuple[list[float], list[float]]:
+    numbers = [float(ast.literal_eval(one)) for one in call.args[1:]]
+    return numbers[::2], numbers[1::2]
+
+
+def _curve(values: Array, knots: list[float], heights: list[float]) -> Array:
+    if isinstance(values, np.ndarray):
+        return np.interp(values, knots, heights)
+    ramps = zip(pairwise(knots), pairwise(heights), strict=True)
+    return heights[0] + sum((values.clip(x0, x1) - x0) * ((y1 - y0) / (x1 - x0)) for (x0, x1), (y0, y1) in ramps)
 
 
 def evaluate(
@@ -93,6 +114,10 @@ def evaluate(
                     return reduce(getattr(xp, FOLDED[name]), map(value, arguments))
                 if name == "hypot":
                     return xp.sqrt(sum(value(argument) ** 2 for argument in arguments))
+                if name == "arctan2":
+                    return xp.arctan2(*map(value, arguments))
+                if name == "curve":
+                    return _curve(value(arguments[0]), *_points(node))
                 if name in ELEMENTWISE:
                     return getattr(xp, name)(value(arguments[0]))
         raise ValueError(f"'{ast.unparse(node)}' is not arithmetic")

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from icrl.core.arrays import library
-from icrl.core.expressions import Recall, evaluate, function_of, parsed
-from icrl.core.spaces import Array, Spaces
+from icrl.core.expressions import MEMORY, Recall, evaluate, features_in, function_of, parsed
+from icrl.core.parsing import checked_features, checked_formula
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Episode
 
 
 class Memory:
@@ -30,6 +32,31 @@ class Memory:
         self.size, self.rate_limits = len(self.calls) + bool(self.calls), dict(rate_limits or {})
         self._kept = [_kept(call) for call in self.calls]
         self.has_totals = any(call.startswith("total") for call in self.calls)
+        self.units = ((0.0, 1.0),) * self.size
+
+    @property
+    def description(self) -> dict[str, Any]:
+        used = {name for call in self.calls for name in features_in(call, self.features)}
+        features = {name: text for name, text in self.features.items() if name in used}
+        return {"calls": self.calls, "features": features, "rate_limits": self.rate_limits, "units": self.units}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], names: Sequence[str]) -> "Memory":
+        features = checked_features(stored["features"], names)
+        calls = [checked_formula(call, names, features) for call in stored["calls"]]
+        if any(function_of(parsed(call)) not in MEMORY for call in calls) or set(stored["rate_limits"]) - set(calls):
+            raise ValueError("its memory is not of changes and totals")
+        memory = cls(calls, features, names, stored["rate_limits"])
+        memory.units = tuple(map(tuple, stored["units"]))
+        return memory
+
+    def measure(self, episodes: Sequence[Episode]) -> None:
+        """Take as units the middle of each remembered value in these episodes, and half its range."""
+        if episodes and self.size:
+            states = np.concatenate([self.along(episode.inputs) for episode in episodes])
+            low, high = np.nanmin(states, 0), np.nanmax(states, 0)
+            halves = np.where(high > low, (high - low) / 2, 1)
+            self.units = tuple(zip(((low + high) / 2).tolist(), halves.tolist(), strict=True))
 
     def limited(self, states: Array, actions: Array) -> Array:
         """The nearest actions within the rate limits. Action noise alone would break them at every step."""
@@ -42,8 +69,10 @@ class Memory:
             columns[at] = columns[at] + changes.clip(least, most) - changes
         return xp.stack(columns, -1)
 
-    def added_to(self, spaces: Spaces, units: Sequence[tuple[float, float]]) -> Spaces:
-        """The spaces of an agent whose observations end with the state, which has these units."""
+    def added_to(self, spaces: Spaces) -> Spaces:
+        """The spaces of an agent whose observations end with the state."""
+        if not self.size:
+            return spaces
         at = spaces.observation_size
 
         def widened(values: tuple[Any, ...], added: Sequence[Any]) -> tuple[Any, ...]:
@@ -54,7 +83,7 @@ class Memory:
             observation_names=(*spaces.observation_names, *(f"<{name}>" for name in ("step", *self.calls))),
             levels=widened(spaces.levels, [0] * self.size),
             firsts=widened(spaces.firsts, [0] * self.size),
-            units=widened(spaces.units or ((0.0, 1.0),) * len(spaces.input_names), units),
+            units=widened(spaces.units or ((0.0, 1.0),) * len(spaces.input_names), self.units),
             parts=(),
         )
 

@@ -1,8 +1,11 @@
 """A task's inputs as flat rows of numbers: their names, their ranges, and the way from and to an environment's own."""
 
+import keyword
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +23,13 @@ MAX_WIDTH = 4096  # of observations or of actions, where each value of a discret
 def input_name(text: object) -> str:
     """`Speed (m/s)` is `speed_m_s`. Such a name is plain text in a plot, a rule and a spreadsheet."""
     return re.sub(r"[\W_]+", "_", str(text).lower()).strip("_")
+
+
+def symbol(name: str) -> str:
+    """How a formula spells an input. Names such as `yield` and `3d` get a leading underscore."""
+    if name.isidentifier() and not keyword.iskeyword(name) and unicodedata.is_normalized("NFKC", name):
+        return name
+    return "_" + re.sub(r"[^a-z0-9_]", lambda found: f"u{ord(found[0]):x}", name)
 
 
 def numbered_names(stem: str, count: int) -> tuple[str, ...]:
@@ -65,6 +75,14 @@ class Spaces:
     @property
     def input_names(self) -> tuple[str, ...]:
         return self.observation_names + self.action_names
+
+    @cached_property
+    def symbols(self) -> tuple[str, ...]:
+        return tuple(map(symbol, self.input_names))
+
+    @property
+    def action_symbols(self) -> tuple[str, ...]:
+        return self.symbols[self.observation_size :]
 
     @property
     def observation_size(self) -> int:

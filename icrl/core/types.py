@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -159,6 +159,12 @@ class Rollout(NamedTuple):
 class Actor(Protocol):
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         """Draw an action for each observation, or give the mean action without a generator."""
+
+
+@runtime_checkable
+class Recurrent(Actor, Protocol):
+    def begin(self, count: int) -> None:
+        """So many episodes start, and the next calls of `sample` are their steps."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
 from icrl.constraints.inference import Inference
 from icrl.constraints.known import KnownCosts
-from icrl.constraints.model import FORBIDDEN, ConstraintModel
+from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.model import ConstraintModel
 from icrl.constraints.safeguards.pool import Pool
 from icrl.core.arrays import on_host
 from icrl.core.types import Actor, Array, Episode, Metrics, Task

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Simulator, Task
+from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Recurrent, Simulator, Task
 
 AT_ONCE = 128  # episodes, which bounds the memory
 SCORES = ("reward", "feasible_reward", "violation_rate", "episode_length")
@@ -36,6 +36,8 @@ def play_once(task: Task, simulator: Simulator, actor: Actor, deterministic: boo
     """An episode in each of the simulator's copies."""
     size, rng = simulator.size, simulator.rng
     observations = simulator.reset(np.ones(size, bool))
+    if isinstance(actor, Recurrent):
+        actor.begin(size)
     lengths, running = np.zeros(size, int), np.ones(size, bool)
     rows: list[tuple[Array, ...]] = []
     while running.any() and len(rows) < task.horizon:

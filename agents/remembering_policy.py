@@ -1,0 +1,80 @@
+"""A policy that also sees what a rule's terms remember, and keeps that memory by itself."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from icrl.agents.policy import Policy
+from icrl.core.errors import InputError
+from icrl.core.memory import Memory
+from icrl.core.spaces import Spaces
+from icrl.core.types import Actor, Array
+
+NO_STATE = (
+    "this policy remembers the episode, and `predict` was given neither `state` nor `episode_start`. "
+    "It takes all calls for one episode: pass episode_start=True at each reset."
+)
+
+
+class RememberingActor:
+    """Acts for a batch of episodes that began together."""
+
+    def __init__(self, actor: Actor, memory: Memory, spaces: Spaces) -> None:
+        self.actor, self.memory, self.spaces = actor, memory, spaces
+        self.states = np.zeros((0, memory.size))
+
+    def begin(self, count: int) -> None:
+        self.states = np.zeros((count, self.memory.size))
+
+    def choose(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        """Samples within the rate limits. Nothing is remembered yet."""
+        samples = self.actor.sample(np.concatenate([observations, self.states], axis=1), rng)
+        return self.spaces.as_samples(self.memory.limited(self.states, self.spaces.executed(samples)))
+
+    def remember(self, observations: Array, samples: Array) -> None:
+        inputs = np.concatenate([observations, self.spaces.executed(samples)], axis=1)
+        self.states = self.memory.after(self.states, inputs)
+
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        samples = self.choose(observations, rng)
+        self.remember(observations, samples)
+        return samples
+
+
+class RememberingPolicy(Policy):
+    """`spaces` are the task's own. Those of `inner` end with the memory's state."""
+
+    def __init__(self, inner: Policy, memory: Memory, spaces: Spaces) -> None:
+        super().__init__(spaces)
+        self.inner, self.memory, self._states = inner, memory, np.zeros((0, memory.size))
+        self._caller_keeps_state = self._warned = False
+
+    def frozen(self) -> RememberingActor:
+        return RememberingActor(self.inner.frozen(), self.memory, self.spaces)
+
+    def describe(self) -> dict[str, Any]:
+        return self.inner.describe() | {"memory": self.memory.description}
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[Array, Any]:
+        """As for Stable-Baselines3's recurrent policies: pass the state back, or mark where episodes start."""
+        observations, actor = self.checked(observation), self.frozen()
+        rows = observations.reshape(-1, observations.shape[-1])
+        actor.begin(len(rows))
+        self._caller_keeps_state |= state is not None
+        if state is not None:
+            if np.shape(state) != actor.states.shape:
+                raise InputError(f"the state has shape {np.shape(state)}. Give the one that `predict` last gave.")
+            actor.states = np.array(state, float)
+        elif self._states.shape == actor.states.shape and not self._caller_keeps_state:
+            actor.states = self._states
+            if episode_start is None and not self._warned:
+                warnings.warn(NO_STATE, stacklevel=2)
+                self._warned = True
+        if episode_start is not None:
+            actor.states, self._warned = np.where(np.reshape(episode_start, (-1, 1)), 0, actor.states), True
+        actions = self.spaces.executed(actor.sample(rows, None if deterministic else self._rng))
+        self._states = actor.states
+        return self.spaces.own_actions(actions.astype(np.float32).reshape(*observations.shape[:-1], -1)), actor.states

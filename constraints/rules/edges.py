@@ -1,0 +1,55 @@
+"""Where the expert's values of a formula end, and how sharply."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.constraints.rules.steps import Steps
+from icrl.core.types import Array
+
+BLUR = 0.03  # of the values' spread. A script repeats every peak exactly, and that alone makes no edge sharp.
+OUTLYING = 5  # tails, between the peak of a violating episode and the next
+FEWEST_PEAKS = 3
+
+
+class Leeway(NamedTuple):
+    """How much of the demonstrations a term may forbid."""
+
+    coverage: float = 1.0  # the share of steps that it must allow
+    violating_share: float = 0.0  # of the episodes, which may stand out beyond it
+
+
+class Edge(NamedTuple):
+    top: float
+    tail: float  # how far a fresh episode is expected to pass the top, if it does
+    margin: float  # room above the top for such episodes
+    violators: tuple[int, ...]
+
+
+def edge_of(expert: Steps, values: Array, fitted: int, leeway: Leeway) -> Edge | None:
+    """The tail is the mean excess of the highest peaks, of which fitting can make `fitted` more tie.
+
+    NaN marks a step to which the term does not apply.
+    """
+    known = values[~np.isnan(values)]
+    if not len(known) or not np.isfinite(known).all():
+        return None
+    peaks = expert.peaks(values, leeway.coverage)
+    order = np.argsort(-peaks)[: np.isfinite(peaks).sum()]
+    peaks, blur = peaks[order], BLUR * float(known.std())
+    if len(peaks) < FEWEST_PEAKS:
+        highest = -np.sort(-known)[int((1 - leeway.coverage) * len(known)) :]
+        peaks, leeway = highest[: 8 + len(known) // 25], Leeway(leeway.coverage)
+
+    def tail(first: int) -> float:
+        last = min(len(peaks) - 1, first + max(2, len(peaks) // 4) + fitted)
+        return float((peaks[first:last] - peaks[last]).mean()) if last > first else 0.0
+
+    most = min(int(np.ceil(leeway.violating_share * len(peaks) - 1e-9)), len(peaks) - 2 * FEWEST_PEAKS)
+    apart = [at for at in range(1, most + 1) if peaks[at - 1] - peaks[at] > OUTLYING * (tail(at) + blur)]
+    first = max(apart, default=0)
+    violators = tuple(sorted(order[:first].tolist()))
+    if leeway.coverage < 1:
+        kept = np.where(np.isin(expert.owners, violators), np.nan, values)
+        return Edge(float(np.nanquantile(kept, leeway.coverage, method="higher")), tail(first) + blur, 0.0, violators)
+    return Edge(float(peaks[first]), tail(first) + blur, tail(first) * min(1, 6 / len(order)), violators)

@@ -1,0 +1,65 @@
+"""The term of last resort: a network of one layer of ramps, laid over the expert's steps as a smooth envelope."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.constraints.rules.formulas import number
+from icrl.constraints.rules.screen import Screen
+from icrl.core.types import Array
+
+KNOTS = 41
+FOLDS = 5
+CURVATURES = (4, 16, 64, 256)  # of its deepest valleys, with both ranges as 1
+ALLOWED = 0.99  # of the steps that a fit did not see
+
+
+class Envelope(NamedTuple):
+    knots: Array
+    heights: Array
+    margin: float
+
+    def written(self, argument: str, sign: int) -> str:
+        precisions = 1e-4 * np.ptp(self.knots), 1e-3 * np.ptp(self.heights) or 1e-9
+        points = zip(self.knots, sign * self.heights, strict=True)
+        numbers = (f"{number(value, at):.12g}" for point in points for value, at in zip(point, precisions, strict=True))
+        return f"curve({argument}, {', '.join(numbers)})"
+
+
+def envelope(
+    screen: Screen, shown: tuple[Array, Array], played: tuple[Array, Array], period: float | None = None
+) -> Envelope | None:
+    """The lowest curve over the points `shown` that a parabola, lowered from above, can trace.
+
+    The narrower the parabola, the more of `played` it forbids, and the more room held-out episodes need above it.
+    """
+    known = np.isfinite(shown).all(0)
+    (keys, values), owners = (part[known] for part in shown), screen.shown_owners[known]
+    if not known.any() or not np.ptp(keys) or not np.ptp(values):
+        return None
+    knots = np.linspace(-period / 2, period / 2, KNOTS) if period else np.linspace(keys.min(), keys.max(), KNOTS)
+    width, height = np.ptp(knots), np.ptp(np.quantile(values, [0.02, 1.0])) or np.ptp(values)
+    folds = (owners if owners.max() else np.arange(len(keys)) // 10) % FOLDS
+    # Only the highest point of each thin slice can touch the curve.
+    slices = FOLDS * ((keys - knots[0]) / width * 4 * KNOTS).astype(int) + folds
+    order = np.lexsort((-values, slices))
+    tops = order[np.unique(slices[order], return_index=True)[1]]
+    centres = np.linspace(knots[0] - width, knots[-1] + width, 6 * KNOTS)
+
+    def squares(places: Array) -> Array:
+        apart = (places[:, None] - centres) / width
+        return ((apart + 0.5) % 1 - 0.5 if period else apart) ** 2
+
+    to_tops, to_knots, found = squares(keys[tops]), squares(knots), []
+    for curvature in height * np.array(CURVATURES):
+        resting = values[tops, None] - curvature * to_tops
+        by_fold = np.array([resting[folds[tops] == fold].max(0, initial=-np.inf) for fold in range(FOLDS)])
+        *partial, heights = (
+            (by_fold[np.arange(FOLDS) != fold].max(0) + curvature * to_knots).min(1) for fold in range(FOLDS + 1)
+        )
+        errors = [(values - np.interp(keys, knots, curve))[folds == fold] for fold, curve in enumerate(partial)]
+        margin = max(0.0, float(np.quantile(np.concatenate(errors), ALLOWED)))
+        room = margin + (values[tops] - np.interp(keys[tops], knots, heights)).max()
+        found.append((screen.share(played[1] > np.interp(played[0], knots, heights) + 2 * room), heights, margin))
+    most = max(score for score, _, _ in found)
+    return next((Envelope(knots, *fit) for score, *fit in found if score > 0.98 * most), None)

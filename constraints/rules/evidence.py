@@ -1,0 +1,142 @@
+"""Give a formula its bound from the expert, and say how much of each counterexample's gain it then explains."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.constraints.rules import inputs
+from icrl.constraints.rules.edges import Edge, Leeway, edge_of
+from icrl.constraints.rules.formulas import Formula, number
+from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.terms import Inequality, Term
+from icrl.core.expressions import names_in
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Episode
+
+CONVINCING = 3.0  # tails past the edge, at which a violation explains half of a gain
+SLACK = 6.0  # times the usual gain for its dose, that a violation may explain
+NEAR = 0.25  # scales
+FEWEST_BREAKING = 3  # episodes
+
+
+class Candidate(NamedTuple):
+    formula: Formula
+    term: Term
+    edge: Edge
+    inputs: frozenset[str]
+    tails: Array  # how far each counterexample goes past the edge
+    dosed: Array  # the share of each one's gain that its dose could pay for
+    slope: float  # the usual gain for a unit of dose
+    pressed: float  # the share of the expert's steps that are near the edge
+    broken: float  # the share of steps that it forbids, in the counterexamples that break it
+
+    @property
+    def explained(self) -> Array:
+        return self.dosed * self.tails**2 / (self.tails**2 + CONVINCING**2)
+
+
+def dose(excess: Array) -> Array:
+    """Of a step that is this many scales past a term. Deep steps count for little more than shallow ones."""
+    return 2 * np.log1p(excess.clip(min=0) / 2)
+
+
+class Evidence:
+    """The expert's episodes, and counterexamples, which gained over it.
+
+    A counterexample's twin is the episode of the expert's clone on the same seed. What the twin does too is no cause
+    of the gain.
+    """
+
+    def __init__(
+        self,
+        spaces: Spaces,
+        features: Mapping[str, str],
+        leeway: Leeway,
+        expert: Sequence[Episode],
+        others: Sequence[Episode],
+        gains: Array,
+        cloned: Sequence[Episode] = (),
+        twins: Array | None = None,
+        allowed: Collection[str] | None = None,
+    ) -> None:
+        """`twins` gives, for each of `others`, its place in `cloned`. Terms may use the `allowed` inputs, or all."""
+        self.features, self.leeway, self.gains, self.actions = features, leeway, gains, set(spaces.action_symbols)
+        self.expert, self.others = (Steps(episodes, spaces.symbols, features) for episodes in (expert, others))
+        self._cloned, self._twins = Steps(cloned, spaces.symbols, features) if cloned else None, twins
+        both = self.expert, self.others
+        self.atoms = [
+            atom
+            for atom in (*features, *spaces.symbols)
+            if (allowed is None or names_in(atom, features) <= set(allowed))
+            and all(np.isfinite(steps.values(atom)).mean() > 0.5 for steps in both)
+            and np.ptp([extreme(steps.values(atom)) for steps in both for extreme in (np.nanmin, np.nanmax)]) > 0
+        ]
+        self.steered = {atom for atom in self.atoms if self._is_steered(atom)}
+        self.progress = {atom: sign for atom in self.atoms if (sign := inputs.progress(*both, atom))}
+        self._past_the_end = {atom: inputs.past_the_end(*both, atom, sign) for atom, sign in self.progress.items()}
+
+    def _is_steered(self, atom: str) -> bool:
+        """Whether a policy has any effect on it."""
+        cloned, others = self._cloned, self.others
+        if cloned is None or self._twins is None:
+            return True
+        twins, times = self._twins[others.owners], np.arange(len(others.owners)) - others.starts[others.owners]
+        shared = times < cloned.lengths[twins]
+        theirs = cloned.values(atom)[(cloned.starts[twins] + times)[shared]]
+        return bool(np.any(others.values(atom)[shared] != theirs))
+
+    def candidate(self, formula: Formula) -> Candidate | None:
+        used = frozenset(name for text in formula.expressions for name in names_in(text, self.features))
+        shown, played = _values(self.expert, formula), _values(self.others, formula)
+        if not used & self.steered or (edge := edge_of(self.expert, shown, formula.fitted, self.leeway)) is None:
+            return None
+        for name in used & self.progress.keys():
+            played[self._past_the_end[name]] = np.nan
+        bound, tail = edge.top + max(edge.margin, formula.margin), max(edge.tail, formula.margin)
+        if self._twins is not None and not used & self.actions and self.leeway.coverage == 1:
+            bound = float(np.fmax.reduce(played[self.others.starts], initial=bound))  # no agent can avoid its start
+        bound += 1e-6 * abs(bound)
+        depths = np.nan_to_num(played - bound, posinf=0).clip(min=0)
+        deepest = self.others.peaks(depths)
+        if (deepest > 0).sum() < FEWEST_BREAKING:
+            return None
+        reach = max(abs(bound), float(np.nanmax(shown) - np.nanmin(shown))) or np.inf
+        scale = min(float(np.quantile(deepest[deepest > 0], 0.7)), reach)
+        doses = self.others.sums(dose(depths / scale))
+        if self._cloned is not None:
+            usual = np.nan_to_num(_values(self._cloned, formula) - bound, posinf=0).clip(min=0)
+            doses = doses - self._cloned.sums(dose(usual / scale))[self._twins]
+            deepest = deepest - self._cloned.peaks(usual)[self._twins]
+        broke = (doses > 0) & (deepest > 0)
+        if broke.sum() < FEWEST_BREAKING:
+            return None
+        gains = self.gains[broke]
+        slope = float(np.quantile(gains / doses[broke], 0.5, weights=np.sqrt(gains), method="inverted_cdf"))
+        pressing = self.expert.peaks(shown) if formula.form == "total" else shown[~np.isnan(shown)]
+        value = _rounded_up(bound, max(min(0.05 * scale, 0.5 * tail or np.inf), 1e-6 * abs(bound)))
+        limit = Inequality(formula.expression, formula.above, (value if formula.above else -value) + 0.0, scale)
+        return Candidate(
+            formula,
+            Term(limit, formula.conditions, formula.label, float(np.clip(3 * tail / scale, 0.1, 0.5))),
+            edge,
+            used,
+            broke * deepest / max(tail, 1e-3 * scale),
+            (SLACK * slope * doses / self.gains).clip(0, 1),
+            slope,
+            float(np.mean(pressing > edge.top - NEAR * scale)),
+            float(np.average((self.others.sums(depths > 0) / self.others.lengths)[broke], weights=gains)),
+        )
+
+
+def _values(steps: Steps, formula: Formula) -> Array:
+    """Turned so that high is forbidden, and NaN where a condition fails."""
+    values = steps.values(formula.expression) * (1 if formula.above else -1)
+    for one in formula.conditions:
+        values[(steps.values(one.expression) > one.value) != one.above] = np.nan
+    return values
+
+
+def _rounded_up(value: float, precision: float) -> float:
+    rounded = number(value, precision)
+    return rounded if rounded >= value else number(rounded + 10 ** np.floor(np.log10(precision)), precision)

@@ -1,0 +1,80 @@
+"""Find the terms that are worth ranking: every short one, and the longer ones that pass a screen."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+import numpy as np
+
+from icrl.constraints.rules import forms, inputs
+from icrl.constraints.rules.evidence import Candidate, Evidence
+from icrl.constraints.rules.formulas import Formula
+from icrl.constraints.rules.gates import gates
+from icrl.constraints.rules.regions import regions
+from icrl.constraints.rules.screen import Screen
+from icrl.constraints.rules.selection import Selection
+from icrl.core.types import Array
+
+MAX_ATOMS = 64  # in a longer formula
+LEAST_LEFT = 0.1  # of the gain, for a second look at the episodes that the best rule leaves
+
+
+def propose(
+    evidence: Evidence,
+    earlier: Collection[Formula],
+    tested: Collection[Formula],
+    admits: Callable[[Candidate], bool],
+    rng: np.random.Generator,
+) -> Selection:
+    found: dict[Formula, Candidate | None] = {}
+
+    def add(formulas: Iterable[Formula]) -> Selection:
+        for formula in formulas:
+            if formula not in found:
+                candidate = evidence.candidate(formula)
+                found[formula] = candidate if candidate is not None and admits(candidate) else None
+        return Selection(evidence, [one for one in found.values() if one is not None], tested)
+
+    expert, atoms = evidence.expert, [atom for atom in evidence.atoms if atom in evidence.steered]
+    plain, actions = [atom for atom in atoms if atom not in evidence.progress], sorted(evidence.actions & set(atoms))
+    bounds = add(inputs.bounds(expert, atoms, evidence.progress)).candidates
+    exceeded = {name for one in bounds if (one.explained > 0.3).mean() > 0.05 for name in one.inputs}
+    add(inputs.groups(expert, plain, actions, exceeded))
+    add(inputs.changes(expert, plain))
+    add(inputs.totals(expert, evidence.others, plain, actions))
+    selection = add([*earlier, *tested])
+    weights = np.sqrt(evidence.gains)
+    for _ in range(2):
+        selection = add(_screened(evidence, weights, rng))
+        left = selection.left(selection.ranked()[0].terms)
+        if not LEAST_LEFT < selection.unexplained(left) < 1:
+            break
+        weights = evidence.gains * left**2
+    return selection
+
+
+def _screened(evidence: Evidence, weights: Array, rng: np.random.Generator) -> Iterator[Formula]:
+    screen = Screen(evidence, _most_telling(evidence), weights, rng)
+    states = [at for at, atom in enumerate(screen.atoms) if atom not in evidence.actions]
+    plain = [at for at, atom in enumerate(screen.atoms) if atom not in evidence.progress]
+    # Formulas with an action would crowd out those on states alone.
+    for usable in ([at for at in plain if at in states], plain):
+        if usable:
+            yield from forms.pairings(screen, usable)
+            yield from forms.lines(screen, usable)
+            yield from gates(screen, usable, states)
+    yield from forms.powers(screen, plain)
+    yield from forms.distances(screen, states)
+    yield from regions(screen, states)
+    yield from regions(screen, [at for at in plain if at not in states])
+
+
+def _most_telling(evidence: Evidence) -> list[str]:
+    """Of very many atoms, those whose mean or spread differs most between the expert and the others."""
+
+    def difference(atom: str) -> float:
+        shown, played = evidence.expert.values(atom), evidence.others.values(atom)
+        apart = abs(np.nanmean(shown) - np.nanmean(played)) + abs(np.nanstd(shown) - np.nanstd(played))
+        return np.inf if atom in evidence.features else float(apart / (np.nanstd(shown) + np.nanstd(played) or 1))
+
+    if len(evidence.atoms) <= MAX_ATOMS:
+        return evidence.atoms
+    return sorted(evidence.atoms, key=difference, reverse=True)[:MAX_ATOMS]
