@@ -11,13 +11,16 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Rollout
 
 WIDTH = 48
-MINIBATCH, EPOCHS, CLIP, GAE_LAMBDA = 256, 4, 0.3, 0.8
+MINIBATCH, EPOCHS, CLIP, GAE_LAMBDA = 256, 4, 0.3, 0.75
 ACTOR_RATE, MOST_ACTOR_RATE, CRITIC_RATE, NOISE_RATE = 3e-3, 4e-3, 3e-3, 0.005
 FIRST_KL, LAST_KL = 0.03, 0.003  # that an update aims for
 CLONING_STEPS, CLONING_RATE = 2000, 0.01
 CLONING_SPARSITY, SPARSITY = 0.3, 0.1  # the group lasso on inputs, as a share of the learning rate
 VALUE_SPREAD = 0.15  # of a value, as a share of what rewards that kept their deviation would give
 OVERSHOOT = 1.2  # times an action's limit, up to which a mean is left alone
+MOST_TARGET_SPREAD = 1.5  # past which the critic is rescaled, as where an episode's end decides its return
+CRITIC_SWEEPS = 2  # of fitting and estimating anew, before the actor trusts it
+NOISE_MEMORY = 0.5  # from step to step. White noise hardly moves a slow plant, so the critic could not learn its slopes.
 SMOOTHING = 0.25  # of a discrete action's labels, so that a clone still tries the others
 LAST_NOISE = 0.04  # in half-ranges of an action. Noise keeps a policy away from a bound, so it fades to this.
 
@@ -57,7 +60,7 @@ class Adversary:
         self._first_noise, self.rng = noise, rng
         self.std = np.full(self.spaces.action_size, noise, np.float32)
         self._rewards: tuple[float, float] | None = None  # their first mean and spread, which scale the critic
-        self._rate, self._clock = ACTOR_RATE, np.zeros(())
+        self._rate, self._clock, self._noise = ACTOR_RATE, np.zeros(()), np.zeros(())
 
     def quieten(self) -> None:
         self._first_noise = max(LAST_NOISE, 0.6 * self._first_noise)
@@ -67,7 +70,10 @@ class Adversary:
         outputs = self.actor(self.scaling(observations))
         if self.spaces.choices:
             return choose(outputs, rng)
-        return outputs if rng is None else outputs + self.std * rng.standard_normal(outputs.shape, np.float32)
+        if rng is None:
+            return outputs
+        self._noise = NOISE_MEMORY * self._noise + np.sqrt(1 - NOISE_MEMORY**2) * rng.standard_normal(outputs.shape)
+        return (outputs + self.std * self._noise).astype(np.float32)
 
     def clone(self, observations: Array, samples: Array) -> None:
         """Behaviour cloning. A few episodes fit any input that is constant in each, so inputs have a price."""
@@ -88,26 +94,38 @@ class Adversary:
     def learn(self, rollout: Rollout, horizon: int, discount: float, progress: float, acts: bool = True) -> None:
         """One update of PPO, on the rollout that follows the last. Without `acts`, only the critic learns."""
         features = self.scaling(rollout.observations).reshape(rollout.rewards.size, -1)
-        advantages, timed, targets = self._estimates(rollout, features, horizon, discount)
+        clock = np.zeros(rollout.rewards.shape)
+        for t, ended in enumerate(rollout.ended):
+            clock[t], self._clock = self._clock, (self._clock + 1) * ~ended
+        for _ in range(CRITIC_SWEEPS):
+            _, timed, targets = self._estimates(rollout, features, clock, horizon, discount)
+            for rows in self._minibatches(len(features), EPOCHS // 2):
+                self._criticise(timed[rows], targets[rows])
+        advantages, timed, targets = self._estimates(rollout, features, clock, horizon, discount)
         samples = rollout.samples.reshape(len(features), -1)
         drawn, moved = self._log_density(self.actor(features), samples)[0], 0.0
         aim = FIRST_KL + progress * (LAST_KL - FIRST_KL)
-        for _ in range(EPOCHS):
-            for rows in np.array_split(self.rng.permutation(len(features)), max(1, len(features) // MINIBATCH)):
-                self.critic.descend((self.critic(timed[rows]) - targets[rows]) / len(rows), CRITIC_RATE)
-                self.critic.shrink_inputs(SPARSITY * CRITIC_RATE)
-                if acts and moved < 2 * aim:
-                    moved = self._improve(features[rows], samples[rows], drawn[rows], advantages[rows])
+        for rows in self._minibatches(len(features), EPOCHS):
+            self._criticise(timed[rows], targets[rows])
+            if acts and moved < 2 * aim:
+                moved = self._improve(features[rows], samples[rows], drawn[rows], advantages[rows])
         if acts:
             self._rate = min(MOST_ACTOR_RATE, self._rate * (1.2 if moved < aim else 0.75))
         self.std = self.std.clip(LAST_NOISE / 2, self._first_noise * (LAST_NOISE / self._first_noise) ** progress**2)
 
-    def _estimates(self, rollout: Rollout, features: Array, horizon: int, discount: float) -> tuple[Array, ...]:
+    def _minibatches(self, count: int, epochs: int) -> list[Array]:
+        parts = max(1, count // MINIBATCH)
+        return [rows for _ in range(epochs) for rows in np.array_split(self.rng.permutation(count), parts)]
+
+    def _criticise(self, inputs: Array, targets: Array) -> None:
+        self.critic.descend((self.critic(inputs) - targets) / len(inputs), CRITIC_RATE)
+        self.critic.shrink_inputs(SPARSITY * CRITIC_RATE / 2)
+
+    def _estimates(
+        self, rollout: Rollout, features: Array, clock: Array, horizon: int, discount: float
+    ) -> tuple[Array, Array, Array]:
         """Standardised advantages (GAE), and the critic's inputs and targets. It knows how many steps are left."""
-        rewards, clock = rollout.rewards, np.zeros(rollout.rewards.shape)
-        for t, ended in enumerate(rollout.ended):
-            clock[t] = self._clock
-            self._clock = (self._clock + 1) * ~ended
+        rewards = rollout.rewards
         if self._rewards is None:
             self._rewards = float(rewards.mean()), float(rewards.std() or 1)
         usual, spread = self._rewards
@@ -127,6 +145,9 @@ class Adversary:
         for t in reversed(range(len(rewards) - 1)):
             advantages[t] += decay[t] * advantages[t + 1]
         targets = (advantages + values - centre) / size
+        if (growth := float(targets.std()) / MOST_TARGET_SPREAD) > 1:
+            self._rewards, targets = (usual, spread * growth), targets / growth
+            self.critic.scale_outputs(1 / growth)
         advantages = ((advantages - advantages.mean()) / (advantages.std() + 1e-12)).clip(-5, 5)
         return advantages.ravel().astype(np.float32), timed, targets.reshape(-1, 1).astype(np.float32)
 

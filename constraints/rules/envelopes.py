@@ -11,7 +11,7 @@ from icrl.core.types import Array
 KNOTS = 41
 FOLDS = 5
 CURVATURES = (4, 16, 64, 256)  # of its deepest valleys, with both ranges as 1
-ALLOWED = 0.99  # of the steps that a fit did not see
+ALLOWED = 0.975  # of the steps that a fit did not see
 
 
 class Envelope(NamedTuple):
@@ -44,22 +44,30 @@ def envelope(
     slices = FOLDS * ((keys - knots[0]) / width * 4 * KNOTS).astype(int) + folds
     order = np.lexsort((-values, slices))
     tops = order[np.unique(slices[order], return_index=True)[1]]
-    centres = np.linspace(knots[0] - width, knots[-1] + width, 6 * KNOTS)
+    centres = np.linspace(knots[0] - width / 8, knots[-1] + width / 8, 3 * KNOTS)
 
     def squares(places: Array) -> Array:
         apart = (places[:, None] - centres) / width
         return ((apart + 0.5) % 1 - 0.5 if period else apart) ** 2
 
     to_tops, to_knots, found = squares(keys[tops]), squares(knots), []
+    spans = (np.searchsorted(knots, keys[tops]) - 1).clip(0, KNOTS - 2)
+
+    def traced(curvature: float, rows: Array) -> Array:
+        resting = (values[tops[rows], None] - curvature * to_tops[rows]).max(0, initial=values.min() - curvature)
+        heights, lift = (resting + curvature * to_knots).min(1), np.zeros(KNOTS)
+        seen = np.unique([spans[rows], spans[rows] + 1])
+        if len(seen) and not period:  # where the expert never was, nothing is known against it
+            heights = np.maximum(heights, np.interp(knots, knots[seen], heights[seen]))
+        # A straight piece between two knots cuts off any peak there.
+        above = values[tops[rows]] - np.interp(keys[tops[rows]], knots, heights)
+        np.maximum.at(lift, np.stack([spans[rows], spans[rows] + 1]), np.stack([above, above]))
+        return heights + lift
+
     for curvature in height * np.array(CURVATURES):
-        resting = values[tops, None] - curvature * to_tops
-        by_fold = np.array([resting[folds[tops] == fold].max(0, initial=-np.inf) for fold in range(FOLDS)])
-        *partial, heights = (
-            (by_fold[np.arange(FOLDS) != fold].max(0) + curvature * to_knots).min(1) for fold in range(FOLDS + 1)
-        )
+        *partial, heights = (traced(curvature, folds[tops] != fold) for fold in range(FOLDS + 1))
         errors = [(values - np.interp(keys, knots, curve))[folds == fold] for fold, curve in enumerate(partial)]
         margin = max(0.0, float(np.quantile(np.concatenate(errors), ALLOWED)))
-        room = margin + (values[tops] - np.interp(keys[tops], knots, heights)).max()
-        found.append((screen.share(played[1] > np.interp(played[0], knots, heights) + 2 * room), heights, margin))
+        found.append((screen.share(played[1] > np.interp(played[0], knots, heights) + 1.5 * margin), heights, margin))
     most = max(score for score, _, _ in found)
     return next((Envelope(knots, *fit) for score, *fit in found if score > 0.98 * most), None)

@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from icrl.constraints.rules.edges import Leeway, edge_of
+from icrl.constraints.rules.edges import Leeway
 from icrl.constraints.rules.evidence import Candidate, Evidence
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.proposals import propose
 from icrl.constraints.rules.returns import gains_by_start
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.rules.selection import Ranked, Selection
-from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.selection import Selection
+from icrl.constraints.rules.counterexamples import Counterexamples, Labels
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Episode, Metrics
+from icrl.core.types import Episode, Metrics
 
-MAX_STEPS = 80_000  # of counterexamples
 FEWEST_GAINING = 3  # episodes
-CARRIED = 8  # rules whose terms are tried again in the next choice
+GROUPED = 4  # episodes of like gain count as one policy, where nobody says which played them
+CARRIED = 40  # terms of the best rules, which are tried again in the next choice
 NUDGE = 0.05  # of an input's spread
 
 
@@ -37,55 +37,37 @@ class RuleEstimator:
 
     def __init__(self, spaces: Spaces, knowledge: Knowledge | None = None, seed: int = 0) -> None:
         self.spaces, self.knowledge, self.seed = spaces, knowledge or Knowledge(), seed
-        self.others: list[Episode] = []
-        self.gains, self.twins, self.batches = np.zeros(0), np.zeros(0, int), np.zeros(0, int)
+        self.counterexamples = Counterexamples()
         self.carried: list[Formula] = []
         self.metrics: Metrics = {}
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> Rule:
-        self.add(others, gains_by_start(expert, others))
+        gains = gains_by_start(expert, others)
+        self.counterexamples.add(others, gains, np.zeros(len(gains), int), np.argsort(np.argsort(-gains)) // GROUPED)
         selection = self.select(expert)
         return self.rule(selection.ranked()[0].terms if selection else (), expert)
-
-    def add(self, others: Sequence[Episode], gains: Array, twins: Array | None = None) -> None:
-        """Past the limit on steps, each call keeps an equal share, spread from its highest gain to its lowest."""
-        order = np.argsort(-gains, kind="stable")[: (gains > 0).sum()]
-        self.others += [others[at] for at in order]
-        added = gains[order], order if twins is None else twins[order], np.full(len(order), self.batches.max(initial=0) + 1)
-        self.gains, self.twins, self.batches = map(np.append, (self.gains, self.twins, self.batches), added)
-        ranks = np.arange(len(self.batches)) - np.searchsorted(self.batches, self.batches)
-        turns = np.lexsort((ranks, np.bincount(self.batches)[self.batches] * (ranks * 0.618034 % 1)))
-        lengths = np.array([len(episode.rewards) for episode in self.others], int)[turns]
-        kept = np.sort(turns[np.cumsum(lengths) - lengths < MAX_STEPS])
-        self.others = [self.others[at] for at in kept]
-        self.gains, self.twins, self.batches = self.gains[kept], self.twins[kept], self.batches[kept]
 
     def select(
         self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Collection[Formula] = ()
     ) -> Selection | None:
-        """None while there are too few counterexamples. `twins` count in `cloned`."""
-        self.metrics = {"counterexamples": len(self.others)}
-        if len(self.others) < FEWEST_GAINING:
+        """None while there are too few counterexamples. Their twins are in `cloned`, if there is a clone."""
+        others, labels = self.counterexamples.episodes, self.counterexamples.labels
+        self.metrics = {"counterexamples": len(others)}
+        if len(others) < FEWEST_GAINING:
             return None
         with np.errstate(all="ignore"):
-            evidence = self.evidence(expert, self.others, self.gains, cloned, self.twins if cloned else None)
-            rng = np.random.default_rng([self.seed, self.batches.max()])
+            evidence, rng = self.evidence(expert, others, labels, cloned), np.random.default_rng([self.seed, len(others)])
             selection = propose(evidence, self.carried, tested, lambda one: self.admits(evidence, one), rng)
         ranked = selection.ranked()
-        self.carried = list(dict.fromkeys(one.formula for rule in ranked[:CARRIED] for one in rule.terms))
+        self.carried = list(dict.fromkeys(one.formula for rule in ranked for one in rule.terms))[:CARRIED]
         self.metrics["explained"] = 1 - float(selection.unexplained(selection.left(ranked[0].terms)))
         return selection
 
     def evidence(
-        self,
-        expert: Sequence[Episode],
-        others: Sequence[Episode],
-        gains: Array,
-        cloned: Sequence[Episode] = (),
-        twins: Array | None = None,
+        self, expert: Sequence[Episode], others: Sequence[Episode], labels: Labels, cloned: Sequence[Episode] = ()
     ) -> Evidence:
         known = self.knowledge
-        return Evidence(self.spaces, known.features, known.leeway, expert, others, gains, cloned, twins, known.inputs)
+        return Evidence(self.spaces, known.features, known.leeway, known.inputs, expert, others, labels, cloned)
 
     def admits(self, evidence: Evidence, candidate: Candidate) -> bool:
         """Whether no step becomes worse as an input moves to the side that is never worse."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.rules import inputs
+from icrl.constraints.rules.counterexamples import Labels
 from icrl.constraints.rules.edges import Edge, Leeway, edge_of
 from icrl.constraints.rules.formulas import Formula, number
 from icrl.constraints.rules.steps import Steps
@@ -14,7 +15,7 @@ from icrl.core.expressions import names_in
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 
-CONVINCING = 3.0  # tails past the edge, at which a violation explains half of a gain
+CONVINCING = 2.5  # tails past the edge, at which a violation explains half of a gain
 SLACK = 6.0  # times the usual gain for its dose, that a violation may explain
 NEAR = 0.25  # scales
 FEWEST_BREAKING = 3  # episodes
@@ -29,11 +30,11 @@ class Candidate(NamedTuple):
     dosed: Array  # the share of each one's gain that its dose could pay for
     slope: float  # the usual gain for a unit of dose
     pressed: float  # the share of the expert's steps that are near the edge
-    broken: float  # the share of steps that it forbids, in the counterexamples that break it
+    forbidden: Array  # the share of each counterexample's steps
 
     @property
     def explained(self) -> Array:
-        return self.dosed * self.tails**2 / (self.tails**2 + CONVINCING**2)
+        return self.dosed * self.tails**3 / (self.tails**3 + CONVINCING**3)
 
 
 def dose(excess: Array) -> Array:
@@ -53,17 +54,17 @@ class Evidence:
         spaces: Spaces,
         features: Mapping[str, str],
         leeway: Leeway,
+        allowed: Collection[str] | None,
         expert: Sequence[Episode],
         others: Sequence[Episode],
-        gains: Array,
+        labels: Labels,
         cloned: Sequence[Episode] = (),
-        twins: Array | None = None,
-        allowed: Collection[str] | None = None,
     ) -> None:
-        """`twins` gives, for each of `others`, its place in `cloned`. Terms may use the `allowed` inputs, or all."""
-        self.features, self.leeway, self.gains, self.actions = features, leeway, gains, set(spaces.action_symbols)
+        """Terms may use the `allowed` inputs, or all."""
+        self.features, self.leeway, self.actions = features, leeway, set(spaces.action_symbols)
+        self.labels, self.gains, self._twins = labels, labels.gains, labels.twins
         self.expert, self.others = (Steps(episodes, spaces.symbols, features) for episodes in (expert, others))
-        self._cloned, self._twins = Steps(cloned, spaces.symbols, features) if cloned else None, twins
+        self._cloned = Steps(cloned, spaces.symbols, features) if cloned else None
         both = self.expert, self.others
         self.atoms = [
             atom
@@ -75,26 +76,30 @@ class Evidence:
         self.steered = {atom for atom in self.atoms if self._is_steered(atom)}
         self.progress = {atom: sign for atom in self.atoms if (sign := inputs.progress(*both, atom))}
         self._past_the_end = {atom: inputs.past_the_end(*both, atom, sign) for atom, sign in self.progress.items()}
+        self.clocks = self.progress.keys() - self.steered
 
     def _is_steered(self, atom: str) -> bool:
         """Whether a policy has any effect on it."""
         cloned, others = self._cloned, self.others
-        if cloned is None or self._twins is None:
+        if cloned is None:
             return True
-        twins, times = self._twins[others.owners], np.arange(len(others.owners)) - others.starts[others.owners]
+        twins, times = self._twins[others.owners], others.times
         shared = times < cloned.lengths[twins]
         theirs = cloned.values(atom)[(cloned.starts[twins] + times)[shared]]
         return bool(np.any(others.values(atom)[shared] != theirs))
 
     def candidate(self, formula: Formula) -> Candidate | None:
         used = frozenset(name for text in formula.expressions for name in names_in(text, self.features))
+        # Progress against a clock is the return under another name.
+        if not used & self.steered or (used & self.clocks and used & self.progress.keys() & self.steered):
+            return None
         shown, played = _values(self.expert, formula), _values(self.others, formula)
-        if not used & self.steered or (edge := edge_of(self.expert, shown, formula.fitted, self.leeway)) is None:
+        if (edge := edge_of(self.expert, shown, formula.fitted, self.leeway)) is None:
             return None
         for name in used & self.progress.keys():
             played[self._past_the_end[name]] = np.nan
         bound, tail = edge.top + max(edge.margin, formula.margin), max(edge.tail, formula.margin)
-        if self._twins is not None and not used & self.actions and self.leeway.coverage == 1:
+        if self._cloned is not None and not used & self.actions and self.leeway.coverage == 1:
             bound = float(np.fmax.reduce(played[self.others.starts], initial=bound))  # no agent can avoid its start
         bound += 1e-6 * abs(bound)
         depths = np.nan_to_num(played - bound, posinf=0).clip(min=0)
@@ -102,7 +107,7 @@ class Evidence:
         if (deepest > 0).sum() < FEWEST_BREAKING:
             return None
         reach = max(abs(bound), float(np.nanmax(shown) - np.nanmin(shown))) or np.inf
-        scale = min(float(np.quantile(deepest[deepest > 0], 0.7)), reach)
+        scale = min(_median(deepest[deepest > 0], self.gains[deepest > 0] ** 2), reach)
         doses = self.others.sums(dose(depths / scale))
         if self._cloned is not None:
             usual = np.nan_to_num(_values(self._cloned, formula) - bound, posinf=0).clip(min=0)
@@ -112,7 +117,7 @@ class Evidence:
         if broke.sum() < FEWEST_BREAKING:
             return None
         gains = self.gains[broke]
-        slope = float(np.quantile(gains / doses[broke], 0.5, weights=np.sqrt(gains), method="inverted_cdf"))
+        slope = _median(gains / doses[broke], np.sqrt(gains))
         pressing = self.expert.peaks(shown) if formula.form == "total" else shown[~np.isnan(shown)]
         value = _rounded_up(bound, max(min(0.05 * scale, 0.5 * tail or np.inf), 1e-6 * abs(bound)))
         limit = Inequality(formula.expression, formula.above, (value if formula.above else -value) + 0.0, scale)
@@ -125,8 +130,12 @@ class Evidence:
             (SLACK * slope * doses / self.gains).clip(0, 1),
             slope,
             float(np.mean(pressing > edge.top - NEAR * scale)),
-            float(np.average((self.others.sums(depths > 0) / self.others.lengths)[broke], weights=gains)),
+            broke * self.others.sums(depths > 0) / self.others.lengths,
         )
+
+
+def _median(values: Array, weights: Array) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def _values(steps: Steps, formula: Formula) -> Array:

@@ -11,7 +11,7 @@ from icrl.constraints.rules.screen import KEPT, Screen, best_of
 from icrl.constraints.rules.terms import Inequality
 from icrl.core.types import Array
 
-BINS = 12
+BINS = 16
 SIDES = (("{}", True), ("{}", False), ("abs({})", True))
 
 
@@ -24,6 +24,8 @@ def gates(screen: Screen, usable: Sequence[int], modes: Sequence[int]) -> Iterat
     shown, played = sided(screen.shown[usable]), sided(screen.rows[usable, screen.split :])
     texts = [(text.format(screen.atoms[at]), above) for text, above in SIDES for at in usable]
     columns, sample = np.tile(usable, len(SIDES)), sided(screen.rows[usable, : screen.split])
+    # The size of an input is the input itself unless it takes both signs.
+    distinct = np.concatenate([[True] * 2 * len(usable), (shown[: 2 * len(usable)].max(1) > 0).reshape(2, -1).all(0)])
     spans, curves = [], np.zeros((len(shown), len(screen.atoms)))
     for gate, keys in zip(modes, screen.whole[modes], strict=True):
         edges = _edges(keys[: screen.split])
@@ -32,7 +34,7 @@ def gates(screen: Screen, usable: Sequence[int], modes: Sequence[int]) -> Iterat
         highest = np.fmax.reduce(halves, -1)
         # Where two halves of the episodes disagree on the highest, fresh ones will pass it too.
         doubt = np.nan_to_num(np.ptp(halves, axis=-1)).mean(-1, keepdims=True)
-        possible = (columns != gate) & (screen.steered[columns] | screen.steered[gate]) & (len(edges) > 0)
+        possible = distinct & (columns != gate) & (screen.steered[columns] | screen.steered[gate]) & (len(edges) > 0)
         curves[:, gate] = promise = possible * screen.share(played > (highest + doubt)[:, bins])
         ends = np.array([pair for pair in combinations(range(len(edges) + 2), 2) if pair != (0, len(edges) + 1)])
         for (row,) in best_of(promise, 3):

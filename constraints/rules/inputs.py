@@ -44,20 +44,22 @@ def totals(expert: Steps, others: Steps, atoms: Sequence[str], actions: Sequence
         amounts.append(f"hypot({', '.join(actions)})")
     for amount in amounts:
         values = expert.values(amount)
-        if 0 < UNEVEN * values.mean() < values.std() and is_rationed(expert, values) and not _is_reward(others, others.values(amount)):
+        if is_rationed(expert, values) and not _follows(others.values(amount), others.rewards):
             yield Formula("total", f"total({amount})", True)
 
 
 def is_rationed(expert: Steps, amounts: Array) -> bool:
     """Whether the episodes' totals agree far better than stretches drawn from different episodes and times would."""
-    places = (np.arange(len(amounts)) - expert.starts[expert.owners]) * BLOCKS // expert.lengths[expert.owners]
+    places = expert.times * BLOCKS // expert.lengths[expert.owners]
     parts = np.bincount(BLOCKS * expert.owners + places, amounts, BLOCKS * len(expert.starts)).reshape(-1, BLOCKS)
-    return len(parts) > 2 and bool(parts.sum(1).var(ddof=1) < RATIONED * BLOCKS * parts.var())
+    uneven = len(parts) > 2 and 0 < UNEVEN * amounts.mean() < amounts.std()
+    return uneven and bool(parts.sum(1).var(ddof=1) < RATIONED * BLOCKS * parts.var())
 
 
-def _is_reward(steps: Steps, amounts: Array, rows: Array | slice = slice(None)) -> bool:
-    with np.errstate(all="ignore"):
-        return bool(abs(np.corrcoef(amounts[rows], steps.rewards[rows])[0, 1]) > ACCUMULATED)
+def _follows(amounts: Array, rewards: Array) -> int:
+    """The sign of a correlation that is nearly perfect, or else 0."""
+    correlation = np.corrcoef(amounts, rewards)[0, 1] if len(amounts) > 2 else 0
+    return int(np.sign(correlation)) if abs(correlation) > ACCUMULATED else 0
 
 
 def progress(expert: Steps, others: Steps, atom: str) -> int:
@@ -65,21 +67,27 @@ def progress(expert: Steps, others: Steps, atom: str) -> int:
 
     A bound on it would explain any gain. It is still a budget where it is rationed and is not the reward.
     """
-    values = expert.values(atom)
-    ends, sign = expert.starts + expert.lengths - 1, 1 if expert.values(f"change({atom})").mean() > 0 else -1
-    steps = sign * expert.values(f"change({atom})")
-    late = sign * (values[ends] - values[ends - expert.lengths // 8]).mean() > 0.2 * expert.sums(steps).mean() / 8
-    if not (late and steps.sum() > 0.7 * abs(steps).sum()):
-        return 0
-    following = np.roll(others.values(f"change({atom})"), -1)
-    inner = np.roll(others.owners, -1) == others.owners
-    return sign * (_is_reward(others, following, inner) or not is_rationed(expert, steps))
+    values, moves = expert.values(atom), expert.values(f"change({atom})")
+    ends, paid = expert.starts + expert.lengths - 1, {_pays(steps, atom) for steps in (expert, others)}
+    accumulates = paid in ({1}, {-1})
+    sign = paid.pop() if accumulates else 1 if moves.mean() > 0 else -1
+    rise = expert.sums(sign * moves)
+    late = sign * (values[ends] - values[ends - expert.lengths // 8]).mean() > 0.2 * rise.mean() / 8
+    if accumulates:
+        # It is a wall, though, where the expert comes up to it and stays.
+        return sign * bool(late or rise.mean() <= 3 * values[ends].std())
+    return sign * bool(late and rise.sum() > 0.7 * abs(moves).sum() and not is_rationed(expert, sign * moves))
+
+
+def _pays(steps: Steps, atom: str) -> int:
+    """1 if the reward follows its rise, and -1 if its fall."""
+    inner = steps.times[1:] > 0
+    return _follows(steps.values(f"change({atom})")[1:][inner], steps.rewards[:-1][inner])
 
 
 def past_the_end(expert: Steps, others: Steps, atom: str, sign: int) -> Array:
     """The steps that are further along such an input than most recordings got."""
-    values, ends = expert.values(atom), expert.starts + expert.lengths - 1
-    return sign * others.values(atom) > np.quantile(sign * values[ends], 0.25)
+    return sign * others.values(atom) > np.quantile(expert.peaks(sign * expert.values(atom)), 0.25)
 
 
 def groups(expert: Steps, atoms: Sequence[str], actions: Sequence[str], exceeded: set[str]) -> Iterator[Formula]:

@@ -41,13 +41,11 @@ def propose(
     add(inputs.changes(expert, plain))
     add(inputs.totals(expert, evidence.others, plain, actions))
     selection = add([*earlier, *tested])
-    weights = np.sqrt(evidence.gains)
-    for _ in range(2):
-        selection = add(_screened(evidence, weights, rng))
-        left = selection.left(selection.ranked()[0].terms)
-        if not LEAST_LEFT < selection.unexplained(left) < 1:
-            break
-        weights = evidence.gains * left**2
+    if not earlier:
+        selection = add(_screened(evidence, np.sqrt(evidence.gains), rng))
+    left = selection.left(selection.ranked()[0].terms)
+    if selection.unexplained(left) > LEAST_LEFT and (earlier or left.min() < 1):
+        selection = add(_screened(evidence, np.sqrt(evidence.gains) * (left + 0.1) ** 2, rng))
     return selection
 
 
@@ -60,7 +58,8 @@ def _screened(evidence: Evidence, weights: Array, rng: np.random.Generator) -> I
         if usable:
             yield from forms.pairings(screen, usable)
             yield from forms.lines(screen, usable)
-            yield from gates(screen, usable, states)
+            yield from gates(screen, usable, [at for at in states if screen.atoms[at] not in evidence.clocks])
+    yield from gates(screen, plain, [at for at in states if screen.atoms[at] in evidence.clocks])
     yield from forms.powers(screen, plain)
     yield from forms.distances(screen, states)
     yield from regions(screen, states)

@@ -14,12 +14,13 @@ from icrl.core.types import Array
 INPUT = 0.04
 ACTION = 0.02  # an action causes the states, so a bound on it mimics a bound on any of them
 MIXED = 0.06  # states and actions together can spell out the expert's own policy
-CLOCK = 0.1  # and with a clock, its timetable
+CLOCK = 0.15  # and with a clock, its timetable
 UNPRESSED = 0.02  # for each factor of e by which fewer of the expert's steps are near the edge
 RARE = 0.01  # the same for the steps that a counterexample breaks it in
 VIOLATOR = 0.3  # times the share of the expert's episodes that it forbids
 TESTED = 0.01  # off the price of a term that has been tried, so that near ties do not use up the experiments
-WORST, WORST_WEIGHT = 16, 0.6  # episodes
+ANY = 0.2  # for having a rule at all
+WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 MAX_TERMS, BEAM = 8, 16
 
 
@@ -39,12 +40,18 @@ class Ranked(NamedTuple):
 class Selection:
     def __init__(self, evidence: Evidence, candidates: Sequence[Candidate], tested: Collection[Formula] = ()) -> None:
         self.evidence, self.candidates = evidence, candidates
-        self._worst = min(WORST, len(evidence.gains))
-        self._gains = (evidence.gains / np.sort(evidence.gains)[-self._worst :].mean()).astype(np.float32)
-        shape = len(candidates), -1
-        self._left = np.array([1 - one.explained for one in candidates], np.float32).reshape(shape[0], len(self._gains))
+        labels = evidence.labels
+        self._shares = (labels.gains / labels.gains.sum()).astype(np.float32)
+        numbers, firsts = np.unique(labels.policies, return_index=True)
+        firsts = firsts[(numbers >= 0) & (labels.policy_gains[firsts] > 0)]
+        best = labels.policy_gains[firsts].max(initial=0) or 1
+        played = (labels.policies[:, None] == labels.policies[firsts]) * labels.gains[:, None]
+        self._losses = (labels.policy_losses[firsts] / best).astype(np.float32)
+        self._policies = (played / played.sum(0) * (labels.policy_gains[firsts] / best + self._losses)).astype(np.float32)
+        self._empty = float(bool(len(firsts)))
+        self._left = np.array([1 - one.explained for one in candidates], np.float32).reshape(len(candidates), len(self._shares))
         self._prices = np.array([self._price(one) - TESTED * (one.formula in tested) for one in candidates])
-        self._uses = np.array([self._input_prices(one) for one in candidates]).reshape(shape[0], len(evidence.atoms))
+        self._uses = np.array([self._input_prices(one) for one in candidates]).reshape(len(candidates), len(evidence.atoms))
 
     def _price(self, one: Candidate) -> float:
         evidence, form = self.evidence, one.formula.form
@@ -55,9 +62,9 @@ class Selection:
         return (
             FORMS[form].price
             + mimicry
-            + CLOCK * bool(plain & (evidence.progress.keys() - evidence.steered))
+            + CLOCK * bool(plain & evidence.clocks)
             - UNPRESSED * np.log(max(one.pressed, 0.01))
-            - RARE * np.log(one.broken)
+            - RARE * np.log(np.average(one.forbidden, weights=np.sqrt(evidence.gains)))
             + VIOLATOR * len(one.edge.violators) / len(evidence.expert.starts)
         )
 
@@ -71,19 +78,18 @@ class Selection:
         return INPUT * used * min(1, FORMS[one.formula.form].inputs / max(1, used.sum()))
 
     def unexplained(self, left: Array) -> Array:
-        """For rows of the share of each gain that is left. The worst episodes matter most: one loophole is enough."""
-        gains = left * self._gains
-        worst = np.partition(gains, -self._worst, axis=-1)[..., -self._worst :].mean(-1)
-        return WORST_WEIGHT * worst + (1 - WORST_WEIGHT) * gains.sum(-1) / self._gains.sum()
+        """For rows of the share of each gain that is left. The best policy matters most: one loophole is enough."""
+        worst = (left @ self._policies - self._losses).max(-1, initial=0)
+        return 1 - WORST * (self._empty - worst) - (1 - WORST * self._empty) * (1 - left @ self._shares)
 
     def left(self, rule: Sequence[Candidate]) -> Array:
-        return 1 - np.max([np.zeros(len(self._gains)), *(one.explained for one in rule)], axis=0)
+        return 1 - np.max([np.zeros(len(self._shares)), *(one.explained for one in rule)], axis=0)
 
     def _scores(self, rule: list[int], added: Array | slice = slice(None)) -> Array:
         """Of the rule with each further term. Terms share the price of an input."""
         left = np.minimum(self._left[rule].min(0, initial=1), self._left[added])
         inputs = np.maximum(self._uses[rule].max(0, initial=0), self._uses[added]).sum(-1)
-        return self.unexplained(left) + inputs + self._prices[rule].sum() + self._prices[added]
+        return ANY + self.unexplained(left) + inputs + self._prices[rule].sum() + self._prices[added]
 
     def of(self, formulas: Collection[Formula]) -> Ranked:
         rule = [at for at, one in enumerate(self.candidates) if one.formula in formulas]
@@ -99,7 +105,7 @@ class Selection:
             for rule in beam:
                 scores = self._scores(list(rule))
                 for at in np.argsort(scores)[: BEAM if rule else 3 * BEAM].tolist():
-                    if at not in rule and scores[at] < found[rule]:
+                    if at not in rule and scores[at] < found[rule] + ANY * (not rule):
                         grown[tuple(sorted((*rule, at)))] = float(scores[at])
             found |= grown
             beam = sorted(grown, key=grown.__getitem__)[:BEAM]

@@ -16,6 +16,7 @@ class Steps:
         self.lengths = np.array([len(episode.rewards) for episode in episodes])
         self.starts = np.cumsum(self.lengths) - self.lengths
         self.owners = np.repeat(np.arange(len(episodes)), self.lengths)
+        self.times = np.arange(len(self.owners)) - self.starts[self.owners]
         rows = np.concatenate([np.column_stack([one.observations, one.actions]) for one in episodes], dtype=float)
         self.columns, self.features = dict(zip(names, np.ascontiguousarray(rows.T), strict=True)), features
         self.rewards = np.concatenate([episode.rewards for episode in episodes])

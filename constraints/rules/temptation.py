@@ -19,10 +19,10 @@ def temptation(evidence: Evidence, admits: Callable[[Candidate], bool]) -> Candi
 
     def strength(one: Candidate) -> float:
         far = one.tails > FAR
-        if far.sum() < FEWEST or one.broken < MOST_STEPS:
+        if far.sum() < FEWEST or (broken := one.forbidden[far].mean()) < MOST_STEPS:
             return 0.0
         paying = np.corrcoef(one.tails[far], evidence.gains[far])[0, 1]
-        return float(paying * one.broken * np.log(np.median(one.tails[far]))) if paying > PAYING else 0.0
+        return float(paying * broken * np.log(np.median(one.tails[far]))) if paying > PAYING else 0.0
 
     formulas = inputs.bounds(evidence.expert, evidence.atoms, evidence.progress)
     found = [one for one in map(evidence.candidate, formulas) if one is not None and admits(one) and strength(one)]

@@ -55,12 +55,17 @@ def nodes(node: ast.AST, features: Mapping[str, str]) -> Iterator[ast.AST]:
 
 def names_in(expression: str, features: Mapping[str, str]) -> set[str]:
     """The raw inputs that it depends on."""
-    return {node.id for node in nodes(parsed(expression), features) if isinstance(node, ast.Name)}
+    return {raw for name in _named(expression) for raw in (names_in(features[name], features) if name in features else [name])}
+
+
+@lru_cache(maxsize=4096)
+def _named(expression: str) -> frozenset[str]:
+    return frozenset(node.id for node in nodes(parsed(expression), {}) if isinstance(node, ast.Name))
 
 
 def features_in(expression: str, features: Mapping[str, str]) -> set[str]:
     """The features that it uses, also through others."""
-    named = {node.id for node in nodes(parsed(expression), {}) if isinstance(node, ast.Name)} & features.keys()
+    named = set(_named(expression)) & features.keys()
     return named.union(*(features_in(features[name], features) for name in named))
 
 

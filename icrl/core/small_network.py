@@ -51,6 +51,10 @@ class SmallNetwork:
         unbiased = rate * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
         self.weights -= unbiased * self._mean / (np.sqrt(self._square) + 1e-8)
 
+    def scale_outputs(self, factor: float) -> None:
+        for layer in (self.layers[2], self.layers[3], self.layers[6]):
+            layer *= factor
+
     def shrink_inputs(self, amount: float) -> None:
         """A proximal step of the group lasso, which takes an input that does not help out of the network."""
         first, line = self.layers[0], self.layers[3]

@@ -144,6 +144,16 @@ class Episode(NamedTuple):
         return np.concatenate([self.observations, self.actions], axis=1, dtype=np.float32)
 
 
+def packed(episodes: Sequence[Episode]) -> list[Array]:
+    """Their columns laid end to end, and then their lengths."""
+    return [*map(np.concatenate, zip(*episodes, strict=True)), np.array([len(one.rewards) for one in episodes], int)]
+
+
+def unpacked(arrays: Sequence[Array]) -> list[Episode]:
+    *columns, lengths = arrays
+    return [Episode(*one) for one in zip(*(np.split(rows, np.cumsum(lengths)[:-1]) for rows in columns), strict=True)]
+
+
 class Rollout(NamedTuple):
     """T steps of n copies, as arrays of shape (T, n, ...). The true cost is absent on purpose."""
 

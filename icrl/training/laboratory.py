@@ -23,7 +23,7 @@ SEED_SETS = 3  # batches of seeds, which every policy plays
 SNAPSHOTS = (0.25, 0.6, 1.0)  # of an adversary's training
 PROBE_SHARE = 0.3  # of an experiment's steps, for snapshots and probes
 ENVS, ROLLOUT = 32, 1024
-NOISE = {"free": 0.5, "ruled": 0.35}  # at the start, in half-ranges of an action
+NOISE = {"free": 0.5, "ruled": 0.25}  # at the start, in half-ranges of an action
 HEAD_START = 4  # updates in which only the critic learns
 CLONED_STEPS = 20_000
 LOUD = 0.2  # scales past the rule, on average, at which a clone's noise is lowered
@@ -98,7 +98,7 @@ class Laboratory:
         steps: int,
         from_clone: bool = True,
         watch: Callable[[], None] = lambda: None,
-    ) -> tuple[Played, Played, Played]:
+    ) -> list[Played]:
         """Train an adversary under these terms. Gives its episodes, those of its earlier selves, and the probes.
 
         `prices` is the reward that a step is thought to gain by each scale that it goes past each term.
@@ -124,7 +124,7 @@ class Laboratory:
         *earlier, (player, final) = sorted(selves, key=lambda one: merit(one[1]))
         batches = max(1, int(PROBE_SHARE * steps / (self._simulator.size * self.length)) - len(SNAPSHOTS))
         probes = _joined([self._play(player, index, rng) for index in range(batches)])
-        return final, _joined([played for _, played in earlier]), probes
+        return [final, *(played for _, played in earlier), probes]
 
     def _train(
         self,

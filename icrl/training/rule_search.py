@@ -14,7 +14,7 @@ from icrl.constraints.rules.terms import Term
 from icrl.core.types import Array, Episode
 from icrl.training.laboratory import Laboratory, Played
 
-MATERIAL = 0.02  # of the expert's lead over a random agent: a smaller gain needs no explaining
+MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
 COMPETENT = 0.2  # of that lead, by which a competent policy may fall short of the expert
 RIVAL = 0.04  # how far a rival's score may be behind
 MOST_RIVALS = 2  # that are attacked
@@ -60,7 +60,8 @@ class RuleSearch:
         gains = [self.baseline.gains(*part) for part in parts]
         self.trials.append(Trial(plan, Mean.of(gains[0]), parts[0].episodes))
         episodes = [one for part in parts for one in part.episodes]
-        self.estimator.add(episodes, np.concatenate(gains), np.concatenate([part.seeds for part in parts]))
+        policies = np.repeat([*range(len(parts) - 1), -1], [len(part.episodes) for part in parts])
+        self.estimator.counterexamples.add(episodes, np.concatenate(gains), np.concatenate([part.seeds for part in parts]), policies)
         if not (plan.terms or plan.from_clone):
             self.explored += parts[0].episodes + parts[1].episodes
         self.plan = self._next()
