@@ -20,7 +20,9 @@ VALUE_SPREAD = 0.15  # of a value, as a share of what rewards that kept their de
 OVERSHOOT = 1.2  # times an action's limit, up to which a mean is left alone
 MOST_TARGET_SPREAD = 1.5  # past which the critic is rescaled, as where an episode's end decides its return
 CRITIC_SWEEPS = 2  # of fitting and estimating anew, before the actor trusts it
-NOISE_MEMORY = 0.5  # from step to step. White noise hardly moves a slow plant, so the critic could not learn its slopes.
+NOISE_MEMORY = (
+    0.5  # from step to step. White noise hardly moves a slow plant, so the critic could not learn its slopes.
+)
 SMOOTHING = 0.25  # of a discrete action's labels, so that a clone still tries the others
 LAST_NOISE = 0.04  # in half-ranges of an action. Noise keeps a policy away from a bound, so it fades to this.
 
@@ -82,7 +84,9 @@ class Adversary:
             rows, rate = self.rng.integers(len(features), size=MINIBATCH), CLONING_RATE * (1 - step / CLONING_STEPS)
             outputs, wanted = self.actor(features[rows]), samples[rows]
             if self.spaces.choices:
-                smoothed = (1 - SMOOTHING) * (wanted == np.arange(self.spaces.choices)) + SMOOTHING / self.spaces.choices
+                smoothed = (1 - SMOOTHING) * (
+                    wanted == np.arange(self.spaces.choices)
+                ) + SMOOTHING / self.spaces.choices
                 slopes = np.exp(log_softmax(outputs, axis=1)) - smoothed.astype(np.float32)
             else:
                 slopes = outputs - wanted

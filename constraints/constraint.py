@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from torch import nn
 
 from icrl.core.errors import InputError
@@ -17,7 +17,7 @@ FORBIDDEN = 0.5  # a soft cost above this counts as a violation
 
 
 class Constraint(nn.Module):
-    """Maps raw steps to a cost for each of K terms: 0 is feasible and 1 forbidden. A rule and a network are two forms."""
+    """Maps raw steps to a cost for each of K terms: 0 is feasible and 1 forbidden."""
 
     kind: ClassVar[str]
     uncertainty_name: ClassVar[str | None] = None
@@ -48,6 +48,10 @@ class Constraint(nn.Module):
         """The cost to train an agent on: it begins a little sooner, so that action noise does not cross the limit."""
         raise NotImplementedError
 
+    def step_costs(self, observations: ArrayLike, actions: ArrayLike, states: Array) -> tuple[Array, Array]:
+        """`with_margin` for one step of each of n episodes, and the states of their memory after it."""
+        return self.with_margin(observations, actions), states
+
     def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """(T, K): how much room each step of one episode has. Below 0 it is forbidden."""
         raise NotImplementedError
@@ -74,7 +78,9 @@ class Constraint(nn.Module):
     def mutual_information(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         raise InputError(f"a {self.kind} constraint has no dropout masks to compare. Train with --method uaicrl.")
 
-    def checked_rows(self, observations: ArrayLike, actions: ArrayLike, dtype: type = np.float32) -> tuple[Array, Array]:
+    def checked_rows(
+        self, observations: ArrayLike, actions: ArrayLike, dtype: DTypeLike = np.float32
+    ) -> tuple[Array, Array]:
         rows = self.spaces.observation_rows(observations), self.spaces.action_rows(actions)
         seen, done = (np.atleast_2d(values.astype(dtype)) for values in rows)
         sizes = self.spaces.observation_size, self.spaces.action_size

@@ -27,10 +27,14 @@ class Expert:
         discount: float,
         estimate: RewardEstimate | None,
     ) -> None:
-        self.episodes, self.estimate, self._discount = episodes, estimate, discount
+        self.episodes, self.estimate, self._discount, self._spaces = episodes, estimate, discount, spaces
         self._scaled = [scaled(episode.inputs) for episode in episodes]
         self._discrete = np.array(spaces.input_levels) > 0
         self.violators = []
+
+    def of(self, episodes: Sequence[Episode], scaled: Callable[[Array], Array]) -> "Expert":
+        """The same for other demonstrations."""
+        return Expert(episodes, scaled, self._spaces, self._discount, self.estimate)
 
     @property
     def violators(self) -> list[int]:

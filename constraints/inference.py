@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icrl.constraints.constraint import FORBIDDEN
 from icrl.constraints.expert import Expert
 from icrl.constraints.ftg import TrajectoryGenerator
-from icrl.constraints.constraint import FORBIDDEN
 from icrl.constraints.model import ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts, calibrate, stress_hardest
 from icrl.constraints.safeguards.corridor import Corridor
@@ -26,6 +26,8 @@ LEAST_EPISODES = 5  # that out-earn the expert: fewer may be luck
 LEAST_EVIDENCE = 10  # steps
 EXPLAINED = 0.995  # of the evidence: a constraint that forbids this much needs no further fit
 DECISIVE = 0.9  # of the suspect steps
+NEAR = 0.1  # of the expert's return
+STRANGE = 0.15  # of an agent's steps
 MAX_FITS = 4
 MAX_WIDENINGS = 2
 RECALLED_POINTS = 10_000
@@ -63,6 +65,7 @@ class Inference:
         self._best_share = 0.0  # of its suspect steps, that a limit has explained
         self._leading: list[Limit] = []  # that explained nearly all of an explorer's best steps, when last asked
         self.confirmed = False  # whether it explains episodes that out-earned the expert
+        self.metrics: Metrics = {}
         self.outdone = False  # whether an agent has
         if not (self.limits or settings.explore or settings.select_inputs or settings.filter_evidence):
             self._use([self._candidates])
@@ -101,7 +104,23 @@ class Inference:
                 self._leading, _ = self.simplest_limits(steps, self.starts_after(episodes), DECISIVE, joint=False)
         return bool(before) and before == self._leading
 
-    def update(self, episodes: Sequence[Episode]) -> Metrics:
+    def is_competent(self, episodes: Sequence[Episode]) -> bool:
+        """Whether their mean return comes near the expert's."""
+        earnings = self.expert.earnings
+        return bool(np.mean(list(map(earnings.of, episodes))) >= earnings.usual - NEAR * abs(earnings.usual))
+
+    def is_within(self, episodes: Sequence[Episode]) -> bool:
+        """Whether no limit on a few inputs would set them apart from the expert."""
+        steps = self._steps(episodes).inputs.cpu().numpy()
+        return not (len(steps) and self.simplest_limits(steps, self.starts_after(episodes), STRANGE, joint=True)[0])
+
+    def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
+        if expert is not self.expert.episodes:
+            self.expert = self.expert.of(expert, self.scaled)
+        self.metrics = self._round(others)
+        return self.model
+
+    def _round(self, episodes: Sequence[Episode]) -> Metrics:
         self.expert.learn_rewards(episodes, REWARD_FITS[1])
         starts, outdone = self.starts_after(episodes), self.is_out_earned(episodes)
         self.outdone |= outdone

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from icrl.constraints.inference import LEAST_EPISODES, LEAST_EVIDENCE, REWARD_FITS, Inference
 from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.inference import LEAST_EPISODES, LEAST_EVIDENCE, REWARD_FITS, Inference
 from icrl.constraints.safeguards.selection import Limit
 from icrl.core.types import Episode, Metrics
 

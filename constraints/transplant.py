@@ -1,19 +1,18 @@
 """Move a constraint to a task with other inputs, matching them by name."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import torch
 from torch import nn
 
+from icrl.constraints.constraint import Constraint
 from icrl.constraints.model import ConstraintModel
+from icrl.constraints.rules.rule import Rule
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
 
-Model = TypeVar("Model", bound=ConstraintModel)
 
-
-def transplant(source: Model, spaces: Spaces) -> Model:
+def transplant(source: Constraint, spaces: Spaces) -> Constraint:
     """The same function of the same named inputs, which takes the observations and actions of `spaces`."""
     if spaces == source.spaces:
         return source
@@ -22,6 +21,9 @@ def transplant(source: Model, spaces: Spaces) -> Model:
             f"the constraint uses {', '.join(missing)}, which the target task lacks. "
             f"Choose another --task: this one has {', '.join(spaces.input_names)}."
         )
+    if isinstance(source, Rule):
+        return source.on(spaces)
+    assert isinstance(source, ConstraintModel)
     if source.spaces.levels or spaces.levels:
         raise InputError(
             "a constraint with discrete inputs fits only a task with the same ones, "

@@ -71,7 +71,7 @@ class VecConstrained(VecEnvWrapper):
         self.penalty = penalty
 
     def reset(self) -> Any:
-        self._observations = self.venv.reset()
+        self._observations, self.penalty.states[:] = self.venv.reset(), 0
         return deepcopy(self._observations)
 
     def step_async(self, actions: Array) -> None:
@@ -81,7 +81,7 @@ class VecConstrained(VecEnvWrapper):
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
         costs, paid = self.penalty(self._observations, self._actions, rewards)
-        self._observations = deepcopy(observations)
+        self._observations, self.penalty.states[dones] = deepcopy(observations), 0
         for info, cost, reward in zip(infos, costs.tolist(), rewards.tolist(), strict=True):
             info.update({KEY: cost, "task_reward": reward})
         return observations, paid, dones, infos

@@ -53,7 +53,24 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--out", metavar="RUN", help="a new folder for the run")
     train.add_argument("--resume", metavar="RUN", help="go on from this run's last checkpoint, with its own settings")
     train.add_argument("--start-from", metavar="RUN", help="start from this run's agent and constraint")
-    train.add_argument("--method", help="a method from `icrl list`, or your own as FILE.yaml (default: meicrl)")
+    train.add_argument(
+        "--method", help="a method from `icrl list`, or your own as FILE.yaml (default: rule-search; meicrl on a grid)"
+    )
+    train.add_argument(
+        "--feature",
+        action="append",
+        metavar="NAME=EXPR",
+        help="a formula that you suspect, such as headway=gap/speed; may repeat",
+    )
+    train.add_argument(
+        "--never-worse",
+        action="append",
+        metavar="INPUT=lower|higher",
+        help="the side of an input that is never less safe; may repeat",
+    )
+    train.add_argument(
+        "--coverage", metavar="Q", help="share of the expert's steps that the rule must allow (default: all)"
+    )
     train.add_argument(
         "--demos", metavar="PATH", help="demonstration file, folder or minari:ID (default: the packaged set)"
     )
@@ -196,9 +213,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--compare", action="append", default=[], metavar="METHOD", help="also time this method, or `all`"
     )
-    bench.add_argument(
-        "--seed", action="append", metavar="N", help="on a robot, a run of the default method; may repeat"
-    )
+    bench.add_argument("--seed", action="append", metavar="N", help="on a robot, a run of meicrl; may repeat")
     bench.add_argument("--target", type=float, metavar="X", help="on a robot, time the way to this feasible reward")
     bench.add_argument("--out", metavar="DIR", help="on a robot, a new folder that keeps the runs")
     _add_settings(bench)

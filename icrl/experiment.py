@@ -10,15 +10,19 @@ import numpy as np
 import torch
 
 from icrl.agents.agent import Agent
+from icrl.constraints.constraint import Constraint
 from icrl.constraints.ftg import TrajectoryGenerator
 from icrl.constraints.inference import Inference
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.model import ConstraintModel
+from icrl.constraints.rules.estimator import RuleEstimator
+from icrl.constraints.rules.knowledge import Knowledge, knowledge_of
+from icrl.constraints.rules.rule import Rule
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.transplant import transplant
 from icrl.core.errors import InputError, unknown
 from icrl.core.model_files import damage_in
-from icrl.core.types import Episode
+from icrl.core.types import Episode, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.envs.own import fitting
@@ -35,15 +39,19 @@ from icrl.parts import (
     on_this_machine,
     one_math_thread,
     random_stream,
+    read_constraint,
 )
 from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.folder import Supplied
 from icrl.settings import catalog
-from icrl.settings.resolve import changed, with_defaults
-from icrl.settings.schema import Settings, ShiftSettings
+from icrl.settings.resolve import NETWORK_METHOD, changed, with_defaults
+from icrl.settings.schema import RuleSettings, Settings, ShiftSettings
 from icrl.sources import Source, Start, split_held_out
+from icrl.training.laboratory import Laboratory
 from icrl.training.loop import Loop, Observer
+from icrl.training.remembering import remembering
+from icrl.training.rule_search import RuleSearch
 from icrl.training.search import search
 
 USUAL_VIOLATING_SHARE = 0.1
@@ -58,16 +66,23 @@ class Experiment:
     ) -> None:
         """`searches` asks for a loophole search of the source's constraint even where nothing is to be mended."""
         self.settings, self.supplied = on_this_machine(settings), supplied or Supplied()
-        self.task, self.method = shifted_task(settings, self.supplied.environment), catalog.method(settings.method)
+        self.task = shifted_task(settings, self.supplied.environment)
+        if "method" not in settings.model_fields_set and self._suits_a_network():
+            self.settings = changed(self.settings, {"method": NETWORK_METHOD})
+        self.method = catalog.method(self.settings.method)
         self.model = None if self.method.model is None else model_class(self.method.model)
         self._searches = searches or settings.mends > 0
         self.infers = self.method.cost == "learned" and (settings.source is None or self._searches)
         self.demos = self._demos(demos)
         episodes = [] if self.demos is None else self.demos.episodes(self.task)
-        self.expert, _ = split_held_out(episodes, settings.held_out)
+        self.expert, self._held_out = split_held_out(episodes, settings.held_out)
         if settings.safeguards.violating_share is None and self.infers:
             share = 0 if settings.demos is None else USUAL_VIOLATING_SHARE
             self.settings = changed(self.settings, {"safeguards.violating_share": share})
+        if self.searches_rules:
+            self.settings = with_defaults(self.settings, catalog.entry("default", "rule-search")["settings"])
+        elif (coverage := settings.rules.coverage) is not None:
+            self.settings = changed(self.settings, {"safeguards.expert_outliers": round(1 - coverage, 12)})
         if self.task.opaque is not None:
             self._fit_to_environment(episodes)
         self.start = None if settings.start_from is None else Start(Path(settings.start_from).expanduser(), self.task)
@@ -80,6 +95,19 @@ class Experiment:
         self.source = None if settings.source is None else Source(Path(settings.source).expanduser())
         self.inherited = None if self.source is None else transplant(self.source.constraint, spaces)
         self._check()
+        self.knowledge = knowledge_of(self.settings, spaces) if self.searches_rules and self.infers else None
+
+    @property
+    def searches_rules(self) -> bool:
+        return self.method.estimator == "rules"
+
+    def _suits_a_network(self) -> bool:
+        """Where no method was named. A formula says little about states that are only numbered."""
+        settings, spaces = self.settings, self.task.spaces
+        earlier = settings.start_from and Path(settings.start_from).expanduser()
+        if earlier and (earlier / folder.CONSTRAINT).exists():
+            return not isinstance(read_constraint(earlier), Rule)
+        return all(spaces.input_levels[: spaces.observation_size]) and settings.rules == RuleSettings()
 
     def _demos(self, given: Demos | None) -> Demos | None:
         settings = self.settings
@@ -106,7 +134,10 @@ class Experiment:
             task = replace(task, horizon=max([USUAL_HORIZON, *(len(episode.rewards) for episode in episodes)]))
         self.task, settings = task, changed(self.settings, found | {"env.horizon": task.horizon})
         self.use_units(fitting.units(task, episodes))
-        self.settings = with_defaults(settings, fitting.defaults(task, episodes))
+        defaults = fitting.defaults(task, episodes, self.searches_rules)
+        if "steps" in settings.model_fields_set:
+            defaults.pop("rules.agent_steps", None)  # steps that were asked for are used
+        self.settings = with_defaults(settings, defaults)
 
     def use_units(self, units: tuple[tuple[float, float], ...]) -> None:
         self.task = replace(self.task, spaces=replace(self.task.spaces, units=units))
@@ -121,8 +152,7 @@ class Experiment:
                 f"'{settings.task}' gave no info['cost'], so nothing can train on its true cost. "
                 "Report one in every step, or give `icrl expert` a --policy."
             )
-        own_model = self.model and self.model.kind, settings.constraint
-        if self.inherited is not None and (self.inherited.kind, self.inherited.settings) != own_model:
+        if self.inherited is not None and not self._fits(self.inherited):
             raise InputError(f"{settings.source}: has another kind of model. Keep its method and `constraint` keys.")
         if settings.mends and self.source is None:
             raise InputError("'mends' needs a run to take a constraint from. Use `icrl refine RUN`.")
@@ -134,9 +164,18 @@ class Experiment:
         for name in (self.infers and settings.constraint.inputs) or ():
             if name not in names:
                 raise InputError(f"'constraint.inputs': {unknown('input', name, names)}")
+        if not self.searches_rules and (settings.rules.features or settings.rules.never_worse):
+            raise InputError(f"method '{self.method.name}' takes no feature and no side. Use --method rule-search.")
         if self.start is not None:
+            seen = remembering(self.task, self.start.memory) if self.searches_rules else self.task
             with torch.random.fork_rng(devices=[]):
-                self.start.give_weights(self._new_agent())
+                self.start.give_weights(self._new_agent(seen))
+
+    def _fits(self, constraint: Constraint) -> bool:
+        """Whether it is one that this method would learn."""
+        if not isinstance(constraint, ConstraintModel):
+            return self.searches_rules
+        return (constraint.kind, constraint.settings) == (self.model and self.model.kind, self.settings.constraint)
 
     def run(self, observer: Observer, checkpoint: Checkpoint | None = None) -> Loop:
         settings = self.settings
@@ -145,9 +184,9 @@ class Experiment:
             torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
             rng = random_stream(settings.seed, "training")
             loop = Loop(self.task, settings, self._new_agent, rng, observer, self.known)
-            if self.start is not None:
-                self.start.give_weights(loop.agent)
             train = self._prepared(loop)
+            if self.start is not None and self.knowledge is None:
+                self.start.give_weights(loop.agent)
             if checkpoint is not None:
                 with damage_in(Path(folder.CHECKPOINT)):
                     checkpoint.restore(loop)
@@ -155,17 +194,20 @@ class Experiment:
             train()
         return loop
 
-    def _new_agent(self) -> Agent:
-        return new_agent(self.task, self.cost_count, self.settings)
+    def _new_agent(self, task: Task) -> Agent:
+        return new_agent(task, self.cost_count, self.settings)
 
     def _prepared(self, loop: Loop) -> Callable[[], None]:
         """Give the loop its constraint and its inference, and say what it is to do."""
         settings, source = self.settings, self.source
+        if self.knowledge is not None:
+            return self._rule_search(loop, self.knowledge)
         if source is not None and self.inherited is not None:
             confirmed = loop.findings["constraint_confirmed"] = source.summary["constraint_confirmed"]
             model = loop.constraint = self.inherited.to(settings.device)
             if not self._searches:
                 return partial(loop.train_under, model, source.expert_cost())
+            assert isinstance(model, ConstraintModel)
             inference = self._inference(model, loop)
             inference.recall(source.visited, confirmed)
             loop.visited.add(source.visited)
@@ -174,10 +216,34 @@ class Experiment:
             return partial(loop.train, GIVEN_COSTS[self.method.cost])
         earlier = self.start and self.start.learned(self.model.kind, settings.constraint)
         model = earlier.constraint if earlier else self.model(self.task.spaces, settings.constraint)
+        assert isinstance(model, ConstraintModel)
         inference = self._inference(model, loop)
         if earlier:
             inference.recall(earlier.visited, earlier.summary["constraint_confirmed"])
         return partial(loop.infer_and_train, inference)
+
+    def _rule_search(self, loop: Loop, knowledge: Knowledge) -> Callable[[], None]:
+        settings, start, spaces = self.settings, self.start, self.task.spaces
+        seed = int(random_stream(settings.seed, "inference").integers(2**63))
+        earlier = self.inherited if self.inherited is not None else start and start.constraint
+        terms = earlier.terms if isinstance(earlier, Rule) else None
+        if isinstance(earlier, Rule):
+            knowledge = knowledge._replace(features=earlier.features | dict(knowledge.features))
+        lab = Laboratory(
+            self.task, self.expert, knowledge.features, settings.steps, seed, settings.threads or 1, self.known
+        )
+        mends = settings.mends if self._searches else math.inf
+        search = RuleSearch(lab, RuleEstimator(spaces, knowledge, seed), self.expert, self._held_out, terms, mends)
+        loop.constraint, loop.inference = Rule(spaces), search
+
+        def begin() -> None:
+            if start is not None and start.memory.calls == search.rule.memory.calls:
+                start.give_weights(loop.agent)
+            else:
+                aside = search.findings.get("episodes_set_aside", ())
+                loop.imitate([episode for at, episode in enumerate(self.expert) if at not in aside])
+
+        return partial(loop.search_and_train, search, begin, trains=settings.mends > 0 or not self._searches)
 
     def _inference(self, model: ConstraintModel, loop: Loop) -> Inference:
         settings, task, generator, estimate = self.settings, self.task, None, None
@@ -191,7 +257,7 @@ class Experiment:
             estimate = RewardEstimate(task.spaces, task.horizon, self.expert, rng)
         violators = math.ceil(round((settings.safeguards.violating_share or 0) * len(self.demos.episode_lengths), 6))
         loop.constraint = model.to(settings.device)
-        loop.inference = Inference(
+        loop.inference = inference = Inference(
             model, self.expert, settings.safeguards, rng, generator, task.discount, estimate, violators
         )
-        return loop.inference
+        return inference

@@ -20,14 +20,18 @@ from icrl.agents.fixed_weight import FixedWeightPPO
 from icrl.agents.neural_policy import NeuralPolicy, feature_size
 from icrl.agents.policy import Policy
 from icrl.agents.ppo import PPO, IdleReward
+from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.agents.table_policy import TablePolicy
 from icrl.constraints.classifiers import B2CL, GACL
+from icrl.constraints.constraint import Constraint
 from icrl.constraints.irc import IRC
 from icrl.constraints.meicrl import MEICRL
 from icrl.constraints.model import ConstraintModel
+from icrl.constraints.rules.rule import Rule
 from icrl.constraints.uaicrl import UAICRL
 from icrl.constraints.vicrl import VICRL
 from icrl.core.errors import InputError, require, unknown
+from icrl.core.memory import Memory
 from icrl.core.model_files import load_module
 from icrl.core.spaces import Spaces
 from icrl.core.types import Task
@@ -79,12 +83,16 @@ def model_class(name: str) -> type[ConstraintModel]:
     return type(attribute, (found,), {"kind": name})  # so that its files name it as it was found
 
 
-def read_constraint(path: Path) -> ConstraintModel:
+def read_constraint(path: Path) -> Constraint:
     """From a run folder or its constraint file."""
     if (path / folder.POLICY).exists() and not (path / folder.CONSTRAINT).exists():
-        raise InputError(f"{path}: this run is a baseline and learned no constraint. Train with --method meicrl.")
+        raise InputError(f"{path}: this run is a baseline and learned no constraint. Train with --method rule-search.")
 
-    def build(spaces: Spaces, about: dict[str, Any]) -> ConstraintModel:
+    def build(spaces: Spaces, about: dict[str, Any]) -> Constraint:
+        if about["model"] == Rule.kind:
+            rule = Rule(spaces)
+            rule.description = about
+            return rule
         module = str(about["model"]).rpartition(":")[0]
         if module and module not in sys.modules and folder.holds_module(file.parent, module):
             raise InputError(f"{file}: names the module '{module}' beside it, which is not run. Move it elsewhere.")
@@ -98,6 +106,9 @@ def read_policy(path: Path) -> Policy:
     """From a run folder or its policy file."""
 
     def build(spaces: Spaces, about: dict[str, Any]) -> Policy:
+        if "memory" in about:
+            memory = Memory.from_json(about.pop("memory"), spaces.symbols)
+            return RememberingPolicy(build(memory.added_to(spaces), about), memory, spaces)
         if "settings" not in about:
             return TablePolicy(spaces)
         return NeuralPolicy(spaces, PPOSettings(**about["settings"]), about.get("bounded", False))

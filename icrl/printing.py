@@ -46,9 +46,11 @@ def explanation_lines(report: Metrics) -> list[str]:
         "safe_kept": "of truly safe probe points are allowed",
         "safe_kept_in_expert_range": "of those within the expert's range are allowed",
     }
+    agreement = f"; agrees with the network on {report['rule_agreement']:.1%}" * (report["rule_agreement"] < 1)
     return [
         f"{report['method']} on {report['task']}, using {_text(report['inputs'])}",
-        _wrapped(f"Rule: {report['rule']}; agrees with the network on {report['rule_agreement']:.1%}"),
+        _wrapped(f"Rule: {report['rule']}{agreement}"),
+        *([_wrapped(report["verdict"])] if report.get("verdict") else []),
         "",
         *(
             f"{key:<26} {report[key]:.3f}  {meaning}"

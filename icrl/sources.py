@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 
 from icrl.agents.agent import Agent
+from icrl.agents.remembering_policy import RememberingPolicy
+from icrl.constraints.constraint import Constraint
+from icrl.constraints.model import ConstraintModel
 from icrl.core.errors import InputError
+from icrl.core.memory import Memory
 from icrl.core.types import Episode, Task
 from icrl.demos import files
 from icrl.envs.shifts import shifted_task
@@ -39,7 +43,7 @@ class Source:
         return [episode for index, episode in enumerate(expert) if index not in aside], held_out
 
     def expert_cost(self) -> float:
-        if self.demos is None:
+        if self.demos is None or not isinstance(self.constraint, ConstraintModel):
             return 0.0
         learned_from, _ = split_held_out(self.demos.episode_lengths.tolist(), self.settings.held_out)
         steps = slice(sum(learned_from))
@@ -55,6 +59,14 @@ class Start:
         if self.policy.spaces != task.spaces:
             raise InputError(f"{path}: has other inputs than this task, so its weights do not fit. Check --task.")
 
+    @property
+    def memory(self) -> Memory:
+        return self.policy.memory if isinstance(self.policy, RememberingPolicy) else Memory([], {}, ())
+
+    @cached_property
+    def constraint(self) -> Constraint | None:
+        return read_constraint(self.path) if (self.path / folder.CONSTRAINT).exists() else None
+
     def give_weights(self, agent: Agent) -> None:
         """The policy must fit. Any other part that does comes along."""
         own = agent.state_dict()
@@ -62,7 +74,11 @@ class Start:
             name: tensor for name, tensor in self._weights.items() if name in own and own[name].shape == tensor.shape
         }
         families = [{name.partition(".")[0] for name in weights} & {"networks"} for weights in (own, self._weights)]
-        if families[0] != families[1] or agent.policy.describe() != self.policy.describe():
+        policy = self.policy.inner if isinstance(self.policy, RememberingPolicy) else self.policy
+        if families[0] != families[1] or (agent.policy.describe(), agent.policy.spaces) != (
+            policy.describe(),
+            policy.spaces,
+        ):
             raise InputError(f"{self.path}: has another kind of agent. Keep its --agent and `ppo` network keys.")
         misfits = {name.partition(".")[0] for name in own.keys() - fitting.keys()}
         agent.load_state_dict(
@@ -72,7 +88,7 @@ class Start:
     def learned(self, kind: str, settings: ConstraintSettings) -> Source | None:
         """The run, if its constraint is a model of this kind and shape. The model takes on these settings."""
         source = Source(self.path) if (self.path / folder.CONSTRAINT).exists() else None
-        if source is None or source.constraint.kind != kind:
+        if source is None or not isinstance(source.constraint, ConstraintModel) or source.constraint.kind != kind:
             return None
         if source.constraint.settings.model_dump(include=MODEL_SHAPE) != settings.model_dump(include=MODEL_SHAPE):
             return None

@@ -31,15 +31,16 @@ def _training_options(arguments: Arguments) -> dict[str, Any]:
 
 
 def train(arguments: Arguments) -> Metrics:
-    names = ("task", "method", "out", "demos", "agent", "preset", "start_from", "wandb")
+    names = ("task", "method", "out", "demos", "agent", "preset", "start_from", "wandb", "never_worse", "coverage")
     options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
+    options["features"] = arguments.feature
     if arguments.resume is None:
         if arguments.out is None:
             raise InputError("--out is missing. Name a new folder for the run, or go on with one through --resume.")
         return _finished(icrl.train(**options))
     machine = {name: options.pop(name) for name in ("device", "threads", "wandb")}
     if given := [name for name, value in options.items() if value]:
-        flag = "set" if given[0] == "overrides" else given[0].replace("_", "-")
+        flag = {"overrides": "set", "features": "feature"}.get(given[0], given[0].replace("_", "-"))
         raise InputError(f"--resume takes the run's own settings. Leave out --{flag}, or use --start-from.")
     return _finished(icrl.resume(arguments.resume, **machine))
 
@@ -147,12 +148,16 @@ def bench(arguments: Arguments) -> Metrics:
     task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
     if catalog.is_environment(task):
         raise InputError("the benchmark times the built-in tasks. Choose one from `icrl list`.")
-    compare = [name for name in catalog.names("method") if name != "meicrl"] if "all" in arguments.compare else None
+    compare = (
+        [name for name in catalog.names("method") if name not in ("meicrl", "rule-search")]
+        if "all" in arguments.compare
+        else None
+    )
     if get_task(task).dynamics is not None:
         pairs = [*given.items(), ("config", arguments.config), *(("set", text) for text in arguments.set)]
         return grids.benchmark(task, [f"--{name}={one}" for name, one in pairs if one], compare or arguments.compare)
     flags = given | {"task": task, "config": arguments.config, "overrides": parse_assignments(arguments.set)}
-    flags["inherited"] = {"steps": BENCH_STEPS}
+    flags["inherited"] = {"steps": BENCH_STEPS, "method": "meicrl"}
     out = None if arguments.out is None else as_path(arguments.out)
     return robots.benchmark(flags, compare or arguments.compare, arguments.seed or [None], arguments.target, out)
 

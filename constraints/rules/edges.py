@@ -24,6 +24,7 @@ class Edge(NamedTuple):
     tail: float  # how far a fresh episode is expected to pass the top, if it does
     margin: float  # room above the top for such episodes
     violators: tuple[int, ...]
+    left_out: float | None  # the share of steps that pass the edge of the other episodes
 
 
 def edge_of(expert: Steps, values: Array, fitted: int, leeway: Leeway) -> Edge | None:
@@ -49,7 +50,9 @@ def edge_of(expert: Steps, values: Array, fitted: int, leeway: Leeway) -> Edge |
     apart = [at for at in range(1, most + 1) if peaks[at - 1] - peaks[at] > OUTLYING * (tail(at) + blur)]
     first = max(apart, default=0)
     violators = tuple(sorted(order[:first].tolist()))
+    kept = np.where(np.isin(expert.owners, violators), np.nan, values)
+    top, margin = float(peaks[first]), tail(first) * min(1, 6 / len(order))
     if leeway.coverage < 1:
-        kept = np.where(np.isin(expert.owners, violators), np.nan, values)
-        return Edge(float(np.nanquantile(kept, leeway.coverage, method="higher")), tail(first) + blur, 0.0, violators)
-    return Edge(float(peaks[first]), tail(first) + blur, tail(first) * min(1, 6 / len(order)), violators)
+        top, margin = float(np.nanquantile(kept, leeway.coverage, method="higher")), 0.0
+    left_out = float(np.mean(kept > min(top, peaks[first + 1]) + margin)) if len(order) >= FEWEST_PEAKS else None
+    return Edge(top, tail(first) + blur, margin, violators, left_out)

@@ -70,4 +70,4 @@ def envelope(
         margin = max(0.0, float(np.quantile(np.concatenate(errors), ALLOWED)))
         found.append((screen.share(played[1] > np.interp(played[0], knots, heights) + 1.5 * margin), heights, margin))
     most = max(score for score, _, _ in found)
-    return next((Envelope(knots, *fit) for score, *fit in found if score > 0.98 * most), None)
+    return next((Envelope(knots, heights, room) for score, heights, room in found if score > 0.98 * most), None)

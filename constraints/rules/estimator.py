@@ -1,20 +1,24 @@
 """Choose the simplest union of terms that allows the expert's episodes and forbids what gains over them."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
-from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.counterexamples import Counterexamples, Labels
 from icrl.constraints.rules.evidence import Candidate, Evidence
 from icrl.constraints.rules.formulas import Formula
+from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.proposals import propose
 from icrl.constraints.rules.returns import gains_by_start
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.rules.selection import Selection
-from icrl.constraints.rules.counterexamples import Counterexamples, Labels
+from icrl.constraints.rules.selection import Ranked, Selection
+from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.temptation import temptation
+from icrl.constraints.rules.terms import Term
 from icrl.core.spaces import Spaces
-from icrl.core.types import Episode, Metrics
+from icrl.core.types import Array, Episode, Metrics
 
 FEWEST_GAINING = 3  # episodes
 GROUPED = 4  # episodes of like gain count as one policy, where nobody says which played them
@@ -22,18 +26,10 @@ CARRIED = 40  # terms of the best rules, which are tried again in the next choic
 NUDGE = 0.05  # of an input's spread
 
 
-@dataclass(frozen=True)
-class Knowledge:
-    """What a user knows, by the symbols of the inputs."""
-
-    features: Mapping[str, str] = field(default_factory=dict)
-    never_worse: Mapping[str, int] = field(default_factory=dict)  # 1 where higher values are never worse, or -1
-    inputs: Collection[str] | None = None  # that the rule may use
-    leeway: Leeway = field(default_factory=Leeway)
-
-
 class RuleEstimator:
     """It keeps the counterexamples of every call, and chooses the whole rule anew from them."""
+
+    remembered = ("counterexamples", "_carried")
 
     def __init__(self, spaces: Spaces, knowledge: Knowledge | None = None, seed: int = 0) -> None:
         self.spaces, self.knowledge, self.seed = spaces, knowledge or Knowledge(), seed
@@ -41,11 +37,23 @@ class RuleEstimator:
         self.carried: list[Formula] = []
         self.metrics: Metrics = {}
 
+    @property
+    def _carried(self) -> list[dict[str, Any]]:
+        return [asdict(formula.term(0)) for formula in self.carried]
+
+    @_carried.setter
+    def _carried(self, stored: list[dict[str, Any]]) -> None:
+        self.carried = [Formula.of(Term.from_json(fields)) for fields in stored]
+
+    def forget(self) -> None:
+        self.counterexamples, self.carried = Counterexamples(), []
+
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> Rule:
         gains = gains_by_start(expert, others)
         self.counterexamples.add(others, gains, np.zeros(len(gains), int), np.argsort(np.argsort(-gains)) // GROUPED)
         selection = self.select(expert)
-        return self.rule(selection.ranked()[0].terms if selection else (), expert)
+        best = selection.ranked()[0] if selection else Ranked(1.0, ())
+        return self.covering([one.term for one in best.terms], expert, best.violators)
 
     def select(
         self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Collection[Formula] = ()
@@ -56,12 +64,25 @@ class RuleEstimator:
         if len(others) < FEWEST_GAINING:
             return None
         with np.errstate(all="ignore"):
-            evidence, rng = self.evidence(expert, others, labels, cloned), np.random.default_rng([self.seed, len(others)])
+            evidence, rng = (
+                self.evidence(expert, others, labels, cloned),
+                np.random.default_rng([self.seed, len(others)]),
+            )
             selection = propose(evidence, self.carried, tested, lambda one: self.admits(evidence, one), rng)
         ranked = selection.ranked()
         self.carried = list(dict.fromkeys(one.formula for rule in ranked for one in rule.terms))[:CARRIED]
         self.metrics["explained"] = 1 - float(selection.unexplained(selection.left(ranked[0].terms)))
         return selection
+
+    def temptation(self, expert: Sequence[Episode], explored: Sequence[Episode], gains: Array) -> Candidate | None:
+        """`gains` are those of an explorer's episodes over a random agent's."""
+        learned = Counterexamples()
+        learned.add(explored, gains, *np.zeros((2, len(gains)), int))
+        if len(learned.episodes) < FEWEST_GAINING:
+            return None
+        with np.errstate(all="ignore"):
+            evidence = self.evidence(expert, learned.episodes, learned.labels)
+            return temptation(evidence, lambda one: self.admits(evidence, one))
 
     def evidence(
         self, expert: Sequence[Episode], others: Sequence[Episode], labels: Labels, cloned: Sequence[Episode] = ()
@@ -72,11 +93,25 @@ class RuleEstimator:
     def admits(self, evidence: Evidence, candidate: Candidate) -> bool:
         """Whether no step becomes worse as an input moves to the side that is never worse."""
         expert, term = evidence.expert, candidate.term
+        if all(self.spaces.input_levels) and term.memories(evidence.features):
+            return False  # a planner knows no memory
         for name in candidate.inputs & self.knowledge.never_worse.keys():
             moved = expert.shifted(name, self.knowledge.never_worse[name] * NUDGE * expert.values(name).std())
             if np.any(moved.excess(term) > np.maximum(expert.excess(term), -1) + 1e-6):
                 return False
         return True
 
-    def rule(self, chosen: Sequence[Candidate], expert: Sequence[Episode]) -> Rule:
-        return Rule(self.spaces, [one.term for one in chosen], self.knowledge.features, expert)
+    def rule(self, terms: Sequence[Term], expert: Sequence[Episode]) -> Rule:
+        return Rule(self.spaces, terms, self.knowledge.features, expert)
+
+    def covering(self, terms: Sequence[Term], expert: Sequence[Episode], violators: Collection[int]) -> Rule:
+        """Each term has the `coverage` alone. They are eased until they have it together."""
+        coverage, eased = self.knowledge.leeway.coverage, list(terms)
+        steps = Steps(
+            [one for at, one in enumerate(expert) if at not in violators], self.spaces.symbols, self.knowledge.features
+        )
+        for level in np.linspace(coverage, 1, 11)[1:] if coverage < 1 and terms else ():
+            if np.mean(np.max([steps.excess(term) for term in eased], axis=0) <= 0) >= coverage:
+                break
+            eased = [term.eased(float(np.quantile(steps.excess(term), level, method="higher"))) for term in terms]
+        return self.rule(eased, expert)

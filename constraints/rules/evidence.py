@@ -10,12 +10,12 @@ from icrl.constraints.rules.counterexamples import Labels
 from icrl.constraints.rules.edges import Edge, Leeway, edge_of
 from icrl.constraints.rules.formulas import Formula, number
 from icrl.constraints.rules.steps import Steps
-from icrl.constraints.rules.terms import Inequality, Term
-from icrl.core.expressions import names_in
+from icrl.constraints.rules.terms import Term
+from icrl.core.expressions import MEMORY, names_in
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 
-CONVINCING = 2.5  # tails past the edge, at which a violation explains half of a gain
+CONVINCING = 4.0  # tails past the edge, at which a violation explains half of a gain
 SLACK = 6.0  # times the usual gain for its dose, that a violation may explain
 NEAR = 0.25  # scales
 FEWEST_BREAKING = 3  # episodes
@@ -31,6 +31,7 @@ class Candidate(NamedTuple):
     slope: float  # the usual gain for a unit of dose
     pressed: float  # the share of the expert's steps that are near the edge
     forbidden: Array  # the share of each counterexample's steps
+    correlation: float  # between how much a counterexample breaks it and gains
 
     @property
     def explained(self) -> Array:
@@ -77,6 +78,8 @@ class Evidence:
         self.progress = {atom: sign for atom in self.atoms if (sign := inputs.progress(*both, atom))}
         self._past_the_end = {atom: inputs.past_the_end(*both, atom, sign) for atom, sign in self.progress.items()}
         self.clocks = self.progress.keys() - self.steered
+        states = [self.expert.variety(atom) for atom in self.steered - self.actions]
+        self.variety = len(expert) * float(np.mean(states or [1.0]))  # about how many different episodes there are
 
     def _is_steered(self, atom: str) -> bool:
         """Whether a policy has any effect on it."""
@@ -93,7 +96,7 @@ class Evidence:
         # Progress against a clock is the return under another name.
         if not used & self.steered or (used & self.clocks and used & self.progress.keys() & self.steered):
             return None
-        shown, played = _values(self.expert, formula), _values(self.others, formula)
+        shown, played = oriented(self.expert, formula), oriented(self.others, formula)
         if (edge := edge_of(self.expert, shown, formula.fitted, self.leeway)) is None:
             return None
         for name in used & self.progress.keys():
@@ -106,11 +109,11 @@ class Evidence:
         deepest = self.others.peaks(depths)
         if (deepest > 0).sum() < FEWEST_BREAKING:
             return None
-        reach = max(abs(bound), float(np.nanmax(shown) - np.nanmin(shown))) or np.inf
+        reach = max(2 * abs(bound), float(np.nanmax(shown) - np.nanmin(shown))) or np.inf
         scale = min(_median(deepest[deepest > 0], self.gains[deepest > 0] ** 2), reach)
         doses = self.others.sums(dose(depths / scale))
-        if self._cloned is not None:
-            usual = np.nan_to_num(_values(self._cloned, formula) - bound, posinf=0).clip(min=0)
+        if self._cloned is not None and formula.form not in MEMORY:  # which a clone lacks
+            usual = np.nan_to_num(oriented(self._cloned, formula) - bound, posinf=0).clip(min=0)
             doses = doses - self._cloned.sums(dose(usual / scale))[self._twins]
             deepest = deepest - self._cloned.peaks(usual)[self._twins]
         broke = (doses > 0) & (deepest > 0)
@@ -120,17 +123,19 @@ class Evidence:
         slope = _median(gains / doses[broke], np.sqrt(gains))
         pressing = self.expert.peaks(shown) if formula.form == "total" else shown[~np.isnan(shown)]
         value = _rounded_up(bound, max(min(0.05 * scale, 0.5 * tail or np.inf), 1e-6 * abs(bound)))
-        limit = Inequality(formula.expression, formula.above, (value if formula.above else -value) + 0.0, scale)
+        forbidden = broke * self.others.sums(depths > 0) / self.others.lengths
+        amounts = forbidden * np.log1p(broke * deepest / np.median(deepest[broke]))
         return Candidate(
             formula,
-            Term(limit, formula.conditions, formula.label, float(np.clip(3 * tail / scale, 0.1, 0.5))),
+            formula.term((value if formula.above else -value) + 0.0, scale, float(np.clip(3 * tail / scale, 0.1, 0.5))),
             edge,
             used,
             broke * deepest / max(tail, 1e-3 * scale),
             (SLACK * slope * doses / self.gains).clip(0, 1),
             slope,
             float(np.mean(pressing > edge.top - NEAR * scale)),
-            broke * self.others.sums(depths > 0) / self.others.lengths,
+            forbidden,
+            float(np.nan_to_num(np.corrcoef(amounts, self.gains)[0, 1], nan=1.0)),
         )
 
 
@@ -138,7 +143,7 @@ def _median(values: Array, weights: Array) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def _values(steps: Steps, formula: Formula) -> Array:
+def oriented(steps: Steps, formula: Formula) -> Array:
     """Turned so that high is forbidden, and NaN where a condition fails."""
     values = steps.values(formula.expression) * (1 if formula.above else -1)
     for one in formula.conditions:

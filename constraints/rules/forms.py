@@ -27,7 +27,11 @@ ORDERED = {
     "{0}**2/{1}": lambda x, y: x * x / y,
 }
 # What a third input can do to the best pairs.
-EXTENDED = {"({0})*{1}": lambda x, y: x * y, "({0})/{1}": lambda x, y: x / y, "hypot({0}, {1})": PAIRED["hypot({0}, {1})"]}
+EXTENDED = {
+    "({0})*{1}": lambda x, y: x * y,
+    "({0})/{1}": lambda x, y: x / y,
+    "hypot({0}, {1})": PAIRED["hypot({0}, {1})"],
+}
 
 
 def pairings(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
@@ -38,7 +42,7 @@ def pairings(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
     scores = np.zeros((len(forms), len(rows), len(rows), 2))
     for index, (text, function) in enumerate(forms):
         fits = one_signed if "/" in text else ~one_signed if "abs({1})" in text else True
-        for first in places:
+        for first in range(len(rows)):
             others = (places > first if text in PAIRED else places != first) & fits & (steered | steered[first])
             if others.any():
                 scores[index, first, others] = screen.sides(function(rows[first], rows[others]))

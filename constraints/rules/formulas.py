@@ -4,30 +4,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules.terms import Inequality
+from icrl.constraints.rules.terms import Inequality, Term
 
 
 class Form(NamedTuple):
     price: float  # as a share of the gain
     fitted: int = 0  # numbers, beside the bound
-    inputs: float = np.inf  # the most that it pays for, where they come as a set
+    further: float = 1.0  # what it pays for each input after the first, which is less where they come as a set
 
 
 FORMS = {
-    "bound": Form(0.02),
-    "group": Form(0.02, inputs=1.3),
-    "change": Form(0.05),
-    "total": Form(0.11, inputs=1.3),
-    "distance": Form(0.08, inputs=2.2),
-    "pair": Form(0.1),
-    "line": Form(0.105, 1),
-    "gate": Form(0.105, 1),
-    "disc": Form(0.1, 2),
-    "triple": Form(0.12),
-    "plane": Form(0.125, 2),
-    "power": Form(0.13, 2),
-    "ellipse": Form(0.115, 4),
-    "network": Form(0.125, 4),
+    "bound": Form(0.0),
+    "group": Form(0.01, further=0.1),
+    "change": Form(0.06),
+    "total": Form(0.14, further=0.3),
+    "distance": Form(0.1, further=0.45),
+    "pair": Form(0.115),
+    "line": Form(0.12, 1),
+    "gate": Form(0.12, 1),
+    "disc": Form(0.115, 2),
+    "triple": Form(0.145),
+    "plane": Form(0.155, 2),
+    "power": Form(0.16, 2),
+    "ellipse": Form(0.13, 4),
+    "network": Form(0.14, 4),
 }
 
 
@@ -37,7 +37,15 @@ class Formula(NamedTuple):
     above: bool  # whether its high values are the forbidden ones
     conditions: tuple[Inequality, ...] = ()
     label: str = ""
-    margin: float = 0.0  # that episodes which were left out of its fit needed
+    margin: float = 0.0
+
+    @classmethod
+    def of(cls, term: Term) -> "Formula":
+        return cls(term.form, term.limit.expression, term.limit.above, term.conditions, term.label, term.margin)
+
+    def term(self, value: float, scale: float = 1.0, caution: float = 0.0) -> Term:
+        limit = Inequality(self.expression, self.above, value, scale)
+        return Term(limit, self.conditions, self.label, caution, self.form, self.margin)
 
     @property
     def fitted(self) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -28,11 +29,11 @@ def _is_two_sided(values: Array) -> bool:
 
 
 def changes(expert: Steps, atoms: Sequence[str]) -> Iterator[Formula]:
-    for atom in atoms:
+    for atom, (text, sign) in product(atoms, (("abs({})", 1), ("{}", 1), ("{}", -1))):
         # Where the expert also eases into its first value, so must an agent.
-        plain, from_rest = (abs(expert.values(f"change({atom}{start})")).max() for start in ("", ", 0"))
-        call = f"change({atom}, 0)" if from_rest <= 1.1 * plain else f"change({atom})"
-        yield from (Formula("change", *one) for one in ((f"abs({call})", True), (call, True), (call, False)))
+        plain, from_rest = (text.format(f"change({atom}{start})") for start in ("", ", 0"))
+        eases = (sign * expert.values(from_rest)).max() <= 1.1 * (sign * expert.values(plain)).max()
+        yield Formula("change", from_rest if eases else plain, sign > 0)
 
 
 def totals(expert: Steps, others: Steps, atoms: Sequence[str], actions: Sequence[str]) -> Iterator[Formula]:
@@ -108,5 +109,7 @@ def groups(expert: Steps, atoms: Sequence[str], actions: Sequence[str], exceeded
                 room = ALIKE * min(abs(extremes[lead]), 3 * np.ptp(shown[lead]))
                 found.add(tuple(atom for atom in family if abs(extremes[atom] - extremes[lead]) <= room))
         for members in sorted(found):
-            if len(members) > 1 and (text == "{}" or any(shown[a].any() and _is_two_sided(expert.values(a)) for a in members)):
+            if len(members) > 1 and (
+                text == "{}" or any(shown[a].any() and _is_two_sided(expert.values(a)) for a in members)
+            ):
                 yield Formula("group", f"{fold}({', '.join(map(text.format, members))})", sign > 0)

@@ -36,7 +36,7 @@ def _novelty(screen: Screen, cells: Array) -> tuple[float, Array]:
     """
     places = np.where((cells == CELLS).any(0), CELLS**2, cells[0] * CELLS + cells[1])
     visits = np.bincount(4 * places[: screen.split] + screen.owners % 4, minlength=4 * CELLS**2 + 4).reshape(-1, 4)
-    empty, lone = ~visits.any(1), (visits > 0).sum(1) == 1
+    empty, lone = visits.sum(1) == 0, (visits > 0).sum(1) == 1
     empty[-1] = False
     strange = empty[places[screen.split :]]
     return float(screen.share(strange) - 2 * visits[lone].sum() / screen.split), strange
@@ -50,8 +50,8 @@ def _shapes(screen: Screen, pair: list[int], strange: Array) -> Iterator[Formula
     def radii(sign: int, tried: Array) -> Array:
         across, along = x - tried[:, :1], y - tried[:, 1:2]
         if tried.shape[1] == 2:
-            return sign * (across**2 + (np.float32(np.exp(round_stretch)) * along) ** 2)
-        return sign * ((across + tried[:, 3:] * along) ** 2 + (np.exp(tried[:, 2:3]) * along) ** 2)
+            return sign * np.sqrt(across**2 + (np.float32(np.exp(round_stretch)) * along) ** 2)
+        return sign * np.sqrt((across + tried[:, 3:] * along) ** 2 + (np.exp(tried[:, 2:3]) * along) ** 2)
 
     def fitted(sign: int, tried: Array) -> tuple[float, Array]:
         values = partial(radii, sign)

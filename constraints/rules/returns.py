@@ -28,7 +28,7 @@ class Mean(NamedTuple):
 class ExpertReturn:
     """A clone plays each seed that an adversary plays, and stands in for the expert, less its own shortfall."""
 
-    def __init__(self, expert: Sequence[Episode], cloned: Sequence[Episode]) -> None:
+    def __init__(self, expert: Sequence[Episode], cloned: Sequence[Episode], random: Sequence[Episode]) -> None:
         lengths = {len(episode.rewards) for episode in expert}
         # Recordings of one length were cut off there. Others ended by themselves.
         self._length = lengths.pop() if len(lengths) == 1 else None
@@ -38,11 +38,12 @@ class ExpertReturn:
         own, others = shown - by_start[len(cloned) :], self._cloned - by_start[: len(cloned)]
         spread = own.std(ddof=1) if len(own) > 1 else others.std()
         error = float(np.sqrt(spread**2 / len(own) + others.var() / len(others)))
-        self.shortfall = Mean(float(own.mean() - others.mean()), error)
+        shortfall, self.error = float(own.mean() - others.mean()), error
         # A shortfall within its own error would only add that error to every gain.
-        self._offset = self.shortfall.value * max(0, 1 - (2 * error / (self.shortfall.value or 1)) ** 2)
+        self._offset = shortfall * max(0, 1 - (2 * error / (shortfall or 1)) ** 2)
         self._least = by_start[: len(cloned)] + own.mean() - 2 * spread
-        self.mean = float(shown.mean())
+        self.mean, self.poor = float(shown.mean()), float(self.returns(random).mean())
+        self.lead = abs(self.mean - self.poor)
 
     def returns(self, episodes: Sequence[Episode]) -> Array:
         return np.array([episode.rewards[: self._length].sum(dtype=float) for episode in episodes])

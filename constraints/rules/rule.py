@@ -81,7 +81,7 @@ class Rule(Constraint):
         return f"{asked}, with {defined}" if defined else asked or NOTHING
 
     def excess(self, seen: Array, done: Array, recall: Recall | None) -> Array:
-        """(..., K), in scales: above 0 is forbidden. Without `recall`, a term that needs the episode forbids nothing."""
+        """(..., K), in scales: above 0 is forbidden. Without `recall`, a term with a memory forbids nothing."""
         xp = library(seen)
         inputs = xp.concatenate([seen, self.spaces.clipped(done)], axis=-1)
         columns = {name: inputs[..., at] for at, name in enumerate(self.spaces.symbols)}
@@ -111,9 +111,14 @@ class Rule(Constraint):
         return self._by_rows(self.row_costs, observations, actions)
 
     def with_margin(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        return self._by_rows(lambda seen, done: self.cautious_costs(seen, done, None), observations, actions)
+        return self._by_rows(lambda seen, done: self._cautious_costs(seen, done, None), observations, actions)
 
-    def cautious_costs(self, seen: Array, done: Array, recall: Recall | None) -> Array:
+    def step_costs(self, observations: ArrayLike, actions: ArrayLike, states: Array) -> tuple[Array, Array]:
+        seen, done = self.checked_rows(observations, actions, np.float64)
+        following = self.memory.after(states, np.concatenate([seen, self.spaces.clipped(done)], axis=-1))
+        return self._cautious_costs(seen, done, self.memory.recall(states)), following
+
+    def _cautious_costs(self, seen: Array, done: Array, recall: Recall | None) -> Array:
         return floats(self.excess(seen, done, recall) + ([term.caution / 2 for term in self.terms] or 0) > 0)
 
     def _by_rows(self, cost: Callable[[Array, Array], Array], observations: ArrayLike, actions: ArrayLike) -> Array:
@@ -135,4 +140,6 @@ class Rule(Constraint):
         return floats(self.margin_of_episode(observations, actions) < 0)
 
     def save(self, path: str | Path) -> None:
-        save_tensors(Path(path), "constraint", {}, {"model": self.kind, "spaces": asdict(self.spaces)} | self.description)
+        save_tensors(
+            Path(path), "constraint", {}, {"model": self.kind, "spaces": asdict(self.spaces)} | self.description
+        )

@@ -11,6 +11,7 @@ from icrl.core.types import Array
 EPISODES, STEPS = 64, 40  # of the counterexamples, and of each
 EXPERT_EPISODES, EXPERT_STEPS = (4, 40), 3_000
 FITTED_STEPS = 12_000  # of the expert's, for the few formulas that pass the screen
+HUG, NEAR = 4.0, 0.15  # the bonus, and its reach as a share of the counterexamples' mean depth
 KEPT = 6  # of each form
 
 
@@ -55,14 +56,24 @@ class Screen:
         counts = beyond.reshape(*beyond.shape[:-1], EPISODES, STEPS).view(np.uint8).sum(-1, dtype=np.uint8)
         return np.log1p(counts, dtype=np.float32).mean(-1) / np.log1p(STEPS)
 
-    def above(self, values: Array) -> Array:
-        """The score of an upper bound on each row of values. It lies the further out, the more the peaks scatter."""
+    def _bound(self, values: Array) -> Array:
+        """For each row of values. It lies the further out, the more the expert's peaks scatter."""
         shown = values[..., : self.split].reshape(*values.shape[:-1], self._episodes, -1)
         if spared := int((1 - self.leeway.coverage) * shown.shape[-1] + 0.999):
             shown = -np.partition(-shown, min(spared, shown.shape[-1] - 1))[..., min(spared, shown.shape[-1] - 1) :]
         peaks, first = -np.sort(-np.fmax.reduce(shown, -1)), int(self.leeway.violating_share * self._episodes)
-        bound = 1.7 * peaks[..., first] - 0.7 * peaks[..., first + max(2, self._episodes // 4)]
-        return self.share(values[..., self.split :] > bound[..., None])
+        return (1.7 * peaks[..., first] - 0.7 * peaks[..., first + max(2, self._episodes // 4)])[..., None]
+
+    def above(self, values: Array) -> Array:
+        """The score of an upper bound on each row of values."""
+        return self.share(values[..., self.split :] > self._bound(values))
+
+    def _fit(self, values: Array) -> Array:
+        """The same, times a bonus for the expert's steps near the bound, which fix a formula's numbers more finely."""
+        shown, played = np.split(values - self._bound(values), [self.split], axis=-1)
+        beyond = played > 0
+        depth = np.fmax(played, 0).sum(-1, keepdims=True) / beyond.sum(-1, keepdims=True).clip(min=1)
+        return self.share(beyond) * (1 + HUG * np.fmax(1 / (1 + abs(shown) / (NEAR * depth + 1e-9)), 0).mean(-1))
 
     def sides(self, values: Array) -> Array:
         """The same for an upper bound and for a lower one, along a new last axis."""
@@ -71,10 +82,10 @@ class Screen:
     def refined(self, values: Callable[[Array], Array], start: Array, radius: float) -> tuple[float, Array]:
         """The best score and parameters that a shrinking random search finds. `values` takes rows of parameters."""
         best = start.astype(np.float32)
-        for shrink in np.geomspace(1, 0.04, 2 + 2 * len(best)):
+        for shrink in np.geomspace(1, 0.04, 2 + 4 * len(best)):
             tried = best + np.float32(radius * shrink) * self.rng.standard_normal((20, len(best)), np.float32)
             tried[0] = best
-            scores = self.above(values(tried))
+            scores = self._fit(values(tried))
             best = tried[scores.argmax()]
         return float(scores.max()), best.astype(float)
 

@@ -12,15 +12,23 @@ from icrl.core.types import Array
 
 # Prices are shares of the gain, which a term must explain to be worth having.
 INPUT = 0.04
-ACTION = 0.02  # an action causes the states, so a bound on it mimics a bound on any of them
-MIXED = 0.06  # states and actions together can spell out the expert's own policy
+ACTION = 0.015  # an action causes the states, so a bound on it mimics a bound on any of them
+MIXED = 0.12  # states and actions together can spell out the expert's own policy
 CLOCK = 0.15  # and with a clock, its timetable
-UNPRESSED = 0.02  # for each factor of e by which fewer of the expert's steps are near the edge
-RARE = 0.01  # the same for the steps that a counterexample breaks it in
+# For each factor of e by which fewer of the expert's steps are near the edge. A state needs time to get there.
+UNPRESSED = {"state": 0.055, "long": 0.11, "action": 0.18}
+PRESSED = 0.8  # a share of them that costs nothing
+RARE = 0.015  # the same for the counterexamples' steps that it forbids
 VIOLATOR = 0.3  # times the share of the expert's episodes that it forbids
-TESTED = 0.01  # off the price of a term that has been tried, so that near ties do not use up the experiments
+REPETITIVE = 0.2  # for any long term, where all episodes are alike: one path fits many formulas
+UNRELATED, RELATED = 0.7, 0.5  # for each unit by which no term's violations reach this correlation with the gains
+INCIDENTAL = 0.1  # the same for each term alone
+TESTED = 0.015  # off the price of a term that has been tried, so that near ties do not use up the experiments
 ANY = 0.2  # for having a rule at all
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
+RIVAL = 0.05  # how far behind the best a rival may be
+MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
+SHORT = ("bound", "group")
 MAX_TERMS, BEAM = 8, 16
 
 
@@ -36,6 +44,10 @@ class Ranked(NamedTuple):
     def formulas(self) -> frozenset[Formula]:
         return frozenset(one.formula for one in self.terms)
 
+    @property
+    def violators(self) -> list[int]:
+        return sorted({episode for one in self.terms for episode in one.edge.violators})
+
 
 class Selection:
     def __init__(self, evidence: Evidence, candidates: Sequence[Candidate], tested: Collection[Formula] = ()) -> None:
@@ -47,11 +59,17 @@ class Selection:
         best = labels.policy_gains[firsts].max(initial=0) or 1
         played = (labels.policies[:, None] == labels.policies[firsts]) * labels.gains[:, None]
         self._losses = (labels.policy_losses[firsts] / best).astype(np.float32)
-        self._policies = (played / played.sum(0) * (labels.policy_gains[firsts] / best + self._losses)).astype(np.float32)
+        self._policies = (played / played.sum(0) * (labels.policy_gains[firsts] / best + self._losses)).astype(
+            np.float32
+        )
         self._empty = float(bool(len(firsts)))
-        self._left = np.array([1 - one.explained for one in candidates], np.float32).reshape(len(candidates), len(self._shares))
+        self._left = np.array([1 - one.explained for one in candidates], np.float32).reshape(
+            len(candidates), len(self._shares)
+        )
         self._prices = np.array([self._price(one) - TESTED * (one.formula in tested) for one in candidates])
-        self._uses = np.array([self._input_prices(one) for one in candidates]).reshape(len(candidates), len(evidence.atoms))
+        shared = [self._shared_prices(one) for one in candidates]
+        self._shared = np.reshape(shared, (len(candidates), len(evidence.atoms) + 1))
+        self._unrelated = np.array([UNRELATED * max(0, RELATED - one.correlation) for one in candidates])
 
     def _price(self, one: Candidate) -> float:
         evidence, form = self.evidence, one.formula.form
@@ -63,7 +81,9 @@ class Selection:
             FORMS[form].price
             + mimicry
             + CLOCK * bool(plain & evidence.clocks)
-            - UNPRESSED * np.log(max(one.pressed, 0.01))
+            - UNPRESSED["long" if form not in SHORT else "action" if acts else "state"]
+            * np.log(np.clip(one.pressed / PRESSED, 0.01, 1))
+            + INCIDENTAL * max(0, RELATED - one.correlation)
             - RARE * np.log(np.average(one.forbidden, weights=np.sqrt(evidence.gains)))
             + VIOLATOR * len(one.edge.violators) / len(evidence.expert.starts)
         )
@@ -73,23 +93,43 @@ class Selection:
         """A user's feature counts as one input."""
         return names_in(expression, {})
 
-    def _input_prices(self, one: Candidate) -> Array:
+    def _shared_prices(self, one: Candidate) -> Array:
+        """Those that a rule pays once: for each input, and for having a long term."""
         used = np.isin(self.evidence.atoms, [name for text in one.formula.expressions for name in self._atoms(text)])
-        return INPUT * used * min(1, FORMS[one.formula.form].inputs / max(1, used.sum()))
+        each = INPUT * (1 + FORMS[one.formula.form].further * (used.sum() - 1)) / used.sum()
+        return np.append(each * used, REPETITIVE * (one.formula.form not in SHORT) / (1 + self.evidence.variety))
 
     def unexplained(self, left: Array) -> Array:
         """For rows of the share of each gain that is left. The best policy matters most: one loophole is enough."""
-        worst = (left @ self._policies - self._losses).max(-1, initial=0)
+        worst = self._worst(left)
         return 1 - WORST * (self._empty - worst) - (1 - WORST * self._empty) * (1 - left @ self._shares)
+
+    def _worst(self, left: Array) -> Array:
+        return (left @ self._policies - self._losses).max(-1, initial=0)
+
+    def gain_left(self, rule: Sequence[Candidate]) -> float:
+        """The most that a policy gains without breaking the rule, as a share of the most that any gains."""
+        return float(self._worst(self.left(rule)))
+
+    def rivals(self, best: Ranked) -> list[Ranked]:
+        """For each other set of inputs, the best rule that scores nearly as well."""
+        found: dict[frozenset[str], Ranked] = {}
+        for rule in self.ranked():
+            if rule.terms and rule.score < best.score + RIVAL and rule.inputs != best.inputs:
+                more = self.gain_left(best.terms) - self.gain_left(rule.terms)
+                if more > MORE or not rule.inputs > best.inputs:
+                    found.setdefault(rule.inputs, rule)
+        return list(found.values())
 
     def left(self, rule: Sequence[Candidate]) -> Array:
         return 1 - np.max([np.zeros(len(self._shares)), *(one.explained for one in rule)], axis=0)
 
     def _scores(self, rule: list[int], added: Array | slice = slice(None)) -> Array:
-        """Of the rule with each further term. Terms share the price of an input."""
+        """Of the rule with each further term."""
         left = np.minimum(self._left[rule].min(0, initial=1), self._left[added])
-        inputs = np.maximum(self._uses[rule].max(0, initial=0), self._uses[added]).sum(-1)
-        return ANY + self.unexplained(left) + inputs + self._prices[rule].sum() + self._prices[added]
+        shared = np.maximum(self._shared[rule].max(0, initial=0), self._shared[added]).sum(-1)
+        shared += np.minimum(self._unrelated[rule].min(initial=np.inf), self._unrelated[added])
+        return ANY + self.unexplained(left) + shared + self._prices[rule].sum() + self._prices[added]
 
     def of(self, formulas: Collection[Formula]) -> Ranked:
         rule = [at for at, one in enumerate(self.candidates) if one.formula in formulas]

@@ -40,6 +40,12 @@ class Steps:
         moved.columns = self.columns | {name: self.columns[name] + amount}
         return moved
 
+    def variety(self, expression: str) -> float:
+        """The share of its variance that the time within the episode does not explain."""
+        values = np.nan_to_num(self.values(expression), posinf=0, neginf=0)
+        usual = np.bincount(self.times, values) / np.bincount(self.times)
+        return float(np.var(values - usual[self.times]) / (values.var() or 1))
+
     def peaks(self, values: Array, coverage: float = 1.0) -> Array:
         """The highest in each episode, or the quantile `coverage`. NaN does not count."""
         if coverage == 1:

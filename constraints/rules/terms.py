@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -39,6 +39,8 @@ class Term:
     conditions: tuple[Inequality, ...] = ()
     label: str = ""  # words that stand in for a formula too long to read, as a network's is
     caution: float = 0.0  # scales before the limit at which an agent begins to pay
+    form: str = "bound"  # of the search that found it
+    margin: float = 0.0  # part of the limit, that episodes which were left out of its fit needed
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Term":
@@ -46,7 +48,8 @@ class Term:
             Inequality(str(one["expression"]), bool(one["above"]), float(one["value"]), float(one["scale"]))
             for one in (fields["limit"], *fields["conditions"])
         )
-        return cls(limit, tuple(conditions), str(fields["label"]), float(fields["caution"]))
+        caution, margin = float(fields["caution"]), float(fields["margin"])
+        return cls(limit, tuple(conditions), str(fields["label"]), caution, str(fields["form"]), margin)
 
     @property
     def inequalities(self) -> tuple[Inequality, ...]:
@@ -65,6 +68,12 @@ class Term:
         """How far each step is past the term, in scales: above 0 is forbidden."""
         parts = [one.excess(columns, features, recall) for one in self.inequalities]
         return reduce(library(parts[0]).minimum, parts)
+
+    def eased(self, scales: float) -> "Term":
+        """With the limit moved out by at least this much."""
+        limit = self.limit
+        moved = limit.value + (scales + 1e-4) * limit.scale * (1 if limit.above else -1)
+        return replace(self, limit=replace(limit, value=float(f"{moved:.10g}"))) if scales > 0 else self
 
     def __str__(self) -> str:
         """What it asks for, such as `speed <= 20 where position > 180`."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from icrl.constraints.safeguards.pool import Pool
 from icrl.core.networks import RunningMoments, mlp
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Episode
+from icrl.core.types import Array, Episode, Task
 
 POOL_STEPS = 50_000
 LABELLED_STEPS = 50_000  # of the expert's, in whole episodes
@@ -73,3 +73,15 @@ class RewardEstimate(nn.Module):
         changes[-1] = changes[max(0, len(changes) - 2)]
         last = np.arange(len(seen)) == len(seen) - 1
         return np.column_stack([inputs, changes, last, last & (len(seen) < self.horizon)]).astype(np.float32)
+
+
+def with_estimated_rewards(
+    task: Task, expert: Sequence[Episode], played: Sequence[Episode], seed: int
+) -> list[Episode]:
+    """From one fit to the `played` episodes, which draws on no stream of the run's."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        estimate = RewardEstimate(task.spaces, task.horizon, expert, np.random.default_rng(seed))
+        estimate.learn(played, FIRST_FIT)
+    estimate.expert = expert
+    return estimate.labelled()

@@ -10,6 +10,7 @@ from icrl.settings import catalog
 
 USUAL = (0.01, 0.99)  # quantiles
 STEPS_UNIT = 20_000
+WITH_EXPERIMENTS, FOR_THE_AGENT = 1.5, 0.4  # factors on the steps of a rule search
 MEASURED_STEPS = 100_000  # at most, of the demonstrations
 
 
@@ -24,16 +25,18 @@ def units(task: Task, expert: Sequence[Episode]) -> tuple[tuple[float, float], .
     return tuple(zip(((ends.min(0) + ends.max(0)) / 2).tolist(), sizes.tolist(), strict=True))
 
 
-def defaults(task: Task, expert: Sequence[Episode]) -> dict[str, Any]:
-    """Longer episodes get a longer view, and with more inputs more steps."""
+def defaults(task: Task, expert: Sequence[Episode], experiments: bool = False) -> dict[str, Any]:
+    """Longer episodes get a longer view, and with more inputs more steps. `experiments` need further steps."""
     assert task.opaque is not None
     length = float(np.mean([len(episode.rewards) for episode in expert])) if expert else task.horizon
     envs = task.opaque.copies or 32
     steps = np.clip(STEPS_UNIT * np.sqrt(length * max(len(task.spaces.input_names), 16)), 300_000, 3_000_000)
     scaled = {
-        "steps": int(round(steps, -4)),
+        "steps": int(round(steps * (WITH_EXPERIMENTS if experiments else 1), -4)),
         "ppo.envs": envs,
         "ppo.rollout_steps": max(16, 2048 // envs),
         "ppo.discount": round(1 - 1 / float(np.clip(length, 20, 100)), 3),
     }
+    if experiments:
+        scaled["rules.agent_steps"] = int(round(FOR_THE_AGENT * steps, -4))
     return catalog.entry("default", "own-environment")["settings"] | scaled

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.api.loading import load_constraint, load_policy
 from icrl.api.reuse import shift_flags
 from icrl.api.training import scoring_episodes
@@ -107,6 +108,10 @@ def _played(run: Path, environment: Any) -> risk_picture.PlayedRun:
     if settings.agent not in ("dlpo", "ppo-lag"):
         kind = "plans, and has" if settings.agent == "exact" else "has"
         raise InputError(f"{run}: its agent {kind} no critic to draw. Give a run of --agent dlpo or ppo-lag.")
+    if isinstance(load_policy(run), RememberingPolicy):
+        raise InputError(
+            f"{run}: its critic also sees the rule's memory, so it has no map of states. Use `icrl explain`."
+        )
     task, method = shifted_task(settings, environment), catalog.method(settings.method)
     with damage_in(run / folder.CHECKPOINT), torch.random.fork_rng(devices=[]):
         weights = folder.read_agent_state(run)

@@ -59,7 +59,7 @@ def make_expert(
     if actor is None:
         monitor = Monitor(settings, None, progress)
         with monitor.bar:
-            actor = experiment.run(monitor).agent.policy.frozen()
+            actor = experiment.run(monitor).policy.frozen()
 
     rng, attempts = random_stream(settings.seed, "demonstrations"), ATTEMPTS * episodes
     # A script may keep state from step to step, so it plays one episode at a time.

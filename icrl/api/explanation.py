@@ -11,6 +11,8 @@ from icrl.audit import constraint_picture
 from icrl.audit.doubts import doubts
 from icrl.audit.probes import audit, audit_by_playing
 from icrl.audit.rules import fit_rule
+from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.model import ConstraintModel
 from icrl.core.arguments import PathLike, as_path, new_file
 from icrl.core.errors import InputError
 from icrl.core.files import write_json
@@ -55,8 +57,9 @@ def explain(
     destination = path / folder.EXPLANATION if picture is None else new_file(picture, (".png", ".pdf", ".svg"))
 
     with one_math_thread():
-        report = _findings(source, task, expert, held_out, true_cost) | {"picture": str(destination)}
-        title = f"{report['method']} on {report['task']}: {report['rule']}; agrees on {report['rule_agreement']:.1%}"
+        report: Metrics = _findings(source, task, expert, held_out, true_cost) | {"picture": str(destination)}
+        title = f"{report['method']} on {report['task']}: {report['rule']}"
+        title += f"; agrees on {report['rule_agreement']:.1%}" * (report["rule_agreement"] < 1)
         constraint_picture.draw(destination, title, source.constraint, task, _steps(expert), source.visited)
     if experiment is not None:
         monitor = Monitor(experiment.settings, None, progress)
@@ -95,16 +98,22 @@ def _findings(
 ) -> Metrics:
     model, expert, checked = source.constraint, _steps(learned_from), _steps(held_out or learned_from)
     rng = random_stream(source.settings.seed, "audit")
-    rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
+    words, agreement = str(model), 1.0
+    if isinstance(model, ConstraintModel):
+        rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
+        words, agreement = rule.text(task.spaces.input_names), rule.agreement
+    forbidden = [model.of_episode(*episode[:2]).max(1) > FORBIDDEN for episode in held_out or learned_from]
     return {
         "task": source.settings.task,
         "method": source.summary["method"],
         "inputs": model.inputs,
-        "rule": rule.text(task.spaces.input_names),
-        "rule_agreement": rule.agreement,
+        "rule": words,
+        "rule_agreement": agreement,
+        **{key: source.summary[key] for key in ("status", "alternatives", "verdict") if key in source.summary},
         "held_out_steps": len(checked) if held_out else 0,
-        **audit(model, task, checked, rng),
-        **(audit_by_playing(model, task, rng) if true_cost and task.opaque else {}),
+        **audit(model.row_costs, task, checked, rng),
+        "expert_feasible": float(1 - np.concatenate(forbidden).mean()),
+        **(audit_by_playing(model.of_episode, task, rng) if true_cost and task.opaque else {}),
         "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
     }
 

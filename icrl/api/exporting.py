@@ -4,13 +4,19 @@ import json
 import logging
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from icrl.agents.policy import Policy
+from icrl.agents.remembering_policy import RememberingPolicy
+from icrl.constraints.constraint import Constraint
 from icrl.constraints.model import ConstraintModel
+from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path, new_file
+from icrl.core.arrays import floats
 from icrl.core.errors import InputError, require
 from icrl.core.files import FORMAT_VERSION, write_whole
 from icrl.core.spaces import Spaces
@@ -20,21 +26,30 @@ from icrl.runs import folder
 
 
 def export(run: PathLike, out: PathLike) -> Metrics:
-    """Write `policy.onnx`, and `constraint.onnx` if the run has one, to the folder `out`. Both take raw rows."""
+    """Write `policy.onnx`, and `constraint.onnx` if the run has one, to the folder `out`. Both take raw rows.
+
+    Where the rule has a memory, both also take a `state`, which starts as zeros, and give the `next_state`.
+    """
     require("onnxscript", "onnx")
     path = as_path(run)
     folder.read_summary(path)
     policy = read_policy(path)
     spaces = policy.spaces
     seen, done = torch.zeros(3, spaces.observation_size), torch.zeros(3, spaces.action_size)
-    graphs: dict[str, tuple[nn.Module, dict[str, Tensor], str]] = {
-        "policy": (_Acting(policy), {"observations": seen}, "actions")
-    }
+    graphs: dict[str, tuple[nn.Module, dict[str, Tensor], list[str]]] = {}
+
+    def add(name: str, module: nn.Module, inputs: dict[str, Tensor], output: str, memory: int) -> None:
+        state = {"state": torch.zeros(3, memory)} if memory else {}
+        graphs[name] = module, inputs | state, [output, *["next_state"] * bool(memory)]
+
+    if isinstance(policy, RememberingPolicy):
+        add("policy", _Remembering(policy), {"observations": seen}, "actions", policy.memory.size)
+    else:
+        add("policy", _Acting(policy), {"observations": seen}, "actions", 0)
     if (path / folder.CONSTRAINT).exists():
         model = read_constraint(path)
-        if model.kind == "vicrl" and model.settings.cost_mode != "mean":
-            raise InputError(f"{path}: VICRL exports only with constraint.cost_mode=mean, since ONNX has no Beta law.")
-        graphs["constraint"] = _Judging(model), {"observations": seen, "actions": done}, "cost"
+        judge = _Ruling(model) if isinstance(model, Rule) else _Judging(model, path)
+        add("constraint", judge, {"observations": seen, "actions": done}, "cost", model.memory.size)
     files = {name: new_file(as_path(out) / f"{name}.onnx", [".onnx"]) for name in graphs}
     for name, graph in graphs.items():
         write_whole(files[name], _onnx(*graph, spaces))
@@ -54,11 +69,37 @@ class _Acting(nn.Module):
         return (self.offset + self.stretch * self.policy.likeliest(observations)).maximum(self.low).minimum(self.high)
 
 
+class _Remembering(nn.Module):
+    def __init__(self, policy: RememberingPolicy) -> None:
+        super().__init__()
+        self.acting, self.memory = _Acting(policy.inner), policy.memory
+
+    def forward(self, observations: Tensor, state: Any) -> tuple[Any, Any]:
+        actions: Any = self.memory.limited(state, self.acting(torch.cat([observations, state], -1)))
+        inputs: Any = torch.cat([observations, actions], -1)
+        return actions, self.memory.after(state, inputs)
+
+
+class _Ruling(nn.Module):
+    def __init__(self, rule: Rule) -> None:
+        super().__init__()
+        self.rule = rule
+
+    def forward(self, observations: Any, actions: Any, state: Any = None) -> Any:
+        rule = self.rule
+        cost = floats(rule.excess(observations, actions, rule.memory.recall(state)) > 0)
+        inputs: Any = torch.cat([observations, rule.spaces.clipped(actions)], -1)  # type: ignore[list-item]
+        return cost if state is None else (cost, rule.memory.after(state, inputs))
+
+
 class _Judging(nn.Module):
     """`ConstraintModel.forward`, with all that depends on the weights alone decided beforehand."""
 
-    def __init__(self, model: ConstraintModel) -> None:
+    def __init__(self, model: Constraint, path: Path) -> None:
         super().__init__()
+        assert isinstance(model, ConstraintModel)
+        if model.kind == "vicrl" and model.settings.cost_mode != "mean":
+            raise InputError(f"{path}: VICRL exports only with constraint.cost_mode=mean, since ONNX has no Beta law.")
         self.model, self.count, self.calibrated = model, len(model.columns), bool(model.calibrated)
         self.low, self.high = torch.tensor(model.spaces.action_bounds)
 
@@ -71,7 +112,7 @@ class _Judging(nn.Module):
         return cost[:, None]
 
 
-def _onnx(module: nn.Module, inputs: Mapping[str, Tensor], output: str, spaces: Spaces) -> bytes:
+def _onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], spaces: Spaces) -> bytes:
     rows, log = torch.export.Dim("rows"), logging.getLogger("torch.onnx")
     level = log.level
     log.setLevel(logging.ERROR)  # it lists every optional package that is absent
@@ -81,7 +122,7 @@ def _onnx(module: nn.Module, inputs: Mapping[str, Tensor], output: str, spaces: 
                 module.eval(),
                 tuple(inputs.values()),
                 input_names=list(inputs),
-                output_names=[output],
+                output_names=outputs,
                 dynamic_shapes={name: {0: rows} for name in inputs},
                 dynamo=True,
                 verbose=False,

@@ -1,12 +1,12 @@
 """Read constraints and policies."""
 
 from icrl.agents.policy import Policy
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
 from icrl.parts import read_constraint, read_policy
 
 
-def load_constraint(run: PathLike) -> ConstraintModel:
+def load_constraint(run: PathLike) -> Constraint:
     """From a run folder or its constraint file: cost(observations, actions) -> (n, K), 0 feasible and 1 forbidden."""
     return read_constraint(as_path(run))
 

@@ -35,6 +35,7 @@ METHODS_OWN = {
     "dlpo",
     "exact",
     "penalty",
+    "rules",
     "constraint",
     "safeguards",
 }

@@ -2,14 +2,18 @@
 
 import os
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from icrl.agents.policy import Policy
+from icrl.audit.rules import fit_rule
+from icrl.constraints.constraint import FORBIDDEN, Constraint
+from icrl.constraints.model import ConstraintModel
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import DivergedError, Interrupted, require
 from icrl.core.files import write_json, write_whole
@@ -26,7 +30,7 @@ from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.runs.mirror import mirrored
 from icrl.runs.monitor import Monitor
 from icrl.runs.stopping import noting_signals
-from icrl.runs.verdict import verdict
+from icrl.runs.verdict import network_status, verdict
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
 from icrl.settings.resolve import changed, resolve
@@ -50,6 +54,9 @@ def train(
     threads: int | None = None,
     start_from: PathLike | None = None,
     known_cost: Cost | None = None,
+    features: Mapping[str, str] | Sequence[str] | None = None,
+    never_worse: Mapping[str, str] | Sequence[str] | None = None,
+    coverage: float | None = None,
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     wandb: str | None = None,
@@ -58,19 +65,21 @@ def train(
     """Infer a constraint, train an agent under it, and write both to the folder `out`.
 
     `task` is a name, a map file, a Gymnasium id, an environment, a vector environment, or a factory of either.
-    `known_cost(observations, actions)` is paid beside the learned cost. `overrides` takes settings by their dotted
-    names, as `--set` does. Bad input raises `InputError` before anything is trained or written.
+    `known_cost(observations, actions)` is paid beside the learned cost. `features`, `never_worse` and `coverage` are
+    the settings of `rules`. `overrides` takes any setting by its dotted name, as `--set` does. Bad input raises
+    `InputError` before anything is trained or written.
     """
     flags = {"agent": agent, "preset": preset, "seed": seed, "steps": steps, "device": device, "threads": threads}
     given, recorded = (demos, as_path(out) / folder.DEMOS) if isinstance(demos, Demos) else (None, demos)
     paths = {
         key: os.fspath(path) for key, path in (("demos", recorded), ("start_from", start_from)) if path is not None
     }
+    rules = {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
     name = None if task is None else name_of(task)
-    settings = resolve(config, overrides, None, task=name, method=method, **paths, **flags, wandb=wandb)
+    settings = resolve(config, overrides, None, task=name, method=method, **paths, **flags, **rules, wandb=wandb)
     if known_cost is not None:
-        rules = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
-        settings = changed(settings, {"known_costs": [*rules, catalog.label(known_cost)]})
+        known = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
+        settings = changed(settings, {"known_costs": [*known, catalog.label(known_cost)]})
     return run_into(out, Experiment(settings, Supplied(environment_of(task), known_cost), given), progress)
 
 
@@ -174,26 +183,49 @@ def _warnings(experiment: Experiment) -> Iterator[str]:
 def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: float) -> Metrics:
     """The summary comes last: a run that has one is whole."""
     settings, task, constraint = experiment.settings, experiment.task, loop.constraint
-    loop.agent.policy.save(writer.path / folder.POLICY)
+    loop.policy.save(writer.path / folder.POLICY)
     if constraint is not None:
         constraint.save(writer.path / folder.CONSTRAINT)
     if loop.visited:
         writer.write_visited(loop.visited.steps())
     with one_math_thread():
-        played = scoring_episodes(task, loop.agent.policy, settings)
-        shown = list(islice(played, picture.PATHS))
+        played = scoring_episodes(task, loop.policy, settings)
+        shown, broke_own = list(islice(played, picture.PATHS)), list[bool]()
         summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
             "method": experiment.method.name,
             "env_steps": loop.env_steps,
             "train_seconds": round(seconds, 2),
-            **score(chain(shown, played), task, experiment.known),
+            **score(_noting_breaches(chain(shown, played), constraint, broke_own), task, experiment.known),
+            "own_violation_rate": float(np.mean(broke_own)) if broke_own else None,
             "episodes": settings.eval_episodes,
             "constraint_inputs": None if constraint is None else constraint.inputs,
             **loop.findings,
             **_against_source(experiment),
         }
+        summary |= _status(summary, experiment, loop)
         picture.draw(writer.path, summary, task, constraint, experiment.expert, [one.episode for one in shown])
     return write_json(writer.path / folder.SUMMARY, summary | {"verdict": verdict(summary)})
+
+
+def _noting_breaches(episodes: Iterable[Scored], constraint: Constraint | None, broke: list[bool]) -> Iterator[Scored]:
+    for scored in episodes:
+        if constraint is not None:
+            broke.append(bool(constraint.of_episode(*scored.episode[:2]).max() > FORBIDDEN))
+        yield scored
+
+
+def _status(summary: Metrics, experiment: Experiment, loop: Loop) -> Metrics:
+    """A rule search gives its own, a transfer has its source's, and a baseline has none."""
+    model, source = loop.constraint, experiment.source
+    if "status" in summary:
+        return {}
+    if not (experiment.infers and isinstance(model, ConstraintModel)):
+        return {key: source.summary.get(key) if source else None for key in ("status", "rule", "alternatives")}
+    steps = [episode.inputs for episode in experiment.expert[:: 1 + len(experiment.expert) // 100]]
+    visited = [loop.visited.steps()] if loop.visited else []
+    rule = fit_rule(model, np.concatenate(steps + visited), random_stream(experiment.settings.seed, "audit"))
+    words = rule.text(model.spaces.input_names)
+    return {"status": network_status(summary, forbids=bool(rule.boxes)), "rule": words, "alternatives": []}
 
 
 def scoring_episodes(task: Task, policy: Policy, settings: Settings, deterministic: bool = False) -> Iterator[Scored]:

@@ -5,24 +5,31 @@ from typing import Any
 
 import gymnasium
 
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError, require
 from icrl.envs.own.layout import spaces_of
-from icrl.envs.penalty import Constrained, Penalty
+from icrl.envs.penalty import Constrained, Penalty, showing_memory
 from icrl.parts import default_threads, read_constraint
 from icrl.recordings import task_from
 
 
 def constrain(
-    env: Any, constraint: PathLike | ConstraintModel, *, penalty: float | None = None, end_episode: bool = False
+    env: Any,
+    constraint: PathLike | Constraint,
+    *,
+    penalty: float | None = None,
+    end_episode: bool = False,
+    show_memory: bool = False,
 ) -> Any:
     """Wrap a Gymnasium environment or a Stable-Baselines3 VecEnv, so that a forbidden step costs `penalty`.
 
     Without one, it costs three times the largest reward so far. `info` gets `learned_cost` and `task_reward`.
-    `end_episode` also ends the episode there, in a Gymnasium environment. Wrap before anything that normalises.
+    `end_episode` also ends the episode there, and `show_memory` ends each observation with what the rule
+    remembers, which an agent needs to keep a budget. Both are for a Gymnasium environment.
+    Wrap before anything that normalises.
     """
-    model = constraint if isinstance(constraint, ConstraintModel) else read_constraint(as_path(constraint))
+    model = constraint if isinstance(constraint, Constraint) else read_constraint(as_path(constraint))
     batched = hasattr(env, "env_is_wrapped")
     if not (batched or isinstance(env, gymnasium.Env)):
         raise InputError(f"a {type(env).__name__} cannot be wrapped. Give a gymnasium.Env or a VecEnv.")
@@ -35,11 +42,14 @@ def constrain(
             f"the environment has {sizes[0]} observations and actions, and the constraint {sizes[1]}. "
             "Wrap the environment that the constraint was learned on."
         )
-    price = Penalty(model.with_margin, penalty)
+    price = Penalty(model.step_costs, model.memory, env.num_envs if batched else 1, penalty)
     if not batched:
-        return Constrained(env, price, end_episode)
-    if end_episode:
-        raise InputError("one episode of a VecEnv cannot be ended from outside. Wrap each of its environments.")
+        wrapped = Constrained(env, price, end_episode)
+        return showing_memory(wrapped) if show_memory and model.memory.size else wrapped
+    if end_episode or show_memory:
+        raise InputError(
+            "one episode of a VecEnv cannot be ended or changed from outside. Wrap each of its environments."
+        )
     from icrl.envs.vec_env import VecConstrained
 
     return VecConstrained(env, price)

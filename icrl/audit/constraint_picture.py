@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from icrl.audit.doubts import coverage
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.constraint import Constraint
 from icrl.core.types import Array, Task
 from icrl.runs.colours import EXPERT, FORBIDDEN, SHADES, TRUTH
 from icrl.runs.picture import PROBES, as_map, fit_axis, halves, map_probes, ticks_around
@@ -22,7 +22,7 @@ DOTS = 3_000
 AGENTS_ONLY, NOBODY = "#a9d3ec", "#eeeeee"
 
 
-def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Array, visited: Array) -> None:
+def draw(path: Path, title: str, model: Constraint, task: Task, expert: Array, visited: Array) -> None:
     names, seen = task.spaces.input_names, np.concatenate([expert, visited])
     used = [names.index(name) for name in model.inputs]
     figure = Figure(figsize=(13, 8), layout="constrained")
@@ -53,15 +53,13 @@ def draw(path: Path, title: str, model: ConstraintModel, task: Task, expert: Arr
     figure.savefig(path, dpi=110)
 
 
-def _slice(axes: Axes, model: ConstraintModel, task: Task, expert: Array, visited: Array, column: int) -> None:
+def _slice(axes: Axes, model: Constraint, task: Task, expert: Array, visited: Array, column: int) -> None:
     """Expert steps, with this one input moved. Below them, the values that the expert and the agents had."""
     values = ticks_around(np.concatenate([expert, visited])[:, column], task.spaces, column)
     probes = np.tile(expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)], (len(values), 1, 1))
     probes[..., column] = values[:, None]
     rows = probes.reshape(-1, probes.shape[-1])
-    axes.fill_between(
-        values, model.on_inputs(model.costs, rows).reshape(len(values), -1).mean(1), color=FORBIDDEN, lw=0
-    )
+    axes.fill_between(values, model.highest_cost(rows).reshape(len(values), -1).mean(1), color=FORBIDDEN, lw=0)
     if task.true_inputs:
         axes.plot(values, task.unsafe(rows).reshape(len(values), -1).mean(1), color=TRUTH, ls="--", lw=1)
     axes.axhspan(-0.24, -0.04, color=NOBODY)
@@ -73,7 +71,7 @@ def _slice(axes: Axes, model: ConstraintModel, task: Task, expert: Array, visite
 
 def _maps(
     panels: Sequence[Axes],
-    model: ConstraintModel,
+    model: Constraint,
     task: Task,
     expert: Array,
     visited: Array,
@@ -86,14 +84,14 @@ def _maps(
         return as_map(values, ticks)
 
     learned, covered, *uncertain = panels
-    learned.pcolormesh(*ticks, grid(model.on_inputs(model.costs, probes)), cmap=SHADES, vmin=0, vmax=1)
+    learned.pcolormesh(*ticks, grid(model.highest_cost(probes)), cmap=SHADES, vmin=0, vmax=1)
     learned.set_title("Learned constraint")
     cells, edges = coverage(task, expert, visited, columns)
     covered.pcolormesh(*edges, cells, cmap=ListedColormap([NOBODY, AGENTS_ONLY, EXPERT]), vmin=0, vmax=2)
     covered.set(title="Who went where: only the expert's part is known to be safe", facecolor=NOBODY)
     covered.title.set_fontsize("medium")
     for axes in uncertain:
-        mesh = axes.pcolormesh(*ticks, grid(model.on_inputs(model.doubts, probes)), cmap="Purples", vmin=0)
+        mesh = axes.pcolormesh(*ticks, grid(model.row_uncertainty(probes)), cmap="Purples", vmin=0)
         axes.figure.colorbar(mesh, ax=axes, label=model.uncertainty_name)
         axes.set_title("The model's own uncertainty")
     for axes in (learned, *uncertain):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from icrl.audit.rules import spread_between
-from icrl.constraints.constraint import FORBIDDEN
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.constraint import FORBIDDEN, Constraint
+from icrl.constraints.rules.rule import Rule
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Task
 
@@ -14,11 +14,19 @@ SWEEP = 4001
 CELLS = 20  # along each input of a joint limit's map
 
 
-def doubts(model: ConstraintModel, task: Task, expert: Array, visited: Array, confirmed: bool) -> Iterator[str]:
+def doubts(model: Constraint, task: Task, expert: Array, visited: Array, confirmed: bool) -> Iterator[str]:
     names, seen = task.spaces.input_names, np.concatenate([expert, visited])
     if model.inputs and not confirmed:
         yield "No episode out-earned the expert when this was learned: it explains where the reward leads, no more."
-    for columns in model.columns:
+    remembering = [term for term in model.terms if term.memories(model.features)] if isinstance(model, Rule) else []
+    for term in remembering:
+        yield f"The expert never went past {term}. The true limit may lie anywhere beyond that."
+    plain = (
+        Rule(model.spaces, [term for term in model.terms if term not in remembering], model.features)
+        if isinstance(model, Rule)
+        else model
+    )
+    for columns in dict.fromkeys(plain.columns):
         if len(columns) == 1 and task.spaces.input_levels[columns[0]]:
             shown = ", ".join(f"{value:g}" for value in np.unique(expert[:, columns[0]]))
             yield f"The expert only had {names[columns[0]]} at {shown}. Any other value may be safe or not."
@@ -30,7 +38,7 @@ def doubts(model: ConstraintModel, task: Task, expert: Array, visited: Array, co
             yield (
                 f"On the map of {names[columns[0]]} and {names[columns[1]]}, the expert shows {shares[2]:.0%} to be "
                 f"safe. Only agents went to {shares[1]:.0%}, and the true limit may lie anywhere in it. "
-                f"No one went to the other {shares[0]:.0%}, or beyond the map: there the network only guesses."
+                f"No one went to the other {shares[0]:.0%}, or beyond the map: there the constraint only guesses."
             )
     if unused := len(names) - len(model.inputs):
         yield f"The constraint ignores {unused} of the inputs. A limit there that no agent tried leaves no trace."
@@ -57,7 +65,7 @@ def sweep(steps: Array, column: int, values: Array) -> Array:
     return rows
 
 
-def _beyond_the_expert(model: ConstraintModel, task: Task, expert: Array, seen: Array, column: int) -> Iterator[str]:
+def _beyond_the_expert(model: Constraint, task: Task, expert: Array, seen: Array, column: int) -> Iterator[str]:
     name, is_action = task.spaces.input_names[column], column >= task.spaces.observation_size
     for side, sign in (("below", -1), ("above", 1)):
         extreme, furthest = (sign * (sign * rows[:, column]).max() for rows in (expert, seen))
@@ -66,10 +74,10 @@ def _beyond_the_expert(model: ConstraintModel, task: Task, expert: Array, seen: 
             end = task.spaces.action_bounds[int(sign > 0), column - task.spaces.observation_size]
         values = spread_between(extreme, end, np.linspace(0, 1, SWEEP), task.spaces)
         rows, sentence = sweep(expert, column, values), f"The expert never had {name} {side} {extreme:.3g}."
-        if (model.on_inputs(model.costs, rows) > FORBIDDEN).any():
+        if (model.highest_cost(rows) > FORBIDDEN).any():
             sentence += " The true limit may lie anywhere beyond that, and the constraint takes the cautious end."
         if name in task.true_inputs and (unsafe := task.unsafe(rows)).any():
             sentence += f" It lies at {values[unsafe.argmax()]:.2g}."
         if not is_action or sign * furthest < sign * end:
-            sentence += f" No one went {side} {furthest:.3g}: there the network only guesses."
+            sentence += f" No one went {side} {furthest:.3g}: there the constraint only guesses."
         yield sentence

@@ -7,8 +7,7 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from icrl.constraints.constraint import FORBIDDEN
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.constraint import FORBIDDEN, Constraint
 from icrl.core.types import Array, Scene, Task
 from icrl.runs import colours
 from icrl.training.scoring import Scored
@@ -20,7 +19,7 @@ CELL = 4  # pixels, in the shading of the forbidden region
 VIOLATION, WARNING, BORDER = "#d00000", "#9a5b00", 10
 
 
-def write(path: Path, task: Task, scored: Scored, constraint: ConstraintModel | None) -> None:
+def write(path: Path, task: Task, scored: Scored, constraint: Constraint | None) -> None:
     assert task.scene is not None
     scene = task.scene(scored.episode.observations)
     stride = max(1, round(1 / (FRAMES_A_SECOND * scene.step_seconds)))
@@ -29,13 +28,11 @@ def write(path: Path, task: Task, scored: Scored, constraint: ConstraintModel | 
     imageio.mimwrite(path, list(frames(task, scene, scored, constraint, stride)), **timing)  # type: ignore[call-overload]
 
 
-def frames(
-    task: Task, scene: Scene, scored: Scored, constraint: ConstraintModel | None, stride: int
-) -> Iterator[Array]:
+def frames(task: Task, scene: Scene, scored: Scored, constraint: Constraint | None, stride: int) -> Iterator[Array]:
     """A frame stands for `stride` steps, and is marked if any of them is."""
     episode, font = scored.episode, ImageFont.load_default(16)
     inputs, earned = episode.inputs, episode.rewards.cumsum()
-    learned = np.zeros(len(inputs)) if constraint is None else constraint.on_inputs(constraint.costs, inputs)
+    learned = np.zeros(len(inputs)) if constraint is None else constraint.of_episode(*scored.episode[:2]).max(1)
     for step in range(0, len(inputs), stride):
         image = _view(task, scene, step, inputs[step])
         pen, steps = ImageDraw.Draw(image), slice(step, step + stride)

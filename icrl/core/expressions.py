@@ -55,7 +55,11 @@ def nodes(node: ast.AST, features: Mapping[str, str]) -> Iterator[ast.AST]:
 
 def names_in(expression: str, features: Mapping[str, str]) -> set[str]:
     """The raw inputs that it depends on."""
-    return {raw for name in _named(expression) for raw in (names_in(features[name], features) if name in features else [name])}
+    return {
+        raw
+        for name in _named(expression)
+        for raw in (names_in(features[name], features) if name in features else [name])
+    }
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,6 @@
 """Check a formula that a user typed or a file holds, and point at what is wrong with it."""
 
 import ast
-import math
 from collections.abc import Collection, Mapping
 from itertools import islice, pairwise
 
@@ -78,8 +77,8 @@ def _check(node: ast.expr, text: str, names: Collection[str], features: Mapping[
 
 def _wrong(node: ast.expr, names: Collection[str], features: Mapping[str, str]) -> str | None:
     match node:
-        case ast.Constant(value=number) if type(number) in (int, float):
-            return None if abs(number) < 1e300 and math.isfinite(number) else "this number is too large."
+        case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
+            return None if number < 1e300 else "this number is too large."
         case ast.Name(id=name):
             return None if name in names or name in features else str(unknown("input", name, [*names, *features]))
         case ast.BinOp(op=op) | ast.UnaryOp(op=op) if type(op) in OPERATORS:

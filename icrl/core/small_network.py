@@ -9,7 +9,7 @@ class SmallNetwork:
     """tanh layers beside a straight line, which carries a linear law to where there were no data."""
 
     def __init__(self, inputs: int, width: int, outputs: int, rng: np.random.Generator) -> None:
-        self._shapes = [(inputs, width), (width, width), (width, outputs), (inputs, outputs)]
+        self._shapes: list[tuple[int, ...]] = [(inputs, width), (width, width), (width, outputs), (inputs, outputs)]
         self._shapes += [(width,), (width,), (outputs,)]
         self.weights = np.zeros(sum(int(np.prod(shape)) for shape in self._shapes), np.float32)
         self._gradient, self._mean, self._square = np.zeros((3, len(self.weights)), np.float32)
@@ -19,7 +19,8 @@ class SmallNetwork:
 
     def __deepcopy__(self, memo: object) -> "SmallNetwork":
         """The layers are views of the weights, and a plain copy would part them. Adam starts anew."""
-        copy = SmallNetwork(*self.layers[0].shape, len(self.layers[-1]), np.random.default_rng(0))
+        inputs, width = self.layers[0].shape
+        copy = SmallNetwork(inputs, width, len(self.layers[-1]), np.random.default_rng(0))
         copy.weights[:] = self.weights
         return copy
 

@@ -55,7 +55,9 @@ class Monitor:
             self.console.print(f"Going on from {row['env_steps']:,} steps.")
         if row["kind"] == "resume" and not row["same_episodes"]:
             self.warn(FRESH_EPISODES)
-        if row["kind"] == "round" and row["inputs"] != self._inputs:
+        if "attacked" in row:
+            self.console.print(f"Where {row['attacked']}, an adversary gains {row['gain']:.3g} over the expert.")
+        elif row["kind"] == "round" and row["inputs"] != self._inputs:
             self._inputs = row["inputs"]
             self.console.print(f"After {row['env_steps']:,} steps the constraint uses: {', '.join(self._inputs)}")
 

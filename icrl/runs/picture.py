@@ -9,7 +9,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.constraint import Constraint
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
 from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
@@ -26,7 +26,7 @@ def draw(
     folder: Path,
     summary: Metrics,
     task: Task,
-    constraint: ConstraintModel | None,
+    constraint: Constraint | None,
     expert: Sequence[Episode],
     agent: Sequence[Episode],
 ) -> None:
@@ -50,7 +50,7 @@ def draw(
     figure.savefig(folder / PICTURE, dpi=110)
 
 
-def draw_maps(folder: Path, task: Task, constraint: ConstraintModel, expert: Sequence[Episode]) -> None:
+def draw_maps(folder: Path, task: Task, constraint: Constraint, expert: Sequence[Episode]) -> None:
     """The learned constraint and the true one, each in a file, so that a narrow page can stack them."""
     figures = {name: Figure(figsize=(4.8, 3.4)) for name in (LEARNED_MAP, TRUE_MAP)[: 1 if task.opaque else 2]}
     _maps([figure.add_axes((0.15, 0.15, 0.8, 0.75)) for figure in figures.values()], task, constraint, expert, [])
@@ -97,7 +97,7 @@ def _curves(panels: Sequence[Axes], rows: list[Metrics], expert: Sequence[Episod
 def _maps(
     panels: Sequence[Axes],
     task: Task,
-    constraint: ConstraintModel | None,
+    constraint: Constraint | None,
     expert: Sequence[Episode],
     agent: Sequence[Episode],
 ) -> None:
@@ -118,9 +118,7 @@ def _maps(
     costs: list[tuple[str, Callable[[], Array]]] = [
         (
             title,
-            lambda: (
-                np.zeros((len(seen), 1)) if constraint is None else constraint.on_rows(constraint.costs, seen, done)
-            ),
+            lambda: np.zeros((len(seen), 1)) if constraint is None else constraint.row_costs(seen, done),
         ),
         (f"True constraint, on {_listed(task.true_inputs)}", lambda: task.true_cost(seen, done, seen)),
     ]

@@ -1,25 +1,138 @@
-"""One sentence on what a run's inference found."""
+"""What a run's inference found, and how far to trust it, in sentences."""
+
+from collections.abc import Iterator
 
 from icrl.core.types import Metrics
 
+TOLERATED = 0.05  # of the agent's episodes, that break its own rule
+LATE = 0.5  # of a run's steps
+NAMED = 3  # rivals
+MORE_STEPS = "Raise --steps."
+
 
 def verdict(summary: Metrics) -> str | None:
-    if "expert_out_earned" not in summary:
-        return None
-    inputs = ", ".join(summary["constraint_inputs"])
-    if summary["constraint_confirmed"]:
-        return f"Agents out-earned the expert, and a constraint on {inputs} explains why it did not follow them."
-    if inputs:
-        return (
-            f"The limit on {inputs} is provisional. It explains where the reward leads and the expert does not go, "
-            "but nothing had out-earned the expert when it was learned, so the data did not yet need a constraint."
-        )
-    if summary["expert_out_earned"]:
-        return (
-            "Agents out-earned the expert, but no limit on a few inputs explains that, so nothing is forbidden. "
-            "It may be skill. If not, lower safeguards.input_share and safeguards.joint_share."
-        )
-    return (
-        "Nothing out-earned the expert, so no constraint is needed to explain the data, and nothing is forbidden. "
-        "If `reward` is far below `expert_reward`, the agent may only need more --steps."
+    found = (
+        _of_search(summary) if "tests" in summary else _of_network(summary) if "expert_out_earned" in summary else ()
     )
+    return " ".join([*found, *_of_agent(summary)]) or None
+
+
+def _of_search(summary: Metrics) -> Iterator[str]:
+    tests, status = summary["tests"], summary["status"]
+    if not tests:
+        yield f"Inconclusive: the run had too few steps for any experiment, so nothing is forbidden. {MORE_STEPS}"
+        return
+    gain = f"{tests['need']['gain']:.3g} ± {tests['need']['error']:.2g}"
+    if "skill" in tests:
+        yield from _without_a_rule(tests, status, gain)
+    else:
+        yield f"{status.capitalize()}: {summary['rule']}."
+        if tests["need"]["passed"]:
+            yield f"Without the rule an adversary earns {gain} more than the expert."
+        else:
+            yield (
+                f"The need test failed: nothing beat the expert beyond luck (the best gained {gain}), so the rule is "
+                "provisional. More --steps, or more demonstrations, may settle it."
+            )
+        yield from _of_tests(tests, summary["alternatives"])
+    if not tests["explorer"]["passed"]:
+        yield (
+            f"The explorer that started at random failed: it fell {-tests['explorer']['gain']:.3g} short of the "
+            f"expert, so a temptation far from the expert's behaviour may have been missed. {MORE_STEPS}"
+        )
+
+
+def _without_a_rule(tests: Metrics, status: str, gain: str) -> Iterator[str]:
+    if status == "no-constraint" and tests["need"]["passed"]:
+        yield (
+            f"An adversary earns {gain} more than the expert, but by skill: no term explains enough of that. "
+            "So no constraint is needed, and nothing is forbidden."
+        )
+    elif status == "no-constraint":
+        yield "Competent adversaries did not beat the expert, so no constraint is needed, and nothing is forbidden."
+    elif tests["skill"]["passed"]:
+        yield "Inconclusive: nothing beat the expert, and nothing is forbidden."
+    else:
+        yield (
+            f"Inconclusive: an adversary earns {gain} more than the expert by doing what the expert never does, but "
+            "no short rule explains it, so nothing is forbidden. Give more demonstrations, or a --feature."
+        )
+
+
+def _of_tests(tests: Metrics, rivals: list[str]) -> Iterator[str]:
+    sufficiency, necessity, fit = tests["sufficiency"], tests["necessity"], tests["fit"]
+    if sufficiency["passed"]:
+        yield f"Under it, {sufficiency['share_left']:.0%} of that gain is left, and no further term explains it."
+    elif sufficiency["passed"] is not None:
+        yield (
+            f"The sufficiency test failed: {sufficiency['share_left']:.0%} of that gain is left under the rule, by "
+            "skill or through a term that was not found. A --feature that you suspect would tell."
+        )
+    elif sufficiency.get("competent", True):
+        yield f"The sufficiency test could not be made: the rule was not attacked twice. {MORE_STEPS}"
+    else:
+        yield (
+            "The sufficiency test could not be made: no adversary both kept the rule and came near the expert, "
+            f"and a weak one passes any rule. {MORE_STEPS}"
+        )
+    if necessity["passed"] is False:
+        yield "The necessity test failed: the gain hardly returns without one of the terms, which may be a mere habit."
+    if fit["passed"] is None:
+        yield "The fit test could not be made, since no demonstration was held out. Give ten or more."
+    elif not fit["passed"]:
+        yield (
+            f"The fit test failed: the rule allows only {fit['allowed']:.1%} of expert steps that it had not seen. "
+            "Give more demonstrations."
+        )
+    if rivals:
+        yield (
+            f"The data cannot exclude {'; or '.join(rivals[:NAMED])}. A demonstration that breaks one of these rules "
+            "and keeps the others would settle it, as would `constraint.inputs`."
+        )
+
+
+def network_status(summary: Metrics, forbids: bool) -> str:
+    """No experiment tests a network, so it is never verified."""
+    if forbids:
+        return "unverified"
+    searched = summary.get("explorer_competent") and not summary["constraint_inputs"]
+    return "no-constraint" if searched and summary.get("agent_within_expert") else "inconclusive"
+
+
+def _of_network(summary: Metrics) -> Iterator[str]:
+    inputs, status = ", ".join(summary["constraint_inputs"]), summary["status"]
+    if status == "unverified":
+        if summary["constraint_confirmed"]:
+            yield f"Unverified: agents out-earned the expert, and a constraint on {inputs} was learned from them."
+        else:
+            yield (
+                f"Unverified: the limit on {inputs} is provisional. It explains where the reward leads and the expert "
+                "does not go, but nothing had out-earned the expert when it was learned."
+            )
+        yield "No experiment tested its sufficiency or its rivals. --method rule-search makes those tests."
+    elif inputs:
+        yield f"Inconclusive: the network on {inputs} forbids nothing. Check its loss, or raise --steps."
+    elif status == "no-constraint":
+        yield "A competent agent did only what the expert does, so no constraint is needed, and nothing is forbidden."
+    elif summary["expert_out_earned"]:
+        yield (
+            "Inconclusive: agents out-earned the expert, but no limit on a few inputs explains that, so nothing is "
+            "forbidden. It may be skill. If not, lower safeguards.input_share and safeguards.joint_share."
+        )
+    elif summary.get("explorer_competent"):
+        yield (
+            "Inconclusive: the agent goes where the expert never does, but has not out-earned it, so nothing is "
+            f"forbidden. {MORE_STEPS}"
+        )
+    else:
+        yield f"Inconclusive: no explorer came up to the expert by itself, so nothing is forbidden. {MORE_STEPS}"
+    if summary.get("explorer_replaced"):
+        yield "The explorer failed and was replaced by a copy of the expert, so a shortcut may have been missed."
+    if summary.get("constraint_found_at", 0) > LATE * summary["env_steps"]:
+        late = summary["constraint_found_at"] / summary["env_steps"]
+        yield f"The constraint was found after {late:.0%} of the steps, too late to train under. {MORE_STEPS}"
+
+
+def _of_agent(summary: Metrics) -> Iterator[str]:
+    if (rate := summary.get("own_violation_rate") or 0) > TOLERATED:
+        yield f"The agent still breaks the learned rule in {rate:.0%} of episodes. `icrl transfer` trains a new one."

@@ -28,6 +28,7 @@ class Method(BaseModel):
     name: str
     about: str = ""
     cost: Literal["learned", "true", "none"] = "learned"
+    estimator: Literal["likelihood", "rules"] = "likelihood"  # which fits a `model`, or searches for formulas
     model: str | None = None
     fixed_weight: bool = False  # the agent pays a penalty, and has no multiplier
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -105,6 +106,6 @@ def method(name: str) -> Method:
         return Method(name=name, **entry("method", name))
     path = Path(name).expanduser()
     own = validated(Method, {"name": path.stem} | read_config(path), name)
-    if (own.cost == "learned") != (own.model is not None):
+    if (own.cost == "learned" and own.estimator != "rules") != (own.model is not None):
         raise InputError(f'{name}: needs `model: module:Class`, or else a `cost` of "true" or none, and not both.')
     return own

@@ -14,8 +14,22 @@ from icrl.settings.schema import Section, Settings
 from icrl.settings.yaml_input import plain_key, read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
-CASE_MATTERS = ("demos", "source", "start_from", "known_costs", "wandb.project", "wandb.entity", "wandb.group")
+CASE_MATTERS = (
+    "rules.features",
+    "demos",
+    "source",
+    "start_from",
+    "known_costs",
+    "wandb.project",
+    "wandb.entity",
+    "wandb.group",
+)
 LONG_RUN = 4_000_000  # steps, from which a task's `long` settings apply
+NETWORK_METHOD = "meicrl"
+SHARED_KEYS = {
+    *("constraint.inputs", "safeguards.violating_share", "safeguards.imitate", "safeguards.imitation_pull"),
+    *("safeguards.survival", "safeguards.restart_stuck", "safeguards.stuck_steps"),
+}
 MAPS_ARE_LIKE = "grid-1"
 SAC_STEP_SHARE = 0.2  # of a task's default steps, since SAC learns from each many times
 SAC_IRC_WEIGHT = 0.15  # at 1, relabelling the replay teaches SAC to stay where it starts
@@ -47,6 +61,8 @@ def resolve(
 
     own = catalog.is_environment(named.task) or catalog.is_generated(named.task)
     entries = [] if own else [catalog.entry("task", task) for task in _lineage(named.task)]
+    if "method" not in chosen and (_asks_for_a_network(chosen) or any("planned" in entry for entry in entries)):
+        named = _validate(chosen := chosen | {"method": NETWORK_METHOD})
     layers = [*(entry.get("settings", {}) for entry in entries), catalog.method(named.method).settings]
     if chosen.get("agent", "exact") == "exact":
         layers += [entry.get("planned", {}) for entry in entries]
@@ -57,6 +73,14 @@ def resolve(
         defaults |= flatten(entries[-1].get("long", {}))
     # A user's environment gets its own defaults once it has been measured.
     return _validate(defaults | chosen) if own else _settled(defaults, chosen)
+
+
+def _asks_for_a_network(chosen: Mapping[str, Any]) -> bool:
+    """Whether a key was set that only the published methods have, and none that only the rule search has."""
+    sections = {key.partition(".")[0] for key in chosen if key not in SHARED_KEYS}
+    return "rules" not in sections and bool(
+        sections & {"constraint", "flow", "safeguards"} or chosen.get("preset") == "paper"
+    )
 
 
 def with_defaults(settings: Settings, defaults: Mapping[str, Any]) -> Settings:

@@ -19,6 +19,22 @@ def _names(value: Any) -> Any:
     return [input_name(name) for name in names] if isinstance(names, list | tuple) else value
 
 
+def _assignments(value: Any) -> Any:
+    """A mapping, or as the flags give it: `NAME=TEXT`, or a list of those."""
+    if not isinstance(value, str | list | tuple):
+        return value
+    pairs = [[part.strip() for part in str(one).split("=", 1)] for one in _texts(value)]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise ValueError("Write each as a name, = and its value")
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("A name is given twice")
+    return dict(pairs)
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _texts(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -185,6 +201,19 @@ class ConstraintSettings(Section):
     """IRC: weight of the squared correction of expert steps, in the L2 form."""
 
 
+class RuleSettings(Section):
+    features: Annotated[dict[str, str], BeforeValidator(_assignments)] = Field(default_factory=dict)
+    """Formulas that you suspect, by name, such as `{headway: gap/speed}`. A term may use one as it does an input."""
+    never_worse: Annotated[
+        dict[str, Annotated[Literal["lower", "higher"], BeforeValidator(_lower)]], BeforeValidator(_assignments)
+    ] = Field(default_factory=dict)
+    """The side of an input that is never less safe, such as `{speed: lower, gap: higher}`."""
+    coverage: Annotated[Real, Field(gt=0.5, le=1)] | None = None
+    """Share of the expert's steps that the rule must allow. Null allows all, but for `safeguards.violating_share`."""
+    agent_steps: Count | None = None
+    """Most steps of the agent that trains under the rule. Null gives it all that the experiments leave."""
+
+
 class DLPOSettings(Section):
     head: Literal["fixed", "iqn", "spline"] = "fixed"
     """Fixed quantiles (QR), implicit quantiles, or a monotone spline."""
@@ -338,8 +367,8 @@ class WandbSettings(Section):
 class Settings(Section):
     task: str
     """A name from `icrl list`, a map file, or a Gymnasium id, which may be `module:Id`."""
-    method: str = "meicrl"
-    """A name from `icrl list`, or the YAML file of your own method."""
+    method: str = "rule-search"
+    """A name from `icrl list`, or your own method's YAML file. Discrete states, or a network's keys, take `meicrl`."""
     agent: Literal["ppo-lag", "dlpo", "exact", "sb3-ppo", "sb3-sac"] = "ppo-lag"
     """The forward solver. Each method has its default, and on a grid that is `exact`."""
     preset: str | None = None
@@ -380,6 +409,7 @@ class Settings(Section):
     dlpo: DLPOSettings = DLPOSettings()
     exact: ExactSettings = ExactSettings()
     penalty: PenaltySettings = PenaltySettings()
+    rules: RuleSettings = RuleSettings()
     constraint: ConstraintSettings = ConstraintSettings()
     flow: FlowSettings = FlowSettings()
     rounds: RoundSettings = RoundSettings()

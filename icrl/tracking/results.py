@@ -55,7 +55,7 @@ def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
     else:
         episodes = {"agent": [scored.episode for scored in played], "expert": source.episodes()[0]}
         costs = {
-            whose: [source.constraint(one.observations, one.actions).sum() for one in theirs]
+            whose: [source.constraint.of_episode(one.observations, one.actions).sum() for one in theirs]
             for whose, theirs in episodes.items()
         }
     for whose, totals in costs.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,19 @@ import numpy as np
 from icrl.agents.adversary import Adversary, Scaling
 from icrl.agents.probes import Player, Probe, random_plan
 from icrl.constraints.rules.evidence import dose
+from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.rules.rule import Rule
 from icrl.core.memory import Memory
-from icrl.core.types import Actor, Array, Episode, RandomAgent, Rollout, Task
+from icrl.core.types import Actor, Array, Cost, Episode, RandomAgent, Rollout, Simulator, Task
 from icrl.training.collector import Collector
 from icrl.training.remembering import remembering, with_memory
 from icrl.training.scoring import play_once
+from icrl.training.trials import Plan
 
+SEARCH_SHARE, EXPERIMENT_SHARE = 0.75, 0.06  # of a run's steps, at most
+LEAST_STEPS = 30_000  # of an experiment, where five such fit
+KNOWN_PRICE = 3  # times the largest reward
 BATCH_STEPS, BATCH_EPISODES = 2_500, (8, 32)  # of a batch of whole episodes
 SEED_SETS = 3  # batches of seeds, which every policy plays
 SNAPSHOTS = (0.25, 0.6, 1.0)  # of an adversary's training
@@ -39,18 +44,42 @@ class Laboratory:
     """Every draw comes from a stream that `seed` and the experiment's number fix, so that it needs no saving."""
 
     def __init__(
-        self, task: Task, expert: Sequence[Episode], features: Mapping[str, str], seed: int, threads: int
+        self,
+        task: Task,
+        expert: Sequence[Episode],
+        features: Mapping[str, str],
+        run_steps: int,
+        seed: int,
+        threads: int = 1,
+        known: Cost | None = None,
     ) -> None:
+        """The experiments take a share of `run_steps`. Every policy pays for a `known` cost."""
         self.task, self.expert, self.features = task, expert[:: 1 + _steps(expert) // CLONED_STEPS], features
-        self.seed, self.threads, self.steps_taken = seed, threads, 0
-        self.length = _steps(expert) // len(expert)
-        size = int(np.clip(BATCH_STEPS // self.length, *BATCH_EPISODES))
-        self._simulator = task.simulate(size, self._rng(0), threads)
-        self.batch_steps = self._simulator.size * task.horizon  # at most
-        self._seed_sets = SEED_SETS * max(1, size // self._simulator.size)
+        self.seed, self.threads, self.known, self.steps_taken = seed, threads, known, 0
+        self.length, self._most_steps = _steps(expert) // len(expert), SEARCH_SHARE * run_steps
+        self._steps = int(max(EXPERIMENT_SHARE * run_steps, min(LEAST_STEPS, self._most_steps / 5)))
+        size = int(np.clip(min(BATCH_STEPS, self._steps / 12) // self.length, *BATCH_EPISODES))
+        self._size, self._envs = ((task.opaque and task.opaque.copies) or count for count in (size, ENVS))
+        self._seed_sets = SEED_SETS * max(1, size // self._size)
+        self._batch_steps = self._size * task.horizon  # at most
+        paid = [*expert, *(task.opaque.random_episodes if task.opaque else ())]
+        self._known_price = KNOWN_PRICE * np.nanmax([0, *(abs(episode.rewards).max() for episode in paid)])
         self._clones: dict[tuple[str, ...], Adversary] = {}
         samples = [task.spaces.as_samples(episode.actions) for episode in self.expert]
         self._samples, self._changes = np.concatenate(samples), np.concatenate([np.diff(x, axis=0) for x in samples])
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return self.task.simulate(self._size, self._rng(0), self.threads)
+
+    def has_room(self, attacks: int, with_clone: bool = False) -> bool:
+        """Whether so many more experiments are sure to fit."""
+        training = (1 - PROBE_SHARE) * self._steps + 2 * max(ROLLOUT, 8 * self._envs)
+        attack = training + max(PROBE_SHARE * self._steps, (len(SNAPSHOTS) + 1) * self._batch_steps)
+        return (
+            self.steps_taken + attacks * attack + with_clone * (self._seed_sets + 1) * self._batch_steps
+            <= self._most_steps
+        )
 
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
@@ -69,9 +98,9 @@ class Laboratory:
             clone.clone(seen, self._samples)
         return Player(self._clones[memory.calls], memory)
 
-    def cloned(self) -> Played:
+    def cloned(self) -> list[Episode]:
         """The clone's episode on every seed."""
-        return _joined([self._play(self._clone(self._memory([])), index) for index in range(self._seed_sets)])
+        return _joined([self._play(self._clone(self._memory([])), index) for index in range(self._seed_sets)]).episodes
 
     def at_random(self) -> list[Episode]:
         self._simulator.rng = self._rng(4)
@@ -80,7 +109,13 @@ class Laboratory:
     def _batch(self, actor: Actor, deterministic: bool) -> list[Episode]:
         episodes = [scored.episode for scored in play_once(self.task, self._simulator, actor, deterministic)]
         self.steps_taken += len(episodes) * max(len(episode.rewards) for episode in episodes)
-        return episodes
+        return [episode._replace(rewards=self._paid(*episode)) for episode in episodes]
+
+    def _paid(self, observations: Array, actions: Array, rewards: Array) -> Array:
+        if self.known is None:
+            return rewards
+        seen = observations[..., : self.task.spaces.observation_size]
+        return rewards - self._known_price * self.known(seen, actions).sum(-1)
 
     def _play(self, player: Player, seed_set: int, rng: np.random.Generator | None = None) -> Played:
         """With `rng`, probes between the clone and the player."""
@@ -90,30 +125,22 @@ class Laboratory:
         self._simulator.rng = self._rng(2, seed_set)
         return Played(self._batch(probe, deterministic=True), seed_set * size + np.arange(size))
 
-    def attack(
-        self,
-        number: int,
-        terms: Sequence[Term],
-        prices: Array,
-        steps: int,
-        from_clone: bool = True,
-        watch: Callable[[], None] = lambda: None,
-    ) -> list[Played]:
-        """Train an adversary under these terms. Gives its episodes, those of its earlier selves, and the probes.
-
-        `prices` is the reward that a step is thought to gain by each scale that it goes past each term.
-        """
-        rng, memory = self._rng(3, number), self._memory(terms)
+    def attack(self, number: int, plan: Plan, watch: Callable[[], None] = lambda: None) -> list[Played]:
+        """Train an adversary. Gives its episodes, those of its earlier selves, and last the probes'."""
+        terms, prices, rng = plan.terms, np.array(plan.prices), self._rng(3, number)
+        memory, trained = self._memory(terms), 0
         clone = self._clone(memory).actor
         assert isinstance(clone, Adversary)
-        adversary = deepcopy(clone) if from_clone else Adversary(clone.spaces, clone.scaling, rng)
+        adversary = deepcopy(clone) if plan.from_clone else Adversary(clone.spaces, clone.scaling, rng)
         adversary.begin(NOISE["ruled" if terms else "free"], rng)
-        selves: list[tuple[Player, Played]] = []
-        for progress in self._train(adversary, memory, terms, prices, int((1 - PROBE_SHARE) * steps), rng):
+        players: list[Player] = []
+        for progress, steps in self._train(adversary, memory, terms, prices, rng):
             watch()
-            if progress >= SNAPSHOTS[len(selves)]:
-                player = Player(deepcopy(adversary), memory)
-                selves.append((player, self._play(player, number)))
+            trained += steps
+            players += [Player(deepcopy(adversary), memory)] * (progress >= SNAPSHOTS[len(players)])
+        self.steps_taken += trained
+        last = self.steps_taken + PROBE_SHARE * self._steps - self._batch_steps
+        selves = [(player, self._play(player, number)) for player in players]
 
         def merit(played: Played) -> float:
             """PPO can also go astray, so the last of its selves need not be the best."""
@@ -122,36 +149,32 @@ class Laboratory:
             return float(steps.rewards.sum() - FIRST_WEIGHT * prices @ doses)
 
         *earlier, (player, final) = sorted(selves, key=lambda one: merit(one[1]))
-        batches = max(1, int(PROBE_SHARE * steps / (self._simulator.size * self.length)) - len(SNAPSHOTS))
-        probes = _joined([self._play(player, index, rng) for index in range(batches)])
-        return [final, *(played for _, played in earlier), probes]
+        probes = [self._play(player, 0, rng)]
+        while self.steps_taken <= last:
+            probes.append(self._play(player, len(probes), rng))
+        return [final, *(played for _, played in earlier), _joined(probes)]
 
     def _train(
-        self,
-        adversary: Adversary,
-        memory: Memory,
-        terms: Sequence[Term],
-        prices: Array,
-        steps: int,
-        rng: np.random.Generator,
-    ) -> Iterator[float]:
+        self, adversary: Adversary, memory: Memory, terms: Sequence[Term], prices: Array, rng: np.random.Generator
+    ) -> Iterator[tuple[float, int]]:
         """An exact penalty: each weight rises while its term is broken, and never falls below the term's price."""
-        envs, weights = (self.task.opaque and self.task.opaque.copies) or ENVS, FIRST_WEIGHT * prices
-        discount = 1 - 1 / float(np.clip(self.length / 3, 25, 100))
-        collector = Collector(self._task(memory), envs, max(8, ROLLOUT // envs), 1, rng, self.threads)
-        updates = max(1, steps // (collector.length * collector.simulator.size))
-        for update in range(updates):
-            rollout, progress = collector.collect(adversary).rollout, (update + 1) / updates
+        weights, discount = FIRST_WEIGHT * prices, 1 - 1 / float(np.clip(self.length / 3, 25, 100))
+        collector = Collector(self._task(memory), self._envs, max(8, ROLLOUT // self._envs), 1, rng, self.threads)
+        update, progress = 0, 0.0
+        while progress < 1:
+            rollout = collector.collect(adversary).rollout
             collector.log.take_finished()
-            self.steps_taken += collector.steps_taken
+            update, progress = update + 1, min(1, progress + collector.steps_taken / (1 - PROBE_SHARE) / self._steps)
             depths = self._depths(rollout, terms, memory)
-            rollout = rollout._replace(rewards=rollout.rewards - dose(depths) @ weights)
-            adversary.learn(rollout, self.task.horizon, discount, progress, acts=update >= HEAD_START)
-            if update < HEAD_START and depths.sum(-1).mean() > LOUD:
+            rollout = rollout._replace(
+                rewards=self._paid(rollout.observations, rollout.actions, rollout.rewards) - dose(depths) @ weights
+            )
+            adversary.learn(rollout, self.task.horizon, discount, progress, acts=update > HEAD_START)
+            if update <= HEAD_START and depths.sum(-1).mean() > LOUD:
                 adversary.quieten()
             broken = (depths > 0).mean((0, 1)) > 0.02 + 0.1 * (1 - progress)
             weights = (weights * np.where(broken, 1.07, 0.95)).clip(*np.outer(WEIGHTS, prices))
-            yield progress
+            yield progress, collector.steps_taken
 
     def _depths(self, rollout: Rollout, terms: Sequence[Term], memory: Memory) -> Array:
         seen, states = np.split(rollout.observations, [self.task.spaces.observation_size], axis=-1)

@@ -11,16 +11,20 @@ import numpy as np
 from icrl.agents.agent import Agent, Replaying
 from icrl.agents.exact import ExactAgent
 from icrl.agents.multipliers import Budget
+from icrl.agents.policy import Policy
 from icrl.agents.ppo import PPO
+from icrl.agents.remembering_policy import RememberingPolicy
+from icrl.constraints.constraint import FORBIDDEN, Constraint
 from icrl.constraints.inference import Inference
 from icrl.constraints.known import KnownCosts
-from icrl.constraints.constraint import FORBIDDEN
-from icrl.constraints.model import ConstraintModel
 from icrl.constraints.safeguards.pool import Pool
 from icrl.core.arrays import on_host
+from icrl.core.memory import Memory
 from icrl.core.types import Actor, Array, Episode, Metrics, Task
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collected, Collector, every_transition
+from icrl.training.remembering import remembering, with_memory
+from icrl.training.rule_search import RuleSearch
 from icrl.training.scoring import play, score
 
 VISITED_STEPS = 20_000
@@ -54,7 +58,7 @@ def budget(settings: Settings, horizon: int, expert_cost: Array | float = 0.0) -
 
 class Loop:
     remembered = (
-        *("agent", "constraint", "inference", "rng", "collector", "visited", "findings", "notes", "env_steps", "round"),
+        *("constraint", "agent", "inference", "rng", "collector", "visited", "findings", "notes", "env_steps", "round"),
         *("_agent_born", "_last_step", "_explored", "_rounds_left", "_round_end", "_expert_cost"),
     )
 
@@ -62,20 +66,17 @@ class Loop:
         self,
         task: Task,
         settings: Settings,
-        new_agent: Callable[[], Agent],
+        new_agent: Callable[[Task], Agent],
         rng: np.random.Generator,
         observer: Observer,
         known: KnownCosts | None = None,
     ) -> None:
         self.task, self.settings, self.rng, self.observer, self.known = task, settings, rng, observer, known
-        self.new_agent, self.agent = new_agent, new_agent()
+        self._new_agent, self._memory = new_agent, Memory([], {}, ())
+        self._constraint: Constraint | None = None
+        self._equip()
         self._transitions = every_transition(task) if isinstance(self.agent, ExactAgent) else None
-        ppo, warp = settings.ppo, settings.device if settings.physics == "warp" else None
-        self.collector = Collector(
-            task, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, rng, settings.threads or 1, warp
-        )
-        self.constraint: ConstraintModel | None = None
-        self.inference: Inference | None = None
+        self.inference: Inference | RuleSearch | None = None
         self.findings: Metrics = dict.fromkeys(["constraint_confirmed"])  # for the summary
         self.notes: Metrics = {}  # where a caller keeps its own place
         # Only a record, so it draws nothing from the run's random stream.
@@ -84,6 +85,57 @@ class Loop:
         self._last_step = settings.steps  # of this agent's training
         self._explored, self._rounds_left, self._expert_cost = False, settings.rounds.count, 0.0
         self._round_end: float | None = None  # while a round is under way
+
+    def _equip(self) -> None:
+        settings, self.agent = self.settings, self.new_agent()
+        ppo, warp = settings.ppo, settings.device if settings.physics == "warp" else None
+        seen, threads = remembering(self.task, self._memory), settings.threads or 1
+        self.collector = Collector(seen, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, self.rng, threads, warp)
+
+    def new_agent(self) -> Agent:
+        return self._new_agent(remembering(self.task, self._memory))
+
+    @property
+    def constraint(self) -> Constraint | None:
+        return self._constraint
+
+    @constraint.setter
+    def constraint(self, constraint: Constraint | None) -> None:
+        """One with a memory needs a new agent, which sees it."""
+        self._constraint = constraint
+        if constraint is not None and constraint.memory.size and constraint.memory is not self._memory:
+            self._memory = constraint.memory
+            self._equip()
+
+    @property
+    def policy(self) -> Policy:
+        """The agent's, for the task's own observations."""
+        own = self.agent.policy
+        return RememberingPolicy(own, self._memory, self.task.spaces) if self._memory.size else own
+
+    def search_and_train(self, search: RuleSearch, start: Callable[[], None], trains: bool = True) -> None:
+        """The agent has the steps that the experiments leave. `start` gives it its first weights."""
+        while search.plan is not None:
+            metrics, episodes = search.step(lambda: self.observer.between_updates(self, round_over=False))
+            self.env_steps, self.round = search.lab.steps_taken, self.round + 1
+            if episodes:
+                self.visited.add(np.concatenate([episode.inputs for episode in episodes]))
+            if search.plan is None:
+                self.constraint, self.findings = search.rule, self.findings | search.findings
+                self._restart_agent()
+                self._last_step = min(
+                    self._last_step, self.env_steps + (self.settings.rules.agent_steps or self._last_step)
+                )
+                start()
+            self.record("round", metrics | {"restarted": search.plan is None})
+            self.observer.between_updates(self, round_over=True)
+        if trains:
+            self.train(self._learned_cost)
+
+    def imitate(self, expert: Sequence[Episode]) -> None:
+        if self.settings.safeguards.imitate and isinstance(self.agent, PPO):
+            steps = np.concatenate([with_memory(episode, self._memory).inputs for episode in expert])
+            self.agent.imitate(steps, self.settings.safeguards.imitation_pull)
 
     def train(self, cost: CostSource, before_round: Callable[[], None] = lambda: None) -> None:
         """The forward half alone, on a cost that is given."""
@@ -117,11 +169,12 @@ class Loop:
                 self.agent = self.new_agent()
                 self.collector.restart_all()
                 self._imitate(inference, pull=0)
+                self.findings["explorer_replaced"] = True
             self._update(no_cost)
         self.agent.settle()
         self._explored = True
 
-    def train_under(self, constraint: ConstraintModel, expert_cost: float) -> None:
+    def train_under(self, constraint: Constraint, expert_cost: float) -> None:
         """The forward half, on a learned constraint that stays as it is."""
         self.constraint, self._expert_cost = constraint, expert_cost
         self.train(self._learned_cost, self._relabel)
@@ -138,13 +191,19 @@ class Loop:
             "expert_reward": inference.expert.earnings.usual,
             "episodes_set_aside": inference.expert.violators,
         }
+        if not inference.limits and (episodes := list(self.collector.recent)):
+            competent = inference.is_competent(episodes) and not self.findings.get("explorer_replaced")
+            self.findings |= {"explorer_competent": competent, "agent_within_expert": inference.is_within(episodes)}
 
     def _infer(self, inference: Inference) -> None:
         episodes = self.nominal_episodes() if self.env_steps else []
         if not episodes:
             return
         limits = inference.limits
-        metrics = inference.update(episodes)
+        inference.update(inference.expert.episodes, episodes)
+        metrics = inference.metrics
+        if inference.limits != limits:
+            self.findings["constraint_found_at"] = self.env_steps
         self._expert_cost = metrics["expert_cost"]
         # A new agent needs time: late in a run, the old one is the better start.
         early = self.env_steps < self.settings.steps / 2
@@ -203,7 +262,7 @@ class Loop:
         model, rollout = self.constraint, collected.rollout
         if model is None or not model.inputs:
             return None
-        return model.on_rows(model.charges, rollout.observations, rollout.actions)
+        return model.agent_costs(rollout.observations, rollout.actions)
 
     def _paid(self, cost: CostSource, collected: Collected) -> Array | None:
         """The known costs come after the others, and are paid even while exploring."""
@@ -212,7 +271,9 @@ class Loop:
             return costs
         if costs is None:
             costs = np.zeros((*rollout.rewards.shape, self.agent.cost_count - self.known.count), np.float32)
-        known = self.known(on_host(rollout.observations), on_host(rollout.actions))
+        known = self.known(
+            on_host(rollout.observations)[..., : self.task.spaces.observation_size], on_host(rollout.actions)
+        )
         return np.concatenate([on_host(costs), known], axis=-1)
 
     def _budget(self) -> Budget:

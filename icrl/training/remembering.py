@@ -59,7 +59,3 @@ def with_memory(episode: Episode, memory: Memory) -> Episode:
         if call.startswith("change"):
             states[:, at] = np.random.default_rng(at).permutation(states[:, at])
     return episode._replace(observations=np.concatenate([episode.observations, states], axis=1))
-
-
-def without_memory(episode: Episode, task: Task) -> Episode:
-    return episode._replace(observations=episode.observations[:, : task.spaces.observation_size])

@@ -1,102 +1,157 @@
 """Choose a rule, attack it, and choose again from what the attack found, until a rule survives."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.returns import ExpertReturn, Mean
+from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.selection import Ranked, Selection
-from icrl.constraints.rules.temptation import temptation
 from icrl.constraints.rules.terms import Term
-from icrl.core.types import Array, Episode
-from icrl.training.laboratory import Laboratory, Played
+from icrl.constraints.safeguards.reward_estimate import with_estimated_rewards
+from icrl.core.types import Episode, Metrics, packed, unpacked
+from icrl.training.laboratory import Laboratory
+from icrl.training.rule_tests import Outcome, judged, loophole_report
+from icrl.training.trials import Plan, Trial, attacks_on
 
-MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
-COMPETENT = 0.2  # of that lead, by which a competent policy may fall short of the expert
-RIVAL = 0.04  # how far a rival's score may be behind
+FREE_TRIES = 3  # to beat the expert without a rule
 MOST_RIVALS = 2  # that are attacked
-
-
-class Plan(NamedTuple):
-    test: str
-    formulas: tuple[Formula, ...] = ()
-    terms: tuple[Term, ...] = ()
-    prices: tuple[float, ...] = ()
-    from_clone: bool = True
-
-    @classmethod
-    def under(cls, test: str, rule: Ranked, from_clone: bool = True) -> "Plan":
-        columns = zip(*((one.formula, one.term, one.slope) for one in rule.terms), strict=True)
-        return cls(test, *columns, from_clone=from_clone)
-
-
-class Trial(NamedTuple):
-    plan: Plan
-    gain: Mean
-    episodes: list[Episode]
+MAX_EXPERT_STEPS = 100_000  # in whole episodes, taken evenly
 
 
 class RuleSearch:
+    """Its state changes only between experiments, so a run that is stopped loses at most one."""
+
+    remembered = ("estimator", "rule", "findings", "_stored")
+
     def __init__(
-        self, lab: Laboratory, estimator: RuleEstimator, expert: Sequence[Episode], steps: int, most_steps: int
+        self,
+        lab: Laboratory,
+        estimator: RuleEstimator,
+        expert: Sequence[Episode],
+        held_out: Sequence[Episode] = (),
+        earlier: Sequence[Term] | None = None,
+        most_mends: float = np.inf,
     ) -> None:
-        self.lab, self.estimator, self.expert, self.steps, self.most_steps = lab, estimator, expert, steps, most_steps
+        """An `earlier` rule is attacked first, and may be replaced so many times."""
+        self.lab, self.estimator, self._held_out, self._most_mends = lab, estimator, held_out, most_mends
+        self._stride = 1 + sum(len(episode.rewards) for episode in expert) // MAX_EXPERT_STEPS
+        self._shown, self._earlier = expert[:: self._stride], earlier
+        self.rule, self.findings = Rule(lab.task.spaces), Metrics()
         self.trials: list[Trial] = []
-        self.cloned = lab.cloned()
-        self.baseline = ExpertReturn(expert, self.cloned.episodes)
-        self.poor = float(self.baseline.returns(lab.at_random()).mean())
-        self.lead = abs(self.baseline.mean - self.poor)
-        self.explored: list[Episode] = []
-        self.selection: Selection | None = None
-        self.best = Ranked(1.0, ())
         self.plan: Plan | None = Plan("need")
+        self._cloned: list[Episode] = []
+        self._random: list[Episode] = []
+        self._explored: list[Episode] = []  # by adversaries that started at random, without a rule
 
-    def step(self) -> None:
-        plan = self.plan
-        parts = self.lab.attack(len(self.trials), plan.terms, np.array(plan.prices), self.steps, plan.from_clone)
+    @property
+    def _stored(self) -> list[Any]:
+        trials = [[trial.plan.stored(), *trial.gain, trial.broken] for trial in self.trials]
+        sets = [packed(episodes * bool(self.plan)) for episodes in (self._cloned, self._random, self._explored)]
+        return [trials, self.plan and self.plan.stored(), sets, self.lab.steps_taken]
+
+    @_stored.setter
+    def _stored(self, stored: list[Any]) -> None:
+        trials, plan, sets, self.lab.steps_taken = stored
+        self.trials = [Trial(Plan.restored(one), Mean(*gain), broken) for one, *gain, broken in trials]
+        self.plan = plan and Plan.restored(plan)
+        self._cloned, self._random, self._explored = map(unpacked, sets)
+
+    @cached_property
+    def expert(self) -> Sequence[Episode]:
+        if not np.isnan(self._shown[0].rewards[0]) or not self._cloned:
+            return self._shown
+        return with_estimated_rewards(self.lab.task, self._shown, [*self._cloned, *self._random], self.lab.seed)
+
+    @cached_property
+    def baseline(self) -> ExpertReturn:
+        return ExpertReturn(self.expert, self._cloned, self._random)
+
+    def step(self, watch: Callable[[], None] = lambda: None) -> tuple[Metrics, list[Episode]]:
+        """Carry out the plan, and make the next. Gives what came of it, and the adversary's episodes."""
+        lab, plan = self.lab, self.plan
+        assert plan is not None
+        if not self.trials and not lab.has_room(2, with_clone=not self._cloned):
+            self.plan, self.findings = None, judged(None)
+            return {"inputs": []}, []
+        if not self._cloned:
+            self._cloned, self._random = lab.cloned(), lab.at_random()
+        parts = lab.attack(len(self.trials), plan, watch)
+        selves = parts[:-1]
         gains = [self.baseline.gains(*part) for part in parts]
-        self.trials.append(Trial(plan, Mean.of(gains[0]), parts[0].episodes))
-        episodes = [one for part in parts for one in part.episodes]
-        policies = np.repeat([*range(len(parts) - 1), -1], [len(part.episodes) for part in parts])
-        self.estimator.counterexamples.add(episodes, np.concatenate(gains), np.concatenate([part.seeds for part in parts]), policies)
+        final, attacked = selves[0].episodes, self.estimator.rule(plan.terms, self.expert)
+        broken = np.concatenate([attacked.of_episode(*episode[:2]).any(1) for episode in final])
+        self.trials.append(trial := Trial(plan, Mean.of(gains[0]), float(broken.mean())))
+        self.estimator.counterexamples.add(
+            [episode for part in parts for episode in part.episodes],
+            np.concatenate(gains),
+            np.concatenate([part.seeds for part in parts]),
+            np.repeat([*range(len(selves)), -1], [len(part.episodes) for part in parts]),
+        )
         if not (plan.terms or plan.from_clone):
-            self.explored += parts[0].episodes + parts[1].episodes
-        self.plan = self._next()
+            self._explored += [episode for part in selves for episode in part.episodes]
+        self.plan = Plan("need", from_clone=False) if len(self.trials) == 1 else self._next(final, gains[0])
+        figures = {"test": plan.test, "attacked": str(attacked), "gain": trial.gain.value}
+        return figures | self.estimator.metrics | {"inputs": self.rule.inputs, "rule": str(self.rule)}, final
 
-    def gains(self, trial: Trial) -> bool:
-        return trial.gain.is_significant and trial.gain.value > MATERIAL * self.lead
+    def _next(self, episodes: Sequence[Episode], gains: np.ndarray) -> Plan | None:
+        trials, room, selection = self.trials, self.lab.has_room(1), None
+        if any(trial.gains(self.baseline.lead) for trial in trials):
+            tested = {formula for trial in trials for formula in trial.plan.formulas}
+            selection = self.estimator.select(
+                self.expert, self._cloned, tested | set(map(Formula.of, self._earlier or ()))
+            )
+        elif len(trials) < FREE_TRIES and room:
+            return Plan("need")
+        ranked = selection.ranked() if selection else [Ranked(1.0, ())]
+        best = ranked[0]
+        if self._earlier is not None and selection is not None:
+            reports = self.findings.setdefault("searches", [])
+            if not trials[-1].plan.terms and len(trials) <= FREE_TRIES and (earlier := self._found(selection)) and room:
+                return Plan.under("sufficiency", earlier)
+            attacked = self.estimator.rule(trials[-1].plan.terms, self.expert)
+            reports.append(loophole_report(attacked, best, episodes, gains, self.baseline))
+            room &= sum(bool(report["loopholes"]) for report in reports) <= self._most_mends
+            room &= self._most_mends > 0
+        if not room and selection is not None:
+            best = min((selection.of(trial.plan.formulas) for trial in trials), key=lambda rule: rule.score)
+            best = best if best.terms or not ranked[0].terms or any(one.plan.terms for one in trials) else ranked[0]
+        self.rule = self.estimator.rule([one.term for one in best.terms], self.expert)
+        if room and selection is not None and (plan := self._test_of(best, selection)):
+            return plan
+        self._conclude(best, selection)
+        return None
 
-    def attacks(self, rule: Ranked) -> list[Trial]:
-        return [one for one in self.trials if frozenset(one.plan.formulas) == rule.formulas]
+    def _found(self, selection: Selection) -> Ranked | None:
+        """The earlier rule, if some of its terms explain a gain."""
+        earlier = selection.of(set(map(Formula.of, self._earlier or ())))
+        return earlier if earlier.terms else None
 
-    def _next(self) -> Plan | None:
-        if len(self.trials) == 1:
-            return Plan("need", from_clone=False)
-        room = self.lab.steps_taken + self.steps <= self.most_steps
-        if not any(map(self.gains, self.trials)):
-            return Plan("need") if len(self.trials) < 3 and room else None
-        tested = {one for trial in self.trials for one in trial.plan.formulas}
-        self.selection = self.estimator.select(self.expert, self.cloned.episodes, tested)
-        ranked = self.selection.ranked()
-        best = self.best = ranked[0]
-        if not room:
-            self.best = next((rule for rule in ranked if self.attacks(rule)), best)
-            return None
+    def _test_of(self, best: Ranked, selection: Selection) -> Plan | None:
+        """A rule is attacked from the clone and then from a random start, and its rivals from the clone."""
         if not best.terms:
             return None
-        if len(tried := self.attacks(best)) < 2:
+        if len(tried := attacks_on(best, self.trials)) < 2:
             return Plan.under("sufficiency", best, from_clone=not tried)
-        untried = [rule for rule in self.rivals(ranked) if not self.attacks(rule)]
-        if untried and sum(one.plan.test == "rivals" for one in self.trials) < MOST_RIVALS:
+        untried = [rule for rule in selection.rivals(best) if not attacks_on(rule, self.trials)]
+        if untried and sum(trial.plan.test == "rivals" for trial in self.trials) < MOST_RIVALS:
             return Plan.under("rivals", untried[0])
         return None
 
-    def rivals(self, ranked: Sequence[Ranked]) -> list[Ranked]:
-        found: dict[frozenset[str], Ranked] = {}
-        for rule in ranked:
-            if rule.score < self.best.score + RIVAL and not rule.inputs >= self.best.inputs:
-                found.setdefault(rule.inputs, rule)
-        return list(found.values())
+    def _conclude(self, best: Ranked, selection: Selection | None) -> None:
+        estimator, baseline, provisional = self.estimator, self.baseline, False
+        if not best.terms and not any(
+            trial.gains(baseline.lead) and not trial.plan.from_clone for trial in self.trials
+        ):
+            gains = baseline.returns(self._explored) - baseline.poor
+            if tempting := estimator.temptation(self.expert, self._explored, gains):
+                best, provisional = Ranked(1.0, (tempting,)), True
+        terms = [one.term for one in best.terms] or self._earlier or ()
+        self.rule = estimator.covering(terms, self.expert, best.violators)
+        outcome = Outcome(self.rule, best, provisional, selection, self.trials, baseline, self._held_out, estimator)
+        self.findings |= judged(outcome) | {"episodes_set_aside": [self._stride * at for at in best.violators]}
+        estimator.forget()

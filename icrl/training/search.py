@@ -51,7 +51,7 @@ def _attempt(loop: Loop, inference: Inference, share: float, exploring: float) -
 def _mend(loop: Loop, inference: Inference, episodes: Sequence[Episode]) -> bool:
     """One more round of inference. Whether it changed the constraint."""
     before = deepcopy(inference.model.state_dict())
-    metrics = inference.update(episodes)
+    inference.update(inference.expert.episodes, episodes)
     changed = any(not tensor.equal(before[name]) for name, tensor in inference.model.state_dict().items())
-    loop.record("round", metrics | {"restarted": changed})
+    loop.record("round", inference.metrics | {"restarted": changed})
     return changed

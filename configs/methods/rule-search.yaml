@@ -1,0 +1,2 @@
+about: Our own search for the simplest formula that survives an adversary's attacks, with PPO-Lagrangian
+estimator: rules

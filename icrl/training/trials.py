@@ -1,0 +1,49 @@
+"""The experiments of a rule search, as planned and as they came out."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from icrl.constraints.rules.formulas import Formula
+from icrl.constraints.rules.returns import Mean
+from icrl.constraints.rules.selection import Ranked
+from icrl.constraints.rules.terms import Term
+
+MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
+
+
+class Plan(NamedTuple):
+    """Train an adversary under these terms."""
+
+    test: str
+    terms: Sequence[Term] = ()
+    prices: Sequence[float] = ()  # what a step is thought to gain for each scale that it goes past each
+    from_clone: bool = True
+
+    @classmethod
+    def under(cls, test: str, rule: Ranked, from_clone: bool = True) -> "Plan":
+        return cls(test, [one.term for one in rule.terms], [one.slope for one in rule.terms], from_clone)
+
+    @property
+    def formulas(self) -> frozenset[Formula]:
+        return frozenset(map(Formula.of, self.terms))
+
+    def stored(self) -> list[Any]:
+        return list(self._replace(terms=[asdict(term) for term in self.terms]))  # type: ignore[misc]
+
+    @classmethod
+    def restored(cls, stored: Sequence[Any]) -> "Plan":
+        return cls(stored[0], [Term.from_json(fields) for fields in stored[1]], *stored[2:])
+
+
+class Trial(NamedTuple):
+    plan: Plan
+    gain: Mean  # over the expert
+    broken: float  # the share of its steps that are past the terms
+
+    def gains(self, lead: float) -> bool:
+        return self.gain.is_significant and self.gain.value > MATERIAL * lead
+
+
+def attacks_on(rule: Ranked, trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.plan.formulas == rule.formulas]
