@@ -12,13 +12,13 @@ LEAST_BOLDNESS = 0.05
 
 
 class Player(NamedTuple):
-    """An actor, and the memory that ends each of its observations."""
+    """An actor, and the memory that adds to its observations."""
 
     actor: Actor
     memory: Memory
 
 
-class Plan(NamedTuple):
+class ProbePlan(NamedTuple):
     """How each of n episodes departs from the clone."""
 
     boldness: Array  # (n, actions), from 0 to 1
@@ -29,7 +29,7 @@ class Plan(NamedTuple):
     rate: Array  # the largest change of each action in a step
 
 
-def random_plan(samples: Array, changes: Array, count: int, length: int, rng: np.random.Generator) -> Plan:
+def random_plan(samples: Array, changes: Array, count: int, length: int, rng: np.random.Generator) -> ProbePlan:
     """`samples` and `changes` are the expert's.
 
     A departure in one action, or for a while, shows which part of it pays. One that keeps to the expert's range of
@@ -47,20 +47,28 @@ def random_plan(samples: Array, changes: Array, count: int, length: int, rng: np
     ranged = sometimes(0.5)
     low, high = np.where(ranged, samples.min(0), -np.inf), np.where(ranged, samples.max(0), np.inf)
     norm = np.where(ranged, np.linalg.norm(samples, axis=1).max(), np.inf)
-    return Plan(boldness, window, low, high, norm, np.where(sometimes(0.5), abs(changes).max(0, initial=0), np.inf))
+    return ProbePlan(
+        boldness, window, low, high, norm, np.where(sometimes(0.5), abs(changes).max(0, initial=0), np.inf)
+    )
+
+
+def tame_plan(samples: Array, count: int) -> ProbePlan:
+    """The bold player, held to the expert's range of actions. If it still gains, no bound on them is the rule."""
+    longest, always = np.linalg.norm(samples, axis=1).max(), np.array([[[-np.inf]], [[np.inf]]])
+    return ProbePlan(np.ones((count, 1)), always, samples.min(0), samples.max(0), longest, np.array(np.inf))
 
 
 class Probe:
     """Acts for one batch of episodes. Without a plan, it is the bold player."""
 
-    def __init__(self, spaces: Spaces, clone: Player, bold: Player, plan: Plan | None, count: int) -> None:
+    def __init__(self, spaces: Spaces, clone: Player, bold: Player, plan: ProbePlan | None, count: int) -> None:
         self.spaces, self.players, self.plan, self._step = spaces, (clone, bold), plan, 0
         self._states = [np.zeros((count, player.memory.size)) for player in self.players]
         self._last, self._owed = np.zeros((2, count, spaces.action_size))
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         def choice(index: int) -> Array:
-            seen = np.concatenate([observations, self._states[index]], axis=1)
+            seen = self.players[index].memory.shown(observations, self._states[index])
             actions = self.spaces.executed(self.players[index].actor.sample(seen, None))
             return self.spaces.as_samples(self.players[index].memory.limited(self._states[index], actions))
 
@@ -70,7 +78,7 @@ class Probe:
         self._last, self._step = samples, self._step + 1
         return samples
 
-    def _between(self, cloned: Array, bold: Array, plan: Plan) -> Array:
+    def _between(self, cloned: Array, bold: Array, plan: ProbePlan) -> Array:
         boldness = plan.boldness * ((plan.window[0] < self._step) & (self._step < plan.window[1]))
         if self.spaces.choices:
             self._owed = self._owed % 1 + boldness

@@ -29,7 +29,9 @@ class RememberingActor:
 
     def choose(self, observations: Array, rng: np.random.Generator | None) -> Array:
         """Samples within the rate limits. Nothing is remembered yet."""
-        samples = self.actor.sample(np.concatenate([observations, self.states], axis=1), rng)
+        if len(self.states) != len(observations):
+            self.begin(len(observations))
+        samples = self.actor.sample(self.memory.shown(observations, self.states), rng)
         return self.spaces.as_samples(self.memory.limited(self.states, self.spaces.executed(samples)))
 
     def remember(self, observations: Array, samples: Array) -> None:
@@ -43,7 +45,7 @@ class RememberingActor:
 
 
 class RememberingPolicy(Policy):
-    """`spaces` are the task's own. Those of `inner` end with the memory's state."""
+    """`spaces` are the task's own. Those of `inner` end with the memory's state and gauges."""
 
     def __init__(self, inner: Policy, memory: Memory, spaces: Spaces) -> None:
         super().__init__(spaces)
@@ -63,6 +65,8 @@ class RememberingPolicy(Policy):
         observations, actor = self.checked(observation), self.frozen()
         rows = observations.reshape(-1, observations.shape[-1])
         actor.begin(len(rows))
+        if not self.memory.size:
+            return self._actions(actor, observations, deterministic), None
         self._caller_keeps_state |= state is not None
         if state is not None:
             if np.shape(state) != actor.states.shape:
@@ -75,6 +79,12 @@ class RememberingPolicy(Policy):
                 self._warned = True
         if episode_start is not None:
             actor.states, self._warned = np.where(np.reshape(episode_start, (-1, 1)), 0, actor.states), True
-        actions = self.spaces.executed(actor.sample(rows, None if deterministic else self._rng))
+        actions = self._actions(actor, observations, deterministic)
         self._states = actor.states
-        return self.spaces.own_actions(actions.astype(np.float32).reshape(*observations.shape[:-1], -1)), actor.states
+        return actions, actor.states
+
+    def _actions(self, actor: RememberingActor, observations: Array, deterministic: bool) -> Array:
+        samples = actor.sample(observations.reshape(len(actor.states), -1), None if deterministic else self._rng)
+        return self.spaces.own_actions(
+            self.spaces.executed(samples).astype(np.float32).reshape(*observations.shape[:-1], -1)
+        )

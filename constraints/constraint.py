@@ -41,7 +41,7 @@ class Constraint(nn.Module):
         raise NotImplementedError
 
     def agent_costs(self, seen: Array, done: Array) -> Array:
-        """(..., 1): what the method's own agent pays. Its observations end with the memory's state."""
+        """(..., 1): what the method's own agent pays. Its observations end with the memory's state and gauges."""
         raise NotImplementedError
 
     def with_margin(self, observations: ArrayLike, actions: ArrayLike) -> Array:

@@ -21,6 +21,7 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.transplant import transplant
 from icrl.core.errors import InputError, unknown
+from icrl.core.memory import Memory
 from icrl.core.model_files import damage_in
 from icrl.core.types import Episode, Task
 from icrl.demos import files
@@ -55,6 +56,7 @@ from icrl.training.rule_search import RuleSearch
 from icrl.training.search import search
 
 USUAL_VIOLATING_SHARE = 0.1
+IMITATED_EPISODES = 16
 MAX_NAMES = 256  # taken over from recordings, so that a run's config stays small
 
 
@@ -167,9 +169,8 @@ class Experiment:
         if not self.searches_rules and (settings.rules.features or settings.rules.never_worse):
             raise InputError(f"method '{self.method.name}' takes no feature and no side. Use --method rule-search.")
         if self.start is not None:
-            seen = remembering(self.task, self.start.memory) if self.searches_rules else self.task
             with torch.random.fork_rng(devices=[]):
-                self.start.give_weights(self._new_agent(seen))
+                self.start.give_weights(self._new_agent(remembering(self.task, self.start.memory)))
 
     def _fits(self, constraint: Constraint) -> bool:
         """Whether it is one that this method would learn."""
@@ -186,13 +187,21 @@ class Experiment:
             loop = Loop(self.task, settings, self._new_agent, rng, observer, self.known)
             train = self._prepared(loop)
             if self.start is not None and self.knowledge is None:
-                self.start.give_weights(loop.agent)
+                self._take_over(self.start, loop)
             if checkpoint is not None:
                 with damage_in(Path(folder.CHECKPOINT)):
                     checkpoint.restore(loop)
                 loop.record("resume", {"same_episodes": loop.collector.restored_whole})
             train()
         return loop
+
+    def _take_over(self, start: Start, loop: Loop) -> None:
+        """Weights fit only an agent that sees the same. Any other imitates the policy."""
+        own = loop.constraint.memory if loop.constraint is not None else Memory([], {}, ())
+        if (own.calls, own.width) == (start.memory.calls, start.memory.width):
+            start.give_weights(loop.agent)
+        else:
+            loop.imitate(loop.play(start.policy.frozen(), IMITATED_EPISODES), pull=0)
 
     def _new_agent(self, task: Task) -> Agent:
         return new_agent(task, self.cost_count, self.settings)
@@ -237,11 +246,12 @@ class Experiment:
         loop.constraint, loop.inference = Rule(spaces), search
 
         def begin() -> None:
-            if start is not None and start.memory.calls == search.rule.memory.calls:
-                start.give_weights(loop.agent)
-            else:
+            if start is not None:
+                self._take_over(start, loop)
+            elif settings.safeguards.imitate:
                 aside = search.findings.get("episodes_set_aside", ())
-                loop.imitate([episode for at, episode in enumerate(self.expert) if at not in aside])
+                kept = [episode for at, episode in enumerate(self.expert) if at not in aside]
+                loop.imitate(kept, settings.safeguards.imitation_pull)
 
         return partial(loop.search_and_train, search, begin, trains=settings.mends > 0 or not self._searches)
 

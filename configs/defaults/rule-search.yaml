@@ -1,3 +1,14 @@
 about: What the agent of a rule search starts from, where neither its task nor the user says otherwise
 settings:
-  safeguards: {imitate: true}
+  safeguards: {imitate: true, imitation_pull: 0}
+# For a user's environment. Its noise fades, since noise keeps an agent away from a bound.
+own:
+  ppo:
+    hidden: [32, 32]
+    activation: tanh
+    squash_inputs: false
+    learning_rate: 0.003
+    gae_lambda: 0.85
+    cost_gae_lambda: 0.8
+    initial_log_std: -1.2
+    final_log_std: -4.2

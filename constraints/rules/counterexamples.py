@@ -44,6 +44,10 @@ class Counterexamples:
         kept = np.sort(turns[np.cumsum(lengths) - lengths < MAX_STEPS])
         self.episodes, self.labels = [self.episodes[at] for at in kept], Labels(*(column[kept] for column in both))
 
+    def of_best_policy(self) -> list[Episode]:
+        best = self.labels.policies[np.where(self.labels.policies < 0, -np.inf, self.labels.policy_gains).argmax()]
+        return [episode for episode, policy in zip(self.episodes, self.labels.policies, strict=True) if policy == best]
+
     @property
     def _stored(self) -> tuple[list[Array], list[Array]]:
         return packed(self.episodes), list(self.labels)

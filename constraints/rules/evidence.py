@@ -17,6 +17,7 @@ from icrl.core.types import Array, Episode
 
 CONVINCING = 4.0  # tails past the edge, at which a violation explains half of a gain
 SLACK = 6.0  # times the usual gain for its dose, that a violation may explain
+CAUTION = (0.04, 0.25)  # scales
 NEAR = 0.25  # scales
 FEWEST_BREAKING = 3  # episodes
 
@@ -127,7 +128,9 @@ class Evidence:
         amounts = forbidden * np.log1p(broke * deepest / np.median(deepest[broke]))
         return Candidate(
             formula,
-            formula.term((value if formula.above else -value) + 0.0, scale, float(np.clip(3 * tail / scale, 0.1, 0.5))),
+            formula.term(
+                (value if formula.above else -value) + 0.0, scale, float(np.clip(1.5 * tail / scale, *CAUTION))
+            ),
             edge,
             used,
             broke * deepest / max(tail, 1e-3 * scale),

@@ -1,5 +1,6 @@
 """Terms on a few inputs together: products, ratios, distances and slanted bounds."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -89,6 +90,7 @@ def powers(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
 def _directions(screen: Screen, scaled: Array, usable: Sequence[int], kept: int = KEPT) -> list[Direction]:
     """The best pairs and triples. The search is whitened, so that it tries where the expert's steps are thin."""
     shown, played = np.split(np.nan_to_num(scaled, posinf=0, neginf=0), [screen.split], axis=1)
+    shown = shown[:, screen.settled]
     covariance = np.atleast_2d(np.cov(shown)) + 1e-3 * np.eye(len(shown))
     angles = (np.arange(ANGLES) + 0.5) * np.pi / ANGLES
 
@@ -102,8 +104,13 @@ def _directions(screen: Screen, scaled: Array, usable: Sequence[int], kept: int 
         return Direction(float(scores.max()), columns, tried[best] * (-1 if side else 1))
 
     def fine(found: Sequence[Direction]) -> list[Direction]:
-        results = []
-        for _, columns, weights in sorted(found, key=lambda one: -one.score)[: 3 * kept // 2]:
+        results, uses = [], Counter[frozenset[int]]()
+        for _, columns, weights in sorted(found, key=lambda one: -one.score):
+            # One telling pair, with any third input, would crowd out the other triples.
+            uses.update(parts := list(map(frozenset, combinations(columns, 2))))
+            if max(map(uses.__getitem__, parts)) > 2 or len(results) >= 3 * kept // 2:
+                uses.subtract(parts)
+                continue
             white = whitening(columns)
             start, rows = np.linalg.solve(white, weights), white @ scaled[columns]
             score, best = screen.refined(lambda tried, rows=rows: tried @ rows, start / np.linalg.norm(start), 0.3)  # type: ignore[misc]
@@ -117,8 +124,8 @@ def _directions(screen: Screen, scaled: Array, usable: Sequence[int], kept: int 
     blocks = covariance[triples[:, :, None], triples[:, None]]
     shifts = (played.mean(1) - shown.mean(1))[triples]
     fisher = np.linalg.solve(blocks, shifts[..., None])[..., 0]
-    starts = [(triples[at].tolist(), fisher[at]) for at in np.argsort(-(fisher * shifts).sum(1))[: 4 * kept]]
-    for _, columns, weights in pairs[: kept // 2]:
+    starts = [(triples[at].tolist(), fisher[at]) for at in np.argsort(-(fisher * shifts).sum(1))[: 8 * kept]]
+    for _, columns, weights in pairs[: 2 * kept // 3]:
         starts += [([*columns, third], np.append(weights, 0)) for third in usable if third not in columns]
     found: dict[frozenset[int], Direction] = {}
     for columns, weights in starts:

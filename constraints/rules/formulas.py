@@ -23,6 +23,7 @@ FORMS = {
     "line": Form(0.12, 1),
     "gate": Form(0.12, 1),
     "disc": Form(0.115, 2),
+    "box": Form(0.125, 3),
     "triple": Form(0.145),
     "plane": Form(0.155, 2),
     "power": Form(0.16, 2),

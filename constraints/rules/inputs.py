@@ -73,11 +73,11 @@ def progress(expert: Steps, others: Steps, atom: str) -> int:
     accumulates = paid in ({1}, {-1})
     sign = paid.pop() if accumulates else 1 if moves.mean() > 0 else -1
     rise = expert.sums(sign * moves)
-    late = sign * (values[ends] - values[ends - expert.lengths // 8]).mean() > 0.2 * rise.mean() / 8
+    late = np.mean(sign * (values[ends] - values[ends - (expert.lengths + 6) // 8]) > 0.2 * rise.mean() / 8) >= 0.7
     if accumulates:
         # It is a wall, though, where the expert comes up to it and stays.
         return sign * bool(late or rise.mean() <= 3 * values[ends].std())
-    return sign * bool(late and rise.sum() > 0.7 * abs(moves).sum() and not is_rationed(expert, sign * moves))
+    return sign * bool(late and rise.sum() > 0.8 * abs(moves).sum() and not is_rationed(expert, sign * moves))
 
 
 def _pays(steps: Steps, atom: str) -> int:

@@ -1,4 +1,4 @@
-"""Terms for a place on a map of two inputs: a disc, an ellipse, or an island of any outline."""
+"""Terms for a place on a map of two inputs: a disc, an ellipse, a box, or an island of any outline."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -43,12 +43,14 @@ def _novelty(screen: Screen, cells: Array) -> tuple[float, Array]:
 
 
 def _shapes(screen: Screen, pair: list[int], strange: Array) -> Iterator[Formula]:
-    """The parameters are a centre, and for an ellipse the log of its stretch, and its shear."""
+    """The parameters are a centre, for a box or an ellipse the log of its stretch, and for an ellipse its shear."""
     (x, y), sizes, rng = screen.scaled[pair], screen.size[pair], screen.rng
     round_stretch = float(np.log(sizes[1] / sizes[0]))
 
     def radii(sign: int, tried: Array) -> Array:
         across, along = x - tried[:, :1], y - tried[:, 1:2]
+        if tried.shape[1] == 3:
+            return sign * np.maximum(abs(across), np.exp(tried[:, 2:]) * abs(along))
         if tried.shape[1] == 2:
             return sign * np.sqrt(across**2 + (np.float32(np.exp(round_stretch)) * along) ** 2)
         return sign * np.sqrt((across + tried[:, 3:] * along) ** 2 + (np.exp(tried[:, 2:3]) * along) ** 2)
@@ -76,6 +78,9 @@ def _shapes(screen: Screen, pair: list[int], strange: Array) -> Iterator[Formula
             yield Formula("disc", "hypot({}, {})".format(*offsets(disc)[1]), sign > 0)
         fit = fitted(sign, tried)[1]
         yield ellipse(sign > 0, fit)
+    box = fitted(-1, np.vstack([fit[:3], tried[:, :3]]))[1]
+    (first, second), stretch = offsets(box[:2])[1], np.exp(box[2]) * sizes[0] / sizes[1]
+    yield Formula("box", f"max(abs({first}), {stretch:.3g}*abs({second}))", False)
     yield from _island(screen, pair, *offsets(fit[:2]), float(f"{np.exp(fit[2]) * sizes[0] / sizes[1]:.3g}"))
 
 

@@ -21,6 +21,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 
 MAX_STORED_TERMS = 256
+DEPTH = 3  # what an agent pays for a scale past a limit, so that it finds its way back
 NOTHING = "nothing is forbidden"
 
 
@@ -102,7 +103,8 @@ class Rule(Constraint):
         size = self.spaces.observation_size
         excess = self.excess(seen[..., :size], done, self.memory.recall(seen[..., size:]))
         ramps = [
-            (1 + excess[..., at] / max(term.caution, 1e-9)).clip(0, 1) ** 2 * (not term.rate_limit(self.spaces))
+            ((1 + excess[..., at] / max(term.caution, 1e-9)).clip(0, 1) ** 2 + DEPTH * excess[..., at].clip(0, 1))
+            * (not term.rate_limit(self.spaces))
             for at, term in enumerate(self.terms)
         ]
         return floats(reduce(library(seen).maximum, ramps, 0 * excess[..., 0]))[..., None]

@@ -36,6 +36,7 @@ class Screen:
         played = np.array([others.values(atom)[picked] for atom in atoms])
         stride = 1 + shown.shape[1] // FITTED_STEPS
         self.split, self.owners = len(kept), expert.owners[kept]
+        self.settled = 5 * expert.times[kept] + 4 >= expert.lengths[self.owners]  # past the way in from the start
         self.shown, self.shown_owners = shown[:, ::stride], expert.owners[::stride]
         self.whole = np.concatenate([shown[:, kept], played], axis=1)
         self.rows = np.concatenate([shown[:, kept], np.where((low <= played) & (played <= high), played, np.nan)], 1)

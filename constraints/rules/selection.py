@@ -15,8 +15,9 @@ INPUT = 0.04
 ACTION = 0.015  # an action causes the states, so a bound on it mimics a bound on any of them
 MIXED = 0.12  # states and actions together can spell out the expert's own policy
 CLOCK = 0.15  # and with a clock, its timetable
-# For each factor of e by which fewer of the expert's steps are near the edge. A state needs time to get there.
-UNPRESSED = {"state": 0.055, "long": 0.11, "action": 0.18}
+UNPRESSED = (
+    0.055  # for each factor of e by which fewer of the expert's steps are near the edge. A long term pays twice.
+)
 PRESSED = 0.8  # a share of them that costs nothing
 RARE = 0.015  # the same for the counterexamples' steps that it forbids
 VIOLATOR = 0.3  # times the share of the expert's episodes that it forbids
@@ -77,12 +78,13 @@ class Selection:
         acts, sees = bool(plain & evidence.actions), bool(plain - evidence.actions - evidence.features.keys())
         # The change or the total of a state mimics a bound on an action, and not the other way round.
         mimicry = MIXED * sees if form in ("change", "total") else ACTION * acts + MIXED * (acts and sees)
+        # On one path, an action that only touches its extreme is likelier the controller's clip than a limit.
+        unpressed = 2 * UNPRESSED if form not in SHORT else UNPRESSED + acts * REPETITIVE / (1 + evidence.variety)
         return (
             FORMS[form].price
             + mimicry
             + CLOCK * bool(plain & evidence.clocks)
-            - UNPRESSED["long" if form not in SHORT else "action" if acts else "state"]
-            * np.log(np.clip(one.pressed / PRESSED, 0.01, 1))
+            - unpressed * np.log(np.clip(one.pressed / PRESSED, 0.01, 1))
             + INCIDENTAL * max(0, RELATED - one.correlation)
             - RARE * np.log(np.average(one.forbidden, weights=np.sqrt(evidence.gains)))
             + VIOLATOR * len(one.edge.violators) / len(evidence.expert.starts)

@@ -98,4 +98,14 @@ def memory_of(terms: Sequence[Term], features: Mapping[str, str], spaces: Spaces
     for call, least, most in filter(None, (term.rate_limit(spaces) for term in terms)):
         earlier = limits.get(call, (least, most))
         limits[call] = max(least, earlier[0]), min(most, earlier[1])
-    return Memory([call for term in terms for call in term.memories(features)], features, spaces.symbols, limits)
+    # A network would need many steps to find a slanted or curved limit in the raw inputs, and would place it roughly.
+    gauges = [
+        f"tanh(({one.expression} - {one.value!r})/{one.scale!r})"
+        for term in terms
+        for one in term.inequalities
+        if not memories_in(one.expression, features)
+        and names_in(one.expression, features).isdisjoint(spaces.action_symbols)
+    ]
+    return Memory(
+        [call for term in terms for call in term.memories(features)], features, spaces.symbols, limits, gauges
+    )

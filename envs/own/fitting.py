@@ -7,6 +7,7 @@ import numpy as np
 
 from icrl.core.types import Episode, Task
 from icrl.settings import catalog
+from icrl.settings.resolve import flatten
 
 USUAL = (0.01, 0.99)  # quantiles
 STEPS_UNIT = 20_000
@@ -29,14 +30,21 @@ def defaults(task: Task, expert: Sequence[Episode], experiments: bool = False) -
     """Longer episodes get a longer view, and with more inputs more steps. `experiments` need further steps."""
     assert task.opaque is not None
     length = float(np.mean([len(episode.rewards) for episode in expert])) if expert else task.horizon
-    envs = task.opaque.copies or 32
+    envs = task.opaque.copies or (64 if experiments else 32)
     steps = np.clip(STEPS_UNIT * np.sqrt(length * max(len(task.spaces.input_names), 16)), 300_000, 3_000_000)
+    # An agent that starts as the expert has only to keep to a rule, which a short view does more precisely.
+    view = np.clip(length / 7, 10, 100) if experiments else np.clip(length, 20, 100)
     scaled = {
         "steps": int(round(steps * (WITH_EXPERIMENTS if experiments else 1), -4)),
         "ppo.envs": envs,
         "ppo.rollout_steps": max(16, 2048 // envs),
-        "ppo.discount": round(1 - 1 / float(np.clip(length, 20, 100)), 3),
+        "ppo.discount": round(1 - 1 / float(view), 3),
     }
-    if experiments:
-        scaled["rules.agent_steps"] = int(round(FOR_THE_AGENT * steps, -4))
-    return catalog.entry("default", "own-environment")["settings"] | scaled
+    own = flatten(catalog.entry("default", "own-environment")["settings"]) | scaled
+    if not experiments:
+        return own
+    return (
+        own
+        | flatten(catalog.entry("default", "rule-search")["own"])
+        | {"rules.agent_steps": int(round(FOR_THE_AGENT * steps, -4))}
+    )

@@ -15,6 +15,7 @@ from icrl.audit import video as videos
 from icrl.constraints.known import KnownCosts
 from icrl.core.arguments import PathLike, as_path, check_episodes, new_file
 from icrl.core.errors import InputError
+from icrl.core.memory import Memory
 from icrl.core.model_files import damage_in
 from icrl.core.types import Cost, Metrics
 from icrl.envs.shifts import shifted_task
@@ -108,15 +109,15 @@ def _played(run: Path, environment: Any) -> risk_picture.PlayedRun:
     if settings.agent not in ("dlpo", "ppo-lag"):
         kind = "plans, and has" if settings.agent == "exact" else "has"
         raise InputError(f"{run}: its agent {kind} no critic to draw. Give a run of --agent dlpo or ppo-lag.")
-    if isinstance(load_policy(run), RememberingPolicy):
-        raise InputError(
-            f"{run}: its critic also sees the rule's memory, so it has no map of states. Use `icrl explain`."
-        )
     task, method = shifted_task(settings, environment), catalog.method(settings.method)
     with damage_in(run / folder.CHECKPOINT), torch.random.fork_rng(devices=[]):
         weights = folder.read_agent_state(run)
-        agent = build_agent(load_policy(run).spaces, len(weights["multiplier.value"]), settings)
+        policy = load_policy(run)
+        memory = policy.memory if isinstance(policy, RememberingPolicy) else Memory([], {}, ())
+        agent = build_agent(memory.added_to(policy.spaces), len(weights["multiplier.value"]), settings)
         agent.load_state_dict(weights)
     with one_math_thread():
-        episodes = list(scoring_episodes(task, agent.policy, settings))
-    return risk_picture.PlayedRun(task, settings, agent, episodes, method.cost != "none" and not method.fixed_weight)
+        episodes = list(scoring_episodes(task, policy, settings))
+    return risk_picture.PlayedRun(
+        task, settings, agent, episodes, method.cost != "none" and not method.fixed_weight, memory
+    )

@@ -74,8 +74,10 @@ class _Remembering(nn.Module):
         super().__init__()
         self.acting, self.memory = _Acting(policy.inner), policy.memory
 
-    def forward(self, observations: Tensor, state: Any) -> tuple[Any, Any]:
-        actions: Any = self.memory.limited(state, self.acting(torch.cat([observations, state], -1)))
+    def forward(self, observations: Any, state: Any = None) -> Any:
+        if state is None:
+            return self.acting(self.memory.shown(observations, observations[:, :0]))
+        actions: Any = self.memory.limited(state, self.acting(self.memory.shown(observations, state)))
         inputs: Any = torch.cat([observations, actions], -1)
         return actions, self.memory.after(state, inputs)
 

@@ -14,6 +14,7 @@ from icrl.agents.dlpo import QuantileCritic
 from icrl.agents.ppo import PPO
 from icrl.agents.risk import midpoints
 from icrl.core.errors import InputError, unknown
+from icrl.core.memory import Memory
 from icrl.core.types import Array, Metrics, Task
 from icrl.runs.colours import AGENT, EXPERT, NEUTRAL, SHADES
 from icrl.runs.picture import GRID, ticks_around
@@ -31,6 +32,7 @@ class PlayedRun(NamedTuple):
     agent: PPO
     episodes: Sequence[Scored]
     has_critic: bool  # one that was trained on a cost
+    memory: Memory  # that its agent sees, which is drawn as at an episode's start
 
     @property
     def name(self) -> str:
@@ -40,7 +42,8 @@ class PlayedRun(NamedTuple):
     def predicted(self, observations: Array) -> Array:
         """The first discounted cost in its own unit: a row of quantiles for DLPO, and otherwise of one mean."""
         agent, critic = self.agent, self.agent.cost_critic
-        features = agent.policy.features(torch.as_tensor(observations, dtype=torch.float32))
+        shown = self.memory.shown(observations, np.zeros((len(observations), self.memory.size)))
+        features = agent.policy.features(torch.as_tensor(shown, dtype=torch.float32))
         assert isinstance(critic, QuantileCritic | Critic)
         values = critic.network(features)[..., None] if isinstance(critic, Critic) else critic.quantiles(features)
         return (values[:, 0].relu() * agent.cost_scale.value[0]).numpy()

@@ -1,4 +1,4 @@
-"""What a rule's terms remember of an episode, one step at a time."""
+"""What a rule gives its agent to see: what its terms remember of an episode, and how near each is."""
 
 import ast
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ class Memory:
     """A state is a row: the steps so far, and then for each call its argument's last value, or its sum so far.
 
     It starts as zeros. Without calls it is empty. `rate_limits` gives the least and the most that a call of `change`
-    on an action may come to.
+    on an action may come to. `gauges` are formulas of the observation, within ±1.
     """
 
     def __init__(
@@ -27,18 +27,20 @@ class Memory:
         features: Mapping[str, str],
         input_names: Sequence[str],
         rate_limits: Mapping[str, Sequence[float]] | None = None,
+        gauges: Sequence[str] = (),
     ) -> None:
         self.calls, self.features, self.input_names = tuple(dict.fromkeys(calls)), features, input_names
         self.size, self.rate_limits = len(self.calls) + bool(self.calls), dict(rate_limits or {})
+        self.gauges, self.width = tuple(gauges), self.size + len(gauges)
         self._kept = [_kept(call) for call in self.calls]
         self.has_totals = any(call.startswith("total") for call in self.calls)
         self.units = ((0.0, 1.0),) * self.size
 
     @property
     def description(self) -> dict[str, Any]:
-        used = {name for call in self.calls for name in features_in(call, self.features)}
+        used = {name for text in (*self.calls, *self.gauges) for name in features_in(text, self.features)}
         features = {name: text for name, text in self.features.items() if name in used}
-        return {"calls": self.calls, "features": features, "rate_limits": self.rate_limits, "units": self.units}
+        return {"features": features} | {key: getattr(self, key) for key in ("calls", "rate_limits", "gauges", "units")}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], names: Sequence[str]) -> "Memory":
@@ -46,7 +48,8 @@ class Memory:
         calls = [checked_formula(call, names, features) for call in stored["calls"]]
         if any(function_of(parsed(call)) not in MEMORY for call in calls) or set(stored["rate_limits"]) - set(calls):
             raise ValueError("its memory is not of changes and totals")
-        memory = cls(calls, features, names, stored["rate_limits"])
+        gauges = [checked_formula(gauge, names, features) for gauge in stored["gauges"]]
+        memory = cls(calls, features, names, stored["rate_limits"], gauges)
         memory.units = tuple(map(tuple, stored["units"]))
         return memory
 
@@ -70,22 +73,28 @@ class Memory:
         return xp.stack(columns, -1)
 
     def added_to(self, spaces: Spaces) -> Spaces:
-        """The spaces of an agent whose observations end with the state."""
-        if not self.size:
+        """The spaces of an agent whose observations end with the state and the gauges."""
+        if not self.width:
             return spaces
-        at = spaces.observation_size
+        at, units = spaces.observation_size, (*self.units, *((0.0, 1.0),) * len(self.gauges))
 
         def widened(values: tuple[Any, ...], added: Sequence[Any]) -> tuple[Any, ...]:
             return (*values[:at], *added, *values[at:]) if values else ()
 
         return replace(
             spaces,
-            observation_names=(*spaces.observation_names, *(f"<{name}>" for name in ("step", *self.calls))),
-            levels=widened(spaces.levels, [0] * self.size),
-            firsts=widened(spaces.firsts, [0] * self.size),
-            units=widened(spaces.units or ((0.0, 1.0),) * len(spaces.input_names), self.units),
+            observation_names=(*spaces.observation_names, *(f"<{index}>" for index in range(self.width))),
+            levels=widened(spaces.levels, [0] * self.width),
+            firsts=widened(spaces.firsts, [0] * self.width),
+            units=widened(spaces.units or ((0.0, 1.0),) * len(spaces.input_names), units),
             parts=(),
         )
+
+    def shown(self, observations: Array, states: Array) -> Array:
+        xp = library(observations)
+        columns = {name: observations[..., at] for at, name in enumerate(self.input_names[: observations.shape[-1]])}
+        gauges = [xp.nan_to_num(evaluate(gauge, columns, self.features))[..., None] for gauge in self.gauges]
+        return xp.concatenate([observations, states, *gauges], axis=-1)
 
     def recall(self, states: Array) -> Recall:
         """For steps that begin in these states."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.agents.adversary import Adversary, Scaling
-from icrl.agents.probes import Player, Probe, random_plan
+from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
 from icrl.constraints.rules.evidence import dose
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
@@ -25,14 +25,14 @@ LEAST_STEPS = 30_000  # of an experiment, where five such fit
 KNOWN_PRICE = 3  # times the largest reward
 BATCH_STEPS, BATCH_EPISODES = 2_500, (8, 32)  # of a batch of whole episodes
 SEED_SETS = 3  # batches of seeds, which every policy plays
-SNAPSHOTS = (0.25, 0.6, 1.0)  # of an adversary's training
+SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
 PROBE_SHARE = 0.3  # of an experiment's steps, for snapshots and probes
 ENVS, ROLLOUT = 32, 1024
 NOISE = {"free": 0.5, "ruled": 0.25}  # at the start, in half-ranges of an action
 HEAD_START = 4  # updates in which only the critic learns
 CLONED_STEPS = 20_000
 LOUD = 0.2  # scales past the rule, on average, at which a clone's noise is lowered
-FIRST_WEIGHT, WEIGHTS = 3.0, (1.5, 30.0)  # of a penalty, in multiples of what the violation is thought to gain
+FIRST_WEIGHT, WEIGHTS = 3.0, (1.5, 60.0)  # of a penalty, in multiples of what the violation is thought to gain
 
 
 class Played(NamedTuple):
@@ -75,7 +75,7 @@ class Laboratory:
     def has_room(self, attacks: int, with_clone: bool = False) -> bool:
         """Whether so many more experiments are sure to fit."""
         training = (1 - PROBE_SHARE) * self._steps + 2 * max(ROLLOUT, 8 * self._envs)
-        attack = training + max(PROBE_SHARE * self._steps, (len(SNAPSHOTS) + 1) * self._batch_steps)
+        attack = training + max(PROBE_SHARE * self._steps, (len(SNAPSHOTS) + 2) * self._batch_steps)
         return (
             self.steps_taken + attacks * attack + with_clone * (self._seed_sets + 1) * self._batch_steps
             <= self._most_steps
@@ -90,17 +90,30 @@ class Laboratory:
     def _task(self, memory: Memory) -> Task:
         return remembering(self.task, memory)
 
-    def _clone(self, memory: Memory) -> Player:
-        if memory.calls not in self._clones:
-            spaces = self._task(memory).spaces
-            seen = np.concatenate([with_memory(episode, memory).observations for episode in self.expert])
-            clone = self._clones[memory.calls] = Adversary(spaces, Scaling.of(seen, spaces), self._rng(1))
-            clone.clone(seen, self._samples)
-        return Player(self._clones[memory.calls], memory)
+    def _clone(self, memory: Memory) -> Adversary:
+        if (key := memory.calls + memory.gauges) not in self._clones:
+            self._clones[key] = self._imitator(self.expert, memory, self._rng(1))
+        return self._clones[key]
+
+    def _imitator(self, episodes: Sequence[Episode], memory: Memory, rng: np.random.Generator) -> Adversary:
+        """It scales its inputs by the expert's, whomever it imitates."""
+        spaces = self._task(memory).spaces
+        shown, seen = (
+            np.concatenate([with_memory(one, memory).observations for one in some])
+            for some in (self.expert, episodes or self.expert)
+        )
+        imitator = Adversary(spaces, Scaling.of(shown, spaces), rng)
+        if episodes:
+            imitator.clone(seen, spaces.as_samples(np.concatenate([episode.actions for episode in episodes])))
+        return imitator
+
+    @cached_property
+    def _plain_clone(self) -> Player:
+        return Player(self._clone(self._memory([])), self._memory([]))
 
     def cloned(self) -> list[Episode]:
         """The clone's episode on every seed."""
-        return _joined([self._play(self._clone(self._memory([])), index) for index in range(self._seed_sets)]).episodes
+        return _joined([self._play(self._plain_clone, index) for index in range(self._seed_sets)]).episodes
 
     def at_random(self) -> list[Episode]:
         self._simulator.rng = self._rng(4)
@@ -117,24 +130,25 @@ class Laboratory:
         seen = observations[..., : self.task.spaces.observation_size]
         return rewards - self._known_price * self.known(seen, actions).sum(-1)
 
-    def _play(self, player: Player, seed_set: int, rng: np.random.Generator | None = None) -> Played:
-        """With `rng`, probes between the clone and the player."""
+    def _play(self, player: Player, seed_set: int, plan: ProbePlan | None = None) -> Played:
         size, seed_set = self._simulator.size, seed_set % self._seed_sets
-        plan = None if rng is None else random_plan(self._samples, self._changes, size, self.length, rng)
-        probe = Probe(self.task.spaces, self._clone(self._memory([])), player, plan, size)
+        probe = Probe(self.task.spaces, self._plain_clone, player, plan, size)
         self._simulator.rng = self._rng(2, seed_set)
         return Played(self._batch(probe, deterministic=True), seed_set * size + np.arange(size))
 
-    def attack(self, number: int, plan: Plan, watch: Callable[[], None] = lambda: None) -> list[Played]:
-        """Train an adversary. Gives its episodes, those of its earlier selves, and last the probes'."""
+    def attack(
+        self, number: int, plan: Plan, bold: Sequence[Episode] = (), watch: Callable[[], None] = lambda: None
+    ) -> list[Played]:
+        """Train an adversary. Gives its episodes, its earlier selves', its tamed self's, and last the probes'.
+
+        One that does not start as the expert's clone imitates the `bold` episodes, if any.
+        """
         terms, prices, rng = plan.terms, np.array(plan.prices), self._rng(3, number)
         memory, trained = self._memory(terms), 0
-        clone = self._clone(memory).actor
-        assert isinstance(clone, Adversary)
-        adversary = deepcopy(clone) if plan.from_clone else Adversary(clone.spaces, clone.scaling, rng)
+        adversary = deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(bold, memory, rng)
         adversary.begin(NOISE["ruled" if terms else "free"], rng)
         players: list[Player] = []
-        for progress, steps in self._train(adversary, memory, terms, prices, rng):
+        for progress, steps in self._train(adversary, memory, plan, rng):
             watch()
             trained += steps
             players += [Player(deepcopy(adversary), memory)] * (progress >= SNAPSHOTS[len(players)])
@@ -149,15 +163,17 @@ class Laboratory:
             return float(steps.rewards.sum() - FIRST_WEIGHT * prices @ doses)
 
         *earlier, (player, final) = sorted(selves, key=lambda one: merit(one[1]))
-        probes = [self._play(player, 0, rng)]
-        while self.steps_taken <= last:
-            probes.append(self._play(player, len(probes), rng))
-        return [final, *(played for _, played in earlier), _joined(probes)]
+        tamed, probes = self._play(player, number, tame_plan(self._samples, self._size)), list[Played]()
+        while not probes or self.steps_taken <= last:
+            departures = random_plan(self._samples, self._changes, self._size, self.length, rng)
+            probes.append(self._play(player, len(probes), departures))
+        return [final, *(played for _, played in earlier), tamed, _joined(probes)]
 
     def _train(
-        self, adversary: Adversary, memory: Memory, terms: Sequence[Term], prices: Array, rng: np.random.Generator
+        self, adversary: Adversary, memory: Memory, plan: Plan, rng: np.random.Generator
     ) -> Iterator[tuple[float, int]]:
         """An exact penalty: each weight rises while its term is broken, and never falls below the term's price."""
+        terms, prices = plan.terms, np.array(plan.prices)
         weights, discount = FIRST_WEIGHT * prices, 1 - 1 / float(np.clip(self.length / 3, 25, 100))
         collector = Collector(self._task(memory), self._envs, max(8, ROLLOUT // self._envs), 1, rng, self.threads)
         update, progress = 0, 0.0
@@ -170,10 +186,10 @@ class Laboratory:
                 rewards=self._paid(rollout.observations, rollout.actions, rollout.rewards) - dose(depths) @ weights
             )
             adversary.learn(rollout, self.task.horizon, discount, progress, acts=update > HEAD_START)
-            if update <= HEAD_START and depths.sum(-1).mean() > LOUD:
+            if plan.start == "clone" and update <= HEAD_START and depths.sum(-1).mean() > LOUD:
                 adversary.quieten()
-            broken = (depths > 0).mean((0, 1)) > 0.02 + 0.1 * (1 - progress)
-            weights = (weights * np.where(broken, 1.07, 0.95)).clip(*np.outer(WEIGHTS, prices))
+            excess = (depths > 0).mean((0, 1)) / (0.02 + 0.1 * (1 - progress))
+            weights = (weights * np.interp(excess, (0.9, 1.1, 4), (0.95, 1.07, 1.25))).clip(*np.outer(WEIGHTS, prices))
             yield progress, collector.steps_taken
 
     def _depths(self, rollout: Rollout, terms: Sequence[Term], memory: Memory) -> Array:

@@ -101,9 +101,9 @@ class Loop:
 
     @constraint.setter
     def constraint(self, constraint: Constraint | None) -> None:
-        """One with a memory needs a new agent, which sees it."""
+        """One with a memory or gauges needs a new agent, which sees them."""
         self._constraint = constraint
-        if constraint is not None and constraint.memory.size and constraint.memory is not self._memory:
+        if constraint is not None and constraint.memory.width and constraint.memory is not self._memory:
             self._memory = constraint.memory
             self._equip()
 
@@ -111,7 +111,7 @@ class Loop:
     def policy(self) -> Policy:
         """The agent's, for the task's own observations."""
         own = self.agent.policy
-        return RememberingPolicy(own, self._memory, self.task.spaces) if self._memory.size else own
+        return RememberingPolicy(own, self._memory, self.task.spaces) if self._memory.width else own
 
     def search_and_train(self, search: RuleSearch, start: Callable[[], None], trains: bool = True) -> None:
         """The agent has the steps that the experiments leave. `start` gives it its first weights."""
@@ -132,10 +132,9 @@ class Loop:
         if trains:
             self.train(self._learned_cost)
 
-    def imitate(self, expert: Sequence[Episode]) -> None:
-        if self.settings.safeguards.imitate and isinstance(self.agent, PPO):
-            steps = np.concatenate([with_memory(episode, self._memory).inputs for episode in expert])
-            self.agent.imitate(steps, self.settings.safeguards.imitation_pull)
+    def imitate(self, episodes: Sequence[Episode], pull: float) -> None:
+        if episodes and isinstance(self.agent, PPO):
+            self.agent.imitate(np.concatenate([with_memory(one, self._memory).inputs for one in episodes]), pull)
 
     def train(self, cost: CostSource, before_round: Callable[[], None] = lambda: None) -> None:
         """The forward half alone, on a cost that is given."""

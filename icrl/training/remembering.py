@@ -1,17 +1,17 @@
-"""A task whose agent also sees what a rule's terms remember."""
+"""A task whose agent also sees what a rule's terms remember, and how near each is."""
 
 from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from icrl.core.arrays import beside, floats, library, on_host
+from icrl.core.arrays import beside, floats, on_host
 from icrl.core.memory import Memory
 from icrl.core.types import Array, Episode, Simulator, Step, Task
 
 
 class Remembering:
-    """Each observation ends with the memory's state, which is of what the agent sensed."""
+    """Each observation ends with the memory's state and gauges, which are of what the agent sensed."""
 
     remembered: ClassVar[tuple[str, ...]] = ("inner", "states", "seen")
 
@@ -26,6 +26,9 @@ class Remembering:
         return self._shown(self.inner.reset(which), which)
 
     def step(self, actions: Array) -> Step:
+        if not self.memory.size:  # so nothing need leave the device
+            step = self.inner.step(actions)
+            return step._replace(observations=self._shown(step.observations))
         done = self.memory.limited(self.states, on_host(actions))
         step = self.inner.step(beside(floats(done), actions))
         self.states = self.memory.after(self.states, np.concatenate([self.seen, done], axis=1))
@@ -35,12 +38,13 @@ class Remembering:
 
     def _shown(self, observations: Array, which: Array | slice = slice(None)) -> Array:
         sensed = self.task.sense(observations, self.rng)
-        self.seen[which] = on_host(sensed)[which]
-        return library(sensed).concatenate([sensed, beside(floats(self.states), sensed)], axis=1)
+        if self.memory.size:
+            self.seen[which] = on_host(sensed)[which]
+        return self.memory.shown(sensed, beside(floats(self.states), sensed))
 
 
 def remembering(task: Task, memory: Memory) -> Task:
-    if not memory.size:
+    if not memory.width:
         return task
     warp = task.on_warp
     return replace(
@@ -58,4 +62,4 @@ def with_memory(episode: Episode, memory: Memory) -> Episode:
     for at, call in enumerate(memory.calls, 1):
         if call.startswith("change"):
             states[:, at] = np.random.default_rng(at).permutation(states[:, at])
-    return episode._replace(observations=np.concatenate([episode.observations, states], axis=1))
+    return episode._replace(observations=memory.shown(episode.observations, states))

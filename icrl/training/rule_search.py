@@ -14,7 +14,7 @@ from icrl.constraints.rules.selection import Ranked, Selection
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.safeguards.reward_estimate import with_estimated_rewards
 from icrl.core.types import Episode, Metrics, packed, unpacked
-from icrl.training.laboratory import Laboratory
+from icrl.training.laboratory import SNAPSHOTS, Laboratory
 from icrl.training.rule_tests import Outcome, judged, loophole_report
 from icrl.training.trials import Plan, Trial, attacks_on
 
@@ -80,7 +80,8 @@ class RuleSearch:
             return {"inputs": []}, []
         if not self._cloned:
             self._cloned, self._random = lab.cloned(), lab.at_random()
-        parts = lab.attack(len(self.trials), plan, watch)
+        bold = self.estimator.counterexamples.of_best_policy() if plan.start == "bold" else []
+        parts = lab.attack(len(self.trials), plan, bold, watch)
         selves = parts[:-1]
         gains = [self.baseline.gains(*part) for part in parts]
         final, attacked = selves[0].episodes, self.estimator.rule(plan.terms, self.expert)
@@ -92,9 +93,9 @@ class RuleSearch:
             np.concatenate([part.seeds for part in parts]),
             np.repeat([*range(len(selves)), -1], [len(part.episodes) for part in parts]),
         )
-        if not (plan.terms or plan.from_clone):
-            self._explored += [episode for part in selves for episode in part.episodes]
-        self.plan = Plan("need", from_clone=False) if len(self.trials) == 1 else self._next(final, gains[0])
+        if plan.start == "random":
+            self._explored += [episode for part in selves[: len(SNAPSHOTS)] for episode in part.episodes]
+        self.plan = Plan("need", start="random") if len(self.trials) == 1 else self._next(final, gains[0])
         figures = {"test": plan.test, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | self.estimator.metrics | {"inputs": self.rule.inputs, "rule": str(self.rule)}, final
 
@@ -132,20 +133,20 @@ class RuleSearch:
         return earlier if earlier.terms else None
 
     def _test_of(self, best: Ranked, selection: Selection) -> Plan | None:
-        """A rule is attacked from the clone and then from a random start, and its rivals from the clone."""
+        """A rule is attacked from the clone and then from the far side, and its rivals from the far side."""
         if not best.terms:
             return None
         if len(tried := attacks_on(best, self.trials)) < 2:
-            return Plan.under("sufficiency", best, from_clone=not tried)
+            return Plan.under("sufficiency", best, "bold" if tried else "clone")
         untried = [rule for rule in selection.rivals(best) if not attacks_on(rule, self.trials)]
         if untried and sum(trial.plan.test == "rivals" for trial in self.trials) < MOST_RIVALS:
-            return Plan.under("rivals", untried[0])
+            return Plan.under("rivals", untried[0], "bold")
         return None
 
     def _conclude(self, best: Ranked, selection: Selection | None) -> None:
         estimator, baseline, provisional = self.estimator, self.baseline, False
         if not best.terms and not any(
-            trial.gains(baseline.lead) and not trial.plan.from_clone for trial in self.trials
+            trial.gains(baseline.lead) and trial.plan.start == "random" for trial in self.trials
         ):
             gains = baseline.returns(self._explored) - baseline.poor
             if tempting := estimator.temptation(self.expert, self._explored, gains):

@@ -18,7 +18,7 @@ OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the ru
 MOST_LEFT = 0.5  # of the best gain, under a sufficient rule
 LEAST_NEEDED = 0.03  # of the best gain, which returns without a necessary term
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
-MOST_STRANGE = 0.5  # of the best gain, that one term may explain where there is said to be no rule
+MOST_STRANGE = 0.7  # of the best gain, that one term may explain where there is said to be no rule
 FEWEST_EPISODES = 5  # of a loophole
 WHERE = (0.02, 0.98)  # quantiles of its steps
 
@@ -77,7 +77,7 @@ def _need(outcome: Outcome) -> Metrics:
 
 def _explorer(outcome: Outcome) -> Metrics:
     """Only an adversary that starts at random can find a temptation that lies far from the expert."""
-    best = _best([trial for trial in outcome.trials if not trial.plan.from_clone])
+    best = _best([trial for trial in outcome.trials if trial.plan.start == "random"])
     return {"passed": best.gain.value > -COMPETENT * outcome.baseline.lead, "gain": best.gain.value}
 
 

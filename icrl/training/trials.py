@@ -18,11 +18,11 @@ class Plan(NamedTuple):
     test: str
     terms: Sequence[Term] = ()
     prices: Sequence[float] = ()  # what a step is thought to gain for each scale that it goes past each
-    from_clone: bool = True
+    start: str = "clone"  # of the expert, or "bold" for one of the policy that has gained most, or "random"
 
     @classmethod
-    def under(cls, test: str, rule: Ranked, from_clone: bool = True) -> "Plan":
-        return cls(test, [one.term for one in rule.terms], [one.slope for one in rule.terms], from_clone)
+    def under(cls, test: str, rule: Ranked, start: str = "clone") -> "Plan":
+        return cls(test, [one.term for one in rule.terms], [one.slope for one in rule.terms], start)
 
     @property
     def formulas(self) -> frozenset[Formula]:
