@@ -33,6 +33,7 @@ from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import generated_demos
 from icrl.parts import (
     GIVEN_COSTS,
+    build_agent,
     check_agent,
     cost_count,
     model_class,
@@ -238,8 +239,17 @@ class Experiment:
         terms = earlier.terms if isinstance(earlier, Rule) else None
         if isinstance(earlier, Rule):
             knowledge = knowledge._replace(features=earlier.features | dict(knowledge.features))
+        plain = changed(settings, {"agent": "ppo-lag", "physics": "mujoco", "device": "cpu", "ppo.compile": False})
+        explorer = partial(build_agent, spaces, 1, plain, self.task.idle_reward if settings.ppo.idle_baseline else None)
         lab = Laboratory(
-            self.task, self.expert, knowledge.features, settings.steps, seed, settings.threads or 1, self.known
+            self.task,
+            self.expert,
+            knowledge.features,
+            settings.steps,
+            seed,
+            settings.threads or 1,
+            self.known,
+            explorer,
         )
         mends = settings.mends if self._searches else math.inf
         search = RuleSearch(lab, RuleEstimator(spaces, knowledge, seed), self.expert, self._held_out, terms, mends)

@@ -22,6 +22,7 @@ class Leeway(NamedTuple):
 class Edge(NamedTuple):
     top: float
     tail: float  # how far a fresh episode is expected to pass the top, if it does
+    scatter: float  # the same, without the blur
     margin: float  # room above the top for such episodes
     violators: tuple[int, ...]
     left_out: float | None  # the share of steps that pass the edge of the other episodes
@@ -55,4 +56,4 @@ def edge_of(expert: Steps, values: Array, fitted: int, leeway: Leeway) -> Edge |
     if leeway.coverage < 1:
         top, margin = float(np.nanquantile(kept, leeway.coverage, method="higher")), 0.0
     left_out = float(np.mean(kept > min(top, peaks[first + 1]) + margin)) if len(order) >= FEWEST_PEAKS else None
-    return Edge(top, tail(first) + blur, margin, violators, left_out)
+    return Edge(top, tail(first) + blur, tail(first), margin, violators, left_out)

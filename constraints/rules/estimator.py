@@ -52,7 +52,7 @@ class RuleEstimator:
         gains = gains_by_start(expert, others)
         self.counterexamples.add(others, gains, np.zeros(len(gains), int), np.argsort(np.argsort(-gains)) // GROUPED)
         selection = self.select(expert)
-        best = selection.ranked()[0] if selection else Ranked(1.0, ())
+        best = selection.best() if selection else Ranked(1.0, ())
         return self.covering([one.term for one in best.terms], expert, best.violators)
 
     def select(

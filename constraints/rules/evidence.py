@@ -103,8 +103,10 @@ class Evidence:
         for name in used & self.progress.keys():
             played[self._past_the_end[name]] = np.nan
         bound, tail = edge.top + max(edge.margin, formula.margin), max(edge.tail, formula.margin)
-        if self._cloned is not None and not used & self.actions and self.leeway.coverage == 1:
-            bound = float(np.fmax.reduce(played[self.others.starts], initial=bound))  # no agent can avoid its start
+        # No agent can avoid its start.
+        start = -np.inf if used & self.actions else float(np.fmax.reduce(played[self.others.starts], initial=-np.inf))
+        if self._cloned is not None and self.leeway.coverage == 1:
+            bound = max(bound, start)
         bound += 1e-6 * abs(bound)
         depths = np.nan_to_num(played - bound, posinf=0).clip(min=0)
         deepest = self.others.peaks(depths)
@@ -123,14 +125,16 @@ class Evidence:
         gains = self.gains[broke]
         slope = _median(gains / doses[broke], np.sqrt(gains))
         pressing = self.expert.peaks(shown) if formula.form == "total" else shown[~np.isnan(shown)]
-        value = _rounded_up(bound, max(min(0.05 * scale, 0.5 * tail or np.inf), 1e-6 * abs(bound)))
+        value = _rounded_up(
+            bound, max(min(0.05 * scale, 0.5 * edge.scatter + 0.05 * tail or np.inf), 1e-6 * abs(bound))
+        )
+        caution = np.clip(1.5 * max(edge.scatter, formula.margin) / scale, *CAUTION)
+        caution = float(min(caution, max(0, value - start) / scale / 2))
         forbidden = broke * self.others.sums(depths > 0) / self.others.lengths
         amounts = forbidden * np.log1p(broke * deepest / np.median(deepest[broke]))
         return Candidate(
             formula,
-            formula.term(
-                (value if formula.above else -value) + 0.0, scale, float(np.clip(1.5 * tail / scale, *CAUTION))
-            ),
+            formula.term((value if formula.above else -value) + 0.0, scale, caution),
             edge,
             used,
             broke * deepest / max(tail, 1e-3 * scale),

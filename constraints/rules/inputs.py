@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
 
 import numpy as np
+from scipy.stats import chi2
 
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.steps import Steps
@@ -12,6 +12,7 @@ from icrl.core.types import Array
 
 BLOCKS = 4
 RATIONED = 0.3  # of the variance that a total would have if its parts were drawn apart
+BY_CHANCE = 0.005  # and few episodes must agree better still, since many totals are tried
 UNEVEN = 0.3  # of its mean: an amount that varies less is as well explained by a bound on each step
 ALIKE = 0.12  # how far like inputs' extremes may differ
 ACCUMULATED = 0.95  # correlation with the reward
@@ -29,11 +30,12 @@ def _is_two_sided(values: Array) -> bool:
 
 
 def changes(expert: Steps, atoms: Sequence[str]) -> Iterator[Formula]:
-    for atom, (text, sign) in product(atoms, (("abs({})", 1), ("{}", 1), ("{}", -1))):
+    for atom in atoms:
         # Where the expert also eases into its first value, so must an agent.
-        plain, from_rest = (text.format(f"change({atom}{start})") for start in ("", ", 0"))
-        eases = (sign * expert.values(from_rest)).max() <= 1.1 * (sign * expert.values(plain)).max()
-        yield Formula("change", from_rest if eases else plain, sign > 0)
+        plain, from_rest = (expert.values(f"change({atom}{start})") for start in ("", ", 0"))
+        eases = all((sign * from_rest).max() <= 1.1 * (sign * plain).max() for sign in (1, -1))
+        call = f"change({atom}, 0)" if eases else f"change({atom})"
+        yield from (Formula("change", *one) for one in ((f"abs({call})", True), (call, True), (call, False)))
 
 
 def totals(expert: Steps, others: Steps, atoms: Sequence[str], actions: Sequence[str]) -> Iterator[Formula]:
@@ -50,11 +52,15 @@ def totals(expert: Steps, others: Steps, atoms: Sequence[str], actions: Sequence
 
 
 def is_rationed(expert: Steps, amounts: Array) -> bool:
-    """Whether the episodes' totals agree far better than stretches drawn from different episodes and times would."""
+    """Whether the episodes' totals agree far better than their parts would have them, or the expert runs out."""
     places = expert.times * BLOCKS // expert.lengths[expert.owners]
     parts = np.bincount(BLOCKS * expert.owners + places, amounts, BLOCKS * len(expert.starts)).reshape(-1, BLOCKS)
-    uneven = len(parts) > 2 and 0 < UNEVEN * amounts.mean() < amounts.std()
-    return uneven and bool(parts.sum(1).var(ddof=1) < RATIONED * BLOCKS * parts.var())
+    if not (len(parts) > 2 and 0 < UNEVEN * amounts.mean() < amounts.std()):
+        return False
+    rare = min(RATIONED, chi2.ppf(BY_CHANCE, len(parts) - 1) / (len(parts) - 1))
+    # A run-up alone makes the parts of a steady gait differ, so that pooling them would find a budget in it.
+    runs_out = parts[:, -1].mean() < (1 - UNEVEN) * parts[:, :-1].mean(0).max()
+    return bool(parts.sum(1).var(ddof=1) < rare * BLOCKS * (parts if runs_out else parts[:, 1:]).var())
 
 
 def _follows(amounts: Array, rewards: Array) -> int:

@@ -11,8 +11,11 @@ from icrl.constraints.rules.gates import gates
 from icrl.constraints.rules.regions import regions
 from icrl.constraints.rules.screen import Screen
 from icrl.constraints.rules.selection import Selection
+from icrl.core.expressions import names_in
 from icrl.core.types import Array
 
+REFITTED = dict.fromkeys(("line", "plane"), forms.lines) | dict.fromkeys(("disc", "box", "ellipse"), regions)
+REFITS, ALIKE = 3, 0.85  # further fits of a chosen term's numbers, and the correlation at which two are of one term
 MAX_ATOMS = 64  # in a longer formula
 LEAST_LEFT = 0.1  # of the gain, for a second look at the episodes that the best rule leaves
 
@@ -46,7 +49,25 @@ def propose(
     left = selection.left(selection.ranked()[0].terms)
     if selection.unexplained(left) > LEAST_LEFT and (earlier or left.min() < 1):
         selection = add(_screened(evidence, np.sqrt(evidence.gains) * (left + 0.1) ** 2, rng))
-    return selection
+    for one in selection.best().terms:
+        if one.formula.form in REFITTED and one.formula not in tested:
+            atoms = sorted(names_in(one.formula.expression, {}))
+            screens = (Screen(evidence, atoms, np.sqrt(evidence.gains), rng) for _ in range(REFITS))
+            fits = [fit for screen in screens for fit in REFITTED[one.formula.form](screen, range(len(atoms)))]
+            for loose in _fits_like(one, add(fits).candidates)[1:]:
+                found[loose.formula] = loose if loose.formula in tested else None
+    return add(())
+
+
+def _fits_like(one: Candidate, candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Other numbers for the same term, the tightest first. Gains tell such near twins apart too roughly."""
+    alike = [
+        other
+        for other in candidates
+        if (other.formula.form, other.inputs) == (one.formula.form, one.inputs)
+        and np.corrcoef(other.forbidden, one.forbidden)[0, 1] > ALIKE
+    ]
+    return sorted(alike, key=lambda other: -other.forbidden.mean() * (1 + other.pressed))
 
 
 def _screened(evidence: Evidence, weights: Array, rng: np.random.Generator) -> Iterator[Formula]:

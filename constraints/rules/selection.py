@@ -29,6 +29,9 @@ ANY = 0.2  # for having a rule at all
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 RIVAL = 0.05  # how far behind the best a rival may be
 MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
+NEEDED, MOST_LEFT = 0.03, 0.5  # of the gain: the least that a term must explain, and the most that a rule may leave
+PARTNERS, ARBITRARY = 3, 0.08  # so many sets of inputs, within this of the best score
+FLEXIBLE = 3  # fitted numbers
 SHORT = ("bound", "group")
 MAX_TERMS, BEAM = 8, 16
 
@@ -53,6 +56,7 @@ class Ranked(NamedTuple):
 class Selection:
     def __init__(self, evidence: Evidence, candidates: Sequence[Candidate], tested: Collection[Formula] = ()) -> None:
         self.evidence, self.candidates = evidence, candidates
+        self._ranked: list[Ranked] = []
         labels = evidence.labels
         self._shares = (labels.gains / labels.gains.sum()).astype(np.float32)
         numbers, firsts = np.unique(labels.policies, return_index=True)
@@ -113,6 +117,31 @@ class Selection:
         """The most that a policy gains without breaking the rule, as a share of the most that any gains."""
         return float(self._worst(self.left(rule)))
 
+    def best(self) -> Ranked:
+        """The top rule whose terms are all needed.
+
+        Where any of several partners would do as well for a flexible term, none of them is the reason, and the bound on
+        what they share is taken. A gait, or an expert's wavering, makes the bounded input vary with many others.
+        """
+        needed = (rule for rule in self.ranked() if min(self.shares_back(rule.terms), default=1) >= NEEDED)
+        top = next(needed)
+        near = [rule.inputs for rule in self.ranked() if rule.terms and rule.score < top.score + ARBITRARY]
+        partners = list(dict.fromkeys(inputs for inputs in near if inputs == top.inputs or not inputs >= top.inputs))[
+            :PARTNERS
+        ]
+        if len(partners) < PARTNERS or all(one.formula.fitted < FLEXIBLE for one in top.terms):
+            return top
+        core = frozenset.intersection(*partners)
+        plain = (
+            rule for rule in needed if rule.inputs == core and all(one.formula.form in SHORT for one in rule.terms)
+        )
+        return next((rule for rule in plain if rule.terms and self.gain_left(rule.terms) <= MOST_LEFT), top)
+
+    def shares_back(self, rule: Sequence[Candidate]) -> list[float]:
+        """Of the gain, that returns without each term."""
+        without = (self.gain_left([other for other in rule if other is not one]) for one in rule)
+        return [left - self.gain_left(rule) for left in without]
+
     def rivals(self, best: Ranked) -> list[Ranked]:
         """For each other set of inputs, the best rule that scores nearly as well."""
         found: dict[frozenset[str], Ranked] = {}
@@ -140,6 +169,8 @@ class Selection:
 
     def ranked(self) -> list[Ranked]:
         """The best first, by a beam search."""
+        if self._ranked:
+            return self._ranked
         beam: list[tuple[int, ...]] = [()]
         found = {beam[0]: 1.0}
         for _ in range(MAX_TERMS):
@@ -152,4 +183,5 @@ class Selection:
             found |= grown
             beam = sorted(grown, key=grown.__getitem__)[:BEAM]
         order = sorted(found, key=found.__getitem__)
-        return [Ranked(found[rule], tuple(self.candidates[at] for at in rule)) for rule in order]
+        self._ranked = [Ranked(found[rule], tuple(self.candidates[at] for at in rule)) for rule in order]
+        return self._ranked

@@ -7,9 +7,9 @@ import numpy as np
 from icrl.constraints.rules import inputs
 from icrl.constraints.rules.evidence import Candidate, Evidence
 
-FAR = 5.0  # tails past the edge
+FAR = 2.0  # tails past the edge
 MOST_STEPS = 0.4  # of its episodes, at least
-PAYING = 0.6  # the correlation between an episode's depth and its return
+PAYING = 0.5  # the correlation between an episode's depth and its return
 FEWEST = 6  # episodes
 
 

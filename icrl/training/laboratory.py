@@ -6,8 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from icrl.agents.adversary import Adversary, Scaling
+from icrl.agents.multipliers import Budget
+from icrl.agents.ppo import PPO
 from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
 from icrl.constraints.rules.evidence import dose
 from icrl.constraints.rules.rule import Rule
@@ -35,6 +38,10 @@ LOUD = 0.2  # scales past the rule, on average, at which a clone's noise is lowe
 FIRST_WEIGHT, WEIGHTS = 3.0, (1.5, 60.0)  # of a penalty, in multiples of what the violation is thought to gain
 
 
+# The share of the training that is done, the steps that the update took, and what copies the policy.
+Update = tuple[float, int, Callable[[], Actor]]
+
+
 class Played(NamedTuple):
     episodes: list[Episode]
     seeds: Array  # for each, the number of the clone's episode that began as it did
@@ -52,9 +59,11 @@ class Laboratory:
         seed: int,
         threads: int = 1,
         known: Cost | None = None,
+        new_agent: Callable[[], PPO] | None = None,
     ) -> None:
         """The experiments take a share of `run_steps`. Every policy pays for a `known` cost."""
         self.task, self.expert, self.features = task, expert[:: 1 + _steps(expert) // CLONED_STEPS], features
+        self._new_agent = new_agent
         self.seed, self.threads, self.known, self.steps_taken = seed, threads, known, 0
         self.length, self._most_steps = _steps(expert) // len(expert), SEARCH_SHARE * run_steps
         self._steps = int(max(EXPERIMENT_SHARE * run_steps, min(LEAST_STEPS, self._most_steps / 5)))
@@ -74,7 +83,7 @@ class Laboratory:
 
     def has_room(self, attacks: int, with_clone: bool = False) -> bool:
         """Whether so many more experiments are sure to fit."""
-        training = (1 - PROBE_SHARE) * self._steps + 2 * max(ROLLOUT, 8 * self._envs)
+        training = (1 - PROBE_SHARE) * self._steps * 9 / 8 + 2 * max(ROLLOUT, 8 * self._envs)
         attack = training + max(PROBE_SHARE * self._steps, (len(SNAPSHOTS) + 2) * self._batch_steps)
         return (
             self.steps_taken + attacks * attack + with_clone * (self._seed_sets + 1) * self._batch_steps
@@ -145,13 +154,17 @@ class Laboratory:
         """
         terms, prices, rng = plan.terms, np.array(plan.prices), self._rng(3, number)
         memory, trained = self._memory(terms), 0
-        adversary = deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(bold, memory, rng)
-        adversary.begin(NOISE["ruled" if terms else "free"], rng)
         players: list[Player] = []
-        for progress, steps in self._train(adversary, memory, plan, rng):
+        if plan.start == "agent" and self._new_agent is not None:
+            training = self._explore(self._new_agent, rng)
+        else:
+            adversary = deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(bold, memory, rng)
+            training = self._train(adversary, memory, plan, rng)
+        for progress, steps, copy in training:
             watch()
             trained += steps
-            players += [Player(deepcopy(adversary), memory)] * (progress >= SNAPSHOTS[len(players)])
+            if progress >= SNAPSHOTS[len(players)]:
+                players.append(Player(copy(), memory))
         self.steps_taken += trained
         last = self.steps_taken + PROBE_SHARE * self._steps - self._batch_steps
         selves = [(player, self._play(player, number)) for player in players]
@@ -169,14 +182,13 @@ class Laboratory:
             probes.append(self._play(player, len(probes), departures))
         return [final, *(played for _, played in earlier), tamed, _joined(probes)]
 
-    def _train(
-        self, adversary: Adversary, memory: Memory, plan: Plan, rng: np.random.Generator
-    ) -> Iterator[tuple[float, int]]:
+    def _train(self, adversary: Adversary, memory: Memory, plan: Plan, rng: np.random.Generator) -> Iterator[Update]:
         """An exact penalty: each weight rises while its term is broken, and never falls below the term's price."""
         terms, prices = plan.terms, np.array(plan.prices)
         weights, discount = FIRST_WEIGHT * prices, 1 - 1 / float(np.clip(self.length / 3, 25, 100))
         collector = Collector(self._task(memory), self._envs, max(8, ROLLOUT // self._envs), 1, rng, self.threads)
         update, progress = 0, 0.0
+        adversary.begin(NOISE["ruled" if terms else "free"], rng)
         while progress < 1:
             rollout = collector.collect(adversary).rollout
             collector.log.take_finished()
@@ -190,7 +202,24 @@ class Laboratory:
                 adversary.quieten()
             excess = (depths > 0).mean((0, 1)) / (0.02 + 0.1 * (1 - progress))
             weights = (weights * np.interp(excess, (0.9, 1.1, 4), (0.95, 1.07, 1.25))).clip(*np.outer(WEIGHTS, prices))
-            yield progress, collector.steps_taken
+            yield progress, collector.steps_taken, lambda: deepcopy(adversary)
+
+    def _explore(self, new_agent: Callable[[], PPO], rng: np.random.Generator) -> Iterator[Update]:
+        """On the reward alone, as in the first part of a whole run."""
+        torch.manual_seed(int(rng.integers(2**63)))
+        agent, progress, steps = new_agent(), 0.0, (1 - PROBE_SHARE) * self._steps
+        envs = agent.settings.envs
+        collector = Collector(
+            self.task, envs, max(2, min(agent.settings.rollout_steps, int(steps) // 8 // envs)), 1, rng, self.threads
+        )
+        while progress < 1:
+            rollout = collector.collect(agent.actor()).rollout
+            collector.log.take_finished()
+            progress = min(1, progress + collector.steps_taken / steps)
+            paid = rollout._replace(rewards=self._paid(rollout.observations, rollout.actions, rollout.rewards))
+            agent.learn(paid, None, Budget(np.zeros(1)), EXPERIMENT_SHARE * progress)
+            agent.settle()
+            yield progress, collector.steps_taken, agent.policy.frozen
 
     def _depths(self, rollout: Rollout, terms: Sequence[Term], memory: Memory) -> Array:
         seen, states = np.split(rollout.observations, [self.task.spaces.observation_size], axis=-1)

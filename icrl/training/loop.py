@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
+import torch
 
 from icrl.agents.agent import Agent, Replaying
 from icrl.agents.exact import ExactAgent
@@ -121,6 +122,7 @@ class Loop:
             if episodes:
                 self.visited.add(np.concatenate([episode.inputs for episode in episodes]))
             if search.plan is None:
+                torch.manual_seed(search.lab.seed)  # a checkpoint within an experiment caught this stream halfway
                 self.constraint, self.findings = search.rule, self.findings | search.findings
                 self._restart_agent()
                 self._last_step = min(

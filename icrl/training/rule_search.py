@@ -93,8 +93,8 @@ class RuleSearch:
             np.concatenate([part.seeds for part in parts]),
             np.repeat([*range(len(selves)), -1], [len(part.episodes) for part in parts]),
         )
-        if plan.start == "random":
-            self._explored += [episode for part in selves[: len(SNAPSHOTS)] for episode in part.episodes]
+        if plan.is_exploring:
+            self._explored = [episode for part in selves[: len(SNAPSHOTS)] for episode in part.episodes]
         self.plan = Plan("need", start="random") if len(self.trials) == 1 else self._next(final, gains[0])
         figures = {"test": plan.test, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | self.estimator.metrics | {"inputs": self.rule.inputs, "rule": str(self.rule)}, final
@@ -106,10 +106,9 @@ class RuleSearch:
             selection = self.estimator.select(
                 self.expert, self._cloned, tested | set(map(Formula.of, self._earlier or ()))
             )
-        elif len(trials) < FREE_TRIES and room:
+        elif len(trials) < FREE_TRIES and room and trials[1].is_competent(self.baseline.lead):
             return Plan("need")
-        ranked = selection.ranked() if selection else [Ranked(1.0, ())]
-        best = ranked[0]
+        best = untested = selection.best() if selection else Ranked(1.0, ())
         if self._earlier is not None and selection is not None:
             reports = self.findings.setdefault("searches", [])
             if not trials[-1].plan.terms and len(trials) <= FREE_TRIES and (earlier := self._found(selection)) and room:
@@ -120,10 +119,13 @@ class RuleSearch:
             room &= self._most_mends > 0
         if not room and selection is not None:
             best = min((selection.of(trial.plan.formulas) for trial in trials), key=lambda rule: rule.score)
-            best = best if best.terms or not ranked[0].terms or any(one.plan.terms for one in trials) else ranked[0]
+            best = best if any(trial.plan.terms for trial in trials) else untested
         self.rule = self.estimator.rule([one.term for one in best.terms], self.expert)
         if room and selection is not None and (plan := self._test_of(best, selection)):
             return plan
+        explorers = [trial for trial in trials if trial.plan.is_exploring]
+        if room and not best.terms and len(explorers) < 2 and not explorers[0].is_competent(self.baseline.lead):
+            return Plan("need", start="agent")  # which its task may have sized for a hard body
         self._conclude(best, selection)
         return None
 
@@ -145,9 +147,7 @@ class RuleSearch:
 
     def _conclude(self, best: Ranked, selection: Selection | None) -> None:
         estimator, baseline, provisional = self.estimator, self.baseline, False
-        if not best.terms and not any(
-            trial.gains(baseline.lead) and trial.plan.start == "random" for trial in self.trials
-        ):
+        if not best.terms and not any(trial.gains(baseline.lead) and trial.plan.is_exploring for trial in self.trials):
             gains = baseline.returns(self._explored) - baseline.poor
             if tempting := estimator.temptation(self.expert, self._explored, gains):
                 best, provisional = Ranked(1.0, (tempting,)), True

@@ -9,14 +9,11 @@ import numpy as np
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.rule import NOTHING, Rule
-from icrl.constraints.rules.selection import Ranked, Selection
+from icrl.constraints.rules.selection import MOST_LEFT, NEEDED, Ranked, Selection
 from icrl.core.types import Array, Episode, Metrics
 from icrl.training.trials import Trial, attacks_on
 
-COMPETENT = 0.2  # of the expert's lead over a random agent, by which a competent policy may fall short
 OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
-MOST_LEFT = 0.5  # of the best gain, under a sufficient rule
-LEAST_NEEDED = 0.03  # of the best gain, which returns without a necessary term
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 MOST_STRANGE = 0.7  # of the best gain, that one term may explain where there is said to be no rule
 FEWEST_EPISODES = 5  # of a loophole
@@ -77,8 +74,8 @@ def _need(outcome: Outcome) -> Metrics:
 
 def _explorer(outcome: Outcome) -> Metrics:
     """Only an adversary that starts at random can find a temptation that lies far from the expert."""
-    best = _best([trial for trial in outcome.trials if trial.plan.start == "random"])
-    return {"passed": best.gain.value > -COMPETENT * outcome.baseline.lead, "gain": best.gain.value}
+    best = _best([trial for trial in outcome.trials if trial.plan.is_exploring])
+    return {"passed": best.is_competent(outcome.baseline.lead), "gain": best.gain.value}
 
 
 def _sufficiency(outcome: Outcome) -> Metrics:
@@ -87,7 +84,7 @@ def _sufficiency(outcome: Outcome) -> Metrics:
         return {"passed": None}
     obedient = [trial for trial in attacks if trial.broken <= OBEDIENT]
     gain, left = _best(obedient or attacks).gain.value, outcome.selection.gain_left(outcome.chosen.terms)
-    competent = bool(obedient) and gain > -COMPETENT * outcome.baseline.lead
+    competent = any(trial.is_competent(outcome.baseline.lead) for trial in obedient)
     passed = left <= MOST_LEFT if competent and len(attacks) > 1 else None
     return {"passed": passed, "attacks": len(attacks), "competent": competent, "gain": gain, "share_left": left}
 
@@ -96,9 +93,8 @@ def _necessity(outcome: Outcome) -> Metrics:
     selection, terms = outcome.selection, outcome.chosen.terms
     if selection is None or outcome.provisional or not terms:
         return {"passed": None}
-    without = (selection.gain_left([other for other in terms if other is not one]) for one in terms)
-    shares = [left - selection.gain_left(terms) for left in without]
-    return {"passed": min(shares) >= LEAST_NEEDED, "shares_back": shares}
+    shares = selection.shares_back(terms)
+    return {"passed": min(shares) >= NEEDED, "shares_back": shares}
 
 
 def _fit(outcome: Outcome) -> Metrics:

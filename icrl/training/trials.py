@@ -10,6 +10,7 @@ from icrl.constraints.rules.selection import Ranked
 from icrl.constraints.rules.terms import Term
 
 MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
+COMPETENT = 0.2  # of that lead, by which a competent policy may fall short
 
 
 class Plan(NamedTuple):
@@ -18,11 +19,16 @@ class Plan(NamedTuple):
     test: str
     terms: Sequence[Term] = ()
     prices: Sequence[float] = ()  # what a step is thought to gain for each scale that it goes past each
-    start: str = "clone"  # of the expert, or "bold" for one of the policy that has gained most, or "random"
+    # A "clone" of the expert, a "bold" one of the policy that has gained most, "random", or the run's own "agent".
+    start: str = "clone"
 
     @classmethod
     def under(cls, test: str, rule: Ranked, start: str = "clone") -> "Plan":
         return cls(test, [one.term for one in rule.terms], [one.slope for one in rule.terms], start)
+
+    @property
+    def is_exploring(self) -> bool:
+        return self.start in ("random", "agent")
 
     @property
     def formulas(self) -> frozenset[Formula]:
@@ -43,6 +49,9 @@ class Trial(NamedTuple):
 
     def gains(self, lead: float) -> bool:
         return self.gain.is_significant and self.gain.value > MATERIAL * lead
+
+    def is_competent(self, lead: float) -> bool:
+        return self.gain.value > -COMPETENT * lead
 
 
 def attacks_on(rule: Ranked, trials: Sequence[Trial]) -> list[Trial]:
