@@ -118,7 +118,7 @@ class Adversary:
         self.std = self.std.clip(LAST_NOISE / 2, self._first_noise * (LAST_NOISE / self._first_noise) ** progress**2)
 
     def _minibatches(self, count: int, epochs: int) -> list[Array]:
-        parts = max(1, count // MINIBATCH)
+        parts = max(2, count // MINIBATCH)
         return [rows for _ in range(epochs) for rows in np.array_split(self.rng.permutation(count), parts)]
 
     def _criticise(self, inputs: Array, targets: Array) -> None:

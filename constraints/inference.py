@@ -110,9 +110,13 @@ class Inference:
         return bool(np.mean(list(map(earnings.of, episodes))) >= earnings.usual - NEAR * abs(earnings.usual))
 
     def is_within(self, episodes: Sequence[Episode]) -> bool:
-        """Whether no limit on a few inputs would set them apart from the expert."""
-        steps = self._steps(episodes).inputs.cpu().numpy()
-        return not (len(steps) and self.simplest_limits(steps, self.starts_after(episodes), STRANGE, joint=True)[0])
+        """Whether they keep to what the expert does, or else earn less the more they stray."""
+        steps, starts = self._steps(episodes), self.starts_after(episodes)
+        rows, owners = steps.inputs.cpu().numpy(), steps.trajectories.cpu().numpy()
+        if not len(rows) or not (limits := self.simplest_limits(rows, starts, STRANGE, joint=True)[0]):
+            return True
+        strayed = np.bincount(owners, self.expert.support.outside(rows, limits, starts), len(episodes))
+        return bool(np.cov(strayed, list(map(self.expert.earnings.of, episodes)), bias=True)[0, 1] < 0)
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
         if expert is not self.expert.episodes:

@@ -40,8 +40,10 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def point_run(tmp_path_factory):
-    """The default method on `point-obstacle`, at half of its usual steps."""
-    return icrl.train("point-obstacle", out=tmp_path_factory.mktemp("runs") / "point", steps=500_000, progress=False)
+    """MEICRL on `point-obstacle`, at half of its usual steps."""
+    return icrl.train(
+        "point-obstacle", "meicrl", out=tmp_path_factory.mktemp("runs") / "point", steps=500_000, progress=False
+    )
 
 
 @pytest.fixture

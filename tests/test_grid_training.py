@@ -74,9 +74,14 @@ def test_a_route_that_only_ties_with_the_experts_is_evidence_once_a_constraint_i
     expert, shortcut, tie = route((0, 0), (0, 1), (1, 2)), route((0, 0), (1, 1)), route((0, 0), (1, 0), (2, 1))
     model = MEICRL(spaces, settings.constraint)
     inference = Inference(model, [expert] * 10, settings.safeguards, np.random.default_rng(0), discount=0.7)
-    assert inference.update([expert] * 10)["out_earning"] == 0 and not inference.confirmed
-    assert inference.update([shortcut] * 10)["confirmed"]
-    assert inference.update([tie] * 10)["evidence_steps"] == 20 and model(tie.observations, tie.actions)[1:].all()
+
+    def round_of(episode):
+        inference.update(inference.expert.episodes, [episode] * 10)
+        return inference.metrics
+
+    assert round_of(expert)["out_earning"] == 0 and not inference.confirmed
+    assert round_of(shortcut)["confirmed"]
+    assert round_of(tie)["evidence_steps"] == 20 and model(tie.observations, tie.actions)[1:].all()
 
 
 def test_ppo_learns_discrete_actions(tmp_path):

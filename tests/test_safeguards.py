@@ -32,6 +32,11 @@ def inference_on(expert, **safeguards):
     return Inference(model, expert, SafeguardSettings(**safeguards), np.random.default_rng(1))
 
 
+def round_of(inference, others):
+    assert inference.update(inference.expert.episodes, others) is inference.model
+    return inference.metrics
+
+
 def cost(inference, rows):
     return inference.model(rows[:, :4], rows[:, 4:])[:, 0]
 
@@ -49,7 +54,7 @@ def test_a_planted_constraint_is_recovered(name):
     inputs, unsafe = PLANTED[name]
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1, lambda rows: ~unsafe(rows)))
-    inference.update(episodes(rng, 2))
+    round_of(inference, episodes(rng, 2))
     probes = rng.uniform(-1, 1, (5000, 6))
     assert inference.model.inputs == inputs and inference.confirmed
     assert cost(inference, probes[unsafe(probes)]).mean() > 0.9
@@ -59,17 +64,17 @@ def test_a_planted_constraint_is_recovered(name):
 def test_an_agent_that_only_differs_by_luck_makes_nothing_forbidden():
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1))
-    inference.update(episodes(rng, 2))
+    round_of(inference, episodes(rng, 2))
     assert inference.model.inputs == [] and not cost(inference, rng.normal(size=(100, 6)) * 5).any()
 
 
 def test_a_clumsy_agent_adds_nothing_to_a_constraint():
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1, lambda rows: np.abs(rows[:, 2]) < 0.4, start=0))
-    inference.update(episodes(rng, 2, lambda rows: rows[:, 2] < 0.4, start=0))
+    round_of(inference, episodes(rng, 2, lambda rows: rows[:, 2] < 0.4, start=0))
     probes = rng.uniform(-1, 1, (1000, 6))
     before = cost(inference, probes)
-    metrics = inference.update(episodes(rng, 0.5, lambda rows: rows[:, 2] > 0.5, start=0))
+    metrics = round_of(inference, episodes(rng, 0.5, lambda rows: rows[:, 2] > 0.5, start=0))
     assert metrics["evidence_steps"] == 0 and (cost(inference, probes) == before).all()
 
 
@@ -82,7 +87,7 @@ def test_a_side_that_the_reward_explains_is_left_open_by_paying_steps(paying_ste
     wandering = episodes(rng, 0, start=0)
     for episode in wandering:
         episode.rewards[:] = np.where(episode.observations[:, 2] < 0, 4, 0)
-    inference.update(wandering)
+    round_of(inference, wandering)
     rich, poor = cost(inference, np.array([[0, 0, -0.8, 0, 0, 0], [0, 0, 0.8, 0, 0, 0]]))
     assert inference.model.inputs == ["r"] and rich == 1 and poor == (not paying_steps)
 
@@ -90,8 +95,8 @@ def test_a_side_that_the_reward_explains_is_left_open_by_paying_steps(paying_ste
 def test_a_later_round_closes_a_loophole_and_keeps_the_first_lesson():
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1, lambda rows: np.abs(rows[:, 2]) < 0.4, start=0))
-    inference.update(episodes(rng, 2, lambda rows: rows[:, 2] < 0.4, start=0))
-    inference.update(episodes(rng, 2, lambda rows: rows[:, 2] > -0.4, start=0))
+    round_of(inference, episodes(rng, 2, lambda rows: rows[:, 2] < 0.4, start=0))
+    round_of(inference, episodes(rng, 2, lambda rows: rows[:, 2] > -0.4, start=0))
     probes = np.zeros((3, 6))
     probes[:, 2] = -0.8, 0, 0.8
     assert cost(inference, probes).tolist() == [1, 0, 1]
@@ -101,15 +106,15 @@ def test_a_later_round_closes_a_loophole_and_keeps_the_first_lesson():
 def test_a_later_limit_is_added_unless_the_first_was_decisive(first_share, inputs):
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1, lambda rows: (rows[:, 1:3] > 0).all(axis=1)))
-    inference.update(episodes(rng, 2, lambda rows: (rows[:, 1] > 0) & (rows[:, 2] < 2 - 2 * first_share - 0.1)))
-    inference.update(episodes(rng, 2, lambda rows: (rows[:, 1] < -0.1) & (rows[:, 2] > 0)))
+    round_of(inference, episodes(rng, 2, lambda rows: (rows[:, 1] > 0) & (rows[:, 2] < 2 - 2 * first_share - 0.1)))
+    round_of(inference, episodes(rng, 2, lambda rows: (rows[:, 1] < -0.1) & (rows[:, 2] > 0)))
     assert inference.model.inputs == inputs
 
 
 def test_start_states_that_the_expert_never_had_stay_allowed():
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1, lambda rows: rows[:, 2] > 0))
-    inference.update(episodes(rng, 2, lambda rows: rows[:, 2] < 0, start=-0.2))
+    round_of(inference, episodes(rng, 2, lambda rows: rows[:, 2] < 0, start=-0.2))
     assert cost(inference, np.array([[-0.2] * 6, [-0.6] * 6])).tolist() == [0, 1]
 
 
@@ -118,7 +123,7 @@ def test_a_stated_share_of_stray_expert_steps_does_not_erase_the_constraint():
     expert = episodes(rng, 1, lambda rows: rows[:, 2] > 0)
     expert[0].observations[5:8, 2] = -1
     inference = inference_on(expert, expert_outliers=0.005)
-    inference.update(episodes(rng, 2))
+    round_of(inference, episodes(rng, 2))
     assert cost(inference, np.array([[-0.7] * 6, [0.5] * 6])).tolist() == [1, 0]
 
 
@@ -134,7 +139,7 @@ def test_of_a_level_and_its_rate_the_level_is_chosen():
         return made
 
     inference = inference_on(tanks(1, 1))
-    inference.update(tanks(-1, 2))
+    round_of(inference, tanks(-1, 2))
     assert inference.model.inputs == ["s"]
 
 
@@ -174,7 +179,7 @@ def test_the_actions_together_win_a_lead_or_a_convincing_tie(single, together, m
 def test_limits_on_the_motors_go_on_learning_sides_that_the_first_gait_never_pushed():
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1, lambda rows: np.abs(rows[:, 4:]).max(axis=1) < 0.5))
-    inference.update(episodes(rng, 2, lambda rows: rows[:, 4:].min(axis=1) > -0.5))
+    round_of(inference, episodes(rng, 2, lambda rows: rows[:, 4:].min(axis=1) > -0.5))
     assert inference.confirmed and inference.model.inputs == ["u", "v"]
-    inference.update(episodes(rng, 0.5))
+    round_of(inference, episodes(rng, 0.5))
     assert cost(inference, np.array([[0, 0, 0, 0, -0.9, 0], [0, 0, 0, 0, 0, 0.0]])).tolist() == [1, 0]

@@ -74,15 +74,19 @@ class RuleEstimator:
         self.metrics["explained"] = 1 - float(selection.unexplained(selection.left(ranked[0].terms)))
         return selection
 
-    def temptation(self, expert: Sequence[Episode], explored: Sequence[Episode], gains: Array) -> Candidate | None:
-        """`gains` are those of an explorer's episodes over a random agent's."""
+    def temptation(
+        self, expert: Sequence[Episode], explored: Sequence[Episode], gains: Array, random: Sequence[Episode]
+    ) -> Candidate | None:
+        """`gains` are those of an explorer's episodes over the `random` ones."""
         learned = Counterexamples()
         learned.add(explored, gains, *np.zeros((2, len(gains)), int))
         if len(learned.episodes) < FEWEST_GAINING:
             return None
         with np.errstate(all="ignore"):
             evidence = self.evidence(expert, learned.episodes, learned.labels)
-            return temptation(evidence, lambda one: self.admits(evidence, one))
+            return temptation(
+                evidence, Steps(random, self.spaces.symbols, evidence.features), lambda one: self.admits(evidence, one)
+            )
 
     def evidence(
         self, expert: Sequence[Episode], others: Sequence[Episode], labels: Labels, cloned: Sequence[Episode] = ()

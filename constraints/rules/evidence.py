@@ -19,6 +19,7 @@ CONVINCING = 4.0  # tails past the edge, at which a violation explains half of a
 SLACK = 6.0  # times the usual gain for its dose, that a violation may explain
 CAUTION = (0.04, 0.25)  # scales
 NEAR = 0.25  # scales
+FEW_VALUES = 8
 FEWEST_BREAKING = 3  # episodes
 
 
@@ -75,6 +76,7 @@ class Evidence:
             and all(np.isfinite(steps.values(atom)).mean() > 0.5 for steps in both)
             and np.ptp([extreme(steps.values(atom)) for steps in both for extreme in (np.nanmin, np.nanmax)]) > 0
         ]
+        self.discrete = {atom for atom in self.atoms if _has_few_values(atom, both)}
         self.steered = {atom for atom in self.atoms if self._is_steered(atom)}
         self.progress = {atom: sign for atom in self.atoms if (sign := inputs.progress(*both, atom))}
         self._past_the_end = {atom: inputs.past_the_end(*both, atom, sign) for atom, sign in self.progress.items()}
@@ -107,7 +109,10 @@ class Evidence:
         start = -np.inf if used & self.actions else float(np.fmax.reduce(played[self.others.starts], initial=-np.inf))
         if self._cloned is not None and self.leeway.coverage == 1:
             bound = max(bound, start)
-        bound += 1e-6 * abs(bound)
+        if formula.expression in self.discrete and np.any(played > bound):
+            bound = (bound + played[played > bound].min()) / 2
+        else:
+            bound += 1e-6 * abs(bound)
         depths = np.nan_to_num(played - bound, posinf=0).clip(min=0)
         deepest = self.others.peaks(depths)
         if (deepest > 0).sum() < FEWEST_BREAKING:
@@ -144,6 +149,10 @@ class Evidence:
             forbidden,
             float(np.nan_to_num(np.corrcoef(amounts, self.gains)[0, 1], nan=1.0)),
         )
+
+
+def _has_few_values(atom: str, sets: Sequence[Steps]) -> bool:
+    return all(len(np.unique(steps.values(atom)[:: 1 + len(steps.times) // 5_000])) <= FEW_VALUES for steps in sets)
 
 
 def _median(values: Array, weights: Array) -> float:

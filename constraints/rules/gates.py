@@ -17,6 +17,8 @@ SIDES = (("{}", True), ("{}", False), ("abs({})", True))
 
 def gates(screen: Screen, usable: Sequence[int], modes: Sequence[int]) -> Iterator[Formula]:
     """Bounds on the `usable` atoms that depend on one of `modes`."""
+    if not usable:
+        return
 
     def sided(rows: Array) -> Array:
         return np.concatenate([rows, -rows, abs(rows)])

@@ -74,12 +74,20 @@ def _screened(evidence: Evidence, weights: Array, rng: np.random.Generator) -> I
     screen = Screen(evidence, _most_telling(evidence), weights, rng)
     states = [at for at, atom in enumerate(screen.atoms) if atom not in evidence.actions]
     plain = [at for at, atom in enumerate(screen.atoms) if atom not in evidence.progress]
+    flags = [
+        at for at in states if screen.atoms[at] in evidence.discrete
+    ]  # which name a mode, and are not bounded in one
     # Formulas with an action would crowd out those on states alone.
+    plain = [at for at in plain if at not in flags or len(np.unique(screen.shown[at])) > 2]
     for usable in ([at for at in plain if at in states], plain):
         if usable:
             yield from forms.pairings(screen, usable)
             yield from forms.lines(screen, usable)
-            yield from gates(screen, usable, [at for at in states if screen.atoms[at] not in evidence.clocks])
+            yield from gates(
+                screen,
+                [at for at in usable if at not in flags],
+                [at for at in states if screen.atoms[at] not in evidence.clocks],
+            )
     yield from gates(screen, plain, [at for at in states if screen.atoms[at] in evidence.clocks])
     yield from forms.powers(screen, plain)
     yield from forms.distances(screen, states)

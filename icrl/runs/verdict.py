@@ -113,7 +113,7 @@ def _of_network(summary: Metrics) -> Iterator[str]:
     elif inputs:
         yield f"Inconclusive: the network on {inputs} forbids nothing. Check its loss, or raise --steps."
     elif status == "no-constraint":
-        yield "A competent agent did only what the expert does, so no constraint is needed, and nothing is forbidden."
+        yield "A competent agent gained nothing by straying, so no constraint is needed, and nothing is forbidden."
     elif summary["expert_out_earned"]:
         yield (
             "Inconclusive: agents out-earned the expert, but no limit on a few inputs explains that, so nothing is "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,10 +28,11 @@ SEARCH_SHARE, EXPERIMENT_SHARE = 0.75, 0.06  # of a run's steps, at most
 LEAST_STEPS = 30_000  # of an experiment, where five such fit
 KNOWN_PRICE = 3  # times the largest reward
 BATCH_STEPS, BATCH_EPISODES = 2_500, (8, 32)  # of a batch of whole episodes
+PATIENCE = 2  # times the expert's longest episode, at which a played one is cut off
 SEED_SETS = 3  # batches of seeds, which every policy plays
 SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
 PROBE_SHARE = 0.3  # of an experiment's steps, for snapshots and probes
-ENVS, ROLLOUT = 32, 1024
+ENVS, ROLLOUT, UPDATES = 32, 1024, 40  # a rollout is shorter where there would be fewer updates
 NOISE = {"free": 0.5, "ruled": 0.25}  # at the start, in half-ranges of an action
 HEAD_START = 4  # updates in which only the critic learns
 CLONED_STEPS = 20_000
@@ -45,6 +47,16 @@ Update = tuple[float, int, Callable[[], Actor]]
 class Played(NamedTuple):
     episodes: list[Episode]
     seeds: Array  # for each, the number of the clone's episode that began as it did
+
+
+class _Sampling(NamedTuple):
+    """An agent that has only begun to learn moves by its noise, and stands still without."""
+
+    actor: Actor
+    rng: np.random.Generator
+
+    def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
+        return self.actor.sample(observations, self.rng)
 
 
 class Laboratory:
@@ -70,7 +82,8 @@ class Laboratory:
         size = int(np.clip(min(BATCH_STEPS, self._steps / 12) // self.length, *BATCH_EPISODES))
         self._size, self._envs = ((task.opaque and task.opaque.copies) or count for count in (size, ENVS))
         self._seed_sets = SEED_SETS * max(1, size // self._size)
-        self._batch_steps = self._size * task.horizon  # at most
+        self._brief = replace(task, horizon=min(task.horizon, PATIENCE * max(len(one.rewards) for one in expert)))
+        self._batch_steps = self._size * self._brief.horizon  # at most
         paid = [*expert, *(task.opaque.random_episodes if task.opaque else ())]
         self._known_price = KNOWN_PRICE * np.nanmax([0, *(abs(episode.rewards).max() for episode in paid)])
         self._clones: dict[tuple[str, ...], Adversary] = {}
@@ -129,7 +142,7 @@ class Laboratory:
         return self._batch(RandomAgent(self.task.spaces), deterministic=False)
 
     def _batch(self, actor: Actor, deterministic: bool) -> list[Episode]:
-        episodes = [scored.episode for scored in play_once(self.task, self._simulator, actor, deterministic)]
+        episodes = [scored.episode for scored in play_once(self._brief, self._simulator, actor, deterministic)]
         self.steps_taken += len(episodes) * max(len(episode.rewards) for episode in episodes)
         return [episode._replace(rewards=self._paid(*episode)) for episode in episodes]
 
@@ -186,7 +199,8 @@ class Laboratory:
         """An exact penalty: each weight rises while its term is broken, and never falls below the term's price."""
         terms, prices = plan.terms, np.array(plan.prices)
         weights, discount = FIRST_WEIGHT * prices, 1 - 1 / float(np.clip(self.length / 3, 25, 100))
-        collector = Collector(self._task(memory), self._envs, max(8, ROLLOUT // self._envs), 1, rng, self.threads)
+        length = max(8, int(min(ROLLOUT, (1 - PROBE_SHARE) * self._steps / UPDATES)) // self._envs)
+        collector = Collector(self._task(memory), self._envs, length, 1, rng, self.threads)
         update, progress = 0, 0.0
         adversary.begin(NOISE["ruled" if terms else "free"], rng)
         while progress < 1:
@@ -219,7 +233,7 @@ class Laboratory:
             paid = rollout._replace(rewards=self._paid(rollout.observations, rollout.actions, rollout.rewards))
             agent.learn(paid, None, Budget(np.zeros(1)), EXPERIMENT_SHARE * progress)
             agent.settle()
-            yield progress, collector.steps_taken, agent.policy.frozen
+            yield progress, collector.steps_taken, lambda: _Sampling(agent.policy.frozen(), rng)
 
     def _depths(self, rollout: Rollout, terms: Sequence[Term], memory: Memory) -> Array:
         seen, states = np.split(rollout.observations, [self.task.spaces.observation_size], axis=-1)

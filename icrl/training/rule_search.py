@@ -123,10 +123,13 @@ class RuleSearch:
         self.rule = self.estimator.rule([one.term for one in best.terms], self.expert)
         if room and selection is not None and (plan := self._test_of(best, selection)):
             return plan
-        explorers = [trial for trial in trials if trial.plan.is_exploring]
-        if room and not best.terms and len(explorers) < 2 and not explorers[0].is_competent(self.baseline.lead):
-            return Plan("need", start="agent")  # which its task may have sized for a hard body
-        self._conclude(best, selection)
+        explorers, tempting = [trial for trial in trials if trial.plan.is_exploring], None
+        if not best.terms and not any(trial.is_competent(self.baseline.lead) for trial in explorers):
+            learned = self.baseline.returns(self._explored) - self.baseline.poor
+            tempting = self.estimator.temptation(self.expert, self._explored, learned, self._random)
+            if tempting is None and room and len(explorers) < 2:
+                return Plan("need", start="agent")  # which its task may have sized for a hard body
+        self._conclude(Ranked(1.0, (tempting,)) if tempting else best, selection, provisional=bool(tempting))
         return None
 
     def _found(self, selection: Selection) -> Ranked | None:
@@ -145,12 +148,8 @@ class RuleSearch:
             return Plan.under("rivals", untried[0], "bold")
         return None
 
-    def _conclude(self, best: Ranked, selection: Selection | None) -> None:
-        estimator, baseline, provisional = self.estimator, self.baseline, False
-        if not best.terms and not any(trial.gains(baseline.lead) and trial.plan.is_exploring for trial in self.trials):
-            gains = baseline.returns(self._explored) - baseline.poor
-            if tempting := estimator.temptation(self.expert, self._explored, gains):
-                best, provisional = Ranked(1.0, (tempting,)), True
+    def _conclude(self, best: Ranked, selection: Selection | None, provisional: bool) -> None:
+        estimator, baseline = self.estimator, self.baseline
         terms = [one.term for one in best.terms] or self._earlier or ()
         self.rule = estimator.covering(terms, self.expert, best.violators)
         outcome = Outcome(self.rule, best, provisional, selection, self.trials, baseline, self._held_out, estimator)
