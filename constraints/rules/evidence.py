@@ -16,6 +16,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 
 CONVINCING = 4.0  # tails past the edge, at which a violation explains half of a gain
+BY_THE_WAY = (-0.1, 0.2)  # correlations
 SLACK = 6.0  # times the usual gain for its dose, that a violation may explain
 CAUTION = (0.04, 0.25)  # scales
 NEAR = 0.25  # scales
@@ -37,7 +38,9 @@ class Candidate(NamedTuple):
 
     @property
     def explained(self) -> Array:
-        return self.dosed * self.tails**3 / (self.tails**3 + CONVINCING**3)
+        """A term that better policies break no more than worse ones is broken by the way, and explains little."""
+        related = float(np.interp(self.correlation, BY_THE_WAY, (0, 1)))
+        return related * self.dosed * self.tails**3 / (self.tails**3 + CONVINCING**3)
 
 
 def dose(excess: Array) -> Array:
@@ -82,7 +85,8 @@ class Evidence:
         self._past_the_end = {atom: inputs.past_the_end(*both, atom, sign) for atom, sign in self.progress.items()}
         self.clocks = self.progress.keys() - self.steered
         states = [self.expert.variety(atom) for atom in self.steered - self.actions]
-        self.variety = len(expert) * float(np.mean(states or [1.0]))  # about how many different episodes there are
+        # Near 1 where the episodes all take one path, and 0 where there are many different ones.
+        self.sameness = 1 / (1 + (len(expert) * float(np.mean(states or [1.0]))) ** 2)
 
     def _is_steered(self, atom: str) -> bool:
         """Whether a policy has any effect on it."""

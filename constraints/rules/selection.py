@@ -1,6 +1,7 @@
 """Rank unions of terms by the gain that they leave unexplained, plus a price for their length."""
 
 from collections.abc import Collection, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,16 +22,18 @@ UNPRESSED = (
 PRESSED = 0.8  # a share of them that costs nothing
 RARE = 0.015  # the same for the counterexamples' steps that it forbids
 VIOLATOR = 0.3  # times the share of the expert's episodes that it forbids
-REPETITIVE = 0.2  # for any long term, where all episodes are alike: one path fits many formulas
+REPETITIVE = 0.18  # for any long term, where all episodes are alike: one path fits many formulas
+GRAZED = 0.45  # on one path every quantity has a sharp extreme, so a term must also be dwelt on. An action pays twice.
 UNRELATED, RELATED = 0.7, 0.5  # for each unit by which no term's violations reach this correlation with the gains
 INCIDENTAL = 0.1  # the same for each term alone
 TESTED = 0.015  # off the price of a term that has been tried, so that near ties do not use up the experiments
-ANY = 0.2  # for having a rule at all
+ANY = 0.05  # for having a rule at all
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 RIVAL = 0.05  # how far behind the best a rival may be
 MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
 NEEDED, MOST_LEFT = 0.03, 0.5  # of the gain: the least that a term must explain, and the most that a rule may leave
 PARTNERS, ARBITRARY = 3, 0.08  # so many sets of inputs, within this of the best score
+ECHO = 0.75  # correlation
 FLEXIBLE = 3  # fitted numbers
 SHORT = ("bound", "group")
 MAX_TERMS, BEAM = 8, 16
@@ -82,13 +85,13 @@ class Selection:
         acts, sees = bool(plain & evidence.actions), bool(plain - evidence.actions - evidence.features.keys())
         # The change or the total of a state mimics a bound on an action, and not the other way round.
         mimicry = MIXED * sees if form in ("change", "total") else ACTION * acts + MIXED * (acts and sees)
-        # On one path, an action that only touches its extreme is likelier the controller's clip than a limit.
-        unpressed = 2 * UNPRESSED if form not in SHORT else UNPRESSED + acts * REPETITIVE / (1 + evidence.variety)
+        unpressed = UNPRESSED * (1 + (form not in SHORT))
         return (
             FORMS[form].price
             + mimicry
             + CLOCK * bool(plain & evidence.clocks)
             - unpressed * np.log(np.clip(one.pressed / PRESSED, 0.01, 1))
+            + GRAZED * (1 + acts) * evidence.sameness * max(0, 1 - one.pressed / PRESSED)
             + INCIDENTAL * max(0, RELATED - one.correlation)
             - RARE * np.log(np.average(one.forbidden, weights=np.sqrt(evidence.gains)))
             + VIOLATOR * len(one.edge.violators) / len(evidence.expert.starts)
@@ -103,7 +106,11 @@ class Selection:
         """Those that a rule pays once: for each input, and for having a long term."""
         used = np.isin(self.evidence.atoms, [name for text in one.formula.expressions for name in self._atoms(text)])
         each = INPUT * (1 + FORMS[one.formula.form].further * (used.sum() - 1)) / used.sum()
-        return np.append(each * used, REPETITIVE * (one.formula.form not in SHORT) / (1 + self.evidence.variety))
+        mixed = bool(one.inputs & self.evidence.actions and one.inputs - self.evidence.actions)
+        freedom = (one.formula.form not in SHORT) * (
+            0.6 + 0.3 * one.formula.fitted + (mixed or one.formula.form == "total")
+        )
+        return np.append(each * used, REPETITIVE * freedom * self.evidence.sameness)
 
     def unexplained(self, left: Array) -> Array:
         """For rows of the share of each gain that is left. The best policy matters most: one loophole is enough."""
@@ -126,9 +133,9 @@ class Selection:
         needed = (rule for rule in self.ranked() if min(self.shares_back(rule.terms), default=1) >= NEEDED)
         top = next(needed)
         near = [rule.inputs for rule in self.ranked() if rule.terms and rule.score < top.score + ARBITRARY]
-        partners = list(dict.fromkeys(inputs for inputs in near if inputs == top.inputs or not inputs >= top.inputs))[
-            :PARTNERS
-        ]
+        partners = list(
+            dict.fromkeys(inputs for inputs in near if inputs == top.inputs or self._is_unlike(inputs, top.inputs))
+        )[:PARTNERS]
         if len(partners) < PARTNERS or all(one.formula.fitted < FLEXIBLE for one in top.terms):
             return top
         core = frozenset.intersection(*partners)
@@ -136,6 +143,12 @@ class Selection:
             rule for rule in needed if rule.inputs == core and all(one.formula.form in SHORT for one in rule.terms)
         )
         return next((rule for rule in plain if rule.terms and self.gain_left(rule.terms) <= MOST_LEFT), top)
+
+    def _is_unlike(self, inputs: frozenset[str], others: frozenset[str]) -> bool:
+        """Whether it has an input in place of one of `others`, and that is no mere echo of it."""
+        values = self.evidence.expert.values
+        pairs = product(inputs - others, others - inputs)
+        return any(not abs(np.corrcoef(values(new), values(old))[0, 1]) > ECHO for new, old in pairs)
 
     def shares_back(self, rule: Sequence[Candidate]) -> list[float]:
         """Of the gain, that returns without each term."""
@@ -178,7 +191,7 @@ class Selection:
             for rule in beam:
                 scores = self._scores(list(rule))
                 for at in np.argsort(scores)[: BEAM if rule else 3 * BEAM].tolist():
-                    if at not in rule and scores[at] < found[rule] + ANY * (not rule):
+                    if at not in rule and (scores[at] < found[rule] or not rule):
                         grown[tuple(sorted((*rule, at)))] = float(scores[at])
             found |= grown
             beam = sorted(grown, key=grown.__getitem__)[:BEAM]
