@@ -28,6 +28,7 @@ UNRELATED, RELATED = 0.7, 0.5  # for each unit by which no term's violations rea
 INCIDENTAL = 0.1  # the same for each term alone
 TESTED = 0.015  # off the price of a term that has been tried, so that near ties do not use up the experiments
 ANY = 0.05  # for having a rule at all
+ONE_PATH = 0.3  # off that, since the prices for one path are to choose among rules, and not against having one
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 RIVAL = 0.05  # how far behind the best a rival may be
 MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
@@ -107,9 +108,9 @@ class Selection:
         used = np.isin(self.evidence.atoms, [name for text in one.formula.expressions for name in self._atoms(text)])
         each = INPUT * (1 + FORMS[one.formula.form].further * (used.sum() - 1)) / used.sum()
         mixed = bool(one.inputs & self.evidence.actions and one.inputs - self.evidence.actions)
-        freedom = (one.formula.form not in SHORT) * (
-            0.6 + 0.3 * one.formula.fitted + (mixed or one.formula.form == "total")
-        )
+        # A total, like a fitted curve, meets its edge on one path whatever the rule is.
+        fitted = FLEXIBLE + 1 if one.formula.form == "total" else one.formula.fitted
+        freedom = (one.formula.form not in SHORT) * (0.6 + 0.5 * fitted + mixed)
         return np.append(each * used, REPETITIVE * freedom * self.evidence.sameness)
 
     def unexplained(self, left: Array) -> Array:
@@ -173,7 +174,7 @@ class Selection:
         left = np.minimum(self._left[rule].min(0, initial=1), self._left[added])
         shared = np.maximum(self._shared[rule].max(0, initial=0), self._shared[added]).sum(-1)
         shared += np.minimum(self._unrelated[rule].min(initial=np.inf), self._unrelated[added])
-        return ANY + self.unexplained(left) + shared + self._prices[rule].sum() + self._prices[added]
+        return ANY - ONE_PATH * self.evidence.sameness + self.unexplained(left) + shared + self._prices[rule].sum() + self._prices[added]
 
     def of(self, formulas: Collection[Formula]) -> Ranked:
         rule = [at for at, one in enumerate(self.candidates) if one.formula in formulas]
