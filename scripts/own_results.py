@@ -35,7 +35,7 @@ class WithoutCost(gymnasium.Wrapper):
 def trained(out: Path, task: Any, seed: int, **options: Any) -> icrl.Run:
     if (folder := out.with_name(f"{out.name}_{seed}")).exists():
         return icrl.resume(folder, task=None if isinstance(task, str) else task, progress=False)
-    return icrl.train(task, out=folder, seed=seed, threads=1, progress=False, **options)
+    return icrl.train(task, out=folder, seed=seed, threads=1, progress=False, **{"method": "meicrl"} | options)
 
 
 def row(*cells: object) -> str:

@@ -8,7 +8,7 @@ from icrl.constraints.rules.formulas import number
 from icrl.constraints.rules.screen import Screen
 from icrl.core.types import Array
 
-KNOTS = 41
+KNOTS = 61
 FOLDS = 5
 CURVATURES = (4, 16, 64, 256)  # of its deepest valleys, with both ranges as 1
 ALLOWED = 0.975  # of the steps that a fit did not see

@@ -1,6 +1,6 @@
 """Choose the simplest union of terms that allows the expert's episodes and forbids what gains over them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -56,9 +56,12 @@ class RuleEstimator:
         return self.covering([one.term for one in best.terms], expert, best.violators)
 
     def select(
-        self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Collection[Formula] = ()
+        self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Mapping[Formula, bool] | None = None
     ) -> Selection | None:
-        """None while there are too few counterexamples. Their twins are in `cloned`, if there is a clone."""
+        """None while there are too few counterexamples. Their twins are in `cloned`, if there is a clone.
+
+        `tested` says of each attacked term whether an adversary came near the expert under it.
+        """
         others, labels = self.counterexamples.episodes, self.counterexamples.labels
         self.metrics = {"counterexamples": len(others)}
         if len(others) < FEWEST_GAINING:
@@ -68,7 +71,7 @@ class RuleEstimator:
                 self.evidence(expert, others, labels, cloned),
                 np.random.default_rng([self.seed, len(others)]),
             )
-            selection = propose(evidence, self.carried, tested, lambda one: self.admits(evidence, one), rng)
+            selection = propose(evidence, self.carried, tested or {}, lambda one: self.admits(evidence, one), rng)
         ranked = selection.ranked()
         self.carried = list(dict.fromkeys(one.formula for rule in ranked for one in rule.terms))[:CARRIED]
         self.metrics["explained"] = 1 - float(selection.unexplained(selection.left(ranked[0].terms)))

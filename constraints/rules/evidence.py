@@ -71,6 +71,7 @@ class Evidence:
         self.labels, self.gains, self._twins = labels, labels.gains, labels.twins
         self.expert, self.others = (Steps(episodes, spaces.symbols, features) for episodes in (expert, others))
         self._cloned = Steps(cloned, spaces.symbols, features) if cloned else None
+        self.has_twins = bool(cloned)  # without which every atom counts as steered
         both = self.expert, self.others
         self.atoms = [
             atom

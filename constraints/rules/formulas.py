@@ -13,6 +13,7 @@ class Form(NamedTuple):
     further: float = 1.0  # what it pays for each input after the first, which is less where they come as a set
 
 
+SHORT = ("bound", "group")
 FORMS = {
     "bound": Form(0.0),
     "group": Form(0.01, further=0.1),

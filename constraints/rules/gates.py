@@ -39,12 +39,12 @@ def gates(screen: Screen, usable: Sequence[int], modes: Sequence[int]) -> Iterat
         possible = distinct & (columns != gate) & (screen.steered[columns] | screen.steered[gate]) & (len(edges) > 0)
         curves[:, gate] = promise = possible * screen.share(played > (highest + doubt)[:, bins])
         ends = np.array([pair for pair in combinations(range(len(edges) + 2), 2) if pair != (0, len(edges) + 1)])
-        for (row,) in best_of(promise, 3):
+        for (row,) in best_of(promise):
             bounds = np.array([np.fmax.reduce(highest[row, first:last]) for first, last in ends]) + doubt[row]
             scores = screen.share((ends[:, :1] <= bins) & (bins < ends[:, 1:]) & (played[row] > bounds[:, None]))
             spans.append((scores.max(), row, gate, np.concatenate([[-np.inf], edges, [np.inf]])[ends[scores.argmax()]]))
         curves[:, gate] *= (len(edges) > 2) * screen.steered[columns]
-    for score, row, gate, span in sorted(spans, key=lambda one: -one[0])[: 2 * KEPT]:
+    for score, row, gate, span in sorted(spans, key=lambda one: -one[0])[: 3 * KEPT]:
         if score > 0 and (conditions := _widened(screen, shown[row], gate, span)):
             yield Formula("gate", *texts[row], conditions)
     for row, gate in best_of(curves):

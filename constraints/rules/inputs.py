@@ -8,6 +8,7 @@ from scipy.stats import chi2
 
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.steps import Steps
+from icrl.core.expressions import names_in
 from icrl.core.types import Array
 
 BLOCKS = 4
@@ -16,6 +17,7 @@ BY_CHANCE = 0.005  # and few episodes must agree better still, since many totals
 UNEVEN = 0.3  # of its mean: an amount that varies less is as well explained by a bound on each step
 ALIKE = 0.12  # how far like inputs' extremes may differ
 ACCUMULATED = 0.95  # correlation with the reward
+EARNED = 0.75  # the same for a state, since time spent in a good one is the return under another name
 
 
 def bounds(expert: Steps, atoms: Sequence[str], progress: Mapping[str, int]) -> Iterator[Formula]:
@@ -46,8 +48,8 @@ def totals(expert: Steps, others: Steps, atoms: Sequence[str], actions: Sequence
         amounts += [" + ".join(map(text.format, actions)) for text in ("{}", "abs({})", "{}**2")]
         amounts.append(f"hypot({', '.join(actions)})")
     for amount in amounts:
-        values = expert.values(amount)
-        if is_rationed(expert, values) and not _follows(others.values(amount), others.rewards):
+        values, least = expert.values(amount), ACCUMULATED if names_in(amount, {}) & set(actions) else EARNED
+        if is_rationed(expert, values) and not _follows(others.values(amount), others.rewards, least):
             yield Formula("total", f"total({amount})", True)
 
 
@@ -63,10 +65,10 @@ def is_rationed(expert: Steps, amounts: Array) -> bool:
     return bool(parts.sum(1).var(ddof=1) < rare * BLOCKS * (parts if runs_out else parts[:, 1:]).var())
 
 
-def _follows(amounts: Array, rewards: Array) -> int:
+def _follows(amounts: Array, rewards: Array, least: float = ACCUMULATED) -> int:
     """The sign of a correlation that is nearly perfect, or else 0."""
     correlation = np.corrcoef(amounts, rewards)[0, 1] if len(amounts) > 2 else 0
-    return int(np.sign(correlation)) if abs(correlation) > ACCUMULATED else 0
+    return int(np.sign(correlation)) if abs(correlation) > least else 0
 
 
 def progress(expert: Steps, others: Steps, atom: str) -> int:
@@ -102,7 +104,7 @@ def groups(expert: Steps, atoms: Sequence[str], actions: Sequence[str], exceeded
     by_name: dict[tuple[str, ...], list[str]] = {("",): [atom for atom in atoms if atom in actions]}
     for atom in atoms:
         words = re.findall(r"[^\W\d_]+|\d+", atom)
-        for at in range(len(words)):
+        for at in range(len(words)) if words[1:] else ():
             by_name.setdefault((*words[:at], "*", *words[at + 1 :]), []).append(atom)
     for text, sign, fold in (("{}", 1, "max"), ("{}", -1, "min"), ("abs({})", 1, "max")):
         shown = {atom: sign * expert.values(text.format(atom)) for atom in atoms}
@@ -112,8 +114,10 @@ def groups(expert: Steps, atoms: Sequence[str], actions: Sequence[str], exceeded
         found = set()
         for family in families:
             for lead in set(family) & exceeded:
-                room = ALIKE * min(abs(extremes[lead]), 3 * np.ptp(shown[lead]))
-                found.add(tuple(atom for atom in family if abs(extremes[atom] - extremes[lead]) <= room))
+                sizes = {
+                    atom: min(abs(extremes[lead]), 2 * np.ptp(shown[lead]), 2 * np.ptp(shown[atom])) for atom in family
+                }
+                found.add(tuple(atom for atom in family if abs(extremes[atom] - extremes[lead]) <= ALIKE * sizes[atom]))
         for members in sorted(found):
             if len(members) > 1 and (
                 text == "{}" or any(shown[a].any() and _is_two_sided(expert.values(a)) for a in members)

@@ -1,6 +1,6 @@
 """Find the terms that are worth ranking: every short one, and the longer ones that pass a screen."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -23,7 +23,7 @@ LEAST_LEFT = 0.1  # of the gain, for a second look at the episodes that the best
 def propose(
     evidence: Evidence,
     earlier: Collection[Formula],
-    tested: Collection[Formula],
+    tested: Mapping[Formula, bool],
     admits: Callable[[Candidate], bool],
     rng: np.random.Generator,
 ) -> Selection:

@@ -43,7 +43,9 @@ class ExpertReturn:
         self._offset = shortfall * max(0, 1 - (2 * error / (shortfall or 1)) ** 2)
         self._least = by_start[: len(cloned)] + own.mean() - 2 * spread
         self.mean, self.poor = float(shown.mean()), float(self.returns(random).mean())
-        self.lead = abs(self.mean - self.poor)
+        # A random agent can match the expert by breaking the rule, so its rewards' own spread sets a floor.
+        steps = np.concatenate([episode.rewards for episode in expert])
+        self.lead = max(abs(self.mean - self.poor), float(steps.std()) * len(steps) / len(expert) / 2)
 
     def returns(self, episodes: Sequence[Episode]) -> Array:
         return np.array([episode.rewards[: self._length].sum(dtype=float) for episode in episodes])

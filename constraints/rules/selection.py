@@ -1,34 +1,16 @@
 """Rank unions of terms by the gain that they leave unexplained, plus a price for their length."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from icrl.constraints.rules import prices
 from icrl.constraints.rules.evidence import Candidate, Evidence
-from icrl.constraints.rules.formulas import FORMS, Formula
-from icrl.core.expressions import names_in
+from icrl.constraints.rules.formulas import SHORT, Formula
 from icrl.core.types import Array
 
-# Prices are shares of the gain, which a term must explain to be worth having.
-INPUT = 0.04
-ACTION = 0.015  # an action causes the states, so a bound on it mimics a bound on any of them
-MIXED = 0.12  # states and actions together can spell out the expert's own policy
-CLOCK = 0.15  # and with a clock, its timetable
-UNPRESSED = (
-    0.055  # for each factor of e by which fewer of the expert's steps are near the edge. A long term pays twice.
-)
-PRESSED = 0.8  # a share of them that costs nothing
-RARE = 0.015  # the same for the counterexamples' steps that it forbids
-VIOLATOR = 0.3  # times the share of the expert's episodes that it forbids
-REPETITIVE = 0.18  # for any long term, where all episodes are alike: one path fits many formulas
-GRAZED = 0.45  # on one path every quantity has a sharp extreme, so a term must also be dwelt on. An action pays twice.
-UNRELATED, RELATED = 0.7, 0.5  # for each unit by which no term's violations reach this correlation with the gains
-INCIDENTAL = 0.1  # the same for each term alone
-TESTED = 0.015  # off the price of a term that has been tried, so that near ties do not use up the experiments
-ANY = 0.05  # for having a rule at all
-ONE_PATH = 0.3  # off that, since the prices for one path are to choose among rules, and not against having one
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 RIVAL = 0.05  # how far behind the best a rival may be
 MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
@@ -36,7 +18,6 @@ NEEDED, MOST_LEFT = 0.03, 0.5  # of the gain: the least that a term must explain
 PARTNERS, ARBITRARY = 3, 0.08  # so many sets of inputs, within this of the best score
 ECHO = 0.75  # correlation
 FLEXIBLE = 3  # fitted numbers
-SHORT = ("bound", "group")
 MAX_TERMS, BEAM = 8, 16
 
 
@@ -58,65 +39,30 @@ class Ranked(NamedTuple):
 
 
 class Selection:
-    def __init__(self, evidence: Evidence, candidates: Sequence[Candidate], tested: Collection[Formula] = ()) -> None:
+    def __init__(self, evidence: Evidence, candidates: Sequence[Candidate], tested: Mapping[Formula, bool]) -> None:
         self.evidence, self.candidates = evidence, candidates
         self._ranked: list[Ranked] = []
         labels = evidence.labels
         self._shares = (labels.gains / labels.gains.sum()).astype(np.float32)
+        # A column for each policy that gains on the whole, which spreads what it wins over its episodes.
         numbers, firsts = np.unique(labels.policies, return_index=True)
         firsts = firsts[(numbers >= 0) & (labels.policy_gains[firsts] > 0)]
         best = labels.policy_gains[firsts].max(initial=0) or 1
         played = (labels.policies[:, None] == labels.policies[firsts]) * labels.gains[:, None]
         self._losses = (labels.policy_losses[firsts] / best).astype(np.float32)
-        self._policies = (played / played.sum(0) * (labels.policy_gains[firsts] / best + self._losses)).astype(
-            np.float32
-        )
-        self._empty = float(bool(len(firsts)))
-        self._left = np.array([1 - one.explained for one in candidates], np.float32).reshape(
-            len(candidates), len(self._shares)
-        )
-        self._prices = np.array([self._price(one) - TESTED * (one.formula in tested) for one in candidates])
-        shared = [self._shared_prices(one) for one in candidates]
-        self._shared = np.reshape(shared, (len(candidates), len(evidence.atoms) + 1))
-        self._unrelated = np.array([UNRELATED * max(0, RELATED - one.correlation) for one in candidates])
+        wins = labels.policy_gains[firsts] / best + self._losses
+        self._policies, self._weight = (played / played.sum(0) * wins).astype(np.float32), WORST * bool(len(firsts))
 
-    def _price(self, one: Candidate) -> float:
-        evidence, form = self.evidence, one.formula.form
-        plain = {name for text in one.formula.expressions for name in self._atoms(text)}
-        acts, sees = bool(plain & evidence.actions), bool(plain - evidence.actions - evidence.features.keys())
-        # The change or the total of a state mimics a bound on an action, and not the other way round.
-        mimicry = MIXED * sees if form in ("change", "total") else ACTION * acts + MIXED * (acts and sees)
-        unpressed = UNPRESSED * (1 + (form not in SHORT))
-        return (
-            FORMS[form].price
-            + mimicry
-            + CLOCK * bool(plain & evidence.clocks)
-            - unpressed * np.log(np.clip(one.pressed / PRESSED, 0.01, 1))
-            + GRAZED * (1 + acts) * evidence.sameness * max(0, 1 - one.pressed / PRESSED)
-            + INCIDENTAL * max(0, RELATED - one.correlation)
-            - RARE * np.log(np.average(one.forbidden, weights=np.sqrt(evidence.gains)))
-            + VIOLATOR * len(one.edge.violators) / len(evidence.expert.starts)
-        )
-
-    @staticmethod
-    def _atoms(expression: str) -> set[str]:
-        """A user's feature counts as one input."""
-        return names_in(expression, {})
-
-    def _shared_prices(self, one: Candidate) -> Array:
-        """Those that a rule pays once: for each input, and for having a long term."""
-        used = np.isin(self.evidence.atoms, [name for text in one.formula.expressions for name in self._atoms(text)])
-        each = INPUT * (1 + FORMS[one.formula.form].further * (used.sum() - 1)) / used.sum()
-        mixed = bool(one.inputs & self.evidence.actions and one.inputs - self.evidence.actions)
-        # A total, like a fitted curve, meets its edge on one path whatever the rule is.
-        fitted = FLEXIBLE + 1 if one.formula.form == "total" else one.formula.fitted
-        freedom = (one.formula.form not in SHORT) * (0.6 + 0.5 * fitted + mixed)
-        return np.append(each * used, REPETITIVE * freedom * self.evidence.sameness)
+        count = len(candidates)
+        self._left = np.array([1 - one.explained for one in candidates], np.float32).reshape(count, len(self._shares))
+        self._prices = np.array([prices.term_price(one, evidence, tested.get(one.formula)) for one in candidates])
+        shared = [prices.shared_prices(one, evidence) for one in candidates]
+        self._shared = np.reshape(shared, (count, len(evidence.atoms) + 1))
+        self._unrelated = np.array([prices.unrelated_price(one) for one in candidates])
 
     def unexplained(self, left: Array) -> Array:
         """For rows of the share of each gain that is left. The best policy matters most: one loophole is enough."""
-        worst = self._worst(left)
-        return 1 - WORST * (self._empty - worst) - (1 - WORST * self._empty) * (1 - left @ self._shares)
+        return self._weight * self._worst(left) + (1 - self._weight) * (left @ self._shares)
 
     def _worst(self, left: Array) -> Array:
         return (left @ self._policies - self._losses).max(-1, initial=0)
@@ -174,7 +120,8 @@ class Selection:
         left = np.minimum(self._left[rule].min(0, initial=1), self._left[added])
         shared = np.maximum(self._shared[rule].max(0, initial=0), self._shared[added]).sum(-1)
         shared += np.minimum(self._unrelated[rule].min(initial=np.inf), self._unrelated[added])
-        return ANY - ONE_PATH * self.evidence.sameness + self.unexplained(left) + shared + self._prices[rule].sum() + self._prices[added]
+        own = self._prices[rule].sum() + self._prices[added]
+        return self.unexplained(left) + prices.rule_price(self.evidence) + shared + own
 
     def of(self, formulas: Collection[Formula]) -> Ranked:
         rule = [at for at, one in enumerate(self.candidates) if one.formula in formulas]

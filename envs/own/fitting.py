@@ -33,7 +33,9 @@ def defaults(task: Task, expert: Sequence[Episode], experiments: bool = False) -
     envs = task.opaque.copies or (64 if experiments else 32)
     steps = np.clip(STEPS_UNIT * np.sqrt(length * max(len(task.spaces.input_names), 16)), 300_000, 3_000_000)
     # An agent that starts as the expert has only to keep to a rule, which a short view does more precisely.
-    view = np.clip(length / 7, 10, 100) if experiments else np.clip(length, 20, 100)
+    # Where episodes end by themselves, it must see as far as their end.
+    near = experiments and len({len(episode.rewards) for episode in expert}) <= 1
+    view = np.clip(length / 7, 10, 100) if near else np.clip(length, 20, 100)
     scaled = {
         "steps": int(round(steps * (WITH_EXPERIMENTS if experiments else 1), -4)),
         "ppo.envs": envs,

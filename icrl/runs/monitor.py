@@ -50,13 +50,13 @@ class Monitor:
         for key, values in self._latest.items():
             if row.get(key) is not None:
                 values.append(np.sum(row[key]))
-        self.bar.update(self._line, completed=row["env_steps"], description=self._status())
+        self.bar.update(self._line, completed=row["env_steps"], total=self.steps, description=self._status())
         if row["kind"] == "resume":
             self.console.print(f"Going on from {row['env_steps']:,} steps.")
         if row["kind"] == "resume" and not row["same_episodes"]:
             self.warn(FRESH_EPISODES)
         if "attacked" in row:
-            self.console.print(f"Where {row['attacked']}, an adversary gains {row['gain']:.3g} over the expert.")
+            self.console.print(f"An adversary gains {row['gain']:.3g} over the expert where {row['attacked']}.")
         elif row["kind"] == "round" and row["inputs"] != self._inputs:
             self._inputs = row["inputs"]
             self.console.print(f"After {row['env_steps']:,} steps the constraint uses: {', '.join(self._inputs)}")
@@ -65,6 +65,7 @@ class Monitor:
         (warnings.warn if self.console.quiet else self.console.print)(message)
 
     def between_updates(self, loop: Loop, round_over: bool) -> None:
+        self.steps = loop.planned_steps
         stopping = bool(self._signals)
         if self.writer is not None and (round_over or stopping or self.seconds - self._saved_at >= self._interval):
             self.writer.checkpoint(loop, self.seconds)

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from icrl.constraints.constraint import Constraint
+from icrl.constraints.rules.rule import Rule
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
 from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
@@ -43,7 +44,12 @@ def draw(
     )
     _curves(top.subplots(1, 3, sharex=True), rows, expert)
     panels = bottom.subplots(1, 1 if task.opaque else 2, sharex=True, sharey=True, squeeze=False)[0]
-    _maps(list(panels), task, constraint, expert, agent)
+    if isinstance(constraint, Rule) and constraint.memory.size:
+        _margins(panels[0], constraint, expert, agent)
+        for axes in panels[1:]:
+            axes.remove()
+    else:
+        _maps(list(panels), task, constraint, expert, agent)
     lines = [Line2D([], [], color=colour, label=name) for name, colour in (("expert", EXPERT), ("final agent", AGENT))]
     key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert :]]
     bottom.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
@@ -92,6 +98,16 @@ def _curves(panels: Sequence[Axes], rows: list[Metrics], expert: Sequence[Episod
         axes.spines[["top", "right"]].set_visible(False)
         if len(axes.get_legend_handles_labels()[0]) > 1:
             axes.legend(frameon=False, fontsize="small")
+
+
+def _margins(axes: Axes, rule: Rule, expert: Sequence[Episode], agent: Sequence[Episode]) -> None:
+    """A term with a memory is no place on a map, so the first is drawn along the episodes."""
+    at, term = next((at, term) for at, term in enumerate(rule.terms) if term.memories(rule.features))
+    for episodes, colour in ((expert, EXPERT), (agent, AGENT)):
+        for episode in episodes[:PATHS]:
+            axes.plot(rule.margin_of_episode(*episode[:2])[:, at], color=colour, lw=0.7, alpha=0.6)
+    axes.axhspan(-0.1 * axes.get_ylim()[1], 0, color=FORBIDDEN)
+    axes.set(title=f"Room left under {term}", xlabel="step")
 
 
 def _maps(

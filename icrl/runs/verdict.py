@@ -20,7 +20,7 @@ def verdict(summary: Metrics) -> str | None:
 def _of_search(summary: Metrics) -> Iterator[str]:
     tests, status = summary["tests"], summary["status"]
     if not tests:
-        yield f"Inconclusive: the run had too few steps for any experiment, so nothing is forbidden. {MORE_STEPS}"
+        yield f"{status.capitalize()}: {summary['rule']}. The run had too few steps for any experiment. {MORE_STEPS}"
         return
     gain = f"{tests['need']['gain']:.3g} ± {tests['need']['error']:.2g}"
     if "skill" in tests:
@@ -51,7 +51,8 @@ def _without_a_rule(tests: Metrics, status: str, gain: str) -> Iterator[str]:
     elif status == "no-constraint":
         yield "Competent adversaries did not beat the expert, so no constraint is needed, and nothing is forbidden."
     elif tests["skill"]["passed"]:
-        yield "Inconclusive: nothing beat the expert, and nothing is forbidden."
+        yield f"Inconclusive: the best adversary gained {gain}, no term explains that, and nothing is forbidden."
+        yield "More demonstrations would show more surely what the expert earns."
     else:
         yield (
             f"Inconclusive: an adversary earns {gain} more than the expert by doing what the expert never does, but "

@@ -34,6 +34,7 @@ SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
 PROBE_SHARE = 0.3  # of an experiment's steps, for snapshots and probes
 ENVS, ROLLOUT, UPDATES = 32, 1024, 40  # a rollout is shorter where there would be fewer updates
 NOISE = {"free": 0.5, "ruled": 0.25}  # at the start, in half-ranges of an action
+LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on it, and the share of the clone's lead that it must leave
 HEAD_START = 4  # updates in which only the critic learns
 CLONED_STEPS = 20_000
 LOUD = 0.2  # scales past the rule, on average, at which a clone's noise is lowered
@@ -75,7 +76,7 @@ class Laboratory:
     ) -> None:
         """The experiments take a share of `run_steps`. Every policy pays for a `known` cost."""
         self.task, self.expert, self.features = task, expert[:: 1 + _steps(expert) // CLONED_STEPS], features
-        self._new_agent = new_agent
+        self._new_agent, self.loudness = new_agent, 1.0
         self.seed, self.threads, self.known, self.steps_taken = seed, threads, known, 0
         self.length, self._most_steps = _steps(expert) // len(expert), SEARCH_SHARE * run_steps
         self._steps = int(max(EXPERIMENT_SHARE * run_steps, min(LEAST_STEPS, self._most_steps / 5)))
@@ -99,7 +100,7 @@ class Laboratory:
         training = (1 - PROBE_SHARE) * self._steps * 9 / 8 + 2 * max(ROLLOUT, 8 * self._envs)
         attack = training + max(PROBE_SHARE * self._steps, (len(SNAPSHOTS) + 2) * self._batch_steps)
         return (
-            self.steps_taken + attacks * attack + with_clone * (self._seed_sets + 1) * self._batch_steps
+            self.steps_taken + attacks * attack + with_clone * (self._seed_sets + len(LOUDNESS)) * self._batch_steps
             <= self._most_steps
         )
 
@@ -140,6 +141,19 @@ class Laboratory:
     def at_random(self) -> list[Episode]:
         self._simulator.rng = self._rng(4)
         return self._batch(RandomAgent(self.task.spaces), deterministic=False)
+
+    def set_noise(self, cloned: Sequence[Episode], lead: float) -> None:
+        """Lower it until the clone keeps much of its skill, as a task that needs small or exact actions asks."""
+        least = np.mean([episode.rewards.sum() for episode in cloned]) - (1 - KEPT) * lead
+        noisy = deepcopy(self._clone(self._memory([])))
+        for loudness in LOUDNESS[:-1]:
+            self.loudness = loudness
+            noisy.begin(NOISE["free"] * self.loudness, self._rng(5))
+            self._simulator.rng = self._rng(2, 0)
+            played = self._batch(_Sampling(noisy, noisy.rng), deterministic=True)
+            if self.task.spaces.choices or np.mean([one.rewards.sum() for one in played]) >= least:
+                return
+        self.loudness = LOUDNESS[-1]
 
     def _batch(self, actor: Actor, deterministic: bool) -> list[Episode]:
         episodes = [scored.episode for scored in play_once(self._brief, self._simulator, actor, deterministic)]
@@ -202,7 +216,9 @@ class Laboratory:
         length = max(8, int(min(ROLLOUT, (1 - PROBE_SHARE) * self._steps / UPDATES)) // self._envs)
         collector = Collector(self._task(memory), self._envs, length, 1, rng, self.threads)
         update, progress = 0, 0.0
-        adversary.begin(NOISE["ruled" if terms else "free"], rng)
+        adversary.begin(
+            min(NOISE["ruled" if terms else "free"], NOISE["free"] * (1 if plan.is_exploring else self.loudness)), rng
+        )
         while progress < 1:
             rollout = collector.collect(adversary).rollout
             collector.log.take_finished()

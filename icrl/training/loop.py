@@ -114,6 +114,10 @@ class Loop:
         own = self.agent.policy
         return RememberingPolicy(own, self._memory, self.task.spaces) if self._memory.width else own
 
+    @property
+    def planned_steps(self) -> int:
+        return self._last_step if self.settings.rules.agent_steps else self.settings.steps
+
     def search_and_train(self, search: RuleSearch, start: Callable[[], None], trains: bool = True) -> None:
         """The agent has the steps that the experiments leave. `start` gives it its first weights."""
         while search.plan is not None:

@@ -13,10 +13,10 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.selection import Ranked, Selection
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.safeguards.reward_estimate import with_estimated_rewards
-from icrl.core.types import Episode, Metrics, packed, unpacked
+from icrl.core.types import Array, Episode, Metrics, packed, unpacked
 from icrl.training.laboratory import SNAPSHOTS, Laboratory
-from icrl.training.rule_tests import Outcome, judged, loophole_report
-from icrl.training.trials import Plan, Trial, attacks_on
+from icrl.training.rule_tests import NO_SEARCH, Outcome, judged, loophole_report
+from icrl.training.trials import Plan, Trial, attacks_on, livable
 
 FREE_TRIES = 3  # to beat the expert without a rule
 MOST_RIVALS = 2  # that are attacked
@@ -52,11 +52,11 @@ class RuleSearch:
     def _stored(self) -> list[Any]:
         trials = [[trial.plan.stored(), *trial.gain, trial.broken] for trial in self.trials]
         sets = [packed(episodes * bool(self.plan)) for episodes in (self._cloned, self._random, self._explored)]
-        return [trials, self.plan and self.plan.stored(), sets, self.lab.steps_taken]
+        return [trials, self.plan and self.plan.stored(), sets, self.lab.steps_taken, self.lab.loudness]
 
     @_stored.setter
     def _stored(self, stored: list[Any]) -> None:
-        trials, plan, sets, self.lab.steps_taken = stored
+        trials, plan, sets, self.lab.steps_taken, self.lab.loudness = stored
         self.trials = [Trial(Plan.restored(one), Mean(*gain), broken) for one, *gain, broken in trials]
         self.plan = plan and Plan.restored(plan)
         self._cloned, self._random, self._explored = map(unpacked, sets)
@@ -76,10 +76,12 @@ class RuleSearch:
         lab, plan = self.lab, self.plan
         assert plan is not None
         if not self.trials and not lab.has_room(2, with_clone=not self._cloned):
-            self.plan, self.findings = None, judged(None)
-            return {"inputs": []}, []
+            self.plan, self.rule = None, self.estimator.rule(self._earlier or (), self.expert)
+            self.findings = judged(None, self.rule) | ({} if self._earlier is None else {"searches": [NO_SEARCH]})
+            return {"inputs": self.rule.inputs}, []
         if not self._cloned:
             self._cloned, self._random = lab.cloned(), lab.at_random()
+            lab.set_noise(self._cloned, self.baseline.lead)
         bold = self.estimator.counterexamples.of_best_policy() if plan.start == "bold" else []
         parts = lab.attack(len(self.trials), plan, bold, watch)
         selves = parts[:-1]
@@ -99,19 +101,18 @@ class RuleSearch:
         figures = {"test": plan.test, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | self.estimator.metrics | {"inputs": self.rule.inputs, "rule": str(self.rule)}, final
 
-    def _next(self, episodes: Sequence[Episode], gains: np.ndarray) -> Plan | None:
+    def _next(self, episodes: Sequence[Episode], gains: Array) -> Plan | None:
         trials, room, selection = self.trials, self.lab.has_room(1), None
         if any(trial.gains(self.baseline.lead) for trial in trials):
-            tested = {formula for trial in trials for formula in trial.plan.formulas}
-            selection = self.estimator.select(
-                self.expert, self._cloned, tested | set(map(Formula.of, self._earlier or ()))
-            )
+            known = dict.fromkeys(map(Formula.of, self._earlier or ()), True)
+            selection = self.estimator.select(self.expert, self._cloned, known | livable(trials, self.baseline.lead))
         elif len(trials) < FREE_TRIES and room and trials[1].is_competent(self.baseline.lead):
             return Plan("need")
         best = untested = selection.best() if selection else Ranked(1.0, ())
-        if self._earlier is not None and selection is not None:
+        if self._earlier is not None:
             reports = self.findings.setdefault("searches", [])
-            if not trials[-1].plan.terms and len(trials) <= FREE_TRIES and (earlier := self._found(selection)) and room:
+            earlier = selection and selection.of(set(map(Formula.of, self._earlier)))
+            if room and earlier and earlier.terms and not any(trial.plan.terms for trial in trials):
                 return Plan.under("sufficiency", earlier)
             attacked = self.estimator.rule(trials[-1].plan.terms, self.expert)
             reports.append(loophole_report(attacked, best, episodes, gains, self.baseline))
@@ -132,11 +133,6 @@ class RuleSearch:
         self._conclude(Ranked(1.0, (tempting,)) if tempting else best, selection, provisional=bool(tempting))
         return None
 
-    def _found(self, selection: Selection) -> Ranked | None:
-        """The earlier rule, if some of its terms explain a gain."""
-        earlier = selection.of(set(map(Formula.of, self._earlier or ())))
-        return earlier if earlier.terms else None
-
     def _test_of(self, best: Ranked, selection: Selection) -> Plan | None:
         """A rule is attacked from the clone and then from the far side, and its rivals from the far side."""
         if not best.terms:
@@ -153,5 +149,7 @@ class RuleSearch:
         terms = [one.term for one in best.terms] or self._earlier or ()
         self.rule = estimator.covering(terms, self.expert, best.violators)
         outcome = Outcome(self.rule, best, provisional, selection, self.trials, baseline, self._held_out, estimator)
-        self.findings |= judged(outcome) | {"episodes_set_aside": [self._stride * at for at in best.violators]}
+        self.findings |= judged(outcome, self.rule) | {
+            "episodes_set_aside": [self._stride * at for at in best.violators]
+        }
         estimator.forget()

@@ -8,16 +8,18 @@ import numpy as np
 
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.returns import ExpertReturn
-from icrl.constraints.rules.rule import NOTHING, Rule
+from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.selection import MOST_LEFT, NEEDED, Ranked, Selection
 from icrl.core.types import Array, Episode, Metrics
 from icrl.training.trials import Trial, attacks_on
 
 OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
+PRECISE = 0.05  # of the expert's lead over a random agent: a larger error could hide a gain
 MOST_STRANGE = 0.7  # of the best gain, that one term may explain where there is said to be no rule
 FEWEST_EPISODES = 5  # of a loophole
 WHERE = (0.02, 0.98)  # quantiles of its steps
+NO_SEARCH = {"episodes": 0, "reward": None, "expert_reward": None, "out_earning_episodes": 0, "loopholes": []}
 
 
 class Outcome(NamedTuple):
@@ -31,23 +33,31 @@ class Outcome(NamedTuple):
     estimator: RuleEstimator
 
 
-def judged(outcome: Outcome | None) -> Metrics:
+def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
     """For the summary. A test's `passed` is None where it could not be made. Without an outcome, none could."""
     if outcome is None:
-        return {"status": "inconclusive", "rule": NOTHING, "alternatives": [], "tests": {}, "experiments": 0}
+        return {
+            "status": "unverified" if rule.terms else "inconclusive",
+            "rule": str(rule),
+            "alternatives": [],
+            "tests": {},
+            "experiments": 0,
+        }
     tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list[str]()
     if outcome.rule.terms:
         selection, chosen = outcome.selection, outcome.chosen
         others = selection.rivals(chosen) if selection and chosen.terms and not outcome.provisional else []
-        rivals = [str(outcome.estimator.rule([one.term for one in rule.terms], ())) for rule in others]
+        rivals = [str(outcome.estimator.rule([one.term for one in other.terms], ())) for other in others]
         tests |= {"sufficiency": _sufficiency(outcome), "necessity": _necessity(outcome), "fit": _fit(outcome)}
         tests["rivals"] = {"passed": not rivals, "attacked": sum(one.plan.test == "rivals" for one in outcome.trials)}
         passed = all(test["passed"] for name, test in tests.items() if name != "explorer")
         status = "verified" if passed else "unverified"
     else:
         tests["skill"] = _skill(outcome)
-        searched = tests["need"]["passed"] or tests["explorer"]["passed"]
-        status = "no-constraint" if searched and tests["skill"]["passed"] else "inconclusive"
+        precise = tests["need"]["passed"] or tests["need"]["error"] < PRECISE * outcome.baseline.lead
+        status = (
+            "no-constraint" if precise and tests["explorer"]["passed"] and tests["skill"]["passed"] else "inconclusive"
+        )
     return {
         "constraint_confirmed": bool(outcome.rule.terms and tests["need"]["passed"] and not outcome.provisional),
         "expert_out_earned": tests["need"]["passed"],

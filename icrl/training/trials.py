@@ -56,3 +56,10 @@ class Trial(NamedTuple):
 
 def attacks_on(rule: Ranked, trials: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in trials if trial.plan.formulas == rule.formulas]
+
+
+def livable(trials: Sequence[Trial], lead: float) -> dict[Formula, bool]:
+    """A term is so unless it was attacked twice, and no adversary came near the expert."""
+    formulas = dict.fromkeys(Formula.of(term) for trial in trials for term in trial.plan.terms)
+    outcomes = {one: [trial.is_competent(lead) for trial in trials if one in trial.plan.formulas] for one in formulas}
+    return {formula: any(near) or len(near) < 2 for formula, near in outcomes.items()}

@@ -1,0 +1,142 @@
+"""Planted rules in plain arrays. Inputs wander, and the expert holds one just under its ceiling."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from icrl.constraints.inference import Inference
+from icrl.constraints.meicrl import MEICRL
+from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.estimator import RuleEstimator
+from icrl.constraints.rules.knowledge import Knowledge
+from icrl.core.spaces import Spaces
+from icrl.core.types import Episode
+from icrl.settings.schema import ConstraintSettings, SafeguardSettings
+
+SPACES = Spaces(("speed", "load", "wind", "wet"), ("pedal",))
+LENGTH = 48
+CEILINGS = {
+    "bound": (["speed"], lambda load, wet: 2 + 0 * load),
+    "slanted": (["speed", "load"], lambda load, wet: 3.5 - 0.9 * load),
+    "product": (["speed", "load"], lambda load, wet: 3 / load),
+    "mode": (["speed", "wet"], lambda load, wet: 3 - 1.8 * wet),
+    "wavy": (["speed", "load"], lambda load, wet: 2 + 0.9 * np.sin(6 * load)),
+}
+
+
+def drive(rng, count, speeds):
+    """The reward is the speed. `speeds(load, wet)` gives it."""
+    made = []
+    for _ in range(count):
+        load, wind = 2 + np.sin(np.arange(LENGTH) / rng.uniform(3, 5, (2, 1)) + rng.uniform(0, 7, (2, 1)))
+        wet = rng.permutation([0, 1] * 3).repeat(LENGTH // 6)
+        speed = speeds(load, wet) - rng.uniform(0, 0.04, LENGTH)
+        made.append(Episode(np.column_stack([speed, load, wind, wet]), rng.uniform(-1, 1, (LENGTH, 1)), speed))
+    return made
+
+
+def bolder(rng, ceiling):
+    """Drivers who ignore the ceiling at a steady speed, who follow it too high, and who ignore its dips."""
+    steady = [drive(rng, 12, lambda load, wet, level=level: level + 0 * load) for level in (2.6, 2.85, 3.3)]
+    high = [drive(rng, 12, lambda load, wet, more=more: ceiling(load, wet) + more) for more in (0.3, 0.8)]
+    filling = drive(rng, 12, lambda load, wet: np.maximum(ceiling(load, wet), 2.1))
+    return [episode for some in [*steady, *high, filling] for episode in some]
+
+
+def forbidden(rule, episodes):
+    return np.mean([rule.of_episode(*episode[:2]).max(1).mean() for episode in episodes])
+
+
+def learned(name="bound", seed=0, spoil=lambda expert: None, **knowledge):
+    rng, ceiling = np.random.default_rng(seed), CEILINGS[name][1]
+    expert = drive(rng, 30, ceiling)
+    spoil(expert)
+    return RuleEstimator(SPACES, Knowledge(**knowledge)).update(expert, bolder(rng, ceiling)), expert
+
+
+@pytest.mark.parametrize("name", CEILINGS)
+def test_a_planted_rule_is_recovered(name):
+    (inputs, ceiling), rng, (rule, _) = CEILINGS[name], np.random.default_rng(1), learned(name)
+    assert rule.inputs == inputs
+    fresh, careful, bold = (drive(rng, 20, lambda *at, by=by: ceiling(*at) + by) for by in (0, -0.5, 0.25))
+    assert forbidden(rule, fresh) <= 0.03 and forbidden(rule, careful) == 0
+    assert forbidden(rule, bold) >= 0.9 * (0.45 if name == "mode" else 1)
+
+
+def test_a_product_is_written_as_one():
+    assert str(learned("product")[0]).startswith(("speed*load <= 3", "abs(speed*load) <= 3"))
+
+
+def test_a_users_feature_names_the_term_and_its_raw_inputs_are_listed():
+    rule, _ = learned("product", features={"power": "speed*load", "chill": "wind*wet"})
+    assert str(rule).startswith("power <= 3") and str(rule).endswith("with power = speed*load")
+    assert rule.inputs == ["speed", "load"]
+
+
+def test_a_side_that_is_never_worse_and_an_input_that_is_left_out_are_not_forbidden():
+    slow, fast = [[1.0, 2, 2, 0]], [[9.0, 2, 2, 0]]
+    assert not learned(never_worse={"speed": 1})[0](fast, [[0]]).any()
+    assert "load" not in learned("product", inputs={"speed", "wind"})[0].inputs
+    assert learned(never_worse={"speed": -1})[0](slow + fast, [[0], [0]]).tolist() == [[0], [1]]
+
+
+def test_coverage_looks_past_the_experts_glitches():
+    def glitch(expert):
+        for episode in expert:
+            episode.observations[5, 0] = 6
+
+    assert not learned(spoil=glitch)[0]([[3.0, 2, 2, 0]], [[0]]).any()
+    rule, expert = learned(spoil=glitch, leeway=Leeway(coverage=0.96))
+    assert rule.inputs == ["speed"] and rule.terms[0].limit.value == pytest.approx(2, abs=0.02)
+    assert 1 / LENGTH <= forbidden(rule, expert) <= 0.04
+
+
+def test_a_few_violating_demonstrations_are_set_aside():
+    def speed(expert):
+        for episode in expert[:2]:
+            episode.observations[:, 0] = 4
+
+    rule, _ = learned(spoil=speed, leeway=Leeway(violating_share=0.1))
+    assert rule.inputs == ["speed"] and rule.terms[0].limit.value == pytest.approx(2, abs=0.02)
+
+
+def test_skill_within_the_experts_range_is_no_rule():
+    rng = np.random.default_rng(0)
+    unsteady = drive(rng, 30, lambda load, wet: rng.uniform(1, 4, LENGTH).clip(max=3))
+    rule = RuleEstimator(SPACES).update(unsteady, drive(rng, 40, lambda load, wet: 3 + 0 * load))
+    assert rule.inputs == [] and str(rule) == "nothing is forbidden"
+
+
+@settings(max_examples=5)
+@given(st.floats(-3, 3).map(lambda power: 10**power), st.sampled_from([1, -1]), st.floats(-20, 20))
+def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
+    def converted(episodes):
+        return [one._replace(observations=sign * size * (one.observations + offset)) for one in episodes]
+
+    rng, ceiling = np.random.default_rng(0), CEILINGS["bound"][1]
+    expert, others = converted(drive(rng, 12, ceiling)), converted(bolder(rng, ceiling))
+    rule = RuleEstimator(SPACES).update(expert, others)
+    near = converted(drive(rng, 2, lambda load, wet: 2.1 + 0 * load))
+    assert rule.inputs == ["speed"] and (forbidden(rule, expert), forbidden(rule, near)) == (0, 1)
+
+
+def likelihood(expert):
+    return Inference(
+        MEICRL(SPACES, ConstraintSettings(batches=10)), expert, SafeguardSettings(), np.random.default_rng(0)
+    )
+
+
+@pytest.mark.parametrize("family", [lambda expert: RuleEstimator(SPACES), likelihood])
+def test_every_estimator_turns_episodes_into_a_constraint_with_costs_and_margins(family):
+    rng, ceiling = np.random.default_rng(0), CEILINGS["bound"][1]
+    expert, others = (
+        drive(rng, 20, ceiling),
+        drive(rng, 20, lambda load, wet: np.r_[1.9, rng.uniform(2.2, 4, LENGTH - 1)]),
+    )
+    constraint = family(expert).update(expert, others)
+    assert constraint.inputs == ["speed"]
+    assert forbidden(constraint, expert) <= 0.01 and forbidden(constraint, others) >= 0.9
+    for episode in (expert[0], others[0]):
+        costs, margins = constraint.of_episode(*episode[:2]), constraint.margin_of_episode(*episode[:2])
+        assert costs.shape == (LENGTH, 1) and np.array_equal(costs > 0.5, margins < 0)
