@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.rules.formulas import number
-from icrl.constraints.rules.screen import Screen
 from icrl.core.types import Array
 
 KNOTS = 61
 FOLDS = 5
 CURVATURES = (4, 16, 64, 256)  # of its deepest valleys, with both ranges as 1
+SMOOTHER = 0.01  # of the values' range, that a smoother curve may leave in further room
 ALLOWED = 0.975  # of the steps that a fit did not see
 
 
@@ -26,15 +26,13 @@ class Envelope(NamedTuple):
         return f"curve({argument}, {', '.join(numbers)})"
 
 
-def envelope(
-    screen: Screen, shown: tuple[Array, Array], played: tuple[Array, Array], period: float | None = None
-) -> Envelope | None:
+def envelope(shown: tuple[Array, Array], owners: Array, period: float | None = None) -> Envelope | None:
     """The lowest curve over the points `shown` that a parabola, lowered from above, can trace.
 
-    The narrower the parabola, the more of `played` it forbids, and the more room held-out episodes need above it.
+    The narrower the parabola, the less room it leaves above them, and the more room held-out episodes need above it.
     """
     known = np.isfinite(shown).all(0)
-    (keys, values), owners = (part[known] for part in shown), screen.shown_owners[known]
+    (keys, values), owners = (part[known] for part in shown), owners[known]
     if not known.any() or not np.ptp(keys) or not np.ptp(values):
         return None
     knots = np.linspace(-period / 2, period / 2, KNOTS) if period else np.linspace(keys.min(), keys.max(), KNOTS)
@@ -68,6 +66,7 @@ def envelope(
         *partial, heights = (traced(curvature, folds[tops] != fold) for fold in range(FOLDS + 1))
         errors = [(values - np.interp(keys, knots, curve))[folds == fold] for fold, curve in enumerate(partial)]
         margin = max(0.0, float(np.quantile(np.concatenate(errors), ALLOWED)))
-        found.append((screen.share(played[1] > np.interp(played[0], knots, heights) + 1.5 * margin), heights, margin))
-    most = max(score for score, _, _ in found)
-    return next((Envelope(knots, heights, room) for score, heights, room in found if score > 0.98 * most), None)
+        room = np.mean(np.interp(keys, knots, heights) - values)
+        found.append((room + 1.5 * margin, Envelope(knots, heights, margin)))
+    least = min(room for room, _ in found)
+    return next(fit for room, fit in found if room <= least + SMOOTHER * height)

@@ -123,6 +123,7 @@ class Evidence:
         if (deepest > 0).sum() < FEWEST_BREAKING:
             return None
         reach = max(2 * abs(bound), float(np.nanmax(shown) - np.nanmin(shown))) or np.inf
+        reach = np.inf if formula.form == "network" else reach  # which is fitted to have no range
         scale = min(_median(deepest[deepest > 0], self.gains[deepest > 0] ** 2), reach)
         doses = self.others.sums(dose(depths / scale))
         if self._cloned is not None and formula.form not in MEMORY:  # which a clone lacks

@@ -49,7 +49,7 @@ def gates(screen: Screen, usable: Sequence[int], modes: Sequence[int]) -> Iterat
             yield Formula("gate", *texts[row], conditions)
     for row, gate in best_of(curves):
         (text, above), name = texts[row], screen.atoms[gate]
-        fit = envelope(screen, (screen.shown[gate], shown[row]), (screen.whole[gate, screen.split :], played[row]))
+        fit = envelope((screen.shown[gate], shown[row]), screen.shown_owners)
         if fit is not None:
             expression = f"{text} - {fit.written(name, 1 if above else -1)}"
             yield Formula("network", expression, above, label=f"{text} - network({name})", margin=fit.margin)

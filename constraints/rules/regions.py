@@ -89,7 +89,7 @@ def _island(screen: Screen, pair: list[int], centre: Array, texts: list[str], st
         x, y = (rows - centre[:, None]) * [[1], [stretch]]
         return np.arctan2(y, x), -np.hypot(x, y)
 
-    if fit := envelope(screen, polar(screen.shown[pair]), polar(screen.rows[pair, screen.split :]), 2 * np.pi):
+    if fit := envelope(polar(screen.shown[pair]), screen.shown_owners, 2 * np.pi):
         x, y = texts[0], f"{stretch:g}*({texts[1]})"
         expression = f"hypot({x}, {y}) - {fit.written(f'arctan2({y}, {x})', -1)}"
         label = f"network({', '.join(screen.atoms[at] for at in pair)})"

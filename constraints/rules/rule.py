@@ -83,8 +83,11 @@ class Rule(Constraint):
 
     def excess(self, seen: Array, done: Array, recall: Recall | None) -> Array:
         """(..., K), in scales: above 0 is forbidden. Without `recall`, a term with a memory forbids nothing."""
-        xp = library(seen)
-        inputs = xp.concatenate([seen, self.spaces.clipped(done)], axis=-1)
+        return self.excess_of(library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1), recall)
+
+    def excess_of(self, inputs: Array, recall: Recall | None) -> Array:
+        """The same for rows of an observation and an action that is within its range."""
+        xp = library(inputs)
         columns = {name: inputs[..., at] for at, name in enumerate(self.spaces.symbols)}
         free = xp.full_like(inputs[..., 0], -FAR)
         judged = [

@@ -86,11 +86,12 @@ class _Ruling(nn.Module):
     def __init__(self, rule: Rule) -> None:
         super().__init__()
         self.rule = rule
+        self.low, self.high = torch.tensor(rule.spaces.action_bounds)
 
-    def forward(self, observations: Any, actions: Any, state: Any = None) -> Any:
+    def forward(self, observations: Tensor, actions: Tensor, state: Any = None) -> Any:
         rule = self.rule
-        cost = floats(rule.excess(observations, actions, rule.memory.recall(state)) > 0)
-        inputs: Any = torch.cat([observations, rule.spaces.clipped(actions)], -1)  # type: ignore[list-item]
+        inputs: Any = torch.cat([observations, actions.maximum(self.low).minimum(self.high)], -1)
+        cost = floats(rule.excess_of(inputs, rule.memory.recall(state)) > 0)
         return cost if state is None else (cost, rule.memory.after(state, inputs))
 
 
