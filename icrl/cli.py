@@ -213,7 +213,10 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--compare", action="append", default=[], metavar="METHOD", help="also time this method, or `all`"
     )
-    bench.add_argument("--seed", action="append", metavar="N", help="on a robot, a run of meicrl; may repeat")
+    bench.add_argument("--rules", action="store_true", help="time the rule search on a generated task of each kind")
+    bench.add_argument(
+        "--seed", action="append", metavar="N", help="a run of meicrl on a robot, or the tasks of --rules; may repeat"
+    )
     bench.add_argument("--target", type=float, metavar="X", help="on a robot, time the way to this feasible reward")
     bench.add_argument("--out", metavar="DIR", help="on a robot, a new folder that keeps the runs")
     _add_settings(bench)

@@ -142,12 +142,16 @@ def upload(arguments: Arguments) -> Metrics:
 
 
 def bench(arguments: Arguments) -> Metrics:
-    from icrl.bench import grids, robots
+    from icrl.bench import grids, robots, rules
     from icrl.envs.tasks import get_task
 
     task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
-    if catalog.is_environment(task):
-        raise InputError("the benchmark times the built-in tasks. Choose one from `icrl list`.")
+    if arguments.rules:
+        tasks = [f"generated-{kind}-{seed}" for seed in arguments.seed or [0] for kind in catalog.GENERATED_KINDS]
+        chosen = {"config": arguments.config, "overrides": parse_assignments(arguments.set)}
+        return rules.benchmark(list(map(catalog.task_name, tasks)), given | chosen)
+    if catalog.is_environment(task) or catalog.is_generated(task):
+        raise InputError("the benchmark times the built-in tasks. Choose one from `icrl list`, or give --rules.")
     compare = (
         [name for name in catalog.names("method") if name not in ("meicrl", "rule-search")]
         if "all" in arguments.compare

@@ -62,7 +62,7 @@ def loading(path: Path) -> tuple[float, float]:
 
 
 def training(path: Path) -> str:
-    icrl.train(TASK, demos=path, steps=300_000, threads=1, out=path.with_suffix(".run"), progress=False)
+    icrl.train(TASK, "meicrl", demos=path, steps=300_000, threads=1, out=path.with_suffix(".run"), progress=False)
     return f"{peak_memory_mb():.0f} MB at the peak"
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -20,6 +21,17 @@ def test_bench_reports_its_ratios(cli, monkeypatch, no_pictures):
     least, most = result["spread"]["env_share_of_physics"]
     assert least <= result["env_share_of_physics"] <= most and result["seconds_to_target"] is None
     assert result["growth"]["16 simulations"]["peak_memory_mb"] > 50 and result["update_seconds"].keys() == {"eager"}
+
+
+def test_the_rule_benchmark_runs_each_kind_and_finds_its_planted_bound(cli, monkeypatch, no_pictures):
+    monkeypatch.setattr("icrl.bench.rules.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+    monkeypatch.setattr("icrl.settings.catalog.GENERATED_KINDS", ("bound",))
+    monkeypatch.setattr("icrl.bench.rules.EPISODES", 60)
+    monkeypatch.setattr("icrl.bench.rules.OBSERVATIONS", 5)
+    result = json.loads(cli("bench", "--rules", "--seed", 3, "--steps", 4096, "--json")[1])
+    assert result["median"]["seconds"] == result["runs"]["generated-bound-3"]["seconds"]
+    slope, bound = map(float, re.fullmatch(r"x0 \+ (\S+)\*x1 <= (\S+)", result["estimator"]["rule"]).groups())
+    assert (slope, bound) == pytest.approx((2, 1), abs=0.1)
 
 
 @pytest.mark.parametrize(("violating", "expected"), [((), 28), ((20,), 36), ((20, 30), None)])

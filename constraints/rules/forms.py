@@ -104,7 +104,7 @@ def _directions(screen: Screen, scaled: Array, usable: Sequence[int], kept: int 
         return Direction(float(scores.max()), columns, tried[best] * (-1 if side else 1))
 
     def fine(found: Sequence[Direction]) -> list[Direction]:
-        results, uses = [], Counter[frozenset[int]]()
+        results, uses = list[Direction](), Counter[frozenset[int]]()
         for _, columns, weights in sorted(found, key=lambda one: -one.score):
             # One telling pair, with any third input, would crowd out the other triples.
             uses.update(parts := list(map(frozenset, combinations(columns, 2))))

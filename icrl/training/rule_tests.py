@@ -19,7 +19,7 @@ PRECISE = 0.05  # of the expert's lead over a random agent: a larger error could
 MOST_STRANGE = 0.7  # of the best gain, that one term may explain where there is said to be no rule
 FEWEST_EPISODES = 5  # of a loophole
 WHERE = (0.02, 0.98)  # quantiles of its steps
-NO_SEARCH = {"episodes": 0, "reward": None, "expert_reward": None, "out_earning_episodes": 0, "loopholes": []}
+NO_SEARCH: Metrics = {"episodes": 0, "reward": None, "expert_reward": None, "out_earning_episodes": 0, "loopholes": []}
 
 
 class Outcome(NamedTuple):

@@ -15,7 +15,7 @@ def tool_speed(cos_elbow, shoulder_rad_s, elbow_rad_s):
 
 
 @task
-class BenchArm(Stock):
+class LabArm(Stock):
     """Reacher, on a shared workbench. Its tool may move at 0.25 m/s at most. The expert is sharp."""
 
     stock_id = "Reacher-v5"
