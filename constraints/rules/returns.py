@@ -9,6 +9,7 @@ from sklearn.linear_model import RidgeCV
 from icrl.core.types import Array, Episode
 
 SIGNIFICANT = 3.0  # standard errors. It is high because a run looks many times.
+FAILURE, FEWEST_SOUND = 2.0, 8  # deviations below the expert's worst return, and episodes that must be left
 PENALTIES = np.logspace(-2, 4, 13)
 
 
@@ -32,16 +33,18 @@ class ExpertReturn:
         lengths = {len(episode.rewards) for episode in expert}
         # Recordings of one length were cut off there. Others ended by themselves.
         self._length = lengths.pop() if len(lengths) == 1 else None
-        self._cloned = self.returns(cloned)
-        starts, shown = _starts([*cloned, *expert]), self.returns(expert)
-        by_start = RidgeCV(PENALTIES).fit(starts[: len(cloned)], self._cloned).predict(starts)
-        own, others = shown - by_start[len(cloned) :], self._cloned - by_start[: len(cloned)]
+        starts, shown, played = _starts([*cloned, *expert]), self.returns(expert), self.returns(cloned)
+        # Where the clone fails, its return says nothing of the start, and would swamp the others.
+        sound = played >= shown.min() - FAILURE * (shown.std() or played.std())
+        sound |= sound.sum() < FEWEST_SOUND
+        by_start = RidgeCV(PENALTIES).fit(starts[: len(cloned)][sound], played[sound]).predict(starts)
+        own, others = shown - by_start[len(cloned) :], (played - by_start[: len(cloned)])[sound]
         spread = own.std(ddof=1) if len(own) > 1 else others.std()
         error = float(np.sqrt(spread**2 / len(own) + others.var() / len(others)))
         shortfall, self.error = float(own.mean() - others.mean()), error
         # A shortfall within its own error would only add that error to every gain.
-        self._offset = shortfall * max(0, 1 - (2 * error / (shortfall or 1)) ** 2)
-        self._least = by_start[: len(cloned)] + own.mean() - 2 * spread
+        offset, usual = shortfall * max(0, 1 - (2 * error / (shortfall or 1)) ** 2), by_start[: len(cloned)] + own.mean()
+        self._expected = np.where(sound, np.maximum(played + offset, usual - 2 * spread), usual)
         self.mean, self.poor = float(shown.mean()), float(self.returns(random).mean())
         # A random agent can match the expert by breaking the rule, so its rewards' own spread sets a floor.
         steps = np.concatenate([episode.rewards for episode in expert])
@@ -52,7 +55,7 @@ class ExpertReturn:
 
     def gains(self, episodes: Sequence[Episode], seeds: Array) -> Array:
         """`seeds` gives, for each episode, the clone's that began as it did. A clone's failure is nobody's gain."""
-        return self.returns(episodes) - np.maximum(self._cloned + self._offset, self._least)[seeds]
+        return self.returns(episodes) - self._expected[seeds]
 
 
 def gains_by_start(expert: Sequence[Episode], others: Sequence[Episode]) -> Array:
