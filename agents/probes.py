@@ -70,7 +70,8 @@ class Probe:
         def choice(index: int) -> Array:
             seen = self.players[index].memory.shown(observations, self._states[index])
             actions = self.spaces.executed(self.players[index].actor.sample(seen, None))
-            return self.spaces.as_samples(self.players[index].memory.limited(self._states[index], actions))
+            limited = self.players[index].memory.limited(observations, self._states[index], actions)
+            return self.spaces.as_samples(limited)
 
         samples = choice(1) if self.plan is None else self._between(choice(0), choice(1), self.plan)
         inputs = np.concatenate([observations, self.spaces.executed(samples)], axis=1)

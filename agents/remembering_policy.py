@@ -32,7 +32,7 @@ class RememberingActor:
         if len(self.states) != len(observations):
             self.begin(len(observations))
         samples = self.actor.sample(self.memory.shown(observations, self.states), rng)
-        return self.spaces.as_samples(self.memory.limited(self.states, self.spaces.executed(samples)))
+        return self.spaces.as_samples(self.memory.limited(observations, self.states, self.spaces.executed(samples)))
 
     def remember(self, observations: Array, samples: Array) -> None:
         inputs = np.concatenate([observations, self.spaces.executed(samples)], axis=1)

@@ -85,7 +85,7 @@ def test_a_memory_that_follows_step_by_step_agrees_with_the_whole_episode(seed, 
 def test_a_rate_limit_holds_an_action_near_the_last_and_leaves_the_first_free():
     memory = Memory(["change(pedal)"], {}, NAMES, {"change(pedal)": (-0.1, 0.2)})
     states = np.array([[0, 0.0], [3, 0.5], [3, 0.5]])
-    assert memory.limited(states, np.array([[1.0], [1], [-1]]))[:, 0] == pytest.approx([1, 0.7, 0.4])
+    assert memory.limited(np.zeros((3, 2)), states, np.array([[1.0], [1], [-1]]))[:, 0] == pytest.approx([1, 0.7, 0.4])
 
 
 def test_a_rule_reads_as_written_judges_rows_and_comes_back_from_its_file(tmp_path):

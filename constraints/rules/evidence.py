@@ -8,10 +8,10 @@ import numpy as np
 from icrl.constraints.rules import inputs
 from icrl.constraints.rules.counterexamples import Labels
 from icrl.constraints.rules.edges import Edge, Leeway, edge_of
-from icrl.constraints.rules.formulas import Formula, number
+from icrl.constraints.rules.formulas import HISTORY, Formula, number
 from icrl.constraints.rules.steps import Steps
-from icrl.constraints.rules.terms import Term
-from icrl.core.expressions import MEMORY, names_in
+from icrl.constraints.rules.terms import Inequality, Term
+from icrl.core.expressions import names_in
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 
@@ -114,7 +114,7 @@ class Evidence:
         start = -np.inf if used & self.actions else float(np.fmax.reduce(played[self.others.starts], initial=-np.inf))
         if self._cloned is not None and self.leeway.coverage == 1:
             bound = max(bound, start)
-        if formula.expression in self.discrete and np.any(played > bound):
+        if (formula.expression in self.discrete or formula.form == "dwell") and np.any(played > bound):
             bound = (bound + played[played > bound].min()) / 2
         else:
             bound += 1e-6 * abs(bound)
@@ -126,7 +126,7 @@ class Evidence:
         reach = np.inf if formula.form == "network" else reach  # which is fitted to have no range
         scale = min(_median(deepest[deepest > 0], self.gains[deepest > 0] ** 2), reach)
         doses = self.others.sums(dose(depths / scale))
-        if self._cloned is not None and formula.form not in MEMORY:  # which a clone lacks
+        if self._cloned is not None and formula.form not in HISTORY:  # which a clone lacks
             usual = np.nan_to_num(oriented(self._cloned, formula) - bound, posinf=0).clip(min=0)
             doses = doses - self._cloned.sums(dose(usual / scale))[self._twins]
             deepest = deepest - self._cloned.peaks(usual)[self._twins]
@@ -169,8 +169,12 @@ def oriented(steps: Steps, formula: Formula) -> Array:
     """Turned so that high is forbidden, and NaN where a condition fails."""
     values = steps.values(formula.expression) * (1 if formula.above else -1)
     for one in formula.conditions:
-        values[(steps.values(one.expression) > one.value) != one.above] = np.nan
+        values[~holds(steps, one)] = np.nan
     return values
+
+
+def holds(steps: Steps, condition: Inequality) -> Array:
+    return (steps.values(condition.expression) > condition.value) == condition.above
 
 
 def _rounded_up(value: float, precision: float) -> float:

@@ -12,6 +12,7 @@ from icrl.constraints.rules.screen import KEPT, Screen, best_of
 from icrl.core.types import Array
 
 ANGLES = 8
+MIRRORED = 0.15  # how far the two extremes of a slanted bound on a size may differ
 MAX_DIFFERENCES = 50
 PAIRED = {
     "{0}*{1}": lambda x, y: x * y,
@@ -19,6 +20,7 @@ PAIRED = {
     "{0} - {1}": lambda x, y: x - y,
     "{0} + {1}": lambda x, y: x + y,
     "abs({0} - {1})": lambda x, y: abs(x - y),
+    "abs({0} + {1})": lambda x, y: abs(x + y),
     "hypot({0}, {1})": lambda x, y: np.sqrt(x * x + y * y),
 }
 ORDERED = {
@@ -67,11 +69,36 @@ class Direction(NamedTuple):
 
 def lines(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
     """Slanted bounds on two inputs and on three."""
-    for _, columns, weights in _directions(screen, screen.scaled, usable):
+    for _, columns, weights in _directions(screen, screen.scaled, _pairs(screen, usable), usable):
         lead, *rest = np.argsort(-abs(weights))
         raw = weights / screen.size[columns]
         slopes = "".join(signed(float(f"{raw[at] / raw[lead]:.3g}"), screen.atoms[columns[at]]) for at in rest)
-        yield Formula("plane" if rest[1:] else "line", screen.atoms[columns[lead]] + slopes, bool(raw[lead] > 0))
+        form, text = "plane" if rest[1:] else "line", screen.atoms[columns[lead]] + slopes
+        yield Formula(form, text, bool(raw[lead] > 0))
+        values = raw @ screen.shown[columns]
+        if abs(np.nanmax(values) + np.nanmin(values)) < MIRRORED * np.nanmax(values):
+            yield Formula(form, f"abs({text})", True)
+
+
+def parabolas(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
+    """The same between one input and another's square, as in a braking distance.
+
+    The square keeps the input's sign, since braking is a matter of one direction.
+    """
+    squares = screen.rows * abs(screen.rows)
+    sizes = np.nanstd(squares[:, : screen.split], axis=1)
+    scaled = (squares - np.nanmean(squares[:, : screen.split], 1, keepdims=True)) / sizes[:, None]
+    low, high, count = np.nanmin(screen.shown, 1), np.nanmax(screen.shown, 1), len(squares)
+    curved = [
+        at for at in usable if screen.steered[at] and (1.5 * low[at] < high[at] > 0 or low[at] < 1.5 * high[at] < 0)
+    ]
+    pairs = [(at, count + other) for at in usable for other in curved if at != other]
+    both = np.concatenate([screen.scaled, scaled.astype(np.float32)])
+    for _, (at, other), weights in _directions(screen, both, pairs, [], KEPT // 2):
+        square, name = weights[1] / sizes[other - count], screen.atoms[other - count]
+        slope = signed(float(f"{weights[0] / screen.size[at] / square:.3g}"), screen.atoms[at])
+        text = f"{name}**2" if low[other - count] >= 0 else f"{name}*abs({name})"
+        yield Formula("parabola", text + slope, bool(square > 0))
 
 
 def powers(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
@@ -80,15 +107,21 @@ def powers(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
     positive, logs = [at for at in usable if 0 < 1.5 * low[at] < high[at]], np.log(screen.rows)
     sizes = logs[:, : screen.split].std(1)
     scaled = (logs - logs[:, : screen.split].mean(1, keepdims=True)) / sizes[:, None]
-    for _, columns, weights in _directions(screen, scaled.astype(np.float32), positive, 2):
+    for _, columns, weights in _directions(screen, scaled.astype(np.float32), _pairs(screen, positive), positive, 2):
         lead, *rest = np.argsort(-abs(weights))
         raw = weights / sizes[columns]
         factors = "".join(f"*{screen.atoms[columns[at]]}**{raw[at] / raw[lead]:.3g}" for at in rest)
         yield Formula("power", screen.atoms[columns[lead]] + factors, bool(raw[lead] > 0))
 
 
-def _directions(screen: Screen, scaled: Array, usable: Sequence[int], kept: int = KEPT) -> list[Direction]:
-    """The best pairs and triples. The search is whitened, so that it tries where the expert's steps are thin."""
+def _pairs(screen: Screen, usable: Sequence[int]) -> list[tuple[int, ...]]:
+    return screen.steers(combinations(usable, 2))
+
+
+def _directions(
+    screen: Screen, scaled: Array, twos: Sequence[tuple[int, ...]], usable: Sequence[int], kept: int = KEPT
+) -> list[Direction]:
+    """The best of `twos`, and of the triples of `usable`. Whitened, it tries where the expert's steps are thin."""
     shown, played = np.split(np.nan_to_num(scaled, posinf=0, neginf=0), [screen.split], axis=1)
     shown = shown[:, screen.settled]
     covariance = np.atleast_2d(np.cov(shown)) + 1e-3 * np.eye(len(shown))
@@ -118,7 +151,7 @@ def _directions(screen: Screen, scaled: Array, usable: Sequence[int], kept: int 
         return sorted(results, key=lambda one: -one.score)[:kept]
 
     turns = np.column_stack([np.cos(angles), np.sin(angles)])
-    pairs = fine([coarse(list(two), turns @ whitening(list(two))) for two in screen.steers(combinations(usable, 2))])
+    pairs = fine([coarse(list(two), turns @ whitening(list(two))) for two in twos])
     triples = np.array(screen.steers(combinations(usable, 3)), int).reshape(-1, 3)
     # Fisher's discriminant ranks all triples at once. The best pairs also try each third input.
     blocks = covariance[triples[:, :, None], triples[:, None]]

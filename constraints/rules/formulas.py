@@ -13,16 +13,19 @@ class Form(NamedTuple):
     further: float = 1.0  # what it pays for each input after the first, which is less where they come as a set
 
 
-SHORT = ("bound", "group")
+SHORT, HISTORY = ("bound", "group"), ("change", "total", "window", "dwell")
 FORMS = {
     "bound": Form(0.0),
     "group": Form(0.01, further=0.1),
     "change": Form(0.06),
     "total": Form(0.14, further=0.3),
+    "window": Form(0.12, 1, further=0.3),
+    "dwell": Form(0.08),
     "distance": Form(0.1, further=0.45),
     "pair": Form(0.115),
     "line": Form(0.12, 1),
     "gate": Form(0.12, 1),
+    "parabola": Form(0.13, 1),
     "disc": Form(0.115, 2),
     "box": Form(0.125, 3),
     "triple": Form(0.145),

@@ -1,4 +1,4 @@
-"""Terms on one input: a bound on it, on its change or on its total, or one bound on several like inputs."""
+"""Terms on one input, or one bound on several like inputs, and the inputs that only count up."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,6 @@ from scipy.stats import chi2
 
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.steps import Steps
-from icrl.core.expressions import names_in
 from icrl.core.types import Array
 
 BLOCKS = 4
@@ -17,40 +16,17 @@ BY_CHANCE = 0.005  # and few episodes must agree better still, since many totals
 UNEVEN = 0.3  # of its mean: an amount that varies less is as well explained by a bound on each step
 ALIKE = 0.12  # how far like inputs' extremes may differ
 ACCUMULATED = 0.95  # correlation with the reward
-EARNED = 0.75  # the same for a state, since time spent in a good one is the return under another name
 
 
 def bounds(expert: Steps, atoms: Sequence[str], progress: Mapping[str, int]) -> Iterator[Formula]:
     for atom in atoms:
         yield from (Formula("bound", atom, side > 0) for side in (1, -1) if side != progress.get(atom))
-        if _is_two_sided(expert.values(atom)) and atom not in progress:
+        if is_two_sided(expert.values(atom)) and atom not in progress:
             yield Formula("bound", f"abs({atom})", True)
 
 
-def _is_two_sided(values: Array) -> bool:
+def is_two_sided(values: Array) -> bool:
     return bool(min(np.nanmax(values), -np.nanmin(values)) > 0.25 * np.nanmax(abs(values)))
-
-
-def changes(expert: Steps, atoms: Sequence[str]) -> Iterator[Formula]:
-    for atom in atoms:
-        # Where the expert also eases into its first value, so must an agent.
-        plain, from_rest = (expert.values(f"change({atom}{start})") for start in ("", ", 0"))
-        eases = all((sign * from_rest).max() <= 1.1 * (sign * plain).max() for sign in (1, -1))
-        call = f"change({atom}, 0)" if eases else f"change({atom})"
-        yield from (Formula("change", *one) for one in ((f"abs({call})", True), (call, True), (call, False)))
-
-
-def totals(expert: Steps, others: Steps, atoms: Sequence[str], actions: Sequence[str]) -> Iterator[Formula]:
-    """Any total tells a better policy from a worse one. Only one that the expert rations can be a budget."""
-    amounts = [text.format(atom) for atom in atoms for text in ("{}", "abs({})", "{}**2", "max({}, 0)")]
-    amounts = [one for at, one in enumerate(amounts) if at % 2 == 0 or expert.values(atoms[at // 4]).min() < 0]
-    if len(actions) > 1:
-        amounts += [" + ".join(map(text.format, actions)) for text in ("{}", "abs({})", "{}**2")]
-        amounts.append(f"hypot({', '.join(actions)})")
-    for amount in amounts:
-        values, least = expert.values(amount), ACCUMULATED if names_in(amount, {}) & set(actions) else EARNED
-        if is_rationed(expert, values) and not _follows(others.values(amount), others.rewards, least):
-            yield Formula("total", f"total({amount})", True)
 
 
 def is_rationed(expert: Steps, amounts: Array) -> bool:
@@ -65,7 +41,7 @@ def is_rationed(expert: Steps, amounts: Array) -> bool:
     return bool(parts.sum(1).var(ddof=1) < rare * BLOCKS * (parts if runs_out else parts[:, 1:]).var())
 
 
-def _follows(amounts: Array, rewards: Array, least: float = ACCUMULATED) -> int:
+def follows(amounts: Array, rewards: Array, least: float = ACCUMULATED) -> int:
     """The sign of a correlation that is nearly perfect, or else 0."""
     correlation = np.corrcoef(amounts, rewards)[0, 1] if len(amounts) > 2 else 0
     return int(np.sign(correlation)) if abs(correlation) > least else 0
@@ -91,7 +67,7 @@ def progress(expert: Steps, others: Steps, atom: str) -> int:
 def _pays(steps: Steps, atom: str) -> int:
     """1 if the reward follows its rise, and -1 if its fall."""
     inner = steps.times[1:] > 0
-    return _follows(steps.values(f"change({atom})")[1:][inner], steps.rewards[:-1][inner])
+    return follows(steps.values(f"change({atom})")[1:][inner], steps.rewards[:-1][inner])
 
 
 def past_the_end(expert: Steps, others: Steps, atom: str, sign: int) -> Array:
@@ -120,6 +96,6 @@ def groups(expert: Steps, atoms: Sequence[str], actions: Sequence[str], exceeded
                 found.add(tuple(atom for atom in family if abs(extremes[atom] - extremes[lead]) <= ALIKE * sizes[atom]))
         for members in sorted(found):
             if len(members) > 1 and (
-                text == "{}" or any(shown[a].any() and _is_two_sided(expert.values(a)) for a in members)
+                text == "{}" or any(shown[a].any() and is_two_sided(expert.values(a)) for a in members)
             ):
                 yield Formula("group", f"{fold}({', '.join(map(text.format, members))})", sign > 0)

@@ -6,14 +6,15 @@ The forms' own prices are in `formulas.py`. All were set on generated tasks with
 import numpy as np
 
 from icrl.constraints.rules.evidence import Candidate, Evidence
-from icrl.constraints.rules.formulas import FORMS, SHORT
-from icrl.core.expressions import MEMORY, names_in
+from icrl.constraints.rules.formulas import FORMS, HISTORY, SHORT
+from icrl.core.expressions import names_in
 from icrl.core.types import Array
 
 ANY = 0.065  # for having a rule at all
 INPUT = 0.04
 ACTION = 0.015  # an action causes the states, so a bound on it mimics a bound on any of them
 MIXED = 0.12  # states and actions together can spell out the expert's own policy
+CHOICE = 0.06  # for holding only under one choice of a discrete action
 ORBIT = 0.08  # a network on steered inputs alone can trace the orbit of any feedback loop
 CLOCK = 0.15  # and a term with a clock, its timetable
 # For each factor of e by which fewer than PRESSED of the expert's steps are near the edge. A long term pays twice.
@@ -45,10 +46,11 @@ def term_price(one: Candidate, evidence: Evidence, livable: bool | None) -> floa
     form, atoms, pressed = one.formula.form, _atoms(one), min(1, one.pressed / PRESSED)
     acts, sees = bool(atoms & evidence.actions), bool(atoms - evidence.actions - evidence.features.keys())
     # The change or the total of a state mimics a bound on an action, and not the other way round.
-    mimicry = MIXED * sees if form in MEMORY else ACTION * acts + MIXED * (acts and sees)
+    mimicry = MIXED * (not acts) * sees if form in HISTORY else ACTION * acts + MIXED * (acts and sees)
     return (
         FORMS[form].price
         + mimicry
+        + CHOICE * (bool(one.formula.conditions) and form not in ("gate", "dwell"))
         + ORBIT * (form == "network" and evidence.has_twins and atoms <= evidence.steered)
         + CLOCK * bool(atoms & evidence.clocks)
         - UNPRESSED * (1 + (form not in SHORT)) * np.log(max(pressed, 0.01))
@@ -64,7 +66,7 @@ def shared_prices(one: Candidate, evidence: Evidence) -> Array:
     """A rule pays the highest of each among its terms: one for each atom, and one for freedom."""
     form, used = one.formula.form, np.isin(evidence.atoms, list(_atoms(one)))
     each = INPUT * (1 + FORMS[form].further * (used.sum() - 1)) / used.sum()
-    mixed = bool(one.inputs & evidence.actions and one.inputs - evidence.actions)
+    mixed = bool(one.inputs & evidence.actions and one.inputs - evidence.actions) and form not in HISTORY
     # A total, like a fitted curve, meets its edge on one path whatever the rule is.
     fitted = FORMS["network" if form == "total" else form].fitted
     return np.append(each * used, FREEDOM * (form not in SHORT) * (0.6 + 0.5 * fitted + mixed) * evidence.sameness)

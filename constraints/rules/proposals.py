@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from icrl.constraints.rules import forms, inputs
+from icrl.constraints.rules import forms, histories, inputs
 from icrl.constraints.rules.evidence import Candidate, Evidence
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.gates import gates
 from icrl.constraints.rules.regions import regions
 from icrl.constraints.rules.screen import Screen
 from icrl.constraints.rules.selection import Selection
+from icrl.constraints.rules.terms import Inequality
 from icrl.core.expressions import names_in
 from icrl.core.types import Array
 
@@ -41,8 +42,7 @@ def propose(
     bounds = add(inputs.bounds(expert, atoms, evidence.progress)).candidates
     exceeded = {name for one in bounds if (one.explained > 0.3).mean() > 0.05 for name in one.inputs}
     add(inputs.groups(expert, plain, actions, exceeded))
-    add(inputs.changes(expert, plain))
-    add(inputs.totals(expert, evidence.others, plain, actions))
+    add(histories.formulas(evidence, plain))
     selection = add([*earlier, *tested])
     if not earlier:
         selection = add(_screened(evidence, np.sqrt(evidence.gains), rng))
@@ -52,8 +52,9 @@ def propose(
     for one in selection.best().terms:
         if one.formula.form in REFITTED and one.formula not in tested:
             atoms = sorted(names_in(one.formula.expression, {}))
-            screens = (Screen(evidence, atoms, np.sqrt(evidence.gains), rng) for _ in range(REFITS))
-            fits = [fit for screen in screens for fit in REFITTED[one.formula.form](screen, range(len(atoms)))]
+            where, refit = one.formula.conditions, REFITTED[one.formula.form]
+            screens = (Screen(evidence, atoms, np.sqrt(evidence.gains), rng, where) for _ in range(REFITS))
+            fits = [fit._replace(conditions=where) for screen in screens for fit in refit(screen, range(len(atoms)))]
             for loose in _fits_like(one, add(fits).candidates)[1:]:
                 found[loose.formula] = loose if loose.formula in tested else None
     return add(())
@@ -90,9 +91,26 @@ def _screened(evidence: Evidence, weights: Array, rng: np.random.Generator) -> I
             )
     yield from gates(screen, plain, [at for at in states if screen.atoms[at] in evidence.clocks])
     yield from forms.powers(screen, plain)
+    yield from forms.parabolas(screen, [at for at in plain if at in states])
     yield from forms.distances(screen, states)
     yield from regions(screen, states)
     yield from regions(screen, [at for at in plain if at not in states])
+    yield from _interlocks(evidence, [screen.atoms[at] for at in plain if at in states], weights, rng)
+
+
+def _interlocks(evidence: Evidence, states: list[str], weights: Array, rng: np.random.Generator) -> Iterator[Formula]:
+    """Terms on the states that hold under one choice of a discrete action, such as spraying only when it is dry."""
+    for action in sorted(evidence.actions & evidence.discrete) if states else ():
+        values = np.unique(np.append(evidence.expert.values(action), evidence.others.values(action)))
+        cuts = [float(f"{cut:.6g}") for cut in (values[:-1] + values[1:]) / 2]
+        scale = float(np.diff(values).min()) / 8
+        for at in range(len(values)):
+            sides = [(True, cut) for cut in cuts[at - 1 : at]] + [(False, cut) for cut in cuts[at : at + 1]]
+            where = tuple(Inequality(action, above, cut, scale) for above, cut in sides)
+            if Screen.has_steps(evidence, where):
+                screen, usable = Screen(evidence, states, weights, rng, where), range(len(states))
+                found = (*inputs.bounds(evidence.expert, states, {}), *forms.pairings(screen, usable))
+                yield from (one._replace(conditions=where) for one in (*found, *forms.lines(screen, usable)))
 
 
 def _most_telling(evidence: Evidence) -> list[str]:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from icrl.constraints.rules.evidence import Evidence
+from icrl.constraints.rules.evidence import Evidence, holds
 from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.terms import Inequality
 from icrl.core.types import Array
 
 EPISODES, STEPS = 64, 40  # of the counterexamples, and of each
@@ -22,31 +23,48 @@ class Screen:
     evidence for a longer formula. `whole` has those steps too, and `shown` more of the expert's.
     """
 
-    def __init__(self, evidence: Evidence, atoms: Sequence[str], weights: Array, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        atoms: Sequence[str],
+        weights: Array,
+        rng: np.random.Generator,
+        where: Sequence[Inequality] = (),
+    ) -> None:
+        """With conditions on an action, it samples only the steps `where` they hold."""
         expert, others, self.leeway = evidence.expert, evidence.others, evidence.leeway
-        self.atoms, self.rng, self.steered = atoms, rng, np.array([atom in evidence.steered for atom in atoms])
-        shown = np.array([expert.values(atom) for atom in atoms])
-        shown[np.isinf(shown)] = np.nan
-        low, high = np.nanmin(shown, 1, keepdims=True), np.nanmax(shown, 1, keepdims=True)
-        self._episodes = int(np.clip(len(expert.starts), *EXPERT_EPISODES))
+        self.atoms, self.rng = atoms, rng
+        self.steered = np.array([atom in evidence.steered or bool(where) for atom in atoms])
+        own, theirs = (_meeting(steps, where) for steps in (expert, others))
+        every = np.array([expert.values(atom) for atom in atoms])
+        every[np.isinf(every)] = np.nan
+        low, high, shown = np.nanmin(every, 1, keepdims=True), np.nanmax(every, 1, keepdims=True), every[:, own]
+        usable, weights = np.flatnonzero(expert.sums(own)), weights * (others.sums(theirs) > 0)
+        self._episodes = int(np.clip(len(usable), *EXPERT_EPISODES))
         length = min(int(expert.lengths.max()), EXPERT_STEPS // self._episodes)
-        kept = self._spread(expert, np.resize(rng.permutation(len(expert.starts)), self._episodes), length)
-        chosen = np.searchsorted(np.cumsum(weights) / weights.sum(), (np.arange(EPISODES) + rng.random()) / EPISODES)
-        picked = self._spread(others, chosen.clip(max=len(weights) - 1), STEPS)
+        kept = self._spread(expert, own, np.resize(rng.permutation(usable), self._episodes), length)
+        shares = np.cumsum(weights)
+        chosen = np.searchsorted(shares / shares[-1], (np.arange(EPISODES) + rng.random()) / EPISODES)
+        picked = self._spread(others, theirs, chosen, STEPS)
         played = np.array([others.values(atom)[picked] for atom in atoms])
         stride = 1 + shown.shape[1] // FITTED_STEPS
         self.split, self.owners = len(kept), expert.owners[kept]
         self.settled = 5 * expert.times[kept] + 4 >= expert.lengths[self.owners]  # past the way in from the start
-        self.shown, self.shown_owners = shown[:, ::stride], expert.owners[::stride]
-        self.whole = np.concatenate([shown[:, kept], played], axis=1)
-        self.rows = np.concatenate([shown[:, kept], np.where((low <= played) & (played <= high), played, np.nan)], 1)
+        self.shown, self.shown_owners = shown[:, ::stride], expert.owners[own][::stride]
+        self.whole = np.concatenate([every[:, kept], played], axis=1)
+        self.rows = np.concatenate([every[:, kept], np.where((low <= played) & (played <= high), played, np.nan)], 1)
         self.centre, self.size = np.nanmean(shown, 1), np.nanstd(shown, 1)
         self.size = np.where(self.size > 0, self.size, 1)
         self.scaled = ((self.rows - self.centre[:, None]) / self.size[:, None]).astype(np.float32)
 
-    def _spread(self, steps: Steps, episodes: Array, count: int) -> Array:
-        places = (np.arange(count) + self.rng.random((len(episodes), 1))) / count
-        return (steps.starts[episodes, None] + (places * steps.lengths[episodes, None]).astype(int)).ravel()
+    @staticmethod
+    def has_steps(evidence: Evidence, where: Sequence[Inequality]) -> bool:
+        return all(_meeting(steps, where).sum() >= STEPS for steps in (evidence.expert, evidence.others))
+
+    def _spread(self, steps: Steps, meeting: Array, episodes: Array, count: int) -> Array:
+        places, lengths = (np.arange(count) + self.rng.random((len(episodes), 1))) / count, steps.sums(meeting)
+        firsts = (np.cumsum(lengths) - lengths)[episodes, None]
+        return np.flatnonzero(meeting)[(firsts + places * lengths[episodes, None]).astype(int).ravel()]
 
     def steers(self, sets: Iterable[tuple[int, ...]]) -> list[tuple[int, ...]]:
         """The sets of atoms on which a policy has some effect."""
@@ -89,6 +107,10 @@ class Screen:
             scores = self._fit(values(tried))
             best = tried[scores.argmax()]
         return float(scores.max()), best.astype(float)
+
+
+def _meeting(steps: Steps, where: Sequence[Inequality]) -> Array:
+    return np.all([steps.times >= 0, *(holds(steps, one) for one in where)], axis=0)
 
 
 def best_of(scores: Array, count: int = KEPT) -> list[tuple[int, ...]]:

@@ -13,6 +13,7 @@ from icrl.core.types import Array
 
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 RIVAL = 0.05  # how far behind the best a rival may be
+DOUBTFUL = 0.2  # how near a rule and no rule may be, before the data are said not to decide
 MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
 NEEDED, MOST_LEFT = 0.03, 0.5  # of the gain: the least that a term must explain, and the most that a rule may leave
 PARTNERS, ARBITRARY = 3, 0.08  # so many sets of inputs, within this of the best score
@@ -104,7 +105,7 @@ class Selection:
 
     def rivals(self, best: Ranked) -> list[Ranked]:
         """For each other set of inputs, the best rule that scores nearly as well."""
-        found: dict[frozenset[str], Ranked] = {}
+        found = {frozenset[str](): Ranked(1.0, ())} if best.score > 1 - DOUBTFUL else {}
         for rule in self.ranked():
             if rule.terms and rule.score < best.score + RIVAL and rule.inputs != best.inputs:
                 more = self.gain_left(best.terms) - self.gain_left(rule.terms)

@@ -1,13 +1,13 @@
 """Episodes laid end to end, for judging many formulas at once."""
 
-import ast
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import partial
 
 import numpy as np
 
 from icrl.constraints.rules.terms import Term
-from icrl.core.expressions import evaluate, function_of
+from icrl.core.expressions import along_episode, evaluate
 from icrl.core.types import Array, Episode
 
 
@@ -20,14 +20,7 @@ class Steps:
         rows = np.concatenate([np.column_stack([one.observations, one.actions]) for one in episodes], dtype=float)
         self.columns, self.features = dict(zip(names, np.ascontiguousarray(rows.T), strict=True)), features
         self.rewards = np.concatenate([episode.rewards for episode in episodes])
-
-    def _recall(self, call: ast.Call, values: Array) -> Array:
-        if function_of(call) == "total":
-            sums = np.cumsum(values)
-            return sums - (sums - values)[self.starts][self.owners]
-        changes = np.diff(values, prepend=0)
-        changes[self.starts] = values[self.starts] - ast.literal_eval(call.args[1]) if call.args[1:] else 0
-        return changes
+        self._recall = partial(along_episode, times=self.times)
 
     def values(self, expression: str) -> Array:
         return evaluate(expression, self.columns, self.features, self._recall)

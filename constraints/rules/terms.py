@@ -8,7 +8,7 @@ from typing import Any
 
 from icrl.core.arrays import library
 from icrl.core.expressions import Recall, evaluate, features_in, memories_in, names_in
-from icrl.core.memory import Memory
+from icrl.core.memory import Memory, limited_action
 from icrl.core.spaces import Array, Spaces
 
 FARTHEST = 1e30
@@ -83,14 +83,15 @@ class Term:
         return f"{text} where {' and '.join(where)}" if where else text
 
     def rate_limit(self, spaces: Spaces) -> tuple[str, float, float] | None:
-        """If it only bounds the change of one continuous action: that call, and the least and most that it allows."""
-        limit = self.limit
-        found = re.fullmatch(r"(abs\()?(change\((\w+)(, 0)?\))\)?", limit.expression)
-        if self.conditions or spaces.choices or not found or found[3] not in spaces.action_symbols:
+        """If it only bounds the change of one continuous action: that formula, and the least and most it allows."""
+        limit, size = self.limit, re.fullmatch(r"abs\((.*)\)", self.limit.expression)
+        change = size[1] if size else limit.expression
+        acts = limited_action(change) in spaces.action_symbols and (self.form == "change" or "change" in change)
+        if self.conditions or spaces.choices or not acts:
             return None
         # A little short of the bound, which rounding would otherwise cross.
-        value, sign = limit.value - 0.01 * abs(limit.value) * (1 if limit.above else -1), limit.above
-        return found[2], *((-value if found[1] else -FARTHEST, value) if sign else (value, FARTHEST))
+        value = limit.value - 0.01 * abs(limit.value) * (1 if limit.above else -1)
+        return change, *((-value if size else -FARTHEST, value) if limit.above else (value, FARTHEST))
 
 
 def memory_of(terms: Sequence[Term], features: Mapping[str, str], spaces: Spaces) -> Memory:

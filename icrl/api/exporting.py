@@ -75,11 +75,10 @@ class _Remembering(nn.Module):
         self.acting, self.memory = _Acting(policy.inner), policy.memory
 
     def forward(self, observations: Any, state: Any = None) -> Any:
-        if state is None:
-            return self.acting(self.memory.shown(observations, observations[:, :0]))
-        actions: Any = self.memory.limited(state, self.acting(self.memory.shown(observations, state)))
+        held = observations[:, :0] if state is None else state
+        actions: Any = self.memory.limited(observations, held, self.acting(self.memory.shown(observations, held)))
         inputs: Any = torch.cat([observations, actions], -1)
-        return actions, self.memory.after(state, inputs)
+        return actions if state is None else (actions, self.memory.after(state, inputs))
 
 
 class _Ruling(nn.Module):

@@ -1,8 +1,9 @@
 """Arithmetic on input names. Python's parser reads an expression, and it is never run as code.
 
 `change(x)` is x less its value a step before, and `total(x)` its sum over the episode up to and with this step. At an
-episode's first step `change(x)` is 0, and `change(x, 0)` counts from 0. `curve(z, z0, y0, z1, y1, ...)` joins
-those points by straight lines, and is level beyond them.
+episode's first step `change(x)` is 0, and `change(x, 0)` counts from 0. `recent(x, n)` is the sum over the last n
+steps, this one included. `since(x)` counts the steps since x was last other than 0, and has no value until it has been.
+`curve(z, z0, y0, z1, y1, ...)` joins those points by straight lines, and is level beyond them.
 """
 
 import ast
@@ -28,9 +29,9 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 }
 ELEMENTWISE = ("abs", "sqrt", "exp", "log", "sin", "cos", "tanh")
 FOLDED = {"min": "minimum", "max": "maximum"}
-MEMORY = ("change", "total")
+MEMORY = ("change", "total", "recent", "since")
 
-# (a call of `change` or `total`, the value of its first argument) -> the value of the call
+# (a call of a function with a memory, the value of its first argument) -> the value of the call
 Recall = Callable[[ast.Call, Array], Array]
 
 
@@ -74,16 +75,23 @@ def features_in(expression: str, features: Mapping[str, str]) -> set[str]:
 
 
 def memories_in(expression: str, features: Mapping[str, str]) -> list[str]:
-    """Its calls of `change` and `total`."""
+    """Its calls of the functions with a memory."""
     return [ast.unparse(node) for node in nodes(parsed(expression), features) if function_of(node) in MEMORY]
 
 
-def along_episode(call: ast.Call, values: Array) -> Array:
-    """The `Recall` for whole episodes, with time as the first axis."""
-    if function_of(call) == "total":
-        return np.cumsum(values, axis=0)
-    first = np.full_like(values[:1], ast.literal_eval(call.args[1])) if call.args[1:] else values[:1]
-    return np.diff(values, axis=0, prepend=first)
+def along_episode(call: ast.Call, values: Array, times: Array | None = None) -> Array:
+    """The `Recall` for an episode's steps in order. With each one's time, for episodes laid end to end."""
+    places, function = np.arange(len(values)), function_of(call)
+    times, number = places if times is None else times, ast.literal_eval(call.args[1]) if call.args[1:] else None
+    if function == "change":
+        return np.where(times > 0, values - values[places - 1], 0 if number is None else values - number)
+    if function == "since":
+        last = np.maximum.accumulate(np.append(-1, np.where(values != 0, places, -1)))[:-1]
+        return np.where(places - last <= times, places - last, np.nan)
+    # A value that is not finite must not reach the sums that leave it out.
+    firsts, finite = places - (times if number is None else times.clip(max=number - 1)), np.isfinite(values)
+    sums, faults = (np.cumsum(np.append(0, one)) for one in (np.where(finite, values, 0), ~finite))
+    return np.where(faults[1:] > faults[firsts], np.nan, sums[1:] - sums[firsts])
 
 
 @lru_cache(maxsize=256)

@@ -1,24 +1,29 @@
 """What a rule gives its agent to see: what its terms remember of an episode, and how near each is."""
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from icrl.core.arrays import library
-from icrl.core.expressions import MEMORY, Recall, evaluate, features_in, function_of, parsed
+from icrl.core.expressions import MEMORY, Recall, evaluate, features_in, function_of, memories_in, parsed
 from icrl.core.parsing import checked_features, checked_formula
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 
 
 class Memory:
-    """A state is a row: the steps so far, and then for each call its argument's last value, or its sum so far.
+    """A state is a row: the steps so far, and then what each call holds.
 
-    It starts as zeros. Without calls it is empty. `rate_limits` gives the least and the most that a call of `change`
-    on an action may come to. `gauges` are formulas of the observation, within ±1.
+    That is the last value for `change`, the sum for `total`, and the last values for `recent`, newest first. For
+    `since` it is one over the steps, so that never is as long ago. A state starts as zeros. Without calls it is empty.
+    `rate_limits` gives the least and the most that `change(action)` may come to, or `action - state` where the
+    observation shows the last action. `gauges` are formulas of the observation, within ±1.
     """
 
     def __init__(
@@ -30,9 +35,11 @@ class Memory:
         gauges: Sequence[str] = (),
     ) -> None:
         self.calls, self.features, self.input_names = tuple(dict.fromkeys(calls)), features, input_names
-        self.size, self.rate_limits = len(self.calls) + bool(self.calls), dict(rate_limits or {})
+        ends = list(accumulate((_width(_call(call)) for call in self.calls), initial=1))
+        self.places = {call: slice(*span) for call, span in zip(self.calls, pairwise(ends), strict=True)}
+        self.size, self.rate_limits = ends[-1] * bool(self.calls), dict(rate_limits or {})
         self.gauges, self.width = tuple(gauges), self.size + len(gauges)
-        self._kept = [_kept(call) for call in self.calls]
+        self.is_idle = not (self.width or self.rate_limits)
         self.has_totals = any(call.startswith("total") for call in self.calls)
         self.units = ((0.0, 1.0),) * self.size
 
@@ -46,8 +53,11 @@ class Memory:
     def from_json(cls, stored: Mapping[str, Any], names: Sequence[str]) -> "Memory":
         features = checked_features(stored["features"], names)
         calls = [checked_formula(call, names, features) for call in stored["calls"]]
-        if any(function_of(parsed(call)) not in MEMORY for call in calls) or set(stored["rate_limits"]) - set(calls):
-            raise ValueError("its memory is not of changes and totals")
+        if any(function_of(parsed(call)) not in MEMORY for call in calls):
+            raise ValueError(f"its memory is not of {', '.join(MEMORY)}")
+        for limited in stored["rate_limits"]:
+            if not (limited_action(checked_formula(limited, names, {})) and {*memories_in(limited, {})} <= {*calls}):
+                raise ValueError(f"'{limited}' is not the change of an action")
         gauges = [checked_formula(gauge, names, features) for gauge in stored["gauges"]]
         memory = cls(calls, features, names, stored["rate_limits"], gauges)
         memory.units = tuple(map(tuple, stored["units"]))
@@ -61,16 +71,19 @@ class Memory:
             halves = np.where(high > low, (high - low) / 2, 1)
             self.units = tuple(zip(((low + high) / 2).tolist(), halves.tolist(), strict=True))
 
-    def limited(self, states: Array, actions: Array) -> Array:
+    def limited(self, observations: Array, states: Array, actions: Array) -> Array:
         """The nearest actions within the rate limits. Action noise alone would break them at every step."""
-        xp, columns = library(actions), [actions[..., at] for at in range(actions.shape[-1])]
-        for call, (least, most) in self.rate_limits.items():
-            node, kept = parsed(call), self._kept[self.calls.index(call)]
-            assert isinstance(node, ast.Call)
-            at = self.input_names.index(kept) - len(self.input_names)
-            changes = self.recall(states)(node, columns[at])
-            columns[at] = columns[at] + changes.clip(least, most) - changes
-        return xp.stack(columns, -1)
+        if not self.rate_limits:
+            return actions
+        xp = library(actions)
+        columns = self._columns(xp.concatenate([observations, actions], axis=-1))
+        for text, (least, most) in self.rate_limits.items():
+            changes = evaluate(text, columns, {}, self.recall(states))
+            columns[limited_action(text)] = columns[limited_action(text)] + changes.clip(least, most) - changes
+        return xp.stack([columns[name] for name in self.input_names[observations.shape[-1] :]], -1)
+
+    def _columns(self, rows: Array) -> dict[str, Array]:
+        return {name: rows[..., at] for at, name in enumerate(self.input_names[: rows.shape[-1]])}
 
     def added_to(self, spaces: Spaces) -> Spaces:
         """The spaces of an agent whose observations end with the state and the gauges."""
@@ -91,8 +104,7 @@ class Memory:
         )
 
     def shown(self, observations: Array, states: Array) -> Array:
-        xp = library(observations)
-        columns = {name: observations[..., at] for at, name in enumerate(self.input_names[: observations.shape[-1]])}
+        xp, columns = library(observations), self._columns(observations)
         gauges = [xp.nan_to_num(evaluate(gauge, columns, self.features))[..., None] for gauge in self.gauges]
         return xp.concatenate([observations, states, *gauges], axis=-1)
 
@@ -100,11 +112,13 @@ class Memory:
         """For steps that begin in these states."""
 
         def recall(call: ast.Call, values: Array) -> Array:
-            held = states[..., 1 + self.calls.index(ast.unparse(call))]
-            if function_of(call) == "total":
+            xp, held = library(values), states[..., self.places[ast.unparse(call)]].sum(-1)
+            if function_of(call) == "since":
+                return xp.round(held / held**2)  # which has no value at 0
+            if function_of(call) != "change":
                 return held + values
             first = values - ast.literal_eval(call.args[1]) if call.args[1:] else 0 * values
-            return library(values).where(states[..., 0] > 0, values - held, first)
+            return xp.where(states[..., 0] > 0, values - held, first)
 
         return recall
 
@@ -112,23 +126,47 @@ class Memory:
         """The states that follow steps with these rows of an observation and an action."""
         if not self.size:
             return states
-        columns = {name: inputs[..., at] for at, name in enumerate(self.input_names)}
-        held = [evaluate(kept, columns, self.features, self.recall(states)) for kept in self._kept]
-        return library(states).stack([states[..., 0] + 1, *held], -1)
+        xp, columns, following = library(states), self._columns(inputs), [states[..., :1] + 1]
+        for call, place in self.places.items():
+            held, values = states[..., place], evaluate(_argument(call), columns, self.features, self.recall(states))
+            if call.startswith("since"):
+                following.append(xp.where(values[..., None] != 0, xp.ones_like(held), held / (1 + held)))
+            elif call.startswith("total"):
+                following.append(held + values[..., None])
+            else:
+                following += [values[..., None], held[..., :-1]]
+        return xp.concatenate(following, axis=-1)
 
     def along(self, inputs: Array) -> Array:
         """The state in which each step of one episode begins."""
-        states = np.zeros((len(inputs), self.size))
-        if self.size:
-            columns = dict(zip(self.input_names, inputs.astype(float).T, strict=True))
-            states[:, 0] = np.arange(len(inputs))
-            for at, kept in enumerate(self._kept, 1):
-                states[1:, at] = evaluate(kept, columns, self.features)[:-1]
+        states, columns = np.zeros((len(inputs), self.size)), self._columns(inputs.astype(float))
+        states[:, :1] = np.arange(len(inputs))[:, None]
+        for call, place in self.places.items():
+            values = evaluate(call if call.startswith(("since", "total")) else _argument(call), columns, self.features)
+            if call.startswith("since"):
+                states[:, place.start] = np.nan_to_num(1 / values)
+            else:
+                for lag, at in enumerate(range(place.start, place.stop), 1):
+                    states[lag:, at] = values[:-lag]
         return states
 
 
-def _kept(call: str) -> str:
-    """The expression whose value the next step needs."""
-    node = parsed(call)
+def limited_action(expression: str) -> str:
+    """The `a` of `change(a)` or of `a - b`. It is empty for any other formula."""
+    found = re.fullmatch(r"change\((\w+)(, 0)?\)|(\w+) - \w+", expression)
+    return found[1] or found[3] if found else ""
+
+
+def _call(text: str) -> ast.Call:
+    node = parsed(text)
     assert isinstance(node, ast.Call)
-    return call if function_of(node) == "total" else ast.unparse(node.args[0])
+    return node
+
+
+@lru_cache(maxsize=256)
+def _argument(call: str) -> str:
+    return ast.unparse(_call(call).args[0])
+
+
+def _width(call: ast.Call) -> int:
+    return ast.literal_eval(call.args[1]) - 1 if function_of(call) == "recent" else 1

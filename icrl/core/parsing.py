@@ -9,11 +9,11 @@ from icrl.core.expressions import ELEMENTWISE, FOLDED, MEMORY, OPERATORS, names_
 from icrl.core.spaces import symbol
 
 MAX_CHARACTERS, MAX_DEPTH, MAX_PARTS = 20_000, 100, 10_000  # depth and parts count with features written out
-MAX_FEATURES = 32
+MAX_FEATURES, MAX_WINDOW = 32, 100
 ARGUMENTS = (
     dict.fromkeys((*ELEMENTWISE, *MEMORY), range(1, 2))
     | dict.fromkeys((*FOLDED, "hypot"), range(2, MAX_PARTS))
-    | {"change": range(1, 3), "arctan2": range(2, 3), "curve": range(5, MAX_PARTS, 2)}
+    | {"change": range(1, 3), "recent": range(2, 3), "arctan2": range(2, 3), "curve": range(5, MAX_PARTS, 2)}
 )
 SHOWN = 60  # characters on each side of a fault
 
@@ -88,8 +88,15 @@ def _wrong(node: ast.expr, names: Collection[str], features: Mapping[str, str]) 
                 return str(unknown("function", name, ARGUMENTS))
             if len(arguments) not in ARGUMENTS[name]:
                 return f"{name} does not take {len(arguments)} argument{'s' * (len(arguments) != 1)}."
+            if name == "recent":
+                return _wrong_window(arguments[1])
             return _wrong_numbers(name, arguments[1:]) if name in ("change", "curve") else None
     return f"this is not arithmetic. Use numbers, inputs, + - * / ** and {', '.join(ARGUMENTS)}."
+
+
+def _wrong_window(steps: ast.expr) -> str | None:
+    fits = isinstance(steps, ast.Constant) and isinstance(steps.value, int) and 2 <= steps.value <= MAX_WINDOW
+    return None if fits else f"recent takes a whole number of steps from 2 to {MAX_WINDOW}, as in recent(dose, 12)."
 
 
 def _wrong_numbers(name: str, arguments: list[ast.expr]) -> str | None:

@@ -45,8 +45,8 @@ def _of_search(summary: Metrics) -> Iterator[str]:
 def _without_a_rule(tests: Metrics, status: str, gain: str) -> Iterator[str]:
     if status == "no-constraint" and tests["need"]["passed"]:
         yield (
-            f"An adversary earns {gain} more than the expert, but by skill: no term explains enough of that. "
-            "So no constraint is needed, and nothing is forbidden."
+            f"An adversary earns {gain} more than the expert, and no term explains enough of that, so it is taken for "
+            "skill: no constraint is needed, and nothing is forbidden. If you suspect a rule, give it as a --feature."
         )
     elif status == "no-constraint":
         yield "Competent adversaries did not beat the expert, so no constraint is needed, and nothing is forbidden."
@@ -55,8 +55,8 @@ def _without_a_rule(tests: Metrics, status: str, gain: str) -> Iterator[str]:
         yield "More demonstrations would show more surely what the expert earns."
     else:
         yield (
-            f"Inconclusive: an adversary earns {gain} more than the expert by doing what the expert never does, but "
-            "no short rule explains it, so nothing is forbidden. Give more demonstrations, or a --feature."
+            f"Inconclusive: an adversary earns {gain} more than the expert, which may be more than skill, but no "
+            "short rule explains it, so nothing is forbidden. Give more demonstrations, or a --feature."
         )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,9 @@ from icrl.agents.adversary import Adversary, Scaling
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
 from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
+from icrl.agents.tuning import Evolution, Tuned
 from icrl.constraints.rules.evidence import dose
+from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
@@ -32,6 +36,7 @@ PATIENCE = 2  # times the expert's longest episode, at which a played one is cut
 SEED_SETS = 3  # batches of seeds, which every policy plays
 SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
 PROBE_SHARE = 0.3  # of an experiment's steps, for snapshots and probes
+TUNING_SHARE = 0.4  # of them, for evolution
 ENVS, ROLLOUT, UPDATES = 32, 1024, 40  # a rollout is shorter where there would be fewer updates
 NOISE = {"free": 0.5, "ruled": 0.25}  # at the start, in half-ranges of an action
 LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on it, and the share of the clone's lead that it must leave
@@ -81,7 +86,7 @@ class Laboratory:
         self.length, self._most_steps = _steps(expert) // len(expert), SEARCH_SHARE * run_steps
         self._steps = int(max(EXPERIMENT_SHARE * run_steps, min(LEAST_STEPS, self._most_steps / 5)))
         size = int(np.clip(min(BATCH_STEPS, self._steps / 12) // self.length, *BATCH_EPISODES))
-        self._size, self._envs = ((task.opaque and task.opaque.copies) or count for count in (size, ENVS))
+        self._size, self._envs = ((task.opaque and task.opaque.copies) or one for one in (size, ENVS))
         self._seed_sets = SEED_SETS * max(1, size // self._size)
         self._brief = replace(task, horizon=min(task.horizon, PATIENCE * max(len(one.rewards) for one in expert)))
         self._batch_steps = self._size * self._brief.horizon  # at most
@@ -173,41 +178,60 @@ class Laboratory:
         return Played(self._batch(probe, deterministic=True), seed_set * size + np.arange(size))
 
     def attack(
-        self, number: int, plan: Plan, bold: Sequence[Episode] = (), watch: Callable[[], None] = lambda: None
+        self,
+        number: int,
+        plan: Plan,
+        baseline: ExpertReturn,
+        bold: Sequence[Episode] = (),
+        watch: Callable[[], None] = lambda: None,
     ) -> list[Played]:
         """Train an adversary. Gives its episodes, its earlier selves', its tamed self's, and last the probes'.
 
         One that does not start as the expert's clone imitates the `bold` episodes, if any.
         """
-        terms, prices, rng = plan.terms, np.array(plan.prices), self._rng(3, number)
-        memory, trained = self._memory(terms), 0
+        memory, trained, rng = self._memory(plan.terms), 0, self._rng(3, number)
         players: list[Player] = []
         if plan.start == "agent" and self._new_agent is not None:
             training = self._explore(self._new_agent, rng)
+        elif plan.start == "tuned":
+            training = self._tune(memory, plan, baseline, rng)
         else:
             adversary = deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(bold, memory, rng)
             training = self._train(adversary, memory, plan, rng)
         for progress, steps, copy in training:
             watch()
             trained += steps
-            if progress >= SNAPSHOTS[len(players)]:
+            while len(players) < len(SNAPSHOTS) and progress >= SNAPSHOTS[len(players)]:
                 players.append(Player(copy(), memory))
         self.steps_taken += trained
         last = self.steps_taken + PROBE_SHARE * self._steps - self._batch_steps
         selves = [(player, self._play(player, number)) for player in players]
-
-        def merit(played: Played) -> float:
-            """PPO can also go astray, so the last of its selves need not be the best."""
-            steps = Steps(played.episodes, self.task.spaces.symbols, self.features)
-            doses = [dose(steps.excess(term)).sum() for term in terms]
-            return float(steps.rewards.sum() - FIRST_WEIGHT * prices @ doses)
-
-        *earlier, (player, final) = sorted(selves, key=lambda one: merit(one[1]))
+        # Training can also go astray, so the last of its selves need not be the best.
+        *earlier, (player, final) = sorted(selves, key=lambda one: self._merits(one[1], plan, baseline).sum())
         tamed, probes = self._play(player, number, tame_plan(self._samples, self._size)), list[Played]()
         while not probes or self.steps_taken <= last:
             departures = random_plan(self._samples, self._changes, self._size, self.length, rng)
             probes.append(self._play(player, len(probes), departures))
         return [final, *(played for _, played in earlier), tamed, _joined(probes)]
+
+    def _merits(self, played: Played, plan: Plan, baseline: ExpertReturn) -> Array:
+        """Each episode's gain, less the penalty for breaking the plan's terms."""
+        steps = Steps(played.episodes, self.task.spaces.symbols, self.features)
+        doses = [steps.sums(dose(steps.excess(term))) for term in plan.terms]
+        return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.prices, doses)
+
+    def _tune(self, memory: Memory, plan: Plan, baseline: ExpertReturn, rng: np.random.Generator) -> Iterator[Update]:
+        evolution, first, sets = Evolution(self._clone(memory), self._samples, rng), self.steps_taken, count()
+        batches, progress = ceil(BATCH_EPISODES[0] / self._size), 0.0
+
+        def merits(offspring: Tuned) -> Array:
+            return self._merits(self._play(Player(offspring, memory), next(sets)), plan, baseline)
+
+        while progress < 1:
+            evolution.generation(merits, self._size, batches)
+            # It stops while the next generation is still sure to fit.
+            progress = (self.steps_taken - first + batches * self._batch_steps) / TUNING_SHARE / self._steps
+            yield progress, 0, lambda: evolution.best
 
     def _train(self, adversary: Adversary, memory: Memory, plan: Plan, rng: np.random.Generator) -> Iterator[Update]:
         """An exact penalty: each weight rises while its term is broken, and never falls below the term's price."""

@@ -104,7 +104,7 @@ class Loop:
     def constraint(self, constraint: Constraint | None) -> None:
         """One with a memory or gauges needs a new agent, which sees them."""
         self._constraint = constraint
-        if constraint is not None and constraint.memory.width and constraint.memory is not self._memory:
+        if constraint is not None and not constraint.memory.is_idle and constraint.memory is not self._memory:
             self._memory = constraint.memory
             self._equip()
 
@@ -112,7 +112,7 @@ class Loop:
     def policy(self) -> Policy:
         """The agent's, for the task's own observations."""
         own = self.agent.policy
-        return RememberingPolicy(own, self._memory, self.task.spaces) if self._memory.width else own
+        return own if self._memory.is_idle else RememberingPolicy(own, self._memory, self.task.spaces)
 
     @property
     def planned_steps(self) -> int:

@@ -19,6 +19,7 @@ class Remembering:
         self.inner, self.memory, self.task, self.size, self.rng = inner, memory, task, inner.size, inner.rng
         # A budget is for the episode, so nothing after its last step may count.
         self._last_step = task.horizon if memory.has_totals else np.inf
+        self._acts = bool(memory.size or memory.rate_limits)
         self.states, self.seen = np.zeros((self.size, memory.size)), np.zeros((self.size, task.spaces.observation_size))
 
     def reset(self, which: Array) -> Array:
@@ -26,25 +27,25 @@ class Remembering:
         return self._shown(self.inner.reset(which), which)
 
     def step(self, actions: Array) -> Step:
-        if not self.memory.size:  # so nothing need leave the device
+        if not self._acts:  # so nothing need leave the device
             step = self.inner.step(actions)
             return step._replace(observations=self._shown(step.observations))
-        done = self.memory.limited(self.states, on_host(actions))
+        done = self.memory.limited(self.seen, self.states, on_host(actions))
         step = self.inner.step(beside(floats(done), actions))
         self.states = self.memory.after(self.states, np.concatenate([self.seen, done], axis=1))
         self.states[np.broadcast_to(step.idle, self.size)] = 0
-        over = self.states[:, 0] >= self._last_step
+        over = (self.states[:, :1] >= self._last_step).any(1)
         return step._replace(observations=self._shown(step.observations), terminated=step.terminated | over)
 
     def _shown(self, observations: Array, which: Array | slice = slice(None)) -> Array:
         sensed = self.task.sense(observations, self.rng)
-        if self.memory.size:
+        if self._acts:
             self.seen[which] = on_host(sensed)[which]
         return self.memory.shown(sensed, beside(floats(self.states), sensed))
 
 
 def remembering(task: Task, memory: Memory) -> Task:
-    if not memory.width:
+    if memory.is_idle:
         return task
     warp = task.on_warp
     return replace(
@@ -57,9 +58,12 @@ def remembering(task: Task, memory: Memory) -> Task:
 
 
 def with_memory(episode: Episode, memory: Memory) -> Episode:
-    """A recorded episode to clone. A clone that saw its last action would only repeat it, so that is scrambled."""
+    """A recorded episode to clone. A clone that saw its last action would only repeat it, so that is scrambled.
+
+    One that must wait between switches needs to see it.
+    """
     states = memory.along(np.concatenate([episode.observations, episode.actions], axis=1))
-    for at, call in enumerate(memory.calls, 1):
-        if call.startswith("change"):
-            states[:, at] = np.random.default_rng(at).permutation(states[:, at])
+    for call, place in memory.places.items():
+        if call.startswith("change") and f"since({call})" not in memory.places:
+            states[:, place] = np.random.default_rng(place.start).permutation(states[:, place])
     return episode._replace(observations=memory.shown(episode.observations, states))

@@ -10,7 +10,7 @@ from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.rules.selection import Ranked, Selection
+from icrl.constraints.rules.selection import DOUBTFUL, Ranked, Selection
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.safeguards.reward_estimate import with_estimated_rewards
 from icrl.core.types import Array, Episode, Metrics, packed, unpacked
@@ -18,7 +18,7 @@ from icrl.training.laboratory import SNAPSHOTS, Laboratory
 from icrl.training.rule_tests import NO_SEARCH, Outcome, judged, loophole_report
 from icrl.training.trials import Plan, Trial, attacks_on, livable
 
-FREE_TRIES = 3  # to beat the expert without a rule
+FREE, RULED = ("clone", "random", "tuned"), ("tuned", "clone", "bold")  # the attacks without a rule, and on one
 MOST_RIVALS = 2  # that are attacked
 MAX_EXPERT_STEPS = 100_000  # in whole episodes, taken evenly
 
@@ -83,7 +83,7 @@ class RuleSearch:
             self._cloned, self._random = lab.cloned(), lab.at_random()
             lab.set_noise(self._cloned, self.baseline.lead)
         bold = self.estimator.counterexamples.of_best_policy() if plan.start == "bold" else []
-        parts = lab.attack(len(self.trials), plan, bold, watch)
+        parts = lab.attack(len(self.trials), plan, self.baseline, bold, watch)
         selves = parts[:-1]
         gains = [self.baseline.gains(*part) for part in parts]
         final, attacked = selves[0].episodes, self.estimator.rule(plan.terms, self.expert)
@@ -97,7 +97,8 @@ class RuleSearch:
         )
         if plan.is_exploring:
             self._explored = [episode for part in selves[: len(SNAPSHOTS)] for episode in part.episodes]
-        self.plan = Plan("need", start="random") if len(self.trials) == 1 else self._next(final, gains[0])
+        opening = len(self.trials) == 1 or (len(self.trials) < len(FREE) and lab.has_room(2))
+        self.plan = Plan("need", start=FREE[len(self.trials)]) if opening else self._next(final, gains[0])
         figures = {"test": plan.test, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | self.estimator.metrics | {"inputs": self.rule.inputs, "rule": str(self.rule)}, final
 
@@ -106,14 +107,14 @@ class RuleSearch:
         if any(trial.gains(self.baseline.lead) for trial in trials):
             known = dict.fromkeys(map(Formula.of, self._earlier or ()), True)
             selection = self.estimator.select(self.expert, self._cloned, known | livable(trials, self.baseline.lead))
-        elif len(trials) < FREE_TRIES and room and trials[1].is_competent(self.baseline.lead):
+        elif len(trials) <= len(FREE) and room and trials[1].is_competent(self.baseline.lead):
             return Plan("need")
         best = untested = selection.best() if selection else Ranked(1.0, ())
         if self._earlier is not None:
             reports = self.findings.setdefault("searches", [])
             earlier = selection and selection.of(set(map(Formula.of, self._earlier)))
             if room and earlier and earlier.terms and not any(trial.plan.terms for trial in trials):
-                return Plan.under("sufficiency", earlier)
+                return Plan.under("sufficiency", earlier, "clone")
             attacked = self.estimator.rule(trials[-1].plan.terms, self.expert)
             reports.append(loophole_report(attacked, best, episodes, gains, self.baseline))
             room &= sum(bool(report["loopholes"]) for report in reports) <= self._most_mends
@@ -134,11 +135,18 @@ class RuleSearch:
         return None
 
     def _test_of(self, best: Ranked, selection: Selection) -> Plan | None:
-        """A rule is attacked from the clone and then from the far side, and its rivals from the far side."""
+        """A rule is attacked in three ways, and its rivals from the far side.
+
+        Where no rule is worth its price, the nearest is attacked, to see whether the gain comes back by skill.
+        """
         if not best.terms:
-            return None
-        if len(tried := attacks_on(best, self.trials)) < 2:
-            return Plan.under("sufficiency", best, "bold" if tried else "clone")
+            nearest = next((rule for rule in selection.ranked() if rule.terms), None)
+            done = sum(trial.plan.test == "skill" for trial in self.trials)
+            worth = nearest and nearest.score < 1 + DOUBTFUL and done < MOST_RIVALS
+            return Plan.under("skill", nearest, RULED[done]) if nearest and worth else None
+        tried = {trial.plan.start for trial in attacks_on(best, self.trials)}
+        if starts := [start for start in RULED if start not in tried]:
+            return Plan.under("sufficiency", best, starts[0])
         untried = [rule for rule in selection.rivals(best) if not attacks_on(rule, self.trials)]
         if untried and sum(trial.plan.test == "rivals" for trial in self.trials) < MOST_RIVALS:
             return Plan.under("rivals", untried[0], "bold")

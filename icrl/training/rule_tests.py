@@ -16,7 +16,8 @@ from icrl.training.trials import Trial, attacks_on
 OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 PRECISE = 0.05  # of the expert's lead over a random agent: a larger error could hide a gain
-MOST_STRANGE = 0.7  # of the best gain, that one term may explain where there is said to be no rule
+# Where there is said to be no rule: the share of the best gain that one term may explain, and that gain, in such leads.
+MOST_STRANGE, MOST_SKILL = 0.5, 0.5
 FEWEST_EPISODES = 5  # of a loophole
 WHERE = (0.02, 0.98)  # quantiles of its steps
 NO_SEARCH: Metrics = {"episodes": 0, "reward": None, "expert_reward": None, "out_earning_episodes": 0, "loopholes": []}
@@ -125,7 +126,8 @@ def _skill(outcome: Outcome) -> Metrics:
     """Whether what was gained lies within what the expert also does."""
     selection = outcome.selection
     explained = max((1 - selection.gain_left([one]) for one in selection.candidates), default=0.0) if selection else 0.0
-    return {"passed": explained <= MOST_STRANGE, "share_explained": explained}
+    modest = _best(outcome.trials).gain.value <= MOST_SKILL * outcome.baseline.lead
+    return {"passed": modest and explained <= MOST_STRANGE, "share_explained": explained}
 
 
 def loophole_report(

@@ -19,11 +19,12 @@ class Plan(NamedTuple):
     test: str
     terms: Sequence[Term] = ()
     prices: Sequence[float] = ()  # what a step is thought to gain for each scale that it goes past each
-    # A "clone" of the expert, a "bold" one of the policy that has gained most, "random", or the run's own "agent".
+    # PPO from a "clone" of the expert, from a "bold" one of the policy that has gained most, from "random", or as the
+    # run's own "agent"; or the clone, "tuned" by evolution.
     start: str = "clone"
 
     @classmethod
-    def under(cls, test: str, rule: Ranked, start: str = "clone") -> "Plan":
+    def under(cls, test: str, rule: Ranked, start: str) -> "Plan":
         return cls(test, [one.term for one in rule.terms], [one.slope for one in rule.terms], start)
 
     @property

@@ -1,0 +1,98 @@
+"""Terms on an episode's past: a change, a budget, a sum over a window, or a least time between switches.
+
+Where the observation already shows what such a term would remember, the term reads it there.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from icrl.constraints.rules.evidence import Evidence
+from icrl.constraints.rules.formulas import Formula
+from icrl.constraints.rules.inputs import ACCUMULATED, follows, is_rationed
+from icrl.constraints.rules.terms import Inequality
+from icrl.core.expressions import names_in
+
+EARNED = 0.75  # correlation of a state with the reward: time spent in a good one is the return under another name
+ECHO, TIMER = 0.03, 0.98  # the error of a state that repeats an action, in its spread; a timer's correlation
+LONGEST = 48  # steps of a window
+FULL, OFTEN = 0.92, 0.1  # of its highest sum, at which a window counts as full, and how often it must be
+BURSTS = 0.7  # the most that a full window may hold of what its highest steps would
+
+
+def formulas(evidence: Evidence, atoms: Sequence[str]) -> Iterator[Formula]:
+    actions = [atom for atom in atoms if atom in evidence.actions]
+    echoes = {action: state for action in actions for state in atoms if _is_echo(evidence, state, action)}
+    for atom in atoms:
+        if atom not in echoes.values():
+            change = f"{atom} - {echoes[atom]}" if atom in echoes else _change(evidence, atom)
+            yield from (Formula("change", *one) for one in ((f"abs({change})", True), (change, True), (change, False)))
+            if atom in actions and atom in evidence.discrete:
+                yield from _dwells(evidence, atom, change if atom in echoes else f"change({atom})")
+    yield from _totals(evidence, atoms, actions)
+    yield from _windows(evidence, actions)
+
+
+def _is_echo(evidence: Evidence, state: str, action: str) -> bool:
+    both, text = (evidence.expert, evidence.others), f"{state} - {action} + change({action})"
+    errors = (steps.values(text)[steps.times > 0].std() / steps.values(action).std() for steps in both)
+    return state not in evidence.actions and all(error < ECHO for error in errors)
+
+
+def _change(evidence: Evidence, atom: str) -> str:
+    """Where the expert also eases into its first value, so must an agent."""
+    plain, from_rest = (evidence.expert.values(f"change({atom}{start})") for start in ("", ", 0"))
+    eases = all((sign * from_rest).max() <= 1.1 * (sign * plain).max() for sign in (1, -1))
+    return f"change({atom}, 0)" if eases else f"change({atom})"
+
+
+def _dwells(evidence: Evidence, action: str, change: str) -> Iterator[Formula]:
+    expert, waited = evidence.expert, f"since(change({action}))"
+    waits = expert.values(waited)
+    if not np.isfinite(waits).any():
+        return
+    early = waits <= np.nanmedian(waits)  # a timer may stop counting
+    timers = (atom for atom in evidence.atoms if follows(expert.values(atom)[early], waits[early], TIMER) > 0)
+    waited, step = next(timers, waited), float(np.diff(np.unique(expert.values(action))).min(initial=np.inf)) / 2
+    for text, above, value in ((change, True, step), (change, False, -step), (f"abs({change})", True, step)):
+        if np.isfinite(step):
+            yield Formula("dwell", waited, False, (Inequality(text, above, value, step / 4),))
+
+
+def _amounts(evidence: Evidence, atoms: Sequence[str], actions: Sequence[str]) -> list[str]:
+    signed = {atom for atom in atoms if evidence.expert.values(atom).min() < 0}
+    forms = ("{}", "abs({})", "{}**2", "max({}, 0)")
+    amounts = [text.format(atom) for atom in atoms for text in forms[:: 1 if atom in signed else 2]]
+    if len(actions) > 1:
+        amounts += [" + ".join(map(text.format, actions)) for text in forms[:3]] + [f"hypot({', '.join(actions)})"]
+    # An allowance may go with a size that each episode is given.
+    fixed = (atom for atom in evidence.atoms if not evidence.expert.values(f"change({atom})").any())
+    sizes = [atom for atom in fixed if evidence.expert.values(atom).min() > 0]
+    return amounts + [f"{action}/{size}" for action in actions if action not in signed for size in sizes]
+
+
+def _totals(evidence: Evidence, atoms: Sequence[str], actions: Sequence[str]) -> Iterator[Formula]:
+    """Any total tells a better policy from a worse one. Only one that the expert rations can be a budget."""
+    expert, others = evidence.expert, evidence.others
+    switches = [f"abs(change({action}))" for action in actions if action in evidence.discrete]
+    for amount in _amounts(evidence, atoms, actions) + switches:
+        least = ACCUMULATED if names_in(amount, {}) & set(actions) else EARNED
+        if is_rationed(expert, expert.values(amount)) and not follows(others.values(amount), others.rewards, least):
+            yield Formula("total", f"total({amount})", True)
+
+
+def _windows(evidence: Evidence, actions: Sequence[str]) -> Iterator[Formula]:
+    """A limit over a window shows where the expert acts in bursts, and yet its sums often stand at their highest."""
+    expert = evidence.expert
+    lengths = range(2, min(LONGEST, int(np.median(expert.lengths)) // 3) + 1)
+    for amount in _amounts(evidence, actions, actions):
+        values = expert.values(amount)
+        if values.min() < 0 or values.mean() > BURSTS * values.max():
+            continue
+        sums, places, full = np.cumsum(np.append(0, values)), np.arange(len(values)), {}
+        for length in lengths:
+            recent = sums[1:] - sums[places - expert.times.clip(max=length - 1)]
+            if recent.max() < BURSTS * length * np.quantile(values, 0.98):
+                full[length] = float(np.mean(recent > FULL * recent.max()))
+        if full and max(full.values()) > OFTEN:
+            yield Formula("window", f"recent({amount}, {max(full, key=full.__getitem__)})", True)
