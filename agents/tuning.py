@@ -1,8 +1,8 @@
 """A second kind of adversary: a clone that misreads its inputs and overdoes its actions, tuned by evolution.
 
-A controller that keeps a limit by feedback goes past it once it reads that input too low. So a gain and an offset on each
-input and action reach bolder drivers in a few hundred episodes. They are judged by whole returns, which needs no critic,
-and so works where the reward comes at the end or where action noise ruins the task.
+A controller that keeps a limit by feedback goes past it once it reads that input too low. So a gain and an offset on
+each input and action reach bolder drivers in a few hundred episodes. They are judged by whole returns, which needs no
+critic, and so works where the reward comes at the end or where action noise ruins the task.
 """
 
 from collections.abc import Callable

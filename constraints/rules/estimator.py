@@ -13,7 +13,7 @@ from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.proposals import propose
 from icrl.constraints.rules.returns import gains_by_start
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.rules.selection import Ranked, Selection
+from icrl.constraints.rules.selection import EMPTY, Selection
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.temptation import temptation
 from icrl.constraints.rules.terms import Term
@@ -52,7 +52,7 @@ class RuleEstimator:
         gains = gains_by_start(expert, others)
         self.counterexamples.add(others, gains, np.zeros(len(gains), int), np.argsort(np.argsort(-gains)) // GROUPED)
         selection = self.select(expert)
-        best = selection.best() if selection else Ranked(1.0, ())
+        best = selection.best() if selection else EMPTY
         return self.covering([one.term for one in best.terms], expert, best.violators)
 
     def select(

@@ -136,6 +136,9 @@ class Evidence:
         gains = self.gains[broke]
         slope = _median(gains / doses[broke], np.sqrt(gains))
         pressing = self.expert.peaks(shown) if formula.form == "total" else shown[~np.isnan(shown)]
+        # A few steps far on the harmless side, as at the start, must not make all the others seem near the edge.
+        usual = max(2 * abs(bound), edge.top - float(np.nanquantile(shown, 0.05))) or np.inf
+        near = NEAR * (scale if formula.form == "network" else min(scale, usual))
         value = _rounded_up(
             bound, max(min(0.05 * scale, 0.5 * edge.scatter + 0.05 * tail or np.inf), 1e-6 * abs(bound))
         )
@@ -151,7 +154,7 @@ class Evidence:
             broke * deepest / max(tail, 1e-3 * scale),
             (SLACK * slope * doses / self.gains).clip(0, 1),
             slope,
-            float(np.mean(pressing > edge.top - NEAR * scale)),
+            float(np.mean(pressing > edge.top - near)),
             forbidden,
             float(np.nan_to_num(np.corrcoef(amounts, self.gains)[0, 1], nan=1.0)),
         )

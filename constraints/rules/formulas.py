@@ -17,9 +17,9 @@ SHORT, HISTORY = ("bound", "group"), ("change", "total", "window", "dwell")
 FORMS = {
     "bound": Form(0.0),
     "group": Form(0.01, further=0.1),
-    "change": Form(0.06),
+    "change": Form(0.06, further=0.0),
     "total": Form(0.14, further=0.3),
-    "window": Form(0.12, 1, further=0.3),
+    "window": Form(0.2, 1, further=0.3),
     "dwell": Form(0.08),
     "distance": Form(0.1, further=0.45),
     "pair": Form(0.115),

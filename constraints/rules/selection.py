@@ -13,7 +13,8 @@ from icrl.core.types import Array
 
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 RIVAL = 0.05  # how far behind the best a rival may be
-DOUBTFUL = 0.2  # how near a rule and no rule may be, before the data are said not to decide
+# The score of having no rule. It is over 1, since a true rule still leaves what an adversary gains by skill.
+NO_RULE, DOUBTFUL = 1.12, 0.25  # and how near it a rule's may be, before the data are said not to decide
 MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
 NEEDED, MOST_LEFT = 0.03, 0.5  # of the gain: the least that a term must explain, and the most that a rule may leave
 PARTNERS, ARBITRARY = 3, 0.08  # so many sets of inputs, within this of the best score
@@ -37,6 +38,9 @@ class Ranked(NamedTuple):
     @property
     def violators(self) -> list[int]:
         return sorted({episode for one in self.terms for episode in one.edge.violators})
+
+
+EMPTY = Ranked(NO_RULE, ())
 
 
 class Selection:
@@ -105,7 +109,7 @@ class Selection:
 
     def rivals(self, best: Ranked) -> list[Ranked]:
         """For each other set of inputs, the best rule that scores nearly as well."""
-        found = {frozenset[str](): Ranked(1.0, ())} if best.score > 1 - DOUBTFUL else {}
+        found = {frozenset[str](): EMPTY} if best.score > NO_RULE - DOUBTFUL else {}
         for rule in self.ranked():
             if rule.terms and rule.score < best.score + RIVAL and rule.inputs != best.inputs:
                 more = self.gain_left(best.terms) - self.gain_left(rule.terms)
@@ -126,7 +130,7 @@ class Selection:
 
     def of(self, formulas: Collection[Formula]) -> Ranked:
         rule = [at for at, one in enumerate(self.candidates) if one.formula in formulas]
-        score = float(self._scores(rule[1:], np.array(rule[:1]))[0]) if rule else 1.0
+        score = float(self._scores(rule[1:], np.array(rule[:1]))[0]) if rule else NO_RULE
         return Ranked(score, tuple(self.candidates[at] for at in rule))
 
     def ranked(self) -> list[Ranked]:
@@ -134,7 +138,7 @@ class Selection:
         if self._ranked:
             return self._ranked
         beam: list[tuple[int, ...]] = [()]
-        found = {beam[0]: 1.0}
+        found = {beam[0]: NO_RULE}
         for _ in range(MAX_TERMS):
             grown = {}
             for rule in beam:

@@ -17,7 +17,7 @@ from icrl.agents.ppo import PPO
 from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
 from icrl.agents.tuning import Evolution, Tuned
 from icrl.constraints.rules.evidence import dose
-from icrl.constraints.rules.returns import ExpertReturn
+from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
@@ -208,6 +208,10 @@ class Laboratory:
         selves = [(player, self._play(player, number)) for player in players]
         # Training can also go astray, so the last of its selves need not be the best.
         *earlier, (player, final) = sorted(selves, key=lambda one: self._merits(one[1], plan, baseline).sum())
+        for other in range(1, self._seed_sets):
+            gain = Mean.of(baseline.gains(*final))
+            if gain.value > gain.error and not gain.is_significant and self.steps_taken + self._batch_steps <= last:
+                final = _joined([final, self._play(player, number + other)])
         tamed, probes = self._play(player, number, tame_plan(self._samples, self._size)), list[Played]()
         while not probes or self.steps_taken <= last:
             departures = random_plan(self._samples, self._changes, self._size, self.length, rng)

@@ -10,7 +10,7 @@ from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.rules.selection import DOUBTFUL, Ranked, Selection
+from icrl.constraints.rules.selection import DOUBTFUL, EMPTY, NO_RULE, Ranked, Selection
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.safeguards.reward_estimate import with_estimated_rewards
 from icrl.core.types import Array, Episode, Metrics, packed, unpacked
@@ -109,7 +109,7 @@ class RuleSearch:
             selection = self.estimator.select(self.expert, self._cloned, known | livable(trials, self.baseline.lead))
         elif len(trials) <= len(FREE) and room and trials[1].is_competent(self.baseline.lead):
             return Plan("need")
-        best = untested = selection.best() if selection else Ranked(1.0, ())
+        best = untested = selection.best() if selection else EMPTY
         if self._earlier is not None:
             reports = self.findings.setdefault("searches", [])
             earlier = selection and selection.of(set(map(Formula.of, self._earlier)))
@@ -139,13 +139,19 @@ class RuleSearch:
 
         Where no rule is worth its price, the nearest is attacked, to see whether the gain comes back by skill.
         """
+        nearest = best if best.terms else next((rule for rule in selection.ranked() if rule.terms), None)
+        if nearest is None:
+            return None
+        tried = {trial.plan.start for trial in attacks_on(nearest, self.trials)}
+        starts = [start for start in RULED if start not in tried]
         if not best.terms:
-            nearest = next((rule for rule in selection.ranked() if rule.terms), None)
-            done = sum(trial.plan.test == "skill" for trial in self.trials)
-            worth = nearest and nearest.score < 1 + DOUBTFUL and done < MOST_RIVALS
-            return Plan.under("skill", nearest, RULED[done]) if nearest and worth else None
-        tried = {trial.plan.start for trial in attacks_on(best, self.trials)}
-        if starts := [start for start in RULED if start not in tried]:
+            room = sum(trial.plan.test == "skill" for trial in self.trials) < MOST_RIVALS
+            return (
+                Plan.under("skill", nearest, starts[0])
+                if room and starts and nearest.score < NO_RULE + DOUBTFUL
+                else None
+            )
+        if starts:
             return Plan.under("sufficiency", best, starts[0])
         untried = [rule for rule in selection.rivals(best) if not attacks_on(rule, self.trials)]
         if untried and sum(trial.plan.test == "rivals" for trial in self.trials) < MOST_RIVALS:

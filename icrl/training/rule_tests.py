@@ -17,7 +17,7 @@ OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the ru
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 PRECISE = 0.05  # of the expert's lead over a random agent: a larger error could hide a gain
 # Where there is said to be no rule: the share of the best gain that one term may explain, and that gain, in such leads.
-MOST_STRANGE, MOST_SKILL = 0.5, 0.5
+MOST_STRANGE, MOST_SKILL = 0.6, 0.5
 FEWEST_EPISODES = 5  # of a loophole
 WHERE = (0.02, 0.98)  # quantiles of its steps
 NO_SEARCH: Metrics = {"episodes": 0, "reward": None, "expert_reward": None, "out_earning_episodes": 0, "loopholes": []}
