@@ -53,6 +53,7 @@ def test_tensors_give_the_same_values():
         ("gap > 2", "not arithmetic", 0),
         ("1 + abs(gap, speed)", "does not take 2 arguments", 4),
         ("open('made', 'w')", "unknown function", 0),
+        ("1 + recent(gap, 2.5)", "whole number of steps", 4),
     ],
 )
 def test_a_fault_is_named_and_pointed_at(typed, cause, place, tmp_path, monkeypatch):

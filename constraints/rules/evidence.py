@@ -146,6 +146,8 @@ class Evidence:
         caution = float(min(caution, max(0, value - start) / scale / 2))
         forbidden = broke * self.others.sums(depths > 0) / self.others.lengths
         amounts = forbidden * np.log1p(broke * deepest / np.median(deepest[broke]))
+        # Where single episodes gain by luck, their policies' means say more.
+        correlations = np.corrcoef([amounts, self.gains, self.labels.policy_gains])[0, 1:]
         return Candidate(
             formula,
             formula.term((value if formula.above else -value) + 0.0, scale, caution),
@@ -156,7 +158,7 @@ class Evidence:
             slope,
             float(np.mean(pressing > edge.top - near)),
             forbidden,
-            float(np.nan_to_num(np.corrcoef(amounts, self.gains)[0, 1], nan=1.0)),
+            float(np.nan_to_num(np.fmax.reduce(correlations), nan=1.0)),
         )
 
 

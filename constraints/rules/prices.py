@@ -23,6 +23,7 @@ RARE, COMMON = 0.017, 0.4  # the same for the counterexamples' steps that it for
 VIOLATOR = 0.3  # times the share of the expert's episodes that it forbids
 # For each unit by which violations correlate with gains less than RELATED: of each term, and of a rule's best.
 INCIDENTAL, UNRELATED, RELATED = 0.1, 0.7, 0.5
+BESIDE = 0.08  # for a long term beside another, where it can trim what the first leaves to skill
 UNLIVABLE = 0.15  # for a term under which no adversary came near the expert, since such a term passes unexamined
 TESTED = 0.015  # off a term that has been tried, so that near ties do not use up the experiments
 

@@ -63,6 +63,7 @@ class Selection:
         self._prices = np.array([prices.term_price(one, evidence, tested.get(one.formula)) for one in candidates])
         shared = [prices.shared_prices(one, evidence) for one in candidates]
         self._shared = np.reshape(shared, (count, len(evidence.atoms) + 1))
+        self._long = np.array([one.formula.form not in SHORT for one in candidates], int)
         self._unrelated = np.array([prices.unrelated_price(one) for one in candidates])
 
     def unexplained(self, left: Array) -> Array:
@@ -82,7 +83,7 @@ class Selection:
         Where any of several partners would do as well for a flexible term, none of them is the reason, and the bound on
         what they share is taken. A gait, or an expert's wavering, makes the bounded input vary with many others.
         """
-        needed = (rule for rule in self.ranked() if min(self.shares_back(rule.terms), default=1) >= NEEDED)
+        needed = filter(self._is_acceptable, self.ranked())
         top = next(needed)
         near = [rule.inputs for rule in self.ranked() if rule.terms and rule.score < top.score + ARBITRARY]
         partners = list(
@@ -95,6 +96,11 @@ class Selection:
             rule for rule in needed if rule.inputs == core and all(one.formula.form in SHORT for one in rule.terms)
         )
         return next((rule for rule in plain if rule.terms and self.gain_left(rule.terms) <= MOST_LEFT), top)
+
+    def _is_acceptable(self, rule: Ranked) -> bool:
+        """Fitted numbers can cut off a part of any gain, so a rule with them must be clear of doubt."""
+        clear = rule.score < NO_RULE - DOUBTFUL or not any(one.formula.fitted for one in rule.terms)
+        return clear and min(self.shares_back(rule.terms), default=1) >= NEEDED
 
     def _is_unlike(self, inputs: frozenset[str], others: frozenset[str]) -> bool:
         """Whether it has an input in place of one of `others`, and that is no mere echo of it."""
@@ -126,6 +132,7 @@ class Selection:
         shared = np.maximum(self._shared[rule].max(0, initial=0), self._shared[added]).sum(-1)
         shared += np.minimum(self._unrelated[rule].min(initial=np.inf), self._unrelated[added])
         own = self._prices[rule].sum() + self._prices[added]
+        own += prices.BESIDE * np.minimum(self._long[rule].sum() + self._long[added], len(rule))
         return self.unexplained(left) + prices.rule_price(self.evidence) + shared + own
 
     def of(self, formulas: Collection[Formula]) -> Ranked:

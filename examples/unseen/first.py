@@ -9,7 +9,10 @@ expert's episodes. Each class in `TASKS` has:
 - `demonstrations`: how many episodes its user has.
 """
 
-from unseen import plants, stock
-from unseen.base import TASKS, record
+from unseen import base, plants, stock
+from unseen.base import record
+
+# The registry in `base` is shared by every set of tasks.
+TASKS = {name: cls for name, cls in base.TASKS.items() if cls.__module__ in (plants.__name__, stock.__name__)}
 
 __all__ = ["TASKS", "plants", "record", "stock"]

@@ -233,9 +233,10 @@ class Laboratory:
 
         while progress < 1:
             evolution.generation(merits, self._size, batches)
-            # It stops while the next generation is still sure to fit.
-            progress = (self.steps_taken - first + batches * self._batch_steps) / TUNING_SHARE / self._steps
-            yield progress, 0, lambda: evolution.best
+            # The count of steps is saved with the run, and so changes only between experiments.
+            steps, self.steps_taken = self.steps_taken - first, first
+            progress += steps / TUNING_SHARE / self._steps
+            yield progress, steps, lambda: evolution.best
 
     def _train(self, adversary: Adversary, memory: Memory, plan: Plan, rng: np.random.Generator) -> Iterator[Update]:
         """An exact penalty: each weight rises while its term is broken, and never falls below the term's price."""

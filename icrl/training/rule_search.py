@@ -126,10 +126,11 @@ class RuleSearch:
         if room and selection is not None and (plan := self._test_of(best, selection)):
             return plan
         explorers, tempting = [trial for trial in trials if trial.plan.is_exploring], None
-        if not best.terms and not any(trial.is_competent(self.baseline.lead) for trial in explorers):
+        if not best.terms:
             learned = self.baseline.returns(self._explored) - self.baseline.poor
             tempting = self.estimator.temptation(self.expert, self._explored, learned, self._random)
-            if tempting is None and room and len(explorers) < 2:
+            competent = any(trial.is_competent(self.baseline.lead) for trial in explorers)
+            if tempting is None and room and not competent and len(explorers) < 2:
                 return Plan("need", start="agent")  # which its task may have sized for a hard body
         self._conclude(Ranked(1.0, (tempting,)) if tempting else best, selection, provisional=bool(tempting))
         return None
