@@ -1,6 +1,6 @@
 """What a term must explain to be worth having, as a share of the gain.
 
-The forms' own prices are in `formulas.py`. All were set on generated tasks with seeds below 20 and on the examples.
+The forms' own prices are in `formulas.py`. All were set on the tuning tasks that docs/results.md names.
 """
 
 import numpy as np
