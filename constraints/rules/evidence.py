@@ -137,8 +137,8 @@ class Evidence:
         slope = _median(gains / doses[broke], np.sqrt(gains))
         pressing = self.expert.peaks(shown) if formula.form == "total" else shown[~np.isnan(shown)]
         # A few steps far on the harmless side, as at the start, must not make all the others seem near the edge.
-        usual = max(2 * abs(bound), edge.top - float(np.nanquantile(shown, 0.05))) or np.inf
-        near = NEAR * (scale if formula.form == "network" else min(scale, usual))
+        span = max(2 * abs(bound), edge.top - float(np.nanquantile(shown, 0.05))) or np.inf
+        near = NEAR * (scale if formula.form == "network" else min(scale, span))
         value = _rounded_up(
             bound, max(min(0.05 * scale, 0.5 * edge.scatter + 0.05 * tail or np.inf), 1e-6 * abs(bound))
         )
