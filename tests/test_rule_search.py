@@ -204,3 +204,10 @@ def test_a_failed_test_is_named_with_its_figure(test, change, sentence):
     summary = json.loads((TANK / "summary.json").read_text()) | {"alternatives": ["price <= 1"]}
     summary["tests"][test] |= {"passed": False} | change
     assert sentence in verdict(summary) and "cannot exclude price <= 1" in verdict(summary)
+
+
+def test_a_rule_that_was_not_taken_but_explains_a_part_of_the_gain_is_named():
+    summary = json.loads((TANK / "summary.json").read_text())
+    summary |= {"status": "inconclusive", "alternatives": ["price <= 1"]}
+    summary["tests"]["skill"] = {"passed": False}
+    assert verdict(summary).startswith("Inconclusive") and "cannot exclude price <= 1" in verdict(summary)

@@ -25,6 +25,8 @@ def _of_search(summary: Metrics) -> Iterator[str]:
     gain = f"{tests['need']['gain']:.3g} ± {tests['need']['error']:.2g}"
     if "skill" in tests:
         yield from _without_a_rule(tests, status, gain)
+        if rivals := summary["alternatives"][:NAMED]:
+            yield f"The data cannot exclude {'; or '.join(rivals)}, which explains a part of that gain."
     else:
         yield f"{status.capitalize()}: {summary['rule']}."
         if tests["need"]["passed"]:

@@ -18,6 +18,7 @@ ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 PRECISE = 0.05  # of the expert's lead over a random agent: a larger error could hide a gain
 # Where there is said to be no rule: the share of the best gain that one term may explain, and that gain, in such leads.
 MOST_STRANGE, MOST_SKILL = 0.6, 0.5
+UNREFUTED = 0.1  # of the best gain, that a rule which was not taken must still explain to be named
 FEWEST_EPISODES = 5  # of a loophole
 WHERE = (0.02, 0.98)  # quantiles of its steps
 NO_SEARCH: Metrics = {"episodes": 0, "reward": None, "expert_reward": None, "out_earning_episodes": 0, "loopholes": []}
@@ -54,7 +55,8 @@ def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
         passed = all(test["passed"] for name, test in tests.items() if name != "explorer")
         status = "verified" if passed else "unverified"
     else:
-        tests["skill"] = _skill(outcome)
+        rivals = _unrefuted(outcome)
+        tests["skill"] = _skill(outcome, rivals)
         precise = tests["need"]["passed"] or tests["need"]["error"] < PRECISE * outcome.baseline.lead
         status = (
             "no-constraint" if precise and tests["explorer"]["passed"] and tests["skill"]["passed"] else "inconclusive"
@@ -122,12 +124,21 @@ def _fit(outcome: Outcome) -> Metrics:
     return {"passed": allowed >= ALLOWED * leeway.coverage, "allowed": allowed, "held_out": len(outcome.held_out)}
 
 
-def _skill(outcome: Outcome) -> Metrics:
+def _unrefuted(outcome: Outcome) -> list[str]:
+    """Rules that were attacked and not taken, but under which a part of the gain did not come back."""
+    if (selection := outcome.selection) is None:
+        return []
+    tried = (selection.of(formulas) for formulas in dict.fromkeys(trial.plan.formulas for trial in outcome.trials))
+    standing = (rule for rule in tried if rule.terms and selection.gain_left(rule.terms) < 1 - UNREFUTED)
+    return [str(outcome.estimator.rule([one.term for one in rule.terms], ())) for rule in standing]
+
+
+def _skill(outcome: Outcome, rivals: Sequence[str]) -> Metrics:
     """Whether what was gained lies within what the expert also does."""
     selection = outcome.selection
     explained = max((1 - selection.gain_left([one]) for one in selection.candidates), default=0.0) if selection else 0.0
     modest = _best(outcome.trials).gain.value <= MOST_SKILL * outcome.baseline.lead
-    return {"passed": modest and explained <= MOST_STRANGE, "share_explained": explained}
+    return {"passed": modest and not rivals and explained <= MOST_STRANGE, "share_explained": explained}
 
 
 def loophole_report(
