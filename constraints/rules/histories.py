@@ -49,14 +49,13 @@ def _change(evidence: Evidence, atom: str) -> str:
 def _dwells(evidence: Evidence, action: str, change: str) -> Iterator[Formula]:
     expert, waited = evidence.expert, f"since(change({action}))"
     waits = expert.values(waited)
-    if not np.isfinite(waits).any():
+    if not np.isfinite(waits).any():  # the expert never switches
         return
     early = waits <= np.nanmedian(waits)  # a timer may stop counting
     timers = (atom for atom in evidence.atoms if follows(expert.values(atom)[early], waits[early], TIMER) > 0)
-    waited, step = next(timers, waited), float(np.diff(np.unique(expert.values(action))).min(initial=np.inf)) / 2
+    waited, step = next(timers, waited), float(np.diff(np.unique(expert.values(action))).min()) / 2
     for text, above, value in ((change, True, step), (change, False, -step), (f"abs({change})", True, step)):
-        if np.isfinite(step):
-            yield Formula("dwell", waited, False, (Inequality(text, above, value, step / 4),))
+        yield Formula("dwell", waited, False, (Inequality(text, above, value, step / 4),))
 
 
 def _amounts(evidence: Evidence, atoms: Sequence[str], actions: Sequence[str]) -> list[str]:

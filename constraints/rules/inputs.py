@@ -21,11 +21,11 @@ ACCUMULATED = 0.95  # correlation with the reward
 def bounds(expert: Steps, atoms: Sequence[str], progress: Mapping[str, int]) -> Iterator[Formula]:
     for atom in atoms:
         yield from (Formula("bound", atom, side > 0) for side in (1, -1) if side != progress.get(atom))
-        if is_two_sided(expert.values(atom)) and atom not in progress:
+        if _is_two_sided(expert.values(atom)) and atom not in progress:
             yield Formula("bound", f"abs({atom})", True)
 
 
-def is_two_sided(values: Array) -> bool:
+def _is_two_sided(values: Array) -> bool:
     return bool(min(np.nanmax(values), -np.nanmin(values)) > 0.25 * np.nanmax(abs(values)))
 
 
@@ -96,6 +96,6 @@ def groups(expert: Steps, atoms: Sequence[str], actions: Sequence[str], exceeded
                 found.add(tuple(atom for atom in family if abs(extremes[atom] - extremes[lead]) <= ALIKE * sizes[atom]))
         for members in sorted(found):
             if len(members) > 1 and (
-                text == "{}" or any(shown[a].any() and is_two_sided(expert.values(a)) for a in members)
+                text == "{}" or any(shown[a].any() and _is_two_sided(expert.values(a)) for a in members)
             ):
                 yield Formula("group", f"{fold}({', '.join(map(text.format, members))})", sign > 0)

@@ -43,10 +43,8 @@ class ExpertReturn:
         error = float(np.sqrt(spread**2 / len(own) + others.var() / len(others)))
         shortfall, self.error = float(own.mean() - others.mean()), error
         # A shortfall within its own error would only add that error to every gain.
-        offset, usual = (
-            shortfall * max(0, 1 - (2 * error / (shortfall or 1)) ** 2),
-            by_start[: len(cloned)] + own.mean(),
-        )
+        offset = shortfall * max(0, 1 - (2 * error / (shortfall or 1)) ** 2)
+        usual = by_start[: len(cloned)] + own.mean()
         self._expected = np.where(sound, np.maximum(played + offset, usual - 2 * spread), usual)
         self.mean, self.poor = float(shown.mean()), float(self.returns(random).mean())
         # A random agent can match the expert by breaking the rule, so its rewards' own spread sets a floor.
