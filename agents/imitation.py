@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from icrl.agents.descent import shrink_inputs
 from icrl.agents.neural_policy import NeuralPolicy
 from icrl.core.types import Array
 
@@ -15,6 +16,7 @@ BATCH = 256
 MAX_STEPS = 20_000  # of the expert's, taken evenly
 LEARNING_RATE = 0.01
 LEAST_SPREAD = 0.1  # of an input, since the expert may never move it
+SPARSER = 5  # than in PPO, since the same steps are seen again and again
 INPUT_NOISE = 0.05  # standard deviations, so that the policy is smooth around the expert's few paths
 LEAST_STD = 0.15  # of its actions, so that it can still learn
 SMOOTHING = 0.1  # the same for discrete ones
@@ -31,10 +33,12 @@ def imitate(policy: NeuralPolicy, steps: Array) -> Lesson:
     policy.moments.variance.clamp_(min=LEAST_SPREAD**2)
     features, optimizer = policy.features(observations), torch.optim.Adam(policy.mean.parameters(), fused=True)
     for iteration in range(ITERATIONS):
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - iteration / ITERATIONS)
+        rate = optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - iteration / ITERATIONS)
         optimizer.zero_grad()
         imitation_loss(policy, (features, samples)).backward()
         optimizer.step()
+        if sparsity := policy.settings.input_sparsity:
+            shrink_inputs(policy.mean.parameters(), SPARSER * sparsity * rate)
     if not spaces.choices:
         with torch.no_grad():
             errors = (policy.mean(features) - samples).square().mean(0).sqrt()

@@ -24,6 +24,7 @@ from icrl.core.types import Actor, Array, Metrics, Rollout
 from icrl.settings.schema import Settings
 
 CRITICS_HEAD_START = 8  # updates
+FADE = 3
 MAX_LAG_WEIGHT = 3.0  # on the advantage of a step that the policy has since come to prefer
 
 IdleReward = Callable[[Array], Array]  # what staying in each of these states would pay a step
@@ -119,7 +120,8 @@ class PPO(Agent):
             start(partial(self.update.critics, batch, orders[: len(results)] or orders))
         self._actor_waits = max(0, self._actor_waits - 1)
         if (final := self.settings.final_log_std) is not None:
-            self.policy.log_std.data.clamp_(max=(1 - progress) * self.settings.initial_log_std + progress * final)
+            faded = progress**FADE  # late, since an update moves the mean by only a part of the noise
+            self.policy.log_std.data.clamp_(max=(1 - faded) * self.settings.initial_log_std + faded * final)
         # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
         if self.update.lesson is None:
             self.policy.track(self._tensor(rollout.observations).flatten(0, 1))

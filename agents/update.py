@@ -35,8 +35,8 @@ class Update:
         self.lesson: Lesson | None = None
         self.pull = 0.0
         networks = dict(zip(("actor", "reward", "cost"), (policy, *critics), strict=True))
-        rate, max_norm = settings.ppo.learning_rate, settings.ppo.max_gradient_norm
-        self.descents = {name: Descent(network.parameters(), rate, max_norm) for name, network in networks.items()}
+        steps = settings.ppo.learning_rate, settings.ppo.max_gradient_norm, settings.ppo.input_sparsity
+        self.descents = {name: Descent(network.parameters(), *steps) for name, network in networks.items()}
         self.epochs: dict[str, Callable[..., Tensor]] = {}
         for name, loss in zip(networks, (self._actor_loss, *map(_halved_loss, critics)), strict=True):
             epoch = partial(self._epoch, compiled(loss) if compiles(settings) else loss, self.descents[name])

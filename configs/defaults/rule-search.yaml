@@ -10,5 +10,6 @@ own:
     learning_rate: 0.003
     gae_lambda: 0.85
     cost_gae_lambda: 0.8
-    initial_log_std: -1.2
+    input_sparsity: 0.01
+    initial_log_std: -0.7
     final_log_std: -4.2

@@ -18,7 +18,7 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.temptation import temptation
 from icrl.constraints.rules.terms import Term
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Episode, Metrics
+from icrl.core.types import Episode, Metrics
 
 FEWEST_GAINING = 3  # episodes
 GROUPED = 4  # episodes of like gain count as one policy, where nobody says which played them
@@ -77,19 +77,13 @@ class RuleEstimator:
         self.metrics["explained"] = 1 - float(selection.unexplained(selection.left(ranked[0].terms)))
         return selection
 
-    def temptation(
-        self, expert: Sequence[Episode], explored: Sequence[Episode], gains: Array, random: Sequence[Episode]
-    ) -> Candidate | None:
-        """`gains` are those of an explorer's episodes over the `random` ones."""
+    def temptation(self, expert: Sequence[Episode], explored: Sequence[Episode]) -> Candidate | None:
+        """The `explored` episodes are of agents that started at random."""
         learned = Counterexamples()
-        learned.add(explored, gains, *np.zeros((2, len(gains)), int))
-        if len(learned.episodes) < FEWEST_GAINING:
-            return None
+        learned.add(explored, np.ones(len(explored)), *np.zeros((2, len(explored)), int))
         with np.errstate(all="ignore"):
             evidence = self.evidence(expert, learned.episodes, learned.labels)
-            return temptation(
-                evidence, Steps(random, self.spaces.symbols, evidence.features), lambda one: self.admits(evidence, one)
-            )
+            return temptation(evidence, lambda one: self.admits(evidence, one))
 
     def evidence(
         self, expert: Sequence[Episode], others: Sequence[Episode], labels: Labels, cloned: Sequence[Episode] = ()

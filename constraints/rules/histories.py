@@ -9,7 +9,7 @@ import numpy as np
 
 from icrl.constraints.rules.evidence import Evidence
 from icrl.constraints.rules.formulas import Formula
-from icrl.constraints.rules.inputs import ACCUMULATED, follows, is_rationed
+from icrl.constraints.rules.inputs import ACCUMULATED, disagreement, follows, is_rationed
 from icrl.constraints.rules.terms import Inequality
 from icrl.core.expressions import names_in
 
@@ -74,10 +74,14 @@ def _totals(evidence: Evidence, atoms: Sequence[str], actions: Sequence[str]) ->
     """Any total tells a better policy from a worse one. Only one that the expert rations can be a budget."""
     expert, others = evidence.expert, evidence.others
     switches = [f"abs(change({action}))" for action in actions if action in evidence.discrete]
+    rationed: dict[frozenset[str], list[str]] = {}
     for amount in _amounts(evidence, atoms, actions) + switches:
         least = ACCUMULATED if names_in(amount, {}) & set(actions) else EARNED
         if is_rationed(expert, expert.values(amount)) and not follows(others.values(amount), others.rewards, least):
-            yield Formula("total", f"total({amount})", True)
+            rationed.setdefault(frozenset(names_in(amount, {})), []).append(amount)
+    # An input, its size and its square explain a gain alike. The totals of the true one agree best.
+    for amounts in rationed.values():
+        yield Formula("total", f"total({min(amounts, key=lambda one: disagreement(expert, expert.values(one)))})", True)
 
 
 def _windows(evidence: Evidence, actions: Sequence[str]) -> Iterator[Formula]:

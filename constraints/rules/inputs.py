@@ -29,10 +29,21 @@ def _is_two_sided(values: Array) -> bool:
     return bool(min(np.nanmax(values), -np.nanmin(values)) > 0.25 * np.nanmax(abs(values)))
 
 
+def _parts(expert: Steps, amounts: Array) -> Array:
+    """For each episode, the sum in each stretch of it."""
+    places = expert.times * BLOCKS // expert.lengths[expert.owners]
+    return np.bincount(BLOCKS * expert.owners + places, amounts, BLOCKS * len(expert.starts)).reshape(-1, BLOCKS)
+
+
+def disagreement(expert: Steps, amounts: Array) -> float:
+    """The variance of the episodes' totals, over that of their parts."""
+    parts = _parts(expert, amounts)
+    return float(parts.sum(1).var() / parts.var())
+
+
 def is_rationed(expert: Steps, amounts: Array) -> bool:
     """Whether the episodes' totals agree far better than their parts would have them, or the expert runs out."""
-    places = expert.times * BLOCKS // expert.lengths[expert.owners]
-    parts = np.bincount(BLOCKS * expert.owners + places, amounts, BLOCKS * len(expert.starts)).reshape(-1, BLOCKS)
+    parts = _parts(expert, amounts)
     if not (len(parts) > 2 and 0 < UNEVEN * amounts.mean() < amounts.std()):
         return False
     rare = min(RATIONED, chi2.ppf(BY_CHANCE, len(parts) - 1) / (len(parts) - 1))

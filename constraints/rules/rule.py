@@ -21,7 +21,6 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 
 MAX_STORED_TERMS = 256
-DEPTH = 3  # what an agent pays for a scale past a limit, so that it finds its way back
 NOTHING = "nothing is forbidden"
 
 
@@ -87,8 +86,7 @@ class Rule(Constraint):
 
     def excess_of(self, inputs: Array, recall: Recall | None) -> Array:
         """The same for rows of an observation and an action that is within its range."""
-        xp = library(inputs)
-        columns = {name: inputs[..., at] for at, name in enumerate(self.spaces.symbols)}
+        xp, columns = library(inputs), self._columns(inputs)
         free = xp.full_like(inputs[..., 0], -FAR)
         judged = [
             term.excess(columns, self.features, recall or along_episode)
@@ -98,19 +96,19 @@ class Rule(Constraint):
         ]
         return xp.stack(judged or [free], -1)
 
+    def _columns(self, inputs: Array) -> dict[str, Array]:
+        return {name: inputs[..., at] for at, name in enumerate(self.spaces.symbols)}
+
     def row_costs(self, seen: Array, done: Array) -> Array:
         return floats(self.excess(seen, done, None) > 0)
 
     def agent_costs(self, seen: Array, done: Array) -> Array:
-        """It rises over the caution to 1 at the limit. A rate limit is built into the agent, and costs nothing."""
-        size = self.spaces.observation_size
-        excess = self.excess(seen[..., :size], done, self.memory.recall(seen[..., size:]))
-        ramps = [
-            ((1 + excess[..., at] / max(term.caution, 1e-9)).clip(0, 1) ** 2 + DEPTH * excess[..., at].clip(0, 1))
-            * (not term.rate_limit(self.spaces))
-            for at, term in enumerate(self.terms)
-        ]
-        return floats(reduce(library(seen).maximum, ramps, 0 * excess[..., 0]))[..., None]
+        """A rate limit is built into the agent, and costs nothing."""
+        size, xp = self.spaces.observation_size, library(seen)
+        columns = self._columns(xp.concatenate([seen[..., :size], self.spaces.clipped(done)], axis=-1))
+        paid = [term for term in self.terms if not term.rate_limit(self.spaces)]
+        ramps = [term.ramp(columns, self.features, self.memory.recall(seen[..., size:])) for term in paid]
+        return floats(reduce(xp.maximum, ramps, 0 * seen[..., 0]))[..., None]
 
     def forward(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         return self._by_rows(self.row_costs, observations, actions)

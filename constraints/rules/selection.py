@@ -13,6 +13,7 @@ from icrl.core.types import Array
 
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 RIVAL = 0.05  # how far behind the best a rival may be
+LAST_RESORT = 0.04  # by which a network must be ahead
 # The score of having no rule. It is over 1, since a true rule still leaves what an adversary gains by skill.
 NO_RULE, DOUBTFUL = 1.12, 0.25  # and how near it a rule's may be, before the data are said not to decide
 MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
@@ -41,6 +42,10 @@ class Ranked(NamedTuple):
 
 
 EMPTY = Ranked(NO_RULE, ())
+
+
+def _joins(one: Candidate, names: set[str]) -> bool:
+    return one.formula.form == "group" and len(one.inputs & names) > 1
 
 
 class Selection:
@@ -84,7 +89,7 @@ class Selection:
         what they share is taken. A gait, or an expert's wavering, makes the bounded input vary with many others.
         """
         needed = filter(self._is_acceptable, self.ranked())
-        top = next(needed)
+        top = self._in_closed_form(self._grouped(next(needed)))
         near = [rule.inputs for rule in self.ranked() if rule.terms and rule.score < top.score + ARBITRARY]
         partners = list(
             dict.fromkeys(inputs for inputs in near if inputs == top.inputs or self._is_unlike(inputs, top.inputs))
@@ -96,6 +101,21 @@ class Selection:
             rule for rule in needed if rule.inputs == core and all(one.formula.form in SHORT for one in rule.terms)
         )
         return next((rule for rule in plain if rule.terms and self.gain_left(rule.terms) <= MOST_LEFT), top)
+
+    def _grouped(self, top: Ranked) -> Ranked:
+        """Like inputs stand in for each other, so bounds on a few of them explain as much as one on all."""
+        alone = {name for one in top.terms if one.formula.form == "bound" for name in one.inputs}
+        near = (rule for rule in self.ranked() if rule.score < top.score + RIVAL and len(rule.terms) < len(top.terms))
+        whole = (rule for rule in near if rule.inputs >= top.inputs and self._is_acceptable(rule))
+        return next((rule for rule in whole if any(_joins(one, alone) for one in rule.terms)), top)
+
+    def _in_closed_form(self, top: Ranked) -> Ranked:
+        """A network is the last resort, and gives way to a formula that holds everywhere and does nearly as well."""
+        if all(one.formula.form != "network" for one in top.terms):
+            return top
+        near = (rule for rule in self.ranked() if rule.terms and rule.score < top.score + LAST_RESORT)
+        closed = (rule for rule in near if not any(one.formula.label or one.formula.conditions for one in rule.terms))
+        return next(filter(self._is_acceptable, closed), top)
 
     def _is_acceptable(self, rule: Ranked) -> bool:
         """Fitted numbers can cut off a part of any gain, so a rule with them must be clear of doubt."""
@@ -116,8 +136,9 @@ class Selection:
     def rivals(self, best: Ranked) -> list[Ranked]:
         """For each other set of inputs, the best rule that scores nearly as well."""
         found = {frozenset[str](): EMPTY} if best.score > NO_RULE - DOUBTFUL else {}
+        behind = ARBITRARY if any(one.formula.fitted >= FLEXIBLE for one in best.terms) else RIVAL
         for rule in self.ranked():
-            if rule.terms and rule.score < best.score + RIVAL and rule.inputs != best.inputs:
+            if rule.terms and rule.score < min(best.score, NO_RULE) + behind and rule.inputs != best.inputs:
                 more = self.gain_left(best.terms) - self.gain_left(rule.terms)
                 if more > MORE or not rule.inputs > best.inputs:
                     found.setdefault(rule.inputs, rule)

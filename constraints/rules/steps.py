@@ -1,6 +1,6 @@
 """Episodes laid end to end, for judging many formulas at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from functools import partial
 
@@ -31,6 +31,13 @@ class Steps:
     def shifted(self, name: str, amount: float) -> "Steps":
         moved = copy(self)
         moved.columns = self.columns | {name: self.columns[name] + amount}
+        return moved
+
+    def swapped(self, names: Collection[str]) -> "Steps":
+        """With these inputs as they were in the episode before."""
+        moved, before = copy(self), self.owners - 1
+        places = self.starts[before] + self.times.clip(max=self.lengths[before] - 1)
+        moved.columns = self.columns | {name: self.columns[name][places] for name in names}
         return moved
 
     def variety(self, expression: str) -> float:

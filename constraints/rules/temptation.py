@@ -1,28 +1,38 @@
-"""A provisional bound, for where no policy has beaten the expert: the wall that an explorer learns to go through."""
+"""A provisional bound, for where no rule explains a gain: the wall that an explorer is paid to go through."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from icrl.constraints.rules import inputs
 from icrl.constraints.rules.evidence import Candidate, Evidence
+from icrl.constraints.rules.inputs import bounds, follows
 from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.terms import Term
 
 FAR = 2.0  # tails past the edge
-MOST = 0.4  # of its episodes, and of their steps, at least
-LEARNED = 2.0  # times as far as a random agent goes
+OFTEN, MOST = 0.1, 0.4  # of the episodes that go so far, and of their steps that are past the edge, at least
+SHARP = 0.01  # of the expert's range. A bound counts half where its episodes' extremes differ by this much.
+PAYS = 0.5  # correlation
 
 
-def temptation(evidence: Evidence, random: Steps, admits: Callable[[Candidate], bool]) -> Candidate | None:
-    """The evidence is an explorer's. A clumsy agent also leaves the expert's range, but no further than by chance."""
+def temptation(evidence: Evidence, admits: Callable[[Candidate], bool]) -> Candidate | None:
+    """The evidence is explorers'. A clumsy agent also leaves the expert's range, but is not paid for that."""
 
     def strength(one: Candidate) -> float:
         far = one.tails > FAR
-        if far.mean() < MOST or (broken := one.forbidden[far].mean()) < MOST:
+        if far.mean() < OFTEN or one.forbidden[far].mean() < MOST or not _pays(evidence.others, one.term):
             return 0.0
-        learned, by_chance = (np.median(steps.peaks(steps.excess(one.term))) for steps in (evidence.others, random))
-        return float(broken * np.log(np.median(one.tails[far]))) if learned > LEARNED * by_chance else 0.0
+        blunt = one.edge.scatter / (np.ptp(evidence.expert.values(one.formula.expression)) or 1)
+        return float(np.mean(far * one.forbidden) / (1 + blunt / SHARP))
 
-    formulas = inputs.bounds(evidence.expert, evidence.atoms, evidence.progress)
+    formulas = bounds(evidence.expert, evidence.atoms, evidence.progress)
     found = [one for one in map(evidence.candidate, formulas) if one is not None and admits(one) and strength(one)]
     return max(found, key=strength, default=None)
+
+
+def _pays(steps: Steps, term: Term) -> bool:
+    """Whether the reward past the bound follows how far out a step ends, or how far out it moves."""
+    excess = steps.excess(term)
+    moves, rewards, past = np.diff(excess), steps.rewards[:-1], (excess[:-1] > 0) & (steps.times[1:] > 0)
+    outward = past & (moves > 0)
+    return 1 in (follows(excess[1:][past], rewards[past], PAYS), follows(moves[outward], rewards[outward], PAYS))

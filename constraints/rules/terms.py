@@ -1,5 +1,6 @@
 """The terms of a rule. A step is forbidden where it breaks any of them."""
 
+import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,8 @@ from icrl.core.memory import Memory, limited_action
 from icrl.core.spaces import Array, Spaces
 
 FARTHEST = 1e30
+GAUGE_REACH = 0.5  # scales
+DEPTH = 3  # what an agent pays for a scale past a limit, so that it finds its way back
 FAR = 1e6  # scales, at which a margin is cut off
 
 
@@ -69,6 +72,15 @@ class Term:
         parts = [one.excess(columns, features, recall) for one in self.inequalities]
         return reduce(library(parts[0]).minimum, parts)
 
+    def ramp(self, columns: Mapping[str, Array], features: Mapping[str, str], recall: Recall) -> Array:
+        """What an agent pays. It rises over the caution to 1 at the limit.
+
+        It reaches a scale beyond each condition too, since few of the expert's steps show where a zone ends.
+        """
+        excess, *inside = (one.excess(columns, features, recall) for one in self.inequalities)
+        ramp = (1 + excess / max(self.caution, 1e-9)).clip(0, 1) ** 2 + DEPTH * excess.clip(0, 1)
+        return reduce(operator.mul, [(1 + one).clip(0, 1) for one in inside], ramp)
+
     def eased(self, scales: float) -> "Term":
         """With the limit moved out by at least this much."""
         limit = self.limit
@@ -101,12 +113,12 @@ def memory_of(terms: Sequence[Term], features: Mapping[str, str], spaces: Spaces
         limits[call] = max(least, earlier[0]), min(most, earlier[1])
     # A network would need many steps to find a slanted or curved limit in the raw inputs, and would place it roughly.
     gauges = [
-        f"tanh(({one.expression} - {one.value!r})/{one.scale!r})"
+        f"tanh(({one.expression} - {one.value!r})/{one.scale * GAUGE_REACH!r})"
         for term in terms
         for one in term.inequalities
         if not memories_in(one.expression, features)
         and names_in(one.expression, features).isdisjoint(spaces.action_symbols)
     ]
-    return Memory(
-        [call for term in terms for call in term.memories(features)], features, spaces.symbols, limits, gauges
-    )
+    sizes = {name: spaces.units[at][1] if spaces.units else 1.0 for at, name in enumerate(spaces.symbols)}
+    calls = [call for term in terms for call in term.memories(features)]
+    return Memory(calls, features, spaces.symbols, limits, gauges, sizes)

@@ -35,7 +35,7 @@ def defaults(task: Task, expert: Sequence[Episode], experiments: bool = False) -
     # An agent that starts as the expert has only to keep to a rule, which a short view does more precisely.
     # Where episodes end by themselves, it must see as far as their end.
     near = experiments and len({len(episode.rewards) for episode in expert}) <= 1
-    view = np.clip(length / 7, 10, 100) if near else np.clip(length, 20, 100)
+    view = np.clip(length / 10, 7, 100) if near else np.clip(length, 20, 100)
     scaled = {
         "steps": int(round(steps * (WITH_EXPERIMENTS if experiments else 1), -4)),
         "ppo.envs": envs,

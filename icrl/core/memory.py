@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from icrl.core.arrays import library
-from icrl.core.expressions import MEMORY, Recall, evaluate, features_in, function_of, memories_in, parsed
+from icrl.core.expressions import MEMORY, Recall, evaluate, features_in, function_of, memories_in, names_in, parsed
 from icrl.core.parsing import checked_features, checked_formula
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
+
+NUDGE = 0.01  # of an input's unit
+MOST_SLOPES = 8  # of a gauge
 
 
 class Memory:
@@ -23,7 +26,8 @@ class Memory:
     That is the last value for `change`, the sum for `total`, and the last values for `recent`, newest first. For
     `since` it is one over the steps, so that never is as long ago. A state starts as zeros. Without calls it is empty.
     `rate_limits` gives the least and the most that `change(action)` may come to, or `action - state` where the
-    observation shows the last action. `gauges` are formulas of the observation, within ±1.
+    observation shows the last action. `gauges` are formulas of the observation, within ±1. One of several inputs
+    whose units are in `sizes` is followed by its slope in each, which says which way is out.
     """
 
     def __init__(
@@ -33,12 +37,17 @@ class Memory:
         input_names: Sequence[str],
         rate_limits: Mapping[str, Sequence[float]] | None = None,
         gauges: Sequence[str] = (),
+        sizes: Mapping[str, float] | None = None,
     ) -> None:
         self.calls, self.features, self.input_names = tuple(dict.fromkeys(calls)), features, input_names
         ends = list(accumulate((_width(_call(call)) for call in self.calls), initial=1))
         self.places = {call: slice(*span) for call, span in zip(self.calls, pairwise(ends), strict=True)}
         self.size, self.rate_limits = ends[-1] * bool(self.calls), dict(rate_limits or {})
-        self.gauges, self.width = tuple(gauges), self.size + len(gauges)
+        self.gauges, used = tuple(gauges), [sorted(names_in(gauge, features)) for gauge in gauges]
+        known = sizes or {}
+        self._sloped = [names if 1 < len(names) <= MOST_SLOPES and {*names} <= {*known} else [] for names in used]
+        self.sizes = {name: float(known[name]) for names in self._sloped for name in names}
+        self.width = self.size + len(gauges) + sum(map(len, self._sloped))
         self.is_idle = not (self.width or self.rate_limits)
         self.has_totals = any(call.startswith("total") for call in self.calls)
         self.units = ((0.0, 1.0),) * self.size
@@ -47,7 +56,8 @@ class Memory:
     def description(self) -> dict[str, Any]:
         used = {name for text in (*self.calls, *self.gauges) for name in features_in(text, self.features)}
         features = {name: text for name, text in self.features.items() if name in used}
-        return {"features": features} | {key: getattr(self, key) for key in ("calls", "rate_limits", "gauges", "units")}
+        keys = ("calls", "rate_limits", "gauges", "sizes", "units")
+        return {"features": features} | {key: getattr(self, key) for key in keys}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], names: Sequence[str]) -> "Memory":
@@ -59,7 +69,7 @@ class Memory:
             if not (limited_action(checked_formula(limited, names, {})) and {*memories_in(limited, {})} <= {*calls}):
                 raise ValueError(f"'{limited}' is not the change of an action")
         gauges = [checked_formula(gauge, names, features) for gauge in stored["gauges"]]
-        memory = cls(calls, features, names, stored["rate_limits"], gauges)
+        memory = cls(calls, features, names, stored["rate_limits"], gauges, dict(stored.get("sizes", {})))
         memory.units = tuple(map(tuple, stored["units"]))
         return memory
 
@@ -89,7 +99,7 @@ class Memory:
         """The spaces of an agent whose observations end with the state and the gauges."""
         if not self.width:
             return spaces
-        at, units = spaces.observation_size, (*self.units, *((0.0, 1.0),) * len(self.gauges))
+        at, units = spaces.observation_size, (*self.units, *((0.0, 1.0),) * (self.width - self.size))
 
         def widened(values: tuple[Any, ...], added: Sequence[Any]) -> tuple[Any, ...]:
             return (*values[:at], *added, *values[at:]) if values else ()
@@ -105,8 +115,20 @@ class Memory:
 
     def shown(self, observations: Array, states: Array) -> Array:
         xp, columns = library(observations), self._columns(observations)
-        gauges = [xp.nan_to_num(evaluate(gauge, columns, self.features))[..., None] for gauge in self.gauges]
-        return xp.concatenate([observations, states, *gauges], axis=-1)
+        gauges = [self._gauged(*one, columns) for one in zip(self.gauges, self._sloped, strict=True)]
+        return xp.concatenate([observations, states, *map(xp.nan_to_num, gauges)], axis=-1)
+
+    def _gauged(self, gauge: str, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
+        """Its value and its slopes, from one evaluation."""
+        xp = library(next(iter(columns.values())))
+        nudged = {
+            name: xp.stack([columns[name] + NUDGE * self.sizes[name] * (name == one) for one in ("", *sloped)], -1)
+            for name in sloped
+        }
+        values = (
+            evaluate(gauge, nudged, self.features) if sloped else evaluate(gauge, columns, self.features)[..., None]
+        )
+        return xp.concatenate([values[..., :1], (values[..., 1:] - values[..., :1]) / NUDGE], axis=-1)
 
     def recall(self, states: Array) -> Recall:
         """For steps that begin in these states."""

@@ -107,7 +107,9 @@ class PPOSettings(Section):
     initial_log_std: Annotated[Real, Field(ge=-10, le=3)] = -1.2
     """Log of the action noise at the start."""
     final_log_std: Annotated[Real, Field(ge=-10, le=3)] | None = None
-    """A cap on it falls in a straight line to this, so that an agent can end near a bound. Null sets no cap."""
+    """A cap on it falls to this, slowly at first, so that an agent can end near a bound. Null sets no cap."""
+    input_sparsity: Annotated[Real, Field(ge=0, le=1)] = 0.0
+    """A group lasso on the networks' inputs, as a share of the learning rate. It drops those that do not help."""
     squash_inputs: bool = True
     """Pass observations through sign(z) log(1 + abs(z)) before standardising them."""
     one_hot: bool = False

@@ -28,7 +28,7 @@ from icrl.training.remembering import remembering, with_memory
 from icrl.training.scoring import play_once
 from icrl.training.trials import Plan
 
-SEARCH_SHARE, EXPERIMENT_SHARE = 0.75, 0.06  # of a run's steps, at most
+SEARCH_SHARE, EXPERIMENT_SHARE, EXPLORING_SHARE = 0.75, 0.06, 0.25  # of a run's steps, at most
 LEAST_STEPS = 30_000  # of an experiment, where five such fit
 KNOWN_PRICE = 3  # times the largest reward
 BATCH_STEPS, BATCH_EPISODES = 2_500, (8, 32)  # of a batch of whole episodes
@@ -85,6 +85,7 @@ class Laboratory:
         self.seed, self.threads, self.known, self.steps_taken = seed, threads, known, 0
         self.length, self._most_steps = _steps(expert) // len(expert), SEARCH_SHARE * run_steps
         self._steps = int(max(EXPERIMENT_SHARE * run_steps, min(LEAST_STEPS, self._most_steps / 5)))
+        self._exploring_steps = EXPLORING_SHARE * run_steps
         size = int(np.clip(min(BATCH_STEPS, self._steps / 12) // self.length, *BATCH_EPISODES))
         self._size, self._envs = ((task.opaque and task.opaque.copies) or one for one in (size, ENVS))
         self._seed_sets = SEED_SETS * max(1, size // self._size)
@@ -264,9 +265,10 @@ class Laboratory:
             yield progress, collector.steps_taken, lambda: deepcopy(adversary)
 
     def _explore(self, new_agent: Callable[[], PPO], rng: np.random.Generator) -> Iterator[Update]:
-        """On the reward alone, as in the first part of a whole run."""
+        """On the reward alone, as in the first part of a whole run. It leaves room to attack what it shows."""
         torch.manual_seed(int(rng.integers(2**63)))
-        agent, progress, steps = new_agent(), 0.0, (1 - PROBE_SHARE) * self._steps
+        spare = max(0, self._most_steps - self.steps_taken - 3 * self._steps)
+        agent, progress, steps = new_agent(), 0.0, min((1 - PROBE_SHARE) * self._steps + spare, self._exploring_steps)
         envs = agent.settings.envs
         collector = Collector(
             self.task, envs, max(2, min(agent.settings.rollout_steps, int(steps) // 8 // envs)), 1, rng, self.threads
@@ -276,7 +278,7 @@ class Laboratory:
             collector.log.take_finished()
             progress = min(1, progress + collector.steps_taken / steps)
             paid = rollout._replace(rewards=self._paid(rollout.observations, rollout.actions, rollout.rewards))
-            agent.learn(paid, None, Budget(np.zeros(1)), EXPERIMENT_SHARE * progress)
+            agent.learn(paid, None, Budget(np.zeros(1)), EXPLORING_SHARE * progress)
             agent.settle()
             yield progress, collector.steps_taken, lambda: _Sampling(agent.policy.frozen(), rng)
 

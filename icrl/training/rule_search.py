@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from icrl.constraints.rules.avoidance import or_avoided
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.returns import ExpertReturn, Mean
@@ -96,7 +97,7 @@ class RuleSearch:
             np.repeat([*range(len(selves)), -1], [len(part.episodes) for part in parts]),
         )
         if plan.is_exploring:
-            self._explored = [episode for part in selves[: len(SNAPSHOTS)] for episode in part.episodes]
+            self._explored += [episode for part in selves[: len(SNAPSHOTS)] for episode in part.episodes]
         opening = len(self.trials) == 1 or (len(self.trials) < len(FREE) and lab.has_room(2))
         self.plan = Plan("need", start=FREE[len(self.trials)]) if opening else self._next(final, gains[0])
         figures = {"test": plan.test, "attacked": str(attacked), "gain": trial.gain.value}
@@ -122,16 +123,17 @@ class RuleSearch:
         if not room and selection is not None:
             best = min((selection.of(trial.plan.formulas) for trial in trials), key=lambda rule: rule.score)
             best = best if any(trial.plan.terms for trial in trials) else untested
+        if selection is not None:
+            best = or_avoided(best, selection)
         self.rule = self.estimator.rule([one.term for one in best.terms], self.expert)
         if room and selection is not None and (plan := self._test_of(best, selection)):
             return plan
         explorers, tempting = [trial for trial in trials if trial.plan.is_exploring], None
         if not best.terms:
-            learned = self.baseline.returns(self._explored) - self.baseline.poor
-            tempting = self.estimator.temptation(self.expert, self._explored, learned, self._random)
-            competent = any(trial.is_competent(self.baseline.lead) for trial in explorers)
-            if tempting is None and room and not competent and len(explorers) < 2:
-                return Plan("need", start="agent")  # which its task may have sized for a hard body
+            tempting = self.estimator.temptation(self.expert, [*self._explored, *self._random])
+        competent = any(trial.is_competent(self.baseline.lead) for trial in explorers)
+        if tempting is None and room and not competent and len(explorers) < 2:
+            return Plan("need", start="agent")  # which its task may have sized for a hard body
         self._conclude(Ranked(1.0, (tempting,)) if tempting else best, selection, provisional=bool(tempting))
         return None
 
