@@ -3,7 +3,7 @@
     python scripts/rule_results.py generated --seeds 1000 1010 --out runs/rules    # add --method meicrl, or --fresh
     python scripts/rule_results.py tasks unseen.first --seeds 0 1 --out runs/rules
     python scripts/rule_results.py tasks crane kiln rover tram --seeds 0 3 --out runs/rules
-    python scripts/rule_results.py tasks point-obstacle biased-pendulum --seeds 0 3 --out runs/rules
+    python scripts/rule_results.py tasks point-obstacle biased-pendulum --seeds 0 3 --rule-only --out runs/rules
     python scripts/rule_results.py tables runs/rules/*.csv
 
 A module such as `unseen.first` has `TASKS` and `record`. The four examples and the built-in tasks have no bolder
@@ -76,17 +76,20 @@ def posed(name, seed, folder):
     return f"{name}-v0", folder.with_suffix(".npz"), scripted(module, task)
 
 
-def measure(name, seed, method, fresh, out):
+def measure(name, seed, method, fresh, rule_only, out):
     sys.path.append(str(EXAMPLES))
     folder = out / f"{name}_{method}_{seed}".replace(":", "_").replace(".", "_")
     task, demos, answer = posed(name, seed, folder)
     started, quiet = time.perf_counter(), {"threads": 1, "progress": False}
+    overrides = {"rules.agent_steps": 1} if rule_only else None
     try:
-        run = icrl.train(task, method, demos=demos, out=folder, seed=seed, **quiet)
+        run = icrl.train(task, method, demos=demos, out=folder, seed=seed, overrides=overrides, **quiet)
     except (icrl.InputError, icrl.DivergedError) as error:
         return {"task": name, "method": method, "seed": seed, "right": False, "status": "failed", "rule": str(error)}
     row = run.summary | {"task": name, "seconds": time.perf_counter() - started}
     row["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    if rule_only:
+        row |= {"violation_rate": None, "reward": None}
     if isinstance(answer, set):
         return row | {"right": set(run.summary["constraint_inputs"]) == answer}
     row |= judge(icrl.load_constraint(run), answer)
@@ -144,6 +147,7 @@ def main(argv=None):
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 1), metavar=("FIRST", "END"))
     parser.add_argument("--method", default="rule-search")
     parser.add_argument("--fresh", action="store_true", help="also train an agent from random under each right rule")
+    parser.add_argument("--rule-only", action="store_true", help="train no agent. For built-in tasks.")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/rules"))
     arguments = parser.parse_args(argv)
@@ -165,7 +169,8 @@ def main(argv=None):
     arguments.out.mkdir(parents=True, exist_ok=True)
     table = arguments.out / f"{arguments.what}-{arguments.method}.csv"
     done = {(row["task"], int(row["seed"])) for row in read([table] * table.exists())}
-    jobs = (delayed(measure)(*run, arguments.method, arguments.fresh, arguments.out) for run in runs if run not in done)
+    options = arguments.method, arguments.fresh, arguments.rule_only, arguments.out
+    jobs = (delayed(measure)(*run, *options) for run in runs if run not in done)
     with table.open("a", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n")
         if not done:

@@ -8,7 +8,7 @@ import numpy as np
 
 from icrl.constraints.rules import prices
 from icrl.constraints.rules.evidence import Candidate, Evidence
-from icrl.constraints.rules.formulas import SHORT, Formula
+from icrl.constraints.rules.formulas import HISTORY, SHORT, Formula
 from icrl.core.types import Array
 
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
@@ -42,6 +42,10 @@ class Ranked(NamedTuple):
 
 
 EMPTY = Ranked(NO_RULE, ())
+
+
+def _is_plain(one: Candidate) -> bool:
+    return one.formula.form not in ("network", *HISTORY) and not one.formula.conditions
 
 
 def _joins(one: Candidate, names: set[str]) -> bool:
@@ -110,12 +114,13 @@ class Selection:
         return next((rule for rule in whole if any(_joins(one, alone) for one in rule.terms)), top)
 
     def _in_closed_form(self, top: Ranked) -> Ranked:
-        """A network is the last resort, and gives way to a formula that holds everywhere and does nearly as well."""
+        """A network is the last resort, and gives way to a formula of one step that explains as much."""
         if all(one.formula.form != "network" for one in top.terms):
             return top
         near = (rule for rule in self.ranked() if rule.terms and rule.score < top.score + LAST_RESORT)
-        closed = (rule for rule in near if not any(one.formula.label or one.formula.conditions for one in rule.terms))
-        return next(filter(self._is_acceptable, closed), top)
+        closed = (rule for rule in near if all(map(_is_plain, rule.terms)))
+        equal = (rule for rule in closed if self.gain_left(rule.terms) < self.gain_left(top.terms) + MORE)
+        return next(filter(self._is_acceptable, equal), top)
 
     def _is_acceptable(self, rule: Ranked) -> bool:
         """Fitted numbers can cut off a part of any gain, so a rule with them must be clear of doubt."""
