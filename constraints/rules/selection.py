@@ -104,7 +104,9 @@ class Selection:
         plain = (
             rule for rule in needed if rule.inputs == core and all(one.formula.form in SHORT for one in rule.terms)
         )
-        return next((rule for rule in plain if rule.terms and self.gain_left(rule.terms) <= MOST_LEFT), top)
+        # Beside such a bound, the flexible term only trims what is left to skill.
+        enough = (rule for rule in plain if rule.formulas < top.formulas or self.gain_left(rule.terms) <= MOST_LEFT)
+        return next((rule for rule in enough if rule.terms), top)
 
     def _grouped(self, top: Ranked) -> Ranked:
         """Like inputs stand in for each other, so bounds on a few of them explain as much as one on all."""
