@@ -17,6 +17,7 @@ class Signal(NamedTuple):
     amounts: Tensor
     carry: Tensor  # each step's discount on what follows
     ended: Tensor
+    room: Tensor | None = None  # what may still be spent before the episode is among the costliest
 
 
 class Estimate(NamedTuple):

@@ -1,5 +1,6 @@
 """Lagrange multipliers, one for each of K costs. Each rises while its cost exceeds the budget."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,9 @@ from torch import Tensor, nn
 
 from icrl.core.types import Array
 from icrl.settings.schema import MultiplierSettings
+
+LEAST = 0.01  # of a multiplier that moves by factors
+MOST_CARRIED, SMOOTHING = 8.0, 0.3
 
 
 class Budget(NamedTuple):
@@ -25,6 +29,9 @@ class Multiplier(nn.Module):
         super().__init__()
         self.settings = settings
         self.register_buffer("value", torch.full((count,), settings.initial))
+
+    def meet(self, cost: Tensor, allowed: Tensor) -> None:
+        self.update(cost - allowed)
 
     def update(self, excess: Tensor) -> None:
         """`excess` is the cost less the budget, in the budget's unit."""
@@ -71,7 +78,35 @@ class AdamMultiplier(Multiplier):
         return nn.functional.softplus(self.raw.detach())
 
 
-MULTIPLIERS = {"plain": Multiplier, "pid": PIDMultiplier, "adam": AdamMultiplier}
+class RelativeMultiplier(Multiplier):
+    """PI control of the logarithm, on the excess as a share of the budget. It falls as fast as it rises, at any budget.
+
+    A rare cost comes in bursts. What a burst holds beyond a step's limit is carried over, so that the mean is met.
+    """
+
+    integral: Tensor
+    carried: Tensor
+    recent: Tensor
+
+    def __init__(self, count: int, settings: MultiplierSettings) -> None:
+        super().__init__(count, settings)
+        self.register_buffer("integral", self.value.clamp(min=LEAST).log())
+        self.register_buffer("carried", torch.zeros(count))
+        self.register_buffer("recent", torch.zeros(count))
+
+    def meet(self, cost: Tensor, allowed: Tensor) -> None:
+        self.update((cost - allowed) / allowed.clamp(min=1e-12))
+
+    def update(self, excess: Tensor) -> None:
+        owed, settings = (self.carried + excess).clamp(-1, MOST_CARRIED), self.settings
+        step = owed.clamp(max=1)
+        self.carried.copy_(owed - step)
+        self.recent.lerp_(step, SMOOTHING)
+        self.integral.add_(settings.learning_rate * step).clamp_(math.log(LEAST), math.log(settings.maximum))
+        self.value.copy_((self.integral + settings.proportional * self.recent).exp().clamp(max=settings.maximum))
+
+
+MULTIPLIERS = {"plain": Multiplier, "pid": PIDMultiplier, "adam": AdamMultiplier, "relative": RelativeMultiplier}
 
 
 def mix_advantages(reward: Tensor, cost: Tensor, multipliers: Tensor) -> Tensor:

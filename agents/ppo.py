@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from icrl.agents.acceleration import compiles
 from icrl.agents.agent import Agent
-from icrl.agents.critics import CostCritic, Critic, Signal
+from icrl.agents.critics import CostCritic, Critic, Estimate, Signal
 from icrl.agents.imitation import imitate
 from icrl.agents.lag import Lag
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
@@ -163,9 +163,7 @@ class PPO(Agent):
 
         cost_targets = None
         if charged is not None:
-            scale = self.cost_scale(charged, ended)
-            cost = self.cost_critic.estimate(Signal(features, next_features, charged / scale, carry, ended))
-            self.multiplier.update(cost.rate * scale * budget.steps - self._tensor(budget.amounts))
+            cost = self._price(Signal(features, next_features, charged, carry, ended), budget)
             gains = mix_advantages(gains, cost.advantages.flatten(0, 1), self.multiplier.value)
             cost_targets = cost.targets.flatten(0, 1)
 
@@ -176,6 +174,13 @@ class PPO(Agent):
             drawn = acted.log_density(acted.features(observations).flatten(0, 1), samples)
             gains = gains * (log_densities - drawn).exp().clamp(max=MAX_LAG_WEIGHT)
         return Batch(features, samples, log_densities, gains, reward.targets.flatten(0, 1), cost_targets)
+
+    def _price(self, costs: Signal, budget: Budget) -> Estimate:
+        """Judge a rollout's costs, and move the multiplier."""
+        scale = self.cost_scale(costs.amounts, costs.ended)
+        cost = self.cost_critic.estimate(costs._replace(amounts=costs.amounts / scale))
+        self.multiplier.meet(cost.rate * scale * budget.steps, self._tensor(budget.amounts))
+        return cost
 
     def _idle_value(self, observations: Array) -> Tensor | float:
         """A potential (Ng et al., 1999): it changes no advantage, and leaves the critic less to predict."""

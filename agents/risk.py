@@ -15,10 +15,11 @@ class Mean:
     def value(self, quantiles: Tensor) -> Tensor:
         return quantiles.mean(-1)
 
-    def advantage(self, quantiles: Tensor, outcomes: Tensor) -> Tensor:
+    def advantage(self, quantiles: Tensor, outcomes: Tensor, room: Tensor | None = None) -> Tensor:
         """How far an action raises its state's risk, from samples of the discounted cost that followed it.
 
-        Weighted by the policy's score, it is the gradient of the risk.
+        Weighted by the policy's score, it is the gradient of the risk. With `room`, the episode's VaR less what
+        it has cost so far, that is the risk from the start state.
         """
         return outcomes.mean(-1) - quantiles.mean(-1)
 
@@ -30,10 +31,13 @@ class VaR(Mean):
         below = int(place)
         return quantiles[..., below].lerp(quantiles[..., min(below + 1, last)], place - below)
 
-    def advantage(self, quantiles: Tensor, outcomes: Tensor) -> Tensor:
+    def advantage(self, quantiles: Tensor, outcomes: Tensor, room: Tensor | None = None) -> Tensor:
         # The exact factor is 1 / density at the VaR, which is zero on the atom that costs mostly are.
         spread = quantiles[..., -1] - quantiles[..., 0]
-        return spread * ((outcomes > self.value(quantiles)[..., None]).float().mean(-1) - (1 - self.level))
+        if room is None:
+            return spread * ((outcomes > self.value(quantiles)[..., None]).float().mean(-1) - (1 - self.level))
+        after, before = ((one > room[..., None]).float().mean(-1) for one in (outcomes, quantiles))
+        return spread * (after - before)
 
 
 class CVaR(Mean):
@@ -42,9 +46,9 @@ class CVaR(Mean):
         in_tail = (torch.arange(1, count + 1, device=quantiles.device) - self.level * count).clamp(0, 1)
         return quantiles @ (in_tail / in_tail.sum())
 
-    def advantage(self, quantiles: Tensor, outcomes: Tensor) -> Tensor:
+    def advantage(self, quantiles: Tensor, outcomes: Tensor, room: Tensor | None = None) -> Tensor:
         """From CVaR = VaR + E[(Z - VaR)+] / (1 - level) (Rockafellar and Uryasev, 2000)."""
-        threshold = VaR(self.level).value(quantiles)[..., None]
+        threshold = (VaR(self.level).value(quantiles) if room is None else room)[..., None]
         return ((outcomes - threshold).relu().mean(-1) - (quantiles - threshold).relu().mean(-1)) / (1 - self.level)
 
 

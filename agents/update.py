@@ -84,6 +84,9 @@ class Update:
         loss = -(gains * torch.where(beyond, 1 + self.settings.clip * gains.sign(), ratio)).mean()
         if self.settings.entropy_weight:
             loss = loss - self.settings.entropy_weight * self.policy.entropy(features)
+        if self.settings.bounds_weight and not self.policy.spaces.choices:
+            outside = (self.policy.mean(features).abs() - self.policy.spaces.action_limit).relu()
+            loss = loss + self.settings.bounds_weight * outside.square().sum(-1).mean()
         if self.pull and self.lesson is not None:
             loss = loss + self.pull * imitation_loss(self.policy, self.lesson)
         return [loss, (ratio.detach() - 1 - log_ratio.detach()).mean()]

@@ -75,6 +75,10 @@ def _parser() -> argparse.ArgumentParser:
         "--demos", metavar="PATH", help="demonstration file, folder or minari:ID (default: the packaged set)"
     )
     train.add_argument(
+        "--enforcement", help="termination, multiplier or penalty (default: the method's, which is mostly termination)"
+    )
+    train.add_argument("--violation-rate", metavar="P", help="share of episodes in which the agent may violate")
+    train.add_argument(
         "--agent",
         help="the forward solver: ppo-lag, dlpo, exact, sb3-ppo or sb3-sac (default: the method's; exact on a grid)",
     )

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from icrl.agents.acceleration import repays_cuda
 from icrl.agents.agent import Agent
+from icrl.agents.budgeted import BudgetedPPO
 from icrl.agents.critics import CostCritic, Critic
 from icrl.agents.dlpo import QuantileCritic
 from icrl.agents.exact import ExactAgent
@@ -38,6 +39,7 @@ from icrl.core.types import Task
 from icrl.envs.own.sources import imported
 from icrl.runs import folder
 from icrl.settings import catalog
+from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import changed
 from icrl.settings.schema import ConstraintSettings, PPOSettings, Settings
 from icrl.training.loop import no_cost, true_cost
@@ -127,12 +129,12 @@ def build_agent(spaces: Spaces, cost_count: int, settings: Settings, idle_reward
         critic = QuantileCritic(*sizes, settings.dlpo, ppo.cost_gae_lambda)
     else:
         critic = Critic(*sizes, ppo, ppo.cost_gae_lambda)
-    kind = FixedWeightPPO if catalog.method(settings.method).fixed_weight else PPO
+    kind = FixedWeightPPO if pays_penalty(settings) else BudgetedPPO if settings.enforcement == "multiplier" else PPO
     return kind(spaces, critic, cost_count, settings, idle_reward)
 
 
 def new_agent(task: Task, cost_count: int, settings: Settings) -> Agent:
-    fixed_weight = catalog.method(settings.method).fixed_weight
+    fixed_weight = pays_penalty(settings)
     if settings.agent == "exact" and task.dynamics is not None:
         return ExactAgent(task.spaces, task.dynamics(task), settings, fixed_weight, cost_count)
     if settings.agent == "sb3-ppo":
@@ -149,6 +151,14 @@ def new_agent(task: Task, cost_count: int, settings: Settings) -> Agent:
 def check_agent(task: Task, method: catalog.Method, settings: Settings) -> None:
     if method.fixed_weight and settings.agent == "dlpo":
         raise InputError(f"method '{settings.method}' pays a fixed penalty and has no cost critic. Leave out --agent.")
+    if settings.enforcement == "penalty" and settings.agent == "dlpo":
+        raise InputError("a fixed penalty has no cost critic, and DLPO is one. Use --agent ppo-lag.")
+    if (settings.enforcement, settings.agent, settings.multiplier.budget_unit) == ("multiplier", "dlpo", "step"):
+        raise InputError(
+            "DLPO bounds the risk of a whole episode. Set multiplier.budget_unit to episode or discounted."
+        )
+    if settings.violation_rate is not None and settings.agent not in ("ppo-lag", "dlpo"):
+        raise InputError(f"agent '{settings.agent}' cannot aim for a violation rate. Use --agent ppo-lag.")
     if settings.agent == "exact" and task.dynamics is None:
         raise InputError(f"agent 'exact' plans on a grid, and '{settings.task}' is none. Leave out --agent.")
     if settings.physics == "warp":

@@ -33,6 +33,7 @@ def _training_options(arguments: Arguments) -> dict[str, Any]:
 def train(arguments: Arguments) -> Metrics:
     names = ("task", "method", "out", "demos", "agent", "preset", "start_from", "wandb", "never_worse", "coverage")
     options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
+    options |= {"enforcement": arguments.enforcement, "violation_rate": arguments.violation_rate}
     options["features"] = arguments.feature
     if arguments.resume is None:
         if arguments.out is None:

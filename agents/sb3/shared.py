@@ -58,7 +58,7 @@ class SB3Agent(Agent):
         self.reward_moments.update(self.tensor(rollout.rewards).reshape(-1, 1))
         priced = costs is not None and not self.fixed_weight
         if costs is not None and priced:
-            self.multiplier.update(self.tensor(costs.mean((0, 1)) * budget.steps - budget.amounts))
+            self.multiplier.meet(self.tensor(costs.mean((0, 1)) * budget.steps), self.tensor(budget.amounts))
         with _own_numpy_stream():
             self.train_on(rollout, costs, 1 - progress * self.settings.ppo.anneal)
         check_finite(list(self.parameters()), "agent")

@@ -23,6 +23,7 @@ from icrl.parts import build_agent, one_math_thread
 from icrl.runs import folder
 from icrl.runs.folder import supplied_to
 from icrl.settings import catalog
+from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import Scored, score
 
@@ -119,5 +120,5 @@ def _played(run: Path, environment: Any) -> risk_picture.PlayedRun:
     with one_math_thread():
         episodes = list(scoring_episodes(task, policy, settings))
     return risk_picture.PlayedRun(
-        task, settings, agent, episodes, method.cost != "none" and not method.fixed_weight, memory
+        task, settings, agent, episodes, method.cost != "none" and not pays_penalty(settings), memory
     )

@@ -15,6 +15,7 @@ from icrl.experiment import Experiment
 from icrl.runs import folder
 from icrl.runs.folder import Run, supplied_to
 from icrl.settings import catalog
+from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import Settings
 
@@ -118,7 +119,7 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
     if not same_task and catalog.is_environment(settings.task) and catalog.is_environment(task or ""):
         # The constraint finds its inputs by name, and the run may have taken those from its recordings.
         kept["env"] = settings.env.model_dump(include={"observation_names", "action_names"})
-    if catalog.method(settings.method).fixed_weight:
+    if pays_penalty(settings):
         kept["penalty"]["reward_unit"] = _reward_unit(run, settings)
     return kept | {"source": str(run)}
 

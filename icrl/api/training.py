@@ -57,6 +57,8 @@ def train(
     features: Mapping[str, str] | Sequence[str] | None = None,
     never_worse: Mapping[str, str] | Sequence[str] | None = None,
     coverage: float | None = None,
+    enforcement: str | None = None,
+    violation_rate: float | None = None,
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     wandb: str | None = None,
@@ -69,7 +71,8 @@ def train(
     the settings of `rules`. `overrides` takes any setting by its dotted name, as `--set` does. Bad input raises
     `InputError` before anything is trained or written.
     """
-    flags = {"agent": agent, "preset": preset, "seed": seed, "steps": steps, "device": device, "threads": threads}
+    machine, solver = {"device": device, "threads": threads}, {"agent": agent, "enforcement": enforcement}
+    flags = {"preset": preset, "seed": seed, "steps": steps, "violation_rate": violation_rate, **solver, **machine}
     given, recorded = (demos, as_path(out) / folder.DEMOS) if isinstance(demos, Demos) else (None, demos)
     paths = {
         key: os.fspath(path) for key, path in (("demos", recorded), ("start_from", start_from)) if path is not None

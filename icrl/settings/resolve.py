@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from icrl.core.errors import InputError, unknown
 from icrl.settings import catalog
+from icrl.settings.enforcement import implied
 from icrl.settings.schema import Section, Settings
 from icrl.settings.yaml_input import plain_key, read_config
 
@@ -51,13 +52,12 @@ def resolve(
     **flags: Any,
 ) -> Settings:
     """Later layers win: task, method, preset, `inherited`, `config`, `overrides`, then the flags that are not None."""
-    chosen = flatten(inherited or {})
-    if config is not None:
-        chosen |= flatten(read_config(Path(config).expanduser()), f"{config}: ")
-    chosen |= flatten(overrides or {})
+    asked = {} if config is None else flatten(read_config(Path(config).expanduser()), f"{config}: ")
+    asked |= flatten(overrides or {})
     flags["wandb.mode"] = flags.pop("wandb", None)
-    chosen |= flatten({key: value for key, value in flags.items() if value is not None})
-    named = _validate(chosen)
+    asked |= flatten({key: value for key, value in flags.items() if value is not None})
+    chosen = flatten(inherited or {}) | asked
+    named = _validate(chosen := chosen | implied(_validate(chosen), asked))
 
     own = catalog.is_environment(named.task) or catalog.is_generated(named.task)
     entries = [] if own else [catalog.entry("task", task) for task in _lineage(named.task)]

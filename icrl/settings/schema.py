@@ -98,6 +98,8 @@ class PPOSettings(Section):
     """Stop an update after an epoch whose KL exceeds 1.5 times this."""
     entropy_weight: NonNegative = 0.0
     """Weight of the entropy bonus."""
+    bounds_weight: NonNegative = 0.0
+    """Weight of a loss on a mean action beyond its range, from where no advantage could bring it back."""
     max_gradient_norm: Positive = 0.5
     """Limit on the gradient norm of the actor, and of each critic."""
     hidden: Layers = (64, 64)
@@ -136,16 +138,16 @@ class SACSettings(Section):
 
 
 class MultiplierSettings(Section):
-    kind: Literal["plain", "pid", "adam"] = "plain"
-    """Gradient ascent, PID control, or Adam on a softplus as in the published code."""
+    kind: Literal["plain", "pid", "adam", "relative"] = "plain"
+    """Gradient ascent, PID control, Adam on a softplus as published, or PI control of its logarithm."""
     initial: NonNegative = 0.1
     """Value at the start."""
     learning_rate: NonNegative = 0.02
-    """Step size, which is the integral gain of `pid`."""
+    """Step size, which is the integral gain of `pid` and `relative`."""
     max_excess: Positive = 1.0
     """Most that the cost counts as exceeding the budget, in the budget's unit."""
     proportional: NonNegative = 1.0
-    """Proportional gain of `pid`."""
+    """Proportional gain of `pid` and `relative`."""
     derivative: NonNegative = 0.5
     """Derivative gain of `pid`."""
     maximum: Positive = 10.0
@@ -373,6 +375,10 @@ class Settings(Section):
     """A name from `icrl list`, or your own method's YAML file. Discrete states, or a network's keys, take `meicrl`."""
     agent: Literal["ppo-lag", "dlpo", "exact", "sb3-ppo", "sb3-sac"] = "ppo-lag"
     """The forward solver. Each method has its default, and on a grid that is `exact`."""
+    enforcement: Literal["termination", "multiplier", "penalty"] | None = None
+    """How the agent is held to its cost. Null is the method's own way, or `multiplier` where you give a budget."""
+    violation_rate: Annotated[Real, Field(ge=0, lt=1)] | None = None
+    """The share of episodes that may have a violation. The multiplier then meets this, and not a budget."""
     preset: str | None = None
     """`paper` takes the published settings, without safeguards. `large-batch` is for MuJoCo Warp on a GPU."""
     demos: str | None = None

@@ -1,0 +1,79 @@
+"""PPO whose multiplier alone meets what was asked for: a mean cost, a risk from the start, or a violation rate."""
+
+import torch
+from torch import Tensor, nn
+
+from icrl.agents.critics import CostCritic, Estimate, Signal
+from icrl.agents.multipliers import Budget
+from icrl.agents.ppo import PPO, IdleReward
+from icrl.agents.risk import RISKS, VaR
+from icrl.core.spaces import Spaces
+from icrl.settings.schema import Settings
+
+FEWEST_EPISODES = 128  # of the latest, on which a risk or a rate is measured
+VIOLATION = 0.5  # a learned cost above this is one
+
+
+class EpisodeCosts(nn.Module):
+    """The cost of each episode that is under way, and of the latest that ended."""
+
+    remembered = ("latest",)
+    spent: Tensor
+    weight: Tensor
+
+    def __init__(self, envs: int, count: int, discount: float) -> None:
+        super().__init__()
+        self.discount, self.latest = discount, torch.zeros(0, count)
+        self.register_buffer("spent", torch.zeros(envs, count))
+        self.register_buffer("weight", torch.ones(envs, 1))
+
+    def forward(self, costs: Tensor, ended: Tensor) -> tuple[Tensor, Tensor]:
+        """For each step, what its episode had cost before it, and its own weight in that sum."""
+        before, weights = torch.empty_like(costs), torch.empty_like(costs)
+        for t in range(len(costs)):
+            before[t], weights[t] = self.spent, self.weight
+            self.spent.add_(self.weight * costs[t]).mul_(~ended[t])
+            self.weight.mul_(self.discount).masked_fill_(ended[t], 1)
+        whole = (before + weights * costs)[ended[..., 0]]
+        self.latest = torch.cat([self.latest.to(whole), whole])[-max(FEWEST_EPISODES, len(whole)) :]
+        return before, weights
+
+
+class BudgetedPPO(PPO):
+    remembered = (*PPO.remembered, "episodes")  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        spaces: Spaces,
+        cost_critic: CostCritic,
+        cost_count: int,
+        settings: Settings,
+        idle_reward: IdleReward | None = None,
+    ) -> None:
+        super().__init__(spaces, cost_critic, cost_count, settings, idle_reward)
+        self._rate, unit, dlpo = settings.violation_rate, settings.multiplier.budget_unit, settings.dlpo
+        self._risk = RISKS[dlpo.risk](dlpo.level) if settings.agent == "dlpo" else None
+        discount = settings.ppo.discount if unit == "discounted" and self._rate is None else 1
+        self.episodes = EpisodeCosts(settings.ppo.envs, cost_count, discount).to(settings.device)
+
+    def _price(self, costs: Signal, budget: Budget) -> Estimate:
+        if self._rate is not None:
+            return self._price_rate(costs, self._rate)
+        if self._risk is None:
+            return super()._price(costs, budget)
+        scale = self.cost_scale(costs.amounts, costs.ended)
+        before, weights = self.episodes(costs.amounts, costs.ended)
+        ranked, room = self.episodes.latest.T.sort().values, None
+        if ranked.numel():
+            room = (VaR(self._risk.level).value(ranked) - before) / weights.clamp(min=1e-6) / scale
+            self.multiplier.meet(self._risk.value(ranked), self._tensor(budget.amounts))
+        return self.cost_critic.estimate(costs._replace(amounts=costs.amounts / scale, room=room))
+
+    def _price_rate(self, costs: Signal, rate: float) -> Estimate:
+        """The critic predicts the chance of a next violation, so nothing after one counts."""
+        violated = (costs.amounts > VIOLATION).float()
+        self.episodes(violated, costs.ended)
+        if len(self.episodes.latest):
+            self.multiplier.meet((self.episodes.latest > 0).float().mean(0), violated.new_tensor(rate))
+        scale = self.cost_scale(violated, costs.ended | violated.any(-1, keepdim=True).bool())
+        return self.cost_critic.estimate(costs._replace(amounts=violated / scale, carry=costs.carry * (1 - violated)))

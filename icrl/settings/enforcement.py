@@ -1,0 +1,42 @@
+"""How an agent is held to its cost: by termination, by a multiplier alone, or by a fixed penalty."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from icrl.core.errors import InputError
+from icrl.settings import catalog
+from icrl.settings.schema import MultiplierSettings, Settings
+
+# Abandoning an episode that is stuck in violation would hide a part of the cost that the budget is for.
+IMPLIED: dict[str, dict[str, Any]] = {
+    "termination": {"safeguards.survival": True, "violation_rate": None},
+    "multiplier": {"safeguards.survival": False, "safeguards.restart_stuck": False, "ppo.bounds_weight": 1.0}
+    | {"multiplier.kind": "relative", "multiplier.initial": 1.0}
+    | {"multiplier.learning_rate": 0.15, "multiplier.proportional": 6.0, "multiplier.maximum": 1000.0},
+    "penalty": {"safeguards.survival": False, "violation_rate": None},
+}
+
+
+def pays_penalty(settings: Settings) -> bool:
+    return settings.enforcement == "penalty" or catalog.method(settings.method).fixed_weight
+
+
+def implied(named: Settings, asked: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that go with what a user has `asked` for just now, and that replace inherited ones."""
+    way, has_rate = asked.get("enforcement"), asked.get("violation_rate") is not None
+    has_budget = "multiplier.budget" in asked and np.max(named.multiplier.budget) > MultiplierSettings().budget
+    # Termination would override either.
+    if way is None and (has_rate or (has_budget and "safeguards.survival" not in asked and not pays_penalty(named))):
+        way = "multiplier"
+    held = way or named.enforcement
+    if held and "safeguards.survival" in asked and named.safeguards.survival != (held == "termination"):
+        raise InputError(f"'safeguards.survival' contradicts enforcement by {held}. Set `enforcement` alone.")
+    if way is None:
+        return {}
+    if catalog.method(named.method).fixed_weight and way != "penalty":
+        raise InputError(f"method '{named.method}' pays a fixed penalty. Leave out enforcement and violation_rate.")
+    if has_rate and way != "multiplier":
+        raise InputError(f"only a multiplier meets a violation rate. Leave out enforcement={way}.")
+    return IMPLIED[way] | ({"violation_rate": None} if has_budget else {}) | dict(asked) | {"enforcement": way}
