@@ -32,6 +32,18 @@ def test_the_wall_is_the_bound_that_an_explorer_is_paid_to_pass_and_not_its_clum
     assert estimator.temptation(*forward_only) is None
 
 
+def test_an_explorer_that_is_both_better_and_further_out_is_not_paid_for_being_out():
+    rng = np.random.default_rng(0)
+
+    def leaning(pitch, pay):
+        return [
+            one._replace(observations=[*one.observations, 0, pitch], rewards=rng.normal(pay, 0.01, LENGTH))
+            for one in runs(rng, 1)
+        ]
+
+    assert RuleEstimator(RUNNER).temptation(runs(rng, 1), leaning(-1, 0.1) + leaning(-3, 0.8)) is None
+
+
 def crossings(posts, rng, radius):
     """Along y = 0, but round the post at this distance."""
     made = []

@@ -8,6 +8,7 @@ from icrl.constraints.rules.evidence import Candidate, Evidence
 from icrl.constraints.rules.inputs import bounds, follows
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
+from icrl.core.types import Array
 
 FAR = 2.0  # tails past the edge
 OFTEN, MOST = 0.1, 0.4  # of the episodes that go so far, and of their steps that are past the edge, at least
@@ -31,8 +32,16 @@ def temptation(evidence: Evidence, admits: Callable[[Candidate], bool]) -> Candi
 
 
 def _pays(steps: Steps, term: Term) -> bool:
-    """Whether the reward past the bound follows how far out a step ends, or how far out it moves."""
-    excess = steps.excess(term)
+    """Whether the reward past the bound follows how far out a step ends, or how far out it moves.
+
+    That is judged within episodes, since a better explorer may also be further out for no reason.
+    """
+    excess, owners = steps.excess(term), steps.owners[:-1]
     moves, rewards, past = np.diff(excess), steps.rewards[:-1], (excess[:-1] > 0) & (steps.times[1:] > 0)
-    outward = past & (moves > 0)
-    return 1 in (follows(excess[1:][past], rewards[past], PAYS), follows(moves[outward], rewards[outward], PAYS))
+
+    def centred(values: Array, which: Array) -> Array:
+        means = np.bincount(owners[which], values[which]) / np.bincount(owners[which])
+        return values[which] - means[owners[which]]
+
+    tried = (excess[1:], past), (moves, past & (moves > 0))
+    return any(follows(centred(values, which), centred(rewards, which), PAYS) > 0 for values, which in tried)
