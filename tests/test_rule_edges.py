@@ -37,7 +37,7 @@ def test_an_explorer_that_is_both_better_and_further_out_is_not_paid_for_being_o
 
     def leaning(pitch, pay):
         return [
-            one._replace(observations=[*one.observations, 0, pitch], rewards=rng.normal(pay, 0.01, LENGTH))
+            one._replace(observations=np.add(one.observations, [0, pitch]), rewards=rng.normal(pay, 0.01, LENGTH))
             for one in runs(rng, 1)
         ]
 
