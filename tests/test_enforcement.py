@@ -8,6 +8,7 @@ import torch
 import icrl
 from icrl.agents.budgeted import EpisodeCosts
 from icrl.agents.multipliers import RelativeMultiplier
+from icrl.api.reuse import inherited as inherited_from
 from icrl.core.errors import InputError
 from icrl.runs.folder import read_metrics
 from icrl.settings.resolve import resolve
@@ -92,3 +93,6 @@ def test_a_run_keeps_its_enforcement(options, tmp_path, no_pictures):
     last = read_metrics(run.path)[-1]
     assert (last["multiplier"] is None) == ("enforcement" in options)
     assert icrl.evaluate(run, 2)["episodes"] == 2
+    moved = resolve(inherited=inherited_from(run.path, "blocked-ant"), task="blocked-ant")
+    assert moved.model_dump().items() >= options.items()
+    assert (moved.multiplier.kind == "relative") == ("violation_rate" in options)

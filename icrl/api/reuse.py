@@ -28,6 +28,8 @@ NEVER_INHERITED = {"device", "threads", "demos", "shift", "mends", "start_from",
 METHODS_OWN = {
     "method",
     "agent",
+    "enforcement",
+    "violation_rate",
     "preset",
     "seed",
     "eval_episodes",

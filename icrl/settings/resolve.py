@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from icrl.core.errors import InputError, unknown
 from icrl.settings import catalog
-from icrl.settings.enforcement import implied
+from icrl.settings.enforcement import IMPLIED, implied
 from icrl.settings.schema import Section, Settings
 from icrl.settings.yaml_input import plain_key, read_config
 
@@ -56,7 +56,8 @@ def resolve(
     asked |= flatten(overrides or {})
     flags["wandb.mode"] = flags.pop("wandb", None)
     asked |= flatten({key: value for key, value in flags.items() if value is not None})
-    chosen = flatten(inherited or {}) | asked
+    kept = flatten(inherited or {})
+    chosen = IMPLIED.get(kept.get("enforcement", ""), {}) | kept | asked
     named = _validate(chosen := chosen | implied(_validate(chosen), asked))
 
     own = catalog.is_environment(named.task) or catalog.is_generated(named.task)
