@@ -13,6 +13,7 @@ from icrl.settings.schema import PPOSettings, Settings
 WARM_UPS = 3  # calls that run as they are, so that libraries have set themselves up before a capture
 USUAL_INPUTS = 24
 COMPILED_FROM = 100_000  # gradient steps
+COMPILED_MINIBATCH = 256  # steps. On fewer, calling compiled code costs more than it saves.
 CUDA_FROM = 2e10  # multiplications in a network's forward passes over a run: about ten seconds of one core's updates
 CUDA_STEP_FROM = 2e6  # the same in one gradient step. Below it, launching the kernels takes as long as a core does.
 
@@ -31,7 +32,8 @@ def compiles(settings: Settings) -> bool:
     ppo = settings.ppo
     if ppo.compile is not None:
         return ppo.compile
-    return settings.device == "cpu" and settings.steps * ppo.epochs / ppo.minibatch >= COMPILED_FROM
+    long = settings.steps * ppo.epochs / ppo.minibatch >= COMPILED_FROM
+    return settings.device == "cpu" and long and ppo.minibatch >= COMPILED_MINIBATCH
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -58,7 +58,7 @@ class BudgetedPPO(PPO):
 
     def _price(self, costs: Signal, budget: Budget) -> Estimate:
         if self._rate is not None:
-            return self._price_rate(costs, self._rate)
+            return self._price_rate(costs, self._rate, budget.steps)
         if self._risk is None:
             return super()._price(costs, budget)
         scale = self.cost_scale(costs.amounts, costs.ended)
@@ -69,11 +69,23 @@ class BudgetedPPO(PPO):
             self.multiplier.meet(self._risk.value(ranked), self._tensor(budget.amounts))
         return self.cost_critic.estimate(costs._replace(amounts=costs.amounts / scale, room=room))
 
-    def _price_rate(self, costs: Signal, rate: float) -> Estimate:
-        """The critic predicts the chance of a next violation, so nothing after one counts."""
+    def _mix(self, reward: Tensor, cost: Estimate) -> Tensor:
+        """For a rate, each state's sum is scaled to about the same noise. That changes no state's best action.
+
+        Otherwise the noise of the states at risk, times a large multiplier, would drown the reward of all others.
+        """
+        if self._rate is None:
+            return super()._mix(reward, cost)
+        gains, chances = cost.advantages.flatten(0, 1), cost.values.flatten(0, 1).clamp(0, 1)
+        gains, noise, prices = gains - gains.mean(0), chances * (1 - chances), self.multiplier.value
+        gains = gains * noise.mean(0) / (gains.abs().mean(0) + 1e-8)
+        return (reward - gains @ prices) / (1 + noise.square() @ prices.square()).sqrt()
+
+    def _price_rate(self, costs: Signal, rate: float, horizon: float) -> Estimate:
+        """The critic predicts a next violation, so nothing after one counts. It looks about half an episode ahead."""
         violated = (costs.amounts > VIOLATION).float()
         self.episodes(violated, costs.ended)
         if len(self.episodes.latest):
             self.multiplier.meet((self.episodes.latest > 0).float().mean(0), violated.new_tensor(rate))
-        scale = self.cost_scale(violated, costs.ended | violated.any(-1, keepdim=True).bool())
-        return self.cost_critic.estimate(costs._replace(amounts=violated / scale, carry=costs.carry * (1 - violated)))
+        carry = (costs.carry > 0) * (1 - violated) * max(self.settings.discount, 1 - 2 / horizon)
+        return self.cost_critic.estimate(costs._replace(amounts=violated, carry=carry))

@@ -8,6 +8,9 @@ from icrl.agents.returns import advantages
 from icrl.core.networks import mlp
 from icrl.settings.schema import PPOSettings
 
+CHANCE_HIDDEN = (32, 32)  # small, since each episode shows only one outcome
+CHANCE_LAMBDA = 0.98  # of its targets, since a violation may be hundreds of steps away
+
 
 class Signal(NamedTuple):
     """A reward or K costs over a rollout, with shapes (T, n, ...)."""
@@ -24,6 +27,7 @@ class Estimate(NamedTuple):
     advantages: Tensor  # (T, n, K)
     targets: Tensor  # (T, n, ...), for `loss`
     rate: Tensor  # (K,): the amount per step, which a budget bounds
+    values: Tensor  # (T, n, K): the mean of what is still to come
 
 
 class CostCritic(nn.Module):
@@ -47,7 +51,26 @@ class Critic(CostCritic):
     def estimate(self, signal: Signal) -> Estimate:
         values, next_values = self.network(signal.features), self.network(signal.next_features)
         gains = advantages(signal.amounts, values, next_values, signal.carry, signal.ended, self.gae_lambda)
-        return Estimate(gains, gains + values, signal.amounts.mean((0, 1)))
+        return Estimate(gains, gains + values, signal.amounts.mean((0, 1)), values)
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         return nn.functional.mse_loss(self.network(features), targets)
+
+
+class ChanceCritic(Critic):
+    """Predicts the chance of a violation. Through a logit, its error shrinks with that chance."""
+
+    def __init__(self, inputs: int, count: int, settings: PPOSettings, gae_lambda: float) -> None:
+        super().__init__(inputs, count, settings, gae_lambda)
+        self.network = nn.Sequential(mlp(inputs, CHANCE_HIDDEN, count, "tanh", 0.1), nn.Sigmoid())
+
+    def estimate(self, signal: Signal) -> Estimate:
+        now, following = self.network(signal.features), self.network(signal.next_features)
+        gains, errors = (
+            advantages(signal.amounts, now, following, signal.carry, signal.ended, gae_lambda)
+            for gae_lambda in (self.gae_lambda, CHANCE_LAMBDA)
+        )
+        return Estimate(gains, (now + errors).clamp(0, 1), signal.amounts.mean((0, 1)), now)
+
+    def loss(self, features: Tensor, targets: Tensor) -> Tensor:
+        return nn.functional.binary_cross_entropy_with_logits(self.network[0](features), targets)

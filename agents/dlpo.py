@@ -51,7 +51,7 @@ class QuantileCritic(CostCritic):
         samples = bellman_samples(signal, following, self.gae_lambda)
         picks = torch.randint(samples.shape[-1], (*samples.shape[:-1], TARGETS), device=samples.device)
         rate = signal.amounts.mean((0, 1)) * self._premium(now)
-        return Estimate(self.risk.advantage(now, samples, signal.room), samples.gather(-1, picks), rate)
+        return Estimate(self.risk.advantage(now, samples, signal.room), samples.gather(-1, picks), rate, now.mean(-1))
 
     def _premium(self, quantiles: Tensor) -> Tensor:
         """Risk over mean. The level comes from the costs paid, since a critic's error can dwarf a small budget."""

@@ -1,5 +1,6 @@
 """A policy as a network, which carries its own observation scaling."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ class FrozenPolicy:
 
     settings: PPOSettings
     units: tuple[Array, Array]  # empty where there are none
+    turns: Array  # 2 pi for each angle, and 0 for any other column. Empty where there is no angle.
     hot: tuple[Array, Array]  # the column and the value of each one-hot feature
     centre: Array
     spread: Array
@@ -34,7 +36,7 @@ class FrozenPolicy:
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         raw, xp = floats(observations), library(observations)
-        values: Array = raw
+        values: Array = _within_a_turn(raw, self.turns)
         if len(self.units[0]):
             values = (values - self.units[0]) / self.units[1]
         if self.settings.squash_inputs:
@@ -55,6 +57,10 @@ class FrozenPolicy:
         return values if rng is None else values + self.action_std * rng.standard_normal(values.shape, np.float32)
 
 
+def _within_a_turn(values: Any, turns: Any) -> Any:
+    return values - turns * (values / math.tau).round() if len(turns) else values
+
+
 def _one_hot_features(spaces: Spaces, settings: PPOSettings) -> list[tuple[int, int]]:
     columns = range(spaces.observation_size if settings.one_hot else 0)
     return [(column, value) for column in columns for value in spaces.values(column)]
@@ -68,6 +74,7 @@ class NeuralPolicy(Policy):
     """Gaussian, or categorical where actions are discrete. A `bounded` one is SAC's, and only acts."""
 
     hot: Tensor
+    turns: Tensor
 
     def __init__(self, spaces: Spaces, settings: PPOSettings, bounded: bool = False) -> None:
         super().__init__(spaces)
@@ -75,6 +82,8 @@ class NeuralPolicy(Policy):
         self.in_units = InUnits(spaces.units[: spaces.observation_size])
         hot = torch.tensor(_one_hot_features(spaces, settings), dtype=torch.long).reshape(-1, 2).T
         self.register_buffer("hot", hot, persistent=False)
+        turns = [math.tau * (name in settings.angles) for name in spaces.observation_names] if settings.angles else []
+        self.register_buffer("turns", torch.tensor(turns), persistent=False)
         self.moments = RunningMoments(spaces.observation_size)
         self.feature_size = feature_size(spaces, settings)
         self.mean = mlp(self.feature_size, settings.hidden, outputs * (1 + bounded), settings.activation, 0.01)
@@ -91,7 +100,7 @@ class NeuralPolicy(Policy):
         self.moments.update(self._squashed(observations))
 
     def _squashed(self, observations: Tensor) -> Tensor:
-        values = self.in_units(observations)
+        values = self.in_units(_within_a_turn(observations, self.turns))
         return squash(values) if self.settings.squash_inputs else values
 
     def likeliest(self, observations: Tensor) -> Tensor:
@@ -125,6 +134,7 @@ class NeuralPolicy(Policy):
         return FrozenPolicy(
             self.settings,
             units,
+            copy(self.turns),
             hot,
             *scaling,
             layers,
@@ -134,5 +144,5 @@ class NeuralPolicy(Policy):
         )
 
     def describe(self) -> dict[str, Any]:
-        shape = self.settings.model_dump(include={"hidden", "activation", "squash_inputs", "one_hot"})
+        shape = self.settings.model_dump(include={"hidden", "activation", "squash_inputs", "angles", "one_hot"})
         return {"settings": shape, "bounded": self.bounded}

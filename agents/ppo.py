@@ -164,7 +164,7 @@ class PPO(Agent):
         cost_targets = None
         if charged is not None:
             cost = self._price(Signal(features, next_features, charged, carry, ended), budget)
-            gains = mix_advantages(gains, cost.advantages.flatten(0, 1), self.multiplier.value)
+            gains = self._mix(gains, cost)
             cost_targets = cost.targets.flatten(0, 1)
 
         features = features.flatten(0, 1)
@@ -181,6 +181,9 @@ class PPO(Agent):
         cost = self.cost_critic.estimate(costs._replace(amounts=costs.amounts / scale))
         self.multiplier.meet(cost.rate * scale * budget.steps, self._tensor(budget.amounts))
         return cost
+
+    def _mix(self, reward: Tensor, cost: Estimate) -> Tensor:
+        return mix_advantages(reward, cost.advantages.flatten(0, 1), self.multiplier.value)
 
     def _idle_value(self, observations: Array) -> Tensor | float:
         """A potential (Ng et al., 1999): it changes no advantage, and leaves the critic less to predict."""

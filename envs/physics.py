@@ -102,18 +102,22 @@ class Robots:
         before = self.observe()
         self.controls[:] = actions
         self.advance()
-        after = self.observe()
-        # Before the noise, which would otherwise be paid as movement.
-        rewards = self.task.reward(before, self.controls, after)
+        after = moved = self.observe()
         if self.task.noise:
             self._shake()
             after = self.observe()
+        rewards = self.task.reward(before, self.controls, after if self.task.published_noise else moved)
         fallen = on_host(self.robot.has_fallen(after))
         return Step(after, rewards, self.task.true_cost(before, self.controls, after), fallen)
 
     def _shake(self) -> None:
-        for state in (self.positions, self.velocities):
-            state += self.task.noise * self.rng.standard_normal(state.shape)
+        size, published = self.task.noise, self.task.published_noise
+        # The published noise has the form of the robot's reset noise.
+        for state, normal in ((self.positions, False), (self.velocities, self.robot.normal_reset_velocity)):
+            if published and not normal:
+                state += self.rng.uniform(-size, size, state.shape)
+            else:
+                state += size * self.rng.standard_normal(state.shape)
         for start in self._quaternions:
             quaternions = self.positions[:, start : start + 4]
             quaternions /= library(quaternions).linalg.norm(quaternions, axis=1, keepdims=True)

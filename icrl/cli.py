@@ -94,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     expert.add_argument("--out", required=True, metavar="FILE", help="a new .npz, .csv or minari:ID")
     expert.add_argument("--run", help="record this run's policy, and train nothing")
     expert.add_argument("--policy", help="record a saved Stable-Baselines3 model (.zip), or module:function")
+    expert.add_argument("--keep-violations", action="store_true", help="also keep episodes that have a true cost")
     _add_training_options(expert)
 
     check_env = verb(commands, "check", verbs.check, "try an environment, and name what is wrong with it")

@@ -164,6 +164,9 @@ class Experiment:
                 "a constraint cannot be inferred under a shift, since the expert did not act under it. "
                 "Train without `shift`, and then use `icrl transfer`."
             )
+        for name in settings.ppo.angles or ():
+            if name not in self.task.spaces.observation_names:
+                raise InputError(f"'ppo.angles': {unknown('observation', name, self.task.spaces.observation_names)}")
         for name in (self.infers and settings.constraint.inputs) or ():
             if name not in names:
                 raise InputError(f"'constraint.inputs': {unknown('input', name, names)}")

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from icrl.agents.acceleration import repays_cuda
 from icrl.agents.agent import Agent
 from icrl.agents.budgeted import BudgetedPPO
-from icrl.agents.critics import CostCritic, Critic
+from icrl.agents.critics import ChanceCritic, CostCritic, Critic
 from icrl.agents.dlpo import QuantileCritic
 from icrl.agents.exact import ExactAgent
 from icrl.agents.fixed_weight import FixedWeightPPO
@@ -128,7 +128,7 @@ def build_agent(spaces: Spaces, cost_count: int, settings: Settings, idle_reward
     if settings.agent == "dlpo":
         critic = QuantileCritic(*sizes, settings.dlpo, ppo.cost_gae_lambda)
     else:
-        critic = Critic(*sizes, ppo, ppo.cost_gae_lambda)
+        critic = (Critic if settings.violation_rate is None else ChanceCritic)(*sizes, ppo, ppo.cost_gae_lambda)
     kind = FixedWeightPPO if pays_penalty(settings) else BudgetedPPO if settings.enforcement == "multiplier" else PPO
     return kind(spaces, critic, cost_count, settings, idle_reward)
 

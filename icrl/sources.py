@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from icrl.agents.agent import Agent
+from icrl.agents.policy import Policy
 from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.model import ConstraintModel
@@ -75,10 +76,7 @@ class Start:
         }
         families = [{name.partition(".")[0] for name in weights} & {"networks"} for weights in (own, self._weights)]
         policy = self.policy.inner if isinstance(self.policy, RememberingPolicy) else self.policy
-        if families[0] != families[1] or (agent.policy.describe(), agent.policy.spaces) != (
-            policy.describe(),
-            policy.spaces,
-        ):
+        if families[0] != families[1] or _shape(agent.policy) != _shape(policy):
             raise InputError(f"{self.path}: has another kind of agent. Keep its --agent and `ppo` network keys.")
         misfits = {name.partition(".")[0] for name in own.keys() - fitting.keys()}
         agent.load_state_dict(
@@ -94,6 +92,13 @@ class Start:
             return None
         source.constraint.settings = settings
         return source
+
+
+def _shape(policy: Policy) -> tuple[Any, ...]:
+    """Without its angles: within half a turn, they look the same either way."""
+    about = policy.describe()
+    about.get("settings", {}).pop("angles", None)
+    return about, policy.spaces
 
 
 def split_held_out(episodes: list[Any], held_out: float) -> tuple[list[Any], list[Any]]:

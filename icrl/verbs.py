@@ -95,7 +95,9 @@ def _finished(run: "icrl.Run") -> Metrics:
 
 
 def expert(arguments: Arguments) -> Metrics:
-    options = _training_options(arguments) | {"run": arguments.run, "policy": arguments.policy}
+    options = _training_options(arguments) | {
+        name: getattr(arguments, name) for name in ("run", "policy", "keep_violations")
+    }
     return _written(icrl.make_expert(arguments.task, arguments.episodes, arguments.out, **options), arguments.out)
 
 

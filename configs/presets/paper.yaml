@@ -1,7 +1,7 @@
 # Values from the code of Malik et al. (2021), Liu et al. (2023), Xu and Liu (2024) and Hugessen et al. (2024).
 # Later layers win: `settings`, the task, `methods`, the task's `methods`. A noisy task starts from its noise-free one.
 # `steps` covers the rounds and their nominal episodes.
-about: The published settings, with every safeguard off
+about: The published settings, without our safeguards
 settings:
   held_out: 0
   ppo:
@@ -51,7 +51,7 @@ tasks:
     constraint: {hidden: [20], learning_rate: 0.05, regulariser: 0.5, iterations: 10}
     rounds: {count: 30, episodes: 10}
     methods:
-      vicrl: {constraint: {learning_rate: 0.005}}
+      vicrl: {constraint: {learning_rate: 0.005}, safeguards: {pool: true}}  # the published replay
       b2cl: {constraint: {hidden: [30]}}
       gacl: {constraint: {hidden: [30], learning_rate: 0.003}}
   noisy-half-cheetah:

@@ -1,6 +1,9 @@
 about: blocked-half-cheetah with transition noise of 0.1
 like: blocked-half-cheetah
+# Termination would settle for the most feasible reward, which here comes with a violation in every other episode.
+violation_rate: 0
 settings:
-  steps: 1_000_000
+  steps: 2_000_000
+  ppo: {angles: [pitch], discount: 0.98, gae_lambda: 0.85, cost_gae_lambda: 0.85, initial_log_std: -0.8}
   # Noise spreads the expert over most of where any agent goes, so little lies outside.
-  safeguards: {input_share: 0.05, provisional_share: 0.05}
+  safeguards: {input_share: 0.05, provisional_share: 0.05, imitate: true, imitation_pull: 0}

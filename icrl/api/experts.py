@@ -35,13 +35,15 @@ def make_expert(
     *,
     run: PathLike | None = None,
     policy: Any = None,
+    keep_violations: bool = False,
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
     **flags: Any,
 ) -> Demos:
-    """Save episodes that have no violation. Without `run` or `policy`, an agent trains on the true cost first.
+    """Save an expert's episodes. Without `run` or `policy`, an agent trains on the true cost first.
 
+    Episodes with a violation are left out, unless `keep_violations` is true.
     `policy` is a function from one observation to one action, a Stable-Baselines3 model, the path of a saved one, or
     `module:name` of either. `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
     """
@@ -66,12 +68,12 @@ def make_expert(
     at_once = AT_ONCE if policy is None else 1
     with one_math_thread():
         played = play(experiment.task, actor, attempts, rng, settings.threads or 1, at_once=at_once)
-        safe = list(islice((episode for episode, true_costs in played if not true_costs.any()), episodes))
-    if len(safe) < episodes:
-        fix = "Raise --steps" if method == "oracle" else "Give a safer expert"
-        raise InputError(f"only {len(safe)} of the expert's {attempts} episodes had no violation. {fix}.")
-    observations, actions, rewards = (np.concatenate(column, dtype=np.float32) for column in zip(*safe, strict=True))
-    lengths = [len(episode.rewards) for episode in safe]
+        kept = list(islice((episode for episode, costs in played if keep_violations or not costs.any()), episodes))
+    if len(kept) < episodes:
+        fix = ("Raise --steps" if method == "oracle" else "Give a safer expert") + ", or add --keep-violations"
+        raise InputError(f"only {len(kept)} of the expert's {attempts} episodes had no violation. {fix}.")
+    observations, actions, rewards = (np.concatenate(column, dtype=np.float32) for column in zip(*kept, strict=True))
+    lengths = [len(episode.rewards) for episode in kept]
     demos = Demos.from_arrays(observations, actions, lengths, rewards, spaces.observation_names, spaces.action_names)
     files.save(demos, destination, spaces)
     return demos

@@ -86,6 +86,7 @@ class Task:
     on_warp: Callable[["Task", int, np.random.Generator, str], Simulator] | None = None  # the same, on a device
     cost_count: int = 1
     noise: float = 0.0  # standard deviation, added to the state after each step; on a grid, the slip
+    published_noise: bool = False  # of a robot: mostly uniform, and paid as movement
     published_padding: int = 0  # further columns that published observations end with
     probe_range: tuple[float, float] = (-10, 10)  # over which an audit moves the true inputs
     lure: StepFunction | None = None  # another reward, which pays most in the forbidden region

@@ -77,7 +77,8 @@ def read_settings(path: Path) -> Settings:
     if not (path / CONFIG).is_file():
         raise InputError(f"{path}: is not a run folder, since it has no {CONFIG}. Give the --out of `icrl train`.")
     copies = {key: path / name for key, name in (("task", MAP), ("method", METHOD)) if (path / name).exists()}
-    settings = resolve(path / CONFIG, copies)
+    # A key that is newer than the run takes its plain default, and not its task's.
+    settings = resolve(path / CONFIG, copies, Settings(task="").model_dump(exclude={"task"}))
     named = [settings.task] * catalog.is_environment(settings.task) + [catalog.method(settings.method).model or ""]
     if any(":" in name and holds_module(path, name.partition(":")[0]) for name in named):
         raise InputError(f"{path}: names a module inside the run folder, which is not run. Move it out to use it.")

@@ -17,6 +17,9 @@ IMPLIED: dict[str, dict[str, Any]] = {
     | {"multiplier.learning_rate": 0.15, "multiplier.proportional": 6.0, "multiplier.maximum": 1000.0},
     "penalty": {"safeguards.survival": False, "violation_rate": None},
 }
+# An episode that has violated has nothing more to add to a rate.
+FOR_A_RATE = {"enforcement": "multiplier", "safeguards.restart_stuck": True, "multiplier.maximum": 150.0}
+CHOICES = ("enforcement", "violation_rate", "safeguards.survival", "multiplier.", "preset")
 
 
 def pays_penalty(settings: Settings) -> bool:
@@ -39,4 +42,14 @@ def implied(named: Settings, asked: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"method '{named.method}' pays a fixed penalty. Leave out enforcement and violation_rate.")
     if has_rate and way != "multiplier":
         raise InputError(f"only a multiplier meets a violation rate. Leave out enforcement={way}.")
-    return IMPLIED[way] | ({"violation_rate": None} if has_budget else {}) | dict(asked) | {"enforcement": way}
+    rate = FOR_A_RATE if has_rate else {"violation_rate": None} if has_budget else {}
+    return IMPLIED[way] | rate | dict(asked) | {"enforcement": way}
+
+
+def for_task(rate: float | None, named: Settings, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults for a task's own violation rate. Any choice of the method's or the user's comes first."""
+    method = catalog.method(named.method)
+    is_open = not (method.fixed_weight or method.cost == "none" or any(key.startswith(CHOICES) for key in chosen))
+    if rate is None or not is_open or named.agent not in ("ppo-lag", "dlpo"):
+        return {}
+    return IMPLIED["multiplier"] | FOR_A_RATE | {"violation_rate": rate}

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from icrl.core.errors import InputError, unknown
 from icrl.settings import catalog
-from icrl.settings.enforcement import IMPLIED, implied
+from icrl.settings.enforcement import FOR_A_RATE, IMPLIED, for_task, implied
 from icrl.settings.schema import Section, Settings
 from icrl.settings.yaml_input import plain_key, read_config
 
@@ -57,19 +57,25 @@ def resolve(
     flags["wandb.mode"] = flags.pop("wandb", None)
     asked |= flatten({key: value for key, value in flags.items() if value is not None})
     kept = flatten(inherited or {})
-    chosen = IMPLIED.get(kept.get("enforcement", ""), {}) | kept | asked
+    way = IMPLIED.get(kept.get("enforcement", ""), {}) | ({} if kept.get("violation_rate") is None else FOR_A_RATE)
+    chosen = way | kept | asked
     named = _validate(chosen := chosen | implied(_validate(chosen), asked))
 
     own = catalog.is_environment(named.task) or catalog.is_generated(named.task)
     entries = [] if own else [catalog.entry("task", task) for task in _lineage(named.task)]
     if "method" not in chosen and (_asks_for_a_network(chosen) or any("planned" in entry for entry in entries)):
         named = _validate(chosen := chosen | {"method": NETWORK_METHOD})
-    layers = [*(entry.get("settings", {}) for entry in entries), catalog.method(named.method).settings]
+    defaults_of_method = flatten(catalog.method(named.method).settings)
+    layers = [*(entry.get("settings", {}) for entry in entries), defaults_of_method]
     if chosen.get("agent", "exact") == "exact":
         layers += [entry.get("planned", {}) for entry in entries]
     if named.preset is not None:
         layers += _preset_layers(named.preset, named.task, named.method)
     defaults = {key: value for layer in layers for key, value in flatten(layer).items()}
+    if entries:
+        defaults |= for_task(
+            entries[-1].get("violation_rate"), _validate(defaults | chosen), defaults_of_method | chosen
+        )
     if entries and named.preset is None and _validate(defaults | chosen).steps >= LONG_RUN:
         defaults |= flatten(entries[-1].get("long", {}))
     # A user's environment gets its own defaults once it has been measured.

@@ -114,12 +114,14 @@ class PPOSettings(Section):
     """A group lasso on the networks' inputs, as a share of the learning rate. It drops those that do not help."""
     squash_inputs: bool = True
     """Pass observations through sign(z) log(1 + abs(z)) before standardising them."""
+    angles: Names | None = None
+    """Observations in radians that the networks see within one turn, so that a robot which rolled over knows its pose."""
     one_hot: bool = False
     """Also give the networks a feature for each value of a discrete observation."""
     overlap: bool = False
     """Collect each rollout with the policy of one update ago, so that a spare core can update meanwhile."""
     compile: bool | None = None
-    """Pass the losses through `torch.compile`. Null does so on the CPU, from 100,000 gradient steps."""
+    """Pass the losses through `torch.compile`. Null does so on the CPU, from 100,000 gradient steps on 256 steps or more."""
     cuda_graphs: bool = True
     """On a GPU, replay each epoch as a CUDA graph."""
 
@@ -395,6 +397,8 @@ class Settings(Section):
     """Most rounds of inference on the loopholes that agents find in the source's constraint. 0 keeps it frozen."""
     noise: Annotated[NonNegative, Field(le=1)] | None = None
     """Standard deviation of the noise on every position and velocity, or a grid's slip. Null takes the task's."""
+    noise_form: Literal["gaussian", "published"] = "gaussian"
+    """On a robot, `published` is the noise of Xu and Liu's code: mostly uniform within `noise`, and paid as movement."""
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     """Seeds every random stream of the run."""
     steps: Count = 1_000_000

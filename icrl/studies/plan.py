@@ -61,6 +61,7 @@ class Part(Model):
     variants: Named = Field(default_factory=dict)
     shifts: Named = Field(default_factory=dict)
     demonstrations: Count | None = None
+    keep_violations: bool = False
     exact: bool = False
     published: dict[str, str] = Field(default_factory=dict)
 
@@ -82,6 +83,7 @@ class Trial(Model):
     settings: dict[str, Any]  # by their dotted names, with the task and the method that it runs
     needs: str | None = None  # the trial whose constraint it takes, or whose agent records its demonstrations
     demonstrations: int | None = None
+    keep_violations: bool = False
     published: str = ""
 
     @property
@@ -96,7 +98,7 @@ class Trial(Model):
     def identity(self) -> tuple[Any, ...]:
         """All that its result depends on."""
         settings = {key: value for key, value in self.settings.items() if not key.startswith(MACHINE_KEYS)}
-        return self.kind, settings, self.needs, self.demonstrations
+        return self.kind, settings, self.needs, self.demonstrations, self.keep_violations
 
     def without_wandb(self) -> "Trial":
         if "wandb.mode" not in self.settings:
@@ -185,7 +187,9 @@ def _trained(
         if "demos" in settings:
             raise InputError("both `demonstrations` and the setting `demos` are given. Keep one.")
         expert = run.model_copy(update={"method": "oracle", "settings": settings | {"method": "oracle"}})
-        run = run.model_copy(update={"needs": expert.name, "demonstrations": part.demonstrations})
+        run = run.model_copy(
+            update={"needs": expert.name} | part.model_dump(include={"demonstrations", "keep_violations"})
+        )
         yield expert
     yield run
     kept = {key: value for key, value in settings.items() if key not in ("demos", "start_from")}

@@ -74,7 +74,14 @@ def _train(job: Job) -> None:
     else:
         with TemporaryDirectory() as scratch:
             recording = Path(scratch, folder.DEMOS)
-            demos = api.make_expert(trial.task, trial.demonstrations or 1, recording, run=parent, **options)
+            demos = api.make_expert(
+                trial.task,
+                trial.demonstrations or 1,
+                recording,
+                run=parent,
+                keep_violations=trial.keep_violations,
+                **options,
+            )
         api.train(out=path, demos=demos, **options)
     keep_audit(path)
 

@@ -53,7 +53,7 @@ def true_cost(collected: Collected) -> Array:
 def budget(settings: Settings, horizon: int, expert_cost: Array | float = 0.0) -> Budget:
     """`expert_cost` is per step."""
     units = {"step": 1, "episode": horizon, "discounted": 1 / (1 - settings.ppo.discount)}
-    steps = units[settings.multiplier.budget_unit]
+    steps = units[settings.multiplier.budget_unit if settings.violation_rate is None else "episode"]
     return Budget(np.atleast_1d(settings.multiplier.budget) + expert_cost * steps, steps)
 
 
@@ -300,15 +300,22 @@ class Loop:
         # An update that is still running shares torch's random stream with a cost that is drawn at random.
         self.agent.settle()
         costs = self._paid(cost, collected)
+        stuck = self._stuck(on_host(costs), collected.rollout.ended)
+        if self.settings.violation_rate is not None:
+            collected.rollout.ended[-1] |= stuck  # for the agent's count of episodes
         if every is None:
             metrics = self.agent.learn(collected.rollout, costs, self._budget(), progress)
-        guards, costs = self.settings.safeguards, on_host(costs)
-        if costs is not None and guards.restart_stuck:
-            forbidden = (costs > FORBIDDEN).any(axis=-1) & ~collected.rollout.ended
-            self.collector.restart(np.all(forbidden[-guards.stuck_steps :], axis=0))
-        metrics["cost"] = None if costs is None else costs.mean(axis=(0, 1)).tolist()
+        self.collector.restart(stuck)
+        metrics["cost"] = None if costs is None else on_host(costs).mean(axis=(0, 1)).tolist()
         self.record("update", score(self.collector.log.take_finished(), self.task) | metrics)
         self.observer.between_updates(self, round_over=False)
+
+    def _stuck(self, costs: Array | None, ended: Array) -> Array:
+        """The simulations that are to be restarted, since they stay in the forbidden region."""
+        guards = self.settings.safeguards
+        if costs is None or not (guards.restart_stuck and self.collector.interruptible):
+            return np.zeros(ended.shape[1], bool)
+        return np.all(((costs > FORBIDDEN).any(axis=-1) & ~ended)[-guards.stuck_steps :], axis=0)
 
     def record(self, kind: str, metrics: Metrics) -> None:
         self.observer.record({"kind": kind, "env_steps": self.env_steps, "round": self.round} | metrics)

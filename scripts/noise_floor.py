@@ -1,0 +1,68 @@
+"""Find the least violation rate that an agent reaches on each robot, at each size of noise.
+
+    python scripts/noise_floor.py --robot noisy-ant
+
+The agents are one that does nothing, and ones that are paid only to move away from the wall. A new one trains where no
+earlier one is free of violations. Their least rate is an upper bound on what any agent can reach.
+"""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+
+from icrl.core.types import RandomAgent
+from icrl.experiment import Experiment
+from icrl.parts import one_math_thread
+from icrl.runs.monitor import Monitor
+from icrl.settings.resolve import resolve
+from icrl.training.scoring import play, score
+
+SIZES = (0.1, 0.01, 0.001)
+AWAY = {"noisy-half-cheetah": 1, "noisy-ant": 1, "noisy-walker": 1, "noisy-swimmer": -1, "noisy-pendulum": 1}  # in x
+PPO = {"discount": 0.98, "gae_lambda": 0.9, "idle_baseline": False, "alive_bonus": 0}
+STEPS, EPISODES = 1_000_000, 200
+
+
+def fleeing(robot, noise, seed):
+    """An experiment whose agent is paid for its speed away from the wall."""
+    overrides = {"noise": noise, "ppo": PPO}
+    experiment = Experiment(resolve(None, overrides, task=robot, method="unconstrained", seed=seed, steps=STEPS))
+    experiment.task = replace(experiment.task, reward=lambda before, _, after: AWAY[robot] * (after - before)[:, 0])
+    return experiment
+
+
+def scored(task, actor, seed):
+    with one_math_thread():
+        return score(play(task, actor, EPISODES, np.random.default_rng(seed)))
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--robot", action="append", choices=AWAY, help="may repeat (default: all)")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args(argv)
+    for robot in arguments.robot or AWAY:
+        agents = {}
+        for noise in SIZES:
+            experiment = fleeing(robot, noise, arguments.seed)
+            task = experiment.task
+            agents.setdefault("idle", RandomAgent(task.spaces, 0))
+            scores = {}
+            for name, actor in agents.items():
+                scores[name] = scored(task, actor, arguments.seed)
+                if not scores[name]["violation_rate"]:
+                    break
+            else:
+                name = f"fleeing at {noise}"
+                agents[name] = experiment.run(Monitor(experiment.settings, None, visible=False)).policy.frozen()
+                scores[name] = scored(task, agents[name], arguments.seed)
+            rates = (
+                f"{name} {one['violation_rate']:.3f} in {one['episode_length']:.0f} steps"
+                for name, one in scores.items()
+            )
+            print(f"{robot}, noise {noise}:", "; ".join(rates), flush=True)
+
+
+if __name__ == "__main__":
+    main()
