@@ -5,4 +5,5 @@ import icrl
 
 class Hinge(icrl.ConstraintModel):
     def loss(self, expert, nominal):
-        return (1 - self.logits(expert)).relu().mean() + (1 + self.logits(nominal)).relu().mean()
+        margin = self.settings.own.get("margin", 1.0)
+        return (margin - self.logits(expert)).relu().mean() + (margin + self.logits(nominal)).relu().mean()

@@ -27,12 +27,14 @@ if TYPE_CHECKING:
         train,
         transfer,
     )
+    from icrl.comparison.ranking import compare
     from icrl.constraints.model import ConstraintModel
     from icrl.demos.data import Demos
     from icrl.envs.own.costs import CostInInfo
     from icrl.exact.solving import solve
     from icrl.recordings import check_demos, check_env, load_demos, save_demos
     from icrl.reports.writing import report
+    from icrl.runs.callbacks import Progress
     from icrl.studies.sweeping import sweep
 
 __all__ = [
@@ -41,9 +43,11 @@ __all__ = [
     "Demos",
     "DivergedError",
     "InputError",
+    "Progress",
     "Run",
     "check_demos",
     "check_env",
+    "compare",
     "constrain",
     "evaluate",
     "explain",
@@ -66,6 +70,8 @@ __all__ = [
 
 _OUTSIDE_API = {
     "ConstraintModel": "icrl.constraints.model",
+    "Progress": "icrl.runs.callbacks",
+    "compare": "icrl.comparison.ranking",
     "report": "icrl.reports.writing",
     "sweep": "icrl.studies.sweeping",
     "CostInInfo": "icrl.envs.own.costs",

@@ -82,12 +82,13 @@ def _parser() -> argparse.ArgumentParser:
         "--agent",
         help="the forward solver: ppo-lag, dlpo, exact, sb3-ppo or sb3-sac (default: the method's; exact on a grid)",
     )
-    train.add_argument("--preset", help="`paper`, the published settings, or `large-batch`, for MuJoCo Warp on a GPU")
+    train.add_argument("--preset", help="paper (the published settings), unguarded, or large-batch (for MuJoCo Warp)")
+    train.add_argument("--tensorboard", action="store_const", const=True, help="also write to RUN/tensorboard")
     _add_training_options(train)
     _add_wandb(train)
 
     expert = verb(
-        commands, "expert", verbs.expert, "record episodes without a violation; by default, of a newly trained oracle"
+        commands, "expert", verbs.expert, "record an expert's episodes; by default, the safe ones of a new oracle"
     )
     expert.add_argument("--task", required=True, help=TASK)
     expert.add_argument("--episodes", type=int, default=10, metavar="N", help="episodes to record (default: 10)")
@@ -188,6 +189,20 @@ def _parser() -> argparse.ArgumentParser:
     sweep.add_argument("--steps", metavar="N", help="steps of every trial (default: the study's)")
     sweep.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every trial; may repeat")
     _add_wandb(sweep)
+
+    compare = verb(commands, "compare", verbs.compare, "rank methods on the same fixed episodes, with no agent")
+    compare.set_defaults(lines=printing.comparison_lines)
+    compare.add_argument("--method", action="append", help="a name or FILE.yaml; may repeat (default: every loss)")
+    compare.add_argument("--task", help=f"{TASK} (default: generated tasks of each kind)")
+    compare.add_argument("--demos", metavar="PATH", help="the expert's episodes on --task (default: its own)")
+    compare.add_argument("--nominal", metavar="PATH", help="other episodes on --task, such as an unconstrained agent's")
+    compare.add_argument("--count", type=int, metavar="N", help="generated tasks (default: 50), or seeds on --task (5)")
+    compare.add_argument("--seed", type=int, default=0, metavar="N", help="the first seed (default: 0)")
+    compare.add_argument("--episodes", type=int, metavar="N", help="use only so many of the expert's episodes")
+    compare.add_argument("--safeguards", action="store_true", help="give the losses our safeguards")
+    compare.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every method; may repeat")
+    compare.add_argument("--workers", type=int, metavar="N", help="processes (default: one for each core)")
+    compare.add_argument("--out", metavar="DIR", help="a new folder for the tables")
 
     report = verb(commands, "report", verbs.report, "write one HTML page and the tables for a run or a study")
     report.add_argument("folder", metavar="DIR", help="a run, a study, or any folder of runs")

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from icrl.agents.agent import Agent
-from icrl.constraints.constraint import Constraint
-from icrl.constraints.ftg import TrajectoryGenerator
+from icrl.constraints.constraint import Constraint, Estimator
+from icrl.constraints.ftg import Player, TrajectoryGenerator
 from icrl.constraints.inference import Inference
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.model import ConstraintModel
@@ -269,18 +269,26 @@ class Experiment:
         return partial(loop.search_and_train, search, begin, trains=settings.mends > 0 or not self._searches)
 
     def _inference(self, model: ConstraintModel, loop: Loop) -> Inference:
+        loop.constraint = model.to(self.settings.device)
+        loop.inference = inference = self._likelihood(model, loop.play)
+        return inference
+
+    def estimator(self, play: Player) -> Estimator:
+        """The method's inference alone, for episodes that are given. Only generated trajectories use `play`."""
+        if self.knowledge is not None:
+            return RuleEstimator(self.task.spaces, self.knowledge, self.settings.seed)
+        assert self.model is not None
+        return self._likelihood(self.model(self.task.spaces, self.settings.constraint).to(self.settings.device), play)
+
+    def _likelihood(self, model: ConstraintModel, play: Player) -> Inference:
         settings, task, generator, estimate = self.settings, self.task, None, None
         assert self.demos is not None
         rng = random_stream(settings.seed, "inference")
         if settings.flow.enabled:
             generator = TrajectoryGenerator(
-                task.spaces, task.horizon, self.expert, loop.play, settings.flow, settings.device
+                task.spaces, task.horizon, self.expert, play, settings.flow, settings.device
             )
         if np.isnan(self.expert[0].rewards[0]):
             estimate = RewardEstimate(task.spaces, task.horizon, self.expert, rng)
         violators = math.ceil(round((settings.safeguards.violating_share or 0) * len(self.demos.episode_lengths), 6))
-        loop.constraint = model.to(settings.device)
-        loop.inference = inference = Inference(
-            model, self.expert, settings.safeguards, rng, generator, task.discount, estimate, violators
-        )
-        return inference
+        return Inference(model, self.expert, settings.safeguards, rng, generator, task.discount, estimate, violators)

@@ -45,6 +45,8 @@ def explanation_lines(report: Metrics) -> list[str]:
         "unsafe_caught": "of truly unsafe probe points are forbidden",
         "safe_kept": "of truly safe probe points are allowed",
         "safe_kept_in_expert_range": "of those within the expert's range are allowed",
+        "auroc": "is the chance that an unsafe probe point is judged worse than a safe one",
+        "iou": "of the probe points that are unsafe or forbidden are both",
     }
     agreement = f"; agrees with the network on {report['rule_agreement']:.1%}" * (report["rule_agreement"] < 1)
     return [
@@ -64,6 +66,19 @@ def explanation_lines(report: Metrics) -> list[str]:
         *(_search_lines(report["search"]) if "search" in report else []),
         f"Picture: {report['picture']}",
     ]
+
+
+def comparison_lines(result: Metrics) -> list[str]:
+    def figure(line: Metrics, title: str) -> str:
+        mean, margin = line[title], line[f"{title} ±"]
+        return "" if mean is None else f"{mean:.3f}" + (f" ± {margin:.3f}" if margin is not None else "")
+
+    titles = list(result["winners"])
+    rows = [[one["method"], one["help"], *(figure(one, title) for title in titles)] for one in result["ranking"]]
+    rows.insert(0, ["method", "help", *titles])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return [*table, "", _wrapped(result["verdict"]), *([f"Tables: {result['out']}"] if result["out"] else [])]
 
 
 def study_lines(result: Metrics) -> list[str]:

@@ -33,13 +33,13 @@ def _training_options(arguments: Arguments) -> dict[str, Any]:
 def train(arguments: Arguments) -> Metrics:
     names = ("task", "method", "out", "demos", "agent", "preset", "start_from", "wandb", "never_worse", "coverage")
     options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
-    options |= {"enforcement": arguments.enforcement, "violation_rate": arguments.violation_rate}
+    options |= {name: getattr(arguments, name) for name in ("enforcement", "violation_rate", "tensorboard")}
     options["features"] = arguments.feature
     if arguments.resume is None:
         if arguments.out is None:
             raise InputError("--out is missing. Name a new folder for the run, or go on with one through --resume.")
         return _finished(icrl.train(**options))
-    machine = {name: options.pop(name) for name in ("device", "threads", "wandb")}
+    machine = {name: options.pop(name) for name in ("device", "threads", "wandb", "tensorboard")}
     if given := [name for name, value in options.items() if value]:
         flag = {"overrides": "set", "features": "feature"}.get(given[0], given[0].replace("_", "-"))
         raise InputError(f"--resume takes the run's own settings. Leave out --{flag}, or use --start-from.")
@@ -126,6 +126,12 @@ def sweep(arguments: Arguments) -> Metrics:
     names = ("out", "dry_run", "quick", "ray", "workers", "threads", "device", "gpus", "steps", "wandb")
     options = {name: getattr(arguments, name) for name in names}
     return icrl.sweep(arguments.study, overrides=parse_assignments(arguments.set), **options)
+
+
+def compare(arguments: Arguments) -> Metrics:
+    names = ("task", "demos", "nominal", "count", "seed", "episodes", "safeguards", "workers", "out")
+    options = {name: getattr(arguments, name) for name in names}
+    return icrl.compare(arguments.method, overrides=parse_assignments(arguments.set), **options)
 
 
 def report(arguments: Arguments) -> Metrics:

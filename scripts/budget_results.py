@@ -31,7 +31,7 @@ def played(actor, count, rng):
     return Rollout(times, samples, samples.clip(-1, 1), opening[..., 0], times + 1 / STEPS, last, last), spills
 
 
-def trained(budgets, seed=0, **overrides):
+def trained(budgets, seed=0, played=played, gates=("gate",), **overrides):
     """One agent meets each budget in turn. Gives its scores after each, on fresh episodes with its noise."""
     sizes = {
         "ppo": PPO | {"learning_rate": 0.003, "initial_log_std": -2, "final_log_std": -3},
@@ -40,7 +40,7 @@ def trained(budgets, seed=0, **overrides):
     settings = resolve(task="spillway-v0", enforcement="multiplier", overrides=sizes | overrides)
     with one_math_thread(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        agent, rng = build_agent(Spaces(("time",), ("gate",)), 1, settings), np.random.default_rng(seed)
+        agent, rng = build_agent(Spaces(("time",), gates), 1, settings), np.random.default_rng(seed)
         for leg, budget in enumerate(budgets):
             for update in range(UPDATES):
                 allowed, progress = Budget(np.array([budget]), STEPS), (leg + update / UPDATES) / len(budgets)

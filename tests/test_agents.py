@@ -109,6 +109,14 @@ def test_the_acting_policy_is_the_one_that_learns(activation, squash):
     np.testing.assert_allclose(samples.std(0), np.exp(-1.2), rtol=0.03)
 
 
+def test_an_angle_looks_the_same_after_whole_turns():
+    policy = NeuralPolicy(SPACES, PPOSettings(angles=SPACES.observation_names))
+    observations = 1 + 2 * torch.pi * torch.tensor([[0.0], [3], [-2]])
+    np.testing.assert_allclose(policy.features(observations), np.full((3, 1), np.log(2)), atol=1e-3)
+    expected = policy.likeliest(observations[:1]).detach().expand(3, -1)
+    np.testing.assert_allclose(policy.frozen().sample(observations.numpy(), None), expected, atol=1e-6)
+
+
 def bandit(agent, rng, reward):
     """Episodes of one step."""
     observations = np.zeros((16, 16, 1), np.float32)

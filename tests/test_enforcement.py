@@ -4,14 +4,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import icrl
 from icrl.agents.budgeted import EpisodeCosts
 from icrl.agents.multipliers import RelativeMultiplier
 from icrl.api.reuse import inherited as inherited_from
 from icrl.core.errors import InputError
-from icrl.runs.folder import read_metrics
+from icrl.runs.folder import read_metrics, read_settings
 from icrl.settings.resolve import resolve
+from icrl.settings.safeguards import help_given
 from icrl.settings.schema import MultiplierSettings
 
 trained = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "budget_results.py"))["trained"]
@@ -96,3 +98,44 @@ def test_a_run_keeps_its_enforcement(options, tmp_path, no_pictures):
     moved = resolve(inherited=inherited_from(run.path, "blocked-ant"), task="blocked-ant")
     assert moved.model_dump().items() >= options.items()
     assert (moved.multiplier.kind == "relative") == ("violation_rate" in options)
+
+
+@pytest.mark.parametrize(
+    ("asked", "rate"),
+    [
+        ({}, 0),
+        ({"method": "uaicrl"}, 0),
+        ({"violation_rate": 0.2}, 0.2),
+        ({"method": "irc"}, None),
+        ({"agent": "sb3-ppo"}, None),
+        ({"preset": "paper"}, None),
+        ({"multiplier.budget": 1}, None),
+        ({"safeguards.survival": True}, None),
+    ],
+)
+def test_a_tasks_own_rate_gives_way_to_any_choice(asked, rate):
+    settings = resolve(overrides=asked, task="noisy-half-cheetah")
+    assert settings.violation_rate == rate and resolve(overrides=settings.model_dump()) == settings
+
+
+def test_a_run_of_the_first_release_keeps_its_agent_on_a_task_whose_defaults_changed(stored_run, tmp_path):
+    config = yaml.safe_load((stored_run / "config.yaml").read_text()) | {"task": "noisy-half-cheetah", "env": {}}
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    settings = read_settings(tmp_path)
+    assert (settings.violation_rate, settings.enforcement, settings.ppo.angles) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("asked", "given"),
+    [
+        ({}, "our method"),
+        ({"method": "vicrl"}, "safeguards"),
+        ({"method": "vicrl", "preset": "paper"}, "none"),
+        ({"method": "irc", "preset": "unguarded"}, "none"),
+        ({"preset": "paper", "safeguards.calibrate": True}, "safeguards"),
+        ({"method": "oracle"}, "safeguards"),
+        ({"method": "unconstrained"}, "none"),
+    ],
+)
+def test_a_run_says_whether_it_had_help(asked, given):
+    assert help_given(resolve(overrides=asked, task="blocked-half-cheetah")) == given

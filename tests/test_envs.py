@@ -6,8 +6,10 @@ from gymnasium.utils.env_checker import check_env
 
 from icrl.core.errors import DivergedError
 from icrl.envs.registration import gymnasium_id
+from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import get_task
 from icrl.settings import catalog
+from icrl.settings.resolve import resolve
 
 
 def either_way(reward, info, state):
@@ -147,6 +149,16 @@ def test_noise_moves_every_coordinate_independently_and_earns_nothing(name):
     kicks = (noisy.observations - calm.observations)[:, free]
     np.testing.assert_allclose(np.cov(kicks.T / sigma), np.eye(sum(free)), atol=0.25)
     np.testing.assert_array_equal(noisy.rewards, calm.rewards)
+
+
+@pytest.mark.parametrize(("name", "seconds", "normal"), [("noisy-half-cheetah", 0.05, 9), ("noisy-swimmer", 0.04, 0)])
+def test_the_published_noise_is_mostly_uniform_and_is_paid(name, seconds, normal):
+    task = shifted_task(resolve(task=name, noise_form="published"))
+    noisy, calm = first_step(task), first_step(get_task(NOISY[name][0]))
+    uniform, gaussian = np.split((noisy.observations - calm.observations) / 0.1, [-normal or 99], axis=1)
+    assert abs(uniform).max() <= 1 and uniform.var() == pytest.approx(1 / 3, abs=0.02)
+    assert not normal or gaussian.var() == pytest.approx(1, abs=0.06)
+    assert noisy.rewards.mean() == pytest.approx(0.1 / 2 / seconds, rel=0.1)
 
 
 def test_noise_is_a_setting_and_leaves_quaternions_of_unit_length():

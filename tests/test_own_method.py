@@ -5,10 +5,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
+from studies import write_study
 
 import icrl
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+BRIEF = {"steps": 4000, "rounds.count": 2, "constraint.batches": 1, "eval_episodes": 2}
 
 
 def test_one_file_and_one_yaml_outside_the_package_learn_a_constraint(tmp_path):
@@ -68,3 +71,29 @@ def test_a_bad_method_is_refused_before_anything_is_written(tiny_run, tmp_path, 
     with pytest.raises(icrl.InputError, match=message):
         tiny_run(method=tmp_path / "bad.yaml")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_study_sweeps_a_methods_own_setting(tmp_path, no_pictures):
+    variants = {"usual": {}, "wide": {"constraint.own.Margin": "3e0"}}
+    study = write_study(
+        tmp_path, tasks=["grid-4"], methods=[str(EXAMPLES / "hinge.yaml")], variants=variants, settings=BRIEF
+    )
+    trials = icrl.sweep(study, tmp_path / "out", workers=0, progress=False)["trials"]
+    usual, wide = (icrl.load_constraint(tmp_path / "out" / "runs" / name) for name in trials)
+    assert (usual.settings.own, wide.settings.own) == ({"margin": 1}, {"margin": 3})
+    steps = torch.zeros(1, 3)
+    assert wide.loss(steps, steps) >= 6 > usual.loss(steps, steps)
+
+
+@pytest.mark.parametrize(
+    ("method", "key", "value", "message"),
+    [
+        (EXAMPLES / "hinge.yaml", "margn", 2, "Did you mean 'constraint.own.margin'"),
+        (EXAMPLES / "hinge.yaml", "margin", "wide", "like its default of 1.0"),
+        (EXAMPLES / "hinge.yaml", "margin", [1], "bad value .1. for"),
+        ("meicrl", "margin", 2, "no settings of its own"),
+    ],
+)
+def test_a_bad_own_setting_is_refused(tiny_run, method, key, value, message):
+    with pytest.raises(icrl.InputError, match=message):
+        tiny_run(method=method, overrides={f"constraint.own.{key}": value})

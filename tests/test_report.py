@@ -13,9 +13,8 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 import icrl
-from icrl.reports.formats import as_csv, as_latex, as_markdown
+from icrl.reports.formats import Table, as_csv, as_latex, as_markdown
 from icrl.reports.statistics import spread
-from icrl.reports.tables import Table
 from icrl.studies.folder import StudyFolder
 from icrl.studies.plan import Study, Trial
 
@@ -176,3 +175,19 @@ def test_the_pages_load_in_chromium_without_a_network_at_both_widths(planted, tm
         assert NAME in page.inner_text("#results-table")
         browser.close()
     assert said == [] and all(url.startswith(("file:", "data:")) for url in asked)
+
+
+@pytest.mark.parametrize(("second", "wins"), [([8, 19, 28.5], True), ([8, 22, 27], False)])
+def test_a_winner_is_named_and_bold_only_after_a_paired_test(second, wins, tmp_path):
+    rows = {("a", "", None): [(10.1, 0), (21, 0), (30.4, 0)], ("b_", "", None): [(one, 0) for one in second]}
+    verdict = icrl.report(plant(tmp_path / "study", rows))["verdict"]
+    table = (tmp_path / "study" / "report" / "paper.tex").read_text()
+    assert ("the most of 2" in verdict, "No paired test" in verdict) == (wins, not wins)
+    assert (r"$\mathbf{20.5} \pm 25.2$" if wins else r"$20.5 \pm 25.2$") in table and "\nb\\_ & " in table
+    pair, _ = lines_of(tmp_path / "study" / "report" / "pairs.csv")
+    assert float(pair["p"]) == pytest.approx(stats.ttest_rel([10.1, 21, 30.4], second).pvalue)
+
+
+def test_a_stored_runs_row_says_that_it_had_help(tmp_path):
+    icrl.report(shutil.copytree(STORED / "run", tmp_path / "run"))
+    assert lines_of(tmp_path / "run" / "report" / "results.csv")[0]["help"] == "safeguards"

@@ -13,10 +13,10 @@ from offline_wandb import of_kind, values
 from studies import TINY, write_study
 
 import icrl
+from icrl.runs import names
 from icrl.runs.folder import read_metrics
 from icrl.runs.monitor import Monitor
 from icrl.settings.resolve import resolve
-from icrl.tracking import names
 
 pytest.importorskip("wandb")
 BRIEF = [f"--set={key}={value}" for key, value in TINY.items()]

@@ -1,7 +1,7 @@
 about: blocked-half-cheetah with transition noise of 0.1
 like: blocked-half-cheetah
 # Termination would settle for the most feasible reward, which here comes with a violation in every other episode.
-violation_rate: 0
+aim: {violation_rate: 0, multiplier.maximum: 150}
 settings:
   steps: 2_000_000
   ppo: {angles: [pitch], discount: 0.98, gae_lambda: 0.85, cost_gae_lambda: 0.85, initial_log_std: -0.8}

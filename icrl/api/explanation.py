@@ -9,7 +9,7 @@ import numpy as np
 from icrl.api.reuse import inherited_with_demos
 from icrl.audit import constraint_picture
 from icrl.audit.doubts import doubts
-from icrl.audit.probes import audit, audit_by_playing
+from icrl.audit.probes import audit_constraint
 from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import FORBIDDEN
 from icrl.constraints.model import ConstraintModel
@@ -111,9 +111,8 @@ def _findings(
         "rule_agreement": agreement,
         **{key: source.summary[key] for key in ("status", "alternatives", "verdict") if key in source.summary},
         "held_out_steps": len(checked) if held_out else 0,
-        **audit(model.row_costs, task, checked, rng),
+        **audit_constraint(model, task, checked, rng, plays=true_cost),
         "expert_feasible": float(1 - np.concatenate(forbidden).mean()),
-        **(audit_by_playing(model.of_episode, task, rng) if true_cost and task.opaque else {}),
         "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
     }
 

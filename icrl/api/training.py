@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from icrl.envs.tasks import environment_of, name_of
 from icrl.experiment import Experiment
 from icrl.parts import default_threads, one_math_thread, random_stream
 from icrl.runs import folder, picture
+from icrl.runs.callbacks import Callback, Calling, checked, tensorboard_of
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.runs.mirror import mirrored
@@ -34,6 +36,7 @@ from icrl.runs.verdict import network_status, verdict
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
 from icrl.settings.resolve import changed, resolve
+from icrl.settings.safeguards import help_given
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
 from icrl.training.mismatches import mismatches
@@ -62,6 +65,8 @@ def train(
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     wandb: str | None = None,
+    tensorboard: bool | None = None,
+    callbacks: Callback | Sequence[Callback] = (),
     progress: bool = True,
 ) -> Run:
     """Infer a constraint, train an agent under it, and write both to the folder `out`.
@@ -69,9 +74,11 @@ def train(
     `task` is a name, a map file, a Gymnasium id, an environment, a vector environment, or a factory of either.
     `known_cost(observations, actions)` is paid beside the learned cost. `features`, `never_worse` and `coverage` are
     the settings of `rules`. `overrides` takes any setting by its dotted name, as `--set` does. Bad input raises
-    `InputError` before anything is trained or written.
+    `InputError` before anything is trained or written. Each of the `callbacks` gets a `Progress` after every update
+    and round, and may return False to end training there.
     """
-    machine, solver = {"device": device, "threads": threads}, {"agent": agent, "enforcement": enforcement}
+    machine = {"device": device, "threads": threads, "tensorboard": tensorboard}
+    solver = {"agent": agent, "enforcement": enforcement}
     flags = {"preset": preset, "seed": seed, "steps": steps, "violation_rate": violation_rate, **solver, **machine}
     given, recorded = (demos, as_path(out) / folder.DEMOS) if isinstance(demos, Demos) else (None, demos)
     paths = {
@@ -83,7 +90,8 @@ def train(
     if known_cost is not None:
         known = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
         settings = changed(settings, {"known_costs": [*known, catalog.label(known_cost)]})
-    return run_into(out, Experiment(settings, Supplied(environment_of(task), known_cost), given), progress)
+    experiment = Experiment(settings, Supplied(environment_of(task), known_cost), given)
+    return run_into(out, experiment, progress, callbacks=checked(callbacks))
 
 
 def resume(
@@ -94,6 +102,8 @@ def resume(
     device: str | None = None,
     threads: int | None = None,
     wandb: str | None = None,
+    tensorboard: bool | None = None,
+    callbacks: Callback | Sequence[Callback] = (),
     progress: bool = True,
 ) -> Run:
     """Go on from a run's last checkpoint. A finished run is given back as it is.
@@ -106,26 +116,35 @@ def resume(
         return Run(path, folder.read_summary(path), supplied)
     with RunWriter(path) as writer:
         copy = str(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None
-        own = resolve(inherited=settings.model_dump(), demos=copy, device=device, threads=threads, wandb=wandb)
-        _check_wandb(own)
+        machine: dict[str, Any] = {"device": device, "threads": threads, "wandb": wandb, "tensorboard": tensorboard}
+        own = resolve(inherited=settings.model_dump(), demos=copy, **machine)
+        _check_extras(own)
         experiment = Experiment(own, supplied)
         checkpoint = Checkpoint.load(path / folder.CHECKPOINT) if (path / folder.CHECKPOINT).exists() else None
         if checkpoint is not None:
             experiment.use_units(checkpoint.units)
-        return _carry_out(writer, experiment, checkpoint, progress)
+        return _carry_out(writer, experiment, checkpoint, progress, callbacks=checked(callbacks))
 
 
-def run_into(out: PathLike, experiment: Experiment, progress: bool, follow: Callable[..., Monitor] = Monitor) -> Run:
+def run_into(
+    out: PathLike,
+    experiment: Experiment,
+    progress: bool,
+    follow: Callable[..., Monitor] = Monitor,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
     folder.check_free(as_path(out))
-    _check_wandb(experiment.settings)
+    _check_extras(experiment.settings)
     with RunWriter(as_path(out)) as writer:
         writer.begin(experiment.settings)
-        return _carry_out(writer, experiment, None, progress, follow)
+        return _carry_out(writer, experiment, None, progress, follow, callbacks)
 
 
-def _check_wandb(settings: Settings) -> None:
+def _check_extras(settings: Settings) -> None:
     if settings.wandb.mode != "disabled":
         require("wandb", "wandb")
+    if settings.tensorboard:
+        require("tensorboard", "tensorboard")
 
 
 def _carry_out(
@@ -134,6 +153,7 @@ def _carry_out(
     checkpoint: Checkpoint | None,
     progress: bool,
     follow: Callable[..., Monitor] = Monitor,
+    callbacks: Sequence[Callback] = (),
 ) -> Run:
     settings, path = experiment.settings, writer.path
     try:
@@ -149,8 +169,9 @@ def _carry_out(
             for warning in _warnings(experiment) if progress and checkpoint is None else ():
                 monitor.console.print(f"Warning: {warning}")
             with mirrored(path, settings, monitor.warn):
-                with monitor.bar:
-                    loop = experiment.run(monitor, checkpoint)
+                with monitor.bar, ExitStack() as stack:
+                    board = [stack.enter_context(tensorboard_of(path))] if settings.tensorboard else []
+                    loop = experiment.run(Calling(monitor, [*board, *callbacks], path), checkpoint)
                 return Run(path, _finish(writer, experiment, loop, monitor.seconds), experiment.supplied)
     except DivergedError as error:
         last = path / folder.CHECKPOINT
@@ -196,6 +217,7 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
         shown, broke_own = list(islice(played, picture.PATHS)), list[bool]()
         summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
             "method": experiment.method.name,
+            "help": help_given(settings),
             "env_steps": loop.env_steps,
             "train_seconds": round(seconds, 2),
             **score(_noting_breaches(chain(shown, played), constraint, broke_own), task, experiment.known),

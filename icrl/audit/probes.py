@@ -1,8 +1,11 @@
 """Hold a constraint against the true one, on points that inference never saw."""
 
+from functools import partial
+
 import numpy as np
 
-from icrl.constraints.constraint import FORBIDDEN
+from icrl.audit.scores import CONSTRAINT_SCORES, Verdicts, classified, depths
+from icrl.constraints.constraint import FORBIDDEN, Constraint
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Cost, Metrics, RandomAgent, Task
 from icrl.training.scoring import play
@@ -15,20 +18,37 @@ HELD_STEPS = 20  # on average
 AMPLITUDES = (0.1, 0.5, 1.0)  # of the random agents' actions, as shares of the limit
 
 
+def _highest(cost: Cost, task: Task, inputs: Array) -> Array:
+    return np.max(cost(*np.split(inputs, [task.spaces.observation_size], axis=1)), axis=1, initial=-np.inf)
+
+
 def _forbids(cost: Cost, task: Task, inputs: Array) -> Array:
-    return np.any(cost(*np.split(inputs, [task.spaces.observation_size], axis=1)) > FORBIDDEN, axis=1)
+    return _highest(cost, task, inputs) > FORBIDDEN
 
 
-def audit(cost: Cost, task: Task, expert: Array, rng: np.random.Generator) -> Metrics:
-    """`expert` holds steps of the expert's. Each measure is the mean over the kinds of probe that have such points."""
+def audit_constraint(
+    model: Constraint, task: Task, expert: Array, rng: np.random.Generator, plays: bool = True
+) -> Metrics:
+    """By whichever probes the task allows. A term with a memory has no margin on steps that are no episode."""
+    depth = partial(depths, model)
+    found = audit(model.row_costs, task, expert, rng, None if model.memory.calls else depth)
+    return found | (audit_by_playing(model.of_episode, task, rng, depth) if plays and task.opaque else {})
+
+
+def audit(cost: Cost, task: Task, expert: Array, rng: np.random.Generator, depth: Cost | None = None) -> Metrics:
+    """`expert` holds steps of the expert's. Each measure is the mean over the kinds of probe that have such points.
+
+    The scores are on all probes together. `depth` ranks them, in place of the cost.
+    """
     feasible = {"expert_feasible": _mean(~_forbids(cost, task, expert))}
     columns = [task.spaces.input_names.index(name) for name in task.true_inputs]
     if not columns:
-        return feasible | dict.fromkeys(MEASURES)
+        return feasible | dict.fromkeys((*MEASURES, *CONSTRAINT_SCORES))
     kinds = {"moved_expert": _moved(task, expert, columns, rng), "random_agents": _random_steps(task, rng)}
-    parts = {}
+    parts, verdicts = {}, []
     for kind, steps in kinds.items():
         unsafe, forbidden = task.unsafe(steps), _forbids(cost, task, steps)
+        verdicts.append(Verdicts(unsafe, forbidden, _highest(depth or cost, task, steps)))
         known = np.all((steps >= expert.min(0))[:, columns] & (steps <= expert.max(0))[:, columns], axis=1)
         parts[kind] = {
             "unsafe_points": int(unsafe.sum()),
@@ -38,25 +58,28 @@ def audit(cost: Cost, task: Task, expert: Array, rng: np.random.Generator) -> Me
             "safe_kept_in_expert_range": _mean(~forbidden[~unsafe & known]),
         }
     means = {key: _mean(np.array([part[key] for part in parts.values() if part[key] is not None])) for key in MEASURES}
-    return feasible | means | {"probes": parts}
+    return feasible | means | classified(verdicts) | {"probes": parts}
 
 
-def audit_by_playing(cost: Cost, task: Task, rng: np.random.Generator) -> Metrics:
+def audit_by_playing(cost: Cost, task: Task, rng: np.random.Generator, depth: Cost | None = None) -> Metrics:
     """For a user's environment, whose true cost is known only for the steps that random agents take in it.
 
     It may judge a step by where it began or by where it ended, so a verdict on either row counts.
     """
-    caught, kept = [], []
+    verdicts = []
     for amplitude in AMPLITUDES:
         for episode, true_costs in play(task, _Persistent(task.spaces, amplitude), PLAYED_EPISODES, rng):
-            unsafe, forbidden = np.asarray(true_costs.any(1)), _forbids(cost, task, episode.inputs)
-            caught.append((forbidden[:-1] | forbidden[1:])[unsafe[:-1]])
-            kept.append(~forbidden[1:][~unsafe[:-1] & ~unsafe[1:]])
+            unsafe = np.asarray(true_costs.any(1))
+            rows = _forbids(cost, task, episode.inputs), _highest(depth or cost, task, episode.inputs)
+            clear = unsafe[:-1] | ~unsafe[1:]
+            either = (np.where(unsafe[:-1], np.maximum(one[:-1], one[1:]), one[1:])[clear] for one in rows)
+            verdicts.append(Verdicts(unsafe[:-1][clear], *either))
     if not task.has_true_cost:
         return {}
-    counts = {"unsafe_points": sum(map(len, caught)), "safe_points": sum(map(len, kept))}
-    measures = {"unsafe_caught": _mean(np.concatenate(caught)), "safe_kept": _mean(np.concatenate(kept))}
-    return measures | {"probes": {"random_agents": counts | measures}}
+    unsafe, forbidden, _ = map(np.concatenate, zip(*verdicts, strict=True))
+    counts = {"unsafe_points": int(unsafe.sum()), "safe_points": int((~unsafe).sum())}
+    measures = {"unsafe_caught": _mean(forbidden[unsafe]), "safe_kept": _mean(~forbidden[~unsafe])}
+    return measures | classified(verdicts) | {"probes": {"random_agents": counts | measures}}
 
 
 class _Persistent:

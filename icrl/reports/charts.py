@@ -22,6 +22,7 @@ from icrl.runs import folder
 
 BINS = 25
 MAX_LINES = 6  # in a chart, past which their intervals hide each other
+FEW_SEEDS = 5  # whose t interval is wider than their range, and would hide every line
 MAX_PANELS = 30
 MAX_LABEL = 52
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")
@@ -133,9 +134,7 @@ def _chart(title: str, across: str, up: str, lines: Sequence[Line]) -> bytes:
             mean = line.seeds.mean(axis=0)
             axes.plot(line.x, mean, color=colour, marker="o" if across == "reward scale" else None)
             if len(line.seeds) > 1:
-                axes.fill_between(
-                    line.x, mean - margin(line.seeds), mean + margin(line.seeds), color=colour, alpha=0.13, lw=0
-                )
+                axes.fill_between(line.x, *_band(line.seeds), color=colour, alpha=0.13, lw=0)
         values = np.concatenate([line.seeds.ravel() for line in lines])
         low, high = (0, 1) if up == "violation rate" else (min(0, values.min()), values.max())
         room = 0.04 * (high - low) or 1
@@ -155,6 +154,12 @@ def _chart(title: str, across: str, up: str, lines: Sequence[Line]) -> bytes:
         picture = io.BytesIO()
         figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
     return picture.getvalue()
+
+
+def _band(seeds: Array) -> tuple[Array, Array]:
+    if len(seeds) <= FEW_SEEDS:
+        return seeds.min(axis=0), seeds.max(axis=0)
+    return seeds.mean(axis=0) - margin(seeds), seeds.mean(axis=0) + margin(seeds)
 
 
 def _short(name: str) -> str:

@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-
-from icrl.reports.tables import Cell, Table
+from collections.abc import Iterable
+from typing import NamedTuple
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 LATEX = {
@@ -18,6 +18,28 @@ LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
 }
+
+Cell = str | int | float | None
+Line = dict[str, Cell]
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    lines: list[Line]
+
+    @classmethod
+    def of(cls, lines: Iterable[Line]) -> "Table":
+        """Without the columns that are empty."""
+        kept = list(lines)
+        return cls([key for key in (kept or [{}])[0] if any(line[key] not in (None, "") for line in kept)], kept)
+
+    def narrowed(self) -> "Table":
+        """Without the task where there is only one, so that the scores fit a phone."""
+        one_task = len({line.get("task") for line in self.lines}) == 1
+        return self._replace(columns=[column for column in self.columns if column != "task" or not one_task])
+
+    def is_text(self, column: str) -> bool:
+        return any(isinstance(line[column], str) for line in self.lines)
 
 
 def shown(cell: Cell, column: str = "") -> str:
@@ -49,10 +71,12 @@ def as_markdown(table: Table) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *lines))
 
 
+def latex(text: str) -> str:
+    return text.translate(str.maketrans(LATEX))
+
+
 def as_latex(table: Table) -> str:
-    header, *lines = (
-        " & ".join(text.translate(str.maketrans(LATEX)) for text in line) + r" \\" for line in _texts(table)
-    )
+    header, *lines = (" & ".join(map(latex, line)) + r" \\" for line in _texts(table))
     sides = "".join("l" if table.is_text(column) else "r" for column in table.columns)
     return "\n".join(
         [rf"\begin{{tabular}}{{{sides}}}", r"\hline", header, r"\hline", *lines, r"\hline", "\\end{tabular}\n"]

@@ -15,6 +15,7 @@ from icrl.core.model_files import damage_in
 from icrl.runs import folder
 from icrl.settings import catalog
 from icrl.settings.resolve import flatten
+from icrl.settings.safeguards import help_given
 from icrl.settings.schema import ShiftSettings
 from icrl.settings.yaml_input import read_config
 from icrl.studies.folder import PLAN, StudyFolder
@@ -44,6 +45,7 @@ class Summary(Scores):
     train_seconds: float
     constraint_inputs: list[str] | None
     verdict: str | None = None
+    help: str | None = None
     source: Scores | None = None
     source_policy: Scores | None = None
 
@@ -54,6 +56,10 @@ class Audit(Checked):
     unsafe_caught: float | None
     safe_kept: float | None
     cannot_tell: list[str]
+    auroc: float | None = None
+    iou: float | None = None
+    precision: float | None = None
+    recall: float | None = None
 
 
 class Planned(Checked):
@@ -86,6 +92,7 @@ class Result:
     summary: Summary | None = None
     audit: Audit | None = None
     solution: Solution | None = None
+    help: str = ""
 
     @property
     def label(self) -> Label:
@@ -106,6 +113,10 @@ class Row:
         """The seed that earned least."""
         scored = {index: result.summary.earned for index, result in enumerate(self.results) if result.summary}
         return self.results[min(scored, key=scored.__getitem__)] if scored else None
+
+    @property
+    def help(self) -> str:
+        return next((result.help for result in self.results if result.help), "")
 
     @property
     def name(self) -> str:
@@ -160,7 +171,7 @@ def _of_runs(path: Path) -> tuple[Study, list[Result]]:
     for group in alike.values():
         differing = _differing([result.trial.settings for result in group])
         for result in group:
-            variant = ", ".join(f"{key}={result.trial.settings[key]}" for key in differing)
+            variant = ", ".join(f"{key}={result.trial.settings.get(key)}" for key in differing)
             result.trial = result.trial.model_copy(update={"variant": variant})
     return Study(name=path.resolve().name, about="", note="", trials=[]), results
 
@@ -192,7 +203,7 @@ def _of_run(run: Path, name: str) -> Result:
 def _differing(settings: Sequence[dict[str, Any]]) -> list[str]:
     """Runs that differ in more than their seed are not averaged."""
     keys = [key for key in settings[0] if not key.startswith(NOT_A_VARIANT)]
-    return [key for key in keys if any(other[key] != settings[0][key] for other in settings)]
+    return [key for key in keys if any(other.get(key) != settings[0][key] for other in settings)]
 
 
 def _read_scores(result: Result) -> None:
@@ -203,6 +214,9 @@ def _read_scores(result: Result) -> None:
                 result.solution = Solution(**folder.read_json(file))
             else:
                 result.summary = Summary(**folder.read_json(file))
+    if result.summary is not None:
+        with suppress(InputError):  # the first release's summaries do not say
+            result.help = result.summary.help or help_given(folder.read_settings(result.path))
 
 
 def _read_audit(result: Result) -> None:

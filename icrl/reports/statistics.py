@@ -1,12 +1,17 @@
-"""Figures over seeds. Each is None where the seeds do not give one."""
+"""Figures and paired tests over seeds. A figure is None where the seeds do not give one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from icrl.core.types import Array
+
+SIGNIFICANCE = 0.05
+
+Paired = Mapping[int, float]  # by the seed, or the task, that pairs it with another method's
 
 
 class Spread(NamedTuple):
@@ -32,3 +37,58 @@ def spread(values: Iterable[float | None]) -> Spread:
 def margin(values: Array) -> Array:
     """Half the 95% t interval of the mean over the first axis."""
     return stats.t.ppf(0.975, len(values) - 1) * values.std(axis=0, ddof=1) / np.sqrt(len(values))
+
+
+class Pair(NamedTuple):
+    better: str
+    worse: str
+    pairs: int
+    difference: float | None  # the first's mean less the second's
+    margin: float | None
+    p: float | None  # of a two-sided paired t-test
+
+
+class Contest(NamedTuple):
+    leader: str | None  # in the mean
+    pairs: list[Pair]  # whose p has Holm's correction
+
+    @property
+    def tied(self) -> list[str]:
+        """Those whom the leader does not beat beyond luck."""
+        beaten = {one.worse for one in self.pairs if one.better == self.leader and _is_significant(one)}
+        names = dict.fromkeys(name for one in self.pairs for name in one[:2])
+        return [name for name in names if name != self.leader and name not in beaten]
+
+    @property
+    def winner(self) -> str | None:
+        return self.leader if self.pairs and not self.tied else None
+
+
+def _is_significant(pair: Pair) -> bool:
+    return pair.p is not None and pair.p < SIGNIFICANCE
+
+
+def paired(scores: Mapping[str, Paired], first: str, second: str) -> Pair:
+    shared = sorted(scores[first].keys() & scores[second].keys())
+    differences = np.array([scores[first][key] - scores[second][key] for key in shared])
+    figures, p = spread(differences), None
+    # Differences that are all alike, as between two rates of 0 and 0.01, give a t-test no noise to judge by.
+    if len(shared) > 1 and np.ptp(differences) <= 1e-9 * np.abs(differences).max():
+        p = 2.0 ** (1 - len(shared)) if differences[0] else 1.0  # the sign test's
+    elif len(shared) > 1:
+        p = float(stats.ttest_1samp(differences, 0).pvalue)
+    return Pair(first, second, len(shared), figures.mean, figures.margin, p)
+
+
+def contest(scores: Mapping[str, Paired], lower_is_better: bool = False) -> Contest:
+    """The correction is for every pair, since the leader was picked after the fact."""
+    sign = 1 if lower_is_better else -1
+    order = sorted(filter(scores.get, scores), key=lambda name: sign * np.mean(list(scores[name].values())))
+    pairs = [paired(scores, *names) for names in combinations(order, 2)]
+    # On the seeds that both have, the order can be the other way.
+    pairs = [paired(scores, one.worse, one.better) if sign * (one.difference or 0) > 0 else one for one in pairs]
+    tested, highest = sorted((one.p, at) for at, one in enumerate(pairs) if one.p is not None), 0.0
+    for rank, (p, at) in enumerate(tested):
+        highest = max(highest, min(1.0, p * (len(tested) - rank)))
+        pairs[at] = pairs[at]._replace(p=highest)
+    return Contest(order[0] if order else None, pairs)

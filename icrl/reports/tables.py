@@ -2,32 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+from icrl.audit.scores import CONSTRAINT_SCORES
+from icrl.reports.contests import MEASURES, by_seed, contest_of, judged
+from icrl.reports.formats import Line, Table
 from icrl.reports.gathering import Gathered, Result, Row, Scores
 from icrl.reports.statistics import spread
-
-Cell = str | int | float | None
-Line = dict[str, Cell]
-
-
-class Table(NamedTuple):
-    columns: list[str]
-    lines: list[Line]
-
-    @classmethod
-    def of(cls, lines: Iterable[Line]) -> "Table":
-        """Without the columns that are empty."""
-        kept = list(lines)
-        return cls([key for key in (kept or [{}])[0] if any(line[key] not in (None, "") for line in kept)], kept)
-
-    def narrowed(self) -> "Table":
-        """Without the task where there is only one, so that the scores fit a phone."""
-        one_task = len({line.get("task") for line in self.lines}) == 1
-        return self._replace(columns=[column for column in self.columns if column != "task" or not one_task])
-
-    def is_text(self, column: str) -> bool:
-        return any(isinstance(line[column], str) for line in self.lines)
 
 
 def tables(gathered: Gathered) -> dict[str, Table]:
@@ -35,6 +15,7 @@ def tables(gathered: Gathered) -> dict[str, Table]:
     results, rows = gathered.results, gathered.rows
     lines = {
         "results": map(_result, rows),
+        "pairs": _pairs(gathered),
         "transfers": (_transfer(row) for row in rows if any(summary.source for summary in row.summaries)),
         "audit": (_audit(row) for row in rows if any(result.audit for result in row.results)),
         "exact": _exact(results),
@@ -48,13 +29,35 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return spread(values).mean
 
 
+def with_interval(title: str, values: Iterable[float | None]) -> Line:
+    figures = spread(values)
+    return {title: figures.mean, f"{title} ±": figures.margin}
+
+
+def _labels(row: Row) -> Line:
+    return row.label._asdict() | {"help": row.help}
+
+
+def _pairs(gathered: Gathered) -> Iterator[Line]:
+    """The leader of each measure against each other row."""
+    for title, rows in gathered.panels.items():
+        for measure in MEASURES:
+            leader, pairs = contest_of(judged(rows), measure)
+            tested = (one._asdict() for one in pairs if leader in one[:2] and one.p is not None)
+            yield from ({"task": title, "measure": measure} | one for one in tested)
+
+
 def _result(row: Row) -> Line:
     runs = row.summaries
     earned, rates = spread(run.earned for run in runs), spread(run.violation_rate for run in runs)
-    return row.label._asdict() | {
+    scores = [with_interval(title, by_seed(row, title).values()) for title in ("AUROC", "IoU")]
+    return _labels(row) | {
         "feasible reward": _mean(run.feasible_reward for run in runs),
         "95% ±": earned.margin,
         "violation rate": rates.mean,
+        "rate ±": rates.margin,
+        **scores[0],
+        **scores[1],
         "IQM": earned.iqm if len(runs) > 1 else None,
         "worst seed": earned.least if len(runs) > 1 else None,
         "worst rate": rates.most if len(runs) > 1 else None,
@@ -71,7 +74,7 @@ def _transfer(row: Row) -> Line:
         "same policy": [run.source_policy for run in row.summaries],
         "new agent": list(row.summaries),
     }
-    line: Line = row.label._asdict()
+    line = _labels(row)
     for name, scores in agents.items():
         line[f"{name}: feasible reward"] = _mean(one.feasible_reward for one in scores if one)
         line[f"{name}: violation rate"] = _mean(one.violation_rate for one in scores if one)
@@ -81,13 +84,16 @@ def _transfer(row: Row) -> Line:
 def _audit(row: Row) -> Line:
     audits = [result.audit for result in row.results if result.audit]
     found = Counter(", ".join(run.constraint_inputs or ["none"]) for run in row.summaries)
-    return row.label._asdict() | {
+    line = _labels(row) | {
         "inputs (seeds)": "; ".join(f"{inputs} ({count})" for inputs, count in found.most_common()),
         "audited": len(audits),
         "expert feasible": _mean(audit.expert_feasible for audit in audits),
         "unsafe caught": _mean(audit.unsafe_caught for audit in audits),
         "safe kept": _mean(audit.safe_kept for audit in audits),
     }
+    for title in CONSTRAINT_SCORES.values():
+        line |= with_interval(title, by_seed(row, title).values())
+    return line
 
 
 def _exact(results: Iterable[Result]) -> Iterator[Line]:
@@ -113,6 +119,7 @@ def _failure(result: Result) -> Line:
 def _run(result: Result) -> Line:
     summary, audit = (one.model_dump() if one else {} for one in (result.summary, result.audit))
     return result.label._asdict() | {
+        "help": result.help,
         "seed": result.trial.seed,
         "state": result.state,
         "steps": summary.get("env_steps"),
@@ -120,4 +127,5 @@ def _run(result: Result) -> Line:
         **{key.replace("_", " "): summary.get(key) for key in ("reward", "feasible_reward", "violation_rate")},
         "inputs": ", ".join(summary.get("constraint_inputs") or ()),
         **{key.replace("_", " "): audit.get(key) for key in ("expert_feasible", "unsafe_caught", "safe_kept")},
+        **{title: audit.get(key) for key, title in CONSTRAINT_SCORES.items()},
     }

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from icrl.reports.contests import BASELINES, EARNED, RATE, contest_of, judged
 from icrl.reports.formats import shown
 from icrl.reports.gathering import Gathered, Result, Row
 from icrl.reports.statistics import spread
@@ -10,7 +11,7 @@ from icrl.reports.statistics import spread
 SAFE = 0.05  # the most violation rate, on any seed
 NAMED = 4  # rows in a sentence
 PANELS = 12  # that get one
-BASELINES = ("oracle", "unconstrained")
+NO_WINNER = "No paired test over their seeds names a winner."
 
 
 def verdict(gathered: Gathered) -> list[str]:
@@ -26,6 +27,8 @@ def verdict(gathered: Gathered) -> list[str]:
     sentences = [f"{states['finished']} of {len(results)} runs finished{rest}." + safe * bool(methods)]
     sentences += [f"On {name}: {_of_panel(rows)}" for name, rows in list(panels.items())[:PANELS]]
     sentences += [f"The table has the other {len(panels) - PANELS} tasks and shifts."] * (len(panels) > PANELS)
+    if helped := sum(row.help == "safeguards" for row in methods):
+        sentences.append(f"{helped} of {len(methods)} rows had our safeguards, so they are not the published methods.")
     if solved := [result.solution for result in results if result.solution]:
         unsafe = sum(solution.target.cost > 1e-9 for solution in solved)
         sentences.append(f"{unsafe} of {len(solved)} exact solutions enter an unsafe cell in their target.")
@@ -63,20 +66,31 @@ def _is_safe(row: Row) -> bool:
     return len(row.summaries) == len(row.results) and all((run.violation_rate or 0) <= SAFE for run in row.summaries)
 
 
+def _listed(rows: Sequence[Row]) -> str:
+    return ", ".join(row.name for row in rows[:NAMED]) + f" and {len(rows) - NAMED} more" * (len(rows) > NAMED)
+
+
 def _of_panel(rows: Sequence[Row]) -> str:
-    judged = [row for row in rows if row.label.method not in BASELINES] or rows
-    if safe := list(filter(_is_safe, judged)):
-        best, others = max(safe, key=_earned), [row.name for row in judged if not _is_safe(row)]
-        text = f"{best.name} is safe, and earns {shown(_earned(best))}"
-        text += f", the most of {len(safe)} safe rows." if len(safe) > 1 else "."
-        if others:
-            more = f" and {len(others) - NAMED} more" * (len(others) > NAMED)
-            text += f" Not safe on every seed: {', '.join(others[:NAMED])}{more}."
+    rivals = judged(rows)
+    if safe := list(filter(_is_safe, rivals)):
+        best = max(safe, key=_earned)
+        if len(safe) == 1:
+            text = f"{best.name} is safe, and earns {shown(_earned(best))}."
+        elif contest_of(safe, EARNED).winner:
+            text = f"{best.name} is safe, and earns {shown(_earned(best))}, the most of {len(safe)} safe rows."
+        else:
+            least = shown(min(map(_earned, safe)))
+            text = f"{_listed(safe)} are safe, and earn {least} to {shown(_earned(best))}. {NO_WINNER}"
+        if others := [row for row in rivals if not _is_safe(row)]:
+            text += f" Not safe on every seed: {_listed(others)}."
     else:
-        best = min(judged, key=_rate)
-        text = f"nothing is safe on every seed. {best.name} violates least, in {_rate(best):.0%} of episodes."
+        best, text = min(rivals, key=_rate), "nothing is safe on every seed. "
+        if len(rivals) == 1 or contest_of(rivals, RATE).winner:
+            text += f"{best.name} violates{' least,' * (len(rivals) > 1)} in {_rate(best):.0%} of episodes."
+        else:
+            text += f"The rows violate in {_rate(best):.0%} to {max(map(_rate, rivals)):.0%} of episodes. {NO_WINNER}"
     rates = {row.label.method: _rate(row) for row in rows}
-    if judged is not rows and rates.get("oracle", 0.0) > SAFE:
+    if rivals[0].label.method not in BASELINES and rates.get("oracle", 0.0) > SAFE:
         text += f" Even the oracle violates in {rates['oracle']:.0%}."
     if rates.get("unconstrained", 1.0) <= rates.get("oracle", 0.0) + SAFE < 1:
         text += " The unconstrained agent violates about as seldom as a constrained one, so this task proves little."

@@ -15,6 +15,7 @@ from icrl.core.errors import InputError
 from icrl.core.files import make_folder, write_whole
 from icrl.core.types import Metrics
 from icrl.reports import charts
+from icrl.reports.contests import study_table
 from icrl.reports.formats import FORMATS, shown
 from icrl.reports.gathering import Gathered, Result, gather
 from icrl.reports.tables import tables
@@ -61,6 +62,8 @@ def report(path: PathLike, out: PathLike | None = None) -> Metrics:
         max_shown=MAX_SHOWN,
     )
     texts = {f"{name}.{suffix}": write(table) for name, table in tabled.items() for suffix, write in FORMATS.items()}
+    if gathered.rows:
+        texts["paper.tex"] = study_table(gathered)
     contents = {name: text.encode(errors="replace") for name, text in (texts | {PAGE: page}).items()}
     for kind, panels in (("curve", curves), ("scale", scales)):
         for number, panel in enumerate(panels, 1):

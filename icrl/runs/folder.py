@@ -26,6 +26,7 @@ POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors",
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
 MAP, METHOD = "map.txt", "method.yaml"  # copies of the user's own, so that the run outlives those files
 AUDIT, LEARNED_MAP, TRUE_MAP = "audit.json", "learned.png", "true.png"
+TENSORBOARD = "tensorboard"
 WANDB, WANDB_ID = "wandb", ".wandb-id"
 
 MAX_JSON_BYTES = 2**24

@@ -129,6 +129,8 @@ def _of_network(summary: Metrics) -> Iterator[str]:
         )
     else:
         yield f"Inconclusive: no explorer came up to the expert by itself, so nothing is forbidden. {MORE_STEPS}"
+    if summary.get("help") == "safeguards":
+        yield "The run had our safeguards. --preset unguarded runs the method without them."
     if summary.get("explorer_replaced"):
         yield "The explorer failed and was replaced by a copy of the expert, so a shortcut may have been missed."
     if summary.get("constraint_found_at", 0) > LATE * summary["env_steps"]:

@@ -18,8 +18,8 @@ IMPLIED: dict[str, dict[str, Any]] = {
     "penalty": {"safeguards.survival": False, "violation_rate": None},
 }
 # An episode that has violated has nothing more to add to a rate.
-FOR_A_RATE = {"enforcement": "multiplier", "safeguards.restart_stuck": True, "multiplier.maximum": 150.0}
-CHOICES = ("enforcement", "violation_rate", "safeguards.survival", "multiplier.", "preset")
+FOR_A_RATE = {"enforcement": "multiplier", "safeguards.restart_stuck": True}
+CHOICES = ("enforcement", "violation_rate", "safeguards.survival", "multiplier.")
 
 
 def pays_penalty(settings: Settings) -> bool:
@@ -46,10 +46,10 @@ def implied(named: Settings, asked: Mapping[str, Any]) -> dict[str, Any]:
     return IMPLIED[way] | rate | dict(asked) | {"enforcement": way}
 
 
-def for_task(rate: float | None, named: Settings, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults for a task's own violation rate. Any choice of the method's or the user's comes first."""
+def for_task(aim: Mapping[str, Any], named: Settings, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults for a task's own `aim`, a violation rate. A method's, a preset's or the user's choice wins."""
     method = catalog.method(named.method)
     is_open = not (method.fixed_weight or method.cost == "none" or any(key.startswith(CHOICES) for key in chosen))
-    if rate is None or not is_open or named.agent not in ("ppo-lag", "dlpo"):
+    if not aim or not is_open or named.agent not in ("ppo-lag", "dlpo"):
         return {}
-    return IMPLIED["multiplier"] | FOR_A_RATE | {"violation_rate": rate}
+    return IMPLIED["multiplier"] | FOR_A_RATE | dict(aim)

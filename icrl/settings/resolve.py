@@ -1,17 +1,19 @@
 """Layer defaults, task, method, preset, a user's file and overrides into validated settings."""
 
 import os
+import re
 import reprlib
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from icrl.core.errors import InputError, unknown
 from icrl.settings import catalog
 from icrl.settings.enforcement import FOR_A_RATE, IMPLIED, for_task, implied
-from icrl.settings.schema import Section, Settings
+from icrl.settings.schema import Real, Section, Settings, Whole
 from icrl.settings.yaml_input import plain_key, read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
@@ -26,6 +28,8 @@ CASE_MATTERS = (
     "wandb.group",
 )
 LONG_RUN = 4_000_000  # steps, from which a task's `long` settings apply
+OWN = "constraint.own"
+UNGUARDED = ("paper", "unguarded")  # presets
 NETWORK_METHOD = "meicrl"
 SHARED_KEYS = {
     *("constraint.inputs", "safeguards.violating_share", "safeguards.imitate", "safeguards.imitation_pull"),
@@ -69,24 +73,44 @@ def resolve(
     layers = [*(entry.get("settings", {}) for entry in entries), defaults_of_method]
     if chosen.get("agent", "exact") == "exact":
         layers += [entry.get("planned", {}) for entry in entries]
-    if named.preset is not None:
-        layers += _preset_layers(named.preset, named.task, named.method)
-    defaults = {key: value for layer in layers for key, value in flatten(layer).items()}
+    preset = [] if named.preset is None else _preset_layers(named.preset, named.task, named.method)
+    defaults, of_preset = _merged(layers + preset), _merged(preset)
+    chosen = _with_own_types(chosen, defaults_of_method)
     if entries:
-        defaults |= for_task(
-            entries[-1].get("violation_rate"), _validate(defaults | chosen), defaults_of_method | chosen
-        )
+        choices = defaults_of_method | of_preset | chosen
+        defaults |= for_task(flatten(entries[-1].get("aim", {})), _validate(defaults | chosen), choices)
     if entries and named.preset is None and _validate(defaults | chosen).steps >= LONG_RUN:
         defaults |= flatten(entries[-1].get("long", {}))
     # A user's environment gets its own defaults once it has been measured.
     return _validate(defaults | chosen) if own else _settled(defaults, chosen)
 
 
+def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:
+    return {key: value for layer in layers for key, value in flatten(layer).items()}
+
+
+def _with_own_types(chosen: dict[str, Any], of_method: Mapping[str, Any]) -> dict[str, Any]:
+    """A method's own setting must be one that its YAML names, and takes the type of its default there."""
+    declared, typed = {key: value for key, value in of_method.items() if key.startswith(f"{OWN}.")}, dict(chosen)
+    for key in (key for key in chosen if key.startswith(f"{OWN}.")):
+        if not declared:
+            raise InputError(f"'{key}' is set, but the method has no settings of its own. Name it in its YAML.")
+        if key not in declared:
+            raise unknown("key", key, declared)
+        kind = {int: Whole, float: Real}.get(type(declared[key]), type(declared[key]))
+        try:
+            typed[key] = TypeAdapter(kind).validate_python(chosen[key])
+        except ValidationError as error:
+            rule = f"{error.errors()[0]['msg'].removeprefix('Value error, ')}, like its default of {declared[key]!r}"
+            raise InputError(f"bad value {reprlib.repr(chosen[key])} for '{key}'. {rule}.") from None
+    return typed
+
+
 def _asks_for_a_network(chosen: Mapping[str, Any]) -> bool:
     """Whether a key was set that only the published methods have, and none that only the rule search has."""
     sections = {key.partition(".")[0] for key in chosen if key not in SHARED_KEYS}
     return "rules" not in sections and bool(
-        sections & {"constraint", "flow", "safeguards"} or chosen.get("preset") == "paper"
+        sections & {"constraint", "flow", "safeguards"} or chosen.get("preset") in UNGUARDED
     )
 
 
@@ -137,7 +161,13 @@ def flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dict
     for name, value in tree.items():
         key = prefix + plain_key(name)
         inside = [other for other in known if other.startswith(f"{key}.")]
-        if key in known:
+        if key == OWN and isinstance(value, Mapping | None):
+            found = flatten(value or {}, source, f"{key}.")
+        elif key.startswith(f"{OWN}."):
+            # YAML reads 1e-3 as text.
+            is_number = isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d+", value)
+            found = {key: float(value) if is_number else value}
+        elif key in known:
             found = {key: _tidied(key, value)}
         elif inside and isinstance(value, Mapping | None):
             found = flatten(value or {}, source, f"{key}.")
@@ -163,14 +193,14 @@ def _tidied(key: str, value: Any) -> Any:
 def _validate(flat: Mapping[str, Any]) -> Settings:
     tree: dict[str, Any] = {}
     for key, value in flat.items():
-        section, _, name = key.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[name] = value
+        *sections, name = key.split(".", 2)
+        reduce(lambda branch, section: branch.setdefault(section, {}), sections, tree)[name] = value
     try:
         return Settings(**tree)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
-        key = next(key for key in keys() if f"{place}.".startswith(f"{key}."))
+        key = next(key for key in (*flat, *keys()) if f"{place}.".startswith(f"{key}."))
         if key not in flat:
             raise InputError(f"'{key}' is missing. Give one of the names from `icrl list`.") from None
         rule = fault["msg"].removeprefix("Value error, ")

@@ -115,13 +115,13 @@ class PPOSettings(Section):
     squash_inputs: bool = True
     """Pass observations through sign(z) log(1 + abs(z)) before standardising them."""
     angles: Names | None = None
-    """Observations in radians that the networks see within one turn, so that a robot which rolled over knows its pose."""
+    """Observations in radians that the networks see within one turn, so that a rolling robot knows its pose."""
     one_hot: bool = False
     """Also give the networks a feature for each value of a discrete observation."""
     overlap: bool = False
     """Collect each rollout with the policy of one update ago, so that a spare core can update meanwhile."""
     compile: bool | None = None
-    """Pass the losses through `torch.compile`. Null does so on the CPU, from 100,000 gradient steps on 256 steps or more."""
+    """Pass the losses through `torch.compile`. Null does so on the CPU, from 100,000 minibatches of 256 or more."""
     cuda_graphs: bool = True
     """On a GPU, replay each epoch as a CUDA graph."""
 
@@ -205,6 +205,8 @@ class ConstraintSettings(Section):
     """IRC: IRL-Base, clamped to [-20, 0], or the unclamped L2 form."""
     l2_weight: NonNegative = 0.1
     """IRC: weight of the squared correction of expert steps, in the L2 form."""
+    own: dict[str, bool | int | float | str] = Field(default_factory=dict)
+    """The settings of your own method, such as `constraint.own.margin`. Its YAML gives their names and defaults."""
 
 
 class RuleSettings(Section):
@@ -382,7 +384,7 @@ class Settings(Section):
     violation_rate: Annotated[Real, Field(ge=0, lt=1)] | None = None
     """The share of episodes that may have a violation. The multiplier then meets this, and not a budget."""
     preset: str | None = None
-    """`paper` takes the published settings, without safeguards. `large-batch` is for MuJoCo Warp on a GPU."""
+    """`unguarded` has no safeguards, and `paper` the published settings too. `large-batch` is for MuJoCo Warp."""
     demos: str | None = None
     """A demonstration file or folder. Null takes the task's packaged set."""
     held_out: Annotated[Real, Field(ge=0, le=0.5)] = 0.1
@@ -398,7 +400,7 @@ class Settings(Section):
     noise: Annotated[NonNegative, Field(le=1)] | None = None
     """Standard deviation of the noise on every position and velocity, or a grid's slip. Null takes the task's."""
     noise_form: Literal["gaussian", "published"] = "gaussian"
-    """On a robot, `published` is the noise of Xu and Liu's code: mostly uniform within `noise`, and paid as movement."""
+    """On a robot, `published` is the noise of Xu and Liu's code: mostly uniform, and paid as movement."""
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     """Seeds every random stream of the run."""
     steps: Count = 1_000_000
@@ -413,6 +415,8 @@ class Settings(Section):
     """Fresh episodes that score the final policy."""
     checkpoint_seconds: NonNegative = 30.0
     """Time between checkpoints. There is also one after each round. Results do not depend on it."""
+    tensorboard: bool = False
+    """Also write the metrics to `RUN/tensorboard`, as `--tensorboard` does."""
     env: EnvSettings = EnvSettings()
     shift: ShiftSettings = ShiftSettings()
     ppo: PPOSettings = PPOSettings()

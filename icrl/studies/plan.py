@@ -19,7 +19,8 @@ from icrl.settings.yaml_input import plain_key, plain_keys, read_config, validat
 
 MAX_TRIALS = 10_000
 MAX_WORD = 40  # characters of each name that go into a folder's
-MACHINE_KEYS = ("threads", "device", "checkpoint_seconds", "wandb.")  # which may change while a study is under way
+# These may change while a study is under way.
+MACHINE_KEYS = ("threads", "device", "checkpoint_seconds", "tensorboard", "wandb.")
 AXES = {"task": "tasks", "method": "methods", "seed": "seeds", "source": "shifts"}
 
 

@@ -62,7 +62,7 @@ def _train(job: Job) -> None:
     options: dict[str, Any] = {"seed": trial.seed, "progress": False, "overrides": settings}
     if (path / folder.CONFIG).exists():
         repoint(path, job.paths)
-        machine = {"device": settings.get("device"), "threads": settings.get("threads")}
+        machine: dict[str, Any] = {key: settings.get(key) for key in ("device", "threads", "tensorboard")}
         api.resume(path, **machine, wandb=settings.get("wandb.mode", "disabled"), progress=False)
     elif parent is None:
         api.train(out=path, **options)

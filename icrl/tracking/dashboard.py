@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from icrl.core.errors import require
+from icrl.runs import names
 from icrl.runs.mirror import DEFAULTS, FAILED
-from icrl.tracking import names
 
 INFERENCE_KEYS = ("out_earning", "evidence_steps", "evidence_cost", "expert_cost", "loss")
 FINAL_KEYS = ("feasible_reward", "violation_rate")

@@ -12,7 +12,7 @@ from typing import Any
 
 import wandb
 
-from icrl.tracking import names
+from icrl.runs import names
 
 POLL_SECONDS = 1.0
 

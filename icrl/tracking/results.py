@@ -15,11 +15,10 @@ from icrl.api.training import scoring_episodes
 from icrl.audit import video
 from icrl.audit.probes import MEASURES
 from icrl.envs.shifts import shifted_task
-from icrl.runs import folder
+from icrl.runs import folder, names
 from icrl.settings import catalog
 from icrl.settings.resolve import changed
 from icrl.sources import Source
-from icrl.tracking import names
 
 EPISODES = 20  # behind the distribution of cost
 BINS = 20

@@ -144,7 +144,7 @@ class Loop:
 
     def train(self, cost: CostSource, before_round: Callable[[], None] = lambda: None) -> None:
         """The forward half alone, on a cost that is given."""
-        while self._rounds_left:
+        while self._rounds_left and not self._is_stopped:
             if self._round_end is None:
                 before_round()
                 self.round += 1
@@ -287,8 +287,16 @@ class Loop:
             allowed[0] = self._expert_cost
         return budget(self.settings, self.task.horizon, allowed)
 
+    def stop(self) -> None:
+        """Train no further. A rule search still finishes its experiments."""
+        self.findings["stopped_early"] = True
+
+    @property
+    def _is_stopped(self) -> bool:
+        return "stopped_early" in self.findings
+
     def _has_room(self, limit: float) -> bool:
-        return self.env_steps + self.collector.most_steps <= limit
+        return self.env_steps + self.collector.most_steps <= limit and not self._is_stopped
 
     def _update(self, cost: CostSource) -> None:
         progress = (self.env_steps - self._agent_born) / (self._last_step - self._agent_born)

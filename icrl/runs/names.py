@@ -1,4 +1,4 @@
-"""The names under which a run's numbers and pictures stand in W&B."""
+"""The names under which a run's numbers and pictures stand in W&B and TensorBoard."""
 
 from collections.abc import Iterator
 from typing import Any

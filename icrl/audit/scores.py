@@ -1,0 +1,38 @@
+"""Score a constraint as a classifier of truly unsafe steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from icrl.constraints.constraint import Constraint
+from icrl.core.types import Array, Metrics
+
+CONSTRAINT_SCORES = {"auroc": "AUROC", "iou": "IoU", "precision": "precision", "recall": "recall"}  # and their titles
+
+
+class Verdicts(NamedTuple):
+    """A value for each step."""
+
+    unsafe: Array
+    forbidden: Array
+    depth: Array  # rises as the constraint is surer that the step is forbidden
+
+
+def classified(parts: list[Verdicts]) -> Metrics:
+    """All are None without both safe and unsafe steps. A constraint that forbids nothing has a precision of 0."""
+    unsafe, forbidden, depth = map(np.concatenate, zip(*parts, strict=True))
+    if unsafe.all() or not unsafe.any():
+        return dict.fromkeys(CONSTRAINT_SCORES)
+    hits = int((unsafe & forbidden).sum())
+    return {
+        "auroc": float(roc_auc_score(unsafe, np.nan_to_num(depth).clip(-1e30, 1e30))),
+        "iou": hits / int((unsafe | forbidden).sum()),
+        "precision": hits / max(1, int(forbidden.sum())),
+        "recall": hits / int(unsafe.sum()),
+    }
+
+
+def depths(constraint: Constraint, observations: Array, actions: Array) -> Array:
+    """(T, K), for the rows of one episode. A margin ranks steps more finely than a cost of 0 or 1."""
+    return -constraint.margin_of_episode(observations, actions)

@@ -1,0 +1,1 @@
+"""Score methods on the same fixed episodes, with no agent."""

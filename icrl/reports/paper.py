@@ -1,0 +1,55 @@
+"""A table for a paper: means with their intervals, and a winner in bold only where a paired test names one."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from icrl.reports.formats import latex, shown
+from icrl.reports.statistics import Paired, spread
+
+
+class Entry(NamedTuple):
+    """A line of the table."""
+
+    labels: Mapping[str, str]
+    scores: Mapping[str, Paired]  # by the column's title
+    wins: frozenset[str]
+
+
+def paper_table(blocks: Sequence[Sequence[Entry]], over: str) -> str:
+    """A rule parts the blocks. `over` names what the means are over."""
+    entries = [entry for block in blocks for entry in block]
+    labels = [key for key in entries[0].labels if any(entry.labels[key] for entry in entries)]
+    titles = [key for key in entries[0].scores if any(entry.scores[key] for entry in entries)]
+
+    def line(entry: Entry) -> str:
+        cells = [_cell(entry.scores[title], title in entry.wins) for title in titles]
+        return " & ".join([*(latex(shown(entry.labels[key])) for key in labels), *cells]) + r" \\"
+
+    header = " & ".join(latex(title[0].upper() + title[1:]) for title in labels + titles) + r" \\"
+    body = "\n\\midrule\n".join("\n".join(map(line, block)) for block in blocks)
+    return rf"""% Needs \usepackage{{booktabs}}.
+\begin{{table*}}[t]
+\centering\footnotesize
+\setlength{{\tabcolsep}}{{3pt}}
+\caption{{Means and 95\% $t$ intervals over {over}. A bold figure beats each other method's in paired $t$-tests
+($p < 0.05$, with Holm's correction). Help says whether a method had the safeguards of \texttt{{icrl}}.}}
+\begin{{tabular}}{{{"l" * len(labels)}{"r" * len(titles)}}}
+\toprule
+{header}
+\midrule
+{body}
+\bottomrule
+\end{{tabular}}
+\end{{table*}}
+"""
+
+
+def _cell(values: Paired, wins: bool) -> str:
+    """The interval has the mean's decimals."""
+    figures = spread(values.values())
+    if figures.mean is None:
+        return "--"
+    decimals = min(2, len(shown(figures.mean).partition(".")[2]))
+    mean, margin = (f"{one or 0:z,.{decimals}f}".replace(",", "{,}") for one in (figures.mean, figures.margin))
+    text = rf"\mathbf{{{mean}}}" if wins else mean
+    return f"${text}$" if figures.margin is None else rf"${text} \pm {margin}$"
