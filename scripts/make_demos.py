@@ -14,7 +14,7 @@ EXPERTS = {
     "blocked-walker": (6_000_000, 20),
     "blocked-swimmer": (1_200_000, 30),
     "biased-pendulum": (800_000, 50),
-    "noisy-half-cheetah": (1_500_000, 20),
+    "noisy-half-cheetah": (8_000_000, 20),
     "noisy-ant": (400_000, 30),
     "noisy-walker": (1_200_000, 20),
     "noisy-swimmer": (600_000, 30),
