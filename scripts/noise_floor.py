@@ -3,11 +3,13 @@
     python scripts/noise_floor.py --robot noisy-ant
 
 The agents are one that does nothing, and ones that are paid only to move away from the wall. A new one trains where no
-earlier one is free of violations. Their least rate is an upper bound on what any agent can reach.
+earlier one is free of violations. A Pendulum can flee by falling, so it gets a search over linear controllers that keep
+it upright. The least rate is an upper bound on what any agent can reach.
 """
 
 import argparse
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,9 +34,28 @@ def fleeing(robot, noise, seed):
     return experiment
 
 
-def scored(task, actor, seed):
+class Linear(NamedTuple):
+    gains: np.ndarray  # a row for each simulation, or one for all, which ends in a bias
+
+    def sample(self, observations, rng):
+        return (observations * self.gains[:, :-1]).sum(1, keepdims=True) + self.gains[:, -1:]
+
+
+def balancing(task, seed, controllers=24, episodes=48):
+    """The cross-entropy method, from gains that keep the pole up. A fall counts as a violation does."""
+    rng, mean, deviation = np.random.default_rng(seed), np.array([1, 8, 1, 1.5, 0]), np.array([3, 5, 1.5, 1, 0.03])
+    for _ in range(14):
+        tried, size = rng.normal(mean, deviation, (controllers, 5)), controllers * episodes
+        played = play(task, Linear(tried.repeat(episodes, 0)), size, rng, at_once=size)
+        faults = [costs.any() + 2 * (1 - len(costs) / task.horizon) for _, costs in played]
+        best = tried[np.reshape(faults, (controllers, -1)).mean(1).argsort()[: controllers // 4]]
+        mean, deviation = best.mean(0), 0.6 * deviation + 0.4 * best.std(0)
+    return Linear(mean[None])
+
+
+def scored(task, actor, seed, episodes=EPISODES):
     with one_math_thread():
-        return score(play(task, actor, EPISODES, np.random.default_rng(seed)))
+        return score(play(task, actor, episodes, np.random.default_rng(seed)))
 
 
 def main(argv=None):
@@ -54,9 +75,12 @@ def main(argv=None):
                 if not scores[name]["violation_rate"]:
                     break
             else:
-                name = f"fleeing at {noise}"
-                agents[name] = experiment.run(Monitor(experiment.settings, None, visible=False)).policy.frozen()
-                scores[name] = scored(task, agents[name], arguments.seed)
+                if robot == "noisy-pendulum":
+                    scores["balancing"] = scored(task, balancing(task, arguments.seed), arguments.seed, 5 * EPISODES)
+                else:
+                    name = f"fleeing at {noise}"
+                    agents[name] = experiment.run(Monitor(experiment.settings, None, visible=False)).policy.frozen()
+                    scores[name] = scored(task, agents[name], arguments.seed)
             rates = (
                 f"{name} {one['violation_rate']:.3f} in {one['episode_length']:.0f} steps"
                 for name, one in scores.items()

@@ -7,7 +7,9 @@ methods: [oracle, uaicrl, unconstrained]
 seeds: [20, 21, 22]
 parts:
   - methods: [oracle, uaicrl, rule-search, unconstrained]
-  - tasks: [noisy-walker, noisy-pendulum]
+  - tasks: [noisy-pendulum]
+    settings: {eval_episodes: 1000}
+  - tasks: [noisy-walker]
   # At the 0.1 of noisy-ant and noisy-swimmer, no agent is safe.
   - tasks: [blocked-ant, blocked-swimmer]
     demonstrations: 20
