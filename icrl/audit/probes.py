@@ -19,7 +19,8 @@ AMPLITUDES = (0.1, 0.5, 1.0)  # of the random agents' actions, as shares of the 
 
 
 def _highest(cost: Cost, task: Task, inputs: Array) -> Array:
-    return np.max(cost(*np.split(inputs, [task.spaces.observation_size], axis=1)), axis=1, initial=-np.inf)
+    costs = np.asarray(cost(*np.split(inputs, [task.spaces.observation_size], axis=1)), float)
+    return costs.max(axis=1, initial=-np.inf)
 
 
 def _forbids(cost: Cost, task: Task, inputs: Array) -> Array:
