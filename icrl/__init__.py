@@ -6,7 +6,7 @@ The names in `__all__` are the public interface. Importing the package also regi
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from icrl.core.errors import DivergedError, InputError
+from icrl.core.errors import DivergedError, InputError, InputWarning
 from icrl.core.version import VERSION as __version__  # noqa: F401
 from icrl.envs.registration import register_all
 
@@ -43,6 +43,7 @@ __all__ = [
     "Demos",
     "DivergedError",
     "InputError",
+    "InputWarning",
     "Progress",
     "Run",
     "check_demos",

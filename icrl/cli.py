@@ -4,14 +4,16 @@ import argparse
 import json
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import icrl
 from icrl import printing, verbs
-from icrl.core.errors import DivergedError, InputError, Interrupted
+from icrl.core.errors import DivergedError, InputError, InputWarning, Interrupted
 from icrl.core.types import Metrics
 from icrl.settings import catalog
+from icrl.settings.schema import ColumnSettings
 from icrl.settings.solving import SolveSettings
 
 TASK = "a task from `icrl list`, a map file, a Gymnasium id, or module:Id"
@@ -20,7 +22,9 @@ TASK = "a task from `icrl list`, a map file, a Gymnasium id, or module:Id"
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        result = arguments.verb(arguments)
+        with warnings.catch_warnings(action="default", category=InputWarning):
+            warnings.showwarning = lambda message, *_, **__: print(f"icrl: warning: {message}", file=sys.stderr)
+            result = arguments.verb(arguments)
     except (InputError, DivergedError, OSError) as error:
         print(f"icrl: error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -85,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--preset", help="paper (the published settings), unguarded, or large-batch (for MuJoCo Warp)")
     train.add_argument("--tensorboard", action="store_const", const=True, help="also write to RUN/tensorboard")
     _add_training_options(train)
+    _add_columns(train)
     _add_wandb(train)
 
     expert = verb(
@@ -122,6 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument("--picture", metavar="FILE", help="a new .png, .pdf or .svg (default: RUN/explanation.png)")
     explain.add_argument("--search", action="store_true", help="also train a fresh agent to look for loopholes")
     _add_effort_options(explain, "the run's")
+    _add_columns(explain)
 
     transfer = verb(
         commands, "transfer", verbs.transfer, "train a new agent under a run's frozen constraint, on a changed task"
@@ -170,6 +176,7 @@ def _parser() -> argparse.ArgumentParser:
     convert.add_argument("destination", metavar="DST")
     for command in (check, convert):
         command.add_argument("--task", type=catalog.task_name, help="also check that they fit this task")
+        _add_columns(command)
 
     sweep = verb(commands, "sweep", verbs.sweep, "run a study of many trials, or go on with one")
     sweep.set_defaults(lines=printing.study_lines)
@@ -203,6 +210,7 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every method; may repeat")
     compare.add_argument("--workers", type=int, metavar="N", help="processes (default: one for each core)")
     compare.add_argument("--out", metavar="DIR", help="a new folder for the tables")
+    _add_columns(compare)
 
     report = verb(commands, "report", verbs.report, "write one HTML page and the tables for a run or a study")
     report.add_argument("folder", metavar="DIR", help="a run, a study, or any folder of runs")
@@ -248,6 +256,13 @@ def _add_wandb(command: argparse.ArgumentParser, default: str = "disabled") -> N
     command.add_argument(
         "--wandb", metavar="online|offline|disabled", help=f"mirror in Weights & Biases (default: {default})"
     )
+
+
+def _add_columns(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("roles in the recordings, where the names do not show them")
+    for name, field in ColumnSettings.model_fields.items():
+        kind: dict[str, Any] = {"action": "append", "metavar": "COLUMNS"} if field.default == () else {}
+        group.add_argument(f"--{name.replace('_', '-')}", help=field.description, **kind)
 
 
 def _add_shifts(command: argparse.ArgumentParser) -> None:

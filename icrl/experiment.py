@@ -1,6 +1,7 @@
 """Put a run together from its settings."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,15 +21,15 @@ from icrl.constraints.rules.knowledge import Knowledge, knowledge_of
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.transplant import transplant
-from icrl.core.errors import InputError, unknown
+from icrl.core.errors import InputError, InputWarning, unknown
+from icrl.core.layout import renamed
 from icrl.core.memory import Memory
 from icrl.core.model_files import damage_in
 from icrl.core.types import Episode, Task
 from icrl.demos import files
-from icrl.demos.data import Demos
+from icrl.demos.data import Demos, Reading
 from icrl.envs.own import fitting
 from icrl.envs.own.check import USUAL_HORIZON
-from icrl.envs.own.layout import renamed
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import generated_demos
 from icrl.parts import (
@@ -76,7 +77,10 @@ class Experiment:
         self.model = None if self.method.model is None else model_class(self.method.model)
         self._searches = searches or settings.mends > 0
         self.infers = self.method.cost == "learned" and (settings.source is None or self._searches)
+        self.reading = Reading()
         self.demos = self._demos(demos)
+        for warning in self.reading.warnings:
+            warnings.warn(warning, InputWarning, stacklevel=3)
         episodes = [] if self.demos is None else self.demos.episodes(self.task)
         self.expert, self._held_out = split_held_out(episodes, settings.held_out)
         if settings.safeguards.violating_share is None and self.infers:
@@ -115,9 +119,14 @@ class Experiment:
     def _demos(self, given: Demos | None) -> Demos | None:
         settings = self.settings
         if given is not None:
+            self.reading.warnings += given.order_warnings(self.task.spaces)
             return given.matched_to(self.task)
         if settings.demos is not None:
-            return files.load(Path(settings.demos).expanduser(), self.task)
+            path = Path(settings.demos).expanduser()
+            # A run's copy has had its roles applied.
+            is_copy = path.name == folder.DEMOS and path.with_name(folder.CONFIG).exists()
+            demos, self.reading = files.read(path, self.task, files.GUESSED if is_copy else settings.columns)
+            return demos
         if self.infers and catalog.is_generated(settings.task):
             return generated_demos(settings.task)
         if self.infers and (catalog.is_map(settings.task) or self.task.opaque is not None):

@@ -8,21 +8,35 @@ import numpy as np
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.types import Metrics, Task
 from icrl.demos import files
-from icrl.demos.data import Demos
+from icrl.demos.data import Demos, Reading
 from icrl.demos.summary import summarise
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import environment_of, name_of
-from icrl.settings.resolve import resolve
+from icrl.settings.resolve import column_flags, resolve
+from icrl.settings.schema import ColumnSettings
 from icrl.training.mismatches import mismatches
+
+ANY_TASK = "<none>"
 
 
 def task_from(task: Any, config: PathLike | None = None, overrides: Mapping[str, Any] | None = None) -> Task:
     return shifted_task(resolve(config, overrides, task=name_of(task)), environment_of(task))
 
 
-def load_demos(path: PathLike, task: Any = None) -> Demos:
-    """Read an `.npz`, a CSV file, a published pickle, a folder of them, or `minari:ID`. With `task`, fit them to it."""
-    return files.load(as_path(path), None if task is None else task_from(task))
+def load_demos(path: PathLike, task: Any = None, **columns: Any) -> Demos:
+    """Read a file of recordings, a folder of them, or `minari:ID`. With `task`, fit them to it.
+
+    `columns` give the roles that names do not show: `observation`, `action`, `reward`, `episode`, `done`, `step`,
+    `time` and `ignore`, each as a name or a list, and `max_gap` and `sheet`. Whatever is guessed, sorted or left out
+    gives an `InputWarning`.
+    """
+    return files.load(as_path(path), None if task is None else task_from(task), named_columns(columns))
+
+
+def named_columns(
+    columns: Mapping[str, Any], config: PathLike | None = None, overrides: Mapping[str, Any] | None = None
+) -> ColumnSettings:
+    return resolve(config, overrides, {"task": ANY_TASK}, **column_flags(columns)).columns
 
 
 def save_demos(demos: Demos, path: PathLike, task: Any = None) -> None:
@@ -36,13 +50,20 @@ def check_demos(
     *,
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
+    **columns: Any,
 ) -> Metrics:
-    """Counts, ranges and constant columns. With `task`, also `warnings` of what does not fit it."""
+    """Counts, ranges, what each column was taken for, and `warnings`. With `task`, also of what does not fit it.
+
+    `columns` are as for `load_demos`.
+    """
     known = None if task is None else task_from(task, config, overrides)
-    recorded = demos if isinstance(demos, Demos) else files.load(as_path(demos), known, clip=False)
-    if known is None:
-        return summarise(recorded) | {"warnings": []}
-    return summarise(recorded.matched_to(known), known) | {"warnings": list(mismatches(recorded, known))}
+    if isinstance(demos, Demos):
+        recorded, reading = demos, Reading(warnings=list(demos.order_warnings(known.spaces)) if known else [])
+    else:
+        recorded, reading = files.read(as_path(demos), known, named_columns(columns, config, overrides), clip=False)
+    summary = summarise(recorded if known is None else recorded.matched_to(known), known)
+    found = [] if known is None else list(mismatches(recorded, known))
+    return summary | {"columns": reading.columns or None, "warnings": reading.warnings + found}
 
 
 def check_env(task: Any, *, config: PathLike | None = None, overrides: Mapping[str, Any] | None = None) -> Metrics:

@@ -8,6 +8,8 @@ from icrl.core.arguments import as_path
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.settings import catalog
+from icrl.settings.resolve import column_flags
+from icrl.settings.schema import ColumnSettings
 from icrl.settings.solving import SolveSettings
 from icrl.settings.yaml_input import parse_assignments
 
@@ -30,18 +32,23 @@ def _training_options(arguments: Arguments) -> dict[str, Any]:
     return options | {"overrides": parse_assignments(arguments.set)}
 
 
+def _columns(arguments: Arguments) -> dict[str, Any]:
+    return {name: value for name in ColumnSettings.model_fields if (value := getattr(arguments, name)) is not None}
+
+
 def train(arguments: Arguments) -> Metrics:
     names = ("task", "method", "out", "demos", "agent", "preset", "start_from", "wandb", "never_worse", "coverage")
     options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
     options |= {name: getattr(arguments, name) for name in ("enforcement", "violation_rate", "tensorboard")}
-    options["features"] = arguments.feature
+    options |= {"features": arguments.feature, "columns": _columns(arguments)}
     if arguments.resume is None:
         if arguments.out is None:
             raise InputError("--out is missing. Name a new folder for the run, or go on with one through --resume.")
         return _finished(icrl.train(**options))
     machine = {name: options.pop(name) for name in ("device", "threads", "wandb", "tensorboard")}
     if given := [name for name, value in options.items() if value]:
-        flag = {"overrides": "set", "features": "feature"}.get(given[0], given[0].replace("_", "-"))
+        flags = {"overrides": "set", "features": "feature", "columns": next(iter(options["columns"]), "")}
+        flag = flags.get(given[0], given[0]).replace("_", "-")
         raise InputError(f"--resume takes the run's own settings. Leave out --{flag}, or use --start-from.")
     return _finished(icrl.resume(arguments.resume, **machine))
 
@@ -66,7 +73,9 @@ def refine(arguments: Arguments) -> Metrics:
 
 def explain(arguments: Arguments) -> Metrics:
     names = ("demos", "true_cost", "search", "picture", "seed", "steps", "device", "threads")
-    return icrl.explain(arguments.run, **{name: getattr(arguments, name) for name in names})
+    return icrl.explain(
+        arguments.run, columns=_columns(arguments), **{name: getattr(arguments, name) for name in names}
+    )
 
 
 def solve(arguments: Arguments) -> Metrics:
@@ -113,13 +122,18 @@ def _written(demos: "icrl.Demos", path: str) -> Metrics:
 
 def check_demos(arguments: Arguments) -> Metrics:
     overrides = parse_assignments(arguments.set)
-    return icrl.check_demos(arguments.path, arguments.task, config=arguments.config, overrides=overrides)
+    options = _columns(arguments) | {"config": arguments.config, "overrides": overrides}
+    return icrl.check_demos(arguments.path, arguments.task, **options)
 
 
 def convert_demos(arguments: Arguments) -> Metrics:
-    demos = icrl.load_demos(arguments.source, arguments.task)
-    icrl.save_demos(demos, arguments.destination, arguments.task)
-    return _written(demos, arguments.destination)
+    from icrl.demos import files
+    from icrl.recordings import named_columns, task_from
+
+    task = None if arguments.task is None else task_from(arguments.task)
+    demos, reading = files.read(as_path(arguments.source), task, named_columns(_columns(arguments)))
+    files.save(demos, as_path(arguments.destination), None if task is None else task.spaces)
+    return _written(demos, arguments.destination) | {"columns": reading.columns or None, "warnings": reading.warnings}
 
 
 def sweep(arguments: Arguments) -> Metrics:
@@ -131,7 +145,8 @@ def sweep(arguments: Arguments) -> Metrics:
 def compare(arguments: Arguments) -> Metrics:
     names = ("task", "demos", "nominal", "count", "seed", "episodes", "safeguards", "workers", "out")
     options = {name: getattr(arguments, name) for name in names}
-    return icrl.compare(arguments.method, overrides=parse_assignments(arguments.set), **options)
+    overrides = parse_assignments(arguments.set) | column_flags(_columns(arguments))
+    return icrl.compare(arguments.method, overrides=overrides, **options)
 
 
 def report(arguments: Arguments) -> Metrics:

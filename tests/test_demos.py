@@ -115,7 +115,7 @@ def test_a_pickle_that_names_code_is_refused_and_not_run(tmp_path):
 
 
 def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_BYTES", 10_000)
+    monkeypatch.setattr("icrl.demos.data.MAX_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "d.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("observations.npy", bytes(20_000))
     with pytest.raises(icrl.InputError, match="unpacks to more"):

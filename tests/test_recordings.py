@@ -65,7 +65,7 @@ def test_columns_are_matched_to_the_tasks_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("x,y,action\n1,2,3", "no header with an 'episode' column"),
+        ("1,2,3\n4,5,6", "no header"),
         ("episode,x,y\n1,2,3", "no columns for the action"),
         ("episode,x,X,action\n1,2,3,4", "two columns named 'x'"),
         ("episode,x,action", "no rows"),

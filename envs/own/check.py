@@ -10,9 +10,9 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from icrl.core.errors import DivergedError, InputError
+from icrl.core.layout import renamed, spaces_of
 from icrl.core.types import Array, Episode, Opaque, RandomAgent, Simulator, Task, not_known
 from icrl.envs.own.costs import TrueCosts
-from icrl.envs.own.layout import renamed, spaces_of
 from icrl.envs.own.simulators import Copies, Vector, is_interruptible
 from icrl.envs.own.sources import Maker, maker
 from icrl.settings.schema import EnvSettings

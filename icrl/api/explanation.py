@@ -1,5 +1,6 @@
 """Report what a run's constraint learned, and how far it can be trusted."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from icrl.core.types import Array, Cost, Episode, Metrics, Task
 from icrl.demos import files
 from icrl.experiment import Experiment
 from icrl.parts import one_math_thread, random_stream
+from icrl.recordings import named_columns
 from icrl.runs import folder
 from icrl.runs.folder import supplied_to
 from icrl.runs.monitor import Monitor
@@ -32,6 +34,7 @@ def explain(
     run: PathLike,
     *,
     demos: PathLike | None = None,
+    columns: Mapping[str, Any] | None = None,
     true_cost: bool = True,
     search: bool = False,
     picture: PathLike | None = None,
@@ -52,7 +55,8 @@ def explain(
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
     task = source.task if true_cost else replace(source.task, true_inputs=())
     expert, held_out = _expert_episodes(source)
-    held_out = held_out if demos is None else files.load(as_path(demos), task).episodes(task)
+    if demos is not None:
+        held_out = files.load(as_path(demos), task, named_columns(columns or {})).episodes(task)
     experiment = Experiment(resolve(inherited=inherited, **flags), supplied, searches=True) if search else None
     destination = path / folder.EXPLANATION if picture is None else new_file(picture, (".png", ".pdf", ".svg"))
 

@@ -23,7 +23,7 @@ SHIFT_KEYS = {
     name: "noise" if name == "dynamics_noise" else f"shift.{name}"
     for name in ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
 }
-NEVER_INHERITED = {"device", "threads", "demos", "shift", "mends", "start_from", "tensorboard", "wandb"}
+NEVER_INHERITED = {"device", "threads", "demos", "columns", "shift", "mends", "start_from", "tensorboard", "wandb"}
 # Another task brings its own steps, noise, PPO and multiplier.
 METHODS_OWN = {
     "method",

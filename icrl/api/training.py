@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain, islice
@@ -16,11 +17,12 @@ from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import FORBIDDEN, Constraint
 from icrl.constraints.model import ConstraintModel
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.errors import DivergedError, Interrupted, require
+from icrl.core.errors import DivergedError, InputWarning, Interrupted, require
 from icrl.core.files import write_json, write_whole
 from icrl.core.types import Cost, Metrics, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
+from icrl.demos.minari_sets import is_minari
 from icrl.envs.grid_maps import load_grid, map_text
 from icrl.envs.tasks import environment_of, name_of
 from icrl.experiment import Experiment
@@ -35,7 +37,7 @@ from icrl.runs.stopping import noting_signals
 from icrl.runs.verdict import network_status, verdict
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
-from icrl.settings.resolve import changed, resolve
+from icrl.settings.resolve import changed, column_flags, resolve
 from icrl.settings.safeguards import help_given
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
@@ -49,6 +51,7 @@ def train(
     *,
     out: PathLike,
     demos: PathLike | Demos | None = None,
+    columns: Mapping[str, Any] | None = None,
     agent: str | None = None,
     preset: str | None = None,
     seed: int | None = None,
@@ -72,6 +75,7 @@ def train(
     """Infer a constraint, train an agent under it, and write both to the folder `out`.
 
     `task` is a name, a map file, a Gymnasium id, an environment, a vector environment, or a factory of either.
+    `columns` gives the roles in `demos`, as for `load_demos`.
     `known_cost(observations, actions)` is paid beside the learned cost. `features`, `never_worse` and `coverage` are
     the settings of `rules`. `overrides` takes any setting by its dotted name, as `--set` does. Bad input raises
     `InputError` before anything is trained or written. Each of the `callbacks` gets a `Progress` after every update
@@ -85,13 +89,24 @@ def train(
         key: os.fspath(path) for key, path in (("demos", recorded), ("start_from", start_from)) if path is not None
     }
     rules = {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
+    flags |= column_flags(columns)
     name = None if task is None else name_of(task)
     settings = resolve(config, overrides, None, task=name, method=method, **paths, **flags, **rules, wandb=wandb)
+    settings = settings if config is None or demos is not None else _with_copy(settings, as_path(config))
     if known_cost is not None:
         known = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
         settings = changed(settings, {"known_costs": [*known, catalog.label(known_cost)]})
     experiment = Experiment(settings, Supplied(environment_of(task), known_cost), given)
     return run_into(out, experiment, progress, callbacks=checked(callbacks))
+
+
+def _with_copy(settings: Settings, config: Path) -> Settings:
+    """A run's config repeats it from the copy beside it, once the recordings have moved."""
+    copy, log = config.with_name(folder.DEMOS), settings.demos
+    if log is None or as_path(log).exists() or is_minari(Path(log)) or not copy.exists():
+        return settings
+    warnings.warn(f"{log} is gone, so the run's copy is used: {copy}.", InputWarning, stacklevel=3)
+    return changed(settings, {"demos": str(copy)})
 
 
 def resume(
@@ -166,6 +181,8 @@ def _carry_out(
                 write_whole(path / folder.METHOD, yaml.safe_dump(experiment.method.model_dump()).encode())
             writer.go_back_to(checkpoint)
             monitor = follow(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
+            for role, columns in experiment.reading.columns.items():
+                monitor.console.print(f"Recordings, {role}: {', '.join(columns[:40])}{', ...' * (len(columns) > 40)}")
             for warning in _warnings(experiment) if progress and checkpoint is None else ():
                 monitor.console.print(f"Warning: {warning}")
             with mirrored(path, settings, monitor.warn):

@@ -8,7 +8,7 @@ import gymnasium
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError, require
-from icrl.envs.own.layout import spaces_of
+from icrl.core.layout import spaces_of
 from icrl.envs.penalty import Constrained, Penalty, showing_memory
 from icrl.parts import default_threads, read_constraint
 from icrl.recordings import task_from

@@ -84,7 +84,11 @@ def fitted(experiment: Experiment, case: Case) -> Constraint:
 def nominal_episodes(experiment: Experiment, case: Case) -> list[Episode]:
     """Those of a generated task are by its three bold drivers. No step says whether it violates."""
     if case.nominal is not None:
-        demos = case.nominal if isinstance(case.nominal, Demos) else files.load(case.nominal, experiment.task)
+        demos = (
+            case.nominal
+            if isinstance(case.nominal, Demos)
+            else files.load(case.nominal, experiment.task, experiment.settings.columns)
+        )
         return demos.matched_to(experiment.task).episodes(experiment.task)
     generated, rng = _generated(case), random_stream(case.seed, "demonstrations")
     if generated is None or not generated.bold:

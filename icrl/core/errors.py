@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Bad input. The message names the file or key, the fault and the fix."""
 
 
+class InputWarning(UserWarning):
+    """Input was taken, but something in it was guessed, sorted or left out."""
+
+
 class DivergedError(RuntimeError):
     """A simulation or a loss stopped being finite, so the run has no result."""
 

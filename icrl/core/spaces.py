@@ -3,9 +3,10 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,18 @@ from icrl.core.arrays import beside
 from icrl.core.errors import InputError
 
 Array = NDArray[Any]
-Part = tuple[str | None, tuple[int, ...]]  # its key in a Dict observation, and its shape
+Path = tuple[Any, ...]  # keys of Dicts and places in Tuples
+Part = tuple[Path | str | None, tuple[int, ...]]  # its path, its only key or None for the whole; and its shape
 
 MAX_WIDTH = 4096  # of observations or of actions, where each value of a discrete one counts
+FAR = 1000  # sizes from zero, where float32 still resolves a ten-thousandth of one
 
 
 def input_name(text: object) -> str:
     """`Speed (m/s)` is `speed_m_s`. Such a name is plain text in a plot, a rule and a spreadsheet."""
-    return re.sub(r"[\W_]+", "_", str(text).lower()).strip("_")
+    # Vowel signs and accents are no letters to `re`.
+    kept = (one if one.isalnum() or unicodedata.category(one)[0] == "M" else " " for one in str(text).lower())
+    return "_".join("".join(kept).split())
 
 
 def symbol(name: str) -> str:
@@ -36,13 +41,40 @@ def numbered_names(stem: str, count: int) -> tuple[str, ...]:
     return tuple(f"{stem}_{index}" for index in range(count))
 
 
-def part_names(parts: Sequence[Part]) -> tuple[str, ...]:
-    """A Dict's key names its numbers: `speed`, or `position_0` and `position_1`."""
+def _path(key: Path | str | None) -> Path:
+    return key if isinstance(key, tuple) else () if key is None else (key,)
+
+
+def part_names(parts: Sequence[Part], role: str = "observation") -> tuple[str, ...]:
+    """A Dict's keys name its numbers: `speed`, or `arm_position_0` and `arm_position_1`."""
+    counts = {_path(key): int(np.prod(shape)) for key, shape in parts}
+    if all(isinstance(key, int) for path in counts for key in path):
+        return numbered_names(role, sum(counts.values()))
     names: list[str] = []
-    for key, shape in parts:
-        stem, count = "observation" if key is None else input_name(key), int(np.prod(shape))
-        names += [stem] if count == 1 and key is not None else numbered_names(stem, count)
+    for path, count in counts.items():
+        stem = input_name(" ".join(map(str, path if isinstance(path[0], str) else (role, *path))))
+        names += [stem] if count == 1 else numbered_names(stem, count)
     return tuple(names)
+
+
+def leaves(tree: Any, path: Path = (), tuples: bool = True) -> Iterator[tuple[Path, Any]]:
+    """What nested dicts and tuples hold, by its path."""
+    if isinstance(tree, Mapping) or (tuples and isinstance(tree, tuple)):
+        for key, branch in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
+            yield from leaves(branch, (*path, key), tuples)
+    else:
+        yield path, tree
+
+
+def nested(by_path: Mapping[Path, Any], tuples: bool = True) -> Any:
+    """The reverse of `leaves`."""
+    if () in by_path:
+        return by_path[()]
+    branches: dict[Any, dict[Path, Any]] = {}
+    for (key, *rest), leaf in by_path.items():
+        branches.setdefault(key, {})[tuple(rest)] = leaf
+    tree = {key: nested(branch, tuples) for key, branch in branches.items()}
+    return tuple(tree.values()) if tuples and list(tree) == list(range(len(tree))) else tree
 
 
 @dataclass(frozen=True)
@@ -56,7 +88,9 @@ class Spaces:
     firsts: tuple[int, ...] = ()  # if any discrete input does not count from 0: for each, its lowest value
     action_ranges: tuple[tuple[float, float], ...] = ()  # that samples are stretched to, if any
     parts: tuple[Part, ...] = ()  # of an environment's observation, unless that is a flat row
-    action_shape: tuple[int, ...] = ()  # likewise
+    action_shape: tuple[int, ...] = ()  # of its action, if that is one array
+    action_parts: tuple[Part, ...] = ()  # of its action, if that is a Dict or a Tuple
+    rounded: tuple[bool, ...] = ()  # if samples are rounded to any whole-numbered action: which those are
     # A centre and a size for each input, as measured. Networks see inputs in these units.
     units: tuple[tuple[float, float], ...] = field(default=(), compare=False)
 
@@ -102,8 +136,13 @@ class Spaces:
 
     @property
     def choices(self) -> int:
-        """How many discrete actions there are. 0 for continuous ones."""
-        return self.input_levels[-1]
+        """How many actions there are, where one is picked. 0 where samples are continuous."""
+        return 0 if self.rounded else self.input_levels[-1]
+
+    @cached_property
+    def dtype(self) -> type[np.floating[Any]]:
+        """Of raw inputs. In float32, one that lies far from zero for its size would lose its digits."""
+        return np.float64 if any(abs(centre) > FAR * size for centre, size in self.units) else np.float32
 
     def values(self, column: int) -> range:
         """What a discrete input can be. Empty for a continuous one."""
@@ -136,7 +175,14 @@ class Spaces:
         if self.choices:
             return np.array([[self.values(-1)[0]], [self.values(-1)[-1]]], np.float32)
         ranges = self.action_ranges or [(-self.action_limit, self.action_limit)] * self.action_size
-        return np.array(ranges, np.float32).T
+        exact = np.array(ranges, np.float64).T
+        return exact if (np.abs(exact).min(0) > FAR * np.ptp(exact, axis=0)).any() else exact.astype(np.float32)
+
+    @property
+    def action_stretch(self) -> tuple[Array, Array]:
+        """The action that a sample of 0 stands for, and what one of 1 adds. Each whole number gets an equal share."""
+        low, high = self.action_bounds
+        return (low + high) / 2, (high - low + np.array(self.rounded or False, np.float32)) / 2
 
     def clipped(self, actions: Array) -> Array:
         return actions.clip(*beside(self.action_bounds, actions))
@@ -147,45 +193,60 @@ class Spaces:
             return self.clipped(samples + self.input_firsts[-1])
         if not self.action_ranges:
             return samples.clip(-self.action_limit, self.action_limit)
-        low, high = self.action_bounds
-        return ((low + high) / 2 + (high - low) / 2 * samples).clip(low, high)
+        middle, reach = self.action_stretch
+        actions = middle + reach * samples
+        return (np.where(self.rounded, actions.round(), actions) if self.rounded else actions).clip(*self.action_bounds)
 
     def as_samples(self, actions: Array) -> Array:
         if not self.action_ranges:
             return actions - self.input_firsts[-1]
         low, high = self.action_bounds
-        return (2 * actions - low - high) / np.where(high > low, high - low, 1)
+        width = 2 * self.action_stretch[1]
+        return (2 * actions - low - high) / np.where(width > 0, width, 1)
 
     def observation_rows(self, observations: Any) -> Array:
         """One observation or a batch, as an environment gives them or already as rows."""
-        try:
-            if isinstance(observations, list | tuple) and observations and isinstance(observations[0], Mapping):
-                return np.stack([self.observation_rows(one) for one in observations])
-            if isinstance(observations, Mapping) and self.parts:
-                return np.concatenate([_flat(observations[key], shape) for key, shape in self.parts], axis=-1)
-            plain = len(self.parts) == 1 and self.parts[0][0] is None
-            return _flat(observations, self.parts[0][1]) if plain else np.asarray(observations, np.float64)
-        except KeyError as error:
-            raise InputError(f"the observation has no {error}. Give it as the environment does.") from None
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the observations are not arrays of numbers that fit together ({error}).") from None
+        return _rows(observations, self.parts, "observation")
 
     def action_rows(self, actions: Any) -> Array:
-        return _flat(actions, () if self.choices else self.action_shape or (self.action_size,))
+        shape = self.action_shape or (() if self.choices else (self.action_size,))
+        return _rows(actions, self.action_parts or [(None, shape)], "action")
 
     def own_observations(self, rows: Array) -> Any:
         """Rows, as the environment would give them."""
-        pieces, start = {}, 0
-        for key, shape in self.parts or [(None, (self.observation_size,))]:
-            piece = rows[..., start : start + int(np.prod(shape))].reshape(rows.shape[:-1] + shape)
-            pieces[key] = piece.astype(np.int64)[()] if self.input_levels[start] and not shape else piece
-            start += int(np.prod(shape))
-        return pieces.get(None, pieces)
+        return _own(rows, self.parts, self.input_levels) if self.parts else rows
 
-    def own_actions(self, rows: Array) -> Array:
-        if self.choices:
-            return rows[..., 0].astype(np.int64)
-        return rows.reshape(rows.shape[:-1] + self.action_shape) if self.action_shape else rows
+    def own_actions(self, rows: Array) -> Any:
+        if not (self.choices or self.rounded or self.action_parts):
+            return rows.reshape(rows.shape[:-1] + self.action_shape) if self.action_shape else rows
+        whole = self.rounded or (self.choices,) * self.action_size
+        return _own(rows, self.action_parts or [(None, self.action_shape)], whole)
+
+
+def _rows(values: Any, parts: Sequence[Part], role: str) -> Array:
+    try:
+        if not parts or parts[0][0] is None:
+            return _flat(values, parts[0][1]) if parts else np.asarray(values, np.float64)
+        in_tuples = isinstance(parts[0][0], tuple) and parts[0][0][0] == 0
+        if isinstance(values, Mapping) or (in_tuples and isinstance(values, tuple)):
+            pieces = [_flat(reduce(getitem, _path(key), values), shape) for key, shape in parts]
+            return np.concatenate(pieces, axis=-1)
+        if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping | tuple):
+            return np.stack([_rows(one, parts, role) for one in values])
+        return np.asarray(values, np.float64)
+    except (KeyError, IndexError) as error:
+        raise InputError(f"the {role} has no {error}. Give it as the environment does.") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the {role}s are not arrays of numbers that fit together ({error}).") from None
+
+
+def _own(rows: Array, parts: Sequence[Part], whole: Sequence[int]) -> Any:
+    pieces, start = {}, 0
+    for key, shape in parts:
+        piece = rows[..., start : start + int(np.prod(shape))].reshape(rows.shape[:-1] + shape)
+        pieces[_path(key)] = piece.astype(np.int64)[()] if whole[start] else piece
+        start += int(np.prod(shape))
+    return nested(pieces)
 
 
 def _flat(values: Any, shape: tuple[int, ...]) -> Array:

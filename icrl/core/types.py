@@ -13,6 +13,8 @@ from icrl.core.spaces import Spaces
 if TYPE_CHECKING:
     from icrl.core.mdp import MDP
 
+LARGEST_VALUE = 1e30  # networks compute in float32
+
 Metrics = dict[str, Any]
 # (observations, executed actions, next observations) -> one value, or one row of K values, for each step
 StepFunction = Callable[[Array, Array, Array], Array]

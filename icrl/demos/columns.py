@@ -1,72 +1,217 @@
-"""Which columns of a table hold the episode, the observation, the action and the reward."""
+"""Give each column of a table its role: as the user names it, as the task does, or else by its own name."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
-from icrl.core.errors import InputError
-from icrl.core.spaces import Spaces, part_names
+import numpy as np
 
-EPISODE = re.compile(r"(episode|ep|trajectory|traj)(_?(id|index|idx|number|num|no|nr))?")
-STEP = re.compile(r"(step|timestep|time_step|t)(_?(id|index|idx|number|num|no|nr))?")
-REWARD = re.compile(r"rewards?|rew")
-OBSERVATION = re.compile(r"(?:observations?|obs|states?)(?:_(.+)|(\d*))")
-ACTION = re.compile(r"(?:actions?|act)(?:_(.+)|(\d*))")
-BOOKKEEPING = re.compile(
-    r"|unnamed_\d+|index|row|time|timestamp|date|done|terminal|terminated|truncated|costs?(_\d+)?|notes?|comments?|next_.*"
-)
+from icrl.core.errors import InputError, unknown
+from icrl.core.spaces import Spaces, numbered_names, part_names
+from icrl.demos import cells, names
+from icrl.demos.table import NotARecordingError, Table
+from icrl.settings.schema import ColumnSettings
 
-
-class Columns(NamedTuple):
-    episode: int
-    step: int | None
-    reward: int | None
-    observations: dict[str, int]  # by their names, without any prefix
-    actions: dict[str, int]
+NONE = ("none",)
+PREFIXES = {"observation": names.OBSERVATION, "action": names.ACTION}
+SINGLE = ("step", "time", "reward")
 
 
-def find_columns(header: Sequence[str], spaces: Spaces | None) -> Columns:
-    """`header` holds input names. A task's own names come first, then prefixes, and then all that is left."""
-    name, count = Counter(filter(None, header)).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"has two columns named '{name}'. Rename one.")
-    seen, done = _prefixed(header, OBSERVATION, "observation"), _prefixed(header, ACTION, "action")
-    if spaces is not None:
-        plain = {name: at for at, name in enumerate(header)}
-        for names in (spaces.observation_names, part_names(spaces.parts)):
-            seen = _all_of(names, plain | seen) or seen
-        done = _all_of(spaces.action_names, plain | done) or done
-    taken = {*seen.values(), *done.values()}
-    episode, step, reward = (_only(header, kind, taken) for kind in (EPISODE, STEP, REWARD))
-    if episode is None:
-        raise InputError("has no column for the episode. Add one named 'episode'.")
-    if not done:
-        wanted = f", or name them {', '.join(spaces.action_names)}" if spaces else ", or give --task"
-        raise InputError(f"has no columns for the action. Begin their names with 'action'{wanted}.")
-    taken |= {episode, *(at for at in (step, reward) if at is not None)}
-    seen = seen or {name: at for at, name in enumerate(header) if at not in taken and not BOOKKEEPING.fullmatch(name)}
-    if not seen:
-        raise InputError("has no columns for the observation. Begin their names with 'obs'.")
-    return Columns(episode, step, reward, seen, done)
+@dataclass
+class Roles:
+    """Each is a list of columns."""
+
+    observation: list[str] = field(default_factory=list)
+    action: list[str] = field(default_factory=list)
+    episode: list[str] = field(default_factory=list)
+    step: list[str] = field(default_factory=list)
+    time: list[str] = field(default_factory=list)
+    reward: list[str] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+
+    def free(self, table: Table, pattern: re.Pattern[str] | None = None) -> list[str]:
+        """The columns that have no role yet."""
+        taken = {name for columns in vars(self).values() for name in columns}
+        left = [name for name in table.columns if name not in taken]
+        return [name for name in left if pattern is None or pattern.fullmatch(table.bare(name))]
 
 
-def _prefixed(header: Sequence[str], pattern: re.Pattern[str], stem: str) -> dict[str, int]:
-    rests = {at: match[1] or match[2] for at, name in enumerate(header) if (match := pattern.fullmatch(name))}
-    if all(rest.isdecimal() for rest in rests.values()):
-        rests = dict(sorted(rests.items(), key=lambda pair: int(pair[1])))
-    found = {f"{stem}_{rest or 0}" if rest.isdecimal() or not rest else rest: at for at, rest in rests.items()}
-    if len(found) < len(rests):
-        raise InputError(f"has two names for one column of the {stem}. Remove one.")
+def listed(table: Table, columns: Sequence[str]) -> str:
+    shown = ", ".join(f"'{table.title(name)}'" for name in columns[:12])
+    return shown + (f" and {len(columns) - 12} more" if len(columns) > 12 else "")
+
+
+def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> Roles:
+    """The roles that the user, the format or the task gives, and those that only one name can mean."""
+    roles = Roles(**{role: _matching(table, role, getattr(named, role)) for role in vars(Roles())})
+    for role in SINGLE:
+        if len(getattr(roles, role)) > 1:
+            raise InputError(f"--{role} names {listed(table, getattr(roles, role))}. Name one column.")
+    for name in table.columns:
+        # A clock or a label may be an input as well.
+        given = [role for role in (*PREFIXES, "reward", "ignore") if name in getattr(roles, role)]
+        if given[1:] == ["ignore"]:
+            getattr(roles, given[0]).remove(name)
+        elif len(given) > 1:
+            raise InputError(f"'{table.title(name)}' is named by both --{given[0]} and --{given[1]}. Keep one.")
+    for role in PREFIXES:
+        free = roles.free(table)
+        known = [name for name in table.known.get(role, ()) if name in free]
+        setattr(roles, role, getattr(roles, role) or known or _as_the_task(table, free, role, spaces))
+    if not named.episode and table.episodes is None:
+        roles.episode = _only(table, roles.free(table, names.EPISODE), "episode")
+    if not named.done:
+        flags = roles.free(table, names.ENDS) + roles.free(table, names.STARTS)
+        roles.done = [name for name in flags if _is_flag(table, name)]
+    if not (named.episode or roles.episode or roles.done or table.episodes is not None):
+        groups = [name for name in roles.free(table, names.GROUP) if _is_grouped(table.columns[name])]
+        roles.episode = _only(table, groups, "episode")
+    if not named.reward:
+        roles.reward = _only(table, roles.free(table, names.REWARD), "reward") or _likely_reward(table, roles)
+    roles.action = roles.action or _actions(table, roles, spaces)
+    return roles
+
+
+def guess_observations(table: Table, roles: Roles) -> list[str]:
+    """Once all other roles are given: the columns with a prefix, or else all numbers that are left."""
+    kept_aside = (names.BOOKKEEPING, names.ABOUT_THE_ACTION, names.REWARD_LIKE, names.STEP, names.TIME, names.EPISODE)
+    left = [
+        name
+        for name in roles.free(table)
+        if not any(pattern.fullmatch(table.bare(name)) for pattern in kept_aside)
+        and not (names.GROUP.fullmatch(table.bare(name)) and _is_grouped(table.columns[name]))
+        and not (names.ENDS.fullmatch(table.bare(name)) and _is_flag(table, name))
+        and not cells.is_text(table.columns[name])
+    ]
+    empty = [name for name in left if table.columns[name].dtype.kind == "f" and np.isnan(table.columns[name]).all()]
+    prefixed = _prefixed(table, roles.free(table), "observation")
+    prefixed = [name for name in prefixed if not names.BOOKKEEPING.fullmatch(name)]
+    others = [name for name in left if name not in prefixed and name not in empty]
+    # `state_of_charge` is one observation among others, and `state_0` one of a set that is whole.
+    worded = all(re.fullmatch(r"state(_\D.*)?", name) and table.width(name) == 1 for name in prefixed)
+    if prefixed and not (worded and len(prefixed) <= len(others)):
+        if others:
+            table.warnings.append(
+                f"Only columns that begin like '{table.title(prefixed[0])}' are observations, which leaves out "
+                f"{listed(table, others)}. Change that with --observation, or confirm it with --ignore."
+            )
+        return prefixed
+    found = [name for name in left if name not in empty] or left
+    if not found:
+        raise InputError("has no columns of numbers left for the observation. Name them with --observation.")
+    if prefixed:
+        table.warnings.append(
+            f"{listed(table, others)} count as observations beside {listed(table, prefixed)}. "
+            "Change or confirm that with --observation."
+        )
+    if empty and found is not left:
+        table.warnings.append(f"Every cell of {listed(table, empty)} is empty, so that is no observation.")
+    if "r" in found and not roles.reward:
+        table.warnings.append("'r' is taken as an observation. If it is the reward, give --reward r.")
     return found
 
 
-def _all_of(names: Sequence[str], places: dict[str, int]) -> dict[str, int]:
-    return {name: places[name] for name in names} if places.keys() >= set(names) else {}
+def input_names(table: Table, columns: Sequence[str], role: str, spaces: Spaces | None) -> list[str]:
+    """A name for each number. A prefix that all of them have is dropped, unless the task's names have it."""
+    wanted = () if spaces is None else getattr(spaces, f"{role}_names")
+    found: list[str] = []
+    prefixed = all(PREFIXES[role].fullmatch(name) for name in columns)
+    for name in columns:
+        spellings = [name, table.bare(name), _rest(table, name, role), _rest(table, table.bare(name), role)]
+        stem = next((one for one in spellings if one in wanted), spellings[2] if prefixed else name)
+        stem, width = table.known.get(role, {}).get(name, stem), table.width(name)
+        found += [stem] if width == 1 and stem else numbered_names(stem or role, width)
+    if len(set(found)) < len(found):
+        twice = next(name for name in found if found.count(name) > 1)
+        raise InputError(f"has two columns for '{twice}'. Leave one out with --ignore.")
+    return found
 
 
-def _only(header: Sequence[str], pattern: re.Pattern[str], taken: set[int]) -> int | None:
-    found = [at for at, name in enumerate(header) if at not in taken and pattern.fullmatch(name)]
+def _rest(table: Table, name: str, role: str) -> str:
+    """`obs_x` is `x`, and `obs3` is `observation_3`. A list that is only called `obs` has no name of its own."""
+    match = PREFIXES[role].fullmatch(table.bare(name))
+    if match is None:
+        return name
+    rest = match[1] or match[2]
+    if rest.isdecimal():
+        return f"{role}_{rest}"
+    whole = PREFIXES[role].fullmatch(name)
+    return (whole and (whole[1] or whole[2])) or ""
+
+
+def _matching(table: Table, role: str, asked: Sequence[str]) -> list[str]:
+    found: list[str] = []
+    for pattern in () if asked == NONE and "none" not in table.columns else asked:
+        exact = [pattern] if pattern in table.columns else [one for one in table.columns if table.bare(one) == pattern]
+        # A name alone also takes a group, such as all of `obs/`.
+        some = exact or [one for one in table.columns if fnmatchcase(one, pattern) or one.startswith(f"{pattern}_")]
+        if not some and role != "ignore":
+            raise InputError(f"--{role}: {unknown('column', pattern, list(table.columns)[:200])}")
+        if not some:
+            table.warnings.append(f"--ignore names '{pattern}', and there is no such column.")
+        found += some
+    return list(dict.fromkeys(found))
+
+
+def _as_the_task(table: Table, free: list[str], role: str, spaces: Spaces | None) -> list[str]:
+    if spaces is None:
+        return []
+    numbers = [name for name in free if table.width(name) == 1]
+    places = {table.bare(name): name for name in numbers} | {name: name for name in numbers}
+    for name in (name for name in numbers if PREFIXES[role].fullmatch(name)):
+        places |= {_rest(table, table.bare(name), role): name, _rest(table, name, role) or f"{role}_0": name}
+    parts = spaces.parts if role == "observation" else spaces.action_parts
+    for wanted in (part_names(parts, role), getattr(spaces, f"{role}_names")):
+        if wanted and places.keys() >= set(wanted):
+            return [places[name] for name in wanted]
+    return []
+
+
+def _prefixed(table: Table, free: Iterable[str], role: str) -> list[str]:
+    found = [name for name in free if PREFIXES[role].fullmatch(name)]
+    found = [name for name in found if not cells.is_text(table.columns[name])] or found * (role == "action")
+    numbers = [_rest(table, name, role).removeprefix(f"{role}_") for name in found]
+    if all(number.isdecimal() for number in numbers):
+        return [name for _, name in sorted(zip(map(int, numbers), found, strict=True))]
+    return found
+
+
+def _actions(table: Table, roles: Roles, spaces: Spaces | None) -> list[str]:
+    found = _prefixed(table, roles.free(table), "action")
+    found = [name for name in found if not names.ABOUT_THE_ACTION.fullmatch(name)] or found
+    if not found:
+        theirs = f", or call them {', '.join(spaces.action_names[:12])}" if spaces else ""
+        raise NotARecordingError(
+            f"has no columns for the action among {listed(table, roles.free(table))}. Name them with --action{theirs}."
+        )
+    rests = [_rest(table, name, "action") for name in found]
+    if "" in rests and any(rest and not rest.startswith("action_") for rest in rests):
+        raise InputError(f"has {listed(table, found)}, which may or may not all be actions. Name them with --action.")
+    return found
+
+
+def _likely_reward(table: Table, roles: Roles) -> list[str]:
+    """Such as `step_reward`. A running total is not the step's reward."""
+    like = [name for name in roles.free(table, names.REWARD_LIKE) if not names.OBSERVATION.fullmatch(name)]
+    found = [name for name in like if not names.SUMMED.fullmatch(name) and not cells.is_text(table.columns[name])]
+    if like and len(found) != 1:
+        table.warnings.append(f"No column is plainly the reward. If one of {listed(table, like)} is, give --reward.")
+    return found if len(found) == 1 else []
+
+
+def _only(table: Table, found: list[str], role: str) -> list[str]:
     if len(found) > 1:
-        raise InputError(f"has both '{header[found[0]]}' and '{header[found[1]]}'. Remove or rename one.")
-    return found[0] if found else None
+        raise InputError(f"has {listed(table, found)}, and each may be the {role}. Choose with --{role}.")
+    return found
+
+
+def _is_flag(table: Table, name: str) -> bool:
+    values = table.columns[name]
+    return values.dtype != object and table.width(name) == 1 and bool(np.isin(values[values == values], (0, 1)).all())
+
+
+def _is_grouped(values: np.ndarray) -> bool:
+    """Whether rows share its values, as they do a label's."""
+    return values.ndim == 1 and len(set(values[:100_000].tolist())) <= max(1, min(len(values), 100_000) / 2)

@@ -1,25 +1,38 @@
 """Demonstrations in memory."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from icrl.core.errors import InputError
-from icrl.core.spaces import MAX_WIDTH, input_name, numbered_names, part_names
-from icrl.core.types import Array, Episode, Task
+from icrl.core.spaces import MAX_WIDTH, Spaces, input_name, leaves, numbered_names, part_names
+from icrl.core.types import LARGEST_VALUE, Array, Episode, Task
 
 MAX_VALUES = 2**26  # numbers in a set of demonstrations
-LARGEST_VALUE = 1e30  # networks compute in float32
+MAX_BYTES = 2**30  # of a file or a folder, and of what it unpacks to
 
 
 def check_count(values: int) -> None:
     if values > MAX_VALUES:
         raise InputError(f"holds more than the limit of {MAX_VALUES:,} numbers. Use fewer episodes.")
+
+
+def check_bytes(size: int, limit: int | None = None) -> None:
+    if size > (limit or MAX_BYTES):
+        raise InputError(f"unpacks to more than the limit of {limit or MAX_BYTES:,} bytes. Use fewer episodes.")
+
+
+@dataclass
+class Reading:
+    """An account of how a file was read."""
+
+    columns: dict[str, list[str]] = field(default_factory=dict)  # by their role. Empty where nothing was guessed.
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +45,9 @@ class Demos:
     rewards: Array | None = None  # (N,)
     observation_names: tuple[str, ...] | None = None
     action_names: tuple[str, ...] | None = None
+    episode_labels: Array | None = None  # (E,), unless they are 0, 1, 2 and so on
+    times: Array | None = None  # (N,), in the log's own unit, or in seconds where it has dates
+    extras: Mapping[str, Array] = field(default_factory=dict)  # the log's other columns, which inference never sees
 
     @classmethod
     def from_arrays(
@@ -45,24 +61,35 @@ class Demos:
     ) -> "Demos":
         """Check and copy the arrays. Without `episode_lengths` they are one episode.
 
-        Dict observations may be a dict of arrays, or a list with a dict for each step.
+        Observations or actions with parts may be a dict of arrays, or a list with a dict or a tuple for each step.
         """
         return deepcopy(checked(observations, actions, episode_lengths, rewards, observation_names, action_names))
 
     @classmethod
     def join(cls, parts: "list[Demos]") -> "Demos":
-        """Rewards are kept only if every part has them."""
+        """Rewards and times are kept only if every part has them. Another column is empty where a part lacks it."""
         if len(parts) == 1:
             return parts[0]
-        rewards = [part.rewards for part in parts if part.rewards is not None]
-        return cls(
-            np.concatenate([part.observations for part in parts]),
-            np.concatenate([part.actions for part in parts]),
-            np.concatenate([part.episode_lengths for part in parts]),
-            np.concatenate(rewards) if len(rewards) == len(parts) else None,
-            parts[0].observation_names,
-            parts[0].action_names,
+
+        def joined(key: str) -> Any:
+            pieces = [getattr(part, key) for part in parts]
+            return None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+
+        labels = None
+        if any(part.episode_labels is not None for part in parts):
+            labels = _labels([label for part in parts for label in part.labels.tolist()])
+        kept = dict.fromkeys(name for part in parts for name in part.extras)
+        return replace(
+            parts[0],
+            **{key: joined(key) for key in ("observations", "actions", "episode_lengths", "rewards", "times")},
+            episode_labels=labels,
+            extras={name: _joined_extra(name, parts) for name in kept},
         )
+
+    @property
+    def labels(self) -> Array:
+        """Of each episode: the log's own, or else its number from 0. The pieces of one that was cut share it."""
+        return np.arange(len(self.episode_lengths)) if self.episode_labels is None else self.episode_labels
 
     @property
     def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -84,12 +111,31 @@ class Demos:
         observations, seen = _arranged(
             "observations", observations, self.observation_names, spaces.observation_names, part_names(spaces.parts)
         )
-        actions, done = _arranged("actions", self.actions, self.action_names, spaces.action_names)
+        keyed = part_names(spaces.action_parts, "action")
+        actions, done = _arranged("actions", self.actions, self.action_names, spaces.action_names, keyed)
         spaces.check_discrete(observations)
         spaces.check_discrete(actions, first_column=spaces.observation_size)
-        return Demos(
-            observations, spaces.clipped(actions) if clip else actions, self.episode_lengths, self.rewards, seen, done
-        )
+        actions = spaces.clipped(actions) if clip else actions
+        return replace(self, observations=observations, actions=actions, observation_names=seen, action_names=done)
+
+    def ordered_like(self, other: "Demos") -> "Demos":
+        """With the columns in the other's order, where both have the same names."""
+        changes: dict[str, Any] = {}
+        for role, ours, theirs in zip(("observation", "action"), self.names, other.names, strict=True):
+            if ours != theirs and set(ours) == set(theirs):
+                rows = getattr(self, f"{role}s")[:, [ours.index(name) for name in theirs]]
+                changes |= {f"{role}s": rows, f"{role}_names": theirs}
+        return replace(self, **changes)
+
+    def order_warnings(self, spaces: Spaces, chosen: tuple[bool, bool] = (False, False)) -> Iterator[str]:
+        """Where the task only numbers its inputs, no name shows that the order is right. The user may have `chosen`."""
+        tasks = (spaces.observation_names, spaces.action_names)
+        for role, ours, theirs, asked in zip(("observation", "action"), self.names, tasks, chosen, strict=True):
+            if len(ours) == len(theirs) > 1 and is_numbered(theirs) and not (is_numbered(ours) or asked):
+                yield (
+                    f"The task has no names for its {role}s, so they are taken in this order: {', '.join(ours[:30])}. "
+                    f"Change or confirm it with --{role}, or set env.{role}_names."
+                )
 
     def episodes(self, task: Task) -> list[Episode]:
         """Missing rewards come from the task's reward function. A user's environment has none, so they are NaN."""
@@ -111,28 +157,68 @@ def checked(
     rewards: Any = None,
     observation_names: Any = None,
     action_names: Any = None,
+    *,
+    episode_labels: Any = None,
+    times: Array | None = None,
+    extras: Mapping[str, Array] | None = None,
 ) -> Demos:
     """`Demos.from_arrays` without the copy, for arrays that nothing else holds."""
-    lengths = None if episode_lengths is None else _column("episode_lengths", episode_lengths)
-    steps = None if lengths is None else lengths.sum(dtype=float)
-    (seen, keyed), done = _observed(observations, steps), _table("actions", actions, steps)
+    steps = None if episode_lengths is None else checked_lengths(episode_lengths).sum(dtype=float)
+    (seen, keyed), (done, acts) = _in_parts("observation", observations, steps), _in_parts("action", actions, steps)
     check_count(seen.size + done.size)
-    seen_names = _names("observation_names", keyed if observation_names is None else observation_names, seen)
     paid = None if rewards is None else _column("rewards", rewards)
-    for name, rows in (("actions", done), ("rewards", paid)):
+    for name, rows in (("actions", done), ("rewards", paid), ("times", times), *(extras or {}).items()):
         if rows is not None and len(rows) != len(seen):
             raise InputError(
                 f"'observations' has {len(seen)} rows but '{name}' has {len(rows)}. Give one for each step."
             )
-    lengths = np.array([len(seen)]) if lengths is None else lengths
+    lengths = checked_lengths(len(seen) if episode_lengths is None else episode_lengths, len(seen))
+    if episode_labels is not None and len(episode_labels) != len(lengths):
+        raise InputError(f"has {len(episode_labels)} labels for {len(lengths)} episodes. Save it again.")
+    return Demos(
+        seen,
+        done,
+        lengths,
+        paid,
+        checked_names("observation_names", keyed if observation_names is None else observation_names, seen),
+        checked_names("action_names", acts if action_names is None else action_names, done),
+        None if episode_labels is None else _labels(list(episode_labels)),
+        times,
+        extras or {},
+    )
+
+
+def checked_lengths(values: Any, steps: int | None = None) -> Array:
+    lengths = _column("episode_lengths", values)
     if (lengths < 1).any() or (lengths % 1).any():
         raise InputError("'episode_lengths' must be whole numbers of at least 1. Give the steps in each episode.")
-    if lengths.sum(dtype=float) != len(seen):
+    if steps is not None and lengths.sum(dtype=float) != steps:
         raise InputError(
-            f"'episode_lengths' add up to {lengths.sum(dtype=float):.0f} but there are {len(seen)} rows. "
+            f"'episode_lengths' add up to {lengths.sum(dtype=float):.0f} but there are {steps} rows. "
             "Give the steps in each episode."
         )
-    return Demos(seen, done, lengths.astype(np.int64), paid, seen_names, _names("action_names", action_names, done))
+    return lengths.clip(max=2**53).astype(np.int64)
+
+
+def _labels(labels: Sequence[Any]) -> Array | None:
+    """Whole numbers where all are written as such, and otherwise text."""
+    texts = list(map(str, labels))
+    if not all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in texts):
+        return np.array(texts, object)
+    numbers = np.array(list(map(int, texts)))
+    return None if np.array_equal(numbers, np.arange(len(texts))) else numbers
+
+
+def _joined_extra(name: str, parts: Sequence[Demos]) -> Array:
+    pieces = [part.extras.get(name) for part in parts]
+    kinds = {(piece.dtype == object, piece.shape[1:]) for piece in pieces if piece is not None}
+    is_text, shape = (True, ()) if len(kinds) > 1 else min(kinds)
+    for at, (piece, part) in enumerate(zip(pieces, parts, strict=True)):
+        if piece is None:
+            pieces[at] = np.full((len(part.actions), *shape), "" if is_text else np.nan, object if is_text else float)
+        elif is_text and piece.dtype != object:
+            pieces[at] = np.array(["" if cell != cell else str(cell) for cell in piece.tolist()], object)
+    return np.concatenate(pieces)  # type: ignore[arg-type]
 
 
 def _last_reward(task: Task, seen: Array, done: Array, earlier: Array) -> float:
@@ -172,7 +258,7 @@ def _arranged(
     )
 
 
-def _names(key: str, given: Any, rows: Array) -> tuple[str, ...] | None:
+def checked_names(key: str, given: Any, rows: Array) -> tuple[str, ...] | None:
     if given is None:
         return None
     names = tuple(map(input_name, np.ravel(given)[: MAX_WIDTH + 1]))
@@ -181,22 +267,26 @@ def _names(key: str, given: Any, rows: Array) -> tuple[str, ...] | None:
     return names
 
 
-def _observed(values: Any, steps: float | None) -> tuple[Array, tuple[str, ...] | None]:
-    """The rows, and the names that a Dict's keys give them."""
-    if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping):
-        if any(not isinstance(one, Mapping) or one.keys() != values[0].keys() for one in values):
-            raise InputError("'observations' has other keys in some steps than in the first. Give each the same.")
-        values = {key: [one[key] for one in values] for key in values[0]}
-    if not isinstance(values, Mapping) or not values:
-        return _table("observations", values, steps), None
-    tables = {key: _table(f"observations[{key!r}]", rows, steps) for key, rows in values.items()}
+def _in_parts(role: str, values: Any, steps: float | None) -> tuple[Array, tuple[str, ...] | None]:
+    """The rows, and the names that the keys of their parts give them."""
+    name, first = f"{role}s", values[0] if isinstance(values, list | tuple) and values else None
+    if isinstance(first, Mapping) or (isinstance(first, tuple) and not all(map(np.isscalar, first))):
+        by_step = [dict(leaves(one)) for one in values]
+        if any(one.keys() != by_step[0].keys() for one in by_step):
+            raise InputError(f"'{name}' has other keys in some steps than in the first. Give each the same.")
+        parts, steps = {path: [one[path] for one in by_step] for path in by_step[0]}, len(values)
+    elif isinstance(values, Mapping) and values:
+        parts = dict(leaves(values, tuples=False))
+    else:
+        return checked_rows(name, values, steps), None
+    tables = {path: checked_rows(name + str(list(path)), rows, steps) for path, rows in parts.items()}
     if len({len(rows) for rows in tables.values()}) > 1:
-        raise InputError("the arrays in 'observations' are of unequal length. Give each a row for every step.")
-    names = part_names([(key, rows.shape[1:]) for key, rows in tables.items()])
-    return _table("observations", np.concatenate(list(tables.values()), axis=1)), names
+        raise InputError(f"the arrays in '{name}' are of unequal length. Give each a row for every step.")
+    names = part_names([(path, rows.shape[1:]) for path, rows in tables.items()], role)
+    return checked_rows(name, np.concatenate(list(tables.values()), axis=1)), names
 
 
-def _table(name: str, values: Any, steps: float | None = None) -> Array:
+def checked_rows(name: str, values: Any, steps: float | None = None, finite: bool = True) -> Array:
     """With more than two axes, the first must be known to count `steps`."""
     try:
         rows = np.asarray(values)
@@ -213,7 +303,7 @@ def _table(name: str, values: Any, steps: float | None = None) -> Array:
     rows = rows.reshape(len(rows), -1).astype(np.float32 if rows.dtype == np.float32 else np.float64, copy=False)
     if name in ("observations", "actions") and rows.shape[1] > MAX_WIDTH:
         raise InputError(f"'{name}' has {rows.shape[1]} columns, over the limit of {MAX_WIDTH}. Give one step a row.")
-    if not -LARGEST_VALUE <= rows.min() <= rows.max() <= LARGEST_VALUE:
+    if finite and not -LARGEST_VALUE <= rows.min() <= rows.max() <= LARGEST_VALUE:
         bad = ~(np.abs(rows) <= LARGEST_VALUE)
         row, column = np.unravel_index(bad.argmax(), bad.shape)
         fault = "NaN" if np.isnan(rows[row, column]) else rows[row, column]
@@ -222,7 +312,7 @@ def _table(name: str, values: Any, steps: float | None = None) -> Array:
 
 
 def _column(name: str, values: Any) -> Array:
-    rows = _table(name, values)
+    rows = checked_rows(name, values)
     if 1 not in rows.shape:
         raise InputError(f"'{name}' has shape {rows.shape}. Give a flat list of numbers.")
     return rows.ravel()

@@ -1,6 +1,7 @@
 """Minari data sets, in and out. Nothing is downloaded, and no environment that a set names is made."""
 
 import json
+import shlex
 import shutil
 import warnings
 from pathlib import Path
@@ -11,8 +12,10 @@ from gymnasium.spaces import Box, Discrete
 
 from icrl.core.errors import InputError, require
 from icrl.core.files import read_bytes
-from icrl.core.spaces import Spaces
-from icrl.demos.data import Demos, check_count
+from icrl.core.layout import pieces_of
+from icrl.core.spaces import Spaces, leaves, nested
+from icrl.demos.binary_files import datasets
+from icrl.demos.data import Demos, check_bytes, check_count
 
 PREFIX = "minari:"
 METADATA, STEPS = Path("data/metadata.json"), Path("data/main_data.hdf5")
@@ -46,46 +49,56 @@ def _folder(path: Path) -> Path:
 def read_minari(path: Path) -> Demos:
     folder = _folder(path)
     import minari
+    from minari.serialization import deserialize_space
 
     if not (folder / METADATA).is_file():
-        raise InputError(f"is not in {folder}. Fetch it with `minari download`, or set MINARI_DATASETS_PATH.")
+        raise InputError(
+            f"is not in {folder}. Set MINARI_DATASETS_PATH, or fetch it with: "
+            f"pip install 'minari[hf]' && minari download {shlex.quote(dataset_id(path) or '')}"
+        )
     try:
         about = json.loads(read_bytes(folder / METADATA, MAX_METADATA_BYTES))
         # Without both spaces, Minari would import and make the environment that the file names.
-        if not {"observation_space", "action_space"} <= about.keys() or about["data_format"] != "hdf5":
-            raise InputError("is not stored as HDF5 with both its spaces. Save it again with Minari's defaults.")
-        _check_size(folder / STEPS, about["total_episodes"])
+        if not {"observation_space", "action_space"} <= about.keys():
+            raise InputError("does not state both its spaces. Save it again with a newer Minari.")
+        for role in ("observation", "action"):
+            pieces = pieces_of(deserialize_space(about[f"{role}_space"]), role).values()
+            check_count(about["total_steps"] * sum(int(np.prod(piece.shape or ())) for piece in pieces))
+        _check_size(folder, about)
         episodes = [_demos(episode, about) for episode in minari.MinariDataset(folder / "data").iterate_episodes()]
+        if not episodes:
+            raise InputError("has no episodes. Record at least one.")
         return Demos.join(episodes)
     except InputError:
         raise
-    except Exception as error:  # json, h5py and Minari each raise their own
-        raise InputError(f"is truncated or damaged ({type(error).__name__}: {error}). Copy it again.") from None
+    except Exception as error:  # json, h5py, Arrow and Minari each raise their own
+        raise InputError(
+            f"is truncated or damaged, or is no set that this Minari reads ({type(error).__name__}: {error}). "
+            "Copy it again, or upgrade Minari."
+        ) from None
 
 
-def _check_size(file: Path, episodes: int) -> None:
-    import h5py
+def _check_size(folder: Path, about: dict[str, Any]) -> None:
+    check_bytes(sum(file.stat().st_size for file in (folder / "data").rglob("*")))
+    if about["data_format"] == "hdf5":
+        import h5py
 
-    count = 0
-
-    def add(name: str, item: Any) -> None:
-        nonlocal count
-        count += item.size if isinstance(item, h5py.Dataset) else 0
-        check_count(count)
-
-    with h5py.File(file) as content:
-        if len(content) != episodes:
-            raise ValueError(f"it lists {episodes} episodes and holds {len(content)}")
-        content.visititems(add)
+        with h5py.File(folder / STEPS) as content:
+            if len(content) != about["total_episodes"]:
+                raise ValueError(f"it lists {about['total_episodes']} episodes and holds {len(content)}")
+            check_count(sum(content[path].size for path in datasets(content)))
 
 
 def _demos(episode: Any, about: dict[str, Any]) -> Demos:
     """Minari also keeps the observation after the last action."""
-    seen, steps = episode.observations, len(episode.rewards)
-    seen = {key: rows[:-1] for key, rows in seen.items()} if isinstance(seen, dict) else seen[:-1]
+    steps = len(episode.rewards)
+    seen, done = (
+        nested({path: rows[:steps] for path, rows in leaves(values)}, tuples=False)
+        for values in (episode.observations, episode.actions)
+    )
     rewards = None if np.isnan(episode.rewards).all() else episode.rewards
     names = {key: about.get(key) for key in ("observation_names", "action_names")}
-    return Demos.from_arrays(seen, episode.actions, [steps], rewards, **names)
+    return Demos.from_arrays(seen, done, [steps], rewards, **names)
 
 
 def check_free(path: Path) -> None:
@@ -102,7 +115,7 @@ def write_minari(demos: Demos, path: Path, spaces: Spaces | None) -> None:
     actions, action_space = demos.actions, Box(-np.inf, np.inf, demos.actions.shape[1:], demos.actions.dtype.type)
     if spaces is not None and spaces.choices:
         discrete = Discrete(spaces.choices, start=spaces.input_firsts[-1])
-        actions, action_space = spaces.own_actions(actions), discrete  # type: ignore[assignment]
+        actions, action_space = actions[:, 0].astype(int), discrete  # type: ignore[assignment]
     rewards = np.full(len(actions), np.nan) if demos.rewards is None else demos.rewards
     buffers = [
         EpisodeBuffer(

@@ -20,6 +20,7 @@ MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
 CASE_MATTERS = (
     "rules.features",
     "demos",
+    "columns.sheet",
     "source",
     "start_from",
     "known_costs",
@@ -83,6 +84,10 @@ def resolve(
         defaults |= flatten(entries[-1].get("long", {}))
     # A user's environment gets its own defaults once it has been measured.
     return _validate(defaults | chosen) if own else _settled(defaults, chosen)
+
+
+def column_flags(columns: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {f"columns.{role}": value for role, value in (columns or {}).items()}
 
 
 def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:

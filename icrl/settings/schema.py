@@ -1,5 +1,6 @@
 """Every setting, with its default, its range and its help text."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -39,6 +40,15 @@ def _texts(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _columns(value: Any) -> Any:
+    """Input names, in which `*` stands for anything."""
+    texts = [value] if isinstance(value, str | int) else value
+    if not isinstance(texts, list | tuple):
+        return value
+    pieces = (piece for text in texts for piece in re.split(r",(?![^()]*\))", str(text)))
+    return ["*".join(map(input_name, piece.split("*"))) for piece in pieces]
+
+
 Whole = Annotated[int, BeforeValidator(_number)]
 Real = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[Whole, Field(ge=1)]
@@ -47,6 +57,7 @@ NonNegative = Annotated[Real, Field(ge=0)]
 Share = Annotated[Real, Field(ge=0, le=1)]
 Level = Annotated[Real, Field(gt=0, lt=1)]
 Names = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_names), Field(min_length=1)]
+Columns = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_columns)]
 Layers = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_length=1, max_length=8)]
 
 
@@ -63,6 +74,35 @@ class EnvSettings(Section):
     """A name for each number in its observation. Null takes its own attribute of this name, or the recordings'."""
     action_names: Names | None = None
     """The same for its action."""
+
+
+class ColumnSettings(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    observation: Columns = ()
+    """The recordings' columns that hold the observation, in order, such as `gap,speed` or `joint_*`."""
+    action: Columns = ()
+    """Those that hold the action."""
+    reward: Columns = ()
+    """The one that holds the reward, or `none`."""
+    episode: Columns = ()
+    """Those whose labels together tell episodes apart, or `none`."""
+    done: Columns = ()
+    """Those whose flags end an episode, or `none`."""
+    step: Columns = ()
+    """The one that counts the steps, or `none`."""
+    time: Columns = ()
+    """The one that holds the time, or `none`."""
+    ignore: Columns = ()
+    """Those to leave out."""
+    max_gap: Positive | None = None
+    """The longest pause within an episode, in the time's own unit or else in steps. Without it, the ticks decide."""
+    sheet: str | None = None
+    """The sheet of an Excel workbook."""
+
+    @property
+    def names(self) -> set[str]:
+        return {name for columns in vars(self).values() if isinstance(columns, tuple) for name in columns}
 
 
 class PPOSettings(Section):
@@ -417,6 +457,7 @@ class Settings(Section):
     """Time between checkpoints. There is also one after each round. Results do not depend on it."""
     tensorboard: bool = False
     """Also write the metrics to `RUN/tensorboard`, as `--tensorboard` does."""
+    columns: ColumnSettings = ColumnSettings()
     env: EnvSettings = EnvSettings()
     shift: ShiftSettings = ShiftSettings()
     ppo: PPOSettings = PPOSettings()

@@ -1,0 +1,61 @@
+"""What every kind of file is read into: named columns with a row for each step, and no roles yet."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from icrl.core.errors import InputError
+from icrl.core.spaces import input_name
+from icrl.core.types import Array
+
+UNIT = re.compile(r"(?:\((?!\d+\))[^()]*\)|\[(?!\d+\])[^][]*\])\s*$")
+
+
+class NotARecordingError(InputError):
+    """The file is sound, and holds something else."""
+
+
+def without_unit(title: str) -> str:
+    """`Speed (m/s)` is `speed`. An index, as in `q[0]`, is no unit."""
+    return input_name(UNIT.sub("", title)) or input_name(title)
+
+
+def natural(text: str) -> str:
+    """For sorting: 2 comes before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
+
+
+@dataclass
+class Table:
+    columns: dict[str, Array]  # by input name: numbers, with NaN for an empty cell, or objects that are text
+    titles: dict[str, str] = field(default_factory=dict)  # as the file spells them
+    lines: Array | None = None  # of each row, in a file that has lines
+    marks: dict[str, set[str]] = field(default_factory=dict)  # how a column's numbers were written
+    known: dict[str, dict[str, str]] = field(default_factory=dict)  # roles that the format fixes, with their names
+    episodes: Array | None = None  # a number for each row, where the format has the episodes apart
+    labels: Array | None = None  # of those episodes
+    cut_by: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def title(self, name: str) -> str:
+        return self.titles.get(name, name)
+
+    def bare(self, name: str) -> str:
+        return without_unit(self.title(name))
+
+    def place(self, row: int) -> str:
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def width(self, name: str) -> int:
+        return int(np.prod(self.columns[name].shape[1:]))
+
+    def add(self, title: str, values: Array) -> str:
+        name = input_name(title) or f"unnamed_{len(self.columns)}"
+        if name in self.columns:
+            raise InputError(f"has two columns named '{name}': '{self.title(name)}' and '{title}'. Rename one.")
+        self.columns[name], self.titles[name] = values, title or name
+        return name
