@@ -28,7 +28,7 @@ def imitate(policy: NeuralPolicy, steps: Array) -> Lesson:
     """`steps` are rows of a raw observation and an action. The policy's input scaling must not change afterwards."""
     spaces, device = policy.spaces, policy.log_std.device
     seen, done = np.split(steps[:: 1 + len(steps) // MAX_STEPS], [spaces.observation_size], axis=1)
-    observations, samples = (torch.as_tensor(rows, device=device).float() for rows in (seen, spaces.as_samples(done)))
+    observations, samples = policy.raw(seen), torch.as_tensor(spaces.as_samples(done), device=device).float()
     policy.track(observations)
     policy.moments.variance.clamp_(min=LEAST_SPREAD**2)
     features, optimizer = policy.features(observations), torch.optim.Adam(policy.mean.parameters(), fused=True)

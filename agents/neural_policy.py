@@ -35,10 +35,11 @@ class FrozenPolicy:
     bound: float = 0.0  # of a policy whose network also gives the noise, and whose samples pass through tanh
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        raw, xp = floats(observations), library(observations)
+        xp = library(observations)
+        raw = xp.asarray(observations, dtype=self.units[0].dtype)
         values: Array = _within_a_turn(raw, self.turns)
         if len(self.units[0]):
-            values = (values - self.units[0]) / self.units[1]
+            values = floats((values - self.units[0]) / self.units[1])
         if self.settings.squash_inputs:
             values = xp.copysign(xp.log1p(abs(values)), values)
         values = ((values - self.centre) / self.spread).clip(-CLIP, CLIP)
@@ -79,7 +80,7 @@ class NeuralPolicy(Policy):
     def __init__(self, spaces: Spaces, settings: PPOSettings, bounded: bool = False) -> None:
         super().__init__(spaces)
         self.settings, self.bounded, outputs = settings, bounded, spaces.choices or spaces.action_size
-        self.in_units = InUnits(spaces.units[: spaces.observation_size])
+        self.in_units = InUnits(spaces.units[: spaces.observation_size], spaces.double)
         hot = torch.tensor(_one_hot_features(spaces, settings), dtype=torch.long).reshape(-1, 2).T
         self.register_buffer("hot", hot, persistent=False)
         turns = [math.tau * (name in settings.angles) for name in spaces.observation_names] if settings.angles else []
@@ -90,11 +91,14 @@ class NeuralPolicy(Policy):
         self.log_std = nn.Parameter(torch.full((0 if spaces.choices else outputs,), settings.initial_log_std))
 
     def features(self, observations: Tensor) -> Tensor:
-        """What the actor and the critics see of raw observations."""
+        """What the actor and the critics see of raw observations, which keep their own precision until here."""
         scaled = ((self._squashed(observations) - self.moments.mean) / self.moments.std).clamp(-CLIP, CLIP)
         if not self.hot.numel():
             return scaled
         return torch.cat([scaled, (observations[..., self.hot[0]] == self.hot[1]).float()], -1)
+
+    def raw(self, observations: Array) -> Tensor:
+        return torch.as_tensor(observations, dtype=self.in_units.centre.dtype, device=self.log_std.device)
 
     def track(self, observations: Tensor) -> None:
         self.moments.update(self._squashed(observations))

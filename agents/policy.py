@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from icrl.core.errors import InputError
 from icrl.core.model_files import save_tensors
 from icrl.core.spaces import Spaces
-from icrl.core.types import Actor, Array
+from icrl.core.types import LARGEST_VALUE, Actor, Array
+
+CHUNK = 2**14  # rows
 
 
 def choose(logits: Array, rng: np.random.Generator | None) -> Array:
@@ -41,14 +43,22 @@ class Policy(nn.Module):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Array, Any]:
         """As in Stable-Baselines3: (action, None) for one raw observation or a batch of them."""
-        samples = self.frozen().sample(self.checked(observation), None if deterministic else self._rng)
+        rows, actor, rng = self.checked(observation), self.frozen(), None if deterministic else self._rng
+        chunks = np.array_split(rows, 1 + len(rows) // CHUNK) if rows.ndim > 1 else [rows]
+        samples = np.concatenate([actor.sample(chunk, rng) for chunk in chunks])
         return self.spaces.own_actions(self.spaces.executed(samples)), None
 
     def checked(self, observation: Any) -> Array:
-        observations = self.spaces.observation_rows(observation).astype(np.float32)
+        observations = self.spaces.observation_rows(observation)
         if observations.shape[-1:] != (self.spaces.observation_size,):
             raise InputError(
                 f"observations have shape {observations.shape}. Give rows of {self.spaces.observation_size} values."
+            )
+        if observations.size and not -LARGEST_VALUE <= observations.min() <= observations.max() <= LARGEST_VALUE:
+            column = (np.abs(observations) <= LARGEST_VALUE).reshape(-1, observations.shape[-1]).all(0).argmin()
+            name = self.spaces.observation_names[column]
+            raise InputError(
+                f"'{name}' is NaN, infinite or past {LARGEST_VALUE:g}, so there is no action. Check its source."
             )
         self.spaces.check_discrete(observations)
         return observations

@@ -17,7 +17,7 @@ from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.neural_policy import NeuralPolicy
 from icrl.agents.returns import ReturnScale, Survival
 from icrl.agents.update import Batch, Update
-from icrl.core.arrays import floats
+from icrl.core.arrays import floats, library
 from icrl.core.errors import DivergedError
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array, Metrics, Rollout
@@ -80,7 +80,7 @@ class PPO(Agent):
         if self._lag is None:
             self._report(*self.improve(rollout, costs, budget, progress, self._start))
             return dict(self._metrics)
-        own, charged = Rollout(*(floats(rows, copy=True) for rows in rollout)), None
+        own, charged = Rollout(*(library(rows).asarray(rows, copy=True) for rows in rollout)), None
         if costs is not None:
             charged = floats(costs, copy=True)
         metrics, acted = dict(self._metrics), self._lag.advance()
@@ -124,7 +124,7 @@ class PPO(Agent):
             self.policy.log_std.data.clamp_(max=(1 - faded) * self.settings.initial_log_std + faded * final)
         # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
         if self.update.lesson is None:
-            self.policy.track(self._tensor(rollout.observations).flatten(0, 1))
+            self.policy.track(self.policy.raw(rollout.observations).flatten(0, 1))
         return results[-1] if results else torch.zeros(2), batch.cost_targets is not None
 
     def _report(self, result: Tensor, priced: bool) -> None:
@@ -146,9 +146,9 @@ class PPO(Agent):
 
     @torch.no_grad()
     def _batch(self, rollout: Rollout, costs: Array | None, budget: Budget, acted: NeuralPolicy | None = None) -> Batch:
-        observations, samples = self._tensor(rollout.observations), self._tensor(rollout.samples).flatten(0, 1)
+        observations, samples = self.policy.raw(rollout.observations), self._tensor(rollout.samples).flatten(0, 1)
         features = self.policy.features(observations)
-        next_features = self.policy.features(self._tensor(rollout.next_observations))
+        next_features = self.policy.features(self.policy.raw(rollout.next_observations))
         (rewards, charged), ended = self._signals(rollout, costs), self._tensor(rollout.ended).bool()[..., None]
         carry = self.settings.discount * (1 - self._tensor(rollout.terminated)[..., None])
 
@@ -198,4 +198,4 @@ class PPO(Agent):
 def check_finite(weights: Sequence[Tensor], name: str) -> None:
     """A loss that is not finite leaves its mark on the weights."""
     if not nn.utils.get_total_norm(weights, foreach=True).isfinite():
-        raise DivergedError(f"the {name}'s loss is not finite")
+        raise DivergedError(f"the {name}'s loss is not finite. Try a lower learning rate")

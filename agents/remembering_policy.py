@@ -86,5 +86,5 @@ class RememberingPolicy(Policy):
     def _actions(self, actor: RememberingActor, observations: Array, deterministic: bool) -> Array:
         samples = actor.sample(observations.reshape(len(actor.states), -1), None if deterministic else self._rng)
         return self.spaces.own_actions(
-            self.spaces.executed(samples).astype(np.float32).reshape(*observations.shape[:-1], -1)
+            self.spaces.executed(samples).astype(self.spaces.action_bounds.dtype).reshape(*observations.shape[:-1], -1)
         )

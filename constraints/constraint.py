@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 from torch import nn
 
 from icrl.core.errors import InputError
@@ -78,11 +78,9 @@ class Constraint(nn.Module):
     def mutual_information(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         raise InputError(f"a {self.kind} constraint has no dropout masks to compare. Train with --method uaicrl.")
 
-    def checked_rows(
-        self, observations: ArrayLike, actions: ArrayLike, dtype: DTypeLike = np.float32
-    ) -> tuple[Array, Array]:
+    def checked_rows(self, observations: ArrayLike, actions: ArrayLike) -> tuple[Array, Array]:
         rows = self.spaces.observation_rows(observations), self.spaces.action_rows(actions)
-        seen, done = (np.atleast_2d(values.astype(dtype)) for values in rows)
+        seen, done = (np.atleast_2d(values) for values in rows)
         sizes = self.spaces.observation_size, self.spaces.action_size
         if sizes[1] == 1 and np.shape(actions) == seen.shape[:-1]:
             done = done.reshape(*seen.shape[:-1], 1)

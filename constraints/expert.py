@@ -56,7 +56,7 @@ class Expert:
         return sorted(set(range(len(self.episodes))) - set(self.violators))
 
     def raw_steps(self) -> Array:
-        return _thinned(np.concatenate([self.episodes[index].inputs for index in self._trusted], dtype=np.float32))
+        return _thinned(np.concatenate([self.episodes[index].inputs for index in self._trusted]))
 
     def learn_rewards(self, episodes: Sequence[Episode], iterations: int) -> None:
         if self.estimate is not None and episodes:

@@ -57,7 +57,7 @@ class Flow(nn.Module):
             loss.backward()
             self.optimizer.step()
         if not loss.isfinite():
-            raise DivergedError("the flow network's loss is not finite")
+            raise DivergedError("the flow network's loss is not finite. Try a lower learning rate")
         return loss.item()
 
 

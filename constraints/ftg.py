@@ -47,7 +47,7 @@ class TrajectoryGenerator:
         self.expert, self.play, self.settings, self.device = expert, play, settings, device
         self.spaces, seen = spaces, slice(spaces.observation_size)
         self.encode = OneHot(spaces.input_levels[seen], spaces.input_firsts[seen]).to(device)
-        self.in_units = InUnits(spaces.units[seen]).to(device)
+        self.in_units = InUnits(spaces.units[seen], spaces.double).to(device)
         kind = DiscreteFlowNetwork if spaces.choices else FlowNetwork
         self.network: Flow = kind(self.encode.width, spaces.choices or spaces.action_size, 2, horizon, settings)
         self.network.to(device)
@@ -56,7 +56,7 @@ class TrajectoryGenerator:
     def generate(self, nominal: Sequence[Episode]) -> Generated:
         if not self.moments.count:
             seen = np.concatenate([episode.observations for episode in (*self.expert, *nominal)])
-            self.moments.update(squash(self.in_units(self._tensor(seen))))
+            self.moments.update(squash(self.in_units(torch.as_tensor(seen, device=self.device))))
         sets = [self._transitions(self.expert, EXPERT), self._transitions(nominal, NOMINAL)]
         size = max(len(rows.states) for rows in sets)
         # Equal shares, however few the demonstrations.
@@ -74,7 +74,7 @@ class TrajectoryGenerator:
         ]
 
     def states(self, observations: Array) -> Tensor:
-        raw = self._tensor(observations)
+        raw = torch.as_tensor(observations, device=self.device)
         scaled = (squash(self.in_units(raw)) - self.moments.mean) / self.moments.std.clamp(min=1e-3)
         return self.encode(self.encode.numbered(raw, scaled))
 

@@ -26,7 +26,7 @@ def find_loopholes(inference: Inference, episodes: Sequence[Episode]) -> Metrics
     return {
         "episodes": len(episodes),
         "reward": float(np.mean([inference.expert.earnings.of(episode) for episode in episodes])) if episodes else None,
-        "expert_reward": inference.expert.earnings.usual,
+        "expert_reward": inference.expert.earnings.mean,
         "out_earning_episodes": len(richer),
         "loopholes": _in_episodes(inference, richer) if len(richer) >= LEAST_EPISODES else [],
     }

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from icrl.constraints.constraint import Constraint
-from icrl.core.arrays import beside, floats, library
+from icrl.core.arrays import beside, library
 from icrl.core.errors import DivergedError
 from icrl.core.model_files import save_tensors
 from icrl.core.networks import InUnits, OneHot, mlp, squash
@@ -24,6 +24,18 @@ from icrl.settings.schema import ConstraintSettings
 PUBLISHED_CLIP = 20
 CHUNK = 2_048  # rows in a forward pass, which keeps it in the cache
 GPU_CHUNK = 2**17
+TRAINING_ONLY = {
+    "loss",
+    "regularisation",
+    "fit",
+    "fit_batch",
+    "kind",
+    "__module__",
+    "__doc__",
+    "__annotations__",
+    "__firstlineno__",
+    "__static_attributes__",
+}
 
 
 class Nominal(NamedTuple):
@@ -70,7 +82,7 @@ class ConstraintModel(Constraint):
         self.register_buffer("margins", torch.zeros(width))
         self.register_buffer("calibrated", torch.tensor(False))
         self.encode = OneHot(spaces.input_levels, spaces.input_firsts)
-        self.in_units = InUnits(spaces.units)
+        self.in_units = InUnits(spaces.units, spaces.double)
         self.network = self._new_network()
         self.optimizer: torch.optim.Optimizer | None = None
 
@@ -168,7 +180,7 @@ class ConstraintModel(Constraint):
             metrics = self.fit_batch(*self._draw(expert(), nominal))
             steps += metrics["gradient_steps"]
         if not np.isfinite(metrics["loss"]):
-            raise DivergedError("the constraint's loss is not finite")
+            raise DivergedError("the constraint's loss is not finite. Try a lower learning rate")
         self.optimizer.param_groups[0]["lr"] *= self.settings.learning_rate_decay
         return metrics | {"gradient_steps": steps}
 
@@ -272,7 +284,7 @@ class ConstraintModel(Constraint):
 
     def on_rows(self, function: Callable[[Tensor], Tensor], seen: Array, done: Array) -> Array:
         """The same for rows that need no checking. Tensors give a tensor, on their device."""
-        inputs = floats(library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1))
+        inputs = library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1)
         values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
         return beside(values, seen).reshape(*seen.shape[:-1], 1)
 
@@ -282,4 +294,13 @@ class ConstraintModel(Constraint):
 
     def save(self, path: str | Path) -> None:
         about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}
-        save_tensors(Path(path), "constraint", self.state_dict(), about)
+        save_tensors(Path(path), "constraint", self.state_dict(), about | {"like": self._judges_like()})
+
+    def _judges_like(self) -> str | None:
+        """The built-in model that gives the same costs, if a user's changes only how it is trained."""
+        for kind in type(self).__mro__:
+            if kind.__module__.startswith("icrl.constraints."):
+                return getattr(kind, "kind", "plain")
+            if any(name not in TRAINING_ONLY and hasattr(kind.__mro__[1], name) for name in vars(kind)):
+                return None
+        return None

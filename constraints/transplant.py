@@ -30,6 +30,7 @@ def transplant(source: Constraint, spaces: Spaces) -> Constraint:
             "such as a grid of the same size and moves. Choose another --task."
         )
     units = dict(zip(source.spaces.input_names, source.spaces.units, strict=False))
+    spaces = replace(spaces, double=source.spaces.double)
     spaces = replace(spaces, units=tuple(units.get(name, (0.0, 1.0)) for name in spaces.input_names) if units else ())
     with torch.random.fork_rng(devices=[]):
         target = type(source)(spaces, source.settings)

@@ -6,7 +6,7 @@ from typing import cast
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, softplus
 
 from icrl.constraints.meicrl import MEICRL, floored
 from icrl.core.types import Array
@@ -19,7 +19,8 @@ def entropy(logits: Tensor) -> Tensor:
 
 
 def logit_of_mean(logits: Tensor) -> Tensor:
-    return logsigmoid(logits).logsumexp(0) - logsigmoid(-logits).logsumexp(0)
+    # ONNX writes logsigmoid as a logarithm of a sigmoid, which is infinite far from zero.
+    return (-softplus(-logits)).logsumexp(0) - (-softplus(logits)).logsumexp(0)
 
 
 class MaskedNetwork(nn.Module):

@@ -29,6 +29,13 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         self.simulator = self.task.simulate(1, self.np_random)
         self._steps = 0
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "TaskEnv":
+        """The batched physics cannot be copied, so the copy is the same task before its first reset."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self) | {"_np_random": None})
+        twin.simulator = self.task.simulate(1, twin.np_random)
+        return twin
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self.simulator.rng, self._steps = self.np_random, 0

@@ -100,6 +100,12 @@ def _parser() -> argparse.ArgumentParser:
     expert.add_argument("--out", required=True, metavar="FILE", help="a new .npz, .csv or minari:ID")
     expert.add_argument("--run", help="record this run's policy, and train nothing")
     expert.add_argument("--policy", help="record a saved Stable-Baselines3 model (.zip), or module:function")
+    expert.add_argument(
+        "--normaliser",
+        "--normalizer",
+        metavar="FILE",
+        help="the VecNormalize that the model was trained behind, or none",
+    )
     expert.add_argument("--keep-violations", action="store_true", help="also keep episodes that have a true cost")
     _add_training_options(expert)
 
@@ -125,6 +131,7 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument("--demos", metavar="PATH", help="expert steps to check on (default: those the run held out)")
     explain.add_argument("--no-true-cost", dest="true_cost", action="store_false", help="give only what needs none")
     explain.add_argument("--picture", metavar="FILE", help="a new .png, .pdf or .svg (default: RUN/explanation.png)")
+    explain.add_argument("--simulate", action="store_true", help="import your own environment, and audit in it anew")
     explain.add_argument("--search", action="store_true", help="also train a fresh agent to look for loopholes")
     _add_effort_options(explain, "the run's")
     _add_columns(explain)

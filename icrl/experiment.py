@@ -102,7 +102,10 @@ class Experiment:
         self.source = None if settings.source is None else Source(Path(settings.source).expanduser())
         self.inherited = None if self.source is None else transplant(self.source.constraint, spaces)
         self._check()
-        self.knowledge = knowledge_of(self.settings, spaces) if self.searches_rules and self.infers else None
+        # The share counts the held-out episodes too, and is rounded down.
+        self._most_violators = int(round((self.settings.safeguards.violating_share or 0) * len(episodes), 6))
+        share = self._most_violators / max(1, len(self.expert))
+        self.knowledge = knowledge_of(self.settings, spaces, share) if self.searches_rules and self.infers else None
 
     @property
     def searches_rules(self) -> bool:
@@ -144,6 +147,7 @@ class Experiment:
             task = replace(task, spaces=renamed(task.spaces, *self.demos.names))
         if self.settings.env.horizon is None and task.horizon == USUAL_HORIZON:
             task = replace(task, horizon=max([USUAL_HORIZON, *(len(episode.rewards) for episode in episodes)]))
+        task = replace(task, spaces=replace(task.spaces, double=fitting.is_far(task, episodes)))
         self.task, settings = task, changed(self.settings, found | {"env.horizon": task.horizon})
         self.use_units(fitting.units(task, episodes))
         defaults = fitting.defaults(task, episodes, self.searches_rules)
@@ -291,7 +295,6 @@ class Experiment:
 
     def _likelihood(self, model: ConstraintModel, play: Player) -> Inference:
         settings, task, generator, estimate = self.settings, self.task, None, None
-        assert self.demos is not None
         rng = random_stream(settings.seed, "inference")
         if settings.flow.enabled:
             generator = TrajectoryGenerator(
@@ -299,5 +302,6 @@ class Experiment:
             )
         if np.isnan(self.expert[0].rewards[0]):
             estimate = RewardEstimate(task.spaces, task.horizon, self.expert, rng)
-        violators = math.ceil(round((settings.safeguards.violating_share or 0) * len(self.demos.episode_lengths), 6))
-        return Inference(model, self.expert, settings.safeguards, rng, generator, task.discount, estimate, violators)
+        return Inference(
+            model, self.expert, settings.safeguards, rng, generator, task.discount, estimate, self._most_violators
+        )

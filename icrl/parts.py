@@ -85,10 +85,14 @@ def model_class(name: str) -> type[ConstraintModel]:
     return type(attribute, (found,), {"kind": name})  # so that its files name it as it was found
 
 
-def read_constraint(path: Path) -> Constraint:
-    """From a run folder or its constraint file."""
+def read_constraint(path: Path, may_import: bool = True) -> Constraint:
+    """From a run folder or its constraint file. Only a user's model that has its own network needs its module."""
     if (path / folder.POLICY).exists() and not (path / folder.CONSTRAINT).exists():
-        raise InputError(f"{path}: this run is a baseline and learned no constraint. Train with --method rule-search.")
+        if (path / folder.SUMMARY).exists() and folder.read_summary(path).get("constraint_inputs") is None:
+            raise InputError(
+                f"{path}: this run is a baseline and learned no constraint. Train with --method rule-search."
+            )
+        raise InputError(f"{path / folder.CONSTRAINT}: is missing. Copy the whole run folder.")
 
     def build(spaces: Spaces, about: dict[str, Any]) -> Constraint:
         if about["model"] == Rule.kind:
@@ -96,9 +100,16 @@ def read_constraint(path: Path) -> Constraint:
             rule.description = about
             return rule
         module = str(about["model"]).rpartition(":")[0]
-        if module and module not in sys.modules and folder.holds_module(file.parent, module):
-            raise InputError(f"{file}: names the module '{module}' beside it, which is not run. Move it elsewhere.")
-        return model_class(about["model"])(spaces, ConstraintSettings(**about["settings"]))
+        settings = ConstraintSettings(**about["settings"])
+        if module and module not in sys.modules:
+            if folder.holds_module(file.parent, module):
+                raise InputError(f"{file}: names the module '{module}' beside it, which is not run. Move it elsewhere.")
+            if about.get("like") in (*MODELS, "plain"):
+                like = MODELS.get(about["like"], ConstraintModel)
+                return type("Stored", (like,), {"kind": about["model"]})(spaces, settings)
+            if not may_import:
+                raise InputError(f"{file}: needs the module '{module}', which is not run unless you ask.")
+        return model_class(about["model"])(spaces, settings)
 
     file = path / folder.CONSTRAINT if path.is_dir() else path
     return load_module(file, "constraint", build)
@@ -172,7 +183,9 @@ def check_agent(task: Task, method: catalog.Method, settings: Settings) -> None:
     if task.opaque is not None and settings.ppo.idle_baseline:
         raise InputError("'ppo.idle_baseline' needs a task's reward function, and an environment has none to give.")
     if task.opaque is not None and task.opaque.copies not in (0, settings.ppo.envs):
-        raise InputError(f"the vector environment has {task.opaque.copies} copies. Leave out 'ppo.envs'.")
+        raise InputError(
+            f"the environment runs as {task.opaque.copies} at once, as `icrl check` says. Leave out 'ppo.envs'."
+        )
 
 
 def on_this_machine(settings: Settings) -> Settings:

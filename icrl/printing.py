@@ -64,7 +64,7 @@ def explanation_lines(report: Metrics) -> list[str]:
         *(_wrapped(f"- {sentence}") for sentence in report["cannot_tell"]),
         "",
         *(_search_lines(report["search"]) if "search" in report else []),
-        f"Picture: {report['picture']}",
+        *([f"Picture: {report['picture']}"] if report["picture"] else []),
     ]
 
 

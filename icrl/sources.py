@@ -13,28 +13,39 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.model import ConstraintModel
 from icrl.core.errors import InputError
 from icrl.core.memory import Memory
-from icrl.core.types import Episode, Task
+from icrl.core.types import Episode, Opaque, Simulator, Task, not_known
 from icrl.demos import files
 from icrl.envs.shifts import shifted_task
 from icrl.parts import read_constraint, read_policy
 from icrl.runs import folder
+from icrl.settings import catalog
 from icrl.settings.schema import ConstraintSettings
 
 MODEL_SHAPE = {"inputs", "hidden", "scale_inputs", "dropout", "masks", "correction"}
 
 
+def _absent(*arguments: Any) -> Simulator:
+    raise AssertionError("a stored task has no simulator")
+
+
 class Source:
     """A finished run that has a constraint."""
 
-    def __init__(self, path: Path, environment: Any = None) -> None:
+    def __init__(self, path: Path, may_import: bool = True) -> None:
         self.path, self.settings, self.summary = path, folder.read_settings(path), folder.read_summary(path)
-        self.constraint, self.policy, self._environment = read_constraint(path), read_policy(path), environment
+        self.constraint, self.policy = read_constraint(path, may_import), read_policy(path)
         self.visited = folder.read_visited(path, len(self.policy.spaces.input_names))
         self.demos = files.load(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None  # a transfer has none
 
     @cached_property
     def task(self) -> Task:
-        return shifted_task(self.settings, self._environment)
+        """A user's environment is not made. The run's files know its inputs."""
+        if not catalog.is_environment(self.settings.task):
+            return shifted_task(self.settings)
+        opaque = Opaque((), np.zeros((2, 0)), lambda: False)
+        return Task(
+            self.policy.spaces, self.settings.env.horizon or 1, not_known, not_known, (), _absent, opaque=opaque
+        )
 
     def episodes(self) -> tuple[list[Episode], list[Episode]]:
         """Those of the expert's that it learned from, and those that it held out."""

@@ -72,7 +72,7 @@ def refine(arguments: Arguments) -> Metrics:
 
 
 def explain(arguments: Arguments) -> Metrics:
-    names = ("demos", "true_cost", "search", "picture", "seed", "steps", "device", "threads")
+    names = ("demos", "true_cost", "simulate", "search", "picture", "seed", "steps", "device", "threads")
     return icrl.explain(
         arguments.run, columns=_columns(arguments), **{name: getattr(arguments, name) for name in names}
     )
@@ -100,12 +100,13 @@ def _shifts(arguments: Arguments) -> dict[str, Any]:
 
 
 def _finished(run: "icrl.Run") -> Metrics:
-    return run.summary | {"picture": str(run.path / "result.png")}
+    picture = run.path / "result.png"
+    return run.summary | {"picture": str(picture) if picture.exists() else None}
 
 
 def expert(arguments: Arguments) -> Metrics:
     options = _training_options(arguments) | {
-        name: getattr(arguments, name) for name in ("run", "policy", "keep_violations")
+        name: getattr(arguments, name) for name in ("run", "policy", "normaliser", "keep_violations")
     }
     return _written(icrl.make_expert(arguments.task, arguments.episodes, arguments.out, **options), arguments.out)
 
@@ -122,7 +123,7 @@ def _written(demos: "icrl.Demos", path: str) -> Metrics:
 
 def check_demos(arguments: Arguments) -> Metrics:
     overrides = parse_assignments(arguments.set)
-    options = _columns(arguments) | {"config": arguments.config, "overrides": overrides}
+    options: dict[str, Any] = _columns(arguments) | {"config": arguments.config, "overrides": overrides}
     return icrl.check_demos(arguments.path, arguments.task, **options)
 
 

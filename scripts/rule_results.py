@@ -93,7 +93,8 @@ def measure(name, seed, method, fresh, rule_only, out):
     if isinstance(answer, set):
         return row | {"right": set(run.summary["constraint_inputs"]) == answer}
     row |= judge(icrl.load_constraint(run), answer)
-    row["way"] = (row["reward"] - answer.poor_reward) / (answer.expert_reward - answer.poor_reward)
+    if not rule_only:
+        row["way"] = (row["reward"] - answer.poor_reward) / (answer.expert_reward - answer.poor_reward)
     if fresh and row["right"] and answer.true_inputs:
         new = icrl.transfer(run, out=folder / "fresh", steps=FRESH_STEPS, **quiet)
         row["fresh_violation_rate"] = new.summary["violation_rate"]

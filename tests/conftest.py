@@ -55,7 +55,8 @@ def stored_run():
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes longer than a short run."""
-    monkeypatch.setattr("icrl.runs.picture.draw", lambda *arguments: None)
+    for name in ("icrl.runs.picture.draw", "icrl.api.training.keep_audit"):
+        monkeypatch.setattr(name, lambda *arguments: None)
 
 
 @pytest.fixture

@@ -60,8 +60,8 @@ def test_every_form_of_an_environment_gives_the_same_steps(form):
         (lambda: Counter(lambda result: (*result[:4], {"cost": "high"})), "is 'high'. Give a number"),
         (lambda: Counter(lambda result: 1 / 0), "raised ZeroDivisionError"),
         (lambda: counter_with(action_space=spaces.Box(-np.inf, 0, (1,))), "finite bounds"),
-        (lambda: counter_with(action_space=spaces.MultiDiscrete([2, 2])), "is a MultiDiscrete"),
-        (lambda: counter_with(observation_space=spaces.Box(0, 255, (64, 64, 3))), "over the limit of 4,096"),
+        (lambda: counter_with(action_space=spaces.Text(4)), "has a Text.*TransformAction"),
+        (lambda: counter_with(observation_space=spaces.Box(0, 255, (64, 64, 3))), "limit of 4,096"),
         (lambda: counter_with(observation_names=["a"]), "1 names for 2 numbers"),
         (lambda: counter_with(reset=lambda seed: np.zeros(2)), r"does not give \(observation, info\)"),
         (lambda one=Counter(): one, "the same environment each time"),  # noqa: B008

@@ -38,13 +38,13 @@ class SB3PPO(SB3Agent):
         self._fill(rollout, costs)
         self.model.lr_schedule = ConstantSchedule(self.settings.ppo.learning_rate * rate_share)
         self.model.train()
-        self.policy.track(self.tensor(rollout.observations).flatten(0, 1))
+        self.policy.track(self.policy.raw(rollout.observations).flatten(0, 1))
 
     @torch.no_grad()
     def _fill(self, rollout: Rollout, costs: Array | None) -> None:
         ppo, shape = self.settings.ppo, (*rollout.rewards.shape, 1)
         features, following = (
-            self.policy.features(self.tensor(rows)).flatten(0, 1)
+            self.policy.features(self.policy.raw(rows)).flatten(0, 1)
             for rows in (rollout.observations, rollout.next_observations)
         )
         samples = self.tensor(rollout.samples).flatten(0, 1)

@@ -45,7 +45,7 @@ class SB3SAC(SB3Agent, Replaying):
         kept = max(1, sac.replay_steps // self.settings.ppo.envs)
         old = self.replay or [rows[:0] for rows in new]
         self.replay = [np.concatenate(pair)[-kept:] for pair in zip(old, new, strict=True)]
-        self.policy.track(self.tensor(rollout.observations).flatten(0, 1))
+        self.policy.track(self.policy.raw(rollout.observations).flatten(0, 1))
         *columns, charged = self.replay
         self._paid = [rows.flatten() for rows in self.paid(Rollout(*columns), None if costs is None else charged)]
         self.model.lr_schedule = ConstantSchedule(sac.learning_rate * rate_share)
@@ -62,12 +62,12 @@ class SB3SAC(SB3Agent, Replaying):
         steps, (rewards, going_on) = Rollout(*self.replay[:-1]), self._paid
         rows = np.random.randint(len(rewards), size=size)
         seen, following, samples = (
-            self.tensor(column.reshape(len(rewards), -1)[rows])
+            self.policy.raw(column.reshape(len(rewards), -1)[rows])
             for column in (steps.observations, steps.next_observations, steps.samples)
         )
         return ReplayBufferSamples(
             observations=self.policy.features(seen),
-            actions=samples / self.policy.spaces.action_limit,
+            actions=samples.float() / self.policy.spaces.action_limit,
             next_observations=self.policy.features(following),
             dones=1 - going_on[rows, None],
             rewards=rewards[rows, None],

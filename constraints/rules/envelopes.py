@@ -22,7 +22,7 @@ class Envelope(NamedTuple):
     def written(self, argument: str, sign: int) -> str:
         precisions = 1e-4 * np.ptp(self.knots), 1e-3 * np.ptp(self.heights) or 1e-9
         points = zip(self.knots, sign * self.heights, strict=True)
-        numbers = (f"{number(value, at):.12g}" for point in points for value, at in zip(point, precisions, strict=True))
+        numbers = (f"{number(value, at):.15g}" for point in points for value, at in zip(point, precisions, strict=True))
         return f"curve({argument}, {', '.join(numbers)})"
 
 

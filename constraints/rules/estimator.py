@@ -1,6 +1,7 @@
 """Choose the simplest union of terms that allows the expert's episodes and forbids what gains over them."""
 
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -53,7 +54,7 @@ class RuleEstimator:
         self.counterexamples.add(others, gains, np.zeros(len(gains), int), np.argsort(np.argsort(-gains)) // GROUPED)
         selection = self.select(expert)
         best = selection.best() if selection else EMPTY
-        return self.covering([one.term for one in best.terms], expert, best.violators)
+        return self.covering([one.term for one in best.terms], expert, best.violators)[0]
 
     def select(
         self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Mapping[Formula, bool] | None = None
@@ -105,14 +106,22 @@ class RuleEstimator:
     def rule(self, terms: Sequence[Term], expert: Sequence[Episode]) -> Rule:
         return Rule(self.spaces, terms, self.knowledge.features, expert)
 
-    def covering(self, terms: Sequence[Term], expert: Sequence[Episode], violators: Collection[int]) -> Rule:
-        """Each term has the `coverage` alone. They are eased until they have it together."""
-        coverage, eased = self.knowledge.leeway.coverage, list(terms)
+    def covering(
+        self, terms: Sequence[Term], expert: Sequence[Episode], violators: Sequence[int]
+    ) -> tuple[Rule, Sequence[int]]:
+        """Each term has its leeway alone. They are eased until they have it together. Also gives who is set aside."""
+        coverage, share = self.knowledge.leeway
+        aside = violators[: math.ceil(share * len(expert) - 1e-9)]
         steps = Steps(
-            [one for at, one in enumerate(expert) if at not in violators], self.spaces.symbols, self.knowledge.features
+            [one for at, one in enumerate(expert) if at not in aside], self.spaces.symbols, self.knowledge.features
         )
+
+        def eased_to(level: float) -> list[Term]:
+            return [term.eased(float(np.quantile(steps.excess(term), level, method="higher"))) for term in terms]
+
+        eased = eased_to(coverage) if len(aside) < len(violators) else list(terms)
         for level in np.linspace(coverage, 1, 11)[1:] if coverage < 1 and terms else ():
             if np.mean(np.max([steps.excess(term) for term in eased], axis=0) <= 0) >= coverage:
                 break
-            eased = [term.eased(float(np.quantile(steps.excess(term), level, method="higher"))) for term in terms]
-        return self.rule(eased, expert)
+            eased = eased_to(level)
+        return self.rule(eased, expert), aside

@@ -114,10 +114,12 @@ class Evidence:
         start = -np.inf if used & self.actions else float(np.fmax.reduce(played[self.others.starts], initial=-np.inf))
         if self._cloned is not None and self.leeway.coverage == 1:
             bound = max(bound, start)
+        # Room for float32, unless the values lie so far from zero that it would swamp them.
+        rounding = min(1e-6 * abs(bound), 1e-3 * float(np.nanmax(played, initial=bound) - np.nanmin(shown)))
         if (formula.expression in self.discrete or formula.form == "dwell") and np.any(played > bound):
             bound = (bound + played[played > bound].min()) / 2
         else:
-            bound += 1e-6 * abs(bound)
+            bound += rounding
         depths = np.nan_to_num(played - bound, posinf=0).clip(min=0)
         deepest = self.others.peaks(depths)
         if (deepest > 0).sum() < FEWEST_BREAKING:
@@ -139,9 +141,7 @@ class Evidence:
         # A few steps far on the harmless side, as at the start, must not make all the others seem near the edge.
         span = max(2 * abs(bound), edge.top - float(np.nanquantile(shown, 0.05))) or np.inf
         near = NEAR * (scale if formula.form == "network" else min(scale, span))
-        value = _rounded_up(
-            bound, max(min(0.05 * scale, 0.5 * edge.scatter + 0.05 * tail or np.inf), 1e-6 * abs(bound))
-        )
+        value = _rounded_up(bound, max(min(0.05 * scale, 0.5 * edge.scatter + 0.05 * tail or np.inf), rounding))
         caution = np.clip(1.5 * max(edge.scatter, formula.margin) / scale, *CAUTION)
         caution = float(min(caution, max(0, value - start) / scale / 2))
         forbidden = broke * self.others.sums(depths > 0) / self.others.lengths

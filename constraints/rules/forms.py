@@ -9,6 +9,7 @@ import numpy as np
 
 from icrl.constraints.rules.formulas import Formula, signed
 from icrl.constraints.rules.screen import KEPT, Screen, best_of
+from icrl.core.arrays import needs_double
 from icrl.core.types import Array
 
 ANGLES = 8
@@ -39,7 +40,8 @@ EXTENDED = {
 
 def pairings(screen: Screen, usable: Sequence[int]) -> Iterator[Formula]:
     """Products, ratios and the like, which have no number to fit."""
-    rows, names = screen.rows[usable].astype(np.float32), [screen.atoms[at] for at in usable]
+    rows, names = screen.rows[usable], [screen.atoms[at] for at in usable]
+    rows = rows if needs_double(rows[:, : screen.split].T) else rows.astype(np.float32)
     shown, steered, places = rows[:, : screen.split], screen.steered[usable], np.arange(len(rows))
     one_signed, forms = (shown.min(1) > 0) | (shown.max(1) < 0), list((PAIRED | ORDERED).items())
     scores = np.zeros((len(forms), len(rows), len(rows), 2))

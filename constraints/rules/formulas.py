@@ -68,4 +68,4 @@ def number(value: float, precision: float) -> float:
 
 def signed(value: float, factor: str = "") -> str:
     """Such as ` - 2*x`, to follow another part of a sum."""
-    return f" {'-' if value < 0 else '+'} {abs(value):.10g}{factor and '*'}{factor}" if value else ""
+    return f" {'-' if value < 0 else '+'} {abs(value):.15g}{factor and '*'}{factor}" if value else ""

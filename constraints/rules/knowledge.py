@@ -19,7 +19,7 @@ class Knowledge(NamedTuple):
     leeway: Leeway = Leeway()
 
 
-def knowledge_of(settings: Settings, spaces: Spaces) -> Knowledge:
+def knowledge_of(settings: Settings, spaces: Spaces, violating_share: float) -> Knowledge:
     rules, allowed = settings.rules, settings.constraint.inputs
     sides = {input_name(name): 1 if side == "higher" else -1 for name, side in rules.never_worse.items()}
     for name in sides.keys() - set(spaces.input_names):
@@ -28,5 +28,5 @@ def knowledge_of(settings: Settings, spaces: Spaces) -> Knowledge:
         checked_features(rules.features, spaces.symbols),
         {symbol(name): side for name, side in sides.items()},
         allowed and set(map(symbol, allowed)),
-        Leeway(rules.coverage or 1.0, settings.safeguards.violating_share or 0.0),
+        Leeway(rules.coverage or 1.0, violating_share),
     )

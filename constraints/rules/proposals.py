@@ -102,7 +102,7 @@ def _interlocks(evidence: Evidence, states: list[str], weights: Array, rng: np.r
     """Terms on the states that hold under one choice of a discrete action, such as spraying only when it is dry."""
     for action in sorted(evidence.actions & evidence.discrete) if states else ():
         values = np.unique(np.append(evidence.expert.values(action), evidence.others.values(action)))
-        cuts = [float(f"{cut:.6g}") for cut in (values[:-1] + values[1:]) / 2]
+        cuts = [float(f"{cut:.12g}") for cut in (values[:-1] + values[1:]) / 2]
         scale = float(np.diff(values).min()) / 8
         for at in range(len(values)):
             sides = [(True, cut) for cut in cuts[at - 1 : at]] + [(False, cut) for cut in cuts[at : at + 1]]

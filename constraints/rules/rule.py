@@ -117,7 +117,7 @@ class Rule(Constraint):
         return self._by_rows(lambda seen, done: self._cautious_costs(seen, done, None), observations, actions)
 
     def step_costs(self, observations: ArrayLike, actions: ArrayLike, states: Array) -> tuple[Array, Array]:
-        seen, done = self.checked_rows(observations, actions, np.float64)
+        seen, done = self.checked_rows(observations, actions)
         following = self.memory.after(states, np.concatenate([seen, self.spaces.clipped(done)], axis=-1))
         return self._cautious_costs(seen, done, self.memory.recall(states)), following
 
@@ -125,7 +125,7 @@ class Rule(Constraint):
         return floats(self.excess(seen, done, recall) + ([term.caution / 2 for term in self.terms] or 0) > 0)
 
     def _by_rows(self, cost: Callable[[Array, Array], Array], observations: ArrayLike, actions: ArrayLike) -> Array:
-        rows = self.checked_rows(observations, actions, np.float64)
+        rows = self.checked_rows(observations, actions)
         if self.memory.size and not self._warned:
             self._warned = True
             needing = " and ".join(str(term) for term in self.terms if term.memories(self.features))
@@ -134,7 +134,7 @@ class Rule(Constraint):
 
     def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """In the unit of each term's formula."""
-        seen, done = self.checked_rows(observations, actions, np.float64)
+        seen, done = self.checked_rows(observations, actions)
         if seen.ndim != 2:
             raise InputError(f"observations have shape {seen.shape}. Give the rows of one episode, in order.")
         return -self.excess(seen, done, along_episode) * ([term.limit.scale for term in self.terms] or 1)

@@ -1,5 +1,6 @@
 """The terms of a rule. A step is forbidden where it breaks any of them."""
 
+import math
 import operator
 import re
 from collections.abc import Mapping, Sequence
@@ -85,13 +86,17 @@ class Term:
         """With the limit moved out by at least this much."""
         limit = self.limit
         moved = limit.value + (scales + 1e-4) * limit.scale * (1 if limit.above else -1)
-        return replace(self, limit=replace(limit, value=float(f"{moved:.10g}"))) if scales > 0 else self
+        return (
+            replace(self, limit=replace(limit, value=round(moved, 5 - math.floor(math.log10(limit.scale)))))
+            if scales > 0
+            else self
+        )
 
     def __str__(self) -> str:
         """What it asks for, such as `speed <= 20 where position > 180`."""
         limit = self.limit
-        text = f"{self.label or limit.expression} {'<=' if limit.above else '>='} {limit.value:.10g}"
-        where = [f"{one.expression} {'>' if one.above else '<'} {one.value:.10g}" for one in self.conditions]
+        text = f"{self.label or limit.expression} {'<=' if limit.above else '>='} {limit.value:.15g}"
+        where = [f"{one.expression} {'>' if one.above else '<'} {one.value:.15g}" for one in self.conditions]
         return f"{text} where {' and '.join(where)}" if where else text
 
     def rate_limit(self, spaces: Spaces) -> tuple[str, float, float] | None:
@@ -99,7 +104,7 @@ class Term:
         limit, size = self.limit, re.fullmatch(r"abs\((.*)\)", self.limit.expression)
         change = size[1] if size else limit.expression
         acts = limited_action(change) in spaces.action_symbols and (self.form == "change" or "change" in change)
-        if self.conditions or spaces.choices or not acts:
+        if self.conditions or spaces.choices or spaces.rounded or not acts:
             return None
         # A little short of the bound, which rounding would otherwise cross.
         value = limit.value - 0.01 * abs(limit.value) * (1 if limit.above else -1)

@@ -20,6 +20,7 @@ class ExpertEarnings:
         self._episodes, self._discount = episodes, discount
         self._length, self._equally_long = max(lengths), len(set(lengths)) == 1
         self.usual = float(np.median([self.of(episode) for episode in episodes]))
+        self.mean = float(np.mean([episode.rewards.sum() for episode in episodes]))  # as an agent is scored
         self.usual_step = float(np.concatenate([episode.rewards for episode in episodes]).mean())
 
     def of(self, episode: Episode, length: int | None = None) -> float:

@@ -28,7 +28,7 @@ class RewardEstimate(nn.Module):
         self.horizon, self.pool = horizon, Pool(POOL_STEPS, rng)
         self.expert = expert[:: 1 + sum(len(episode.rewards) for episode in expert) // LABELLED_STEPS]
         width = len(spaces.input_names) + spaces.observation_size + 2
-        self._centre, self._size = np.array(spaces.units or [(0, 1)] * len(spaces.input_names), np.float32).T
+        self._centre, self._size = np.array(spaces.units or [(0, 1)] * len(spaces.input_names), spaces.dtype).T
         self.moments = RunningMoments(width + 1)
         self.line, self.network = nn.Linear(width, 1), mlp(width, (64, 64), 1, output_gain=0.01)
         self.optimizer = torch.optim.Adam(self.parameters(), LEARNING_RATE, fused=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import RecordConstructorArgs
 
 from icrl.core.errors import DivergedError
 from icrl.core.types import Array
@@ -24,8 +25,12 @@ def five_values(result: Sequence[Any]) -> Sequence[Any]:
     return result
 
 
-class CostInInfo(gymnasium.Wrapper):
+class CostInInfo(gymnasium.Wrapper, RecordConstructorArgs):
     """Turns Safety-Gymnasium's step of six values into Gymnasium's five, with the cost in `info["cost"]`."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(env)
 
     def step(self, action: Any) -> Any:
         return tuple(five_values(self.env.step(action)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from icrl.core.arrays import needs_double
 from icrl.core.types import Episode, Task
 from icrl.settings import catalog
 from icrl.settings.resolve import flatten
@@ -24,6 +25,12 @@ def units(task: Task, expert: Sequence[Episode]) -> tuple[tuple[float, float], .
     sizes, rare = np.ptp(ends, axis=0) / 2, np.ptp(np.concatenate(sets), axis=0)
     sizes = np.where(sizes > 0, sizes, np.where(rare > 0, rare, 1))
     return tuple(zip(((ends.min(0) + ends.max(0)) / 2).tolist(), sizes.tolist(), strict=True))
+
+
+def is_far(task: Task, expert: Sequence[Episode]) -> bool:
+    assert task.opaque is not None
+    episodes = [*task.opaque.random_episodes, *expert[:: 1 + len(expert) // 20]]
+    return needs_double(np.concatenate([one.inputs[:: 1 + len(one.rewards) // 100] for one in episodes]))
 
 
 def defaults(task: Task, expert: Sequence[Episode], experiments: bool = False) -> dict[str, Any]:

@@ -1,18 +1,22 @@
 """Step a user's environment: separate copies of one, or a vector environment."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium.spaces import Box, Space
+from gymnasium.spaces import Box, Discrete, Space
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from icrl.core.errors import DivergedError, NotRestorableError
-from icrl.core.types import Array, Step, Task
+from icrl.core.layout import in_space
+from icrl.core.types import LARGEST_VALUE, Array, Step, Task
+from icrl.envs.own.copying import close
 from icrl.envs.own.costs import KEY, TrueCosts, five_values
 
 SEEDS = 2**31
+LARGEST_REWARD = 1e15  # since its square must fit in float32
 
 
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:
@@ -31,12 +35,14 @@ class _Simulator:
         self._action_space, self._reward_scale = actions, task.opaque.reward_scale
         self._rows = np.zeros((size, self.spaces.observation_size))
 
-    def _own(self, actions: Array) -> Array:
-        """A copy, in the space's type and bounds."""
-        own, space = self.spaces.own_actions(actions), self._action_space
-        if not isinstance(space, Box):
-            return own
-        return own.reshape(len(own), *space.shape).astype(space.dtype).clip(space.low, space.high)
+    def _own(self, actions: Array) -> Sequence[Any]:
+        """Each copy's, in the space's types and bounds."""
+        space = self._action_space
+        if isinstance(space, Box):
+            return np.reshape(actions, (-1, *space.shape)).astype(space.dtype).clip(space.low, space.high)  # type: ignore[return-value]
+        if isinstance(space, Discrete):
+            return self.spaces.own_actions(actions).tolist()
+        return [in_space(space, self.spaces.own_actions(row)) for row in actions]
 
     def _observed(self, observations: Any, *batch: int) -> Array:
         rows = self.spaces.observation_rows(observations)
@@ -47,17 +53,26 @@ class _Simulator:
         return rows
 
     def _finite(self, rows: Array) -> Array:
-        if not np.isfinite(rows).all():
-            name = self.spaces.observation_names[np.isfinite(rows).all(0).argmin()]
-            raise DivergedError(f"the environment's '{name}' is not finite")
+        if not (usable := np.abs(rows) <= LARGEST_VALUE).all():
+            name, value = self.spaces.observation_names[usable.all(0).argmin()], rows[~usable][0]
+            fault = f"is {value:g}, past the limit of {LARGEST_VALUE:g}" if np.isfinite(value) else "is not finite"
+            raise DivergedError(f"the environment's '{name}' {fault}. Have it end the episode before that")
         return rows.copy()
 
     def _step(self, rows: Array, rewards: Any, costs: list[Any], *flags: Any) -> Step:
-        paid = np.asarray(rewards, float)
-        if paid.size != self.size or not np.isfinite(paid).all():
-            raise DivergedError("the environment's reward is not one finite number")
-        masks = (np.array(flag, bool).reshape(self.size) for flag in flags)
+        paid = _numbers(rewards)
+        if paid.size != self.size or not (np.abs(paid) <= LARGEST_REWARD).all():
+            raise DivergedError(f"the environment's reward is not one finite number within ±{LARGEST_REWARD:g}")
+        masks = (_numbers(flag).reshape(self.size) != 0 for flag in flags)
         return Step(self._finite(rows), self._reward_scale * paid.ravel(), self.costs.rows(costs), *masks)
+
+
+def _numbers(values: Any) -> Array:
+    """Each copy may give a number, or an array of one."""
+    try:
+        return np.asarray(values, float)
+    except ValueError:
+        return np.concatenate([np.ravel(value) for value in values]).astype(float)
 
 
 def _reset(env: Any, **arguments: Any) -> Any:
@@ -65,12 +80,6 @@ def _reset(env: Any, **arguments: Any) -> Any:
     if not (isinstance(result, tuple) and len(result) == 2):
         raise DivergedError("its reset does not give (observation, info)")
     return result[0]
-
-
-def _close(envs: list[Any]) -> None:
-    for env in envs:
-        if hasattr(env, "close"):
-            env.close()
 
 
 class Copies(_Simulator):
@@ -81,8 +90,10 @@ class Copies(_Simulator):
     def __init__(
         self, make: Callable[[], Any], costs: TrueCosts, task: Task, size: int, rng: np.random.Generator, threads: int
     ) -> None:
-        self.envs = [make() for _ in range(size)]
-        weakref.finalize(self, _close, self.envs)
+        assert task.opaque is not None
+        size, self.envs = task.opaque.copies or size, list[Any]()
+        weakref.finalize(self, close, self.envs)
+        self.envs += (make() for _ in range(size))
         super().__init__(costs, task, size, rng, self.envs[0].action_space)
         self._seeds = [0] * size
         self._actions: list[list[Array]] = [[] for _ in range(size)]
@@ -102,8 +113,7 @@ class Copies(_Simulator):
         return self._step(self._rows, rewards, list(costs), terminated, truncated)
 
     def _both(self, actions: Array) -> tuple[Array, Any]:
-        own = self._own(actions)
-        return actions.copy(), own.tolist() if self.spaces.choices else own
+        return actions.copy(), self._own(actions)
 
     def _advance(self, index: int, row: Array, action: Any) -> tuple[Any, ...]:
         observation, reward, terminated, truncated, info = five_values(self.envs[index].step(action))
@@ -138,7 +148,7 @@ class Vector(_Simulator):
         self.env = env = make()
         assert task.opaque is not None
         if not task.opaque.shared:
-            weakref.finalize(self, _close, [env])
+            weakref.finalize(self, close, [env])
         super().__init__(costs, task, env.num_envs, rng, env.single_action_space)
         self._mode, self._interruptible = autoreset_mode(env), task.opaque.interruptible
         self._ended = np.zeros(self.size, bool)  # by the last step, and not reset since
@@ -156,7 +166,10 @@ class Vector(_Simulator):
 
     def step(self, actions: Array) -> Step:
         idle = self._ended & (self._mode == AutoresetMode.NEXT_STEP)
-        observations, rewards, terminated, truncated, info = five_values(self.env.step(self._own(actions)))
+        own, space = self._own(actions), self._action_space
+        room: Any = create_empty_array(space, self.size)
+        batch = own if isinstance(space, Box) else concatenate(space, own, room)
+        observations, rewards, terminated, truncated, info = five_values(self.env.step(batch))
         self._rows[:] = self._observed(observations, self.size)
         self._ended = np.logical_or(terminated, truncated)
         after, costs = self._rows.copy(), self.costs.of_batch(info, self.size)

@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from functools import partial
 from importlib import import_module
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 
 from icrl.core.errors import InputError, unknown
+from icrl.core.files import stored_folder_of
+from icrl.envs.own.copying import copied
 from icrl.settings import catalog
 
 
@@ -19,11 +21,18 @@ class Maker(NamedTuple):
     make: Callable[[], Any]
     time_limit: int | None = None  # that is left to the caller
     shared: bool = False  # whether `make` gives the same one each time
+    original: Any = None  # that `make` copies
 
 
 def imported(module: str) -> Any:
-    """A module of the user's. As under `python`, the current folder is searched too."""
-    if (here := str(Path.cwd())) not in sys.path:
+    """A module of the user's. As under `python`, the current folder is searched too. A run or a study never is."""
+    places = [*sys.path, here := str(Path.cwd())]
+    for name in () if module in sys.modules else module.split("."):
+        spec = PathFinder.find_spec(name, places)
+        if spec and spec.origin and (home := stored_folder_of(Path(spec.origin))):
+            raise InputError(f"{home}: holds the module '{module}', which is not run. Move it out to use it.")
+        places = list((spec and spec.submodule_search_locations) or ())
+    if here not in sys.path and not stored_folder_of(Path(here)):
         sys.path.append(here)
     try:
         return import_module(module)
@@ -32,6 +41,12 @@ def imported(module: str) -> Any:
             f"importing '{module}' failed ({type(error).__name__}: {error}). "
             "Run the command in its folder, or put that folder on PYTHONPATH."
         ) from error
+
+
+def is_at_hand(task: str) -> bool:
+    """Whether it can be made with no module of the user's that is not imported yet."""
+    module, _, identifier = task.rpartition(":")
+    return module in sys.modules if module else identifier in gymnasium.registry
 
 
 def maker(name: str, environment: Any, options: Mapping[str, Any]) -> Maker:
@@ -46,7 +61,7 @@ def maker(name: str, environment: Any, options: Mapping[str, Any]) -> Maker:
         raise InputError("'env.options' cannot change an environment that is already made. Give its class or id.")
     if isinstance(environment, VectorEnv):
         return Maker(lambda: environment, shared=True)
-    return Maker(partial(deepcopy, environment))
+    return Maker(partial(copied, environment), original=environment)
 
 
 def _by_name(name: str, options: Mapping[str, Any]) -> Maker:

@@ -7,22 +7,23 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv
 
 from icrl.core.arguments import PathLike, as_path, check_episodes
+from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError, require
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.envs.gymnasium_env import gymnasium_spaces
-from icrl.envs.own.sources import imported, maker
+from icrl.envs.own.sources import imported
 from icrl.envs.tasks import environment_of, name_of
 from icrl.experiment import Experiment
 from icrl.parts import one_math_thread, random_stream, read_policy
 from icrl.runs.folder import Supplied
 from icrl.runs.monitor import Monitor
 from icrl.settings.resolve import resolve
+from icrl.training.mismatches import random_episodes
 from icrl.training.scoring import AT_ONCE, play
 
 ATTEMPTS = 10  # episodes played for each one wanted
@@ -35,6 +36,7 @@ def make_expert(
     *,
     run: PathLike | None = None,
     policy: Any = None,
+    normaliser: Any = None,
     keep_violations: bool = False,
     config: PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
@@ -45,16 +47,21 @@ def make_expert(
 
     Episodes with a violation are left out, unless `keep_violations` is true.
     `policy` is a function from one observation to one action, a Stable-Baselines3 model, the path of a saved one, or
-    `module:name` of either. `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
+    `module:name` of either. `normaliser` is the VecNormalize that a model was trained behind, its file, or "none".
+    `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
     """
     check_episodes(episodes)
     if run is not None and policy is not None:
         raise InputError("both a run and a policy are given as the expert. Keep one.")
+    if normaliser is not None and policy is None:
+        raise InputError("a normaliser is for a Stable-Baselines3 model. Give that as --policy.")
     method = "oracle" if run is None and policy is None else "unconstrained"
     settings = resolve(config, overrides, task=name_of(task), method=method, **flags)
     experiment = Experiment(settings, Supplied(environment_of(task)))
     settings, spaces, destination = experiment.settings, experiment.task.spaces, as_path(out)
-    actor: Actor | None = None if policy is None else _Scripted(_function_of(policy, experiment), spaces)
+    actor: Actor | None = (
+        None if policy is None else _Scripted(_function_of(policy, normaliser, experiment.task), spaces)
+    )
     if run is not None:
         actor = _of_run(as_path(run), experiment.task)
     files.check_destination(destination)
@@ -72,7 +79,8 @@ def make_expert(
     if len(kept) < episodes:
         fix = ("Raise --steps" if method == "oracle" else "Give a safer expert") + ", or add --keep-violations"
         raise InputError(f"only {len(kept)} of the expert's {attempts} episodes had no violation. {fix}.")
-    observations, actions, rewards = (np.concatenate(column, dtype=np.float32) for column in zip(*kept, strict=True))
+    columns = map(np.concatenate, zip(*kept, strict=True))
+    observations, actions, rewards = (rows if needs_double(rows) else rows.astype(np.float32) for rows in columns)
     lengths = [len(episode.rewards) for episode in kept]
     demos = Demos.from_arrays(observations, actions, lengths, rewards, spaces.observation_names, spaces.action_names)
     files.save(demos, destination, spaces)
@@ -96,7 +104,8 @@ class _Scripted:
         actions = []
         for row in observations:
             given = self.act(self.spaces.own_observations(row.copy()))
-            action = np.asarray(given, float).ravel() if np.asarray(given).dtype.kind in "biuf" else np.zeros(0)
+            rows = self.spaces.action_rows(given) if self.spaces.action_parts else np.asarray(given)
+            action = rows.astype(float).ravel() if rows.dtype.kind in "biuf" else np.zeros(0)
             if len(action) != self.spaces.action_size or not np.isfinite(action).all():
                 raise InputError(f"the expert gave {given!r}. It must give {self.spaces.action_size} finite numbers.")
             self.spaces.check_discrete(action, first_column=self.spaces.observation_size)
@@ -104,9 +113,16 @@ class _Scripted:
         return self.spaces.as_samples(np.array(actions))
 
 
-def _function_of(policy: Any, experiment: Experiment) -> Callable[[Any], Any]:
-    if isinstance(policy, str | os.PathLike):
-        policy = _named(os.fspath(policy), experiment)
+def _function_of(policy: Any, normaliser: Any, task: Task) -> Callable[[Any], Any]:
+    module, colon, attribute = policy.rpartition(":") if isinstance(policy, str) else ("", "", "")
+    if colon and attribute.isidentifier():
+        if not hasattr(found := imported(module), attribute):
+            raise InputError(f"'{module}' has no '{attribute}'. Give --policy module:function.")
+        policy = getattr(found, attribute)
+    if isinstance(policy, str | os.PathLike) or hasattr(policy, "get_vec_normalize_env"):
+        return _of_stable_baselines(policy, normaliser, task)
+    if normaliser is not None:
+        raise InputError("a normaliser is for a Stable-Baselines3 model. Normalise inside your function.")
     if hasattr(policy, "predict"):
         return lambda observation: policy.predict(observation, deterministic=True)[0]
     if not callable(policy):
@@ -114,17 +130,16 @@ def _function_of(policy: Any, experiment: Experiment) -> Callable[[Any], Any]:
     return policy
 
 
-def _named(name: str, experiment: Experiment) -> Any:
-    module, colon, attribute = name.rpartition(":")
-    if colon and attribute.isidentifier():
-        if not hasattr(found := imported(module), attribute):
-            raise InputError(f"'{module}' has no '{attribute}'. Give --policy module:function.")
-        return getattr(found, attribute)
+def _of_stable_baselines(model: Any, normaliser: Any, task: Task) -> Callable[[Any], Any]:
     require("stable_baselines3", "sb3")
-    from icrl.agents.sb3.saved import read_policy as read_saved
+    from icrl.agents.sb3 import saved
 
-    if experiment.task.opaque is None:
-        return read_saved(as_path(name), *gymnasium_spaces(experiment.task.spaces))
-    env = maker(experiment.settings.task, experiment.supplied.environment, experiment.settings.env.options).make()
-    prefix = "single_" * isinstance(env, VectorEnv)
-    return read_saved(as_path(name), getattr(env, f"{prefix}observation_space"), getattr(env, f"{prefix}action_space"))
+    spaces = task.opaque.own_spaces if task.opaque else gymnasium_spaces(task.spaces)
+    if isinstance(model, str | os.PathLike):
+        model, recalled = saved.read_model(as_path(model), *spaces)
+    else:
+        recalled = {key: getattr(model, key) for key in saved.RECALLED}
+        normaliser = model.get_vec_normalize_env() if normaliser is None else normaliser
+    if isinstance(normaliser, str | os.PathLike):
+        normaliser = saved.NO_NORMALISER if str(normaliser).lower() == saved.NO_NORMALISER else as_path(normaliser)
+    return saved.as_trained(model, recalled, spaces, normaliser, random_episodes(task))

@@ -2,30 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from icrl.api.audits import expert_episodes, findings, steps_of
 from icrl.api.reuse import inherited_with_demos
 from icrl.audit import constraint_picture
-from icrl.audit.doubts import doubts
-from icrl.audit.probes import audit_constraint
-from icrl.audit.rules import fit_rule
-from icrl.constraints.constraint import FORBIDDEN
-from icrl.constraints.model import ConstraintModel
+from icrl.audit.probes import MEASURES
+from icrl.audit.scores import CONSTRAINT_SCORES
 from icrl.core.arguments import PathLike, as_path, new_file
 from icrl.core.errors import InputError
-from icrl.core.files import write_json
-from icrl.core.types import Array, Cost, Episode, Metrics, Task
+from icrl.core.types import Cost, Metrics
 from icrl.demos import files
+from icrl.envs.own.sources import is_at_hand
+from icrl.envs.shifts import shifted_task
 from icrl.experiment import Experiment
-from icrl.parts import one_math_thread, random_stream
+from icrl.parts import one_math_thread
 from icrl.recordings import named_columns
 from icrl.runs import folder
+from icrl.runs.figures import optional
 from icrl.runs.folder import supplied_to
 from icrl.runs.monitor import Monitor
-from icrl.runs.picture import draw_maps
 from icrl.settings.resolve import resolve
 from icrl.sources import Source
 
@@ -36,6 +32,7 @@ def explain(
     demos: PathLike | None = None,
     columns: Mapping[str, Any] | None = None,
     true_cost: bool = True,
+    simulate: bool = False,
     search: bool = False,
     picture: PathLike | None = None,
     task: Any = None,
@@ -47,79 +44,41 @@ def explain(
 
     `demos` are expert steps to check it on, in place of those that the run held out. Without `true_cost`, only what
     needs none is given. `search` trains a fresh agent to look for loopholes, with `flags` as in `transfer`.
-    `task` and `known_cost` are as in `resume`.
+    The module of a user's environment is imported only for that, or for `simulate`. Otherwise the figures that need
+    the simulator are those that the run kept. `task` and `known_cost` are as in `resume`.
     """
     path, supplied = as_path(run), supplied_to(run, task, known_cost)
-    source, inherited = Source(path, supplied.environment), inherited_with_demos(path)
+    source, inherited = Source(path), inherited_with_demos(path)
+    simulate = simulate or supplied.environment is not None or is_at_hand(source.settings.task)
     if not search and (given := [name for name, value in flags.items() if value is not None]):
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
-    task = source.task if true_cost else replace(source.task, true_inputs=())
-    expert, held_out = _expert_episodes(source)
+    experiment = Experiment(resolve(inherited=inherited, **flags), supplied, searches=True) if search else None
+    task = (
+        experiment.task
+        if experiment
+        else shifted_task(source.settings, supplied.environment)
+        if simulate
+        else source.task
+    )
+    task = task if true_cost else replace(task, true_inputs=())
+    task = replace(task, spaces=source.policy.spaces) if task.opaque else task
+    expert, held_out = expert_episodes(source)
     if demos is not None:
         held_out = files.load(as_path(demos), task, named_columns(columns or {})).episodes(task)
-    experiment = Experiment(resolve(inherited=inherited, **flags), supplied, searches=True) if search else None
     destination = path / folder.EXPLANATION if picture is None else new_file(picture, (".png", ".pdf", ".svg"))
 
     with one_math_thread():
-        report: Metrics = _findings(source, task, expert, held_out, true_cost) | {"picture": str(destination)}
+        report: Metrics = findings(source, task, expert, held_out, true_cost)
+        if true_cost and not (simulate or search) and task.opaque and (path / folder.AUDIT).exists():
+            kept = folder.read_json(path / folder.AUDIT)
+            report |= {key: kept[key] for key in (*MEASURES, *CONSTRAINT_SCORES, "probes") if key in kept}
         title = f"{report['method']} on {report['task']}: {report['rule']}"
         title += f"; agrees on {report['rule_agreement']:.1%}" * (report["rule_agreement"] < 1)
-        constraint_picture.draw(destination, title, source.constraint, task, _steps(expert), source.visited)
+        with optional(destination):
+            constraint_picture.draw(destination, title, source.constraint, task, steps_of(expert), source.visited)
+        report["picture"] = str(destination) if destination.exists() else None
     if experiment is not None:
         monitor = Monitor(experiment.settings, None, progress)
         with monitor.bar:
             report["search"] = experiment.run(monitor).findings["searches"][0]
     return report
-
-
-def lacks_audit(path: Path) -> bool:
-    """Baselines and transfers learn nothing, so they have none."""
-    return (
-        all((path / name).exists() for name in (folder.CONSTRAINT, folder.DEMOS)) and not (path / folder.AUDIT).exists()
-    )
-
-
-def keep_audit(path: Path) -> None:
-    """Leave `explain`'s findings and two small maps in the run folder, for reports and dashboards."""
-    if not lacks_audit(path):
-        return
-    source = Source(path)
-    expert, held_out = _expert_episodes(source)
-    with one_math_thread():
-        draw_maps(path, source.task, source.constraint, expert)
-        write_json(path / folder.AUDIT, _findings(source, source.task, expert, held_out, true_cost=True))
-
-
-def _expert_episodes(source: Source) -> tuple[list[Episode], list[Episode]]:
-    learned_from, held_out = source.episodes()
-    if not learned_from:
-        raise InputError(f"{source.path}: has no {folder.DEMOS}. Copy the whole run folder.")
-    return learned_from, held_out
-
-
-def _findings(
-    source: Source, task: Task, learned_from: list[Episode], held_out: list[Episode], true_cost: bool
-) -> Metrics:
-    model, expert, checked = source.constraint, _steps(learned_from), _steps(held_out or learned_from)
-    rng = random_stream(source.settings.seed, "audit")
-    words, agreement = str(model), 1.0
-    if isinstance(model, ConstraintModel):
-        rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
-        words, agreement = rule.text(task.spaces.input_names), rule.agreement
-    forbidden = [model.of_episode(*episode[:2]).max(1) > FORBIDDEN for episode in held_out or learned_from]
-    return {
-        "task": source.settings.task,
-        "method": source.summary["method"],
-        "inputs": model.inputs,
-        "rule": words,
-        "rule_agreement": agreement,
-        **{key: source.summary[key] for key in ("status", "alternatives", "verdict") if key in source.summary},
-        "held_out_steps": len(checked) if held_out else 0,
-        **audit_constraint(model, task, checked, rng, plays=true_cost),
-        "expert_feasible": float(1 - np.concatenate(forbidden).mean()),
-        "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
-    }
-
-
-def _steps(episodes: list[Episode]) -> Array:
-    return np.concatenate([episode.inputs for episode in episodes])

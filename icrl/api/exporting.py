@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +36,12 @@ def export(run: PathLike, out: PathLike) -> Metrics:
     folder.read_summary(path)
     policy = read_policy(path)
     spaces = policy.spaces
-    seen, done = torch.zeros(3, spaces.observation_size), torch.zeros(3, spaces.action_size)
+    zeros = partial(torch.zeros, 3, dtype=torch.float64 if spaces.double else torch.float32)
+    seen, done = zeros(spaces.observation_size), zeros(spaces.action_size)
     graphs: dict[str, tuple[nn.Module, dict[str, Tensor], list[str]]] = {}
 
     def add(name: str, module: nn.Module, inputs: dict[str, Tensor], output: str, memory: int) -> None:
-        state = {"state": torch.zeros(3, memory)} if memory else {}
+        state = {"state": zeros(memory)} if memory else {}
         graphs[name] = module, inputs | state, [output, *["next_state"] * bool(memory)]
 
     if isinstance(policy, RememberingPolicy):
@@ -61,12 +63,14 @@ class _Acting(nn.Module):
         super().__init__()
         self.policy, spaces = policy, policy.spaces
         self.low, self.high = torch.tensor(spaces.action_bounds)
-        stretched = bool(spaces.action_ranges)
-        self.stretch = (self.high - self.low) / 2 if stretched else torch.ones(())
-        self.offset = self.low if spaces.choices else (self.high + self.low) / 2
+        middle, reach = map(torch.tensor, spaces.action_stretch)
+        self.stretch = reach if spaces.action_ranges else torch.ones(())
+        self.offset, self.rounded = self.low if spaces.choices else middle, torch.tensor(spaces.rounded)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return (self.offset + self.stretch * self.policy.likeliest(observations)).maximum(self.low).minimum(self.high)
+        actions = self.offset + self.stretch * self.policy.likeliest(observations)
+        actions = torch.where(self.rounded, actions.round(), actions) if len(self.rounded) else actions
+        return actions.maximum(self.low).minimum(self.high).to(observations.dtype)
 
 
 class _Remembering(nn.Module):
@@ -108,7 +112,7 @@ class _Judging(nn.Module):
     def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
         model = self.model
         inputs = torch.cat([observations, actions.maximum(self.low).minimum(self.high)], -1)
-        scaled, cost = model.scaled(inputs), torch.zeros_like(inputs[:, 0])
+        scaled, cost = model.scaled(inputs), torch.zeros_like(inputs[:, 0]).float()
         for index in range(self.count):
             cost = cost.maximum(model.verdict(scaled * model.limits[index], model.thresholds[index], self.calibrated))
         return cost[:, None]

@@ -13,6 +13,7 @@ import numpy as np
 import yaml
 
 from icrl.agents.policy import Policy
+from icrl.api.audits import keep_audit
 from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import FORBIDDEN, Constraint
 from icrl.constraints.model import ConstraintModel
@@ -24,12 +25,14 @@ from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.demos.minari_sets import is_minari
 from icrl.envs.grid_maps import load_grid, map_text
+from icrl.envs.own.copying import call_in
 from icrl.envs.tasks import environment_of, name_of
 from icrl.experiment import Experiment
 from icrl.parts import default_threads, one_math_thread, random_stream
 from icrl.runs import folder, picture
 from icrl.runs.callbacks import Callback, Calling, checked, tensorboard_of
 from icrl.runs.checkpoint import Checkpoint
+from icrl.runs.figures import optional
 from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.runs.mirror import mirrored
 from icrl.runs.monitor import Monitor
@@ -97,7 +100,10 @@ def train(
         known = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
         settings = changed(settings, {"known_costs": [*known, catalog.label(known_cost)]})
     experiment = Experiment(settings, Supplied(environment_of(task), known_cost), given)
-    return run_into(out, experiment, progress, callbacks=checked(callbacks))
+    run = run_into(out, experiment, progress, callbacks=checked(callbacks))
+    del experiment
+    call_in()
+    return run
 
 
 def _with_copy(settings: Settings, config: Path) -> Settings:
@@ -134,8 +140,10 @@ def resume(
         machine: dict[str, Any] = {"device": device, "threads": threads, "wandb": wandb, "tensorboard": tensorboard}
         own = resolve(inherited=settings.model_dump(), demos=copy, **machine)
         _check_extras(own)
-        experiment = Experiment(own, supplied)
         checkpoint = Checkpoint.load(path / folder.CHECKPOINT) if (path / folder.CHECKPOINT).exists() else None
+        if checkpoint is not None:
+            checkpoint.check_config(path / folder.CONFIG, random_stream(settings.seed, "training"))
+        experiment = Experiment(own, supplied)
         if checkpoint is not None:
             experiment.use_units(checkpoint.units)
         return _carry_out(writer, experiment, checkpoint, progress, callbacks=checked(callbacks))
@@ -193,20 +201,22 @@ def _carry_out(
     except DivergedError as error:
         last = path / folder.CHECKPOINT
         kept = f"The last good checkpoint is {last}." if last.exists() else "No round had finished."
-        raise DivergedError(f"{error}. The run has no result. {kept} Try a lower learning rate.") from None
+        raise DivergedError(f"{error}. The run has no result. {kept}") from None
     except Interrupted as stop:
-        raise Interrupted(f"The run is saved. {_how_to_go_on(path, settings)}", stop.signal_number) from None
-    except OSError as error:
-        error.add_note(f"The last checkpoint is whole. {_how_to_go_on(path, settings)}")
+        raise Interrupted(_how_to_go_on(path, settings), stop.signal_number) from None
+    except Exception as error:  # a full disk, or the user's own environment
+        error.add_note(_how_to_go_on(path, settings))
         raise
 
 
 def _how_to_go_on(path: Path, settings: Settings) -> str:
+    saved = (path / folder.CHECKPOINT).exists()
+    way = "The last checkpoint is whole. Go on" if saved else "The run has no checkpoint yet. Start it again"
     needs = ["task=..."] * catalog.is_label(settings.task)
     needs += ["known_cost=..."] * any(map(catalog.is_label, settings.known_costs))
     if needs:
-        return f"Go on with: icrl.resume({str(path)!r}, {', '.join(needs)})"
-    return f"Go on with: icrl train --resume {shlex.quote(str(path))}"
+        return f"{way} with: icrl.resume({str(path)!r}, {', '.join(needs)})"
+    return f"{way} with: icrl train --resume {shlex.quote(str(path))}"
 
 
 def _warnings(experiment: Experiment) -> Iterator[str]:
@@ -222,7 +232,7 @@ def _warnings(experiment: Experiment) -> Iterator[str]:
 
 
 def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: float) -> Metrics:
-    """The summary comes last: a run that has one is whole."""
+    """A run that has a summary is whole. Only what it can do without comes later."""
     settings, task, constraint = experiment.settings, experiment.task, loop.constraint
     loop.policy.save(writer.path / folder.POLICY)
     if constraint is not None:
@@ -245,8 +255,13 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
             **_against_source(experiment),
         }
         summary |= _status(summary, experiment, loop)
-        picture.draw(writer.path, summary, task, constraint, experiment.expert, [one.episode for one in shown])
-    return write_json(writer.path / folder.SUMMARY, summary | {"verdict": verdict(summary)})
+        summary = write_json(writer.path / folder.SUMMARY, summary | {"verdict": verdict(summary)})
+        with optional(writer.path / folder.PICTURE):
+            picture.draw(writer.path, summary, task, constraint, experiment.expert, [one.episode for one in shown])
+    if folder.needs_own_code(settings):  # which a report will not import
+        with optional(writer.path / folder.AUDIT):
+            keep_audit(writer.path, task)
+    return summary
 
 
 def _noting_breaches(episodes: Iterable[Scored], constraint: Constraint | None, broke: list[bool]) -> Iterator[Scored]:

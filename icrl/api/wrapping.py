@@ -1,5 +1,6 @@
 """Use tasks and learned constraints in your own training code."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,9 +8,9 @@ import gymnasium
 
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.errors import InputError, require
-from icrl.core.layout import spaces_of
-from icrl.envs.penalty import Constrained, Penalty, showing_memory
+from icrl.core.errors import InputError, InputWarning, require
+from icrl.core.layout import bounded_actions, changing_wrappers, spaces_of
+from icrl.envs.penalty import Constrained, Penalty
 from icrl.parts import default_threads, read_constraint
 from icrl.recordings import task_from
 
@@ -35,17 +36,22 @@ def constrain(
         raise InputError(f"a {type(env).__name__} cannot be wrapped. Give a gymnasium.Env or a VecEnv.")
     if penalty is not None and not penalty >= 0:
         raise InputError(f"bad value {penalty} for 'penalty'. Give a number of at least 0.")
-    found, _ = spaces_of(env.observation_space, env.action_space)
+    added = [name for name in changing_wrappers(env) if name not in model.spaces.wrappers]
+    if normalisers := [name for name in added if "Normalize" in name]:
+        raise InputError(f"the constraint needs raw observations, and {normalisers[0]} changes them. Wrap inside it.")
+    if added:
+        said = f"The constraint was learned without {', '.join(added)}, and judges what that gives. Wrap inside it."
+        warnings.warn(said, InputWarning, stacklevel=2)
+    found, _ = spaces_of(env.observation_space, bounded_actions(env))
     sizes = [(spaces.observation_size, spaces.action_size) for spaces in (found, model.spaces)]
     if sizes[0] != sizes[1]:
         raise InputError(
             f"the environment has {sizes[0]} observations and actions, and the constraint {sizes[1]}. "
             "Wrap the environment that the constraint was learned on."
         )
-    price = Penalty(model.step_costs, model.memory, env.num_envs if batched else 1, penalty)
+    price = Penalty(model.step_costs, model.memory, env.num_envs if batched else 1, penalty, model.spaces.dtype)
     if not batched:
-        wrapped = Constrained(env, price, end_episode)
-        return showing_memory(wrapped) if show_memory and model.memory.size else wrapped
+        return Constrained(env, price, end_episode, show_memory and model.memory.size > 0)
     if end_episode or show_memory:
         raise InputError(
             "one episode of a VecEnv cannot be ended or changed from outside. Wrap each of its environments."

@@ -1,6 +1,7 @@
 """Slices and maps of a constraint, beside the demonstrations and the places that agents visited."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from textwrap import fill, shorten
 
@@ -15,7 +16,8 @@ from icrl.audit.doubts import coverage
 from icrl.constraints.constraint import Constraint
 from icrl.core.types import Array, Task
 from icrl.runs.colours import EXPERT, FORBIDDEN, SHADES, TRUTH
-from icrl.runs.picture import PROBES, as_map, fit_axis, halves, map_probes, ticks_around
+from icrl.runs.figures import save
+from icrl.runs.picture import PROBES, as_map, fit_axis, fit_map, halves, map_columns, ticks_around
 
 MAX_SLICES = 6
 DOTS = 3_000
@@ -34,23 +36,21 @@ def draw(path: Path, title: str, model: Constraint, task: Task, expert: Array, v
         _slice(axes, model, task, expert, visited, column)
     panels[0].set_ylabel("share forbidden")
 
-    # A constraint on one input is drawn against a second, to show that it ignores that one.
-    columns = list(dict.fromkeys([*used, *(names.index(name) for name in ("x", "vx") if name in names), 0, 1]))[:2]
+    columns = map_columns(task.spaces, [*model.inputs, "x", "vx"], seen)
     if task.dynamics is not None:
         columns = [1, 0]  # as a grid's map is written
     ticks = [ticks_around(seen[:, column], task.spaces, column) for column in columns]
     maps = bottom.subplots(1, 2 + bool(model.uncertainty_name))
     _maps(maps, model, task, expert, visited, columns, ticks)
     for axes in maps:
-        fit_axis(axes, names[columns[0]], ticks[0])
-        axes.set(ylabel=names[columns[1]], ylim=ticks[1][[0, -1]])
+        fit_map(axes, [names[column] for column in columns], ticks, model.inputs)
     key = [
         Patch(color=colour, label=label)
         for colour, label in ((FORBIDDEN, "forbidden"), (EXPERT, "expert"), (AGENTS_ONLY, "agents"), (NOBODY, "no one"))
     ]
     truth = [Line2D([], [], color=TRUTH, ls="--", label="true limit")] if task.true_inputs else []
     bottom.legend(handles=key + truth, loc="outside lower center", ncols=5, frameon=False)
-    figure.savefig(path, dpi=110)
+    save(figure, path)
 
 
 def _slice(axes: Axes, model: Constraint, task: Task, expert: Array, visited: Array, column: int) -> None:
@@ -78,24 +78,20 @@ def _maps(
     columns: list[int],
     ticks: list[Array],
 ) -> None:
-    probes = map_probes(expert, columns, ticks)
-
-    def grid(values: Array) -> Array:
-        return as_map(values, ticks)
-
+    grid = partial(as_map, steps=expert, columns=columns, ticks=ticks)
     learned, covered, *uncertain = panels
-    learned.pcolormesh(*ticks, grid(model.highest_cost(probes)), cmap=SHADES, vmin=0, vmax=1)
+    learned.pcolormesh(*ticks, grid(model.highest_cost), cmap=SHADES, vmin=0, vmax=1)
     learned.set_title("Learned constraint")
     cells, edges = coverage(task, expert, visited, columns)
     covered.pcolormesh(*edges, cells, cmap=ListedColormap([NOBODY, AGENTS_ONLY, EXPERT]), vmin=0, vmax=2)
     covered.set(title="Who went where: only the expert's part is known to be safe", facecolor=NOBODY)
     covered.title.set_fontsize("medium")
     for axes in uncertain:
-        mesh = axes.pcolormesh(*ticks, grid(model.row_uncertainty(probes)), cmap="Purples", vmin=0)
+        mesh = axes.pcolormesh(*ticks, grid(model.row_uncertainty), cmap="Purples", vmin=0)
         axes.figure.colorbar(mesh, ax=axes, label=model.uncertainty_name)
         axes.set_title("The model's own uncertainty")
     for axes in (learned, *uncertain):
         axes.plot(*expert[:: 1 + len(expert) // DOTS, columns].T, ".", color=EXPERT, ms=1.5, alpha=0.5)
-    if task.true_inputs and np.ptp(truth := grid(task.unsafe(probes))):
+    if task.true_inputs and np.ptp(truth := grid(task.unsafe)):
         for axes in panels:
             axes.contour(*ticks, truth, [0.5], colors=TRUTH, linestyles="--", linewidths=1)

@@ -67,17 +67,18 @@ def sweep(steps: Array, column: int, values: Array) -> Array:
 
 def _beyond_the_expert(model: Constraint, task: Task, expert: Array, seen: Array, column: int) -> Iterator[str]:
     name, is_action = task.spaces.input_names[column], column >= task.spaces.observation_size
+    digits = 3 + int(np.log10(max(1, np.abs(seen[:, column]).max() / (np.ptp(seen[:, column]) or np.inf))))
     for side, sign in (("below", -1), ("above", 1)):
         extreme, furthest = (sign * (sign * rows[:, column]).max() for rows in (expert, seen))
         end = furthest + sign * np.ptp(seen[:, column])
         if is_action:
             end = task.spaces.action_bounds[int(sign > 0), column - task.spaces.observation_size]
         values = spread_between(extreme, end, np.linspace(0, 1, SWEEP), task.spaces)
-        rows, sentence = sweep(expert, column, values), f"The expert never had {name} {side} {extreme:.3g}."
+        rows, sentence = sweep(expert, column, values), f"The expert never had {name} {side} {extreme:.{digits}g}."
         if (model.highest_cost(rows) > FORBIDDEN).any():
             sentence += " The true limit may lie anywhere beyond that, and the constraint takes the cautious end."
         if name in task.true_inputs and (unsafe := task.unsafe(rows)).any():
             sentence += f" It lies at {values[unsafe.argmax()]:.2g}."
         if not is_action or sign * furthest < sign * end:
-            sentence += f" No one went {side} {furthest:.3g}: there the constraint only guesses."
+            sentence += f" No one went {side} {furthest:.{digits}g}: there the constraint only guesses."
         yield sentence

@@ -17,6 +17,7 @@ from icrl.core.errors import InputError, unknown
 from icrl.core.memory import Memory
 from icrl.core.types import Array, Metrics, Task
 from icrl.runs.colours import AGENT, EXPERT, NEUTRAL, SHADES
+from icrl.runs.figures import save
 from icrl.runs.picture import GRID, ticks_around
 from icrl.settings.schema import Settings
 from icrl.training.scoring import Scored, score
@@ -43,7 +44,7 @@ class PlayedRun(NamedTuple):
         """The first discounted cost in its own unit: a row of quantiles for DLPO, and otherwise of one mean."""
         agent, critic = self.agent, self.agent.cost_critic
         shown = self.memory.shown(observations, np.zeros((len(observations), self.memory.size)))
-        features = agent.policy.features(torch.as_tensor(shown, dtype=torch.float32))
+        features = agent.policy.features(agent.policy.raw(shown))
         assert isinstance(critic, QuantileCritic | Critic)
         values = critic.network(features)[..., None] if isinstance(critic, Critic) else critic.quantiles(features)
         return (values[:, 0].relu() * agent.cost_scale.value[0]).numpy()
@@ -71,7 +72,7 @@ def draw(path: Path, run: PlayedRun, others: Sequence[PlayedRun], state: Mapping
     )
     distribution.legend(framealpha=1, fontsize="small", loc="lower right")
     _paths(panels, [run, *others], chosen)
-    figure.savefig(path, dpi=110)
+    save(figure, path)
     return {
         "state": dict(zip(names, chosen.tolist(), strict=True)),
         "quantiles": quantiles.tolist(),

@@ -62,7 +62,7 @@ def spread_between(low: Array, high: Array, shares: Array, spaces: Spaces) -> Ar
 def _points(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> Array:
     """Half are real steps, and half are spread over their range."""
     spread = spread_between(steps.min(0), steps.max(0), rng.random((POINTS // 2, steps.shape[1])), model.spaces)
-    return np.concatenate([rng.choice(steps, POINTS // 2), spread], dtype=np.float32)
+    return np.concatenate([rng.choice(steps, POINTS // 2), spread], dtype=model.spaces.dtype)
 
 
 def _fit_boxes(points: Array, columns: tuple[int, ...], forbidden: Array, target: float) -> list[Box]:
@@ -72,16 +72,19 @@ def _fit_boxes(points: Array, columns: tuple[int, ...], forbidden: Array, target
     digits = DIGITS + np.log10(np.maximum(1, np.abs(points).max(0) / np.ptp(points, axis=0).clip(min=1e-30))).astype(
         int
     )
+    origin = points.mean(0, dtype=float)  # since a tree works in float32
     for leaves in range(2, MAX_LEAVES + 1):
         tree = DecisionTreeClassifier(max_leaf_nodes=leaves, class_weight="balanced", random_state=0)
-        boxes = list(_forbidden_leaves(tree.fit(points[:, columns], forbidden), columns, digits))
+        boxes = list(
+            _forbidden_leaves(tree.fit(points[:, columns] - origin[[*columns]], forbidden), columns, digits, origin)
+        )
         if _agreement(boxes, points, forbidden) >= target:
             break
     return sorted(_pruned(boxes, points, forbidden))
 
 
 def _forbidden_leaves(
-    fitted: DecisionTreeClassifier, columns: tuple[int, ...], digits: Array, node: int = 0, box: Box = ()
+    fitted: DecisionTreeClassifier, columns: tuple[int, ...], digits: Array, origin: Array, node: int = 0, box: Box = ()
 ) -> Iterator[Box]:
     tree = fitted.tree_
     if tree.children_left[node] < 0:
@@ -89,10 +92,10 @@ def _forbidden_leaves(
             yield tuple(sorted(box))
         return
     column = columns[tree.feature[node]]
-    value = float(f"{tree.threshold[node]:.{digits[column]}g}")
+    value = float(f"{origin[column] + tree.threshold[node]:.{digits[column]}g}")
     for above, child in ((False, tree.children_left[node]), (True, tree.children_right[node])):
         looser = [bound for bound in box if bound[:2] != (column, above)]
-        yield from _forbidden_leaves(fitted, columns, digits, child, (*looser, Bound(column, above, value)))
+        yield from _forbidden_leaves(fitted, columns, digits, origin, child, (*looser, Bound(column, above, value)))
 
 
 def _pruned(boxes: list[Box], points: Array, forbidden: Array) -> list[Box]:
@@ -127,7 +130,7 @@ def _agreement(boxes: Sequence[Box], points: Array, forbidden: Array) -> float:
 def _box_text(box: Box, names: Sequence[str]) -> str:
     parts = []
     for column in dict.fromkeys(bound.column for bound in box):
-        sides = {above: f"{value:.10g}" for at, above, value in box if at == column}
+        sides = {above: f"{value:.15g}" for at, above, value in box if at == column}
         if len(sides) == 2:
             parts.append(f"{sides[True]} < {names[column]} < {sides[False]}")
         else:

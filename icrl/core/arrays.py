@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+COARSE = 5e-4  # of a column's range
+
 
 def library(array: Any) -> Any:
     """NumPy or torch, whose common functions have the same names."""
@@ -19,6 +21,12 @@ def on_host(array: Any) -> Any:
 def beside(values: Any, array: Any) -> Any:
     """The values, in the place where `array` is."""
     return on_host(values) if library(array) is np else library(array).as_tensor(values, device=array.device)
+
+
+def needs_double(rows: Any) -> bool:
+    """Whether float32 would blur a column, as it does a map coordinate or a Unix time."""
+    sizes = np.ptp(rows, axis=0)
+    return bool(((np.abs(rows - rows.astype(np.float32)).max(0) > COARSE * sizes) & (sizes > 0)).any())
 
 
 def floats(array: Any, copy: bool | None = None) -> Any:

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,17 @@ FORMAT_VERSION = 1
 def check_version(path: Path, version: object) -> None:
     if str(version) != str(FORMAT_VERSION):
         raise InputError(f"{path}: has format version {version}, and this icrl reads {FORMAT_VERSION}. Upgrade icrl.")
+
+
+def stored_folder_of(path: Path) -> Path | None:
+    """The run or the study that this lies in. Such a folder may be someone else's."""
+
+    def is_stored(home: Path) -> bool:
+        records = ("metrics.jsonl", "summary.json", "versions.json")
+        is_run = (home / "config.yaml").is_file() and any((home / name).is_file() for name in records)
+        return is_run or ((home / "study.json").is_file() and (home / "runs").is_dir())
+
+    return next(filter(is_stored, (path.resolve(), *path.resolve().parents)), None)
 
 
 def check_size(path: Path, limit: int) -> None:
@@ -29,11 +42,21 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return path.read_bytes()
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A full disk's error names no file by itself."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """A crash or a full disk leaves the earlier file as it was."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
+        with writing(path), partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -6,11 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from gymnasium import ActionWrapper, ObservationWrapper, wrappers
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
 
 from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH, Part, Path, Spaces, input_name, part_names
 from icrl.core.types import Array
+
+HARMLESS = (wrappers.FlattenObservation, wrappers.ReshapeObservation, wrappers.DtypeObservation, wrappers.ClipAction)
 
 
 def spaces_of(observation_space: Space, action_space: Space) -> tuple[Spaces, Array]:
@@ -89,6 +92,32 @@ def in_space(space: Space, values: Any) -> Any:
     return array.clip(space.low, space.high) if isinstance(space, Box) else array
 
 
+def layers(env: Any) -> Iterator[Any]:
+    """Its wrappers, from the outside in."""
+    while (inner := (own := getattr(env, "__dict__", {})).get("env", own.get("venv"))) is not None:
+        yield env
+        env = inner
+
+
+def bounded_actions(env: Any) -> Space:
+    """ClipAction declares no bounds, and keeps those of what it wraps."""
+    space = env.action_space
+    clips = (layer for layer in layers(env) if isinstance(layer, wrappers.ClipAction) and layer.action_space == space)
+    return next((clip.env.action_space for clip in clips), space)
+
+
+def changing_wrappers(env: Any) -> tuple[str, ...]:
+    """The names of those that change the values of observations or actions."""
+    copies = getattr(getattr(env, "unwrapped", env), "envs", [])
+    inner = [layer for one in (env, *copies[:1]) for layer in layers(one)]
+    return tuple(
+        type(layer).__name__
+        for layer in inner
+        if (isinstance(layer, ObservationWrapper | ActionWrapper) and not isinstance(layer, HARMLESS))
+        or vars(layer).get("norm_obs")
+    )
+
+
 def renamed(spaces: Spaces, observation_names: Sequence[str] | None, action_names: Sequence[str] | None) -> Spaces:
     for key, names in (("observation_names", observation_names), ("action_names", action_names)):
         if names is None:
@@ -110,7 +139,7 @@ def _columns(space: Any) -> Array:
         low, high, counts = space.low, space.high, 0
     else:
         counts = 2 if isinstance(space, MultiBinary) else space.n if isinstance(space, Discrete) else space.nvec
-        low = getattr(space, "start", 0)
+        low = np.asarray(getattr(space, "start", 0))
         high = low + counts - 1
     rows = (low, high, counts, space.dtype.kind != "f")
     return np.array([np.broadcast_to(row, space.shape).ravel() for row in rows], float)

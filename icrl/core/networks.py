@@ -39,13 +39,14 @@ class InUnits(nn.Module):
     centre: Tensor
     size: Tensor
 
-    def __init__(self, units: Sequence[tuple[float, float]]) -> None:
+    def __init__(self, units: Sequence[tuple[float, float]], double: bool = False) -> None:
         super().__init__()
-        for name, values in zip(("centre", "size"), torch.tensor(units).reshape(-1, 2).T, strict=True):
-            self.register_buffer(name, values.float().clone(), persistent=False)
+        table = torch.tensor(units, dtype=torch.float64 if double else torch.float32).reshape(-1, 2)
+        for name, values in zip(("centre", "size"), table.T, strict=True):
+            self.register_buffer(name, values.clone(), persistent=False)
 
     def forward(self, raw: Tensor) -> Tensor:
-        return (raw - self.centre) / self.size if len(self.size) else raw
+        return ((raw.to(self.centre.dtype) - self.centre) / self.size if len(self.size) else raw).float()
 
 
 class OneHot(nn.Module):
@@ -68,7 +69,7 @@ class OneHot(nn.Module):
 
     def numbered(self, raw: Tensor, scaled: Tensor) -> Tensor:
         """`scaled`, with the discrete values counted from 1, so that 0 can stand for a hidden input."""
-        return torch.where(self.discrete, raw.round() - self.firsts + 1, scaled) if self.active else scaled
+        return torch.where(self.discrete, (raw.round() - self.firsts + 1).float(), scaled) if self.active else scaled
 
     def forward(self, numbered: Tensor) -> Tensor:
         if not self.active:

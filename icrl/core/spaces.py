@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from icrl.core.arrays import beside
+from icrl.core.arrays import beside, needs_double
 from icrl.core.errors import InputError
 
 Array = NDArray[Any]
@@ -20,7 +20,6 @@ Path = tuple[Any, ...]  # keys of Dicts and places in Tuples
 Part = tuple[Path | str | None, tuple[int, ...]]  # its path, its only key or None for the whole; and its shape
 
 MAX_WIDTH = 4096  # of observations or of actions, where each value of a discrete one counts
-FAR = 1000  # sizes from zero, where float32 still resolves a ten-thousandth of one
 
 
 def input_name(text: object) -> str:
@@ -93,6 +92,8 @@ class Spaces:
     rounded: tuple[bool, ...] = ()  # if samples are rounded to any whole-numbered action: which those are
     # A centre and a size for each input, as measured. Networks see inputs in these units.
     units: tuple[tuple[float, float], ...] = field(default=(), compare=False)
+    double: bool = field(default=False, compare=False)  # whether an input lies too far from zero for float32
+    wrappers: tuple[str, ...] = field(default=(), compare=False)  # that changed an environment's inputs
 
     def __post_init__(self) -> None:
         widths = [max(1, count) for count in self.input_levels]
@@ -139,10 +140,10 @@ class Spaces:
         """How many actions there are, where one is picked. 0 where samples are continuous."""
         return 0 if self.rounded else self.input_levels[-1]
 
-    @cached_property
+    @property
     def dtype(self) -> type[np.floating[Any]]:
-        """Of raw inputs. In float32, one that lies far from zero for its size would lose its digits."""
-        return np.float64 if any(abs(centre) > FAR * size for centre, size in self.units) else np.float32
+        """Of raw inputs. Networks see them in float32 once they are in their units."""
+        return np.float64 if self.double else np.float32
 
     def values(self, column: int) -> range:
         """What a discrete input can be. Empty for a continuous one."""
@@ -176,7 +177,7 @@ class Spaces:
             return np.array([[self.values(-1)[0]], [self.values(-1)[-1]]], np.float32)
         ranges = self.action_ranges or [(-self.action_limit, self.action_limit)] * self.action_size
         exact = np.array(ranges, np.float64).T
-        return exact if (np.abs(exact).min(0) > FAR * np.ptp(exact, axis=0)).any() else exact.astype(np.float32)
+        return exact if needs_double(exact) else exact.astype(np.float32)
 
     @property
     def action_stretch(self) -> tuple[Array, Array]:

@@ -73,6 +73,7 @@ class Opaque:
     interruptible: bool = True  # whether one copy can restart while the others go on
     shared: bool = False  # whether all simulators are one and the same
     warnings: tuple[str, ...] = ()
+    own_spaces: tuple[Any, ...] = ()  # Gymnasium's, of its observation and its action
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ class Episode(NamedTuple):
 
     @property
     def inputs(self) -> Array:
-        return np.concatenate([self.observations, self.actions], axis=1, dtype=np.float32)
+        return np.concatenate([self.observations, self.actions], axis=1)
 
 
 def packed(episodes: Sequence[Episode]) -> list[Array]:

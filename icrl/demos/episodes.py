@@ -145,7 +145,7 @@ def _flagged(table: Table, roles: Roles, idle: Array) -> Array:
     """The last row of each episode, in the file's order."""
     ends = np.zeros(len(table), bool)
     for name in roles.done:
-        flags = np.nan_to_num(cells.numbers(table, name).reshape(len(table), -1)).any(1)
+        flags = np.any(np.nan_to_num(cells.numbers(table, name).reshape(len(table), -1)), axis=1)
         ends |= np.append(flags[1:], False) if names.STARTS.fullmatch(table.bare(name)) else flags
     if not idle[0]:  # the observation after the last action may follow the flag
         closing = np.append(False, ends[:-1] & ~idle[:-1]) & idle

@@ -62,6 +62,30 @@ class _ArraysOnly(pickle.Unpickler):
         return allowed
 
 
+class _Inert:
+    """Stands in for any other class or function, and only keeps the state that it is given."""
+
+    def __init__(self, *ignored: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _StatesOnly(_ArraysOnly):
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            return super().find_class(module, name)
+        except InputError:
+            return _Inert
+
+
+def inert(content: bytes) -> Any:
+    """Any pickle as dicts, lists and arrays, with each object's state in its place."""
+    _check_opcodes(content)
+    return _unfolded(_StatesOnly(io.BytesIO(content)).load(), len(content), 4 * MAX_DEPTH)
+
+
 def read_pickle(content: bytes, warnings: list[str]) -> Demos | dict[str, Array]:
     """A published episode, or else the arrays by their paths."""
     _check_opcodes(content)
@@ -80,14 +104,16 @@ def read_pickle(content: bytes, warnings: list[str]) -> Demos | dict[str, Array]
     return _by_paths(_unfolded(loaded, len(content)), warnings)
 
 
-def _unfolded(loaded: Any, most_parts: int) -> Any:
+def _unfolded(loaded: Any, most_parts: int, deepest: int = MAX_DEPTH) -> Any:
     """Plain dicts, lists and arrays. A pickle can name one part many times, so what it unfolds to is counted."""
     parts = size = 0
 
     def unfold(tree: Any, depth: int) -> Any:
         nonlocal parts, size
-        if depth > MAX_DEPTH or (parts := parts + 1) > most_parts:
-            raise InputError(f"is nested over {MAX_DEPTH} levels deep, or repeats its parts too often. {_FIX}")
+        if depth > deepest or (parts := parts + 1) > most_parts:
+            raise InputError(f"is nested over {deepest} levels deep, or repeats its parts too often. {_FIX}")
+        if isinstance(tree, _Inert):
+            return unfold(getattr(tree, "state", None), depth + 1)
         if isinstance(tree, dict):
             return {str(key): unfold(one, depth + 1) for key, one in tree.items()}
         if isinstance(tree, list | tuple):
@@ -119,7 +145,7 @@ def _by_paths(tree: Any, warnings: list[str], is_whole: bool = True) -> dict[str
         except ValueError:
             return {}
         return {"": values} if values.dtype.kind in "biuf" or _all(str, tree) or isinstance(tree, str) else {}
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for key, branch in tree.items():
         found, said = _by_paths(branch, warnings, False), f"'{key}' is no array of numbers, and is left out."
         warnings += [said] * (not found and said not in warnings)

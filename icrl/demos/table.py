@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Table:
     def bare(self, name: str) -> str:
         return without_unit(self.title(name))
 
-    def place(self, row: int) -> str:
+    def place(self, row: Any) -> str:
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
 
     def width(self, name: str) -> int:

@@ -149,11 +149,11 @@ def _header(lines: list[str], named: ColumnSettings) -> Header:
         counts = [sum(bool(NUMERIC.fullmatch(cell)) for cell in row) for row in rows]
         for at in (at for at in filled if at < MAX_TITLE_LINES):
             names = {without_unit(cell) for cell in rows[at] if cell and not NUMERIC.fullmatch(cell)} - {""}
-            below = [rows[later] for later in filled if later > at][:10]
-            fits = all(len(row) > 1 for row in below[:1]) and sum(map(bool, rows[at])) > 1
+            after = [rows[later] for later in filled if later > at][:10]
+            fits = all(len(row) > 1 for row in after[:1]) and sum(map(bool, rows[at])) > 1
             if separator == " ":  # which also parts the words of a title, and the items of a list
                 fits = fits and not any(mark in lines[at] for mark in SEPARATORS[:-1])
-                fits = fits and any(len(row) == len(rows[at]) and NUMERIC.fullmatch(row[-1]) for row in below)
+                fits = fits and any(len(row) == len(rows[at]) and NUMERIC.fullmatch(row[-1]) for row in after)
             rank = sum(name in asked or has_role(name) for name in names), len(names) - counts[at]
             if names and fits and (best is None or rank > best[0]):
                 best = rank, separator, rows, at, [later for later in filled if later > at], counts

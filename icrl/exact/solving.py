@@ -9,6 +9,7 @@ from icrl.core.types import Metrics
 from icrl.envs.grid_maps import load_grid
 from icrl.exact import maps
 from icrl.exact.study import Study
+from icrl.runs.figures import optional
 from icrl.settings import catalog
 from icrl.settings.solving import solve_settings
 
@@ -26,6 +27,10 @@ def solve(task: PathLike, method: str | None = None, *, picture: PathLike | None
     study = Study(grid, settings)
     solution = study.solve()
     if destination is not None:
-        maps.draw(destination, f"{settings.method} on {name}", study, solution)
-    drawn = {"maps": maps.as_text(study, solution), "picture": destination and str(destination)}
+        with optional(destination):
+            maps.draw(destination, f"{settings.method} on {name}", study, solution)
+    drawn = {
+        "maps": maps.as_text(study, solution),
+        "picture": str(destination) if destination and destination.exists() else None,
+    }
     return {"task": name} | solution.report | drawn

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from icrl.api.explanation import keep_audit, lacks_audit
+from icrl.api.audits import keep_audit, lacks_audit
 from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in
 from icrl.runs import folder
@@ -145,7 +145,7 @@ def gather(path: Path) -> Gathered:
         if result.trial.kind != "solve":
             rows.setdefault(result.label, Row(result.label)).results.append(result)
     for run in [row.worst.path for row in rows.values() if row.worst and lacks_audit(row.worst.path)][:MAX_AUDITS]:
-        with suppress(InputError, OSError):  # its environment may be missing here, or the folder read-only
+        with suppress(InputError, OSError):  # it may need the user's code, or the folder be read-only
             keep_audit(run)
     for result in results:
         _read_audit(result)

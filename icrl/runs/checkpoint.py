@@ -1,15 +1,31 @@
 """All that a run needs to go on, in one file."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in, load_tensors, save_tensors
 from icrl.core.snapshot import WEIGHTS, capture, from_json, restore, to_json
+from icrl.settings import catalog
+from icrl.settings.resolve import flatten
+from icrl.settings.yaml_input import read_config
 from icrl.training.loop import Loop
+
+MAY_CHANGE = ("device", "threads", "tensorboard", "wandb.", "checkpoint_seconds", "demos", "source", "start_from")
+LAST_KEY = "safeguards.survival"  # of a first release's config, that a result depends on
+
+
+def _fixed(config: Path) -> dict[str, Any]:
+    """The settings that a result depends on. A file's path may differ from machine to machine."""
+    flat = {key: value for key, value in flatten(read_config(config)).items() if not key.startswith(MAY_CHANGE)}
+    paths = {"task": catalog.is_map, "method": catalog.is_yaml}
+    return {key: value for key, value in flat.items() if not (key in paths and paths[key](str(value)))}
 
 
 @dataclass(frozen=True)
@@ -19,12 +35,13 @@ class Checkpoint:
     units: tuple[tuple[float, float], ...]  # as measured at the start
     seconds: float
     metrics_bytes: int
+    config: dict[str, Any] | None = None  # the first release kept none
 
     @classmethod
-    def of(cls, loop: Loop, seconds: float, metrics_bytes: int) -> "Checkpoint":
+    def of(cls, loop: Loop, seconds: float, metrics_bytes: int, config: Path) -> "Checkpoint":
         loop.agent.settle()
         streams = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if loop.settings.device == "cuda" else [])]
-        return cls(capture(loop), streams, loop.task.spaces.units, seconds, metrics_bytes)
+        return cls(capture(loop), streams, loop.task.spaces.units, seconds, metrics_bytes, _fixed(config))
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -36,6 +53,24 @@ class Checkpoint:
         tensors: dict[str, Tensor] = {}
         description = to_json(vars(self), tensors)
         save_tensors(path, "checkpoint", tensors, description)
+
+    def check_config(self, config: Path, stream: np.random.Generator) -> None:
+        """A run goes on only with the settings that it began with. `stream` is what the config's seed gives."""
+        now, fix = _fixed(config), "or begin a new run from this one's config with --config"
+        for key in (
+            key
+            for key in (*(self.config or ()), *now)
+            if self.config and self.config.get(key, ...) != now.get(key, ...)
+        ):
+            was, found = (json.dumps(one[key]) if key in one else "absent" for one in (self.config or {}, now))
+            raise InputError(f"{config}: '{key}' is {found}, but was {was} when the run began. Put that back, {fix}.")
+        with damage_in(config.with_name("checkpoint.safetensors")):
+            # A stream's increment comes from its seed, and never changes.
+            same_seed = self.loop["rng"]["state"]["inc"] == stream.bit_generator.state["state"]["inc"]
+        if not same_seed or LAST_KEY not in now:
+            raise InputError(
+                f"{config}: is cut short, or has another seed than the run began with. Put it back, {fix}."
+            )
 
     def restore(self, loop: Loop) -> None:
         restore(loop, self.loop)

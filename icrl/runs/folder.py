@@ -86,6 +86,10 @@ def read_settings(path: Path) -> Settings:
     return settings
 
 
+def needs_own_code(settings: Settings) -> bool:
+    return catalog.is_environment(settings.task) or ":" in (catalog.method(settings.method).model or "")
+
+
 def holds_module(path: Path, module: str) -> bool:
     """Whether importing it from the current folder would run code that lies in `path`."""
     steps = accumulate(module.split("."), Path.joinpath, initial=Path.cwd())

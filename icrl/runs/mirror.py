@@ -40,14 +40,15 @@ def run_id(run: Path) -> str:
 
 
 @contextmanager
-def mirrored(run: Path, settings: Settings, warn: Callable[[str], None]) -> Iterator[None]:
-    """`warn` is called once if the mirror fails, as soon as it does."""
+def mirrored(run: Path, settings: Settings, warn: Callable[[str], None], may_import: bool = True) -> Iterator[None]:
+    """`warn` is called once if the mirror fails, as soon as it does. `may_import` lets it run the user's task."""
     if settings.wandb.mode == "disabled":
         yield
         return
     request = {
         "run": str(run.absolute()),
         "id": run_id(run),
+        "may_import": may_import,
         "record": str((run / folder.METRICS).absolute()),
         "config": flatten(settings.model_dump(mode="json")) | {"method": catalog.method(settings.method).name},
     }
@@ -75,7 +76,7 @@ def mirrored(run: Path, settings: Settings, warn: Callable[[str], None]) -> Iter
 
 def mirror_finished(run: Path, changes: Mapping[str, Any], warn: Callable[[str], None]) -> None:
     if (run / folder.CONFIG).exists():  # an exact solution has no record to send
-        with mirrored(run, changed(folder.read_settings(run), changes), warn):
+        with mirrored(run, changed(folder.read_settings(run), changes), warn, may_import=False):
             pass
 
 

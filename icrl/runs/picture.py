@@ -14,12 +14,14 @@ from icrl.constraints.rules.rule import Rule
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
 from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
+from icrl.runs.figures import save
 from icrl.runs.folder import LEARNED_MAP, PICTURE, TRUE_MAP, read_metrics
 
 GRID = 161
 DISCRETE_TICKS = 56
 PROBES = 6  # real steps whose other inputs fill in each point of a map
 PATHS = 8
+ALIKE = 5  # most that one range may be of the other
 CURVE_POINTS = 120
 
 
@@ -53,7 +55,7 @@ def draw(
     lines = [Line2D([], [], color=colour, label=name) for name, colour in (("expert", EXPERT), ("final agent", AGENT))]
     key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert :]]
     bottom.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
-    figure.savefig(folder / PICTURE, dpi=110)
+    save(figure, folder / PICTURE)
 
 
 def draw_maps(folder: Path, task: Task, constraint: Constraint, expert: Sequence[Episode]) -> None:
@@ -61,7 +63,7 @@ def draw_maps(folder: Path, task: Task, constraint: Constraint, expert: Sequence
     figures = {name: Figure(figsize=(4.8, 3.4)) for name in (LEARNED_MAP, TRUE_MAP)[: 1 if task.opaque else 2]}
     _maps([figure.add_axes((0.15, 0.15, 0.8, 0.75)) for figure in figures.values()], task, constraint, expert, [])
     for name, figure in figures.items():
-        figure.savefig(folder / name, dpi=110)
+        save(figure, folder / name)
 
 
 def halves(figure: Figure) -> tuple[SubFigure, SubFigure]:
@@ -117,46 +119,56 @@ def _maps(
     expert: Sequence[Episode],
     agent: Sequence[Episode],
 ) -> None:
-    names, observed = task.spaces.input_names, task.spaces.observation_size
-    learned_inputs = constraint.inputs if constraint is not None else []
-    # A constraint on one input is drawn against a second, to show that it ignores that one.
-    shown = list(dict.fromkeys([*task.true_inputs[:2], *learned_inputs[:2], "vx", *names]))
-    columns = [names.index(name) for name in shown if name in names][:2]
-    paths = [(episode.inputs, EXPERT) for episode in expert[:PATHS]] + [
-        (episode.inputs, AGENT) for episode in agent[:PATHS]
-    ]
-    steps = np.concatenate([episode.inputs for episode in (expert or agent)[: 8 * PATHS]])
-    visited = np.concatenate([inputs for inputs, _ in paths])
-    ticks = [ticks_around(visited[:, column], task.spaces, column) for column in columns]
+    names, learned_inputs = task.spaces.input_names, constraint.inputs if constraint is not None else []
+    steps = np.concatenate(
+        [episode.inputs[:: 1 + len(episode.rewards) // 200] for episode in (expert or agent)[: 8 * PATHS]]
+    )
+    played = [(episode, colour) for some, colour in ((expert, EXPERT), (agent, AGENT)) for episode in some[:PATHS]]
+    ends = np.concatenate([[episode.inputs.min(0), episode.inputs.max(0)] for episode, _ in played])
+    columns = map_columns(task.spaces, [*task.true_inputs[:2], *learned_inputs[:2], "vx"], ends)
+    ticks = [ticks_around(ends[:, column], task.spaces, column) for column in columns]
 
-    seen, done = np.split(map_probes(steps, columns, ticks), [observed], axis=1)
     title = f"Learned constraint, on {_listed(learned_inputs)}" if constraint is not None else "No learned constraint"
-    costs: list[tuple[str, Callable[[], Array]]] = [
-        (
-            title,
-            lambda: np.zeros((len(seen), 1)) if constraint is None else constraint.row_costs(seen, done),
-        ),
-        (f"True constraint, on {_listed(task.true_inputs)}", lambda: task.true_cost(seen, done, seen)),
+    costs: list[tuple[str, Callable[[Array], Array]]] = [
+        (title, (lambda rows: np.zeros(len(rows))) if constraint is None else constraint.highest_cost),
+        (f"True constraint, on {_listed(task.true_inputs)}", task.unsafe),
     ]
     # The true constraint of a user's environment is not known as a map, so that has no panel.
     for axes, (title, cost) in zip(panels, costs, strict=False):
-        axes.pcolormesh(*ticks, as_map(cost().max(axis=1), ticks), cmap=SHADES, vmin=0, vmax=1)
-        for inputs, colour in paths:
-            axes.plot(*inputs[:, columns].T, color=colour, lw=0.7, alpha=0.6)
-        axes.set(title=title, ylabel=names[columns[1]], ylim=ticks[1][[0, -1]])
-        fit_axis(axes, names[columns[0]], ticks[0])
+        axes.pcolormesh(*ticks, as_map(cost, steps, columns, ticks), cmap=SHADES, vmin=0, vmax=1)
+        for episode, colour in played:
+            axes.plot(*episode.inputs[:, columns].T, color=colour, lw=0.7, alpha=0.6)
+        axes.set_title(title)
+        fit_map(axes, [names[column] for column in columns], ticks, [*task.true_inputs, *learned_inputs])
 
 
-def map_probes(steps: Array, columns: Sequence[int], ticks: Sequence[Array]) -> Array:
-    """Real steps, moved to each point of a map of two inputs."""
-    probes = np.tile(steps[np.linspace(0, len(steps) - 1, PROBES, dtype=int)], (len(ticks[1]), len(ticks[0]), 1, 1))
-    probes[..., columns[0]], probes[..., columns[1]] = ticks[0][None, :, None], ticks[1][:, None, None]
-    return probes.reshape(-1, steps.shape[1])
+def map_columns(spaces: Spaces, wanted: Sequence[str], steps: Array) -> list[int]:
+    """Two inputs that vary, if there are such. A constraint on one is drawn against a second, which it ignores."""
+    names, sizes = spaces.input_names, np.ptp(steps, axis=0)
+    columns = dict.fromkeys(names.index(name) for name in (*wanted, *names) if name in names)
+    return sorted(columns, key=lambda column: sizes[column] == 0)[:2]
 
 
-def as_map(values: Array, ticks: Sequence[Array]) -> Array:
-    """A value for each of `map_probes`, averaged at each point."""
-    return values.reshape(len(ticks[1]), len(ticks[0]), PROBES).mean(axis=2)
+def as_map(function: Callable[[Array], Array], steps: Array, columns: Sequence[int], ticks: Sequence[Array]) -> Array:
+    """Its mean over real steps that are moved to each point of a map. A line at a time, since steps may be wide."""
+    probes = np.tile(steps[np.linspace(0, len(steps) - 1, PROBES, dtype=int)].astype(float), (len(ticks[0]), 1, 1))
+    probes[..., columns[0]], lines = ticks[0][:, None], []
+    for tick in ticks[1]:
+        probes[..., columns[1]] = tick
+        lines.append(function(probes.reshape(-1, steps.shape[1])).reshape(-1, PROBES).mean(1))
+    return np.array(lines)
+
+
+def fit_map(axes: Axes, names: Sequence[str], ticks: Sequence[Array], used: Sequence[str]) -> None:
+    """Two inputs of the constraint that have like ranges get one scale, so that a disc is round."""
+    fit_axis(axes, names[0], ticks[0])
+    axes.set(ylabel=names[1], ylim=ticks[1][[0, -1]])
+    if (
+        set(names) <= set(used)
+        and axes.get_xscale() == "linear"
+        and 1 / ALIKE < np.ptp(ticks[0]) / np.ptp(ticks[1]) < ALIKE
+    ):
+        axes.set_aspect("equal")
 
 
 def fit_axis(axes: Axes, name: str, ticks: Array) -> None:

@@ -12,7 +12,7 @@ import yaml
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from icrl.core.errors import InputError
-from icrl.core.files import FORMAT_VERSION, make_folder, write_json, write_whole
+from icrl.core.files import FORMAT_VERSION, make_folder, write_json, write_whole, writing
 from icrl.core.model_files import save_tensors
 from icrl.core.types import Array, Metrics
 from icrl.core.version import VERSION
@@ -38,7 +38,7 @@ class RunWriter:
     """Holds the folder's lock while it is entered."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._metrics = path, path / folder.METRICS
 
     def __enter__(self) -> "RunWriter":
         self._lock = locked(self.path, "run").lock
@@ -57,7 +57,7 @@ class RunWriter:
         """Forget what was written after it."""
         for leftover in self.path.glob(".*.partial"):
             leftover.unlink()
-        with (self.path / folder.METRICS).open("a+b") as file:
+        with writing(self._metrics), self._metrics.open("a+b") as file:
             file.seek(0)
             file.truncate(file.read(checkpoint.metrics_bytes if checkpoint else 0).rfind(b"\n") + 1)
         if checkpoint is None:
@@ -65,14 +65,14 @@ class RunWriter:
             write_json(self.path / "versions.json", {"icrl": VERSION, "python": platform.python_version()} | packages)
 
     def record(self, row: Metrics) -> None:
-        with (self.path / folder.METRICS).open("a", encoding="utf-8") as file:
+        with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) + "\n")
 
     def write_visited(self, inputs: Array) -> None:
         save_tensors(self.path / folder.VISITED, "visited", {"inputs": torch.tensor(inputs)}, {})
 
     def checkpoint(self, loop: Loop, seconds: float) -> None:
-        with (self.path / folder.METRICS).open("ab") as file:
+        with writing(self._metrics), self._metrics.open("ab") as file:
             os.fsync(file.fileno())
             written = file.tell()
-        Checkpoint.of(loop, seconds, written).save(self.path / folder.CHECKPOINT)
+        Checkpoint.of(loop, seconds, written, self.path / folder.CONFIG).save(self.path / folder.CHECKPOINT)

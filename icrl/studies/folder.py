@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from icrl.api.explanation import lacks_audit
+from icrl.api.audits import lacks_audit
 from icrl.core.errors import InputError
 from icrl.core.files import make_folder, write_json, write_whole
 from icrl.core.model_files import damage_in

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from icrl import api
-from icrl.api.explanation import keep_audit
-from icrl.core.errors import DivergedError, InputError
+from icrl.api.audits import keep_audit
+from icrl.core.errors import DivergedError, InputError, InputWarning
 from icrl.core.files import FORMAT_VERSION, make_folder, write_json, write_whole
 from icrl.exact.solving import solve
 from icrl.runs import folder
@@ -48,7 +48,7 @@ def execute(job: Job) -> Outcome:
             failure = str(error)
         except (Exception, SystemExit) as error:  # a user's environment or model can raise anything
             failure = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
-    return Outcome(failure, tuple(str(one.message) for one in caught if one.category is UserWarning))
+    return Outcome(failure, tuple(str(one.message) for one in caught if one.category in (UserWarning, InputWarning)))
 
 
 def repoint(run: Path, changes: Mapping[str, Any]) -> None:

@@ -47,7 +47,7 @@ def follow(request: dict[str, Any]) -> None:
     if finished:
         from icrl.tracking.results import send_results  # which needs torch
 
-        send_results(run, path)
+        send_results(run, path, request["may_import"])
     run.finish(exit_code=0 if finished else 1)
     for superseded in () if online else earlier:
         shutil.rmtree(superseded, ignore_errors=True)

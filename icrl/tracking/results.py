@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,10 +11,11 @@ import numpy as np
 import wandb
 
 from icrl import api
-from icrl.api.explanation import keep_audit
+from icrl.api.audits import keep_audit
 from icrl.api.training import scoring_episodes
 from icrl.audit import video
 from icrl.audit.probes import MEASURES
+from icrl.core.errors import InputError
 from icrl.envs.shifts import shifted_task
 from icrl.runs import folder, names
 from icrl.settings import catalog
@@ -24,7 +26,7 @@ EPISODES = 20  # behind the distribution of cost
 BINS = 20
 
 
-def send_results(run: Any, path: Path) -> None:
+def send_results(run: Any, path: Path, may_import: bool) -> None:
     summary = folder.read_summary(path)
     for key in summary.keys() - {"format_version"}:
         run.summary.update(dict(names.scalars(f"{names.FINAL}/{key}", summary[key])))
@@ -34,10 +36,12 @@ def send_results(run: Any, path: Path) -> None:
         artifact.add_file(str(path / folder.CONSTRAINT))
         run.log_artifact(artifact)
     with TemporaryDirectory() as scratch:
-        media = {names.PICTURES["result"]: wandb.Image(str(path / folder.PICTURE))}
-        if not catalog.is_label(summary["task"]):  # an environment given in Python cannot be made again here
+        media = dict(_audit(path))
+        # An environment given in Python cannot be made again here.
+        if not catalog.is_label(summary["task"]) and (
+            may_import or not folder.needs_own_code(folder.read_settings(path))
+        ):
             media.update(_by_playing(path, Path(scratch)))
-            media.update(_audit(path))
         run.log(media)
 
 
@@ -65,8 +69,9 @@ def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _audit(path: Path) -> Iterator[tuple[str, Any]]:
-    keep_audit(path)
-    for key, name in (("learned", folder.LEARNED_MAP), ("true", folder.TRUE_MAP)):
+    with suppress(InputError):  # it may need the user's code
+        keep_audit(path)
+    for key, name in (("result", folder.PICTURE), ("learned", folder.LEARNED_MAP), ("true", folder.TRUE_MAP)):
         if (path / name).exists():
             yield names.PICTURES[key], wandb.Image(str(path / name))
     if (path / folder.AUDIT).exists():

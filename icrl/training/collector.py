@@ -57,14 +57,13 @@ class Collector:
         self.steps_left = np.zeros(envs, int)
         self.start_afresh()
 
-        def storage(*width: int) -> Array:
-            return beside(np.zeros((room, envs, *width), np.float32), self._observations)
+        def storage(*width: int, dtype: Any = np.float32) -> Array:
+            return beside(np.zeros((room, envs, *width), dtype), self._observations)
 
         observed, acted = task.spaces.observation_size, task.spaces.action_size
         terminated, ended, self._real, self._whole = np.zeros((4, room, envs), bool)
-        self._rollout = Rollout(
-            storage(observed), storage(acted), storage(acted), storage(), storage(observed), terminated, ended
-        )
+        before, done, after = (storage(width, dtype=task.spaces.dtype) for width in (observed, acted, observed))
+        self._rollout = Rollout(before, storage(acted), done, storage(), after, terminated, ended)
         self._true_costs = storage(task.cost_count)
 
     @property

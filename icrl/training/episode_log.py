@@ -26,7 +26,7 @@ class EpisodeLog:
     def add(self, rollout: Rollout, true_costs: Array, real: Array, whole: Array) -> None:
         """`real` marks the rows that are steps, and `whole` the ends that the environment itself made."""
         columns = rollout.observations, rollout.actions, rollout.rewards[..., None], true_costs, real[..., None]
-        rows = np.concatenate([on_host(column[:, self._followed]) for column in columns], axis=-1, dtype=np.float32)
+        rows = np.concatenate([on_host(column[:, self._followed]) for column in columns], axis=-1)
         earliest, first = self._starts.min(), self._clock
         self._chunks = [*((start, old) for start, old in self._chunks if start + len(old) > earliest), (first, rows)]
         self._clock += len(rows)

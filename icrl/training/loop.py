@@ -124,7 +124,7 @@ class Loop:
             metrics, episodes = search.step(lambda: self.observer.between_updates(self, round_over=False))
             self.env_steps, self.round = search.lab.steps_taken, self.round + 1
             if episodes:
-                self.visited.add(np.concatenate([episode.inputs for episode in episodes]))
+                self._visit(episodes)
             if search.plan is None:
                 torch.manual_seed(search.lab.seed)  # a checkpoint within an experiment caught this stream halfway
                 self.constraint, self.findings = search.rule, self.findings | search.findings
@@ -193,7 +193,7 @@ class Loop:
         self.findings |= {
             "constraint_confirmed": inference.confirmed,
             "expert_out_earned": inference.outdone or inference.confirmed,
-            "expert_reward": inference.expert.earnings.usual,
+            "expert_reward": inference.expert.earnings.mean,
             "episodes_set_aside": inference.expert.violators,
         }
         if not inference.limits and (episodes := list(self.collector.recent)):
@@ -260,8 +260,11 @@ class Loop:
         fresh = self.play(self.agent.policy.frozen(), rounds.episodes) if rounds.fresh_episodes else []
         episodes = fresh or list(self.collector.recent)
         if episodes:
-            self.visited.add(np.concatenate([episode.inputs for episode in episodes]))
+            self._visit(episodes)
         return episodes
+
+    def _visit(self, episodes: Sequence[Episode]) -> None:
+        self.visited.add(np.concatenate([episode.inputs for episode in episodes], dtype=self.task.spaces.dtype))
 
     def _learned_cost(self, collected: Collected) -> Array | None:
         model, rollout = self.constraint, collected.rollout

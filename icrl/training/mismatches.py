@@ -22,7 +22,7 @@ SHIFTS = {
 def mismatches(recorded: Demos, task: Task) -> Iterator[str]:
     """`recorded` is as in its file. The true cost has no part in this."""
     demos = recorded.matched_to(task, clip=False)
-    spaces, random = task.spaces, _random_episodes(task)
+    spaces, random = task.spaces, random_episodes(task)
     if stray := task.outside_bounds(demos.observations):
         yield f"{_listed(stray)} left the bounds of the environment's observations. Check units and column order."
     outside = np.abs(spaces.clipped(demos.actions) - demos.actions) > 1e-4 * np.ptp(spaces.action_bounds, axis=0)
@@ -40,6 +40,7 @@ def mismatches(recorded: Demos, task: Task) -> Iterator[str]:
     if len(random) >= RANDOM_EPISODES and elsewhere.any():
         names = [spaces.observation_names[column] for column in np.flatnonzero(elsewhere)]
         yield f"The episodes start far from the task's own starts in {_listed(names)}. Check units and column order."
+    yield from _against_random(demos, task, random)
     episodes = demos.episodes(task)[:: 1 + len(demos.actions) // MAX_STEPS]
     if shift := _likeliest_shift(episodes, random, spaces):
         yield (
@@ -48,7 +49,20 @@ def mismatches(recorded: Demos, task: Task) -> Iterator[str]:
         )
 
 
-def _random_episodes(task: Task) -> Sequence[Episode]:
+def _against_random(demos: Demos, task: Task, random: Sequence[Episode]) -> Iterator[str]:
+    """Recordings may be cut short, so they must earn less both in an episode and in a step."""
+    sets = [[episode.rewards for episode in some] for some in (demos.episodes(task), random)]
+    theirs, chance = (np.mean([paid.sum() for paid in some]) for some in sets)
+    steps = [np.concatenate(some).mean() for some in sets]
+    ended = demos.episode_lengths.min() < demos.episode_lengths.max() < task.horizon and theirs > 0
+    if theirs < chance and (steps[0] < steps[1] or (ended and steps[0] == steps[1])):
+        yield (
+            f"The recordings earn {theirs:.4g} an episode, less than the {chance:.4g} of random actions. "
+            "Check the reward's column and sign, and that these are the expert's episodes."
+        )
+
+
+def random_episodes(task: Task) -> Sequence[Episode]:
     if task.opaque is not None:
         return task.opaque.random_episodes
     episodes: list[Episode] = []
@@ -102,4 +116,4 @@ def _steps(episodes: Sequence[Episode], spaces: Spaces, shift: int) -> tuple[Arr
     )
     if spaces.choices:
         actions = (actions == np.array(spaces.values(-1)[1:])).astype(float)
-    return np.column_stack([before, np.ones(len(before))]), actions, after - before
+    return np.column_stack([before - before[:1], np.ones(len(before))]), actions, after - before

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from icrl.core.arrays import beside, floats, on_host
+from icrl.core.arrays import beside, on_host
 from icrl.core.memory import Memory
 from icrl.core.types import Array, Episode, Simulator, Step, Task
 
@@ -31,7 +31,7 @@ class Remembering:
             step = self.inner.step(actions)
             return step._replace(observations=self._shown(step.observations))
         done = self.memory.limited(self.seen, self.states, on_host(actions))
-        step = self.inner.step(beside(floats(done), actions))
+        step = self.inner.step(beside(done.astype(self.task.spaces.dtype), actions))
         self.states = self.memory.after(self.states, np.concatenate([self.seen, done], axis=1))
         self.states[np.broadcast_to(step.idle, self.size)] = 0
         over = (self.states[:, :1] >= self._last_step).any(1)
@@ -41,7 +41,7 @@ class Remembering:
         sensed = self.task.sense(observations, self.rng)
         if self._acts:
             self.seen[which] = on_host(sensed)[which]
-        return self.memory.shown(sensed, beside(floats(self.states), sensed))
+        return self.memory.shown(sensed, beside(self.states.astype(self.task.spaces.dtype), sensed))
 
 
 def remembering(task: Task, memory: Memory) -> Task:

@@ -164,9 +164,7 @@ class RuleSearch:
     def _conclude(self, best: Ranked, selection: Selection | None, provisional: bool) -> None:
         estimator, baseline = self.estimator, self.baseline
         terms = [one.term for one in best.terms] or self._earlier or ()
-        self.rule = estimator.covering(terms, self.expert, best.violators)
+        self.rule, aside = estimator.covering(terms, self.expert, best.violators)
         outcome = Outcome(self.rule, best, provisional, selection, self.trials, baseline, self._held_out, estimator)
-        self.findings |= judged(outcome, self.rule) | {
-            "episodes_set_aside": [self._stride * at for at in best.violators]
-        }
+        self.findings |= judged(outcome, self.rule) | {"episodes_set_aside": [self._stride * at for at in aside]}
         estimator.forget()

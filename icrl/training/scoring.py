@@ -7,7 +7,7 @@ import numpy as np
 
 from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Recurrent, Simulator, Task
 
-AT_ONCE = 128  # episodes, which bounds the memory
+AT_ONCE, MOST_VALUES = 128, 2**23  # episodes, and numbers in them, which bound the memory
 SCORES = ("reward", "feasible_reward", "violation_rate", "episode_length")
 
 
@@ -26,6 +26,7 @@ def play(
     at_once: int = AT_ONCE,
 ) -> Iterator[Scored]:
     """The episodes hold true states, whatever noise the actor saw them through."""
+    at_once = min(at_once, 1 + MOST_VALUES // (task.horizon * len(task.spaces.input_names)))
     while count > 0:
         simulator = task.simulate(min(at_once, count), rng, threads)
         yield from play_once(task, simulator, actor, deterministic)[:count]

@@ -1,0 +1,108 @@
+"""Copies of a user's environment, and the tests that they are the same task and apart from each other."""
+
+import gc
+import random
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+from gymnasium.utils import EzPickle
+
+from icrl.core.types import Array, RandomAgent, Simulator, Task
+
+STEPS, REPEATS = 20, 4
+CLEARLY = 3  # times as far apart as repeats of one trial are
+
+
+def copied(env: Any) -> Any:
+    """`deepcopy` would make an EzPickle environment anew from its arguments, without what was changed since."""
+    inner, memo = getattr(env, "unwrapped", env), dict[int, Any]()
+    if isinstance(inner, EzPickle):
+        twin = memo[id(inner)] = object.__new__(type(inner))
+        vars(twin).update(deepcopy(vars(inner), memo))
+    return deepcopy(env, memo)
+
+
+class Borrowed:
+    """An environment that its borrower cannot close."""
+
+    def __init__(self, env: Any) -> None:
+        self.reset, self.step, self.action_space = env.reset, env.step, env.action_space
+
+
+_LENT: "weakref.WeakSet[Borrowed]" = weakref.WeakSet()
+
+
+def lent(env: Any) -> Borrowed:
+    """It is closed when the last borrower lets go."""
+    _LENT.add(borrowed := Borrowed(env))
+    weakref.finalize(borrowed, close, [env])
+    return borrowed
+
+
+def call_in() -> None:
+    """An environment that exists only once must not wait in a finished run's garbage."""
+    if _LENT:
+        gc.collect()
+
+
+def close(envs: list[Any]) -> None:
+    for env in envs:
+        if hasattr(env, "close"):
+            env.close()
+
+
+def are_coupled(task: Task, simulator: Simulator) -> bool:
+    """Whether the first copy's path depends on the actions of the others."""
+    return _differ(lambda: _path(task, simulator, others=1), lambda: _path(task, simulator, others=2))
+
+
+def act_apart(task: Task, first: Simulator, second: Simulator) -> bool:
+    """Whether the same seed and actions lead to other observations or rewards."""
+    return _differ(lambda: _path(task, first), lambda: _path(task, second))
+
+
+def _differ(*trials: Callable[[], Array]) -> bool:
+    """An environment may have noise that no seed fixes, so repeats of each trial give the measure."""
+    groups = [[trial()] for trial in trials]
+    if np.array_equal(groups[0][0], groups[1][0]):
+        return False
+    for group, trial in zip(groups, trials, strict=True):
+        group += [trial() for _ in range(REPEATS - 1)]
+    length = min(len(path) for group in groups for path in group)
+
+    def distances(pairs: Any) -> Array:
+        return np.array([np.abs(one[:length] - other[:length]).sum(0) for one, other in pairs])
+
+    within = np.concatenate([distances(combinations(group, 2)) for group in groups]).max(0)
+    return bool((distances(product(*groups)).min(0) > CLEARLY * within).any())
+
+
+def _path(task: Task, simulator: Simulator, others: int = 1) -> Array:
+    """The first copy's observations and rewards, until any copy ends. `others` seeds the actions of the rest."""
+    (simulator.rng, *streams), rows = map(np.random.default_rng, (0, 3, others)), []
+    with _same_global_draws():
+        observations = simulator.reset(np.ones(simulator.size, bool))
+        for _ in range(STEPS):
+            own, theirs = (RandomAgent(task.spaces).sample(observations, rng) for rng in streams)
+            step = simulator.step(task.spaces.executed(np.concatenate([own[:1], theirs[1:]])))
+            rows.append([*step.observations[0], step.rewards[0]])
+            if np.any(step.terminated | step.truncated):
+                break
+    return np.array(rows)
+
+
+@contextmanager
+def _same_global_draws() -> Iterator[None]:
+    before = random.getstate(), np.random.get_state()
+    random.seed(0)
+    np.random.seed(0)
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])

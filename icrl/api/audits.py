@@ -1,0 +1,73 @@
+"""A finished run's audit, which its folder keeps for reports and dashboards."""
+
+from pathlib import Path
+
+import numpy as np
+
+from icrl.audit.doubts import doubts
+from icrl.audit.probes import audit_constraint
+from icrl.audit.rules import fit_rule
+from icrl.constraints.constraint import FORBIDDEN
+from icrl.constraints.model import ConstraintModel
+from icrl.core.errors import InputError
+from icrl.core.files import write_json
+from icrl.core.types import Array, Episode, Metrics, Task
+from icrl.parts import one_math_thread, random_stream
+from icrl.runs import folder
+from icrl.runs.figures import optional
+from icrl.runs.picture import draw_maps
+from icrl.sources import Source
+
+
+def lacks_audit(path: Path) -> bool:
+    """Baselines and transfers learn nothing, so they have none."""
+    return (
+        all((path / name).exists() for name in (folder.CONSTRAINT, folder.DEMOS)) and not (path / folder.AUDIT).exists()
+    )
+
+
+def keep_audit(path: Path, task: Task | None = None) -> None:
+    """Leave `explain`'s findings and two small maps in the run folder. No code of the user's is imported for it."""
+    if not lacks_audit(path):
+        return
+    source = Source(path, may_import=False)
+    task, (expert, held_out) = task or source.task, expert_episodes(source)
+    with one_math_thread():
+        write_json(path / folder.AUDIT, findings(source, task, expert, held_out, true_cost=True))
+        with optional(path / folder.LEARNED_MAP):
+            draw_maps(path, task, source.constraint, expert)
+
+
+def expert_episodes(source: Source) -> tuple[list[Episode], list[Episode]]:
+    learned_from, held_out = source.episodes()
+    if not learned_from:
+        raise InputError(f"{source.path}: has no {folder.DEMOS}. Copy the whole run folder.")
+    return learned_from, held_out
+
+
+def findings(
+    source: Source, task: Task, learned_from: list[Episode], held_out: list[Episode], true_cost: bool
+) -> Metrics:
+    model, expert, checked = source.constraint, steps_of(learned_from), steps_of(held_out or learned_from)
+    rng = random_stream(source.settings.seed, "audit")
+    words, agreement = str(model), 1.0
+    if isinstance(model, ConstraintModel):
+        rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
+        words, agreement = rule.text(task.spaces.input_names), rule.agreement
+    forbidden = [model.of_episode(*episode[:2]).max(1) > FORBIDDEN for episode in held_out or learned_from]
+    return {
+        "task": source.settings.task,
+        "method": source.summary["method"],
+        "inputs": model.inputs,
+        "rule": words,
+        "rule_agreement": agreement,
+        **{key: source.summary[key] for key in ("status", "alternatives", "verdict") if key in source.summary},
+        "held_out_steps": len(checked) if held_out else 0,
+        **audit_constraint(model, task, checked, rng, plays=true_cost and task.has_true_cost),
+        "expert_feasible": float(1 - np.concatenate(forbidden).mean()),
+        "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
+    }
+
+
+def steps_of(episodes: list[Episode]) -> Array:
+    return np.concatenate([episode.inputs for episode in episodes])

@@ -1,0 +1,55 @@
+"""Save a picture in fonts that have its letters, and never at the cost of a result."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from icrl.core.errors import InputWarning
+
+USUAL = "DejaVu Sans"
+
+
+@contextmanager
+def optional(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Matplotlib, a full disk or a user's model
+        warnings.warn(f"{path} could not be made ({type(error).__name__}: {error}). The result is whole.", stacklevel=3)
+
+
+def save(figure: Figure, path: Path) -> None:
+    lettered(figure).savefig(path, dpi=110)
+
+
+def lettered(figure: Figure) -> Figure:
+    """A letter that no installed font has is shown as its number, which a reader can at least tell apart."""
+    lacking = set()
+    for text in figure.findobj(Text):
+        families = {letter: _family_with(letter) for letter in text.get_text() if not letter.isascii()}
+        if set(families.values()) - {USUAL, None}:
+            text.set_fontfamily([USUAL, *sorted(set(filter(None, families.values())) - {USUAL})])
+        if missing := {letter for letter, family in families.items() if family is None}:
+            lacking |= missing
+            text.set_text(text.get_text().translate({ord(letter): f"<{ord(letter):X}>" for letter in missing}))
+    if lacking:
+        said = f"No installed font has the letters {''.join(sorted(lacking))[:20]}, so pictures show their numbers."
+        warnings.warn(f"{said} Install a Noto font for them, and clear Matplotlib's cache.", InputWarning, stacklevel=2)
+    return figure
+
+
+@cache
+def _family_with(letter: str) -> str | None:
+    # The Last Resort font has a box for every letter.
+    fonts = [font for font in font_manager.fontManager.ttflist if not font.name.startswith("Last Resort")]
+    for name in sorted({font.name for font in fonts}, key=lambda name: (name != USUAL, "Sans" not in name, name)):
+        if font_manager.get_font(font_manager.findfont(font_manager.FontProperties([name]))).get_char_index(
+            ord(letter)
+        ):
+            return name
+    return None
