@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from icrl.agents.descent import shrink_inputs
 from icrl.agents.neural_policy import NeuralPolicy
+from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array
 
 ITERATIONS = 1500
@@ -27,7 +28,9 @@ Lesson = tuple[Tensor, Tensor]  # the policy's features of the expert's steps, a
 def imitate(policy: NeuralPolicy, steps: Array) -> Lesson:
     """`steps` are rows of a raw observation and an action. The policy's input scaling must not change afterwards."""
     spaces, device = policy.spaces, policy.log_std.device
-    seen, done = np.split(steps[:: 1 + len(steps) // MAX_STEPS], [spaces.observation_size], axis=1)
+    seen, done = np.split(
+        steps[:: 1 + len(steps) // fewer_if_wide(MAX_STEPS, steps.shape[1])], [spaces.observation_size], axis=1
+    )
     observations, samples = policy.raw(seen), torch.as_tensor(spaces.as_samples(done), device=device).float()
     policy.track(observations)
     policy.moments.variance.clamp_(min=LEAST_SPREAD**2)

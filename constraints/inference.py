@@ -16,6 +16,7 @@ from icrl.constraints.safeguards.corridor import Corridor
 from icrl.constraints.safeguards.pool import Pool
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.safeguards.selection import Limit, best_joint, best_ranges
+from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Episode, Metrics
 from icrl.settings.schema import SafeguardSettings
 
@@ -60,7 +61,10 @@ class Inference:
         self._most_violators = min(most_violators, (len(expert) - 1) // 2)
         names = model.spaces.input_names
         self._candidates = tuple(sorted(map(names.index, set(model.settings.inputs or names))))
-        self.pool, self._starts = Pool(POOL_STEPS, rng), Pool(POOL_STARTS, rng)
+        self.pool, self._starts = (
+            Pool(fewer_if_wide(POOL_STEPS, len(model.spaces.input_names)), rng),
+            Pool(POOL_STARTS, rng),
+        )
         self.corridor = Corridor(model, settings.corridor, rng)
         self._best_share = 0.0  # of its suspect steps, that a limit has explained
         self._leading: list[Limit] = []  # that explained nearly all of an explorer's best steps, when last asked

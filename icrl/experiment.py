@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.folder import Supplied
 from icrl.settings import catalog
-from icrl.settings.resolve import NETWORK_METHOD, changed, with_defaults
+from icrl.settings.resolve import NETWORK_METHOD, changed, flatten, with_defaults
 from icrl.settings.schema import RuleSettings, Settings, ShiftSettings
 from icrl.sources import Source, Start, split_held_out
 from icrl.training.laboratory import Laboratory
@@ -86,12 +87,12 @@ class Experiment:
         if settings.safeguards.violating_share is None and self.infers:
             share = 0 if settings.demos is None else USUAL_VIOLATING_SHARE
             self.settings = changed(self.settings, {"safeguards.violating_share": share})
-        if self.searches_rules:
-            self.settings = with_defaults(self.settings, catalog.entry("default", "rule-search")["settings"])
-        elif (coverage := settings.rules.coverage) is not None:
+        defaults = flatten(catalog.entry("default", "rule-search")["settings"]) if self.searches_rules else {}
+        if not self.searches_rules and (coverage := settings.rules.coverage) is not None:
             self.settings = changed(self.settings, {"safeguards.expert_outliers": round(1 - coverage, 12)})
         if self.task.opaque is not None:
-            self._fit_to_environment(episodes)
+            defaults = self._fit_to_environment(episodes) | defaults
+        self.settings = with_defaults(self.settings, defaults) if defaults else self.settings
         self.start = None if settings.start_from is None else Start(Path(settings.start_from).expanduser(), self.task)
         if self.start is not None:
             self.use_units(self.start.policy.spaces.units)
@@ -138,8 +139,8 @@ class Experiment:
             )
         return files.load(files.packaged(settings.task), self.task) if self.infers else None
 
-    def _fit_to_environment(self, episodes: Sequence[Episode]) -> None:
-        """What is found here goes into the settings, so that the run's config gives the same task again."""
+    def _fit_to_environment(self, episodes: Sequence[Episode]) -> dict[str, Any]:
+        """Gives the defaults that suit it. Its names and horizon go into the settings, for the run's config."""
         task, found = self.task, {}
         assert task.opaque is not None
         if self.demos is not None and len(task.spaces.input_names) <= MAX_NAMES:
@@ -148,12 +149,12 @@ class Experiment:
         if self.settings.env.horizon is None and task.horizon == USUAL_HORIZON:
             task = replace(task, horizon=max([USUAL_HORIZON, *(len(episode.rewards) for episode in episodes)]))
         task = replace(task, spaces=replace(task.spaces, double=fitting.is_far(task, episodes)))
-        self.task, settings = task, changed(self.settings, found | {"env.horizon": task.horizon})
+        self.task, self.settings = task, changed(self.settings, found | {"env.horizon": task.horizon})
         self.use_units(fitting.units(task, episodes))
         defaults = fitting.defaults(task, episodes, self.searches_rules)
-        if "steps" in settings.model_fields_set:
+        if "steps" in self.settings.model_fields_set:
             defaults.pop("rules.agent_steps", None)  # steps that were asked for are used
-        self.settings = with_defaults(settings, defaults)
+        return defaults
 
     def use_units(self, units: tuple[tuple[float, float], ...]) -> None:
         self.task = replace(self.task, spaces=replace(self.task.spaces, units=units))

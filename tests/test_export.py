@@ -3,6 +3,7 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 
 import icrl
 from icrl.demos import files
@@ -32,3 +33,16 @@ def test_onnx_files_give_the_runs_own_answers(point_run, tmp_path):
 def test_so_do_those_of_a_users_environment_with_its_own_units(stored_run, tmp_path):
     observations = np.random.default_rng(0).uniform([300, 0, 0.002], [1500, 60, 0.02], (200, 3))
     assert check_export(stored_run, tmp_path, observations, np.ones((200, 1)))[0] == "temperature"
+
+
+def test_a_policy_with_angles_and_a_sure_network_export(tiny_run, tmp_path):
+    guards = dict.fromkeys(("explore", "select_inputs", "filter_evidence", "calibrate"), False)
+    run = tiny_run(method="uaicrl-nda", overrides={"ppo.angles": ["x"], "safeguards": guards})
+    model, rng = icrl.load_constraint(run), np.random.default_rng(0)
+    observations, actions = rng.normal(0, 9, (200, 6)), rng.uniform(-1, 1, (200, 2))
+    # Logits far past where a sigmoid rounds to 0, and a threshold among them.
+    model.network.output.bias.data -= 200
+    logits = model.on_raw(model.scores, observations, actions)
+    model.thresholds[0], model.calibrated = float(np.median(logits)), torch.tensor(True)
+    model.save(run.path / "constraint.safetensors")
+    check_export(run, tmp_path / "onnx", observations, actions)

@@ -1,9 +1,13 @@
 import json
+import warnings
 
 import gymnasium
 import numpy as np
 import pytest
 from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import VecNormalize
 
 import icrl
 from icrl.agents.multipliers import Budget
@@ -81,3 +85,48 @@ def test_a_saved_model_is_an_expert(cli, tmp_path, algorithm):
         icrl.make_expert("Pendulum-v1", 1, tmp_path / "f.npz", policy=model),
     ):
         np.testing.assert_allclose(demos.actions, model.predict(demos.observations, deterministic=True)[0], atol=1e-5)
+
+
+def recorded(tmp_path, policy, **options):
+    return icrl.make_expert("Pendulum-v1", 1, tmp_path / f"{len([*tmp_path.iterdir()])}.npz", policy=policy, **options)
+
+
+@pytest.mark.parametrize("algorithm", [PPO, SAC])
+def test_a_model_acts_behind_its_normaliser_or_is_refused(tmp_path, point_run, algorithm):
+    env = VecNormalize(make_vec_env("Pendulum-v1", seed=0))
+    model = algorithm(
+        "MlpPolicy", env, policy_kwargs={"net_arch": [8]}, seed=0, **({"n_steps": 64} if algorithm is PPO else {})
+    )
+    model.learn(64).save(tmp_path / "model.zip")
+    env.save(tmp_path / "moments.pkl")
+    for demos in (
+        recorded(tmp_path, model),
+        recorded(tmp_path, tmp_path / "model.zip", normaliser=tmp_path / "moments.pkl"),
+    ):
+        expected = model.predict(env.normalize_obs(demos.observations), deterministic=True)[0]
+        np.testing.assert_allclose(demos.actions, expected, atol=1e-5)
+    # Only an on-policy model's file is sure to show it.
+    said = icrl.InputError if algorithm is PPO else (icrl.InputError, icrl.InputWarning)
+    with warnings.catch_warnings(action="error", category=icrl.InputWarning), pytest.raises(said, match="--normaliser"):
+        recorded(tmp_path, tmp_path / "model.zip")
+    with pytest.raises(icrl.InputError, match="VecNormalize changes them"):
+        icrl.constrain(VecNormalize(icrl.make_vec_env("point-obstacle", 1)), point_run)
+
+
+def test_a_model_keeps_its_action_bounds_and_its_extractor(tmp_path):
+    class Doubling(FlattenExtractor):
+        def forward(self, observations):
+            return 2 * observations
+
+    model = SAC(
+        "MlpPolicy", gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), 0, 1), buffer_size=1, seed=0
+    )
+    model.save(tmp_path / "model.zip")
+    with pytest.warns(icrl.InputWarning, match="rescaled"):
+        demos = recorded(tmp_path, tmp_path / "model.zip")
+    np.testing.assert_allclose(
+        demos.actions, 4 * model.predict(demos.observations, deterministic=True)[0] - 2, atol=1e-5
+    )
+    PPO("MlpPolicy", "Pendulum-v1", policy_kwargs={"features_extractor_class": Doubling}).save(tmp_path / "own.zip")
+    with pytest.raises(icrl.InputError, match=r"its features extractor is .*Doubling"):
+        recorded(tmp_path, tmp_path / "own.zip")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Episode, packed, unpacked
 
 MAX_STEPS = 70_000
@@ -41,7 +42,8 @@ class Counterexamples:
         self.episodes += [episodes[at] for at in order]
         turns = np.argsort(np.arange(len(self.episodes)) - np.searchsorted(both.batches, both.batches), kind="stable")
         lengths = np.array([len(episode.rewards) for episode in self.episodes], int)[turns]
-        kept = np.sort(turns[np.cumsum(lengths) - lengths < MAX_STEPS])
+        room = fewer_if_wide(MAX_STEPS, episodes[0].observations.shape[1]) if episodes else MAX_STEPS
+        kept = np.sort(turns[np.cumsum(lengths) - lengths < room])
         self.episodes, self.labels = [self.episodes[at] for at in kept], Labels(*(column[kept] for column in both))
 
     def of_best_policy(self) -> list[Episode]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-from icrl.core.arrays import library
+from icrl.core.arrays import exactly, library
 from icrl.core.expressions import Recall, evaluate, features_in, memories_in, names_in
 from icrl.core.memory import Memory, limited_action
 from icrl.core.spaces import Array, Spaces
@@ -31,7 +31,7 @@ class Inequality:
     def excess(self, columns: Mapping[str, Array], features: Mapping[str, str], recall: Recall) -> Array:
         """In scales, and above 0 where it holds. It does not hold where the expression has no value, as at 0/0."""
         values = evaluate(self.expression, columns, features, recall)
-        excess = (values - self.value) / (self.scale if self.above else -self.scale)
+        excess = (values - exactly(self.value, values)) / (self.scale if self.above else -self.scale)
         return library(excess).where(excess == excess, excess, -FAR).clip(-FAR, FAR)
 
 

@@ -1,6 +1,6 @@
 """Slices and maps of a constraint, beside the demonstrations and the places that agents visited."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from textwrap import fill, shorten
@@ -56,12 +56,14 @@ def draw(path: Path, title: str, model: Constraint, task: Task, expert: Array, v
 def _slice(axes: Axes, model: Constraint, task: Task, expert: Array, visited: Array, column: int) -> None:
     """Expert steps, with this one input moved. Below them, the values that the expert and the agents had."""
     values = ticks_around(np.concatenate([expert, visited])[:, column], task.spaces, column)
-    probes = np.tile(expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)], (len(values), 1, 1))
-    probes[..., column] = values[:, None]
-    rows = probes.reshape(-1, probes.shape[-1])
-    axes.fill_between(values, model.highest_cost(rows).reshape(len(values), -1).mean(1), color=FORBIDDEN, lw=0)
+    probes = expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)].astype(float)
+
+    def shares(function: Callable[[Array], Array]) -> list[float]:
+        return [function(np.where(np.arange(probes.shape[1]) == column, value, probes)).mean() for value in values]
+
+    axes.fill_between(values, shares(model.highest_cost), color=FORBIDDEN, lw=0)
     if task.true_inputs:
-        axes.plot(values, task.unsafe(rows).reshape(len(values), -1).mean(1), color=TRUTH, ls="--", lw=1)
+        axes.plot(values, shares(task.unsafe), color=TRUTH, ls="--", lw=1)
     axes.axhspan(-0.24, -0.04, color=NOBODY)
     for steps, height, colour in ((expert, -0.09, EXPERT), (visited, -0.19, AGENTS_ONLY)):
         axes.plot(steps[:, column], np.full(len(steps), height), "|", color=colour, ms=8)

@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from icrl.constraints.constraint import FORBIDDEN
 from icrl.constraints.model import ConstraintModel
+from icrl.core.arrays import fewer_if_wide
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array
 
@@ -61,8 +62,9 @@ def spread_between(low: Array, high: Array, shares: Array, spaces: Spaces) -> Ar
 
 def _points(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> Array:
     """Half are real steps, and half are spread over their range."""
-    spread = spread_between(steps.min(0), steps.max(0), rng.random((POINTS // 2, steps.shape[1])), model.spaces)
-    return np.concatenate([rng.choice(steps, POINTS // 2), spread], dtype=model.spaces.dtype)
+    half = fewer_if_wide(POINTS // 2, steps.shape[1])
+    spread = spread_between(steps.min(0), steps.max(0), rng.random((half, steps.shape[1])), model.spaces)
+    return np.concatenate([rng.choice(steps, half), spread], dtype=model.spaces.dtype)
 
 
 def _fit_boxes(points: Array, columns: tuple[int, ...], forbidden: Array, target: float) -> list[Box]:

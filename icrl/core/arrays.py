@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+USUAL_WIDTH = 128
 COARSE = 5e-4  # of a column's range
 
 
@@ -27,6 +28,16 @@ def needs_double(rows: Any) -> bool:
     """Whether float32 would blur a column, as it does a map coordinate or a Unix time."""
     sizes = np.ptp(rows, axis=0)
     return bool(((np.abs(rows - rows.astype(np.float32)).max(0) > COARSE * sizes) & (sizes > 0)).any())
+
+
+def exactly(number: Any, like: Any) -> Any:
+    """An export to ONNX rounds a plain number to float32, even beside a tensor of doubles."""
+    return number if library(like) is np or like.itemsize < 8 else like.new_tensor(number)
+
+
+def fewer_if_wide(rows: int, width: int) -> int:
+    """Samples of steps are sized for the usual number of inputs. With more, they keep to the same memory."""
+    return min(rows, rows * USUAL_WIDTH // width)
 
 
 def floats(array: Any, copy: bool | None = None) -> Any:

@@ -9,13 +9,13 @@ steps, this one included. `since(x)` counts the steps since x was last other tha
 import ast
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from icrl.core.arrays import library
+from icrl.core.arrays import exactly, library
 from icrl.core.types import Array
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -104,40 +104,42 @@ def _curve(values: Array, knots: list[float], heights: list[float]) -> Array:
     if isinstance(values, np.ndarray):
         return np.interp(values, knots, heights)
     ramps = zip(pairwise(knots), pairwise(heights), strict=True)
-    return heights[0] + sum((values.clip(x0, x1) - x0) * ((y1 - y0) / (x1 - x0)) for (x0, x1), (y0, y1) in ramps)
+    rises = ((values - exactly(x0, values)).clip(0, x1 - x0) * ((y1 - y0) / (x1 - x0)) for (x0, x1), (y0, y1) in ramps)
+    return exactly(heights[0], values) + sum(rises)
 
 
 def evaluate(
     expression: str, columns: Mapping[str, Array], features: Mapping[str, str], recall: Recall = along_episode
 ) -> Array:
     """`columns` holds an array, or a tensor, for each input. The result may be infinite or NaN."""
-    like = next(iter(columns.values()))
-    xp = library(like)
-
-    def value(node: ast.AST) -> Any:
-        match node:
-            case ast.Constant(value=number):
-                return xp.full_like(like, number)
-            case ast.Name(id=name):
-                return value(parsed(features[name])) if name in features else columns[name]
-            case ast.UnaryOp(op=op, operand=operand):
-                return OPERATORS[type(op)](value(operand))
-            case ast.BinOp(left=left, op=op, right=right):
-                return OPERATORS[type(op)](value(left), value(right))
-            case ast.Call(func=ast.Name(id=name), args=arguments):
-                if name in MEMORY:
-                    return recall(node, value(arguments[0]))
-                if name in FOLDED:
-                    return reduce(getattr(xp, FOLDED[name]), map(value, arguments))
-                if name == "hypot":
-                    return xp.sqrt(sum(value(argument) ** 2 for argument in arguments))
-                if name == "arctan2":
-                    return xp.arctan2(*map(value, arguments))
-                if name == "curve":
-                    return _curve(value(arguments[0]), *_points(node))
-                if name in ELEMENTWISE:
-                    return getattr(xp, name)(value(arguments[0]))
-        raise ValueError(f"'{ast.unparse(node)}' is not arithmetic")
-
     with np.errstate(all="ignore"):
-        return value(parsed(expression))
+        return _value(parsed(expression), columns, features, recall)
+
+
+def _value(node: ast.AST, columns: Mapping[str, Array], features: Mapping[str, str], recall: Recall) -> Any:
+    """No closure, since one that calls itself would keep the columns until the next garbage collection."""
+    like, value = next(iter(columns.values())), partial(_value, columns=columns, features=features, recall=recall)
+    xp = library(like)
+    match node:
+        case ast.Constant(value=number):
+            return xp.full_like(like, number) if xp is np else xp.zeros_like(like) + exactly(number, like)
+        case ast.Name(id=name):
+            return value(parsed(features[name])) if name in features else columns[name]
+        case ast.UnaryOp(op=op, operand=operand):
+            return OPERATORS[type(op)](value(operand))
+        case ast.BinOp(left=left, op=op, right=right):
+            return OPERATORS[type(op)](value(left), value(right))
+        case ast.Call(func=ast.Name(id=name), args=arguments):
+            if name in MEMORY:
+                return recall(node, value(arguments[0]))
+            if name in FOLDED:
+                return reduce(getattr(xp, FOLDED[name]), map(value, arguments))
+            if name == "hypot":
+                return xp.sqrt(sum(value(argument) ** 2 for argument in arguments))
+            if name == "arctan2":
+                return xp.arctan2(*map(value, arguments))
+            if name == "curve":
+                return _curve(value(arguments[0]), *_points(node))
+            if name in ELEMENTWISE:
+                return getattr(xp, name)(value(arguments[0]))
+    raise ValueError(f"'{ast.unparse(node)}' is not arithmetic")

@@ -52,17 +52,23 @@ def writing(path: Path) -> Iterator[None]:
         raise
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """A crash or a full disk leaves the earlier file as it was."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write in its place. A crash or a full disk leaves the earlier one as it was."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with writing(path), partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        with writing(path):
+            yield partial
+            with partial.open("ab") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Networks on disk: safetensors files that carry a JSON description of themselves."""
 
+import errno
 import json
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from icrl.core.errors import InputError
-from icrl.core.files import FORMAT_VERSION, check_size, check_version, write_whole
+from icrl.core.files import FORMAT_VERSION, check_size, check_version, replacing
 from icrl.core.spaces import Spaces
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -25,7 +26,16 @@ MAX_CHECKPOINT_BYTES = 2**34
 def save_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
     header = {"format_version": str(FORMAT_VERSION), "kind": kind, "description": json.dumps(description)}
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_whole(path, safetensors.torch.save(on_cpu, header | {"checksum": _checksum(on_cpu, header["description"])}))
+    with replacing(path) as partial:
+        partial.touch()
+        mode = partial.stat().st_mode  # safetensors would let only the owner read it
+        try:
+            safetensors.torch.save_file(
+                on_cpu, partial, header | {"checksum": _checksum(on_cpu, header["description"])}
+            )
+        except safetensors.SafetensorError as error:
+            raise OSError(errno.EIO, str(error)) from None
+        partial.chmod(mode)
 
 
 def _checksum(tensors: Mapping[str, Tensor], description: str) -> str:

@@ -47,9 +47,6 @@ def lettered(figure: Figure) -> Figure:
 def _family_with(letter: str) -> str | None:
     # The Last Resort font has a box for every letter.
     fonts = [font for font in font_manager.fontManager.ttflist if not font.name.startswith("Last Resort")]
-    for name in sorted({font.name for font in fonts}, key=lambda name: (name != USUAL, "Sans" not in name, name)):
-        if font_manager.get_font(font_manager.findfont(font_manager.FontProperties([name]))).get_char_index(
-            ord(letter)
-        ):
-            return name
-    return None
+    plain = [font for font in fonts if (font.style, font.weight) in (("normal", 400), ("normal", "normal"))]
+    plain.sort(key=lambda font: (font.name != USUAL, "Sans" not in font.name, font.name))
+    return next((font.name for font in plain if font_manager.get_font(font.fname).get_char_index(ord(letter))), None)

@@ -19,7 +19,7 @@ from icrl.constraints.constraint import FORBIDDEN, Constraint
 from icrl.constraints.inference import Inference
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.safeguards.pool import Pool
-from icrl.core.arrays import on_host
+from icrl.core.arrays import fewer_if_wide, on_host
 from icrl.core.memory import Memory
 from icrl.core.types import Actor, Array, Episode, Metrics, Task
 from icrl.settings.schema import Settings
@@ -81,7 +81,7 @@ class Loop:
         self.findings: Metrics = dict.fromkeys(["constraint_confirmed"])  # for the summary
         self.notes: Metrics = {}  # where a caller keeps its own place
         # Only a record, so it draws nothing from the run's random stream.
-        self.visited = Pool(VISITED_STEPS, np.random.default_rng(0))
+        self.visited = Pool(fewer_if_wide(VISITED_STEPS, len(task.spaces.input_names)), np.random.default_rng(0))
         self.env_steps = self.round = self._agent_born = 0
         self._last_step = settings.steps  # of this agent's training
         self._explored, self._rounds_left, self._expert_cost = False, settings.rounds.count, 0.0

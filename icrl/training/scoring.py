@@ -7,7 +7,7 @@ import numpy as np
 
 from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Recurrent, Simulator, Task
 
-AT_ONCE, MOST_VALUES = 128, 2**23  # episodes, and numbers in them, which bound the memory
+AT_ONCE, MOST_VALUES = 128, 2**22  # episodes, and numbers in them, which bound the memory
 SCORES = ("reward", "feasible_reward", "violation_rate", "episode_length")
 
 
