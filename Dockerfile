@@ -7,8 +7,10 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates python3 python3-venv \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv /opt/icrl \
-    && useradd --create-home --uid 1000 icrl \
-    && install -d -o icrl -g icrl /work /work/runs
+    && useradd --no-create-home --uid 1000 icrl \
+    && install -d -m 1777 /work /work/runs /home/any
+# Any user id can run it, also one that has no account: Warp, torch and W&B need a home and a name.
+ENV HOME=/home/any USER=icrl
 # Pictures and videos are drawn without a screen or OpenGL.
 ENV PATH=/opt/icrl/bin:$PATH MPLBACKEND=Agg MPLCONFIGDIR=/tmp/matplotlib PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
 WORKDIR /work

@@ -10,14 +10,14 @@ DEMO_OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 # The install compiles nothing, which saves a minute. So Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-all lint lock
+.PHONY: python install demo test test-all lint lock
 
 install: $(if $(filter cuda,$(TORCH)),.venv/installed-cuda,$(INSTALLED))
 
 # On Linux pip's default torch is a CUDA build of several GB. Where pip is offered no CPU build, uv knows where it is.
 # A torch that is already there stays, so that a change to setup.cfg does not undo `TORCH=cuda`.
 $(INSTALLED): setup.cfg
-	$(PYTHON) -m venv .venv
+	$(MAKE) -s python
 	$(BIN)/pip install -q uv
 	$(BIN)/pip show -q torch 2>/dev/null \
 		|| $(BIN)/pip install -q --no-compile --no-deps torch==$(TORCH_VERSION)+cpu 2>/dev/null \
@@ -26,10 +26,16 @@ $(INSTALLED): setup.cfg
 	touch $@
 
 .venv/installed-cuda: setup.cfg
-	$(PYTHON) -m venv .venv
+	$(MAKE) -s python
 	$(BIN)/pip uninstall -q -y torch
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q uv
+	$(UV) torch==$(TORCH_VERSION) -e ".[dev]"
 	touch $@ $(INSTALLED)
+
+# A .venv that another Python made is made anew.
+python:
+	$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or sys.exit("icrl needs Python 3.11 to 3.14, and $(PYTHON) is %d.%d. Name another, as in: make install PYTHON=python3.12" % sys.version_info[:2])'
+	[ "$$($(BIN)/python -V 2>/dev/null)" = "$$($(PYTHON) -V)" ] && [ -x $(BIN)/pip ] || $(PYTHON) -m venv --clear .venv
 
 demo: install
 	$(BIN)/icrl train --task blocked-half-cheetah --steps 1500000 --out $(DEMO_OUT)

@@ -9,12 +9,18 @@ from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch, SimulationError
 
 from icrl.core.arrays import library, on_host
 from icrl.core.errors import DivergedError
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Scene, Step, Task
+
+try:
+    from mujoco.batch import Batch, SimulationError
+except ModuleNotFoundError:
+    from mujoco import FatalError as SimulationError
+
+    from icrl.envs.plain_batch import PlainBatch as Batch
 
 _BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from icrl.core.errors import DivergedError, InputError, InputWarning
 from icrl.core.version import VERSION as __version__  # noqa: F401
-from icrl.envs.registration import register_all
+
+try:
+    from icrl.envs.registration import register_all
+except ModuleNotFoundError as error:
+    if error.name == "icrl.envs":
+        error.add_note(
+            "This clone has no symbolic links, as on Windows. Run `pip install .`, and work in another folder."
+        )
+    raise
 
 if TYPE_CHECKING:
     from icrl.api import (

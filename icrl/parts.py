@@ -196,8 +196,11 @@ def _device(settings: Settings) -> str:
     if settings.device == "auto":
         return "cuda" if torch.cuda.is_available() and repays_cuda(settings) else "cpu"
     if settings.device == "cuda" and not torch.cuda.is_available():
+        fix = "It is a CPU build: run `make install TORCH=cuda`"
+        if build := torch.version.cuda:
+            driver = "R580" if int(build.partition(".")[0]) >= 13 else "R525"
+            fix = f"It is built for CUDA {build}: check that `nvidia-smi` shows a GPU, with driver {driver} or later"
         raise InputError(
-            f"device 'cuda' needs a GPU, and torch {torch.__version__} finds none. "
-            "Use --device cpu, or install the CUDA build with `make install TORCH=cuda` on a machine with a GPU."
+            f"device 'cuda' needs a GPU, and torch {torch.__version__} finds none. {fix}, or use --device cpu."
         )
     return settings.device

@@ -184,3 +184,18 @@ def test_each_limit_stands_where_the_manual_says(name, column, safe, unsafe):
     rows[:, task.spaces.input_names.index(column)] = safe, unsafe
     after, actions = np.split(rows, [task.spaces.observation_size], axis=1)
     assert task.true_cost(0 * after, actions, after).tolist() == [[0], [1]]
+
+
+def test_an_older_mujoco_takes_the_same_steps(monkeypatch):
+    def rewards():
+        task = get_task("blocked-walker")
+        played = play(task, RandomAgent(task.spaces), 3, np.random.default_rng(0))
+        return np.concatenate([one.episode.rewards for one in played]).tolist()
+
+    batched = rewards()
+    monkeypatch.setattr("icrl.envs.physics.Batch", PlainBatch)
+    assert rewards() == batched
+    simulator = get_task("blocked-walker").simulate(2, np.random.default_rng(0))
+    simulator.velocities[1] = 1e20
+    with pytest.raises(icrl.DivergedError, match="diverged"):
+        simulator.step(np.zeros((2, 6)))

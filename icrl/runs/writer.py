@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from types import TracebackType
 
+import mujoco
 import torch
 import yaml
 from filelock import AcquireReturnProxy, FileLock, Timeout
@@ -21,7 +22,7 @@ from icrl.runs.checkpoint import Checkpoint
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
 
-PACKAGES = ("torch", "numpy", "scipy", "gymnasium", "mujoco-core")
+PACKAGES = ("torch", "numpy", "scipy", "gymnasium")
 LOCK = ".lock"
 
 
@@ -61,7 +62,7 @@ class RunWriter:
             file.seek(0)
             file.truncate(file.read(checkpoint.metrics_bytes if checkpoint else 0).rfind(b"\n") + 1)
         if checkpoint is None:
-            packages = {name: version(name) for name in PACKAGES}
+            packages = {name: version(name) for name in PACKAGES} | {"mujoco-core": mujoco.__version__}
             write_json(self.path / "versions.json", {"icrl": VERSION, "python": platform.python_version()} | packages)
 
     def record(self, row: Metrics) -> None:
