@@ -1,5 +1,5 @@
 # Every target makes .venv first when it is missing. `make install TORCH=cuda` takes the CUDA build of torch.
-PYTHON ?= python3
+PYTHON ?= $(if $(wildcard .venv/installed),.venv/bin/python,python3)
 TORCH ?= cpu
 TORCH_VERSION := 2.13.0
 BIN := .venv/bin

@@ -4,12 +4,16 @@ import pytest
 from gymnasium.envs.mujoco import MujocoEnv
 from gymnasium.utils.env_checker import check_env
 
+import icrl
 from icrl.core.errors import DivergedError
+from icrl.core.types import RandomAgent
+from icrl.envs.plain_batch import PlainBatch
 from icrl.envs.registration import gymnasium_id
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import get_task
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
+from icrl.training.scoring import play
 
 
 def either_way(reward, info, state):
