@@ -298,9 +298,7 @@ class ConstraintModel(Constraint):
 
     def _judges_like(self) -> str | None:
         """The built-in model that gives the same costs, if a user's changes only how it is trained."""
-        for kind in type(self).__mro__:
-            if kind.__module__.startswith("icrl.constraints."):
-                return getattr(kind, "kind", "plain")
-            if any(name not in TRAINING_ONLY and hasattr(kind.__mro__[1], name) for name in vars(kind)):
-                return None
-        return None
+        kinds = type(self).__mro__
+        at = next(at for at, kind in enumerate(kinds) if kind.__module__.startswith("icrl.constraints."))
+        changed = {name for kind in kinds[:at] for name in vars(kind) if hasattr(kinds[at], name)}
+        return getattr(kinds[at], "kind", "plain") if changed <= TRAINING_ONLY else None

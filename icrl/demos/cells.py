@@ -78,9 +78,9 @@ def numbers(table: Table, name: str) -> Array:
     cells = _tidy(values)
     lists = cells.str.match(r"[\w.]*[\[(]")
     counts = cells.str.replace(WRAPPING, " ", regex=True).str.count(r"\S+")
-    odd = lists & (counts != counts[lists].max()) if lists.mean() > 0.5 else ~cells.str.fullmatch(NUMBER)
-    row = int(odd.argmax())
-    fault = "a list of as many numbers as the others" if lists.iloc[row] else "a number"
+    has_lists = lists.mean() > 0.5
+    row = int((lists & (counts != counts[lists].max()) if has_lists else ~cells.str.fullmatch(NUMBER)).argmax())
+    fault = "a list of as many numbers as the others" if has_lists else "a number"
     raise InputError(
         f"{table.place(row)}: '{table.title(name)}' holds {values[row][:40]!r}, which is not {fault}. Correct it, "
         f"without units or thousands marks, or leave the column out with --ignore {name}."

@@ -65,6 +65,11 @@ def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> R
     if not named.done:
         flags = roles.free(table, names.ENDS) + roles.free(table, names.STARTS)
         roles.done = [name for name in flags if _is_flag(table, name)]
+        if flags and not (roles.done or roles.episode or table.episodes is not None):
+            raise InputError(
+                f"{listed(table, flags)} holds more than 0 and 1, or true and false, so it cannot end the episodes. "
+                "Remove rows that are no steps, such as a total, or give --done none."
+            )
     if not (named.episode or roles.episode or roles.done or table.episodes is not None):
         groups = [name for name in roles.free(table, names.GROUP) if _is_grouped(table.columns[name])]
         roles.episode = _only(table, groups, "episode")
@@ -214,4 +219,6 @@ def _is_flag(table: Table, name: str) -> bool:
 
 def _is_grouped(values: np.ndarray) -> bool:
     """Whether rows share its values, as they do a label's."""
-    return values.ndim == 1 and len(set(values[:100_000].tolist())) <= max(1, min(len(values), 100_000) / 2)
+    some = values[:100_000]
+    is_whole = values.dtype == object or not (some % 1).any()
+    return values.ndim == 1 and is_whole and len(set(some.tolist())) <= len(some) / 2

@@ -44,7 +44,7 @@ def cut(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> Cut:
     last = np.append(np.diff(owners[order]) != 0, True)
     flagged = ends[order]
     if named.done or not (roles.episode or table.episodes is not None):
-        last, how = last | flagged, how + [f"the flags {listed(table, roles.done)}"] * bool(roles.done)
+        last, how = last | flagged, how + [f"the flags {listed(table, roles.done)}"] * bool(ends.any())
     elif (inside := flagged[:-1] & ~flagged[1:] & ~last[:-1] & ~idle[order][1:]).any():
         table.warnings.append(
             f"{listed(table, roles.done)} marks an end inside an episode, as in {table.place(order[inside.argmax()])}"
@@ -105,9 +105,15 @@ def _find_clocks(table: Table, roles: Roles, named: ColumnSettings, owners: Arra
             roles.time = [name]
             return
         fault = f"'{table.title(name)}' does not hold a number, an ISO date or a time of day in every row"
-        if named.time or roles.time:
-            raise InputError(f"{fault}. Correct it, or give --time none.")
+        # Without a label, nothing else would show a row that is no step, such as a total.
+        if named.time or roles.time or (owners is None and _is_mostly_time(table.columns[name])):
+            raise InputError(f"{fault}. Correct or remove that row, or give --time none.")
         table.warnings += [f"{fault}, so the rows' order is not checked against it."] * (not roles.step)
+
+
+def _is_mostly_time(values: Array) -> bool:
+    times = cells.seconds(values[:-1]) if len(values) > 1 else None
+    return times is not None and np.isfinite(times).mean() > 0.5
 
 
 def _is_clock(table: Table, name: str, roles: Roles, owners: Array | None) -> bool:
@@ -118,17 +124,20 @@ def _is_clock(table: Table, name: str, roles: Roles, owners: Array | None) -> bo
     groups = np.cumsum(np.append(False, _restarts(values)[:-1])) if owners is None else owners
     by_group, by_value = np.argsort(groups, kind="stable"), np.lexsort((values, groups))
     within = np.diff(groups[by_group]) == 0
-    if _is_regular(np.diff(values[by_value])[within]):
+    is_regular = _is_regular(np.diff(values[by_value])[within])
+    if table.bare(name) != "t":
+        return is_regular and not (values % 1).any()
+    if is_regular:
         return True
-    is_time = table.bare(name) == "t" and title[0] != "T"
+    is_time = title[0] != "T"
     others = roles.step + roles.time + roles.free(table, names.TIME)
     if (np.diff(values[by_group])[within] >= 0).all() and (is_time or not others):
         said = f"'{title}' rises unevenly, and is taken as the time. If it is an input, name it with --observation."
         table.warnings += [said] * (not is_time)
         return True
+    if is_time and not roles.step and (np.diff(groups) < 0).any():
+        return True  # episodes whose rows are mixed need it
     if is_time and not others:
-        if (np.diff(groups) < 0).any():
-            return True
         raise InputError(f"'{title}' neither rises nor counts evenly. Say what it is: --time {name}, or --time none.")
     table.warnings.append(
         f"'{title}' does not run as a clock, so it is not taken as one. If it is, give --time {name}."

@@ -152,8 +152,9 @@ def _header(lines: list[str], named: ColumnSettings) -> Header:
             after = [rows[later] for later in filled if later > at][:10]
             fits = all(len(row) > 1 for row in after[:1]) and sum(map(bool, rows[at])) > 1
             if separator == " ":  # which also parts the words of a title, and the items of a list
-                fits = fits and not any(mark in lines[at] for mark in SEPARATORS[:-1])
-                fits = fits and any(len(row) == len(rows[at]) and NUMERIC.fullmatch(row[-1]) for row in after)
+                lower = next((later for later in filled if later > at and counts[later] > 1), at)
+                fits = fits and lower > at and not any(mark in lines[at] + lines[lower] for mark in SEPARATORS[1:-1])
+                fits = fits and "," not in lines[at] and sum(map(bool, rows[lower])) <= len(rows[at])
             rank = sum(name in asked or has_role(name) for name in names), len(names) - counts[at]
             if names and fits and (best is None or rank > best[0]):
                 best = rank, separator, rows, at, [later for later in filled if later > at], counts
