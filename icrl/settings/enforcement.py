@@ -26,6 +26,11 @@ def pays_penalty(settings: Settings) -> bool:
     return settings.enforcement == "penalty" or catalog.method(settings.method).fixed_weight
 
 
+def of_way(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that go with the enforcement that these name."""
+    return IMPLIED.get(flat.get("enforcement", ""), {}) | ({} if flat.get("violation_rate") is None else FOR_A_RATE)
+
+
 def implied(named: Settings, asked: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that go with what a user has `asked` for just now, and that replace inherited ones."""
     way, has_rate = asked.get("enforcement"), asked.get("violation_rate") is not None

@@ -8,12 +8,13 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from icrl.core.errors import InputError, unknown
 from icrl.settings import catalog
-from icrl.settings.enforcement import FOR_A_RATE, IMPLIED, for_task, implied
-from icrl.settings.schema import Real, Section, Settings, Whole
+from icrl.settings.enforcement import for_task, implied, of_way
+from icrl.settings.own_keys import OWN, with_own_types
+from icrl.settings.schema import Section, Settings
 from icrl.settings.yaml_input import plain_key, read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
@@ -29,7 +30,6 @@ CASE_MATTERS = (
     "wandb.group",
 )
 LONG_RUN = 4_000_000  # steps, from which a task's `long` settings apply
-OWN = "constraint.own"
 UNGUARDED = ("paper", "unguarded")  # presets
 NETWORK_METHOD = "meicrl"
 SHARED_KEYS = {
@@ -62,8 +62,7 @@ def resolve(
     flags["wandb.mode"] = flags.pop("wandb", None)
     asked |= flatten({key: value for key, value in flags.items() if value is not None})
     kept = flatten(inherited or {})
-    way = IMPLIED.get(kept.get("enforcement", ""), {}) | ({} if kept.get("violation_rate") is None else FOR_A_RATE)
-    chosen = way | kept | asked
+    chosen = of_way(kept) | kept | asked
     named = _validate(chosen := chosen | implied(_validate(chosen), asked))
 
     own = catalog.is_environment(named.task) or catalog.is_generated(named.task)
@@ -76,7 +75,7 @@ def resolve(
         layers += [entry.get("planned", {}) for entry in entries]
     preset = [] if named.preset is None else _preset_layers(named.preset, named.task, named.method)
     defaults, of_preset = _merged(layers + preset), _merged(preset)
-    chosen = _with_own_types(chosen, defaults_of_method)
+    chosen = with_own_types(chosen, defaults_of_method)
     if entries:
         choices = defaults_of_method | of_preset | chosen
         defaults |= for_task(flatten(entries[-1].get("aim", {})), _validate(defaults | chosen), choices)
@@ -92,23 +91,6 @@ def column_flags(columns: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:
     return {key: value for layer in layers for key, value in flatten(layer).items()}
-
-
-def _with_own_types(chosen: dict[str, Any], of_method: Mapping[str, Any]) -> dict[str, Any]:
-    """A method's own setting must be one that its YAML names, and takes the type of its default there."""
-    declared, typed = {key: value for key, value in of_method.items() if key.startswith(f"{OWN}.")}, dict(chosen)
-    for key in (key for key in chosen if key.startswith(f"{OWN}.")):
-        if not declared:
-            raise InputError(f"'{key}' is set, but the method has no settings of its own. Name it in its YAML.")
-        if key not in declared:
-            raise unknown("key", key, declared)
-        kind = {int: Whole, float: Real}.get(type(declared[key]), type(declared[key]))
-        try:
-            typed[key] = TypeAdapter(kind).validate_python(chosen[key])
-        except ValidationError as error:
-            rule = f"{error.errors()[0]['msg'].removeprefix('Value error, ')}, like its default of {declared[key]!r}"
-            raise InputError(f"bad value {reprlib.repr(chosen[key])} for '{key}'. {rule}.") from None
-    return typed
 
 
 def _asks_for_a_network(chosen: Mapping[str, Any]) -> bool:
