@@ -35,7 +35,7 @@ def study_table(gathered: Gathered) -> str:
         blocks.append(
             [
                 Entry(
-                    {"task": title * (row is rows[0] and len(panels) > 1), "method": row.name, "help": row.help}
+                    {"task": title * (len(panels) > 1), "method": row.name, "help": row.help}
                     | {"seeds": str(len(row.summaries))},
                     {"reward": {} if has_cost else by_seed(row, EARNED)}
                     | {measure: by_seed(row, measure) if has_cost else {} for measure in MEASURES},

@@ -19,6 +19,8 @@ def paper_table(blocks: Sequence[Sequence[Entry]], over: str) -> str:
     """A rule parts the blocks. `over` names what the means are over."""
     entries = [entry for block in blocks for entry in block]
     labels = [key for key in entries[0].labels if any(entry.labels[key] for entry in entries)]
+    # As a column, the task would make the table wider than a page.
+    heading = labels.pop(labels.index("task")) if "task" in labels[:1] and labels[1:] else None
     titles = [key for key in entries[0].scores if any(entry.scores[key] for entry in entries)]
 
     def line(entry: Entry) -> str:
@@ -26,10 +28,16 @@ def paper_table(blocks: Sequence[Sequence[Entry]], over: str) -> str:
         return " & ".join([*(latex(shown(entry.labels[key])) for key in labels), *cells]) + r" \\"
 
     header = " & ".join(latex(title[0].upper() + title[1:]) for title in labels + titles) + r" \\"
-    body = "\n\\midrule\n".join("\n".join(map(line, block)) for block in blocks)
+
+    def lines(block: Sequence[Entry]) -> list[str]:
+        name = latex(shown(block[0].labels[heading])) if heading else ""
+        spanning = rf"\multicolumn{{{len(labels + titles)}}}{{l}}{{\emph{{{name}}}}} \\"
+        return [spanning] * bool(name) + list(map(line, block))
+
+    body = "\n\\midrule\n".join("\n".join(lines(block)) for block in blocks)
     return rf"""% Needs \usepackage{{booktabs}}.
 \begin{{table*}}[t]
-\centering\footnotesize
+\centering\scriptsize
 \setlength{{\tabcolsep}}{{3pt}}
 \caption{{Means and 95\% $t$ intervals over {over}. A bold figure beats each other method's in paired $t$-tests
 ($p < 0.05$, with Holm's correction). Help says whether a method had the safeguards of \texttt{{icrl}}.}}
