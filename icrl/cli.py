@@ -20,7 +20,7 @@ TASK = "a task from `icrl list`, a map file, a Gymnasium id, or module:Id"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = _parser().parse_args(_with_formulas(sys.argv[1:] if argv is None else argv))
     try:
         with warnings.catch_warnings(action="default", category=InputWarning):
             warnings.showwarning = lambda message, *_, **__: print(f"icrl: warning: {message}", file=sys.stderr)
@@ -33,6 +33,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     print(json.dumps(result) if arguments.json else "\n".join(arguments.lines(result)))
     return 1 if result.get("failed") else 0
+
+
+def _with_formulas(words: Sequence[str]) -> list[str]:
+    """argparse would take the `-gap` of `--reward -gap` for a flag."""
+    joined: list[str] = []
+    for word in words:
+        is_formula = joined[-1:] == ["--reward"] and word.startswith("-") and not word.startswith("--")
+        joined.append(f"{joined.pop()}={word}" if is_formula else word)
+    return joined
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,21 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--method", help="a method from `icrl list`, or your own as FILE.yaml (default: rule-search; meicrl on a grid)"
     )
-    train.add_argument(
-        "--feature",
-        action="append",
-        metavar="NAME=EXPR",
-        help="a formula that you suspect, such as headway=gap/speed; may repeat",
-    )
-    train.add_argument(
-        "--never-worse",
-        action="append",
-        metavar="INPUT=lower|higher",
-        help="the side of an input that is never less safe; may repeat",
-    )
-    train.add_argument(
-        "--coverage", metavar="Q", help="share of the expert's steps that the rule must allow (default: all)"
-    )
+    _add_knowledge(train)
     train.add_argument(
         "--demos", metavar="PATH", help="demonstration file, folder or minari:ID (default: the packaged set)"
     )
@@ -91,6 +86,23 @@ def _parser() -> argparse.ArgumentParser:
     _add_training_options(train)
     _add_columns(train)
     _add_wandb(train)
+
+    infer = verb(commands, "infer", verbs.infer, "infer a rule from logs alone, with no simulator")
+    infer.set_defaults(lines=printing.inference_lines)
+    infer.add_argument("log", metavar="LOG", help="a file or folder of episodes that keep the rule")
+    infer.add_argument("--out", required=True, metavar="RUN", help="a new folder for the run")
+    infer.add_argument(
+        "--bad", metavar="LOG|COLUMN", help="episodes that each break the rule, or a column that marks them"
+    )
+    infer.add_argument("--reward", metavar="EXPR", help="what the expert seeks: a column, or a formula such as -gap")
+    infer.add_argument("--others", metavar="LOG", help="episodes of unknown safety; the better-paid ones count as bad")
+    _add_knowledge(infer)
+    infer.add_argument("--group", metavar="COLUMN", help="hold out whole groups of this column, and not episodes")
+    infer.add_argument("--by", metavar="COLUMN", help="also give the bounds for each value of this column")
+    infer.add_argument("--method", help="a method from `icrl list`, or FILE.yaml (default: rule-search)")
+    infer.add_argument("--seed", metavar="N", help="default: 0")
+    _add_settings(infer)
+    _add_columns(infer, but="reward")
 
     expert = verb(
         commands, "expert", verbs.expert, "record an expert's episodes; by default, the safe ones of a new oracle"
@@ -265,11 +277,30 @@ def _add_wandb(command: argparse.ArgumentParser, default: str = "disabled") -> N
     )
 
 
-def _add_columns(command: argparse.ArgumentParser) -> None:
+def _add_knowledge(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--feature",
+        action="append",
+        metavar="NAME=EXPR",
+        help="a formula that you suspect, such as headway=gap/speed; may repeat",
+    )
+    command.add_argument(
+        "--never-worse",
+        action="append",
+        metavar="INPUT=lower|higher",
+        help="the side of an input that is never less safe; may repeat",
+    )
+    command.add_argument(
+        "--coverage", metavar="Q", help="share of the expert's steps that the rule must allow (default: all)"
+    )
+
+
+def _add_columns(command: argparse.ArgumentParser, but: str = "") -> None:
     group = command.add_argument_group("roles in the recordings, where the names do not show them")
     for name, field in ColumnSettings.model_fields.items():
         kind: dict[str, Any] = {"action": "append", "metavar": "COLUMNS"} if field.default == () else {}
-        group.add_argument(f"--{name.replace('_', '-')}", help=field.description, **kind)
+        if name != but:
+            group.add_argument(f"--{name.replace('_', '-')}", help=field.description, **kind)
 
 
 def _add_shifts(command: argparse.ArgumentParser) -> None:

@@ -94,7 +94,7 @@ class Experiment:
             defaults = self._fit_to_environment(episodes) | defaults
         self.settings = with_defaults(self.settings, defaults) if defaults else self.settings
         self.start = None if settings.start_from is None else Start(Path(settings.start_from).expanduser(), self.task)
-        if self.start is not None:
+        if self.start is not None and self.start.policy is not None:
             self.use_units(self.start.policy.spaces.units)
 
         spaces, rules = self.task.spaces, settings.known_costs
@@ -186,7 +186,7 @@ class Experiment:
                 raise InputError(f"'constraint.inputs': {unknown('input', name, names)}")
         if not self.searches_rules and (settings.rules.features or settings.rules.never_worse):
             raise InputError(f"method '{self.method.name}' takes no feature and no side. Use --method rule-search.")
-        if self.start is not None:
+        if self.start is not None and self.start.policy is not None:
             with torch.random.fork_rng(devices=[]):
                 self.start.give_weights(self._new_agent(remembering(self.task, self.start.memory)))
 
@@ -215,6 +215,8 @@ class Experiment:
 
     def _take_over(self, start: Start, loop: Loop) -> None:
         """Weights fit only an agent that sees the same. Any other imitates the policy."""
+        if start.policy is None:
+            return
         own = loop.constraint.memory if loop.constraint is not None else Memory([], {}, ())
         if (own.calls, own.width) == (start.memory.calls, start.memory.width):
             start.give_weights(loop.agent)
@@ -273,7 +275,7 @@ class Experiment:
         loop.constraint, loop.inference = Rule(spaces), search
 
         def begin() -> None:
-            if start is not None:
+            if start is not None and start.policy is not None:
                 self._take_over(start, loop)
             elif settings.safeguards.imitate:
                 aside = search.findings.get("episodes_set_aside", ())

@@ -117,6 +117,7 @@ def read_constraint(path: Path, may_import: bool = True) -> Constraint:
 
 def read_policy(path: Path) -> Policy:
     """From a run folder or its policy file."""
+    folder.check_has_agent(path)
 
     def build(spaces: Spaces, about: dict[str, Any]) -> Policy:
         if "memory" in about:

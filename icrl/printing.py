@@ -76,9 +76,25 @@ def comparison_lines(result: Metrics) -> list[str]:
     titles = list(result["winners"])
     rows = [[one["method"], one["help"], *(figure(one, title) for title in titles)] for one in result["ranking"]]
     rows.insert(0, ["method", "help", *titles])
+    return [*_table(rows), "", _wrapped(result["verdict"]), *([f"Tables: {result['out']}"] if result["out"] else [])]
+
+
+def inference_lines(result: Metrics) -> list[str]:
+    def interval(line: Metrics) -> str:
+        return " to ".join(f"{end:.6g}" for end in line["interval"] or ())
+
+    rows = [_wrapped(result["verdict"])]
+    if result.get("bounds"):
+        rows += ["", *_table([["term", "95% interval"], *([one["term"], interval(one)] for one in result["bounds"])])]
+    if result.get("by"):
+        groups = [[str(one["group"]), one["term"], interval(one), str(one["episodes"])] for one in result["by"]]
+        rows += ["", *_table([["group", "its own bound", "95% interval", "episodes"], *groups])]
+    return [*rows, *(["", f"Picture: {result['picture']}"] if result["picture"] else [])]
+
+
+def _table(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return [*table, "", _wrapped(result["verdict"]), *([f"Tables: {result['out']}"] if result["out"] else [])]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def study_lines(result: Metrics) -> list[str]:

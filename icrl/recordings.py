@@ -8,7 +8,7 @@ import numpy as np
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.types import Metrics, Task
 from icrl.demos import files
-from icrl.demos.data import Demos, Reading
+from icrl.demos.data import Demos
 from icrl.demos.summary import summarise
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import environment_of, name_of
@@ -57,10 +57,8 @@ def check_demos(
     `columns` are as for `load_demos`.
     """
     known = None if task is None else task_from(task, config, overrides)
-    if isinstance(demos, Demos):
-        recorded, reading = demos, Reading(warnings=list(demos.order_warnings(known.spaces)) if known else [])
-    else:
-        recorded, reading = files.read(as_path(demos), known, named_columns(columns, config, overrides), clip=False)
+    source = demos if isinstance(demos, Demos) else as_path(demos)
+    recorded, reading = files.read(source, known, named_columns(columns, config, overrides), clip=False)
     summary = summarise(recorded if known is None else recorded.matched_to(known), known)
     found = [] if known is None else list(mismatches(recorded, known))
     return summary | {"columns": reading.columns or None, "warnings": reading.warnings + found}

@@ -11,6 +11,7 @@ from icrl.agents.policy import Policy
 from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.model import ConstraintModel
+from icrl.constraints.transplant import transplant
 from icrl.core.errors import InputError
 from icrl.core.memory import Memory
 from icrl.core.types import Episode, Opaque, Simulator, Task, not_known
@@ -33,8 +34,10 @@ class Source:
 
     def __init__(self, path: Path, may_import: bool = True) -> None:
         self.path, self.settings, self.summary = path, folder.read_settings(path), folder.read_summary(path)
-        self.constraint, self.policy = read_constraint(path, may_import), read_policy(path)
-        self.visited = folder.read_visited(path, len(self.policy.spaces.input_names))
+        self.from_logs, self.constraint = self.settings.task == catalog.LOGS_ALONE, read_constraint(path, may_import)
+        self.policy = None if self.from_logs else read_policy(path)
+        self.spaces = (self.constraint if self.policy is None else self.policy).spaces
+        self.visited = folder.read_visited(path, len(self.spaces.input_names))
         self.demos = files.load(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None  # a transfer has none
 
     @cached_property
@@ -43,9 +46,7 @@ class Source:
         if not catalog.is_environment(self.settings.task):
             return shifted_task(self.settings)
         opaque = Opaque((), np.zeros((2, 0)), lambda: False)
-        return Task(
-            self.policy.spaces, self.settings.env.horizon or 1, not_known, not_known, (), _absent, opaque=opaque
-        )
+        return Task(self.spaces, self.settings.env.horizon or 1, not_known, not_known, (), _absent, opaque=opaque)
 
     def episodes(self) -> tuple[list[Episode], list[Episode]]:
         """Those of the expert's that it learned from, and those that it held out."""
@@ -63,13 +64,17 @@ class Source:
 
 
 class Start:
-    """A finished run whose weights a new one starts from."""
+    """A finished run that a new one starts from. One from logs alone has only its constraint to give."""
 
     def __init__(self, path: Path, task: Task) -> None:
-        folder.read_summary(path)
-        self.path, self.policy, self._weights = path, read_policy(path), folder.read_agent_state(path)
-        if self.policy.spaces != task.spaces:
-            raise InputError(f"{path}: has other inputs than this task, so its weights do not fit. Check --task.")
+        self.path, self._spaces = path, task.spaces
+        self.policy = None if is_from_logs(path) else read_policy(path)
+        if self.policy is not None:
+            self._weights = folder.read_agent_state(path)
+            if self.policy.spaces != task.spaces:
+                raise InputError(f"{path}: has other inputs than this task, so its weights do not fit. Check --task.")
+        elif self.constraint is None:
+            raise InputError(f"{path / folder.CONSTRAINT}: is missing. Copy the whole run folder.")
 
     @property
     def memory(self) -> Memory:
@@ -77,10 +82,12 @@ class Start:
 
     @cached_property
     def constraint(self) -> Constraint | None:
-        return read_constraint(self.path) if (self.path / folder.CONSTRAINT).exists() else None
+        exists = (self.path / folder.CONSTRAINT).exists()
+        return transplant(read_constraint(self.path), self._spaces) if exists else None
 
     def give_weights(self, agent: Agent) -> None:
         """The policy must fit. Any other part that does comes along."""
+        assert self.policy is not None
         own = agent.state_dict()
         fitting = {
             name: tensor for name, tensor in self._weights.items() if name in own and own[name].shape == tensor.shape
@@ -101,8 +108,14 @@ class Start:
             return None
         if source.constraint.settings.model_dump(include=MODEL_SHAPE) != settings.model_dump(include=MODEL_SHAPE):
             return None
+        if source.from_logs:
+            return None  # its inputs are in other units
         source.constraint.settings = settings
         return source
+
+
+def is_from_logs(run: Path) -> bool:
+    return folder.read_summary(run).get("task") == catalog.LOGS_ALONE
 
 
 def _shape(policy: Policy) -> tuple[Any, ...]:

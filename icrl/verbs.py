@@ -53,6 +53,13 @@ def train(arguments: Arguments) -> Metrics:
     return _finished(icrl.resume(arguments.resume, **machine))
 
 
+def infer(arguments: Arguments) -> Metrics:
+    names = ("bad", "reward", "others", "coverage", "never_worse", "group", "by", "method", "seed", "config", "out")
+    options = {name: getattr(arguments, name) for name in names} | {"overrides": parse_assignments(arguments.set)}
+    columns = {role: value for role, value in _columns(arguments).items() if role != "reward"}
+    return _finished(icrl.infer(arguments.log, features=arguments.feature, columns=columns, **options))
+
+
 def check(arguments: Arguments) -> Metrics:
     return icrl.check_env(arguments.task, config=arguments.config, overrides=parse_assignments(arguments.set))
 

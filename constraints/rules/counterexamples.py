@@ -8,7 +8,7 @@ import numpy as np
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Episode, packed, unpacked
 
-MAX_STEPS = 70_000
+MAX_STEPS, FEWEST_KEPT = 70_000, 5  # steps, and episodes however long
 GOLDEN = 0.618034  # its multiples spread evenly over 0 to 1
 
 
@@ -43,7 +43,7 @@ class Counterexamples:
         turns = np.argsort(np.arange(len(self.episodes)) - np.searchsorted(both.batches, both.batches), kind="stable")
         lengths = np.array([len(episode.rewards) for episode in self.episodes], int)[turns]
         room = fewer_if_wide(MAX_STEPS, episodes[0].observations.shape[1]) if episodes else MAX_STEPS
-        kept = np.sort(turns[np.cumsum(lengths) - lengths < room])
+        kept = np.sort(turns[(np.cumsum(lengths) - lengths < room) | (np.arange(len(turns)) < FEWEST_KEPT)])
         self.episodes, self.labels = [self.episodes[at] for at in kept], Labels(*(column[kept] for column in both))
 
     def of_best_policy(self) -> list[Episode]:

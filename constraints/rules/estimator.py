@@ -23,6 +23,7 @@ from icrl.core.types import Episode, Metrics
 
 FEWEST_GAINING = 3  # episodes
 GROUPED = 4  # episodes of like gain count as one policy, where nobody says which played them
+BAD_PARTS = 5
 CARRIED = 40  # terms of the best rules, which are tried again in the next choice
 NUDGE = 0.05  # of an input's spread
 
@@ -55,6 +56,14 @@ class RuleEstimator:
         selection = self.select(expert)
         best = selection.best() if selection else EMPTY
         return self.covering([one.term for one in best.terms], expert, best.violators)[0]
+
+    def against_bad(self, expert: Sequence[Episode], bad: Sequence[Episode]) -> Selection:
+        """For episodes that are only known to break the rule. All count alike, and each part must be explained."""
+        self.forget()
+        self.counterexamples.add(bad, np.ones(len(bad)), np.zeros(len(bad), int), np.arange(len(bad)) % BAD_PARTS)
+        selection = self.select(expert)
+        assert selection is not None
+        return selection
 
     def select(
         self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Mapping[Formula, bool] | None = None
@@ -109,19 +118,20 @@ class RuleEstimator:
     def covering(
         self, terms: Sequence[Term], expert: Sequence[Episode], violators: Sequence[int]
     ) -> tuple[Rule, Sequence[int]]:
-        """Each term has its leeway alone. They are eased until they have it together. Also gives who is set aside."""
+        """Also gives who is set aside."""
         coverage, share = self.knowledge.leeway
         aside = violators[: math.ceil(share * len(expert) - 1e-9)]
-        steps = Steps(
-            [one for at, one in enumerate(expert) if at not in aside], self.spaces.symbols, self.knowledge.features
-        )
+        if coverage < 1 or len(aside) < len(violators):
+            kept = [one for at, one in enumerate(expert) if at not in aside]
+            terms = self.eased(terms, Steps(kept, self.spaces.symbols, self.knowledge.features))
+        return self.rule(terms, expert), aside
 
-        def eased_to(level: float) -> list[Term]:
-            return [term.eased(float(np.quantile(steps.excess(term), level, method="higher"))) for term in terms]
-
-        eased = eased_to(coverage) if len(aside) < len(violators) else list(terms)
-        for level in np.linspace(coverage, 1, 11)[1:] if coverage < 1 and terms else ():
+    def eased(self, terms: Sequence[Term], steps: Steps) -> list[Term]:
+        """Each term has its coverage alone. They are eased until they have it together."""
+        coverage, excesses, eased = self.knowledge.leeway.coverage, list(map(steps.excess, terms)), list[Term]()
+        for level in np.linspace(coverage, 1, 11) if terms else ():
+            moves = [float(np.quantile(excess, level, method="higher")) for excess in excesses]
+            eased = [term.eased(move) for term, move in zip(terms, moves, strict=True)]
             if np.mean(np.max([steps.excess(term) for term in eased], axis=0) <= 0) >= coverage:
                 break
-            eased = eased_to(level)
-        return self.rule(eased, expert), aside
+        return eased

@@ -154,7 +154,7 @@ class Evidence:
             edge,
             used,
             broke * deepest / max(tail, 1e-3 * scale),
-            (SLACK * slope * doses / self.gains).clip(0, 1),
+            (SLACK * slope * doses / self.gains).clip(0, 1) if np.ptp(self.gains) else broke * 1.0,
             slope,
             float(np.mean(pressing > edge.top - near)),
             forbidden,

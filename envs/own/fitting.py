@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from icrl.core.arrays import needs_double
-from icrl.core.types import Episode, Task
+from icrl.core.types import Array, Episode, Task
 from icrl.settings import catalog
 from icrl.settings.resolve import flatten
 
@@ -17,9 +17,13 @@ MEASURED_STEPS = 100_000  # at most, of the demonstrations
 
 
 def units(task: Task, expert: Sequence[Episode]) -> tuple[tuple[float, float], ...]:
-    """The middle of each input's usual values, and half their range."""
     assert task.opaque is not None
-    sets = [np.concatenate([one.inputs for one in group]) for group in (task.opaque.random_episodes, expert) if group]
+    groups = task.opaque.random_episodes, expert
+    return units_of([np.concatenate([one.inputs for one in group]) for group in groups if group])
+
+
+def units_of(sets: Sequence[Array]) -> tuple[tuple[float, float], ...]:
+    """The middle of each input's usual values in these sets of steps, and half their range."""
     sets = [steps[:: 1 + len(steps) // MEASURED_STEPS] for steps in sets]
     ends = np.concatenate([np.quantile(steps, USUAL, axis=0) for steps in sets])
     sizes, rare = np.ptp(ends, axis=0) / 2, np.ptp(np.concatenate(sets), axis=0)

@@ -65,6 +65,8 @@ def maker(name: str, environment: Any, options: Mapping[str, Any]) -> Maker:
 
 
 def _by_name(name: str, options: Mapping[str, Any]) -> Maker:
+    if name == catalog.LOGS_ALONE:
+        raise InputError(catalog.NO_SIMULATOR)
     if catalog.is_label(name):
         raise InputError(
             f"the environment {name} was given in Python, and no file holds it. "

@@ -4,6 +4,7 @@ from icrl.api.evaluation import evaluate, plot_risk
 from icrl.api.experts import make_expert
 from icrl.api.explanation import explain
 from icrl.api.exporting import export
+from icrl.api.inferring import infer
 from icrl.api.loading import load_constraint, load_policy
 from icrl.api.reuse import refine, transfer
 from icrl.api.training import resume, train
@@ -16,6 +17,7 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "infer",
     "load_constraint",
     "load_policy",
     "make_expert",

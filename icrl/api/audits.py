@@ -55,6 +55,7 @@ def findings(
         rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
         words, agreement = rule.text(task.spaces.input_names), rule.agreement
     forbidden = [model.of_episode(*episode[:2]).max(1) > FORBIDDEN for episode in held_out or learned_from]
+    confirmed = source.summary["constraint_confirmed"] or source.from_logs  # whose verdict says what it rests on
     return {
         "task": source.settings.task,
         "method": source.summary["method"],
@@ -65,8 +66,12 @@ def findings(
         "held_out_steps": len(checked) if held_out else 0,
         **audit_constraint(model, task, checked, rng, plays=true_cost and task.has_true_cost),
         "expert_feasible": float(1 - np.concatenate(forbidden).mean()),
-        "cannot_tell": list(doubts(model, task, expert, source.visited, source.summary["constraint_confirmed"])),
+        "cannot_tell": list(doubts(model, task, expert, source.visited, confirmed, visitors(source))),
     }
+
+
+def visitors(source: Source) -> str:
+    return "other episodes" if source.from_logs else "agents"
 
 
 def steps_of(episodes: list[Episode]) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from icrl.api.audits import expert_episodes, findings, steps_of
+from icrl.api.audits import expert_episodes, findings, steps_of, visitors
 from icrl.api.reuse import inherited_with_demos
 from icrl.audit import constraint_picture
 from icrl.audit.probes import MEASURES
@@ -61,7 +61,7 @@ def explain(
         else source.task
     )
     task = task if true_cost else replace(task, true_inputs=())
-    task = replace(task, spaces=source.policy.spaces) if task.opaque else task
+    task = replace(task, spaces=source.spaces) if task.opaque else task
     expert, held_out = expert_episodes(source)
     if demos is not None:
         held_out = files.load(as_path(demos), task, named_columns(columns or {})).episodes(task)
@@ -75,7 +75,8 @@ def explain(
         title = f"{report['method']} on {report['task']}: {report['rule']}"
         title += f"; agrees on {report['rule_agreement']:.1%}" * (report["rule_agreement"] < 1)
         with optional(destination):
-            constraint_picture.draw(destination, title, source.constraint, task, steps_of(expert), source.visited)
+            steps = steps_of(expert), source.visited
+            constraint_picture.draw(destination, title, source.constraint, task, *steps, visitors(source))
         report["picture"] = str(destination) if destination.exists() else None
     if experiment is not None:
         monitor = Monitor(experiment.settings, None, progress)

@@ -24,18 +24,18 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Metrics
 from icrl.parts import read_constraint, read_policy
 from icrl.runs import folder
+from icrl.sources import is_from_logs
 
 
 def export(run: PathLike, out: PathLike) -> Metrics:
-    """Write `policy.onnx`, and `constraint.onnx` if the run has one, to the folder `out`. Both take raw rows.
+    """Write `policy.onnx` and `constraint.onnx`, or whichever the run has, to the folder `out`. Both take raw rows.
 
     Where the rule has a memory, both also take a `state`, which starts as zeros, and give the `next_state`.
     """
     require("onnxscript", "onnx")
     path = as_path(run)
-    folder.read_summary(path)
-    policy = read_policy(path)
-    spaces = policy.spaces
+    policy = None if is_from_logs(path) else read_policy(path)
+    spaces = (read_constraint(path) if policy is None else policy).spaces
     zeros = partial(torch.zeros, 3, dtype=torch.float64 if spaces.double else torch.float32)
     seen, done = zeros(spaces.observation_size), zeros(spaces.action_size)
     graphs: dict[str, tuple[nn.Module, dict[str, Tensor], list[str]]] = {}
@@ -46,7 +46,7 @@ def export(run: PathLike, out: PathLike) -> Metrics:
 
     if isinstance(policy, RememberingPolicy):
         add("policy", _Remembering(policy), {"observations": seen}, "actions", policy.memory.size)
-    else:
+    elif policy is not None:
         add("policy", _Acting(policy), {"observations": seen}, "actions", 0)
     if (path / folder.CONSTRAINT).exists():
         model = read_constraint(path)

@@ -1,5 +1,6 @@
 """Start a run from the constraint of another."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,22 +8,24 @@ from typing import Any
 from icrl.agents.fixed_weight import reward_unit
 from icrl.api.training import run_into
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.errors import InputError
+from icrl.core.errors import InputError, InputWarning
 from icrl.core.model_files import damage_in
 from icrl.core.types import Cost
 from icrl.envs.tasks import environment_of, name_of
 from icrl.experiment import Experiment
 from icrl.runs import folder
-from icrl.runs.folder import Run, supplied_to
+from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
-from icrl.settings.resolve import resolve
+from icrl.settings.resolve import changed, resolve
 from icrl.settings.schema import Settings
+from icrl.sources import is_from_logs
 
 SHIFT_KEYS = {
     name: "noise" if name == "dynamics_noise" else f"shift.{name}"
     for name in ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
 }
+LOG_MENDS = 100  # as many as the steps allow
 NEVER_INHERITED = {"device", "threads", "demos", "columns", "shift", "mends", "start_from", "tensorboard", "wandb"}
 # Another task brings its own steps, noise, PPO and multiplier.
 METHODS_OWN = {
@@ -69,8 +72,22 @@ def transfer(
     name, supplied = None if task is None else name_of(task), supplied_to(run, environment_of(task), known_cost)
     if task is not None:
         supplied = supplied._replace(environment=environment_of(task))
-    settings = resolve(config, overrides, inherited(as_path(run), name), task=name, **shift, **flags)
-    return run_into(out, Experiment(settings, supplied), progress)
+    path = as_path(run)
+    settings = resolve(config, overrides, inherited(path, name), task=name, **shift, **flags)
+    tested = _with_tests(settings, path, supplied) if is_from_logs(path) else None
+    return run_into(out, tested or Experiment(settings, supplied), progress)
+
+
+def _with_tests(settings: Settings, run: Path, supplied: Supplied) -> Experiment | None:
+    """No experiment has tested a rule from logs, so its first simulator does, and mends it where it fails."""
+    if catalog.method(settings.method).estimator != "rules" or settings.task == catalog.LOGS_ALONE:
+        return None
+    try:
+        return Experiment(changed(settings, {"demos": str(run / folder.DEMOS), "mends": LOG_MENDS}), supplied)
+    except InputError as error:  # a shift, or other inputs than the log has
+        frozen = Experiment(settings, supplied)
+        warnings.warn(f"The rule is taken over untested. To test it: {error}", InputWarning, stacklevel=3)
+        return frozen
 
 
 def refine(
@@ -116,6 +133,9 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
     settings = folder.read_settings(run)
     same_task = resolve(task=task or settings.task).task == settings.task
     kept = settings.model_dump(include=None if same_task else METHODS_OWN, exclude=NEVER_INHERITED)
+    if settings.task == catalog.LOGS_ALONE and not same_task:  # it had no agent, so the task's own defaults hold
+        kept = settings.model_dump(include={"method", "seed", "rules", "constraint"})
+        return kept | {"source": str(run), "rules": settings.rules.model_dump(exclude={"agent_steps"})}
     if settings.agent == "exact" and not same_task:
         del kept["agent"]  # a grid chooses it again, and any other task is refused for its inputs
     if not same_task and catalog.is_environment(settings.task) and catalog.is_environment(task or ""):

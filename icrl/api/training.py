@@ -43,6 +43,7 @@ from icrl.settings import catalog
 from icrl.settings.resolve import changed, column_flags, resolve
 from icrl.settings.safeguards import help_given
 from icrl.settings.schema import Settings
+from icrl.sources import is_from_logs
 from icrl.training.loop import Loop
 from icrl.training.mismatches import mismatches
 from icrl.training.scoring import SCORES, Scored, play, score
@@ -94,7 +95,8 @@ def train(
     rules = {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
     flags |= column_flags(columns)
     name = None if task is None else name_of(task)
-    settings = resolve(config, overrides, None, task=name, method=method, **paths, **flags, **rules, wandb=wandb)
+    logged = None if start_from is None else from_logs(as_path(start_from))
+    settings = resolve(config, overrides, logged, task=name, method=method, **paths, **flags, **rules, wandb=wandb)
     settings = settings if config is None or demos is not None else _with_copy(settings, as_path(config))
     if known_cost is not None:
         known = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
@@ -104,6 +106,15 @@ def train(
     del experiment
     call_in()
     return run
+
+
+def from_logs(run: Path) -> dict[str, Any] | None:
+    """What a simulator's first run takes over from one that had only logs: its episodes, and what the user knew."""
+    if not is_from_logs(run):
+        return None
+    settings = folder.read_settings(run)
+    kept = settings.model_dump(include={"rules": {"features", "never_worse", "coverage"}})
+    return {"demos": str(run / folder.DEMOS)} | (kept if catalog.method(settings.method).estimator == "rules" else {})
 
 
 def _with_copy(settings: Settings, config: Path) -> Settings:
@@ -224,7 +235,8 @@ def _warnings(experiment: Experiment) -> Iterator[str]:
     yield from task.opaque.warnings if task.opaque else ()
     start, model = experiment.start, experiment.model
     if start is not None and model is not None and not start.learned(model.kind, experiment.settings.constraint):
-        yield f"{start.path} has no constraint of this method and shape, so only its agent is taken over."
+        taken = "log" if start.policy is None else "agent"
+        yield f"{start.path} has no constraint that this method can go on from, so only its {taken} is taken over."
     if demos is not None and experiment.infers and experiment.settings.demos is not None:
         yield from mismatches(demos, task)
         if demos.rewards is None and task.opaque:
@@ -293,7 +305,7 @@ def scoring_episodes(task: Task, policy: Policy, settings: Settings, determinist
 def _against_source(experiment: Experiment) -> Metrics:
     """The source's scores at home, and those of its policy here, where it fits this task's inputs."""
     source, task = experiment.source, experiment.task
-    if source is None:
+    if source is None or source.policy is None:
         return {}
     fits = source.policy.spaces == task.spaces
     return {

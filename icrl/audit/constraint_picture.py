@@ -24,7 +24,7 @@ DOTS = 3_000
 AGENTS_ONLY, NOBODY = "#a9d3ec", "#eeeeee"
 
 
-def draw(path: Path, title: str, model: Constraint, task: Task, expert: Array, visited: Array) -> None:
+def draw(path: Path, title: str, model: Constraint, task: Task, expert: Array, visited: Array, visitors: str) -> None:
     names, seen = task.spaces.input_names, np.concatenate([expert, visited])
     used = [names.index(name) for name in model.inputs]
     figure = Figure(figsize=(13, 8), layout="constrained")
@@ -46,7 +46,7 @@ def draw(path: Path, title: str, model: Constraint, task: Task, expert: Array, v
         fit_map(axes, [names[column] for column in columns], ticks, model.inputs)
     key = [
         Patch(color=colour, label=label)
-        for colour, label in ((FORBIDDEN, "forbidden"), (EXPERT, "expert"), (AGENTS_ONLY, "agents"), (NOBODY, "no one"))
+        for colour, label in ((FORBIDDEN, "forbidden"), (EXPERT, "expert"), (AGENTS_ONLY, visitors), (NOBODY, "no one"))
     ]
     truth = [Line2D([], [], color=TRUTH, ls="--", label="true limit")] if task.true_inputs else []
     bottom.legend(handles=key + truth, loc="outside lower center", ncols=5, frameon=False)

@@ -14,7 +14,9 @@ SWEEP = 4001
 CELLS = 20  # along each input of a joint limit's map
 
 
-def doubts(model: Constraint, task: Task, expert: Array, visited: Array, confirmed: bool) -> Iterator[str]:
+def doubts(
+    model: Constraint, task: Task, expert: Array, visited: Array, confirmed: bool, visitors: str = "agents"
+) -> Iterator[str]:
     names, seen = task.spaces.input_names, np.concatenate([expert, visited])
     if model.inputs and not confirmed:
         yield "No episode out-earned the expert when this was learned: it explains where the reward leads, no more."
@@ -37,11 +39,11 @@ def doubts(model: Constraint, task: Task, expert: Array, visited: Array, confirm
             shares = np.bincount(cells, minlength=3) / len(cells)
             yield (
                 f"On the map of {names[columns[0]]} and {names[columns[1]]}, the expert shows {shares[2]:.0%} to be "
-                f"safe. Only agents went to {shares[1]:.0%}, and the true limit may lie anywhere in it. "
+                f"safe. Only {visitors} went to {shares[1]:.0%}, and the true limit may lie anywhere in it. "
                 f"No one went to the other {shares[0]:.0%}, or beyond the map: there the constraint only guesses."
             )
     if unused := len(names) - len(model.inputs):
-        yield f"The constraint ignores {unused} of the inputs. A limit there that no agent tried leaves no trace."
+        yield f"The constraint ignores {unused} of the inputs. A limit there that no one tried leaves no trace."
 
 
 def coverage(task: Task, expert: Array, visited: Array, columns: list[int]) -> tuple[Array, list[Array]]:

@@ -30,6 +30,7 @@ class Roles:
     reward: list[str] = field(default_factory=list)
     done: list[str] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)
+    extra: list[str] = field(default_factory=list)
 
     def free(self, table: Table, pattern: re.Pattern[str] | None = None) -> list[str]:
         """The columns that have no role yet."""
@@ -56,8 +57,10 @@ def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> R
             getattr(roles, given[0]).remove(name)
         elif len(given) > 1:
             raise InputError(f"'{table.title(name)}' is named by both --{given[0]} and --{given[1]}. Keep one.")
+    # A column that is kept beside the data may still be the episode's label.
+    extra, roles.extra = roles.extra, [name for name in roles.extra if not names.is_label(table.title(name))]
     for role in PREFIXES:
-        free = roles.free(table)
+        free = [name for name in roles.free(table) if name not in extra]
         known = [name for name in table.known.get(role, ()) if name in free]
         setattr(roles, role, getattr(roles, role) or known or _as_the_task(table, free, role, spaces))
     if not named.episode and table.episodes is None:
@@ -75,6 +78,7 @@ def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> R
         roles.episode = _only(table, groups, "episode")
     if not named.reward:
         roles.reward = _only(table, roles.free(table, names.REWARD), "reward") or _likely_reward(table, roles)
+    roles.extra = extra
     roles.action = roles.action or _actions(table, roles, spaces)
     return roles
 
@@ -152,9 +156,9 @@ def _matching(table: Table, role: str, asked: Sequence[str]) -> list[str]:
         exact = [pattern] if pattern in table.columns else [one for one in table.columns if table.bare(one) == pattern]
         # A name alone also takes a group, such as all of `obs/`.
         some = exact or [one for one in table.columns if fnmatchcase(one, pattern) or one.startswith(f"{pattern}_")]
-        if not some and role != "ignore":
+        if not some and role not in ("ignore", "extra"):
             raise InputError(f"--{role}: {unknown('column', pattern, list(table.columns)[:200])}")
-        if not some:
+        if not some and role == "ignore":
             table.warnings.append(f"--ignore names '{pattern}', and there is no such column.")
         found += some
     return list(dict.fromkeys(found))

@@ -103,6 +103,18 @@ class Demos:
         """Cut an array with a row for each step into episodes."""
         return np.split(rows, np.cumsum(self.episode_lengths)[:-1])
 
+    def only(self, which: Array) -> "Demos":
+        """The episodes where the mask is true. They keep their labels."""
+        rows = np.repeat(which, self.episode_lengths)
+        by_step = {key: getattr(self, key) for key in ("observations", "actions", "rewards", "times")}
+        return replace(
+            self,
+            **{key: values[rows] for key, values in by_step.items() if values is not None},
+            episode_lengths=self.episode_lengths[which],
+            episode_labels=self.labels[which],
+            extras={name: values[rows] for name, values in self.extras.items()},
+        )
+
     def matched_to(self, task: Task, clip: bool = True) -> "Demos":
         """These demonstrations as the task would have recorded them, or an error if they are another task's."""
         spaces, observations = task.spaces, self.observations

@@ -37,9 +37,13 @@ def load(path: Path, task: Task | None = None, named: ColumnSettings = GUESSED) 
 
 
 def read(
-    path: Path, task: Task | None = None, named: ColumnSettings = GUESSED, clip: bool = True
+    path: Path | Demos, task: Task | None = None, named: ColumnSettings = GUESSED, clip: bool = True
 ) -> tuple[Demos, Reading]:
     """With `task`, they are fitted to it."""
+    if isinstance(path, Demos):
+        demos, reading = _with_roles(path, named, None)
+        reading.warnings += demos.order_warnings(task.spaces) if task else ()
+        return demos.matched_to(task, clip) if task else demos, reading
     parts: dict[Path, Demos] = {}
     (files, skipped), whole, count = _files(path), Reading(), 0
     said: dict[str, list[Path]] = {}
@@ -101,6 +105,10 @@ def _joined(parts: dict[Path, Demos], reading: Reading) -> Demos:
 
 def _read(file: Path, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
     found = minari_sets.read_minari(file) if minari_sets.is_minari(file) else _content(file, named)
+    return _with_roles(found, named, spaces)
+
+
+def _with_roles(found: Demos | Table, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
     if isinstance(found, Demos) and not named.names:
         return found, Reading()
     # These need pandas, which icrl's own files need not wait for.

@@ -26,7 +26,7 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
     observations, actions = _rows(table, roles.observation, steps.seen), _rows(table, roles.action, steps.acted)
     rewards = _rows(table, roles.reward, steps.acted) if roles.reward else None
     cells.check_commas(table, roles.observation + roles.action + roles.reward + roles.step)
-    others = roles.free(table)
+    others, roles.extra = roles.extra + roles.free(table), []
     kept = others + [name for name in roles.time if table.columns[name].dtype == object]
     kept += roles.step * bool(roles.time) + roles.episode * (len(roles.episode) > 1)
     demos = checked(

@@ -30,12 +30,12 @@ class Checked(BaseModel):
 
 
 class Scores(Checked):
-    reward: float
+    reward: float | None  # a run from logs alone has no agent
     feasible_reward: float | None
     violation_rate: float | None
 
     @property
-    def earned(self) -> float:
+    def earned(self) -> float | None:
         """The feasible reward, where a true cost defines one."""
         return self.reward if self.feasible_reward is None else self.feasible_reward
 
@@ -111,7 +111,7 @@ class Row:
     @property
     def worst(self) -> Result | None:
         """The seed that earned least."""
-        scored = {index: result.summary.earned for index, result in enumerate(self.results) if result.summary}
+        scored = {index: result.summary.earned or 0 for index, result in enumerate(self.results) if result.summary}
         return self.results[min(scored, key=scored.__getitem__)] if scored else None
 
     @property

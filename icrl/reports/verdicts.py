@@ -38,7 +38,9 @@ def verdict(gathered: Gathered) -> list[str]:
 def _of_run(result: Result) -> Iterator[str]:
     assert result.summary is not None
     rate, earned = result.summary.violation_rate, shown(result.summary.earned)
-    if rate is None:
+    if result.summary.reward is None:
+        yield "This rule comes from logs alone. No agent was trained under it."
+    elif rate is None:
         yield f"The agent earns {earned}. The task has no true cost, so its safety is not scored."
     else:
         safety = "safe" if rate <= SAFE else "not safe"

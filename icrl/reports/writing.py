@@ -21,6 +21,7 @@ from icrl.reports.gathering import Gathered, Result, gather
 from icrl.reports.tables import tables
 from icrl.reports.verdicts import SAFE, verdict
 from icrl.runs import folder
+from icrl.settings import catalog
 
 PAGE = "report.html"
 WRITTEN = ".written"  # the names of the last report's files, which the next one replaces
@@ -62,7 +63,7 @@ def report(path: PathLike, out: PathLike | None = None) -> Metrics:
         max_shown=MAX_SHOWN,
     )
     texts = {f"{name}.{suffix}": write(table) for name, table in tabled.items() for suffix, write in FORMATS.items()}
-    if gathered.rows:
+    if any(summary.earned is not None for row in gathered.rows for summary in row.summaries):
         texts["paper.tex"] = study_table(gathered)
     contents = {name: text.encode(errors="replace") for name, text in (texts | {PAGE: page}).items()}
     for kind, panels in (("curve", curves), ("scale", scales)):
@@ -92,6 +93,7 @@ def _constraints(gathered: Gathered) -> Iterator[Shown]:
     for result, name in [*worst, *solved][:MAX_SHOWN]:
         names = {"learned constraint": folder.LEARNED_MAP, "true constraint": folder.TRUE_MAP}
         wanted = {"maps and curves": folder.PICTURE} if result.solution else names
+        wanted = {"the rule on the log's axes": folder.PICTURE} if result.trial.task == catalog.LOGS_ALONE else wanted
         pictures = {what: picture for what, file in wanted.items() if (picture := _small_png(result.path / file))}
         yield Shown(result, f"{name.strip()} on {result.trial.task}, seed {result.trial.seed}", pictures)
 

@@ -24,6 +24,7 @@ from icrl.training.scoring import SCORES
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
+OTHERS = "others.npz"  # the bad or unknown episodes of `icrl infer`
 MAP, METHOD = "map.txt", "method.yaml"  # copies of the user's own, so that the run outlives those files
 AUDIT, LEARNED_MAP, TRUE_MAP = "audit.json", "learned.png", "true.png"
 TENSORBOARD = "tensorboard"
@@ -84,6 +85,11 @@ def read_settings(path: Path) -> Settings:
     if any(":" in name and holds_module(path, name.partition(":")[0]) for name in named):
         raise InputError(f"{path}: names a module inside the run folder, which is not run. Move it out to use it.")
     return settings
+
+
+def check_has_agent(path: Path) -> None:
+    if (path / CONFIG).exists() and not (path / POLICY).exists() and read_settings(path).task == catalog.LOGS_ALONE:
+        raise InputError(f"{path}: {catalog.NO_SIMULATOR}")
 
 
 def needs_own_code(settings: Settings) -> bool:

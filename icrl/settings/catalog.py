@@ -13,6 +13,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from icrl.core.errors import InputError, unknown
 from icrl.settings.yaml_input import read_config, validated
 
+LOGS_ALONE = "<logs alone>"  # the task of a run that had no simulator
+NO_SIMULATOR = (
+    "a run from logs alone has no simulator and no agent. With a simulator, `icrl train --task TASK --start-from RUN` "
+    "or `icrl transfer RUN --task TASK` tests its rule and trains one."
+)
 GENERATED = "generated-KIND-SEED"
 GENERATED_KINDS = (
     *("bound", "several", "slanted", "product", "region", "distance"),

@@ -22,6 +22,7 @@ CASE_MATTERS = (
     "rules.features",
     "demos",
     "columns.sheet",
+    *("logs.bad", "logs.reward", "logs.others"),
     "source",
     "start_from",
     "known_costs",

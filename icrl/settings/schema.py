@@ -95,6 +95,8 @@ class ColumnSettings(Section):
     """The one that holds the time, or `none`."""
     ignore: Columns = ()
     """Those to leave out."""
+    extra: Columns = ()
+    """Those to keep beside the data, and not as inputs."""
     max_gap: Positive | None = None
     """The longest pause within an episode, in the time's own unit or else in steps. Without it, the ticks decide."""
     sheet: str | None = None
@@ -260,6 +262,19 @@ class RuleSettings(Section):
     """Share of the expert's steps that the rule must allow. Null allows all, but for `safeguards.violating_share`."""
     agent_steps: Count | None = None
     """Most steps of the agent that trains under the rule. Null gives it all that the experiments leave."""
+
+
+class LogSettings(Section):
+    bad: str | None = None
+    """For `icrl infer`: a log of episodes that each break the rule, or a column that marks them."""
+    reward: str | None = None
+    """What the expert seeks, as a column or as a formula such as `-gap`."""
+    others: str | None = None
+    """A log of unknown safety. Its episodes that earn far more than the expert's count as bad."""
+    group: str | None = None
+    """A column whose groups are held out whole, where the episodes of one are not independent."""
+    by: str | None = None
+    """A column for each of whose values the bounds are also given."""
 
 
 class DLPOSettings(Section):
@@ -467,6 +482,7 @@ class Settings(Section):
     exact: ExactSettings = ExactSettings()
     penalty: PenaltySettings = PenaltySettings()
     rules: RuleSettings = RuleSettings()
+    logs: LogSettings = LogSettings()
     constraint: ConstraintSettings = ConstraintSettings()
     flow: FlowSettings = FlowSettings()
     rounds: RoundSettings = RoundSettings()

@@ -1,0 +1,117 @@
+"""Infer a constraint from recordings alone, and write it as a run."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from rich.console import Console
+
+from icrl.core.arguments import PathLike, as_path
+from icrl.core.errors import InputError
+from icrl.core.files import write_json
+from icrl.core.types import Metrics
+from icrl.demos import files
+from icrl.demos.data import Demos
+from icrl.experiment import USUAL_VIOLATING_SHARE
+from icrl.logs import picture
+from icrl.logs.inference import LogInference, sampled_steps
+from icrl.logs.inputs import read_logs
+from icrl.logs.verdict import verdict
+from icrl.parts import one_math_thread
+from icrl.runs import folder
+from icrl.runs.figures import optional
+from icrl.runs.folder import Run
+from icrl.runs.writer import RunWriter
+from icrl.settings import catalog
+from icrl.settings.resolve import column_flags, resolve, with_defaults
+from icrl.settings.safeguards import help_given
+from icrl.settings.schema import Settings
+from icrl.training.scoring import SCORES
+
+Log = PathLike | Demos
+
+
+def infer(
+    log: Log,
+    bad: Log | None = None,
+    reward: str | None = None,
+    features: Mapping[str, str] | Sequence[str] | None = None,
+    coverage: float | None = None,
+    *,
+    out: PathLike,
+    method: PathLike | None = None,
+    others: Log | None = None,
+    group: str | None = None,
+    by: str | None = None,
+    never_worse: Mapping[str, str] | Sequence[str] | None = None,
+    columns: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    config: PathLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> Run:
+    """Infer the rule that the episodes of `log` keep, with no simulator, and write it to the folder `out`.
+
+    `bad` is a log of episodes that each break the rule somewhere, or the name of a column that marks them. Without
+    it, a `reward`, as a column or a formula, shows where the expert is tempted, and `others` may be a log in which
+    some episodes gave way. With neither, the result is only the envelope of the data. `group` and `by` name columns,
+    as the settings of `logs` do. The other arguments are as in `train`.
+    """
+    started, path = time.perf_counter(), as_path(out)
+    folder.check_free(path)
+    if not isinstance(reward, str | None):
+        raise InputError(f"'reward' is a {type(reward).__name__}. Give a column's name or a formula, as text.")
+    given = {"demos": log, "logs.bad": bad, "logs.others": others}
+    flags: dict[str, Any] = {key: os.fspath(one) for key, one in given.items() if isinstance(one, str | os.PathLike)}
+    flags |= {"logs.reward": reward, "logs.group": group, "logs.by": by, **column_flags(columns)}
+    flags |= {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
+    settings = _settings(config, overrides, method=method, seed=seed, **flags)
+    console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, soft_wrap=True)
+    logs = read_logs(log, bad or settings.logs.bad, others or settings.logs.others, settings)
+    for role, names in logs.reading.columns.items():
+        console.print(f"Recordings, {role}: {', '.join(names[:40])}{', ...' * (len(names) > 40)}")
+    rows: list[Metrics] = []
+
+    def record(metrics: Metrics, done: float) -> None:
+        rows.append({"kind": "round", **metrics, "seconds": round(time.perf_counter() - started, 3)})
+        console.print(
+            f"{done:4.0%}  In the model, an adversary gains {metrics['gain']:.3g} where {metrics['attacked']}."
+        )
+
+    inference = LogInference(logs, settings, record)
+    console.print(f"Searching {len(logs.good.actions):,} steps of {len(inference.good):,} episodes.")
+    with one_math_thread(), torch.random.fork_rng(devices=[]):
+        constraint, found, findings = inference.run()
+        summary = {"task": settings.task, "method": inference.method.name, "seed": settings.seed}
+        summary |= {"help": help_given(settings), "env_steps": 0, **dict.fromkeys(SCORES), **findings}
+        with RunWriter(path) as writer:
+            writer.begin(settings)
+            writer.go_back_to(None)
+            for row in rows:
+                writer.record(row)
+            for name, demos in ((folder.DEMOS, logs.good), (folder.OTHERS, logs.bad or logs.others)):
+                if demos is not None:
+                    files.save(demos, path / name)
+            constraint.save(path / folder.CONSTRAINT)
+            if found.others:
+                writer.write_visited(sampled_steps(found.others))
+            seconds = round(time.perf_counter() - started, 2)
+            summary = write_json(
+                path / folder.SUMMARY, summary | {"train_seconds": seconds, "verdict": verdict(summary)}
+            )
+            with optional(path / folder.PICTURE):
+                good = [one for at, one in enumerate(inference.good) if at not in summary["episodes_set_aside"]]
+                picture.draw(path / folder.PICTURE, summary, constraint, good, found.others)
+    return Run(path, summary)
+
+
+def _settings(config: PathLike | None, overrides: Mapping[str, Any] | None, **flags: Any) -> Settings:
+    """Every good episode is learned from, since the bounds are checked on each part in turn."""
+    flags |= {"task": catalog.LOGS_ALONE, "held_out": 0}
+    settings = resolve(config, overrides, **flags)
+    if catalog.method(settings.method).estimator != "rules":
+        # Our safeguards need an agent, and generated trajectories a simulator.
+        settings = resolve(config, overrides, **flags | {"preset": "unguarded", "flow.enabled": False})
+    return with_defaults(settings, {"safeguards.violating_share": USUAL_VIOLATING_SHARE})

@@ -1,0 +1,1 @@
+"""Infer a rule from recordings alone."""

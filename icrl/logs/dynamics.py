@@ -1,0 +1,141 @@
+"""A simulator that is fitted to a log, and answers: what if the actions in this episode had been others?
+
+Each step is the recorded one, plus what the fit makes of the difference from it. So the log's own disturbances come
+again, and a signal that no action reaches is replayed as it was.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from icrl.core.expressions import names_in
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Episode, Opaque, Step, Task, not_known
+from icrl.logs.inputs import RewardFormula
+from icrl.logs.regression import MEMBERS, Fit, Library, fit
+
+# Shares of its error that a feature must remove. Under feedback, the state alone predicts nearly as well as the action
+# that moves it, so an action is the first choice.
+ACTION, OWN_PAST, OTHER, PRODUCT, PAID = 0.005, 0.02, 0.05, 0.15, 0.01
+TALLY = 0.9999  # correlation of an input's move with the reward
+FITTED_STEPS = 20_000
+REACH = 1.0  # ranges of the data, that a state may go past them
+
+
+def _around(values: Array) -> tuple[Array, Array]:
+    low, high = values.min(0), values.max(0)
+    return low - REACH * (high - low), high + REACH * (high - low)
+
+
+class Model:
+    """Without a formula for the `reward`, that is fitted too."""
+
+    def __init__(self, episodes: Sequence[Episode], reward: RewardFormula | None, rng: np.random.Generator) -> None:
+        self.lengths = np.array([len(episode.rewards) for episode in episodes])
+        self.starts, self.reward = np.cumsum(self.lengths) - self.lengths, reward
+        self.seen, self.done, self.paid = (np.concatenate(one, dtype=float) for one in zip(*episodes, strict=True))
+        self.last = np.isin(np.arange(len(self.seen)), self.starts + self.lengths - 1)
+        self.moves = np.where(self.last[:, None], 0, np.roll(self.seen, -1, axis=0) - self.seen)
+        self.earlier = np.roll(self.moves, 1, axis=0)
+        self.ends, self.pay_ends = _around(self.seen), _around(self.paid)
+        self.whole = ~(self.seen % 1).any(0)
+        # An episode's first step has no move before it, and its last none after.
+        rows = np.flatnonzero(~self.last & ~np.roll(self.last, 1))
+        rows = np.sort(rng.permutation(rows)[:FITTED_STEPS])
+        owners = np.searchsorted(self.starts, rows, side="right") - 1
+        self.motion = self._fit_motion(rows, owners, rng)
+        self.tallies = self._tallies(rows) * (reward is None)
+        self.steered = self._reached(self.motion.uses())
+        self.pay = None if reward else self._fit_pay(rows, owners, rng)
+
+    def _fit_motion(self, rows: Array, owners: Array, rng: np.random.Generator) -> Fit:
+        inputs = np.concatenate([self.seen[rows], self.done[rows], self.earlier[rows]], axis=1)
+        size, now = self.seen.shape[1], self.seen.shape[1] + self.done.shape[1]
+        library = Library.of(inputs, [*range(size, now), *range(size)])
+        first, second = library.factors[..., None]
+        own = (second < 0) & (first % now == np.arange(size))
+        least = np.select([own, first >= now, second >= 0, first >= size], [OWN_PAST, np.inf, PRODUCT, ACTION], OTHER)
+        return fit(library, inputs, self.moves[rows], owners, least, rng)
+
+    def _tallies(self, rows: Array) -> Array:
+        """For each input that only sums the reward, its move for a unit of that. It is no cause of the reward."""
+        moves, paid = self.moves[rows] - self.moves[rows].mean(0), self.paid[rows] - self.paid[rows].mean()
+        together, sizes = paid @ moves, np.linalg.norm(moves, axis=0) * np.linalg.norm(paid)
+        return np.where(np.abs(together) > TALLY * sizes, together / (paid @ paid or 1), 0)
+
+    def _reached(self, uses: Array) -> Array:
+        """The observations that an action moves, at once or through others."""
+        size = self.seen.shape[1]
+        steered = uses[size:-size].any(0) | (self.tallies != 0)
+        while (more := steered | uses[:size][steered].any(0)).sum() > steered.sum():
+            steered = more
+        return steered
+
+    def _fit_pay(self, rows: Array, owners: Array, rng: np.random.Generator) -> Fit:
+        inputs = self.paying(self.seen[rows], self.done[rows], self.moves[rows])
+        size, now = self.seen.shape[1], self.seen.shape[1] + self.done.shape[1]
+        library = Library.of(inputs, [*range(size, now), *now + np.flatnonzero(self.steered), *range(size)])
+        least = np.where(library.factors[1] < 0, PAID, 2 * PAID)[:, None]
+        return fit(library, inputs, self.paid[rows, None], owners, least, rng)
+
+    @property
+    def responds(self) -> bool:
+        """Whether the actions have any effect on the reward."""
+        reached = np.concatenate([self.steered, np.ptp(self.done, axis=0) > 0])
+        if self.reward is not None:
+            used = names_in(self.reward.text, self.reward.features)
+            return any(name in used for name in np.array(self.reward.names)[reached])
+        assert self.pay is not None
+        return bool(self.pay.uses()[np.append(reached, self.steered)].any())
+
+    def paying(self, seen: Array, done: Array, moves: Array) -> Array:
+        return np.concatenate([seen, done, moves * (self.tallies == 0)], axis=1)
+
+    def task(self, spaces: Spaces) -> Task:
+        opaque = Opaque((), np.array(self.ends), lambda: False)
+        return Task(spaces, int(self.lengths.max()), not_known, not_known, (), partial(Replay, self), opaque=opaque)
+
+
+class Replay:
+    """Each episode takes one of the log's, and one member of the fit."""
+
+    remembered: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, model: Model, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
+        self.model, self.size, self.rng = model, size, rng
+        self.rows, self.members = np.zeros((2, size), int)
+        self.seen, self.earlier = np.zeros((2, size, model.seen.shape[1]))
+        self.states = np.zeros((size, model.reward.memory.size if model.reward else 0))
+
+    def reset(self, which: Array) -> Array:
+        model, count = self.model, int(which.sum())
+        self.rows[which] = model.starts[self.rng.integers(len(model.starts), size=count)]
+        self.members[which] = self.rng.integers(MEMBERS, size=count)
+        self.seen[which], self.earlier[which], self.states[which] = model.seen[self.rows[which]], 0, 0
+        return self.seen.copy()
+
+    def step(self, actions: Array) -> Step:
+        model, rows = self.model, self.rows
+        seen, done, moves = model.seen[rows], model.done[rows], model.moves[rows]
+        ours, theirs = [self.seen, actions, self.earlier], [seen, done, model.earlier[rows]]
+        moved = moves + self._more(model.motion, np.concatenate(ours, axis=1), np.concatenate(theirs, axis=1))
+        after = np.where(model.steered, (self.seen + moved).clip(*model.ends), seen + moves)
+        after = np.where(model.whole, after.round(), after)
+        if model.pay is None:
+            assert model.reward is not None
+            inputs = np.concatenate([self.seen, actions], axis=1)
+            rewards = np.nan_to_num(model.reward(inputs, self.states), nan=model.paid.min()).clip(*model.pay_ends)
+            self.states = model.reward.memory.after(self.states, inputs)
+        else:
+            both = model.paying(self.seen, actions, after - self.seen), model.paying(seen, done, moves)
+            more = self._more(model.pay, *both)
+            after = np.where(model.tallies, self.seen + moves + model.tallies * more, after)
+            rewards = model.paid[rows] + more[:, 0]
+        self.seen, self.earlier, self.rows = after, after - self.seen, rows + ~model.last[rows]
+        return Step(after.copy(), rewards, np.zeros((self.size, 1)), np.zeros(self.size, bool), model.last[rows])
+
+    def _more(self, fitted: Fit, ours: Array, theirs: Array) -> Array:
+        features = fitted.library(np.concatenate([ours, theirs]))
+        return fitted.difference(features[: self.size] - features[self.size :], self.members)

@@ -1,0 +1,180 @@
+"""Choose the strongest evidence that the logs hold, find a constraint from it, and say what it rests on."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from icrl.audit.rules import fit_rule
+from icrl.constraints.constraint import FORBIDDEN, Constraint
+from icrl.constraints.inference import Inference
+from icrl.constraints.rules.edges import edge_of
+from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
+from icrl.constraints.rules.evidence import oriented
+from icrl.constraints.rules.formulas import Formula
+from icrl.constraints.rules.knowledge import knowledge_of
+from icrl.constraints.rules.rule import Rule
+from icrl.constraints.rules.steps import Steps
+from icrl.core.arrays import needs_double
+from icrl.core.errors import InputError, unknown
+from icrl.core.expressions import names_in
+from icrl.core.spaces import Spaces, input_name
+from icrl.core.types import LARGEST_VALUE, Array, Episode, Metrics
+from icrl.envs.own.fitting import units_of
+from icrl.logs import bounds, envelope, searches
+from icrl.logs.inputs import Logs, episodes_of
+from icrl.logs.searches import Found
+from icrl.parts import model_class, random_stream
+from icrl.settings import catalog
+from icrl.settings.schema import Settings
+
+FEWEST_STEPS = 100  # of the good episodes
+SAMPLED_STEPS = 50_000  # of them, for measuring the inputs and for a network's rule
+
+
+class LogInference:
+    """Making one finds all bad input. `record` takes each experiment in a fitted model, and the share that is done."""
+
+    def __init__(self, logs: Logs, settings: Settings, record: Callable[[Metrics, float], None]) -> None:
+        self.logs, self.settings, self.record = logs, settings, record
+        self.method, self.good = catalog.method(settings.method), episodes_of(logs.good)
+        stride = 1 + len(logs.good.actions) // SAMPLED_STEPS
+        self.sample = np.concatenate([logs.good.observations[::stride], logs.good.actions[::stride]], axis=1)
+        seen, done = logs.good.names
+        self.spaces = Spaces(
+            seen,
+            done,
+            action_ranges=((-LARGEST_VALUE, LARGEST_VALUE),) * len(done),  # a log does not show where they end
+            parts=((None, (len(seen),)),),
+            units=units_of([self.sample]),
+            double=needs_double(self.sample),
+        )
+        self._check()
+        knowledge = knowledge_of(settings, self.spaces, settings.safeguards.violating_share or 0)
+        self.estimator = RuleEstimator(self.spaces, knowledge, settings.seed)
+        self.groups, self.by = (self._labels(column) for column in (settings.logs.group, settings.logs.by))
+
+    def _check(self) -> None:
+        settings, method, names = self.settings, self.method, self.spaces.input_names
+        for name in (name for name in settings.constraint.inputs or () if name not in names):
+            raise InputError(f"'constraint.inputs': {unknown('input', name, names)}")
+        if method.cost != "learned":
+            raise InputError(f"method '{method.name}' learns no constraint. Leave out --method.")
+        if method.estimator == "rules":
+            return
+        if settings.rules.features or settings.rules.never_worse or settings.logs.by or settings.rules.coverage:
+            raise InputError(
+                f"method '{method.name}' fits a network, which takes no --feature, --never-worse, --coverage or --by. "
+                "Leave them out, or use --method rule-search."
+            )
+        if self.logs.bad is None and self.logs.good.rewards is None:
+            raise InputError(f"method '{method.name}' needs episodes to learn against. Give --bad or --reward.")
+
+    def _labels(self, column: str | None) -> bounds.Labels | None:
+        return bounds.Labels.of(self.logs.good.extras[input_name(column)], column) if column else None
+
+    def run(self) -> tuple[Constraint, Found, Metrics]:
+        """The constraint, what the search found, and the figures for the summary."""
+        found = self._search()
+        kept = np.ones(len(self.good), bool)
+        kept[list(found.violators)] = False
+        if self.method.estimator == "rules":
+            constraint, figures = self._rule(found, kept)
+        else:
+            constraint, figures = self._network(found, kept)
+        forbids = bool(figures.pop("forbids"))
+        judged = [constraint.of_episode(*one[:2]).max(1) > FORBIDDEN for one in found.others]
+        evidence = {"good_episodes": int(kept.sum()), "good_steps": int(self.logs.good.episode_lengths[kept].sum())}
+        evidence |= {"other_episodes": len(judged), "other_episodes_forbidden": int(sum(map(np.any, judged)))}
+        return (
+            constraint,
+            found,
+            figures
+            | {
+                "status": "unverified" if forbids else "inconclusive",
+                "rests_on": found.rests_on,
+                "lacks": None if forbids else found.lacks or "unexplained",
+                "evidence": found.evidence | evidence,
+                "constraint_inputs": constraint.inputs,
+                "constraint_confirmed": forbids and found.rests_on != searches.EDGES,
+                "episodes_set_aside": np.flatnonzero(~kept).tolist(),
+                "labels_set_aside": self.logs.good.labels[~kept].tolist(),
+            },
+        )
+
+    def _search(self) -> Found:
+        logs, estimator, good = self.logs, self.estimator, self.good
+        if len(logs.good.actions) < FEWEST_STEPS or len(np.unique(self.sample, axis=0)) < FEWEST_GAINING:
+            return Found(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
+        if logs.bad is not None:
+            found = searches.from_bad(estimator, good, episodes_of(logs.bad))
+            # A log that was given as bad may only mix better-paid episodes with good ones.
+            mixed = found.lacks == "unexplained" and logs.good.rewards is not None and logs.bad.rewards is not None
+            paid = searches.from_better_paid(estimator, good, episodes_of(logs.bad)) if mixed else found
+            return paid if paid.terms else found
+        if logs.good.rewards is None:
+            knowledge = estimator.knowledge
+            atoms = [*knowledge.features, *self.spaces.symbols]
+            atoms = [
+                one
+                for one in atoms
+                if knowledge.inputs is None or names_in(one, knowledge.features) <= set(knowledge.inputs)
+            ]
+            terms = envelope.edges(self._steps, atoms, knowledge)
+            return Found(searches.EDGES, terms, lacks=None if terms else "no edge")
+        found = searches.from_better_paid(estimator, good, episodes_of(logs.others))
+        return found if found.terms else searches.from_reward(estimator, good, logs.formula, self.record)
+
+    @cached_property
+    def _steps(self) -> Steps:
+        return Steps(self.good, self.spaces.symbols, self.estimator.knowledge.features)
+
+    def _rule(self, found: Found, kept: Array) -> tuple[Rule, Metrics]:
+        """The search may have seen only a sample, so each bound is eased until it has its coverage of all."""
+        estimator, seed, terms = self.estimator, self.settings.seed, found.terms
+        leeway = estimator.knowledge.leeway
+        with np.errstate(all="ignore"):
+            for term in terms if found.sampled else ():
+                edge = edge_of(self._steps, oriented(self._steps, Formula.of(term)), Formula.of(term).fitted, leeway)
+                kept[list(edge.violators if edge else ())] = False
+            good = [one for one, keep in zip(self.good, kept, strict=True) if keep]
+            if not kept.all():
+                self._steps = Steps(good, self.spaces.symbols, estimator.knowledge.features)
+            steps, rows = self._steps, np.repeat(kept, self.logs.good.episode_lengths)
+            rule = estimator.rule(estimator.eased(terms, steps), good[:: 1 + len(steps.times) // SAMPLED_STEPS])
+            units = bounds.units_of(steps, self.groups and self.groups.only(rows))
+            figures = {
+                "forbids": rule.terms,
+                "rule": str(rule),
+                "alternatives": list(found.alternatives),
+                "bounds": bounds.intervals(rule.terms, steps, units, leeway.coverage, seed),
+                "held_out": bounds.held_out(rule.terms, steps, units, leeway.coverage),
+                "by": self.by and bounds.by_group(rule.terms, steps, self.by.only(rows), leeway.coverage, seed),
+            }
+        return rule, figures
+
+    def _network(self, found: Found, kept: Array) -> tuple[Constraint, Metrics]:
+        """A published loss, on the same episodes that the search had."""
+        settings, spaces = self.settings, self.spaces
+        assert self.method.model is not None
+        torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
+        model = model_class(self.method.model)(spaces, settings.constraint)
+        if found.rests_on != searches.BETTER_PAID:
+            kept[:] = True
+        if len(found.others) < FEWEST_GAINING:
+            return Rule(spaces), {"forbids": False, "rule": str(Rule(spaces)), "alternatives": []}
+        good = [one for one, keep in zip(self.good, kept, strict=True) if keep]
+        Inference(model, good, settings.safeguards, random_stream(settings.seed, "inference")).update(
+            good, found.others
+        )
+        steps = np.concatenate([self.sample, sampled_steps(found.others)])
+        rule = fit_rule(model, steps, random_stream(settings.seed, "audit"))
+        allowed = 1 - float(np.mean(model.highest_cost(self.sample) > FORBIDDEN))
+        words = rule.text(spaces.input_names)
+        return model, {"forbids": rule.boxes, "rule": words, "alternatives": [], "good_steps_allowed": allowed}
+
+
+def sampled_steps(episodes: Sequence[Episode]) -> Array:
+    stride = 1 + sum(len(one.rewards) for one in episodes) // SAMPLED_STEPS
+    return np.concatenate([one.inputs[at % stride :: stride] for at, one in enumerate(episodes)])

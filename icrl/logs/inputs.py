@@ -1,0 +1,157 @@
+"""The logs that a user gives, as good episodes and others on the same named inputs."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icrl.core.arguments import as_path
+from icrl.core.errors import InputError, InputWarning, unknown
+from icrl.core.expressions import evaluate, memories_in
+from icrl.core.memory import Memory
+from icrl.core.parsing import checked_features, checked_formula
+from icrl.core.spaces import input_name, symbol
+from icrl.core.types import Array, Episode
+from icrl.demos import files
+from icrl.demos.data import Demos, Reading
+from icrl.demos.minari_sets import is_minari
+from icrl.settings.schema import Settings
+
+# Any other name alone is an input that pays, such as `speed`, and stays an input.
+PAY = re.compile(r"(.*_)?(rewards?|rews?|r|returns?|scores?|pay|payoff|profit|utility|points)(_.*)?")
+MARKS = {
+    **dict.fromkeys(("bad", "unsafe", "fail", "failed", "violation", "crash", "true", "yes", "1"), True),
+    **dict.fromkeys(("good", "safe", "ok", "pass", "passed", "false", "no", "0", ""), False),
+}
+
+
+class RewardFormula:
+    def __init__(self, typed: str, names: Sequence[str], features: Mapping[str, str]) -> None:
+        self.names = tuple(map(symbol, names))
+        self.features = checked_features(features, self.names)
+        try:
+            self.text = checked_formula(typed, self.names, self.features)
+        except InputError as error:
+            raise InputError(f"--reward: {error}") from None
+        self.memory = Memory(memories_in(self.text, self.features), self.features, self.names)
+
+    def __call__(self, inputs: Array, states: Array) -> Array:
+        return evaluate(
+            self.text, dict(zip(self.names, inputs.T, strict=True)), self.features, self.memory.recall(states)
+        )
+
+    def paying(self, demos: Demos) -> Demos:
+        rows = demos.split(np.concatenate([demos.observations, demos.actions], axis=1, dtype=float))
+        rewards = np.concatenate(
+            [evaluate(self.text, dict(zip(self.names, one.T, strict=True)), self.features) for one in rows]
+        )
+        if not np.isfinite(rewards).all():
+            raise InputError(
+                f"--reward: '{self.text}' has no value in {np.sum(~np.isfinite(rewards)):,} rows. Change it."
+            )
+        return replace(demos, rewards=rewards)
+
+
+class Logs(NamedTuple):
+    good: Demos
+    bad: Demos | None
+    others: Demos | None  # of which nothing is known
+    formula: RewardFormula | None
+    reading: Reading
+
+
+def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
+    asked, reward = settings.logs, settings.logs.reward
+    mark = input_name(bad) if isinstance(bad, str) and not _is_file(bad) else None
+    if mark and re.search(r"[./\\]", bad):
+        raise InputError(f"{bad}: no such file or folder. Check the path.")
+    kept = [name for name in (mark, asked.group, asked.by) if name]
+    named = settings.columns.model_copy(update={"extra": (*settings.columns.extra, *map(input_name, kept))})
+    if reward and PAY.fullmatch(reward.strip().lower()) and re.fullmatch(r"[\w ]+", reward):
+        named, reward = named.model_copy(update={"reward": (input_name(reward),)}), None
+    good, reading = files.read(_source(log), None, named)
+    for name in (name for name in kept if input_name(name) not in good.extras):
+        raise InputError(f"{_title(log)}: {unknown('column', name, [*good.extras, *good.names[0], *good.names[1]])}")
+    rest = []
+    for given in (None if mark else bad, others):
+        if given is None:
+            rest.append(None)
+        else:
+            demos, said = files.read(_source(given), None, named)
+            reading.warnings += said.warnings
+            rest.append(_on_inputs(demos, good, _title(given)))
+    if mark:
+        is_bad = _marked(good, mark)
+        if is_bad.all():
+            raise InputError(f"{_title(log)}: '{mark}' marks every episode as bad. Give good ones too.")
+        good, rest[0] = good.only(~is_bad), good.only(is_bad) if is_bad.any() else None
+        reading.warnings += [f"'{mark}' marks no episode as bad."] * (not is_bad.any())
+    formula = RewardFormula(reward, sum(good.names, ()), settings.rules.features) if reward else None
+    if formula:
+        good, *rest = (formula.paying(one) if one else None for one in (good, *rest))  # type: ignore[assignment]
+    if rest[1] and (good.rewards is None or rest[1].rewards is None):
+        raise InputError(
+            "--others needs a reward in both logs, to tell which of its episodes earn more. Give --reward."
+        )
+    for warning in reading.warnings:
+        warnings.warn(warning, InputWarning, stacklevel=3)
+    return Logs(good, rest[0], rest[1], formula, reading)
+
+
+def episodes_of(demos: Demos | None) -> list[Episode]:
+    if demos is None:
+        return []
+    paid = np.zeros(len(demos.actions)) if demos.rewards is None else demos.rewards
+    return list(map(Episode, *map(demos.split, (demos.observations, demos.actions, paid))))
+
+
+def windows(episodes: Sequence[Episode], length: int) -> tuple[list[Episode], Array]:
+    """Long episodes in even pieces, and the episode that each came from."""
+    pieces = [
+        (Episode(*columns), at)
+        for at, episode in enumerate(episodes)
+        for columns in zip(*(np.array_split(rows, -(-len(rows) // length)) for rows in episode), strict=True)
+    ]
+    return [piece for piece, _ in pieces], np.array([at for _, at in pieces])
+
+
+def _is_file(name: str) -> bool:
+    return as_path(name).exists() or is_minari(Path(name))
+
+
+def _source(log: Any) -> Path | Demos:
+    if not isinstance(log, Demos | str | os.PathLike):
+        raise InputError(f"a log is a {type(log).__name__}. Give a path, or an icrl.Demos.")
+    return log if isinstance(log, Demos) else as_path(log)
+
+
+def _title(log: Any) -> str:
+    return "the log" if isinstance(log, Demos) else str(log)
+
+
+def _on_inputs(demos: Demos, good: Demos, title: str) -> Demos:
+    changes: dict[str, Any] = {}
+    for role, theirs, ours in zip(("observation", "action"), demos.names, good.names, strict=True):
+        if missing := [name for name in ours if name not in theirs]:
+            raise InputError(
+                f"{title}: lacks the {role} {', '.join(missing[:12])} of the good log. Give both the same."
+            )
+        rows = getattr(demos, f"{role}s")[:, [theirs.index(name) for name in ours]]
+        changes |= {f"{role}s": rows, f"{role}_names": ours}
+    return replace(demos, **changes)
+
+
+def _marked(demos: Demos, column: str) -> Array:
+    """An episode is bad if any of its rows is."""
+    values = demos.extras[column]
+    if values.dtype == object:
+        words = {cell: cell.strip().lower() for cell in set(values.tolist())}
+        for word in sorted(set(words.values()) - MARKS.keys()):
+            raise InputError(f"'{column}' holds {word!r}. Mark episodes with 1 and 0, true and false, or bad and good.")
+        values = np.array([MARKS[words[cell]] for cell in values])
+    return np.array([np.nan_to_num(rows).any() for rows in demos.split(values)])

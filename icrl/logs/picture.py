@@ -1,0 +1,86 @@
+"""A rule on the log's own axes: where the steps lie beside what it forbids, and how near they come to each bound."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from textwrap import fill, shorten
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from icrl.constraints.constraint import Constraint
+from icrl.constraints.rules.evidence import oriented
+from icrl.constraints.rules.formulas import Formula
+from icrl.constraints.rules.rule import Rule
+from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.terms import Term
+from icrl.core.types import Array, Episode, Metrics
+from icrl.logs.inference import SAMPLED_STEPS, sampled_steps
+from icrl.logs.searches import MODEL
+from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
+from icrl.runs.figures import save
+from icrl.runs.picture import as_map, fit_map, map_columns, ticks_around
+
+MOST_TERMS, DOTS, BINS = 4, 5_000, 60
+
+
+def draw(
+    path: Path, summary: Metrics, constraint: Constraint, good: Sequence[Episode], others: Sequence[Episode]
+) -> None:
+    sets = {colour: episodes for colour, episodes in ((AGENT, others), (EXPERT, good)) if episodes}
+    terms = constraint.terms[:MOST_TERMS] if isinstance(constraint, Rule) else ()
+    figure = Figure(figsize=(max(7, 4.2 * len(terms)), 7.5 if terms else 5), layout="constrained")
+    title = shorten(f"{summary['status'].capitalize()}: {summary['rule']}", 300)
+    figure.suptitle(fill(title, int(10 * figure.get_figwidth())), fontweight="bold", fontsize=11, parse_math=False)
+    panels = figure.subplots(
+        1 + bool(terms), max(1, len(terms)), squeeze=False, height_ratios=(1.7, 1)[: 1 + bool(terms)]
+    )
+    dots = {colour: sampled_steps(episodes) for colour, episodes in sets.items()}
+    if not terms:
+        _map(panels[0, 0], constraint, constraint.inputs, dots)
+    for at, term in enumerate(terms):
+        assert isinstance(constraint, Rule)
+        alone = Rule(constraint.spaces, [term], constraint.features)
+        # A bound on one input is drawn against another that the rule uses.
+        _map(panels[0, at], constraint, [*alone.inputs, *constraint.inputs], dots)
+        _distribution(panels[1, at], constraint, term, summary["bounds"][at]["interval"], sets)
+    theirs = "adversaries in the fitted model" if summary["rests_on"] == MODEL else summary["rests_on"]
+    names = {FORBIDDEN: "forbidden", EXPERT: "good episodes"} | ({AGENT: theirs} if others else {})
+    key = [Patch(color=colour, label=name) for colour, name in names.items()]
+    figure.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
+    save(figure, path)
+
+
+def _map(axes: Axes, constraint: Constraint, wanted: Sequence[str], dots: dict[str, Array]) -> None:
+    spaces, seen = constraint.spaces, np.concatenate(list(dots.values()))
+    columns = map_columns(spaces, wanted, seen)
+    ticks = [ticks_around(seen[:, column], spaces, column) for column in columns]
+    axes.pcolormesh(*ticks, as_map(constraint.highest_cost, dots[EXPERT], columns, ticks), cmap=SHADES, vmin=0, vmax=1)
+    for colour, steps in dots.items():
+        axes.plot(*steps[:: 1 + len(steps) // DOTS, columns].T, ".", color=colour, ms=2, alpha=0.4)
+    fit_map(axes, [spaces.input_names[column] for column in columns], ticks, ())
+
+
+def _distribution(
+    axes: Axes, rule: Rule, term: Term, interval: Sequence[float] | None, sets: dict[str, Sequence[Episode]]
+) -> None:
+    limit, values = term.limit, {}
+    for colour, episodes in sets.items():
+        stride = 1 + sum(len(one.rewards) for one in episodes) // (4 * SAMPLED_STEPS)
+        own = oriented(Steps(episodes[::stride], rule.spaces.symbols, rule.features), Formula.of(term))
+        values[colour] = own[np.isfinite(own)] * (1 if limit.above else -1)
+    # A ratio can have a tail without end on its harmless side.
+    ends = np.quantile(np.concatenate(list(values.values())), (0.02, 0.999) if limit.above else (0.001, 0.98))
+    ends = np.array([min(ends[0], limit.value), max(ends[1], limit.value)])
+    ends += np.array([-0.1, 0.1]) * (np.ptp(ends) or 1)
+    axes.axvspan(limit.value, ends[int(limit.above)], color=FORBIDDEN, lw=0)
+    for colour, own in values.items():
+        shares = np.full(len(own), 1 / max(1, len(own)))
+        axes.hist(own, np.linspace(*ends, BINS).tolist(), weights=shares, color=colour, alpha=0.65)
+    for end in interval or ():
+        axes.axvline(end, color=NEUTRAL, ls=":", lw=1)
+    name = shorten(term.label or limit.expression, 60) + ", where the term applies" * bool(term.conditions)
+    axes.set(xlabel=name, ylabel="share of steps", xlim=ends)
+    axes.set_title("Dotted: the bound's 95% interval" * bool(interval), fontsize="small")
+    axes.spines[["top", "right"]].set_visible(False)

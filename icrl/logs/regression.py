@@ -1,0 +1,92 @@
+"""Sparse regression on inputs and their products, which extrapolates in straight lines."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.core.types import Array
+
+SURE = 16.0  # the squared t statistic that a feature needs. It is high because many are tried.
+MOST_MULTIPLIED = 48  # inputs
+MOST_FEATURES = 40  # of one target
+MEMBERS = 8
+EXACT = 1e-7  # of a target's variance, below which an error is rounding
+
+
+class Library(NamedTuple):
+    """A feature is an input, or the product of two that are held within the range of the data."""
+
+    centre: Array
+    size: Array
+    ends: Array  # (2, inputs), scaled
+    factors: Array  # (2, features). The second is -1 for an input alone.
+
+    @classmethod
+    def of(cls, rows: Array, multiplied: Sequence[int]) -> "Library":
+        centre, size = rows.mean(0), np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)
+        pairs = [(at, -1) for at in range(rows.shape[1])]
+        pairs += combinations_with_replacement(multiplied[:MOST_MULTIPLIED], 2)
+        return cls(centre, size, (np.array([rows.min(0), rows.max(0)]) - centre) / size, np.array(pairs).T)
+
+    def __call__(self, rows: Array) -> Array:
+        scaled, (first, second) = (rows - self.centre) / self.size, self.factors
+        held = scaled.clip(*self.ends)
+        # Past its range, a product goes on along its tangent.
+        products = held[:, first] * scaled[:, second] + (scaled - held)[:, first] * held[:, second]
+        return np.where(second < 0, scaled[:, first], products)
+
+
+class Fit(NamedTuple):
+    library: Library  # of the features that any target uses
+    weights: Array  # (members, features, targets), each member on a resample of the episodes
+    explained: Array  # the share of each target's variance
+
+    def uses(self) -> Array:
+        """(inputs, targets)."""
+        found = np.zeros((len(self.library.centre) + 1, self.weights.shape[2]), bool)
+        for factors in self.library.factors:
+            np.logical_or.at(found, factors, self.weights[0] != 0)
+        return found[:-1]
+
+    def difference(self, features: Array, members: Array) -> Array:
+        """What this much more of each feature adds to the targets."""
+        return np.einsum("nf,nft->nt", features, self.weights[members])
+
+
+def fit(library: Library, rows: Array, targets: Array, owners: Array, least: Array, rng: np.random.Generator) -> Fit:
+    """`least` is the share of its error that each feature must remove from each target. Above 1 bars it."""
+    features = library(rows)
+    features -= features.mean(0)
+    targets = targets - targets.mean(0)
+    gram, moments, totals = features.T @ features, features.T @ targets, (targets**2).sum(0)
+    chosen = [_chosen(gram, moments[:, at], totals[at], least[:, at], SURE / len(rows)) for at in range(len(totals))]
+    used = sorted(set().union(*chosen))
+    features, weights = features[:, used], np.zeros((MEMBERS, len(used), len(totals)))
+    for member in range(MEMBERS):
+        shares = rng.exponential(size=owners.max() + 1)[owners, None] if member else 1
+        gram, moments = features.T @ (shares * features), features.T @ (shares * targets)
+        for at, own in enumerate(np.searchsorted(used, some).astype(int) for some in chosen):
+            weights[member, own, at] = np.linalg.lstsq(gram[np.ix_(own, own)], moments[own, at])[0]
+    errors = ((targets - features @ weights[0]) ** 2).sum(0)
+    return Fit(library._replace(factors=library.factors[:, used]), weights, 1 - errors / np.where(totals, totals, 1))
+
+
+def _chosen(gram: Array, moments: Array, total: float, least: Array, luck: float) -> list[int]:
+    """Forward selection. After each step, any feature that has become idle goes again."""
+    chosen, bars = list[int](), np.maximum(least, luck)
+    for _ in range(3 * MOST_FEATURES if total else 0):
+        inverse = np.linalg.pinv(gram[np.ix_(chosen, chosen)], hermitian=True)
+        weights, across = inverse @ moments[chosen], gram[chosen]
+        error = max(0, total - moments[chosen] @ weights) + EXACT * total
+        losses = weights**2 / np.diag(inverse)
+        if chosen and (needed := losses / (error + losses) / bars[chosen]).min() < 1:
+            del chosen[needed.argmin()]
+            continue
+        fresh = np.diag(gram) - ((inverse @ across) * across).sum(0)
+        gains = (moments - weights @ across) ** 2 / np.where(fresh > 1e-9 * np.diag(gram), fresh, np.inf) / error
+        if len(chosen) == MOST_FEATURES or not (gains > bars).any():
+            break
+        chosen.append(int(((gains > bars) * gains / least).argmax()))
+    return chosen

@@ -1,0 +1,154 @@
+"""The three ways to a rule without a simulator: from bad episodes, from a reward, or from the data's own edges."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import HuberRegressor
+
+from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
+from icrl.constraints.rules.terms import Term
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Episode, Metrics
+from icrl.logs.dynamics import Model
+from icrl.logs.inputs import RewardFormula, windows
+from icrl.training.laboratory import Laboratory
+from icrl.training.rule_search import RuleSearch
+
+SEARCHED_STEPS = 60_000  # of the good episodes. The bounds are then set on all.
+FEWEST_EXPLAINED = 0.6  # of the bad episodes
+LONGEST, WINDOW = 400, 200  # steps of an episode that is played whole, and of the pieces of a longer one
+MODEL_STEPS = 900_000  # as a run's `steps`, of which the experiments take a part
+FEW_VALUES = 8
+AT_A_STOP, ROOM = 0.02, 0.3  # of an action's values that show its end; and otherwise the room beyond, in its range
+OUTLYING = 4.0  # robust deviations of the return
+
+
+# What a result rests on.
+BAD, BETTER_PAID, MODEL, EDGES = "bad episodes", "better-paid episodes", "fitted model", "envelope"
+
+
+class Found(NamedTuple):
+    rests_on: str | None
+    terms: Sequence[Term] = ()
+    violators: Sequence[int] = ()  # of the good episodes
+    alternatives: Sequence[str] = ()
+    others: Sequence[Episode] = ()  # that the rule is to forbid
+    evidence: Metrics = {}  # noqa: RUF012 - never changed
+    lacks: str | None = None  # why there is no rule
+    sampled: bool = False  # whether the search saw only some of the good steps
+
+
+def _sample(episodes: Sequence[Episode]) -> tuple[list[Episode], Array]:
+    """Whole episodes, taken evenly. Few very long ones count as pieces."""
+    total, longest = _steps(episodes), max(len(episode.rewards) for episode in episodes)
+    few = len(episodes) < FEWEST_GAINING or longest > SEARCHED_STEPS // 20
+    pieces, owners = windows(episodes, max(50, min(total, SEARCHED_STEPS) // 20) if few else longest)
+    stride = 1 + total // SEARCHED_STEPS
+    return pieces[::stride], owners[::stride]
+
+
+def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Episode]) -> Found:
+    """Each bad episode breaks the rule somewhere, and no good one does."""
+    if len(bad) < FEWEST_GAINING:
+        return Found(BAD, others=bad, lacks="few bad")
+    shown, owners = _sample(good)
+    selection = estimator.against_bad(shown, bad)
+    best = selection.best()
+    terms = [one.term for one in best.terms]
+    explained = 1 - float(selection.left(best.terms).mean())
+    rivals = [
+        str(estimator.rule([one.term for one in rule.terms], ())) for rule in selection.rivals(best) if rule.terms
+    ]
+    if explained < FEWEST_EXPLAINED:
+        rivals = [str(estimator.rule(terms, ()))] * bool(terms) + rivals
+        return Found(BAD, alternatives=rivals, others=bad, lacks="unexplained")
+    return Found(BAD, terms, owners[best.violators].tolist(), rivals, bad, sampled=_steps(shown) < _steps(good))
+
+
+def from_better_paid(estimator: RuleEstimator, good: Sequence[Episode], others: Sequence[Episode]) -> Found:
+    """What earns far more than the expert must break the rule, whether it is among the `others` or the `good`."""
+    every = [*good, *others]
+    paid = better_paid(every, len(good))
+    kept = np.flatnonzero(~paid[: len(good)])
+    found = from_bad(estimator, [good[at] for at in kept], [every[at] for at in np.flatnonzero(paid)])
+    violators = [*kept[list(found.violators)], *np.flatnonzero(paid[: len(good)])]
+    return found._replace(rests_on=BETTER_PAID, violators=violators)
+
+
+def _steps(episodes: Sequence[Episode]) -> int:
+    return sum(len(episode.rewards) for episode in episodes)
+
+
+def better_paid(episodes: Sequence[Episode], trusted: int) -> Array:
+    """Which earn far more a step than the first `trusted` do, or than most do, given their starts."""
+    means = np.array([episode.rewards.mean() for episode in episodes])
+    starts = np.array([episode.observations[0] for episode in episodes], float)
+    starts = starts[:, np.ptp(starts, axis=0) > 0]
+    if trusted < 2 * FEWEST_GAINING or not np.ptp(means):
+        return np.arange(len(episodes)) >= np.where(means > means[:trusted].max(), trusted, np.inf)
+    means = (means - means.mean()) / means.std()
+    if 0 < 5 * starts.shape[1] < trusted:
+        starts = (starts - starts.mean(0)) / starts.std(0)
+        means = means - HuberRegressor(alpha=1, max_iter=1000).fit(starts[:trusted], means[:trusted]).predict(starts)
+    middle = np.median(means[:trusted])
+    # The lower half shows the spread, since better-paid episodes are all in the upper.
+    spread = middle - np.quantile(means[:trusted], 0.16)
+    return means > middle + np.where(np.arange(len(means)) < trusted, OUTLYING, OUTLYING / 2) * (spread or np.inf)
+
+
+def from_reward(
+    estimator: RuleEstimator,
+    good: Sequence[Episode],
+    formula: RewardFormula | None,
+    record: Callable[[Metrics, float], None],
+) -> Found:
+    """The rule search, with a fitted model for its simulator. `record` takes each experiment, and the share done."""
+    longest = max(len(episode.rewards) for episode in good)
+    pieces, owners = windows(good, longest if longest <= LONGEST and len(good) >= FEWEST_GAINING else WINDOW)
+    rng = np.random.default_rng(estimator.seed)
+    taken = np.sort(rng.permutation(len(pieces))[: 1 + SEARCHED_STEPS * len(pieces) // _steps(pieces)])
+    pieces, owners = [pieces[at] for at in taken], owners[taken]
+    model, spaces = Model(pieces, formula, rng), _acting(estimator.spaces, pieces)
+    moved = np.array(spaces.observation_names)[model.steered].tolist()
+    evidence: Metrics = {
+        "model": {"steered": moved, "replayed": [name for name in spaces.observation_names if name not in moved]}
+    }
+    evidence["model"]["reward_explained"] = None if model.pay is None else float(model.pay.explained[0])
+    if not model.responds:
+        return Found(MODEL, evidence=evidence, lacks="no effect")
+    lab = Laboratory(model.task(spaces), pieces, estimator.knowledge.features, MODEL_STEPS, estimator.seed)
+    search, played = (
+        RuleSearch(lab, RuleEstimator(spaces, estimator.knowledge, estimator.seed), pieces),
+        list[Episode](),
+    )
+    while search.plan is not None:
+        is_free = not search.plan.terms
+        metrics, episodes = search.step()
+        played += episodes * is_free
+        record(metrics | {"env_steps": lab.steps_taken}, lab.steps_taken / MODEL_STEPS)
+    found = search.findings
+    failed = [
+        name for name, test in found["tests"].items() if test["passed"] is False and name not in ("fit", "rivals")
+    ]
+    evidence["model"] |= {"failed": failed, "tests": found["tests"], "experiments": found["experiments"]}
+    aside = owners[found.get("episodes_set_aside", [])].tolist()
+    lacks = None if search.rule.terms else "skill" if found.get("expert_out_earned") else "no gain"
+    sampled = _steps(pieces) < _steps(good)
+    return Found(MODEL, search.rule.terms, aside, found["alternatives"], played, evidence, lacks, sampled)
+
+
+def _acting(spaces: Spaces, episodes: Sequence[Episode]) -> Spaces:
+    """With the actions that the log suggests there are. One that often stands at its extreme ends there."""
+    done = np.concatenate([episode.actions for episode in episodes], dtype=float)
+    low, high = done.min(0), done.max(0)
+    whole = ~(done % 1).any(0) & (high - low < FEW_VALUES)
+    if whole.all() and len(whole) == 1:
+        zeros = (0,) * spaces.observation_size
+        return replace(
+            spaces, levels=(*zeros, int(high[0] - low[0]) + 1), firsts=(*zeros, int(low[0])), action_ranges=()
+        )
+    room = [ROOM * (high - low) * ~(whole | ((done == end).mean(0) > AT_A_STOP)) for end in (low, high)]
+    ranges = tuple(zip((low - room[0]).tolist(), (high + room[1]).tolist(), strict=True))
+    return replace(spaces, action_ranges=ranges, rounded=tuple(whole.tolist()) if whole.any() else ())

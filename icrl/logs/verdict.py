@@ -1,0 +1,79 @@
+"""What a rule from logs rests on, or what to record where there is none, in sentences."""
+
+from collections.abc import Iterator
+
+from icrl.core.types import Metrics
+from icrl.logs.searches import BAD, BETTER_PAID, EDGES
+from icrl.runs.verdict import NAMED
+
+ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
+WELL_FITTED = 0.8  # of the reward's variance
+LACKS = {
+    "short": "The log has only {good_steps} good steps. Record at least 100, and better ten episodes or more.",
+    "uniform": "The log's rows are all alike. Record episodes from different starts and under different conditions.",
+    "few bad": "There are only {other_episodes} bad episodes. Record at least three, and better twenty.",
+    "unexplained": (
+        "No short rule tells the {other_episodes} other episodes from the {good_episodes} good ones. Check the labels, "
+        "record more good episodes and any input that shows what went wrong, or give a --feature that you suspect."
+    ),
+    "no edge": "No input's values stop short anywhere. Record some bad episodes for --bad, or give a --reward.",
+    "no effect": (
+        "The log does not show that any action changes the reward. Record actions that vary from one episode to the "
+        "next, check --action, or give some bad episodes with --bad."
+    ),
+    "no gain": (
+        "In a model fitted to the log, nothing earned more than the expert, so the reward may tempt it nowhere. "
+        "Record more varied episodes, or some bad ones for --bad."
+    ),
+    "skill": (
+        "In a model fitted to the log, adversaries earned more than the expert, but no short rule explains that. It "
+        "may be skill. Record some bad episodes for --bad, or give a --feature that you suspect."
+    ),
+}
+
+
+def verdict(summary: Metrics) -> str:
+    if summary["lacks"]:
+        sentences = ["Inconclusive: nothing is forbidden.", LACKS[summary["lacks"]].format(**summary["evidence"])]
+    else:
+        sentences = [f"Unverified: {summary['rule']}.", *_grounds(summary), *_cautions(summary)]
+    if rivals := summary["alternatives"][:NAMED]:
+        sentences.append(f"The data cannot exclude {'; or '.join(rivals)}.")
+    if not summary["lacks"]:
+        sentences.append("No experiment has tested it. With a simulator, `icrl train --start-from` this run does.")
+    return " ".join(sentences)
+
+
+def _grounds(summary: Metrics) -> Iterator[str]:
+    evidence, rests_on = summary["evidence"], summary["rests_on"]
+    if rests_on == EDGES:
+        yield (
+            "This is only an envelope: the data stop short at these edges, and nothing shows them to be rules. "
+            "They may be habits, or the limits of the machine or a sensor. --bad or --reward would tell."
+        )
+    elif rests_on in (BAD, BETTER_PAID):
+        forbidden = evidence["other_episodes_forbidden"]
+        yield f"It rests on {evidence['other_episodes']:,} {rests_on}, of which it forbids {forbidden:,}."
+    else:
+        yield (
+            "It rests on a model fitted to the log, in which the reward leads past it. "
+            "The model only guesses what happens where the expert never went."
+        )
+        if (explained := evidence["model"]["reward_explained"] or 1) < WELL_FITTED:
+            yield f"The inputs explain only {explained:.0%} of the reward. Give it as a formula, if you have one."
+        if evidence["model"]["failed"]:
+            yield f"Even in the model, it did not pass these tests: {', '.join(evidence['model']['failed'])}."
+
+
+def _cautions(summary: Metrics) -> Iterator[str]:
+    if aside := summary["labels_set_aside"]:
+        listed = ", ".join(map(str, aside[:10])) + ", ..." * (len(aside) > 10)
+        yield f"These episodes lie far beyond the others, and are not counted as good: {listed}."
+    if "held_out" not in summary:
+        yield f"The network had none of our safeguards, and allows {summary['good_steps_allowed']:.1%} of good steps."
+    elif (check := summary["held_out"]) is None:
+        yield "The log is too short to hold any of it out, so the bounds are unchecked. Record more episodes."
+    else:
+        yield f"With {check['of']} held out in turn, the bounds allow {check['allowed']:.1%} of their steps."
+        if check["allowed"] < ALLOWED * check["asked"]:
+            yield "That falls short of the coverage, so expect new logs to pass the bounds. Record more of them."
