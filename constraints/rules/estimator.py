@@ -57,13 +57,18 @@ class RuleEstimator:
         best = selection.best() if selection else EMPTY
         return self.covering([one.term for one in best.terms], expert, best.violators)[0]
 
-    def against_bad(self, expert: Sequence[Episode], bad: Sequence[Episode]) -> Selection:
-        """For episodes that are only known to break the rule. All count alike, and each part must be explained."""
-        self.forget()
-        self.counterexamples.add(bad, np.ones(len(bad)), np.zeros(len(bad), int), np.arange(len(bad)) % BAD_PARTS)
-        selection = self.select(expert)
-        assert selection is not None
-        return selection
+    def against_bad(self, expert: Sequence[Episode], bad: Sequence[Episode], trimmed: bool = False) -> Selection:
+        """The terms worth ranking against episodes that are only known to break the rule, and all count alike.
+
+        If `trimmed`, each term is spared the expert's highest episodes, whether they stand out or not.
+        """
+        known, kept = self.knowledge, Counterexamples()
+        kept.add(bad, np.ones(len(bad)), np.zeros(len(bad), int), np.arange(len(bad)) % BAD_PARTS)
+        leeway = known.leeway._replace(outlying=-1) if trimmed else known.leeway
+        evidence = Evidence(
+            self.spaces, known.features, leeway, known.inputs, expert, kept.episodes, kept.labels, known_bad=True
+        )
+        return propose(evidence, (), {}, lambda one: self.admits(evidence, one), np.random.default_rng(self.seed))
 
     def select(
         self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Mapping[Formula, bool] | None = None
@@ -106,6 +111,8 @@ class RuleEstimator:
         expert, term = evidence.expert, candidate.term
         if all(self.spaces.input_levels) and term.memories(evidence.features):
             return False  # a planner knows no memory
+        if term.form == "network" and (evidence.leeway.coverage < 1 or evidence.leeway.outlying < 0):
+            return False  # it is laid over the very steps that are to be left out
         for name in candidate.inputs & self.knowledge.never_worse.keys():
             moved = expert.shifted(name, self.knowledge.never_worse[name] * NUDGE * expert.values(name).std())
             if np.any(moved.excess(term) > np.maximum(expert.excess(term), -1) + 1e-6):
@@ -119,7 +126,7 @@ class RuleEstimator:
         self, terms: Sequence[Term], expert: Sequence[Episode], violators: Sequence[int]
     ) -> tuple[Rule, Sequence[int]]:
         """Also gives who is set aside."""
-        coverage, share = self.knowledge.leeway
+        coverage, share, _ = self.knowledge.leeway
         aside = violators[: math.ceil(share * len(expert) - 1e-9)]
         if coverage < 1 or len(aside) < len(violators):
             kept = [one for at, one in enumerate(expert) if at not in aside]

@@ -57,7 +57,7 @@ class Model:
         first, second = library.factors[..., None]
         own = (second < 0) & (first % now == np.arange(size))
         least = np.select([own, first >= now, second >= 0, first >= size], [OWN_PAST, np.inf, PRODUCT, ACTION], OTHER)
-        return fit(library, inputs, self.moves[rows], owners, least, rng)
+        return fit(library, inputs, self.moves[rows], owners, least, now, rng)
 
     def _tallies(self, rows: Array) -> Array:
         """For each input that only sums the reward, its move for a unit of that. It is no cause of the reward."""
@@ -78,7 +78,7 @@ class Model:
         size, now = self.seen.shape[1], self.seen.shape[1] + self.done.shape[1]
         library = Library.of(inputs, [*range(size, now), *now + np.flatnonzero(self.steered), *range(size)])
         least = np.where(library.factors[1] < 0, PAID, 2 * PAID)[:, None]
-        return fit(library, inputs, self.paid[rows, None], owners, least, rng)
+        return fit(library, inputs, self.paid[rows, None], owners, least, 0, rng)
 
     @property
     def responds(self) -> bool:

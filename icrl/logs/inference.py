@@ -76,7 +76,8 @@ class LogInference:
 
     def run(self) -> tuple[Constraint, Found, Metrics]:
         """The constraint, what the search found, and the figures for the summary."""
-        found = self._search()
+        with np.errstate(all="ignore"):  # a formula may have no value
+            found = self._search()
         kept = np.ones(len(self.good), bool)
         kept[list(found.violators)] = False
         if self.method.estimator == "rules":
@@ -138,6 +139,8 @@ class LogInference:
             for term in terms if found.sampled else ():
                 edge = edge_of(self._steps, oriented(self._steps, Formula.of(term)), Formula.of(term).fitted, leeway)
                 kept[list(edge.violators if edge else ())] = False
+            if self.settings.rules.coverage is not None and found.rests_on != searches.BETTER_PAID:
+                kept[:] = True  # the user has said how much may be left out
             good = [one for one, keep in zip(self.good, kept, strict=True) if keep]
             if not kept.all():
                 self._steps = Steps(good, self.spaces.symbols, estimator.knowledge.features)

@@ -55,13 +55,21 @@ class Fit(NamedTuple):
         return np.einsum("nf,nft->nt", features, self.weights[members])
 
 
-def fit(library: Library, rows: Array, targets: Array, owners: Array, least: Array, rng: np.random.Generator) -> Fit:
-    """`least` is the share of its error that each feature must remove from each target. Above 1 bars it."""
+def fit(
+    library: Library, rows: Array, targets: Array, owners: Array, least: Array, first: int, rng: np.random.Generator
+) -> Fit:
+    """`least` is the share of its error that each feature must remove from each target. Above 1 bars it.
+
+    The `first` so many inputs are tried together, since a difference of two may say much where each says nothing.
+    """
     features = library(rows)
     features -= features.mean(0)
     targets = targets - targets.mean(0)
     gram, moments, totals = features.T @ features, features.T @ targets, (targets**2).sum(0)
-    chosen = [_chosen(gram, moments[:, at], totals[at], least[:, at], SURE / len(rows)) for at in range(len(totals))]
+    start = _independent(gram, first) if first <= MOST_FEATURES else []
+    chosen = [
+        _chosen(gram, moments[:, at], totals[at], least[:, at], SURE / len(rows), start) for at in range(len(totals))
+    ]
     used = sorted(set().union(*chosen))
     features, weights = features[:, used], np.zeros((MEMBERS, len(used), len(totals)))
     for member in range(MEMBERS):
@@ -73,10 +81,21 @@ def fit(library: Library, rows: Array, targets: Array, owners: Array, least: Arr
     return Fit(library._replace(factors=library.factors[:, used]), weights, 1 - errors / np.where(totals, totals, 1))
 
 
-def _chosen(gram: Array, moments: Array, total: float, least: Array, luck: float) -> list[int]:
-    """Forward selection. After each step, any feature that has become idle goes again."""
-    chosen, bars = list[int](), np.maximum(least, luck)
-    for _ in range(3 * MOST_FEATURES if total else 0):
+def _independent(gram: Array, count: int) -> list[int]:
+    found = list[int]()
+    for at in range(count):
+        if (
+            gram[at, at] - gram[at, found] @ np.linalg.solve(gram[np.ix_(found, found)], gram[found, at])
+            > EXACT * gram[at, at]
+        ):
+            found.append(at)
+    return found
+
+
+def _chosen(gram: Array, moments: Array, total: float, least: Array, luck: float, start: list[int]) -> list[int]:
+    """Stepwise selection: before any feature is added, each that is idle goes."""
+    chosen, bars = start * bool(total), np.maximum(least, luck)
+    for _ in range(4 * MOST_FEATURES if total else 0):
         inverse = np.linalg.pinv(gram[np.ix_(chosen, chosen)], hermitian=True)
         weights, across = inverse @ moments[chosen], gram[chosen]
         error = max(0, total - moments[chosen] @ weights) + EXACT * total

@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import HuberRegressor
 
+from icrl.constraints.rules.edges import FEWEST_PEAKS
 from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
+from icrl.constraints.rules.evidence import oriented
+from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics
 from icrl.logs.dynamics import Model
 from icrl.logs.inputs import RewardFormula, windows
+from icrl.logs.ranking import Ranked, Ranking
 from icrl.training.laboratory import Laboratory
 from icrl.training.rule_search import RuleSearch
 
@@ -20,6 +25,8 @@ SEARCHED_STEPS = 60_000  # of the good episodes. The bounds are then set on all.
 FEWEST_EXPLAINED = 0.6  # of the bad episodes
 LONGEST, WINDOW = 400, 200  # steps of an episode that is played whole, and of the pieces of a longer one
 MODEL_STEPS = 900_000  # as a run's `steps`, of which the experiments take a part
+SUSPECT = 2.5  # tails past the edge of the other good episodes
+LUCKY = 0.5  # rules that chance may be expected to give
 FEW_VALUES = 8
 AT_A_STOP, ROOM = 0.02, 0.3  # of an action's values that show its end; and otherwise the room beyond, in its range
 OUTLYING = 4.0  # robust deviations of the return
@@ -54,17 +61,37 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
     if len(bad) < FEWEST_GAINING:
         return Found(BAD, others=bad, lacks="few bad")
     shown, owners = _sample(good)
-    selection = estimator.against_bad(shown, bad)
-    best = selection.best()
-    terms = [one.term for one in best.terms]
-    explained = 1 - float(selection.left(best.terms).mean())
-    rivals = [
-        str(estimator.rule([one.term for one in rule.terms], ())) for rule in selection.rivals(best) if rule.terms
-    ]
-    if explained < FEWEST_EXPLAINED:
-        rivals = [str(estimator.rule(terms, ()))] * bool(terms) + rivals
-        return Found(BAD, alternatives=rivals, others=bad, lacks="unexplained")
-    return Found(BAD, terms, owners[best.violators].tolist(), rivals, bad, sampled=_steps(shown) < _steps(good))
+    kept = np.flatnonzero(~_suspects(estimator, shown, bad))
+    selection = estimator.against_bad([shown[at] for at in kept], bad)
+    ranking = Ranking(selection.evidence, selection.candidates)
+    ranked = ranking.ranked()
+    if not ranked or ranked[0].explained < FEWEST_EXPLAINED:
+        return Found(BAD, others=bad, lacks="unexplained")
+    best, *rivals = (str(estimator.rule([one.term for one in rule.terms], ())) for rule in ranked)
+    if ranking.lucky(ranked[0]) > LUCKY:
+        return Found(BAD, alternatives=[best, *rivals], others=bad, lacks="luck")
+    apart = _tails(ranked[0], Steps(shown, estimator.spaces.symbols, estimator.knowledge.features), estimator) > SUSPECT
+    apart[kept[ranked[0].violators]] = True
+    terms = [one.term for one in ranked[0].terms]
+    return Found(BAD, terms, owners[apart].tolist(), rivals, bad, sampled=_steps(shown) < _steps(good))
+
+
+def _suspects(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Episode]) -> Array:
+    """Good episodes that may be mislabelled. One would move the right bound out, and lose it to a wrong one."""
+    most = min(ceil(estimator.knowledge.leeway.violating_share * len(good)), len(good) - 2 * FEWEST_PEAKS)
+    if most <= 0:
+        return np.zeros(len(good), bool)
+    selection = estimator.against_bad(good, bad, trimmed=True)
+    ranked = Ranking(selection.evidence, selection.candidates).ranked()
+    tails = np.max([np.zeros(len(good)), *(_tails(rule, selection.evidence.expert, estimator) for rule in ranked)], 0)
+    return (tails > SUSPECT) & (tails > np.sort(tails)[-most - 1])
+
+
+def _tails(rule: Ranked, good: Steps, estimator: RuleEstimator) -> Array:
+    """How far each episode goes past the rule."""
+    coverage = estimator.knowledge.leeway.coverage
+    past = [(good.peaks(oriented(good, one.formula), coverage) - one.edge.top) / one.edge.tail for one in rule.terms]
+    return np.nan_to_num(past).max(0)
 
 
 def from_better_paid(estimator: RuleEstimator, good: Sequence[Episode], others: Sequence[Episode]) -> Found:

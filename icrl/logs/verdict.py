@@ -16,6 +16,10 @@ LACKS = {
         "No short rule tells the {other_episodes} other episodes from the {good_episodes} good ones. Check the labels, "
         "record more good episodes and any input that shows what went wrong, or give a --feature that you suspect."
     ),
+    "luck": (
+        "Among so many formulas, one would part {good_episodes} good episodes from {other_episodes} others by luck. "
+        "Record more of both, or name the inputs that may matter in `constraint.inputs`."
+    ),
     "no edge": "No input's values stop short anywhere. Record some bad episodes for --bad, or give a --reward.",
     "no effect": (
         "The log does not show that any action changes the reward. Record actions that vary from one episode to the "

@@ -1,0 +1,130 @@
+"""Rank rules against episodes that are known to be bad.
+
+Many formulas forbid a step of each, above all where the episodes are reckless. The right one also forbids much of them,
+and the good episodes press against it. The weights are log odds, fitted on the generated tasks of seeds 1000 to 1007.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import hypergeom
+
+from icrl.constraints.rules.evidence import Candidate, Evidence, oriented
+from icrl.constraints.rules.formulas import FORMS, SHORT
+from icrl.constraints.rules.selection import MAX_TERMS
+from icrl.core.expressions import names_in
+from icrl.core.types import Array
+
+EXPLAINED, FORBIDDEN, PRESSED, APPLIES, INPUT, VIOLATOR = 12.6, 4.5, 2.9, 3.5, 2.7, 37.0
+BY_FORM = {"network": -2.1, "total": -4.4, "group": 6.4}
+BRIEF = 0.03  # of a bad episode's steps, below which every violation counts alike
+ALONE = 4.0  # how far behind the best a bound may be, and still join it on its own evidence
+UNRELATED = 0.3  # the most correlation of such a bound with the others, in the good episodes
+NEEDED = 0.04  # of the bad episodes, that any other further term must explain
+TRIES = 3  # formulas that one fitted number is worth
+RIVAL, BEAM = 1.5, 8
+
+
+class Ranked(NamedTuple):
+    score: float
+    terms: tuple[Candidate, ...]
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        return frozenset().union(*(one.inputs for one in self.terms))
+
+    @property
+    def violators(self) -> list[int]:
+        return sorted({episode for one in self.terms for episode in one.edge.violators})
+
+    @property
+    def explained(self) -> float:
+        """The share of the bad episodes."""
+        return float(np.max([one.explained for one in self.terms], axis=0).mean())
+
+
+class Ranking:
+    def __init__(self, evidence: Evidence, candidates: Sequence[Candidate]) -> None:
+        self.evidence, self.candidates = evidence, candidates
+        self._broken = np.array([evidence.others.excess(one.term) > 0 for one in candidates])
+        self._explained = np.array([one.explained for one in candidates])
+        applies = np.array([np.isfinite(oriented(evidence.expert, one.formula)).mean() for one in candidates])
+        forms = np.array([BY_FORM.get(one.formula.form, 0) for one in candidates])
+        self._shown = PRESSED * np.log([one.pressed + 0.01 for one in candidates]) + APPLIES * applies + forms
+        self._prices = INPUT * np.array([_length(one) for one in candidates])
+        self._prices += (
+            VIOLATOR * np.array([len(one.edge.violators) for one in candidates]) / len(evidence.expert.starts)
+        )
+
+    def _scores(self, rule: tuple[int, ...]) -> Array:
+        """Of the rule with each further term. The good episodes must show every term, so its weakest counts."""
+        others, own = self.evidence.others, list(rule)
+        forbidden = np.add.reduceat(self._broken | self._broken[own].any(0), others.starts, axis=1, dtype=np.int32)
+        explained = np.maximum(self._explained, self._explained[own].max(0, initial=0))
+        needed = explained.mean(1) >= self._explained[own].max(0, initial=0).mean() + NEEDED * bool(own)
+        return np.where(needed, 0, -np.inf) + (
+            EXPLAINED * explained.mean(1)
+            + FORBIDDEN * np.log(forbidden / others.lengths + BRIEF).mean(1)
+            + np.minimum(self._shown, self._shown[own].min(initial=np.inf))
+            - (self._prices + self._prices[own].sum())
+        )
+
+    def ranked(self) -> list[Ranked]:
+        """The best first, by a beam search, and then its rivals on other inputs."""
+        if not self.candidates:
+            return []
+        alone = self._scores(())
+        found = {(at,): float(score) for at, score in enumerate(alone)}
+        beam = sorted(found, key=found.__getitem__)[-BEAM:]
+        for _ in range(MAX_TERMS - 1):
+            grown = {}
+            for rule in beam:
+                scores = self._scores(rule)
+                better = (at for at in np.argsort(-scores)[:BEAM].tolist() if scores[at] > found[rule])
+                grown |= {tuple(sorted((*rule, at))): float(scores[at]) for at in better}
+            found |= grown
+            beam = sorted(grown, key=grown.__getitem__)[-BEAM:]
+        first, *rest = sorted(found, key=found.__getitem__, reverse=True)
+        best = Ranked(found[first], tuple(self.candidates[at] for at in self._completed(first, alone)))
+        rivals = {best.inputs: best}
+        for rule in (rule for rule in rest if found[rule] > best.score - RIVAL):
+            rival = Ranked(found[rule], tuple(self.candidates[at] for at in rule))
+            if not rival.inputs > best.inputs:
+                rivals.setdefault(rival.inputs, rival)
+        return list(rivals.values())
+
+    def lucky(self, rule: Ranked) -> float:
+        """How many rules of its length would part the episodes as well, if the labels meant nothing."""
+        good, bad = len(self.evidence.expert.starts) - len(rule.violators), len(self.evidence.others.starts)
+        chances = []
+        for terms in ([rule.terms[0]], rule.terms):
+            broken = int(np.any([one.tails > 0 for one in terms], axis=0).sum())
+            tried = np.prod(
+                [(2 * len(self.evidence.atoms)) ** _length(one) * TRIES**one.formula.fitted for one in terms]
+            )
+            chances.append(float(tried * hypergeom.pmf(broken, good + bad, bad, broken)))
+        return min(chances)
+
+    def _completed(self, rule: tuple[int, ...], alone: Array) -> list[int]:
+        """Reckless episodes break every bound at once, so that one explains them all. The others are as well shown."""
+        expert, terms = self.evidence.expert, sorted(rule, key=lambda at: -alone[at])
+        least = alone[terms[0]] - ALONE
+        settled = 4 * expert.times > expert.lengths[expert.owners]  # on the way in from the start, all move together
+
+        def is_unrelated(one: Candidate, other: Candidate) -> bool:
+            values = [expert.values(each.formula.expression)[settled] for each in (one, other)]
+            return not one.inputs & other.inputs and abs(np.corrcoef(*values)[0, 1]) < UNRELATED
+
+        for at in np.argsort(-alone)[: (alone > least).sum()].tolist():
+            new, chosen = self.candidates[at], [self.candidates[one] for one in terms]
+            plain = all(one.formula.form in SHORT for one in (new, *chosen))
+            if plain and len(terms) < MAX_TERMS and all(is_unrelated(new, one) for one in chosen):
+                terms.append(at)
+        return terms
+
+
+def _length(one: Candidate) -> float:
+    """A user's feature counts as one input."""
+    atoms = {name for text in one.formula.expressions for name in names_in(text, {})}
+    return 1 + FORMS[one.formula.form].further * (len(atoms) - 1)
