@@ -170,7 +170,7 @@ class Spaces:
                     f"Give whole numbers from {allowed[0]} to {allowed[-1]}."
                 )
 
-    @property
+    @cached_property
     def action_bounds(self) -> Array:
         """The lowest actions, and the highest."""
         if self.choices:
@@ -179,7 +179,7 @@ class Spaces:
         exact = np.array(ranges, np.float64).T
         return exact if needs_double(exact) else exact.astype(np.float32)
 
-    @property
+    @cached_property
     def action_stretch(self) -> tuple[Array, Array]:
         """The action that a sample of 0 stands for, and what one of 1 adds. Each whole number gets an equal share."""
         low, high = self.action_bounds

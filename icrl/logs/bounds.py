@@ -49,6 +49,20 @@ def units_of(steps: Steps, groups: Labels | None) -> Labels:
     return Labels("stretches of the log", [], np.arange(len(steps.times)) * 2 * FOLDS // len(steps.times))
 
 
+def at_coverage(term: Term, steps: Steps, coverage: float) -> Term:
+    """With its bound on that quantile of all the steps, and no longer on that of those that the search saw."""
+    values, sign = oriented(steps, Formula.of(term)), 1 if term.limit.above else -1
+    edge, precision = _edge(values, coverage), _precision(values)
+    if coverage == 1 or not np.isfinite(edge) or not (values > edge).any():
+        return term
+    return replace(term, limit=replace(term.limit, value=sign * number(edge + precision, precision)))
+
+
+def _precision(values: Array) -> float:
+    known = values[np.isfinite(values)][:: 1 + len(values) // TAIL_STEPS]
+    return 0.005 * (float(np.ptp(np.quantile(known, (0.1, 0.9))) or np.ptp(known)) if len(known) else 0) or 1e-3
+
+
 def intervals(terms: Sequence[Term], steps: Steps, units: Labels, coverage: float, seed: int) -> list[Metrics]:
     """95% intervals of the edges behind the bounds."""
     rng = np.random.default_rng(seed)
@@ -57,7 +71,7 @@ def intervals(terms: Sequence[Term], steps: Steps, units: Labels, coverage: floa
         sign, values = 1 if term.limit.above else -1, oriented(steps, Formula.of(term))
         ends = _interval(values, units.numbers, coverage, rng)
         if ends is not None:
-            ends = [number(sign * end, 0.002 * term.limit.scale) for end in ends]
+            ends = [number(sign * end, _precision(values)) for end in ends]
             ends = [min(*ends, term.limit.value), max(*ends, term.limit.value)]
         found.append({"term": str(term), "bound": term.limit.value, "interval": ends})
     return found
@@ -108,10 +122,10 @@ def by_group(terms: Sequence[Term], steps: Steps, labels: Labels, coverage: floa
     (_, names, numbers), rng, found = labels, np.random.default_rng(seed), []
     for term in terms:
         sign, values = 1 if term.limit.above else -1, oriented(steps, Formula.of(term))
+        precision = _precision(values)
         for at, name in enumerate(names):
             own = (numbers == at) & np.isfinite(values)
             ends = _interval(values[own], steps.owners[own], coverage, rng)
-            precision = 0.002 * term.limit.scale
             bound = number(sign * _edge(values[own], coverage), precision) if own.any() else None
             found.append(
                 {

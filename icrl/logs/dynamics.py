@@ -19,14 +19,25 @@ from icrl.logs.regression import MEMBERS, Fit, Library, fit
 # Shares of its error that a feature must remove. Under feedback, the state alone predicts nearly as well as the action
 # that moves it, so an action is the first choice.
 ACTION, OWN_PAST, OTHER, PRODUCT, PAID = 0.005, 0.02, 0.05, 0.15, 0.01
+FORESEEN = 0.2  # the same, beside a signal's own last move
 TALLY = 0.9999  # correlation of an input's move with the reward
 FITTED_STEPS = 20_000
-REACH = 1.0  # ranges of the data, that a state may go past them
+REACH = 0.5  # ranges of the data, that a state may go past them
+AT_A_STOP, FEWEST_TIES = 0.001, 3  # of an input's values
 
 
-def _around(values: Array) -> tuple[Array, Array]:
+def ends_of(values: Array, reach: float) -> Array:
+    """The lowest value that each column can take, and the highest. One that often stands at its extreme ends there."""
     low, high = values.min(0), values.max(0)
-    return low - REACH * (high - low), high + REACH * (high - low)
+    at_low, at_high = ((values == end).sum(0) >= max(FEWEST_TIES, AT_A_STOP * len(values)) for end in (low, high))
+
+    def highest(top: Array, bottom: Array, stops: Array, mirrored: Array) -> Array:
+        free = top + reach * (top - bottom)
+        # A stop often has its mirror, and what keeps its sign, as a distance does, is not taken through zero.
+        free = np.where(mirrored & (-bottom / 2 < top) & (top <= -bottom), -bottom, free)
+        return np.where(stops, top, np.where(top < 0, np.minimum(free, top / 4), free))
+
+    return np.array([-highest(-low, -high, at_low, at_high), highest(high, low, at_high, at_low)])
 
 
 class Model:
@@ -39,7 +50,7 @@ class Model:
         self.last = np.isin(np.arange(len(self.seen)), self.starts + self.lengths - 1)
         self.moves = np.where(self.last[:, None], 0, np.roll(self.seen, -1, axis=0) - self.seen)
         self.earlier = np.roll(self.moves, 1, axis=0)
-        self.ends, self.pay_ends = _around(self.seen), _around(self.paid)
+        self.ends = ends_of(self.seen, REACH)
         self.whole = ~(self.seen % 1).any(0)
         # An episode's first step has no move before it, and its last none after.
         rows = np.flatnonzero(~self.last & ~np.roll(self.last, 1))
@@ -57,7 +68,11 @@ class Model:
         first, second = library.factors[..., None]
         own = (second < 0) & (first % now == np.arange(size))
         least = np.select([own, first >= now, second >= 0, first >= size], [OWN_PAST, np.inf, PRODUCT, ACTION], OTHER)
-        return fit(library, inputs, self.moves[rows], owners, least, now, rng)
+        motion = fit(library, inputs, self.moves[rows], owners, least, now, rng)
+        # An expert that foresees a smooth outside signal seems to move it a little.
+        smooth = motion.uses()[now:].diagonal()
+        least = np.where(smooth & ~own, np.maximum(least, FORESEEN), least)
+        return fit(library, inputs, self.moves[rows], owners, least, now, rng) if smooth.any() else motion
 
     def _tallies(self, rows: Array) -> Array:
         """For each input that only sums the reward, its move for a unit of that. It is no cause of the reward."""
@@ -126,7 +141,12 @@ class Replay:
         if model.pay is None:
             assert model.reward is not None
             inputs = np.concatenate([self.seen, actions], axis=1)
-            rewards = np.nan_to_num(model.reward(inputs, self.states), nan=model.paid.min()).clip(*model.pay_ends)
+            rewards = np.nan_to_num(
+                model.reward(inputs, self.states),
+                nan=model.paid.min(),
+                posinf=model.paid.max(),
+                neginf=model.paid.min(),
+            )
             self.states = model.reward.memory.after(self.states, inputs)
         else:
             both = model.paying(self.seen, actions, after - self.seen), model.paying(seen, done, moves)

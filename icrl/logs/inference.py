@@ -145,6 +145,7 @@ class LogInference:
             if not kept.all():
                 self._steps = Steps(good, self.spaces.symbols, estimator.knowledge.features)
             steps, rows = self._steps, np.repeat(kept, self.logs.good.episode_lengths)
+            terms = [bounds.at_coverage(term, steps, leeway.coverage) for term in terms]
             rule = estimator.rule(estimator.eased(terms, steps), good[:: 1 + len(steps.times) // SAMPLED_STEPS])
             units = bounds.units_of(steps, self.groups and self.groups.only(rows))
             figures = {

@@ -15,7 +15,7 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics
-from icrl.logs.dynamics import Model
+from icrl.logs.dynamics import Model, ends_of
 from icrl.logs.inputs import RewardFormula, windows
 from icrl.logs.ranking import Ranked, Ranking
 from icrl.training.laboratory import Laboratory
@@ -24,11 +24,12 @@ from icrl.training.rule_search import RuleSearch
 SEARCHED_STEPS = 60_000  # of the good episodes. The bounds are then set on all.
 FEWEST_EXPLAINED = 0.6  # of the bad episodes
 LONGEST, WINDOW = 400, 200  # steps of an episode that is played whole, and of the pieces of a longer one
-MODEL_STEPS = 900_000  # as a run's `steps`, of which the experiments take a part
+MODEL_STEPS = 500_000  # as a run's `steps`, of which the experiments take a part
 SUSPECT = 2.5  # tails past the edge of the other good episodes
 LUCKY = 0.5  # rules that chance may be expected to give
 FEW_VALUES = 8
-AT_A_STOP, ROOM = 0.02, 0.3  # of an action's values that show its end; and otherwise the room beyond, in its range
+FITTED = 0.5  # of the variance of a reward column, below which the fit leads an adversary anywhere
+ROOM = 0.3  # beyond an action's values, in their range
 OUTLYING = 4.0  # robust deviations of the return
 
 
@@ -143,8 +144,8 @@ def from_reward(
         "model": {"steered": moved, "replayed": [name for name in spaces.observation_names if name not in moved]}
     }
     evidence["model"]["reward_explained"] = None if model.pay is None else float(model.pay.explained[0])
-    if not model.responds:
-        return Found(MODEL, evidence=evidence, lacks="no effect")
+    if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
+        return Found(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
     lab = Laboratory(model.task(spaces), pieces, estimator.knowledge.features, MODEL_STEPS, estimator.seed)
     search, played = (
         RuleSearch(lab, RuleEstimator(spaces, estimator.knowledge, estimator.seed), pieces),
@@ -176,6 +177,5 @@ def _acting(spaces: Spaces, episodes: Sequence[Episode]) -> Spaces:
         return replace(
             spaces, levels=(*zeros, int(high[0] - low[0]) + 1), firsts=(*zeros, int(low[0])), action_ranges=()
         )
-    room = [ROOM * (high - low) * ~(whole | ((done == end).mean(0) > AT_A_STOP)) for end in (low, high)]
-    ranges = tuple(zip((low - room[0]).tolist(), (high + room[1]).tolist(), strict=True))
+    ranges = tuple(map(tuple, np.where(whole, [low, high], ends_of(done, ROOM)).T.tolist()))
     return replace(spaces, action_ranges=ranges, rounded=tuple(whole.tolist()) if whole.any() else ())

@@ -25,6 +25,10 @@ LACKS = {
         "The log does not show that any action changes the reward. Record actions that vary from one episode to the "
         "next, check --action, or give some bad episodes with --bad."
     ),
+    "unfitted": (
+        "The inputs explain only {model[reward_explained]:.0%} of the reward, too little to tell where it leads. "
+        "Give it as a formula, record what else it depends on, or give some bad episodes with --bad."
+    ),
     "no gain": (
         "In a model fitted to the log, nothing earned more than the expert, so the reward may tempt it nowhere. "
         "Record more varied episodes, or some bad ones for --bad."
