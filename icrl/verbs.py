@@ -8,7 +8,7 @@ from icrl.core.arguments import as_path
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.settings import catalog
-from icrl.settings.resolve import column_flags
+from icrl.settings.resolve import column_flags, resolve
 from icrl.settings.schema import ColumnSettings
 from icrl.settings.solving import SolveSettings
 from icrl.settings.yaml_input import parse_assignments
@@ -174,10 +174,12 @@ def upload(arguments: Arguments) -> Metrics:
 
 
 def bench(arguments: Arguments) -> Metrics:
-    from icrl.bench import grids, robots, rules
+    from icrl.bench import grids, logs, robots, rules
     from icrl.envs.tasks import get_task
 
     task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
+    if arguments.logs:
+        return logs.benchmark(resolve(task=task, inherited={"steps": logs.ROWS}, steps=arguments.steps).steps)
     if arguments.rules:
         tasks = [f"generated-{kind}-{seed}" for seed in arguments.seed or [0] for kind in catalog.GENERATED_KINDS]
         chosen = {"config": arguments.config, "overrides": parse_assignments(arguments.set)}

@@ -67,7 +67,7 @@ def infer(
     flags: dict[str, Any] = {key: os.fspath(one) for key, one in given.items() if isinstance(one, str | os.PathLike)}
     flags |= {"logs.reward": reward, "logs.group": group, "logs.by": by, **column_flags(columns)}
     flags |= {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
-    settings = _settings(config, overrides, method=method, seed=seed, **flags)
+    settings = settings_of(config, overrides, method=method, seed=seed, **flags)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, soft_wrap=True)
     logs = read_logs(log, bad or settings.logs.bad, others or settings.logs.others, settings)
     for role, names in logs.reading.columns.items():
@@ -107,7 +107,7 @@ def infer(
     return Run(path, summary)
 
 
-def _settings(config: PathLike | None, overrides: Mapping[str, Any] | None, **flags: Any) -> Settings:
+def settings_of(config: PathLike | None, overrides: Mapping[str, Any] | None, **flags: Any) -> Settings:
     """Every good episode is learned from, since the bounds are checked on each part in turn."""
     flags |= {"task": catalog.LOGS_ALONE, "held_out": 0}
     settings = resolve(config, overrides, **flags)

@@ -20,10 +20,11 @@ from icrl.logs.regression import MEMBERS, Fit, Library, fit
 # that moves it, so an action is the first choice.
 ACTION, OWN_PAST, OTHER, PRODUCT, PAID = 0.005, 0.02, 0.05, 0.15, 0.01
 FORESEEN = 0.2  # the same, beside a signal's own last move
+CAUSED = 0.75  # of the variance of a move, that the observations alone explain
 TALLY = 0.9999  # correlation of an input's move with the reward
 FITTED_STEPS = 20_000
 REACH = 0.5  # ranges of the data, that a state may go past them
-AT_A_STOP, FEWEST_TIES = 0.001, 3  # of an input's values
+AT_A_STOP, FEWEST_TIES = 0.005, 3  # of an input's values
 
 
 def ends_of(values: Array, reach: float) -> Array:
@@ -68,11 +69,16 @@ class Model:
         first, second = library.factors[..., None]
         own = (second < 0) & (first % now == np.arange(size))
         least = np.select([own, first >= now, second >= 0, first >= size], [OWN_PAST, np.inf, PRODUCT, ACTION], OTHER)
-        motion = fit(library, inputs, self.moves[rows], owners, least, now, rng)
+
+        def fitted(bars: Array) -> Fit:
+            return fit(library, inputs, self.moves[rows], owners, bars, now, rng)
+
+        # A smoothed sensor repeats its own last move better than any cause explains it, as speeds do a gap's.
+        caused = fitted(np.where((first >= size) | (second >= 0), np.inf, least)).explained > CAUSED
+        motion = fitted(least := np.where(own & (first >= now) & caused, np.inf, least))
         # An expert that foresees a smooth outside signal seems to move it a little.
         smooth = motion.uses()[now:].diagonal()
-        least = np.where(smooth & ~own, np.maximum(least, FORESEEN), least)
-        return fit(library, inputs, self.moves[rows], owners, least, now, rng) if smooth.any() else motion
+        return fitted(np.where(smooth & ~own, np.maximum(least, FORESEEN), least)) if smooth.any() else motion
 
     def _tallies(self, rows: Array) -> Array:
         """For each input that only sums the reward, its move for a unit of that. It is no cause of the reward."""
@@ -141,12 +147,8 @@ class Replay:
         if model.pay is None:
             assert model.reward is not None
             inputs = np.concatenate([self.seen, actions], axis=1)
-            rewards = np.nan_to_num(
-                model.reward(inputs, self.states),
-                nan=model.paid.min(),
-                posinf=model.paid.max(),
-                neginf=model.paid.min(),
-            )
+            rewards = model.reward(inputs, self.states)
+            rewards = np.where(np.isfinite(rewards), rewards, model.paid.min())
             self.states = model.reward.memory.after(self.states, inputs)
         else:
             both = model.paying(self.seen, actions, after - self.seen), model.paying(seen, done, moves)

@@ -18,7 +18,6 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError, unknown
-from icrl.core.expressions import names_in
 from icrl.core.spaces import Spaces, input_name
 from icrl.core.types import LARGEST_VALUE, Array, Episode, Metrics
 from icrl.envs.own.fitting import units_of
@@ -115,14 +114,7 @@ class LogInference:
             paid = searches.from_better_paid(estimator, good, episodes_of(logs.bad)) if mixed else found
             return paid if paid.terms else found
         if logs.good.rewards is None:
-            knowledge = estimator.knowledge
-            atoms = [*knowledge.features, *self.spaces.symbols]
-            atoms = [
-                one
-                for one in atoms
-                if knowledge.inputs is None or names_in(one, knowledge.features) <= set(knowledge.inputs)
-            ]
-            terms = envelope.edges(self._steps, atoms, knowledge)
+            terms = envelope.edges(self._steps, self.spaces, estimator.knowledge)
             return Found(searches.EDGES, terms, lacks=None if terms else "no edge")
         found = searches.from_better_paid(estimator, good, episodes_of(logs.others))
         return found if found.terms else searches.from_reward(estimator, good, logs.formula, self.record)

@@ -5,6 +5,7 @@ and the good episodes press against it. The weights are log odds, fitted on the 
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ BY_FORM = {"network": -2.1, "total": -4.4, "group": 6.4}
 BRIEF = 0.03  # of a bad episode's steps, below which every violation counts alike
 ALONE = 4.0  # how far behind the best a bound may be, and still join it on its own evidence
 UNRELATED = 0.3  # the most correlation of such a bound with the others, in the good episodes
-NEEDED = 0.04  # of the bad episodes, that any other further term must explain
+NEEDED = 0.04  # of the bad episodes, that each other term must explain alone
 TRIES = 3  # formulas that one fitted number is worth
 RIVAL, BEAM = 1.5, 8
 
@@ -62,13 +63,17 @@ class Ranking:
         others, own = self.evidence.others, list(rule)
         forbidden = np.add.reduceat(self._broken | self._broken[own].any(0), others.starts, axis=1, dtype=np.int32)
         explained = np.maximum(self._explained, self._explained[own].max(0, initial=0))
-        needed = explained.mean(1) >= self._explained[own].max(0, initial=0).mean() + NEEDED * bool(own)
-        return np.where(needed, 0, -np.inf) + (
+        return (
             EXPLAINED * explained.mean(1)
             + FORBIDDEN * np.log(forbidden / others.lengths + BRIEF).mean(1)
             + np.minimum(self._shown, self._shown[own].min(initial=np.inf))
             - (self._prices + self._prices[own].sum())
         )
+
+    def _needs_each(self, rule: tuple[int, ...]) -> bool:
+        explained = self._explained[list(rule)]
+        without = max(np.delete(explained, at, 0).max(0).mean() for at in range(len(rule)))
+        return bool(explained.max(0).mean() >= without + NEEDED)
 
     def ranked(self) -> list[Ranked]:
         """The best first, by a beam search, and then its rivals on other inputs."""
@@ -81,7 +86,8 @@ class Ranking:
             grown = {}
             for rule in beam:
                 scores = self._scores(rule)
-                better = (at for at in np.argsort(-scores)[:BEAM].tolist() if scores[at] > found[rule])
+                better = (at for at in np.argsort(-scores).tolist() if scores[at] > found[rule])
+                better = islice((at for at in better if self._needs_each((*rule, at))), BEAM)
                 grown |= {tuple(sorted((*rule, at))): float(scores[at]) for at in better}
             found |= grown
             beam = sorted(grown, key=grown.__getitem__)[-BEAM:]

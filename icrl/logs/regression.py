@@ -94,7 +94,7 @@ def _independent(gram: Array, count: int) -> list[int]:
 
 def _chosen(gram: Array, moments: Array, total: float, least: Array, luck: float, start: list[int]) -> list[int]:
     """Stepwise selection: before any feature is added, each that is idle goes."""
-    chosen, bars = start * bool(total), np.maximum(least, luck)
+    chosen, bars = [at for at in start if total and least[at] <= 1], np.maximum(least, luck)
     for _ in range(4 * MOST_FEATURES if total else 0):
         inverse = np.linalg.pinv(gram[np.ix_(chosen, chosen)], hermitian=True)
         weights, across = inverse @ moments[chosen], gram[chosen]

@@ -18,6 +18,7 @@ from icrl.core.types import Array, Episode, Metrics
 from icrl.logs.dynamics import Model, ends_of
 from icrl.logs.inputs import RewardFormula, windows
 from icrl.logs.ranking import Ranked, Ranking
+from icrl.logs.regression import MOST_MULTIPLIED
 from icrl.training.laboratory import Laboratory
 from icrl.training.rule_search import RuleSearch
 
@@ -68,6 +69,9 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
     ranked = ranking.ranked()
     if not ranked or ranked[0].explained < FEWEST_EXPLAINED:
         return Found(BAD, others=bad, lacks="unexplained")
+    if len(ranked) > 1 and len(estimator.spaces.symbols) <= MOST_MULTIPLIED:
+        model = Model(shown, None, np.random.default_rng(estimator.seed))
+        ranked.insert(0, ranked.pop(_most_steered([rule.inputs for rule in ranked], model, estimator.spaces)))
     best, *rivals = (str(estimator.rule([one.term for one in rule.terms], ())) for rule in ranked)
     if ranking.lucky(ranked[0]) > LUCKY:
         return Found(BAD, alternatives=[best, *rivals], others=bad, lacks="luck")
@@ -75,6 +79,12 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
     apart[kept[ranked[0].violators]] = True
     terms = [one.term for one in ranked[0].terms]
     return Found(BAD, terms, owners[apart].tolist(), rivals, bad, sampled=_steps(shown) < _steps(good))
+
+
+def _most_steered(ties: Sequence[frozenset[str]], model: Model, spaces: Spaces) -> int:
+    """Of rules as long as the first, that on what the expert controls: its own speed, say, and not the leader's."""
+    outside = {name for name, steered in zip(spaces.symbols, model.steered, strict=False) if not steered}
+    return min((len(inputs & outside), at) for at, inputs in enumerate(ties) if len(inputs) == len(ties[0]))[1]
 
 
 def _suspects(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Episode]) -> Array:
@@ -161,10 +171,19 @@ def from_reward(
         name for name, test in found["tests"].items() if test["passed"] is False and name not in ("fit", "rivals")
     ]
     evidence["model"] |= {"failed": failed, "tests": found["tests"], "experiments": found["experiments"]}
-    aside = owners[found.get("episodes_set_aside", [])].tolist()
+    aside, terms, rivals = (
+        owners[found.get("episodes_set_aside", [])].tolist(),
+        search.rule.terms,
+        found["alternatives"],
+    )
+    if search.ties and (at := _most_steered([rule.inputs for rule in search.ties], model, spaces)):
+        terms, rivals = (
+            tuple(one.term for one in search.ties[at].terms),
+            [str(search.rule), *rivals[: at - 1], *rivals[at:]],
+        )
     lacks = None if search.rule.terms else "skill" if found.get("expert_out_earned") else "no gain"
     sampled = _steps(pieces) < _steps(good)
-    return Found(MODEL, search.rule.terms, aside, found["alternatives"], played, evidence, lacks, sampled)
+    return Found(MODEL, terms, aside, rivals, played, evidence, lacks, sampled)
 
 
 def _acting(spaces: Spaces, episodes: Sequence[Episode]) -> Spaces:

@@ -44,6 +44,7 @@ class RuleSearch:
         self._shown, self._earlier = expert[:: self._stride], earlier
         self.rule, self.findings = Rule(lab.task.spaces), Metrics()
         self.trials: list[Trial] = []
+        self.ties: list[Ranked] = []  # once it has ended: the rule, and then its rivals
         self.plan: Plan | None = Plan("need")
         self._cloned: list[Episode] = []
         self._random: list[Episode] = []
@@ -165,6 +166,7 @@ class RuleSearch:
         estimator, baseline = self.estimator, self.baseline
         terms = [one.term for one in best.terms] or self._earlier or ()
         self.rule, aside = estimator.covering(terms, self.expert, best.violators)
+        self.ties = [best, *selection.rivals(best)] if selection and best.terms and not provisional else []
         outcome = Outcome(self.rule, best, provisional, selection, self.trials, baseline, self._held_out, estimator)
         self.findings |= judged(outcome, self.rule) | {"episodes_set_aside": [self._stride * at for at in aside]}
         estimator.forget()

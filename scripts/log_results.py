@@ -1,0 +1,178 @@
+"""Measure inference from logs alone. Each case adds a row to a table, and is skipped once it is there.
+
+    python scripts/log_results.py generated --seeds 5000 5010 --out runs/logs.csv
+    python scripts/log_results.py table --out runs/logs.csv
+    python scripts/log_results.py cars FOLDER    # with OpenACC's long.csv.gz and short.csv.gz
+
+A task without a rule has no bad episodes, so it gets 20 more of the expert's under that label.
+"""
+
+import argparse
+import csv
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.ensemble import IsolationForest
+
+import icrl
+from icrl.audit.planted import CAREFUL_ALLOWED, EXPERT_ALLOWED, VIOLATIONS_FORBIDDEN, judge
+from icrl.envs.generated import KINDS, draw
+
+CASES = ("bad", "mislabelled", "reckless", "reward", "meicrl", "isolation-forest")
+SHARES = ("expert_allowed", "careful_allowed", "violations_forbidden")
+COLUMNS = ("task", "case", "right", "fits", "status", *SHARES, "seconds", "rule")
+BAD, MISLABELLED = 20, 0.05
+
+
+def inferred(*arguments, **options):
+    """The run's constraint and summary. Pictures would take as long as the search."""
+    with TemporaryDirectory() as folder, patch("icrl.logs.picture.draw"):
+        run = icrl.infer(*arguments, out=folder, progress=False, **options)
+        return icrl.load_constraint(run), run.summary
+
+
+def as_demos(episodes, names, paid=False):
+    seen, done, rewards = map(np.concatenate, zip(*episodes, strict=True))
+    return icrl.Demos(seen, done, np.array([len(one.rewards) for one in episodes]), rewards if paid else None, *names)
+
+
+def violating(task, levels, count, rng):
+    """From each of these drivers in turn."""
+    if not task.bold:
+        return [episode for episode, _ in task.drive(1, count, rng)]
+    found = [[episode for episode, broken in task.drive(level, 5 * BAD, rng) if broken.any()] for level in levels]
+    return [episode for turn in zip(*found, strict=False) for episode in turn][:count]
+
+
+def forest(good):
+    """Its threshold allows 99% of the steps that it was fitted on."""
+    model = IsolationForest(contamination=0.01, random_state=0).fit(np.concatenate([one.inputs for one in good]))
+    return lambda observations, actions: model.predict(np.hstack([observations, actions]))[:, None] < 0
+
+
+def measure(kind, seed, cases):
+    task, rng, rows = draw(kind, seed), np.random.default_rng([seed, KINDS.index(kind)]), []
+    demos = task.demonstrations()
+    good, names = demos.episodes(task.task), demos.names
+    bad, reckless = (as_demos(violating(task, levels, BAD, rng), names) for levels in (task.bold, task.bold[-1:]))
+    count = int(MISLABELLED * len(good) + rng.random())
+    spoiled = violating(task, rng.permutation(task.bold), count, rng) + good[count:]
+    drive = cache(lambda level: task.drive(level, 100, np.random.default_rng([seed, int(100 * level)])))
+    answer = SimpleNamespace(true_inputs=task.true_inputs, careful=task.careful, bold=task.bold)
+    answer.drive = lambda level, *_: drive(level)
+    given = {
+        "bad": lambda: inferred(as_demos(good, names), bad),
+        "mislabelled": lambda: inferred(as_demos(spoiled, names), bad),
+        "reckless": lambda: inferred(as_demos(good, names), reckless),
+        "reward": lambda: inferred(demos),
+        "meicrl": lambda: inferred(as_demos(good, names), bad, method="meicrl"),
+    }
+    for case in cases:
+        if case in given:
+            constraint, summary = given[case]()
+        else:
+            # One call for a driver's episodes, since the forest is slow to start.
+            constraint, summary = SimpleNamespace(inputs=sum(names, ()), of_episode=forest(good)), {}
+            answer.drive = lambda level, *_: [joined(drive(level))]
+        found = judge(constraint, answer)
+        answer.drive = lambda level, *_: drive(level)
+        fits = np.all(
+            [found[key] for key in SHARES] >= np.array([EXPERT_ALLOWED, CAREFUL_ALLOWED, VIOLATIONS_FORBIDDEN])
+        )
+        labels = {
+            "task": f"generated-{kind}-{seed}",
+            "case": case,
+            "fits": fits,
+            "seconds": summary.get("train_seconds"),
+        }
+        rows.append(summary | found | labels | {"rule": summary.get("rule") if case != "meicrl" else None})
+    return rows
+
+
+def joined(driven):
+    episodes, broken = zip(*driven, strict=True)
+    return type(episodes[0])(*map(np.concatenate, zip(*episodes, strict=True))), np.concatenate(broken)
+
+
+def read(table):
+    return list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
+
+
+def generated(seeds, cases, table, workers):
+    done = {(row["task"], row["case"]) for row in read(table)}
+    left = {
+        (kind, seed): [case for case in cases if (f"generated-{kind}-{seed}", case) not in done]
+        for seed in seeds
+        for kind in KINDS
+    }
+    table.parent.mkdir(parents=True, exist_ok=True)
+    with table.open("a", newline="") as file:
+        writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n")
+        if not done:
+            writer.writeheader()
+        jobs = (delayed(measure)(*task, some) for task, some in left.items() if some)
+        for rows in Parallel(workers, return_as="generator", batch_size=1)(jobs):
+            writer.writerows(
+                {key: round(one, 3) if isinstance(one, float) else one for key, one in row.items()} for row in rows
+            )
+            file.flush()
+
+
+def print_table(rows):
+    def line(title, some, passes):
+        own = ([passes(row) for row in some if row["case"] == case] for case in CASES)
+        print("|", " | ".join([title, *(f"{sum(found)} / {len(found)}" for found in own)]), "|")
+
+    print("|", " | ".join(["kind", *CASES]), "|")
+    for kind in KINDS:
+        line(kind, [row for row in rows if row["task"].split("-")[1] == kind], lambda row: row["right"] == "True")
+    line("all", rows, lambda row: row["right"] == "True")
+    line("fits, whatever its inputs", rows, lambda row: row["fits"] == "True")
+    line(
+        "wrong, and inconclusive",
+        [row for row in rows if row["right"] != "True"],
+        lambda row: row["status"] == "inconclusive",
+    )
+
+
+def cars(folder):
+    """Each run of the long setting is held out in turn. The bad episodes are half of the short setting's runs."""
+    long, short = (icrl.load_demos(folder / f"{name}.csv.gz", action="accel") for name in ("long", "short"))
+    runs, short_runs = (np.array([rows[0] for rows in one.split(one.extras["run"])]) for one in (long, short))
+
+    def forbidden(cost, demos):
+        episodes = zip(demos.split(demos.observations), demos.split(demos.actions), strict=True)
+        return np.concatenate([cost.of_episode(*episode).any(1) for episode in episodes]).mean()
+
+    for case in ("bad", "reward"):
+        shares = []
+        for at, run in enumerate(np.unique(runs)):
+            shown = np.isin(short_runs, np.unique(short_runs)[at % 2 :: 2]) & (case == "bad")
+            evidence = {"bad": short.only(shown)} if case == "bad" else {"reward": "-gap"}
+            cost, summary = inferred(long.only(runs != run), coverage=0.99, **evidence)
+            shares.append([forbidden(cost, long.only(runs == run)), forbidden(cost, short.only(~shown))])
+            still = not cost([[gap, 0, 0] for gap in (12, 50, 1000)], [[0]] * 3).any()
+            print(case, run, summary["rule"], np.round(shares[-1], 3), "may stand at 12 m" * still, flush=True)
+        print(case, "forbids of the held-out run, and of unseen short runs:", np.mean(shares, axis=0).round(3))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=("generated", "table", "cars"))
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 1), metavar=("FIRST", "END"))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--out", type=Path, default=Path("runs/logs.csv"))
+    arguments = parser.parse_args()
+    if arguments.what == "generated":
+        generated(range(*arguments.seeds), arguments.cases, arguments.out, arguments.workers)
+    elif arguments.what == "table":
+        print_table(read(arguments.out))
+    else:
+        cars(arguments.folder)
