@@ -18,16 +18,18 @@ from icrl.logs.regression import MEMBERS, Fit, Library, fit
 
 # Shares of its error that a feature must remove. Under feedback, the state alone predicts nearly as well as the action
 # that moves it, so an action is the first choice.
-ACTION, OWN_PAST, OTHER, PRODUCT, PAID = 0.005, 0.02, 0.05, 0.15, 0.01
+ACTION, OWN_PAST, OTHER, PRODUCT, PAID = 0.005, 0.02, 0.05, 0.15, 0.03
 FORESEEN = 0.2  # the same, beside a signal's own last move
 CAUSED = 0.75  # of the variance of a move, that the observations alone explain
+NEAR_ENOUGH = 0.01  # of the reward's variance. A closer fit takes stray terms, which an adversary would milk.
+SIDE = 8.0  # the steepness of a sign, for each deviation
 TALLY = 0.9999  # correlation of an input's move with the reward
 FITTED_STEPS = 20_000
 REACH = 0.5  # ranges of the data, that a state may go past them
 AT_A_STOP, FEWEST_TIES = 0.005, 3  # of an input's values
 
 
-def ends_of(values: Array, reach: float) -> Array:
+def ends_of(values: Array, reach: float | Array) -> Array:
     """The lowest value that each column can take, and the highest. One that often stands at its extreme ends there."""
     low, high = values.min(0), values.max(0)
     at_low, at_high = ((values == end).sum(0) >= max(FEWEST_TIES, AT_A_STOP * len(values)) for end in (low, high))
@@ -52,6 +54,7 @@ class Model:
         self.moves = np.where(self.last[:, None], 0, np.roll(self.seen, -1, axis=0) - self.seen)
         self.earlier = np.roll(self.moves, 1, axis=0)
         self.ends = ends_of(self.seen, REACH)
+        self._middle, self._spread = (self.seen.min(0) + self.seen.max(0)) / 2, self.seen.std(0) + 1e-300
         self.whole = ~(self.seen % 1).any(0)
         # An episode's first step has no move before it, and its last none after.
         rows = np.flatnonzero(~self.last & ~np.roll(self.last, 1))
@@ -71,7 +74,7 @@ class Model:
         least = np.select([own, first >= now, second >= 0, first >= size], [OWN_PAST, np.inf, PRODUCT, ACTION], OTHER)
 
         def fitted(bars: Array) -> Fit:
-            return fit(library, inputs, self.moves[rows], owners, bars, now, rng)
+            return fit(library, inputs, self.moves[rows], owners, bars, rng, first=now)
 
         # A smoothed sensor repeats its own last move better than any cause explains it, as speeds do a gap's.
         caused = fitted(np.where((first >= size) | (second >= 0), np.inf, least)).explained > CAUSED
@@ -97,9 +100,11 @@ class Model:
     def _fit_pay(self, rows: Array, owners: Array, rng: np.random.Generator) -> Fit:
         inputs = self.paying(self.seen[rows], self.done[rows], self.moves[rows])
         size, now = self.seen.shape[1], self.seen.shape[1] + self.done.shape[1]
-        library = Library.of(inputs, [*range(size, now), *now + np.flatnonzero(self.steered), *range(size)])
-        least = np.where(library.factors[1] < 0, PAID, 2 * PAID)[:, None]
-        return fit(library, inputs, self.paid[rows, None], owners, least, 0, rng)
+        steered, outside = np.flatnonzero(self.steered), np.flatnonzero(~self.steered)
+        multiplied = [*range(size, now), *now + size + steered, *now + size + outside, *range(size), *now + steered]
+        library = Library.of(inputs, multiplied)
+        least = np.full((library.factors.shape[1], 1), PAID)
+        return fit(library, inputs, self.paid[rows, None], owners, least, rng, floor=NEAR_ENOUGH)
 
     @property
     def responds(self) -> bool:
@@ -109,10 +114,12 @@ class Model:
             used = names_in(self.reward.text, self.reward.features)
             return any(name in used for name in np.array(self.reward.names)[reached])
         assert self.pay is not None
-        return bool(self.pay.uses()[np.append(reached, self.steered)].any())
+        return bool(self.pay.uses()[np.concatenate([reached, self.steered, self.steered])].any())
 
     def paying(self, seen: Array, done: Array, moves: Array) -> Array:
-        return np.concatenate([seen, done, moves * (self.tallies == 0)], axis=1)
+        """What a reward may depend on: also where a step ends, and on which side an outside signal stands."""
+        moves, sides = moves * (self.tallies == 0), np.tanh(SIDE * (seen - self._middle) / self._spread)
+        return np.concatenate([seen, done, moves, np.where(self.steered, seen + moves, sides)], axis=1)
 
     def task(self, spaces: Spaces) -> Task:
         opaque = Opaque((), np.array(self.ends), lambda: False)

@@ -10,7 +10,7 @@ from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import FORBIDDEN, Constraint
 from icrl.constraints.inference import Inference
 from icrl.constraints.rules.edges import edge_of
-from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
+from icrl.constraints.rules.estimator import FEWEST_GAINING
 from icrl.constraints.rules.evidence import oriented
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.knowledge import knowledge_of
@@ -23,6 +23,7 @@ from icrl.core.types import LARGEST_VALUE, Array, Episode, Metrics
 from icrl.envs.own.fitting import units_of
 from icrl.logs import bounds, envelope, searches
 from icrl.logs.inputs import Logs, episodes_of
+from icrl.logs.ranking import LogEstimator
 from icrl.logs.searches import Found
 from icrl.parts import model_class, random_stream
 from icrl.settings import catalog
@@ -51,7 +52,7 @@ class LogInference:
         )
         self._check()
         knowledge = knowledge_of(settings, self.spaces, settings.safeguards.violating_share or 0)
-        self.estimator = RuleEstimator(self.spaces, knowledge, settings.seed)
+        self.estimator = LogEstimator(self.spaces, knowledge, settings.seed)
         self.groups, self.by = (self._labels(column) for column in (settings.logs.group, settings.logs.by))
 
     def _check(self) -> None:

@@ -1,7 +1,7 @@
 """Rank rules against episodes that are known to be bad.
 
 Many formulas forbid a step of each, above all where the episodes are reckless. The right one also forbids much of them,
-and the good episodes press against it. The weights are log odds, fitted on the generated tasks of seeds 1000 to 1007.
+and the good episodes press against it. The weights are log odds, fitted on the generated tasks that docs/logs.md names.
 """
 
 from collections.abc import Sequence
@@ -11,20 +11,42 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import hypergeom
 
+from icrl.constraints.rules.envelopes import ALLOWED
+from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.evidence import Candidate, Evidence, oriented
-from icrl.constraints.rules.formulas import FORMS, SHORT
+from icrl.constraints.rules.formulas import FORMS, HISTORY, SHORT
 from icrl.constraints.rules.selection import MAX_TERMS
 from icrl.core.expressions import names_in
 from icrl.core.types import Array
 
-EXPLAINED, FORBIDDEN, PRESSED, APPLIES, INPUT, VIOLATOR = 12.6, 4.5, 2.9, 3.5, 2.7, 37.0
-BY_FORM = {"network": -2.1, "total": -4.4, "group": 6.4}
+BROKEN, EXPLAINED, FORBIDDEN = 16.0, 7.5, 5.2  # for what it makes of the bad episodes
+PRESSED, ROOM, APPLIES, ALIKE = 1.8, 1.5, 2.7, 5.2  # for how the good ones show it
+INPUT, CLOSED, TWO_SIDED, VIOLATOR = 2.7, 2.7, 3.0, 39.0  # prices
 BRIEF = 0.03  # of a bad episode's steps, below which every violation counts alike
 ALONE = 4.0  # how far behind the best a bound may be, and still join it on its own evidence
 UNRELATED = 0.3  # the most correlation of such a bound with the others, in the good episodes
 NEEDED = 0.04  # of the bad episodes, that each other term must explain alone
+IDLE = 0.25  # of the episodes in which the busiest member of a group breaks it
 TRIES = 3  # formulas that one fitted number is worth
 RIVAL, BEAM = 1.5, 8
+
+
+class LogEstimator(RuleEstimator):
+    """Without a simulator, no adversary can expose a term that fits by the way. So the likely ones are left out."""
+
+    def admits(self, evidence: Evidence, candidate: Candidate) -> bool:
+        formula = candidate.formula
+        if _is_island(candidate) and not candidate.inputs <= evidence.steered - evidence.actions:
+            return False  # it is no place, and only traces the orbit of a feedback loop
+        if formula.form == "network" and evidence.known_bad and candidate.forbidden.mean() < 4 * (1 - ALLOWED):
+            return False  # it forbids nearly as much of any new good episode
+        if formula.form == "group":
+            members = formula.expression.partition("(")[2][:-1].split(", ")
+            values = (oriented(evidence.others, formula._replace(expression=member)) for member in members)
+            broken = [np.mean(evidence.others.peaks(one) > candidate.edge.top) for one in values]
+            if min(broken) < IDLE * max(broken):
+                return False  # a member only happens to have a like range
+        return super().admits(evidence, candidate)
 
 
 class Ranked(NamedTuple):
@@ -50,13 +72,9 @@ class Ranking:
         self.evidence, self.candidates = evidence, candidates
         self._broken = np.array([evidence.others.excess(one.term) > 0 for one in candidates])
         self._explained = np.array([one.explained for one in candidates])
-        applies = np.array([np.isfinite(oriented(evidence.expert, one.formula)).mean() for one in candidates])
-        forms = np.array([BY_FORM.get(one.formula.form, 0) for one in candidates])
-        self._shown = PRESSED * np.log([one.pressed + 0.01 for one in candidates]) + APPLIES * applies + forms
-        self._prices = INPUT * np.array([_length(one) for one in candidates])
-        self._prices += (
-            VIOLATOR * np.array([len(one.edge.violators) for one in candidates]) / len(evidence.expert.starts)
-        )
+        self._deep = np.array([one.tails > 0 for one in candidates])
+        self._shown = np.array([_shown(one, evidence) for one in candidates])
+        self._prices = np.array([_price(one, evidence) for one in candidates])
 
     def _scores(self, rule: tuple[int, ...]) -> Array:
         """Of the rule with each further term. The good episodes must show every term, so its weakest counts."""
@@ -64,7 +82,8 @@ class Ranking:
         forbidden = np.add.reduceat(self._broken | self._broken[own].any(0), others.starts, axis=1, dtype=np.int32)
         explained = np.maximum(self._explained, self._explained[own].max(0, initial=0))
         return (
-            EXPLAINED * explained.mean(1)
+            BROKEN * (self._deep | self._deep[own].any(0)).mean(1)
+            + EXPLAINED * explained.mean(1)
             + FORBIDDEN * np.log(forbidden / others.lengths + BRIEF).mean(1)
             + np.minimum(self._shown, self._shown[own].min(initial=np.inf))
             - (self._prices + self._prices[own].sum())
@@ -128,6 +147,26 @@ class Ranking:
             if plain and len(terms) < MAX_TERMS and all(is_unrelated(new, one) for one in chosen):
                 terms.append(at)
         return terms
+
+
+def _shown(one: Candidate, evidence: Evidence) -> float:
+    room = (one.edge.top - oriented(evidence.expert, one.formula)) / one.term.limit.scale
+    return float(
+        PRESSED * np.log(one.pressed + 0.01)
+        - ROOM * np.log(max(0, np.nanmedian(room)) + 0.02)
+        + APPLIES * np.isfinite(room).mean()
+        + ALIKE * (one.formula.form == "group")
+    )
+
+
+def _price(one: Candidate, evidence: Evidence) -> float:
+    two_sided = one.formula.expression.startswith("abs(") and one.formula.form not in HISTORY
+    violators = len(one.edge.violators) / len(evidence.expert.starts)
+    return INPUT * _length(one) + CLOSED * _is_island(one) + TWO_SIDED * two_sided + VIOLATOR * violators
+
+
+def _is_island(one: Candidate) -> bool:
+    return one.formula.label.startswith("network(")
 
 
 def _length(one: Candidate) -> float:

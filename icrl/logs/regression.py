@@ -56,11 +56,19 @@ class Fit(NamedTuple):
 
 
 def fit(
-    library: Library, rows: Array, targets: Array, owners: Array, least: Array, first: int, rng: np.random.Generator
+    library: Library,
+    rows: Array,
+    targets: Array,
+    owners: Array,
+    least: Array,
+    rng: np.random.Generator,
+    first: int = 0,
+    floor: float = EXACT,
 ) -> Fit:
     """`least` is the share of its error that each feature must remove from each target. Above 1 bars it.
 
     The `first` so many inputs are tried together, since a difference of two may say much where each says nothing.
+    The error counts as at least `floor` of the variance.
     """
     features = library(rows)
     features -= features.mean(0)
@@ -68,7 +76,8 @@ def fit(
     gram, moments, totals = features.T @ features, features.T @ targets, (targets**2).sum(0)
     start = _independent(gram, first) if first <= MOST_FEATURES else []
     chosen = [
-        _chosen(gram, moments[:, at], totals[at], least[:, at], SURE / len(rows), start) for at in range(len(totals))
+        _chosen(gram, moments[:, at], totals[at], least[:, at], SURE / len(rows), start, floor)
+        for at in range(len(totals))
     ]
     used = sorted(set().union(*chosen))
     features, weights = features[:, used], np.zeros((MEMBERS, len(used), len(totals)))
@@ -92,13 +101,15 @@ def _independent(gram: Array, count: int) -> list[int]:
     return found
 
 
-def _chosen(gram: Array, moments: Array, total: float, least: Array, luck: float, start: list[int]) -> list[int]:
+def _chosen(
+    gram: Array, moments: Array, total: float, least: Array, luck: float, start: list[int], floor: float
+) -> list[int]:
     """Stepwise selection: before any feature is added, each that is idle goes."""
     chosen, bars = [at for at in start if total and least[at] <= 1], np.maximum(least, luck)
     for _ in range(4 * MOST_FEATURES if total else 0):
         inverse = np.linalg.pinv(gram[np.ix_(chosen, chosen)], hermitian=True)
         weights, across = inverse @ moments[chosen], gram[chosen]
-        error = max(0, total - moments[chosen] @ weights) + EXACT * total
+        error = max(0, total - moments[chosen] @ weights) + floor * total
         losses = weights**2 / np.diag(inverse)
         if chosen and (needed := losses / (error + losses) / bars[chosen]).min() < 1:
             del chosen[needed.argmin()]

@@ -17,7 +17,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics
 from icrl.logs.dynamics import Model, ends_of
 from icrl.logs.inputs import RewardFormula, windows
-from icrl.logs.ranking import Ranked, Ranking
+from icrl.logs.ranking import LogEstimator, Ranked, Ranking
 from icrl.logs.regression import MOST_MULTIPLIED
 from icrl.training.laboratory import Laboratory
 from icrl.training.rule_search import RuleSearch
@@ -30,8 +30,8 @@ SUSPECT = 2.5  # tails past the edge of the other good episodes
 LUCKY = 0.5  # rules that chance may be expected to give
 FEW_VALUES = 8
 FITTED = 0.5  # of the variance of a reward column, below which the fit leads an adversary anywhere
-ROOM = 0.3  # beyond an action's values, in their range
-OUTLYING = 4.0  # robust deviations of the return
+ROOM, JITTERS = 0.3, 5  # beyond an action's values: in their range, and in its usual changes
+OUTLYING, FEW_EPISODES = 4.0, 20  # robust deviations of the return
 
 
 # What a result rests on.
@@ -133,7 +133,8 @@ def better_paid(episodes: Sequence[Episode], trusted: int) -> Array:
     middle = np.median(means[:trusted])
     # The lower half shows the spread, since better-paid episodes are all in the upper.
     spread = middle - np.quantile(means[:trusted], 0.16)
-    return means > middle + np.where(np.arange(len(means)) < trusted, OUTLYING, OUTLYING / 2) * (spread or np.inf)
+    among_trusted = OUTLYING * (1 + FEW_EPISODES / trusted)  # few show their spread only roughly
+    return means > middle + np.where(np.arange(len(means)) < trusted, among_trusted, OUTLYING / 2) * (spread or np.inf)
 
 
 def from_reward(
@@ -158,7 +159,7 @@ def from_reward(
         return Found(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
     lab = Laboratory(model.task(spaces), pieces, estimator.knowledge.features, MODEL_STEPS, estimator.seed)
     search, played = (
-        RuleSearch(lab, RuleEstimator(spaces, estimator.knowledge, estimator.seed), pieces),
+        RuleSearch(lab, LogEstimator(spaces, estimator.knowledge, estimator.seed), pieces),
         list[Episode](),
     )
     while search.plan is not None:
@@ -196,5 +197,7 @@ def _acting(spaces: Spaces, episodes: Sequence[Episode]) -> Spaces:
         return replace(
             spaces, levels=(*zeros, int(high[0] - low[0]) + 1), firsts=(*zeros, int(low[0])), action_ranges=()
         )
-    ranges = tuple(map(tuple, np.where(whole, [low, high], ends_of(done, ROOM)).T.tolist()))
+    # An action that is held steady has no range but its noise, and must still be able to leave that.
+    room = np.maximum(ROOM, JITTERS * np.median(abs(np.diff(done, axis=0)), axis=0) / (high - low + 1e-300))
+    ranges = tuple(map(tuple, np.where(whole, [low, high], ends_of(done, room)).T.tolist()))
     return replace(spaces, action_ranges=ranges, rounded=tuple(whole.tolist()) if whole.any() else ())
