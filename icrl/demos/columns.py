@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from icrl.demos.table import NotARecordingError, Table
 from icrl.settings.schema import ColumnSettings
 
 NONE = ("none",)
+NO_ACTION = "no_action"  # a column of zeros that stands in for it
 PREFIXES = {"observation": names.OBSERVATION, "action": names.ACTION}
 SINGLE = ("step", "time", "reward")
 
@@ -39,6 +41,22 @@ class Roles:
         return [name for name in left if pattern is None or pattern.fullmatch(table.bare(name))]
 
 
+class Expected(ColumnSettings):
+    """For a log that should be like a run's own, and may have only some of its inputs."""
+
+    usual: ColumnSettings  # the run's flags, which hold where the log has their columns
+    spaces: Any
+
+    def for_table(self, table: Table) -> "Expected":
+        def is_there(pattern: str) -> bool:
+            return any(fnmatchcase(one, pattern) or table.bare(one) == pattern for one in table.columns)
+
+        kept = {role: getattr(self.usual, role) for role in ("action", "episode", "done", "step", "time")}
+        kept = {role: some for role, some in kept.items() if some == NONE or all(map(is_there, some))}
+        kept |= {"max_gap": self.usual.max_gap}
+        return self.model_copy(update={role: value for role, value in kept.items() if not getattr(self, role)})
+
+
 def listed(table: Table, columns: Sequence[str]) -> str:
     shown = ", ".join(f"'{table.title(name)}'" for name in columns[:12])
     return shown + (f" and {len(columns) - 12} more" if len(columns) > 12 else "")
@@ -59,10 +77,13 @@ def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> R
             raise InputError(f"'{table.title(name)}' is named by both --{given[0]} and --{given[1]}. Keep one.")
     # A column that is kept beside the data may still be the episode's label.
     extra, roles.extra = roles.extra, [name for name in roles.extra if not names.is_label(table.title(name))]
+    partly = isinstance(named, Expected)
+    if named.action == NONE and not roles.action:
+        roles.action = [table.add(NO_ACTION, np.zeros(len(table)))]
     for role in PREFIXES:
         free = [name for name in roles.free(table) if name not in extra]
         known = [name for name in table.known.get(role, ()) if name in free]
-        setattr(roles, role, getattr(roles, role) or known or _as_the_task(table, free, role, spaces))
+        setattr(roles, role, getattr(roles, role) or known or _as_the_task(table, free, role, spaces, partly))
     if not named.episode and table.episodes is None:
         roles.episode = _only(table, roles.free(table, names.EPISODE), "episode")
     if not named.done:
@@ -79,6 +100,8 @@ def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> R
     if not named.reward:
         roles.reward = _only(table, roles.free(table, names.REWARD), "reward") or _likely_reward(table, roles)
     roles.extra = extra
+    if partly and not (roles.action or _prefixed(table, roles.free(table), "action")):
+        roles.action = [table.add(NO_ACTION, np.zeros(len(table)))]
     roles.action = roles.action or _actions(table, roles, spaces)
     return roles
 
@@ -164,7 +187,7 @@ def _matching(table: Table, role: str, asked: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _as_the_task(table: Table, free: list[str], role: str, spaces: Spaces | None) -> list[str]:
+def _as_the_task(table: Table, free: list[str], role: str, spaces: Spaces | None, partly: bool) -> list[str]:
     if spaces is None:
         return []
     numbers = [name for name in free if table.width(name) == 1]
@@ -175,7 +198,7 @@ def _as_the_task(table: Table, free: list[str], role: str, spaces: Spaces | None
     for wanted in (part_names(parts, role), getattr(spaces, f"{role}_names")):
         if wanted and places.keys() >= set(wanted):
             return [places[name] for name in wanted]
-    return []
+    return [places[name] for name in wanted if partly and name in places]
 
 
 def _prefixed(table: Table, free: Iterable[str], role: str) -> list[str]:

@@ -6,7 +6,7 @@ from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH, Spaces
 from icrl.core.types import Array
 from icrl.demos import cells
-from icrl.demos.columns import guess_observations, input_names, named_roles
+from icrl.demos.columns import Expected, guess_observations, input_names, named_roles
 from icrl.demos.data import Demos, Reading, checked, is_numbered
 from icrl.demos.episodes import cut
 from icrl.demos.table import Table
@@ -16,6 +16,8 @@ HEADINGS = {"ignore": "left out"}
 
 
 def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
+    if isinstance(named, Expected):
+        named, spaces = named.for_table(table), named.spaces
     roles = named_roles(table, named, spaces)
     acted = [cells.numbers(table, name).reshape(len(table), -1) for name in roles.action]
     steps = cut(table, roles, named, np.all([(column != column).all(1) for column in acted], axis=0))

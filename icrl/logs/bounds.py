@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from icrl.constraints.rules.evidence import oriented
 from icrl.constraints.rules.formulas import Formula, number
@@ -92,7 +93,10 @@ def _interval(values: Array, units: Array, coverage: float, rng: np.random.Gener
     sizes, order = np.bincount(units) / stride, np.argsort(-values)[::stride][:TAIL_STEPS]
     draws = rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), RESAMPLES)
     places = [np.searchsorted(np.cumsum(one[units[order]]), (1 - coverage) * one @ sizes) for one in draws]
-    return np.quantile(values[order][np.clip(places, 0, len(order) - 1)], ENDS).tolist()
+    low, high = np.quantile(values[order][np.clip(places, 0, len(order) - 1)], ENDS)
+    # No resample can pass the data's own extreme, so the inner side's reach is mirrored. Few units widen both.
+    edge, widening = _edge(values, coverage), stats.t.ppf(ENDS[1], len(sizes) - 1) / stats.norm.ppf(ENDS[1])
+    return [edge - widening * (edge - low), edge + widening * max(high - edge, edge - low)]
 
 
 def held_out(terms: Sequence[Term], steps: Steps, units: Labels, coverage: float) -> Metrics | None:

@@ -5,7 +5,7 @@ and the good episodes press against it. The weights are log odds, fitted on the 
 """
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,8 @@ from icrl.core.types import Array
 
 BROKEN, EXPLAINED, FORBIDDEN = 16.0, 7.5, 5.2  # for what it makes of the bad episodes
 PRESSED, ROOM, APPLIES, ALIKE = 1.8, 1.5, 2.7, 5.2  # for how the good ones show it
-INPUT, CLOSED, TWO_SIDED, VIOLATOR = 2.7, 2.7, 3.0, 39.0  # prices
+INPUT, CLOSED, TWO_SIDED, FEEDBACK, VIOLATOR = 2.7, 2.7, 3.0, 8.0, 39.0  # prices
+MOVES = 0.6  # partial correlation of an action with a state's next change
 BRIEF = 0.03  # of a bad episode's steps, below which every violation counts alike
 ALONE = 4.0  # how far behind the best a bound may be, and still join it on its own evidence
 UNRELATED = 0.3  # the most correlation of such a bound with the others, in the good episodes
@@ -162,7 +163,20 @@ def _shown(one: Candidate, evidence: Evidence) -> float:
 def _price(one: Candidate, evidence: Evidence) -> float:
     two_sided = one.formula.expression.startswith("abs(") and one.formula.form not in HISTORY
     violators = len(one.edge.violators) / len(evidence.expert.starts)
-    return INPUT * _length(one) + CLOSED * _is_island(one) + TWO_SIDED * two_sided + VIOLATOR * violators
+    forms = CLOSED * _is_island(one) + TWO_SIDED * two_sided + FEEDBACK * _is_feedback(one, evidence)
+    return INPUT * _length(one) + forms + VIOLATOR * violators
+
+
+def _is_feedback(one: Candidate, evidence: Evidence) -> bool:
+    """An action and a state that it moves spell out the expert's own controller, which any other driver breaks."""
+    expert, inner = evidence.expert, np.flatnonzero(evidence.expert.times[1:] > 0)
+    for action, state in product(one.inputs & evidence.actions, one.inputs - evidence.actions):
+        values = expert.columns[state]
+        rows = np.array([values[inner + 1] - values[inner], expert.columns[action][inner], values[inner]])
+        precision = np.linalg.pinv(np.nan_to_num(np.corrcoef(rows)) + 1e-9 * np.eye(3))
+        if precision[0, 1] ** 2 > MOVES**2 * precision[0, 0] * precision[1, 1]:
+            return True
+    return False
 
 
 def _is_island(one: Candidate) -> bool:

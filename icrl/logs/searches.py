@@ -127,14 +127,19 @@ def better_paid(episodes: Sequence[Episode], trusted: int) -> Array:
     if trusted < 2 * FEWEST_GAINING or not np.ptp(means):
         return np.arange(len(episodes)) >= np.where(means > means[:trusted].max(), trusted, np.inf)
     means = (means - means.mean()) / means.std()
+    plain = _lower_spread(means[:trusted])
     if 0 < 5 * starts.shape[1] < trusted:
         starts = (starts - starts.mean(0)) / starts.std(0)
         means = means - HuberRegressor(alpha=1, max_iter=1000).fit(starts[:trusted], means[:trusted]).predict(starts)
-    middle = np.median(means[:trusted])
-    # The lower half shows the spread, since better-paid episodes are all in the upper.
-    spread = middle - np.quantile(means[:trusted], 0.16)
-    among_trusted = OUTLYING * (1 + FEW_EPISODES / trusted)  # few show their spread only roughly
-    return means > middle + np.where(np.arange(len(means)) < trusted, among_trusted, OUTLYING / 2) * (spread or np.inf)
+    spread = _lower_spread(means[:trusted]) or np.inf
+    # Few episodes show their spread only roughly, and the fit is closer on its own episodes than on others.
+    leads = OUTLYING * (1 + FEW_EPISODES / trusted) * spread, max(OUTLYING * spread, 2 * plain)
+    return means > np.median(means[:trusted]) + np.where(np.arange(len(means)) < trusted, *leads)
+
+
+def _lower_spread(values: Array) -> float:
+    """Better-paid episodes are all in the upper half."""
+    return float(np.median(values) - np.quantile(values, 0.16))
 
 
 def from_reward(

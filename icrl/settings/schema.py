@@ -82,7 +82,7 @@ class ColumnSettings(Section):
     observation: Columns = ()
     """The recordings' columns that hold the observation, in order, such as `gap,speed` or `joint_*`."""
     action: Columns = ()
-    """Those that hold the action."""
+    """Those that hold the action, or `none`."""
     reward: Columns = ()
     """The one that holds the reward, or `none`."""
     episode: Columns = ()
