@@ -23,6 +23,7 @@ FORESEEN = 0.2  # the same, beside a signal's own last move
 CAUSED = 0.75  # of the variance of a move, that the observations alone explain
 NEAR_ENOUGH = 0.01  # of the reward's variance. A closer fit takes stray terms, which an adversary would milk.
 SIDE = 8.0  # the steepness of a sign, for each deviation
+COASTING = 0.1  # of the fit's usual error, that the last move alone leaves
 TALLY = 0.9999  # correlation of an input's move with the reward
 FITTED_STEPS = 20_000
 REACH = 0.5  # ranges of the data, that a state may go past them
@@ -81,7 +82,19 @@ class Model:
         motion = fitted(least := np.where(own & (first >= now) & caused, np.inf, least))
         # An expert that foresees a smooth outside signal seems to move it a little.
         smooth = motion.uses()[now:].diagonal()
-        return fitted(np.where(smooth & ~own, np.maximum(least, FORESEEN), least)) if smooth.any() else motion
+        motion = (
+            fitted(least := np.where(smooth & ~own, np.maximum(least, FORESEEN), least)) if smooth.any() else motion
+        )
+        # One that it follows seems moved by the follower. In most steps it only goes on as it did.
+        moves, predicted = self.moves[rows], motion.library(inputs) @ motion.weights[0]
+        missed, turned = (
+            np.median(abs(one), 0)
+            for one in (moves - predicted - np.mean(moves - predicted, 0), moves - self.earlier[rows])
+        )
+        coasts = (
+            (turned < COASTING * missed) & (turned < COASTING * np.median(abs(moves), 0)) & (motion.explained < TALLY)
+        )
+        return fitted(np.where(coasts & ~own, np.inf, least)) if coasts.any() else motion
 
     def _tallies(self, rows: Array) -> Array:
         """For each input that only sums the reward, its move for a unit of that. It is no cause of the reward."""

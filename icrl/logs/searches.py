@@ -83,8 +83,12 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
 
 def _most_steered(ties: Sequence[frozenset[str]], model: Model, spaces: Spaces) -> int:
     """Of rules as long as the first, that on what the expert controls: its own speed, say, and not the leader's."""
-    outside = {name for name, steered in zip(spaces.symbols, model.steered, strict=False) if not steered}
+    outside = _outside(model, spaces)
     return min((len(inputs & outside), at) for at, inputs in enumerate(ties) if len(inputs) == len(ties[0]))[1]
+
+
+def _outside(model: Model, spaces: Spaces) -> set[str]:
+    return {name for name, steered in zip(spaces.symbols, model.steered, strict=False) if not steered}
 
 
 def _suspects(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Episode]) -> Array:
@@ -111,6 +115,11 @@ def from_better_paid(estimator: RuleEstimator, good: Sequence[Episode], others: 
     paid = better_paid(every, len(good))
     kept = np.flatnonzero(~paid[: len(good)])
     found = from_bad(estimator, [good[at] for at in kept], [every[at] for at in np.flatnonzero(paid)])
+    if found.terms:
+        # An episode may earn more for its circumstances, which are no breach.
+        outside = _outside(Model(_sample(every)[0], None, np.random.default_rng(estimator.seed)), estimator.spaces)
+        if any(term.inputs(estimator.knowledge.features) <= outside for term in found.terms):
+            return Found(BETTER_PAID)
     violators = [*kept[list(found.violators)], *np.flatnonzero(paid[: len(good)])]
     return found._replace(rests_on=BETTER_PAID, violators=violators)
 
