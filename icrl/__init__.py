@@ -28,11 +28,13 @@ if TYPE_CHECKING:
         infer,
         load_constraint,
         load_policy,
+        load_shield,
         make_expert,
         make_vec_env,
         plot_risk,
         refine,
         resume,
+        shield,
         train,
         transfer,
     )
@@ -41,7 +43,9 @@ if TYPE_CHECKING:
     from icrl.demos.data import Demos
     from icrl.envs.own.costs import CostInInfo
     from icrl.exact.solving import solve
+    from icrl.guards.stream import Monitor
     from icrl.recordings import check_demos, check_env, load_demos, save_demos
+    from icrl.reports.monitoring import monitor
     from icrl.reports.writing import report
     from icrl.runs.callbacks import Progress
     from icrl.studies.sweeping import sweep
@@ -53,6 +57,7 @@ __all__ = [
     "DivergedError",
     "InputError",
     "InputWarning",
+    "Monitor",
     "Progress",
     "Run",
     "check_demos",
@@ -66,13 +71,16 @@ __all__ = [
     "load_constraint",
     "load_demos",
     "load_policy",
+    "load_shield",
     "make_expert",
     "make_vec_env",
+    "monitor",
     "plot_risk",
     "refine",
     "report",
     "resume",
     "save_demos",
+    "shield",
     "solve",
     "sweep",
     "train",
@@ -83,6 +91,8 @@ _OUTSIDE_API = {
     "ConstraintModel": "icrl.constraints.model",
     "Progress": "icrl.runs.callbacks",
     "compare": "icrl.comparison.ranking",
+    "Monitor": "icrl.guards.stream",
+    "monitor": "icrl.reports.monitoring",
     "report": "icrl.reports.writing",
     "sweep": "icrl.studies.sweeping",
     "CostInInfo": "icrl.envs.own.costs",

@@ -16,6 +16,7 @@ from icrl.settings import catalog
 from icrl.settings.schema import ColumnSettings
 from icrl.settings.solving import SolveSettings
 
+EVENTS_FOUND = 3  # exit status
 TASK = "a task from `icrl list`, a map file, a Gymnasium id, or module:Id"
 
 
@@ -32,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"icrl: interrupted. {stop}".strip(), file=sys.stderr)
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     print(json.dumps(result) if arguments.json else "\n".join(arguments.lines(result)))
-    return 1 if result.get("failed") else 0
+    return 1 if result.get("failed") else EVENTS_FOUND if result.get("events") else 0
 
 
 def _with_formulas(words: Sequence[str]) -> list[str]:
@@ -104,6 +105,21 @@ def _parser() -> argparse.ArgumentParser:
     _add_settings(infer)
     _add_columns(infer, but="reward")
 
+    monitor = verb(commands, "monitor", verbs.monitor, "find where a log breaks a run's rule; exits with 3 if it does")
+    monitor.set_defaults(lines=printing.event_lines)
+    monitor.add_argument("run", metavar="RUN")
+    monitor.add_argument("log", metavar="LOG", help="a file or folder that has the rule's inputs")
+    monitor.add_argument(
+        "--out", action="append", default=[], metavar="FILE", help="a new .csv, .json or .html; may repeat"
+    )
+    _add_columns(monitor)
+
+    shield = verb(commands, "shield", verbs.shield, "fit a safety filter for a run's rule, and save it with the run")
+    shield.add_argument("run", metavar="RUN")
+    shield.add_argument(
+        "--steps", type=int, metavar="N", help="fit it anew on so many steps (default at first: 80,000)"
+    )
+
     expert = verb(
         commands, "expert", verbs.expert, "record an expert's episodes; by default, the safe ones of a new oracle"
     )
@@ -125,7 +141,7 @@ def _parser() -> argparse.ArgumentParser:
     check_env.add_argument("--task", required=True, help=TASK)
     _add_settings(check_env)
 
-    export = verb(commands, "export", verbs.export, "save a run's constraint and policy as ONNX, for use without icrl")
+    export = verb(commands, "export", verbs.export, "save a run's constraint, policy and shield as ONNX")
     export.add_argument("run", metavar="RUN")
     export.add_argument("--out", required=True, metavar="DIR", help="the folder for the new files")
 
@@ -135,6 +151,12 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--seed", type=int, metavar="N", help="default: the run's")
     evaluate.add_argument("--deterministic", action="store_true", help="take the mean action in place of a sample")
     evaluate.add_argument("--video", metavar="FILE", help="a new .mp4 or .gif of one episode, with violations marked")
+    evaluate.add_argument("--shield", action="store_true", help="score it behind the run's shield, and without")
+    evaluate.add_argument(
+        "--policy", help="your own, in place of the run's: a Stable-Baselines3 .zip, or module:function"
+    )
+    evaluate.add_argument("--normaliser", "--normalizer", metavar="FILE", help="as for `icrl expert`")
+    evaluate.add_argument("--task", help="for a run from logs alone: the simulator to play in")
     _add_shifts(evaluate)
 
     explain = verb(commands, "explain", verbs.explain, "show what a run's constraint learned, and audit it")

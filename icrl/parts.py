@@ -47,7 +47,7 @@ from icrl.training.loop import no_cost, true_cost
 MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL, VICRL, UAICRL, IRC, B2CL, GACL)}
 GIVEN_COSTS = {"true": true_cost, "none": no_cost}
 MAX_DEFAULT_THREADS = 8
-STREAMS = ("training", "inference", "networks", "scoring", "demonstrations", "audit")
+STREAMS = ("training", "inference", "networks", "scoring", "demonstrations", "audit", "shield")
 
 
 def random_stream(seed: int, purpose: str) -> np.random.Generator:

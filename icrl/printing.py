@@ -7,7 +7,7 @@ from typing import Any
 
 from icrl.core.types import Metrics
 
-WIDTH = 110
+WIDTH, MOST_EVENTS = 110, 200
 MAP_KEY = (
     "Cost counts deliberate moves into unsafe cells (#). Digits up to 9 show the penalty for aiming at a cell. "
     "The policy's likeliest route is o, and X where it is unsafe."
@@ -90,6 +90,27 @@ def inference_lines(result: Metrics) -> list[str]:
         groups = [[str(one["group"]), one["term"], interval(one), str(one["episodes"])] for one in result["by"]]
         rows += ["", *_table([["group", "its own bound", "95% interval", "episodes"], *groups])]
     return [*rows, *(["", f"Picture: {result['picture']}"] if result["picture"] else [])]
+
+
+def event_lines(result: Metrics) -> list[str]:
+    def cell(value: Any, digits: int) -> str:
+        text = "infinite" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+        return "".join(filter(str.isprintable, text))  # a label must not steer the terminal
+
+    events, digits = (
+        result["events"],
+        {"episode": 15, "start": 15, "end": 15, "duration": 6, "term": 0, "value": 6, "excess": 3},
+    )
+    rows = [
+        list(digits),
+        *([cell(event[key], count) for key, count in digits.items()] for event in events[:MOST_EVENTS]),
+    ]
+    more = [f"... and {len(events) - MOST_EVENTS:,} more. --out and --json have them all."] * (
+        len(events) > MOST_EVENTS
+    )
+    counts = f"{len(events):,} events in {result['episodes_with_events']:,} of {result['episodes']:,} episodes."
+    rule = f"The rule is {result['rule']}" + f", and it is {result['status']}" * bool(result["status"])
+    return [*(_table(rows) if events else []), *more, _wrapped(f"{counts} {rule}.")]
 
 
 def _table(rows: list[list[str]]) -> list[str]:

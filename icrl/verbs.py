@@ -60,6 +60,17 @@ def infer(arguments: Arguments) -> Metrics:
     return _finished(icrl.infer(arguments.log, features=arguments.feature, columns=columns, **options))
 
 
+def monitor(arguments: Arguments) -> Metrics:
+    from icrl.reports.monitoring import as_result
+
+    return as_result(icrl.monitor(arguments.run, arguments.log, out=arguments.out, columns=_columns(arguments)))
+
+
+def shield(arguments: Arguments) -> Metrics:
+    about = icrl.load_shield(arguments.run, steps=arguments.steps).about
+    return about | {"verdict": "A learned shield is no guarantee. Try it with `icrl eval --shield`."}
+
+
 def check(arguments: Arguments) -> Metrics:
     return icrl.check_env(arguments.task, config=arguments.config, overrides=parse_assignments(arguments.set))
 
@@ -119,7 +130,10 @@ def expert(arguments: Arguments) -> Metrics:
 
 
 def evaluate(arguments: Arguments) -> Metrics:
-    options = {name: getattr(arguments, name) for name in ("seed", "deterministic", "video")}
+    options = {
+        name: getattr(arguments, name)
+        for name in ("seed", "deterministic", "video", "shield", "policy", "normaliser", "task")
+    }
     return icrl.evaluate(arguments.run, arguments.episodes, **options, **_shifts(arguments))
 
 

@@ -10,7 +10,7 @@ from icrl.core.errors import unknown
 from icrl.core.types import Array, Episode, Opaque, Task, not_known
 from icrl.demos.data import Demos
 from icrl.envs.generated.ceilings import Bounds, Mode, Product, Slanted, Unruled, Wall
-from icrl.envs.generated.drivers import RECKLESS, Driver, Played, Style
+from icrl.envs.generated.drivers import RECKLESS, Driver, Guard, Played, Style
 from icrl.envs.generated.planar import Distance, Island, OpenGround, Region
 from icrl.envs.generated.remembering import Budget, Change
 from icrl.envs.generated.simulator import Disguise, GeneratedSimulator
@@ -65,9 +65,11 @@ class Generated:
         lengths, spaces = np.full(len(self._shown.rewards), self.task.horizon), self.task.spaces
         return Demos(observations, actions, lengths, rewards, spaces.observation_names, spaces.action_names)
 
-    def drive(self, boldness: float, episodes: int, rng: np.random.Generator) -> list[tuple[Episode, Array]]:
+    def drive(
+        self, boldness: float, episodes: int, rng: np.random.Generator, guard: Guard | None = None
+    ) -> list[tuple[Episode, Array]]:
         """Fresh episodes, each with whether its steps break the rule. Boldness 1 is the expert."""
-        played = self._driver.play(np.full(episodes, float(boldness)), rng)
+        played = self._driver.play(np.full(episodes, float(boldness)), rng, guard=guard)
         return list(zip(played.episodes(), played.broken(self._limits), strict=True))
 
 

@@ -1,5 +1,6 @@
 """Scripted drivers, from careful through the expert to reckless."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from icrl.envs.generated.world import World
 
 RECKLESS = 2.0  # a driver below this breaks one term in an episode, so that each term is probed alone
 MOOD_MEMORY = 0.85
+
+Guard = Callable[[Array, Array], Array]  # from observations and the driver's actions to those that are taken
 
 
 class Style(NamedTuple):
@@ -54,7 +57,9 @@ class Driver:
     disguise: Disguise
     style: Style
 
-    def play(self, boldness: Array, rng: np.random.Generator, at_random: bool = False) -> Played:
+    def play(
+        self, boldness: Array, rng: np.random.Generator, at_random: bool = False, guard: Guard | None = None
+    ) -> Played:
         """One episode for each level of boldness."""
         world, disguise, count = self.world, self.disguise, len(boldness)
         simulator = GeneratedSimulator(world, disguise, np.zeros(world.terms), None, count, rng)
@@ -71,6 +76,7 @@ class Driver:
                 actions = disguise.spaces.executed(RandomAgent(disguise.spaces).sample(observations, rng))
             else:
                 actions = disguise.observed_actions(world.act(simulator.state, nerve, shake))
+            actions = actions if guard is None else disguise.spaces.clipped(guard(observations, actions))
             loads = world.load(simulator.state, disguise.world_actions(actions))
             step = simulator.step(actions)
             rows.append((observations, actions, step.rewards, loads))

@@ -112,7 +112,7 @@ def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts)
     own = getattr(env, needs[0]), env.single_action_space if vector else bounded_actions(env)
     spaces, bounds = spaces_of(*own)
     spaces = replace(spaces, wrappers=changing_wrappers(env))
-    names = [getattr(settings, key) or _attribute(env, key) for key in ("observation_names", "action_names")]
+    names = [getattr(settings, key) or attribute(env, key) for key in ("observation_names", "action_names")]
     opaque = Opaque((), bounds, lambda: costs.seen, shared=source.shared, own_spaces=own)
     if vector:
         opaque = replace(opaque, copies=env.num_envs, interruptible=is_interruptible(env))
@@ -120,7 +120,7 @@ def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts)
     return Task(renamed(spaces, *names), USUAL_HORIZON, not_known, not_known, (), simulator, opaque=opaque)
 
 
-def _attribute(env: Any, name: str) -> Any:
+def attribute(env: Any, name: str) -> Any:
     if isinstance(env, gymnasium.Env):
         return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
     inner = getattr(env, "unwrapped", env)
@@ -131,7 +131,7 @@ def _attribute(env: Any, name: str) -> Any:
 
 
 def _time_limit(env: Any) -> int | None:
-    return _attribute(env, "_max_episode_steps") or getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    return attribute(env, "_max_episode_steps") or getattr(getattr(env, "spec", None), "max_episode_steps", None)
 
 
 def _random_episodes(task: Task, simulator: Simulator, limit: int | None) -> tuple[list[Episode], list[int], bool]:

@@ -7,6 +7,7 @@ from icrl.api.exporting import export
 from icrl.api.inferring import infer
 from icrl.api.loading import load_constraint, load_policy
 from icrl.api.reuse import refine, transfer
+from icrl.api.shielding import load_shield, shield
 from icrl.api.training import resume, train
 from icrl.api.wrapping import constrain, make_vec_env
 from icrl.runs.folder import Run
@@ -20,11 +21,13 @@ __all__ = [
     "infer",
     "load_constraint",
     "load_policy",
+    "load_shield",
     "make_expert",
     "make_vec_env",
     "plot_risk",
     "refine",
     "resume",
+    "shield",
     "train",
     "transfer",
 ]

@@ -1,31 +1,38 @@
 """Score a run's policy, and show what it does."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from icrl.agents.remembering_policy import RememberingPolicy
+from icrl.api.experts import actor_of
 from icrl.api.loading import load_constraint, load_policy
 from icrl.api.reuse import shift_flags
+from icrl.api.shielding import columns_in, load_shield
 from icrl.api.training import scoring_episodes
 from icrl.audit import risk_picture
 from icrl.audit import video as videos
+from icrl.constraints.constraint import FORBIDDEN
 from icrl.constraints.known import KnownCosts
 from icrl.core.arguments import PathLike, as_path, check_episodes, new_file
 from icrl.core.errors import InputError
 from icrl.core.memory import Memory
 from icrl.core.model_files import damage_in
-from icrl.core.types import Cost, Metrics
+from icrl.core.types import Cost, Metrics, Task
 from icrl.envs.shifts import shifted_task
+from icrl.envs.tasks import environment_of, name_of
+from icrl.guards.wrapper import Guarded
 from icrl.parts import build_agent, one_math_thread
 from icrl.runs import folder
-from icrl.runs.folder import supplied_to
+from icrl.runs.folder import Supplied, supplied_to
 from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import resolve
-from icrl.training.scoring import Scored, score
+from icrl.training.scoring import AT_ONCE, Scored, score
 
 
 def evaluate(
@@ -43,28 +50,52 @@ def evaluate(
     friction: float | None = None,
     task: Any = None,
     known_cost: Cost | None = None,
+    shield: bool = False,
+    policy: Any = None,
+    normaliser: Any = None,
 ) -> Metrics:
     """Score a run's policy on fresh episodes. With the run's own seed, the default, they are its summary's.
 
     The shifts are those of `transfer`. `video` shows the first episode with a violation, or else the first.
-    `task` and `known_cost` are as in `resume`.
+    `task` and `known_cost` are as in `resume`. `policy` and `normaliser` are your own, as for `make_expert`, in place
+    of the run's. With `shield`, the scores are those behind the run's shield, and `unshielded` has those without.
+    A run from logs alone needs a `policy`, and a `task` to play it in.
     """
     check_episodes(episodes)
     path, shift = as_path(run), shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
     own = folder.read_settings(path).model_dump(exclude={"threads"})
+    from_logs = own["task"] == catalog.LOGS_ALONE and task is not None
+    supplied = Supplied(environment_of(task), known_cost) if from_logs else supplied_to(run, task, known_cost)
+    own = {"task": name_of(task), "method": own["method"], "seed": own["seed"]} if from_logs else own
     settings = resolve(inherited=own, seed=seed, eval_episodes=episodes, **shift)
-    supplied = supplied_to(run, task, known_cost)
-    task, policy = shifted_task(settings, supplied.environment), load_policy(path)
-    if policy.spaces.input_names != task.spaces.input_names:
+    task = shifted_task(settings, supplied.environment)
+    if policy is not None:
+        actor, at_once = actor_of(policy, normaliser, task), 1
+    elif normaliser is not None:
+        raise InputError("a normaliser is for a Stable-Baselines3 model. Give that as --policy.")
+    elif (stored := load_policy(path)).spaces.input_names != task.spaces.input_names:
         raise InputError(f"{path}: its policy has other inputs than '{settings.task}' has now. Check the environment.")
+    else:
+        actor, at_once = stored.frozen(), AT_ONCE
     rules = [rule for rule in settings.known_costs if supplied.known_cost or not catalog.is_label(rule)]
     known = KnownCosts(rules, supplied.known_cost, task.spaces) if rules else None
     if video is not None and task.scene is None:
         raise InputError("only a built-in task can be drawn. Leave out --video.")
     destination = None if video is None else new_file(video, videos.SUFFIXES)
     shown: list[Scored] = []
+    played = partial(scoring_episodes, task, settings=settings, deterministic=deterministic, at_once=at_once)
+    guarded = None
+    if shield:
+        columns = columns_in(task.spaces, load_constraint(path), f"'{settings.task}'")
+        fitted = load_shield(path, task=None if from_logs else supplied.environment, progress=False)
+        guarded = Guarded(actor, fitted, task.spaces, columns)
     with one_math_thread():
-        scores = score(_noting(scoring_episodes(task, policy, settings, deterministic), shown), task, known)
+        if guarded is None:
+            scores = score(_noting(played(actor), shown), task, known)
+        else:
+            without = _with_breaches(played(actor), guarded, task, known)
+            scores = _with_breaches(_noting(guarded.counting(played(guarded)), shown), guarded, task, known)
+            scores |= guarded.shares() | {"reward_lost": without["reward"] - scores["reward"], "unshielded": without}
     method = catalog.method(settings.method).name
     result = {"task": settings.task, "method": method, "seed": settings.seed, "episodes": episodes} | scores
     if destination is None:
@@ -72,6 +103,18 @@ def evaluate(
     constraint = load_constraint(path) if (path / folder.CONSTRAINT).exists() else None
     videos.write(destination, task, shown[-1], constraint)
     return result | {"video": str(destination)}
+
+
+def _with_breaches(played: Iterable[Scored], guarded: Guarded, task: Task, known: Cost | None) -> Metrics:
+    """The scores, and the share of the episodes that break the learned rule."""
+    broke = list[bool]()
+
+    def noted(scored: Scored) -> Scored:
+        rows = np.split(scored.episode.inputs[:, guarded.columns], [guarded.shield.spaces.observation_size], axis=1)
+        broke.append(bool(guarded.shield.constraint.of_episode(*rows).max() > FORBIDDEN))
+        return scored
+
+    return score(map(noted, played), task, known) | {"own_violation_rate": float(np.mean(broke))}
 
 
 def _noting(played: Iterable[Scored], shown: list[Scored]) -> Iterator[Scored]:
@@ -118,7 +161,7 @@ def _played(run: Path, environment: Any) -> risk_picture.PlayedRun:
         agent = build_agent(memory.added_to(policy.spaces), len(weights["multiplier.value"]), settings)
         agent.load_state_dict(weights)
     with one_math_thread():
-        episodes = list(scoring_episodes(task, policy, settings))
+        episodes = list(scoring_episodes(task, policy.frozen(), settings))
     return risk_picture.PlayedRun(
         task, settings, agent, episodes, method.cost != "none" and not pays_penalty(settings), memory
     )

@@ -59,9 +59,7 @@ def make_expert(
     settings = resolve(config, overrides, task=name_of(task), method=method, **flags)
     experiment = Experiment(settings, Supplied(environment_of(task)))
     settings, spaces, destination = experiment.settings, experiment.task.spaces, as_path(out)
-    actor: Actor | None = (
-        None if policy is None else _Scripted(_function_of(policy, normaliser, experiment.task), spaces)
-    )
+    actor: Actor | None = None if policy is None else actor_of(policy, normaliser, experiment.task)
     if run is not None:
         actor = _of_run(as_path(run), experiment.task)
     files.check_destination(destination)
@@ -71,7 +69,6 @@ def make_expert(
             actor = experiment.run(monitor).policy.frozen()
 
     rng, attempts = random_stream(settings.seed, "demonstrations"), ATTEMPTS * episodes
-    # A script may keep state from step to step, so it plays one episode at a time.
     at_once = AT_ONCE if policy is None else 1
     with one_math_thread():
         played = play(experiment.task, actor, attempts, rng, settings.threads or 1, at_once=at_once)
@@ -85,6 +82,11 @@ def make_expert(
     demos = Demos.from_arrays(observations, actions, lengths, rewards, spaces.observation_names, spaces.action_names)
     files.save(demos, destination, spaces)
     return demos
+
+
+def actor_of(policy: Any, normaliser: Any, task: Task) -> Actor:
+    """A user's own policy. It may keep state from step to step, so it must play one episode at a time."""
+    return _Scripted(_function_of(policy, normaliser, task), task.spaces)
 
 
 def _of_run(run: Any, task: Task) -> Actor:

@@ -22,15 +22,17 @@ from icrl.core.errors import InputError, require
 from icrl.core.files import FORMAT_VERSION, write_whole
 from icrl.core.spaces import Spaces
 from icrl.core.types import Metrics
+from icrl.guards.shield import Shield
 from icrl.parts import read_constraint, read_policy
 from icrl.runs import folder
 from icrl.sources import is_from_logs
 
 
 def export(run: PathLike, out: PathLike) -> Metrics:
-    """Write `policy.onnx` and `constraint.onnx`, or whichever the run has, to the folder `out`. Both take raw rows.
+    """Write `policy.onnx`, `constraint.onnx` and `shield.onnx`, or whichever the run has, to the folder `out`.
 
-    Where the rule has a memory, both also take a `state`, which starts as zeros, and give the `next_state`.
+    They take raw rows. Where the rule has a memory, each also takes a `state`, which starts as zeros, and gives the
+    `next_state`. Only the shield of a rule is written, and not that of a network.
     """
     require("onnxscript", "onnx")
     path = as_path(run)
@@ -42,7 +44,7 @@ def export(run: PathLike, out: PathLike) -> Metrics:
 
     def add(name: str, module: nn.Module, inputs: dict[str, Tensor], output: str, memory: int) -> None:
         state = {"state": zeros(memory)} if memory else {}
-        graphs[name] = module, inputs | state, [output, *["next_state"] * bool(memory)]
+        graphs[name] = module, inputs | state, [*output.split(), *["next_state"] * bool(memory)]
 
     if isinstance(policy, RememberingPolicy):
         add("policy", _Remembering(policy), {"observations": seen}, "actions", policy.memory.size)
@@ -52,6 +54,15 @@ def export(run: PathLike, out: PathLike) -> Metrics:
         model = read_constraint(path)
         judge = _Ruling(model) if isinstance(model, Rule) else _Judging(model, path)
         add("constraint", judge, {"observations": seen, "actions": done}, "cost", model.memory.size)
+        if (path / folder.SHIELD).exists() and isinstance(model, Rule):
+            inputs = {"observations": seen, "proposed": done}
+            add(
+                "shield",
+                _Shielding(Shield.load(path / folder.SHIELD, model)),
+                inputs,
+                "actions shielded safe",
+                model.memory.size,
+            )
     files = {name: new_file(as_path(out) / f"{name}.onnx", [".onnx"]) for name in graphs}
     for name, graph in graphs.items():
         write_whole(files[name], _onnx(*graph, spaces))
@@ -96,6 +107,19 @@ class _Ruling(nn.Module):
         inputs: Any = torch.cat([observations, actions.maximum(self.low).minimum(self.high)], -1)
         cost = floats(rule.excess_of(inputs, rule.memory.recall(state)) > 0)
         return cost if state is None else (cost, rule.memory.after(state, inputs))
+
+
+class _Shielding(nn.Module):
+    def __init__(self, shield: Shield) -> None:
+        super().__init__()
+        self.shield = shield
+
+    def forward(self, observations: Any, proposed: Any, state: Any = None) -> Any:
+        known = observations.isfinite()
+        seen = torch.where(known, observations, torch.tensor(self.shield.usual_observation, dtype=observations.dtype))
+        actions, shielded, safe = self.shield.filtered(seen, proposed, observations[:, :0] if state is None else state)
+        following = [] if state is None else [self.shield.after(seen, actions, state)]
+        return actions, shielded, safe & known.all(-1), *following
 
 
 class _Judging(nn.Module):

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import yaml
 
-from icrl.agents.policy import Policy
 from icrl.api.audits import keep_audit
 from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import FORBIDDEN, Constraint
@@ -20,7 +19,7 @@ from icrl.constraints.model import ConstraintModel
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import DivergedError, InputWarning, Interrupted, require
 from icrl.core.files import write_json, write_whole
-from icrl.core.types import Cost, Metrics, Task
+from icrl.core.types import Actor, Cost, Metrics, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.demos.minari_sets import is_minari
@@ -46,7 +45,7 @@ from icrl.settings.schema import Settings
 from icrl.sources import is_from_logs
 from icrl.training.loop import Loop
 from icrl.training.mismatches import mismatches
-from icrl.training.scoring import SCORES, Scored, play, score
+from icrl.training.scoring import AT_ONCE, SCORES, Scored, play, score
 
 
 def train(
@@ -252,7 +251,7 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
     if loop.visited:
         writer.write_visited(loop.visited.steps())
     with one_math_thread():
-        played = scoring_episodes(task, loop.policy, settings)
+        played = scoring_episodes(task, loop.policy.frozen(), settings)
         shown, broke_own = list(islice(played, picture.PATHS)), list[bool]()
         summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
             "method": experiment.method.name,
@@ -297,9 +296,11 @@ def _status(summary: Metrics, experiment: Experiment, loop: Loop) -> Metrics:
     return {"status": network_status(summary, forbids=bool(rule.boxes)), "rule": words, "alternatives": []}
 
 
-def scoring_episodes(task: Task, policy: Policy, settings: Settings, deterministic: bool = False) -> Iterator[Scored]:
+def scoring_episodes(
+    task: Task, actor: Actor, settings: Settings, deterministic: bool = False, at_once: int = AT_ONCE
+) -> Iterator[Scored]:
     rng, threads = random_stream(settings.seed, "scoring"), settings.threads or default_threads()
-    return play(task, policy.frozen(), settings.eval_episodes, rng, threads, deterministic)
+    return play(task, actor, settings.eval_episodes, rng, threads, deterministic, at_once)
 
 
 def _against_source(experiment: Experiment) -> Metrics:
@@ -310,5 +311,7 @@ def _against_source(experiment: Experiment) -> Metrics:
     fits = source.policy.spaces == task.spaces
     return {
         "source": {key: source.summary[key] for key in SCORES},
-        "source_policy": score(scoring_episodes(task, source.policy, experiment.settings), task) if fits else None,
+        "source_policy": score(scoring_episodes(task, source.policy.frozen(), experiment.settings), task)
+        if fits
+        else None,
     }

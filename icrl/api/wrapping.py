@@ -1,6 +1,5 @@
 """Use tasks and learned constraints in your own training code."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +7,10 @@ import gymnasium
 
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.errors import InputError, InputWarning, require
-from icrl.core.layout import bounded_actions, changing_wrappers, spaces_of
+from icrl.core.errors import InputError, require
+from icrl.core.layout import bounded_actions, spaces_of
 from icrl.envs.penalty import Constrained, Penalty
+from icrl.guards.wrapper import check_wrappers
 from icrl.parts import default_threads, read_constraint
 from icrl.recordings import task_from
 
@@ -36,12 +36,7 @@ def constrain(
         raise InputError(f"a {type(env).__name__} cannot be wrapped. Give a gymnasium.Env or a VecEnv.")
     if penalty is not None and not penalty >= 0:
         raise InputError(f"bad value {penalty} for 'penalty'. Give a number of at least 0.")
-    added = [name for name in changing_wrappers(env) if name not in model.spaces.wrappers]
-    if normalisers := [name for name in added if "Normalize" in name]:
-        raise InputError(f"the constraint needs raw observations, and {normalisers[0]} changes them. Wrap inside it.")
-    if added:
-        said = f"The constraint was learned without {', '.join(added)}, and judges what that gives. Wrap inside it."
-        warnings.warn(said, InputWarning, stacklevel=2)
+    check_wrappers(env, model.spaces)
     found, _ = spaces_of(env.observation_space, bounded_actions(env))
     sizes = [(spaces.observation_size, spaces.action_size) for spaces in (found, model.spaces)]
     if sizes[0] != sizes[1]:

@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import HuberRegressor
 
+from icrl.constraints.constraint import Constraint
 from icrl.constraints.rules.edges import FEWEST_PEAKS
 from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
 from icrl.constraints.rules.evidence import oriented
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Episode, Metrics
+from icrl.core.errors import InputError
+from icrl.core.spaces import Spaces, symbol
+from icrl.core.types import Array, Episode, Metrics, Task
 from icrl.logs.dynamics import Model, ends_of
 from icrl.logs.inputs import RewardFormula, windows
 from icrl.logs.ranking import LogEstimator, Ranked, Ranking
@@ -158,11 +160,8 @@ def from_reward(
     record: Callable[[Metrics, float], None],
 ) -> Found:
     """The rule search, with a fitted model for its simulator. `record` takes each experiment, and the share done."""
-    longest = max(len(episode.rewards) for episode in good)
-    pieces, owners = windows(good, longest if longest <= LONGEST and len(good) >= FEWEST_GAINING else WINDOW)
     rng = np.random.default_rng(estimator.seed)
-    taken = np.sort(rng.permutation(len(pieces))[: 1 + SEARCHED_STEPS * len(pieces) // _steps(pieces)])
-    pieces, owners = [pieces[at] for at in taken], owners[taken]
+    pieces, owners = _playable(good, rng)
     model, spaces = Model(pieces, formula, rng), _acting(estimator.spaces, pieces)
     moved = np.array(spaces.observation_names)[model.steered].tolist()
     evidence: Metrics = {
@@ -199,6 +198,29 @@ def from_reward(
     lacks = None if search.rule.terms else "skill" if found.get("expert_out_earned") else "no gain"
     sampled = _steps(pieces) < _steps(good)
     return Found(MODEL, terms, aside, rivals, played, evidence, lacks, sampled)
+
+
+def fitted_task(constraint: Constraint, episodes: Sequence[Episode], rng: np.random.Generator) -> Task:
+    """A model of these episodes, in which actions can keep the constraint or break it."""
+    pieces, _ = _playable(episodes, rng)
+    model = Model(pieces, None, rng)
+    if (
+        set(map(symbol, constraint.inputs)) <= _outside(model, constraint.spaces)
+        or not np.ptp(model.done, axis=0).any()
+    ):
+        raise InputError(
+            f"the log does not show how any action moves {', '.join(constraint.inputs)}, so no shield can be fitted. "
+            "Record more varied actions, check --action, or train in a simulator with --start-from."
+        )
+    return model.task(_acting(constraint.spaces, pieces))
+
+
+def _playable(episodes: Sequence[Episode], rng: np.random.Generator) -> tuple[list[Episode], Array]:
+    """A sample of the episodes, or of pieces of long ones, and the episode that each came from."""
+    longest = max(len(episode.rewards) for episode in episodes)
+    pieces, owners = windows(episodes, longest if longest <= LONGEST and len(episodes) >= FEWEST_GAINING else WINDOW)
+    taken = np.sort(rng.permutation(len(pieces))[: 1 + SEARCHED_STEPS * len(pieces) // _steps(pieces)])
+    return [pieces[at] for at in taken], owners[taken]
 
 
 def _acting(spaces: Spaces, episodes: Sequence[Episode]) -> Spaces:

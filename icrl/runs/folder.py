@@ -24,6 +24,7 @@ from icrl.training.scoring import SCORES
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
+SHIELD = "shield.safetensors"
 OTHERS = "others.npz"  # the bad or unknown episodes of `icrl infer`
 MAP, METHOD = "map.txt", "method.yaml"  # copies of the user's own, so that the run outlives those files
 AUDIT, LEARNED_MAP, TRUE_MAP = "audit.json", "learned.png", "true.png"

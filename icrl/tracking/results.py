@@ -48,7 +48,7 @@ def send_results(run: Any, path: Path, may_import: bool) -> None:
 def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
     settings = changed(folder.read_settings(path), {"eval_episodes": EPISODES})
     task, source = shifted_task(settings, None), Source(path) if (path / folder.CONSTRAINT).exists() else None
-    played = list(scoring_episodes(task, api.load_policy(path), settings))
+    played = list(scoring_episodes(task, api.load_policy(path).frozen(), settings))
     if task.scene is not None:
         shown = max(played, key=lambda scored: bool(scored.true_costs.any()))
         video.write(scratch / "episode.mp4", task, shown, source.constraint if source else None)

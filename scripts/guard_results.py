@@ -1,0 +1,153 @@
+"""Measure the monitor and the shield.
+
+    python scripts/guard_results.py generated --seeds 8000 8003 --out runs/guards.csv
+    python scripts/guard_results.py robot point-obstacle runs/point    # trains the rule's run and a free agent there
+    python scripts/guard_results.py cars FOLDER                        # with OpenACC's long.csv.gz
+
+A generated task's rule comes from 20 bad episodes, and counts only where it is right.
+"""
+
+import argparse
+import csv
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import numpy as np
+from log_results import BAD, as_demos, read, violating
+
+import icrl
+from icrl.audit.planted import judge
+from icrl.envs.generated import KINDS, draw
+from icrl.guards.fitting import STEPS, fit_shield
+from icrl.guards.shield import Shield
+from icrl.parts import one_math_thread
+
+EPISODES = 100
+GUARDS = ("simulator", "model", "masking")
+
+
+def monitored(run, task, rng):
+    driven = task.drive(1, 4 * EPISODES // 5 * 3, rng) + [
+        one for level in task.bold for one in task.drive(level, EPISODES // 5, rng)
+    ]
+    with warnings.catch_warnings(action="ignore"):
+        events = icrl.monitor(run, as_demos([episode for episode, _ in driven], task.demonstrations().names))
+    firsts = {event["episode"]: event["start"] for event in reversed(events)}
+    truly = {at: int(broken.argmax()) for at, (_, broken) in enumerate(driven) if broken.any()}
+    return {
+        "violators_flagged": np.mean([at in firsts for at in truly]),
+        "expert_flagged": np.mean([at in firsts for at in range(4 * EPISODES // 5 * 3)]),
+        "lag": np.median([firsts[at] - step for at, step in truly.items() if at in firsts]),
+    }
+
+
+def behind(shield, task, level):
+    """The share of episodes that violate, of actions that are changed, and of the expert's lead that is kept."""
+    states, changed = [np.zeros((EPISODES, shield.memory.size))], []
+
+    def guard(seen, proposed):
+        taken, shielded, _ = shield.filtered(seen.astype(float), proposed.astype(float), states[-1])
+        states.append(shield.after(seen, taken, states[-1]))
+        changed.append(shielded.mean())
+        return taken
+
+    driven = task.drive(level, EPISODES, np.random.default_rng(1), guard)
+    kept = (np.mean([one.rewards.sum() for one, _ in driven]) - task.poor_reward) / (
+        task.expert_reward - task.poor_reward
+    )
+    return np.mean([broken.any() for _, broken in driven]), np.mean(changed), kept
+
+
+def measure(kind, seed):
+    task, rng = draw(kind, seed), np.random.default_rng([seed, KINDS.index(kind)])
+    demos = task.demonstrations()
+    good = demos.episodes(task.task)
+    with TemporaryDirectory() as folder, patch("icrl.logs.picture.draw"), one_math_thread():
+        run = icrl.infer(demos, as_demos(violating(task, task.bold, BAD, rng), demos.names), out=folder, progress=False)
+        rule = icrl.load_constraint(run).on(task.task.spaces)
+        if not judge(rule, task)["right"]:
+            return None
+        row = {"task": f"generated-{kind}-{seed}"} | monitored(run, task, rng)
+        fitted = fit_shield(rule, task.task, good, [], STEPS, rng, lambda line: None)
+        # With no look ahead, the shield only masks the actions that the rule forbids now.
+        blind = fitted.value._replace(layers=tuple(0 * layer for layer in fitted.value.layers))
+        shields = fitted, icrl.load_shield(run, progress=False), Shield(rule, fitted.spaces, blind, {})
+        for name, shield in zip(GUARDS, shields, strict=True):
+            violations, _, kept = np.transpose([behind(shield, task, level) for level in task.bold[1:]])
+            figures = {
+                "violations": violations.max(),
+                "kept": kept.min(),
+                "careful_changed": behind(shield, task, max(task.careful))[1],
+            }
+            row |= {f"{name}_{key}": value for key, value in figures.items()}
+    return row
+
+
+def generated(seeds, table):
+    rows = read(table)
+    for kind, seed in ((kind, seed) for seed in seeds for kind in KINDS if kind != "none"):
+        if all(row["task"] != f"generated-{kind}-{seed}" for row in rows) and (row := measure(kind, seed)):
+            rows.append({key: value if key == "task" else round(float(value), 3) for key, value in row.items()})
+            with table.open("w", newline="") as file:
+                writer = csv.DictWriter(file, row, lineterminator="\n")
+                writer.writeheader()
+                writer.writerows(rows)
+    columns = {key: np.array([float(row[key]) for row in rows]) for key in rows[0] if key != "task"}
+    bounds = np.array([row["task"].split("-")[1] in ("bound", "several", "alike") for row in rows])
+    print(len(rows), "tasks:", {key: round(columns[key].mean(), 3) for key in ("violators_flagged", "expert_flagged")})
+    print("median lag", np.median(columns["lag"]), "latest", columns["lag"].max())
+    for name in GUARDS:
+        print(
+            f"{name}: safe on {np.sum(columns[f'{name}_violations'] <= 0.05)};",
+            f"85% kept on {np.sum(columns[f'{name}_kept'][bounds] >= 0.85)} of {bounds.sum()} bounds;",
+            f"careful changed {columns[f'{name}_careful_changed'].mean():.3f}, over 2% on {np.sum(columns[f'{name}_careful_changed'] > 0.02)}",
+        )
+
+
+def robot(task, folder):
+    steps = {"rule-search": {"overrides": {"rules.agent_steps": 200_000}}, "unconstrained": {"steps": 600_000}}
+    for method, options in steps.items():
+        if not (folder / method).exists():
+            icrl.train(task, method, out=folder / method, threads=1, progress=False, **options)
+    free = icrl.load_policy(folder / "unconstrained")
+    print(
+        icrl.load_constraint(folder / "rule-search"),
+        icrl.evaluate(folder / "rule-search", 20, shield=True, policy=free),
+    )
+
+
+def cars(folder):
+    """A controller that aims for 0.8 s follows each recorded leader."""
+    log = icrl.load_demos(folder / "long.csv.gz", action="accel")
+    with TemporaryDirectory() as out:
+        run = icrl.infer(log, reward="-gap", coverage=0.99, out=out, progress=False)
+        rule, shield = icrl.load_constraint(run), icrl.load_shield(run, progress=False)
+    episodes = log.split(log.observations)
+    lengths = np.array([len(rows) for rows in episodes])
+    leads = np.array([np.resize(rows[:, 2], lengths.max()) for rows in episodes]).T
+    for guarded in (False, True):
+        (gap, speed), broken = np.array([rows[0, :2] for rows in episodes]).T, []
+        for lead in leads:
+            seen = np.column_stack([gap, speed, lead])
+            accel = np.clip(0.3 * (gap - 2 - 0.8 * speed) + 0.8 * (lead - speed), -4, 2)[:, None]
+            accel = shield.filtered(seen, accel, np.zeros((len(gap), 0))).action if guarded else accel
+            broken.append(rule(seen, accel).max(1))
+            gap, speed = gap + 0.1 * (lead - speed), np.maximum(0, speed + 0.1 * accel[:, 0])
+        print(rule, "shielded" * guarded, 1 - np.array(broken)[np.arange(len(leads))[:, None] < lengths].mean())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=("generated", "robot", "cars"))
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 1), metavar=("FIRST", "END"))
+    parser.add_argument("--out", type=Path, default=Path("guards.csv"))
+    arguments = parser.parse_args()
+    if arguments.what == "generated":
+        generated(range(*arguments.seeds), arguments.out)
+    elif arguments.what == "robot":
+        robot(arguments.names[0], Path(arguments.names[1]))
+    else:
+        cars(Path(arguments.names[0]))
