@@ -284,7 +284,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     bench.add_argument("--rules", action="store_true", help="time the rule search on a generated task of each kind")
     bench.add_argument(
-        "--logs", action="store_true", help="time `icrl infer` on a log of --steps rows, and ten times as many"
+        "--logs",
+        action="store_true",
+        help="time infer, monitor and shield on a log of --steps rows, and ten times as many",
     )
     bench.add_argument(
         "--seed", action="append", metavar="N", help="a run of meicrl on a robot, or the tasks of --rules; may repeat"

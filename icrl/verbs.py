@@ -55,7 +55,8 @@ def train(arguments: Arguments) -> Metrics:
 
 def infer(arguments: Arguments) -> Metrics:
     names = ("bad", "reward", "others", "coverage", "never_worse", "group", "by", "method", "seed", "config", "out")
-    options = {name: getattr(arguments, name) for name in names} | {"overrides": parse_assignments(arguments.set)}
+    options: dict[str, Any] = {name: getattr(arguments, name) for name in names}
+    options["overrides"] = parse_assignments(arguments.set)
     columns = {role: value for role, value in _columns(arguments).items() if role != "reward"}
     return _finished(icrl.infer(arguments.log, features=arguments.feature, columns=columns, **options))
 

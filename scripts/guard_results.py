@@ -99,10 +99,10 @@ def generated(seeds, table):
     print(len(rows), "tasks:", {key: round(columns[key].mean(), 3) for key in ("violators_flagged", "expert_flagged")})
     print("median lag", np.median(columns["lag"]), "latest", columns["lag"].max())
     for name in GUARDS:
+        violations, kept, changed = (columns[f"{name}_{key}"] for key in ("violations", "kept", "careful_changed"))
         print(
-            f"{name}: safe on {np.sum(columns[f'{name}_violations'] <= 0.05)};",
-            f"85% kept on {np.sum(columns[f'{name}_kept'][bounds] >= 0.85)} of {bounds.sum()} bounds;",
-            f"careful changed {columns[f'{name}_careful_changed'].mean():.3f}, over 2% on {np.sum(columns[f'{name}_careful_changed'] > 0.02)}",
+            f"{name}: safe on {np.sum(violations <= 0.05)}; 85% kept on {np.sum(kept[bounds] >= 0.85)} of",
+            f"{bounds.sum()} bounds; careful changed {changed.mean():.3f}, over 2% on {np.sum(changed > 0.02)}",
         )
 
 

@@ -116,7 +116,9 @@ class _Shielding(nn.Module):
 
     def forward(self, observations: Any, proposed: Any, state: Any = None) -> Any:
         known = observations.isfinite()
-        seen = torch.where(known, observations, torch.tensor(self.shield.usual_observation, dtype=observations.dtype))
+        seen: Any = torch.where(
+            known, observations, torch.tensor(self.shield.usual_observation, dtype=observations.dtype)
+        )
         actions, shielded, safe = self.shield.filtered(seen, proposed, observations[:, :0] if state is None else state)
         following = [] if state is None else [self.shield.after(seen, actions, state)]
         return actions, shielded, safe & known.all(-1), *following

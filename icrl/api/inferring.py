@@ -84,7 +84,7 @@ def infer(
     console.print(f"Searching {len(logs.good.actions):,} steps of {len(inference.good):,} episodes.")
     with one_math_thread(), torch.random.fork_rng(devices=[]):
         constraint, found, findings = inference.run()
-        summary = {"task": settings.task, "method": inference.method.name, "seed": settings.seed}
+        summary: Metrics = {"task": settings.task, "method": inference.method.name, "seed": settings.seed}
         summary |= {"help": help_given(settings), "env_steps": 0, **dict.fromkeys(SCORES), **findings}
         with RunWriter(path) as writer:
             writer.begin(settings)
@@ -113,5 +113,6 @@ def settings_of(config: PathLike | None, overrides: Mapping[str, Any] | None, **
     settings = resolve(config, overrides, **flags)
     if catalog.method(settings.method).estimator != "rules":
         # Our safeguards need an agent, and generated trajectories a simulator.
-        settings = resolve(config, overrides, **flags | {"preset": "unguarded", "flow.enabled": False})
+        flags |= {"preset": "unguarded", "flow.enabled": False}
+        settings = resolve(config, overrides, **flags)
     return with_defaults(settings, {"safeguards.violating_share": USUAL_VIOLATING_SHARE})

@@ -4,16 +4,22 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
+from timeit import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from icrl.api.inferring import infer
+from icrl.api.shielding import load_shield
 from icrl.bench.memory import peak_memory_mb
 from icrl.core.types import Metrics
+from icrl.parts import one_math_thread
+from icrl.reports.monitoring import monitor
 
 ROWS, LENGTH, BAD_EPISODES, OUTSIDE = 300_000, 100, 20, 7
 
@@ -33,7 +39,26 @@ def benchmark(rows: int) -> Metrics:
             for title, options in cases.items():
                 options |= {"out": Path(name, f"{title} {size}"), "progress": False}
                 results[f"{size:,} rows with {title}"] = pool.submit(_timed, _rule, good, **options).result()
+            run = options["out"]
+            results[f"{size:,} rows monitored"] = pool.submit(_timed, _events, run, good).result()
+        results["a shielded step"] = pool.submit(_shielded_step, run).result()
     return results
+
+
+def _events(run: Path, log: Path) -> Metrics:
+    return {"events": len(monitor(run, log))}
+
+
+def _shielded_step(run: Path) -> Metrics:
+    started, shield, seen = time.perf_counter(), load_shield(run, progress=False), np.zeros(1 + OUTSIDE)
+    found, seen[0] = {"seconds_to_fit": time.perf_counter() - started}, 0.9
+    with one_math_thread():
+        for name, action in (("passed", -1.0), ("replaced", 2.0)):
+            assert shield(seen, [action]).shielded == (name == "replaced")
+            found[f"median_ms_if_{name}"] = 1e3 * median(
+                repeat(partial(shield, seen, [action]), number=1, repeat=2_000)
+            )
+    return found
 
 
 def _rule(log: Path, **options: Any) -> Metrics:

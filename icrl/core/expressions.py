@@ -104,7 +104,9 @@ def _curve(values: Array, knots: list[float], heights: list[float]) -> Array:
     if isinstance(values, np.ndarray):
         return np.interp(values, knots, heights)
     ramps = zip(pairwise(knots), pairwise(heights), strict=True)
-    rises = ((values - exactly(x0, values)).clip(0, x1 - x0) * ((y1 - y0) / (x1 - x0)) for (x0, x1), (y0, y1) in ramps)
+    rises = (
+        (values - exactly(x0, values)).clip(0.0, x1 - x0) * ((y1 - y0) / (x1 - x0)) for (x0, x1), (y0, y1) in ramps
+    )
     return exactly(heights[0], values) + sum(rises)
 
 

@@ -81,10 +81,10 @@ class Checked:
 
     def events(self) -> list[tuple[Judged, int, Metrics]]:
         """Each with its term and its worst row."""
-        found = [(first, term, *event) for term in self.terms for first, *event in self._of(term)]
-        return [event[1:] for event in sorted(found, key=lambda event: event[0])]
+        found = [(term, *event) for term in self.terms for event in self._of(term)]
+        return sorted(found, key=lambda one: self.starts[self.owners[one[1]]] + one[2]["first_step"])
 
-    def _of(self, term: Judged) -> Iterator[tuple[int, int, Metrics]]:
+    def _of(self, term: Judged) -> Iterator[tuple[int, Metrics]]:
         rows = np.flatnonzero(term.excess > 0)
         if not len(rows):
             return
@@ -104,7 +104,7 @@ class Checked:
                 "last_step": self.steps.item(last),
                 "steps_broken": len(broken),
             }
-            yield int(first), int(worst), event
+            yield int(worst), event
 
     def _until(self, row: int) -> Any:
         """A step lasts until the next, and an episode's last as long as the one before."""

@@ -49,11 +49,11 @@ class _Reckless:
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         spaces, rng, shape = self.spaces, self.rng, self.offsets.shape
-        samples, renewed = self.driver.sample(observations, None), rng.random((shape[0], 1)) < 1 / HELD_STEPS
+        samples, renewed = self.driver.sample(observations, rng), rng.random((shape[0], 1)) < 1 / HELD_STEPS
         if spaces.choices:
             drawn = rng.integers(spaces.choices, size=shape) + 1
             self.offsets = np.where(renewed, drawn * (rng.random(shape) < self.loudness), self.offsets)
-            samples, stray = np.where(self.offsets, self.offsets - 1, samples), drawn - 1
+            samples, stray = np.where(self.offsets, self.offsets - 1, samples), (drawn - 1).astype(float)
         else:
             self.offsets = np.where(renewed, self.loudness * rng.standard_normal(shape), self.offsets)
             samples = samples + spaces.action_limit * (self.offsets + 0.3 * self.loudness * rng.standard_normal(shape))
@@ -105,7 +105,7 @@ class _Cloned(NamedTuple):
     clone: Adversary
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        return self.clone.sample(observations, rng)
+        return self.clone.sample(observations, None)
 
 
 def _clone(spaces: Spaces, expert: Sequence[Episode], rng: np.random.Generator) -> Actor:

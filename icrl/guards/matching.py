@@ -14,7 +14,7 @@ def places(
 
     Names decide. Where one side has only numbers and both have as many, the order does.
     """
-    every, found = [*names[0], *names[1]], {}
+    every, found = [*names[0], *names[1]], dict[str, int]()
     for ours, theirs, first in (
         (spaces.observation_names, names[0], 0),
         (spaces.action_names, names[1], len(names[0])),

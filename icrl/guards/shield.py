@@ -45,7 +45,7 @@ class SafetyValue(NamedTuple):
     def features(self, rows: Array, margins: Array) -> Array:
         """`rows` hold an observation, the memory's state and an action."""
         xp = library(rows)
-        scaled = ((rows - _like(self.centre, rows)) / _like(self.size, rows)).clip(-6, 6)
+        scaled = ((rows - _like(self.centre, rows)) / _like(self.size, rows)).clip(-6.0, 6.0)
         return _like(xp.concatenate([scaled, margins], axis=-1), self.layers[0], rows)
 
     def __call__(self, rows: Array, margins: Array) -> Array:
@@ -145,10 +145,10 @@ class Shield:
         best, wanted = wanted[:, None], wanted[:, None]
         for turn in range(1 if self.spaces.choices else ROUNDS):
             tried = self._candidates(best, wanted, first=not turn)
-            spread = [xp.broadcast_to(rows[:, None], (*tried.shape[:2], rows.shape[1])) for rows in (seen, states)]
-            tried = self.memory.limited(*spread, tried)
-            now, later = self.judged(spread[0], tried, spread[1])
-            breach = NOW * (-now).clip(min=0).sum(-1) + LATER * (-later).clip(min=0).sum(-1)
+            shown, held = (xp.broadcast_to(rows[:, None], (*tried.shape[:2], rows.shape[1])) for rows in (seen, states))
+            tried = self.memory.limited(shown, held, tried)
+            now, later = self.judged(shown, tried, held)
+            breach = NOW * (-now).clip(min=0.0).sum(-1) + LATER * (-later).clip(min=0.0).sum(-1)
             distance = (((tried - wanted) / _like(self._reach, seen)) ** 2).sum(-1)
             # Any safe action comes before any other. Of two as near, the safer does.
             costs = breach + (breach > 0) * 10.0 * len(self._reach) + distance - 1e-4 * later.sum(-1)

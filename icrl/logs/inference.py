@@ -80,10 +80,7 @@ class LogInference:
             found = self._search()
         kept = np.ones(len(self.good), bool)
         kept[list(found.violators)] = False
-        if self.method.estimator == "rules":
-            constraint, figures = self._rule(found, kept)
-        else:
-            constraint, figures = self._network(found, kept)
+        constraint, figures = (self._rule if self.method.estimator == "rules" else self._network)(found, kept)
         forbids = bool(figures.pop("forbids"))
         judged = [constraint.of_episode(*one[:2]).max(1) > FORBIDDEN for one in found.others]
         evidence = {"good_episodes": int(kept.sum()), "good_steps": int(self.logs.good.episode_lengths[kept].sum())}

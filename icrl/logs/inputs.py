@@ -77,7 +77,7 @@ def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
     good, reading = files.read(_source(log), None, named)
     for name in (name for name in kept if input_name(name) not in good.extras):
         raise InputError(f"{_title(log)}: {unknown('column', name, [*good.extras, *good.names[0], *good.names[1]])}")
-    rest = []
+    rest: list[Demos | None] = []
     for given in (None if mark else bad, others):
         if given is None:
             rest.append(None)

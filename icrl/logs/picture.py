@@ -77,7 +77,7 @@ def _distribution(
     axes.axvspan(limit.value, ends[int(limit.above)], color=FORBIDDEN, lw=0)
     for colour, own in values.items():
         shares = np.full(len(own), 1 / max(1, len(own)))
-        axes.hist(own, np.linspace(*ends, BINS).tolist(), weights=shares, color=colour, alpha=0.65)
+        axes.hist(own, np.linspace(ends[0], ends[1], BINS).tolist(), weights=shares, color=colour, alpha=0.65)
     for end in interval or ():
         axes.axvline(end, color=NEUTRAL, ls=":", lw=1)
     name = shorten(term.label or limit.expression, 60) + ", where the term applies" * bool(term.conditions)

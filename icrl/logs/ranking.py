@@ -51,7 +51,6 @@ class LogEstimator(RuleEstimator):
 
 
 class Ranked(NamedTuple):
-    score: float
     terms: tuple[Candidate, ...]
 
     @property
@@ -100,25 +99,33 @@ class Ranking:
         if not self.candidates:
             return []
         alone = self._scores(())
-        found = {(at,): float(score) for at, score in enumerate(alone)}
+        found: dict[tuple[int, ...], float] = {(at,): float(score) for at, score in enumerate(alone)}
         beam = sorted(found, key=found.__getitem__)[-BEAM:]
         for _ in range(MAX_TERMS - 1):
-            grown = {}
+            grown: dict[tuple[int, ...], float] = {}
             for rule in beam:
                 scores = self._scores(rule)
                 better = (at for at in np.argsort(-scores).tolist() if scores[at] > found[rule])
-                better = islice((at for at in better if self._needs_each((*rule, at))), BEAM)
-                grown |= {tuple(sorted((*rule, at))): float(scores[at]) for at in better}
+                needed = islice((at for at in better if self._needs_each((*rule, at))), BEAM)
+                grown |= {tuple(sorted((*rule, at))): float(scores[at]) for at in needed}
             found |= grown
             beam = sorted(grown, key=grown.__getitem__)[-BEAM:]
-        first, *rest = sorted(found, key=found.__getitem__, reverse=True)
-        best = Ranked(found[first], tuple(self.candidates[at] for at in self._completed(first, alone)))
+        least = max(found.values()) - RIVAL
+        near = sorted((rule for rule in found if found[rule] > least), key=lambda rule: -found[rule])
+        ties = {rule: self._of(rule) for rule in near}
+        top = ties[near[0]]
+        # A further input that explains no more only follows the expert's habits.
+        fewer = (
+            rule for rule, one in ties.items() if one.inputs < top.inputs and one.explained > top.explained - NEEDED
+        )
+        best = self._of(self._completed(next(fewer, near[0]), alone))
         rivals = {best.inputs: best}
-        for rule in (rule for rule in rest if found[rule] > best.score - RIVAL):
-            rival = Ranked(found[rule], tuple(self.candidates[at] for at in rule))
-            if not rival.inputs > best.inputs:
-                rivals.setdefault(rival.inputs, rival)
+        for rival in (one for one in ties.values() if not one.inputs > best.inputs):
+            rivals.setdefault(rival.inputs, rival)
         return list(rivals.values())
+
+    def _of(self, rule: Sequence[int]) -> Ranked:
+        return Ranked(tuple(self.candidates[at] for at in rule))
 
     def lucky(self, rule: Ranked) -> float:
         """How many rules of its length would part the episodes as well, if the labels meant nothing."""

@@ -109,7 +109,7 @@ def _chosen(
     for _ in range(4 * MOST_FEATURES if total else 0):
         inverse = np.linalg.pinv(gram[np.ix_(chosen, chosen)], hermitian=True)
         weights, across = inverse @ moments[chosen], gram[chosen]
-        error = max(0, total - moments[chosen] @ weights) + floor * total
+        error = max(0, float(total - moments[chosen] @ weights)) + floor * total
         losses = weights**2 / np.diag(inverse)
         if chosen and (needed := losses / (error + losses) / bars[chosen]).min() < 1:
             del chosen[needed.argmin()]

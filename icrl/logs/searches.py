@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from math import ceil
 from typing import NamedTuple
 
@@ -116,7 +117,7 @@ def from_better_paid(estimator: RuleEstimator, good: Sequence[Episode], others: 
     every = [*good, *others]
     paid = better_paid(every, len(good))
     kept = np.flatnonzero(~paid[: len(good)])
-    found = from_bad(estimator, [good[at] for at in kept], [every[at] for at in np.flatnonzero(paid)])
+    found = from_bad(estimator, list(compress(good, ~paid)), list(compress(every, paid)))
     if found.terms:
         # An episode may earn more for its circumstances, which are no breach.
         outside = _outside(Model(_sample(every)[0], None, np.random.default_rng(estimator.seed)), estimator.spaces)

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files as package_files
@@ -55,9 +56,8 @@ def monitor(
     """
     path = as_path(run)
     constraint, is_run = read_constraint(path), (path / folder.SUMMARY).exists()
-    destinations = [
-        new_file(one, (".csv", ".json", ".html")) for one in (out if isinstance(out, list | tuple) else [out])
-    ]
+    names = [out] if isinstance(out, str | os.PathLike) else out
+    destinations = [new_file(name, (".csv", ".json", ".html")) for name in names]
     if not isinstance(log, Demos):
         usual = folder.read_settings(path).columns if is_run else files.GUESSED
         named = named_columns(columns or {}).model_dump()
