@@ -59,7 +59,7 @@ def drive(env, headways, seed):
                 [(0.5 * (gap - headway * speed) + lead_speed - speed) / headway / 5 + rng.normal(0, 0.03)], -1, 1
             )
             following, _, crashed, out_of_time, info = env.step(pedal)
-            rows.append([*seen, *info.get("action", pedal)])
+            rows.append([*seen, *info.get("taken_action", pedal)])
             seen, over = following, crashed or out_of_time
         lengths.append(len(rows) - first)
     rows = np.array(rows)

@@ -112,6 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     monitor.add_argument(
         "--out", action="append", default=[], metavar="FILE", help="a new .csv, .json or .html; may repeat"
     )
+    monitor.add_argument("--strict", action="store_true", help="also list what only grazes the bound")
     _add_columns(monitor)
 
     shield = verb(commands, "shield", verbs.shield, "fit a safety filter for a run's rule, and save it with the run")

@@ -109,6 +109,7 @@ def event_lines(result: Metrics) -> list[str]:
         len(events) > MOST_EVENTS
     )
     counts = f"{len(events):,} events in {result['episodes_with_events']:,} of {result['episodes']:,} episodes."
+    counts += f" {result['grazes']:,} more only grazed the bound, and --strict lists them." * bool(result["grazes"])
     rule = f"The rule is {result['rule']}" + f", and it is {result['status']}" * bool(result["status"])
     return [*(_table(rows) if events else []), *more, _wrapped(f"{counts} {rule}.")]
 

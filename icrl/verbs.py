@@ -64,7 +64,8 @@ def infer(arguments: Arguments) -> Metrics:
 def monitor(arguments: Arguments) -> Metrics:
     from icrl.reports.monitoring import as_result
 
-    return as_result(icrl.monitor(arguments.run, arguments.log, out=arguments.out, columns=_columns(arguments)))
+    options = {"out": arguments.out, "strict": arguments.strict, "columns": _columns(arguments)}
+    return as_result(icrl.monitor(arguments.run, arguments.log, **options))
 
 
 def shield(arguments: Arguments) -> Metrics:

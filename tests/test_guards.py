@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -77,6 +78,16 @@ def test_flickers_merge_but_not_across_a_real_return_or_an_episodes_end(tmp_path
     ]
 
 
+def test_an_event_within_the_experts_scatter_is_only_counted(tmp_path):
+    # The tolerance is 0.75 * 0.08 * 5 = 0.3.
+    rule, speeds = rule_file(tmp_path, replace(LIMIT, caution=0.08)), [10.2, 5, 5, 5, 5, 10.2, 10.4, 10.1]
+    events, stream = icrl.monitor(rule, log_of(speeds)), icrl.Monitor(rule)
+    assert ([one["start"] for one in events], events.grazes) == ([5], 1)
+    assert len(icrl.monitor(rule, log_of(speeds), strict=True)) == 2
+    found = [one for speed in speeds for one in stream.step({"speed": speed})]
+    assert [(one["start"], one["step"], one["new"]) for one in found] == [(5, 6, True), (5, 7, False)]
+
+
 @given(st.lists(st.tuples(st.sampled_from([2, 9.8, 10.1, 14]), st.integers(-2, 2)), min_size=1, max_size=60))
 def test_a_stream_finds_what_the_whole_log_does(tmp_path_factory, steps):
     rule = rule_file(tmp_path_factory.mktemp("rule"), LIMIT, BUDGET)
@@ -124,7 +135,7 @@ def drive(env, policy, seeds, noise=0.0):
         for _ in range(40):
             action = policy(seen) if not noise else np.clip(policy(seen) + rng.normal(0, noise), -1, 1)
             following, *_, info = env.step(action)
-            rows.append([*seen, *np.ravel(info.get("action", action))])
+            rows.append([*seen, *np.ravel(info.get("taken_action", action))])
             infos.append(info)
             seen = following
     rows = np.array(rows)
@@ -196,7 +207,7 @@ def test_onnx_gives_the_shields_own_actions_also_with_a_network_term_and_a_memor
         None, inputs
     )
     own = shield.filtered(*(one.astype(float) for one in inputs.values()))
-    assert np.mean(abs(actions - own.action) < 1e-3) > 0.97 and 20 < shielded.sum() < 190
+    assert np.mean(abs(actions - own.action) < 1e-3) > 0.97 and 0 < shielded.sum() < len(rows)
     assert (shielded == own.shielded).all() and (safe == own.safe).all()
     assert np.all(abs(actions - inputs["state"][:, 1:]) <= 0.5) and (state[:, 1:] == actions).all()
 

@@ -15,6 +15,8 @@ from icrl.demos.data import Demos
 
 # Steps within the rule that do not end an event: a few, or more where they stay this near the bound, in scales.
 FLICKER, HOVER, NEAR = 3, 25, 0.1
+# Of a term's caution, which measures how the expert's peaks scatter. Its own new episodes pass the bound by about this.
+TOLERANCE = 0.75
 ROWS_AT_ONCE = 100_000
 
 
@@ -27,6 +29,7 @@ class Judged(NamedTuple):
     above: bool  # whether high values break it
     values: Array  # of the quantity, in the user's units
     excess: Array  # in scales: above 0 is broken
+    tolerance: float = 0.0  # in scales: an event that goes no further only grazes the bound
 
     def at(self, row: Any) -> Metrics:
         """A quantity without a finite value, as a ratio at zero, is given as None."""
@@ -51,6 +54,7 @@ def judged(constraint: Constraint, inputs: Array, recall: Recall) -> list[Judged
             term.limit.above,
             evaluate(term.limit.expression, columns, constraint.features, recall),
             term.excess(columns, constraint.features, recall),
+            TOLERANCE * term.caution,
         )
         for term in constraint.terms
     ]
@@ -63,6 +67,7 @@ class Events(list[Metrics]):
     status: str | None
     episodes: int
     steps: int
+    grazes: int  # further events, within the expert's own scatter at the bound
     outside: list[Metrics]
 
 
@@ -93,6 +98,7 @@ class Checked:
         labels, depths = self.log.labels.tolist(), np.nan_to_num(term.values * (1 if term.above else -1), nan=-np.inf)
         for broken in np.split(rows, np.flatnonzero(apart) + 1):
             first, last, worst = broken[0], broken[-1], broken[depths[broken].argmax()]
+            worst = worst if term.excess[worst] > term.tolerance else broken[term.excess[broken].argmax()]
             event = {
                 "episode": labels[self.owners[first]],
                 "start": self.times.item(first),

@@ -10,9 +10,11 @@ import numpy as np
 
 from icrl.agents.adversary import Adversary, Scaling
 from icrl.constraints.constraint import Constraint
+from icrl.core.expressions import along_episode
 from icrl.core.small_network import SmallNetwork
 from icrl.core.spaces import Spaces
-from icrl.core.types import Actor, Array, Episode, Recurrent, Task
+from icrl.core.types import Actor, Array, Episode, Metrics, Recurrent, Task
+from icrl.guards.events import judged
 from icrl.guards.shield import CORNERS, FAR, SafetyValue, Shield
 from icrl.training.scoring import play_once
 
@@ -20,9 +22,17 @@ STEPS, ROUNDS, BACKUPS = 80_000, 4, 6  # of the simulator in all; of playing; of
 WIDTH, BATCH, DESCENTS, BACKED_UP, RATES = 64, 256, 400, 12_000, (6e-3, 3e-4)
 QUANTILE, SMOOTH = 0.1, 0.01  # of the next value, which allows for chance and for the fit's error
 DISCOUNT = 0.99  # towards the margin now, which keeps errors from adding up for ever
-BUFFER = 0.05  # units of a margin, since a driver that leans on the shield meets its error at every step
+# In units of a margin. A driver that leans on the shield meets its error at every step.
+BUFFERS, TOLERATED, BUFFER_PRICE = (
+    (0.05, 0.12, 0.25, 0.4),
+    0.05,
+    1.0,
+)  # and in shares of the episodes that break the rule
+MISREAD, QUIET = 2.0, 0.2  # of an input's deviation; and the most noise of a driver that misreads it
+LOUDNESS = (0.03, 1.5)  # of a driver's offsets, in half-ranges of an action
+LEANING = 0.1  # of an episode's steps that the shield changes, for the episode to be a test of it
 SPARSITY = 0.05
-ENVS, HELD_STEPS, CLONED_STEPS = 64, 15, 20_000
+ENVS, HELD_STEPS, CLONED_STEPS = (10, 64), 15, 20_000
 FOCUS = 0.5  # units of a margin: steps within about this of the boundary are fitted most often
 
 
@@ -37,19 +47,41 @@ class Transitions(NamedTuple):
 class _Reckless:
     """A driver, pushed by offsets that it holds for a while. Some copies are behind the shield, and so stay near it."""
 
-    def __init__(self, driver: Actor, spaces: Spaces, shield: Shield | None, rng: np.random.Generator) -> None:
-        self.driver, self.spaces, self.shield, self.rng = driver, spaces, shield, rng
+    def __init__(
+        self,
+        driver: Actor,
+        spaces: Spaces,
+        misreading: Array,
+        shield: Shield | None,
+        rng: np.random.Generator,
+        trial: bool = False,
+    ) -> None:
+        """In a `trial`, the shield has the last word on every action."""
+        self.driver, self.spaces, self.misreading, self.shield = driver, spaces, misreading, shield
+        self.rng, self.trial = rng, trial
 
     def begin(self, count: int) -> None:
         if isinstance(self.driver, Recurrent):
             self.driver.begin(count)
-        self.loudness = np.exp(self.rng.uniform(np.log(0.05), np.log(1.5), (count, 1)))
-        self.offsets, self.guarded = np.zeros((count, self.spaces.action_size)), self.rng.random(count) < 0.7
+        self.loudness = np.exp(self.rng.uniform(*np.log(LOUDNESS), (count, 1)))
+        self.offsets, self.guarded = (
+            np.zeros((count, self.spaces.action_size)),
+            self.trial | (self.rng.random(count) < 0.7),
+        )
+        self.loudness[: self.trial * 2 * count // 3] = LOUDNESS[0]
+        self.interventions = np.zeros(count)
+        # A controller that misreads what the rule bounds leans on it for good, and keeps its skill.
+        self.misread = (
+            self.misreading * self.rng.standard_normal((count, len(self.misreading))) * (self.loudness < QUIET)
+        )
         self.states = np.zeros((count, self.shield.memory.size if self.shield else 0))
 
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         spaces, rng, shape = self.spaces, self.rng, self.offsets.shape
-        samples, renewed = self.driver.sample(observations, rng), rng.random((shape[0], 1)) < 1 / HELD_STEPS
+        samples, renewed = (
+            self.driver.sample(observations + self.misread, rng),
+            rng.random((shape[0], 1)) < 1 / HELD_STEPS,
+        )
         if spaces.choices:
             drawn = rng.integers(spaces.choices, size=shape) + 1
             self.offsets = np.where(renewed, drawn * (rng.random(shape) < self.loudness), self.offsets)
@@ -60,10 +92,13 @@ class _Reckless:
             stray = spaces.action_limit * rng.uniform(-1.3, 1.3, shape)
         actions = spaces.executed(samples).astype(float)
         if self.shield is not None:
-            taken = self.shield.filtered(observations.astype(float), actions, self.states).action
+            taken, shielded, _ = self.shield.filtered(observations.astype(float), actions, self.states)
+            self.interventions += shielded
             actions = np.where(self.guarded[:, None], taken, actions)
         # The value must also know the actions that the shield would not take.
-        actions = np.where(rng.random((shape[0], 1)) < 0.2 * self.loudness**0.5, spaces.executed(stray), actions)
+        actions = np.where(
+            rng.random((shape[0], 1)) < 0.2 * self.loudness**0.5 * (not self.trial), spaces.executed(stray), actions
+        )
         if self.shield is not None:
             self.states = self.shield.after(observations, actions, self.states)
         return spaces.as_samples(actions)
@@ -81,22 +116,54 @@ def fit_shield(
     """The true cost is never read. A clone of the `expert` drives, and any further `drivers`."""
     spaces = task.spaces
     drivers = [*drivers, *([_clone(spaces, expert, rng)] if expert else [])]
-    simulator, parts, shield, network = task.simulate(ENVS, rng), list[Transitions](), None, None
+    seen = np.concatenate([one.observations for one in expert[:100]] or [np.zeros((1, spaces.observation_size))])
+    bounded = (
+        np.isin(spaces.observation_names, constraint.inputs) & ~np.array(spaces.input_levels, bool)[: seen.shape[1]]
+    )
+    misreading = MISREAD * seen.std(0) * bounded
+    length = np.mean([len(episode.rewards) for episode in expert] or [task.horizon])
+    simulator = task.simulate(int(np.clip(steps / ROUNDS / len(drivers) // length, *ENVS)), rng)
+
+    def play(driver: Actor) -> list[Episode]:
+        return [scored.episode for scored in play_once(task, simulator, driver, deterministic=False)]
+
+    parts, shield, network = list[Transitions](), None, None
     for turn in range(ROUNDS):
         say(f"{turn / ROUNDS:4.0%} of the shield is fitted.")
         while sum(len(part.seen) for part in parts) < steps * (turn + 1) / ROUNDS:
-            reckless = _Reckless(drivers[len(parts) % len(drivers)], spaces, shield, rng)
-            played = [scored.episode for scored in play_once(task, simulator, reckless, deterministic=False)]
-            parts.append(_transitions(played, constraint))
+            reckless = _Reckless(drivers[len(parts) % len(drivers)], spaces, misreading, shield, rng)
+            parts.append(_transitions(play(reckless), constraint))
         data = Transitions(*map(np.concatenate, zip(*parts, strict=True)))
         if shield is None or network is None:
             shield, network = _unfitted(constraint, spaces, data, expert, rng)
         for backup in range(BACKUPS):
             _improve(shield, network, data, (turn * BACKUPS + backup) / (ROUNDS * BACKUPS - 1), rng)
     assert shield is not None
-    shield.value.layers[-1][:] -= BUFFER
+    say("Trying the shield.")
+    trials = [_Reckless(driver, spaces, misreading, shield, rng, trial=True) for driver in drivers]
+    shield.about |= _set_buffer(shield, trials, play)
     shield.about["steps"] = len(data.seen)
     return shield
+
+
+def _set_buffer(shield: Shield, drivers: Sequence[_Reckless], play: Callable[[Actor], list[Episode]]) -> Metrics:
+    """Lower the value until the drivers keep the rule behind it, or as far as that helps."""
+    bias, rates = shield.value.layers[-1], {}
+    plain = bias.copy()
+    for buffer in BUFFERS:
+        bias[:] = plain - buffer
+        tests = []
+        for driver in drivers:
+            for episode, changed in zip(play(driver), driver.interventions, strict=True):
+                terms = judged(shield.constraint, episode.inputs, along_episode)
+                broke = any((term.excess > term.tolerance).any() for term in terms)
+                tests += [broke] * bool(broke or changed >= LEANING * len(episode.rewards))
+        rates[buffer] = float(np.mean(tests or [0]))
+        if rates[buffer] <= TOLERATED:
+            break
+    best = min(rates, key=lambda buffer: max(TOLERATED, rates[buffer]) + BUFFER_PRICE * buffer)
+    bias[:] = plain - best
+    return {"buffer": best, "reckless_violation_rate": rates[best]}
 
 
 class _Cloned(NamedTuple):
@@ -165,7 +232,7 @@ def _improve(
     some, now = Transitions(*(column[rows] for column in data)), now[rows]
     tried = np.concatenate([np.broadcast_to(shield.resting, (len(rows), *shield.resting.shape)), some.done[:, None]], 1)
     seen, states = (np.broadcast_to(one[:, None], (*tried.shape[:2], one.shape[1])) for one in some[3:])
-    own, foreseen = shield.judged(seen, shield.memory.limited(seen, states, tried), states)
+    own, foreseen = shield.judged(seen, shield.limited(seen, states, tried), states)
     values = np.minimum(own, own + DISCOUNT * (foreseen - own)).clip(-FAR, FAR)
     best = (values.clip(max=0).sum(-1) + values.min(-1) + 0.01 * values.sum(-1)).argmax(1)
     targets = (values[np.arange(len(rows)), best] - now).astype(np.float32)

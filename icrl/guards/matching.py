@@ -27,6 +27,6 @@ def places(
     if missing := [name for name in needed if name not in found]:
         raise InputError(
             f"{whose} lacks the input{'s' * (len(missing) > 1)} {', '.join(missing[:30])}, which {why}. "
-            f"It has {', '.join(every[:30])}. Give them the same names."
+            f"It has {', '.join(every[:30])}. Give them the same names, or infer the rule without them."
         )
     return found

@@ -146,7 +146,7 @@ class Shield:
         for turn in range(1 if self.spaces.choices else ROUNDS):
             tried = self._candidates(best, wanted, first=not turn)
             shown, held = (xp.broadcast_to(rows[:, None], (*tried.shape[:2], rows.shape[1])) for rows in (seen, states))
-            tried = self.memory.limited(shown, held, tried)
+            tried = self.limited(shown, held, tried)
             now, later = self.judged(shown, tried, held)
             breach = NOW * (-now).clip(min=0.0).sum(-1) + LATER * (-later).clip(min=0.0).sum(-1)
             distance = (((tried - wanted) / _like(self._reach, seen)) ** 2).sum(-1)
@@ -156,6 +156,10 @@ class Shield:
             best, safe = (tried * chosen[..., None]).sum(1)[:, None], (chosen & (breach <= 0)).any(-1)
         taken = xp.where(passes[:, None], proposed, best[:, 0])
         return Decision(taken, ~passes & ~(finite & (best[:, 0] == wanted[:, 0])).all(-1), passes | safe)
+
+    def limited(self, seen: Array, states: Array, tried: Array) -> Array:
+        """Few candidates would keep a tight bound on an action's change by chance."""
+        return tried if self.spaces.choices or self.spaces.rounded else self.memory.limited(seen, states, tried)
 
     def _candidates(self, best: Array, wanted: Array, first: bool) -> Array:
         xp, resting = library(best), _like(self.resting, best) + 0 * best

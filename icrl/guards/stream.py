@@ -18,14 +18,17 @@ from icrl.parts import read_constraint
 class Monitor:
     """Checks the steps of one episode as they come, and keeps what the rule's terms remember."""
 
-    def __init__(self, run: PathLike | Constraint) -> None:
+    def __init__(self, run: PathLike | Constraint, *, strict: bool = False) -> None:
+        """`strict` is as for `icrl.monitor`."""
+        self.strict = strict
         self.constraint = run if isinstance(run, Constraint) else read_constraint(as_path(run))
         self.reset()
 
     def reset(self) -> None:
         """Begin a new episode."""
         self._step, self._state = 0, np.zeros((1, self.constraint.memory.size))
-        self._open: dict[str, tuple[int, int, float]] = {}  # by term: the start, the last breach, the least since
+        # By term: its event's start, its last breach, the least excess since, and whether it has been reported.
+        self._open: dict[str, tuple[int, int, float, bool]] = {}
 
     def step(self, observation: Any, action: Any = None) -> list[Metrics]:
         """The terms that this step breaks, each with the step at which its event began, and whether that is `new`.
@@ -34,13 +37,15 @@ class Monitor:
         """
         memory, inputs, broken = self.constraint.memory, self._row(observation, action), []
         for term in judged(self.constraint, inputs, memory.recall(self._state)):
-            start, last, least = self._open.get(term.term, (0, -(2**62), 0.0))
-            if term.excess[0] > 0:
-                start = self._step if has_ended(self._step - last - 1, least) else start
-                broken.append(term.at(0) | {"start": start, "step": self._step, "new": start == self._step})
-                self._open[term.term] = start, self._step, 0.0
-            else:
-                self._open[term.term] = start, last, min(least, float(term.excess[0]))
+            start, last, least, reported = self._open.get(term.term, (0, -(2**62), 0.0, False))
+            if term.excess[0] <= 0:
+                self._open[term.term] = start, last, min(least, float(term.excess[0])), reported
+                continue
+            if has_ended(self._step - last - 1, least):
+                start, reported = self._step, False
+            if counts := bool(reported or self.strict or term.excess[0] > term.tolerance):
+                broken.append(term.at(0) | {"start": start, "step": self._step, "new": not reported})
+            self._open[term.term] = start, self._step, 0.0, counts
         self._step, self._state = self._step + 1, memory.after(self._state, inputs)
         return broken
 

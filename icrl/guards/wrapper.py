@@ -54,7 +54,7 @@ class Shielded(gymnasium.Wrapper, RecordConstructorArgs):
             action = in_space(self.action_space, spaces.own_actions(spaces.clipped(np.nan_to_num(row[size:]))))
         observation, *rest, info = self.env.step(action)
         self._seen = spaces.observation_rows(observation).flatten()
-        return observation, *rest, info | {"shielded": shielded, "safe_action": safe, "action": action}
+        return observation, *rest, info | {"shielded": shielded, "safe_action": safe, "taken_action": action}
 
 
 class Guarded:

@@ -46,13 +46,15 @@ def monitor(
     log: PathLike | Demos,
     *,
     out: PathLike | Sequence[PathLike] = (),
+    strict: bool = False,
     columns: Mapping[str, Any] | None = None,
 ) -> Events:
     """The stretches of `log` in which the run's rule is broken, as a list of dicts.
 
     Each has the `episode`, the times of its `start` and `end`, the `term`, and its worst `value` and `excess`. Times
     are the log's own, or else steps from 0. `out` names new .csv, .json or .html files. `columns` are as for
-    `load_demos`, and default to the run's own.
+    `load_demos`, and default to the run's own. Unless `strict`, an event that passes the bound by no more than the
+    expert's own scatter is only counted, in `grazes`.
     """
     path = as_path(run)
     constraint, is_run = read_constraint(path), (path / folder.SUMMARY).exists()
@@ -67,8 +69,10 @@ def monitor(
     inputs, present = _inputs(log, constraint, title)
     with one_math_thread():
         checked = Checked(constraint, log, inputs)
-    found, summary = checked.events(), folder.read_summary(path) if is_run else {}
+    every, summary = checked.events(), folder.read_summary(path) if is_run else {}
+    found = [(term, row, event) for term, row, event in every if strict or term.excess[row] > term.tolerance]
     events = Events(event for *_, event in found)
+    events.grazes = len(every) - len(found)
     events.rule, events.status = (
         summary.get("rule") or " and ".join(one.term for one in checked.terms),
         summary.get("status"),
