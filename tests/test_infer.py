@@ -89,16 +89,15 @@ def test_its_run_explains_reports_and_exports_and_has_no_agent(van, tmp_path):
     assert icrl.explain(van)["inputs"] == ["gap", "speed"]
     report = icrl.report(van)
     assert "logs alone" in report["verdict"] and "speed/gap" in Path(report["page"]).read_text()
-    files = icrl.export(van, tmp_path)
+    assert list(icrl.export(van, tmp_path)) == ["constraint"]
     rows = {"observations": np.float32([[13, 10, 10], [17, 10, 10]]), "actions": np.float32([[-9], [9]])}
-    assert list(files) == ["constraint"]
-    assert onnxruntime.InferenceSession(files["constraint"]).run(None, rows)[0].ravel().tolist() == [1, 0]
+    assert onnxruntime.InferenceSession(tmp_path / "constraint.onnx").run(None, rows)[0].ravel().tolist() == [1, 0]
     for needs_agent in (icrl.load_policy, icrl.evaluate, lambda run: icrl.transfer(run, out=tmp_path / "new")):
         with pytest.raises(icrl.InputError, match="no simulator and no agent"):
             needs_agent(van)
 
 
-@pytest.mark.parametrize("verb", ["train", "transfer"])
+@pytest.mark.parametrize("verb", [pytest.param("train", marks=pytest.mark.slow), "transfer"])
 def test_a_simulator_tests_the_rule(van, tmp_path, no_pictures, verb):
     options = {
         "out": tmp_path,
@@ -201,6 +200,7 @@ def constant(rows):
         ((constant(np.ones((500, 2))),), "all alike"),
         ((GOOD, drives([1.5] * 2)), "at least three"),
         ((GOOD, drives([1.0] * 20, seed=5)), "Check the labels"),
+        ((drives([1.0] * 100, steps=2), None, "level"), "too brief"),
         ((GOOD, None, "wind"), "any action changes the reward"),
         ((constant(np.random.default_rng(0).normal(size=(5000, 2))),), "stop short"),
     ],

@@ -32,6 +32,14 @@ def test_its_checkpoint_goes_on(tmp_path):
     assert run.summary["constraint_inputs"] == ["temperature"]
 
 
+def test_a_run_from_logs_gives_its_rule_and_its_shield():
+    run = STORED.with_name("v1-logs") / "run"
+    assert icrl.load_constraint(run)([[9, 0], [10, 0]], [[0], [0]]).tolist() == [[0], [1]]
+    assert {event["episode"] for event in icrl.monitor(run, run / "others.npz")} == set(range(10))
+    shield = icrl.load_shield(run)
+    assert not shield([0, 0], [1]).shielded and shield([7, 0.65], [1]).action < 0
+
+
 def test_it_is_explained_and_transferred(stored_run, tmp_path, no_pictures):
     assert "temperature" in json.dumps(icrl.explain(stored_run, picture=tmp_path / "e.png"))
     moved = icrl.transfer(stored_run, out=tmp_path / "new", reward_scale=2, steps=2000, progress=False)

@@ -37,8 +37,8 @@ FEWEST_STEPS, MOST_STEPS = 1_000, 2_000_000
 def shield(env: gymnasium.Env, run: PathLike, *, progress: bool = True) -> gymnasium.Env:
     """Wrap an environment, so that an action which would break the run's rule, now or later, is replaced.
 
-    `info["shielded"]` says whether it was, `info["taken_action"]` which was taken, and `info["safe_action"]` whether any
-    was safe. The shield is that of `load_shield`. It is learned, and is no guarantee.
+    `info["shielded"]` says whether it was, `info["taken_action"]` which was taken, and `info["safe_action"]`
+    whether any was safe. The shield is that of `load_shield`. It is learned, and is no guarantee.
     """
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"a {type(env).__name__} cannot be shielded. Give a gymnasium.Env, or wrap each of its own.")

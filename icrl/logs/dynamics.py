@@ -25,9 +25,13 @@ NEAR_ENOUGH = 0.01  # of the reward's variance. A closer fit takes stray terms, 
 SIDE = 8.0  # the steepness of a sign, for each deviation
 COASTING = 0.1  # of the fit's usual error, that the last move alone leaves
 TALLY = 0.9999  # correlation of an input's move with the reward
-FITTED_STEPS = 20_000
+FITTED_STEPS, FEWEST_MOVES = 20_000, 90
 REACH = 0.5  # ranges of the data, that a state may go past them
 AT_A_STOP, FEWEST_TIES = 0.005, 3  # of an input's values
+
+
+def can_be_modelled(episodes: Sequence[Episode]) -> bool:
+    return sum(max(0, len(episode.rewards) - 2) for episode in episodes) >= FEWEST_MOVES
 
 
 def ends_of(values: Array, reach: float | Array) -> Array:

@@ -18,7 +18,7 @@ from icrl.constraints.rules.terms import Term
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces, symbol
 from icrl.core.types import Array, Episode, Metrics, Task
-from icrl.logs.dynamics import Model, ends_of
+from icrl.logs.dynamics import Model, can_be_modelled, ends_of
 from icrl.logs.inputs import RewardFormula, windows
 from icrl.logs.ranking import LogEstimator, Ranked, Ranking
 from icrl.logs.regression import MOST_MULTIPLIED
@@ -72,7 +72,7 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
     ranked = ranking.ranked()
     if not ranked or ranked[0].explained < FEWEST_EXPLAINED:
         return Found(BAD, others=bad, lacks="unexplained")
-    if len(ranked) > 1 and len(estimator.spaces.symbols) <= MOST_MULTIPLIED:
+    if len(ranked) > 1 and len(estimator.spaces.symbols) <= MOST_MULTIPLIED and can_be_modelled(shown):
         model = Model(shown, None, np.random.default_rng(estimator.seed))
         ranked.insert(0, ranked.pop(_most_steered([rule.inputs for rule in ranked], model, estimator.spaces)))
     best, *rivals = (str(estimator.rule([one.term for one in rule.terms], ())) for rule in ranked)
@@ -118,7 +118,7 @@ def from_better_paid(estimator: RuleEstimator, good: Sequence[Episode], others: 
     paid = better_paid(every, len(good))
     kept = np.flatnonzero(~paid[: len(good)])
     found = from_bad(estimator, list(compress(good, ~paid)), list(compress(every, paid)))
-    if found.terms:
+    if found.terms and can_be_modelled(_sample(every)[0]):
         # An episode may earn more for its circumstances, which are no breach.
         outside = _outside(Model(_sample(every)[0], None, np.random.default_rng(estimator.seed)), estimator.spaces)
         if any(term.inputs(estimator.knowledge.features) <= outside for term in found.terms):
@@ -163,6 +163,8 @@ def from_reward(
     """The rule search, with a fitted model for its simulator. `record` takes each experiment, and the share done."""
     rng = np.random.default_rng(estimator.seed)
     pieces, owners = _playable(good, rng)
+    if not can_be_modelled(pieces):
+        return Found(MODEL, lacks="brief")
     model, spaces = Model(pieces, formula, rng), _acting(estimator.spaces, pieces)
     moved = np.array(spaces.observation_names)[model.steered].tolist()
     evidence: Metrics = {
@@ -204,14 +206,11 @@ def from_reward(
 def fitted_task(constraint: Constraint, episodes: Sequence[Episode], rng: np.random.Generator) -> Task:
     """A model of these episodes, in which actions can keep the constraint or break it."""
     pieces, _ = _playable(episodes, rng)
-    model = Model(pieces, None, rng)
-    if (
-        set(map(symbol, constraint.inputs)) <= _outside(model, constraint.spaces)
-        or not np.ptp(model.done, axis=0).any()
-    ):
+    model = Model(pieces, None, rng) if can_be_modelled(pieces) else None
+    if model is None or set(map(symbol, constraint.inputs)) <= _outside(model, constraint.spaces):
         raise InputError(
             f"the log does not show how any action moves {', '.join(constraint.inputs)}, so no shield can be fitted. "
-            "Record more varied actions, check --action, or train in a simulator with --start-from."
+            "Record longer episodes with more varied actions, check --action, or train in a simulator with --start-from."
         )
     return model.task(_acting(constraint.spaces, pieces))
 

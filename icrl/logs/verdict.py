@@ -10,8 +10,9 @@ ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 WELL_FITTED = 0.8  # of the reward's variance
 LACKS = {
     "short": "The log has only {good_steps} good steps. Record at least 100, and better ten episodes or more.",
+    "brief": "The episodes are too brief to show what the actions do. Record longer ones, or check --episode.",
     "uniform": "The log's rows are all alike. Record episodes from different starts and under different conditions.",
-    "few bad": "There are only {other_episodes} bad episodes. Record at least three, and better twenty.",
+    "few bad": "Too few episodes are bad: {other_episodes}. Record at least three, and better twenty.",
     "unexplained": (
         "No short rule tells the {other_episodes} other episodes from the {good_episodes} good ones. Check the labels, "
         "record more good episodes and any input that shows what went wrong, or give a --feature that you suspect."
