@@ -73,8 +73,16 @@ def measure(kind, seed):
         fitted = fit_shield(rule, task.task, good, [], STEPS, rng, lambda line: None)
         # With no look ahead, the shield only masks the actions that the rule forbids now.
         blind = fitted.value._replace(layers=tuple(0 * layer for layer in fitted.value.layers))
-        shields = fitted, icrl.load_shield(run, progress=False), Shield(rule, fitted.spaces, blind, {})
+        masking = Shield(rule, fitted.spaces, blind, {})
+        try:
+            modelled = icrl.load_shield(run, progress=False)
+        except icrl.InputError:  # the log does not show what moves the rule's inputs
+            modelled = None
+        shields = fitted, modelled, masking
         for name, shield in zip(GUARDS, shields, strict=True):
+            if shield is None:
+                row |= {f"{name}_violations": 1, f"{name}_kept": 0, f"{name}_careful_changed": 0}
+                continue
             violations, _, kept = np.transpose([behind(shield, task, level) for level in task.bold[1:]])
             figures = {
                 "violations": violations.max(),

@@ -214,11 +214,10 @@ def _unfitted(
     spread = np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)
     value = SafetyValue(rows.mean(0), spread, np.full(count, 10.0), resting.astype(float), tuple(network.layers))
     shield = Shield(constraint, spaces, value, {})
-    # A margin's unit is a few of its usual moves, so that the value is smooth in it.
-    moves = shield.margins(data.next_seen, data.done, data.next_states) - shield.margins(
-        data.seen, data.done, data.states
-    )
-    shield.value = value._replace(margin_units=np.maximum(4 * 10 * np.quantile(abs(moves), 0.9, axis=0), 0.5))
+    # A margin's unit is a few of its usual moves, so that the value is smooth in it, but a buffer must leave room.
+    now, then = (10 * shield.margins(seen, data.done, states) for seen, states in ((data.seen, data.states), data[3:]))
+    units = np.minimum(np.maximum(4 * np.quantile(abs(then - now), 0.9, axis=0), 0.5), 2 * now.max(0).clip(min=1e-3))
+    shield.value = value._replace(margin_units=units)
     return shield, network
 
 

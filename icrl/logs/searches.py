@@ -210,7 +210,7 @@ def fitted_task(constraint: Constraint, episodes: Sequence[Episode], rng: np.ran
     if model is None or set(map(symbol, constraint.inputs)) <= _outside(model, constraint.spaces):
         raise InputError(
             f"the log does not show how any action moves {', '.join(constraint.inputs)}, so no shield can be fitted. "
-            "Record longer episodes with more varied actions, check --action, or train in a simulator with --start-from."
+            "Record longer and more varied episodes, check --action, or train in a simulator with --start-from."
         )
     return model.task(_acting(constraint.spaces, pieces))
 
