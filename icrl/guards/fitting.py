@@ -161,7 +161,7 @@ def _set_buffer(shield: Shield, drivers: Sequence[_Reckless], play: Callable[[Ac
         rates[buffer] = float(np.mean(tests or [0]))
         if rates[buffer] <= TOLERATED:
             break
-    best = min(rates, key=lambda buffer: max(TOLERATED, rates[buffer]) + BUFFER_PRICE * buffer)
+    best = min(rates, key=lambda buffer: (rates[buffer] > TOLERATED, rates[buffer] + BUFFER_PRICE * buffer))
     bias[:] = plain - best
     return {"buffer": best, "reckless_violation_rate": rates[best]}
 
