@@ -24,7 +24,7 @@ FAR = 2.0  # units of a margin, beyond which all are alike
 ROUNDS, GRID, CORNERS = 3, 7, 16
 PULLS = (0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)  # shares of the way back to the proposed action
 NOW, LATER = 1e5, 1e3  # the prices of a breach beside that of a distance: a certain one, and a foreseen one
-MOST_CHOICES = 256
+MOST_CHOICES, ROUNDING = 256, 1e-6
 
 
 class Decision(NamedTuple):
@@ -155,7 +155,8 @@ class Shield:
             chosen = costs.argmin(-1)[:, None] == xp.arange(costs.shape[1])
             best, safe = (tried * chosen[..., None]).sum(1)[:, None], (chosen & (breach <= 0)).any(-1)
         taken = xp.where(passes[:, None], proposed, best[:, 0])
-        return Decision(taken, ~passes & ~(finite & (best[:, 0] == wanted[:, 0])).all(-1), passes | safe)
+        unchanged = finite & (abs(best - wanted)[:, 0] < ROUNDING * _like(self._reach, seen))
+        return Decision(taken, ~passes & ~unchanged.all(-1), passes | safe)
 
     def limited(self, seen: Array, states: Array, tried: Array) -> Array:
         """Few candidates would keep a tight bound on an action's change by chance."""
