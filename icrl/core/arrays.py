@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-USUAL_WIDTH = 128
+USUAL_WIDTH, VERY_WIDE = 128, 384
 COARSE = 5e-4  # of a column's range
 
 
@@ -36,8 +36,11 @@ def exactly(number: Any, like: Any) -> Any:
 
 
 def fewer_if_wide(rows: int, width: int) -> int:
-    """Samples of steps are sized for the usual number of inputs. With more, they keep to the same memory."""
-    return min(rows, rows * USUAL_WIDTH // width)
+    """Samples of steps are sized for the usual number of inputs. With more, they keep to the same memory.
+
+    With very many they take less, since the rollouts and the networks then take more.
+    """
+    return min(rows, rows * USUAL_WIDTH // width, rows * USUAL_WIDTH * VERY_WIDE // width // min(width, 1024))
 
 
 def floats(array: Any, copy: bool | None = None) -> Any:
