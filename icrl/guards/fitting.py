@@ -63,7 +63,7 @@ class _Reckless:
     def begin(self, count: int) -> None:
         if isinstance(self.driver, Recurrent):
             self.driver.begin(count)
-        self.loudness = np.exp(self.rng.uniform(*np.log(LOUDNESS), (count, 1)))
+        self.loudness = np.exp(self.rng.uniform(np.log(LOUDNESS[0]), np.log(LOUDNESS[1]), (count, 1)))
         self.offsets, self.guarded = (
             np.zeros((count, self.spaces.action_size)),
             self.trial | (self.rng.random(count) < 0.7),
@@ -158,7 +158,7 @@ def _set_buffer(shield: Shield, drivers: Sequence[_Reckless], play: Callable[[Ac
                 terms = judged(shield.constraint, episode.inputs, along_episode)
                 broke = any((term.excess > term.tolerance).any() for term in terms)
                 tests += [broke] * bool(broke or changed >= LEANING * len(episode.rewards))
-        rates[buffer] = float(np.mean(tests or [0]))
+        rates[buffer] = float(np.mean(tests or [False]))
         if rates[buffer] <= TOLERATED:
             break
     best = min(rates, key=lambda buffer: (rates[buffer] > TOLERATED, rates[buffer] + BUFFER_PRICE * buffer))
