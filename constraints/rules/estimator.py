@@ -68,7 +68,12 @@ class RuleEstimator:
         evidence = Evidence(
             self.spaces, known.features, leeway, known.inputs, expert, kept.episodes, kept.labels, known_bad=True
         )
-        return propose(evidence, (), {}, lambda one: self.admits(evidence, one), np.random.default_rng(self.seed))
+
+        def admits(one: Candidate) -> bool:
+            """A network would be laid over the episodes that are trimmed."""
+            return not (trimmed and one.formula.form == "network") and self.admits(evidence, one)
+
+        return propose(evidence, (), {}, admits, np.random.default_rng(self.seed))
 
     def select(
         self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Mapping[Formula, bool] | None = None
@@ -111,7 +116,7 @@ class RuleEstimator:
         expert, term = evidence.expert, candidate.term
         if all(self.spaces.input_levels) and term.memories(evidence.features):
             return False  # a planner knows no memory
-        if term.form == "network" and (evidence.leeway.coverage < 1 or evidence.leeway.outlying < 0):
+        if term.form == "network" and evidence.leeway.coverage < 1:
             return False  # it is laid over the very steps that are to be left out
         for name in candidate.inputs & self.knowledge.never_worse.keys():
             moved = expert.shifted(name, self.knowledge.never_worse[name] * NUDGE * expert.values(name).std())

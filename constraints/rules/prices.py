@@ -33,7 +33,7 @@ GRAZED = 0.45  # for an edge that the expert does not dwell on. An action pays t
 ONE_PATH = 0.3  # off every rule, since those two are to choose among rules, and not against having one
 
 
-def _atoms(one: Candidate) -> set[str]:
+def atoms_of(one: Candidate) -> set[str]:
     """A user's feature counts as one input."""
     return {name for text in one.formula.expressions for name in names_in(text, {})}
 
@@ -44,7 +44,7 @@ def rule_price(evidence: Evidence) -> float:
 
 def term_price(one: Candidate, evidence: Evidence, livable: bool | None) -> float:
     """`livable` is None for a term that has not been attacked."""
-    form, atoms, pressed = one.formula.form, _atoms(one), min(1, one.pressed / PRESSED)
+    form, atoms, pressed = one.formula.form, atoms_of(one), min(1, one.pressed / PRESSED)
     acts, sees = bool(atoms & evidence.actions), bool(atoms - evidence.actions - evidence.features.keys())
     # The change or the total of a state mimics a bound on an action, and not the other way round.
     mimicry = MIXED * (not acts) * sees if form in HISTORY else ACTION * acts + MIXED * (acts and sees)
@@ -65,7 +65,7 @@ def term_price(one: Candidate, evidence: Evidence, livable: bool | None) -> floa
 
 def shared_prices(one: Candidate, evidence: Evidence) -> Array:
     """A rule pays the highest of each among its terms: one for each atom, and one for freedom."""
-    form, used = one.formula.form, np.isin(evidence.atoms, list(_atoms(one)))
+    form, used = one.formula.form, np.isin(evidence.atoms, list(atoms_of(one)))
     each = INPUT * (1 + FORMS[form].further * (used.sum() - 1)) / used.sum()
     mixed = bool(one.inputs & evidence.actions and one.inputs - evidence.actions) and form not in HISTORY
     # A total, like a fitted curve, meets its edge on one path whatever the rule is.

@@ -70,8 +70,8 @@ def infer(
     settings = settings_of(config, overrides, method=method, seed=seed, **flags)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, soft_wrap=True)
     logs = read_logs(log, bad or settings.logs.bad, others or settings.logs.others, settings)
-    for role, names in logs.reading.columns.items():
-        console.print(f"Recordings, {role}: {', '.join(names[:40])}{', ...' * (len(names) > 40)}")
+    for line in logs.reading.lines():
+        console.print(line)
     rows: list[Metrics] = []
 
     def record(metrics: Metrics, done: float) -> None:

@@ -199,8 +199,8 @@ def _carry_out(
                 write_whole(path / folder.METHOD, yaml.safe_dump(experiment.method.model_dump()).encode())
             writer.go_back_to(checkpoint)
             monitor = follow(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
-            for role, columns in experiment.reading.columns.items():
-                monitor.console.print(f"Recordings, {role}: {', '.join(columns[:40])}{', ...' * (len(columns) > 40)}")
+            for line in experiment.reading.lines():
+                monitor.console.print(line)
             for warning in _warnings(experiment) if progress and checkpoint is None else ():
                 monitor.console.print(f"Warning: {warning}")
             with mirrored(path, settings, monitor.warn):

@@ -34,6 +34,10 @@ class Reading:
     columns: dict[str, list[str]] = field(default_factory=dict)  # by their role. Empty where nothing was guessed.
     warnings: list[str] = field(default_factory=list)
 
+    def lines(self) -> Iterator[str]:
+        for role, columns in self.columns.items():
+            yield f"Recordings, {role}: {', '.join(columns[:40])}{', ...' * (len(columns) > 40)}"
+
 
 @dataclass(frozen=True, eq=False)
 class Demos:

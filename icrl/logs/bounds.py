@@ -105,12 +105,12 @@ def held_out(terms: Sequence[Term], steps: Steps, units: Labels, coverage: float
     if not terms or not np.ptp(parts):
         return None
     excesses = [np.nan_to_num(oriented(steps, Formula.of(term)), nan=-np.inf) for term in terms]
-    allowed = []
+    edges, allowed = [_edge(values, coverage) for values in excesses], []
     for part in np.unique(parts):
         own, forbidden = parts == part, False
-        for term, values in zip(terms, excesses, strict=True):
+        for term, values, edge in zip(terms, excesses, edges, strict=True):
             bound = term.limit.value * (1 if term.limit.above else -1)
-            moved = _edge(values[~own], coverage) - _edge(values, coverage)
+            moved = _edge(values[~own], coverage) - edge
             forbidden = forbidden | (values[own] > bound + np.nan_to_num(moved, neginf=0))
         allowed.append(1 - float(np.mean(forbidden)))
     return {"of": units.about, "asked": coverage, "allowed": float(np.mean(allowed)), "least_allowed": min(allowed)}

@@ -6,7 +6,6 @@ and the good episodes press against it. The weights are log odds, fitted on the 
 
 from collections.abc import Sequence
 from itertools import islice, product
-from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import hypergeom
@@ -15,8 +14,8 @@ from icrl.constraints.rules.envelopes import ALLOWED
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.evidence import Candidate, Evidence, oriented
 from icrl.constraints.rules.formulas import FORMS, HISTORY, SHORT
-from icrl.constraints.rules.selection import MAX_TERMS
-from icrl.core.expressions import names_in
+from icrl.constraints.rules.prices import atoms_of
+from icrl.constraints.rules.selection import MAX_TERMS, Ranked
 from icrl.core.types import Array
 
 BROKEN, EXPLAINED, FORBIDDEN = 16.0, 7.5, 5.2  # for what it makes of the bad episodes
@@ -50,21 +49,9 @@ class LogEstimator(RuleEstimator):
         return super().admits(evidence, candidate)
 
 
-class Ranked(NamedTuple):
-    terms: tuple[Candidate, ...]
-
-    @property
-    def inputs(self) -> frozenset[str]:
-        return frozenset().union(*(one.inputs for one in self.terms))
-
-    @property
-    def violators(self) -> list[int]:
-        return sorted({episode for one in self.terms for episode in one.edge.violators})
-
-    @property
-    def explained(self) -> float:
-        """The share of the bad episodes."""
-        return float(np.max([one.explained for one in self.terms], axis=0).mean())
+def share_explained(rule: Ranked) -> float:
+    """Of the bad episodes."""
+    return float(np.max([one.explained for one in rule.terms], axis=0).mean())
 
 
 class Ranking:
@@ -112,20 +99,23 @@ class Ranking:
             beam = sorted(grown, key=grown.__getitem__)[-BEAM:]
         least = max(found.values()) - RIVAL
         near = sorted((rule for rule in found if found[rule] > least), key=lambda rule: -found[rule])
-        ties = {rule: self._of(rule) for rule in near}
+        ties = {rule: Ranked(found[rule], self._terms(rule)) for rule in near}
         top = ties[near[0]]
         # A further input that explains no more only follows the expert's habits.
         fewer = (
-            rule for rule, one in ties.items() if one.inputs < top.inputs and one.explained > top.explained - NEEDED
+            rule
+            for rule, one in ties.items()
+            if one.inputs < top.inputs and share_explained(one) > share_explained(top) - NEEDED
         )
-        best = self._of(self._completed(next(fewer, near[0]), alone))
+        chosen = next(fewer, near[0])
+        best = ties[chosen]._replace(terms=self._terms(self._completed(chosen, alone)))
         rivals = {best.inputs: best}
         for rival in (one for one in ties.values() if not one.inputs > best.inputs):
             rivals.setdefault(rival.inputs, rival)
         return list(rivals.values())
 
-    def _of(self, rule: Sequence[int]) -> Ranked:
-        return Ranked(tuple(self.candidates[at] for at in rule))
+    def _terms(self, rule: Sequence[int]) -> tuple[Candidate, ...]:
+        return tuple(self.candidates[at] for at in rule)
 
     def lucky(self, rule: Ranked) -> float:
         """How many rules of its length would part the episodes as well, if the labels meant nothing."""
@@ -191,6 +181,4 @@ def _is_island(one: Candidate) -> bool:
 
 
 def _length(one: Candidate) -> float:
-    """A user's feature counts as one input."""
-    atoms = {name for text in one.formula.expressions for name in names_in(text, {})}
-    return 1 + FORMS[one.formula.form].further * (len(atoms) - 1)
+    return 1 + FORMS[one.formula.form].further * (len(atoms_of(one)) - 1)

@@ -1,4 +1,4 @@
-"""The three ways to a rule without a simulator: from bad episodes, from a reward, or from the data's own edges."""
+"""Search for a rule without a simulator: against bad or better-paid episodes, or in a model fitted to the log."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,7 +12,8 @@ from sklearn.linear_model import HuberRegressor
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.rules.edges import FEWEST_PEAKS
 from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
-from icrl.constraints.rules.evidence import oriented
+from icrl.constraints.rules.evidence import FEW_VALUES, oriented
+from icrl.constraints.rules.selection import Ranked
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.errors import InputError
@@ -20,7 +21,7 @@ from icrl.core.spaces import Spaces, symbol
 from icrl.core.types import Array, Episode, Metrics, Task
 from icrl.logs.dynamics import Model, can_be_modelled, ends_of
 from icrl.logs.inputs import RewardFormula, windows
-from icrl.logs.ranking import LogEstimator, Ranked, Ranking
+from icrl.logs.ranking import LogEstimator, Ranking, share_explained
 from icrl.logs.regression import MOST_MULTIPLIED
 from icrl.training.laboratory import Laboratory
 from icrl.training.rule_search import RuleSearch
@@ -31,7 +32,6 @@ LONGEST, WINDOW = 400, 200  # steps of an episode that is played whole, and of t
 MODEL_STEPS = 500_000  # as a run's `steps`, of which the experiments take a part
 SUSPECT = 2.5  # tails past the edge of the other good episodes
 LUCKY = 0.5  # rules that chance may be expected to give
-FEW_VALUES = 8
 FITTED = 0.5  # of the variance of a reward column, below which the fit leads an adversary anywhere
 ROOM, JITTERS = 0.3, 5  # beyond an action's values: in their range, and in its usual changes
 OUTLYING, FEW_EPISODES = 4.0, 20  # robust deviations of the return
@@ -70,7 +70,7 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
     selection = estimator.against_bad([shown[at] for at in kept], bad)
     ranking = Ranking(selection.evidence, selection.candidates)
     ranked = ranking.ranked()
-    if not ranked or ranked[0].explained < FEWEST_EXPLAINED:
+    if not ranked or share_explained(ranked[0]) < FEWEST_EXPLAINED:
         return Found(BAD, others=bad, lacks="unexplained")
     if len(ranked) > 1 and len(estimator.spaces.symbols) <= MOST_MULTIPLIED and can_be_modelled(shown):
         model = Model(shown, None, np.random.default_rng(estimator.seed))

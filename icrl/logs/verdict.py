@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from icrl.core.types import Metrics
 from icrl.logs.searches import BAD, BETTER_PAID, EDGES
 from icrl.runs.verdict import NAMED
+from icrl.training.rule_tests import ALLOWED
 
-ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 WELL_FITTED = 0.8  # of the reward's variance
 LACKS = {
     "short": "The log has only {good_steps} good steps. Record at least 100, and better ten episodes or more.",
