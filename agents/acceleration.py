@@ -1,7 +1,9 @@
 """Run the same update faster: compiled, or replayed as a CUDA graph. Also where each is worth its start-up."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -47,11 +49,17 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+@cache
+def _side_stream(device: int) -> torch.cuda.Stream:
+    """One for every graph. Torch hands out 32 streams in rotation, so a new one may be another agent's."""
+    return torch.cuda.Stream(device)
+
+
 class Graphed:
     """A function of tensors of fixed shapes, recorded once and then replayed. It may change other tensors in place."""
 
     def __init__(self, function: Callable[..., Tensor]) -> None:
-        self.function, self._stream = function, torch.cuda.Stream()
+        self.function, self._stream = function, _side_stream(torch.cuda.current_device())
         self._calls: Counter[tuple[torch.Size, ...]] = Counter()
         self.graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
 
@@ -66,6 +74,7 @@ class Graphed:
             return result.clone()
         if shapes not in self.graphs:
             graph, inputs = torch.cuda.CUDAGraph(), [argument.clone() for argument in arguments]
+            gc.collect()  # a graph that is freed during a capture invalidates it
             # A capture only records, so the replay below is this call's one step.
             with torch.cuda.graph(graph, stream=self._stream):
                 self.graphs[shapes] = graph, inputs, self.function(*inputs)

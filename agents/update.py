@@ -12,7 +12,7 @@ from icrl.agents.critics import CostCritic
 from icrl.agents.descent import Descent
 from icrl.agents.imitation import Lesson, imitation_loss
 from icrl.agents.neural_policy import NeuralPolicy
-from icrl.settings.schema import Settings
+from icrl.settings.schema import PPOSettings, Settings
 
 
 class Batch(NamedTuple):
@@ -26,20 +26,47 @@ class Batch(NamedTuple):
     cost_targets: Tensor | None
 
 
+class ActorLoss:
+    """Apart from `Update`, so that no cycle of references keeps a replaced agent's CUDA graphs alive."""
+
+    def __init__(self, policy: NeuralPolicy, settings: PPOSettings) -> None:
+        self.policy, self.settings = policy, settings
+        self.lesson: Lesson | None = None
+        self.pull = 0.0
+
+    def __call__(self, features: Tensor, samples: Tensor, log_densities: Tensor, gains: Tensor) -> list[Tensor]:
+        log_ratio = self.policy.log_density(features, samples) - log_densities
+        ratio = log_ratio.exp()
+        # The clipped objective: a step whose ratio has gone far enough in its own direction gives no gradient.
+        beyond = (ratio.detach() - 1) * gains.sign() > self.settings.clip
+        loss = -(gains * torch.where(beyond, 1 + self.settings.clip * gains.sign(), ratio)).mean()
+        if self.settings.entropy_weight:
+            loss = loss - self.settings.entropy_weight * self.policy.entropy(features)
+        if self.settings.bounds_weight and not self.policy.spaces.choices:
+            outside = (self.policy.mean(features).abs() - self.policy.spaces.action_limit).relu()
+            loss = loss + self.settings.bounds_weight * outside.square().sum(-1).mean()
+        if self.pull and self.lesson is not None:
+            loss = loss + self.pull * imitation_loss(self.policy, self.lesson)
+        return [loss, (ratio.detach() - 1 - log_ratio.detach()).mean()]
+
+
 class Update:
     remembered = ("descents", "lesson", "pull")
 
     def __init__(self, policy: NeuralPolicy, critics: Sequence[CostCritic], settings: Settings) -> None:
         """The reward's critic comes first."""
-        self.policy, self.settings = policy, settings.ppo
+        self.settings, self.loss = settings.ppo, ActorLoss(policy, settings.ppo)
         self.lesson: Lesson | None = None
         self.pull = 0.0
         networks = dict(zip(("actor", "reward", "cost"), (policy, *critics), strict=True))
         steps = settings.ppo.learning_rate, settings.ppo.max_gradient_norm, settings.ppo.input_sparsity
         self.descents = {name: Descent(network.parameters(), *steps) for name, network in networks.items()}
         self.epochs: dict[str, Callable[..., Tensor]] = {}
-        for name, loss in zip(networks, (self._actor_loss, *map(_halved_loss, critics)), strict=True):
-            epoch = partial(self._epoch, compiled(loss) if compiles(settings) else loss, self.descents[name])
+        losses: list[Callable[..., list[Tensor]]] = [self.loss, *map(_halved_loss, critics)]
+        for name, loss in zip(networks, losses, strict=True):
+            epoch = partial(
+                _epoch, settings.ppo.minibatch, compiled(loss) if compiles(settings) else loss, self.descents[name]
+            )
             self.epochs[name] = Graphed(epoch) if settings.device == "cuda" and settings.ppo.cuda_graphs else epoch
 
     def set_rate(self, rate: float) -> None:
@@ -54,7 +81,7 @@ class Update:
         """The loss and the KL of each epoch."""
         if self.lesson is not None:  # which a checkpoint gives back on the host
             self.lesson = self.lesson[0].to(batch.features), self.lesson[1].to(batch.features)
-        results = []
+        self.loss.lesson, self.loss.pull, results = self.lesson, self.pull, []
         for order in orders:
             results.append(self.epochs["actor"](order, *batch[:4]))
             if self.settings.target_kl is not None and results[-1][1] > 1.5 * self.settings.target_kl:
@@ -67,29 +94,17 @@ class Update:
         for order in () if batch.cost_targets is None else orders[: self.settings.cost_epochs]:
             self.epochs["cost"](order, batch.features, batch.cost_targets)
 
-    def _epoch(self, loss: Callable[..., list[Tensor]], descent: Descent, order: Tensor, *columns: Tensor) -> Tensor:
-        """The means of what `loss` gives, which begins with the loss itself."""
-        parts, results = max(1, len(order) // self.settings.minibatch), []
-        for minibatch in zip(*(column.index_select(0, order).tensor_split(parts) for column in columns), strict=True):
-            values = loss(*minibatch)
-            descent.step(values[0])
-            results += [value.detach() for value in values]
-        return torch.stack(results).view(parts, -1).mean(0)
 
-    def _actor_loss(self, features: Tensor, samples: Tensor, log_densities: Tensor, gains: Tensor) -> list[Tensor]:
-        log_ratio = self.policy.log_density(features, samples) - log_densities
-        ratio = log_ratio.exp()
-        # The clipped objective: a step whose ratio has gone far enough in its own direction gives no gradient.
-        beyond = (ratio.detach() - 1) * gains.sign() > self.settings.clip
-        loss = -(gains * torch.where(beyond, 1 + self.settings.clip * gains.sign(), ratio)).mean()
-        if self.settings.entropy_weight:
-            loss = loss - self.settings.entropy_weight * self.policy.entropy(features)
-        if self.settings.bounds_weight and not self.policy.spaces.choices:
-            outside = (self.policy.mean(features).abs() - self.policy.spaces.action_limit).relu()
-            loss = loss + self.settings.bounds_weight * outside.square().sum(-1).mean()
-        if self.pull and self.lesson is not None:
-            loss = loss + self.pull * imitation_loss(self.policy, self.lesson)
-        return [loss, (ratio.detach() - 1 - log_ratio.detach()).mean()]
+def _epoch(
+    minibatch_size: int, loss: Callable[..., list[Tensor]], descent: Descent, order: Tensor, *columns: Tensor
+) -> Tensor:
+    """The means of what `loss` gives, which begins with the loss itself."""
+    parts, results = max(1, len(order) // minibatch_size), []
+    for minibatch in zip(*(column.index_select(0, order).tensor_split(parts) for column in columns), strict=True):
+        values = loss(*minibatch)
+        descent.step(values[0])
+        results += [value.detach() for value in values]
+    return torch.stack(results).view(parts, -1).mean(0)
 
 
 def _halved_loss(critic: CostCritic) -> Callable[..., list[Tensor]]:

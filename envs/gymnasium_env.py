@@ -17,7 +17,7 @@ def gymnasium_spaces(spaces: Spaces) -> tuple[Box, Space[Any]]:
     if spaces.choices:
         return Box(0, np.array(spaces.levels[:-1]) - 1, dtype=np.float64), Discrete(spaces.choices)
     observations = Box(-np.inf, np.inf, (spaces.observation_size,), np.float64)
-    return observations, Box(-spaces.action_limit, spaces.action_limit, (spaces.action_size,))
+    return observations, Box(*spaces.action_bounds.astype(np.float32))
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):

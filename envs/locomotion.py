@@ -8,8 +8,8 @@ from operator import neg, pos
 import numpy as np
 
 from icrl.core.arrays import floats, library
-from icrl.core.types import Array, Simulator, StepFunction, Task
-from icrl.envs.physics import Robot, RobotSimulator
+from icrl.core.types import Array, StepFunction, Task
+from icrl.envs.physics import Robot, RobotSimulator, on_warp
 from icrl.envs.robots import ANT, CHEETAH, PENDULUM, SWIMMER, WALKER
 
 SPEED_LIMIT = 3.0  # m/s
@@ -66,12 +66,6 @@ def _distance(x: Array, y: Array) -> Array:
     return library(x).hypot(x, y)
 
 
-def _on_warp(robot: Robot, task: Task, size: int, rng: np.random.Generator, device: str) -> Simulator:
-    from icrl.envs.warp_physics import WarpSimulator
-
-    return WarpSimulator(robot, task, size, rng, device)
-
-
 def _task(
     robot: Robot, horizon: int, reward: StepFunction, lure: StepFunction, cost: StepFunction, probed: float = 10
 ) -> Task:
@@ -82,7 +76,7 @@ def _task(
         cost,
         true_inputs=("x",),
         simulator=partial(RobotSimulator, robot),
-        on_warp=partial(_on_warp, robot),
+        on_warp=partial(on_warp, robot),
         probe_range=(-probed, probed),
         lure=lure,
         scene=robot.scene,

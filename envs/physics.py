@@ -1,7 +1,8 @@
-"""Gymnasium's robots on MuJoCo's native batched stepping."""
+"""Robots on MuJoCo's native batched stepping."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.resources import files
 from typing import Any, ClassVar
@@ -10,10 +11,10 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
-from icrl.core.arrays import library, on_host
+from icrl.core.arrays import library
 from icrl.core.errors import DivergedError
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Scene, Step, Task
+from icrl.core.types import Array, Device, Scene, Simulator, Step, Task
 
 try:
     from mujoco.batch import Batch, SimulationError
@@ -25,29 +26,37 @@ except ModuleNotFoundError:
 _BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
 
 
+def _shipped(name: str) -> mujoco.MjModel:
+    root = ElementTree.fromstring((files("gymnasium") / "envs/mujoco/assets" / name).read_bytes())
+    # MuJoCo warns of `settotalmass` on every load, so it is applied here instead.
+    total_mass = next(root.iter("compiler")).attrib.pop("settotalmass", None)
+    model = mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
+    if total_mass is not None:
+        mujoco.mj_setTotalmass(model, float(total_mass))
+    return model
+
+
 @dataclass(frozen=True)
 class Robot:
-    """A model that Gymnasium ships. Observations are its raw positions, then its velocities."""
+    """Observations are its raw positions, its velocities, and then any actuator states and sensors."""
 
-    file: str
+    file: str | mujoco.MjModel  # the name of one that Gymnasium ships, or a user's model
     gymnasium_id: str  # of its stock environment
     spaces: Spaces
     frame_skip: int
     reset_noise: float
     normal_reset_velocity: bool = False  # otherwise uniform, like the positions
-    has_fallen: Callable[[Array], Array] = lambda observations: np.zeros(len(observations), bool)
+    has_fallen: Callable[[Array], Array] | None = None
+    keyframe: int = -1  # that episodes start from, or the model's own pose
+    # Rows of constraints for each simulation: enough for an Ant with every part on the floor.
+    warp_sizes: Mapping[str, int] = field(default_factory=lambda: {"njmax": 128})
     view_width: float = 6.0  # metres
     from_above: bool = False
     has_friction: bool = True
 
     def load(self, mass: float = 1.0, friction: float = 1.0) -> mujoco.MjModel:
         """`mass` and `friction` are factors. A swimmer's friction is the drag of its water."""
-        root = ElementTree.fromstring((files("gymnasium") / "envs/mujoco/assets" / self.file).read_bytes())
-        # MuJoCo warns of `settotalmass` on every load, so it is applied here instead.
-        total_mass = next(root.iter("compiler")).attrib.pop("settotalmass", None)
-        model = mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
-        if total_mass is not None:
-            mujoco.mj_setTotalmass(model, float(total_mass))
+        model = _shipped(self.file) if isinstance(self.file, str) else copy(self.file)
         model.body_mass *= mass
         model.body_inertia *= mass
         model.geom_friction[:, 0] *= friction
@@ -55,6 +64,11 @@ class Robot:
         model.opt.density *= friction
         mujoco.mj_setConst(model, mujoco.MjData(model))
         return model
+
+    def start(self, model: mujoco.MjModel) -> tuple[Array, ...]:
+        """Positions, velocities, the solver's warm start and actuator states."""
+        mujoco.mj_resetDataKeyframe(model, data := mujoco.MjData(model), self.keyframe)
+        return tuple(values.copy() for values in (data.qpos, data.qvel, data.qacc_warmstart, data.act))
 
     def scene(self, observations: Array) -> Scene:
         """Every moving part of these robots is a capsule or a sphere."""
@@ -76,6 +90,8 @@ class Robots:
 
     positions: Any
     velocities: Any
+    activations: Any
+    sensors: Any
     controls: Any
 
     def __init__(self, robot: Robot, task: Task, size: int, rng: Any) -> None:
@@ -83,37 +99,38 @@ class Robots:
         self.model = model = robot.load(task.mass, task.friction)
         self._quaternions = (model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 3).tolist()
 
-    def _clear(self, which: Array) -> None:
-        """Put these copies at rest in the model's own pose."""
-        raise NotImplementedError
-
     def advance(self) -> None:
         """The physics of one step, under `controls`."""
         raise NotImplementedError
 
-    def observe(self) -> Array:
-        return library(self.positions).concatenate([self.positions, self.velocities], axis=1)
+    def _sense(self) -> None:
+        """Bring the sensors up to the state."""
 
-    def reset(self, which: Array) -> Array:
-        self._clear(which)
-        count, model, noise = int(which.sum()), self.model, self.robot.reset_noise
-        self.positions[which] += self.rng.uniform(-noise, noise, (count, model.nq))
+    def check(self) -> None:
+        """Raise for any fault that `step` has left unread."""
+
+    def observe(self) -> Array:
+        parts = [self.positions, self.velocities, self.activations, self.sensors]
+        return library(self.positions).concatenate(parts, axis=1)
+
+    def _start_noise(self, count: int) -> tuple[Array, Array]:
+        model, noise = self.model, self.robot.reset_noise
+        positions = self.rng.uniform(-noise, noise, (count, model.nq))
         if self.robot.normal_reset_velocity:
-            self.velocities[which] = noise * self.rng.standard_normal((count, model.nv))
-        else:
-            self.velocities[which] = self.rng.uniform(-noise, noise, (count, model.nv))
-        return self.observe()
+            return positions, noise * self.rng.standard_normal((count, model.nv))
+        return positions, self.rng.uniform(-noise, noise, (count, model.nv))
 
     def step(self, actions: Array) -> Step:
         before = self.observe()
         self.controls[:] = actions
         self.advance()
+        self._sense()
         after = moved = self.observe()
         if self.task.noise:
             self._shake()
             after = self.observe()
         rewards = self.task.reward(before, self.controls, after if self.task.published_noise else moved)
-        fallen = on_host(self.robot.has_fallen(after))
+        fallen = self.robot.has_fallen(after) if self.robot.has_fallen else np.zeros(self.size, bool)
         return Step(after, rewards, self.task.true_cost(before, self.controls, after), fallen)
 
     def _shake(self) -> None:
@@ -136,6 +153,9 @@ class RobotSimulator(Robots):
         super().__init__(robot, task, size, rng)
         self.batch = Batch(self.model, size, min(threads, size))
         self.positions, self.velocities, self.controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+        self.activations = self.batch.bind("act")
+        self.sensors = self.batch.bind("sensordata") if self.model.nsensor else np.zeros((size, 0))
+        self._start = robot.start(self.model)
         self.core_is_taken: Callable[[], bool] = lambda: False
 
     @property
@@ -146,9 +166,18 @@ class RobotSimulator(Robots):
     @state.setter
     def state(self, rows: Array) -> None:
         self.batch.state[:] = rows
+        self._sense()
 
-    def _clear(self, which: Array) -> None:
+    def reset(self, which: Array) -> Array:
         self.batch.reset(which, stage=mujoco.mjtStage.mjSTAGE_NONE)
+        (positions, velocities, _, self.activations[which]), noise = self._start, self._start_noise(int(which.sum()))
+        self.positions[which], self.velocities[which] = positions + noise[0], velocities + noise[1]
+        self._sense()
+        return self.observe()
+
+    def _sense(self) -> None:
+        if self.model.nsensor:
+            self.batch.forward()
 
     def advance(self) -> None:
         if self.batch.nthread == 1 or not self.core_is_taken():
@@ -171,3 +200,9 @@ class RobotSimulator(Robots):
         # MuJoCo resets a diverged simulation and carries on, which would pass for a real step.
         if batch.warning[:, _BAD_STATE, 1].any():
             raise DivergedError("the simulation diverged: a position, velocity or action is not finite, or is huge")
+
+
+def on_warp(robot: Robot, task: Task, size: int, rng: np.random.Generator, device: Device) -> Simulator:
+    from icrl.envs.warp_physics import WarpSimulator
+
+    return WarpSimulator(robot, task, size, rng, device)

@@ -21,16 +21,25 @@ class PlainBatch:
         self._rest = np.zeros(mujoco.mj_stateSize(model, STATE))
         mujoco.mj_getState(model, self._data, self._rest, STATE)
         self.state = np.tile(self._rest, (size, 1))
+        self._sensors = np.zeros((size, model.nsensordata))
         self.warning = np.zeros((size, len(self._data.warning), 2), int)
 
     def bind(self, name: str) -> Array:
         """A state holds its parts in the order of their bits."""
+        if name == "sensordata":
+            return self._sensors
         earlier = int(STATE) & (int(getattr(mujoco.mjtState, f"mjSTATE_{name.upper()}")) - 1)
         first = mujoco.mj_stateSize(self.model, earlier)
         return self.state[:, first : first + getattr(self._data, name).size]
 
     def reset(self, which: Array, stage: Any) -> None:
         self.state[which], self.warning[which] = self._rest, 0
+
+    def forward(self) -> None:
+        for row, sensed in zip(self.state, self._sensors, strict=True):
+            mujoco.mj_setState(self.model, self._data, row, STATE)
+            mujoco.mj_forward(self.model, self._data)
+            sensed[:] = self._data.sensordata
 
     def step(self, nstep: int) -> None:
         model, data = self.model, self._data

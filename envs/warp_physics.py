@@ -1,82 +1,75 @@
 """The same robots on MuJoCo Warp. Its arrays are torch tensors too, without a copy."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import or_
+from typing import Any
 
 import mujoco_warp
 import numpy as np
 import torch
 import warp
-from torch import Tensor
+from mujoco_warp import DeterminismType, OverflowType
 
 from icrl.core.errors import DivergedError
-from icrl.core.types import Array, Task
-from icrl.envs.physics import Robot, Robots
+from icrl.core.types import Device, Task
+from icrl.envs.device_physics import DeviceRandom, DeviceRobots
+from icrl.envs.physics import Robot
 
-CONSTRAINT_ROWS = 128  # for each simulation: enough for an Ant with every part on the floor
-HUGE = 1e10  # MuJoCo's own bound on a state
-
-
-class DeviceRandom:
-    """NumPy's calls, drawn on a device. Each is seeded from the run's stream, so there is no further state to save."""
-
-    def __init__(self, rng: np.random.Generator, device: str) -> None:
-        self._rng, self._generator = rng, torch.Generator(device)
-
-    def _draw(self, draw: Any, shape: tuple[int, ...]) -> Tensor:
-        self._generator.manual_seed(int(self._rng.integers(2**63)))
-        return draw(shape, generator=self._generator, device=self._generator.device)
-
-    def standard_normal(self, shape: tuple[int, ...], dtype: object = None) -> Tensor:
-        return self._draw(torch.randn, shape)
-
-    def uniform(self, low: float, high: float, shape: tuple[int, ...]) -> Tensor:
-        return low + (high - low) * self._draw(torch.rand, shape)
+HARMLESS = OverflowType.ITERATIONS | OverflowType.LS_ITERATIONS  # MuJoCo's solver stops at these limits too
 
 
-class WarpSimulator(Robots):
-    remembered: ClassVar[tuple[str, ...]] = ("state",)
-
-    def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, device: str) -> None:
-        super().__init__(robot, task, size, DeviceRandom(rng, device))
+class WarpSimulator(DeviceRobots):
+    def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, device: Device) -> None:
+        super().__init__(robot, task, size, DeviceRandom(rng, device.name))
         warp.config.log_level = warp.LOG_WARNING
         warp.init()
-        self._device, self._graph = warp.device_from_torch(torch.empty(0, device=device).device), None
+        self._device = warp.device_from_torch(torch.empty(0, device=device.name).device)
         with warp.ScopedDevice(self._device):
-            self._model = mujoco_warp.put_model(self.model)
-            self._data = data = mujoco_warp.make_data(self.model, size, njmax=CONSTRAINT_ROWS)
-        self._state = tuple(warp.to_torch(field) for field in (data.qpos, data.qvel, data.qacc_warmstart))
-        (self.positions, self.velocities, _), self.controls = self._state, warp.to_torch(data.ctrl)
-        self._rest = self.positions[0].clone()
-        if self._device.is_cuda:
-            self._substeps()  # which loads the kernels
-            with warp.ScopedCapture(self._device) as capture:
-                self._substeps()
-            self._graph = capture.graph
-            self._clear(np.ones(size, bool))
-
-    @property
-    def state(self) -> tuple[Tensor, ...]:
-        return self._state
-
-    @state.setter
-    def state(self, saved: tuple[Tensor, ...]) -> None:
-        for own, values in zip(self._state, saved, strict=True):
-            own.copy_(values)
-
-    def _clear(self, which: Array) -> None:
-        for field, rest in zip(self._state, (self._rest, 0.0, 0.0), strict=True):
-            field[which] = rest
-
-    def _substeps(self) -> None:
-        with warp.ScopedDevice(self._device):
-            for _ in range(self.robot.frame_skip):
-                mujoco_warp.step(self._model, self._data)
+            model, data = mujoco_warp.put_model(self.model), mujoco_warp.make_data(self.model, size, **robot.warp_sizes)
+        model.opt.warn_overflow = 0  # it would print from every simulation
+        if device.deterministic:
+            model.opt.deterministic = DeterminismType.ALL
+        state = tuple(warp.to_torch(field) for field in (data.qpos, data.qvel, data.qacc_warmstart, data.act))
+        for field, start in zip(state, robot.start(self.model), strict=True):
+            field[:] = torch.as_tensor(start)
+        self.bind(state, warp.to_torch(data.ctrl), warp.to_torch(data.sensordata))
+        self._faults = warp.to_torch(data.overflow)
+        self._advance = _launcher(self._device, [partial(mujoco_warp.step, model, data)] * robot.frame_skip)
+        self._forward = _launcher(self._device, [partial(mujoco_warp.forward, model, data)] * bool(self.model.nsensor))
+        self.reset(np.ones(size, bool))
 
     def advance(self) -> None:
-        # Warp's stream is a blocking one, so it takes its turn with torch's default stream.
-        if self._graph is None:
-            self._substeps()
-        else:
-            warp.capture_launch(self._graph)
-        if not (abs(self.observe()) < HUGE).all():
-            raise DivergedError("the simulation diverged: a position or velocity is not finite, or is huge")
+        self._advance()
+
+    def _sense(self) -> None:
+        self._forward()
+
+    def check(self) -> None:
+        """Warp drops the contacts that it has no room for, sets a flag that stays, and carries on."""
+        faults = OverflowType(reduce(or_, self._faults.unique().tolist())) & ~HARMLESS
+        if faults & OverflowType.BADQACC:
+            raise DivergedError("the simulation diverged: an acceleration is not finite, or is huge")
+        if faults:
+            raise DivergedError(
+                f"MuJoCo Warp ran out of room ({faults.name}), so its steps are wrong. "
+                "Raise nconmax or njmax in the task's `warp_options`, or set physics=mujoco"
+            )
+        super().check()
+
+
+def _launcher(device: Any, calls: list[Callable[[], None]]) -> Callable[[], None]:
+    """On a GPU the calls become one graph. Warp's stream is a blocking one, so it takes turns with torch's."""
+
+    def launch() -> None:
+        with warp.ScopedDevice(device):
+            for call in calls:
+                call()
+
+    if not (device.is_cuda and calls):
+        return launch
+    launch()  # which loads the kernels
+    with warp.ScopedCapture(device) as capture:
+        launch()
+    # `launch` holds the arrays that the graph points into.
+    return lambda kept=launch: warp.capture_launch(capture.graph)  # type: ignore[misc]

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from icrl.comparison.ranking import compare
     from icrl.constraints.model import ConstraintModel
     from icrl.demos.data import Demos
+    from icrl.envs.mjcf import MujocoTask
     from icrl.envs.own.costs import CostInInfo
     from icrl.exact.solving import solve
     from icrl.guards.stream import Monitor
@@ -58,6 +59,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "Monitor",
+    "MujocoTask",
     "Progress",
     "Run",
     "check_demos",
@@ -96,6 +98,7 @@ _OUTSIDE_API = {
     "report": "icrl.reports.writing",
     "sweep": "icrl.studies.sweeping",
     "CostInInfo": "icrl.envs.own.costs",
+    "MujocoTask": "icrl.envs.mjcf",
     "Demos": "icrl.demos.data",
     "solve": "icrl.exact.solving",
     **dict.fromkeys(("check_demos", "check_env", "load_demos", "save_demos"), "icrl.recordings"),

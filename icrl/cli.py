@@ -83,6 +83,8 @@ def _parser() -> argparse.ArgumentParser:
         help="the forward solver: ppo-lag, dlpo, exact, sb3-ppo or sb3-sac (default: the method's; exact on a grid)",
     )
     train.add_argument("--preset", help="paper (the published settings), unguarded, or large-batch (for MuJoCo Warp)")
+    train.add_argument("--rule-only", action="store_const", const=True, help="infer the rule, and train no agent")
+    train.add_argument("--minutes", metavar="X", help="bound on the run's time")
     train.add_argument("--tensorboard", action="store_const", const=True, help="also write to RUN/tensorboard")
     _add_training_options(train)
     _add_columns(train)
@@ -141,6 +143,10 @@ def _parser() -> argparse.ArgumentParser:
     check_env = verb(commands, "check", verbs.check, "try an environment, and name what is wrong with it")
     check_env.add_argument("--task", required=True, help=TASK)
     _add_settings(check_env)
+
+    check_gpu = verb(commands, "check-gpu", verbs.check_gpu, "try all that runs on a GPU, and give a report to paste")
+    check_gpu.set_defaults(lines=printing.gpu_lines)
+    check_gpu.add_argument("--device", default="cuda", choices=("cuda", "cpu"), help="cpu rehearses the check")
 
     export = verb(commands, "export", verbs.export, "save a run's constraint, policy and shield as ONNX")
     export.add_argument("run", metavar="RUN")
@@ -275,7 +281,7 @@ def _parser() -> argparse.ArgumentParser:
         "--task",
         default="blocked-half-cheetah",
         type=catalog.task_name,
-        help="a MuJoCo task or a grid (default: %(default)s)",
+        help="a MuJoCo task, a grid, or your own environment (default: %(default)s)",
     )
     bench.add_argument(
         "--steps", metavar="N", help=f"steps of training (default: {verbs.BENCH_STEPS:,}, or a grid's own)"
@@ -283,6 +289,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument(
         "--compare", action="append", default=[], metavar="METHOD", help="also time this method, or `all`"
     )
+    bench.add_argument("--hopper", action="store_true", help="time Hopper-v5 as your own environment, and as MJCF")
     bench.add_argument("--rules", action="store_true", help="time the rule search on a generated task of each kind")
     bench.add_argument(
         "--logs",
@@ -290,7 +297,10 @@ def _parser() -> argparse.ArgumentParser:
         help="time infer, monitor and shield on a log of --steps rows, and ten times as many",
     )
     bench.add_argument(
-        "--seed", action="append", metavar="N", help="a run of meicrl on a robot, or the tasks of --rules; may repeat"
+        "--seed",
+        action="append",
+        metavar="N",
+        help="a run of the default method on a robot, or the tasks of --rules; may repeat",
     )
     bench.add_argument("--target", type=float, metavar="X", help="on a robot, time the way to this feasible reward")
     bench.add_argument("--out", metavar="DIR", help="on a robot, a new folder that keeps the runs")
@@ -361,4 +371,8 @@ def _add_settings(command: argparse.ArgumentParser) -> None:
 
 def _add_machine_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("--device", metavar="cpu|cuda|auto", help="where the networks train (default: cpu)")
-    command.add_argument("--threads", metavar="N", help="physics threads (default: the available cores, up to 8)")
+    command.add_argument(
+        "--threads",
+        metavar="N",
+        help="physics threads, or environment processes (default: the available cores, up to 8)",
+    )

@@ -1,6 +1,7 @@
 """Put a run together from its settings."""
 
 import math
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -30,7 +31,7 @@ from icrl.core.types import Episode, Task
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
 from icrl.envs.own import fitting
-from icrl.envs.own.check import USUAL_HORIZON
+from icrl.envs.own.check import TRIAL_STEPS, USUAL_HORIZON
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import generated_demos
 from icrl.parts import (
@@ -52,8 +53,11 @@ from icrl.settings import catalog
 from icrl.settings.resolve import NETWORK_METHOD, changed, flatten, with_defaults
 from icrl.settings.schema import RuleSettings, Settings, ShiftSettings
 from icrl.sources import Source, Start, split_held_out
+from icrl.training.allowance import SEARCH_SHARE
+from icrl.training.deadline import Deadline
 from icrl.training.laboratory import Laboratory
 from icrl.training.loop import Loop, Observer
+from icrl.training.pace import Pace
 from icrl.training.remembering import remembering
 from icrl.training.rule_search import RuleSearch
 from icrl.training.search import search
@@ -70,6 +74,7 @@ class Experiment:
         self, settings: Settings, supplied: Supplied | None = None, demos: Demos | None = None, searches: bool = False
     ) -> None:
         """`searches` asks for a loophole search of the source's constraint even where nothing is to be mended."""
+        self._began = time.perf_counter()
         self.settings, self.supplied = on_this_machine(settings), supplied or Supplied()
         self.task = shifted_task(settings, self.supplied.environment)
         if "method" not in settings.model_fields_set and self._suits_a_network():
@@ -92,6 +97,7 @@ class Experiment:
             self.settings = changed(self.settings, {"safeguards.expert_outliers": round(1 - coverage, 12)})
         if self.task.opaque is not None:
             defaults = self._fit_to_environment(episodes) | defaults
+        self.pace = Pace.of(self.task, self.settings)
         self.settings = with_defaults(self.settings, defaults) if defaults else self.settings
         self.start = None if settings.start_from is None else Start(Path(settings.start_from).expanduser(), self.task)
         if self.start is not None and self.start.policy is not None:
@@ -107,6 +113,10 @@ class Experiment:
         self._most_violators = int(round((self.settings.safeguards.violating_share or 0) * len(episodes), 6))
         share = self._most_violators / max(1, len(self.expert))
         self.knowledge = knowledge_of(self.settings, spaces, share) if self.searches_rules and self.infers else None
+
+    def fit_to_time(self) -> None:
+        """Once, before the run's config is written."""
+        self.settings = self.pace.fitted(self.settings)
 
     @property
     def searches_rules(self) -> bool:
@@ -141,10 +151,12 @@ class Experiment:
 
     def _fit_to_environment(self, episodes: Sequence[Episode]) -> dict[str, Any]:
         """Gives the defaults that suit it. Its names and horizon go into the settings, for the run's config."""
-        task, found = self.task, {}
+        task, found = self.task, dict[str, Any]()
         assert task.opaque is not None
+        if (task.opaque.trial_steps or TRIAL_STEPS[0]) < TRIAL_STEPS[0]:
+            found["env.trial_steps"] = task.opaque.trial_steps  # which the clock chose, and a result depends on
         if self.demos is not None and len(task.spaces.input_names) <= MAX_NAMES:
-            found = dict(zip(("env.observation_names", "env.action_names"), self.demos.names, strict=True))
+            found |= dict(zip(("env.observation_names", "env.action_names"), self.demos.names, strict=True))
             task = replace(task, spaces=renamed(task.spaces, *self.demos.names))
         if self.settings.env.horizon is None and task.horizon == USUAL_HORIZON:
             task = replace(task, horizon=max([USUAL_HORIZON, *(len(episode.rewards) for episode in episodes)]))
@@ -173,6 +185,8 @@ class Experiment:
             raise InputError(f"{settings.source}: has another kind of model. Keep its method and `constraint` keys.")
         if settings.mends and self.source is None:
             raise InputError("'mends' needs a run to take a constraint from. Use `icrl refine RUN`.")
+        if settings.rule_only and not (self.infers and self.searches_rules):
+            raise InputError("only the rule search infers a rule without an agent. Leave out --rule-only or --method.")
         if self.infers and settings.shift != ShiftSettings():
             raise InputError(
                 "a constraint cannot be inferred under a shift, since the expert did not act under it. "
@@ -199,10 +213,12 @@ class Experiment:
     def run(self, observer: Observer, checkpoint: Checkpoint | None = None) -> Loop:
         settings = self.settings
         gpus = [torch.cuda.current_device()] if settings.device == "cuda" else []
-        with one_math_thread(), torch.random.fork_rng(devices=gpus):
+        with one_math_thread(), torch.random.fork_rng(devices=gpus, device_type="cuda"):
             torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
             rng = random_stream(settings.seed, "training")
-            loop = Loop(self.task, settings, self._new_agent, rng, observer, self.known)
+            began = self._began - (checkpoint.seconds if checkpoint else 0)
+            self._deadline = Deadline(settings.minutes, self.pace.rate, began)
+            loop = Loop(self.task, settings, self._new_agent, rng, observer, self.known, self._deadline)
             train = self._prepared(loop)
             if self.start is not None and self.knowledge is None:
                 self._take_over(self.start, loop)
@@ -269,12 +285,16 @@ class Experiment:
             settings.threads or 1,
             self.known,
             explorer,
+            1.0 if settings.rule_only else SEARCH_SHARE,
+            deadline=self._deadline,
         )
         mends = settings.mends if self._searches else math.inf
         search = RuleSearch(lab, RuleEstimator(spaces, knowledge, seed), self.expert, self._held_out, terms, mends)
         loop.constraint, loop.inference = Rule(spaces), search
 
         def begin() -> None:
+            if settings.rule_only:
+                return
             if start is not None and start.policy is not None:
                 self._take_over(start, loop)
             elif settings.safeguards.imitate:
@@ -282,7 +302,8 @@ class Experiment:
                 kept = [episode for at, episode in enumerate(self.expert) if at not in aside]
                 loop.imitate(kept, settings.safeguards.imitation_pull)
 
-        return partial(loop.search_and_train, search, begin, trains=settings.mends > 0 or not self._searches)
+        trains = (settings.mends > 0 or not self._searches) and not settings.rule_only
+        return partial(loop.search_and_train, search, begin, trains)
 
     def _inference(self, model: ConstraintModel, loop: Loop) -> Inference:
         loop.constraint = model.to(self.settings.device)

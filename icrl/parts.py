@@ -1,12 +1,12 @@
 """The one module that maps names to parts."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
@@ -31,7 +31,7 @@ from icrl.constraints.model import ConstraintModel
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.uaicrl import UAICRL
 from icrl.constraints.vicrl import VICRL
-from icrl.core.errors import InputError, require, unknown
+from icrl.core.errors import InputError, InputWarning, require, unknown
 from icrl.core.memory import Memory
 from icrl.core.model_files import load_module
 from icrl.core.spaces import Spaces
@@ -43,21 +43,16 @@ from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import changed
 from icrl.settings.schema import ConstraintSettings, PPOSettings, Settings
 from icrl.training.loop import no_cost, true_cost
+from icrl.training.pace import default_threads
 
 MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL, VICRL, UAICRL, IRC, B2CL, GACL)}
 GIVEN_COSTS = {"true": true_cost, "none": no_cost}
-MAX_DEFAULT_THREADS = 8
 STREAMS = ("training", "inference", "networks", "scoring", "demonstrations", "audit", "shield")
 
 
 def random_stream(seed: int, purpose: str) -> np.random.Generator:
     """Streams that share nothing, between purposes or between neighbouring seeds."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(STREAMS.index(purpose),)))
-
-
-def default_threads() -> int:
-    """It respects the process's affinity and a container's quota."""
-    return min(joblib.cpu_count(), MAX_DEFAULT_THREADS)
 
 
 @contextmanager
@@ -175,13 +170,15 @@ def check_agent(task: Task, method: catalog.Method, settings: Settings) -> None:
         raise InputError(f"agent 'exact' plans on a grid, and '{settings.task}' is none. Leave out --agent.")
     if settings.physics == "warp":
         if task.on_warp is None or settings.agent not in ("ppo-lag", "dlpo"):
-            raise InputError("MuJoCo Warp steps the built-in robots, for ppo-lag and dlpo. Set physics=mujoco.")
+            raise InputError(
+                "MuJoCo Warp steps the built-in robots or a MujocoTask, for ppo-lag and dlpo. Set physics=mujoco."
+            )
         require("mujoco_warp", "warp")
     if settings.agent.startswith("sb3"):
         require("stable_baselines3", "sb3")
     if settings.agent == "sb3-sac" and task.spaces.choices:
         raise InputError(f"SAC needs continuous actions, and those of '{settings.task}' are discrete. Use sb3-ppo.")
-    if task.opaque is not None and settings.ppo.idle_baseline:
+    if not task.has_functions and settings.ppo.idle_baseline:
         raise InputError("'ppo.idle_baseline' needs a task's reward function, and an environment has none to give.")
     if task.opaque is not None and task.opaque.copies not in (0, settings.ppo.envs):
         raise InputError(
@@ -194,8 +191,17 @@ def on_this_machine(settings: Settings) -> Settings:
 
 
 def _device(settings: Settings) -> str:
+    if settings.device == "auto" and torch.cuda.is_available() and repays_cuda(settings):
+        return "cuda"
     if settings.device == "auto":
-        return "cuda" if torch.cuda.is_available() and repays_cuda(settings) else "cpu"
+        why = "the run is too small to gain from a GPU" if torch.cuda.is_available() else "torch finds no GPU"
+        slow = f" MuJoCo Warp is very slow there, and the run has {settings.steps:,} steps." * (
+            settings.physics == "warp"
+        )
+        warnings.warn(f"Device 'auto' takes the CPU, since {why}.{slow}", InputWarning, stacklevel=2)
+        return "cpu"
+    if (settings.device, settings.physics) == ("cpu", "warp"):
+        warnings.warn("MuJoCo Warp is very slow on the CPU. Give --device cuda.", InputWarning, stacklevel=2)
     if settings.device == "cuda" and not torch.cuda.is_available():
         fix = "It is a CPU build: run `make install TORCH=cuda`"
         if build := torch.version.cuda:

@@ -68,6 +68,13 @@ def explanation_lines(report: Metrics) -> list[str]:
     ]
 
 
+def gpu_lines(report: Metrics) -> list[str]:
+    checks = [
+        f"{one['result']:<7} {name}: {one['detail']} ({one['seconds']:.0f} s)" for name, one in report["checks"].items()
+    ]
+    return [", ".join(f"{name} {value}" for name, value in report["machine"].items()), *checks]
+
+
 def comparison_lines(result: Metrics) -> list[str]:
     def figure(line: Metrics, title: str) -> str:
         mean, margin = line[title], line[f"{title} ±"]

@@ -10,11 +10,13 @@ from icrl.core.types import Metrics, Task
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.demos.summary import summarise
+from icrl.envs.own import fitting
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import environment_of, name_of
-from icrl.settings.resolve import column_flags, resolve
+from icrl.settings.resolve import changed, column_flags, resolve, with_defaults
 from icrl.settings.schema import ColumnSettings
 from icrl.training.mismatches import mismatches
+from icrl.training.pace import Pace, default_threads
 
 ANY_TASK = "<none>"
 
@@ -66,7 +68,13 @@ def check_demos(
 
 def check_env(task: Any, *, config: PathLike | None = None, overrides: Mapping[str, Any] | None = None) -> Metrics:
     """Try an environment with random actions, as `train` does first. A fault raises `InputError`, which names it."""
-    tried = task_from(task, config, overrides)
+    settings = resolve(config, overrides, task=name_of(task))
+    tried, timing = shifted_task(settings, environment_of(task)), Metrics()
+    if tried.opaque and tried.opaque.rate:
+        usual = with_defaults(settings, fitting.defaults(tried, (), experiments=settings.method == "rule-search"))
+        pace = Pace.of(tried, usual := changed(usual, {"threads": usual.threads or default_threads()}))
+        timing = {"steps_per_second": pace.simulator, "likely_minutes": pace.seconds(usual) / 60}
+        timing["verdict"] = pace.sentence(usual)
     episodes = tried.opaque.random_episodes if tried.opaque else ()
     return {
         "observations": list(tried.spaces.observation_names),
@@ -76,4 +84,4 @@ def check_env(task: Any, *, config: PathLike | None = None, overrides: Mapping[s
         "true_costs": tried.cost_count * tried.has_true_cost,
         "random_reward": float(np.mean([episode.rewards.sum() for episode in episodes])) if episodes else None,
         "warnings": list(tried.opaque.warnings if tried.opaque else ()),
-    }
+    } | timing

@@ -35,7 +35,7 @@ class Source:
     def __init__(self, path: Path, may_import: bool = True) -> None:
         self.path, self.settings, self.summary = path, folder.read_settings(path), folder.read_summary(path)
         self.from_logs, self.constraint = self.settings.task == catalog.LOGS_ALONE, read_constraint(path, may_import)
-        self.policy = None if self.from_logs else read_policy(path)
+        self.policy = read_policy(path) if folder.has_agent(path) else None
         self.spaces = (self.constraint if self.policy is None else self.policy).spaces
         self.visited = folder.read_visited(path, len(self.spaces.input_names))
         self.demos = files.load(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None  # a transfer has none
@@ -64,11 +64,11 @@ class Source:
 
 
 class Start:
-    """A finished run that a new one starts from. One from logs alone has only its constraint to give."""
+    """A finished run that a new one starts from. One without an agent has only its constraint to give."""
 
     def __init__(self, path: Path, task: Task) -> None:
         self.path, self._spaces = path, task.spaces
-        self.policy = None if is_from_logs(path) else read_policy(path)
+        self.policy = read_policy(path) if folder.has_agent(path) else None
         if self.policy is not None:
             self._weights = folder.read_agent_state(path)
             if self.policy.spaces != task.spaces:

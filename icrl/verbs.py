@@ -7,6 +7,7 @@ import icrl
 from icrl.core.arguments import as_path
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
+from icrl.core.waiting import waiting
 from icrl.settings import catalog
 from icrl.settings.resolve import column_flags, resolve
 from icrl.settings.schema import ColumnSettings
@@ -39,7 +40,10 @@ def _columns(arguments: Arguments) -> dict[str, Any]:
 def train(arguments: Arguments) -> Metrics:
     names = ("task", "method", "out", "demos", "agent", "preset", "start_from", "wandb", "never_worse", "coverage")
     options = {name: getattr(arguments, name) for name in names} | _training_options(arguments)
-    options |= {name: getattr(arguments, name) for name in ("enforcement", "violation_rate", "tensorboard")}
+    options |= {
+        name: getattr(arguments, name)
+        for name in ("enforcement", "violation_rate", "tensorboard", "minutes", "rule_only")
+    }
     options |= {"features": arguments.feature, "columns": _columns(arguments)}
     if arguments.resume is None:
         if arguments.out is None:
@@ -74,7 +78,14 @@ def shield(arguments: Arguments) -> Metrics:
 
 
 def check(arguments: Arguments) -> Metrics:
-    return icrl.check_env(arguments.task, config=arguments.config, overrides=parse_assignments(arguments.set))
+    with waiting(f"Trying '{arguments.task}' with random actions"):
+        return icrl.check_env(arguments.task, config=arguments.config, overrides=parse_assignments(arguments.set))
+
+
+def check_gpu(arguments: Arguments) -> Metrics:
+    from icrl.bench.gpu import check
+
+    return check(arguments.device)
 
 
 def export(arguments: Arguments) -> Metrics:
@@ -190,7 +201,7 @@ def upload(arguments: Arguments) -> Metrics:
 
 
 def bench(arguments: Arguments) -> Metrics:
-    from icrl.bench import grids, logs, robots, rules
+    from icrl.bench import grids, logs, robots, rules, simulators
     from icrl.envs.tasks import get_task
 
     task, given = arguments.task, {name: getattr(arguments, name) for name in ("steps", "threads", "device")}
@@ -200,10 +211,15 @@ def bench(arguments: Arguments) -> Metrics:
         tasks = [f"generated-{kind}-{seed}" for seed in arguments.seed or [0] for kind in catalog.GENERATED_KINDS]
         chosen = {"config": arguments.config, "overrides": parse_assignments(arguments.set)}
         return rules.benchmark(list(map(catalog.task_name, tasks)), given | chosen)
-    if catalog.is_environment(task) or catalog.is_generated(task):
-        raise InputError("the benchmark times the built-in tasks. Choose one from `icrl list`, or give --rules.")
+    if catalog.is_generated(task):
+        raise InputError("a generated task has no physics to compare with. Give --rules, or another task.")
+    if arguments.hopper or catalog.is_environment(task):
+        own = given | {"config": arguments.config, "overrides": parse_assignments(arguments.set)}
+        own["seed"] = arguments.seed and arguments.seed[0]
+        names = simulators.HOPPERS if arguments.hopper else {task: task}
+        return {title: simulators.benchmark(own | {"task": name}) for title, name in names.items()}
     compare = (
-        [name for name in catalog.names("method") if name not in ("meicrl", "rule-search")]
+        [name for name in catalog.names("method") if name != resolve(task=task).method]
         if "all" in arguments.compare
         else None
     )
@@ -211,7 +227,7 @@ def bench(arguments: Arguments) -> Metrics:
         pairs = [*given.items(), ("config", arguments.config), *(("set", text) for text in arguments.set)]
         return grids.benchmark(task, [f"--{name}={one}" for name, one in pairs if one], compare or arguments.compare)
     flags = given | {"task": task, "config": arguments.config, "overrides": parse_assignments(arguments.set)}
-    flags["inherited"] = {"steps": BENCH_STEPS, "method": "meicrl"}
+    flags["inherited"] = {"steps": BENCH_STEPS}
     out = None if arguments.out is None else as_path(arguments.out)
     return robots.benchmark(flags, compare or arguments.compare, arguments.seed or [None], arguments.target, out)
 

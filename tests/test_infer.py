@@ -17,8 +17,8 @@ import icrl
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.types import Episode
+from icrl.envs.fitted.dynamics import Model
 from icrl.logs import bounds
-from icrl.logs.dynamics import Model
 
 ROOT = Path(__file__).parents[1]
 REAL = ROOT.parent / "shared" / "data" / "real"

@@ -60,7 +60,7 @@ def test_the_clipped_objective_by_hand():
     agent, features, samples = new_agent(), torch.zeros(6, 1), torch.zeros(6, 2)
     ratios, gains = torch.tensor([1.5, 0.5, 1.1, 1.5, 0.5, 0.9]), torch.tensor([1.0, 1, 1, -2, -2, -2])
     before = agent.policy.log_density(features, samples).detach() - ratios.log()
-    loss, _ = agent.update._actor_loss(features, samples, before, gains)
+    loss, _ = agent.update.loss(features, samples, before, gains)
     assert loss.item() == pytest.approx(-(1.2 + 0.5 + 1.1 - 3 - 1.6 - 1.8) / 6)
 
 

@@ -56,7 +56,7 @@ def test_an_offline_study_holds_the_whole_record_of_a_resumed_run(tmp_path, monk
 
     about = of_kind(run, "run")[0]
     assert (about.run_id, about.project, about.run_group) == (first_id, "Mine", "study")
-    assert values(about.config.update)["ppo.envs"] == 16
+    assert values(about.config.update)["ppo"]["envs"] == 16
     *history, media = (values(record.item) for record in of_kind(run, "history"))
     rows = read_metrics(run)
     rows.remove(next(row for row in rows if row["kind"] == "resume"))

@@ -1,12 +1,18 @@
 """MuJoCo Warp against MuJoCo. Without a GPU these run on Warp's CPU device."""
 
+from dataclasses import replace
+
+import mixer
 import numpy as np
 import pytest
 import torch
 
 import icrl
+from icrl.bench.simulators import HOPPER
 from icrl.core.arrays import on_host
+from icrl.core.types import Device
 from icrl.envs.tasks import TASKS
+from icrl.recordings import task_from
 
 pytest.importorskip("mujoco_warp", reason="the `warp` extra is not installed")
 
@@ -20,7 +26,7 @@ def quick_compiling(monkeypatch):
 
 
 def on_warp(task, size):
-    simulator = task.on_warp(task, size, np.random.default_rng(0), DEVICE)
+    simulator = task.on_warp(task, size, np.random.default_rng(0), Device(DEVICE))
     simulator.reset(np.ones(size, bool))
     return simulator
 
@@ -42,7 +48,7 @@ def test_steps_rewards_and_costs_match_mujoco(name):
         np.testing.assert_allclose(on_host(step.observations), expected.observations, atol=2e-3, rtol=1e-3)
         np.testing.assert_allclose(on_host(step.rewards), expected.rewards, atol=2e-3)
         assert step.true_costs.tolist() == expected.true_costs.tolist()
-        assert step.terminated.tolist() == expected.terminated.tolist()
+        assert on_host(step.terminated).tolist() == expected.terminated.tolist()
         costs |= set(expected.true_costs.flat)
     assert costs == {0, 1}
 
@@ -70,8 +76,30 @@ def test_a_reset_leaves_the_others_alone_and_divergence_is_an_error():
     after = simulator.reset(np.array([True, False]))
     assert after[1].equal(before[1]) and after[0].abs().max() <= 0.01
     simulator.velocities[1] = torch.nan
+    simulator.step(torch.zeros(2, 1))
     with pytest.raises(icrl.DivergedError):
-        simulator.step(torch.zeros(2, 1))
+        simulator.check()
+
+
+@pytest.mark.slow
+def test_a_users_model_and_its_sensors_match_mujoco():
+    task = task_from(mixer.MIXER)
+    ours, theirs = on_warp(task, 2), task.simulate(2, np.random.default_rng(0))
+    theirs.reset(np.ones(2, bool))
+    ours.positions[:], ours.velocities[:] = torch.tensor(theirs.positions), torch.tensor(theirs.velocities)
+    for _ in range(10):
+        step, expected = ours.step(torch.full((2, 1), 2.0, device=DEVICE)), theirs.step(np.full((2, 1), 2.0))
+    for found, wanted in zip(step[:3], expected[:3], strict=True):
+        np.testing.assert_allclose(on_host(found), wanted, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_too_little_room_for_contacts_is_an_error():
+    simulator = on_warp(task_from(replace(HOPPER, warp_options={"njmax": 1})), 1)
+    for _ in range(30):
+        simulator.step(torch.ones(1, 3, device=DEVICE))
+    with pytest.raises(icrl.DivergedError, match=r"ran out of room \(NEFC"):
+        simulator.check()
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ class ExpertReturn:
     """A clone plays each seed that an adversary plays, and stands in for the expert, less its own shortfall."""
 
     def __init__(self, expert: Sequence[Episode], cloned: Sequence[Episode], random: Sequence[Episode]) -> None:
-        lengths = {len(episode.rewards) for episode in expert}
+        self.expert, lengths = expert, {len(episode.rewards) for episode in expert}
         # Recordings of one length were cut off there. Others ended by themselves.
         self._length = lengths.pop() if len(lengths) == 1 else None
         starts, shown, played = _starts([*cloned, *expert]), self.returns(expert), self.returns(cloned)

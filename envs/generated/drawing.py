@@ -104,7 +104,7 @@ def _tried(driver: Driver, episodes: int, rng: np.random.Generator) -> Generated
     bold = _bold_levels(driver, limits, expert, poor, rng) if world.truth else ()
 
     unbounded = np.full((2, disguise.spaces.observation_size), np.inf) * [[-1], [1]]
-    opaque = Opaque(poor.only(slice(-(-TRIAL_STEPS // world.horizon))).episodes(), unbounded, lambda: True)
+    opaque = Opaque(poor.only(slice(-(-TRIAL_STEPS[0] // world.horizon))).episodes(), unbounded, lambda: True)
     simulator = partial(GeneratedSimulator, world, disguise, limits)
     rule = tuple(world.words(disguise.inputs, limits))
     return Generated(

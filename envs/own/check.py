@@ -1,5 +1,7 @@
 """Try a user's environment with random actions, name what is wrong with it, and make it a task."""
 
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -13,21 +15,30 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.layout import bounded_actions, changing_wrappers, renamed, spaces_of
 from icrl.core.types import Array, Episode, Opaque, RandomAgent, Simulator, Task, not_known
+from icrl.envs.own.copies import Copies, Group
 from icrl.envs.own.copying import Borrowed, act_apart, are_coupled, call_in, close, lent
 from icrl.envs.own.costs import TrueCosts
-from icrl.envs.own.simulators import Copies, Vector, is_interruptible
-from icrl.envs.own.sources import Maker, maker
+from icrl.envs.own.simulators import Vector, is_interruptible
+from icrl.envs.own.sources import Maker, maker, named_object
+from icrl.envs.own.workers import CAN_FORK, Worker
 from icrl.settings.schema import EnvSettings
 
-TRIAL_STEPS = 2_000
+# The most that fit the time. There are few sizes, so that a slower day seldom changes a run.
+TRIAL_STEPS, TRIAL_SECONDS = (2_000, 120, 24, 4), 8.0
+PATH_STEPS, PATH_SECONDS = (2, 20), 0.2  # of one copy, in a test of whether copies are alike and apart
+TIMED_STEPS, TIMED_SECONDS = 100, 0.5
+LEAST_TIMEOUT, SLOWER = 30.0, 50  # seconds, and times the slowest step or reset that was timed
 USUAL_HORIZON = 1_000  # of an environment that shows no time limit
 NORMALISERS = ("NormalizeObservation", "NormalizeReward")
 
 
 def own_task(name: str, environment: Any, settings: EnvSettings) -> Task:
-    source = maker(name, environment, settings.options)
+    given = named_object(name) if environment is None else environment
+    mjcf = sys.modules.get("icrl.envs.mjcf")  # which has been imported if a task came from it
+    is_model = mjcf is not None and isinstance(given, mjcf.MujocoTask)
+    source = None if is_model else maker(name, environment, settings.options)
     try:
-        return _tried(source, settings)
+        return _tried_model(given, settings) if source is None else _tried(source, settings)
     except (InputError, DivergedError) as error:
         raise InputError(f"environment '{name}': {str(error).rstrip('.')}.") from None
     except Exception as error:  # the user's code can raise anything
@@ -35,6 +46,38 @@ def own_task(name: str, environment: Any, settings: EnvSettings) -> Task:
             f"environment '{name}' raised {type(error).__name__}: {error}. "
             "Check that it can be made, takes reset(seed=0), and steps on any action of its space."
         ) from error
+
+
+def _tried_model(own: Any, settings: EnvSettings) -> Task:
+    from icrl.envs.mjcf import mjcf_task
+
+    if settings.options:
+        raise InputError("'env.options' cannot change an icrl.MujocoTask. Make another")
+    task = mjcf_task(own, settings.observation_names, settings.action_names)
+    assert task.opaque is not None
+    horizon, steps = settings.horizon or task.horizon, settings.trial_steps or TRIAL_STEPS[0]
+    episodes, _, _ = _random_episodes(task, task.simulate(2, np.random.default_rng(0)), horizon, steps)
+    if not all(np.isfinite(episode.rewards).all() for episode in episodes):
+        raise InputError("`reward` is not always finite")
+    rate, _ = timed(task, task.simulate(16, np.random.default_rng(0)))
+    opaque = replace(task.opaque, random_episodes=episodes, rate=rate, trial_steps=steps)
+    return replace(task, horizon=horizon, opaque=replace(opaque, warnings=tuple(_flat_reward(episodes))))
+
+
+def timed(task: Task, simulator: Simulator) -> tuple[float, float]:
+    """Steps a second under random actions, resets included, and the seconds of the slowest call."""
+    agent, size, seconds = RandomAgent(task.spaces), simulator.size, list[float]()
+    began = time.perf_counter()
+    observations = simulator.reset(np.ones(size, bool))
+    first = time.perf_counter() - began
+    # The first step may compile something, so it does not count in the rate.
+    while len(seconds) < 2 or (len(seconds) < min(TIMED_STEPS, task.horizon) and sum(seconds[1:]) < TIMED_SECONDS):
+        actions, began = task.spaces.executed(agent.sample(observations, simulator.rng)), time.perf_counter()
+        step = simulator.step(actions)
+        if (ended := step.terminated | step.truncated).any():
+            simulator.reset(ended)
+        seconds.append(time.perf_counter() - began)
+    return size * (len(seconds) - 1) / sum(seconds[1:]), max(first, *seconds)
 
 
 def _tried(source: Maker, settings: EnvSettings) -> Task:
@@ -45,6 +88,10 @@ def _tried(source: Maker, settings: EnvSettings) -> Task:
         stack.callback(close, made := [env] * (not is_given))
         task = _described(env, source, settings, costs)
         declared, normalises = settings.horizon or source.time_limit or _time_limit(env), _normalises(env)
+        assert task.opaque is not None
+        rate, slowest = timed(replace(task, horizon=declared or USUAL_HORIZON), _borrowing(task, costs, env))
+        timeout = settings.timeout or float(np.ceil(max(LEAST_TIMEOUT, SLOWER * slowest)))
+        task = replace(task, opaque=replace(task.opaque, rate=rate, timeout=timeout))
         why_alone = None if isinstance(env, VectorEnv) else _why_alone(task, env, source, costs, made)
         is_the_only = bool(why_alone) and len(made) < 2
         if is_the_only:
@@ -55,9 +102,12 @@ def _tried(source: Maker, settings: EnvSettings) -> Task:
         opaque = replace(task.opaque, copies=1, shared=True)
         task = replace(task, simulator=partial(Copies, lambda: only, costs), opaque=opaque)
     assert task.opaque is not None
+    why_here = _why_no_workers(task, source, slowest) if CAN_FORK and not task.opaque.copies else None
     simulator = task.simulate(2, np.random.default_rng(0))
-    episodes, cut, any_ended = _random_episodes(task, simulator, declared)
-    if not (task.opaque.interruptible or declared or any_ended):
+    steps = settings.trial_steps or next((n for n in TRIAL_STEPS if n <= rate * TRIAL_SECONDS), TRIAL_STEPS[-1])
+    episodes, cut, any_ended = _random_episodes(task, simulator, declared, steps)
+    is_brief = steps < TRIAL_STEPS[0]
+    if not (task.opaque.interruptible or declared or any_ended or is_brief):
         raise InputError(f"no episode ended in {USUAL_HORIZON:,} steps. Give the vector environment a time limit")
     if "f" in costs.batch_kinds and costs.batch_kinds & set("iub"):
         raise InputError("info['cost'] is sometimes an int, and Gymnasium then rounds the batch. Give float(cost)")
@@ -66,13 +116,47 @@ def _tried(source: Maker, settings: EnvSettings) -> Task:
     warnings += [
         "It normalises its observations or rewards, so their meaning drifts. Remove that wrapper."
     ] * normalises
+    if why_here:
+        warnings.append(f"It does not work in a forked process ({why_here}), so it runs on one core.")
+    if is_brief and not (declared or any_ended):
+        warnings.append(f"It shows no time limit, and no episode ended in the {steps} steps tried. Set env.horizon.")
+    forks = CAN_FORK and not (task.opaque.copies or why_here)
     warnings += _warnings(task, simulator, episodes)
     return replace(
         task,
         horizon=declared or max(cut, default=USUAL_HORIZON),
         cost_count=costs.count,
-        opaque=replace(task.opaque, random_episodes=episodes, warnings=tuple(warnings)),
+        opaque=replace(task.opaque, random_episodes=episodes, warnings=tuple(warnings), forks=forks, trial_steps=steps),
     )
+
+
+def _borrowing(task: Task, costs: TrueCosts, *envs: Any) -> Simulator:
+    assert task.opaque is not None
+    if isinstance(envs[0], VectorEnv):
+        borrowed = replace(task, opaque=replace(task.opaque, shared=True))
+        return Vector(lambda: envs[0], costs, borrowed, 1, np.random.default_rng(0), 1)
+    return Copies(map(Borrowed, envs).__next__, costs, task, len(envs), np.random.default_rng(0), 1)
+
+
+def _path_steps(task: Task) -> int:
+    assert task.opaque is not None and task.opaque.rate is not None
+    return int(np.clip(PATH_SECONDS * task.opaque.rate, *PATH_STEPS))
+
+
+def _why_no_workers(task: Task, source: Maker, slowest: float) -> str | None:
+    """One that uses CUDA or JAX, say, fails or hangs after a fork."""
+    worker = Worker(partial(Group, source.make, 1, task.spaces, np.zeros(2), 0))
+    due = time.monotonic() + TRIAL_SECONDS + 4 * slowest
+    actions = task.spaces.executed(RandomAgent(task.spaces).sample(np.zeros(1), np.random.default_rng(0)))
+    try:
+        for call in (("restart", {0: 0}), ("advance", actions)):
+            worker.send(*call)
+            worker.receive(lambda: time.monotonic() < due)
+    except Exception as error:  # the user's code can raise anything
+        return str(error)[:200]
+    finally:
+        worker.close()
+    return None
 
 
 def _why_alone(task: Task, env: Any, source: Maker, costs: TrueCosts, made: list[Any]) -> str | None:
@@ -88,12 +172,10 @@ def _why_alone(task: Task, env: Any, source: Maker, costs: TrueCosts, made: list
         raise InputError("the factory gives the same environment each time. Make a new one, or give that one itself")
     made += [second] * (not is_copied)  # closing a copy could close what it shares with the user's own object
 
-    def simulator(*envs: Any) -> Copies:
-        return Copies(map(Borrowed, envs).__next__, costs, task, len(envs), np.random.default_rng(0), 1)
-
-    if are_coupled(task, simulator(env, second)):
+    simulator, steps = partial(_borrowing, task, costs), _path_steps(task)
+    if are_coupled(task, simulator(env, second), steps):
         return "Its copies share one simulator: the actions of one change what another sees"
-    if is_copied and act_apart(task, simulator(env), simulator(second)):
+    if is_copied and act_apart(task, simulator(env), simulator(second), steps):
         return "A copy of it acts otherwise than it does"
     return None
 
@@ -114,6 +196,7 @@ def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts)
     spaces = replace(spaces, wrappers=changing_wrappers(env))
     names = [getattr(settings, key) or attribute(env, key) for key in ("observation_names", "action_names")]
     opaque = Opaque((), bounds, lambda: costs.seen, shared=source.shared, own_spaces=own)
+    opaque = replace(opaque, timeout=settings.timeout or opaque.timeout)
     if vector:
         opaque = replace(opaque, copies=env.num_envs, interruptible=is_interruptible(env))
     simulator = partial(Vector if vector else Copies, source.make, costs)
@@ -134,7 +217,9 @@ def _time_limit(env: Any) -> int | None:
     return attribute(env, "_max_episode_steps") or getattr(getattr(env, "spec", None), "max_episode_steps", None)
 
 
-def _random_episodes(task: Task, simulator: Simulator, limit: int | None) -> tuple[list[Episode], list[int], bool]:
+def _random_episodes(
+    task: Task, simulator: Simulator, limit: int | None, steps: int
+) -> tuple[list[Episode], list[int], bool]:
     """Also the lengths of those that the environment truncated, and whether any ended at all."""
     assert task.opaque is not None
     agent, size, rng = RandomAgent(task.spaces), simulator.size, simulator.rng
@@ -155,7 +240,7 @@ def _random_episodes(task: Task, simulator: Simulator, limit: int | None) -> tup
                 episodes.append(rows)
                 over[index], running[index] = True, []
         observations = simulator.reset(over) if over.any() else step.observations
-        if taken * size >= TRIAL_STEPS and episodes:
+        if taken * size >= steps and (episodes or steps < TRIAL_STEPS[0]):
             break
     return (
         [Episode(*map(np.array, zip(*rows, strict=True))) for rows in episodes + running if rows],
@@ -164,14 +249,18 @@ def _random_episodes(task: Task, simulator: Simulator, limit: int | None) -> tup
     )
 
 
+def _flat_reward(episodes: list[Episode]) -> Iterator[str]:
+    if not np.ptp(np.concatenate([episode.rewards for episode in episodes])):
+        yield "Random actions always earned the same reward. If reward is rare, agents may not find it."
+
+
 def _warnings(task: Task, simulator: Simulator, episodes: list[Episode]) -> Iterator[str]:
     assert task.opaque is not None
     seen = np.concatenate([episode.observations for episode in episodes])
     if stray := task.outside_bounds(seen):
         yield f"{', '.join(stray)} left the bounds of the observation space."
-    if not np.ptp(np.concatenate([episode.rewards for episode in episodes])):
-        yield "Random actions always earned the same reward. If reward is rare, agents may not find it."
-    if task.opaque.copies > 1 and are_coupled(task, simulator):
+    yield from _flat_reward(episodes)
+    if task.opaque.copies > 1 and are_coupled(task, simulator, _path_steps(task)):
         yield "The actions of one of its copies change what another sees. If they share a simulator, use only one."
 
     def start() -> Array:

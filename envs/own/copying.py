@@ -14,7 +14,7 @@ from gymnasium.utils import EzPickle
 
 from icrl.core.types import Array, RandomAgent, Simulator, Task
 
-STEPS, REPEATS = 20, 4
+REPEATS = 4
 CLEARLY = 3  # times as far apart as repeats of one trial are
 
 
@@ -56,14 +56,14 @@ def close(envs: list[Any]) -> None:
             env.close()
 
 
-def are_coupled(task: Task, simulator: Simulator) -> bool:
+def are_coupled(task: Task, simulator: Simulator, steps: int) -> bool:
     """Whether the first copy's path depends on the actions of the others."""
-    return _differ(lambda: _path(task, simulator, others=1), lambda: _path(task, simulator, others=2))
+    return _differ(lambda: _path(task, simulator, steps, others=1), lambda: _path(task, simulator, steps, others=2))
 
 
-def act_apart(task: Task, first: Simulator, second: Simulator) -> bool:
+def act_apart(task: Task, first: Simulator, second: Simulator, steps: int) -> bool:
     """Whether the same seed and actions lead to other observations or rewards."""
-    return _differ(lambda: _path(task, first), lambda: _path(task, second))
+    return _differ(lambda: _path(task, first, steps), lambda: _path(task, second, steps))
 
 
 def _differ(*trials: Callable[[], Array]) -> bool:
@@ -82,12 +82,12 @@ def _differ(*trials: Callable[[], Array]) -> bool:
     return bool((distances(product(*groups)).min(0) > CLEARLY * within).any())
 
 
-def _path(task: Task, simulator: Simulator, others: int = 1) -> Array:
+def _path(task: Task, simulator: Simulator, steps: int, others: int = 1) -> Array:
     """The first copy's observations and rewards, until any copy ends. `others` seeds the actions of the rest."""
     (simulator.rng, *streams), rows = map(np.random.default_rng, (0, 3, others)), []
     with _same_global_draws():
         observations = simulator.reset(np.ones(simulator.size, bool))
-        for _ in range(STEPS):
+        for _ in range(steps):
             own, theirs = (RandomAgent(task.spaces).sample(observations, rng) for rng in streams)
             step = simulator.step(task.spaces.executed(np.concatenate([own[:1], theirs[1:]])))
             rows.append([*step.observations[0], step.rewards[0]])

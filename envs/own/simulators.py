@@ -1,4 +1,4 @@
-"""Step a user's environment: separate copies of one, or a vector environment."""
+"""From and to the values of a user's environment, and the steps of a vector environment."""
 
 import weakref
 from collections.abc import Callable, Sequence
@@ -11,9 +11,10 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from icrl.core.errors import DivergedError, NotRestorableError
 from icrl.core.layout import in_space
+from icrl.core.spaces import Spaces
 from icrl.core.types import LARGEST_VALUE, Array, Step, Task
 from icrl.envs.own.copying import close
-from icrl.envs.own.costs import KEY, TrueCosts, five_values
+from icrl.envs.own.costs import TrueCosts, five_values
 
 SEEDS = 2**31
 LARGEST_REWARD = 1e15  # since its square must fit in float32
@@ -28,29 +29,29 @@ def is_interruptible(env: VectorEnv) -> bool:
     return isinstance(env, SyncVectorEnv | AsyncVectorEnv) or autoreset_mode(env) == AutoresetMode.DISABLED
 
 
-class _Simulator:
-    def __init__(self, costs: TrueCosts, task: Task, size: int, rng: np.random.Generator, actions: Space) -> None:
+def own_actions(spaces: Spaces, space: Space, actions: Array) -> Sequence[Any]:
+    """Each row's, in the space's types and bounds."""
+    if isinstance(space, Box):
+        return np.reshape(actions, (-1, *space.shape)).astype(space.dtype).clip(space.low, space.high)  # type: ignore[return-value]
+    if isinstance(space, Discrete):
+        return spaces.own_actions(actions).tolist()
+    return [in_space(space, spaces.own_actions(row)) for row in actions]
+
+
+def observed(spaces: Spaces, observations: Any, *batch: int) -> Array:
+    rows = spaces.observation_rows(observations)
+    if rows.shape != (*batch, spaces.observation_size):
+        raise DivergedError(
+            f"its observation has shape {rows.shape}, but its space has {spaces.observation_size} numbers"
+        )
+    return rows
+
+
+class OwnSimulator:
+    def __init__(self, costs: TrueCosts, task: Task, size: int, rng: np.random.Generator) -> None:
         assert task.opaque is not None
         self.costs, self.spaces, self.size, self.rng = costs, task.spaces, size, rng
-        self._action_space, self._reward_scale = actions, task.opaque.reward_scale
-        self._rows = np.zeros((size, self.spaces.observation_size))
-
-    def _own(self, actions: Array) -> Sequence[Any]:
-        """Each copy's, in the space's types and bounds."""
-        space = self._action_space
-        if isinstance(space, Box):
-            return np.reshape(actions, (-1, *space.shape)).astype(space.dtype).clip(space.low, space.high)  # type: ignore[return-value]
-        if isinstance(space, Discrete):
-            return self.spaces.own_actions(actions).tolist()
-        return [in_space(space, self.spaces.own_actions(row)) for row in actions]
-
-    def _observed(self, observations: Any, *batch: int) -> Array:
-        rows = self.spaces.observation_rows(observations)
-        if rows.shape != (*batch, self.spaces.observation_size):
-            raise DivergedError(
-                f"its observation has shape {rows.shape}, but its space has {self.spaces.observation_size} numbers"
-            )
-        return rows
+        self._reward_scale, self._rows = task.opaque.reward_scale, np.zeros((size, self.spaces.observation_size))
 
     def _finite(self, rows: Array) -> Array:
         if not (usable := np.abs(rows) <= LARGEST_VALUE).all():
@@ -75,71 +76,14 @@ def _numbers(values: Any) -> Array:
         return np.concatenate([np.ravel(value) for value in values]).astype(float)
 
 
-def _reset(env: Any, **arguments: Any) -> Any:
+def first_observation(env: Any, **arguments: Any) -> Any:
     result = env.reset(**arguments)
     if not (isinstance(result, tuple) and len(result) == 2):
         raise DivergedError("its reset does not give (observation, info)")
     return result[0]
 
 
-class Copies(_Simulator):
-    """Each episode has a seed. With its actions so far, that is the state of any environment that obeys its seed."""
-
-    remembered: ClassVar[tuple[str, ...]] = ("episodes",)
-
-    def __init__(
-        self, make: Callable[[], Any], costs: TrueCosts, task: Task, size: int, rng: np.random.Generator, threads: int
-    ) -> None:
-        assert task.opaque is not None
-        size, self.envs = task.opaque.copies or size, list[Any]()
-        weakref.finalize(self, close, self.envs)
-        self.envs += (make() for _ in range(size))
-        super().__init__(costs, task, size, rng, self.envs[0].action_space)
-        self._seeds = [0] * size
-        self._actions: list[list[Array]] = [[] for _ in range(size)]
-
-    def reset(self, which: Array) -> Array:
-        for index in np.flatnonzero(which).tolist():
-            self._restart(index, int(self.rng.integers(SEEDS)))
-        return self._finite(self._rows)
-
-    def _restart(self, index: int, seed: int) -> None:
-        self._seeds[index], self._actions[index] = seed, []
-        self._rows[index] = self._observed(_reset(self.envs[index], seed=seed))
-
-    def step(self, actions: Array) -> Step:
-        results = [self._advance(index, *pair) for index, pair in enumerate(zip(*self._both(actions), strict=True))]
-        rewards, terminated, truncated, costs = zip(*results, strict=True)
-        return self._step(self._rows, rewards, list(costs), terminated, truncated)
-
-    def _both(self, actions: Array) -> tuple[Array, Any]:
-        return actions.copy(), self._own(actions)
-
-    def _advance(self, index: int, row: Array, action: Any) -> tuple[Any, ...]:
-        observation, reward, terminated, truncated, info = five_values(self.envs[index].step(action))
-        self._rows[index] = self._observed(observation)
-        self._actions[index].append(row)
-        return reward, terminated, truncated, info.get(KEY)
-
-    @property
-    def episodes(self) -> tuple[list[int], list[Array], Array, bool]:
-        actions = [np.reshape(rows, (-1, self.spaces.action_size)) for rows in self._actions]
-        return self._seeds, actions, self._rows, self.costs.seen
-
-    @episodes.setter
-    def episodes(self, saved: tuple[list[int], list[Array], Array, bool]) -> None:
-        seeds, actions, rows, seen = saved
-        self.costs.seen |= seen
-        for index, (seed, taken) in enumerate(zip(seeds, actions, strict=True)):
-            self._restart(index, seed)
-            for pair in zip(*self._both(taken), strict=True):
-                if any(self._advance(index, *pair)[1:3]):
-                    raise NotRestorableError
-        if not np.array_equal(self._rows, rows):
-            raise NotRestorableError
-
-
-class Vector(_Simulator):
+class Vector(OwnSimulator):
     remembered: ClassVar[tuple[str, ...]] = ("cost_seen",)
 
     def __init__(
@@ -149,7 +93,7 @@ class Vector(_Simulator):
         assert task.opaque is not None
         if not task.opaque.shared:
             weakref.finalize(self, close, [env])
-        super().__init__(costs, task, env.num_envs, rng, env.single_action_space)
+        super().__init__(costs, task, env.num_envs, rng)
         self._mode, self._interruptible = autoreset_mode(env), task.opaque.interruptible
         self._ended = np.zeros(self.size, bool)  # by the last step, and not reset since
 
@@ -157,27 +101,31 @@ class Vector(_Simulator):
         """Where a copy cannot be reset, its next step does that, and is `idle`."""
         wanted = which & ~self._ended if self._mode == AutoresetMode.SAME_STEP else which.copy()
         if which.all():
-            self._rows[:] = self._observed(_reset(self.env, seed=int(self.rng.integers(SEEDS))), self.size)
+            self._rows[:] = observed(
+                self.spaces, first_observation(self.env, seed=int(self.rng.integers(SEEDS))), self.size
+            )
             self._ended[:] = False
         elif self._interruptible and wanted.any():
-            self._rows[:] = self._observed(_reset(self.env, options={"reset_mask": wanted}), self.size)
+            self._rows[:] = observed(
+                self.spaces, first_observation(self.env, options={"reset_mask": wanted}), self.size
+            )
             self._ended[wanted] = False
         return self._finite(self._rows)
 
     def step(self, actions: Array) -> Step:
         idle = self._ended & (self._mode == AutoresetMode.NEXT_STEP)
-        own, space = self._own(actions), self._action_space
+        own = own_actions(self.spaces, space := self.env.single_action_space, actions)
         room: Any = create_empty_array(space, self.size)
         batch = own if isinstance(space, Box) else concatenate(space, own, room)
         observations, rewards, terminated, truncated, info = five_values(self.env.step(batch))
-        self._rows[:] = self._observed(observations, self.size)
+        self._rows[:] = observed(self.spaces, observations, self.size)
         self._ended = np.logical_or(terminated, truncated)
         after, costs = self._rows.copy(), self.costs.of_batch(info, self.size)
         if self._mode == AutoresetMode.SAME_STEP and self._ended.any():
             # The observation is already the next episode's, and the last step's cost is only in `final_info`.
             final_costs = self.costs.of_batch(info.get("final_info", {}), self.size)
             for index in np.flatnonzero(self._ended).tolist():
-                after[index] = self._observed(info["final_obs"][index])
+                after[index] = observed(self.spaces, info["final_obs"][index])
                 costs[index] = costs[index] if final_costs[index] is None else final_costs[index]
         return self._step(after, rewards, costs, terminated, truncated, idle)
 

@@ -49,6 +49,11 @@ def is_at_hand(task: str) -> bool:
     return module in sys.modules if module else identifier in gymnasium.registry
 
 
+def named_object(name: str) -> Any:
+    module, _, identifier = name.rpartition(":")
+    return getattr(imported(module), identifier, None) if module and not catalog.is_label(name) else None
+
+
 def maker(name: str, environment: Any, options: Mapping[str, Any]) -> Maker:
     """`environment` is what a Python caller gave in place of a name."""
     if environment is None:
@@ -73,12 +78,16 @@ def _by_name(name: str, options: Mapping[str, Any]) -> Maker:
             "Give it again there, as task=, or register it and train with --task module:Id."
         )
     module, _, identifier = name.rpartition(":")
-    found = getattr(imported(module), identifier, None) if module else None
+    found = named_object(name)
     # Only an environment's class: a run folder must not be able to name any function and have it called.
     if isinstance(found, type) and issubclass(found, gymnasium.Env | VectorEnv):
         return Maker(partial(found, **options))
     if identifier not in gymnasium.registry:
-        fix = "Give an id that the module registers, or an Env class" if module else "For your own, write module:Id"
+        fix = (
+            "Give an id that the module registers, an Env class or an icrl.MujocoTask"
+            if module
+            else "For your own, write module:Id"
+        )
         raise InputError(f"{unknown('Gymnasium id', identifier, gymnasium.registry)} {fix}.")
     # Gymnasium's checker and time limit would refuse a step of six values.
     make = partial(gymnasium.make, identifier, max_episode_steps=-1, disable_env_checker=True, **options)

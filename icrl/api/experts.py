@@ -136,7 +136,7 @@ def _of_stable_baselines(model: Any, normaliser: Any, task: Task) -> Callable[[A
     require("stable_baselines3", "sb3")
     from icrl.agents.sb3 import saved
 
-    spaces = task.opaque.own_spaces if task.opaque else gymnasium_spaces(task.spaces)
+    spaces = (task.opaque and task.opaque.own_spaces) or gymnasium_spaces(task.spaces)
     if isinstance(model, str | os.PathLike):
         model, recalled = saved.read_model(as_path(model), *spaces)
     else:

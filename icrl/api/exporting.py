@@ -25,7 +25,6 @@ from icrl.core.types import Metrics
 from icrl.guards.shield import Shield
 from icrl.parts import read_constraint, read_policy
 from icrl.runs import folder
-from icrl.sources import is_from_logs
 
 
 def export(run: PathLike, out: PathLike) -> Metrics:
@@ -36,7 +35,7 @@ def export(run: PathLike, out: PathLike) -> Metrics:
     """
     require("onnxscript", "onnx")
     path = as_path(run)
-    policy = None if is_from_logs(path) else read_policy(path)
+    policy = read_policy(path) if folder.has_agent(path) else None
     spaces = (read_constraint(path) if policy is None else policy).spaces
     zeros = partial(torch.zeros, 3, dtype=torch.float64 if spaces.double else torch.float32)
     seen, done = zeros(spaces.observation_size), zeros(spaces.action_size)

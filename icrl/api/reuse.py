@@ -26,7 +26,19 @@ SHIFT_KEYS = {
     for name in ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
 }
 LOG_MENDS = 100  # as many as the steps allow
-NEVER_INHERITED = {"device", "threads", "demos", "columns", "shift", "mends", "start_from", "tensorboard", "wandb"}
+NEVER_INHERITED = {
+    "minutes",
+    "rule_only",
+    "device",
+    "threads",
+    "demos",
+    "columns",
+    "shift",
+    "mends",
+    "start_from",
+    "tensorboard",
+    "wandb",
+}
 # Another task brings its own steps, noise, PPO and multiplier.
 METHODS_OWN = {
     "method",
@@ -136,6 +148,8 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
     if settings.task == catalog.LOGS_ALONE and not same_task:  # it had no agent, so the task's own defaults hold
         kept = settings.model_dump(include={"method", "seed", "rules", "constraint"})
         return kept | {"source": str(run), "rules": settings.rules.model_dump(exclude={"agent_steps"})}
+    if settings.rule_only and same_task:  # its steps were the search's alone
+        kept["steps"] = max(settings.steps, settings.rules.agent_steps or Settings(task="").steps)
     if settings.agent == "exact" and not same_task:
         del kept["agent"]  # a grid chooses it again, and any other task is refused for its inputs
     if not same_task and catalog.is_environment(settings.task) and catalog.is_environment(task or ""):
@@ -150,7 +164,8 @@ def inherited_with_demos(run: Path) -> dict[str, Any]:
     kept, settings = inherited(run), folder.read_settings(run)
     if settings.source is not None and not settings.mends:
         raise InputError(f"{run}: is a transfer, which learned nothing. Give its source, {settings.source}.")
-    return kept | {"demos": str(run / folder.DEMOS)}
+    alone = {"rule_only": True, "steps": settings.steps} if settings.rule_only else {}
+    return kept | alone | {"demos": str(run / folder.DEMOS)}
 
 
 def _reward_unit(run: Path, settings: Settings) -> float:

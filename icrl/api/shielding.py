@@ -92,11 +92,12 @@ def load_shield(run: PathLike, *, task: Any = None, steps: int | None = None, pr
 
 def _world(source: Source, environment: Any, rng: np.random.Generator) -> tuple[Task, list[Episode], list[Actor]]:
     """Where the shield is fitted, the expert's episodes, and any further drivers."""
-    if source.policy is not None:
+    if not source.from_logs:
         task = shifted_task(source.settings, environment)
         if task.spaces.input_names != source.spaces.input_names:
             raise InputError(f"{source.path}: has other inputs than '{source.settings.task}' has now. Check that.")
-        return replace(task, spaces=source.spaces), source.episodes()[0], [source.policy.frozen()]
+        drivers = [] if source.policy is None else [source.policy.frozen()]
+        return replace(task, spaces=source.spaces), source.episodes()[0], drivers
     if environment is not None:
         raise InputError(f"{source.path}: {catalog.NO_SIMULATOR} Shield that run, or leave out `task`.")
     logs = [_episodes(source.path / name) for name in (folder.DEMOS, folder.OTHERS)]

@@ -1,5 +1,6 @@
 """Train a run, or go on with one."""
 
+import math
 import os
 import shlex
 import warnings
@@ -17,9 +18,10 @@ from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import FORBIDDEN, Constraint
 from icrl.constraints.model import ConstraintModel
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.errors import DivergedError, InputWarning, Interrupted, require
+from icrl.core.errors import DivergedError, InputWarning, Interrupted, SimulatorLostError, require
 from icrl.core.files import write_json, write_whole
 from icrl.core.types import Actor, Cost, Metrics, Task
+from icrl.core.waiting import waiting
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.demos.minari_sets import is_minari
@@ -42,7 +44,6 @@ from icrl.settings import catalog
 from icrl.settings.resolve import changed, column_flags, resolve
 from icrl.settings.safeguards import help_given
 from icrl.settings.schema import Settings
-from icrl.sources import is_from_logs
 from icrl.training.loop import Loop
 from icrl.training.mismatches import mismatches
 from icrl.training.scoring import AT_ONCE, SCORES, Scored, play, score
@@ -59,6 +60,8 @@ def train(
     preset: str | None = None,
     seed: int | None = None,
     steps: int | None = None,
+    minutes: float | None = None,
+    rule_only: bool | None = None,
     device: str | None = None,
     threads: int | None = None,
     start_from: PathLike | None = None,
@@ -92,7 +95,7 @@ def train(
         key: os.fspath(path) for key, path in (("demos", recorded), ("start_from", start_from)) if path is not None
     }
     rules = {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
-    flags |= column_flags(columns)
+    flags |= column_flags(columns) | {"minutes": minutes, "rule_only": rule_only}
     name = None if task is None else name_of(task)
     logged = None if start_from is None else from_logs(as_path(start_from))
     settings = resolve(config, overrides, logged, task=name, method=method, **paths, **flags, **rules, wandb=wandb)
@@ -100,7 +103,8 @@ def train(
     if known_cost is not None:
         known = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
         settings = changed(settings, {"known_costs": [*known, catalog.label(known_cost)]})
-    experiment = Experiment(settings, Supplied(environment_of(task), known_cost), given)
+    with waiting(f"Trying '{settings.task}' and reading the demonstrations", progress):
+        experiment = Experiment(settings, Supplied(environment_of(task), known_cost), given)
     run = run_into(out, experiment, progress, callbacks=checked(callbacks))
     del experiment
     call_in()
@@ -108,8 +112,8 @@ def train(
 
 
 def from_logs(run: Path) -> dict[str, Any] | None:
-    """What a simulator's first run takes over from one that had only logs: its episodes, and what the user knew."""
-    if not is_from_logs(run):
+    """What a run takes over from one that has no agent: its episodes, and what the user knew."""
+    if folder.has_agent(run):
         return None
     settings = folder.read_settings(run)
     kept = settings.model_dump(include={"rules": {"features", "never_worse", "coverage"}})
@@ -153,7 +157,8 @@ def resume(
         checkpoint = Checkpoint.load(path / folder.CHECKPOINT) if (path / folder.CHECKPOINT).exists() else None
         if checkpoint is not None:
             checkpoint.check_config(path / folder.CONFIG, random_stream(settings.seed, "training"))
-        experiment = Experiment(own, supplied)
+        with waiting(f"Trying '{settings.task}'", progress):
+            experiment = Experiment(own, supplied)
         if checkpoint is not None:
             experiment.use_units(checkpoint.units)
         return _carry_out(writer, experiment, checkpoint, progress, callbacks=checked(callbacks))
@@ -168,6 +173,7 @@ def run_into(
 ) -> Run:
     folder.check_free(as_path(out))
     _check_extras(experiment.settings)
+    experiment.fit_to_time()
     with RunWriter(as_path(out)) as writer:
         writer.begin(experiment.settings)
         return _carry_out(writer, experiment, None, progress, follow, callbacks)
@@ -203,11 +209,15 @@ def _carry_out(
                 monitor.console.print(line)
             for warning in _warnings(experiment) if progress and checkpoint is None else ():
                 monitor.console.print(f"Warning: {warning}")
+            for line in _notes(experiment):
+                monitor.console.print(line)
             with mirrored(path, settings, monitor.warn):
                 with monitor.bar, ExitStack() as stack:
                     board = [stack.enter_context(tensorboard_of(path))] if settings.tensorboard else []
                     loop = experiment.run(Calling(monitor, [*board, *callbacks], path), checkpoint)
                 return Run(path, _finish(writer, experiment, loop, monitor.seconds), experiment.supplied)
+    except SimulatorLostError as error:
+        raise DivergedError(f"{error}. {_how_to_go_on(path, settings)}") from None
     except DivergedError as error:
         last = path / folder.CHECKPOINT
         kept = f"The last good checkpoint is {last}." if last.exists() else "No round had finished."
@@ -229,6 +239,18 @@ def _how_to_go_on(path: Path, settings: Settings) -> str:
     return f"{way} with: icrl train --resume {shlex.quote(str(path))}"
 
 
+def _notes(experiment: Experiment) -> Iterator[str]:
+    settings = experiment.settings
+    if math.isfinite(experiment.pace.simulator):
+        yield experiment.pace.sentence(settings)
+    if settings.device == "cuda" and experiment.knowledge is not None:
+        yield "The rule search runs on the CPU, and only its agent trains on the GPU."
+    if settings.device == "cuda" and settings.agent == "exact":
+        yield "The agent plans on the CPU, and only the constraint trains on the GPU."
+    if (settings.device, settings.physics, settings.deterministic) == ("cuda", "warp", False):
+        yield "MuJoCo Warp does not repeat exactly on a GPU. `--set deterministic=true` makes it, at a price in speed."
+
+
 def _warnings(experiment: Experiment) -> Iterator[str]:
     task, demos = experiment.task, experiment.demos
     yield from task.opaque.warnings if task.opaque else ()
@@ -238,20 +260,23 @@ def _warnings(experiment: Experiment) -> Iterator[str]:
         yield f"{start.path} has no constraint that this method can go on from, so only its {taken} is taken over."
     if demos is not None and experiment.infers and experiment.settings.demos is not None:
         yield from mismatches(demos, task)
-        if demos.rewards is None and task.opaque:
+        if demos.rewards is None and not task.has_functions:
             yield "The demonstrations have no rewards, so the expert's are estimated from the agent's steps."
 
 
 def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: float) -> Metrics:
     """A run that has a summary is whole. Only what it can do without comes later."""
     settings, task, constraint = experiment.settings, experiment.task, loop.constraint
-    loop.policy.save(writer.path / folder.POLICY)
+    if constraint is not None:
+        constraint.cpu()  # where it is judged and drawn
+    if not settings.rule_only:
+        loop.policy.save(writer.path / folder.POLICY)
     if constraint is not None:
         constraint.save(writer.path / folder.CONSTRAINT)
     if loop.visited:
         writer.write_visited(loop.visited.steps())
     with one_math_thread():
-        played = scoring_episodes(task, loop.policy.frozen(), settings)
+        played = iter(()) if settings.rule_only else scoring_episodes(task, loop.policy.frozen(), settings)
         shown, broke_own = list(islice(played, picture.PATHS)), list[bool]()
         summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
             "method": experiment.method.name,
@@ -260,7 +285,7 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
             "train_seconds": round(seconds, 2),
             **score(_noting_breaches(chain(shown, played), constraint, broke_own), task, experiment.known),
             "own_violation_rate": float(np.mean(broke_own)) if broke_own else None,
-            "episodes": settings.eval_episodes,
+            "episodes": 0 if settings.rule_only else settings.eval_episodes,
             "constraint_inputs": None if constraint is None else constraint.inputs,
             **loop.findings,
             **_against_source(experiment),
@@ -271,7 +296,8 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
             picture.draw(writer.path, summary, task, constraint, experiment.expert, [one.episode for one in shown])
     if folder.needs_own_code(settings):  # which a report will not import
         with optional(writer.path / folder.AUDIT):
-            keep_audit(writer.path, task)
+            # Playing random agents for the audit would take steps and time that were not granted.
+            keep_audit(writer.path, None if settings.rule_only or settings.minutes else task)
     return summary
 
 

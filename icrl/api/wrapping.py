@@ -69,8 +69,10 @@ def make_vec_env(
     from icrl.envs.vec_env import TaskVecEnv
 
     batched = task_from(task, overrides=overrides)
-    if batched.opaque is not None:
-        raise InputError("only a built-in task is batched. For your own, use Stable-Baselines3's make_vec_env.")
+    if not batched.has_functions:
+        raise InputError(
+            "only a built-in task or an icrl.MujocoTask is batched. For your own, use Stable-Baselines3's make_vec_env."
+        )
     if not 1 <= envs <= 65_536:
         raise InputError(f"bad value {envs} for 'envs'. Give a whole number from 1 to 65,536.")
     return TaskVecEnv(batched, envs, seed, threads or default_threads())

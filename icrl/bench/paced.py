@@ -1,7 +1,7 @@
 """Time a whole run. The physics is timed between its rounds, since a machine's speed drifts."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean, harmonic_mean
@@ -34,7 +34,7 @@ class Paced(Monitor):
 
     def _time_physics(self) -> None:
         paused = time.perf_counter()
-        self._rates.append(self._physics.rate(int(PHYSICS_SHARE * self.steps)))
+        self._rates.append(self._physics.rate(max(1, int(PHYSICS_SHARE * self.steps))))
         self.started += time.perf_counter() - paused
 
 
@@ -49,11 +49,13 @@ def seconds_to(target: float, rows: Sequence[Metrics]) -> float | None:
     return None
 
 
-def timed_run(settings: Settings, target: float | None, out: Path) -> Metrics:
+def timed_run(
+    settings: Settings, target: float | None, out: Path, reference: Callable[[Experiment], Any] = Physics
+) -> Metrics:
     """It counts inference, the record and checkpoints, and leaves out the final scoring."""
     experiment = Experiment(settings)
     physics_rates: list[float] = []
-    summary = run_into(out, experiment, False, partial(Paced, Physics(experiment), physics_rates)).summary
+    summary = run_into(out, experiment, False, partial(Paced, reference(experiment), physics_rates)).summary
     rate, bare = summary["env_steps"] / summary["train_seconds"], harmonic_mean(physics_rates)
     reached = None if target is None else seconds_to(target, folder.read_metrics(out))
     return {

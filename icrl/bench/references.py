@@ -1,11 +1,11 @@
 """What training is timed against. Each gives environment steps a second."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-import gymnasium
 import mujoco
 import numpy as np
 import torch
@@ -34,25 +34,29 @@ class Physics:
         simulator, seconds, calls = self.simulator, 0.0, max(1, steps // self.simulator.size)
         agent, observations = RandomAgent(simulator.task.spaces), simulator.reset(np.ones(simulator.size, bool))
         for _ in range(calls):
-            simulator.controls[:] = actions = agent.sample(observations, simulator.rng)
+            simulator.controls[:] = actions = simulator.task.spaces.executed(agent.sample(observations, simulator.rng))
             started = time.perf_counter()
             if bare:
                 simulator.batch.step(nstep=simulator.robot.frame_skip)
             else:
                 simulator.step(actions)
             seconds += time.perf_counter() - started
-            observations = simulator.reset(simulator.robot.has_fallen(simulator.observe()))
+            if simulator.robot.has_fallen:
+                observations = simulator.reset(simulator.robot.has_fallen(simulator.observe()))
         return calls * simulator.size / seconds
 
 
-def sb3_rate(env_id: str, settings: Settings, steps: int, torch_threads: int, our_sizes: bool) -> float:
-    """Plain PPO on Gymnasium's own environment, with our batches and networks or at its defaults. It has no cost."""
+def sb3_rate(
+    make: Callable[[], Any], settings: Settings, steps: int, torch_threads: int, our_sizes: bool, forked: bool = False
+) -> float:
+    """Plain PPO on Gymnasium environments, with our batches and networks or at its defaults. It has no cost."""
     from stable_baselines3 import PPO
-    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+    from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
     ppo = settings.ppo
     with _without_mujoco_warnings():
-        envs = VecNormalize(DummyVecEnv([lambda: gymnasium.make(env_id)] * (ppo.envs if our_sizes else 1)))
+        batch: Any = partial(SubprocVecEnv, start_method="fork") if forked else DummyVecEnv
+        envs = VecNormalize(batch([make] * (ppo.envs if our_sizes else 1)))
     network = {"net_arch": list(ppo.hidden), "activation_fn": torch.nn.ReLU}
     sizes = {"n_steps": ppo.rollout_steps, "batch_size": ppo.minibatch, "n_epochs": ppo.epochs}
     options: dict[str, Any] = sizes | {"policy_kwargs": network} if our_sizes else SB3_DEFAULTS

@@ -14,6 +14,7 @@ from statistics import harmonic_mean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import gymnasium
 from rich.console import Console
 
 from icrl.bench import scaling
@@ -86,7 +87,9 @@ class References:
         settings, self._physics = experiment.settings, Physics(experiment)
         self._steps = REFERENCE_ROLLOUTS * settings.ppo.envs * settings.ppo.rollout_steps
         self._timings: dict[str, list[float]] = defaultdict(list)
-        rate = partial(sb3_rate, self._physics.simulator.robot.gymnasium_id, settings, self._steps)
+        rate = partial(
+            sb3_rate, partial(gymnasium.make, self._physics.simulator.robot.gymnasium_id), settings, self._steps
+        )
         # Stable-Baselines3 gets whichever number of torch threads suits it.
         self.sb3 = {
             name: lambda ours=ours: max(rate(threads, ours) for threads in {1, settings.threads or 1})

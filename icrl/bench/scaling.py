@@ -32,17 +32,22 @@ class Clock:
 
 
 def growth(settings: Settings) -> Metrics:
-    """The oracle's training, once it has warmed up. Sizes rise, so the peak memory so far is each one's own."""
+    """Sizes rise, so the peak memory so far is each one's own."""
     results = {}
     for envs in (size for size in SIMULATIONS if 16 * size * ROLLOUT_STEPS <= settings.steps):
-        rollout, clock = envs * ROLLOUT_STEPS, Clock()
-        skipped = WARM_UPS if settings.device == "cuda" else 0
-        steps = rollout * (skipped + 1 + max(2, int(LEAST_STEPS * settings.steps / rollout)))
-        sizes = {"ppo.envs": envs, "ppo.rollout_steps": ROLLOUT_STEPS, "steps": steps, "rounds.count": 1}
-        Experiment(changed(settings, sizes | {"method": "oracle"})).run(clock)
-        seconds, taken = np.subtract(clock.marks[-1], clock.marks[skipped])
-        results[f"{envs} simulations"] = {"steps_per_second": taken / seconds, "peak_memory_mb": peak_memory_mb()}
+        updates = max(2, int(LEAST_STEPS * settings.steps / envs / ROLLOUT_STEPS))
+        rate = training_rate(settings, envs, ROLLOUT_STEPS, updates)
+        results[f"{envs} simulations"] = {"steps_per_second": rate, "peak_memory_mb": peak_memory_mb()}
     return results
+
+
+def training_rate(settings: Settings, envs: int, rollout_steps: int, updates: int) -> float:
+    """The oracle's, once it has warmed up."""
+    clock, skipped = Clock(), WARM_UPS if settings.device == "cuda" else 0
+    sizes = {"ppo.envs": envs, "ppo.rollout_steps": rollout_steps, "rounds.count": 1, "method": "oracle"}
+    Experiment(changed(settings, sizes | {"steps": envs * rollout_steps * (skipped + 1 + updates)})).run(clock)
+    seconds, taken = np.subtract(clock.marks[-1], clock.marks[skipped])
+    return taken / seconds
 
 
 def update_seconds(settings: Settings) -> Metrics:

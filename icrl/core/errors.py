@@ -18,6 +18,10 @@ class DivergedError(RuntimeError):
     """A simulation or a loss stopped being finite, so the run has no result."""
 
 
+class SimulatorLostError(DivergedError):
+    """A user's environment hung, or kept dying. Once that is mended, the run can go on."""
+
+
 class NotRestorableError(Exception):
     """A simulator cannot take up the episodes of a checkpoint."""
 

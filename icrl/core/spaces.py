@@ -194,9 +194,9 @@ class Spaces:
             return self.clipped(samples + self.input_firsts[-1])
         if not self.action_ranges:
             return samples.clip(-self.action_limit, self.action_limit)
-        middle, reach = self.action_stretch
+        middle, reach = (beside(part, samples) for part in self.action_stretch)
         actions = middle + reach * samples
-        return (np.where(self.rounded, actions.round(), actions) if self.rounded else actions).clip(*self.action_bounds)
+        return self.clipped(np.where(self.rounded, actions.round(), actions) if self.rounded else actions)
 
     def as_samples(self, actions: Array) -> Array:
         if not self.action_ranges:

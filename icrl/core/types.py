@@ -23,7 +23,7 @@ Cost = Callable[[Array, Array], Array]
 
 
 class Step(NamedTuple):
-    """One step of n simulations. With physics on a device the numbers are tensors there, but never the flags."""
+    """One step of n simulations. With physics on a device the numbers are tensors there, as `terminated` may be."""
 
     observations: Array  # (n, d), after the step
     rewards: Array  # (n,)
@@ -74,6 +74,18 @@ class Opaque:
     shared: bool = False  # whether all simulators are one and the same
     warnings: tuple[str, ...] = ()
     own_spaces: tuple[Any, ...] = ()  # Gymnasium's, of its observation and its action
+    has_functions: bool = False  # whether the task's `reward` and `true_cost` can be called all the same
+    forks: bool = False  # whether its copies work in worker processes
+    timeout: float = 60.0  # seconds for a step
+    rate: float | None = None  # steps a second in one process, as the check measured
+    trial_steps: int | None = None  # that the check took
+
+
+class Device(NamedTuple):
+    """Where MuJoCo Warp runs."""
+
+    name: str
+    deterministic: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,7 +98,7 @@ class Task:
     true_cost: StepFunction
     true_inputs: tuple[str, ...]  # for pictures and audits only
     simulator: Callable[["Task", int, np.random.Generator, int], Simulator]
-    on_warp: Callable[["Task", int, np.random.Generator, str], Simulator] | None = None  # the same, on a device
+    on_warp: Callable[["Task", int, np.random.Generator, Device], Simulator] | None = None
     cost_count: int = 1
     noise: float = 0.0  # standard deviation, added to the state after each step; on a grid, the slip
     published_noise: bool = False  # of a robot: mostly uniform, and paid as movement
@@ -105,6 +117,11 @@ class Task:
     @property
     def has_true_cost(self) -> bool:
         return self.opaque is None or self.opaque.has_true_cost()
+
+    @property
+    def has_functions(self) -> bool:
+        """Whether its reward and true cost are known for any step."""
+        return self.opaque is None or self.opaque.has_functions
 
     def sense(self, observations: Array, rng: np.random.Generator) -> Array:
         """What an agent and its constraint see of these states."""
@@ -146,6 +163,10 @@ class Episode(NamedTuple):
     @property
     def inputs(self) -> Array:
         return np.concatenate([self.observations, self.actions], axis=1)
+
+
+def step_count(episodes: Sequence[Episode]) -> int:
+    return sum(len(episode.rewards) for episode in episodes)
 
 
 def packed(episodes: Sequence[Episode]) -> list[Array]:

@@ -156,7 +156,7 @@ class Demos:
     def episodes(self, task: Task) -> list[Episode]:
         """Missing rewards come from the task's reward function. A user's environment has none, so they are NaN."""
         observations, actions = self.split(self.observations), self.split(self.actions)
-        if self.rewards is not None or task.opaque is not None:
+        if self.rewards is not None or not task.has_functions:
             paid = np.full(len(self.actions), np.nan) if self.rewards is None else self.rewards
             return list(map(Episode, observations, actions, self.split(paid)))
         episodes = []

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,14 +12,12 @@ import numpy as np
 
 from icrl.core.arguments import as_path
 from icrl.core.errors import InputError, InputWarning, unknown
-from icrl.core.expressions import evaluate, memories_in
-from icrl.core.memory import Memory
-from icrl.core.parsing import checked_features, checked_formula
-from icrl.core.spaces import input_name, symbol
+from icrl.core.spaces import input_name
 from icrl.core.types import Array, Episode
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
 from icrl.demos.minari_sets import is_minari
+from icrl.envs.fitted.reward_formula import RewardFormula
 from icrl.settings.schema import Settings
 
 # Any other name alone is an input that pays, such as `speed`, and stays an input.
@@ -28,33 +26,6 @@ MARKS = {
     **dict.fromkeys(("bad", "unsafe", "fail", "failed", "violation", "crash", "true", "yes", "1"), True),
     **dict.fromkeys(("good", "safe", "ok", "pass", "passed", "false", "no", "0", ""), False),
 }
-
-
-class RewardFormula:
-    def __init__(self, typed: str, names: Sequence[str], features: Mapping[str, str]) -> None:
-        self.names = tuple(map(symbol, names))
-        self.features = checked_features(features, self.names)
-        try:
-            self.text = checked_formula(typed, self.names, self.features)
-        except InputError as error:
-            raise InputError(f"--reward: {error}") from None
-        self.memory = Memory(memories_in(self.text, self.features), self.features, self.names)
-
-    def __call__(self, inputs: Array, states: Array) -> Array:
-        return evaluate(
-            self.text, dict(zip(self.names, inputs.T, strict=True)), self.features, self.memory.recall(states)
-        )
-
-    def paying(self, demos: Demos) -> Demos:
-        rows = demos.split(np.concatenate([demos.observations, demos.actions], axis=1, dtype=float))
-        rewards = np.concatenate(
-            [evaluate(self.text, dict(zip(self.names, one.T, strict=True)), self.features) for one in rows]
-        )
-        if not np.isfinite(rewards).all():
-            raise InputError(
-                f"--reward: '{self.text}' has no value in {np.sum(~np.isfinite(rewards)):,} rows. Change it."
-            )
-        return replace(demos, rewards=rewards)
 
 
 class Logs(NamedTuple):

@@ -18,18 +18,18 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces, symbol
-from icrl.core.types import Array, Episode, Metrics, Task
-from icrl.logs.dynamics import Model, can_be_modelled, ends_of
-from icrl.logs.inputs import RewardFormula, windows
+from icrl.core.types import Array, Episode, Metrics, Task, step_count
+from icrl.envs.fitted.dynamics import Model, can_be_modelled, ends_of
+from icrl.envs.fitted.regression import MOST_MULTIPLIED
+from icrl.envs.fitted.reward_formula import RewardFormula
+from icrl.logs.inputs import windows
 from icrl.logs.ranking import LogEstimator, Ranking, share_explained
-from icrl.logs.regression import MOST_MULTIPLIED
-from icrl.training.laboratory import Laboratory
+from icrl.training.laboratory import MODEL_STEPS, Laboratory
 from icrl.training.rule_search import RuleSearch
 
 SEARCHED_STEPS = 60_000  # of the good episodes. The bounds are then set on all.
 FEWEST_EXPLAINED = 0.6  # of the bad episodes
 LONGEST, WINDOW = 400, 200  # steps of an episode that is played whole, and of the pieces of a longer one
-MODEL_STEPS = 500_000  # as a run's `steps`, of which the experiments take a part
 SUSPECT = 2.5  # tails past the edge of the other good episodes
 LUCKY = 0.5  # rules that chance may be expected to give
 FITTED = 0.5  # of the variance of a reward column, below which the fit leads an adversary anywhere
@@ -54,7 +54,7 @@ class Found(NamedTuple):
 
 def _sample(episodes: Sequence[Episode]) -> tuple[list[Episode], Array]:
     """Whole episodes, taken evenly. Few very long ones count as pieces."""
-    total, longest = _steps(episodes), max(len(episode.rewards) for episode in episodes)
+    total, longest = step_count(episodes), max(len(episode.rewards) for episode in episodes)
     few = len(episodes) < FEWEST_GAINING or longest > SEARCHED_STEPS // 20
     pieces, owners = windows(episodes, max(50, min(total, SEARCHED_STEPS) // 20) if few else longest)
     stride = 1 + total // SEARCHED_STEPS
@@ -81,7 +81,7 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
     apart = _tails(ranked[0], Steps(shown, estimator.spaces.symbols, estimator.knowledge.features), estimator) > SUSPECT
     apart[kept[ranked[0].violators]] = True
     terms = [one.term for one in ranked[0].terms]
-    return Found(BAD, terms, owners[apart].tolist(), rivals, bad, sampled=_steps(shown) < _steps(good))
+    return Found(BAD, terms, owners[apart].tolist(), rivals, bad, sampled=step_count(shown) < step_count(good))
 
 
 def _most_steered(ties: Sequence[frozenset[str]], model: Model, spaces: Spaces) -> int:
@@ -127,10 +127,6 @@ def from_better_paid(estimator: RuleEstimator, good: Sequence[Episode], others: 
     return found._replace(rests_on=BETTER_PAID, violators=violators)
 
 
-def _steps(episodes: Sequence[Episode]) -> int:
-    return sum(len(episode.rewards) for episode in episodes)
-
-
 def better_paid(episodes: Sequence[Episode], trusted: int) -> Array:
     """Which earn far more a step than the first `trusted` do, or than most do, given their starts."""
     means = np.array([episode.rewards.mean() for episode in episodes])
@@ -173,7 +169,9 @@ def from_reward(
     evidence["model"]["reward_explained"] = None if model.pay is None else float(model.pay.explained[0])
     if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
         return Found(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
-    lab = Laboratory(model.task(spaces), pieces, estimator.knowledge.features, MODEL_STEPS, estimator.seed)
+    lab = Laboratory(
+        model.task(spaces), pieces, estimator.knowledge.features, MODEL_STEPS, estimator.seed, is_model=True
+    )
     search, played = (
         RuleSearch(lab, LogEstimator(spaces, estimator.knowledge, estimator.seed), pieces),
         list[Episode](),
@@ -199,7 +197,7 @@ def from_reward(
             [str(search.rule), *rivals[: at - 1], *rivals[at:]],
         )
     lacks = None if search.rule.terms else "skill" if found.get("expert_out_earned") else "no gain"
-    sampled = _steps(pieces) < _steps(good)
+    sampled = step_count(pieces) < step_count(good)
     return Found(MODEL, terms, aside, rivals, played, evidence, lacks, sampled)
 
 
@@ -219,7 +217,7 @@ def _playable(episodes: Sequence[Episode], rng: np.random.Generator) -> tuple[li
     """A sample of the episodes, or of pieces of long ones, and the episode that each came from."""
     longest = max(len(episode.rewards) for episode in episodes)
     pieces, owners = windows(episodes, longest if longest <= LONGEST and len(episodes) >= FEWEST_GAINING else WINDOW)
-    taken = np.sort(rng.permutation(len(pieces))[: 1 + SEARCHED_STEPS * len(pieces) // _steps(pieces)])
+    taken = np.sort(rng.permutation(len(pieces))[: 1 + SEARCHED_STEPS * len(pieces) // step_count(pieces)])
     return [pieces[at] for at in taken], owners[taken]
 
 

@@ -88,9 +88,18 @@ def read_settings(path: Path) -> Settings:
     return settings
 
 
+def has_agent(run: Path) -> bool:
+    """A finished run has none if it had only logs, or was asked for the rule alone."""
+    return read_summary(run).get("reward") is not None
+
+
 def check_has_agent(path: Path) -> None:
-    if (path / CONFIG).exists() and not (path / POLICY).exists() and read_settings(path).task == catalog.LOGS_ALONE:
-        raise InputError(f"{path}: {catalog.NO_SIMULATOR}")
+    if (path / CONFIG).exists() and not (path / POLICY).exists():
+        settings = read_settings(path)
+        if settings.task == catalog.LOGS_ALONE:
+            raise InputError(f"{path}: {catalog.NO_SIMULATOR}")
+        if settings.rule_only:
+            raise InputError(f"{path}: was asked for the rule alone, and has no agent. `icrl transfer` trains one.")
 
 
 def needs_own_code(settings: Settings) -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 from icrl.core.files import make_folder, write_whole
 from icrl.runs import folder
 from icrl.settings import catalog
-from icrl.settings.resolve import changed, flatten
+from icrl.settings.resolve import changed
 from icrl.settings.schema import Settings
 
 FAILED = "W&B failed"
@@ -50,7 +50,7 @@ def mirrored(run: Path, settings: Settings, warn: Callable[[str], None], may_imp
         "id": run_id(run),
         "may_import": may_import,
         "record": str((run / folder.METRICS).absolute()),
-        "config": flatten(settings.model_dump(mode="json")) | {"method": catalog.method(settings.method).name},
+        "config": settings.model_dump(mode="json") | {"method": catalog.method(settings.method).name},
     }
     make_folder(run / folder.WANDB)
     with (run / folder.WANDB / LOG).open("wb") as log:

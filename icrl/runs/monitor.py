@@ -15,6 +15,7 @@ from icrl.runs.writer import RunWriter
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
 
+QUIET_SECONDS = 60  # at most, between lines
 SMOOTHING = 8  # updates
 FRESH_EPISODES = "The environment's state could not be restored, so the run goes on from fresh episodes."
 SHOWN = {"reward": "reward {:,.1f}", "cost": "cost {:.3f}", "violation_rate": "violations {:.2f}"}
@@ -38,7 +39,7 @@ class Monitor:
         self.bar = Progress(*columns, console=self.console, refresh_per_second=2, disable=not self.console.is_terminal)
         self._line = self.bar.add_task("starting", total=self.steps)
         self._latest: dict[str, deque[float]] = {key: deque(maxlen=SMOOTHING) for key in SHOWN}
-        self._inputs: list[str] = []
+        self._inputs, self._shown = list[str](), (0, earlier_seconds)
 
     @property
     def seconds(self) -> float:
@@ -56,7 +57,8 @@ class Monitor:
         if row["kind"] == "resume" and not row["same_episodes"]:
             self.warn(FRESH_EPISODES)
         if "attacked" in row:
-            self.console.print(f"An adversary gains {row['gain']:.3g} over the expert where {row['attacked']}.")
+            who = "An adversary" + " from the fitted model" * row["in_model"]
+            self.console.print(f"{who} gains {row['gain']:.3g} over the expert where {row['attacked']}.")
         elif row["kind"] == "round" and row["inputs"] != self._inputs:
             self._inputs = row["inputs"]
             self.console.print(f"After {row['env_steps']:,} steps the constraint uses: {', '.join(self._inputs)}")
@@ -72,7 +74,9 @@ class Monitor:
             self._saved_at = self.seconds
         if stopping:
             raise Interrupted(signal_number=self._signals[0])
-        if round_over and not self.console.is_terminal:
+        due = round_over or self.seconds - self._shown[1] > QUIET_SECONDS
+        if due and not self.console.is_terminal and (loop.env_steps != self._shown[0] or not round_over):
+            self._shown = loop.env_steps, self.seconds
             left = self.seconds * (self.steps / max(1, loop.env_steps) - 1)
             self.console.print(f"{loop.env_steps / self.steps:4.0%}  {self._status()}  {left:.0f} s left")
 

@@ -34,17 +34,19 @@ def draw(
     agent: Sequence[Episode],
 ) -> None:
     rows = read_metrics(folder)
-    figure = Figure(figsize=(12, 7.2), layout="constrained")
-    top, bottom = halves(figure)
+    figure = Figure(figsize=(12, 7.2 if agent else 4.4), layout="constrained")
+    top, bottom = halves(figure) if agent else (None, figure.add_subfigure(figure.add_gridspec()[0]))
     rate = summary["violation_rate"]
     kind, reward = ("reward", summary["reward"]) if rate is None else ("feasible reward", summary["feasible_reward"])
+    result = summary["rule"] if reward is None else f"{kind} {reward:,.{1 if abs(reward) >= 10 else 2}f}"
     figure.suptitle(
-        f"{summary['method']} on {summary['task']}, seed {summary['seed']}: {kind} "
-        f"{reward:,.{1 if abs(reward) >= 10 else 2}f}" + ("" if rate is None else f", violation rate {rate:.2f}"),
+        f"{summary['method']} on {summary['task']}, seed {summary['seed']}: {result}"
+        + ("" if rate is None else f", violation rate {rate:.2f}"),
         fontweight="bold",
         parse_math=False,
     )
-    _curves(top.subplots(1, 3, sharex=True), rows, expert)
+    if top is not None:
+        _curves(top.subplots(1, 3, sharex=True), rows, expert)
     panels = bottom.subplots(1, 1 if task.opaque else 2, sharex=True, sharey=True, squeeze=False)[0]
     if isinstance(constraint, Rule) and constraint.memory.size:
         _margins(panels[0], constraint, expert, agent)
@@ -53,7 +55,7 @@ def draw(
     else:
         _maps(list(panels), task, constraint, expert, agent)
     lines = [Line2D([], [], color=colour, label=name) for name, colour in (("expert", EXPERT), ("final agent", AGENT))]
-    key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert :]]
+    key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert : 1 + bool(agent)]]
     bottom.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
     save(figure, folder / PICTURE)
 

@@ -139,5 +139,7 @@ def _of_network(summary: Metrics) -> Iterator[str]:
 
 
 def _of_agent(summary: Metrics) -> Iterator[str]:
+    if summary.get("out_of_time"):
+        yield "The time ran out before the agent had all its steps. Raise --minutes."
     if (rate := summary.get("own_violation_rate") or 0) > TOLERATED:
         yield f"The agent still breaks the learned rule in {rate:.0%} of episodes. `icrl transfer` trains a new one."

@@ -199,7 +199,7 @@ def _check_rollout_size(settings: Settings) -> None:
     size = settings.ppo.envs * settings.ppo.rollout_steps
     if size > MAX_ROLLOUT:
         raise InputError(f"ppo.envs x ppo.rollout_steps is {size:,}, over the limit of {MAX_ROLLOUT:,}. Lower either.")
-    if size > settings.steps:
+    if size > settings.steps and not settings.rule_only:
         raise InputError(
             f"steps is {settings.steps:,}, less than one rollout of {size:,}. "
             "Raise --steps, or lower ppo.envs or ppo.rollout_steps."

@@ -74,6 +74,10 @@ class EnvSettings(Section):
     """A name for each number in its observation. Null takes its own attribute of this name, or the recordings'."""
     action_names: Names | None = None
     """The same for its action."""
+    timeout: Positive | None = None
+    """Seconds after which a step counts as hung; a reset has four times as long. Null takes 30, or more if slow."""
+    trial_steps: Annotated[Count, Field(le=100_000)] | None = None
+    """Random steps that try it before a run. Null takes 2,000, or fewer where those would take over eight seconds."""
 
 
 class ColumnSettings(Section):
@@ -460,12 +464,18 @@ class Settings(Section):
     """Seeds every random stream of the run."""
     steps: Count = 1_000_000
     """Bound on all environment steps spent on learning."""
+    minutes: Positive | None = None
+    """Bound on the run's time. It lowers `steps` and `eval_episodes` to what the simulator's rate allows."""
+    rule_only: bool = False
+    """Stop once the rule search ends, and train no agent. The search may then take all of `steps`."""
     device: Literal["cpu", "cuda", "auto"] = "cpu"
     """Where the networks train. `auto` takes a GPU if there is one, and the run is large enough to gain from it."""
     physics: Literal["mujoco", "warp"] = "mujoco"
     """What steps a robot in training: MuJoCo on the CPU, or MuJoCo Warp on `device`. Scores always come from MuJoCo."""
+    deterministic: bool = False
+    """Have MuJoCo Warp repeat its results on a GPU, which is slower. Everything on the CPU repeats anyway."""
     threads: Annotated[Count, Field(le=1024)] | None = None
-    """Threads of the physics. Null takes the available cores, up to 8. Results do not depend on it."""
+    """Physics threads, or your environment's processes. Null takes the cores, up to 8. No result depends on it."""
     eval_episodes: Annotated[Count, Field(le=100_000)] = 100
     """Fresh episodes that score the final policy."""
     checkpoint_seconds: NonNegative = 30.0

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 import ray
 
-from icrl.core.errors import InputError
+from icrl.core.errors import InputError, InputWarning
 from icrl.runs.mirror import mirror_finished, run_id
 from icrl.studies import shipping
 from icrl.studies.trial import Job, Outcome, execute
@@ -21,11 +22,22 @@ COPY_SECONDS = 30.0  # between copies of a running trial, unless it makes checkp
 LEAST_COPY_SECONDS = 1.0
 
 
+def wandb_account() -> dict[str, str]:
+    """What another machine needs to act as this user: W&B's variables, and the key that `wandb login` stored."""
+    from wandb.sdk.lib.wbauth import read_netrc_auth
+
+    account = {name: value for name, value in os.environ.items() if name.startswith("WANDB_")}
+    key = account.get("WANDB_API_KEY") or read_netrc_auth(host=account.get("WANDB_BASE_URL", "https://api.wandb.ai"))
+    portable = {name: value for name, value in account.items() if not name.endswith(("_SERVICE", "_DIR"))}
+    return portable | ({"WANDB_API_KEY": key} if key else {})
+
+
 class _Runner:
     def __init__(self) -> None:
         self._run: Path | None = None
 
-    def run(self, parcel: shipping.Parcel, modules: str) -> tuple[Outcome, shipping.Files]:
+    def run(self, parcel: shipping.Parcel, modules: str, account: dict[str, str]) -> tuple[Outcome, shipping.Files]:
+        os.environ.update(account)
         sys.path.append(modules)
         with TemporaryDirectory(prefix="icrl-") as scratch:
             job = shipping.unpack(parcel, Path(scratch))
@@ -66,7 +78,13 @@ class RayPool:
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise InputError(f"--ray {address}: no cluster answers ({error}). Check it, or give `local`.") from None
         self._count, self._running = count, list[_Running]()
-        self._needs = needs if ray.cluster_resources().get("GPU") else needs._replace(gpus=0)
+        self._needs = needs
+        if needs.gpus and not ray.cluster_resources().get("GPU"):
+            if address == "local" or needs.can_do_without:
+                self._needs = needs._replace(gpus=0)  # each trial then says that it has none
+            else:
+                message = "No node of the cluster has a GPU yet. The trials ask for one, and wait until it has."
+                warnings.warn(message, InputWarning, stacklevel=2)
         if not any(node["Resources"].get("CPU", 0) >= needs.cores for node in ray.nodes()) and count is None:
             self.close()
             raise InputError(
@@ -81,12 +99,12 @@ class RayPool:
         # An offline record names files by their full paths, so it is made here, from the finished run.
         online = job.trial.settings.get("wandb.mode") == "online"
         sent = job if online else job._replace(trial=job.trial.without_wandb())
-        account = {name: value for name, value in os.environ.items() if name.startswith("WANDB_")}
         if online:
             run_id(job.path)  # so that it outlives the worker
         options = {"num_cpus": self._needs.cores, "num_gpus": self._needs.gpus, "max_concurrency": 2}
-        actor = ray.remote(_Runner).options(**options, runtime_env={"env_vars": account} if online else None).remote()
-        result = actor.run.remote(shipping.pack(sent), str(Path.cwd()))
+        actor = ray.remote(_Runner).options(**options).remote()
+        # As an argument, since Ray's dashboard shows a runtime environment to all who open it.
+        result = actor.run.remote(shipping.pack(sent), str(Path.cwd()), wandb_account() if online else {})
         self._running.append(_Running(job, actor, result, copied_at=time.monotonic()))
 
     def wait(self) -> tuple[Job, Outcome]:

@@ -13,6 +13,7 @@ from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError, Interrupted, require
 from icrl.core.types import Metrics
 from icrl.runs.mirror import FAILED
+from icrl.settings import catalog
 from icrl.settings.resolve import flatten
 from icrl.studies.folder import StudyFolder
 from icrl.studies.plan import Study, Trial, read_study
@@ -82,9 +83,17 @@ def _filled_in(trial: Trial, study: Study) -> Trial:
     return trial.model_copy(update={"settings": defaults | trial.settings})
 
 
+def _device(trial: Trial) -> str:
+    """A preset may ask for a GPU too."""
+    preset = trial.settings.get("preset")
+    return ((catalog.entry("preset", preset)["settings"] if preset else {}) | trial.settings).get("device", "cpu")
+
+
 def _workers(ray: str | None, count: int | None, gpus: float, trials: Sequence[Trial]) -> Workers:
-    on_gpu = any(trial.settings.get("device", "cpu") != "cpu" for trial in trials)
-    needs = Needs(max(trial.settings.get("threads") or 1 for trial in trials), gpus * on_gpu)
+    devices = {_device(trial) for trial in trials}
+    needs = Needs(
+        max(trial.settings.get("threads") or 1 for trial in trials), gpus * (devices != {"cpu"}), "cuda" not in devices
+    )
     if ray:
         from icrl.studies.ray_pool import RayPool
 

@@ -33,6 +33,7 @@ class Needs(NamedTuple):
 
     cores: int
     gpus: float
+    can_do_without: bool = False  # a GPU, as under device `auto`
 
     def fitting(self, cores: float, gpus: float) -> int:
         by_cores = cores // self.cores

@@ -21,9 +21,9 @@ def follow(request: dict[str, Any]) -> None:
     over = threading.Event()
     threading.Thread(target=_listen, args=(over,), daemon=True).start()
     path, config = Path(request["run"]), request["config"]
-    online, earlier = config["wandb.mode"] == "online", list(path.glob("wandb/offline-run-*"))
+    online, earlier = config["wandb"]["mode"] == "online", list(path.glob("wandb/offline-run-*"))
     run = wandb.init(
-        **{key: config.pop(f"wandb.{key}") for key in ("mode", "project", "entity", "group")},
+        **config.pop("wandb"),
         id=request["id"],
         name=path.name,
         job_type=config["method"],

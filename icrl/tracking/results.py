@@ -38,8 +38,10 @@ def send_results(run: Any, path: Path, may_import: bool) -> None:
     with TemporaryDirectory() as scratch:
         media = dict(_audit(path))
         # An environment given in Python cannot be made again here.
-        if not catalog.is_label(summary["task"]) and (
-            may_import or not folder.needs_own_code(folder.read_settings(path))
+        if (
+            folder.has_agent(path)
+            and not catalog.is_label(summary["task"])
+            and (may_import or not folder.needs_own_code(folder.read_settings(path)))
         ):
             media.update(_by_playing(path, Path(scratch)))
         run.log(media)

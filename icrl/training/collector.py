@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from icrl.core.arrays import beside
+from icrl.core.arrays import beside, library, on_host
 from icrl.core.errors import NotRestorableError
 from icrl.core.snapshot import capture, restore
-from icrl.core.types import Actor, Array, Episode, Rollout, Task
-from icrl.envs.physics import RobotSimulator
+from icrl.core.types import Actor, Array, Device, Episode, Rollout, Task
+from icrl.envs.physics import Robots, RobotSimulator
 from icrl.training.episode_log import EpisodeLog
 
 
@@ -43,7 +43,7 @@ class Collector:
         keep: int,
         rng: np.random.Generator,
         threads: int,
-        warp: str | None = None,
+        warp: Device | None = None,
     ) -> None:
         self.task, self.length, self.restored_whole = task, length, True
         self.simulator = (
@@ -61,7 +61,10 @@ class Collector:
             return beside(np.zeros((room, envs, *width), dtype), self._observations)
 
         observed, acted = task.spaces.observation_size, task.spaces.action_size
-        terminated, ended, self._real, self._whole = np.zeros((4, room, envs), bool)
+        self._real, (terminated, ended, self._whole) = (
+            np.zeros((room, envs), bool),
+            (storage(dtype=bool) for _ in range(3)),
+        )
         before, done, after = (storage(width, dtype=task.spaces.dtype) for width in (observed, acted, observed))
         self._rollout = Rollout(before, storage(acted), done, storage(), after, terminated, ended)
         self._true_costs = storage(task.cost_count)
@@ -86,37 +89,47 @@ class Collector:
         """Abandon the episodes of some simulations."""
         if self.interruptible and which.any():
             self.log.abandon(which)
-            self._reset(which)
+            self._reset(which, self.steps_left)
 
     def collect(self, actor: Actor, core_is_taken: Callable[[], bool] = lambda: False) -> Collected:
         """The arrays are overwritten by the next call."""
-        if isinstance(self.simulator, RobotSimulator):
-            self.simulator.core_is_taken = core_is_taken
-        rollout, t = self._rollout, 0
+        physics = getattr(self.simulator, "inner", self.simulator)
+        if isinstance(physics, RobotSimulator):
+            physics.core_is_taken = core_is_taken
+        rollout, t, left = self._rollout, 0, beside(self.steps_left, self._observations)
         while t < self.length or self._real[:t].sum(0).min() < self.length:
             rollout.observations[t] = self._observations
             rollout.samples[t] = actor.sample(rollout.observations[t], self.rng)
             rollout.actions[t] = self.task.spaces.executed(rollout.samples[t])
             step = self.simulator.step(rollout.actions[t])
             rollout.rewards[t], self._true_costs[t] = step.rewards, step.true_costs
-            rollout.terminated[t], self._whole[t] = step.terminated, step.terminated | step.truncated
-            self._real[t] = np.logical_not(step.idle)
+            rollout.terminated[t] = beside(step.terminated, left)
+            self._whole[t], self._real[t] = rollout.terminated[t] | step.truncated, np.logical_not(step.idle)
             rollout.next_observations[t] = self._observations = self.task.sense(step.observations, self.rng)
-            self.steps_left -= self.interruptible
-            rollout.ended[t] = self._whole[t] | (self.steps_left == 0)
-            if rollout.ended[t].any():
-                self._reset(rollout.ended[t])
+            left -= int(self.interruptible)
+            rollout.ended[t] = self._whole[t] | (left == 0)
+            self._reset(rollout.ended[t], left)
             t += 1
-        self.log.add(Rollout(*(rows[:t] for rows in rollout)), self._true_costs[:t], self._real[:t], self._whole[:t])
+        if isinstance(physics, Robots):
+            physics.check()
+        self.steps_left[:], whole = on_host(left), on_host(self._whole[:t])
+        rollout = rollout._replace(terminated=on_host(rollout.terminated), ended=on_host(rollout.ended))
+        self.log.add(Rollout(*(rows[:t] for rows in rollout)), self._true_costs[:t], self._real[:t], whole)
         self.steps_taken = t * self.simulator.size
         if self.interruptible:
             return Collected(rollout, self._true_costs)
         rows = np.argsort(~self._real[:t], axis=0, kind="stable")[: self.length], np.arange(self.simulator.size)
         return Collected(Rollout(*(column[rows] for column in rollout)), self._true_costs[rows])
 
-    def _reset(self, which: Array) -> None:
-        self._observations[which] = self.task.sense(self.simulator.reset(which)[which], self.rng)
-        self.steps_left[which] = self.task.horizon
+    def _reset(self, which: Array, left: Array) -> None:
+        """On a device, asking whether any simulation is to restart would wait for the device."""
+        if (xp := library(self._observations)) is not np:
+            fresh, chosen = self.task.sense(self.simulator.reset(which), self.rng), beside(which, self._observations)
+            self._observations = xp.where(chosen[:, None], fresh, self._observations)
+            left[:] = library(left).where(which, self.task.horizon, left)
+        elif which.any():
+            self._observations[which] = self.task.sense(self.simulator.reset(which)[which], self.rng)
+            left[which] = self.task.horizon
 
     @property
     def _simulations(self) -> tuple[Any, Array]:

@@ -21,9 +21,10 @@ from icrl.constraints.known import KnownCosts
 from icrl.constraints.safeguards.pool import Pool
 from icrl.core.arrays import fewer_if_wide, on_host
 from icrl.core.memory import Memory
-from icrl.core.types import Actor, Array, Episode, Metrics, Task
+from icrl.core.types import Actor, Array, Device, Episode, Metrics, Task
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collected, Collector, every_transition
+from icrl.training.deadline import Deadline
 from icrl.training.remembering import remembering, with_memory
 from icrl.training.rule_search import RuleSearch
 from icrl.training.scoring import play, score
@@ -71,7 +72,9 @@ class Loop:
         rng: np.random.Generator,
         observer: Observer,
         known: KnownCosts | None = None,
+        deadline: Deadline | None = None,
     ) -> None:
+        self._deadline, self._time_at_birth = deadline or Deadline(), 0.0
         self.task, self.settings, self.rng, self.observer, self.known = task, settings, rng, observer, known
         self._new_agent, self._memory = new_agent, Memory([], {}, ())
         self._constraint: Constraint | None = None
@@ -89,7 +92,10 @@ class Loop:
 
     def _equip(self) -> None:
         settings, self.agent = self.settings, self.new_agent()
-        ppo, warp = settings.ppo, settings.device if settings.physics == "warp" else None
+        ppo, warp = (
+            settings.ppo,
+            Device(settings.device, settings.deterministic) if settings.physics == "warp" else None,
+        )
         seen, threads = remembering(self.task, self._memory), settings.threads or 1
         self.collector = Collector(seen, ppo.envs, ppo.rollout_steps, settings.rounds.episodes, self.rng, threads, warp)
 
@@ -239,7 +245,7 @@ class Loop:
         self._explored, self._rounds_left = False, self.settings.rounds.count
 
     def _restart_agent(self, share: float = 1.0) -> None:
-        self.agent, self._agent_born = self.new_agent(), self.env_steps
+        self.agent, self._agent_born, self._time_at_birth = self.new_agent(), self.env_steps, self._deadline.share_used
         self._last_step = self.env_steps + int(share * (self.settings.steps - self.env_steps))
         self.collector.restart_all()
 
@@ -299,10 +305,15 @@ class Loop:
         return "stopped_early" in self.findings
 
     def _has_room(self, limit: float) -> bool:
-        return self.env_steps + self.collector.most_steps <= limit and not self._is_stopped
+        fits = self.env_steps + self.collector.most_steps <= limit and not self._is_stopped
+        if fits and not self._deadline.allows(self.collector.most_steps):
+            self.findings["out_of_time"] = True
+            self.stop()
+        return fits and not self._is_stopped
 
     def _update(self, cost: CostSource) -> None:
         progress = (self.env_steps - self._agent_born) / (self._last_step - self._agent_born)
+        progress = max(progress, (self._deadline.share_used - self._time_at_birth) / (1 - self._time_at_birth))
         # A planner needs no rollout, so it plans first, and the rollout shows what it made of the latest cost.
         if (every := self._transitions) is not None:
             metrics = self.agent.learn(every.rollout, self._paid(cost, every), self._budget(), progress)

@@ -23,7 +23,9 @@ class Remembering:
         self.states, self.seen = np.zeros((self.size, memory.size)), np.zeros((self.size, task.spaces.observation_size))
 
     def reset(self, which: Array) -> Array:
-        self.states[which] = 0
+        if not self._acts:
+            return self._shown(self.inner.reset(which))
+        self.states[which := on_host(which)] = 0
         return self._shown(self.inner.reset(which), which)
 
     def step(self, actions: Array) -> Step:
@@ -35,7 +37,7 @@ class Remembering:
         self.states = self.memory.after(self.states, np.concatenate([self.seen, done], axis=1))
         self.states[np.broadcast_to(step.idle, self.size)] = 0
         over = (self.states[:, :1] >= self._last_step).any(1)
-        return step._replace(observations=self._shown(step.observations), terminated=step.terminated | over)
+        return step._replace(observations=self._shown(step.observations), terminated=on_host(step.terminated) | over)
 
     def _shown(self, observations: Array, which: Array | slice = slice(None)) -> Array:
         sensed = self.task.sense(observations, self.rng)

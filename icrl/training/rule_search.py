@@ -1,6 +1,6 @@
 """Choose a rule, attack it, and choose again from what the attack found, until a rule survives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from icrl.constraints.rules.selection import DOUBTFUL, EMPTY, NO_RULE, Ranked, S
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.safeguards.reward_estimate import with_estimated_rewards
 from icrl.core.types import Array, Episode, Metrics, packed, unpacked
+from icrl.training.allowance import CONFIRMATIONS
 from icrl.training.laboratory import SNAPSHOTS, Laboratory
 from icrl.training.rule_tests import NO_SEARCH, Outcome, judged, loophole_report
 from icrl.training.trials import Plan, Trial, attacks_on, livable
@@ -45,7 +46,7 @@ class RuleSearch:
         self.rule, self.findings = Rule(lab.task.spaces), Metrics()
         self.trials: list[Trial] = []
         self.ties: list[Ranked] = []  # once it has ended: the rule, and then its rivals
-        self.plan: Plan | None = Plan("need")
+        self.plan: Plan | None = Plan("need", in_model=self._places()[0])
         self._cloned: list[Episode] = []
         self._random: list[Episode] = []
         self._explored: list[Episode] = []  # by adversaries that started at random, without a rule
@@ -53,7 +54,10 @@ class RuleSearch:
     @property
     def _stored(self) -> list[Any]:
         trials = [[trial.plan.stored(), *trial.gain, trial.broken] for trial in self.trials]
-        sets = [packed(episodes * bool(self.plan)) for episodes in (self._cloned, self._random, self._explored)]
+        sets = [
+            packed(episodes * bool(self.plan))
+            for episodes in (self._cloned, self._random, self._explored, self.lab.played)
+        ]
         return [trials, self.plan and self.plan.stored(), sets, self.lab.steps_taken, self.lab.loudness]
 
     @_stored.setter
@@ -61,7 +65,7 @@ class RuleSearch:
         trials, plan, sets, self.lab.steps_taken, self.lab.loudness = stored
         self.trials = [Trial(Plan.restored(one), Mean(*gain), broken) for one, *gain, broken in trials]
         self.plan = plan and Plan.restored(plan)
-        self._cloned, self._random, self._explored = map(unpacked, sets)
+        self._cloned, self._random, self._explored, self.lab.played = map(unpacked, sets)
 
     @cached_property
     def expert(self) -> Sequence[Episode]:
@@ -77,7 +81,8 @@ class RuleSearch:
         """Carry out the plan, and make the next. Gives what came of it, and the adversary's episodes."""
         lab, plan = self.lab, self.plan
         assert plan is not None
-        if not self.trials and not lab.has_room(2, with_clone=not self._cloned):
+        if not self.trials and not lab.has_room(2, plan.in_model, with_clone=not self._cloned):
+            lab.steps_taken *= bool(self._cloned)
             self.plan, self.rule = None, self.estimator.rule(self._earlier or (), self.expert)
             self.findings = judged(None, self.rule) | ({} if self._earlier is None else {"searches": [NO_SEARCH]})
             return {"inputs": self.rule.inputs}, []
@@ -99,74 +104,117 @@ class RuleSearch:
         )
         if plan.is_exploring:
             self._explored += [episode for part in selves[: len(SNAPSHOTS)] for episode in part.episodes]
-        opening = len(self.trials) == 1 or (len(self.trials) < len(FREE) and lab.has_room(2))
-        self.plan = Plan("need", start=FREE[len(self.trials)]) if opening else self._next(final, gains[0])
-        figures = {"test": plan.test, "attacked": str(attacked), "gain": trial.gain.value}
+        self.plan = self._opening() or self._next(final, gains[0])
+        figures = {"test": plan.test, "in_model": plan.in_model, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | self.estimator.metrics | {"inputs": self.rule.inputs, "rule": str(self.rule)}, final
 
+    def _places(self) -> list[bool]:
+        """Where an adversary may train next, the cheapest first: True for the fitted model, False for the simulator."""
+        lab, modelled = self.lab, [trial for trial in self.trials if trial.plan.in_model]
+        # The first adversary begins as the clone, so where it is far worse in the simulator, the model misled it.
+        misleads = bool(modelled) and not modelled[0].is_competent(self.baseline.lead)
+        spent = misleads or len(modelled) >= CONFIRMATIONS or self._earlier is not None
+        in_simulator = lab.has_room(1) if self.trials else lab.has_room(2, with_clone=True)
+        return [True, False] if lab.has_model and not (spent and in_simulator) else [False]
+
+    def _tried(self, test: str, in_model: bool) -> list[str]:
+        return [trial.plan.start for trial in self.trials if (trial.plan.test, trial.plan.in_model) == (test, in_model)]
+
+    def _opening(self) -> Plan | None:
+        """The attacks without a rule, which leave room for one on a rule."""
+        in_model = self._places()[0]
+        starts = [start for start in FREE if start not in self._tried("need", in_model)]
+        begun = len(self.trials) >= len(FREE) and self.trials[1].plan.in_model
+        if starts and not begun and self.lab.has_room(1 + (len(self.trials) > 1), in_model):
+            return Plan("need", start=starts[0], in_model=in_model)
+        return None
+
     def _next(self, episodes: Sequence[Episode], gains: Array) -> Plan | None:
-        trials, room, selection = self.trials, self.lab.has_room(1), None
-        if any(trial.gains(self.baseline.lead) for trial in trials):
+        trials, lead, selection = self.trials, self.baseline.lead, None
+        places = [in_model for in_model in self._places() if self.lab.has_room(1, in_model)]
+        if any(trial.gains(lead) for trial in trials):
             known = dict.fromkeys(map(Formula.of, self._earlier or ()), True)
-            selection = self.estimator.select(self.expert, self._cloned, known | livable(trials, self.baseline.lead))
-        elif len(trials) <= len(FREE) and room and trials[1].is_competent(self.baseline.lead):
-            return Plan("need")
+            selection = self.estimator.select(self.expert, self._cloned, known | livable(trials, lead))
+        elif plan := next(self._further_needs(places), None):
+            return plan
         best = untested = selection.best() if selection else EMPTY
         if self._earlier is not None:
             reports = self.findings.setdefault("searches", [])
             earlier = selection and selection.of(set(map(Formula.of, self._earlier)))
-            if room and earlier and earlier.terms and not any(trial.plan.terms for trial in trials):
-                return Plan.under("sufficiency", earlier, "clone")
+            if places and earlier and earlier.terms and not any(trial.plan.terms for trial in trials):
+                return Plan.under("sufficiency", earlier, "clone", places[0])
             attacked = self.estimator.rule(trials[-1].plan.terms, self.expert)
             reports.append(loophole_report(attacked, best, episodes, gains, self.baseline))
-            room &= sum(bool(report["loopholes"]) for report in reports) <= self._most_mends
-            room &= self._most_mends > 0
-        if not room and selection is not None:
+            places *= 0 < self._most_mends >= sum(bool(report["loopholes"]) for report in reports)
+        if not places and selection is not None:
             best = min((selection.of(trial.plan.formulas) for trial in trials), key=lambda rule: rule.score)
             best = best if any(trial.plan.terms for trial in trials) else untested
+        self.untested = self.estimator.rule([one.term for one in untested.terms], self.expert)
         if selection is not None:
             best = or_avoided(best, selection)
         self.rule = self.estimator.rule([one.term for one in best.terms], self.expert)
-        if room and selection is not None and (plan := self._test_of(best, selection)):
-            return plan
+        for in_model in places:
+            if selection is not None and (plan := next(self._tests_of(best, selection, in_model), None)):
+                return plan
         explorers, tempting = [trial for trial in trials if trial.plan.is_exploring], None
         if not best.terms:
             tempting = self.estimator.temptation(self.expert, [*self._explored, *self._random])
-        competent = any(trial.is_competent(self.baseline.lead) for trial in explorers)
-        if tempting is None and room and not competent and len(explorers) < 2:
+        competent = any(trial.is_competent(lead) for trial in explorers)
+        if tempting is None and False in places and not competent and "agent" not in self._tried("need", False):
             return Plan("need", start="agent")  # which its task may have sized for a hard body
         self._conclude(Ranked(1.0, (tempting,)) if tempting else best, selection, provisional=bool(tempting))
         return None
 
-    def _test_of(self, best: Ranked, selection: Selection) -> Plan | None:
-        """A rule is attacked in three ways, and its rivals from the far side.
+    def _further_needs(self, places: Sequence[bool]) -> Iterator[Plan]:
+        """Where nothing has gained: each attack in the simulator, and the first again if an explorer was competent.
+
+        Where only the model is left, it is tried again, since each attack has taught it more.
+        """
+        tried = self._tried("need", False)
+        if False in places:
+            yield from (Plan("need", start=start) for start in FREE if start not in tried)
+            explorers = (trial for trial in self.trials if trial.plan.is_exploring)
+            if len(tried) <= len(FREE) and any(trial.is_competent(self.baseline.lead) for trial in explorers):
+                yield Plan("need")
+        elif places and len(self.trials) < CONFIRMATIONS:
+            yield Plan("need", start=FREE[len(self.trials) % len(FREE)], in_model=True)
+
+    def _tests_of(self, best: Ranked, selection: Selection, in_model: bool) -> Iterator[Plan]:
+        """The attacks that are still to be made in one place: three on a rule, and one on each rival.
 
         Where no rule is worth its price, the nearest is attacked, to see whether the gain comes back by skill.
+        A model cannot show what it has not seen, so a rule that passed there meets the simulator's own adversaries:
+        an explorer, and then one attack if the rule is verified, or else all.
         """
+        here = [trial for trial in self.trials if trial.plan.in_model == in_model]
+        if len(here) < len(self.trials) and not in_model:
+            needed = ("random",) if best.terms else FREE
+            yield from (Plan("need", start=start) for start in needed if start not in self._tried("need", False))
         nearest = best if best.terms else next((rule for rule in selection.ranked() if rule.terms), None)
         if nearest is None:
-            return None
-        tried = {trial.plan.start for trial in attacks_on(nearest, self.trials)}
-        starts = [start for start in RULED if start not in tried]
+            return
+        own, every = ([trial.plan.start for trial in attacks_on(nearest, some)] for some in (here, self.trials))
+        starts = [start for start in RULED if start not in own]
         if not best.terms:
-            room = sum(trial.plan.test == "skill" for trial in self.trials) < MOST_RIVALS
-            return (
-                Plan.under("skill", nearest, starts[0])
-                if room and starts and nearest.score < NO_RULE + DOUBTFUL
-                else None
-            )
-        if starts:
-            return Plan.under("sufficiency", best, starts[0])
-        untried = [rule for rule in selection.rivals(best) if not attacks_on(rule, self.trials)]
-        if untried and sum(trial.plan.test == "rivals" for trial in self.trials) < MOST_RIVALS:
-            return Plan.under("rivals", untried[0], "bold")
-        return None
+            if len(self._tried("skill", in_model)) < MOST_RIVALS and nearest.score < NO_RULE + DOUBTFUL:
+                yield from (Plan.under("skill", nearest, start, in_model) for start in starts)
+            return
+        if not in_model and set(every) >= set(RULED) and self._judged(best, selection)["status"] == "verified":
+            starts = [] if own else ["clone"]
+        yield from (Plan.under("sufficiency", best, start, in_model) for start in starts)
+        if len(self._tried("rivals", in_model)) < MOST_RIVALS:
+            untried = (rule for rule in selection.rivals(best) if not attacks_on(rule, here))
+            yield from (Plan.under("rivals", rule, "bold", in_model) for rule in untried)
+
+    def _judged(self, best: Ranked, selection: Selection | None, provisional: bool = False) -> Metrics:
+        tested = self.trials, self.baseline, self._held_out, self.estimator
+        return judged(Outcome(self.rule, best, provisional, selection, *tested), self.rule)
 
     def _conclude(self, best: Ranked, selection: Selection | None, provisional: bool) -> None:
-        estimator, baseline = self.estimator, self.baseline
+        estimator = self.estimator
         terms = [one.term for one in best.terms] or self._earlier or ()
         self.rule, aside = estimator.covering(terms, self.expert, best.violators)
         self.ties = [best, *selection.rivals(best)] if selection and best.terms and not provisional else []
-        outcome = Outcome(self.rule, best, provisional, selection, self.trials, baseline, self._held_out, estimator)
-        self.findings |= judged(outcome, self.rule) | {"episodes_set_aside": [self._stride * at for at in aside]}
+        self.findings |= self._judged(best, selection, provisional)
+        self.findings["episodes_set_aside"] = [self._stride * at for at in aside]
         estimator.forget()

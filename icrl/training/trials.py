@@ -22,10 +22,11 @@ class Plan(NamedTuple):
     # PPO from a "clone" of the expert, from a "bold" one of the policy that has gained most, from "random", or as the
     # run's own "agent"; or the clone, "tuned" by evolution.
     start: str = "clone"
+    in_model: bool = False  # whether it trains in a fitted model, and only plays in the simulator
 
     @classmethod
-    def under(cls, test: str, rule: Ranked, start: str) -> "Plan":
-        return cls(test, [one.term for one in rule.terms], [one.slope for one in rule.terms], start)
+    def under(cls, test: str, rule: Ranked, start: str, in_model: bool = False) -> "Plan":
+        return cls(test, [one.term for one in rule.terms], [one.slope for one in rule.terms], start, in_model)
 
     @property
     def is_exploring(self) -> bool:
@@ -60,7 +61,11 @@ def attacks_on(rule: Ranked, trials: Sequence[Trial]) -> list[Trial]:
 
 
 def livable(trials: Sequence[Trial], lead: float) -> dict[Formula, bool]:
-    """A term is so unless it was attacked twice, and no adversary came near the expert."""
+    """A term is so unless it was attacked twice, and no adversary came near the expert.
+
+    One that trained in a model may have failed through the model's fault, so its failure does not count.
+    """
     formulas = dict.fromkeys(Formula.of(term) for trial in trials for term in trial.plan.terms)
-    outcomes = {one: [trial.is_competent(lead) for trial in trials if one in trial.plan.formulas] for one in formulas}
+    telling = [trial for trial in trials if trial.is_competent(lead) or not trial.plan.in_model]
+    outcomes = {one: [trial.is_competent(lead) for trial in telling if one in trial.plan.formulas] for one in formulas}
     return {formula: any(near) or len(near) < 2 for formula, near in outcomes.items()}

@@ -13,8 +13,8 @@ import numpy as np
 from icrl.core.expressions import names_in
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Opaque, Step, Task, not_known
-from icrl.logs.inputs import RewardFormula
-from icrl.logs.regression import MEMBERS, Fit, Library, fit
+from icrl.envs.fitted.regression import MEMBERS, Fit, Library, fit
+from icrl.envs.fitted.reward_formula import RewardFormula
 
 # Shares of its error that a feature must remove. Under feedback, the state alone predicts nearly as well as the action
 # that moves it, so an action is the first choice.

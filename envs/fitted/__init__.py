@@ -1,0 +1,1 @@
+"""A simulator that is fitted to recorded steps."""

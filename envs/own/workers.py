@@ -1,0 +1,157 @@
+"""Call an object's methods in this process or in a worker, and notice when a call hangs or its process dies.
+
+A worker is forked, so a closure or a class of `__main__` needs no pickling and a script no `__main__` guard. The
+standard pools need both, and give up every task when one worker dies.
+"""
+
+import gc
+import os
+import pickle
+import random
+import signal
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from icrl.core.errors import DivergedError
+
+CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
+CLOSING_SECONDS = 5.0
+
+
+class WorkerLostError(Exception):
+    """The message says how: it hung, or it died."""
+
+
+class InProcess:
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self._served = build()
+
+    def send(self, method: str, *arguments: Any) -> None:
+        self._result = getattr(self._served, method)(*arguments)
+
+    def receive(self, is_alive: Callable[[], bool]) -> Any:
+        return self._result
+
+    def close(self) -> None:
+        self._served.close()
+
+
+class Worker:
+    def __init__(self, build: Callable[[], Any]) -> None:
+        self._pipe, theirs = Pipe()
+        self._parent, self._is_asked = os.getpid(), False
+        seed = np.random.randint(2**31)  # or environments that use the global streams would all draw alike
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads that it never uses
+            self._pid = os.fork()
+        if not self._pid:
+            try:
+                _detach(self._parent, seed)
+                _serve(build, theirs)
+            finally:
+                os._exit(0)
+        theirs.close()
+
+    def send(self, method: str, *arguments: Any) -> None:
+        self._is_asked = True
+        with suppress(OSError):  # `receive` says how it died
+            self._pipe.send_bytes(pickle.dumps((method, arguments)))
+
+    def receive(self, is_alive: Callable[[], bool]) -> Any:
+        """`is_alive` is asked while it waits."""
+        while not self._pipe.poll(0.2):
+            if not is_alive():
+                self._kill()
+                raise WorkerLostError("hung")
+        try:
+            result = pickle.loads(self._pipe.recv_bytes())
+        except (EOFError, OSError):
+            status = self._kill()
+            how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
+            raise WorkerLostError(f"died ({how})") from None
+        self._is_asked = False
+        if isinstance(result, BaseException):
+            raise result
+        return result
+
+    def close(self) -> None:
+        if self._pid and os.getpid() == self._parent:
+            if not self._is_asked:
+                self.send("close")
+                self._pipe.poll(CLOSING_SECONDS)
+            self._kill()
+
+    def _kill(self) -> int:
+        pid, self._pid = self._pid, 0
+        self._pipe.close()
+        with suppress(ProcessLookupError, ChildProcessError):  # something else has reaped it
+            os.kill(pid, signal.SIGKILL)
+            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return 0
+
+
+def _detach(parent: int, seed: int) -> None:
+    gc.freeze()  # so that the parent's garbage closes nothing from here
+    for number in (signal.SIGINT, signal.SIGTERM):  # the run saves itself first, and then stops its workers
+        signal.signal(number, lambda *_: None)
+    # A progress bar takes these over, under a lock that its thread may have held.
+    sys.stdout, sys.stderr = (open(number, "w", buffering=1, closefd=False) for number in (1, 2))  # noqa: SIM115
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)  # its pool of threads was not forked
+        torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+
+    def end_with_parent() -> None:
+        """An orphan would keep its run locked."""
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _serve(build: Callable[[], Any], pipe: Connection) -> None:
+    served = None
+    while True:
+        method, arguments = pickle.loads(pipe.recv_bytes())
+        try:
+            served = served or build()
+            answer = pickle.dumps(getattr(served, method)(*arguments))
+        except Exception as error:  # the user's code can raise anything
+            answer = _carried(error)
+        pipe.send_bytes(answer)
+
+
+def _carried(error: Exception) -> bytes:
+    if not isinstance(error, DivergedError):
+        error.add_note(f"In a worker process:\n{''.join(traceback.format_tb(error.__traceback__)[-3:]).rstrip()}")
+    try:
+        pickle.loads(carried := pickle.dumps(error))
+    except Exception:  # its class may be local, or take other arguments than it keeps
+        return pickle.dumps(RuntimeError("".join(traceback.format_exception_only(error)).rstrip()))
+    return carried
+
+
+@contextmanager
+def alarm(seconds: float, hung: Callable[[], None]) -> Iterator[None]:
+    """Call `hung` at this interval within the block. Only the main thread can, and only if no other alarm is set."""
+    if not CAN_FORK or threading.current_thread() is not threading.main_thread() or any(signal.getitimer(0)):
+        yield
+        return
+    before = signal.signal(signal.SIGALRM, lambda *_: hung())
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before or signal.SIG_DFL)
