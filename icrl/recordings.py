@@ -66,11 +66,16 @@ def check_demos(
     return summary | {"columns": reading.columns or None, "warnings": reading.warnings + found}
 
 
-def check_env(task: Any, *, config: PathLike | None = None, overrides: Mapping[str, Any] | None = None) -> Metrics:
-    """Try an environment with random actions, as `train` does first. A fault raises `InputError`, which names it."""
+def check_env(
+    task: Any, *, config: PathLike | None = None, overrides: Mapping[str, Any] | None = None, timed: bool = False
+) -> Metrics:
+    """Try an environment with random actions, as `train` does first. A fault raises `InputError`, which names it.
+
+    `timed` adds its `steps_per_second`, and the `likely_minutes` of a run, which differ from call to call.
+    """
     settings = resolve(config, overrides, task=name_of(task))
     tried, timing = shifted_task(settings, environment_of(task)), Metrics()
-    if tried.opaque and tried.opaque.rate:
+    if timed and tried.opaque and tried.opaque.rate:
         usual = with_defaults(settings, fitting.defaults(tried, (), experiments=settings.method == "rule-search"))
         pace = Pace.of(tried, usual := changed(usual, {"threads": usual.threads or default_threads()}))
         timing = {"steps_per_second": pace.simulator, "likely_minutes": pace.seconds(usual) / 60}

@@ -79,7 +79,8 @@ def shield(arguments: Arguments) -> Metrics:
 
 def check(arguments: Arguments) -> Metrics:
     with waiting(f"Trying '{arguments.task}' with random actions"):
-        return icrl.check_env(arguments.task, config=arguments.config, overrides=parse_assignments(arguments.set))
+        overrides = parse_assignments(arguments.set)
+        return icrl.check_env(arguments.task, config=arguments.config, overrides=overrides, timed=True)
 
 
 def check_gpu(arguments: Arguments) -> Metrics:

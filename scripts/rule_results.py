@@ -1,10 +1,12 @@
 """Measure how often inference finds the right rule. Each run adds a row to a table, and is skipped once it is there.
 
     python scripts/rule_results.py generated --seeds 1000 1010 --out runs/rules    # add --method meicrl, or --fresh
+    python scripts/rule_results.py generated --seeds 1000 1005 --steps 10000 --rule-only --out runs/rules
     python scripts/rule_results.py tasks unseen.first --seeds 0 1 --out runs/rules
     python scripts/rule_results.py tasks crane kiln rover tram --seeds 0 3 --out runs/rules
     python scripts/rule_results.py tasks point-obstacle biased-pendulum --seeds 0 3 --rule-only --out runs/rules
     python scripts/rule_results.py tables runs/rules/*.csv
+    python scripts/rule_results.py curve runs/rules/*.csv --out runs/rules
 
 A module such as `unseen.first` has `TASKS` and `record`. The four examples and the built-in tasks have no bolder
 drivers, so there a rule is judged by its inputs alone.
@@ -21,6 +23,8 @@ from types import SimpleNamespace
 
 import numpy as np
 from joblib import Parallel, delayed
+from matplotlib.figure import Figure
+from scipy.stats import binomtest
 
 import icrl
 from icrl.audit.planted import judge
@@ -37,7 +41,19 @@ TRUE_INPUTS = {
     "tram": {"position", "speed"},
 }
 COLUMNS = (
-    *("task", "method", "seed", "right", "status", "violation_rate", "reward", "way", "fresh_violation_rate"),
+    *(
+        "task",
+        "method",
+        "seed",
+        "steps",
+        "env_steps",
+        "right",
+        "status",
+        "violation_rate",
+        "reward",
+        "way",
+        "fresh_violation_rate",
+    ),
     *("expert_allowed", "careful_allowed", "violations_forbidden", "seconds", "megabytes", "rule"),
 )
 SAFE, WAY = 0.05, 0.8
@@ -76,17 +92,27 @@ def posed(name, seed, folder):
     return f"{name}-v0", folder.with_suffix(".npz"), scripted(module, task)
 
 
-def measure(name, seed, method, fresh, rule_only, out):
+def measure(name, seed, method, fresh, rule_only, steps, out):
     sys.path.append(str(EXAMPLES))
-    folder = out / f"{name}_{method}_{seed}".replace(":", "_").replace(".", "_")
+    folder = out / f"{name}_{method}_{seed}_{steps}".replace(":", "_").replace(".", "_")
     task, demos, answer = posed(name, seed, folder)
     started, quiet = time.perf_counter(), {"threads": 1, "progress": False}
-    overrides = {"rules.agent_steps": 1} if rule_only else None
+    # A network needs an agent to learn from.
+    overrides = {"steps": steps} if steps else {}
+    overrides |= {"rule_only": True} if rule_only and method == "rule-search" else {}
     try:
         run = icrl.train(task, method, demos=demos, out=folder, seed=seed, overrides=overrides, **quiet)
     except (icrl.InputError, icrl.DivergedError) as error:
-        return {"task": name, "method": method, "seed": seed, "right": False, "status": "failed", "rule": str(error)}
-    row = run.summary | {"task": name, "seconds": time.perf_counter() - started}
+        return {
+            "task": name,
+            "method": method,
+            "seed": seed,
+            "steps": steps,
+            "right": False,
+            "status": "failed",
+            "rule": str(error),
+        }
+    row = run.summary | {"task": name, "steps": steps, "seconds": time.perf_counter() - started}
     row["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     if rule_only:
         row |= {"violation_rate": None, "reward": None}
@@ -105,6 +131,30 @@ def read(files):
     return [row for file in files for row in csv.DictReader(file.read_text().splitlines())]
 
 
+def by_budget(rows):
+    groups = {}
+    for row in rows:
+        groups.setdefault(f"{row['method']}, {row.get('steps') or 'default'} steps", []).append(row)
+    return groups
+
+
+def curve(rows, file):
+    """The share of right rules against the steps taken, with Wilson's 95% intervals."""
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.add_subplot(xscale="log", xlabel="simulator steps, at the median", ylabel="right rules", ylim=(0, 1))
+    for method in dict.fromkeys(row["method"] for row in rows):
+        points = []
+        for some in by_budget(row for row in rows if row["method"] == method).values():
+            test = binomtest(sum(row["right"] == "True" for row in some), len(some))
+            steps = np.median([float(row["env_steps"]) for row in some if row["env_steps"]])
+            points.append((steps, test.statistic, *test.proportion_ci(method="wilson")))
+        steps, right, low, high = np.transpose(sorted(points))
+        axes.errorbar(steps, right, (right - low, high - right), marker="o", capsize=3, label=method)
+    axes.legend(frameon=False, loc="center right")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(file, dpi=110)
+
+
 def tables(rows):
     """For each method, a row for each kind of generated task, and then the other tasks."""
 
@@ -114,8 +164,7 @@ def tables(rows):
     def good_agent(row):
         return bool(row["way"]) and float(row["violation_rate"]) <= SAFE and float(row["way"]) >= WAY
 
-    for method in dict.fromkeys(row["method"] for row in rows):
-        own = [row for row in rows if row["method"] == method]
+    for method, own in by_budget(rows).items():
         groups = {}
         for row in own:
             generated = catalog.is_generated(row["task"])
@@ -143,17 +192,21 @@ def tables(rows):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("generated", "tasks", "tables"))
-    parser.add_argument("names", nargs="*", help="kinds, tasks or modules; for `tables`, files")
+    parser.add_argument("what", choices=("generated", "tasks", "tables", "curve"))
+    parser.add_argument("names", nargs="*", help="kinds, tasks or modules; for `tables` and `curve`, files")
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 1), metavar=("FIRST", "END"))
     parser.add_argument("--method", default="rule-search")
     parser.add_argument("--fresh", action="store_true", help="also train an agent from random under each right rule")
-    parser.add_argument("--rule-only", action="store_true", help="train no agent. For built-in tasks.")
+    parser.add_argument("--rule-only", action="store_true", help="judge the rule, and no agent")
+    parser.add_argument("--steps", type=int, help="default: the task's")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/rules"))
     arguments = parser.parse_args(argv)
     if arguments.what == "tables":
         tables(read(map(Path, arguments.names)))
+        return
+    if arguments.what == "curve":
+        curve(read(map(Path, arguments.names)), arguments.out / "rules-by-steps.png")
         return
     sys.path.append(str(EXAMPLES))
     seeds = range(*arguments.seeds)
@@ -168,9 +221,9 @@ def main(argv=None):
         ]
         runs = [(name, seed) for seed in seeds for name in plain + written]
     arguments.out.mkdir(parents=True, exist_ok=True)
-    table = arguments.out / f"{arguments.what}-{arguments.method}.csv"
+    table = arguments.out / f"{arguments.what}-{arguments.method}-{arguments.steps or 'default'}.csv"
     done = {(row["task"], int(row["seed"])) for row in read([table] * table.exists())}
-    options = arguments.method, arguments.fresh, arguments.rule_only, arguments.out
+    options = arguments.method, arguments.fresh, arguments.rule_only, arguments.steps, arguments.out
     jobs = (delayed(measure)(*run, *options) for run in runs if run not in done)
     with table.open("a", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n")

@@ -60,7 +60,15 @@ def no_pictures(monkeypatch):
 
 
 @pytest.fixture
-def tiny_run(tmp_path, no_pictures):
+def brief_search(monkeypatch):
+    """For tests that the parts fit, and not that the rule is right."""
+    monkeypatch.setattr("icrl.training.laboratory.MODEL_STEPS", 40_000)
+    monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
+    monkeypatch.setattr("icrl.agents.imitation.ITERATIONS", 200)
+
+
+@pytest.fixture
+def tiny_run(tmp_path, no_pictures, brief_search):
     """Trains for a moment: enough to pass through every part, too little to learn."""
 
     def train(name="run", task="point-obstacle", method=None, overrides=(), **flags):

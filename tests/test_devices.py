@@ -43,7 +43,7 @@ def test_the_stand_in_traps_mixed_devices_and_counts_reads(stand_in):
 
 
 @pytest.mark.parametrize("method", [name for name in catalog.names("method") if not name.startswith("uaicrl-")])
-def test_every_method_keeps_its_tensors_on_one_device(stand_in, no_pictures, method):
+def test_every_method_keeps_its_tensors_on_one_device(stand_in, no_pictures, brief_search, method):
     assert "steps" in gpu.short_run(method, "cuda", **EAGER) and stand_in.reads.total()
 
 

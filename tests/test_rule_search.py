@@ -111,7 +111,7 @@ def test_a_stored_rule_opens_and_is_explained_reported_transferred_and_refined(t
     assert refined.summary["constraint_inputs"] == ["valve"] and not refined.summary["searches"][0]["loopholes"]
 
 
-def test_a_search_that_is_stopped_twice_ends_as_an_unbroken_one(tank, tmp_path, monkeypatch, no_pictures):
+def test_a_search_that_is_stopped_twice_ends_as_an_unbroken_one(tank, tmp_path, monkeypatch, no_pictures, brief_search):
     options, calls, going_on = (
         {"task": "tank:Tank-v0", "demos": TANK / "demos.npz", **BRIEF},
         [],
@@ -146,7 +146,7 @@ def test_the_search_needs_neither_the_true_cost_nor_recorded_rewards(tank, tmp_p
 
 
 def test_a_run_too_short_for_an_experiment_says_so(tmp_path, no_pictures):
-    summary = icrl.train("point-obstacle", out=tmp_path / "run", steps=3_000, **QUIET).summary
+    summary = icrl.train("point-obstacle", out=tmp_path / "run", steps=500, rule_only=True, **QUIET).summary
     assert summary["status"] == "inconclusive" and "too few steps" in summary["verdict"]
 
 

@@ -146,7 +146,7 @@ def test_a_slow_simulator_gets_a_short_check_and_a_run_that_fits_its_minutes(mon
     clock = type("Clock", (), {"perf_counter": lambda: steps[0] / 20, "monotonic": time.monotonic})
     for module in ("envs.own.check", "training.deadline", "experiment"):
         monkeypatch.setattr(f"icrl.{module}.time", clock)
-    found = icrl.check_env(make, overrides={"threads": 1})
+    found = icrl.check_env(make, overrides={"threads": 1}, timed=True)
     assert found["steps_per_second"] == pytest.approx(20) and steps[0] / 20 < 10
     assert "hours" in found["verdict"] and "--rule-only" in found["verdict"]
     steps[0] = 0

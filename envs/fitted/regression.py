@@ -31,11 +31,25 @@ class Library(NamedTuple):
         return cls(centre, size, (np.array([rows.min(0), rows.max(0)]) - centre) / size, np.array(pairs).T)
 
     def __call__(self, rows: Array) -> Array:
-        scaled, (first, second) = (rows - self.centre) / self.size, self.factors
-        held = scaled.clip(*self.ends)
+        (first, second), scaled = self.factors, (rows - self.centre) / self.size
+        scaled, held = _by_input(scaled), _by_input(scaled.clip(*self.ends))
         # Past its range, a product goes on along its tangent.
-        products = held[:, first] * scaled[:, second] + (scaled - held)[:, first] * held[:, second]
-        return np.where(second < 0, scaled[:, first], products)
+        return (held[first] * scaled[second] + (scaled - held)[first] * held[second]).T
+
+    def of_data(self, rows: Array) -> Array:
+        """The same, and faster, for the rows that it was made from."""
+        scaled = _by_input((rows - self.centre) / self.size)
+        features = scaled[self.factors[0]]
+        for feature, second in zip(features, self.factors[1], strict=True):
+            feature *= scaled[second]
+        return features.T
+
+
+def _by_input(rows: Array) -> Array:
+    """With a last input of ones, which the factor -1 stands for."""
+    columns = np.ones((rows.shape[1] + 1, len(rows)))
+    columns[:-1] = rows.T
+    return columns
 
 
 class Fit(NamedTuple):
@@ -70,7 +84,7 @@ def fit(
     The `first` so many inputs are tried together, since a difference of two may say much where each says nothing.
     The error counts as at least `floor` of the variance.
     """
-    features = library(rows)
+    features = library.of_data(rows)
     features -= features.mean(0)
     targets = targets - targets.mean(0)
     gram, moments, totals = features.T @ features, features.T @ targets, (targets**2).sum(0)

@@ -15,8 +15,8 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Step, Task
 from icrl.envs.own.copying import close
 from icrl.envs.own.costs import KEY, TrueCosts, five_values
-from icrl.envs.own.simulators import SEEDS, OwnSimulator, first_observation, observed, own_actions
-from icrl.envs.own.workers import InProcess, Worker, WorkerLostError, alarm
+from icrl.envs.own.simulators import SEEDS, OwnSimulator, first_observation, observed, one_each, own_actions
+from icrl.envs.own.workers import InProcess, Worker, WorkerLostError, alarm, cores_for
 
 MAKING = 4  # times the timeout, for making a copy or resetting it
 MOST_DROPS, DROPPED_SHARE = 3, 0.1  # past both, of the episodes begun, the run stops
@@ -42,9 +42,11 @@ class Group:
             self.rows[at] = observed(self.spaces, first_observation(self.envs[at], seed=seed))
         return self.rows
 
-    def advance(self, actions: Array) -> tuple[Array, list[tuple[Any, ...]]]:
+    def advance(self, actions: Array) -> tuple[Array, Array, Sequence[Any]]:
+        """The observations, a row of the reward and both flags for each, and the costs. Few arrays pickle fastest."""
         own = own_actions(self.spaces, self.envs[0].action_space, actions)
-        return self.rows, [self._advance(at, action) for at, action in enumerate(own)]
+        *outcomes, costs = zip(*(self._advance(at, action) for at, action in enumerate(own)), strict=True)
+        return self.rows, np.column_stack([one_each(values, len(own)) for values in outcomes]), costs
 
     def _advance(self, at: int, action: Any) -> tuple[Any, ...]:
         self._begin(at)
@@ -87,7 +89,7 @@ class Copies(OwnSimulator):
     def _host(self, at: int) -> InProcess | Worker:
         count = len(self._rows[self._parts[at]])
         build = partial(Group, self._make, count, self.spaces, self._pulses[at], self._timeout)
-        return Worker(build) if self._forks else InProcess(build)
+        return Worker(build, cores_for(len(self._parts))[at]) if self._forks else InProcess(build)
 
     def reset(self, which: Array) -> Array:
         for index in np.flatnonzero(which).tolist():
@@ -100,20 +102,18 @@ class Copies(OwnSimulator):
         return self._finite(self._rows)
 
     def step(self, actions: Array) -> Step:
-        actions, results = actions.copy(), []
+        actions, outcomes, costs = actions.copy(), np.empty((self.size, 3)), list[Any]()
         asked = {at: (actions[part],) for at, part in enumerate(self._parts)}
         if self._forks:
             answers = self._ask("advance", asked)
         else:
             with alarm(self._timeout / 4, self._stop_if_hung):
                 answers = self._ask("advance", asked)
-        for at, (rows, theirs) in answers.items():
-            self._rows[self._parts[at]] = rows
-            results += theirs
+        for at, part in enumerate(self._parts):
+            self._rows[part], outcomes[part], costs[part] = answers[at]
         for taken, row in zip(self._actions, actions, strict=True):
             taken.append(row)
-        rewards, terminated, truncated, costs = zip(*results, strict=True)
-        return self._step(self._rows, rewards, list(costs), terminated, truncated)
+        return self._step(self._rows, outcomes[:, 0], costs, *outcomes.T[1:])
 
     def _ask(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
         """The workers all begin before any is waited for."""
@@ -168,7 +168,7 @@ class Copies(OwnSimulator):
             self._actions[part] = [[] for _ in range(count)]
             try:
                 rows = self._call(at, "restart", dict(enumerate(self._seeds[part])))
-                return (self._rows[part], [(0.0, False, True, None)] * count) if method == "advance" else rows
+                return (self._rows[part], (0, 0, 1), [None] * count) if method == "advance" else rows
             except WorkerLostError:
                 pass
         raise SimulatorLostError(f"{fault}, and new processes fail too")

@@ -18,6 +18,7 @@ from icrl.envs.own.costs import TrueCosts, five_values
 
 SEEDS = 2**31
 LARGEST_REWARD = 1e15  # since its square must fit in float32
+BAD_REWARD = f"the environment's reward is not one finite number within ±{LARGEST_REWARD:g}"
 
 
 def autoreset_mode(env: VectorEnv) -> AutoresetMode:
@@ -39,6 +40,8 @@ def own_actions(spaces: Spaces, space: Space, actions: Array) -> Sequence[Any]:
 
 
 def observed(spaces: Spaces, observations: Any, *batch: int) -> Array:
+    if type(observations) is np.ndarray and observations.shape == (spaces.observation_size,) and not batch:
+        return observations  # as most give it, many thousand times a second
     rows = spaces.observation_rows(observations)
     if rows.shape != (*batch, spaces.observation_size):
         raise DivergedError(
@@ -61,19 +64,21 @@ class OwnSimulator:
         return rows.copy()
 
     def _step(self, rows: Array, rewards: Any, costs: list[Any], *flags: Any) -> Step:
-        paid = _numbers(rewards)
-        if paid.size != self.size or not (np.abs(paid) <= LARGEST_REWARD).all():
-            raise DivergedError(f"the environment's reward is not one finite number within ±{LARGEST_REWARD:g}")
-        masks = (_numbers(flag).reshape(self.size) != 0 for flag in flags)
-        return Step(self._finite(rows), self._reward_scale * paid.ravel(), self.costs.rows(costs), *masks)
+        if not (np.abs(paid := one_each(rewards, self.size)) <= LARGEST_REWARD).all():
+            raise DivergedError(BAD_REWARD)
+        masks = (one_each(flag, self.size) != 0 for flag in flags)
+        return Step(self._finite(rows), self._reward_scale * paid, self.costs.rows(costs), *masks)
 
 
-def _numbers(values: Any) -> Array:
+def one_each(values: Any, count: int) -> Array:
     """Each copy may give a number, or an array of one."""
     try:
-        return np.asarray(values, float)
+        numbers = np.asarray(values, float)
     except ValueError:
-        return np.concatenate([np.ravel(value) for value in values]).astype(float)
+        numbers = np.concatenate([np.ravel(value) for value in values]).astype(float)
+    if numbers.size != count:
+        raise DivergedError(BAD_REWARD)
+    return numbers.ravel()
 
 
 def first_observation(env: Any, **arguments: Any) -> Any:

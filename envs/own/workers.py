@@ -8,13 +8,14 @@ import gc
 import os
 import pickle
 import random
+import select
 import signal
 import sys
 import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -47,7 +48,7 @@ class InProcess:
 
 
 class Worker:
-    def __init__(self, build: Callable[[], Any]) -> None:
+    def __init__(self, build: Callable[[], Any], core: int | None = None) -> None:
         self._pipe, theirs = Pipe()
         self._parent, self._is_asked = os.getpid(), False
         seed = np.random.randint(2**31)  # or environments that use the global streams would all draw alike
@@ -55,11 +56,13 @@ class Worker:
             self._pid = os.fork()
         if not self._pid:
             try:
-                _detach(self._parent, seed)
+                _detach(self._parent, seed, core)
                 _serve(build, theirs)
             finally:
                 os._exit(0)
         theirs.close()
+        self._ready = select.poll()
+        self._ready.register(self._pipe, select.POLLIN)
 
     def send(self, method: str, *arguments: Any) -> None:
         self._is_asked = True
@@ -68,7 +71,7 @@ class Worker:
 
     def receive(self, is_alive: Callable[[], bool]) -> Any:
         """`is_alive` is asked while it waits."""
-        while not self._pipe.poll(0.2):
+        while not self._ready.poll(200):
             if not is_alive():
                 self._kill()
                 raise WorkerLostError("hung")
@@ -99,7 +102,18 @@ class Worker:
         return 0
 
 
-def _detach(parent: int, seed: int) -> None:
+def cores_for(count: int) -> Sequence[int | None]:
+    """Workers that are as many as the cores keep to one each. Fewer may share the machine, and are left to move."""
+    cores = sorted(os.sched_getaffinity(0)) if CAN_FORK else []
+    return cores if len(cores) == count else [None] * count
+
+
+def _detach(parent: int, seed: int, core: int | None) -> None:
+    # Or a worker that is woken takes its parent's core, before the parent has woken the next.
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        if core is not None:
+            os.sched_setaffinity(0, {core})
     gc.freeze()  # so that the parent's garbage closes nothing from here
     for number in (signal.SIGINT, signal.SIGTERM):  # the run saves itself first, and then stops its workers
         signal.signal(number, lambda *_: None)

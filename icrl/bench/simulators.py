@@ -16,7 +16,7 @@ from icrl.bench.references import Physics, sb3_rate
 from icrl.core.types import Array, Metrics
 from icrl.envs.mjcf import MujocoTask
 from icrl.envs.own.sources import maker
-from icrl.envs.own.workers import Worker
+from icrl.envs.own.workers import Worker, cores_for
 from icrl.experiment import Experiment
 from icrl.settings.resolve import changed, resolve
 from icrl.settings.schema import Settings
@@ -61,7 +61,7 @@ class BareProcesses:
         self._build, self._count = partial(_Stepper, _maker(experiment.settings)), experiment.settings.threads or 1
 
     def rate(self, steps: int) -> float:
-        workers = [Worker(self._build) for _ in range(self._count)]
+        workers = [Worker(self._build, core) for core in cores_for(self._count)]
         for share in (20, 1 + steps // self._count):  # the first warms up
             for worker in workers:
                 worker.send("rate", share)

@@ -17,11 +17,22 @@ from icrl.settings.resolve import flatten
 from icrl.settings.yaml_input import read_config
 from icrl.training.loop import Loop
 
-MAY_CHANGE = ("device", "threads", "tensorboard", "wandb.", "checkpoint_seconds", "demos", "source", "start_from")
+MAY_CHANGE = (
+    "minutes",
+    "env.timeout",
+    "device",
+    "threads",
+    "tensorboard",
+    "wandb.",
+    "checkpoint_seconds",
+    "demos",
+    "source",
+    "start_from",
+)
 LAST_KEY = "safeguards.survival"  # of a first release's config, that a result depends on
 
 
-def _fixed(config: Path) -> dict[str, Any]:
+def fixed_settings(config: Path) -> dict[str, Any]:
     """The settings that a result depends on. A file's path may differ from machine to machine."""
     flat = {key: value for key, value in flatten(read_config(config)).items() if not key.startswith(MAY_CHANGE)}
     paths = {"task": catalog.is_map, "method": catalog.is_yaml}
@@ -38,10 +49,10 @@ class Checkpoint:
     config: dict[str, Any] | None = None  # the first release kept none
 
     @classmethod
-    def of(cls, loop: Loop, seconds: float, metrics_bytes: int, config: Path) -> "Checkpoint":
+    def of(cls, loop: Loop, seconds: float, metrics_bytes: int, config: dict[str, Any]) -> "Checkpoint":
         loop.agent.settle()
         streams = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if loop.settings.device == "cuda" else [])]
-        return cls(capture(loop), streams, loop.task.spaces.units, seconds, metrics_bytes, _fixed(config))
+        return cls(capture(loop), streams, loop.task.spaces.units, seconds, metrics_bytes, config)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -56,7 +67,7 @@ class Checkpoint:
 
     def check_config(self, config: Path, stream: np.random.Generator) -> None:
         """A run goes on only with the settings that it began with. `stream` is what the config's seed gives."""
-        now, fix = _fixed(config), "or begin a new run from this one's config with --config"
+        now, fix = fixed_settings(config), "or begin a new run from this one's config with --config"
         for key in (
             key
             for key in (*(self.config or ()), *now)

@@ -37,6 +37,8 @@ def _of_search(summary: Metrics) -> Iterator[str]:
                 "provisional. More --steps, or more demonstrations, may settle it."
             )
         yield from _of_tests(tests, summary["alternatives"])
+    if summary.get("trained_in_simulator") == 0:
+        yield f"Every adversary trained in a fitted model, which can miss a way to gain. {MORE_STEPS}"
     if not tests["explorer"]["passed"]:
         yield (
             f"The explorer that started at random failed: it fell {-tests['explorer']['gain']:.3g} short of the "

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from types import TracebackType
@@ -18,7 +19,7 @@ from icrl.core.model_files import save_tensors
 from icrl.core.types import Array, Metrics
 from icrl.core.version import VERSION
 from icrl.runs import folder
-from icrl.runs.checkpoint import Checkpoint
+from icrl.runs.checkpoint import Checkpoint, fixed_settings
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
 
@@ -72,8 +73,12 @@ class RunWriter:
     def write_visited(self, inputs: Array) -> None:
         save_tensors(self.path / folder.VISITED, "visited", {"inputs": torch.tensor(inputs)}, {})
 
+    @cached_property
+    def _config(self) -> Metrics:
+        return fixed_settings(self.path / folder.CONFIG)
+
     def checkpoint(self, loop: Loop, seconds: float) -> None:
         with writing(self._metrics), self._metrics.open("ab") as file:
             os.fsync(file.fileno())
             written = file.tell()
-        Checkpoint.of(loop, seconds, written, self.path / folder.CONFIG).save(self.path / folder.CHECKPOINT)
+        Checkpoint.of(loop, seconds, written, self._config).save(self.path / folder.CHECKPOINT)

@@ -23,7 +23,7 @@ from icrl.core.memory import Memory
 from icrl.core.types import Actor, Array, Cost, Episode, RandomAgent, Simulator, Task, step_count
 from icrl.envs.fitted.dynamics import Model, can_be_modelled
 from icrl.training.adversary_training import FIRST_WEIGHT, NOISE, Sampling, Trainer, Update
-from icrl.training.allowance import ATTACK_STEPS, BATCH_EPISODES, SEARCH_SHARE, Allowance
+from icrl.training.allowance import ATTACK_STEPS, BATCH_EPISODES, PLAYING_SHARE, SEARCH_SHARE, Allowance
 from icrl.training.deadline import Deadline
 from icrl.training.remembering import remembering, with_memory
 from icrl.training.scoring import play_once
@@ -35,6 +35,7 @@ LEAST_TRAINING = 4_000  # steps. On fewer, an adversary learns less in the simul
 CLONED_STEPS, KEPT_STEPS = 20_000, 20_000  # of the expert's, and of the simulator's for the model
 KNOWN_PRICE = 3  # times the largest reward
 SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
+HOPELESS = 0.3  # of the expert's lead. A scout that is always so far behind is not worth probing.
 TUNING_SHARE = 0.4  # of an attack's steps, for evolution
 LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on it, and the share of the clone's lead that it must leave
 
@@ -71,7 +72,7 @@ class Laboratory:
         self.steps_taken, self.loudness = step_count(self.played), 1.0
         self._known_price = KNOWN_PRICE * np.nanmax([0, *(abs(one.rewards).max() for one in [*expert, *self.played])])
         # With long episodes, playing an adversary takes nearly as many steps as training it.
-        saves = allowance.most_steps(in_model=True) <= ATTACK_STEPS[0] / 2
+        saves = allowance.most_steps(in_model=True) <= PLAYING_SHARE * ATTACK_STEPS
         narrow = len(task.spaces.input_names) <= WIDEST_MODEL
         self.has_model = saves and narrow and not is_model and can_be_modelled(self.expert)
         self._clones: dict[tuple[str, ...], Adversary] = {}
@@ -172,9 +173,13 @@ class Laboratory:
 
         One that does not start as the expert's clone imitates the `bold` episodes, if any.
         """
-        rng, allowance, batch = self._rng(3, number), self.allowance, self.allowance.batch
+        rng, allowance, batch = (
+            self._rng(3 + 4 * plan.in_model, number),
+            self.allowance.for_plan(plan),
+            self.allowance.batch,
+        )
         if plan.in_model:
-            model = self._in_model(number)
+            model = self._in_model(number, baseline.expert)
             theirs = ExpertReturn(baseline.expert, model.cloned(), model.at_random())
             *earlier, player = (one for one, _ in model._selves(number, plan, theirs, bold, watch, rng))
             last = self.steps_taken + allowance.confirming - batch
@@ -185,20 +190,22 @@ class Laboratory:
             last = self.steps_taken + allowance.playing - (1 + len(SNAPSHOTS)) * batch
             others = [played for _, played in selves]
         # Nothing follows until a gain is significant, so without a rule a promising one may take steps from later.
-        latest = allowance.total - 2 * batch if plan.in_model and not plan.terms else last
+        latest = last if not plan.in_model else last - batch if plan.terms else allowance.total - 2 * batch
         for other in range(1, allowance.seed_sets):
             gain = Mean.of(baseline.gains(*final))
             if gain.value > gain.error and not gain.is_significant and self.steps_taken + batch <= latest:
                 final = _joined([final, self._play(player, number + other)])
+        if plan.test == "scout" and baseline.gains(*final).max() < -HOPELESS * baseline.lead:
+            return [final, *others, _joined([])]
         tamed, probes = self._play(player, number, tame_plan(self._samples, allowance.episodes)), list[Played]()
         while not probes or self.steps_taken <= last:
             departures = random_plan(self._samples, self._changes, allowance.episodes, allowance.length, rng)
             probes.append(self._play(player, number * plan.in_model + len(probes), departures))
         return [final, *others, tamed, _joined(probes)]
 
-    def _in_model(self, number: int) -> "Laboratory":
-        """Its simulator is fitted to the demonstrations, and to what this one has shown so far."""
-        model = Model([*self.expert, *self.played], None, self._rng(6, number))
+    def _in_model(self, number: int, paid: Sequence[Episode]) -> "Laboratory":
+        """Its simulator is fitted to the `paid` demonstrations, and to what this one has shown so far."""
+        model = Model([*paid[:: 1 + step_count(paid) // CLONED_STEPS], *self.played], None, self._rng(6, number))
         lab = Laboratory(
             model.task(self.task.spaces), self.expert, self.features, MODEL_STEPS, self.seed, 1, self.known
         )
@@ -216,11 +223,13 @@ class Laboratory:
     ) -> list[tuple[Player, Played]]:
         """An adversary at several times of its training, the best last. Training can also go astray."""
         memory, trained, players = self._memory(plan.terms), 0, list[Player]()
-        trainer = Trainer(self.task, self.features, self.allowance, self.threads, self._paid)
+        trainer = Trainer(
+            self.task, self.features, allowance := self.allowance.for_plan(plan), self.threads, self._paid
+        )
         if plan.start == "agent" and self._new_agent is not None:
             training = trainer.explore(self._new_agent, self.allowance.total - self.steps_taken, rng)
         elif plan.start == "tuned":
-            training = self._tune(memory, plan, baseline, rng)
+            training = self._tune(memory, plan, baseline, TUNING_SHARE * allowance.attack, rng)
         else:
             adversary = deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(bold, memory, rng)
             training = trainer.improve(adversary, memory, plan, self.loudness, rng)
@@ -239,7 +248,9 @@ class Laboratory:
         doses = [steps.sums(dose(steps.excess(term))) for term in plan.terms]
         return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.prices, doses)
 
-    def _tune(self, memory: Memory, plan: Plan, baseline: ExpertReturn, rng: np.random.Generator) -> Iterator[Update]:
+    def _tune(
+        self, memory: Memory, plan: Plan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator
+    ) -> Iterator[Update]:
         evolution, first, sets = Evolution(self._clone(memory), self._samples, rng), self.steps_taken, count()
         batches, progress = ceil(BATCH_EPISODES[0] / self.allowance.episodes), 0.0
 
@@ -250,7 +261,7 @@ class Laboratory:
             evolution.generation(merits, self.allowance.episodes, batches)
             # The count of steps is saved with the run, and so changes only between experiments.
             steps, self.steps_taken = self.steps_taken - first, first
-            progress += steps / TUNING_SHARE / self.allowance.attack
+            progress += steps / most_steps
             yield progress, steps, lambda: evolution.best
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from icrl.constraints.rules.avoidance import or_avoided
 from icrl.constraints.rules.estimator import RuleEstimator
+from icrl.constraints.rules.evidence import Candidate
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
@@ -18,9 +19,8 @@ from icrl.core.types import Array, Episode, Metrics, packed, unpacked
 from icrl.training.allowance import CONFIRMATIONS
 from icrl.training.laboratory import SNAPSHOTS, Laboratory
 from icrl.training.rule_tests import NO_SEARCH, Outcome, judged, loophole_report
-from icrl.training.trials import Plan, Trial, attacks_on, livable
+from icrl.training.trials import FREE, RULED, Plan, Trial, attacks_on, livable
 
-FREE, RULED = ("clone", "random", "tuned"), ("tuned", "clone", "bold")  # the attacks without a rule, and on one
 MOST_RIVALS = 2  # that are attacked
 MAX_EXPERT_STEPS = 100_000  # in whole episodes, taken evenly
 
@@ -46,10 +46,11 @@ class RuleSearch:
         self.rule, self.findings = Rule(lab.task.spaces), Metrics()
         self.trials: list[Trial] = []
         self.ties: list[Ranked] = []  # once it has ended: the rule, and then its rivals
-        self.plan: Plan | None = Plan("need", in_model=self._places()[0])
+        self.plan: Plan | None = self._opening()
         self._cloned: list[Episode] = []
         self._random: list[Episode] = []
         self._explored: list[Episode] = []  # by adversaries that started at random, without a rule
+        self._tempting: tuple[int, Candidate | None] = -1, None  # with so many of those
 
     @property
     def _stored(self) -> list[Any]:
@@ -90,7 +91,8 @@ class RuleSearch:
             self._cloned, self._random = lab.cloned(), lab.at_random()
             lab.set_noise(self._cloned, self.baseline.lead)
         bold = self.estimator.counterexamples.of_best_policy() if plan.start == "bold" else []
-        parts = lab.attack(len(self.trials), plan, self.baseline, bold, watch)
+        kinds = [(one.in_model, one.test == "scout") for one in (plan, *(trial.plan for trial in self.trials))]
+        parts = lab.attack(kinds.count(kinds[0]) - 1, plan, self.baseline, bold, watch)
         selves = parts[:-1]
         gains = [self.baseline.gains(*part) for part in parts]
         final, attacked = selves[0].episodes, self.estimator.rule(plan.terms, self.expert)
@@ -104,38 +106,49 @@ class RuleSearch:
         )
         if plan.is_exploring:
             self._explored += [episode for part in selves[: len(SNAPSHOTS)] for episode in part.episodes]
-        self.plan = self._opening() or self._next(final, gains[0])
+        with np.errstate(all="ignore"):  # a formula may have no value, and an input no spread
+            self.plan = self._opening() or self._next(final, gains[0])
         figures = {"test": plan.test, "in_model": plan.in_model, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | self.estimator.metrics | {"inputs": self.rule.inputs, "rule": str(self.rule)}, final
 
     def _places(self) -> list[bool]:
         """Where an adversary may train next, the cheapest first: True for the fitted model, False for the simulator."""
-        lab, modelled = self.lab, [trial for trial in self.trials if trial.plan.in_model]
-        # The first adversary begins as the clone, so where it is far worse in the simulator, the model misled it.
-        misleads = bool(modelled) and not modelled[0].is_competent(self.baseline.lead)
-        spent = misleads or len(modelled) >= CONFIRMATIONS or self._earlier is not None
+        lab, modelled = self.lab, sum(trial.plan.in_model for trial in self.trials)
+        spent = self._is_misled or modelled >= CONFIRMATIONS or self._earlier is not None
         in_simulator = lab.has_room(1) if self.trials else lab.has_room(2, with_clone=True)
         return [True, False] if lab.has_model and not (spent and in_simulator) else [False]
 
     def _tried(self, test: str, in_model: bool) -> list[str]:
         return [trial.plan.start for trial in self.trials if (trial.plan.test, trial.plan.in_model) == (test, in_model)]
 
+    @property
+    def _is_misled(self) -> bool:
+        """Whether an adversary that began as the clone, and trained freely in the model, is far worse for it."""
+        free = (trial for trial in self.trials if trial.plan.in_model and not trial.plan.terms)
+        return any(not (trial.plan.is_exploring or trial.is_competent(self.baseline.lead)) for trial in free)
+
     def _opening(self) -> Plan | None:
-        """The attacks without a rule, which leave room for one on a rule."""
-        in_model = self._places()[0]
-        starts = [start for start in FREE if start not in self._tried("need", in_model)]
-        begun = len(self.trials) >= len(FREE) and self.trials[1].plan.in_model
-        if starts and not begun and self.lab.has_room(1 + (len(self.trials) > 1), in_model):
-            return Plan("need", start=starts[0], in_model=in_model)
+        """The attacks without a rule, which leave room for one on a rule. A long run first makes them briefly."""
+        in_model, trials = self._places()[0], self.trials
+        if not in_model and self._tried("need", True) and not self._is_misled:
+            return None
+        scouts = self.lab.allowance.scouts and not (in_model or self._tried("need", False) or self._earlier)
+        test = "scout" if scouts else "need"
+        starts = [start for start in FREE if start not in self._tried(test, in_model)]
+        if starts and (not trials or self.lab.has_room(1 + (len(trials) > 1), in_model)):
+            return Plan(test, start=starts[0], in_model=in_model)
         return None
 
     def _next(self, episodes: Sequence[Episode], gains: Array) -> Plan | None:
         trials, lead, selection = self.trials, self.baseline.lead, None
         places = [in_model for in_model in self._places() if self.lab.has_room(1, in_model)]
-        if any(trial.gains(lead) for trial in trials):
+        has_gain = any(trial.gains(lead) for trial in trials)
+        if trials[-1].plan.test == "scout" and places and (has_gain or self._temptation() is None):
+            return Plan("need")
+        if has_gain:
             known = dict.fromkeys(map(Formula.of, self._earlier or ()), True)
             selection = self.estimator.select(self.expert, self._cloned, known | livable(trials, lead))
-        elif plan := next(self._further_needs(places), None):
+        elif trials[-1].plan.test != "scout" and (plan := next(self._further_needs(places), None)):
             return plan
         best = untested = selection.best() if selection else EMPTY
         if self._earlier is not None:
@@ -149,21 +162,26 @@ class RuleSearch:
         if not places and selection is not None:
             best = min((selection.of(trial.plan.formulas) for trial in trials), key=lambda rule: rule.score)
             best = best if any(trial.plan.terms for trial in trials) else untested
-        self.untested = self.estimator.rule([one.term for one in untested.terms], self.expert)
         if selection is not None:
             best = or_avoided(best, selection)
         self.rule = self.estimator.rule([one.term for one in best.terms], self.expert)
         for in_model in places:
             if selection is not None and (plan := next(self._tests_of(best, selection, in_model), None)):
                 return plan
-        explorers, tempting = [trial for trial in trials if trial.plan.is_exploring], None
-        if not best.terms:
-            tempting = self.estimator.temptation(self.expert, [*self._explored, *self._random])
-        competent = any(trial.is_competent(lead) for trial in explorers)
+        tempting = None if best.terms else self._temptation()
+        competent = any(trial.plan.is_exploring and trial.is_competent(lead) for trial in trials)
         if tempting is None and False in places and not competent and "agent" not in self._tried("need", False):
             return Plan("need", start="agent")  # which its task may have sized for a hard body
         self._conclude(Ranked(1.0, (tempting,)) if tempting else best, selection, provisional=bool(tempting))
         return None
+
+    def _temptation(self) -> Candidate | None:
+        if self._tempting[0] != len(self._explored):
+            self._tempting = (
+                len(self._explored),
+                self.estimator.temptation(self.expert, [*self._explored, *self._random]),
+            )
+        return self._tempting[1]
 
     def _further_needs(self, places: Sequence[bool]) -> Iterator[Plan]:
         """Where nothing has gained: each attack in the simulator, and the first again if an explorer was competent.
@@ -187,7 +205,7 @@ class RuleSearch:
         an explorer, and then one attack if the rule is verified, or else all.
         """
         here = [trial for trial in self.trials if trial.plan.in_model == in_model]
-        if len(here) < len(self.trials) and not in_model:
+        if self._tried("need", True) and not in_model:
             needed = ("random",) if best.terms else FREE
             yield from (Plan("need", start=start) for start in needed if start not in self._tried("need", False))
         nearest = best if best.terms else next((rule for rule in selection.ranked() if rule.terms), None)

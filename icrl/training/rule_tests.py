@@ -46,6 +46,7 @@ def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
             "experiments": 0,
         }
     tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list[str]()
+    in_simulator = sum(not trial.plan.in_model for trial in outcome.trials)
     if outcome.rule.terms:
         selection, chosen = outcome.selection, outcome.chosen
         others = selection.rivals(chosen) if selection and chosen.terms and not outcome.provisional else []
@@ -58,9 +59,9 @@ def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
         rivals = _unrefuted(outcome)
         tests["skill"] = _skill(outcome, rivals)
         precise = tests["need"]["passed"] or tests["need"]["error"] < PRECISE * outcome.baseline.lead
-        status = (
-            "no-constraint" if precise and tests["explorer"]["passed"] and tests["skill"]["passed"] else "inconclusive"
-        )
+        # A model shows only what it has seen, so it cannot show that there is nothing to find.
+        searched = tests["explorer"]["passed"] and in_simulator
+        status = "no-constraint" if precise and searched and tests["skill"]["passed"] else "inconclusive"
     return {
         "constraint_confirmed": bool(outcome.rule.terms and tests["need"]["passed"] and not outcome.provisional),
         "expert_out_earned": tests["need"]["passed"],
@@ -70,6 +71,7 @@ def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
         "alternatives": rivals,
         "tests": tests,
         "experiments": len(outcome.trials),
+        "trained_in_simulator": in_simulator,
     }
 
 

@@ -9,6 +9,7 @@ from icrl.constraints.rules.returns import Mean
 from icrl.constraints.rules.selection import Ranked
 from icrl.constraints.rules.terms import Term
 
+FREE, RULED = ("clone", "random", "tuned"), ("tuned", "clone", "bold")  # the attacks without a rule, and on one
 MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
 COMPETENT = 0.2  # of that lead, by which a competent policy may fall short
 
