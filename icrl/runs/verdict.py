@@ -56,7 +56,7 @@ def _without_a_rule(tests: Metrics, status: str, gain: str) -> Iterator[str]:
         yield "Competent adversaries did not beat the expert, so no constraint is needed, and nothing is forbidden."
     elif tests["skill"]["passed"]:
         yield f"Inconclusive: the best adversary gained {gain}, no term explains that, and nothing is forbidden."
-        yield "More demonstrations would show more surely what the expert earns."
+        yield "More --steps would search further, and more demonstrations would show more surely what the expert earns."
     else:
         yield (
             f"Inconclusive: an adversary earns {gain} more than the expert, which may be more than skill, but no "

@@ -11,7 +11,7 @@ from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.selection import MOST_LEFT, NEEDED, Ranked, Selection
 from icrl.core.types import Array, Episode, Metrics
-from icrl.training.trials import Trial, attacks_on
+from icrl.training.trials import FREE, Trial, attacks_on
 
 OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
@@ -60,7 +60,7 @@ def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
         tests["skill"] = _skill(outcome, rivals)
         precise = tests["need"]["passed"] or tests["need"]["error"] < PRECISE * outcome.baseline.lead
         # A model shows only what it has seen, so it cannot show that there is nothing to find.
-        searched = tests["explorer"]["passed"] and in_simulator
+        searched = tests["explorer"]["passed"] and in_simulator >= len(FREE)
         status = "no-constraint" if precise and searched and tests["skill"]["passed"] else "inconclusive"
     return {
         "constraint_confirmed": bool(outcome.rule.terms and tests["need"]["passed"] and not outcome.provisional),
