@@ -116,7 +116,9 @@ class Memory:
     def shown(self, observations: Array, states: Array) -> Array:
         xp, columns = library(observations), self._columns(observations)
         gauges = [self._gauged(*one, columns) for one in zip(self.gauges, self._sloped, strict=True)]
-        return xp.concatenate([observations, states, *map(xp.nan_to_num, gauges)], axis=-1)
+        # NumPy's `nan_to_num` takes longer than a gauge does.
+        finite = (one if xp is np and np.isfinite(one).all() else xp.nan_to_num(one) for one in gauges)
+        return xp.concatenate([observations, states, *finite], axis=-1)
 
     def _gauged(self, gauge: str, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
         """Its value and its slopes, from one evaluation."""
