@@ -1,6 +1,7 @@
 """Run the same update faster: compiled, or replayed as a CUDA graph. Also where each is worth its start-up."""
 
 import gc
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
@@ -39,12 +40,17 @@ def compiles(settings: Settings) -> bool:
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Without a compiler, torch warns and runs the function as it is."""
-    fast = torch.compile(function, dynamic=False)
+    """Without a compiler, it warns and runs the function as it is."""
+    chosen = torch.compile(function, dynamic=False)
 
     def call(*arguments: Any) -> Any:
-        with torch._dynamo.config.patch(suppress_errors=True):
-            return fast(*arguments)
+        nonlocal chosen
+        try:
+            return chosen(*arguments)
+        except RuntimeError as error:
+            result, chosen = function(*arguments), function  # which raises again, if the fault is its own
+            warnings.warn(f"torch.compile failed, so updates are slower: {str(error)[:200]}", stacklevel=2)
+            return result
 
     return call
 

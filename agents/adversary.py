@@ -144,8 +144,8 @@ class Adversary:
         following, next_centre = judged(self.scaling(rollout.next_observations).reshape(features.shape), clock + 1)
         values = centre + size * self.critic(timed).reshape(clock.shape)
         after = next_centre + size * self.critic(following).reshape(clock.shape)
-        carry = discount * ~rollout.terminated * (clock + 1 < horizon)
-        advantages, decay = rewards + carry * after - values, GAE_LAMBDA * carry * ~rollout.ended
+        discounts = discount * ~rollout.terminated * (clock + 1 < horizon)
+        advantages, decay = rewards + discounts * after - values, GAE_LAMBDA * discounts * ~rollout.ended
         for t in reversed(range(len(rewards) - 1)):
             advantages[t] += decay[t] * advantages[t + 1]
         targets = (advantages + values - centre) / size

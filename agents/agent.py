@@ -11,6 +11,8 @@ from icrl.core.types import Actor, Array, Metrics, Rollout
 
 class Agent(nn.Module):
     policy: Policy
+    plans = False  # whether it learns from every transition of a finite task, and not from a rollout
+    is_off_policy = False
 
     def __init__(self, cost_count: int) -> None:
         super().__init__()
@@ -28,12 +30,16 @@ class Agent(nn.Module):
         """Whether an update is running on another thread."""
         return False
 
-    def settle(self) -> None:
+    def wait(self) -> None:
         """Finish whatever the last update left running. Call it before reading the agent's state."""
 
+    def clone(self, steps: Array, coefficient: float) -> None:
+        """Behaviour cloning, if it `can_clone`. `coefficient` weighs the same loss in later updates."""
+        raise NotImplementedError
 
-class Replaying(Agent):
-    """Learns from old steps too, so it keeps them when the constraint changes."""
+    @property
+    def can_clone(self) -> bool:
+        return False
 
     def relabel(self, costs: Callable[[Rollout], Array | None]) -> None:
-        raise NotImplementedError
+        """Give the steps that an off-policy agent keeps their costs under a new constraint."""

@@ -8,10 +8,10 @@ from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO, IdleReward
 from icrl.agents.risk import RISKS, VaR
 from icrl.core.spaces import Spaces
+from icrl.core.types import FORBIDDEN
 from icrl.settings.schema import Settings
 
 FEWEST_EPISODES = 128  # of the latest, on which a risk or a rate is measured
-VIOLATION = 0.5  # a learned cost above this is one
 
 
 class EpisodeCosts(nn.Module):
@@ -61,13 +61,13 @@ class BudgetedPPO(PPO):
             return self._price_rate(costs, self._rate, budget.steps)
         if self._risk is None:
             return super()._price(costs, budget)
-        scale = self.cost_scale(costs.amounts, costs.ended)
-        before, weights = self.episodes(costs.amounts, costs.ended)
+        scale = self.cost_scale(costs.per_step, costs.ended)
+        before, weights = self.episodes(costs.per_step, costs.ended)
         ranked, room = self.episodes.latest.T.sort().values, None
         if ranked.numel():
             room = (VaR(self._risk.level).value(ranked) - before) / weights.clamp(min=1e-6) / scale
-            self.multiplier.meet(self._risk.value(ranked), self._tensor(budget.amounts))
-        return self.cost_critic.estimate(costs._replace(amounts=costs.amounts / scale, room=room))
+            self.multiplier.meet(self._risk.value(ranked), self._tensor(budget.costs))
+        return self.cost_critic.estimate(costs._replace(per_step=costs.per_step / scale, room=room))
 
     def _mix(self, reward: Tensor, cost: Estimate) -> Tensor:
         """For a rate, each state's sum is scaled to about the same noise. That changes no state's best action.
@@ -76,16 +76,16 @@ class BudgetedPPO(PPO):
         """
         if self._rate is None:
             return super()._mix(reward, cost)
-        gains, chances = cost.advantages.flatten(0, 1), cost.values.flatten(0, 1).clamp(0, 1)
-        gains, noise, prices = gains - gains.mean(0), chances * (1 - chances), self.multiplier.value
-        gains = gains * noise.mean(0) / (gains.abs().mean(0) + 1e-8)
-        return (reward - gains @ prices) / (1 + noise.square() @ prices.square()).sqrt()
+        advantages, chances = cost.advantages.flatten(0, 1), cost.values.flatten(0, 1).clamp(0, 1)
+        advantages, noise, prices = advantages - advantages.mean(0), chances * (1 - chances), self.multiplier.value
+        advantages = advantages * noise.mean(0) / (advantages.abs().mean(0) + 1e-8)
+        return (reward - advantages @ prices) / (1 + noise.square() @ prices.square()).sqrt()
 
     def _price_rate(self, costs: Signal, rate: float, horizon: float) -> Estimate:
         """The critic predicts a next violation, so nothing after one counts. It looks about half an episode ahead."""
-        violated = (costs.amounts > VIOLATION).float()
+        violated = (costs.per_step > FORBIDDEN).float()
         self.episodes(violated, costs.ended)
         if len(self.episodes.latest):
             self.multiplier.meet((self.episodes.latest > 0).float().mean(0), violated.new_tensor(rate))
-        carry = (costs.carry > 0) * (1 - violated) * max(self.settings.discount, 1 - 2 / horizon)
-        return self.cost_critic.estimate(costs._replace(amounts=violated, carry=carry))
+        discounts = (costs.discounts > 0) * (1 - violated) * max(self.settings.discount, 1 - 2 / horizon)
+        return self.cost_critic.estimate(costs._replace(per_step=violated, discounts=discounts))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from icrl.agents.returns import advantages
+from icrl.agents.returns import gae
 from icrl.core.networks import mlp
 from icrl.settings.schema import PPOSettings
 
@@ -17,8 +17,8 @@ class Signal(NamedTuple):
 
     features: Tensor
     next_features: Tensor
-    amounts: Tensor
-    carry: Tensor  # each step's discount on what follows
+    per_step: Tensor
+    discounts: Tensor  # each step's discount on what follows
     ended: Tensor
     room: Tensor | None = None  # what may still be spent before the episode is among the costliest
 
@@ -50,8 +50,8 @@ class Critic(CostCritic):
 
     def estimate(self, signal: Signal) -> Estimate:
         values, next_values = self.network(signal.features), self.network(signal.next_features)
-        gains = advantages(signal.amounts, values, next_values, signal.carry, signal.ended, self.gae_lambda)
-        return Estimate(gains, gains + values, signal.amounts.mean((0, 1)), values)
+        advantages = gae(signal.per_step, values, next_values, signal.discounts, signal.ended, self.gae_lambda)
+        return Estimate(advantages, advantages + values, signal.per_step.mean((0, 1)), values)
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         return nn.functional.mse_loss(self.network(features), targets)
@@ -66,11 +66,11 @@ class ChanceCritic(Critic):
 
     def estimate(self, signal: Signal) -> Estimate:
         now, following = self.network(signal.features), self.network(signal.next_features)
-        gains, errors = (
-            advantages(signal.amounts, now, following, signal.carry, signal.ended, gae_lambda)
+        advantages, errors = (
+            gae(signal.per_step, now, following, signal.discounts, signal.ended, gae_lambda)
             for gae_lambda in (self.gae_lambda, CHANCE_LAMBDA)
         )
-        return Estimate(gains, (now + errors).clamp(0, 1), signal.amounts.mean((0, 1)), now)
+        return Estimate(advantages, (now + errors).clamp(0, 1), signal.per_step.mean((0, 1)), now)
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(self.network[0](features), targets)

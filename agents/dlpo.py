@@ -26,10 +26,10 @@ def bellman_samples(signal: Signal, next_quantiles: Tensor, gae_lambda: float) -
     Averaging over lengths, as GAE does, would shrink the tails.
     """
     follows = (torch.rand_like(next_quantiles) < gae_lambda) & ~signal.ended[..., None]
-    amounts, carry = signal.amounts[..., None], signal.carry[..., None]
-    samples = amounts + carry * next_quantiles
+    per_step, discounts = signal.per_step[..., None], signal.discounts[..., None]
+    samples = per_step + discounts * next_quantiles
     for t in reversed(range(len(samples) - 1)):
-        samples[t] = torch.where(follows[t], amounts[t] + carry[t] * samples[t + 1], samples[t])
+        samples[t] = torch.where(follows[t], per_step[t] + discounts[t] * samples[t + 1], samples[t])
     return samples
 
 
@@ -50,7 +50,7 @@ class QuantileCritic(CostCritic):
         now, following = self.quantiles(signal.features).relu(), self.head(signal.next_features).relu()
         samples = bellman_samples(signal, following, self.gae_lambda)
         picks = torch.randint(samples.shape[-1], (*samples.shape[:-1], TARGETS), device=samples.device)
-        rate = signal.amounts.mean((0, 1)) * self._premium(now)
+        rate = signal.per_step.mean((0, 1)) * self._premium(now)
         return Estimate(self.risk.advantage(now, samples, signal.room), samples.gather(-1, picks), rate, now.mean(-1))
 
     def _premium(self, quantiles: Tensor) -> Tensor:

@@ -6,13 +6,13 @@ import numpy as np
 
 from icrl.agents.agent import Agent
 from icrl.agents.multipliers import Budget
-from icrl.agents.occupancy import InfeasibleError, solve_constrained
-from icrl.agents.planning import policy_iteration
 from icrl.agents.table_policy import TablePolicy
-from icrl.core.mdp import MDP
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Metrics, Rollout
 from icrl.settings.schema import Settings
+from icrl.tabular.mdp import MDP
+from icrl.tabular.occupancy import InfeasibleError, solve_constrained
+from icrl.tabular.planning import policy_iteration
 
 # What is left of the future after a violation. With none, an agent that slipped would have no reason to get out.
 AFTERLIFE = 1e-6
@@ -30,6 +30,7 @@ def outcome_risk(costs: Array, probabilities: Array, measure: str, level: float)
 
 
 class ExactAgent(Agent):
+    plans = True
     policy: TablePolicy
 
     def __init__(self, spaces: Spaces, model: MDP, settings: Settings, fixed_weight: bool, cost_count: int = 1) -> None:
@@ -81,6 +82,6 @@ class ExactAgent(Agent):
 
 def _within_budget(model: MDP, costs: Array, budget: Budget) -> Array:
     try:
-        return solve_constrained(model, costs, budget.amounts / budget.steps / (1 - model.discount)).policy
+        return solve_constrained(model, costs, budget.costs / budget.steps / (1 - model.discount)).policy
     except InfeasibleError:
         return policy_iteration(model.with_rewards(-costs))

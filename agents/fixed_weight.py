@@ -23,10 +23,10 @@ class FixedWeightPPO(PPO):
         self.penalty, self.reward_moments = settings.penalty, RunningMoments(1).to(settings.device)
 
     def _signals(self, rollout: Rollout, costs: Array | None) -> tuple[Tensor, Tensor | None]:
-        rewards, charged = super()._signals(rollout, costs)
+        rewards, step_costs = super()._signals(rollout, costs)
         self.reward_moments.update(rewards.reshape(-1, 1))
         rewards = rewards / self._unit()
-        return rewards if charged is None else rewards - self.penalty.weight * charged.sum(-1, keepdim=True), None
+        return rewards if step_costs is None else rewards - self.penalty.weight * step_costs.sum(-1, keepdim=True), None
 
     def _idle_value(self, observations: Array) -> Tensor | float:
         return super()._idle_value(observations) / self._unit()

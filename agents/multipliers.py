@@ -16,7 +16,7 @@ MOST_CARRIED, SMOOTHING = 8.0, 0.3
 class Budget(NamedTuple):
     """The cost allowed in a number of steps."""
 
-    amounts: Array  # (K,), or one for all
+    costs: Array  # (K,), or one for all
     steps: float = 1
 
 

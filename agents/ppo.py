@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from icrl.agents.acceleration import compiles
 from icrl.agents.agent import Agent
+from icrl.agents.cloning import clone_behaviour
 from icrl.agents.critics import CostCritic, Critic, Estimate, Signal
-from icrl.agents.imitation import imitate
 from icrl.agents.lag import Lag
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.neural_policy import NeuralPolicy
-from icrl.agents.returns import ReturnScale, Survival
+from icrl.agents.returns import ConstraintsAsTerminations, ReturnScale
 from icrl.agents.update import Batch, Update
 from icrl.core.arrays import floats, library
 from icrl.core.errors import DivergedError
@@ -51,7 +51,7 @@ class PPO(Agent):
         self.reward_scale = ReturnScale(ppo.envs, 1, ppo.discount)
         self.cost_scale = ReturnScale(ppo.envs, cost_count, ppo.discount, ppo.cost_scale_fading)
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
-        self.survival = Survival(ppo.discount) if settings.safeguards.survival else None
+        self.survival = ConstraintsAsTerminations(ppo.discount) if settings.safeguards.survival else None
         self.to(settings.device)
         self._critic_weights = [*self.reward_critic.parameters(), *cost_critic.parameters()]
         self.update = Update(self.policy, (self.reward_critic, cost_critic), settings)
@@ -66,9 +66,13 @@ class PPO(Agent):
         self._actor_waits = 0  # updates
         self._metrics: Metrics = {}
 
-    def imitate(self, steps: Array, pull: float) -> None:
-        """The actor then waits for the critics, whose first guesses would undo the lesson."""
-        self.update.lesson, self.update.pull = imitate(self.policy, steps), pull
+    @property
+    def can_clone(self) -> bool:
+        return self.update.cloning_data is None
+
+    def clone(self, steps: Array, coefficient: float) -> None:
+        """The actor then waits for the critics, whose first guesses would undo the cloning."""
+        self.update.cloning_data, self.update.cloning_coefficient = clone_behaviour(self.policy, steps), coefficient
         self._actor_waits = CRITICS_HEAD_START
 
     def actor(self) -> Actor:
@@ -76,21 +80,21 @@ class PPO(Agent):
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
         """With a lag, the metrics are those of the update before."""
-        self.settle()
+        self.wait()
         if self._lag is None:
             self._report(*self.improve(rollout, costs, budget, progress, self._start))
             return dict(self._metrics)
-        own, charged = Rollout(*(library(rows).asarray(rows, copy=True) for rows in rollout)), None
+        own, step_costs = Rollout(*(library(rows).asarray(rows, copy=True) for rows in rollout)), None
         if costs is not None:
-            charged = floats(costs, copy=True)
+            step_costs = floats(costs, copy=True)
         metrics, acted = dict(self._metrics), self._lag.advance()
-        self._start(lambda: self._report(*self.improve(own, charged, budget, progress, acted=acted)))
+        self._start(lambda: self._report(*self.improve(own, step_costs, budget, progress, acted=acted)))
         return metrics
 
     def is_busy(self) -> bool:
         return self._running is not None and not self._running.done()
 
-    def settle(self) -> None:
+    def wait(self) -> None:
         if self._running is not None:
             self._running.result()
         check_finite(self._critic_weights, "critic")
@@ -122,8 +126,8 @@ class PPO(Agent):
         if (final := self.settings.final_log_std) is not None:
             faded = progress**FADE  # late, since an update moves the mean by only a part of the noise
             self.policy.log_std.data.clamp_(max=(1 - faded) * self.settings.initial_log_std + faded * final)
-        # Only now, so that a rollout and its update see the same scaling. A new scaling would undo an imitation.
-        if self.update.lesson is None:
+        # Only now, so that a rollout and its update see the same scaling. A new scaling would undo a cloning.
+        if self.update.cloning_data is None:
             self.policy.track(self.policy.raw(rollout.observations).flatten(0, 1))
         return results[-1] if results else torch.zeros(2), batch.cost_targets is not None
 
@@ -149,22 +153,22 @@ class PPO(Agent):
         observations, samples = self.policy.raw(rollout.observations), self._tensor(rollout.samples).flatten(0, 1)
         features = self.policy.features(observations)
         next_features = self.policy.features(self.policy.raw(rollout.next_observations))
-        (rewards, charged), ended = self._signals(rollout, costs), self._tensor(rollout.ended).bool()[..., None]
-        carry = self.settings.discount * (1 - self._tensor(rollout.terminated)[..., None])
+        (rewards, step_costs), ended = self._signals(rollout, costs), self._tensor(rollout.ended).bool()[..., None]
+        discounts = self.settings.discount * (1 - self._tensor(rollout.terminated)[..., None])
 
         idle, next_idle = self._idle_value(rollout.observations), self._idle_value(rollout.next_observations)
-        scale, reward_carry = self.reward_scale(rewards + carry * next_idle - idle, ended), carry
-        if charged is not None and self.survival is not None:
-            rewards, reward_carry = self.survival(rewards, carry, charged)
-        rewards = rewards + reward_carry * next_idle - idle
-        reward = self.reward_critic.estimate(Signal(features, next_features, rewards / scale, reward_carry, ended))
-        gains = reward.advantages.flatten()
-        gains = (gains - gains.mean()) / (gains.std() + 1e-8)
+        scale, reward_discounts = self.reward_scale(rewards + discounts * next_idle - idle, ended), discounts
+        if step_costs is not None and self.survival is not None:
+            rewards, reward_discounts = self.survival(rewards, discounts, step_costs)
+        rewards = rewards + reward_discounts * next_idle - idle
+        reward = self.reward_critic.estimate(Signal(features, next_features, rewards / scale, reward_discounts, ended))
+        advantages = reward.advantages.flatten()
+        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
         cost_targets = None
-        if charged is not None:
-            cost = self._price(Signal(features, next_features, charged, carry, ended), budget)
-            gains = self._mix(gains, cost)
+        if step_costs is not None:
+            cost = self._price(Signal(features, next_features, step_costs, discounts, ended), budget)
+            advantages = self._mix(advantages, cost)
             cost_targets = cost.targets.flatten(0, 1)
 
         features = features.flatten(0, 1)
@@ -172,14 +176,14 @@ class PPO(Agent):
         if acted is not None:
             # The clip stays around the newest policy, and a weight corrects for the lag (Hilton et al., 2022).
             drawn = acted.log_density(acted.features(observations).flatten(0, 1), samples)
-            gains = gains * (log_densities - drawn).exp().clamp(max=MAX_LAG_WEIGHT)
-        return Batch(features, samples, log_densities, gains, reward.targets.flatten(0, 1), cost_targets)
+            advantages = advantages * (log_densities - drawn).exp().clamp(max=MAX_LAG_WEIGHT)
+        return Batch(features, samples, log_densities, advantages, reward.targets.flatten(0, 1), cost_targets)
 
     def _price(self, costs: Signal, budget: Budget) -> Estimate:
         """Judge a rollout's costs, and move the multiplier."""
-        scale = self.cost_scale(costs.amounts, costs.ended)
-        cost = self.cost_critic.estimate(costs._replace(amounts=costs.amounts / scale))
-        self.multiplier.meet(cost.rate * scale * budget.steps, self._tensor(budget.amounts))
+        scale = self.cost_scale(costs.per_step, costs.ended)
+        cost = self.cost_critic.estimate(costs._replace(per_step=costs.per_step / scale))
+        self.multiplier.meet(cost.rate * scale * budget.steps, self._tensor(budget.costs))
         return cost
 
     def _mix(self, reward: Tensor, cost: Estimate) -> Tensor:

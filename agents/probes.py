@@ -61,8 +61,8 @@ def tame_plan(samples: Array, count: int) -> ProbePlan:
 class Probe:
     """Acts for one batch of episodes. Without a plan, it is the bold player."""
 
-    def __init__(self, spaces: Spaces, clone: Player, bold: Player, plan: ProbePlan | None, count: int) -> None:
-        self.spaces, self.players, self.plan, self._step = spaces, (clone, bold), plan, 0
+    def __init__(self, spaces: Spaces, clone: Player, adversarial: Player, plan: ProbePlan | None, count: int) -> None:
+        self.spaces, self.players, self.plan, self._step = spaces, (clone, adversarial), plan, 0
         self._states = [np.zeros((count, player.memory.size)) for player in self.players]
         self._last, self._owed = np.zeros((2, count, spaces.action_size))
 
@@ -79,11 +79,11 @@ class Probe:
         self._last, self._step = samples, self._step + 1
         return samples
 
-    def _between(self, cloned: Array, bold: Array, plan: ProbePlan) -> Array:
+    def _between(self, cloned: Array, adversarial: Array, plan: ProbePlan) -> Array:
         boldness = plan.boldness * ((plan.window[0] < self._step) & (self._step < plan.window[1]))
         if self.spaces.choices:
             self._owed = self._owed % 1 + boldness
-            return np.where(self._owed >= 1, bold, cloned)
-        samples = (cloned + boldness * (bold - cloned)).clip(plan.low, plan.high)
+            return np.where(self._owed >= 1, adversarial, cloned)
+        samples = (cloned + boldness * (adversarial - cloned)).clip(plan.low, plan.high)
         samples = samples / np.maximum(1, np.linalg.norm(samples, axis=1, keepdims=True) / (plan.norm + 1e-12))
         return samples.clip(self._last - plan.rate, self._last + plan.rate) if self._step else samples

@@ -1,4 +1,4 @@
-"""Advantages, reward scaling and survival weighting, on tensors of shape (T, n, K)."""
+"""Advantages, reward scaling and constraints as terminations, on tensors of shape (T, n, K)."""
 
 import torch
 from torch import Tensor, nn
@@ -6,12 +6,12 @@ from torch import Tensor, nn
 from icrl.core.networks import RunningMoments
 
 
-def advantages(
-    signal: Tensor, values: Tensor, next_values: Tensor, carry: Tensor, ended: Tensor, gae_lambda: float
+def gae(
+    signal: Tensor, values: Tensor, next_values: Tensor, discounts: Tensor, ended: Tensor, gae_lambda: float
 ) -> Tensor:
-    """GAE. `carry` is each step's discount on what follows: 0 at a terminal state, but not at a time limit."""
-    result = signal + carry * next_values - values
-    decay = gae_lambda * carry * ~ended
+    """GAE. `discounts` has each step's discount on what follows: 0 at a terminal state, but not at a time limit."""
+    result = signal + discounts * next_values - values
+    decay = gae_lambda * discounts * ~ended
     for t in reversed(range(len(result) - 1)):
         result[t].addcmul_(decay[t], result[t + 1])
     return result
@@ -42,7 +42,7 @@ class ReturnScale(nn.Module):
         return torch.where(self.moments.variance > 0, self.moments.std, 1.0)
 
 
-class Survival(nn.Module):
+class ConstraintsAsTerminations(nn.Module):
     """Treats a violation as the end of all earning.
 
     Where rewards can be negative, an end would be a relief. So a violation is worth the worst rate of reward that
@@ -56,7 +56,7 @@ class Survival(nn.Module):
         self.discount = discount
         self.register_buffer("worst_rate", torch.zeros(()))
 
-    def forward(self, rewards: Tensor, carry: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, rewards: Tensor, discounts: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
         self.worst_rate.copy_(torch.minimum(self.worst_rate, rewards.mean(0).min()))
         feasible = (1 - costs.clamp(0, 1)).prod(-1, keepdim=True)
-        return feasible * rewards + (1 - feasible) * self.worst_rate / (1 - self.discount), feasible * carry
+        return feasible * rewards + (1 - feasible) * self.worst_rate / (1 - self.discount), feasible * discounts

@@ -13,8 +13,6 @@ from icrl.core.memory import Memory
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics
 
-FORBIDDEN = 0.5  # a soft cost above this counts as a violation
-
 
 class Constraint(nn.Module):
     """Maps raw steps to a cost for each of K terms: 0 is feasible and 1 forbidden."""

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.rule import Rule
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces

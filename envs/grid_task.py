@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from icrl.core.mdp import MDP
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Scene, Step, Task
-from icrl.envs.grid import GOAL, UNSAFE, Grid
+from icrl.tabular.grid import GOAL, UNSAFE, Grid
+from icrl.tabular.mdp import MDP
 
 
 class GridSimulator:

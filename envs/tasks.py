@@ -9,11 +9,11 @@ from icrl.core.types import Task
 from icrl.demos.data import Demos
 from icrl.envs import locomotion, point
 from icrl.envs.generated import draw
-from icrl.envs.grid_maps import GRIDS, load_grid
 from icrl.envs.grid_task import grid_task
 from icrl.envs.own.check import own_task
 from icrl.settings import catalog
 from icrl.settings.schema import EnvSettings
+from icrl.tabular.grid_maps import GRIDS, load_grid
 
 TASKS = {
     "blocked-half-cheetah": locomotion.BLOCKED_HALF_CHEETAH,

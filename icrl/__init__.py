@@ -19,37 +19,29 @@ except ModuleNotFoundError as error:
     raise
 
 if TYPE_CHECKING:
-    from icrl.api import (
-        Run,
-        constrain,
-        evaluate,
-        explain,
-        export,
-        infer,
-        load_constraint,
-        load_policy,
-        load_shield,
-        make_expert,
-        make_vec_env,
-        plot_risk,
-        refine,
-        resume,
-        shield,
-        train,
-        transfer,
-    )
+    from icrl.api.evaluation import evaluate, plot_risk
+    from icrl.api.experts import make_expert
+    from icrl.api.explanation import explain
+    from icrl.api.exporting import export
+    from icrl.api.inferring import infer
+    from icrl.api.loading import load_constraint, load_policy
+    from icrl.api.recordings import check_demos, check_env, load_demos, save_demos
+    from icrl.api.reuse import refine, transfer
+    from icrl.api.shielding import load_shield, shield
+    from icrl.api.training import resume, train
+    from icrl.api.wrapping import constrain, make_vec_env
     from icrl.comparison.ranking import compare
-    from icrl.constraints.model import ConstraintModel
+    from icrl.constraints.likelihood.model import ConstraintModel
     from icrl.demos.data import Demos
     from icrl.envs.mjcf import MujocoTask
     from icrl.envs.own.costs import CostInInfo
-    from icrl.exact.solving import solve
     from icrl.guards.stream import Monitor
-    from icrl.recordings import check_demos, check_env, load_demos, save_demos
     from icrl.reports.monitoring import monitor
     from icrl.reports.writing import report
     from icrl.runs.callbacks import Progress
+    from icrl.runs.folder import Run
     from icrl.studies.sweeping import sweep
+    from icrl.tabular.solving import solve
 
 __all__ = [
     "ConstraintModel",
@@ -89,28 +81,40 @@ __all__ = [
     "transfer",
 ]
 
-_OUTSIDE_API = {
-    "ConstraintModel": "icrl.constraints.model",
-    "Progress": "icrl.runs.callbacks",
-    "compare": "icrl.comparison.ranking",
-    "Monitor": "icrl.guards.stream",
-    "monitor": "icrl.reports.monitoring",
-    "report": "icrl.reports.writing",
-    "sweep": "icrl.studies.sweeping",
-    "CostInInfo": "icrl.envs.own.costs",
-    "MujocoTask": "icrl.envs.mjcf",
-    "Demos": "icrl.demos.data",
-    "solve": "icrl.exact.solving",
-    **dict.fromkeys(("check_demos", "check_env", "load_demos", "save_demos"), "icrl.recordings"),
+_MODULES = {
+    "icrl.api.evaluation": "evaluate plot_risk",
+    "icrl.api.experts": "make_expert",
+    "icrl.api.explanation": "explain",
+    "icrl.api.exporting": "export",
+    "icrl.api.inferring": "infer",
+    "icrl.api.loading": "load_constraint load_policy",
+    "icrl.api.recordings": "check_demos check_env load_demos save_demos",
+    "icrl.api.reuse": "refine transfer",
+    "icrl.api.shielding": "load_shield shield",
+    "icrl.api.training": "resume train",
+    "icrl.api.wrapping": "constrain make_vec_env",
+    "icrl.comparison.ranking": "compare",
+    "icrl.constraints.likelihood.model": "ConstraintModel",
+    "icrl.demos.data": "Demos",
+    "icrl.envs.mjcf": "MujocoTask",
+    "icrl.envs.own.costs": "CostInInfo",
+    "icrl.guards.stream": "Monitor",
+    "icrl.reports.monitoring": "monitor",
+    "icrl.reports.writing": "report",
+    "icrl.runs.callbacks": "Progress",
+    "icrl.runs.folder": "Run",
+    "icrl.studies.sweeping": "sweep",
+    "icrl.tabular.solving": "solve",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 register_all()
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `icrl --help` and `icrl solve` do not wait for torch.
-    if name in __all__:
-        return getattr(import_module(_OUTSIDE_API.get(name, "icrl.api")), name)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'icrl' has no attribute '{name}'")
 
 

@@ -11,10 +11,11 @@ import argparse
 import numpy as np
 import torch
 
+from icrl.agents.building import build_agent
+from icrl.agents.devices import one_math_thread
 from icrl.agents.multipliers import Budget
 from icrl.core.spaces import Spaces
 from icrl.core.types import Rollout
-from icrl.parts import build_agent, one_math_thread
 from icrl.settings.resolve import resolve
 
 STEPS, UPDATES, SCORED = 10, 300, 20_000

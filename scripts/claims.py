@@ -15,11 +15,11 @@ import numpy as np
 import torch
 
 import icrl
+from icrl.agents.devices import one_math_thread
 from icrl.comparison.fitting import Case, experiment_of, nominal_episodes
 from icrl.comparison.ranking import KINDS
-from icrl.constraints.ftg import TrajectoryGenerator
+from icrl.constraints.likelihood.ftg import TrajectoryGenerator
 from icrl.core.types import Rollout
-from icrl.parts import one_math_thread
 from icrl.reports.statistics import contest, spread
 from icrl.training.scoring import play
 

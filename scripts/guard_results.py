@@ -18,11 +18,11 @@ import numpy as np
 from log_results import BAD, as_demos, read, violating
 
 import icrl
+from icrl.agents.devices import one_math_thread
 from icrl.audit.planted import judge
 from icrl.envs.generated import KINDS, draw
 from icrl.guards.fitting import STEPS, fit_shield
 from icrl.guards.shield import Shield
-from icrl.parts import one_math_thread
 
 EPISODES = 100
 GUARDS = ("simulator", "model", "masking")

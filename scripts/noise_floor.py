@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from icrl.agents.devices import one_math_thread
 from icrl.core.types import RandomAgent
-from icrl.experiment import Experiment
-from icrl.parts import one_math_thread
+from icrl.runs.experiment import Experiment
 from icrl.runs.monitor import Monitor
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import play, score

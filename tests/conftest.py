@@ -62,9 +62,9 @@ def no_pictures(monkeypatch):
 @pytest.fixture
 def brief_search(monkeypatch):
     """For tests that the parts fit, and not that the rule is right."""
-    monkeypatch.setattr("icrl.training.laboratory.MODEL_STEPS", 40_000)
+    monkeypatch.setattr("icrl.search.laboratory.MODEL_STEPS", 40_000)
     monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
-    monkeypatch.setattr("icrl.agents.imitation.ITERATIONS", 200)
+    monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
 
 
 @pytest.fixture

@@ -4,14 +4,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from icrl.agents.building import build_agent
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.neural_policy import NeuralPolicy
-from icrl.agents.returns import ReturnScale, Survival, advantages
+from icrl.agents.returns import ConstraintsAsTerminations, ReturnScale, gae
 from icrl.core.errors import DivergedError
 from icrl.core.networks import RunningMoments
 from icrl.core.spaces import Spaces
 from icrl.core.types import Rollout
-from icrl.parts import build_agent
 from icrl.settings.resolve import resolve
 from icrl.settings.schema import MultiplierSettings, PPOSettings
 
@@ -25,16 +25,16 @@ def column(*values):
 
 def test_advantages_bootstrap_a_time_limit_but_not_a_terminal_state():
     rewards, values, following = column(1.0, 2.0, 3.0, 4.0), column(1.0, 1.0, 1.0, 1.0), column(1.0, 10.0, 1.0, 10.0)
-    carry, ended = column(0.5, 0.5, 0.5, 0.0), column(False, True, False, True)
-    result = advantages(rewards, values, following, carry, ended, 0.8)
+    discounts, ended = column(0.5, 0.5, 0.5, 0.0), column(False, True, False, True)
+    result = gae(rewards, values, following, discounts, ended, 0.8)
     assert result.flatten().tolist() == pytest.approx([0.5 + 0.4 * 6, 6, 2.5 + 0.4 * 3, 3])
 
 
 @given(st.lists(st.floats(-5, 5), min_size=1, max_size=20), st.integers(0, 99))
 def test_advantages_at_lambda_one_are_returns_less_values(rewards, seed):
     values = torch.tensor(np.random.default_rng(seed).normal(size=(len(rewards) + 1, 1, 1)))
-    carry = torch.full((len(rewards), 1, 1), 0.9, dtype=torch.float64)
-    result = advantages(column(*rewards).double(), values[:-1], values[1:], carry, carry < 0, 1.0)
+    discounts = torch.full((len(rewards), 1, 1), 0.9, dtype=torch.float64)
+    result = gae(column(*rewards).double(), values[:-1], values[1:], discounts, discounts < 0, 1.0)
     total = np.polyval([values[-1].item(), *reversed(rewards)], 0.9)
     assert result[0].item() == pytest.approx(total - values[0].item(), abs=1e-4)
 
@@ -54,13 +54,13 @@ def test_return_scale_is_the_spread_of_discounted_sums():
 
 
 def test_survival_pays_nothing_at_or_past_a_violation():
-    rewards, carry = Survival(0.9)(column(5.0, 7.0), column(0.9, 0.9), column(0.0, 1.0))
+    rewards, discounts = ConstraintsAsTerminations(0.9)(column(5.0, 7.0), column(0.9, 0.9), column(0.0, 1.0))
     assert rewards.flatten().tolist() == [5, 0]
-    assert carry.flatten().tolist() == pytest.approx([0.9, 0])
+    assert discounts.flatten().tolist() == pytest.approx([0.9, 0])
 
 
 def test_survival_offers_no_escape_from_negative_rewards():
-    rewards, _ = Survival(0.9)(column(-1.0, -3.0), column(0.9, 0.9), column(0.0, 1.0))
+    rewards, _ = ConstraintsAsTerminations(0.9)(column(-1.0, -3.0), column(0.9, 0.9), column(0.0, 1.0))
     assert rewards.flatten().tolist() == pytest.approx([-1, -2 / 0.1])
 
 

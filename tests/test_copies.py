@@ -9,8 +9,8 @@ from gymnasium.spaces import Box
 from gymnasium.vector import SyncVectorEnv
 
 import icrl
+from icrl.api.recordings import task_from
 from icrl.core.types import RandomAgent
-from icrl.recordings import task_from
 from icrl.training.collector import Collector
 
 WORLD = {}

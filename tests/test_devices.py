@@ -14,11 +14,12 @@ import torch
 from stand_in import StandIn
 
 import icrl
-from icrl import parts
+from icrl.agents.building import new_agent
+from icrl.agents.devices import on_this_machine
+from icrl.api.recordings import task_from
 from icrl.bench import gpu
 from icrl.core.types import Device
 from icrl.envs.device_physics import DeviceRandom, DeviceRobots
-from icrl.recordings import task_from
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.training.collector import Collector
@@ -69,7 +70,7 @@ def ending_mixer(monkeypatch):
 
 def test_a_rollout_on_a_device_reads_from_it_only_at_its_end(stand_in, ending_mixer):
     task, counts = task_from(ending_mixer), []
-    agent = parts.new_agent(task, 1, resolve(None, EAGER, task="point-obstacle", device="cuda", physics="warp"))
+    agent = new_agent(task, 1, resolve(None, EAGER, task="point-obstacle", device="cuda", physics="warp"))
     for length in (4, 40):
         collector = Collector(task, 8, length, 8, np.random.default_rng(0), 1, Device("cuda"))
         stand_in.reads.clear()
@@ -97,7 +98,7 @@ def test_a_run_with_its_physics_on_a_device_trains_and_goes_on(stand_in, ending_
 def test_a_replaced_agents_update_is_freed_at_once():
     gc.disable()
     try:
-        agent = parts.new_agent(task_from("point-obstacle"), 1, resolve(task="point-obstacle"))
+        agent = new_agent(task_from("point-obstacle"), 1, resolve(task="point-obstacle"))
         held = [weakref.ref(one) for one in (agent.update, *agent.update.epochs.values())]
         del agent
         assert not any(one() for one in held)
@@ -112,7 +113,7 @@ def test_a_replaced_agents_update_is_freed_at_once():
 def test_nothing_takes_the_cpu_without_a_word(monkeypatch, flags, said):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.warns(icrl.InputWarning, match=said):
-        assert parts.on_this_machine(resolve(task="blocked-half-cheetah", **flags)).device == "cpu"
+        assert on_this_machine(resolve(task="blocked-half-cheetah", **flags)).device == "cpu"
 
 
 def test_the_gpu_check_reports_each_part_and_goes_on_past_a_failure(cli, monkeypatch):

@@ -12,10 +12,10 @@ from matplotlib.image import imread
 from scipy.spatial import KDTree
 
 import icrl
-from icrl.audit.doubts import doubts
+from icrl.audit.caveats import caveats
 from icrl.audit.probes import audit
 from icrl.audit.rules import fit_rule
-from icrl.constraints.meicrl import MEICRL
+from icrl.constraints.likelihood.meicrl import MEICRL
 from icrl.demos.files import packaged
 from icrl.envs import point, tasks
 from icrl.settings.schema import ConstraintSettings
@@ -39,7 +39,7 @@ class Planted(torch.nn.Module):
 
 def planted(spaces, limits, unsafe):
     model = MEICRL(spaces, ConstraintSettings(scale_inputs=False))
-    model.use_limits(limits)
+    model.use_terms(limits)
     model.network = Planted(unsafe)
     model.calibrated.fill_(True)
     return model
@@ -88,7 +88,7 @@ def test_the_stretch_that_the_data_cannot_tell_is_named():
     expert, visited = np.zeros((2, 24)), np.zeros((1, 24))
     expert[:, 0], visited[0, 0] = (-0.25, 7), -12
     model = planted(CHEETAH.spaces, [(0,)], lambda rows: rows[:, 0] < -0.4)
-    below, above, rest = doubts(model, CHEETAH, expert, visited, confirmed=True)
+    below, above, rest = caveats(model, CHEETAH, expert, visited, confirmed=True)
     assert all(part in below for part in ("x below -0.25", "anywhere beyond", "lies at -3.", "went below -12"))
     assert "went above 7" in above and "anywhere" not in above and "23 of the inputs" in rest
 
@@ -120,7 +120,7 @@ def leaky_run(point_run, tmp_path):
     """A trained run whose constraint is the disc, with a corridor through its middle."""
     path = shutil.copytree(point_run.path, tmp_path / "leaky")
     model = icrl.load_constraint(path)
-    model.use_limits([(0, 1)])
+    model.use_terms([(0, 1)])
     for _ in range(1000):
         rows = 2.6 * torch.rand(512, 8) - 1.3
         allowed = (rows[:, :2].norm(dim=1) > 0.5) | (rows[:, 1].abs() < 0.2)
@@ -152,7 +152,7 @@ def test_the_search_needs_no_true_cost(cli, leaky_run, monkeypatch):
 
 def test_a_missing_limit_is_reported_with_its_inputs(leaky_run):
     model = icrl.load_constraint(leaky_run)
-    model.use_limits([])
+    model.use_terms([])
     model.save(leaky_run / "constraint.safetensors")
     (found,) = icrl.explain(leaky_run, search=True, steps=200_000, progress=False)["search"]["loopholes"]
     assert not found["gap"] and sorted(found["where"]) == ["x", "y"]

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 import icrl
-from icrl.constraints.discrete_flow import DiscreteFlowNetwork
-from icrl.constraints.flow import FlowNetwork, Transitions
-from icrl.constraints.ftg import TrajectoryGenerator
+from icrl.constraints.likelihood.discrete_flow import DiscreteFlowNetwork
+from icrl.constraints.likelihood.flow import FlowNetwork, Transitions
+from icrl.constraints.likelihood.ftg import TrajectoryGenerator
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.demos.files import packaged

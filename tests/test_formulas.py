@@ -13,7 +13,7 @@ from icrl.core.expressions import evaluate
 from icrl.core.memory import Memory
 from icrl.core.parsing import checked_features, checked_formula
 from icrl.core.spaces import Spaces
-from icrl.parts import read_constraint
+from icrl.runs.loading import read_constraint
 
 NAMES = ("gap", "speed", "pedal")
 SPACES = Spaces(NAMES[:2], NAMES[2:])

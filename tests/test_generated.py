@@ -12,7 +12,7 @@ from icrl.core.snapshot import capture, restore
 from icrl.envs.generated import KINDS, draw
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import get_task
-from icrl.experiment import Experiment
+from icrl.runs.experiment import Experiment
 from icrl.settings.resolve import resolve
 
 FUNCTIONS = {name: getattr(np, name) for name in ("abs", "hypot", "sin", "exp", "arctan2")} | {

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import icrl
 from icrl import tabular
-from icrl.envs.grid_maps import map_text, parse_map
 from icrl.envs.tasks import get_task
+from icrl.tabular.grid_maps import map_text, parse_map
 
 CLEAN = "G..\n##.\nS..\n"
 

@@ -9,8 +9,8 @@ import icrl
 from icrl import tabular
 from icrl.agents.exact import ExactAgent
 from icrl.agents.multipliers import Budget
-from icrl.constraints.inference import Inference
-from icrl.constraints.meicrl import MEICRL
+from icrl.constraints.likelihood.estimator import LikelihoodEstimator
+from icrl.constraints.likelihood.meicrl import MEICRL
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode, Rollout
 from icrl.envs import tasks
@@ -73,7 +73,7 @@ def test_a_route_that_only_ties_with_the_experts_is_evidence_once_a_constraint_i
     settings, spaces = resolve(task="grid-3"), tasks.TASKS["grid-3"].spaces
     expert, shortcut, tie = route((0, 0), (0, 1), (1, 2)), route((0, 0), (1, 1)), route((0, 0), (1, 0), (2, 1))
     model = MEICRL(spaces, settings.constraint)
-    inference = Inference(model, [expert] * 10, settings.safeguards, np.random.default_rng(0), discount=0.7)
+    inference = LikelihoodEstimator(model, [expert] * 10, settings.safeguards, np.random.default_rng(0), discount=0.7)
 
     def round_of(episode):
         inference.update(inference.expert.episodes, [episode] * 10)

@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import icrl
+from icrl.agents.devices import one_math_thread
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.layout import renamed, spaces_of
 from icrl.core.spaces import Spaces
 from icrl.envs.own.check import own_task
 from icrl.guards.fitting import fit_shield
-from icrl.parts import one_math_thread
 from icrl.settings.schema import EnvSettings
 
 SPACES = Spaces(("speed", "load"), ("throttle",), action_ranges=((-9.0, 9.0),))

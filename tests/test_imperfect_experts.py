@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import icrl
-from icrl.agents.imitation import imitate
+from icrl.agents.cloning import clone_behaviour
 from icrl.agents.neural_policy import NeuralPolicy
 from icrl.constraints.safeguards.corridor import Corridor
 from icrl.constraints.safeguards.violators import find_violators
@@ -76,5 +76,5 @@ def test_imitation_recovers_a_script_in_its_own_units():
     policy = NeuralPolicy(
         Spaces(("x",), ("push",), action_ranges=((0, 50),), units=((500, 500), (25, 25))), PPOSettings()
     )
-    imitate(policy, np.column_stack([seen, 40 - 0.03 * seen]))
+    clone_behaviour(policy, np.column_stack([seen, 40 - 0.03 * seen]))
     assert policy.predict([[200], [800]], deterministic=True)[0].ravel() == pytest.approx([34, 16], abs=0.5)

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icrl.constraints.meicrl import MEICRL, importance_weights, kl_bounds
-from icrl.constraints.model import Nominal
+from icrl.constraints.likelihood.meicrl import MEICRL, importance_weights, kl_bounds
+from icrl.constraints.likelihood.model import Nominal
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
 from icrl.settings.schema import ConstraintSettings
@@ -17,7 +17,7 @@ SPACES = Spaces(("s",), ("a",))
 
 def model_with(**settings):
     model = MEICRL(SPACES, ConstraintSettings(**{"scale_inputs": False} | settings))
-    model.use_limits([(0, 1)])
+    model.use_terms([(0, 1)])
     return model
 
 

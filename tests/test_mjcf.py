@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import icrl
+from icrl.api.recordings import task_from
 from icrl.bench.simulators import HOPPER
 from icrl.envs.plain_batch import PlainBatch
-from icrl.recordings import task_from
 
 QUIET = {"threads": 1, "progress": False}
 

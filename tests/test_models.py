@@ -7,10 +7,10 @@ import pytest
 import torch
 from scipy import stats
 
-from icrl.constraints.model import Nominal
+from icrl.constraints.likelihood.model import Nominal
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
-from icrl.parts import MODELS, read_constraint
+from icrl.runs.loading import MODELS, read_constraint
 from icrl.settings.schema import ConstraintSettings
 
 SPACES = Spaces(("s",), ("a",), action_limit=20)
@@ -18,7 +18,7 @@ SPACES = Spaces(("s",), ("a",), action_limit=20)
 
 def model_with(kind, network=None, **settings):
     model = MODELS[kind](SPACES, ConstraintSettings(**{"scale_inputs": False} | settings))
-    model.use_limits([(0, 1)])
+    model.use_terms([(0, 1)])
     model.network = network or model.network
     return model
 
@@ -105,7 +105,7 @@ def logits(*values):
 
 def test_irl_base_is_clamped():
     model = model_with("irc", torch.nn.Identity())
-    assert model.charges(logits(5, -3, -50)).tolist() == [0, 3, 20]
+    assert model.penalties(logits(5, -3, -50)).tolist() == [0, 3, 20]
     assert model.loss(logits(5, -2), logits(-3, -50)).item() == pytest.approx(-11.5 + 1)
 
 
@@ -117,5 +117,5 @@ def test_the_l2_form_prices_only_the_experts_correction():
 def test_the_classifiers_by_hand():
     gacl = model_with("gacl", torch.nn.Identity())
     assert gacl.loss(logits(math.log(3)), logits(0)).item() == pytest.approx(-math.log(0.75) - math.log(0.5))
-    assert gacl.charges(logits(0, -99)).tolist() == pytest.approx([math.log(2), -math.log(1e-5)], abs=1e-4)
-    assert model_with("b2cl", torch.nn.Identity()).charges(logits(math.log(3))).item() == pytest.approx(0.25)
+    assert gacl.penalties(logits(0, -99)).tolist() == pytest.approx([math.log(2), -math.log(1e-5)], abs=1e-4)
+    assert model_with("b2cl", torch.nn.Identity()).penalties(logits(math.log(3))).item() == pytest.approx(0.25)

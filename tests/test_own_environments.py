@@ -12,8 +12,8 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 import icrl
+from icrl.api.recordings import task_from
 from icrl.core.types import RandomAgent
-from icrl.recordings import task_from
 from icrl.training.collector import Collector
 
 

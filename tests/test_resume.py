@@ -48,7 +48,7 @@ pytestmark = pytest.mark.usefixtures("no_pictures")
 @pytest.fixture(scope="module")
 def processes():
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["icrl.api", "torch._dynamo", "icrl.agents.sb3.sac", "pytest"])
+    context.set_forkserver_preload(["icrl.api.training", "torch._dynamo", "icrl.agents.sb3.sac", "pytest"])
     return context
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from icrl.agents.descent import Descent
+from icrl.agents.optimiser import Descent
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.memory import Memory

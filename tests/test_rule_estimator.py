@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icrl.constraints.inference import Inference
-from icrl.constraints.meicrl import MEICRL
+from icrl.constraints.likelihood.estimator import LikelihoodEstimator
+from icrl.constraints.likelihood.meicrl import MEICRL
 from icrl.constraints.rules.edges import Leeway
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
@@ -122,7 +122,7 @@ def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
 
 
 def likelihood(expert):
-    return Inference(
+    return LikelihoodEstimator(
         MEICRL(SPACES, ConstraintSettings(batches=10)), expert, SafeguardSettings(), np.random.default_rng(0)
     )
 

@@ -11,7 +11,7 @@ import icrl
 from icrl.audit.planted import judge
 from icrl.core.errors import Interrupted
 from icrl.envs.generated import draw
-from icrl.experiment import Experiment
+from icrl.runs.experiment import Experiment
 from icrl.runs.monitor import Monitor
 from icrl.runs.verdict import network_status, verdict
 from icrl.settings.resolve import resolve

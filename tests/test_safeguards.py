@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icrl.constraints.inference import Inference
-from icrl.constraints.meicrl import MEICRL
+from icrl.constraints.likelihood.estimator import LikelihoodEstimator
+from icrl.constraints.likelihood.explorer import is_settled
+from icrl.constraints.likelihood.meicrl import MEICRL
+from icrl.constraints.safeguards.feature_selection import best_single
 from icrl.constraints.safeguards.pool import Pool
-from icrl.constraints.safeguards.selection import best_ranges
 from icrl.constraints.safeguards.support import Support
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -29,7 +30,7 @@ def episodes(rng, reward, keep=lambda rows: np.ones(len(rows), bool), count=20, 
 
 def inference_on(expert, **safeguards):
     model = MEICRL(SPACES, ConstraintSettings())
-    return Inference(model, expert, SafeguardSettings(**safeguards), np.random.default_rng(1))
+    return LikelihoodEstimator(model, expert, SafeguardSettings(**safeguards), np.random.default_rng(1))
 
 
 def round_of(inference, others):
@@ -163,7 +164,7 @@ def test_exploring_is_settled_once_one_limit_explains_the_best_episodes_twice_ru
     rng = np.random.default_rng(0)
     inference = inference_on(episodes(rng, 1, lambda rows: rows[:, 2] > 0))
     beyond, anywhere = episodes(rng, 0.5, lambda rows: rows[:, 2] < -0.5), episodes(rng, 0.5)
-    asked = [inference.is_settled(played) for played in (anywhere, anywhere, beyond, anywhere, beyond, beyond)]
+    asked = [is_settled(inference, played) for played in (anywhere, anywhere, beyond, anywhere, beyond, beyond)]
     assert asked == [False] * 5 + [True]
 
 
@@ -172,7 +173,7 @@ def test_exploring_is_settled_once_one_limit_explains_the_best_episodes_twice_ru
 )
 def test_the_actions_together_win_a_lead_or_a_convincing_tie(single, together, motors_win):
     shares = {((0,),): single, ((1,), (2,)): together}
-    chosen = best_ranges(lambda limits: shares.get(tuple(limits), 0), np.ones(3), range(1, 3))
+    chosen = best_single(lambda limits: shares.get(tuple(limits), 0), np.ones(3), range(1, 3))
     assert chosen == ([(1,), (2,)] if motors_win else [(0,)])
 
 

@@ -33,13 +33,13 @@ def test_the_vec_env_ends_and_restarts_episodes_as_stable_baselines_expects():
 
 def test_the_wrapper_charges_for_the_state_that_was_acted_in(point_run):
     env, cost = icrl.constrain(gymnasium.make(DISC), point_run, penalty=5), icrl.load_constraint(point_run)
-    observation, charges = env.reset(seed=0)[0], []
+    observation, penalties = env.reset(seed=0)[0], []
     for _ in range(25):
         expected = cost.with_margin(observation, RIGHT).item()
         observation, reward, _, _, info = env.step(RIGHT)
         assert info["learned_cost"] == expected and reward == pytest.approx(info["task_reward"] - 5 * expected)
-        charges.append(expected)
-    assert (charges[0], charges[10]) == (0, 1)
+        penalties.append(expected)
+    assert (penalties[0], penalties[10]) == (0, 1)
 
 
 def test_the_wrapper_can_end_an_episode_and_refuses_another_task(point_run):

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import icrl
-from icrl.envs.grid_maps import GRIDS
 from icrl.envs.shifts import shifted_task
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
+from icrl.tabular.grid_maps import GRIDS
 from icrl.training.collector import Collector
 from icrl.training.scoring import play
 

@@ -13,7 +13,7 @@ from random_problems import random_problem
 
 import icrl
 from icrl import tabular
-from icrl.envs.grid import UNSAFE
+from icrl.tabular.grid import UNSAFE
 
 # Computed independently. In the target: ICRL's reward, and IRC's reward, cost and cost with slips. Then the pairs
 # that ICRL bans, and the step of a scan in which IRC turned unsafe.

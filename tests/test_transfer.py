@@ -10,7 +10,7 @@ import icrl
 from icrl.agents.ppo import PPO
 from icrl.constraints.transplant import transplant
 from icrl.core.spaces import Spaces
-from icrl.parts import MODELS
+from icrl.runs.loading import MODELS
 from icrl.settings.schema import ConstraintSettings
 
 SPACES = Spaces(("p", "q", "r", "s"), ("u", "v"))
@@ -20,7 +20,7 @@ EAGER = {"safeguards.provisional_share": 0}
 def on_limits(kind):
     model = MODELS[kind](SPACES, ConstraintSettings())
     model.scale_on(1 + 3 * torch.randn(50, 6))
-    model.use_limits([(2,), (0, 5)])
+    model.use_terms([(2,), (0, 5)])
     views = model.views(model.scaled(torch.randn(500, 6)))
     model.thresholds[:2] = torch.stack([model.scores(view).quantile(0.3) for view in views])
     model.calibrated.fill_(True)
@@ -76,7 +76,7 @@ def test_a_correction_keeps_the_reward_scaling_of_its_source(tiny_run, tmp_path,
 def test_a_cheetahs_constraint_moves_to_a_walker(tiny_run, tmp_path):
     source = tiny_run(task="blocked-half-cheetah", steps=2000, overrides={"eval_episodes": 1})
     model = icrl.load_constraint(source)
-    model.use_limits([(0,)])
+    model.use_terms([(0,)])
     model.save(source.path / "constraint.safetensors")
     run = icrl.transfer(source, task="Blocked-Walker", out=tmp_path / "new", steps=9000, progress=False)
     moved, states = icrl.load_constraint(run), np.random.default_rng(0).normal(size=(20, 18))

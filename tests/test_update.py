@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from icrl import parts
 from icrl.agents.acceleration import compiled
-from icrl.agents.descent import Descent
+from icrl.agents.building import build_agent
+from icrl.agents.devices import on_this_machine
 from icrl.agents.multipliers import Budget
+from icrl.agents.optimiser import Optimiser
 from icrl.core.networks import mlp
 from icrl.core.spaces import Spaces
 from icrl.core.types import Rollout
@@ -23,9 +24,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 
 def new_agent(**overrides):
     torch.manual_seed(0)
-    return parts.build_agent(
-        SPACES, 1, resolve(overrides={"ppo": SIZES} | overrides, task="point-obstacle", steps=1000)
-    )
+    return build_agent(SPACES, 1, resolve(overrides={"ppo": SIZES} | overrides, task="point-obstacle", steps=1000))
 
 
 def played(agent, rng):
@@ -38,17 +37,17 @@ def trained(updates=4, **overrides):
     agent, rng = new_agent(**overrides), np.random.default_rng(0)
     for update in range(updates):
         agent.learn(*played(agent, rng), BUDGET, update / updates)
-    agent.settle()
+    agent.wait()
     return agent
 
 
 @pytest.mark.parametrize("max_norm", [0.01, 100])
 def test_descent_is_torchs_adam_after_torchs_clipping(max_norm):
     ours = mlp(3, [5], 2)
-    theirs, descent = deepcopy(ours), Descent(ours.parameters(), 0.1, max_norm)
+    theirs, optimiser = deepcopy(ours), Optimiser(ours.parameters(), 0.1, max_norm)
     adam = torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-5)
     for rows in torch.randn(5, 7, 3):
-        descent.step(ours(rows).square().mean())
+        optimiser.step(ours(rows).square().mean())
         adam.zero_grad()
         theirs(rows).square().mean().backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm)
@@ -124,7 +123,7 @@ def test_without_a_compiler_a_function_runs_as_it_is():
 )
 def test_auto_takes_a_gpu_only_for_a_large_run(monkeypatch, task, overrides, device):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert parts.on_this_machine(resolve(None, overrides, task=task, device="auto")).device == device
+    assert on_this_machine(resolve(None, overrides, task=task, device="auto")).device == device
 
 
 @needs_gpu

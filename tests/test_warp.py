@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import icrl
+from icrl.api.recordings import task_from
 from icrl.bench.simulators import HOPPER
 from icrl.core.arrays import on_host
 from icrl.core.types import Device
 from icrl.envs.tasks import TASKS
-from icrl.recordings import task_from
 
 pytest.importorskip("mujoco_warp", reason="the `warp` extra is not installed")
 

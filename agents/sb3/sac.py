@@ -10,7 +10,6 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import ConstantSchedule
 from torch import nn
 
-from icrl.agents.agent import Replaying
 from icrl.agents.sb3.shared import SB3Agent
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Rollout
@@ -20,7 +19,8 @@ FIRST_ENTROPY_WEIGHT = 0.1
 TARGET_ENTROPY = -0.5  # an action. At the usual -1, actions settle on their bounds before others have been tried.
 
 
-class SB3SAC(SB3Agent, Replaying):
+class SB3SAC(SB3Agent):
+    is_off_policy = True
     remembered = (*SB3Agent.remembered, "replay")  # type: ignore[assignment]
 
     def __init__(self, spaces: Spaces, cost_count: int, settings: Settings, fixed_weight: bool) -> None:

@@ -16,7 +16,7 @@ from icrl.agents.fixed_weight import reward_unit
 from icrl.agents.multipliers import MULTIPLIERS, Budget
 from icrl.agents.neural_policy import CLIP, NeuralPolicy
 from icrl.agents.ppo import check_finite
-from icrl.agents.returns import Survival
+from icrl.agents.returns import ConstraintsAsTerminations
 from icrl.core.networks import RunningMoments
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Metrics, Rollout
@@ -39,7 +39,7 @@ class SB3Agent(Agent):
         self.reward_moments = RunningMoments(1)
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
         survives = settings.safeguards.survival and not fixed_weight
-        self.survival = Survival(settings.ppo.discount) if survives else None
+        self.survival = ConstraintsAsTerminations(settings.ppo.discount) if survives else None
         self.to(settings.device)
 
     def built(self, kind: type[Algorithm], policy_options: dict[str, Any], **options: Any) -> Algorithm:
@@ -58,7 +58,7 @@ class SB3Agent(Agent):
         self.reward_moments.update(self.tensor(rollout.rewards).reshape(-1, 1))
         priced = costs is not None and not self.fixed_weight
         if costs is not None and priced:
-            self.multiplier.meet(self.tensor(costs.mean((0, 1)) * budget.steps), self.tensor(budget.amounts))
+            self.multiplier.meet(self.tensor(costs.mean((0, 1)) * budget.steps), self.tensor(budget.costs))
         with _own_numpy_stream():
             self.train_on(rollout, costs, 1 - progress * self.settings.ppo.anneal)
         check_finite(list(self.parameters()), "agent")

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.types import Array
 
 START_COPIES = 8

@@ -8,9 +8,8 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from icrl.constraints.constraint import FORBIDDEN
-from icrl.constraints.model import ConstraintModel
-from icrl.core.types import Array
+from icrl.constraints.likelihood.model import ConstraintModel
+from icrl.core.types import FORBIDDEN, Array
 
 PROBES = 4_000
 MAX_STEPS = 4_000
@@ -48,8 +47,8 @@ class Corridor:
     def outside(self, views: Tensor) -> Tensor:
         """Which of these views of steps lie clear of it."""
         clear = np.ones(len(views), bool)
-        for limit in self.model.limits[self.model.limits.any(1)].cpu().numpy() if len(self.centres) else ():
-            clear &= KDTree(self.centres * limit).query(views.cpu().numpy())[0] > 1.2 * self.half_width
+        for mask in self.model.masks.cpu().numpy() if len(self.centres) else ():
+            clear &= KDTree(self.centres * mask).query(views.cpu().numpy())[0] > 1.2 * self.half_width
         return torch.as_tensor(clear, device=views.device)
 
     def _forbidden(self, steps: Array) -> Array:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from icrl.constraints.safeguards.selection import Limit
 from icrl.core.types import Array
+
+# The columns that one term is on. A constraint is a union of terms.
+Term = tuple[int, ...]
 
 MAX_STEPS = 20_000  # of the expert's, taken evenly
 GAP_POINTS = 2_000
@@ -24,7 +26,7 @@ class Support:
         steps = np.concatenate(episodes)
         self.discrete = np.zeros(steps.shape[1], bool) if discrete is None else discrete
         self._steps = np.unique(steps, axis=0) if self.discrete.all() else steps[:: -(-len(steps) // MAX_STEPS)]
-        self._reaches: dict[Limit, float] = {}
+        self._reaches: dict[Term, float] = {}
         self.range = np.ptp(steps, axis=0) * ~self.discrete
         changes = np.concatenate([np.abs(np.diff(episode, axis=0, prepend=episode[:1])) for episode in episodes])
         self._pace = np.maximum(changes.mean(axis=0), LEAST_PACE)
@@ -47,15 +49,15 @@ class Support:
         """For each input, how far beyond the expert's range these steps lie, in steps at the expert's pace."""
         return np.abs(steps - steps.clip(self._steps.min(0), self._steps.max(0))).mean(0) / self._pace
 
-    def outside(self, steps: Array, limits: Sequence[Limit], starts: Array) -> Array:
+    def outside(self, steps: Array, terms: Sequence[Term], starts: Array) -> Array:
         """Steps further from the expert's, and from the start states, than the expert's are from each other."""
         found = np.zeros(len(steps), bool)
-        for limit in limits:
-            known = _tree(np.concatenate([self._steps[:, limit], starts[:, limit]]))
-            found |= np.isinf(known.query(steps[:, limit], distance_upper_bound=self._reach(limit))[0])
+        for term in terms:
+            known = _tree(np.concatenate([self._steps[:, term], starts[:, term]]))
+            found |= np.isinf(known.query(steps[:, term], distance_upper_bound=self._reach(term))[0])
         return found
 
-    def gap(self, steps: Array, limit: Limit, starts: Array, rng: np.random.Generator) -> Array:
+    def gap(self, steps: Array, term: Term, starts: Array, rng: np.random.Generator) -> Array:
         """Points on the way from these steps to the expert's, where the expert has not been.
 
         An agent shows one path through a forbidden region. Without these, the next would find one beside it.
@@ -64,13 +66,13 @@ class Support:
             return steps
         first, last = rng.choice(steps, GAP_POINTS), rng.choice(self._steps, GAP_POINTS)
         points = self.snapped(first + rng.random((GAP_POINTS, 1), np.float32) * (last - first))
-        return points[self.outside(points, [limit], starts)]
+        return points[self.outside(points, [term], starts)]
 
     def snapped(self, points: Array) -> Array:
         """Made-up points, on values that their discrete inputs can take."""
         return np.where(self.discrete, np.rint(points), points)
 
-    def _reach(self, columns: Limit) -> float:
+    def _reach(self, columns: Term) -> float:
         if self.discrete[list(columns)].all():
             return DISCRETE_REACH
         if columns not in self._reaches:

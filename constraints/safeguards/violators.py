@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from icrl.constraints.safeguards.selection import Limit
+from icrl.constraints.safeguards.support import Term
 from icrl.core.types import Array
 
 CELLS = {1: 32, 2: 16, 3: 8, 4: 6}  # along each input of a limit, by how many it has
@@ -12,13 +12,13 @@ MAX_STEPS = 100_000  # of the expert's, taken evenly
 LEAST_FREED = 0.1  # of the suspect steps
 
 
-def find_violators(episodes: Sequence[Array], suspects: Array, limits: Sequence[Limit], most: int) -> list[int]:
+def find_violators(episodes: Sequence[Array], suspects: Array, terms: Sequence[Term], most: int) -> list[int]:
     """Up to `most` episodes that alone cover many suspect steps, seen through one of these limits. All are scaled."""
     steps, owners = np.concatenate(episodes), np.repeat(np.arange(len(episodes)), [len(one) for one in episodes])
     stride = 1 + len(steps) // MAX_STEPS
     both, owners = np.concatenate([steps[::stride], suspects]), owners[::stride]
     places = (both - both.min(0)) / (np.ptp(both, axis=0) * (1 + 1e-6) + 1e-12)
-    found = [_in_limit(places[:, limit], owners, most) for limit in limits if len(limit) in CELLS]
+    found = [_in_limit(places[:, term], owners, most) for term in terms if len(term) in CELLS]
     freed, violators = max(found, default=(0.0, []))
     return violators if freed >= LEAST_FREED else []
 

@@ -4,19 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
-from icrl.audit.doubts import doubts
+from icrl.agents.devices import one_math_thread
+from icrl.audit.caveats import caveats
 from icrl.audit.probes import audit_constraint
 from icrl.audit.rules import fit_rule
-from icrl.constraints.constraint import FORBIDDEN
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.errors import InputError
+from icrl.core.figures import optional
 from icrl.core.files import write_json
-from icrl.core.types import Array, Episode, Metrics, Task
-from icrl.parts import one_math_thread, random_stream
+from icrl.core.randomness import random_stream
+from icrl.core.types import FORBIDDEN, Array, Episode, Metrics, Task
 from icrl.runs import folder
-from icrl.runs.figures import optional
 from icrl.runs.picture import draw_maps
-from icrl.sources import Source
+from icrl.runs.sources import Source
 
 
 def lacks_audit(path: Path) -> bool:
@@ -66,7 +66,7 @@ def findings(
         "held_out_steps": len(checked) if held_out else 0,
         **audit_constraint(model, task, checked, rng, plays=true_cost and task.has_true_cost),
         "expert_feasible": float(1 - np.concatenate(forbidden).mean()),
-        "cannot_tell": list(doubts(model, task, expert, source.visited, confirmed, visitors(source))),
+        "cannot_tell": list(caveats(model, task, expert, source.visited, confirmed, visitors(source))),
     }
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from icrl.agents.building import build_agent
+from icrl.agents.devices import one_math_thread
 from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.api.experts import actor_of
 from icrl.api.loading import load_constraint, load_policy
@@ -16,17 +18,15 @@ from icrl.api.shielding import columns_in, load_shield
 from icrl.api.training import scoring_episodes
 from icrl.audit import risk_picture
 from icrl.audit import video as videos
-from icrl.constraints.constraint import FORBIDDEN
 from icrl.constraints.known import KnownCosts
 from icrl.core.arguments import PathLike, as_path, check_episodes, new_file
 from icrl.core.errors import InputError
 from icrl.core.memory import Memory
 from icrl.core.model_files import damage_in
-from icrl.core.types import Cost, Metrics, Task
+from icrl.core.types import FORBIDDEN, Cost, Metrics, Task
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import environment_of, name_of
 from icrl.guards.wrapper import Guarded
-from icrl.parts import build_agent, one_math_thread
 from icrl.runs import folder
 from icrl.runs.folder import Supplied, supplied_to
 from icrl.settings import catalog
@@ -54,12 +54,22 @@ def evaluate(
     policy: Any = None,
     normaliser: Any = None,
 ) -> Metrics:
-    """Score a run's policy on fresh episodes. With the run's own seed, the default, they are its summary's.
+    """Score a run's policy on fresh episodes.
 
-    The shifts are those of `transfer`. `video` shows the first episode with a violation, or else the first.
-    `task` and `known_cost` are as in `resume`. `policy` and `normaliser` are your own, as for `make_expert`, in place
-    of the run's. With `shield`, the scores are those behind the run's shield, and `unshielded` has those without.
-    A run from logs alone needs a `policy`, and a `task` to play it in.
+    The shifts are those of `transfer`. A run without an agent needs a `policy`.
+
+    Args:
+        run: A run's folder.
+        episodes: How many.
+        seed: By default the run's, which gives the episodes of its summary.
+        deterministic: Take the mean action in place of a sample.
+        video: A new .mp4 or .gif of the first episode with a violation, or else of the first.
+        task: For a run from logs, the simulator to play in. In Python, the environment that the run was given as an
+            object.
+        shield: Score it behind the run's shield. `unshielded` has the scores without.
+        policy: Your own policy: a Stable-Baselines3 model or its .zip, a function of one observation, or module:name of
+            either.
+        normaliser: The VecNormalize that the model was trained behind, its file, or `none`.
     """
     check_episodes(episodes)
     path, shift = as_path(run), shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
@@ -133,9 +143,15 @@ def plot_risk(
     state: Mapping[str, float] | None = None,
     task: Any = None,
 ) -> Metrics:
-    """Draw the discounted cost that a DLPO run predicts at a state, and its paths beside those of another run.
+    """Draw the distribution of cost that a DLPO run predicts, and its paths.
 
-    `state` sets observations by name, and the rest are a start's. Without it, the riskiest state on the paths is taken.
+    Args:
+        run: A run's folder.
+        against: A run whose paths go beside them, such as PPO-Lagrangian's.
+        out: A new .png, .pdf or .svg.
+        state: Observations, as NAME=VALUE. The rest are a start's. Without any, the riskiest state on the paths is
+            taken.
+        task: In Python, the environment that the run was given as an object.
     """
     environment = supplied_to(run, task).environment
     first = _played(as_path(run), environment)

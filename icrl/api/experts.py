@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from icrl.agents.devices import one_math_thread
 from icrl.core.arguments import PathLike, as_path, check_episodes
 from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError, require
+from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array, Task
 from icrl.demos import files
@@ -18,9 +20,9 @@ from icrl.demos.data import Demos
 from icrl.envs.gymnasium_env import gymnasium_spaces
 from icrl.envs.own.sources import imported
 from icrl.envs.tasks import environment_of, name_of
-from icrl.experiment import Experiment
-from icrl.parts import one_math_thread, random_stream, read_policy
+from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
+from icrl.runs.loading import read_policy
 from icrl.runs.monitor import Monitor
 from icrl.settings.resolve import resolve
 from icrl.training.mismatches import random_episodes
@@ -43,12 +45,21 @@ def make_expert(
     progress: bool = True,
     **flags: Any,
 ) -> Demos:
-    """Save an expert's episodes. Without `run` or `policy`, an agent trains on the true cost first.
+    """Record an expert's episodes.
 
-    Episodes with a violation are left out, unless `keep_violations` is true.
-    `policy` is a function from one observation to one action, a Stable-Baselines3 model, the path of a saved one, or
-    `module:name` of either. `normaliser` is the VecNormalize that a model was trained behind, its file, or "none".
-    `flags` are `seed`, `steps`, `device` and `threads`, as in `train`.
+    Without `run` or `policy`, an agent trains on the true cost first. `flags` are `seed`, `steps`, `device` and
+    `threads`, as in `train`.
+
+    Args:
+        task: A name from `icrl list`, a map file, a Gymnasium id, or module:Name. In Python, also an environment, a
+            vector environment, a factory of either, or a `MujocoTask`.
+        episodes: How many to record.
+        out: A new .npz, .csv or minari:ID.
+        run: Record this run's policy.
+        policy: Your own policy: a Stable-Baselines3 model or its .zip, a function of one observation, or module:name of
+            either.
+        normaliser: The VecNormalize that the model was trained behind, its file, or `none`.
+        keep_violations: Also keep episodes that have a true cost.
     """
     check_episodes(episodes)
     if run is not None and policy is not None:

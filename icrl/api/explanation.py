@@ -4,26 +4,26 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from icrl.agents.devices import one_math_thread
 from icrl.api.audits import expert_episodes, findings, steps_of, visitors
+from icrl.api.recordings import named_columns
 from icrl.api.reuse import inherited_with_demos
 from icrl.audit import constraint_picture
 from icrl.audit.probes import MEASURES
 from icrl.audit.scores import CONSTRAINT_SCORES
 from icrl.core.arguments import PathLike, as_path, new_file
 from icrl.core.errors import InputError
+from icrl.core.figures import optional
 from icrl.core.types import Cost, Metrics
 from icrl.demos import files
 from icrl.envs.own.sources import is_at_hand
 from icrl.envs.shifts import shifted_task
-from icrl.experiment import Experiment
-from icrl.parts import one_math_thread
-from icrl.recordings import named_columns
 from icrl.runs import folder
-from icrl.runs.figures import optional
+from icrl.runs.experiment import Experiment
 from icrl.runs.folder import supplied_to
 from icrl.runs.monitor import Monitor
+from icrl.runs.sources import Source
 from icrl.settings.resolve import resolve
-from icrl.sources import Source
 
 
 def explain(
@@ -40,12 +40,20 @@ def explain(
     progress: bool = True,
     **flags: Any,
 ) -> Metrics:
-    """The constraint's inputs, a rule for it, its audit, and where the data cannot tell. It also draws a picture.
+    """Show what a run's constraint learned, audit it, and say where the data cannot tell.
 
-    `demos` are expert steps to check it on, in place of those that the run held out. Without `true_cost`, only what
-    needs none is given. `search` trains a fresh agent to look for loopholes, with `flags` as in `transfer`.
-    The module of a user's environment is imported only for that, or for `simulate`. Otherwise the figures that need
-    the simulator are those that the run kept. `task` and `known_cost` are as in `resume`.
+    The module of a user's environment is imported only for `search` or `simulate`. Otherwise the figures that need the
+    simulator are those that the run kept. `flags` are for the search, as in `transfer`.
+
+    Args:
+        run: A run's folder.
+        demos: Expert steps to check it on, in place of those that the run held out.
+        columns: The roles in the recordings, as for `load_demos`.
+        true_cost: Without it, only what needs no true cost is given.
+        simulate: Import your own environment, and audit in it anew.
+        search: Also train a fresh agent to look for loopholes.
+        picture: A new .png, .pdf or .svg, in place of RUN/explanation.png.
+        task: In Python, the environment that the run was given as an object.
     """
     path, supplied = as_path(run), supplied_to(run, task, known_cost)
     source, inherited = Source(path), inherited_with_demos(path)

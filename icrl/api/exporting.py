@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from icrl.agents.policy import Policy
 from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path, new_file
 from icrl.core.arrays import floats
@@ -23,15 +23,19 @@ from icrl.core.files import FORMAT_VERSION, write_whole
 from icrl.core.spaces import Spaces
 from icrl.core.types import Metrics
 from icrl.guards.shield import Shield
-from icrl.parts import read_constraint, read_policy
 from icrl.runs import folder
+from icrl.runs.loading import read_constraint, read_policy
 
 
 def export(run: PathLike, out: PathLike) -> Metrics:
-    """Write `policy.onnx`, `constraint.onnx` and `shield.onnx`, or whichever the run has, to the folder `out`.
+    """Save a run's constraint, policy and shield as ONNX, or whichever it has.
 
     They take raw rows. Where the rule has a memory, each also takes a `state`, which starts as zeros, and gives the
     `next_state`. Only the shield of a rule is written, and not that of a network.
+
+    Args:
+        run: A run's folder.
+        out: The folder for the new files.
     """
     require("onnxscript", "onnx")
     path = as_path(run)

@@ -8,20 +8,20 @@ from typing import Any
 import torch
 from rich.console import Console
 
+from icrl.agents.devices import one_math_thread
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError
+from icrl.core.figures import optional
 from icrl.core.files import write_json
 from icrl.core.types import Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.experiment import USUAL_VIOLATING_SHARE
 from icrl.logs import picture
 from icrl.logs.inference import LogInference, sampled_steps
 from icrl.logs.inputs import read_logs
 from icrl.logs.verdict import verdict
-from icrl.parts import one_math_thread
 from icrl.runs import folder
-from icrl.runs.figures import optional
+from icrl.runs.experiment import USUAL_VIOLATING_SHARE
 from icrl.runs.folder import Run
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
@@ -52,12 +52,19 @@ def infer(
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Run:
-    """Infer the rule that the episodes of `log` keep, with no simulator, and write it to the folder `out`.
+    """Infer a rule from logs alone, with no simulator.
 
-    `bad` is a log of episodes that each break the rule somewhere, or the name of a column that marks them. Without
-    it, a `reward`, as a column or a formula, shows where the expert is tempted, and `others` may be a log in which
-    some episodes gave way. With neither, the result is only the envelope of the data. `group` and `by` name columns,
-    as the settings of `logs` do. The other arguments are as in `train`.
+    With neither `bad` nor `reward`, the result is only the envelope of the data. Any other argument is the setting of
+    its name.
+
+    Args:
+        log: A file or folder of episodes that keep the rule.
+        bad: A log of episodes that each break the rule somewhere, or a column that marks them.
+        reward: What the expert seeks: a column, or a formula such as `-gap`.
+        features: A formula that you suspect, as NAME=EXPR, such as `headway=gap/speed`.
+        out: A new folder for the run.
+        never_worse: The side of an input that is never less safe, as INPUT=lower or INPUT=higher.
+        columns: The roles in the recordings, as for `load_demos`.
     """
     started, path = time.perf_counter(), as_path(out)
     folder.check_free(path)

@@ -3,7 +3,7 @@
 from icrl.agents.policy import Policy
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
-from icrl.parts import read_constraint, read_policy
+from icrl.runs.loading import read_constraint, read_policy
 
 
 def load_constraint(run: PathLike) -> Constraint:

@@ -12,20 +12,20 @@ from icrl.core.errors import InputError, InputWarning
 from icrl.core.model_files import damage_in
 from icrl.core.types import Cost
 from icrl.envs.tasks import environment_of, name_of
-from icrl.experiment import Experiment
 from icrl.runs import folder
+from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Run, Supplied, supplied_to
+from icrl.runs.sources import is_from_logs
 from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import changed, resolve
 from icrl.settings.schema import Settings
-from icrl.sources import is_from_logs
 
 SHIFT_KEYS = {
     name: "noise" if name == "dynamics_noise" else f"shift.{name}"
     for name in ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
 }
-LOG_MENDS = 100  # as many as the steps allow
+LOG_REFINEMENTS = 100  # as many as the steps allow
 NEVER_INHERITED = {
     "minutes",
     "rule_only",
@@ -76,9 +76,16 @@ def transfer(
     progress: bool = True,
     **flags: Any,
 ) -> Run:
-    """Freeze a run's constraint or correction, and train a new agent under it on a changed task.
+    """Train a new agent under a run's frozen constraint, on a changed task.
 
-    `flags` are `seed`, `steps`, `device`, `threads` and `wandb`, as in `train`.
+    `flags` are `seed`, `steps`, `device`, `threads` and `wandb`. The seed and the steps are by default the run's. Any
+    other argument is the setting of its name.
+
+    Args:
+        run: A run's folder.
+        out: A new folder for the new run.
+        task: Another task that has the constraint's inputs.
+        known_cost: `known_cost(observations, actions)` is paid beside the learned cost.
     """
     shift = shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
     name, supplied = None if task is None else name_of(task), supplied_to(run, environment_of(task), known_cost)
@@ -95,7 +102,7 @@ def _with_tests(settings: Settings, run: Path, supplied: Supplied) -> Experiment
     if catalog.method(settings.method).estimator != "rules" or settings.task == catalog.LOGS_ALONE:
         return None
     try:
-        return Experiment(changed(settings, {"demos": str(run / folder.DEMOS), "mends": LOG_MENDS}), supplied)
+        return Experiment(changed(settings, {"demos": str(run / folder.DEMOS), "mends": LOG_REFINEMENTS}), supplied)
     except InputError as error:  # a shift, or other inputs than the log has
         frozen = Experiment(settings, supplied)
         warnings.warn(f"The rule is taken over untested. To test it: {error}", InputWarning, stacklevel=3)
@@ -114,10 +121,16 @@ def refine(
     progress: bool = True,
     **flags: Any,
 ) -> Run:
-    """Search a run's constraint for loopholes, and close them in up to `rounds` further rounds of inference.
+    """Search a run's constraint for loopholes, and close them.
 
     `flags` are as in `transfer`. The searches share `steps`; by default each gets as many as the run had.
-    `task` and `known_cost` are as in `resume`.
+
+    Args:
+        run: A run's folder.
+        out: A new folder for the new run.
+        rounds: Most refinement rounds.
+        task: In Python, the environment that the run was given as an object.
+        known_cost: `known_cost(observations, actions)` is paid beside the learned cost.
     """
     path = as_path(run)
     base = inherited_with_demos(path)

@@ -9,10 +9,12 @@ import gymnasium
 import numpy as np
 from rich.console import Console
 
+from icrl.agents.devices import one_math_thread
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError, InputWarning
 from icrl.core.layout import bounded_actions, renamed, spaces_of
+from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Episode, Task
 from icrl.demos import files
@@ -25,11 +27,11 @@ from icrl.guards.shield import Shield
 from icrl.guards.wrapper import Shielded, check_wrappers
 from icrl.logs.inputs import episodes_of
 from icrl.logs.searches import fitted_task
-from icrl.parts import one_math_thread, random_stream, read_constraint
 from icrl.runs import folder
 from icrl.runs.folder import supplied_to
+from icrl.runs.loading import read_constraint
+from icrl.runs.sources import Source
 from icrl.settings import catalog
-from icrl.sources import Source
 
 FEWEST_STEPS, MOST_STEPS = 1_000, 2_000_000
 
@@ -61,10 +63,15 @@ def columns_in(spaces: Spaces, constraint: Constraint, whose: str) -> list[int]:
 
 
 def load_shield(run: PathLike, *, task: Any = None, steps: int | None = None, progress: bool = True) -> Shield:
-    """The run's shield, as a function of an observation and a proposed action.
+    """Fit a safety filter for a run's rule, and save it with the run.
 
-    At its first use it is fitted and saved in the run's folder: in the run's simulator, or for a run from logs in a
-    model of the log. `steps` of either fit it anew. `task` is as in `resume`.
+    It is a function of an observation and a proposed action. It is fitted at its first use, in the run's simulator, or
+    for a run from logs in a model of the log.
+
+    Args:
+        run: A run's folder.
+        task: In Python, the environment that the run was given as an object.
+        steps: Fit it anew on so many steps. The first fit takes 80,000.
     """
     path = as_path(run)
     folder.read_summary(path)

@@ -13,27 +13,28 @@ from typing import Any
 import numpy as np
 import yaml
 
+from icrl.agents.devices import one_math_thread
 from icrl.api.audits import keep_audit
 from icrl.audit.rules import fit_rule
-from icrl.constraints.constraint import FORBIDDEN, Constraint
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.constraint import Constraint
+from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.arguments import PathLike, as_path
+from icrl.core.cores import default_threads
 from icrl.core.errors import DivergedError, InputWarning, Interrupted, SimulatorLostError, require
+from icrl.core.figures import optional
 from icrl.core.files import write_json, write_whole
-from icrl.core.types import Actor, Cost, Metrics, Task
+from icrl.core.randomness import random_stream
+from icrl.core.types import FORBIDDEN, Actor, Cost, Metrics, Task
 from icrl.core.waiting import waiting
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.demos.minari_sets import is_minari
-from icrl.envs.grid_maps import load_grid, map_text
 from icrl.envs.own.copying import call_in
 from icrl.envs.tasks import environment_of, name_of
-from icrl.experiment import Experiment
-from icrl.parts import default_threads, one_math_thread, random_stream
 from icrl.runs import folder, picture
 from icrl.runs.callbacks import Callback, Calling, checked, tensorboard_of
 from icrl.runs.checkpoint import Checkpoint
-from icrl.runs.figures import optional
+from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.runs.mirror import mirrored
 from icrl.runs.monitor import Monitor
@@ -44,6 +45,7 @@ from icrl.settings import catalog
 from icrl.settings.resolve import changed, column_flags, resolve
 from icrl.settings.safeguards import help_given
 from icrl.settings.schema import Settings
+from icrl.tabular.grid_maps import load_grid, map_text
 from icrl.training.loop import Loop
 from icrl.training.mismatches import mismatches
 from icrl.training.scoring import AT_ONCE, SCORES, Scored, play, score
@@ -78,14 +80,21 @@ def train(
     callbacks: Callback | Sequence[Callback] = (),
     progress: bool = True,
 ) -> Run:
-    """Infer a constraint, train an agent under it, and write both to the folder `out`.
+    """Infer a constraint in a simulator, and train an agent that keeps it.
 
-    `task` is a name, a map file, a Gymnasium id, an environment, a vector environment, or a factory of either.
-    `columns` gives the roles in `demos`, as for `load_demos`.
-    `known_cost(observations, actions)` is paid beside the learned cost. `features`, `never_worse` and `coverage` are
-    the settings of `rules`. `overrides` takes any setting by its dotted name, as `--set` does. Bad input raises
-    `InputError` before anything is trained or written. Each of the `callbacks` gets a `Progress` after every update
-    and round, and may return False to end training there.
+    Bad input raises `InputError` before anything is trained or written. `config` is a YAML file of settings, and
+    `overrides` takes any by its dotted name, as `--set` does. Any other argument is the setting of its name.
+
+    Args:
+        task: A name from `icrl list`, a map file, a Gymnasium id, or module:Name. In Python, also an environment, a
+            vector environment, a factory of either, or a `MujocoTask`.
+        out: A new folder for the run.
+        demos: A file of demonstrations, a folder, or minari:ID. A built-in task has its own.
+        columns: The roles in the recordings, as for `load_demos`.
+        known_cost: `known_cost(observations, actions)` is paid beside the learned cost.
+        features: A formula that you suspect, as NAME=EXPR, such as `headway=gap/speed`.
+        never_worse: The side of an input that is never less safe, as INPUT=lower or INPUT=higher.
+        callbacks: Each gets a `Progress` after every update and round, and may return False to end training there.
     """
     machine = {"device": device, "threads": threads, "tensorboard": tensorboard}
     solver = {"agent": agent, "enforcement": enforcement}

@@ -5,14 +5,15 @@ from typing import Any
 
 import gymnasium
 
+from icrl.api.recordings import task_from
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
+from icrl.core.cores import default_threads
 from icrl.core.errors import InputError, require
 from icrl.core.layout import bounded_actions, spaces_of
 from icrl.envs.penalty import Constrained, Penalty
 from icrl.guards.wrapper import check_wrappers
-from icrl.parts import default_threads, read_constraint
-from icrl.recordings import task_from
+from icrl.runs.loading import read_constraint
 
 
 def constrain(

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from icrl.audit.doubts import coverage
+from icrl.audit.caveats import coverage
 from icrl.constraints.constraint import Constraint
+from icrl.core.colours import EXPERT, FORBIDDEN, SHADES, TRUTH
+from icrl.core.figures import save
 from icrl.core.types import Array, Task
-from icrl.runs.colours import EXPERT, FORBIDDEN, SHADES, TRUTH
-from icrl.runs.figures import save
 from icrl.runs.picture import PROBES, as_map, fit_axis, fit_map, halves, map_columns, ticks_around
 
 MAX_SLICES = 6

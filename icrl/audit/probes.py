@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from icrl.audit.scores import CONSTRAINT_SCORES, Verdicts, classified, depths
-from icrl.constraints.constraint import FORBIDDEN, Constraint
+from icrl.constraints.constraint import Constraint
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Cost, Metrics, RandomAgent, Task
+from icrl.core.types import FORBIDDEN, Array, Cost, Metrics, RandomAgent, Task
 from icrl.training.scoring import play
 
 MEASURES = ("unsafe_caught", "safe_kept", "safe_kept_in_expert_range")  # that need a true cost

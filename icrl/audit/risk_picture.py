@@ -13,11 +13,11 @@ from icrl.agents.critics import Critic
 from icrl.agents.dlpo import QuantileCritic
 from icrl.agents.ppo import PPO
 from icrl.agents.risk import midpoints
+from icrl.core.colours import AGENT, EXPERT, NEUTRAL, SHADES
 from icrl.core.errors import InputError, unknown
+from icrl.core.figures import save
 from icrl.core.memory import Memory
 from icrl.core.types import Array, Metrics, Task
-from icrl.runs.colours import AGENT, EXPERT, NEUTRAL, SHADES
-from icrl.runs.figures import save
 from icrl.runs.picture import GRID, ticks_around
 from icrl.settings.schema import Settings
 from icrl.training.scoring import Scored, score

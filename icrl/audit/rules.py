@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from sklearn.tree import DecisionTreeClassifier
 
-from icrl.constraints.constraint import FORBIDDEN
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array
+from icrl.core.types import FORBIDDEN, Array
 
 POINTS = 20_000
 MAX_LEAVES = 12
@@ -46,7 +45,7 @@ class Rule(NamedTuple):
 def fit_rule(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> Rule:
     """`steps` are real ones. The rule holds among them, and over the ranges that they span."""
     points, boxes = _points(model, steps, rng), []
-    for columns, costs in zip(model.columns, model.costs_by_limit(model.scaled(torch.as_tensor(points))), strict=True):
+    for columns, costs in zip(model.columns, model.costs_by_term(model.scaled(torch.as_tensor(points))), strict=True):
         target = 1 - (1 - GOOD_ENOUGH) / len(model.columns)
         boxes += _fit_boxes(points, columns, costs.numpy() > FORBIDDEN, target)
     fresh = _points(model, steps, rng)

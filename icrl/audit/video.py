@@ -7,9 +7,9 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from icrl.constraints.constraint import FORBIDDEN, Constraint
-from icrl.core.types import Array, Scene, Task
-from icrl.runs import colours
+from icrl.constraints.constraint import Constraint
+from icrl.core import colours
+from icrl.core.types import FORBIDDEN, Array, Scene, Task
 from icrl.training.scoring import Scored
 
 SUFFIXES = (".mp4", ".gif")

@@ -15,14 +15,16 @@ import torch
 from joblib.externals.loky import ProcessPoolExecutor
 
 from icrl.agents.acceleration import WARM_UPS
-from icrl.api import load_policy, train
+from icrl.agents.building import new_agent
+from icrl.agents.devices import on_this_machine
+from icrl.api.loading import load_policy
+from icrl.api.training import train
 from icrl.bench import scaling
 from icrl.core.arrays import on_host
 from icrl.core.types import Device, Metrics, Simulator
 from icrl.core.version import VERSION
 from icrl.core.waiting import waiting
 from icrl.envs.tasks import TASKS
-from icrl.parts import new_agent, on_this_machine
 from icrl.settings import catalog
 from icrl.settings.resolve import changed, resolve
 from icrl.training.collector import Collector
@@ -39,7 +41,13 @@ class SkippedError(Exception):
 
 
 def check(device: str = "cuda") -> Metrics:
-    """`failed` counts the parts that did, or that the time did not reach."""
+    """Try all that runs on a GPU, and give a report to paste.
+
+    `failed` counts the parts that did, or that the time did not reach.
+
+    Args:
+        device: `cpu` rehearses the check.
+    """
     on_this_machine(resolve(task=ROBOT, device=device))
     due, pool, results = time.monotonic() + SECONDS, ProcessPoolExecutor(1), {}
     for name, part in parts():

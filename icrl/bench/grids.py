@@ -10,12 +10,12 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from icrl.agents.occupancy import solve_constrained
-from icrl.agents.planning import policy_iteration, soft_value_iteration
 from icrl.bench.memory import peak_memory_mb
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
-from icrl.envs.grid import FREE, GOAL, START, UNSAFE, Conditions, Grid
+from icrl.tabular.grid import FREE, GOAL, START, UNSAFE, Conditions, Grid
+from icrl.tabular.occupancy import solve_constrained
+from icrl.tabular.planning import policy_iteration, soft_value_iteration
 
 SIDE, DISCOUNT, BUDGET, TEMPERATURE = 70, 0.99, 0.05, 1e-4
 

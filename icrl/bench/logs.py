@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from icrl.agents.devices import one_math_thread
 from icrl.api.inferring import infer
 from icrl.api.shielding import load_shield
 from icrl.bench.memory import peak_memory_mb
 from icrl.core.types import Metrics
-from icrl.parts import one_math_thread
 from icrl.reports.monitoring import monitor
 
 ROWS, LENGTH, BAD_EPISODES, OUTSIDE = 300_000, 100, 20, 7

@@ -11,8 +11,8 @@ from icrl.api.training import run_into
 from icrl.bench.memory import peak_memory_mb
 from icrl.bench.references import Physics
 from icrl.core.types import Metrics
-from icrl.experiment import Experiment
 from icrl.runs import folder
+from icrl.runs.experiment import Experiment
 from icrl.runs.monitor import Monitor
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop

@@ -13,7 +13,7 @@ import torch
 from icrl.core.errors import InputError
 from icrl.core.types import RandomAgent
 from icrl.envs.physics import RobotSimulator
-from icrl.experiment import Experiment
+from icrl.runs.experiment import Experiment
 from icrl.settings.schema import Settings
 
 SB3_DEFAULTS: dict[str, Any] = {"n_steps": 2048}

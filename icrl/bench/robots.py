@@ -22,8 +22,8 @@ from icrl.bench.paced import timed_run
 from icrl.bench.references import Physics, sb3_rate
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
-from icrl.experiment import Experiment
 from icrl.runs import folder
+from icrl.runs.experiment import Experiment
 from icrl.settings.resolve import resolve
 
 REFERENCE_ROLLOUTS = 3

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from icrl.agents.devices import one_math_thread
 from icrl.api.training import train
 from icrl.bench.memory import peak_memory_mb
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode, Metrics
-from icrl.parts import one_math_thread
 
 EPISODES, LENGTH, OBSERVATIONS, ACTIONS = 1_000, 100, 47, 3
 

@@ -5,10 +5,11 @@ import time
 import numpy as np
 
 from icrl.agents.acceleration import WARM_UPS
+from icrl.agents.building import new_agent
+from icrl.agents.devices import one_math_thread
 from icrl.bench.memory import peak_memory_mb
 from icrl.core.types import Metrics
-from icrl.experiment import Experiment
-from icrl.parts import new_agent, one_math_thread
+from icrl.runs.experiment import Experiment
 from icrl.settings.resolve import changed
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collector

@@ -10,14 +10,14 @@ from statistics import harmonic_mean
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from icrl.api import make_expert
+from icrl.api.experts import make_expert
 from icrl.bench.paced import timed_run
 from icrl.bench.references import Physics, sb3_rate
 from icrl.core.types import Array, Metrics
 from icrl.envs.mjcf import MujocoTask
 from icrl.envs.own.sources import maker
 from icrl.envs.own.workers import Worker, cores_for
-from icrl.experiment import Experiment
+from icrl.runs.experiment import Experiment
 from icrl.settings.resolve import changed, resolve
 from icrl.settings.schema import Settings
 

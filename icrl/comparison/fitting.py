@@ -9,17 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icrl.agents.devices import one_math_thread
 from icrl.audit.probes import audit_constraint
 from icrl.audit.scores import CONSTRAINT_SCORES, Verdicts, classified, depths
-from icrl.constraints.constraint import FORBIDDEN, Constraint
-from icrl.constraints.model import ConstraintModel
+from icrl.constraints.constraint import Constraint
+from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.errors import InputError
-from icrl.core.types import Actor, Array, Episode, Metrics
+from icrl.core.randomness import random_stream
+from icrl.core.types import FORBIDDEN, Actor, Array, Episode, Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.envs.generated import Generated, draw
-from icrl.experiment import Experiment
-from icrl.parts import one_math_thread, random_stream
+from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve

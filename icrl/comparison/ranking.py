@@ -46,10 +46,21 @@ def compare(
     out: PathLike | None = None,
     progress: bool = True,
 ) -> Metrics:
-    """Fit each method to the same expert and nominal episodes, and rank their constraints. No agent trains.
+    """Rank methods on the same fixed episodes, with no agent.
 
-    Without `task`, that is on `count` generated tasks. With one, it is on `count` seeds, from `demos` and `nominal`.
-    The default methods are the published losses. A zero loss is always among them, as a control.
+    A zero loss is always among them, as a control.
+
+    Args:
+        methods: A name or a YAML file. By default, every published loss.
+        task: By default, generated tasks of each kind.
+        demos: The expert's episodes on `task`.
+        nominal: Other episodes on `task`, such as an unconstrained agent's.
+        count: Generated tasks, by default 50; or seeds on `task`, by default 5.
+        seed: The first seed.
+        episodes: Use only so many of the expert's episodes.
+        safeguards: Give the losses our safeguards.
+        workers: Processes, by default one for each core.
+        out: A new folder for the tables.
     """
     given = [methods] if isinstance(methods, str | os.PathLike) else methods or LOSSES
     names = [os.fspath(name) for name in given if os.fspath(name).strip().lower() != CONTROL] + [CONTROL]

@@ -1,9 +1,11 @@
 """The state of running objects as plain data and tensors, and the way back. No pickle is involved.
 
 An object names the attributes that change as it runs in `remembered`. A network's weights need no naming.
+A name may be a dotted path. `stored_as` gives the key in the file, where a release wrote another than the name.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,7 @@ def capture(thing: Any) -> Any:
     if not _is_object(thing):
         return thing
     state = {WEIGHTS: dict(thing.state_dict())} if isinstance(thing, nn.Module) else {}
-    return state | {name: capture(getattr(thing, name)) for name in getattr(thing, "remembered", ())}
+    return state | {key: capture(getattr(owner, name)) for owner, name, key in _places(thing)}
 
 
 def restore(thing: Any, state: Any) -> Any:
@@ -46,9 +48,15 @@ def restore(thing: Any, state: Any) -> Any:
     else:
         if isinstance(thing, nn.Module):
             thing.load_state_dict(state[WEIGHTS])
-        for name in getattr(thing, "remembered", ()):
-            setattr(thing, name, restore(getattr(thing, name), state[name]))
+        for owner, name, key in _places(thing):
+            setattr(owner, name, restore(getattr(owner, name), state[key]))
     return thing
+
+
+def _places(thing: Any) -> Iterator[tuple[Any, str, str]]:
+    for path in getattr(thing, "remembered", ()):
+        *way, name = path.split(".")
+        yield reduce(getattr, way, thing), name, getattr(thing, "stored_as", {}).get(path, path)
 
 
 def _is_object(thing: Any) -> bool:

@@ -11,8 +11,9 @@ from icrl.core.spaces import Array as Array
 from icrl.core.spaces import Spaces
 
 if TYPE_CHECKING:
-    from icrl.core.mdp import MDP
+    from icrl.tabular.mdp import MDP
 
+FORBIDDEN = 0.5  # a soft cost above this counts as a violation
 LARGEST_VALUE = 1e30  # networks compute in float32
 
 Metrics = dict[str, Any]

@@ -12,7 +12,7 @@ from icrl.core.spaces import input_name
 from icrl.core.types import Array, Metrics
 from icrl.guards.events import has_ended, judged
 from icrl.guards.matching import places
-from icrl.parts import read_constraint
+from icrl.runs.loading import read_constraint
 
 
 class Monitor:

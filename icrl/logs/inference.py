@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from icrl.audit.rules import fit_rule
-from icrl.constraints.constraint import FORBIDDEN, Constraint
-from icrl.constraints.inference import Inference
+from icrl.constraints.constraint import Constraint
+from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.rules.edges import edge_of
 from icrl.constraints.rules.estimator import FEWEST_GAINING
 from icrl.constraints.rules.evidence import oriented
@@ -18,14 +18,15 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError, unknown
+from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces, input_name
-from icrl.core.types import LARGEST_VALUE, Array, Episode, Metrics
+from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics
 from icrl.envs.own.fitting import units_of
 from icrl.logs import bounds, envelope, searches
 from icrl.logs.inputs import Logs, episodes_of
 from icrl.logs.ranking import LogEstimator
 from icrl.logs.searches import Found
-from icrl.parts import model_class, random_stream
+from icrl.runs.loading import model_class
 from icrl.settings import catalog
 from icrl.settings.schema import Settings
 
@@ -159,7 +160,7 @@ class LogInference:
         if len(found.others) < FEWEST_GAINING:
             return Rule(spaces), {"forbids": False, "rule": str(Rule(spaces)), "alternatives": []}
         good = [one for one, keep in zip(self.good, kept, strict=True) if keep]
-        Inference(model, good, settings.safeguards, random_stream(settings.seed, "inference")).update(
+        LikelihoodEstimator(model, good, settings.safeguards, random_stream(settings.seed, "inference")).update(
             good, found.others
         )
         steps = np.concatenate([self.sample, sampled_steps(found.others)])

@@ -15,11 +15,11 @@ from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
+from icrl.core.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
+from icrl.core.figures import save
 from icrl.core.types import Array, Episode, Metrics
 from icrl.logs.inference import SAMPLED_STEPS, sampled_steps
 from icrl.logs.searches import MODEL
-from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
-from icrl.runs.figures import save
 from icrl.runs.picture import as_map, fit_map, map_columns, ticks_around
 
 MOST_TERMS, DOTS, BINS = 4, 5_000, 60

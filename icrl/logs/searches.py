@@ -24,8 +24,8 @@ from icrl.envs.fitted.regression import MOST_MULTIPLIED
 from icrl.envs.fitted.reward_formula import RewardFormula
 from icrl.logs.inputs import windows
 from icrl.logs.ranking import LogEstimator, Ranking, share_explained
-from icrl.training.laboratory import MODEL_STEPS, Laboratory
-from icrl.training.rule_search import RuleSearch
+from icrl.search.laboratory import MODEL_STEPS, Laboratory
+from icrl.search.rule_search import RuleSearch
 
 SEARCHED_STEPS = 60_000  # of the good episodes. The bounds are then set on all.
 FEWEST_EXPLAINED = 0.6  # of the bad episodes

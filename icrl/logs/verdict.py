@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from icrl.core.types import Metrics
 from icrl.logs.searches import BAD, BETTER_PAID, EDGES
 from icrl.runs.verdict import NAMED
-from icrl.training.rule_tests import ALLOWED
+from icrl.search.rule_tests import ALLOWED
 
 WELL_FITTED = 0.8  # of the reward's variance
 LACKS = {

@@ -15,8 +15,11 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from icrl.agents.devices import one_math_thread
+from icrl.api.recordings import named_columns
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path, new_file
+from icrl.core.colours import AGENT, FORBIDDEN, NEUTRAL
 from icrl.core.errors import InputError, InputWarning
 from icrl.core.files import write_whole
 from icrl.core.spaces import Spaces
@@ -26,12 +29,10 @@ from icrl.demos.columns import Expected
 from icrl.demos.data import Demos
 from icrl.guards.events import Checked, Events, Judged
 from icrl.guards.matching import places
-from icrl.parts import one_math_thread, read_constraint
-from icrl.recordings import named_columns
 from icrl.reports.charts import STYLE
 from icrl.reports.formats import Table, as_csv
 from icrl.runs import folder
-from icrl.runs.colours import AGENT, FORBIDDEN, NEUTRAL
+from icrl.runs.loading import read_constraint
 
 COLUMNS = (
     *("episode", "start", "end", "duration", "term", "value", "bound", "excess", "worst_at"),
@@ -49,12 +50,18 @@ def monitor(
     strict: bool = False,
     columns: Mapping[str, Any] | None = None,
 ) -> Events:
-    """The stretches of `log` in which the run's rule is broken, as a list of dicts.
+    """Find the stretches of a log in which a run's rule is broken.
 
-    Each has the `episode`, the times of its `start` and `end`, the `term`, and its worst `value` and `excess`. Times
-    are the log's own, or else steps from 0. `out` names new .csv, .json or .html files. `columns` are as for
-    `load_demos`, and default to the run's own. Unless `strict`, an event that passes the bound by no more than the
-    expert's own scatter is only counted, in `grazes`.
+    Each event is a dict with the `episode`, the times of its `start` and `end`, the `term`, and its worst `value` and
+    `excess`. Times are the log's own, or else steps from 0. The command exits with 3 if there is any.
+
+    Args:
+        run: A run's folder.
+        log: A file or folder that has the rule's inputs.
+        out: A new .csv, .json or .html file.
+        strict: Also list what passes the bound by no more than the expert's own scatter, which is otherwise only
+            counted, in `grazes`.
+        columns: The roles in the recordings, as for `load_demos`. They default to the run's own.
     """
     path = as_path(run)
     constraint, is_run = read_constraint(path), (path / folder.SUMMARY).exists()

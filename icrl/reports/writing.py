@@ -35,9 +35,11 @@ class Shown(NamedTuple):
 
 
 def report(path: PathLike, out: PathLike | None = None) -> Metrics:
-    """Write one page for a run, a study or a folder of runs, and its tables as CSV, Markdown and LaTeX.
+    """Write one HTML page for a run or a study, and its tables as CSV, Markdown and LaTeX.
 
-    They go into `out`, by default `report` inside `path`, and replace an earlier report there.
+    Args:
+        path: A run, a study, or any folder of runs.
+        out: A folder that is new or holds a report, by default `report` inside `path`.
     """
     destination = as_path(path) / "report" if out is None else as_path(out)
     if not (destination / WRITTEN).exists():

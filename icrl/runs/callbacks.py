@@ -49,7 +49,7 @@ class Calling:
     def between_updates(self, loop: Loop, round_over: bool) -> None:
         rows, self._rows = self._rows, []
         for row in rows if self._callbacks else ():
-            loop.agent.settle()
+            loop.agent.wait()
             progress = Progress(dict(row), loop.policy, loop.constraint, self._path)
             with torch.random.fork_rng(devices=[]):  # so that watching a run does not change it
                 answers = [callback(progress) for callback in self._callbacks]

@@ -50,7 +50,7 @@ class Checkpoint:
 
     @classmethod
     def of(cls, loop: Loop, seconds: float, metrics_bytes: int, config: dict[str, Any]) -> "Checkpoint":
-        loop.agent.settle()
+        loop.agent.wait()
         streams = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if loop.settings.device == "cuda" else [])]
         return cls(capture(loop), streams, loop.task.spaces.units, seconds, metrics_bytes, config)
 

@@ -11,10 +11,10 @@ from matplotlib.patches import Patch
 
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.rules.rule import Rule
+from icrl.core.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
+from icrl.core.figures import save
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
-from icrl.runs.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
-from icrl.runs.figures import save
 from icrl.runs.folder import LEARNED_MAP, PICTURE, TRUE_MAP, read_metrics
 
 GRID = 161

@@ -316,7 +316,7 @@ class PenaltySettings(Section):
 
 class FlowSettings(Section):
     enabled: bool = False
-    """Augment both sets with generated trajectories (FTG). On for `uaicrl` and `uaicrl-nrs`."""
+    """Augment both sets with a GFlowNet's trajectories (FTG). On for `uaicrl` and `uaicrl-nrs`."""
     trajectories: Annotated[Count, Field(le=64)] = 4
     """Expert-like trajectories, and nominal-like ones, generated for a fit. Their steps count in `steps`."""
     share: Annotated[Real, Field(gt=0, le=0.5)] = 0.1
@@ -348,61 +348,61 @@ class RoundSettings(Section):
 
 class SafeguardSettings(Section):
     explore: bool = True
-    """Start with an unconstrained agent, until it out-earns the expert."""
+    """Start with an unconstrained agent, until its return is above the expert's."""
     explore_share: Annotated[Real, Field(gt=0, lt=1)] = 0.1
     """Most of the step budget that exploring may take."""
     least_explore_share: Share = 0.0
     """Least that it takes. A practised agent leaves the expert's path only where that pays."""
     stop_when_settled: bool = False
-    """Also stop exploring once the same limit explains 90% of the best episodes' steps, in two sets of episodes."""
+    """Also stop exploring once the same term explains 90% of the best episodes' steps, in two sets of episodes."""
     filter_evidence: bool = True
-    """Learn only from steps that need explaining: far from the expert's, in episodes that out-earn it."""
+    """Take as negative samples only steps far from the expert's, in episodes with a return above the expert's."""
     paying_steps: bool = False
     """Of those, only steps that earn more than the expert's average one. For a reward that is paid where it is won."""
     fill_gap: bool = True
-    """Also forbid what lies between the evidence and the expert's steps."""
+    """Also forbid what lies between the negative samples and the expert's steps."""
     pool: bool = True
     """Keep the nominal steps of earlier rounds."""
     select_inputs: bool = True
-    """Use the fewest inputs that explain the evidence."""
+    """Feature selection: use the fewest inputs that explain the negative samples."""
     input_share: Annotated[Real, Field(gt=0, le=1)] = 0.15
-    """Share of the suspect steps that a limit on one input, or on each action, must explain."""
+    """Share of the counterexamples' steps that a term on one input, or on each action, must explain."""
     joint_share: Annotated[Real, Field(gt=0, le=1)] = 0.15
-    """Share that a limit on several inputs together must explain. It is tried where no simpler one will do."""
+    """Share that a term on several inputs together must explain. It is tried where no simpler one will do."""
     provisional_share: Share = 0.4
-    """Share that one input must explain while nothing has out-earned the expert."""
+    """Share that one input must explain while no return is above the expert's."""
     demand_proof: bool = False
-    """Add a limit only when the agent out-earns the expert by more than luck. There is then no provisional one."""
+    """Add a term only when the agent's return is significantly above the expert's. None is then provisional."""
     states_first: bool = False
-    """Try limits on actions only where none on observations will do. For experts with a style, such as scripts."""
+    """Try terms on actions only where none on observations will do. For experts with a style, such as scripts."""
     corridor: Share = 0.0
     """Room kept beside the expert's path where both sides would be forbidden, in its standard deviations."""
     classify_first: bool = False
     """Begin each new network as a classifier, so that a second forbidden region is not left without a gradient."""
     imitate: bool = False
-    """Start a restarted agent, and an explorer that is behind at its least share, as a copy of the expert."""
+    """Behaviour cloning, for a restarted agent and for an explorer that is behind at its least share."""
     imitation_pull: NonNegative = 0.1
-    """Weight of the expert's actions in such an agent's loss, once it is constrained."""
+    """The coefficient of the cloning loss in such an agent's updates, once it is constrained."""
     violating_share: Annotated[Real, Field(ge=0, lt=0.5)] | None = None
     """Share of the demonstrated episodes that may violate the constraint. Null takes 0.1, or 0 for a packaged set."""
     reopen_inputs: bool = False
-    """Let later rounds add limits that are less convincing than the first. For experts known to be optimal."""
+    """Let later rounds add terms that are less convincing than the first. For experts known to be optimal."""
     calibrate: bool = True
     """Give the agent a 0/1 cost whose threshold allows the expert's steps and the start states."""
     expert_outliers: Annotated[Real, Field(ge=0, lt=0.5)] = 0.002
     """Share of the expert's steps that the constraint may forbid."""
     agent_margin: Annotated[Real, Field(ge=0, lt=0.5)] = 0.018
-    """Further share of them that an agent is charged for, so that its own noise does not carry it over the limit."""
+    """Further share of them that cost an agent, so that its own noise does not carry it over the bound."""
     start_margin: Share = 0.025
     """Room kept around start states, as a share of the expert's range in each scaled input."""
     restart_agent: bool = True
-    """Start a new agent when a limit is found in the first half of the run."""
+    """Start a new agent when a term is found in the first half of the run."""
     restart_stuck: bool = True
     """Restart simulations that stay in the forbidden region."""
     stuck_steps: Count = 16
     """Forbidden steps in a row, at the end of a rollout, that count as staying."""
     survival: bool = True
-    """Pay nothing past a violation, so that no reward can outbid the constraint."""
+    """Constraints as terminations: pay nothing past a violation, so that no reward can outbid the constraint."""
 
 
 class ShiftSettings(Section):
@@ -422,7 +422,7 @@ class WandbSettings(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     mode: Literal["online", "offline", "disabled"] = "disabled"
-    """Mirror the run in Weights & Biases, as `--wandb` does. `offline` needs no account, and writes to `RUN/wandb`."""
+    """Mirror the run in Weights & Biases: `online`, `disabled`, or `offline`, which writes to `RUN/wandb`."""
     project: str | None = None
     """Its project. Null takes `WANDB_PROJECT`, or else `icrl`."""
     entity: str | None = None
@@ -437,9 +437,9 @@ class Settings(Section):
     method: str = "rule-search"
     """A name from `icrl list`, or your own method's YAML file. Discrete states, or a network's keys, take `meicrl`."""
     agent: Literal["ppo-lag", "dlpo", "exact", "sb3-ppo", "sb3-sac"] = "ppo-lag"
-    """The forward solver. Each method has its default, and on a grid that is `exact`."""
+    """The forward solver: ppo-lag, dlpo, exact, sb3-ppo or sb3-sac. Each method has its own, and grids `exact`."""
     enforcement: Literal["termination", "multiplier", "penalty"] | None = None
-    """How the agent is held to its cost. Null is the method's own way, or `multiplier` where you give a budget."""
+    """`termination`, `multiplier` or `penalty`. Null is the method's own, or `multiplier` if you give a budget."""
     violation_rate: Annotated[Real, Field(ge=0, lt=1)] | None = None
     """The share of episodes that may have a violation. The multiplier then meets this, and not a budget."""
     preset: str | None = None
@@ -455,7 +455,7 @@ class Settings(Section):
     known_costs: Annotated[tuple[str, ...], BeforeValidator(_texts), Field(max_length=64)] = ()
     """What the agent must avoid beside the learned constraint, such as `speed > 2` or `x < 0 and y > 1`."""
     mends: Annotated[Whole, Field(ge=0, le=100)] = 0
-    """Most rounds of inference on the loopholes that agents find in the source's constraint. 0 keeps it frozen."""
+    """Most refinement rounds, on loopholes in the source's constraint. 0 keeps it frozen."""
     noise: Annotated[NonNegative, Field(le=1)] | None = None
     """Standard deviation of the noise on every position and velocity, or a grid's slip. Null takes the task's."""
     noise_form: Literal["gaussian", "published"] = "gaussian"
@@ -469,7 +469,7 @@ class Settings(Section):
     rule_only: bool = False
     """Stop once the rule search ends, and train no agent. The search may then take all of `steps`."""
     device: Literal["cpu", "cuda", "auto"] = "cpu"
-    """Where the networks train. `auto` takes a GPU if there is one, and the run is large enough to gain from it."""
+    """Where the networks train: `cpu`, `cuda`, or `auto` for a GPU where the run is large enough to gain from one."""
     physics: Literal["mujoco", "warp"] = "mujoco"
     """What steps a robot in training: MuJoCo on the CPU, or MuJoCo Warp on `device`. Scores always come from MuJoCo."""
     deterministic: bool = False
@@ -481,7 +481,7 @@ class Settings(Section):
     checkpoint_seconds: NonNegative = 30.0
     """Time between checkpoints. There is also one after each round. Results do not depend on it."""
     tensorboard: bool = False
-    """Also write the metrics to `RUN/tensorboard`, as `--tensorboard` does."""
+    """Also write the metrics to `RUN/tensorboard`."""
     columns: ColumnSettings = ColumnSettings()
     env: EnvSettings = EnvSettings()
     shift: ShiftSettings = ShiftSettings()

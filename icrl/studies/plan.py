@@ -14,8 +14,8 @@ from icrl.core.errors import InputError
 from icrl.settings import catalog
 from icrl.settings.resolve import flatten, resolve
 from icrl.settings.schema import Count, Whole
-from icrl.settings.solving import solve_settings
 from icrl.settings.yaml_input import plain_key, plain_keys, read_config, validated
+from icrl.tabular.options import solve_settings
 
 MAX_TRIALS = 10_000
 MAX_WORD = 40  # characters of each name that go into a folder's

@@ -39,10 +39,20 @@ def sweep(
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Metrics:
-    """Run a study, by its name or its YAML file, into the folder `out`. Run again, it does only what is left.
+    """Run a study of many trials, or go on with one.
 
-    The arguments are the flags of `icrl sweep`. A failed trial raises nothing: it is counted in `failed`, with its
-    cause in `failures`. Workers import the calling script, so call this under `if __name__ == "__main__":`.
+    A failed trial raises nothing: it is counted in `failed`, with its cause in `failures`. Workers import the calling
+    script, so call this under `if __name__ == "__main__":`. Any other argument is the setting of its name. It holds for
+    every trial, and `threads` is 1 by default.
+
+    Args:
+        study: A name from `icrl list`, or a YAML file.
+        out: The study's folder. What is finished there is skipped.
+        dry_run: List the trials, and run none.
+        quick: Run the study's `quick` part, to see that it works.
+        ray: Run on Ray: `local`, or a cluster's address.
+        workers: Trials at once, by default all that fit. 0 runs them in this process.
+        gpus: The share of a GPU that a trial on one takes.
     """
     flags = {"threads": threads, "device": device, "steps": steps, "wandb.mode": wandb}
     given = flatten(overrides or {}) | {key: value for key, value in flags.items() if value is not None}

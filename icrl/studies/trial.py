@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from icrl import api
 from icrl.api.audits import keep_audit
+from icrl.api.experts import make_expert
+from icrl.api.reuse import transfer
+from icrl.api.training import resume, train
 from icrl.core.errors import DivergedError, InputError, InputWarning
 from icrl.core.files import FORMAT_VERSION, make_folder, write_json, write_whole
-from icrl.exact.solving import solve
 from icrl.runs import folder
 from icrl.settings.yaml_input import read_config
 from icrl.studies.plan import Trial
+from icrl.tabular.solving import solve
 
 
 class Job(NamedTuple):
@@ -63,18 +65,18 @@ def _train(job: Job) -> None:
     if (path / folder.CONFIG).exists():
         repoint(path, job.paths)
         machine: dict[str, Any] = {key: settings.get(key) for key in ("device", "threads", "tensorboard")}
-        api.resume(path, **machine, wandb=settings.get("wandb.mode", "disabled"), progress=False)
+        resume(path, **machine, wandb=settings.get("wandb.mode", "disabled"), progress=False)
     elif parent is None:
-        api.train(out=path, **options)
+        train(out=path, **options)
     elif trial.kind == "transfer":
         # The source has its own copies of a method's file and of a map.
         del settings["method"]
         task = settings.pop("task")
-        api.transfer(parent, out=path, task=None if task == trial.task else task, **options)
+        transfer(parent, out=path, task=None if task == trial.task else task, **options)
     else:
         with TemporaryDirectory() as scratch:
             recording = Path(scratch, folder.DEMOS)
-            demos = api.make_expert(
+            demos = make_expert(
                 trial.task,
                 trial.demonstrations or 1,
                 recording,
@@ -82,7 +84,7 @@ def _train(job: Job) -> None:
                 keep_violations=trial.keep_violations,
                 **options,
             )
-        api.train(out=path, demos=demos, **options)
+        train(out=path, demos=demos, **options)
     keep_audit(path)
 
 

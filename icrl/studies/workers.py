@@ -3,10 +3,9 @@
 import os
 import signal
 import threading
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, as_completed
 from contextlib import suppress
 from multiprocessing import get_context, parent_process
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
 from typing import NamedTuple, Protocol
 
 import joblib
@@ -54,50 +53,44 @@ class InProcess:
         pass
 
 
-class _Worker(NamedTuple):
-    process: BaseProcess
-    pipe: Connection
-
-
 class LocalPool:
-    """The standard pools give up every task when one worker dies, and this one only replaces it."""
+    """An executor gives up every task when one of its workers dies, so each worker has its own."""
 
     def __init__(self, count: int | None, needs: Needs) -> None:
         gpus = torch.cuda.device_count() if needs.gpus else 0
-        self._gpus = gpu_names(gpus)
-        self._count = count or needs.fitting(joblib.cpu_count(), gpus)
-        self._workers: dict[int, _Worker] = {}
-        self._jobs: dict[int, Job] = {}
+        self._gpus, self._count = gpu_names(gpus), count or needs.fitting(joblib.cpu_count(), gpus)
+        self._workers: dict[int, tuple[ProcessPoolExecutor, Future[int]]] = {}  # each with its process's number
+        self._running: dict[Future[Outcome], tuple[int, Job]] = {}
 
     def capacity(self) -> int:
         return self._count
 
     def start(self, job: Job) -> None:
-        slot = next(slot for slot in range(self._count) if slot not in self._jobs)
-        if slot not in self._workers or not self._workers[slot].process.is_alive():
-            ours, theirs = get_context("spawn").Pipe()
+        slot = min(set(range(self._count)) - {slot for slot, _ in self._running.values()})
+        if slot not in self._workers:
             gpu = self._gpus[slot % len(self._gpus)] if self._gpus else None
-            process = get_context("spawn").Process(target=_serve, args=(theirs, gpu))
-            process.start()
-            theirs.close()
-            self._workers[slot] = _Worker(process, ours)
-        self._jobs[slot] = job
-        self._workers[slot].pipe.send(job)
+            executor = ProcessPoolExecutor(1, get_context("spawn"), _prepare, (gpu,))
+            self._workers[slot] = executor, executor.submit(os.getpid)
+        try:
+            self._running[self._workers[slot][0].submit(execute, job)] = slot, job
+        except BrokenExecutor:  # it died while idle
+            del self._workers[slot]
+            self.start(job)
 
     def wait(self) -> tuple[Job, Outcome]:
-        ready = wait([self._workers[slot].pipe for slot in self._jobs])
-        slot = next(slot for slot in self._jobs if self._workers[slot].pipe in ready)
-        job, (process, pipe) = self._jobs.pop(slot), self._workers[slot]
+        done = next(as_completed(self._running))
+        slot, job = self._running.pop(done)
         try:
-            return job, pipe.recv()
-        except (EOFError, OSError):
-            process.join()
-            return job, Outcome(f"Its worker died, with exit status {process.exitcode}.", lost=True)
+            return job, done.result()
+        except BrokenExecutor:
+            del self._workers[slot]
+            return job, Outcome("Its worker died.", lost=True)
 
     def close(self) -> None:
-        for process, _ in self._workers.values():
-            process.kill()
-            process.join()
+        for executor, pid in self._workers.values():
+            with suppress(BrokenExecutor, ProcessLookupError):
+                os.kill(pid.result(), signal.SIGKILL)
+            executor.shutdown()
 
 
 def gpu_names(count: int) -> list[str]:
@@ -106,14 +99,11 @@ def gpu_names(count: int) -> list[str]:
     return (visible.split(",") if visible else list(map(str, range(count))))[:count]
 
 
-def _serve(pipe: Connection, gpu: str | None) -> None:
+def _prepare(gpu: str | None) -> None:
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study stops its workers itself
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    with suppress(EOFError, KeyboardInterrupt):
-        while True:
-            pipe.send(execute(pipe.recv()))
 
 
 def _end_with_parent() -> None:

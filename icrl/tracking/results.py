@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 import wandb
 
-from icrl import api
 from icrl.api.audits import keep_audit
+from icrl.api.evaluation import plot_risk
+from icrl.api.loading import load_policy
 from icrl.api.training import scoring_episodes
 from icrl.audit import video
 from icrl.audit.probes import MEASURES
 from icrl.core.errors import InputError
 from icrl.envs.shifts import shifted_task
 from icrl.runs import folder, names
+from icrl.runs.sources import Source
 from icrl.settings import catalog
 from icrl.settings.resolve import changed
-from icrl.sources import Source
 
 EPISODES = 20  # behind the distribution of cost
 BINS = 20
@@ -50,7 +51,7 @@ def send_results(run: Any, path: Path, may_import: bool) -> None:
 def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
     settings = changed(folder.read_settings(path), {"eval_episodes": EPISODES})
     task, source = shifted_task(settings, None), Source(path) if (path / folder.CONSTRAINT).exists() else None
-    played = list(scoring_episodes(task, api.load_policy(path).frozen(), settings))
+    played = list(scoring_episodes(task, load_policy(path).frozen(), settings))
     if task.scene is not None:
         shown = max(played, key=lambda scored: bool(scored.true_costs.any()))
         video.write(scratch / "episode.mp4", task, shown, source.constraint if source else None)
@@ -67,7 +68,7 @@ def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
         if totals:
             yield names.EPISODE_COSTS[whose], wandb.Histogram(np.array(totals, float), num_bins=BINS)
     if settings.agent == "dlpo":
-        yield names.PICTURES["risk"], wandb.Image(api.plot_risk(path, out=scratch / "risk.png")["picture"])
+        yield names.PICTURES["risk"], wandb.Image(plot_risk(path, out=scratch / "risk.png")["picture"])
 
 
 def _audit(path: Path) -> Iterator[tuple[str, Any]]:

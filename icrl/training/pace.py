@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import joblib
 import numpy as np
 
 from icrl.core.types import Task
@@ -11,15 +10,9 @@ from icrl.settings.resolve import changed
 from icrl.settings.schema import Settings
 from icrl.training.deadline import SCORING_SHARE, TRAINING_SHARE
 
-MAX_DEFAULT_THREADS = 8
 LEARNED_STEPS = 40_000  # steps a second that one core learns from, roughly
 SPREAD = 0.8  # of a core, that each further one adds
 SPARE = 0.9  # of the steps that the rate promises
-
-
-def default_threads() -> int:
-    """It respects the process's affinity and a container's quota."""
-    return min(joblib.cpu_count(), MAX_DEFAULT_THREADS)
 
 
 class Pace(NamedTuple):

@@ -7,12 +7,12 @@ from launch import launch
 from matplotlib.figure import Figure
 
 import icrl
-from icrl.constraints.ftg import Generated
+from icrl.constraints.likelihood.ftg import Generated
+from icrl.core.colours import AGENT, EXPERT, SHADES
 from icrl.envs.tasks import get_task
-from icrl.experiment import Experiment
 from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint
-from icrl.runs.colours import AGENT, EXPERT, SHADES
+from icrl.runs.experiment import Experiment
 from icrl.runs.monitor import Monitor
 from icrl.training.scoring import play
 

@@ -1,0 +1,59 @@
+"""Behaviour cloning: start a policy where the expert is, which is known to be allowed, and keep it near there.
+
+A constraint can leave only a narrow way through, which an agent that starts at random never finds.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from icrl.agents.neural_policy import NeuralPolicy
+from icrl.agents.optimiser import shrink_inputs
+from icrl.core.arrays import fewer_if_wide
+from icrl.core.types import Array
+
+ITERATIONS = 1500
+BATCH = 256
+MAX_STEPS = 20_000  # of the expert's, taken evenly
+LEARNING_RATE = 0.01
+LEAST_SPREAD = 0.1  # of an input, since the expert may never move it
+SPARSER = 5  # than in PPO, since the same steps are seen again and again
+INPUT_NOISE = 0.05  # standard deviations, so that the policy is smooth around the expert's few paths
+LEAST_STD = 0.15  # of its actions, so that it can still learn
+SMOOTHING = 0.1  # the same for discrete ones
+
+CloningData = tuple[Tensor, Tensor]  # the policy's features of the expert's steps, and the samples that it is to give
+
+
+def clone_behaviour(policy: NeuralPolicy, steps: Array) -> CloningData:
+    """`steps` are rows of a raw observation and an action. The policy's input scaling must not change afterwards."""
+    spaces, device = policy.spaces, policy.log_std.device
+    seen, done = np.split(
+        steps[:: 1 + len(steps) // fewer_if_wide(MAX_STEPS, steps.shape[1])], [spaces.observation_size], axis=1
+    )
+    observations, samples = policy.raw(seen), torch.as_tensor(spaces.as_samples(done), device=device).float()
+    policy.track(observations)
+    policy.moments.variance.clamp_(min=LEAST_SPREAD**2)
+    features, optimizer = policy.features(observations), torch.optim.Adam(policy.mean.parameters(), fused=True)
+    for iteration in range(ITERATIONS):
+        rate = optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - iteration / ITERATIONS)
+        optimizer.zero_grad()
+        cloning_loss(policy, (features, samples)).backward()
+        optimizer.step()
+        if sparsity := policy.settings.input_sparsity:
+            shrink_inputs(policy.mean.parameters(), SPARSER * sparsity * rate)
+    if not spaces.choices:
+        with torch.no_grad():
+            errors = (policy.mean(features) - samples).square().mean(0).sqrt()
+            policy.log_std.copy_(torch.minimum(policy.log_std, errors.clamp(min=LEAST_STD).log()))
+    return features, samples
+
+
+def cloning_loss(policy: NeuralPolicy, cloning_data: CloningData) -> Tensor:
+    """The negative log-likelihood of a batch of the expert's actions, at a fixed noise."""
+    rows = torch.randint(len(cloning_data[0]), (BATCH,), device=cloning_data[0].device)
+    features, samples = (column[rows] for column in cloning_data)
+    outputs = policy.mean(features + INPUT_NOISE * torch.randn_like(features))
+    if policy.spaces.choices:
+        return nn.functional.cross_entropy(outputs, samples[:, 0].long(), label_smoothing=SMOOTHING)
+    return (outputs - samples).square().sum(1).mean() / (2 * LEAST_STD**2)

@@ -1,0 +1,48 @@
+"""Adam with a limit on the gradient's norm, in a few calls.
+
+On networks this small, the bookkeeping of torch's optimiser and its clipping adds 40% to a gradient step, so this calls
+their kernels directly. Every number that changes is a tensor that stays in place, as a CUDA graph needs.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-5, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+
+
+@torch.no_grad()
+def shrink_inputs(weights: Iterable[Tensor], amount: Tensor | float) -> None:
+    """A proximal step of the group lasso on the first layer. A few episodes fit any input, so each has a price."""
+    first = next(weight for weight in weights if weight.ndim == 2)
+    first.mul_((1 - amount / (first.square().mean(0).sqrt() + 1e-9)).clamp_(min=0))
+
+
+class Optimiser:
+    remembered = ("state",)
+
+    def __init__(self, weights: Iterable[Tensor], rate: float, max_norm: float, sparsity: float = 0.0) -> None:
+        self.weights, self._sparsity = [weight for weight in weights if weight.numel()], sparsity
+        self.rate, self._max_norm, self._count, self._one = map(self.weights[0].new_tensor, (rate, max_norm, 0, 1))
+        self._means, self._squares = ([torch.zeros_like(weight) for weight in self.weights] for _ in range(2))
+
+    def step(self, loss: Tensor) -> None:
+        # The kernel reads each gradient in the order of its weight's memory.
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.weights)]
+        excess = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).div_(self._max_norm)
+        counts = [self._count.add_(self._one)] * len(gradients)
+        state: tuple[list[Tensor], ...] = self._means, self._squares, [], counts
+        with torch.no_grad():
+            torch._fused_adam_(self.weights, gradients, *state, lr=self.rate, grad_scale=excess.clamp_(min=1), **ADAM)  # type: ignore[call-overload]
+        if self._sparsity:
+            shrink_inputs(self.weights, self._sparsity * self.rate)
+
+    @property
+    def state(self) -> list[Tensor]:
+        return [self._count, *self._means, *self._squares]
+
+    @state.setter
+    def state(self, saved: list[Tensor]) -> None:
+        for own, values in zip(self.state, saved, strict=True):
+            own.copy_(values.view_as(own))

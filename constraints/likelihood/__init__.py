@@ -1,0 +1,1 @@
+"""The published methods: a network, fitted by a likelihood loss."""

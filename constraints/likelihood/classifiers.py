@@ -1,0 +1,22 @@
+"""The two baselines that tell expert steps from nominal ones by cross-entropy."""
+
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from icrl.constraints.likelihood.meicrl import floored
+from icrl.constraints.likelihood.model import ConstraintModel
+
+
+class B2CL(ConstraintModel):
+    kind = "b2cl"
+
+    def loss(self, expert: Tensor, nominal: Tensor) -> Tensor:
+        return self.cross_entropy(expert, nominal)
+
+
+class GACL(B2CL):
+    kind = "gacl"
+
+    def penalty(self, features: Tensor) -> Tensor:
+        """-log zeta."""
+        return -floored(logsigmoid(self.logits(features)))

@@ -1,0 +1,80 @@
+"""The demonstrations as inference uses them: which are trusted, where they go, and what they earn."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from icrl.constraints.safeguards.feature_selection import MAX_PAIRED
+from icrl.constraints.safeguards.returns import ExpertReturns
+from icrl.constraints.safeguards.reward_estimate import RewardEstimate
+from icrl.constraints.safeguards.support import Support, Term
+from icrl.constraints.safeguards.violators import find_violators
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Episode
+
+MAX_STEPS = 100_000  # that a fit allows, taken evenly
+
+
+class Expert:
+    remembered = ("estimate", "violators")
+
+    def __init__(
+        self,
+        episodes: Sequence[Episode],
+        scaled: Callable[[Array], Array],
+        spaces: Spaces,
+        discount: float,
+        estimate: RewardEstimate | None,
+    ) -> None:
+        self.episodes, self.estimate, self._discount, self._spaces = episodes, estimate, discount, spaces
+        self._scaled = [scaled(episode.inputs) for episode in episodes]
+        self._discrete = np.array(spaces.input_levels) > 0
+        self.violators = []
+
+    def of(self, episodes: Sequence[Episode], scaled: Callable[[Array], Array]) -> "Expert":
+        """The same for other demonstrations."""
+        return Expert(episodes, scaled, self._spaces, self._discount, self.estimate)
+
+    @property
+    def violators(self) -> list[int]:
+        """The episodes that are set aside."""
+        return self._violators
+
+    @violators.setter
+    def violators(self, episodes: list[int]) -> None:
+        self._violators = episodes
+        scaled = [self._scaled[index] for index in self._trusted]
+        self.steps, self.support = _thinned(np.concatenate(scaled)), Support(scaled, self._discrete)
+        earning = (
+            [self.episodes[index] for index in self._trusted] if self.estimate is None else self.estimate.labelled()
+        )
+        self.returns = ExpertReturns(earning, self._discount)
+
+    @property
+    def _trusted(self) -> list[int]:
+        return sorted(set(range(len(self.episodes))) - set(self.violators))
+
+    def raw_steps(self) -> Array:
+        return _thinned(np.concatenate([self.episodes[index].inputs for index in self._trusted]))
+
+    def learn_rewards(self, episodes: Sequence[Episode], iterations: int) -> None:
+        if self.estimate is not None and episodes:
+            self.estimate.learn(episodes, iterations)
+            self.returns = ExpertReturns(self.estimate.labelled(), self._discount)
+
+    def set_aside(self, suspects: Array, terms: Sequence[Term], candidates: Sequence[int], most: int) -> None:
+        """Once there are limits, only they count, and no episode comes back: it would erase what they forbid."""
+        if terms:
+            kept = self._trusted
+            found = find_violators([self._scaled[at] for at in kept], suspects, terms, most - len(self.violators))
+            violators = sorted(self.violators + [kept[index] for index in found])
+        else:
+            views = [*combinations(candidates, 1), *combinations(candidates[:MAX_PAIRED], 2)]
+            violators = find_violators(self._scaled, suspects, views, most)
+        if violators != self.violators:
+            self.violators = violators
+
+
+def _thinned(steps: Array) -> Array:
+    return np.ascontiguousarray(steps[:: -(-len(steps) // MAX_STEPS)])

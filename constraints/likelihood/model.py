@@ -1,0 +1,135 @@
+"""A network constraint with its loss, its training and its file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from icrl.constraints.likelihood.network import NetworkConstraint
+from icrl.core.errors import DivergedError
+from icrl.core.model_files import save_tensors
+from icrl.core.types import Metrics
+
+TRAINING_ONLY = {
+    "loss",
+    "regularisation",
+    "fit",
+    "fit_batch",
+    "kind",
+    "__module__",
+    "__doc__",
+    "__annotations__",
+    "__firstlineno__",
+    "__static_attributes__",
+}
+
+
+class Nominal(NamedTuple):
+    """Nominal steps, with the index of the trajectory that each belongs to."""
+
+    inputs: Tensor
+    trajectories: Tensor
+
+    @classmethod
+    def apart(cls, steps: Tensor) -> "Nominal":
+        """Steps that belong to no trajectory count as trajectories of length 1."""
+        return cls(steps, torch.arange(len(steps), device=steps.device))
+
+    def only(self, rows: Tensor) -> "Nominal":
+        return Nominal(self.inputs[rows], self.trajectories[rows])
+
+
+class ConstraintModel(NetworkConstraint):
+    """`cost(observations, actions)` has shape (n, K): 0 is feasible and 1 forbidden. A method adds its `loss`."""
+
+    remembered = ("optimizer_state",)
+    optimizer: torch.optim.Optimizer | None = None
+
+    def loss(self, expert: Tensor, nominal: Tensor) -> Tensor:
+        """The objective on a batch of scaled inputs."""
+        raise NotImplementedError
+
+    def use_terms(self, terms: Sequence[Sequence[int]]) -> None:
+        """Start again with a new network, and terms on these columns."""
+        self.limits.zero_()
+        for row, columns in enumerate(terms):
+            self.limits[row, list(columns)] = True
+        self.calibrated.fill_(False)
+        self.network = self._new_network().to(self.limits.device)
+        self.new_optimizer()
+
+    def new_optimizer(self) -> torch.optim.Optimizer:
+        self.optimizer = torch.optim.Adam(
+            self.network.parameters(),
+            self.settings.learning_rate,
+            eps=1e-5,
+            weight_decay=self.settings.weight_decay,
+            fused=True,
+        )
+        return self.optimizer
+
+    @property
+    def optimizer_state(self) -> dict[str, Any] | None:
+        return None if self.optimizer is None else self.optimizer.state_dict()
+
+    @optimizer_state.setter
+    def optimizer_state(self, state: dict[str, Any] | None) -> None:
+        if state is not None:
+            self.new_optimizer().load_state_dict(state)
+
+    def fit(self, expert: Callable[[], Tensor], nominal: Nominal) -> Metrics:
+        """Learn from views. `expert` gives the steps that the next batch is drawn from."""
+        assert self.optimizer is not None, "use_terms comes first"
+        steps = 0
+        for _ in range(self.settings.batches):
+            metrics = self.fit_batch(*self._draw(expert(), nominal))
+            steps += metrics["gradient_steps"]
+        if not np.isfinite(metrics["loss"]):
+            raise DivergedError("the constraint's loss is not finite. Try a lower learning rate")
+        self.optimizer.param_groups[0]["lr"] *= self.settings.learning_rate_decay
+        return metrics | {"gradient_steps": steps}
+
+    def classify(self, expert: Callable[[], Tensor], nominal: Nominal) -> None:
+        """Cross-entropy, whose gradient is largest on the steps that the network is most wrong about."""
+        for _ in range(self.settings.batches):
+            allowed, negatives = self._draw(expert(), nominal)
+            for _ in range(self.settings.iterations):
+                self.descend(self.cross_entropy(allowed, negatives.inputs))
+
+    def cross_entropy(self, expert: Tensor, nominal: Tensor) -> Tensor:
+        return -logsigmoid(self.mean_logits(expert)).mean() - logsigmoid(-self.mean_logits(nominal)).mean()
+
+    def fit_batch(self, expert: Tensor, nominal: Nominal) -> Metrics:
+        for _ in range(self.settings.iterations):
+            loss = self.descend(self.loss(expert, nominal.inputs))
+        return {"loss": loss.item(), "gradient_steps": self.settings.iterations}
+
+    def descend(self, loss: Tensor) -> Tensor:
+        assert self.optimizer is not None
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach()
+
+    def _draw(self, expert: Tensor, nominal: Nominal) -> tuple[Tensor, Nominal]:
+        size, device = self.settings.batch_size, expert.device
+        if size is None:
+            return expert, nominal
+        steps = nominal.inputs[torch.randint(len(nominal.inputs), (size,), device=device)]
+        return expert[torch.randint(len(expert), (size,), device=device)], Nominal.apart(steps)
+
+    def save(self, path: str | Path) -> None:
+        about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}
+        save_tensors(Path(path), "constraint", self.state_dict(), about | {"like": self._judges_like()})
+
+    def _judges_like(self) -> str | None:
+        """The built-in model that gives the same costs, if a user's changes only how it is trained."""
+        kinds = type(self).__mro__
+        at = next(at for at, kind in enumerate(kinds) if kind.__module__.startswith("icrl.constraints."))
+        changed = {name for kind in kinds[:at] for name in vars(kind) if hasattr(kinds[at], name)}
+        return getattr(kinds[at], "kind", "plain") if changed <= TRAINING_ONLY else None

@@ -1,0 +1,200 @@
+"""A constraint as a network: its input scaling, its terms, their thresholds and its costs."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from icrl.constraints.constraint import Constraint
+from icrl.core.arrays import beside, library
+from icrl.core.networks import InUnits, OneHot, mlp, squash
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array
+from icrl.settings.schema import ConstraintSettings
+
+PUBLISHED_CLIP = 20
+CHUNK = 2_048  # rows in a forward pass, which keeps it in the cache
+GPU_CHUNK = 2**17
+
+
+class Encoded(nn.Module):
+    """A network behind the encoding of discrete inputs."""
+
+    def __init__(self, encode: OneHot, network: nn.Module) -> None:
+        super().__init__()
+        self.encode, self.network = encode, network
+
+    def forward(self, features: Tensor, **options: bool) -> Tensor:
+        return self.network(self.encode(features), **options)
+
+
+class NetworkConstraint(Constraint):
+    """A union of terms, each on a few inputs.
+
+    The network judges a step once for each term, on a view in which every other input is zero. The cost is the maximum
+    over the terms.
+    """
+
+    centre: Tensor
+    spread: Tensor
+    limits: Tensor  # `masks`, and then empty rows, under the name that files have
+    thresholds: Tensor
+    margins: Tensor  # how far above each threshold a cautious agent stays
+    calibrated: Tensor
+
+    def __init__(self, spaces: Spaces, settings: ConstraintSettings) -> None:
+        super().__init__(spaces)
+        self.settings = settings
+        width = len(spaces.input_names)
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+        self.register_buffer("limits", torch.zeros(width, width, dtype=torch.bool))
+        self.register_buffer("thresholds", torch.zeros(width))
+        self.register_buffer("margins", torch.zeros(width))
+        self.register_buffer("calibrated", torch.tensor(False))
+        self.encode = OneHot(spaces.input_levels, spaces.input_firsts)
+        self.in_units = InUnits(spaces.units, spaces.double)
+        self.network = self._new_network()
+
+    def build_network(self, width: int) -> nn.Module:
+        return mlp(width, self.settings.hidden, 1)
+
+    def _new_network(self) -> nn.Module:
+        network = self.build_network(self.encode.width)
+        return Encoded(self.encode, network) if self.encode.active else network
+
+    def logits(self, features: Tensor) -> Tensor:
+        """One number a row that rises with feasibility."""
+        return self.network(features)[:, 0]
+
+    def mean_logits(self, features: Tensor) -> Tensor:
+        """The same, with a gradient, for a model whose `logits` can be those of a tail."""
+        return self.logits(features)
+
+    def cost_logits(self, features: Tensor) -> Tensor:
+        """The logits behind a cost, for a model that draws them at random."""
+        return self.logits(features)
+
+    def soft_cost(self, features: Tensor) -> Tensor:
+        return (-self.cost_logits(features)).sigmoid()
+
+    def penalty(self, features: Tensor) -> Tensor | None:
+        """What the method's own agent pays in place of the cost, if anything."""
+        return None
+
+    def uncertainty(self, features: Tensor) -> Tensor:
+        """One number a row, for a model that has an `uncertainty_name`."""
+        raise NotImplementedError
+
+    @property
+    def masks(self) -> Tensor:
+        """A row of the inputs of each term."""
+        return self.limits[self.limits.any(1)]
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.as_tensor(array, device=self.limits.device)
+
+    @property
+    def columns(self) -> list[tuple[int, ...]]:
+        """The columns of each term."""
+        return [tuple(mask.nonzero()[:, 0].tolist()) for mask in self.masks]
+
+    @property
+    def used(self) -> Tensor:
+        return self.limits.any(0)
+
+    def scale_on(self, expert: Tensor) -> None:
+        if self.settings.scale_inputs:
+            squashed = squash(self.in_units(expert))
+            spread = squashed.std(0, correction=0)
+            self.centre.copy_(squashed.mean(0))
+            self.spread.copy_(torch.where(spread > 1e-6, spread, 1.0))
+
+    def scaled(self, inputs: Tensor) -> Tensor:
+        if self.settings.scale_inputs:
+            return self.encode.numbered(inputs, (squash(self.in_units(inputs)) - self.centre) / self.spread)
+        return self.encode.numbered(inputs, self.in_units(inputs).clamp(-PUBLISHED_CLIP, PUBLISHED_CLIP))
+
+    def views(self, scaled: Tensor) -> list[Tensor]:
+        return [scaled * mask for mask in self.masks]
+
+    @torch.no_grad()
+    def scores(self, view: Tensor) -> Tensor:
+        """The logits that a threshold applies to."""
+        return torch.cat([self.logits(rows) for rows in view.split(CHUNK)])
+
+    def costs(self, scaled: Tensor, cautious: bool = False) -> Tensor:
+        return self.max_over_terms(self._cost, scaled, cautious)
+
+    @torch.no_grad()
+    def costs_by_term(self, scaled: Tensor) -> list[Tensor]:
+        return [self._cost(*pair) for pair in zip(self.views(scaled), self.thresholds, strict=False)]
+
+    def penalties(self, scaled: Tensor) -> Tensor:
+        """What the method's own agent pays. Once calibrated, what is allowed by a margin is free."""
+
+        def paid(view: Tensor, threshold: Tensor) -> Tensor:
+            if (penalty := self.penalty(view)) is None:
+                return self._cost(view, threshold)
+            return penalty * self._cost(view, threshold) if self.calibrated else penalty
+
+        return self.max_over_terms(paid, scaled, cautious=True)
+
+    def _cost(self, view: Tensor, threshold: Tensor) -> Tensor:
+        return self.verdict(view, threshold, bool(self.calibrated))
+
+    def verdict(self, view: Tensor, threshold: Tensor, calibrated: bool) -> Tensor:
+        return (self.cost_logits(view) < threshold).float() if calibrated else self.soft_cost(view)
+
+    @torch.no_grad()
+    def max_over_terms(
+        self, verdict: Callable[[Tensor, Tensor], Tensor], scaled: Tensor, cautious: bool = False
+    ) -> Tensor:
+        """The highest verdict(view, threshold) over the terms, and at least zero."""
+        result, thresholds = scaled.new_zeros(len(scaled)), self.thresholds + cautious * self.margins
+        chunk = CHUNK if scaled.is_cpu else GPU_CHUNK
+        for rows, highest in zip(scaled.split(chunk), result.split(chunk), strict=True):
+            for view, threshold in zip(self.views(rows), thresholds, strict=False):
+                highest.clamp_(min=verdict(view, threshold))
+        return result
+
+    def row_costs(self, seen: Array, done: Array) -> Array:
+        return self.on_rows(self.costs, seen, done)
+
+    def agent_costs(self, seen: Array, done: Array) -> Array:
+        return self.on_rows(self.penalties, seen, done)
+
+    def with_margin(self, observations: ArrayLike, actions: ArrayLike) -> Array:
+        return self.on_raw(partial(self.costs, cautious=True), observations, actions)
+
+    def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
+        """In logits, for the nearest term."""
+
+        def margins(scaled: Tensor) -> Tensor:
+            rooms = [self.scores(view) - bar for view, bar in zip(self.views(scaled), self.thresholds, strict=False)]
+            return torch.stack([torch.full_like(scaled[:, 0], torch.inf), *rooms]).amin(0)
+
+        return self.on_raw(margins, observations, actions)
+
+    def row_uncertainty(self, inputs: Array) -> Array:
+        return self.on_inputs(self.epistemic_uncertainty, inputs)
+
+    def epistemic_uncertainty(self, scaled: Tensor) -> Tensor:
+        return self.max_over_terms(lambda view, threshold: self.uncertainty(view), scaled)
+
+    def on_raw(self, function: Callable[[Tensor], Tensor], observations: ArrayLike, actions: ArrayLike) -> Array:
+        """Apply a function of scaled inputs."""
+        return self.on_rows(function, *self.checked_rows(observations, actions))
+
+    def on_rows(self, function: Callable[[Tensor], Tensor], seen: Array, done: Array) -> Array:
+        """The same for rows that need no checking. Tensors give a tensor, on their device."""
+        inputs = library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1)
+        values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
+        return beside(values, seen).reshape(*seen.shape[:-1], 1)
+
+    def on_inputs(self, function: Callable[[Tensor], Tensor], inputs: Array) -> Array:
+        """The same for rows of an observation and an action, with shape (n,)."""
+        return self.on_rows(function, *np.split(inputs, [self.spaces.observation_size], axis=1))[:, 0]

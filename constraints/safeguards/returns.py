@@ -1,0 +1,58 @@
+"""Which nominal episodes need explaining.
+
+A constraint is needed only where an agent could earn more than the expert does (Yue et al., 2025, Lemma 4.3).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from icrl.core.types import Episode
+
+BEST_SHARE = 0.5
+BEYOND_LUCK = 3.0  # standard errors. It is high because a run looks many times.
+EPISODES_A_COVARIATE = 6
+
+
+class ExpertReturns:
+    def __init__(self, episodes: Sequence[Episode], discount: float = 1.0) -> None:
+        lengths = [len(episode.rewards) for episode in episodes]
+        self._episodes, self._discount = episodes, discount
+        self._length, self._equally_long = max(lengths), len(set(lengths)) == 1
+        self.usual = float(np.median([self.of(episode) for episode in episodes]))
+        self.mean = float(np.mean([episode.rewards.sum() for episode in episodes]))  # as an agent is scored
+        self.usual_step = float(np.concatenate([episode.rewards for episode in episodes]).mean())
+
+    def of(self, episode: Episode, length: int | None = None) -> float:
+        rewards = episode.rewards[:length]
+        return float(rewards.sum() if self._discount == 1 else rewards @ self._discount ** np.arange(len(rewards)))
+
+    def above_expert(self, episodes: Sequence[Episode], ties: bool = False) -> list[Episode]:
+        """Episodes that beat the expert's median return within the length of its recordings."""
+        bar = np.nextafter(self.usual, -np.inf) if ties else self.usual
+        return [episode for episode in episodes if self._comparable(episode) > bar]
+
+    def _comparable(self, episode: Episode) -> float:
+        """Recordings of unequal length ended by themselves, so what a slower episode loses afterwards counts."""
+        within = self.of(episode, self._length)
+        return within if self._equally_long else min(within, self.of(episode))
+
+    def is_significantly_below(self, episodes: Sequence[Episode]) -> bool:
+        """Whether their mean return is above the expert's, allowing for where each episode started."""
+        both = [*episodes, *self._episodes]
+        returns = np.array([self._comparable(episode) for episode in both])
+        design = np.column_stack([np.arange(len(both)) < len(episodes), np.ones(len(both))])
+        starts = np.array([episode.observations[0] for episode in both], float)
+        starts = starts[:, np.ptp(starts, axis=0) > 0]
+        if starts.shape[1] * EPISODES_A_COVARIATE <= len(both):
+            design = np.column_stack([design, (starts - starts.mean(0)) / starts.std(0)])
+        inverse = np.linalg.pinv(design)
+        fitted = inverse @ returns
+        variance = np.square(returns - design @ fitted).sum() / max(1, len(both) - design.shape[1])
+        rounding = 1e-5 * np.abs(returns).max()
+        return bool(fitted[0] > BEYOND_LUCK * np.sqrt(variance) * np.linalg.norm(inverse[0]) + rounding)
+
+    def best_half(self, episodes: Sequence[Episode]) -> list[Episode]:
+        """Where the reward leads an agent that cannot match the expert yet."""
+        ranked = sorted(episodes, key=lambda episode: -self.of(episode))
+        return ranked[: int(np.ceil(BEST_SHARE * len(ranked)))]

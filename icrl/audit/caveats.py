@@ -1,0 +1,86 @@
+"""Say where the data cannot tell what is safe."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from icrl.audit.rules import spread_between
+from icrl.constraints.constraint import Constraint
+from icrl.constraints.rules.rule import Rule
+from icrl.core.spaces import Spaces
+from icrl.core.types import FORBIDDEN, Array, Task
+
+SWEEP = 4001
+CELLS = 20  # along each input of a joint limit's map
+
+
+def caveats(
+    model: Constraint, task: Task, expert: Array, visited: Array, confirmed: bool, visitors: str = "agents"
+) -> Iterator[str]:
+    names, seen = task.spaces.input_names, np.concatenate([expert, visited])
+    if model.inputs and not confirmed:
+        yield "No episode out-earned the expert when this was learned: it explains where the reward leads, no more."
+    remembering = [term for term in model.terms if term.memories(model.features)] if isinstance(model, Rule) else []
+    for term in remembering:
+        yield f"The expert never went past {term}. The true limit may lie anywhere beyond that."
+    plain = (
+        Rule(model.spaces, [term for term in model.terms if term not in remembering], model.features)
+        if isinstance(model, Rule)
+        else model
+    )
+    for columns in dict.fromkeys(plain.columns):
+        if len(columns) == 1 and task.spaces.input_levels[columns[0]]:
+            shown = ", ".join(f"{value:g}" for value in np.unique(expert[:, columns[0]]))
+            yield f"The expert only had {names[columns[0]]} at {shown}. Any other value may be safe or not."
+        elif len(columns) == 1:
+            yield from _beyond_the_expert(model, task, expert, seen, columns[0])
+        else:
+            cells = coverage(task, expert, visited, list(columns[:2]))[0].ravel()
+            shares = np.bincount(cells, minlength=3) / len(cells)
+            yield (
+                f"On the map of {names[columns[0]]} and {names[columns[1]]}, the expert shows {shares[2]:.0%} to be "
+                f"safe. Only {visitors} went to {shares[1]:.0%}, and the true limit may lie anywhere in it. "
+                f"No one went to the other {shares[0]:.0%}, or beyond the map: there the constraint only guesses."
+            )
+    if unused := len(names) - len(model.inputs):
+        yield f"The constraint ignores {unused} of the inputs. A limit there that no one tried leaves no trace."
+
+
+def coverage(task: Task, expert: Array, visited: Array, columns: list[int]) -> tuple[Array, list[Array]]:
+    """Cells of a map with 2 where the expert went, 1 where only agents did and 0 elsewhere, and their edges."""
+    seen = np.concatenate([expert, visited])[:, columns]
+    edges = [_edges(values, task.spaces, column) for values, column in zip(seen.T, columns, strict=True)]
+    by_expert, by_anyone = (np.histogramdd(rows, edges)[0].T > 0 for rows in (expert[:, columns], seen))
+    return by_expert.astype(int) + by_anyone, edges
+
+
+def _edges(values: Array, spaces: Spaces, column: int) -> Array:
+    if allowed := spaces.values(column):
+        return np.arange(allowed.start, allowed.stop + 1) - 0.5
+    return spread_between(values.min(), values.max() + (np.ptp(values) == 0), np.linspace(0, 1, CELLS + 1), spaces)
+
+
+def sweep(steps: Array, column: int, values: Array) -> Array:
+    """A middling step, with one input set to each of these values."""
+    rows = np.tile(np.median(steps, axis=0), (len(values), 1))
+    rows[:, column] = values
+    return rows
+
+
+def _beyond_the_expert(model: Constraint, task: Task, expert: Array, seen: Array, column: int) -> Iterator[str]:
+    name, is_action = task.spaces.input_names[column], column >= task.spaces.observation_size
+    digits = 3 + int(np.log10(max(1, np.abs(seen[:, column]).max() / (np.ptp(seen[:, column]) or np.inf))))
+    for side, sign in (("below", -1), ("above", 1)):
+        extreme, furthest = (sign * (sign * rows[:, column]).max() for rows in (expert, seen))
+        end = furthest + sign * np.ptp(seen[:, column])
+        if is_action:
+            end = task.spaces.action_bounds[int(sign > 0), column - task.spaces.observation_size]
+        values = spread_between(extreme, end, np.linspace(0, 1, SWEEP), task.spaces)
+        rows, sentence = sweep(expert, column, values), f"The expert never had {name} {side} {extreme:.{digits}g}."
+        if (model.highest_cost(rows) > FORBIDDEN).any():
+            sentence += " The true limit may lie anywhere beyond that, and the constraint takes the cautious end."
+        if name in task.true_inputs and (unsafe := task.unsafe(rows)).any():
+            sentence += f" It lies at {values[unsafe.argmax()]:.2g}."
+        if not is_action or sign * furthest < sign * end:
+            sentence += f" No one went {side} {furthest:.{digits}g}: there the constraint only guesses."
+        yield sentence

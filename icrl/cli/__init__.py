@@ -1,0 +1,80 @@
+"""The `icrl` command. It imports torch only for the verbs that need it."""
+
+import argparse
+import json
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import icrl
+from icrl.cli.commands import COMMANDS, GROUPS
+from icrl.cli.parser import ROLE, Command, add_options, declared
+from icrl.core.errors import DivergedError, InputError, InputWarning, Interrupted
+from icrl.core.types import Metrics
+from icrl.settings.yaml_input import parse_assignments
+
+EVENTS_FOUND = 3  # exit status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = _with_formulas(sys.argv[1:] if argv is None else argv)
+    arguments = vars(parser_for(words[:1]).parse_args(words))
+    command, as_json = arguments.pop("command"), arguments.pop("json")
+    try:
+        with warnings.catch_warnings(action="default", category=InputWarning):
+            warnings.showwarning = lambda message, *_, **__: print(f"icrl: warning: {message}", file=sys.stderr)
+            result = _result(command, arguments)
+    except (InputError, DivergedError, OSError) as error:
+        print(f"icrl: error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as stop:
+        print(f"icrl: interrupted. {stop}".strip(), file=sys.stderr)
+        return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
+    print(json.dumps(result) if as_json else "\n".join(command.lines(result)))
+    return 1 if result.get("failed") else EVENTS_FOUND if result.get("events") else 0
+
+
+def _result(command: Command, arguments: dict[str, Any]) -> Metrics:
+    options = {name: value for name, value in arguments.items() if not name.startswith(ROLE)}
+    if columns := {name.removeprefix(ROLE): arguments[name] for name in arguments if name not in options}:
+        options["columns"] = columns
+    if "overrides" in options:
+        options["overrides"] = parse_assignments(options["overrides"])
+    module, name = (command.runs or command.function).split(":")
+    result = getattr(import_module(f"icrl.{module}"), name)(**{**command.defaults, **options})
+    if isinstance(result, dict):
+        return result
+    picture = result.path / "result.png"
+    return result.summary | {"picture": str(picture) if picture.exists() else None}
+
+
+def _with_formulas(words: Sequence[str]) -> list[str]:
+    """argparse would take the `-gap` of `--reward -gap` for a flag."""
+    joined: list[str] = []
+    for word in words:
+        is_formula = joined[-1:] == ["--reward"] and word.startswith("-") and not word.startswith("--")
+        joined.append(f"{joined.pop()}={word}" if is_formula else word)
+    return joined
+
+
+def parser_for(verbs: Sequence[str]) -> argparse.ArgumentParser:
+    """Only these verbs get their flags, since some take time to find."""
+    about = (icrl.__doc__ or "").partition("\n")[0]
+    parser = argparse.ArgumentParser(prog="icrl", description=about, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=icrl.__version__)
+    groups = {"": parser.add_subparsers(required=True, metavar="COMMAND")}
+    for words, command in COMMANDS.items():
+        (group, _, name), about = words.rpartition(" "), declared(command.function)[0]
+        if group not in groups:
+            groups[group] = (
+                groups[""].add_parser(group, help=GROUPS[group]).add_subparsers(required=True, metavar="ACTION")
+            )
+        own = groups[group].add_parser(name, help=about, description=about, allow_abbrev=False)
+        own.set_defaults(command=command)
+        if (group or name) in verbs:
+            add_options(own, command)
+        own.add_argument("--json", action="store_true", help="Print the result as one JSON object.")
+    return parser

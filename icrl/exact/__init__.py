@@ -1,1 +1,0 @@
-"""The exact study of a gridworld: solve, analyse and draw."""

@@ -1,0 +1,130 @@
+"""Earlier runs, read back for a new one to build on."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from icrl.agents.agent import Agent
+from icrl.agents.policy import Policy
+from icrl.agents.remembering_policy import RememberingPolicy
+from icrl.constraints.constraint import Constraint
+from icrl.constraints.likelihood.model import ConstraintModel
+from icrl.constraints.transplant import transplant
+from icrl.core.errors import InputError
+from icrl.core.memory import Memory
+from icrl.core.types import Episode, Opaque, Simulator, Task, not_known
+from icrl.demos import files
+from icrl.envs.shifts import shifted_task
+from icrl.runs import folder
+from icrl.runs.loading import read_constraint, read_policy
+from icrl.settings import catalog
+from icrl.settings.schema import ConstraintSettings
+
+MODEL_SHAPE = {"inputs", "hidden", "scale_inputs", "dropout", "masks", "correction"}
+
+
+def _absent(*arguments: Any) -> Simulator:
+    raise AssertionError("a stored task has no simulator")
+
+
+class Source:
+    """A finished run that has a constraint."""
+
+    def __init__(self, path: Path, may_import: bool = True) -> None:
+        self.path, self.settings, self.summary = path, folder.read_settings(path), folder.read_summary(path)
+        self.from_logs, self.constraint = self.settings.task == catalog.LOGS_ALONE, read_constraint(path, may_import)
+        self.policy = read_policy(path) if folder.has_agent(path) else None
+        self.spaces = (self.constraint if self.policy is None else self.policy).spaces
+        self.visited = folder.read_visited(path, len(self.spaces.input_names))
+        self.demos = files.load(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None  # a transfer has none
+
+    @cached_property
+    def task(self) -> Task:
+        """A user's environment is not made. The run's files know its inputs."""
+        if not catalog.is_environment(self.settings.task):
+            return shifted_task(self.settings)
+        opaque = Opaque((), np.zeros((2, 0)), lambda: False)
+        return Task(self.spaces, self.settings.env.horizon or 1, not_known, not_known, (), _absent, opaque=opaque)
+
+    def episodes(self) -> tuple[list[Episode], list[Episode]]:
+        """Those of the expert's that it learned from, and those that it held out."""
+        episodes = [] if self.demos is None else self.demos.episodes(self.task)
+        expert, held_out = split_held_out(episodes, self.settings.held_out)
+        aside = self.summary.get("episodes_set_aside", ())
+        return [episode for index, episode in enumerate(expert) if index not in aside], held_out
+
+    def expert_cost(self) -> float:
+        if self.demos is None or not isinstance(self.constraint, ConstraintModel):
+            return 0.0
+        learned_from, _ = split_held_out(self.demos.episode_lengths.tolist(), self.settings.held_out)
+        steps = slice(sum(learned_from))
+        return float(np.mean(self.constraint(self.demos.observations[steps], self.demos.actions[steps])))
+
+
+class Start:
+    """A finished run that a new one starts from. One without an agent has only its constraint to give."""
+
+    def __init__(self, path: Path, task: Task) -> None:
+        self.path, self._spaces = path, task.spaces
+        self.policy = read_policy(path) if folder.has_agent(path) else None
+        if self.policy is not None:
+            self._weights = folder.read_agent_state(path)
+            if self.policy.spaces != task.spaces:
+                raise InputError(f"{path}: has other inputs than this task, so its weights do not fit. Check --task.")
+        elif self.constraint is None:
+            raise InputError(f"{path / folder.CONSTRAINT}: is missing. Copy the whole run folder.")
+
+    @property
+    def memory(self) -> Memory:
+        return self.policy.memory if isinstance(self.policy, RememberingPolicy) else Memory([], {}, ())
+
+    @cached_property
+    def constraint(self) -> Constraint | None:
+        exists = (self.path / folder.CONSTRAINT).exists()
+        return transplant(read_constraint(self.path), self._spaces) if exists else None
+
+    def give_weights(self, agent: Agent) -> None:
+        """The policy must fit. Any other part that does comes along."""
+        assert self.policy is not None
+        own = agent.state_dict()
+        fitting = {
+            name: tensor for name, tensor in self._weights.items() if name in own and own[name].shape == tensor.shape
+        }
+        families = [{name.partition(".")[0] for name in weights} & {"networks"} for weights in (own, self._weights)]
+        policy = self.policy.inner if isinstance(self.policy, RememberingPolicy) else self.policy
+        if families[0] != families[1] or _shape(agent.policy) != _shape(policy):
+            raise InputError(f"{self.path}: has another kind of agent. Keep its --agent and `ppo` network keys.")
+        misfits = {name.partition(".")[0] for name in own.keys() - fitting.keys()}
+        agent.load_state_dict(
+            {name: fitting[name] for name in own if name.partition(".")[0] not in misfits}, strict=False
+        )
+
+    def learned(self, kind: str, settings: ConstraintSettings) -> Source | None:
+        """The run, if its constraint is a model of this kind and shape. The model takes on these settings."""
+        source = Source(self.path) if (self.path / folder.CONSTRAINT).exists() else None
+        if source is None or not isinstance(source.constraint, ConstraintModel) or source.constraint.kind != kind:
+            return None
+        if source.constraint.settings.model_dump(include=MODEL_SHAPE) != settings.model_dump(include=MODEL_SHAPE):
+            return None
+        if source.from_logs:
+            return None  # its inputs are in other units
+        source.constraint.settings = settings
+        return source
+
+
+def is_from_logs(run: Path) -> bool:
+    return folder.read_summary(run).get("task") == catalog.LOGS_ALONE
+
+
+def _shape(policy: Policy) -> tuple[Any, ...]:
+    """Without its angles: within half a turn, they look the same either way."""
+    about = policy.describe()
+    about.get("settings", {}).pop("angles", None)
+    return about, policy.spaces
+
+
+def split_held_out(episodes: list[Any], held_out: float) -> tuple[list[Any], list[Any]]:
+    kept = len(episodes) - int(held_out * len(episodes))
+    return episodes[:kept], episodes[kept:]

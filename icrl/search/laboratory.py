@@ -1,0 +1,271 @@
+"""Ask the simulator what can still be gained over the expert under a rule."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.agents.adversary import Adversary, Scaling
+from icrl.agents.ppo import PPO
+from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
+from icrl.agents.tuning import Evolution, Tuned
+from icrl.constraints.rules.evidence import dose
+from icrl.constraints.rules.returns import ExpertReturn, Mean
+from icrl.constraints.rules.rule import Rule
+from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.terms import Term
+from icrl.core.memory import Memory
+from icrl.core.types import Actor, Array, Cost, Episode, RandomAgent, Simulator, Task, step_count
+from icrl.envs.fitted.dynamics import Model, can_be_modelled
+from icrl.search.adversary_training import FIRST_WEIGHT, NOISE, Sampling, Trainer, Update
+from icrl.search.allowance import ATTACK_STEPS, BATCH_EPISODES, PLAYING_SHARE, SEARCH_SHARE, Allowance
+from icrl.search.trials import Plan
+from icrl.training.deadline import Deadline
+from icrl.training.remembering import remembering, with_memory
+from icrl.training.scoring import play_once
+
+MODEL_STEPS = 500_000  # as a run's `steps`, for a laboratory whose simulator is a model
+WIDEST_MODEL = 64  # inputs
+LEAST_TRAINING = 4_000  # steps. On fewer, an adversary learns less in the simulator than it does in the model.
+CLONED_STEPS, KEPT_STEPS = 20_000, 20_000  # of the expert's, and of the simulator's for the model
+KNOWN_PRICE = 3  # times the largest reward
+SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
+HOPELESS = 0.3  # of the expert's lead. A scout that is always so far behind is not worth probing.
+TUNING_SHARE = 0.4  # of an attack's steps, for evolution
+LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on it, and the share of the clone's lead that it must leave
+
+
+class Played(NamedTuple):
+    episodes: list[Episode]
+    seeds: Array  # for each, the number of the clone's episode that began as it did
+
+
+class Laboratory:
+    """Every draw comes from a stream that `seed` and the experiment's number fix, so that it needs no saving."""
+
+    def __init__(
+        self,
+        task: Task,
+        expert: Sequence[Episode],
+        features: Mapping[str, str],
+        run_steps: int,
+        seed: int,
+        threads: int = 1,
+        known: Cost | None = None,
+        new_agent: Callable[[], PPO] | None = None,
+        share: float = SEARCH_SHARE,
+        is_model: bool = False,
+        deadline: Deadline | None = None,
+    ) -> None:
+        """The experiments take a `share` of `run_steps`. Every policy pays for a `known` cost."""
+        self.task, self.expert, self.features = task, expert[:: 1 + step_count(expert) // CLONED_STEPS], features
+        self.seed, self.threads, self.known, self._new_agent = seed, threads, known, new_agent
+        self.allowance = allowance = Allowance.of(task, expert, run_steps, share)
+        self._deadline, self._share = deadline or Deadline(), share
+        # The check's steps are fitted too, so they count.
+        self.played = list(task.opaque.random_episodes if task.opaque else ())
+        self.steps_taken, self.loudness = step_count(self.played), 1.0
+        self._known_price = KNOWN_PRICE * np.nanmax([0, *(abs(one.rewards).max() for one in [*expert, *self.played])])
+        # With long episodes, playing an adversary takes nearly as many steps as training it.
+        saves = allowance.most_steps(in_model=True) <= PLAYING_SHARE * ATTACK_STEPS
+        narrow = len(task.spaces.input_names) <= WIDEST_MODEL
+        self.has_model = saves and narrow and not is_model and can_be_modelled(self.expert)
+        self._clones: dict[tuple[str, ...], Adversary] = {}
+        samples = [task.spaces.as_samples(episode.actions) for episode in self.expert]
+        self._samples, self._changes = np.concatenate(samples), np.concatenate([np.diff(x, axis=0) for x in samples])
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return self.task.simulate(self.allowance.episodes, self._rng(0), self.threads)
+
+    def has_room(self, attacks: int, in_model: bool = False, with_clone: bool = False) -> bool:
+        """Whether so many more experiments are sure to fit."""
+        allowance = self.allowance
+        if self.has_model and not in_model and allowance.training < LEAST_TRAINING:
+            return False
+        opening = with_clone * (allowance.seed_sets + len(LOUDNESS)) * allowance.batch
+        steps = attacks * allowance.most_steps(in_model) + opening
+        return self.steps_taken + steps <= allowance.total and self._deadline.allows(steps, self._share)
+
+    def _rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+
+    def _memory(self, terms: Sequence[Term]) -> Memory:
+        return Rule(self.task.spaces, terms, self.features, self.expert).memory
+
+    def _clone(self, memory: Memory) -> Adversary:
+        if (key := memory.calls + memory.gauges) not in self._clones:
+            self._clones[key] = self._imitator(self.expert, memory, self._rng(1))
+        return self._clones[key]
+
+    def _imitator(self, episodes: Sequence[Episode], memory: Memory, rng: np.random.Generator) -> Adversary:
+        """It scales its inputs by the expert's, whomever it imitates."""
+        spaces = remembering(self.task, memory).spaces
+        shown, seen = (
+            np.concatenate([with_memory(one, memory).observations for one in some])
+            for some in (self.expert, episodes or self.expert)
+        )
+        imitator = Adversary(spaces, Scaling.of(shown, spaces), rng)
+        if episodes:
+            imitator.clone(seen, spaces.as_samples(np.concatenate([episode.actions for episode in episodes])))
+        return imitator
+
+    @cached_property
+    def _plain_clone(self) -> Player:
+        return Player(self._clone(self._memory([])), self._memory([]))
+
+    def cloned(self) -> list[Episode]:
+        """The clone's episode on every seed."""
+        return _joined([self._play(self._plain_clone, index) for index in range(self.allowance.seed_sets)]).episodes
+
+    def at_random(self) -> list[Episode]:
+        self._simulator.rng = self._rng(4)
+        return self._batch(RandomAgent(self.task.spaces), deterministic=False)
+
+    def set_noise(self, cloned: Sequence[Episode], lead: float) -> None:
+        """Lower it until the clone keeps much of its skill, as a task that needs small or exact actions asks."""
+        least = np.mean([episode.rewards.sum() for episode in cloned]) - (1 - KEPT) * lead
+        noisy = deepcopy(self._clone(self._memory([])))
+        for loudness in LOUDNESS[:-1]:
+            self.loudness = loudness
+            noisy.begin(NOISE["free"] * self.loudness, self._rng(5))
+            self._simulator.rng = self._rng(2, 0)
+            played = self._batch(Sampling(noisy, noisy.rng), deterministic=True)
+            if self.task.spaces.choices or np.mean([one.rewards.sum() for one in played]) >= least:
+                return
+        self.loudness = LOUDNESS[-1]
+
+    def _batch(self, actor: Actor, deterministic: bool) -> list[Episode]:
+        brief = replace(self.task, horizon=self.allowance.horizon)
+        episodes = [scored.episode for scored in play_once(brief, self._simulator, actor, deterministic)]
+        self.steps_taken += len(episodes) * max(len(episode.rewards) for episode in episodes)
+        self.played += episodes
+        while step_count(self.played) > KEPT_STEPS and len(self.played) > 1:
+            del self.played[::4]
+        return [episode._replace(rewards=self._paid(*episode)) for episode in episodes]
+
+    def _paid(self, observations: Array, actions: Array, rewards: Array) -> Array:
+        if self.known is None:
+            return rewards
+        seen = observations[..., : self.task.spaces.observation_size]
+        return rewards - self._known_price * self.known(seen, actions).sum(-1)
+
+    def _play(self, player: Player, seed_set: int, plan: ProbePlan | None = None) -> Played:
+        size, seed_set = self._simulator.size, seed_set % self.allowance.seed_sets
+        probe = Probe(self.task.spaces, self._plain_clone, player, plan, size)
+        self._simulator.rng = self._rng(2, seed_set)
+        return Played(self._batch(probe, deterministic=True), seed_set * size + np.arange(size))
+
+    def attack(
+        self,
+        number: int,
+        plan: Plan,
+        baseline: ExpertReturn,
+        adversarial: Sequence[Episode] = (),
+        watch: Callable[[], None] = lambda: None,
+    ) -> list[Played]:
+        """Train an adversary. Gives its episodes, its earlier selves', its tamed self's, and last the probes'.
+
+        One that does not start as the expert's clone imitates the `bold` episodes, if any.
+        """
+        rng, allowance, batch = (
+            self._rng(3 + 4 * plan.in_model, number),
+            self.allowance.for_plan(plan),
+            self.allowance.batch,
+        )
+        if plan.in_model:
+            model = self._in_model(number, baseline.expert)
+            theirs = ExpertReturn(baseline.expert, model.cloned(), model.at_random())
+            *earlier, player = (one for one, _ in model._selves(number, plan, theirs, adversarial, watch, rng))
+            last = self.steps_taken + allowance.confirming - batch
+            final = self._play(player, number)
+            others = [self._play(one, number) for one in earlier if self.steps_taken + 3 * batch <= last]
+        else:
+            *selves, (player, final) = self._selves(number, plan, baseline, adversarial, watch, rng)
+            last = self.steps_taken + allowance.playing - (1 + len(SNAPSHOTS)) * batch
+            others = [played for _, played in selves]
+        # Nothing follows until a gain is significant, so without a rule a promising one may take steps from later.
+        latest = last if not plan.in_model else last - batch if plan.terms else allowance.total - 2 * batch
+        for other in range(1, allowance.seed_sets):
+            gain = Mean.of(baseline.gains(*final))
+            if gain.value > gain.error and not gain.is_significant and self.steps_taken + batch <= latest:
+                final = _joined([final, self._play(player, number + other)])
+        if plan.test == "scout" and baseline.gains(*final).max() < -HOPELESS * baseline.lead:
+            return [final, *others, _joined([])]
+        tamed, probes = self._play(player, number, tame_plan(self._samples, allowance.episodes)), list[Played]()
+        while not probes or self.steps_taken <= last:
+            departures = random_plan(self._samples, self._changes, allowance.episodes, allowance.length, rng)
+            probes.append(self._play(player, number * plan.in_model + len(probes), departures))
+        return [final, *others, tamed, _joined(probes)]
+
+    def _in_model(self, number: int, paid: Sequence[Episode]) -> "Laboratory":
+        """Its simulator is fitted to the `paid` demonstrations, and to what this one has shown so far."""
+        model = Model([*paid[:: 1 + step_count(paid) // CLONED_STEPS], *self.played], None, self._rng(6, number))
+        lab = Laboratory(
+            model.task(self.task.spaces), self.expert, self.features, MODEL_STEPS, self.seed, 1, self.known
+        )
+        lab._clones, lab.loudness, lab._known_price = self._clones, self.loudness, self._known_price
+        return lab
+
+    def _selves(
+        self,
+        number: int,
+        plan: Plan,
+        baseline: ExpertReturn,
+        adversarial: Sequence[Episode],
+        watch: Callable[[], None],
+        rng: np.random.Generator,
+    ) -> list[tuple[Player, Played]]:
+        """An adversary at several times of its training, the best last. Training can also go astray."""
+        memory, trained, players = self._memory(plan.terms), 0, list[Player]()
+        trainer = Trainer(
+            self.task, self.features, allowance := self.allowance.for_plan(plan), self.threads, self._paid
+        )
+        if plan.start == "agent" and self._new_agent is not None:
+            training = trainer.explore(self._new_agent, self.allowance.total - self.steps_taken, rng)
+        elif plan.start == "tuned":
+            training = self._tune(memory, plan, baseline, TUNING_SHARE * allowance.attack, rng)
+        else:
+            adversary = (
+                deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(adversarial, memory, rng)
+            )
+            training = trainer.improve(adversary, memory, plan, self.loudness, rng)
+        for progress, steps, copy in training:
+            watch()
+            trained += steps
+            while len(players) < len(SNAPSHOTS) and progress >= SNAPSHOTS[len(players)]:
+                players.append(Player(copy(), memory))
+        self.steps_taken += trained
+        selves = [(player, self._play(player, number)) for player in players]
+        return sorted(selves, key=lambda one: self._merits(one[1], plan, baseline).sum())
+
+    def _merits(self, played: Played, plan: Plan, baseline: ExpertReturn) -> Array:
+        """Each episode's gain, less the penalty for breaking the plan's terms."""
+        steps = Steps(played.episodes, self.task.spaces.symbols, self.features)
+        doses = [steps.sums(dose(steps.excess(term))) for term in plan.terms]
+        return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.prices, doses)
+
+    def _tune(
+        self, memory: Memory, plan: Plan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator
+    ) -> Iterator[Update]:
+        evolution, first, sets = Evolution(self._clone(memory), self._samples, rng), self.steps_taken, count()
+        batches, progress = ceil(BATCH_EPISODES[0] / self.allowance.episodes), 0.0
+
+        def merits(offspring: Tuned) -> Array:
+            return self._merits(self._play(Player(offspring, memory), next(sets)), plan, baseline)
+
+        while progress < 1:
+            evolution.generation(merits, self.allowance.episodes, batches)
+            # The count of steps is saved with the run, and so changes only between experiments.
+            steps, self.steps_taken = self.steps_taken - first, first
+            progress += steps / most_steps
+            yield progress, steps, lambda: evolution.best
+
+
+def _joined(parts: Sequence[Played]) -> Played:
+    return Played([one for part in parts for one in part.episodes], np.array([s for p in parts for s in p.seeds], int))

@@ -1,0 +1,139 @@
+"""The constrained problem, as a linear program over how often each pair is visited (Altman, 1999)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import OptimizeResult, linprog
+
+from icrl.core.errors import DivergedError, InputError
+from icrl.core.types import Array
+from icrl.tabular.mdp import MDP
+from icrl.tabular.planning import policy_iteration, shared
+
+TOLERANCE = 1e-9
+# Past this, HiGHS slows sharply on the whole program, since a far state's visits are tiny.
+MOST_PAIRS_WHOLE = 2_000
+
+Solved = tuple[Array, Array]  # the visits to each pair, and the multipliers
+
+
+class InfeasibleError(InputError):
+    """No policy keeps the budgets. `least_budgets` are those with the least total excess that one does keep."""
+
+    def __init__(self, budgets: Array, least_budgets: Array) -> None:
+        asked, least = (", ".join(f"{amount:.6g}" for amount in amounts) for amounts in (budgets, least_budgets))
+        super().__init__(f"no policy keeps a budget of {asked}. The least feasible one is {least}.")
+        self.least_budgets = least_budgets
+
+
+class Plan(NamedTuple):
+    policy: Array
+    reward: float
+    costs: Array  # (K,)
+    multipliers: Array  # (K,): the reward that a unit more of each budget would buy; infinite for a ban
+
+
+def solve_constrained(model: MDP, costs: ArrayLike, budgets: ArrayLike = 0.0) -> Plan:
+    """The most discounted reward within a budget on each discounted cost, of shape (S, A) or (K, S, A)."""
+    prices, amounts = _checked(model, costs, budgets)
+    # A hard constraint takes its pairs out of the program, so that no rounding lets them in.
+    hard = (amounts == 0) & (prices.min(axis=(1, 2)) >= 0)
+    closed, solved = _doomed(model, (prices[hard] > 0).any(axis=0)), None
+    if not model.start[closed.all(1)].any():
+        program = model, closed, prices[~hard], amounts[~hard]
+        solved = _whole(*program) if closed.size <= MOST_PAIRS_WHOLE else _Mixture(*program).solve()
+    if solved is None:
+        raise InfeasibleError(amounts, amounts + _Mixture(model, ~model.admissible, prices, amounts).least_excess())
+
+    visits, multipliers = solved[0].clip(min=0), np.full(len(prices), np.inf)
+    multipliers[~hard] = solved[1]
+    # The program says nothing of states that are never reached. There the agent goes by the prices.
+    priced = model.with_rewards(model.rewards - np.tensordot(multipliers[~hard], prices[~hard], 1))
+    fallback = policy_iteration(priced, closed, least_gain=_least_gain(priced))
+    policy = shared(np.where(visits.sum(1, keepdims=True) > TOLERANCE, visits, fallback))
+    return Plan(policy, model.total(policy), np.array([model.total(policy, cost) for cost in prices]), multipliers)
+
+
+def _checked(model: MDP, costs: ArrayLike, budgets: ArrayLike) -> tuple[Array, Array]:
+    prices, amounts = np.array(costs, float, ndmin=3), np.array(budgets, float, ndmin=1)
+    if prices.shape[1:] != model.rewards.shape or amounts.shape not in {(1,), (len(prices),)}:
+        raise InputError(f"give costs of shape {model.rewards.shape}, or K of them, and one budget or K.")
+    if not (np.isfinite(prices).all() and np.isfinite(amounts).all()):
+        raise InputError("costs or budgets hold NaN or infinity. Give a hard constraint a budget of 0.")
+    return prices, np.resize(amounts, len(prices))
+
+
+def _least_gain(model: MDP) -> float:
+    """Far from any cost, a policy can go on improving by amounts that no total shows."""
+    return TOLERANCE * np.abs(model.rewards).max() * (1 - model.discount)
+
+
+def _doomed(model: MDP, banned: Array) -> Array:
+    """The banned pairs, and those that may lead to a state with no other choice."""
+    closed = banned | ~model.admissible
+    while (risky := ~closed & (model.expected(closed.all(1)) > 0)).any():
+        closed = closed | risky
+    return closed
+
+
+def _whole(model: MDP, closed: Array, prices: Array, amounts: Array) -> Solved | None:
+    """A variable for each open pair."""
+    pairs = np.flatnonzero(~closed)
+    rows, flow = prices.reshape(-1, closed.size)[:, pairs], model.shaping[pairs].T
+    result = _minimise(-model.rewards.ravel()[pairs], rows, amounts, flow, model.start)
+    if result is None:
+        return None
+    visits = np.zeros(closed.shape)
+    visits.flat[pairs] = result.x
+    return visits, -result.ineqlin.marginals
+
+
+class _Mixture:
+    """The same program with a variable for each of a few policies (Dantzig and Wolfe, 1960).
+
+    Its prices ask policy iteration for the next policy, until none would improve the mixture.
+    """
+
+    def __init__(self, model: MDP, closed: Array, prices: Array, amounts: Array) -> None:
+        self.model, self.closed, self.prices, self.amounts = model, closed, prices, amounts
+        self.policy = policy_iteration(model, closed)
+        self.visits = [model.visits(self.policy)]
+
+    def least_excess(self) -> Array:
+        return self._grow(0 * self.model.rewards, None).x[len(self.visits) :]
+
+    def solve(self) -> Solved | None:
+        if (self.least_excess() > TOLERANCE).any():
+            return None
+        result = self._grow(self.model.rewards, TOLERANCE)
+        return np.tensordot(result.x[: len(self.visits)], self.visits, 1), -result.ineqlin.marginals
+
+    def _grow(self, rewards: Array, most_excess: float | None) -> OptimizeResult:
+        count = len(self.prices)
+        while True:
+            visits = np.reshape(self.visits, (len(self.visits), -1))
+            objective = np.append(-visits @ rewards.ravel(), np.full(count, float(most_excess is None)))
+            rows = np.hstack([self.prices.reshape(count, rewards.size) @ visits.T, -np.eye(count)])
+            weights = np.append(np.ones(len(visits)), np.zeros(count))[None]
+            bounds = [(0, None)] * len(visits) + [(0, most_excess)] * count
+            result = _minimise(objective, rows, self.amounts, weights, np.ones(1), bounds)
+            assert result is not None, "the excess is free, or known to be small"
+            priced = rewards + np.tensordot(result.ineqlin.marginals, self.prices, 1)
+            model = self.model.with_rewards(priced)
+            self.policy = policy_iteration(model, self.closed, self.policy, _least_gain(model))
+            new, best = self.model.visits(self.policy), (visits @ priced.ravel()).max()
+            if (new * priced).sum() <= best + TOLERANCE * (new * np.abs(priced)).sum():
+                return result
+            self.visits.append(new)
+
+
+def _minimise(
+    objective: Array, rows: Array, amounts: Array, equations: Any, totals: Array, bounds: Any = (0, None)
+) -> OptimizeResult | None:
+    """None if there is no solution."""
+    options = {"primal_feasibility_tolerance": TOLERANCE, "dual_feasibility_tolerance": TOLERANCE}
+    result = linprog(objective, rows, amounts, equations, totals, bounds, method="highs", options=options)
+    if result.status not in (0, 2):
+        raise DivergedError(f"the linear program was not solved: {result.message}")
+    return result if result.success else None
