@@ -6,7 +6,15 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"relu": partial(nn.ReLU, inplace=True), "tanh": nn.Tanh}
+
+class Tanh(nn.Module):
+    """On AMD's processors, torch's own takes ten times as long as its sigmoid, and a quarter of an update."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values + values).sigmoid_().mul(2).sub_(1) if values.is_cpu else values.tanh()
+
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"relu": partial(nn.ReLU, inplace=True), "tanh": Tanh}
 
 
 def mlp(
