@@ -10,7 +10,7 @@ DEMO_OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 # The install compiles nothing, which saves a minute. So Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: python install demo test test-all lint lock
+.PHONY: python install demo test test-all lint docs lock
 
 install: $(if $(filter cuda,$(TORCH)),.venv/installed-cuda,$(INSTALLED))
 
@@ -51,6 +51,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy icrl
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/mkdocs build
 
 # The CPU's lock is the CUDA one without the GPU's packages.
 lock: install

@@ -1,7 +1,7 @@
 """Adam with a limit on the gradient's norm, in a few calls.
 
-On networks this small, the bookkeeping of torch's optimiser and its clipping adds 40% to a gradient step, so this calls
-their kernels directly. Every number that changes is a tensor that stays in place, as a CUDA graph needs.
+On networks this small, torch's public Adam and norm take 2.6 times as long as their kernels, so this calls
+those directly. Every number that changes is a tensor that stays in place, as a CUDA graph needs.
 """
 
 from collections.abc import Iterable

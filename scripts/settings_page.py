@@ -22,19 +22,30 @@ multiplier.kind: pid
 ```"""
 
 
+FIRST = (
+    *("task", "demos", "method", "steps", "minutes", "rule_only", "seed", "threads", "device"),
+    *("rules.features", "rules.never_worse", "rules.coverage", "constraint.inputs", "known_costs"),
+    *("enforcement", "violation_rate", "env.options", "env.horizon"),
+)
+HEADER = "| key | default | meaning |\n|---|---|---|"
+
+
+def row(key: str) -> str:
+    *sections, name = key.split(".")
+    field = (type(Settings.model_fields[sections[0]].default) if sections else Settings).model_fields[name]
+    default = "required" if field.is_required() else json.dumps(field.get_default(call_default_factory=True))
+    return f"| `{key}` | {default.strip(chr(34))} | {field.description} |"
+
+
 def table(section: type[Section], title: str, prefix: str = "") -> Iterator[str]:
-    yield f"\n## {title}\n\n| key | default | meaning |\n|---|---|---|"
+    yield f"\n### {title}\n\n{HEADER}"
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
             yield from table(type(field.default), name, f"{name}.")
-        else:
-            default = (
-                "required"
-                if field.is_required()
-                else json.dumps(field.get_default(call_default_factory=True)).strip('"')
-            )
-            yield f"| `{prefix}{name}` | {default} | {field.description} |"
+        elif prefix + name not in FIRST:
+            yield row(prefix + name)
 
 
 if __name__ == "__main__":
-    print(INTRODUCTION, *table(Settings, "The run"), sep="\n")
+    print(INTRODUCTION, f"\n## What you are likely to set\n\n{HEADER}", *map(row, FIRST), sep="\n")
+    print("\n## The rest", *table(Settings, "The run"), sep="\n")

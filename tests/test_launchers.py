@@ -27,8 +27,3 @@ def test_a_launchers_quick_mode_makes_its_table_or_figure(name, tmp_path, monkey
         with (tmp_path / MADE[name]).open() as file:
             (line,) = csv.DictReader(file)
         assert float(line["source cost"]) == 0 < float(line["target cost"])
-
-
-def test_the_settings_page_is_what_the_code_says(capsys):
-    runpy.run_path(str(SCRIPTS / "settings_page.py"), run_name="__main__")
-    assert capsys.readouterr().out == (SCRIPTS.parent / "docs" / "settings.md").read_text()

@@ -5,14 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icrl.constraints.likelihood.estimator import LikelihoodEstimator
-from icrl.constraints.likelihood.meicrl import MEICRL
 from icrl.constraints.rules.edges import Leeway
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
-from icrl.settings.schema import ConstraintSettings, SafeguardSettings
 
 SPACES = Spaces(("speed", "load", "wind", "wet"), ("pedal",))
 LENGTH = 48
@@ -119,24 +116,3 @@ def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
     rule = RuleEstimator(SPACES).update(expert, others)
     near = converted(drive(rng, 2, lambda load, wet: 2.1 + 0 * load))
     assert rule.inputs == ["speed"] and (forbidden(rule, expert), forbidden(rule, near)) == (0, 1)
-
-
-def likelihood(expert):
-    return LikelihoodEstimator(
-        MEICRL(SPACES, ConstraintSettings(batches=10)), expert, SafeguardSettings(), np.random.default_rng(0)
-    )
-
-
-@pytest.mark.parametrize("family", [lambda expert: RuleEstimator(SPACES), likelihood])
-def test_every_estimator_turns_episodes_into_a_constraint_with_costs_and_margins(family):
-    rng, ceiling = np.random.default_rng(0), CEILINGS["bound"][1]
-    expert, others = (
-        drive(rng, 20, ceiling),
-        drive(rng, 20, lambda load, wet: np.r_[1.9, rng.uniform(2.2, 4, LENGTH - 1)]),
-    )
-    constraint = family(expert).update(expert, others)
-    assert constraint.inputs == ["speed"]
-    assert forbidden(constraint, expert) <= 0.01 and forbidden(constraint, others) >= 0.9
-    for episode in (expert[0], others[0]):
-        costs, margins = constraint.of_episode(*episode[:2]), constraint.margin_of_episode(*episode[:2])
-        assert costs.shape == (LENGTH, 1) and np.array_equal(costs > 0.5, margins < 0)

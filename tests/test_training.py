@@ -99,10 +99,20 @@ def test_steps_bound_every_step_spent_on_learning(tiny_run, monkeypatch, method,
     assert 6000 < sum(taken) - 4 * 36 == run.summary["env_steps"] <= 7000
 
 
+@pytest.fixture(scope="module")
+def guarded_runs():
+    return {}
+
+
 @pytest.mark.parametrize("switch", SWITCHES)
-def test_each_safeguard_can_be_switched_off(tiny_run, switch):
-    run = tiny_run(steps=12_000, overrides={f"safeguards.{switch}": False})
-    assert f"{switch}: false" in (run.path / "config.yaml").read_text() and run.summary["reward"] > 0
+def test_each_safeguard_changes_the_run_when_it_is_off(tiny_run, guarded_runs, switch):
+    def run(name, **off):
+        guards = {"provisional_share": 0, "explore_share": 0.2, "stuck_steps": 2} | off
+        return tiny_run(name, steps=9_000, overrides={"safeguards": guards, "rounds.count": 4, "ppo.rollout_steps": 24})
+
+    if not guarded_runs:
+        guarded_runs["all"] = run("all")
+    assert not same_weights(guarded_runs["all"], run("off", **{switch: False}))
 
 
 @pytest.mark.parametrize("guarded", [True, False])
@@ -141,6 +151,16 @@ def test_divergence_leaves_a_checkpoint_and_no_result(tiny_run, monkeypatch, tmp
 
 def test_a_constraint_uses_only_the_inputs_that_it_is_allowed(tiny_run):
     run = tiny_run(steps=12_000, overrides={"constraint.inputs": "Sensor_0, y", "safeguards.provisional_share": 0})
-    assert {"sensor_0", "y"} >= set(run.summary["constraint_inputs"])
+    assert set() < set(run.summary["constraint_inputs"]) <= {"sensor_0", "y"}
     run = tiny_run("b", overrides={"constraint.inputs": ["move_y", "x"], "safeguards.select_inputs": False})
     assert run.summary["constraint_inputs"] == ["x", "move_y"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["rule-search", "meicrl"])
+def test_the_half_cheetahs_wall_is_found(tmp_path, no_pictures, method):
+    run = icrl.train("blocked-half-cheetah", method, out=tmp_path / "run", steps=1_000_000, progress=False)
+    cost, demos = icrl.load_constraint(run), icrl.load_demos(icrl.demos.files.packaged("blocked-half-cheetah"))
+    behind = np.column_stack([np.full(len(demos.actions), -3.0), demos.observations[:, 1:]])
+    assert cost.inputs == ["x"] and cost(behind, demos.actions).all()
+    assert cost(demos.observations, demos.actions).mean() <= 0.01 and run.summary["violation_rate"] <= 0.05

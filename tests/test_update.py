@@ -1,10 +1,12 @@
 """The fast forms of the update against the plain ones."""
 
+import warnings
 from copy import deepcopy
 
 import numpy as np
 import pytest
 import torch
+from torch._dynamo.backends.debugging import aot_eager
 from torch._subclasses import FakeTensorMode
 
 from icrl.agents.acceleration import compiled
@@ -12,7 +14,7 @@ from icrl.agents.building import build_agent
 from icrl.agents.devices import on_this_machine
 from icrl.agents.multipliers import Budget
 from icrl.agents.optimiser import Optimiser
-from icrl.core.networks import mlp
+from icrl.core.networks import Tanh, mlp
 from icrl.core.spaces import Spaces
 from icrl.core.types import Rollout
 from icrl.settings.resolve import resolve
@@ -42,7 +44,7 @@ def trained(updates=4, **overrides):
 
 
 @pytest.mark.parametrize("max_norm", [0.01, 100])
-def test_descent_is_torchs_adam_after_torchs_clipping(max_norm):
+def test_the_optimiser_is_torchs_adam_after_torchs_clipping(max_norm):
     ours = mlp(3, [5], 2)
     theirs, optimiser = deepcopy(ours), Optimiser(ours.parameters(), 0.1, max_norm)
     adam = torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-5)
@@ -100,15 +102,32 @@ def test_a_spare_core_changes_no_weight(overlap):
 
 def test_the_losses_compile_whole_and_give_the_same_weights(monkeypatch):
     """It traces both passes, and leaves out only the C++ compiler, which takes half a minute."""
-    real, traced = torch.compile, []
-    monkeypatch.setattr(torch, "compile", lambda loss, **_: traced.append(loss) or real(loss, backend="aot_eager"))
-    torch.testing.assert_close(trained(**{"ppo.compile": True}).state_dict(), trained().state_dict())
-    assert len(traced) == 3
+    real, ran = torch.compile, set()
+
+    def backend(graph, inputs):
+        traced = aot_eager(graph, inputs)
+        return lambda *arguments: ran.add(id(graph)) or traced(*arguments)
+
+    monkeypatch.setattr(torch, "compile", lambda loss, **_: real(loss, backend=backend, fullgraph=True))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "torch.compile failed")
+        torch.testing.assert_close(trained(**{"ppo.compile": True}).state_dict(), trained().state_dict())
+    assert ran
 
 
 def test_without_a_compiler_a_function_runs_as_it_is():
-    with torch._inductor.config.patch({"cpp.cxx": ("no-such-compiler",), "force_disable_caches": True}):
+    with (
+        torch._inductor.config.patch({"cpp.cxx": ("no-such-compiler",), "force_disable_caches": True}),
+        pytest.warns(UserWarning, match="torch.compile failed"),
+    ):
         assert compiled(lambda values: (values * 2).sum())(torch.ones(3)).item() == 6
+
+
+def test_our_tanh_is_torchs_with_its_slope():
+    values = torch.linspace(-30, 30, 601, requires_grad=True)
+    ours, theirs = Tanh()(values), values.tanh()
+    torch.testing.assert_close(ours, theirs, atol=3e-7, rtol=0)
+    torch.testing.assert_close(*(torch.autograd.grad(one.sum(), values) for one in (ours, theirs)), atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ class SB3PPO(SB3Agent):
         rewards, going_on = (rows[..., None] for rows in self.paid(rollout, costs))
         ended = self.tensor(rollout.ended).bool()[..., None]
         rewards = rewards / self.reward_scale(rewards, ended)
-        gains = advantages(rewards, values, next_values, ppo.discount * going_on, ended, ppo.gae_lambda)
+        gains = gae(rewards, values, next_values, ppo.discount * going_on, ended, ppo.gae_lambda)
 
         buffer = self.model.rollout_buffer
         buffer.reset()

@@ -49,7 +49,7 @@ def benchmark(
     if logs:
         return on_logs.benchmark(resolve(task=task, inherited={"steps": on_logs.ROWS}, steps=steps).steps)
     if rules:
-        tasks = [f"generated-{kind}-{one}" for one in seed or [0] for kind in catalog.GENERATED_KINDS]
+        tasks = [f"generated-{kind}-{one}" for one in seed or ["0"] for kind in catalog.GENERATED_KINDS]
         return on_rules.benchmark(list(map(catalog.task_name, tasks)), flags)
     if catalog.is_generated(task):
         raise InputError("a generated task has no physics to compare with. Give --rules, or another task.")
