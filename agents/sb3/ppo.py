@@ -5,7 +5,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.utils import ConstantSchedule
 from torch import nn
 
-from icrl.agents.returns import ReturnScale, advantages
+from icrl.agents.returns import ReturnScale, gae
 from icrl.agents.sb3.shared import SB3Agent
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Rollout
@@ -54,11 +54,11 @@ class SB3PPO(SB3Agent):
         rewards, going_on = (rows[..., None] for rows in self.paid(rollout, costs))
         ended = self.tensor(rollout.ended).bool()[..., None]
         rewards = rewards / self.reward_scale(rewards, ended)
-        gains = gae(rewards, values, next_values, ppo.discount * going_on, ended, ppo.gae_lambda)
+        advantages = gae(rewards, values, next_values, ppo.discount * going_on, ended, ppo.gae_lambda)
 
         buffer = self.model.rollout_buffer
         buffer.reset()
         columns = {"observations": features, "actions": samples, "values": values, "log_probs": log_densities}
-        for name, rows in (columns | {"advantages": gains, "returns": gains + values}).items():
+        for name, rows in (columns | {"advantages": advantages, "returns": advantages + values}).items():
             getattr(buffer, name)[:] = rows.cpu().numpy().reshape(getattr(buffer, name).shape)
         buffer.full = True

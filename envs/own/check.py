@@ -83,14 +83,16 @@ def timed(task: Task, simulator: Simulator) -> tuple[float, float]:
 def _tried(source: Maker, settings: EnvSettings) -> Task:
     call_in()
     is_given = source.shared or source.original is not None
+    began = time.perf_counter()
     env, costs = source.make() if source.original is None else source.original, TrueCosts()
+    making = time.perf_counter() - began
     with ExitStack() as stack:
         stack.callback(close, made := [env] * (not is_given))
         task = _described(env, source, settings, costs)
         declared, normalises = settings.horizon or source.time_limit or _time_limit(env), _normalises(env)
         assert task.opaque is not None
         rate, slowest = timed(replace(task, horizon=declared or USUAL_HORIZON), _borrowing(task, costs, env))
-        timeout = settings.timeout or float(np.ceil(max(LEAST_TIMEOUT, SLOWER * slowest)))
+        timeout = settings.timeout or float(np.ceil(max(LEAST_TIMEOUT, SLOWER * slowest, making)))
         task = replace(task, opaque=replace(task.opaque, rate=rate, timeout=timeout))
         why_alone = None if isinstance(env, VectorEnv) else _why_alone(task, env, source, costs, made)
         is_the_only = bool(why_alone) and len(made) < 2
@@ -102,7 +104,7 @@ def _tried(source: Maker, settings: EnvSettings) -> Task:
         opaque = replace(task.opaque, copies=1, shared=True)
         task = replace(task, simulator=partial(Copies, lambda: only, costs), opaque=opaque)
     assert task.opaque is not None
-    why_here = _why_no_workers(task, source, slowest) if CAN_FORK and not task.opaque.copies else None
+    why_here = _why_no_workers(task, source, slowest + making) if CAN_FORK and not task.opaque.copies else None
     simulator = task.simulate(2, np.random.default_rng(0))
     steps = settings.trial_steps or next((n for n in TRIAL_STEPS if n <= rate * TRIAL_SECONDS), TRIAL_STEPS[-1])
     episodes, cut, any_ended = _random_episodes(task, simulator, declared, steps)

@@ -124,7 +124,7 @@ def _add(parser: Any, option: Option, dest: str) -> None:
         how["type"] = int if kinds[0] == "int" else float
     flags = SPELLINGS.get(option.name, [f"--{option.name.replace('_', '-')}"])
     if "bool" not in kinds:
-        how["metavar"] = flags[0].lstrip("-").upper()
+        how["metavar"] = flags[0].lstrip("-").replace("-", "_").upper()
     shown = option.default not in (..., None, ()) and "bool" not in kinds
     text = _help(option) + f" Default: {option.default}." * shown + " May repeat." * (how.get("action") == "append")
     parser.add_argument(*flags, dest=dest, required=option.default is ..., default=argparse.SUPPRESS, help=text, **how)
