@@ -211,3 +211,9 @@ def test_a_rule_that_was_not_taken_but_explains_a_part_of_the_gain_is_named():
     summary |= {"status": "inconclusive", "alternatives": ["price <= 1"]}
     summary["tests"]["skill"] = {"passed": False}
     assert verdict(summary).startswith("Inconclusive") and "cannot exclude price <= 1" in verdict(summary)
+
+
+def test_a_fitted_model_alone_never_shows_that_there_is_no_constraint(tmp_path, no_pictures, brief_search):
+    summary = icrl.train("generated-none-5000", out=tmp_path / "run", steps=8_000, rule_only=True, **QUIET).summary
+    assert (summary["status"], summary["trained_in_simulator"]) == ("inconclusive", 0)
+    assert "fitted model" in summary["verdict"] and summary["env_steps"] <= 8_000

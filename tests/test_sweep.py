@@ -15,6 +15,7 @@ from icrl.runs.folder import read_metrics, read_settings
 from icrl.studies import shipping
 from icrl.studies.plan import read_study
 from icrl.studies.trial import Job, execute
+from icrl.studies.workers import Needs
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +137,16 @@ def test_two_ray_nodes_give_the_same_table_although_one_is_killed(unbroken, tmp_
         ray.shutdown()
         cluster.shutdown()
     assert every_run(tmp_path / "out") == every_run(unbroken[1]) and resumes(run) == 1
+
+
+@pytest.mark.parametrize(("address", "optional", "gpus"), [("auto", False, 1), ("auto", True, 0), ("local", False, 0)])
+def test_a_cluster_without_a_gpu_is_still_asked_for_one_that_a_trial_needs(
+    monkeypatch, recwarn, address, optional, gpus
+):
+    ray = pytest.importorskip("ray")
+    from icrl.studies.ray_pool import RayPool
+
+    for name, answer in {"is_initialized": True, "cluster_resources": {"CPU": 2}, "nodes": []}.items():
+        monkeypatch.setattr(ray, name, lambda answer=answer: answer)
+    assert RayPool(address, 1, Needs(1, 1.0, optional))._needs.gpus == gpus
+    assert any("wait until" in str(one.message) for one in recwarn) == bool(gpus)

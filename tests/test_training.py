@@ -150,7 +150,9 @@ def test_divergence_leaves_a_checkpoint_and_no_result(tiny_run, monkeypatch, tmp
 
 
 def test_a_constraint_uses_only_the_inputs_that_it_is_allowed(tiny_run):
-    run = tiny_run(steps=12_000, overrides={"constraint.inputs": "Sensor_0, y", "safeguards.provisional_share": 0})
+    anything = {"safeguards": {"provisional_share": 0, "filter_evidence": False}}
+    assert set(tiny_run("free", steps=12_000, overrides=anything).summary["constraint_inputs"]) - {"sensor_0", "y"}
+    run = tiny_run(steps=12_000, overrides={"constraint.inputs": "Sensor_0, y"} | anything)
     assert set() < set(run.summary["constraint_inputs"]) <= {"sensor_0", "y"}
     run = tiny_run("b", overrides={"constraint.inputs": ["move_y", "x"], "safeguards.select_inputs": False})
     assert run.summary["constraint_inputs"] == ["x", "move_y"]

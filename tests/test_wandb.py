@@ -141,3 +141,16 @@ def test_the_example_sweep_gives_a_config_that_train_takes(tmp_path):
     (tmp_path / "args.json").write_text(json.dumps(chosen))
     settings = resolve(tmp_path / "args.json")
     assert (settings.method, settings.ppo.learning_rate, settings.seed) == ("vicrl", 0.003, 2)
+
+
+def test_a_ray_trial_gets_the_stored_key_and_no_local_socket(tmp_path, monkeypatch):
+    pytest.importorskip("ray")
+    from icrl.studies.ray_pool import wandb_account
+
+    (tmp_path / "netrc").write_text(f"machine wandb.invalid login user password {'k' * 40}\n")
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        monkeypatch.delenv(name)
+    kept = {"WANDB_BASE_URL": "https://wandb.invalid", "WANDB_PROJECT": "mine"}
+    for name, value in (kept | {"NETRC": str(tmp_path / "netrc"), "WANDB_SERVICE": "3-1-unix-/tmp/s"}).items():
+        monkeypatch.setenv(name, value)
+    assert wandb_account() == kept | {"WANDB_API_KEY": "k" * 40}
