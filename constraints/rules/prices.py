@@ -1,6 +1,6 @@
 """What a term must explain to be worth having, as a share of the gain.
 
-The forms' own prices are in `formulas.py`. All were set on the tuning tasks that docs/results.md names.
+The forms' own prices are in `formulas.py`. All were set on the tuning tasks that docs/methods/rule-search.md names.
 """
 
 import numpy as np
