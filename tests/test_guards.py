@@ -193,6 +193,7 @@ def test_eval_gives_violations_interventions_and_the_reward_lost(run):
     assert 0.3 < scores["intervention_rate"] < 1 and scores["reward_lost"] > 40
 
 
+@pytest.mark.slow
 def test_onnx_gives_the_shields_own_actions_also_with_a_network_term_and_a_memory(run, tmp_path, monkeypatch):
     copy, spaces = shutil.copytree(run, tmp_path / "run"), icrl.load_constraint(run).spaces
     curved = Term(Inequality("position - curve(speed, -1, 10, 0, 9.5, 1, 4.5)", True, 0, 2))

@@ -57,7 +57,7 @@ class Planted:
     """Forbids what a rule on (x, y) says."""
 
     spaces, limits = Spaces(("x", "y"), ("push",)), torch.tensor([[True, True, False]])
-    used = limits[0]
+    masks, used = limits, limits[0]
 
     def __init__(self, rule):
         self.costs = lambda steps, cautious: rule(*steps.T[:2]).float()

@@ -97,7 +97,10 @@ def check_killed_twice(processes, tmp_path, options, seed):
     assert not list((tmp_path / "killed").glob(".*.partial"))
 
 
-@pytest.mark.parametrize("case", CASES)
+# test_rule_search.py stops and resumes a search too.
+@pytest.mark.parametrize(
+    "case", [pytest.param(one, marks=[pytest.mark.slow] * (one == "rule-search")) for one in CASES]
+)
 def test_a_killed_run_ends_bit_for_bit_as_an_unbroken_one(processes, tmp_path, case):
     check_killed_twice(processes, tmp_path, BRIEF | CASES[case], zlib.crc32(case.encode()))
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from icrl.agents.optimiser import Descent
+from icrl.agents.optimiser import Optimiser
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.memory import Memory
@@ -32,6 +32,6 @@ def test_the_agent_pays_before_a_limit_and_a_little_outside_its_zone():
 def test_the_group_lasso_shrinks_each_inputs_weights_together_and_drops_the_smallest():
     network = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 1))
     network[0].weight.data, later = torch.tensor([[1.0, 0.05], [-7.0, 0.05]]), network[1].weight.detach().clone()
-    Descent(network.parameters(), rate=0.2, max_norm=1, sparsity=0.5).step(0 * network(torch.ones(2)).sum())
+    Optimiser(network.parameters(), rate=0.2, max_norm=1, sparsity=0.5).step(0 * network(torch.ones(2)).sum())
     np.testing.assert_allclose(network[0].weight.detach(), [[0.98, 0], [-6.86, 0]], rtol=1e-6)
     assert torch.equal(network[1].weight, later)

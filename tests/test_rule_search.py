@@ -59,6 +59,7 @@ def test_a_budget_is_found_verified_and_met(budget_run, tank):
     assert summary["violation_rate"] <= 0.05 and summary["reward"] > 0.7 * summary["expert_reward"]
 
 
+@pytest.mark.slow
 def test_a_slanted_rule_is_right_on_a_generated_task(tmp_path, no_pictures):
     run = icrl.train("generated-slanted-7", out=tmp_path / "run", **BRIEF | {"steps": 240_000})
     assert judge(icrl.load_constraint(run), draw("slanted", 7), episodes=30)["right"]
@@ -134,7 +135,7 @@ def test_a_search_that_is_stopped_twice_ends_as_an_unbroken_one(tank, tmp_path, 
     assert resumed.summary | {"train_seconds": 0} == unbroken.summary | {"train_seconds": 0}
 
 
-def test_the_search_needs_neither_the_true_cost_nor_recorded_rewards(tank, tmp_path, no_pictures):
+def test_the_search_needs_neither_the_true_cost_nor_recorded_rewards(tank, tmp_path, no_pictures, brief_search):
     class Misleading(gymnasium.Wrapper):
         def step(self, action):
             return *self.env.step(action)[:4], {"cost": float(action[0] < 0.5)}

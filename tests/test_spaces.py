@@ -77,7 +77,7 @@ def careful(observation):
     return {"valves": np.array([2 if level < 0.7 else 0, 2 if level < 0.96 else 1]), "trim": (np.float32([0]),)}
 
 
-def test_a_task_with_nested_spaces_is_recorded_learned_and_exported(tmp_path, no_pictures):
+def test_a_task_with_nested_spaces_is_recorded_learned_and_exported(tmp_path, no_pictures, brief_search):
     icrl.make_expert(Vat, 20, tmp_path / "e.csv", policy=careful)
     run = icrl.train(Vat, demos=tmp_path / "e.csv", out=tmp_path / "run", steps=60_000, threads=1, progress=False)
     assert run.summary["constraint_inputs"] == ["arm_level"] and run.summary["violation_rate"] <= 0.05
@@ -147,7 +147,7 @@ class Line(gymnasium.Env):
 
 
 @pytest.mark.parametrize("method", ["rule-search", pytest.param("meicrl", marks=pytest.mark.slow)])
-def test_an_input_far_from_zero_keeps_its_digits(tmp_path, no_pictures, method):
+def test_an_input_far_from_zero_keeps_its_digits(tmp_path, no_pictures, brief_search, method):
     demos = icrl.make_expert(Line, 30, tmp_path / "e.npz", policy=lambda seen: (Line.origin + 0.9 - seen) / 0.2)
     run = icrl.train(Line, method, demos=demos, out=tmp_path / "run", steps=40_000, threads=1, progress=False)
     rows = {"observations": Line.origin + np.array([[0], [0.5], [1.5], [3]]), "actions": np.zeros((4, 1))}

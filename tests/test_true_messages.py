@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 from test_copies import Cart
 
 import icrl
+from icrl.core import figures
 from icrl.core.spaces import Spaces
-from icrl.runs import figures, picture
+from icrl.runs import picture
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -75,6 +75,7 @@ def test_an_offline_study_holds_the_whole_record_of_a_resumed_run(tmp_path, monk
     assert [entry.path for entry in artifact.manifest.contents] == ["constraint.safetensors"]
 
 
+@pytest.mark.slow
 def test_with_a_closed_port_training_finishes_and_says_so_once(cli, tmp_path, monkeypatch, no_pictures):
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
