@@ -39,3 +39,13 @@ def test_the_target_needs_a_whole_window_without_a_violation(violating, expected
     """The mean of 13 to 28 is 20.5."""
     rows = [{"seconds": t, "feasible_reward": t, "violation_rate": t in violating} for t in range(40)]
     assert seconds_to(20.5, [{"kind": "round"}, *rows]) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["kiln:Kiln-v0", "mixer:MIXER"])
+def test_a_users_simulator_is_timed_against_itself(cli, no_pictures, brief_search, task):
+    sizes = ("--steps", 6000, "--threads", 2, "--set", "ppo.envs=4", "--set", "eval_episodes=2")
+    result = json.loads(cli("bench", "--task", task, *sizes, "--json")[1])[task]
+    for run in (result["unconstrained"], result["rule-search"]):
+        assert run["share_of_physics"] == run["steps_per_second"] / run["physics_steps_per_second"]
+    assert ("sb3" in result) == (task == "kiln:Kiln-v0")
