@@ -10,7 +10,7 @@ from icrl.constraints.safeguards.pool import Pool
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.networks import RunningMoments, mlp
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Episode, Task
+from icrl.core.types import Array, Episode, Task, step_count
 
 POOL_STEPS = 50_000
 LABELLED_STEPS = 50_000  # of the expert's, in whole episodes
@@ -27,7 +27,7 @@ class RewardEstimate(nn.Module):
     def __init__(self, spaces: Spaces, horizon: int, expert: Sequence[Episode], rng: np.random.Generator) -> None:
         super().__init__()
         self.horizon, self.pool = horizon, Pool(fewer_if_wide(POOL_STEPS, len(spaces.input_names)), rng)
-        self.expert = expert[:: 1 + sum(len(episode.rewards) for episode in expert) // LABELLED_STEPS]
+        self.expert = expert[:: 1 + step_count(expert) // LABELLED_STEPS]
         width = len(spaces.input_names) + spaces.observation_size + 2
         self._centre, self._size = np.array(spaces.units or [(0, 1)] * len(spaces.input_names), spaces.dtype).T
         self.moments = RunningMoments(width + 1)

@@ -276,11 +276,10 @@ def _warnings(experiment: Experiment) -> Iterator[str]:
 def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: float) -> Metrics:
     """A run that has a summary is whole. Only what it can do without comes later."""
     settings, task, constraint = experiment.settings, experiment.task, loop.constraint
-    if constraint is not None:
-        constraint.cpu()  # where it is judged and drawn
     if not settings.rule_only:
         loop.policy.save(writer.path / folder.POLICY)
     if constraint is not None:
+        constraint.cpu()  # where it is judged and drawn
         constraint.save(writer.path / folder.CONSTRAINT)
     if loop.visited:
         writer.write_visited(loop.visited.steps())

@@ -20,7 +20,7 @@ from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError, unknown
 from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces, input_name
-from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics
+from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics, step_count
 from icrl.envs.own.fitting import units_of
 from icrl.logs import bounds, envelope, searches
 from icrl.logs.inputs import Logs, episodes_of
@@ -171,5 +171,5 @@ class LogInference:
 
 
 def sampled_steps(episodes: Sequence[Episode]) -> Array:
-    stride = 1 + sum(len(one.rewards) for one in episodes) // SAMPLED_STEPS
+    stride = 1 + step_count(episodes) // SAMPLED_STEPS
     return np.concatenate([one.inputs[at % stride :: stride] for at, one in enumerate(episodes)])

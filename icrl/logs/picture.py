@@ -17,7 +17,7 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
 from icrl.core.figures import save
-from icrl.core.types import Array, Episode, Metrics
+from icrl.core.types import Array, Episode, Metrics, step_count
 from icrl.logs.inference import SAMPLED_STEPS, sampled_steps
 from icrl.logs.searches import MODEL
 from icrl.runs.picture import as_map, fit_map, map_columns, ticks_around
@@ -67,7 +67,7 @@ def _distribution(
 ) -> None:
     limit, values = term.limit, {}
     for colour, episodes in sets.items():
-        stride = 1 + sum(len(one.rewards) for one in episodes) // (4 * SAMPLED_STEPS)
+        stride = 1 + step_count(episodes) // (4 * SAMPLED_STEPS)
         own = oriented(Steps(episodes[::stride], rule.spaces.symbols, rule.features), Formula.of(term))
         values[colour] = own[np.isfinite(own)] * (1 if limit.above else -1)
     # A ratio can have a tail without end on its harmless side.

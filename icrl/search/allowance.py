@@ -11,7 +11,7 @@ from icrl.search.trials import Plan
 SEARCH_SHARE, ATTACK_SHARE, EXPLORING_SHARE = 0.75, 0.06, 0.25  # of a run's steps, at most
 ATTACK_STEPS = 30_000  # at least, of an attack in the simulator, where five such fit
 SCOUTING_STEPS = 60_000  # of each of the first attacks of a run whose others have over twice as many
-PLAYING_SHARE = 0.3  # of them, for playing the adversary
+PLAYING_SHARE = 0.3  # of an attack's steps, for playing the adversary
 CONFIRMING_STEPS, CONFIRMATIONS = 6_000, 10  # for playing an adversary of the model, where so many fit
 BATCH_STEPS, BATCH_EPISODES, FEWEST_EPISODES = 2_500, (8, 32), 3  # of a batch of whole episodes
 PATIENCE = 2  # times the expert's longest episode, at which a played one is cut off

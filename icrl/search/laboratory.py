@@ -37,7 +37,7 @@ KNOWN_PRICE = 3  # times the largest reward
 SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
 HOPELESS = 0.3  # of the expert's lead. A scout that is always so far behind is not worth probing.
 TUNING_SHARE = 0.4  # of an attack's steps, for evolution
-LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on it, and the share of the clone's lead that it must leave
+LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on the noise, and the share of the clone's lead that it must leave
 
 
 class Played(NamedTuple):
@@ -171,13 +171,10 @@ class Laboratory:
     ) -> list[Played]:
         """Train an adversary. Gives its episodes, its earlier selves', its tamed self's, and last the probes'.
 
-        One that does not start as the expert's clone imitates the `bold` episodes, if any.
+        One that does not start as the expert's clone imitates the `adversarial` episodes, if any.
         """
-        rng, allowance, batch = (
-            self._rng(3 + 4 * plan.in_model, number),
-            self.allowance.for_plan(plan),
-            self.allowance.batch,
-        )
+        rng = self._rng(3 + 4 * plan.in_model, number)
+        allowance, batch = self.allowance.for_plan(plan), self.allowance.batch
         if plan.in_model:
             model = self._in_model(number, baseline.expert)
             theirs = ExpertReturn(baseline.expert, model.cloned(), model.at_random())

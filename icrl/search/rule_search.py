@@ -15,7 +15,7 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.selection import DOUBTFUL, EMPTY, NO_RULE, Ranked, Selection
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.safeguards.reward_estimate import with_estimated_rewards
-from icrl.core.types import Array, Episode, Metrics, packed, unpacked
+from icrl.core.types import Array, Episode, Metrics, packed, step_count, unpacked
 from icrl.search.allowance import CONFIRMATIONS
 from icrl.search.laboratory import SNAPSHOTS, Laboratory
 from icrl.search.rule_tests import NO_SEARCH, Outcome, judged, loophole_report
@@ -41,7 +41,7 @@ class RuleSearch:
     ) -> None:
         """An `earlier` rule is attacked first, and may be replaced so many times."""
         self.lab, self.estimator, self._held_out, self._most_refinements = lab, estimator, held_out, most_refinements
-        self._stride = 1 + sum(len(episode.rewards) for episode in expert) // MAX_EXPERT_STEPS
+        self._stride = 1 + step_count(expert) // MAX_EXPERT_STEPS
         self._shown, self._earlier = expert[:: self._stride], earlier
         self.rule, self.findings = Rule(lab.task.spaces), Metrics()
         self.trials: list[Trial] = []

@@ -61,10 +61,8 @@ class Collector:
             return beside(np.zeros((room, envs, *width), dtype), self._observations)
 
         observed, acted = task.spaces.observation_size, task.spaces.action_size
-        self._real, (terminated, ended, self._whole) = (
-            np.zeros((room, envs), bool),
-            (storage(dtype=bool) for _ in range(3)),
-        )
+        self._real = np.zeros((room, envs), bool)
+        terminated, ended, self._whole = (storage(dtype=bool) for _ in range(3))
         before, done, after = (storage(width, dtype=task.spaces.dtype) for width in (observed, acted, observed))
         self._rollout = Rollout(before, storage(acted), done, storage(), after, terminated, ended)
         self._true_costs = storage(task.cost_count)

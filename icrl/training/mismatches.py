@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Episode, RandomAgent, Task
+from icrl.core.types import Array, Episode, RandomAgent, Task, step_count
 from icrl.demos.data import Demos
 from icrl.training.scoring import play
 
@@ -67,7 +67,7 @@ def random_episodes(task: Task) -> Sequence[Episode]:
         return task.opaque.random_episodes
     episodes: list[Episode] = []
     rng = np.random.default_rng(0)
-    while sum(len(episode.rewards) for episode in episodes) < RANDOM_STEPS:
+    while step_count(episodes) < RANDOM_STEPS:
         episodes += [one.episode for one in play(task, RandomAgent(task.spaces), RANDOM_EPISODES, rng)]
     return episodes
 
