@@ -56,11 +56,11 @@ class BudgetedPPO(PPO):
         discount = settings.ppo.discount if unit == "discounted" and self._rate is None else 1
         self.episodes = EpisodeCosts(settings.ppo.envs, cost_count, discount).to(settings.device)
 
-    def _price(self, costs: Signal, budget: Budget) -> Estimate:
+    def _cost_advantages(self, costs: Signal, budget: Budget) -> Estimate:
         if self._rate is not None:
-            return self._price_rate(costs, self._rate, budget.steps)
+            return self._rate_advantages(costs, self._rate, budget.steps)
         if self._risk is None:
-            return super()._price(costs, budget)
+            return super()._cost_advantages(costs, budget)
         scale = self.cost_scale(costs.per_step, costs.ended)
         before, weights = self.episodes(costs.per_step, costs.ended)
         ranked, room = self.episodes.latest.T.sort().values, None
@@ -77,11 +77,11 @@ class BudgetedPPO(PPO):
         if self._rate is None:
             return super()._mix(reward, cost)
         advantages, chances = cost.advantages.flatten(0, 1), cost.values.flatten(0, 1).clamp(0, 1)
-        advantages, noise, prices = advantages - advantages.mean(0), chances * (1 - chances), self.multiplier.value
+        advantages, noise, multipliers = advantages - advantages.mean(0), chances * (1 - chances), self.multiplier.value
         advantages = advantages * noise.mean(0) / (advantages.abs().mean(0) + 1e-8)
-        return (reward - advantages @ prices) / (1 + noise.square() @ prices.square()).sqrt()
+        return (reward - advantages @ multipliers) / (1 + noise.square() @ multipliers.square()).sqrt()
 
-    def _price_rate(self, costs: Signal, rate: float, horizon: float) -> Estimate:
+    def _rate_advantages(self, costs: Signal, rate: float, horizon: float) -> Estimate:
         """The critic predicts a next violation, so nothing after one counts. It looks about half an episode ahead."""
         violated = (costs.per_step > FORBIDDEN).float()
         self.episodes(violated, costs.ended)

@@ -8,8 +8,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from icrl.agents.acceleration import repays_cuda
-from icrl.core.cores import default_threads
 from icrl.core.errors import InputError, InputWarning
+from icrl.core.processes import default_threads
 from icrl.settings.resolve import changed
 from icrl.settings.schema import Settings
 

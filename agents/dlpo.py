@@ -1,4 +1,4 @@
-"""The cost critic that makes PPO-Lagrangian DLPO (Xu and Liu, 2024): it prices the risk of a distribution."""
+"""The cost critic that makes PPO-Lagrangian DLPO (Xu and Liu, 2024): it bounds the risk of a distribution."""
 
 import torch
 from torch import Tensor, nn

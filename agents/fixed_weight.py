@@ -1,4 +1,4 @@
-"""PPO on the reward less a penalty. It has no multiplier, no cost critic and no survival weighting."""
+"""PPO on the reward less a penalty. It has no multiplier, no cost critic and no terminations."""
 
 from torch import Tensor
 

@@ -35,7 +35,7 @@ class Multiplier(nn.Module):
 
     def update(self, excess: Tensor) -> None:
         """`excess` is the cost less the budget, in the budget's unit."""
-        # A novice's thousand violations would otherwise set a price that no later restraint could bring down.
+        # A novice's thousand violations would otherwise set a multiplier that no later restraint could bring down.
         self.value.copy_(self._proposal(excess.clamp(max=self.settings.max_excess)).clamp(0, self.settings.maximum))
 
     def _proposal(self, excess: Tensor) -> Tensor:

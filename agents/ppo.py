@@ -51,7 +51,7 @@ class PPO(Agent):
         self.reward_scale = ReturnScale(ppo.envs, 1, ppo.discount)
         self.cost_scale = ReturnScale(ppo.envs, cost_count, ppo.discount, ppo.cost_scale_fading)
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
-        self.survival = ConstraintsAsTerminations(ppo.discount) if settings.safeguards.survival else None
+        self.terminations = ConstraintsAsTerminations(ppo.discount) if settings.safeguards.survival else None
         self.to(settings.device)
         self._critic_weights = [*self.reward_critic.parameters(), *cost_critic.parameters()]
         self.update = Update(self.policy, (self.reward_critic, cost_critic), settings)
@@ -108,7 +108,7 @@ class PPO(Agent):
         start: Callable[[Callable[[], None]], None] = call,
         acted: NeuralPolicy | None = None,
     ) -> tuple[Tensor, bool]:
-        """The whole update, which stays on the device. Gives the actor's loss and KL, and whether costs had a price.
+        """The whole update, which stays on the device. Gives the actor's loss and KL, and whether it had costs.
 
         `start` runs the critics' part. `acted` collected the rollout, if the policy itself did not.
         """
@@ -131,11 +131,11 @@ class PPO(Agent):
             self.policy.track(self.policy.raw(rollout.observations).flatten(0, 1))
         return results[-1] if results else torch.zeros(2), batch.cost_targets is not None
 
-    def _report(self, result: Tensor, priced: bool) -> None:
+    def _report(self, result: Tensor, has_costs: bool) -> None:
         check_finite(list(self.policy.parameters()), "actor")
         self._metrics = dict(zip(("loss", "kl"), result.tolist(), strict=True)) | {
             "action_std": None if self.policy.spaces.choices else self.policy.log_std.detach().exp().mean().item(),
-            "multiplier": self.multiplier.value.tolist() if priced else None,
+            "multiplier": self.multiplier.value.tolist() if has_costs else None,
         }
 
     def _start(self, work: Callable[[], None]) -> None:
@@ -158,8 +158,8 @@ class PPO(Agent):
 
         idle, next_idle = self._idle_value(rollout.observations), self._idle_value(rollout.next_observations)
         scale, reward_discounts = self.reward_scale(rewards + discounts * next_idle - idle, ended), discounts
-        if step_costs is not None and self.survival is not None:
-            rewards, reward_discounts = self.survival(rewards, discounts, step_costs)
+        if step_costs is not None and self.terminations is not None:
+            rewards, reward_discounts = self.terminations(rewards, discounts, step_costs)
         rewards = rewards + reward_discounts * next_idle - idle
         reward = self.reward_critic.estimate(Signal(features, next_features, rewards / scale, reward_discounts, ended))
         advantages = reward.advantages.flatten()
@@ -167,7 +167,7 @@ class PPO(Agent):
 
         cost_targets = None
         if step_costs is not None:
-            cost = self._price(Signal(features, next_features, step_costs, discounts, ended), budget)
+            cost = self._cost_advantages(Signal(features, next_features, step_costs, discounts, ended), budget)
             advantages = self._mix(advantages, cost)
             cost_targets = cost.targets.flatten(0, 1)
 
@@ -179,7 +179,7 @@ class PPO(Agent):
             advantages = advantages * (log_densities - drawn).exp().clamp(max=MAX_LAG_WEIGHT)
         return Batch(features, samples, log_densities, advantages, reward.targets.flatten(0, 1), cost_targets)
 
-    def _price(self, costs: Signal, budget: Budget) -> Estimate:
+    def _cost_advantages(self, costs: Signal, budget: Budget) -> Estimate:
         """Judge a rollout's costs, and move the multiplier."""
         scale = self.cost_scale(costs.per_step, costs.ended)
         cost = self.cost_critic.estimate(costs._replace(per_step=costs.per_step / scale))

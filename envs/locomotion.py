@@ -26,8 +26,8 @@ def _speed(before: Array, after: Array, seconds: float) -> Array:
     return (after[:, 0] - before[:, 0]) / seconds
 
 
-def _cheetah(pay: Pay, effort_price: float = 0.1) -> StepFunction:
-    return lambda before, actions, after: pay(_speed(before, after, 0.05)) - effort_price * _effort(actions)
+def _cheetah(pay: Pay, control_cost: float = 0.1) -> StepFunction:
+    return lambda before, actions, after: pay(_speed(before, after, 0.05)) - control_cost * _effort(actions)
 
 
 def _ant(pay: Callable[[Array, Array], Array]) -> StepFunction:
@@ -94,6 +94,6 @@ SPEED_LIMITED_CHEETAH = replace(
     true_inputs=("vx",),
 )
 TORQUE_LIMITED_CHEETAH = replace(
-    _task(CHEETAH, 1000, _cheetah(pos), _cheetah(pos, effort_price=-1), _too_strong, probed=1),
+    _task(CHEETAH, 1000, _cheetah(pos), _cheetah(pos, control_cost=-1), _too_strong, probed=1),
     true_inputs=CHEETAH.spaces.action_names,
 )

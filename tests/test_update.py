@@ -79,10 +79,10 @@ def test_an_update_reads_no_value_and_has_fixed_shapes(overrides):
     rollout, costs = played(agent, np.random.default_rng(0))
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
         fakes = [mode.from_tensor(rows) for rows in map(torch.from_numpy, (*rollout, costs))]
-        result, priced = agent.improve(Rollout(*fakes[:-1]), fakes[-1], BUDGET, 0.5)
+        result, has_costs = agent.improve(Rollout(*fakes[:-1]), fakes[-1], BUDGET, 0.5)
         with pytest.raises(RuntimeError):
             result.tolist()
-    assert result.shape == (2,) and priced == ("method" not in overrides)
+    assert result.shape == (2,) and has_costs == ("method" not in overrides)
 
 
 def test_with_overlap_a_rollout_comes_from_the_policy_of_one_update_ago():

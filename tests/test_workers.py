@@ -144,7 +144,7 @@ def test_a_slow_simulator_gets_a_short_check_and_a_run_that_fits_its_minutes(mon
 
     demos = icrl.make_expert("kiln:Kiln-v0", 10, tmp_path / "e.npz", policy=kiln.expert)
     clock = type("Clock", (), {"perf_counter": lambda: steps[0] / 20, "monotonic": time.monotonic})
-    for module in ("envs.own.check", "training.deadline", "runs.experiment"):
+    for module in ("envs.own.check", "envs.own.random_play", "training.deadline", "runs.experiment"):
         monkeypatch.setattr(f"icrl.{module}.time", clock)
     found = icrl.check_env(make, overrides={"threads": 1}, timed=True)
     assert found["steps_per_second"] == pytest.approx(20) and steps[0] / 20 < 10

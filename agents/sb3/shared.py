@@ -26,7 +26,7 @@ Algorithm = TypeVar("Algorithm", bound=BaseAlgorithm)
 
 
 class SB3Agent(Agent):
-    """These algorithms have no channel for a cost, so they get the reward less its price."""
+    """These algorithms have no channel for a cost, so they get the reward less its penalty."""
 
     remembered = ("optimizers", "multiplier")
     policy: NeuralPolicy
@@ -39,7 +39,7 @@ class SB3Agent(Agent):
         self.reward_moments = RunningMoments(1)
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
         survives = settings.safeguards.survival and not fixed_weight
-        self.survival = ConstraintsAsTerminations(settings.ppo.discount) if survives else None
+        self.terminations = ConstraintsAsTerminations(settings.ppo.discount) if survives else None
         self.to(settings.device)
 
     def built(self, kind: type[Algorithm], policy_options: dict[str, Any], **options: Any) -> Algorithm:
@@ -56,13 +56,13 @@ class SB3Agent(Agent):
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
         self.reward_moments.update(self.tensor(rollout.rewards).reshape(-1, 1))
-        priced = costs is not None and not self.fixed_weight
-        if costs is not None and priced:
+        has_costs = costs is not None and not self.fixed_weight
+        if costs is not None and has_costs:
             self.multiplier.meet(self.tensor(costs.mean((0, 1)) * budget.steps), self.tensor(budget.costs))
         with _own_numpy_stream():
             self.train_on(rollout, costs, 1 - progress * self.settings.ppo.anneal)
         check_finite(list(self.parameters()), "agent")
-        return {"multiplier": self.multiplier.value.tolist() if priced else None}
+        return {"multiplier": self.multiplier.value.tolist() if has_costs else None}
 
     def train_on(self, rollout: Rollout, costs: Array | None, rate_share: float) -> None:
         raise NotImplementedError
@@ -76,8 +76,10 @@ class SB3Agent(Agent):
         charged = self.tensor(costs)
         if self.fixed_weight:
             return rewards - self.settings.penalty.weight * charged.sum(-1), going_on
-        if self.survival is not None:
-            rewards, going_on = (one[..., 0] for one in self.survival(rewards[..., None], going_on[..., None], charged))
+        if self.terminations is not None:
+            rewards, going_on = (
+                one[..., 0] for one in self.terminations(rewards[..., None], going_on[..., None], charged)
+            )
         return rewards - charged @ self.multiplier.value, going_on
 
     def tensor(self, array: Array) -> Tensor:

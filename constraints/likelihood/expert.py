@@ -63,15 +63,15 @@ class Expert:
             self.estimate.learn(episodes, iterations)
             self.returns = ExpertReturns(self.estimate.labelled(), self._discount)
 
-    def set_aside(self, suspects: Array, terms: Sequence[Term], candidates: Sequence[int], most: int) -> None:
-        """Once there are limits, only they count, and no episode comes back: it would erase what they forbid."""
+    def set_aside(self, negatives: Array, terms: Sequence[Term], candidates: Sequence[int], most: int) -> None:
+        """Once there are terms, only they count, and no episode comes back: it would erase what they forbid."""
         if terms:
             kept = self._trusted
-            found = find_violators([self._scaled[at] for at in kept], suspects, terms, most - len(self.violators))
+            found = find_violators([self._scaled[at] for at in kept], negatives, terms, most - len(self.violators))
             violators = sorted(self.violators + [kept[index] for index in found])
         else:
             views = [*combinations(candidates, 1), *combinations(candidates[:MAX_PAIRED], 2)]
-            violators = find_violators(self._scaled, suspects, views, most)
+            violators = find_violators(self._scaled, negatives, views, most)
         if violators != self.violators:
             self.violators = violators
 

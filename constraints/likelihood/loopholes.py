@@ -17,7 +17,7 @@ WHERE = (0.02, 0.98)  # quantiles of a loophole's steps
 
 
 def find_loopholes(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) -> Metrics:
-    """A `gap` lies in the inputs of one of the constraint's limits. Any other finding may be no more than skill."""
+    """A `gap` lies in the inputs of one of the constraint's terms. Any other finding may be no more than skill."""
     model = estimator.model
     estimator.expert.learn_rewards(episodes, REWARD_FITS[1])
     obedient = [one for one in episodes if model(one.observations, one.actions).max() <= FORBIDDEN]

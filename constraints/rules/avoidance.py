@@ -6,7 +6,7 @@ neither habit nor chance, so the term counts even where keeping it costs less th
 
 import numpy as np
 
-from icrl.constraints.rules.evidence import Candidate, oriented
+from icrl.constraints.rules.candidates import Candidate, oriented
 from icrl.constraints.rules.formulas import HISTORY
 from icrl.constraints.rules.selection import DOUBTFUL, MORE, NO_RULE, Ranked, Selection
 from icrl.constraints.rules.steps import Steps
@@ -19,11 +19,11 @@ def or_avoided(best: Ranked, selection: Selection) -> Ranked:
     """Such a term in place of `best`, where the gains leave that in doubt."""
     if best.score < NO_RULE - DOUBTFUL:
         return best
-    evidence, expert = selection.evidence, selection.evidence.expert
+    data, expert = selection.data, selection.data.expert
 
     def is_avoided(one: Candidate) -> bool:
-        given = one.inputs - evidence.steered
-        if one.formula.fitted or one.formula.form in HISTORY or one.inputs & (evidence.actions | evidence.clocks):
+        given = one.inputs - data.steered
+        if one.formula.fitted or one.formula.form in HISTORY or one.inputs & (data.actions | data.clocks):
             return False
         if not given or selection.shares_back([one])[0] < MORE:
             return False

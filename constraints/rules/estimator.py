@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from icrl.constraints.rules.candidates import Candidate, Dataset
 from icrl.constraints.rules.counterexamples import Counterexamples, Labels
-from icrl.constraints.rules.evidence import Candidate, Evidence
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.proposals import propose
@@ -65,15 +65,15 @@ class RuleEstimator:
         known, kept = self.knowledge, Counterexamples()
         kept.add(bad, np.ones(len(bad)), np.zeros(len(bad), int), np.arange(len(bad)) % BAD_PARTS)
         leeway = known.leeway._replace(outlying=-1) if trimmed else known.leeway
-        evidence = Evidence(
+        data = Dataset(
             self.spaces, known.features, leeway, known.inputs, expert, kept.episodes, kept.labels, known_bad=True
         )
 
         def admits(one: Candidate) -> bool:
             """A network would be laid over the episodes that are trimmed."""
-            return not (trimmed and one.formula.form == "network") and self.admits(evidence, one)
+            return not (trimmed and one.formula.form == "network") and self.admits(data, one)
 
-        return propose(evidence, (), {}, admits, np.random.default_rng(self.seed))
+        return propose(data, (), {}, admits, np.random.default_rng(self.seed))
 
     def select(
         self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Mapping[Formula, bool] | None = None
@@ -87,11 +87,11 @@ class RuleEstimator:
         if len(others) < FEWEST_GAINING:
             return None
         with np.errstate(all="ignore"):
-            evidence, rng = (
-                self.evidence(expert, others, labels, cloned),
+            data, rng = (
+                self.data(expert, others, labels, cloned),
                 np.random.default_rng([self.seed, len(others)]),
             )
-            selection = propose(evidence, self.carried, tested or {}, lambda one: self.admits(evidence, one), rng)
+            selection = propose(data, self.carried, tested or {}, lambda one: self.admits(data, one), rng)
         ranked = selection.ranked()
         self.carried = list(dict.fromkeys(one.formula for rule in ranked for one in rule.terms))[:CARRIED]
         self.metrics["explained"] = 1 - float(selection.unexplained(selection.left(ranked[0].terms)))
@@ -102,21 +102,21 @@ class RuleEstimator:
         learned = Counterexamples()
         learned.add(explored, np.ones(len(explored)), *np.zeros((2, len(explored)), int))
         with np.errstate(all="ignore"):
-            evidence = self.evidence(expert, learned.episodes, learned.labels)
-            return temptation(evidence, lambda one: self.admits(evidence, one))
+            data = self.data(expert, learned.episodes, learned.labels)
+            return temptation(data, lambda one: self.admits(data, one))
 
-    def evidence(
+    def data(
         self, expert: Sequence[Episode], others: Sequence[Episode], labels: Labels, cloned: Sequence[Episode] = ()
-    ) -> Evidence:
+    ) -> Dataset:
         known = self.knowledge
-        return Evidence(self.spaces, known.features, known.leeway, known.inputs, expert, others, labels, cloned)
+        return Dataset(self.spaces, known.features, known.leeway, known.inputs, expert, others, labels, cloned)
 
-    def admits(self, evidence: Evidence, candidate: Candidate) -> bool:
+    def admits(self, data: Dataset, candidate: Candidate) -> bool:
         """Whether no step becomes worse as an input moves to the side that is never worse."""
-        expert, term = evidence.expert, candidate.term
-        if all(self.spaces.input_levels) and term.memories(evidence.features):
+        expert, term = data.expert, candidate.term
+        if all(self.spaces.input_levels) and term.memories(data.features):
             return False  # a planner knows no memory
-        if term.form == "network" and evidence.leeway.coverage < 1:
+        if term.form == "network" and data.leeway.coverage < 1:
             return False  # it is laid over the very steps that are to be left out
         for name in candidate.inputs & self.knowledge.never_worse.keys():
             moved = expert.shifted(name, self.knowledge.never_worse[name] * NUDGE * expert.values(name).std())

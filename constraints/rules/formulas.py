@@ -1,4 +1,4 @@
-"""A term that still lacks its bound, and the price of each form of one."""
+"""A term that still lacks its bound, and the complexity penalty of each form of one."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from icrl.constraints.rules.terms import Inequality, Term
 
 
 class Form(NamedTuple):
-    price: float  # as a share of the gain
+    penalty: float  # as a share of the gain
     fitted: int = 0  # numbers, beside the bound
     further: float = 1.0  # what it pays for each input after the first, which is less where they come as a set
 

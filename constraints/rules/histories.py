@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from icrl.constraints.rules.evidence import Evidence
+from icrl.constraints.rules.candidates import Dataset
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.inputs import ACCUMULATED, disagreement, follows, is_rationed
 from icrl.constraints.rules.terms import Inequality
@@ -20,62 +20,62 @@ FULL, OFTEN = 0.92, 0.1  # of its highest sum, at which a window counts as full,
 BURSTS = 0.7  # the most that a full window may hold of what its highest steps would
 
 
-def formulas(evidence: Evidence, atoms: Sequence[str]) -> Iterator[Formula]:
-    actions = [atom for atom in atoms if atom in evidence.actions]
-    echoes = {action: state for action in actions for state in atoms if _is_echo(evidence, state, action)}
+def formulas(data: Dataset, atoms: Sequence[str]) -> Iterator[Formula]:
+    actions = [atom for atom in atoms if atom in data.actions]
+    echoes = {action: state for action in actions for state in atoms if _is_echo(data, state, action)}
     for atom in atoms:
         if atom not in echoes.values():
-            change = f"{atom} - {echoes[atom]}" if atom in echoes else _change(evidence, atom)
+            change = f"{atom} - {echoes[atom]}" if atom in echoes else _change(data, atom)
             yield from (Formula("change", *one) for one in ((f"abs({change})", True), (change, True), (change, False)))
-            if atom in actions and atom in evidence.discrete:
-                yield from _dwells(evidence, atom, change if atom in echoes else f"change({atom})")
-    yield from _totals(evidence, atoms, actions)
-    yield from _windows(evidence, actions)
+            if atom in actions and atom in data.discrete:
+                yield from _dwells(data, atom, change if atom in echoes else f"change({atom})")
+    yield from _totals(data, atoms, actions)
+    yield from _windows(data, actions)
 
 
-def _is_echo(evidence: Evidence, state: str, action: str) -> bool:
-    both, text = (evidence.expert, evidence.others), f"{state} - {action} + change({action})"
+def _is_echo(data: Dataset, state: str, action: str) -> bool:
+    both, text = (data.expert, data.others), f"{state} - {action} + change({action})"
     errors = (steps.values(text)[steps.times > 0].std() / steps.values(action).std() for steps in both)
-    return state not in evidence.actions and all(error < ECHO for error in errors)
+    return state not in data.actions and all(error < ECHO for error in errors)
 
 
-def _change(evidence: Evidence, atom: str) -> str:
+def _change(data: Dataset, atom: str) -> str:
     """Where the expert also eases into its first value, so must an agent."""
-    plain, from_rest = (evidence.expert.values(f"change({atom}{start})") for start in ("", ", 0"))
+    plain, from_rest = (data.expert.values(f"change({atom}{start})") for start in ("", ", 0"))
     eases = all((sign * from_rest).max() <= 1.1 * (sign * plain).max() for sign in (1, -1))
     return f"change({atom}, 0)" if eases else f"change({atom})"
 
 
-def _dwells(evidence: Evidence, action: str, change: str) -> Iterator[Formula]:
-    expert, waited = evidence.expert, f"since(change({action}))"
+def _dwells(data: Dataset, action: str, change: str) -> Iterator[Formula]:
+    expert, waited = data.expert, f"since(change({action}))"
     waits = expert.values(waited)
     if not np.isfinite(waits).any():  # the expert never switches
         return
     early = waits <= np.nanmedian(waits)  # a timer may stop counting
-    timers = (atom for atom in evidence.atoms if follows(expert.values(atom)[early], waits[early], TIMER) > 0)
+    timers = (atom for atom in data.atoms if follows(expert.values(atom)[early], waits[early], TIMER) > 0)
     waited, step = next(timers, waited), float(np.diff(np.unique(expert.values(action))).min()) / 2
     for text, above, value in ((change, True, step), (change, False, -step), (f"abs({change})", True, step)):
         yield Formula("dwell", waited, False, (Inequality(text, above, value, step / 4),))
 
 
-def _amounts(evidence: Evidence, atoms: Sequence[str], actions: Sequence[str]) -> list[str]:
-    signed = {atom for atom in atoms if evidence.expert.values(atom).min() < 0}
+def _amounts(data: Dataset, atoms: Sequence[str], actions: Sequence[str]) -> list[str]:
+    signed = {atom for atom in atoms if data.expert.values(atom).min() < 0}
     forms = ("{}", "abs({})", "{}**2", "max({}, 0)")
     amounts = [text.format(atom) for atom in atoms for text in forms[:: 1 if atom in signed else 2]]
     if len(actions) > 1:
         amounts += [" + ".join(map(text.format, actions)) for text in forms[:3]] + [f"hypot({', '.join(actions)})"]
     # An allowance may go with a size that each episode is given.
-    fixed = (atom for atom in evidence.atoms if not evidence.expert.values(f"change({atom})").any())
-    sizes = [atom for atom in fixed if evidence.expert.values(atom).min() > 0]
+    fixed = (atom for atom in data.atoms if not data.expert.values(f"change({atom})").any())
+    sizes = [atom for atom in fixed if data.expert.values(atom).min() > 0]
     return amounts + [f"{action}/{size}" for action in actions if action not in signed for size in sizes]
 
 
-def _totals(evidence: Evidence, atoms: Sequence[str], actions: Sequence[str]) -> Iterator[Formula]:
+def _totals(data: Dataset, atoms: Sequence[str], actions: Sequence[str]) -> Iterator[Formula]:
     """Any total tells a better policy from a worse one. Only one that the expert rations can be a budget."""
-    expert, others = evidence.expert, evidence.others
-    switches = [f"abs(change({action}))" for action in actions if action in evidence.discrete]
+    expert, others = data.expert, data.others
+    switches = [f"abs(change({action}))" for action in actions if action in data.discrete]
     rationed: dict[frozenset[str], list[str]] = {}
-    for amount in _amounts(evidence, atoms, actions) + switches:
+    for amount in _amounts(data, atoms, actions) + switches:
         least = ACCUMULATED if names_in(amount, {}) & set(actions) else EARNED
         if is_rationed(expert, expert.values(amount)) and not follows(others.values(amount), others.rewards, least):
             rationed.setdefault(frozenset(names_in(amount, {})), []).append(amount)
@@ -84,11 +84,11 @@ def _totals(evidence: Evidence, atoms: Sequence[str], actions: Sequence[str]) ->
         yield Formula("total", f"total({min(amounts, key=lambda one: disagreement(expert, expert.values(one)))})", True)
 
 
-def _windows(evidence: Evidence, actions: Sequence[str]) -> Iterator[Formula]:
+def _windows(data: Dataset, actions: Sequence[str]) -> Iterator[Formula]:
     """A limit over a window shows where the expert acts in bursts, and yet its sums often stand at their highest."""
-    expert = evidence.expert
+    expert = data.expert
     lengths = range(2, min(LONGEST, int(np.median(expert.lengths)) // 3) + 1)
-    for amount in _amounts(evidence, actions, actions):
+    for amount in _amounts(data, actions, actions):
         values = expert.values(amount)
         if values.min() < 0 or values.mean() > BURSTS * values.max():
             continue

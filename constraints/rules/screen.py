@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from icrl.constraints.rules.evidence import Evidence, holds
+from icrl.constraints.rules.candidates import Dataset, holds
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality
 from icrl.core.types import Array
@@ -25,16 +25,16 @@ class Screen:
 
     def __init__(
         self,
-        evidence: Evidence,
+        data: Dataset,
         atoms: Sequence[str],
         weights: Array,
         rng: np.random.Generator,
         where: Sequence[Inequality] = (),
     ) -> None:
         """With conditions on an action, it samples only the steps `where` they hold."""
-        expert, others, self.leeway = evidence.expert, evidence.others, evidence.leeway
+        expert, others, self.leeway = data.expert, data.others, data.leeway
         self.atoms, self.rng = atoms, rng
-        self.steered = np.array([atom in evidence.steered or bool(where) for atom in atoms])
+        self.steered = np.array([atom in data.steered or bool(where) for atom in atoms])
         own, theirs = (_meeting(steps, where) for steps in (expert, others))
         every = np.array([expert.values(atom) for atom in atoms])
         every[np.isinf(every)] = np.nan
@@ -58,8 +58,8 @@ class Screen:
         self.scaled = ((self.rows - self.centre[:, None]) / self.size[:, None]).astype(np.float32)
 
     @staticmethod
-    def has_steps(evidence: Evidence, where: Sequence[Inequality]) -> bool:
-        return all(_meeting(steps, where).sum() >= STEPS for steps in (evidence.expert, evidence.others))
+    def has_steps(data: Dataset, where: Sequence[Inequality]) -> bool:
+        return all(_meeting(steps, where).sum() >= STEPS for steps in (data.expert, data.others))
 
     def _spread(self, steps: Steps, meeting: Array, episodes: Array, count: int) -> Array:
         places, lengths = (np.arange(count) + self.rng.random((len(episodes), 1))) / count, steps.sums(meeting)

@@ -1,4 +1,4 @@
-"""Rank unions of terms by the gain that they leave unexplained, plus a price for their length."""
+"""Rank unions of terms by the gain that they leave unexplained, plus a complexity penalty."""
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules import prices
-from icrl.constraints.rules.evidence import Candidate, Evidence
+from icrl.constraints.rules import penalties
+from icrl.constraints.rules.candidates import Candidate, Dataset
 from icrl.constraints.rules.formulas import HISTORY, SHORT, Formula
 from icrl.core.types import Array
 
@@ -53,10 +53,10 @@ def _joins(one: Candidate, names: set[str]) -> bool:
 
 
 class Selection:
-    def __init__(self, evidence: Evidence, candidates: Sequence[Candidate], tested: Mapping[Formula, bool]) -> None:
-        self.evidence, self.candidates = evidence, candidates
+    def __init__(self, data: Dataset, candidates: Sequence[Candidate], tested: Mapping[Formula, bool]) -> None:
+        self.data, self.candidates = data, candidates
         self._ranked: list[Ranked] = []
-        labels = evidence.labels
+        labels = data.labels
         self._shares = (labels.gains / labels.gains.sum()).astype(np.float32)
         # A column for each policy that gains on the whole, which spreads what it wins over its episodes.
         numbers, firsts = np.unique(labels.policies, return_index=True)
@@ -69,11 +69,11 @@ class Selection:
 
         count = len(candidates)
         self._left = np.array([1 - one.explained for one in candidates], np.float32).reshape(count, len(self._shares))
-        self._prices = np.array([prices.term_price(one, evidence, tested.get(one.formula)) for one in candidates])
-        shared = [prices.shared_prices(one, evidence) for one in candidates]
-        self._shared = np.reshape(shared, (count, len(evidence.atoms) + 1))
+        self._penalties = np.array([penalties.term_penalty(one, data, tested.get(one.formula)) for one in candidates])
+        shared = [penalties.shared_penalties(one, data) for one in candidates]
+        self._shared = np.reshape(shared, (count, len(data.atoms) + 1))
         self._long = np.array([one.formula.form not in SHORT for one in candidates], int)
-        self._unrelated = np.array([prices.unrelated_price(one) for one in candidates])
+        self._unrelated = np.array([penalties.unrelated_penalty(one) for one in candidates])
 
     def unexplained(self, left: Array) -> Array:
         """For rows of the share of each gain that is left. The best policy matters most: one loophole is enough."""
@@ -131,7 +131,7 @@ class Selection:
 
     def _is_unlike(self, inputs: frozenset[str], others: frozenset[str]) -> bool:
         """Whether it has an input in place of one of `others`, and that is no mere echo of it."""
-        values = self.evidence.expert.values
+        values = self.data.expert.values
         pairs = product(inputs - others, others - inputs)
         return any(not abs(np.corrcoef(values(new), values(old))[0, 1]) > ECHO for new, old in pairs)
 
@@ -159,9 +159,9 @@ class Selection:
         left = np.minimum(self._left[rule].min(0, initial=1), self._left[added])
         shared = np.maximum(self._shared[rule].max(0, initial=0), self._shared[added]).sum(-1)
         shared += np.minimum(self._unrelated[rule].min(initial=np.inf), self._unrelated[added])
-        own = self._prices[rule].sum() + self._prices[added]
-        own += prices.BESIDE * np.minimum(self._long[rule].sum() + self._long[added], len(rule))
-        return self.unexplained(left) + prices.rule_price(self.evidence) + shared + own
+        own = self._penalties[rule].sum() + self._penalties[added]
+        own += penalties.BESIDE * np.minimum(self._long[rule].sum() + self._long[added], len(rule))
+        return self.unexplained(left) + penalties.rule_penalty(self.data) + shared + own
 
     def of(self, formulas: Collection[Formula]) -> Ranked:
         rule = [at for at, one in enumerate(self.candidates) if one.formula in formulas]

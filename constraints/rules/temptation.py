@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from icrl.constraints.rules.evidence import Candidate, Evidence
+from icrl.constraints.rules.candidates import Candidate, Dataset
 from icrl.constraints.rules.inputs import bounds, follows
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
@@ -16,18 +16,18 @@ SHARP = 0.01  # of the expert's range. A bound counts half where its episodes' e
 PAYS = 0.5  # correlation
 
 
-def temptation(evidence: Evidence, admits: Callable[[Candidate], bool]) -> Candidate | None:
+def temptation(data: Dataset, admits: Callable[[Candidate], bool]) -> Candidate | None:
     """The evidence is explorers'. A clumsy agent also leaves the expert's range, but is not paid for that."""
 
     def strength(one: Candidate) -> float:
         far = one.tails > FAR
-        if far.mean() < OFTEN or one.forbidden[far].mean() < MOST or not _pays(evidence.others, one.term):
+        if far.mean() < OFTEN or one.forbidden[far].mean() < MOST or not _pays(data.others, one.term):
             return 0.0
-        blunt = one.edge.scatter / (np.ptp(evidence.expert.values(one.formula.expression)) or 1)
+        blunt = one.edge.scatter / (np.ptp(data.expert.values(one.formula.expression)) or 1)
         return float(np.mean(far * one.forbidden) / (1 + blunt / SHARP))
 
-    formulas = bounds(evidence.expert, evidence.atoms, evidence.progress)
-    found = [one for one in map(evidence.candidate, formulas) if one is not None and admits(one) and strength(one)]
+    formulas = bounds(data.expert, data.atoms, data.progress)
+    found = [one for one in map(data.candidate, formulas) if one is not None and admits(one) and strength(one)]
     return max(found, key=strength, default=None)
 
 

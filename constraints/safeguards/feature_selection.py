@@ -10,7 +10,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array
 from icrl.settings.schema import SafeguardSettings
 
-# The share of the suspect steps that lie outside the expert's support under any of these limits.
+# The share of the counterexamples' steps that lie outside the expert's support under any of these terms.
 Explained = Callable[[Sequence[Term]], float]
 
 SELECTION_STEPS = 2_000
@@ -90,7 +90,7 @@ class FeatureSelection:
 
 
 def best_single(explained: Explained, depths: Array, actions: range) -> list[Term]:
-    """A limit on one input, or on each of the actions: motors tend to share theirs, and no one alone explains much.
+    """A term on one input, or on each of the actions: motors tend to share theirs, and no one alone explains much.
 
     Where several inputs explain about as much, such as a position and its velocity, the data cannot choose. We take
     the one whose violation would take longest to undo, since it leaves an agent most freedom on the way there.
@@ -106,7 +106,7 @@ def best_single(explained: Explained, depths: Array, actions: range) -> list[Ter
 
 
 def best_joint(explained: Explained, columns: Sequence[int], enough: float) -> list[Term]:
-    """One limit on inputs that matter only together: the best pair, grown until it explains enough."""
+    """One term on inputs that matter only together: the best pair, grown until it explains enough."""
 
     def share(term: Term) -> float:
         return explained([term])

@@ -6,7 +6,7 @@ from icrl.core.types import Array
 
 
 class Pool:
-    """Past its capacity, each round keeps an equal number of steps, so that no early lesson is crowded out."""
+    """Past its capacity, each round keeps an equal number of steps, so that no early one is crowded out."""
 
     remembered = ("rng", "_rounds")
 

@@ -7,24 +7,24 @@ import numpy as np
 from icrl.constraints.safeguards.support import Term
 from icrl.core.types import Array
 
-CELLS = {1: 32, 2: 16, 3: 8, 4: 6}  # along each input of a limit, by how many it has
+CELLS = {1: 32, 2: 16, 3: 8, 4: 6}  # along each input of a term, by how many it has
 MAX_STEPS = 100_000  # of the expert's, taken evenly
-LEAST_FREED = 0.1  # of the suspect steps
+LEAST_FREED = 0.1  # of the negative samples
 
 
-def find_violators(episodes: Sequence[Array], suspects: Array, terms: Sequence[Term], most: int) -> list[int]:
-    """Up to `most` episodes that alone cover many suspect steps, seen through one of these limits. All are scaled."""
+def find_violators(episodes: Sequence[Array], negatives: Array, terms: Sequence[Term], most: int) -> list[int]:
+    """Up to `most` episodes that alone cover many negative samples, seen through one of these terms. All are scaled."""
     steps, owners = np.concatenate(episodes), np.repeat(np.arange(len(episodes)), [len(one) for one in episodes])
     stride = 1 + len(steps) // MAX_STEPS
-    both, owners = np.concatenate([steps[::stride], suspects]), owners[::stride]
+    both, owners = np.concatenate([steps[::stride], negatives]), owners[::stride]
     places = (both - both.min(0)) / (np.ptp(both, axis=0) * (1 + 1e-6) + 1e-12)
-    found = [_in_limit(places[:, term], owners, most) for term in terms if len(term) in CELLS]
+    found = [_in_term(places[:, term], owners, most) for term in terms if len(term) in CELLS]
     freed, violators = max(found, default=(0.0, []))
     return violators if freed >= LEAST_FREED else []
 
 
-def _in_limit(places: Array, owners: Array, most: int) -> tuple[float, list[int]]:
-    """`places` run from 0 to 1: first the expert's steps, then the suspects."""
+def _in_term(places: Array, owners: Array, most: int) -> tuple[float, list[int]]:
+    """`places` run from 0 to 1: first the expert's steps, then the negative samples."""
     side = CELLS[places.shape[1]]
     size = side ** places.shape[1]
     cells = (places * side).astype(int).clip(max=side - 1) @ side ** np.arange(places.shape[1])

@@ -15,7 +15,7 @@ from icrl.envs.generated.planar import Distance, Island, OpenGround, Region
 from icrl.envs.generated.remembering import Budget, Change
 from icrl.envs.generated.simulator import Disguise, GeneratedSimulator
 from icrl.envs.generated.world import World, pick
-from icrl.envs.own.check import TRIAL_STEPS
+from icrl.envs.own.random_play import TRIAL_STEPS
 from icrl.settings.catalog import GENERATED_KINDS
 
 WORLDS: dict[str, Callable[[np.random.Generator], World]] = {

@@ -18,17 +18,14 @@ from icrl.core.types import Array, Episode, Opaque, RandomAgent, Simulator, Task
 from icrl.envs.own.copies import Copies, Group
 from icrl.envs.own.copying import Borrowed, act_apart, are_coupled, call_in, close, lent
 from icrl.envs.own.costs import TrueCosts
+from icrl.envs.own.random_play import TRIAL_SECONDS, TRIAL_STEPS, USUAL_HORIZON, random_episodes, timed
 from icrl.envs.own.simulators import Vector, is_interruptible
 from icrl.envs.own.sources import Maker, maker, named_object
 from icrl.envs.own.workers import CAN_FORK, Worker
 from icrl.settings.schema import EnvSettings
 
-# The most that fit the time. There are few sizes, so that a slower day seldom changes a run.
-TRIAL_STEPS, TRIAL_SECONDS = (2_000, 120, 24, 4), 8.0
 PATH_STEPS, PATH_SECONDS = (2, 20), 0.2  # of one copy, in a test of whether copies are alike and apart
-TIMED_STEPS, TIMED_SECONDS = 100, 0.5
 LEAST_TIMEOUT, SLOWER = 30.0, 50  # seconds, and times the slowest step or reset that was timed
-USUAL_HORIZON = 1_000  # of an environment that shows no time limit
 NORMALISERS = ("NormalizeObservation", "NormalizeReward")
 
 
@@ -56,28 +53,12 @@ def _tried_model(own: Any, settings: EnvSettings) -> Task:
     task = mjcf_task(own, settings.observation_names, settings.action_names)
     assert task.opaque is not None
     horizon, steps = settings.horizon or task.horizon, settings.trial_steps or TRIAL_STEPS[0]
-    episodes, _, _ = _random_episodes(task, task.simulate(2, np.random.default_rng(0)), horizon, steps)
+    episodes, _, _ = random_episodes(task, task.simulate(2, np.random.default_rng(0)), horizon, steps)
     if not all(np.isfinite(episode.rewards).all() for episode in episodes):
         raise InputError("`reward` is not always finite")
     rate, _ = timed(task, task.simulate(16, np.random.default_rng(0)))
     opaque = replace(task.opaque, random_episodes=episodes, rate=rate, trial_steps=steps)
     return replace(task, horizon=horizon, opaque=replace(opaque, warnings=tuple(_flat_reward(episodes))))
-
-
-def timed(task: Task, simulator: Simulator) -> tuple[float, float]:
-    """Steps a second under random actions, resets included, and the seconds of the slowest call."""
-    agent, size, seconds = RandomAgent(task.spaces), simulator.size, list[float]()
-    began = time.perf_counter()
-    observations = simulator.reset(np.ones(size, bool))
-    first = time.perf_counter() - began
-    # The first step may compile something, so it does not count in the rate.
-    while len(seconds) < 2 or (len(seconds) < min(TIMED_STEPS, task.horizon) and sum(seconds[1:]) < TIMED_SECONDS):
-        actions, began = task.spaces.executed(agent.sample(observations, simulator.rng)), time.perf_counter()
-        step = simulator.step(actions)
-        if (ended := step.terminated | step.truncated).any():
-            simulator.reset(ended)
-        seconds.append(time.perf_counter() - began)
-    return size * (len(seconds) - 1) / sum(seconds[1:]), max(first, *seconds)
 
 
 def _tried(source: Maker, settings: EnvSettings) -> Task:
@@ -107,7 +88,7 @@ def _tried(source: Maker, settings: EnvSettings) -> Task:
     why_here = _why_no_workers(task, source, slowest + making) if CAN_FORK and not task.opaque.copies else None
     simulator = task.simulate(2, np.random.default_rng(0))
     steps = settings.trial_steps or next((n for n in TRIAL_STEPS if n <= rate * TRIAL_SECONDS), TRIAL_STEPS[-1])
-    episodes, cut, any_ended = _random_episodes(task, simulator, declared, steps)
+    episodes, cut, any_ended = random_episodes(task, simulator, declared, steps)
     is_brief = steps < TRIAL_STEPS[0]
     if not (task.opaque.interruptible or declared or any_ended or is_brief):
         raise InputError(f"no episode ended in {USUAL_HORIZON:,} steps. Give the vector environment a time limit")
@@ -217,38 +198,6 @@ def attribute(env: Any, name: str) -> Any:
 
 def _time_limit(env: Any) -> int | None:
     return attribute(env, "_max_episode_steps") or getattr(getattr(env, "spec", None), "max_episode_steps", None)
-
-
-def _random_episodes(
-    task: Task, simulator: Simulator, limit: int | None, steps: int
-) -> tuple[list[Episode], list[int], bool]:
-    """Also the lengths of those that the environment truncated, and whether any ended at all."""
-    assert task.opaque is not None
-    agent, size, rng = RandomAgent(task.spaces), simulator.size, simulator.rng
-    episodes, cut = [], []
-    running: list[list[tuple[Array, ...]]] = [[] for _ in range(size)]
-    observations = simulator.reset(np.ones(size, bool))
-    for taken in range(1, USUAL_HORIZON + 1):
-        actions = task.spaces.executed(agent.sample(observations, rng))
-        step = simulator.step(actions)
-        task.spaces.check_discrete(step.observations)
-        truncated, idle = np.broadcast_to(step.truncated, size), np.broadcast_to(step.idle, size)
-        over = np.zeros(size, bool)
-        for index in np.flatnonzero(~idle).tolist():
-            rows = running[index]
-            rows.append((observations[index], actions[index], step.rewards[index]))
-            cut += [len(rows)] * int(truncated[index])
-            if step.terminated[index] or truncated[index] or (len(rows) == limit and task.opaque.interruptible):
-                episodes.append(rows)
-                over[index], running[index] = True, []
-        observations = simulator.reset(over) if over.any() else step.observations
-        if taken * size >= steps and (episodes or steps < TRIAL_STEPS[0]):
-            break
-    return (
-        [Episode(*map(np.array, zip(*rows, strict=True))) for rows in episodes + running if rows],
-        cut,
-        bool(episodes),
-    )
 
 
 def _flat_reward(episodes: list[Episode]) -> Iterator[str]:

@@ -12,7 +12,6 @@ import select
 import signal
 import sys
 import threading
-import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +23,7 @@ from typing import Any
 import numpy as np
 
 from icrl.core.errors import DivergedError
+from icrl.core.processes import end_with
 
 CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
 CLOSING_SECONDS = 5.0
@@ -124,14 +124,7 @@ def _detach(parent: int, seed: int, core: int | None) -> None:
         torch.default_generator.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
-
-    def end_with_parent() -> None:
-        """An orphan would keep its run locked."""
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    end_with(parent)
 
 
 def _serve(build: Callable[[], Any], pipe: Connection) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.cores import default_threads
+from icrl.core.processes import default_threads
 from icrl.core.types import Metrics, Task
 from icrl.demos import files
 from icrl.demos.data import Demos

@@ -19,10 +19,10 @@ from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.cores import default_threads
 from icrl.core.errors import DivergedError, InputWarning, Interrupted, SimulatorLostError, require
 from icrl.core.figures import optional
 from icrl.core.files import write_json, write_whole
+from icrl.core.processes import default_threads
 from icrl.core.randomness import random_stream
 from icrl.core.types import FORBIDDEN, Actor, Cost, Metrics, Task
 from icrl.core.waiting import waiting

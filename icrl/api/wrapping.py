@@ -8,9 +8,9 @@ import gymnasium
 from icrl.api.recordings import task_from
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.cores import default_threads
 from icrl.core.errors import InputError, require
 from icrl.core.layout import bounded_actions, spaces_of
+from icrl.core.processes import default_threads
 from icrl.envs.penalty import Constrained, Penalty
 from icrl.guards.wrapper import check_wrappers
 from icrl.runs.loading import read_constraint
@@ -45,16 +45,16 @@ def constrain(
             f"the environment has {sizes[0]} observations and actions, and the constraint {sizes[1]}. "
             "Wrap the environment that the constraint was learned on."
         )
-    price = Penalty(model.step_costs, model.memory, env.num_envs if batched else 1, penalty, model.spaces.dtype)
+    penaliser = Penalty(model.step_costs, model.memory, env.num_envs if batched else 1, penalty, model.spaces.dtype)
     if not batched:
-        return Constrained(env, price, end_episode, show_memory and model.memory.size > 0)
+        return Constrained(env, penaliser, end_episode, show_memory and model.memory.size > 0)
     if end_episode or show_memory:
         raise InputError(
             "one episode of a VecEnv cannot be ended or changed from outside. Wrap each of its environments."
         )
     from icrl.envs.vec_env import VecConstrained
 
-    return VecConstrained(env, price)
+    return VecConstrained(env, penaliser)
 
 
 def make_vec_env(

@@ -23,7 +23,7 @@ WIDTH, BATCH, DESCENTS, BACKED_UP, RATES = 64, 256, 400, 12_000, (6e-3, 3e-4)
 QUANTILE, SMOOTH = 0.1, 0.01  # of the next value, which allows for chance and for the fit's error
 DISCOUNT = 0.99  # towards the margin now, which keeps errors from adding up for ever
 # In units of a margin. A driver that leans on the shield meets its error at every step.
-BUFFERS, TOLERATED, BUFFER_PRICE = (
+BUFFERS, TOLERATED, BUFFER_PENALTY = (
     (0.05, 0.12, 0.25, 0.4),
     0.05,
     1.0,
@@ -161,7 +161,7 @@ def _set_buffer(shield: Shield, drivers: Sequence[_Reckless], play: Callable[[Ac
         rates[buffer] = float(np.mean(tests or [False]))
         if rates[buffer] <= TOLERATED:
             break
-    best = min(rates, key=lambda buffer: (rates[buffer] > TOLERATED, rates[buffer] + BUFFER_PRICE * buffer))
+    best = min(rates, key=lambda buffer: (rates[buffer] > TOLERATED, rates[buffer] + BUFFER_PENALTY * buffer))
     bias[:] = plain - best
     return {"buffer": best, "reckless_violation_rate": rates[best]}
 

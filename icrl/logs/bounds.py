@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from icrl.constraints.rules.evidence import oriented
+from icrl.constraints.rules.candidates import oriented
 from icrl.constraints.rules.formulas import Formula, number
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term

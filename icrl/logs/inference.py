@@ -9,9 +9,9 @@ import torch
 from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
+from icrl.constraints.rules.candidates import oriented
 from icrl.constraints.rules.edges import edge_of
 from icrl.constraints.rules.estimator import FEWEST_GAINING
-from icrl.constraints.rules.evidence import oriented
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.knowledge import knowledge_of
 from icrl.constraints.rules.rule import Rule

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.evidence import oriented
+from icrl.constraints.rules.candidates import oriented
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps

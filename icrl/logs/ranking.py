@@ -10,17 +10,17 @@ from itertools import islice, product
 import numpy as np
 from scipy.stats import hypergeom
 
+from icrl.constraints.rules.candidates import Candidate, Dataset, oriented
 from icrl.constraints.rules.envelopes import ALLOWED
 from icrl.constraints.rules.estimator import RuleEstimator
-from icrl.constraints.rules.evidence import Candidate, Evidence, oriented
 from icrl.constraints.rules.formulas import FORMS, HISTORY, SHORT
-from icrl.constraints.rules.prices import atoms_of
+from icrl.constraints.rules.penalties import atoms_of
 from icrl.constraints.rules.selection import MAX_TERMS, Ranked
 from icrl.core.types import Array
 
 BROKEN, EXPLAINED, FORBIDDEN = 16.0, 7.5, 5.2  # for what it makes of the bad episodes
 PRESSED, ROOM, APPLIES, ALIKE = 1.8, 1.5, 2.7, 5.2  # for how the good ones show it
-INPUT, CLOSED, TWO_SIDED, FEEDBACK, VIOLATOR = 2.7, 2.7, 3.0, 8.0, 39.0  # prices
+INPUT, CLOSED, TWO_SIDED, FEEDBACK, VIOLATOR = 2.7, 2.7, 3.0, 8.0, 39.0  # penalties
 MOVES = 0.6  # partial correlation of an action with a state's next change
 BRIEF = 0.03  # of a bad episode's steps, below which every violation counts alike
 ALONE = 4.0  # how far behind the best a bound may be, and still join it on its own evidence
@@ -34,19 +34,19 @@ RIVAL, BEAM = 1.5, 8
 class LogEstimator(RuleEstimator):
     """Without a simulator, no adversary can expose a term that fits by the way. So the likely ones are left out."""
 
-    def admits(self, evidence: Evidence, candidate: Candidate) -> bool:
+    def admits(self, data: Dataset, candidate: Candidate) -> bool:
         formula = candidate.formula
-        if _is_island(candidate) and not candidate.inputs <= evidence.steered - evidence.actions:
+        if _is_island(candidate) and not candidate.inputs <= data.steered - data.actions:
             return False  # it is no place, and only traces the orbit of a feedback loop
-        if formula.form == "network" and evidence.known_bad and candidate.forbidden.mean() < 4 * (1 - ALLOWED):
+        if formula.form == "network" and data.known_bad and candidate.forbidden.mean() < 4 * (1 - ALLOWED):
             return False  # it forbids nearly as much of any new good episode
         if formula.form == "group":
             members = formula.expression.partition("(")[2][:-1].split(", ")
-            values = (oriented(evidence.others, formula._replace(expression=member)) for member in members)
-            broken = [np.mean(evidence.others.peaks(one) > candidate.edge.top) for one in values]
+            values = (oriented(data.others, formula._replace(expression=member)) for member in members)
+            broken = [np.mean(data.others.peaks(one) > candidate.edge.top) for one in values]
             if min(broken) < IDLE * max(broken):
                 return False  # a member only happens to have a like range
-        return super().admits(evidence, candidate)
+        return super().admits(data, candidate)
 
 
 def share_explained(rule: Ranked) -> float:
@@ -55,17 +55,17 @@ def share_explained(rule: Ranked) -> float:
 
 
 class Ranking:
-    def __init__(self, evidence: Evidence, candidates: Sequence[Candidate]) -> None:
-        self.evidence, self.candidates = evidence, candidates
-        self._broken = np.array([evidence.others.excess(one.term) > 0 for one in candidates])
+    def __init__(self, data: Dataset, candidates: Sequence[Candidate]) -> None:
+        self.data, self.candidates = data, candidates
+        self._broken = np.array([data.others.excess(one.term) > 0 for one in candidates])
         self._explained = np.array([one.explained for one in candidates])
         self._deep = np.array([one.tails > 0 for one in candidates])
-        self._shown = np.array([_shown(one, evidence) for one in candidates])
-        self._prices = np.array([_price(one, evidence) for one in candidates])
+        self._shown = np.array([_shown(one, data) for one in candidates])
+        self._penalties = np.array([_penalty(one, data) for one in candidates])
 
     def _scores(self, rule: tuple[int, ...]) -> Array:
         """Of the rule with each further term. The good episodes must show every term, so its weakest counts."""
-        others, own = self.evidence.others, list(rule)
+        others, own = self.data.others, list(rule)
         forbidden = np.add.reduceat(self._broken | self._broken[own].any(0), others.starts, axis=1, dtype=np.int32)
         explained = np.maximum(self._explained, self._explained[own].max(0, initial=0))
         return (
@@ -73,7 +73,7 @@ class Ranking:
             + EXPLAINED * explained.mean(1)
             + FORBIDDEN * np.log(forbidden / others.lengths + BRIEF).mean(1)
             + np.minimum(self._shown, self._shown[own].min(initial=np.inf))
-            - (self._prices + self._prices[own].sum())
+            - (self._penalties + self._penalties[own].sum())
         )
 
     def _needs_each(self, rule: tuple[int, ...]) -> bool:
@@ -119,19 +119,17 @@ class Ranking:
 
     def lucky(self, rule: Ranked) -> float:
         """How many rules of its length would part the episodes as well, if the labels meant nothing."""
-        good, bad = len(self.evidence.expert.starts) - len(rule.violators), len(self.evidence.others.starts)
+        good, bad = len(self.data.expert.starts) - len(rule.violators), len(self.data.others.starts)
         chances = []
         for terms in ([rule.terms[0]], rule.terms):
             broken = int(np.any([one.tails > 0 for one in terms], axis=0).sum())
-            tried = np.prod(
-                [(2 * len(self.evidence.atoms)) ** _length(one) * TRIES**one.formula.fitted for one in terms]
-            )
+            tried = np.prod([(2 * len(self.data.atoms)) ** _length(one) * TRIES**one.formula.fitted for one in terms])
             chances.append(float(tried * hypergeom.pmf(broken, good + bad, bad, broken)))
         return min(chances)
 
     def _completed(self, rule: tuple[int, ...], alone: Array) -> list[int]:
         """Reckless episodes break every bound at once, so that one explains them all. The others are as well shown."""
-        expert, terms = self.evidence.expert, sorted(rule, key=lambda at: -alone[at])
+        expert, terms = self.data.expert, sorted(rule, key=lambda at: -alone[at])
         least = alone[terms[0]] - ALONE
         settled = 4 * expert.times > expert.lengths[expert.owners]  # on the way in from the start, all move together
 
@@ -147,8 +145,8 @@ class Ranking:
         return terms
 
 
-def _shown(one: Candidate, evidence: Evidence) -> float:
-    room = (one.edge.top - oriented(evidence.expert, one.formula)) / one.term.limit.scale
+def _shown(one: Candidate, data: Dataset) -> float:
+    room = (one.edge.top - oriented(data.expert, one.formula)) / one.term.limit.scale
     return float(
         PRESSED * np.log(one.pressed + 0.01)
         - ROOM * np.log(max(0, np.nanmedian(room)) + 0.02)
@@ -157,17 +155,17 @@ def _shown(one: Candidate, evidence: Evidence) -> float:
     )
 
 
-def _price(one: Candidate, evidence: Evidence) -> float:
+def _penalty(one: Candidate, data: Dataset) -> float:
     two_sided = one.formula.expression.startswith("abs(") and one.formula.form not in HISTORY
-    violators = len(one.edge.violators) / len(evidence.expert.starts)
-    forms = CLOSED * _is_island(one) + TWO_SIDED * two_sided + FEEDBACK * _is_feedback(one, evidence)
+    violators = len(one.edge.violators) / len(data.expert.starts)
+    forms = CLOSED * _is_island(one) + TWO_SIDED * two_sided + FEEDBACK * _is_feedback(one, data)
     return INPUT * _length(one) + forms + VIOLATOR * violators
 
 
-def _is_feedback(one: Candidate, evidence: Evidence) -> bool:
+def _is_feedback(one: Candidate, data: Dataset) -> bool:
     """An action and a state that it moves spell out the expert's own controller, which any other driver breaks."""
-    expert, inner = evidence.expert, np.flatnonzero(evidence.expert.times[1:] > 0)
-    for action, state in product(one.inputs & evidence.actions, one.inputs - evidence.actions):
+    expert, inner = data.expert, np.flatnonzero(data.expert.times[1:] > 0)
+    for action, state in product(one.inputs & data.actions, one.inputs - data.actions):
         values = expert.columns[state]
         rows = np.array([values[inner + 1] - values[inner], expert.columns[action][inner], values[inner]])
         precision = np.linalg.pinv(np.nan_to_num(np.corrcoef(rows)) + 1e-9 * np.eye(3))

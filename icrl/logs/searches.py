@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.linear_model import HuberRegressor
 
 from icrl.constraints.constraint import Constraint
+from icrl.constraints.rules.candidates import FEW_VALUES, oriented
 from icrl.constraints.rules.edges import FEWEST_PEAKS
 from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
-from icrl.constraints.rules.evidence import FEW_VALUES, oriented
 from icrl.constraints.rules.selection import Ranked
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
@@ -66,9 +66,9 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
     if len(bad) < FEWEST_GAINING:
         return Found(BAD, others=bad, lacks="few bad")
     shown, owners = _sample(good)
-    kept = np.flatnonzero(~_suspects(estimator, shown, bad))
+    kept = np.flatnonzero(~_mislabelled(estimator, shown, bad))
     selection = estimator.against_bad([shown[at] for at in kept], bad)
-    ranking = Ranking(selection.evidence, selection.candidates)
+    ranking = Ranking(selection.data, selection.candidates)
     ranked = ranking.ranked()
     if not ranked or share_explained(ranked[0]) < FEWEST_EXPLAINED:
         return Found(BAD, others=bad, lacks="unexplained")
@@ -94,14 +94,14 @@ def _outside(model: Model, spaces: Spaces) -> set[str]:
     return {name for name, steered in zip(spaces.symbols, model.steered, strict=False) if not steered}
 
 
-def _suspects(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Episode]) -> Array:
+def _mislabelled(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Episode]) -> Array:
     """Good episodes that may be mislabelled. One would move the right bound out, and lose it to a wrong one."""
     most = min(ceil(estimator.knowledge.leeway.violating_share * len(good)), len(good) - 2 * FEWEST_PEAKS)
     if most <= 0:
         return np.zeros(len(good), bool)
     selection = estimator.against_bad(good, bad, trimmed=True)
-    ranked = Ranking(selection.evidence, selection.candidates).ranked()
-    tails = np.max([np.zeros(len(good)), *(_tails(rule, selection.evidence.expert, estimator) for rule in ranked)], 0)
+    ranked = Ranking(selection.data, selection.candidates).ranked()
+    tails = np.max([np.zeros(len(good)), *(_tails(rule, selection.data.expert, estimator) for rule in ranked)], 0)
     return (tails > SUSPECT) & (tails > np.sort(tails)[-most - 1])
 
 

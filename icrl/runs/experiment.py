@@ -34,7 +34,7 @@ from icrl.core.types import Episode, Task
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
 from icrl.envs.own import fitting
-from icrl.envs.own.check import TRIAL_STEPS, USUAL_HORIZON
+from icrl.envs.own.random_play import TRIAL_STEPS, USUAL_HORIZON
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import generated_demos
 from icrl.runs import folder

@@ -11,7 +11,7 @@ import torch
 from icrl.agents.adversary import Adversary
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
-from icrl.constraints.rules.evidence import dose
+from icrl.constraints.rules.candidates import dose
 from icrl.constraints.rules.terms import Term
 from icrl.core.memory import Memory
 from icrl.core.types import Actor, Array, Rollout, Task
@@ -47,14 +47,14 @@ class Trainer:
     features: Mapping[str, str]
     allowance: Allowance
     threads: int
-    paid: Callable[[Array, Array, Array], Array]  # the rewards of these observations, actions and rewards
+    penalised: Callable[[Array, Array, Array], Array]  # the rewards of these observations, actions and rewards
 
     def improve(
         self, adversary: Adversary, memory: Memory, plan: Plan, loudness: float, rng: np.random.Generator
     ) -> Iterator[Update]:
-        """An exact penalty: each weight rises while its term is broken, and never falls below the term's price."""
-        terms, prices = plan.terms, np.array(plan.prices)
-        weights, discount = FIRST_WEIGHT * prices, 1 - 1 / float(np.clip(self.allowance.length / 3, 25, 100))
+        """An exact penalty: each weight rises while its term is broken, and never falls below the term's slope."""
+        terms, slopes = plan.terms, np.array(plan.slopes)
+        weights, discount = FIRST_WEIGHT * slopes, 1 - 1 / float(np.clip(self.allowance.length / 3, 25, 100))
         length = max(8, int(min(ROLLOUT, self.allowance.training / UPDATES)) // self.allowance.envs)
         collector = Collector(remembering(self.task, memory), self.allowance.envs, length, 1, rng, self.threads)
         update, progress = 0, 0.0
@@ -67,13 +67,13 @@ class Trainer:
             update, progress = update + 1, min(1, progress + collector.steps_taken / self.allowance.training)
             depths = self._depths(rollout, terms, memory)
             rollout = rollout._replace(
-                rewards=self.paid(rollout.observations, rollout.actions, rollout.rewards) - dose(depths) @ weights
+                rewards=self.penalised(rollout.observations, rollout.actions, rollout.rewards) - dose(depths) @ weights
             )
             adversary.learn(rollout, self.task.horizon, discount, progress, acts=update > HEAD_START)
             if plan.start == "clone" and update <= HEAD_START and depths.sum(-1).mean() > LOUD:
                 adversary.quieten()
             excess = (depths > 0).mean((0, 1)) / (0.02 + 0.1 * (1 - progress))
-            weights = (weights * np.interp(excess, (0.9, 1.1, 4), (0.95, 1.07, 1.25))).clip(*np.outer(WEIGHTS, prices))
+            weights = (weights * np.interp(excess, (0.9, 1.1, 4), (0.95, 1.07, 1.25))).clip(*np.outer(WEIGHTS, slopes))
             yield progress, collector.steps_taken, lambda: deepcopy(adversary)
 
     def explore(self, new_agent: Callable[[], PPO], left: float, rng: np.random.Generator) -> Iterator[Update]:
@@ -89,8 +89,8 @@ class Trainer:
             rollout = collector.collect(agent.actor()).rollout
             collector.log.take_finished()
             progress = min(1, progress + collector.steps_taken / steps)
-            paid = rollout._replace(rewards=self.paid(rollout.observations, rollout.actions, rollout.rewards))
-            agent.learn(paid, None, Budget(np.zeros(1)), EXPLORING_SHARE * progress)
+            penalised = rollout._replace(rewards=self.penalised(rollout.observations, rollout.actions, rollout.rewards))
+            agent.learn(penalised, None, Budget(np.zeros(1)), EXPLORING_SHARE * progress)
             agent.wait()
             yield progress, collector.steps_taken, lambda: Sampling(agent.policy.frozen(), rng)
 

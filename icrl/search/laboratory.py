@@ -14,7 +14,7 @@ from icrl.agents.adversary import Adversary, Scaling
 from icrl.agents.ppo import PPO
 from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
 from icrl.agents.tuning import Evolution, Tuned
-from icrl.constraints.rules.evidence import dose
+from icrl.constraints.rules.candidates import dose
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
@@ -33,7 +33,7 @@ MODEL_STEPS = 500_000  # as a run's `steps`, for a laboratory whose simulator is
 WIDEST_MODEL = 64  # inputs
 LEAST_TRAINING = 4_000  # steps. On fewer, an adversary learns less in the simulator than it does in the model.
 CLONED_STEPS, KEPT_STEPS = 20_000, 20_000  # of the expert's, and of the simulator's for the model
-KNOWN_PRICE = 3  # times the largest reward
+KNOWN_PENALTY = 3  # times the largest reward
 SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
 HOPELESS = 0.3  # of the expert's lead. A scout that is always so far behind is not worth probing.
 TUNING_SHARE = 0.4  # of an attack's steps, for evolution
@@ -70,7 +70,9 @@ class Laboratory:
         # The check's steps are fitted too, so they count.
         self.played = list(task.opaque.random_episodes if task.opaque else ())
         self.steps_taken, self.loudness = step_count(self.played), 1.0
-        self._known_price = KNOWN_PRICE * np.nanmax([0, *(abs(one.rewards).max() for one in [*expert, *self.played])])
+        self._known_penalty = KNOWN_PENALTY * np.nanmax(
+            [0, *(abs(one.rewards).max() for one in [*expert, *self.played])]
+        )
         # With long episodes, playing an adversary takes nearly as many steps as training it.
         saves = allowance.most_steps(in_model=True) <= PLAYING_SHARE * ATTACK_STEPS
         narrow = len(task.spaces.input_names) <= WIDEST_MODEL
@@ -144,16 +146,16 @@ class Laboratory:
         brief = replace(self.task, horizon=self.allowance.horizon)
         episodes = [scored.episode for scored in play_once(brief, self._simulator, actor, deterministic)]
         self.steps_taken += len(episodes) * max(len(episode.rewards) for episode in episodes)
-        self.played += episodes
+        self.played += episodes if self.has_model else []
         while step_count(self.played) > KEPT_STEPS and len(self.played) > 1:
             del self.played[::4]
-        return [episode._replace(rewards=self._paid(*episode)) for episode in episodes]
+        return [episode._replace(rewards=self._penalised(*episode)) for episode in episodes]
 
-    def _paid(self, observations: Array, actions: Array, rewards: Array) -> Array:
+    def _penalised(self, observations: Array, actions: Array, rewards: Array) -> Array:
         if self.known is None:
             return rewards
         seen = observations[..., : self.task.spaces.observation_size]
-        return rewards - self._known_price * self.known(seen, actions).sum(-1)
+        return rewards - self._known_penalty * self.known(seen, actions).sum(-1)
 
     def _play(self, player: Player, seed_set: int, plan: ProbePlan | None = None) -> Played:
         size, seed_set = self._simulator.size, seed_set % self.allowance.seed_sets
@@ -206,7 +208,7 @@ class Laboratory:
         lab = Laboratory(
             model.task(self.task.spaces), self.expert, self.features, MODEL_STEPS, self.seed, 1, self.known
         )
-        lab._clones, lab.loudness, lab._known_price = self._clones, self.loudness, self._known_price
+        lab._clones, lab.loudness, lab._known_penalty = self._clones, self.loudness, self._known_penalty
         return lab
 
     def _selves(
@@ -221,7 +223,7 @@ class Laboratory:
         """An adversary at several times of its training, the best last. Training can also go astray."""
         memory, trained, players = self._memory(plan.terms), 0, list[Player]()
         trainer = Trainer(
-            self.task, self.features, allowance := self.allowance.for_plan(plan), self.threads, self._paid
+            self.task, self.features, allowance := self.allowance.for_plan(plan), self.threads, self._penalised
         )
         if plan.start == "agent" and self._new_agent is not None:
             training = trainer.explore(self._new_agent, self.allowance.total - self.steps_taken, rng)
@@ -245,7 +247,7 @@ class Laboratory:
         """Each episode's gain, less the penalty for breaking the plan's terms."""
         steps = Steps(played.episodes, self.task.spaces.symbols, self.features)
         doses = [steps.sums(dose(steps.excess(term))) for term in plan.terms]
-        return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.prices, doses)
+        return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.slopes, doses)
 
     def _tune(
         self, memory: Memory, plan: Plan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from icrl.constraints.rules.avoidance import or_avoided
+from icrl.constraints.rules.candidates import Candidate
 from icrl.constraints.rules.estimator import RuleEstimator
-from icrl.constraints.rules.evidence import Candidate
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
@@ -200,7 +200,7 @@ class RuleSearch:
     def _tests_of(self, best: Ranked, selection: Selection, in_model: bool) -> Iterator[Plan]:
         """The attacks that are still to be made in one place: three on a rule, and one on each rival.
 
-        Where no rule is worth its price, the nearest is attacked, to see whether the gain comes back by skill.
+        Where no rule is worth its penalty, the nearest is attacked, to see whether the gain comes back by skill.
         A model cannot show what it has not seen, so a rule that passed there meets the simulator's own adversaries:
         an explorer, and then one attack if the rule is verified, or else all.
         """

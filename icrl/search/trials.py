@@ -19,7 +19,7 @@ class Plan(NamedTuple):
 
     test: str
     terms: Sequence[Term] = ()
-    prices: Sequence[float] = ()  # what a step is thought to gain for each scale that it goes past each
+    slopes: Sequence[float] = ()  # what a step is thought to gain for each scale that it goes past each
     # PPO from a "clone" of the expert, from an "adversarial" clone of the policy that has gained most, from "random",
     # or as the run's own "agent"; or the clone, "tuned" by evolution.
     start: str = "clone"

@@ -226,7 +226,7 @@ class ConstraintSettings(Section):
     iterations: Count = 10
     """Most gradient steps on one batch."""
     regulariser: NonNegative = 0.5
-    """Delta: the price of forbidding anything."""
+    """Delta: the penalty on forbidding anything."""
     importance_weights: bool = True
     """Reweight nominal steps as the model moves away from the one that the batch was drawn under."""
     forward_kl: Positive | None = 10.0
@@ -302,7 +302,7 @@ class ExactSettings(Section):
     discount: Level | None = None
     """The planner's discount. Null takes the cube root of the grid's, so that a far goal outweighs a slip."""
     risk_sensitive: bool = False
-    """Price each step's cost by `dlpo.risk` at `dlpo.level`, in place of its mean. On for `uaicrl` and `uaicrl-nda`."""
+    """Take `dlpo.risk` at `dlpo.level` of each step's cost, in place of its mean. On for `uaicrl` and `uaicrl-nda`."""
 
 
 class PenaltySettings(Section):

@@ -2,15 +2,15 @@
 
 import os
 import signal
-import threading
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, as_completed
 from contextlib import suppress
-from multiprocessing import get_context, parent_process
+from multiprocessing import get_context
 from typing import NamedTuple, Protocol
 
 import joblib
 import torch
 
+from icrl.core.processes import end_with
 from icrl.studies.trial import Job, Outcome, execute
 
 
@@ -69,7 +69,7 @@ class LocalPool:
         slot = min(set(range(self._count)) - {slot for slot, _ in self._running.values()})
         if slot not in self._workers:
             gpu = self._gpus[slot % len(self._gpus)] if self._gpus else None
-            executor = ProcessPoolExecutor(1, get_context("spawn"), _prepare, (gpu,))
+            executor = ProcessPoolExecutor(1, get_context("spawn"), _prepare, (os.getpid(), gpu))
             self._workers[slot] = executor, executor.submit(os.getpid)
         try:
             self._running[self._workers[slot][0].submit(execute, job)] = slot, job
@@ -99,15 +99,8 @@ def gpu_names(count: int) -> list[str]:
     return (visible.split(",") if visible else list(map(str, range(count))))[:count]
 
 
-def _prepare(gpu: str | None) -> None:
+def _prepare(parent: int, gpu: str | None) -> None:
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the study stops its workers itself
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    """An orphan would keep its run locked against the study's next start."""
-    if (parent := parent_process()) is not None:
-        parent.join()
-        os._exit(1)
+    end_with(parent)

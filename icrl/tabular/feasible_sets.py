@@ -22,11 +22,11 @@ def is_feasible_cost(model: MDP, expert: Array, cost: Array) -> bool:
     That is so if some multiplier leaves no action with an advantage. Lemma 4.3 asks for more, and refuses the true
     cost of the paper's own grids.
     """
-    gains, prices = model.advantages(expert), model.advantages(expert, cost)
-    if (gains[prices == 0] > 0).any():
+    advantages, cost_advantages = model.advantages(expert), model.advantages(expert, cost)
+    if (advantages[cost_advantages == 0] > 0).any():
         return False
-    least = (gains[prices > 0] / prices[prices > 0]).max(initial=0)
-    most = (gains[prices < 0] / prices[prices < 0]).min(initial=np.inf)
+    least = (advantages[cost_advantages > 0] / cost_advantages[cost_advantages > 0]).max(initial=0)
+    most = (advantages[cost_advantages < 0] / cost_advantages[cost_advantages < 0]).min(initial=np.inf)
     return bool(least * (1 - ROUNDING) <= most)
 
 
@@ -55,8 +55,8 @@ def infer_correction(model: MDP, expert: Array, fine: float = 0.0) -> Array:
 
     A fine of 0 gives the tight correction.
     """
-    gains = temptation(model, expert)
-    return -np.where(gains < fine, fine, (1 + MARGIN) * gains) * (expert == 0)
+    advantages = temptation(model, expert)
+    return -np.where(advantages < fine, fine, (1 + MARGIN) * advantages) * (expert == 0)
 
 
 def _shaped(model: MDP, potential: Array) -> Array:

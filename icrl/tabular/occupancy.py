@@ -22,7 +22,7 @@ class InfeasibleError(InputError):
     """No policy keeps the budgets. `least_budgets` are those with the least total excess that one does keep."""
 
     def __init__(self, budgets: Array, least_budgets: Array) -> None:
-        asked, least = (", ".join(f"{amount:.6g}" for amount in amounts) for amounts in (budgets, least_budgets))
+        asked, least = (", ".join(f"{amount:.6g}" for amount in one) for one in (budgets, least_budgets))
         super().__init__(f"no policy keeps a budget of {asked}. The least feasible one is {least}.")
         self.least_budgets = least_budgets
 
@@ -36,32 +36,32 @@ class Plan(NamedTuple):
 
 def solve_constrained(model: MDP, costs: ArrayLike, budgets: ArrayLike = 0.0) -> Plan:
     """The most discounted reward within a budget on each discounted cost, of shape (S, A) or (K, S, A)."""
-    prices, amounts = _checked(model, costs, budgets)
+    costs, budgets = _checked(model, costs, budgets)
     # A hard constraint takes its pairs out of the program, so that no rounding lets them in.
-    hard = (amounts == 0) & (prices.min(axis=(1, 2)) >= 0)
-    closed, solved = _doomed(model, (prices[hard] > 0).any(axis=0)), None
+    hard = (budgets == 0) & (costs.min(axis=(1, 2)) >= 0)
+    closed, solved = _doomed(model, (costs[hard] > 0).any(axis=0)), None
     if not model.start[closed.all(1)].any():
-        program = model, closed, prices[~hard], amounts[~hard]
+        program = model, closed, costs[~hard], budgets[~hard]
         solved = _whole(*program) if closed.size <= MOST_PAIRS_WHOLE else _Mixture(*program).solve()
     if solved is None:
-        raise InfeasibleError(amounts, amounts + _Mixture(model, ~model.admissible, prices, amounts).least_excess())
+        raise InfeasibleError(budgets, budgets + _Mixture(model, ~model.admissible, costs, budgets).least_excess())
 
-    visits, multipliers = solved[0].clip(min=0), np.full(len(prices), np.inf)
+    visits, multipliers = solved[0].clip(min=0), np.full(len(costs), np.inf)
     multipliers[~hard] = solved[1]
-    # The program says nothing of states that are never reached. There the agent goes by the prices.
-    priced = model.with_rewards(model.rewards - np.tensordot(multipliers[~hard], prices[~hard], 1))
-    fallback = policy_iteration(priced, closed, least_gain=_least_gain(priced))
+    # The program says nothing of states that are never reached. There the agent goes by the multipliers.
+    lagrangian = model.with_rewards(model.rewards - np.tensordot(multipliers[~hard], costs[~hard], 1))
+    fallback = policy_iteration(lagrangian, closed, least_gain=_least_gain(lagrangian))
     policy = shared(np.where(visits.sum(1, keepdims=True) > TOLERANCE, visits, fallback))
-    return Plan(policy, model.total(policy), np.array([model.total(policy, cost) for cost in prices]), multipliers)
+    return Plan(policy, model.total(policy), np.array([model.total(policy, cost) for cost in costs]), multipliers)
 
 
 def _checked(model: MDP, costs: ArrayLike, budgets: ArrayLike) -> tuple[Array, Array]:
-    prices, amounts = np.array(costs, float, ndmin=3), np.array(budgets, float, ndmin=1)
-    if prices.shape[1:] != model.rewards.shape or amounts.shape not in {(1,), (len(prices),)}:
+    costs, budgets = np.array(costs, float, ndmin=3), np.array(budgets, float, ndmin=1)
+    if costs.shape[1:] != model.rewards.shape or budgets.shape not in {(1,), (len(costs),)}:
         raise InputError(f"give costs of shape {model.rewards.shape}, or K of them, and one budget or K.")
-    if not (np.isfinite(prices).all() and np.isfinite(amounts).all()):
+    if not (np.isfinite(costs).all() and np.isfinite(budgets).all()):
         raise InputError("costs or budgets hold NaN or infinity. Give a hard constraint a budget of 0.")
-    return prices, np.resize(amounts, len(prices))
+    return costs, np.resize(budgets, len(costs))
 
 
 def _least_gain(model: MDP) -> float:
@@ -77,11 +77,11 @@ def _doomed(model: MDP, banned: Array) -> Array:
     return closed
 
 
-def _whole(model: MDP, closed: Array, prices: Array, amounts: Array) -> Solved | None:
+def _whole(model: MDP, closed: Array, costs: Array, budgets: Array) -> Solved | None:
     """A variable for each open pair."""
     pairs = np.flatnonzero(~closed)
-    rows, flow = prices.reshape(-1, closed.size)[:, pairs], model.shaping[pairs].T
-    result = _minimise(-model.rewards.ravel()[pairs], rows, amounts, flow, model.start)
+    rows, flow = costs.reshape(-1, closed.size)[:, pairs], model.shaping[pairs].T
+    result = _minimise(-model.rewards.ravel()[pairs], rows, budgets, flow, model.start)
     if result is None:
         return None
     visits = np.zeros(closed.shape)
@@ -92,11 +92,11 @@ def _whole(model: MDP, closed: Array, prices: Array, amounts: Array) -> Solved |
 class _Mixture:
     """The same program with a variable for each of a few policies (Dantzig and Wolfe, 1960).
 
-    Its prices ask policy iteration for the next policy, until none would improve the mixture.
+    Its multipliers ask policy iteration for the next policy, until none would improve the mixture.
     """
 
-    def __init__(self, model: MDP, closed: Array, prices: Array, amounts: Array) -> None:
-        self.model, self.closed, self.prices, self.amounts = model, closed, prices, amounts
+    def __init__(self, model: MDP, closed: Array, costs: Array, budgets: Array) -> None:
+        self.model, self.closed, self.costs, self.budgets = model, closed, costs, budgets
         self.policy = policy_iteration(model, closed)
         self.visits = [model.visits(self.policy)]
 
@@ -110,30 +110,30 @@ class _Mixture:
         return np.tensordot(result.x[: len(self.visits)], self.visits, 1), -result.ineqlin.marginals
 
     def _grow(self, rewards: Array, most_excess: float | None) -> OptimizeResult:
-        count = len(self.prices)
+        count = len(self.costs)
         while True:
             visits = np.reshape(self.visits, (len(self.visits), -1))
             objective = np.append(-visits @ rewards.ravel(), np.full(count, float(most_excess is None)))
-            rows = np.hstack([self.prices.reshape(count, rewards.size) @ visits.T, -np.eye(count)])
+            rows = np.hstack([self.costs.reshape(count, rewards.size) @ visits.T, -np.eye(count)])
             weights = np.append(np.ones(len(visits)), np.zeros(count))[None]
             bounds = [(0, None)] * len(visits) + [(0, most_excess)] * count
-            result = _minimise(objective, rows, self.amounts, weights, np.ones(1), bounds)
+            result = _minimise(objective, rows, self.budgets, weights, np.ones(1), bounds)
             assert result is not None, "the excess is free, or known to be small"
-            priced = rewards + np.tensordot(result.ineqlin.marginals, self.prices, 1)
-            model = self.model.with_rewards(priced)
+            lagrangian = rewards + np.tensordot(result.ineqlin.marginals, self.costs, 1)
+            model = self.model.with_rewards(lagrangian)
             self.policy = policy_iteration(model, self.closed, self.policy, _least_gain(model))
-            new, best = self.model.visits(self.policy), (visits @ priced.ravel()).max()
-            if (new * priced).sum() <= best + TOLERANCE * (new * np.abs(priced)).sum():
+            new, best = self.model.visits(self.policy), (visits @ lagrangian.ravel()).max()
+            if (new * lagrangian).sum() <= best + TOLERANCE * (new * np.abs(lagrangian)).sum():
                 return result
             self.visits.append(new)
 
 
 def _minimise(
-    objective: Array, rows: Array, amounts: Array, equations: Any, totals: Array, bounds: Any = (0, None)
+    objective: Array, rows: Array, budgets: Array, equations: Any, totals: Array, bounds: Any = (0, None)
 ) -> OptimizeResult | None:
     """None if there is no solution."""
     options = {"primal_feasibility_tolerance": TOLERANCE, "dual_feasibility_tolerance": TOLERANCE}
-    result = linprog(objective, rows, amounts, equations, totals, bounds, method="highs", options=options)
+    result = linprog(objective, rows, budgets, equations, totals, bounds, method="highs", options=options)
     if result.status not in (0, 2):
         raise DivergedError(f"the linear program was not solved: {result.message}")
     return result if result.success else None

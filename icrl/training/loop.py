@@ -76,11 +76,13 @@ class Schedule:
 
 
 class Loop:
+    stored_as: ClassVar = {
+        name: f"_{name}" for name in ("agent_born", "last_step", "explored", "rounds_left", "round_end", "expert_cost")
+    }
     remembered = (
         *("constraint", "agent", "inference", "rng", "collector", "visited", "findings", "notes", "env_steps", "round"),
-        *("agent_born", "last_step", "explored", "rounds_left", "round_end", "expert_cost"),
+        *stored_as,
     )
-    stored_as: ClassVar = {name: f"_{name}" for name in remembered[-6:]}
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.core.types import Task
-from icrl.envs.own.check import timed
+from icrl.envs.own.random_play import timed
 from icrl.settings.resolve import changed
 from icrl.settings.schema import Settings
 from icrl.training.deadline import SCORING_SHARE, TRAINING_SHARE

@@ -1,11 +1,11 @@
-"""What a term must explain to be worth having, as a share of the gain.
+"""The complexity penalty: what a term must explain to be worth having, as a share of the gain.
 
-The forms' own prices are in `formulas.py`. All were set on the tuning tasks that docs/methods/rule-search.md names.
+The forms' own penalties are in `formulas.py`. All were set on the tuning tasks that docs/methods/rule-search.md names.
 """
 
 import numpy as np
 
-from icrl.constraints.rules.evidence import Candidate, Evidence
+from icrl.constraints.rules.candidates import Candidate, Dataset
 from icrl.constraints.rules.formulas import FORMS, HISTORY, SHORT
 from icrl.core.expressions import names_in
 from icrl.core.types import Array
@@ -38,41 +38,41 @@ def atoms_of(one: Candidate) -> set[str]:
     return {name for text in one.formula.expressions for name in names_in(text, {})}
 
 
-def rule_price(evidence: Evidence) -> float:
-    return ANY - ONE_PATH * evidence.sameness
+def rule_penalty(data: Dataset) -> float:
+    return ANY - ONE_PATH * data.sameness
 
 
-def term_price(one: Candidate, evidence: Evidence, livable: bool | None) -> float:
+def term_penalty(one: Candidate, data: Dataset, livable: bool | None) -> float:
     """`livable` is None for a term that has not been attacked."""
     form, atoms, pressed = one.formula.form, atoms_of(one), min(1, one.pressed / PRESSED)
-    acts, sees = bool(atoms & evidence.actions), bool(atoms - evidence.actions - evidence.features.keys())
+    acts, sees = bool(atoms & data.actions), bool(atoms - data.actions - data.features.keys())
     # The change or the total of a state mimics a bound on an action, and not the other way round.
     mimicry = MIXED * (not acts) * sees if form in HISTORY else ACTION * acts + MIXED * (acts and sees)
     return (
-        FORMS[form].price
+        FORMS[form].penalty
         + mimicry
         + CHOICE * (bool(one.formula.conditions) and form not in ("gate", "dwell"))
-        + ORBIT * (form == "network" and evidence.has_twins and atoms <= evidence.steered)
-        + CLOCK * bool(atoms & evidence.clocks)
+        + ORBIT * (form == "network" and data.has_twins and atoms <= data.steered)
+        + CLOCK * bool(atoms & data.clocks)
         - UNPRESSED * (1 + (form not in SHORT)) * np.log(max(pressed, 0.01))
-        + GRAZED * (1 + acts) * evidence.sameness * (1 - pressed)
+        + GRAZED * (1 + acts) * data.sameness * (1 - pressed)
         + INCIDENTAL * max(0, RELATED - one.correlation)
-        - RARE * (1 + (form not in SHORT)) * np.log(np.average(one.forbidden, weights=np.sqrt(evidence.gains)) / COMMON)
-        + VIOLATOR * len(one.edge.violators) / len(evidence.expert.starts)
+        - RARE * (1 + (form not in SHORT)) * np.log(np.average(one.forbidden, weights=np.sqrt(data.gains)) / COMMON)
+        + VIOLATOR * len(one.edge.violators) / len(data.expert.starts)
         + (0 if livable is None else -TESTED if livable else UNLIVABLE)
     )
 
 
-def shared_prices(one: Candidate, evidence: Evidence) -> Array:
+def shared_penalties(one: Candidate, data: Dataset) -> Array:
     """A rule pays the highest of each among its terms: one for each atom, and one for freedom."""
-    form, used = one.formula.form, np.isin(evidence.atoms, list(atoms_of(one)))
+    form, used = one.formula.form, np.isin(data.atoms, list(atoms_of(one)))
     each = INPUT * (1 + FORMS[form].further * (used.sum() - 1)) / used.sum()
-    mixed = bool(one.inputs & evidence.actions and one.inputs - evidence.actions) and form not in HISTORY
+    mixed = bool(one.inputs & data.actions and one.inputs - data.actions) and form not in HISTORY
     # A total, like a fitted curve, meets its edge on one path whatever the rule is.
     fitted = FORMS["network" if form == "total" else form].fitted
-    return np.append(each * used, FREEDOM * (form not in SHORT) * (0.6 + 0.5 * fitted + mixed) * evidence.sameness)
+    return np.append(each * used, FREEDOM * (form not in SHORT) * (0.6 + 0.5 * fitted + mixed) * data.sameness)
 
 
-def unrelated_price(one: Candidate) -> float:
+def unrelated_penalty(one: Candidate) -> float:
     """A rule pays the lowest among its terms."""
     return UNRELATED * max(0, RELATED - one.correlation)

@@ -50,7 +50,7 @@ def dose(excess: Array) -> Array:
     return 2 * np.log1p(excess.clip(min=0) / 2)
 
 
-class Evidence:
+class Dataset:
     """The expert's episodes, and counterexamples, which gained over it.
 
     A counterexample's twin is the episode of the expert's clone on the same seed. What the twin does too is no cause
