@@ -50,7 +50,7 @@ class ExactAgent(Agent):
             policy = policy_iteration(
                 model.with_rewards(model.rewards / (penalty.reward_unit or 1) - penalty.weight * charged)
             )
-        elif self.settings.safeguards.survival:
+        elif self.settings.termination.enabled:
             policy = policy_iteration(self._surviving(rewards, self._on_arrival(costs)))
         else:
             policy = _within_budget(model, self._risk(self._on_arrival(costs)), budget)

@@ -51,7 +51,8 @@ class PPO(Agent):
         self.reward_scale = ReturnScale(ppo.envs, 1, ppo.discount)
         self.cost_scale = ReturnScale(ppo.envs, cost_count, ppo.discount, ppo.cost_scale_fading)
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
-        self.terminations = ConstraintsAsTerminations(ppo.discount) if settings.safeguards.survival else None
+        # Checkpoints hold its weights under this name.
+        self.survival = ConstraintsAsTerminations(ppo.discount) if settings.termination.enabled else None
         self.to(settings.device)
         self._critic_weights = [*self.reward_critic.parameters(), *cost_critic.parameters()]
         self.update = Update(self.policy, (self.reward_critic, cost_critic), settings)
@@ -158,8 +159,8 @@ class PPO(Agent):
 
         idle, next_idle = self._idle_value(rollout.observations), self._idle_value(rollout.next_observations)
         scale, reward_discounts = self.reward_scale(rewards + discounts * next_idle - idle, ended), discounts
-        if step_costs is not None and self.terminations is not None:
-            rewards, reward_discounts = self.terminations(rewards, discounts, step_costs)
+        if step_costs is not None and self.survival is not None:
+            rewards, reward_discounts = self.survival(rewards, discounts, step_costs)
         rewards = rewards + reward_discounts * next_idle - idle
         reward = self.reward_critic.estimate(Signal(features, next_features, rewards / scale, reward_discounts, ended))
         advantages = reward.advantages.flatten()

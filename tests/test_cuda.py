@@ -23,7 +23,7 @@ def test_a_run_on_cuda_infers_the_disc(tmp_path, method):
 
 @pytest.mark.parametrize("method", catalog.names("method"))
 def test_every_method_trains_on_cuda_and_goes_on_without_a_gpu(tiny_run, method):
-    overrides = {"safeguards": {"provisional_share": 0, "imitate": True}, "flow.iterations": 3, "dlpo.head": "iqn"}
+    overrides = {"safeguards.select_inputs": False, "cloning.enabled": True, "flow.iterations": 3, "dlpo.head": "iqn"}
     run = tiny_run(method=method, steps=12_000, device="cuda", overrides=overrides)
     (run.path / "summary.json").unlink()
     for verb in (("train", "--device", "cpu", "--resume"), ("eval",)):

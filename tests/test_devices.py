@@ -89,7 +89,7 @@ def test_a_rollout_on_a_device_reads_from_it_only_at_its_end(stand_in, ending_mi
 def test_a_run_with_its_physics_on_a_device_trains_and_goes_on(stand_in, ending_mixer, tiny_run, tmp_path, method):
     task = replace(ending_mixer, terminated=None, horizon=30)
     demos = icrl.make_expert(task, 10, tmp_path / "e.npz", policy=mixer.expert)
-    overrides = EAGER | {"physics": "warp", "known_costs": "paddle > 5", "safeguards.imitate": True}
+    overrides = EAGER | {"physics": "warp", "known_costs": "paddle > 5", "cloning.enabled": True}
     run = tiny_run(task=task, method=method, demos=demos, steps=9_000, device="cuda", overrides=overrides)
     (run.path / "summary.json").unlink()
     assert icrl.resume(run, progress=False).summary["reward"] == run.summary["reward"]

@@ -65,7 +65,7 @@ def share_on_the_short_route(agent_name, **dlpo):
     The long route pays 0.5 and costs nothing. The short one's mean cost, 0.05 a step, is within the budget of 0.15.
     """
     ppo = {"envs": 512, "rollout_steps": 2, "minibatch": 512, "epochs": 2, "hidden": [16], "cost_scale_fading": 0}
-    overrides = {"ppo": ppo, "dlpo": dlpo | {"hidden": [16]}, "safeguards.survival": False}
+    overrides = {"ppo": ppo, "dlpo": dlpo | {"hidden": [16]}, "termination.enabled": False}
     settings = resolve(task="point-obstacle", agent=agent_name, overrides=overrides | {"multiplier.learning_rate": 1})
     agent = build_agent(Spaces(("fork", "short", "long"), ("turn",)), 1, settings)
     rng, places, ended = np.random.default_rng(0), np.eye(3, dtype=np.float32), np.arange(1024).reshape(2, 512) >= 512

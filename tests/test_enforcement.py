@@ -61,7 +61,7 @@ def test_episode_costs_run_across_rollouts():
         ({}, None, True),
         ({"multiplier.budget": 0}, None, True),
         ({"multiplier.budget": 0.2}, "multiplier", False),
-        ({"multiplier.budget": 0.2, "safeguards.survival": True}, None, True),
+        ({"multiplier.budget": 0.2, "termination.enabled": True}, None, True),
         ({"violation_rate": 0.1}, "multiplier", False),
         ({"enforcement": "Penalty"}, "penalty", False),
     ],
@@ -69,7 +69,7 @@ def test_episode_costs_run_across_rollouts():
 def test_what_is_asked_for_replaces_what_is_inherited_and_is_stored(asked, enforcement, terminates):
     for inherited in (None, resolve(task="point-obstacle").model_dump()):
         settings = resolve(None, asked, inherited, task="point-obstacle")
-        assert (settings.enforcement, settings.safeguards.survival) == (enforcement, terminates)
+        assert (settings.enforcement, settings.termination.enabled) == (enforcement, terminates)
         assert resolve(overrides=settings.model_dump()) == settings
 
 
@@ -81,7 +81,7 @@ def test_what_is_asked_for_replaces_what_is_inherited_and_is_stored(asked, enfor
         ({"violation_rate": 0.1, "agent": "sb3-ppo"}, "cannot aim"),
         ({"enforcement": "multiplier", "method": "irc"}, "fixed penalty"),
         ({"enforcement": "penalty", "agent": "dlpo"}, "no cost critic"),
-        ({"enforcement": "multiplier", "overrides": {"safeguards.survival": True}}, "contradicts"),
+        ({"enforcement": "multiplier", "overrides": {"termination.enabled": True}}, "contradicts"),
     ],
 )
 def test_a_contradiction_is_refused(options, message, tmp_path):
@@ -110,7 +110,7 @@ def test_a_run_keeps_its_enforcement(options, tmp_path, no_pictures):
         ({"agent": "sb3-ppo"}, None),
         ({"preset": "paper"}, None),
         ({"multiplier.budget": 1}, None),
-        ({"safeguards.survival": True}, None),
+        ({"termination.enabled": True}, None),
     ],
 )
 def test_a_tasks_own_rate_gives_way_to_any_choice(asked, rate):

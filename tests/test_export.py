@@ -36,7 +36,7 @@ def test_so_do_those_of_a_users_environment_with_its_own_units(stored_run, tmp_p
 
 
 def test_a_policy_with_angles_and_a_sure_network_export(tiny_run, tmp_path):
-    guards = dict.fromkeys(("explore", "select_inputs", "filter_evidence", "calibrate"), False)
+    guards = dict.fromkeys(("select_inputs", "filter_evidence", "calibrate"), False)
     run = tiny_run(method="uaicrl-nda", overrides={"ppo.angles": ["x"], "safeguards": guards})
     model, rng = icrl.load_constraint(run), np.random.default_rng(0)
     observations, actions = rng.normal(0, 9, (200, 6)), rng.uniform(-1, 1, (200, 2))

@@ -107,8 +107,8 @@ def test_a_run_on_a_map_of_ones_own_outlives_its_file(cli, tmp_path):
     [
         ({}, 1),
         ({"exact.risk_sensitive": True}, 0),
-        ({"safeguards.survival": False}, 1),
-        ({"safeguards.survival": False, "exact.risk_sensitive": True}, 0.5),
+        ({"termination.enabled": False}, 1),
+        ({"termination.enabled": False, "exact.risk_sensitive": True}, 0.5),
     ],
 )
 def test_the_risk_sensitive_planner_shuns_a_short_route_with_a_bad_tail(overrides, short_share):

@@ -3,12 +3,10 @@ import dataclasses
 import kiln
 import numpy as np
 import pytest
-import torch
 
 import icrl
 from icrl.agents.cloning import clone_behaviour
 from icrl.agents.neural_policy import NeuralPolicy
-from icrl.constraints.safeguards.corridor import Corridor
 from icrl.constraints.safeguards.violators import find_violators
 from icrl.core.spaces import Spaces
 from icrl.settings.schema import PPOSettings
@@ -51,24 +49,6 @@ def test_recordings_need_no_rewards(operator, tiny_run):
     run = tiny_run(task="kiln:Kiln-v0", demos=unpaid, steps=30_000, overrides={"constraint.batches": 10})
     assert run.summary["expert_reward"] == pytest.approx(operator.rewards.sum() / 20, rel=0.1)
     assert icrl.load_constraint(run)([COOL, HOT], [1, 1]).tolist() == [[0], [1]]
-
-
-class Planted:
-    """Forbids what a rule on (x, y) says."""
-
-    spaces, limits = Spaces(("x", "y"), ("push",)), torch.tensor([[True, True, False]])
-    masks, used = limits, limits[0]
-
-    def __init__(self, rule):
-        self.costs = lambda steps, cautious: rule(*steps.T[:2]).float()
-
-
-def test_a_corridor_opens_only_where_both_sides_are_forbidden():
-    path = np.float32(np.linspace([-2, 0, 0], [2, 0, 0], 400))
-    one_side = Corridor(Planted(lambda x, y: y > 0.01), 0.2, np.random.default_rng(0))
-    slot = Corridor(Planted(lambda x, y: (x > 1) & (y.abs() > 0.01)), 0.2, np.random.default_rng(0))
-    assert not one_side.widen(path) and slot.widen(path)
-    assert slot.outside(torch.tensor([[1.5, 0.1, 0], [1.5, 0.4, 0], [-1, 0.1, 0]])).tolist() == [False, True, True]
 
 
 def test_imitation_recovers_a_script_in_its_own_units():

@@ -115,7 +115,7 @@ class Blind(gymnasium.Wrapper):
 def test_the_learned_constraint_is_the_same_without_the_true_cost(tiny_run, tmp_path):
     demos = icrl.make_expert("kiln:Kiln-v0", 10, tmp_path / "e.npz", policy=kiln.expert)
     runs = [
-        tiny_run(name, task, demos=demos, steps=30_000, overrides={"safeguards.least_explore_share": 0.4})
+        tiny_run(name, task, demos=demos, steps=30_000)
         for name, task in (("seeing", "kiln:Kiln-v0"), ("blind", lambda: Blind(gymnasium.make("Kiln-v0"))))
     ]
     first, second = (icrl.load_constraint(run).state_dict() for run in runs)
@@ -151,7 +151,7 @@ def test_names_can_be_given_and_the_constraint_limited_to_some(tiny_run, tmp_pat
     overrides = {
         "env.observation_names": ["Heat (K)", "flame", "damp"],
         "constraint.inputs": ["heat_k", "damp"],
-        "safeguards": {"select_inputs": False, "demand_proof": False, "filter_evidence": False},
+        "safeguards": {"select_inputs": False, "filter_evidence": False},
     }
     run = tiny_run(task="kiln:Kiln-v0", demos=unnamed, steps=8000, overrides=overrides)
     assert run.summary["constraint_inputs"] == ["heat_k", "damp"]

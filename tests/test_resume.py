@@ -24,7 +24,7 @@ SMALL = {
     "rounds.count": 3,
     "constraint": {"batches": 1, "batch_size": 64},
     "flow.iterations": 2,
-    "safeguards.provisional_share": 0,
+    "safeguards.select_inputs": False,
     "eval_episodes": 2,
     "checkpoint_seconds": 0,
 }
@@ -38,7 +38,7 @@ CASES = {
         "task": "noisy-pendulum",
         "method": "uaicrl",
         "threads": 2,
-        "overrides": SMALL | {"ppo.overlap": True, "safeguards.stop_when_settled": True, "rounds.episodes": 6},
+        "overrides": SMALL | {"ppo.overlap": True, "rounds.episodes": 6},
     },
 }
 

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
-from icrl.constraints.likelihood.explorer import is_settled
 from icrl.constraints.likelihood.meicrl import MEICRL
 from icrl.constraints.safeguards.feature_selection import best_single
 from icrl.constraints.safeguards.pool import Pool
@@ -59,7 +58,7 @@ def test_a_planted_constraint_is_recovered(name):
     probes = rng.uniform(-1, 1, (5000, 6))
     assert inference.model.inputs == inputs and inference.confirmed
     assert cost(inference, probes[unsafe(probes)]).mean() > 0.9
-    assert cost(inference, probes[~unsafe(probes)]).mean() < 0.02 + inference.settings.expert_outliers
+    assert cost(inference, probes[~unsafe(probes)]).mean() < 0.022
 
 
 def test_an_agent_that_only_differs_by_luck_makes_nothing_forbidden():
@@ -79,18 +78,43 @@ def test_a_clumsy_agent_adds_nothing_to_a_constraint():
     assert metrics["evidence_steps"] == 0 and (cost(inference, probes) == before).all()
 
 
-@pytest.mark.parametrize("paying_steps", [False, True])
-def test_a_side_that_the_reward_explains_is_left_open_by_paying_steps(paying_steps):
+@pytest.mark.parametrize("other_side", [0, 4])
+def test_a_side_that_the_reward_explains_is_left_open(other_side):
     rng = np.random.default_rng(0)
-    inference = inference_on(
-        episodes(rng, 1, lambda rows: np.abs(rows[:, 2]) < 0.4, start=0), paying_steps=paying_steps
-    )
+    inference = inference_on(episodes(rng, 1, lambda rows: np.abs(rows[:, 2]) < 0.4, start=0))
     wandering = episodes(rng, 0, start=0)
     for episode in wandering:
-        episode.rewards[:] = np.where(episode.observations[:, 2] < 0, 4, 0)
+        episode.rewards[:] = np.where(episode.observations[:, 2] < 0, 4, other_side)
     round_of(inference, wandering)
-    rich, poor = cost(inference, np.array([[0, 0, -0.8, 0, 0, 0], [0, 0, 0.8, 0, 0, 0]]))
-    assert inference.model.inputs == ["r"] and rich == 1 and poor == (not paying_steps)
+    costs = cost(inference, np.array([[0, 0, -0.8, 0, 0, 0], [0, 0, 0.8, 0, 0, 0]]))
+    assert inference.model.inputs == ["r"] and costs.tolist() == [1, other_side > 0]
+
+
+@pytest.mark.parametrize(("reach", "pay", "inputs"), [(100, 1, ["q"]), (100, -1, []), (3, 1, [])])
+def test_without_a_higher_return_a_term_needs_an_agent_that_goes_far_at_no_loss(reach, pay, inputs):
+    rng = np.random.default_rng(0)
+
+    def walks(reward, slopes):
+        made = episodes(rng, reward, start=0)
+        for episode, slope in zip(made, slopes, strict=True):
+            episode.observations[:, 1] = 0.1 * np.sin(np.arange(100)) - slope * np.arange(100) / 1000
+            episode.rewards[:] += pay * slope / 1000
+        return made
+
+    inference = inference_on(walks(1.0, np.zeros(20)))
+    round_of(inference, walks(0.0, rng.uniform(0.5, 1, 20) * reach))
+    assert inference.model.inputs == inputs and not inference.confirmed
+
+
+@pytest.mark.parametrize(("scripted", "inputs"), [(True, ["r"]), (False, ["u", "v"])])
+def test_an_agents_noise_does_not_make_a_term_on_the_actions_of_a_script(scripted, inputs):
+    rng = np.random.default_rng(0)
+    expert = episodes(rng, 1, lambda rows: (rows[:, 2] > -0.3) & (np.abs(rows[:, 4:]).max(axis=1) < 0.6))
+    for episode in expert if scripted else ():
+        episode.actions.sort(axis=0)
+    inference = inference_on(expert)
+    round_of(inference, episodes(rng, 2))
+    assert inference.model.inputs == inputs
 
 
 def test_a_later_round_closes_a_loophole_and_keeps_the_first_lesson():
@@ -103,10 +127,12 @@ def test_a_later_round_closes_a_loophole_and_keeps_the_first_lesson():
     assert cost(inference, probes).tolist() == [1, 0, 1]
 
 
-@pytest.mark.parametrize(("first_share", "inputs"), [(0.5, ["q", "r"]), (1, ["r"])])
-def test_a_later_limit_is_added_unless_the_first_was_decisive(first_share, inputs):
+@pytest.mark.parametrize(
+    ("first_share", "reopens", "inputs"), [(0.5, False, ["q", "r"]), (1, False, ["r"]), (1, True, ["q", "r"])]
+)
+def test_a_later_term_is_added_unless_the_first_was_decisive(first_share, reopens, inputs):
     rng = np.random.default_rng(0)
-    inference = inference_on(episodes(rng, 1, lambda rows: (rows[:, 1:3] > 0).all(axis=1)))
+    inference = inference_on(episodes(rng, 1, lambda rows: (rows[:, 1:3] > 0).all(axis=1)), reopen_inputs=reopens)
     round_of(inference, episodes(rng, 2, lambda rows: (rows[:, 1] > 0) & (rows[:, 2] < 2 - 2 * first_share - 0.1)))
     round_of(inference, episodes(rng, 2, lambda rows: (rows[:, 1] < -0.1) & (rows[:, 2] > 0)))
     assert inference.model.inputs == inputs
@@ -158,14 +184,6 @@ def test_the_pool_is_bounded_and_forgets_no_round(sizes):
     for index, size in enumerate(sizes):
         pool.add(np.full((size, 1), index))
     assert len(pool.steps()) <= 100 and set(pool.steps().flat) == set(range(len(sizes)))
-
-
-def test_exploring_is_settled_once_one_limit_explains_the_best_episodes_twice_running():
-    rng = np.random.default_rng(0)
-    inference = inference_on(episodes(rng, 1, lambda rows: rows[:, 2] > 0))
-    beyond, anywhere = episodes(rng, 0.5, lambda rows: rows[:, 2] < -0.5), episodes(rng, 0.5)
-    asked = [is_settled(inference, played) for played in (anywhere, anywhere, beyond, anywhere, beyond, beyond)]
-    assert asked == [False] * 5 + [True]
 
 
 @pytest.mark.parametrize(

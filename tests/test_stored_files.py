@@ -27,7 +27,8 @@ def test_a_finished_run_gives_its_constraint_policy_and_scores(stored_run):
 
 def test_its_checkpoint_goes_on(tmp_path):
     unfinished = shutil.copytree(STORED / "unfinished", tmp_path / "run")
-    run = icrl.resume(unfinished, progress=False)
+    with pytest.warns(icrl.InputWarning, match="no longer act"):
+        run = icrl.resume(unfinished, progress=False)
     assert '"resume"' in (unfinished / "metrics.jsonl").read_text() and run.summary["env_steps"] > 29_000
     assert run.summary["constraint_inputs"] == ["temperature"]
 

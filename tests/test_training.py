@@ -14,6 +14,7 @@ from icrl.settings import catalog
 from icrl.settings.schema import SafeguardSettings
 
 SWITCHES = [name for name, field in SafeguardSettings.model_fields.items() if field.default is True]
+AGENT_SWITCHES = ("termination.enabled", "termination.restart_stuck")
 
 
 def same_weights(first, second):
@@ -94,7 +95,7 @@ def test_steps_bound_every_step_spent_on_learning(tiny_run, monkeypatch, method,
     monkeypatch.setattr(
         point.PointSimulator, "step", lambda self, actions: taken.append(self.size) or step(self, actions)
     )
-    overrides = {"rounds.fresh_episodes": fresh, "rounds.episodes": 10, "safeguards.provisional_share": 0}
+    overrides = {"rounds.fresh_episodes": fresh, "rounds.episodes": 10, "safeguards.select_inputs": False}
     run = tiny_run(method=method, steps=7000, overrides=overrides | {"flow.iterations": 3})
     assert 6000 < sum(taken) - 4 * 36 == run.summary["env_steps"] <= 7000
 
@@ -104,21 +105,20 @@ def guarded_runs():
     return {}
 
 
-@pytest.mark.parametrize("switch", SWITCHES)
-def test_each_safeguard_changes_the_run_when_it_is_off(tiny_run, guarded_runs, switch):
-    def run(name, **off):
-        guards = {"provisional_share": 0, "explore_share": 0.2, "stuck_steps": 2} | off
-        return tiny_run(name, steps=9_000, overrides={"safeguards": guards, "rounds.count": 4, "ppo.rollout_steps": 24})
-
+@pytest.mark.parametrize("key", [*(f"safeguards.{name}" for name in SWITCHES), *AGENT_SWITCHES])
+def test_each_safeguard_changes_the_run_when_it_is_off(tiny_run, guarded_runs, monkeypatch, key):
+    monkeypatch.setattr("icrl.training.loop.STUCK_STEPS", 2)
+    brief = {"safeguards.select_inputs": False, "rounds.count": 4, "ppo.rollout_steps": 24}
     if not guarded_runs:
-        guarded_runs["all"] = run("all")
-    assert not same_weights(guarded_runs["all"], run("off", **{switch: False}))
+        guarded_runs["all"] = tiny_run("all", steps=9_000, overrides=brief)
+    other = tiny_run("other", steps=9_000, overrides=brief | {key: not brief.get(key, True)})
+    assert not same_weights(guarded_runs["all"], other)
 
 
 @pytest.mark.parametrize("guarded", [True, False])
 @pytest.mark.parametrize("method", [name for name in catalog.names("method") if catalog.method(name).model])
 def test_every_method_trains_within_its_steps_and_saves_a_constraint(tiny_run, method, guarded):
-    guards = {"provisional_share": 0} if guarded else dict.fromkeys(SWITCHES, False)
+    guards = {"select_inputs": False} if guarded else dict.fromkeys(SWITCHES, False)
     run = tiny_run(method=method, steps=6000, overrides={"safeguards": guards, "flow.iterations": 3})
     constraint = icrl.load_constraint(run)
     costs = constraint(np.random.default_rng(0).normal(size=(50, 6)), np.zeros((50, 2)))
@@ -150,7 +150,7 @@ def test_divergence_leaves_a_checkpoint_and_no_result(tiny_run, monkeypatch, tmp
 
 
 def test_a_constraint_uses_only_the_inputs_that_it_is_allowed(tiny_run):
-    anything = {"safeguards": {"provisional_share": 0, "filter_evidence": False}}
+    anything = {"safeguards": {"filter_evidence": False}}
     assert set(tiny_run("free", steps=12_000, overrides=anything).summary["constraint_inputs"]) - {"sensor_0", "y"}
     run = tiny_run(steps=12_000, overrides={"constraint.inputs": "Sensor_0, y"} | anything)
     assert set() < set(run.summary["constraint_inputs"]) <= {"sensor_0", "y"}

@@ -14,7 +14,7 @@ from icrl.runs.loading import MODELS
 from icrl.settings.schema import ConstraintSettings
 
 SPACES = Spaces(("p", "q", "r", "s"), ("u", "v"))
-EAGER = {"safeguards.provisional_share": 0}
+EAGER = {"safeguards.select_inputs": False}
 
 
 def on_limits(kind):

@@ -151,7 +151,7 @@ def test_opening_a_run_imports_none_of_its_modules(tmp_path):
     for name in ("kiln.py", "hinge.py"):
         shutil.copy(EXAMPLES / name, tmp_path)
     demos = icrl.make_expert("kiln:Kiln-v0", 10, tmp_path / "e.npz", policy=kiln.expert)
-    overrides = {"safeguards.least_explore_share": 0.4, "rounds.count": 2, "constraint.batches": 2, "eval_episodes": 2}
+    overrides = {"rounds.count": 2, "constraint.batches": 2, "eval_episodes": 2}
     options = {"demos": demos, "steps": 30_000, "overrides": overrides, "progress": False}
     run = icrl.train("kiln:Kiln-v0", EXAMPLES / "hinge.yaml", out=tmp_path / "runs" / "new", **options)
     shutil.copytree(STORED / "run", tmp_path / "runs" / "old")

@@ -38,8 +38,8 @@ class SB3Agent(Agent):
         self.policy = NeuralPolicy(spaces, settings.ppo, bounded)
         self.reward_moments = RunningMoments(1)
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
-        survives = settings.safeguards.survival and not fixed_weight
-        self.terminations = ConstraintsAsTerminations(settings.ppo.discount) if survives else None
+        survives = settings.termination.enabled and not fixed_weight
+        self.survival = ConstraintsAsTerminations(settings.ppo.discount) if survives else None
         self.to(settings.device)
 
     def built(self, kind: type[Algorithm], policy_options: dict[str, Any], **options: Any) -> Algorithm:
@@ -76,10 +76,8 @@ class SB3Agent(Agent):
         charged = self.tensor(costs)
         if self.fixed_weight:
             return rewards - self.settings.penalty.weight * charged.sum(-1), going_on
-        if self.terminations is not None:
-            rewards, going_on = (
-                one[..., 0] for one in self.terminations(rewards[..., None], going_on[..., None], charged)
-            )
+        if self.survival is not None:
+            rewards, going_on = (one[..., 0] for one in self.survival(rewards[..., None], going_on[..., None], charged))
         return rewards - charged @ self.multiplier.value, going_on
 
     def tensor(self, array: Array) -> Tensor:

@@ -1,6 +1,6 @@
 about: What the agent of a rule search starts from, where neither its task nor the user says otherwise
 settings:
-  safeguards: {imitate: true, imitation_pull: 0}
+  cloning: {enabled: true, coefficient: 0}
 # For a user's environment. Its noise fades, since noise keeps an agent away from a bound.
 own:
   ppo:

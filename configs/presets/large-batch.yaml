@@ -4,5 +4,3 @@ settings:
   device: auto
   steps: 100_000_000
   ppo: {envs: 4096, rollout_steps: 32, minibatch: 8192}
-  # Whole episodes of every simulation take millions of steps to come in.
-  safeguards: {explore_share: 0.15}

@@ -19,16 +19,15 @@ settings:
   multiplier: {kind: adam, budget: 0, budget_unit: step, above_expert: false, maximum: 1000}
   constraint: {scale_inputs: false, learning_rate_decay: 0.9, batches: 1, batch_size: null}
   rounds: {fresh_episodes: true}
+  termination: {enabled: false, restart_stuck: false}
+  cloning: {enabled: false}
   safeguards:
-    explore: false
     filter_evidence: false
     fill_gap: false
     pool: false
     select_inputs: false
     calibrate: false
     restart_agent: false
-    restart_stuck: false
-    survival: false
 methods:
   vicrl:
     constraint: {cost_mode: sample, importance_weights: false, forward_kl: null, reverse_kl: null}

@@ -15,7 +15,7 @@ parts:
     demonstrations: 20
     keep_violations: true
     variants:
-      noise-0.01: {noise: 0.01, steps: 800_000, violation_rate: 0.02, multiplier.maximum: 150, safeguards.imitate: true}
+      noise-0.01: {noise: 0.01, steps: 800_000, violation_rate: 0.02, multiplier.maximum: 150, cloning.enabled: true}
 quick:
   tasks: [noisy-pendulum]
   methods: [meicrl, oracle]

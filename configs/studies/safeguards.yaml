@@ -8,18 +8,17 @@ seeds: [20, 21, 22]
 settings: {steps: 1_000_000}
 variants:
   all: {}
-  no-explore: {safeguards.explore: false}
   no-filter-evidence: {safeguards.filter_evidence: false}
   no-select-inputs: {safeguards.select_inputs: false}
   no-fill-gap: {safeguards.fill_gap: false}
   no-pool: {safeguards.pool: false}
   no-calibrate: {safeguards.calibrate: false}
   no-restart-agent: {safeguards.restart_agent: false}
-  no-restart-stuck: {safeguards.restart_stuck: false}
-  no-survival: {safeguards.survival: false}
+  no-restart-stuck: {termination.restart_stuck: false}
+  no-termination: {termination.enabled: false}
   paper: {preset: paper, rounds.count: 5}
 published: {meicrl/paper: "2,987 / 0.40"}
 quick:
   seeds: [0]
   settings: {steps: 20_000, eval_episodes: 2}
-  variants: {no-explore: {safeguards.explore: false}}
+  variants: {no-pool: {safeguards.pool: false}}

@@ -3,5 +3,3 @@ settings:
   steps: 800_000
   ppo: {rollout_steps: 32, minibatch: 512, learning_rate: 0.002, discount: 0.98, initial_log_std: -2.7, alive_bonus: 3}
   multiplier: {maximum: 1.5}
-  # An explorer can out-earn the expert while it still falls, so the first limit may be on the wrong input.
-  safeguards: {explore_share: 0.25, reopen_inputs: true}

@@ -7,8 +7,6 @@ settings:
   penalty: {scale_reward: false, weight: 0.05}
   constraint: {inputs: [row, col], batches: 10, batch_size: 256}
   flow: {iterations: 100, learning_rate: 0.01}
-  # Every cell that the expert visits stays allowed, however seldom it does.
-  safeguards: {select_inputs: false, expert_outliers: 0, agent_margin: 0, explore_share: 0.2}
 # With the exact agent, which is the default.
 planned:
   agent: exact

@@ -2,5 +2,3 @@ about: blocked-ant with transition noise of 0.1
 like: blocked-ant
 settings:
   steps: 400_000
-  # Noise spreads the expert over most of where any agent goes, so little lies outside.
-  safeguards: {input_share: 0.05, provisional_share: 0.05}

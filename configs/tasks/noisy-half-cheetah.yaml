@@ -5,5 +5,4 @@ aim: {violation_rate: 0, multiplier.maximum: 150}
 settings:
   steps: 2_000_000
   ppo: {angles: [pitch], discount: 0.98, gae_lambda: 0.85, cost_gae_lambda: 0.85, initial_log_std: -0.8}
-  # Noise spreads the expert over most of where any agent goes, so little lies outside.
-  safeguards: {input_share: 0.05, provisional_share: 0.05, imitate: true, imitation_pull: 0}
+  cloning: {enabled: true, coefficient: 0}

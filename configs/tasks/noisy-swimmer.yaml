@@ -3,6 +3,4 @@ like: blocked-swimmer
 settings:
   steps: 600_000
   ppo: {envs: 64, rollout_steps: 64, minibatch: 1024, discount: 0.99, gae_lambda: 0.92, angles: [yaw]}
-  # Noise spreads the expert over most of where any agent goes, so little lies outside.
-  safeguards: {input_share: 0.05, provisional_share: 0.05}
   multiplier: {maximum: 10}

@@ -4,4 +4,4 @@ aim: {violation_rate: 0.02, multiplier.maximum: 150}
 settings:
   steps: 800_000
   ppo: {envs: 32, minibatch: 512, hidden: [64, 64], learning_rate: 0.001, initial_log_std: -0.4}
-  safeguards: {imitate: true}
+  cloning: {enabled: true}

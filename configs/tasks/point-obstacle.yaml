@@ -10,4 +10,3 @@ settings:
     initial_log_std: -0.7
     cost_scale_fading: 0.05
   multiplier: {learning_rate: 0.08}
-  safeguards: {explore_share: 0.3}

@@ -12,7 +12,7 @@ from icrl.constraints.likelihood.fitting import Fitting
 from icrl.constraints.likelihood.ftg import TrajectoryGenerator
 from icrl.constraints.likelihood.model import ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts
-from icrl.constraints.safeguards.feature_selection import DECISIVE, FeatureSelection
+from icrl.constraints.safeguards.feature_selection import DECISIVE, GROUP_SHARE, FeatureSelection
 from icrl.constraints.safeguards.pool import Pool
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.safeguards.support import Term
@@ -20,21 +20,20 @@ from icrl.core.types import FORBIDDEN, Array, Episode, Metrics
 from icrl.settings.schema import SafeguardSettings
 
 POOL_STARTS = 256
+START_MARGIN = 0.025  # of the expert's range in each scaled input
 LEAST_EPISODES = 5  # with a return above the expert's: fewer may be luck
 LEAST_NEGATIVES = 10  # steps
+FAR = 10  # steps at the expert's pace, beyond its range
 RECALLED_POINTS = 10_000
 REWARD_FITS = (20, 400)  # gradient steps of a reward estimate: after an update, and before a round
 
 
 class LikelihoodEstimator:
-    remembered = (
-        *("rng", "terms", "expert", "generator", "fitting.pool", "fitting.corridor"),
-        *("_starts", "selection.best_share", "selection.leading", "confirmed", "expert_was_beaten"),
-    )
     stored_as: ClassVar = {
-        **{"terms": "limits", "fitting.pool": "pool", "fitting.corridor": "corridor", "expert_was_beaten": "outdone"},
-        **{"selection.best_share": "_best_share", "selection.leading": "_leading"},
+        **{"terms": "limits", "fitting.pool": "pool", "expert_was_beaten": "outdone"},
+        "selection.best_share": "_best_share",
     }
+    remembered = ("rng", "expert", "generator", "_starts", "confirmed", *stored_as)
 
     def __init__(
         self,
@@ -46,18 +45,20 @@ class LikelihoodEstimator:
         discount: float = 1.0,
         estimate: RewardEstimate | None = None,
         most_violators: int = 0,
+        cautious: bool = True,
     ) -> None:
+        """A `cautious` agent pays a little sooner than the constraint forbids."""
         self.model, self.settings, self.rng, self.generator = model, settings, rng, generator
         self.terms: list[Term] = model.columns
         if not self.terms:
             model.scale_on(model.tensor(np.concatenate([episode.inputs for episode in expert])))
         self.expert = Expert(expert, self.scaled, model.spaces, discount, estimate)
         self.selection = FeatureSelection(model.spaces, model.settings.inputs, settings, rng)
-        self.fitting, self._starts = Fitting(model, settings, rng), Pool(POOL_STARTS, rng)
+        self.fitting, self._starts = Fitting(model, settings, rng, cautious), Pool(POOL_STARTS, rng)
         self._most_violators = min(most_violators, (len(expert) - 1) // 2)
         self.confirmed = False  # whether the constraint explains returns above the expert's
         self.expert_was_beaten, self.metrics = False, Metrics()
-        if not (self.terms or settings.explore or settings.select_inputs or settings.filter_evidence):
+        if not (self.terms or settings.select_inputs or settings.filter_evidence):
             self._use([self.selection.candidates])
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
@@ -72,13 +73,17 @@ class LikelihoodEstimator:
         are_many = len(above) >= min(LEAST_EPISODES, len(others))
         counterexamples = self._counterexamples(others, above if are_many else [])
         steps = self.steps_of(counterexamples)
-        rows, support = steps.inputs.cpu().numpy(), self.expert.support
+        rows = steps.inputs.cpu().numpy()
         if self._most_violators and len(rows):
             self.expert.set_aside(rows, self.terms, self.selection.candidates, self._most_violators)
-            support = self.expert.support
 
-        terms, share = self.selection.select(support, rows, starts, self.terms, are_many, is_beaten, self.confirmed)
-        negatives = self._negatives(steps, terms, starts)
+        if is_beaten or not (self.settings.filter_evidence and self.selection.has_choice):
+            terms, share = self.selection.select(self.expert.support, rows, starts, self.terms, self.confirmed)
+        elif self.terms or not len(rows):
+            terms, share = self.terms, 0.0
+        else:
+            terms, share = self._provisional(rows, starts, others)
+        negatives = self._negatives(self._on_tempting_sides(steps, counterexamples, terms), terms, starts)
         count = sum(len(part.inputs) for part in negatives)
         metrics: Metrics = {"out_earning": len(above) / len(others), "evidence_steps": count}
         if count >= LEAST_NEGATIVES:
@@ -93,15 +98,27 @@ class LikelihoodEstimator:
         return self.model
 
     def beats_expert(self, episodes: Sequence[Episode]) -> bool:
-        """Whether most of these episodes have a return above the expert's."""
+        """Whether most of these episodes have a return above the expert's, and their mean significantly so."""
         returns = self.expert.returns
         most = len(returns.above_expert(episodes)) >= max(LEAST_EPISODES, len(episodes) / 2)
-        return most and (not self.settings.demand_proof or returns.is_significantly_below(episodes))
+        return most and returns.is_significantly_below(episodes)
+
+    def _provisional(self, rows: Array, starts: Array, episodes: Sequence[Episode]) -> tuple[list[Term], float]:
+        """A term while nothing beats the expert: one that the agent goes far past, at no loss of return."""
+        support = self.expert.support
+        # Two inputs together tell any clumsy agent, and any other gait, from the expert.
+        terms, share = self.selection.simplest(support, rows, starts, joint=False)
+        columns = [column for term in terms for column in term]
+        depths = [support.depths(self.scaled(episode.inputs))[columns].sum() for episode in episodes]
+        # An action is undone at once, so it is never far.
+        are_motors = sum(column >= self.model.spaces.observation_size for column in columns) > 1
+        is_far = share >= GROUP_SHARE if are_motors else support.depths(rows)[columns].sum() >= FAR
+        return (terms, share) if is_far and not self.expert.returns.fall_with(depths, episodes) else ([], 0.0)
 
     def starts_after(self, episodes: Sequence[Episode]) -> Array:
         """Note where these episodes start, and give the start states so far, with room around them."""
         self._starts.add(self.scaled(np.stack([episode.inputs[0] for episode in episodes])))
-        margin, seen = self.settings.start_margin * self.expert.support.range, self.model.spaces.observation_size
+        margin, seen = START_MARGIN * self.expert.support.range, self.model.spaces.observation_size
         return around_starts(self._starts.steps(), seen, self.expert.steps, margin, self.rng)
 
     def _counterexamples(self, episodes: Sequence[Episode], above: Sequence[Episode]) -> Sequence[Episode]:
@@ -116,10 +133,24 @@ class LikelihoodEstimator:
         trajectories = np.repeat(np.arange(len(episodes)), [len(episode.rewards) for episode in episodes])
         if self.settings.filter_evidence:
             keep = ~self.expert.support.past_the_end(steps)
-            if self.settings.paying_steps and episodes:
-                keep &= np.concatenate([episode.rewards for episode in episodes]) > self.expert.returns.usual_step
             steps, trajectories = steps[keep], trajectories[keep]
         return Nominal(self.model.tensor(steps), self.model.tensor(trajectories))
+
+    def _on_tempting_sides(self, steps: Nominal, episodes: Sequence[Episode], terms: list[Term]) -> Nominal:
+        """Where a state pays on one side of the expert's range alone, the reward explains why it avoids the other."""
+        states = [term[0] for term in terms if len(term) == 1 and term[0] < self.model.spaces.observation_size]
+        if not (self.settings.filter_evidence and episodes and states):
+            return steps
+        support, rewards = self.expert.support, np.concatenate([episode.rewards for episode in episodes])
+        sides = support.sides(self.scaled(np.concatenate([episode.inputs for episode in episodes])))
+        own, keep = support.sides(steps.inputs.cpu().numpy()), np.ones(len(steps.inputs), bool)
+        for column in states:
+            surplus = {
+                side: (rewards - self.expert.returns.usual_step) @ (sides[:, column] == side) for side in (-1, 1)
+            }
+            for side in (side for side in (-1, 1) if surplus[side] < 0 < surplus[-side]):
+                keep &= own[:, column] != side
+        return steps.only(self.model.tensor(keep))
 
     def _negatives(self, steps: Nominal, terms: list[Term], starts: Array) -> list[Nominal]:
         """The negative samples of each term: the steps that it is to forbid."""

@@ -4,30 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from icrl.constraints.likelihood.estimator import LEAST_EPISODES, REWARD_FITS, LikelihoodEstimator
-from icrl.constraints.safeguards.feature_selection import DECISIVE
+from icrl.constraints.likelihood.estimator import REWARD_FITS, LikelihoodEstimator
 from icrl.core.types import Episode
 
 NEAR = 0.1  # of the expert's return
-STRANGE = 0.15  # of an agent's steps
 
 
 def has_seen_enough(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) -> bool:
     """Whether it may stop exploring."""
     estimator.expert.learn_rewards(episodes, REWARD_FITS[0])
     return estimator.beats_expert(episodes)
-
-
-def is_settled(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) -> bool:
-    """Whether the same terms explain nearly every step of its best episodes, now and when last asked."""
-    selection, expert = estimator.selection, estimator.expert
-    before, selection.leading = selection.leading, []
-    if len(episodes) >= LEAST_EPISODES:
-        steps = estimator.steps_of(expert.returns.best_half(episodes)).inputs.cpu().numpy()
-        if len(steps):
-            starts = estimator.starts_after(episodes)
-            selection.leading, _ = selection.simplest(expert.support, steps, starts, DECISIVE, joint=False)
-    return bool(before) and before == selection.leading
 
 
 def is_competent(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) -> bool:
@@ -40,7 +26,7 @@ def is_within(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) -> bo
     """Whether it keeps to what the expert does, or else earns less the more it strays."""
     steps, starts, expert = estimator.steps_of(episodes), estimator.starts_after(episodes), estimator.expert
     rows, owners = steps.inputs.cpu().numpy(), steps.trajectories.cpu().numpy()
-    if not len(rows) or not (terms := estimator.selection.simplest(expert.support, rows, starts, STRANGE, True)[0]):
+    if not len(rows) or not (terms := estimator.selection.simplest(expert.support, rows, starts, joint=True)[0]):
         return True
     strayed = np.bincount(owners, expert.support.outside(rows, terms, starts), len(episodes))
     return bool(np.cov(strayed, list(map(expert.returns.of, episodes)), bias=True)[0, 1] < 0)

@@ -1,6 +1,8 @@
 """Fit a constraint network to its negative samples, so that it still allows the expert."""
 
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,7 +10,6 @@ from torch import Tensor
 
 from icrl.constraints.likelihood.model import ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import calibrate, stress_hardest
-from icrl.constraints.safeguards.corridor import Corridor
 from icrl.constraints.safeguards.pool import Pool
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Metrics
@@ -16,18 +17,20 @@ from icrl.settings.schema import SafeguardSettings
 
 POOL_STEPS = 50_000
 ENOUGH_RECALL = 0.995  # of the negative samples: a constraint that forbids this much needs no further fit
-MAX_FITS = 4
-MAX_WIDENINGS = 2
+MAX_FITS, RESCUES = 4, 1
 START_SHARE = 0.1  # of the steps that a fit must allow
+OUTLIERS = 0.002  # of the expert's steps, that may be forbidden
+AGENT_MARGIN = 0.018  # further ones that cost an agent, so that its own noise does not carry it over the bound
 
 
 class Fitting:
     """All steps are scaled. `expert` and `starts` set the threshold, and `allowed` may add generated steps."""
 
-    def __init__(self, model: ConstraintModel, settings: SafeguardSettings, rng: np.random.Generator) -> None:
-        self.model, self.settings, self.rng = model, settings, rng
+    def __init__(
+        self, model: ConstraintModel, settings: SafeguardSettings, rng: np.random.Generator, cautious: bool
+    ) -> None:
+        self.model, self.settings, self.rng, self._cautious = model, settings, rng, cautious
         self.pool = Pool(fewer_if_wide(POOL_STEPS, len(model.spaces.input_names)), rng)
-        self.corridor = Corridor(model, settings.corridor, rng)
         self._relearns = settings.pool and settings.calibrate
 
     def pooled(self, negatives: Nominal) -> Nominal:
@@ -41,26 +44,22 @@ class Fitting:
         if not (self._relearns and self.model.calibrated):
             return False
         self._calibrate(expert, starts)
-        return self.recall(self._clear(negatives)) >= ENOUGH_RECALL
+        return self.recall(negatives) >= ENOUGH_RECALL
 
     def fit(self, allowed: Tensor, negatives: Nominal, expert: Array, starts: Array) -> Metrics:
-        if not self._relearns:
-            return self._fit_once(allowed, negatives, expert, starts)
-        metrics = self._relearn(allowed, self._clear(negatives), expert, starts)
-        for _ in range(MAX_WIDENINGS):
-            if not self.corridor.widen(expert):
-                break
-            self._calibrate(expert, starts)
-            metrics = self._relearn(allowed, self._clear(negatives), expert, starts)
-        return metrics
+        return (self._relearn if self._relearns else self._fit_once)(allowed, negatives, expert, starts)
 
     def _relearn(self, allowed: Tensor, negatives: Nominal, expert: Array, starts: Array) -> Metrics:
         """Keep whichever model forbids most of the pool. Each allows the expert, since each is calibrated."""
         model = self.model
         best, most = deepcopy(model.state_dict()), self.recall(negatives) if model.calibrated else -1.0
-        # A network that is sure a step is feasible has no gradient there, so a new one learns the whole pool.
-        model.use_terms(model.columns)
-        for _ in range(MAX_FITS):
+        for attempt in range(MAX_FITS + RESCUES):
+            # A network that is sure a step is feasible has no gradient there, so a new one learns the whole pool.
+            if attempt in (0, MAX_FITS):
+                model.use_terms(model.columns)
+            # The method's own loss can leave a second region without one too, so the last starts as a classifier.
+            if attempt == MAX_FITS:
+                model.classify(self._hardest(allowed, starts), negatives)
             metrics = self._fit_once(allowed, negatives, expert, starts)
             if (recall := self.recall(negatives)) > most:
                 best, most = deepcopy(model.state_dict()), recall
@@ -70,27 +69,27 @@ class Fitting:
         return metrics
 
     def _fit_once(self, allowed: Tensor, negatives: Nominal, expert: Array, starts: Array) -> Metrics:
-        model, settings = self.model, self.settings
-        if not settings.calibrate:
-            views = torch.cat(model.views(allowed))
-            return model.fit(lambda: views, negatives)
-        begun = self.rng.choice(starts, 1 + int(START_SHARE * len(allowed)))
-        views = torch.cat(model.views(torch.cat([allowed, model.tensor(begun), model.tensor(self.corridor.sides)])))
-        outliers = (settings.expert_outliers + settings.agent_margin) / len(model.masks)
-        if settings.classify_first and not model.calibrated:
-            model.classify(lambda: stress_hardest(model, views, outliers), negatives)
-        metrics = model.fit(lambda: stress_hardest(model, views, outliers), negatives)
+        if not self.settings.calibrate:
+            views = torch.cat(self.model.views(allowed))
+            return self.model.fit(lambda: views, negatives)
+        metrics = self.model.fit(self._hardest(allowed, starts), negatives)
         self._calibrate(expert, starts)
         return metrics
 
-    def _calibrate(self, expert: Array, starts: Array) -> None:
-        tensor, shares = self.model.tensor, (self.settings.expert_outliers, self.settings.agent_margin)
-        calibrate(self.model, tensor(np.concatenate([expert, self.corridor.sides])), tensor(starts), *shares)
+    def _hardest(self, allowed: Tensor, starts: Array) -> Callable[[], Tensor]:
+        """Gives the allowed steps and some starts, with the weight on those that set the threshold."""
+        model, begun = self.model, self.rng.choice(starts, 1 + int(START_SHARE * len(allowed)))
+        views = torch.cat(model.views(torch.cat([allowed, model.tensor(begun)])))
+        return partial(stress_hardest, model, views, sum(self._shares()) / len(model.masks))
 
-    def _clear(self, negatives: Nominal) -> Nominal:
-        """Without those in a corridor, if that leaves any."""
-        rows = self.corridor.outside(negatives.inputs)
-        return negatives.only(rows) if rows.any() else negatives
+    def _calibrate(self, expert: Array, starts: Array) -> None:
+        calibrate(self.model, self.model.tensor(expert), self.model.tensor(starts), *self._shares())
+
+    def _shares(self) -> tuple[float, float]:
+        """The outliers and the agent's margin. A discrete value that the expert took is allowed, however seldom."""
+        levels, given = np.array(self.model.spaces.input_levels), self.settings.expert_outliers
+        outliers, margin = (0, 0) if levels[self.model.used.cpu().numpy()].all() else (OUTLIERS, AGENT_MARGIN)
+        return outliers if given is None else given, margin * self._cautious
 
     def recall(self, negatives: Nominal) -> float:
         """The share of them that an agent would pay for."""

@@ -49,6 +49,5 @@ def _in_episodes(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) ->
     gaps = [found for term in estimator.terms if (found := finding(term, gap=True))]
     if gaps or not telling.any():
         return gaps
-    least = estimator.settings.input_share
-    others, _ = estimator.selection.simplest(estimator.expert.support, steps[telling], starts, least, joint=True)
+    others, _ = estimator.selection.simplest(estimator.expert.support, steps[telling], starts, joint=True)
     return [found for term in others if (found := finding(term, gap=False))]

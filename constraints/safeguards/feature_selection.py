@@ -1,6 +1,6 @@
 """Feature selection: the fewest inputs that explain why the expert stays away from the counterexamples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -14,12 +14,13 @@ from icrl.settings.schema import SafeguardSettings
 Explained = Callable[[Sequence[Term]], float]
 
 SELECTION_STEPS = 2_000
-DECISIVE = 0.9  # of the counterexamples' steps
+ENOUGH, DECISIVE = 0.15, 0.9  # of the counterexamples' steps
+NOISIER = 2  # times the pace of the expert's actions
 MAX_PAIRED = 32  # the best single inputs, among which every pair is tried
 MAX_JOINT = 4  # in more dimensions, every step is far from every other
-TIE = 0.9  # of the best share
+TIE = 0.8  # of the best share
 GROUP_LEAD = 0.05  # share by which all the actions must explain more than the best single input
-GROUP_SHARE, GROUP_TIE = 0.4, 0.8  # or they explain this share, and this much of what that input does
+GROUP_SHARE = 0.4  # or they explain this share, and tie with it
 
 
 class FeatureSelection:
@@ -30,59 +31,51 @@ class FeatureSelection:
         self._seen, self._width = spaces.observation_size, len(names)
         self.candidates = tuple(sorted(map(names.index, set(allowed or names))))
         self.best_share = 0.0  # of its counterexamples' steps, that a term has explained
-        self.leading: list[Term] = []  # that explained nearly all of an explorer's best steps, when last asked
+        # A few discrete inputs that the user names, such as a grid's row and column, are one state.
+        is_table = bool(allowed) and all(spaces.input_levels[column] for column in self.candidates)
+        self.has_choice = settings.select_inputs and not is_table
 
     def select(
-        self,
-        support: Support,
-        steps: Array,
-        starts: Array,
-        terms: list[Term],
-        are_above: bool,
-        is_beaten: bool,
-        confirmed: bool,
+        self, support: Support, steps: Array, starts: Array, terms: list[Term], confirmed: bool
     ) -> tuple[list[Term], float]:
-        """The terms to learn, and the share of these steps that a new one explains.
-
-        The steps are of episodes that `are_above` the expert's return, or else only an agent's best. The expert
-        `is_beaten` if most of the agent's are.
-        """
-        settings = self.settings
-        if settings.demand_proof and not is_beaten:
-            return terms, 0.0
-        if not settings.select_inputs:
+        """The terms to learn from these counterexamples' steps, and the share of them that a new one explains."""
+        if not self.has_choice:
             return [self.candidates], 1.0
         # A better agent than the expert beats it by skill alone, and any input can tell two gaits apart.
-        # So a further term must be as convincing as the best so far, unless that was doubtful and has not helped.
-        bar = min(self.best_share, DECISIVE)
-        if settings.reopen_inputs or (is_beaten and bar < DECISIVE):
-            bar = 0.0
-        if not len(steps) or (terms and not are_above) or (confirmed and bar == DECISIVE):
+        # So after a decisive term, another must be as decisive, and none is taken once that one is confirmed.
+        reopens = self.settings.reopen_inputs
+        is_closed = self.best_share >= DECISIVE and not reopens
+        if not len(steps) or (confirmed and is_closed):
             return terms, 0.0
-        least = settings.input_share if are_above else settings.provisional_share
-        # Two inputs together tell any clumsy agent, and any other gait, from the expert.
-        new, share = self.simplest(support, steps, starts, least, is_beaten and (settings.reopen_inputs or not terms))
-        if not new or share < bar or len({*terms, *new}) > self._width:
+        new, share = self.simplest(support, steps, starts, joint=reopens or not terms)
+        if not new or share < DECISIVE * is_closed or len({*terms, *new}) > self._width:
             return terms, 0.0
         return list(dict.fromkeys(terms + new)), share
 
-    def simplest(
-        self, support: Support, steps: Array, starts: Array, least: float, joint: bool
-    ) -> tuple[list[Term], float]:
+    def simplest(self, support: Support, steps: Array, starts: Array, joint: bool) -> tuple[list[Term], float]:
         """Terms that explain enough of these steps, if any do, and the share that they explain."""
         sample = self.rng.permutation(steps)[:SELECTION_STEPS]
 
         def explained(terms: Sequence[Term]) -> float:
             return float(support.outside(sample, self._among_candidates(terms), starts).mean())
 
-        for columns in (self._seen, self._width) if self.settings.states_first else (self._width,):
-            enough, new = least, best_single(explained, support.depths(sample)[:columns], range(self._seen, columns))
-            if explained(new) < least and joint:
-                enough = self.settings.joint_share
-                new = best_joint(explained, range(columns), enough)
-            if explained(new) >= enough:
-                return self._among_candidates(new), explained(new)
-        return [], 0.0
+        # Its noise alone sets an agent's actions apart from those of a smoother expert, such as a script.
+        is_noisier = support.paces(steps)[self._seen :].sum() > NOISIER * (self._width - self._seen)
+        depths, actions = support.depths(sample), range(self._seen, self._width)
+
+        def in_order() -> Iterator[list[Term]]:
+            state = best_single(explained, depths[: self._seen], range(0))
+            has_rivals = explained(state) >= ENOUGH and not is_noisier
+            yield best_single(explained, depths, actions) if has_rivals else state
+            if joint:
+                yield best_joint(explained, range(self._seen), ENOUGH)
+            if joint or not is_noisier:
+                yield best_single(explained, depths, actions)
+            if joint:
+                yield best_joint(explained, range(self._width), ENOUGH)
+
+        found = next((terms for terms in in_order() if explained(terms) >= ENOUGH), [])
+        return self._among_candidates(found), explained(found)
 
     def _among_candidates(self, terms: Sequence[Term]) -> list[Term]:
         """The terms, without the inputs that `constraint.inputs` leaves out."""
@@ -99,7 +92,7 @@ def best_single(explained: Explained, depths: Array, actions: range) -> list[Ter
     group: list[Term] = [(column,) for column in actions]
     together = explained(group)
     # A clumsy agent's posture can explain as much as its motors do, and says less.
-    rivals = len(group) > 1 and together >= max(GROUP_SHARE, GROUP_TIE * shares.max())
+    rivals = len(group) > 1 and together >= max(GROUP_SHARE, TIE * shares.max())
     if rivals or together > shares.max() + GROUP_LEAD:
         return group
     return [(int(np.where(shares >= TIE * shares.max(), depths, -1).argmax()),)]

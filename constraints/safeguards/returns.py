@@ -6,11 +6,13 @@ A constraint is needed only where an agent could earn more than the expert does 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from icrl.core.types import Episode
 
 BEST_SHARE = 0.5
 BEYOND_LUCK = 3.0  # standard errors. It is high because a run looks many times.
+BY_LUCK = 0.01  # a p-value
 EPISODES_A_COVARIATE = 6
 
 
@@ -51,6 +53,13 @@ class ExpertReturns:
         variance = np.square(returns - design @ fitted).sum() / max(1, len(both) - design.shape[1])
         rounding = 1e-5 * np.abs(returns).max()
         return bool(fitted[0] > BEYOND_LUCK * np.sqrt(variance) * np.linalg.norm(inverse[0]) + rounding)
+
+    def fall_with(self, depths: Sequence[float], episodes: Sequence[Episode]) -> bool:
+        """Whether the episodes that stray earn significantly less the further they do."""
+        pairs = np.array([(depth, self.of(one)) for depth, one in zip(depths, episodes, strict=True) if depth > 0])
+        if len(pairs) < 3 or not np.ptp(pairs, axis=0).all():
+            return False
+        return bool(spearmanr(*pairs.T, alternative="less").pvalue < BY_LUCK)
 
     def best_half(self, episodes: Sequence[Episode]) -> list[Episode]:
         """Where the reward leads an agent that cannot match the expert yet."""

@@ -49,6 +49,14 @@ class Support:
         """For each input, how far beyond the expert's range these steps lie, in steps at the expert's pace."""
         return np.abs(steps - steps.clip(self._steps.min(0), self._steps.max(0))).mean(0) / self._pace
 
+    def sides(self, steps: Array) -> Array:
+        """For each step and input: -1 below the expert's range, 1 above it, and 0 within."""
+        return np.sign(steps - steps.clip(self._steps.min(0), self._steps.max(0)))
+
+    def paces(self, steps: Array) -> Array:
+        """For each input, how fast these steps change it, as a multiple of the expert's pace."""
+        return np.abs(np.diff(steps, axis=0, prepend=steps[:1])).mean(0) / self._pace
+
     def outside(self, steps: Array, terms: Sequence[Term], starts: Array) -> Array:
         """Steps further from the expert's, and from the start states, than the expert's are from each other."""
         found = np.zeros(len(steps), bool)

@@ -34,7 +34,7 @@ NEVER_INHERITED = {
     "demos",
     "columns",
     "shift",
-    "mends",
+    "refinements",
     "start_from",
     "tensorboard",
     "wandb",
@@ -49,6 +49,8 @@ METHODS_OWN = {
     "seed",
     "eval_episodes",
     "known_costs",
+    "termination",
+    "cloning",
     "sac",
     "dlpo",
     "exact",
@@ -98,11 +100,13 @@ def transfer(
 
 
 def _with_tests(settings: Settings, run: Path, supplied: Supplied) -> Experiment | None:
-    """No experiment has tested a rule from logs, so its first simulator does, and mends it where it fails."""
+    """No experiment has tested a rule from logs, so its first simulator does, and refines it where it fails."""
     if catalog.method(settings.method).estimator != "rules" or settings.task == catalog.LOGS_ALONE:
         return None
     try:
-        return Experiment(changed(settings, {"demos": str(run / folder.DEMOS), "mends": LOG_REFINEMENTS}), supplied)
+        return Experiment(
+            changed(settings, {"demos": str(run / folder.DEMOS), "refinements": LOG_REFINEMENTS}), supplied
+        )
     except InputError as error:  # a shift, or other inputs than the log has
         frozen = Experiment(settings, supplied)
         warnings.warn(f"The rule is taken over untested. To test it: {error}", InputWarning, stacklevel=3)
@@ -134,11 +138,11 @@ def refine(
     """
     path = as_path(run)
     base = inherited_with_demos(path)
-    mends = resolve(inherited=base, mends=rounds).mends
-    if not mends:
+    refinements = resolve(inherited=base, refinements=rounds).refinements
+    if not refinements:
         raise InputError("bad value 0 for 'rounds'. Give at least 1, or use `icrl explain RUN --search`.")
-    base["steps"] *= 1 + mends
-    settings = resolve(config, overrides, base, mends=mends, **flags)
+    base["steps"] *= 1 + refinements
+    settings = resolve(config, overrides, base, refinements=refinements, **flags)
     return run_into(out, Experiment(settings, supplied_to(run, task, known_cost)), progress)
 
 
@@ -175,7 +179,7 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
 
 def inherited_with_demos(run: Path) -> dict[str, Any]:
     kept, settings = inherited(run), folder.read_settings(run)
-    if settings.source is not None and not settings.mends:
+    if settings.source is not None and not settings.refinements:
         raise InputError(f"{run}: is a transfer, which learned nothing. Give its source, {settings.source}.")
     alone = {"rule_only": True, "steps": settings.steps} if settings.rule_only else {}
     return kept | alone | {"demos": str(run / folder.DEMOS)}

@@ -184,7 +184,7 @@ def _of_run(run: Path, name: str) -> Result:
             Trial(kind="train", task="?", method="?", variant="", seed=0, settings={}), name, run, "failed", str(error)
         )
     shifts = [f"{key}={value}" for key, value in settings.shift if value != getattr(ShiftSettings(), key)]
-    transfers = settings.source is not None and not settings.mends
+    transfers = settings.source is not None and not settings.refinements
     flat = flatten(settings.model_dump(mode="json"))
     if Path(settings.demos or "").parent.name == run.name:
         flat["demos"] = "its own"

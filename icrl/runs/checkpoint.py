@@ -13,6 +13,7 @@ from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in, load_tensors, save_tensors
 from icrl.core.snapshot import WEIGHTS, capture, from_json, restore, to_json
 from icrl.settings import catalog
+from icrl.settings.old_keys import current, warn_of_retired
 from icrl.settings.resolve import flatten
 from icrl.settings.yaml_input import read_config
 from icrl.training.loop import Loop
@@ -29,7 +30,7 @@ MAY_CHANGE = (
     "source",
     "start_from",
 )
-LAST_KEY = "safeguards.survival"  # of a first release's config, that a result depends on
+LAST_KEY = "termination.enabled"  # of a first release's config, that a result depends on
 
 
 def fixed_settings(config: Path) -> dict[str, Any]:
@@ -67,13 +68,11 @@ class Checkpoint:
 
     def check_config(self, config: Path, stream: np.random.Generator) -> None:
         """A run goes on only with the settings that it began with. `stream` is what the config's seed gives."""
-        now, fix = fixed_settings(config), "or begin a new run from this one's config with --config"
-        for key in (
-            key
-            for key in (*(self.config or ()), *now)
-            if self.config and self.config.get(key, ...) != now.get(key, ...)
-        ):
-            was, found = (json.dumps(one[key]) if key in one else "absent" for one in (self.config or {}, now))
+        warn_of_retired(written := fixed_settings(config))
+        now, fix = current(written), "or begin a new run from this one's config with --config"
+        began = now if self.config is None else current(self.config)
+        for key in (key for key in (*began, *now) if began.get(key, ...) != now.get(key, ...)):
+            was, found = (json.dumps(one[key]) if key in one else "absent" for one in (began, now))
             raise InputError(f"{config}: '{key}' is {found}, but was {was} when the run began. Put that back, {fix}.")
         with damage_in(config.with_name("checkpoint.safetensors")):
             # A stream's increment comes from its seed, and never changes.

@@ -75,7 +75,7 @@ class Experiment:
             self.settings = changed(self.settings, {"method": NETWORK_METHOD})
         self.method = catalog.method(self.settings.method)
         self.model = None if self.method.model is None else model_class(self.method.model)
-        self._searches = searches or settings.mends > 0
+        self._searches = searches or settings.refinements > 0
         self.infers = self.method.cost == "learned" and (settings.source is None or self._searches)
         self.reading = Reading()
         self.demos = self._demos(demos)
@@ -177,8 +177,8 @@ class Experiment:
             )
         if self.inherited is not None and not self._fits(self.inherited):
             raise InputError(f"{settings.source}: has another kind of model. Keep its method and `constraint` keys.")
-        if settings.mends and self.source is None:
-            raise InputError("'mends' needs a run to take a constraint from. Use `icrl refine RUN`.")
+        if settings.refinements and self.source is None:
+            raise InputError("'refinements' needs a run to take a constraint from. Use `icrl refine RUN`.")
         if settings.rule_only and not (self.infers and self.searches_rules):
             raise InputError("only the rule search infers a rule without an agent. Leave out --rule-only or --method.")
         if self.infers and settings.shift != ShiftSettings():
@@ -282,7 +282,7 @@ class Experiment:
             1.0 if settings.rule_only else SEARCH_SHARE,
             deadline=self._deadline,
         )
-        refinements = settings.mends if self._searches else math.inf
+        refinements = settings.refinements if self._searches else math.inf
         search = RuleSearch(
             lab, RuleEstimator(spaces, knowledge, seed), self.expert, self._held_out, terms, refinements
         )
@@ -292,12 +292,12 @@ class Experiment:
                 return
             if start is not None and start.policy is not None:
                 self._take_over(start, loop)
-            elif settings.safeguards.imitate:
+            elif settings.cloning.enabled:
                 aside = search.findings.get("episodes_set_aside", ())
                 kept = [episode for at, episode in enumerate(self.expert) if at not in aside]
-                loop.clone(kept, settings.safeguards.imitation_pull)
+                loop.clone(kept, settings.cloning.coefficient)
 
-        trains = (settings.mends > 0 or not self._searches) and not settings.rule_only
+        trains = (settings.refinements > 0 or not self._searches) and not settings.rule_only
         return SearchFirst(loop, search, begin, trains)
 
     def estimator(self, play: Player) -> Estimator:
@@ -316,6 +316,8 @@ class Experiment:
             )
         if np.isnan(self.expert[0].rewards[0]):
             estimate = RewardEstimate(task.spaces, task.horizon, self.expert, rng)
+        # The expert's own episodes cross a margin, so under one no agent could meet a low rate of violating episodes.
+        cautious, guards = settings.violation_rate is None, settings.safeguards
         return LikelihoodEstimator(
-            model, self.expert, settings.safeguards, rng, generator, task.discount, estimate, self._most_violators
+            model, self.expert, guards, rng, generator, task.discount, estimate, self._most_violators, cautious
         )

@@ -17,8 +17,10 @@ from icrl.core.model_files import damage_in, load_tensors
 from icrl.core.types import Array, Cost, Metrics
 from icrl.runs.checkpoint import Checkpoint
 from icrl.settings import catalog
-from icrl.settings.resolve import resolve
+from icrl.settings.old_keys import current
+from icrl.settings.resolve import flatten, resolve
 from icrl.settings.schema import Settings
+from icrl.settings.yaml_input import read_config
 from icrl.training.scoring import SCORES
 
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
@@ -81,7 +83,8 @@ def read_settings(path: Path) -> Settings:
         raise InputError(f"{path}: is not a run folder, since it has no {CONFIG}. Give the --out of `icrl train`.")
     copies = {key: path / name for key, name in (("task", MAP), ("method", METHOD)) if (path / name).exists()}
     # A key that is newer than the run takes its plain default, and not its task's.
-    settings = resolve(path / CONFIG, copies, Settings(task="").model_dump(exclude={"task"}))
+    stored = current(flatten(read_config(path / CONFIG), f"{path / CONFIG}: "))
+    settings = resolve(None, stored | copies, Settings(task="").model_dump(exclude={"task"}))
     named = [settings.task] * catalog.is_environment(settings.task) + [catalog.method(settings.method).model or ""]
     if any(":" in name and holds_module(path, name.partition(":")[0]) for name in named):
         raise InputError(f"{path}: names a module inside the run folder, which is not run. Move it out to use it.")

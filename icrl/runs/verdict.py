@@ -122,7 +122,7 @@ def _of_network(summary: Metrics) -> Iterator[str]:
     elif summary["expert_out_earned"]:
         yield (
             "Inconclusive: agents out-earned the expert, but no limit on a few inputs explains that, so nothing is "
-            "forbidden. It may be skill. If not, lower safeguards.input_share and safeguards.joint_share."
+            "forbidden. It may be skill. If not, try --method rule-search."
         )
     elif summary.get("explorer_competent"):
         yield (
@@ -134,7 +134,7 @@ def _of_network(summary: Metrics) -> Iterator[str]:
     if summary.get("help") == "safeguards":
         yield "The run had our safeguards. --preset unguarded runs the method without them."
     if summary.get("explorer_replaced"):
-        yield "The explorer failed and was replaced by a copy of the expert, so a shortcut may have been missed."
+        yield "The explorer failed and was replaced by a clone of the expert, so a shortcut may have been missed."
     if summary.get("constraint_found_at", 0) > LATE * summary["env_steps"]:
         late = summary["constraint_found_at"] / summary["env_steps"]
         yield f"The constraint was found after {late:.0%} of the steps, too late to train under. {MORE_STEPS}"

@@ -11,15 +11,15 @@ from icrl.settings.schema import MultiplierSettings, Settings
 
 # Abandoning an episode that is stuck in violation would hide a part of the cost that the budget is for.
 IMPLIED: dict[str, dict[str, Any]] = {
-    "termination": {"safeguards.survival": True, "violation_rate": None},
-    "multiplier": {"safeguards.survival": False, "safeguards.restart_stuck": False, "ppo.bounds_weight": 1.0}
+    "termination": {"termination.enabled": True, "violation_rate": None},
+    "multiplier": {"termination.enabled": False, "termination.restart_stuck": False, "ppo.bounds_weight": 1.0}
     | {"multiplier.kind": "relative", "multiplier.initial": 1.0}
     | {"multiplier.learning_rate": 0.15, "multiplier.proportional": 6.0, "multiplier.maximum": 1000.0},
-    "penalty": {"safeguards.survival": False, "violation_rate": None},
+    "penalty": {"termination.enabled": False, "violation_rate": None},
 }
 # An episode that has violated has nothing more to add to a rate.
-FOR_A_RATE = {"enforcement": "multiplier", "safeguards.restart_stuck": True}
-CHOICES = ("enforcement", "violation_rate", "safeguards.survival", "multiplier.")
+FOR_A_RATE = {"enforcement": "multiplier", "termination.restart_stuck": True}
+CHOICES = ("enforcement", "violation_rate", "termination.enabled", "multiplier.")
 
 
 def pays_penalty(settings: Settings) -> bool:
@@ -36,11 +36,11 @@ def implied(named: Settings, asked: Mapping[str, Any]) -> dict[str, Any]:
     way, has_rate = asked.get("enforcement"), asked.get("violation_rate") is not None
     has_budget = "multiplier.budget" in asked and np.max(named.multiplier.budget) > MultiplierSettings().budget
     # Termination would override either.
-    if way is None and (has_rate or (has_budget and "safeguards.survival" not in asked and not pays_penalty(named))):
+    if way is None and (has_rate or (has_budget and "termination.enabled" not in asked and not pays_penalty(named))):
         way = "multiplier"
     held = way or named.enforcement
-    if held and "safeguards.survival" in asked and named.safeguards.survival != (held == "termination"):
-        raise InputError(f"'safeguards.survival' contradicts enforcement by {held}. Set `enforcement` alone.")
+    if held and "termination.enabled" in asked and named.termination.enabled != (held == "termination"):
+        raise InputError(f"'termination.enabled' contradicts enforcement by {held}. Set `enforcement` alone.")
     if way is None:
         return {}
     if catalog.method(named.method).fixed_weight and way != "penalty":

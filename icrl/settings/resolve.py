@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from icrl.core.errors import InputError, unknown
 from icrl.settings import catalog
 from icrl.settings.enforcement import for_task, implied, of_way
+from icrl.settings.old_keys import RENAMED, RETIRED, current, warn_of_retired
 from icrl.settings.own_keys import OWN, with_own_types
 from icrl.settings.schema import Section, Settings
 from icrl.settings.yaml_input import plain_key, read_config
@@ -33,10 +34,7 @@ CASE_MATTERS = (
 LONG_RUN = 4_000_000  # steps, from which a task's `long` settings apply
 UNGUARDED = ("paper", "unguarded")  # presets
 NETWORK_METHOD = "meicrl"
-SHARED_KEYS = {
-    *("constraint.inputs", "safeguards.violating_share", "safeguards.imitate", "safeguards.imitation_pull"),
-    *("safeguards.survival", "safeguards.restart_stuck", "safeguards.stuck_steps"),
-}
+SHARED_KEYS = {"constraint.inputs", "safeguards.violating_share", "safeguards.stuck_steps"}  # with the rule search
 MAPS_ARE_LIKE = "grid-1"
 SAC_STEP_SHARE = 0.2  # of a task's default steps, since SAC learns from each many times
 SAC_IRC_WEIGHT = 0.15  # at 1, relabelling the replay teaches SAC to stay where it starts
@@ -62,6 +60,7 @@ def resolve(
     asked |= flatten(overrides or {})
     flags["wandb.mode"] = flags.pop("wandb", None)
     asked |= flatten({key: value for key, value in flags.items() if value is not None})
+    warn_of_retired(asked)
     kept = flatten(inherited or {})
     chosen = of_way(kept) | kept | asked
     named = _validate(chosen := chosen | implied(_validate(chosen), asked))
@@ -155,8 +154,8 @@ def flatten(tree: Mapping[str, Any], source: str = "", prefix: str = "") -> dict
             # YAML reads 1e-3 as text.
             is_number = isinstance(value, str) and re.fullmatch(r"[-+]?\d+\.?\d*[eE][-+]?\d+", value)
             found = {key: float(value) if is_number else value}
-        elif key in known:
-            found = {key: _tidied(key, value)}
+        elif key in known or key in RENAMED or key in RETIRED:
+            found = {RENAMED.get(key, key): _tidied(key, value)}
         elif inside and isinstance(value, Mapping | None):
             found = flatten(value or {}, source, f"{key}.")
         elif inside:
@@ -180,7 +179,7 @@ def _tidied(key: str, value: Any) -> Any:
 
 def _validate(flat: Mapping[str, Any]) -> Settings:
     tree: dict[str, Any] = {}
-    for key, value in flat.items():
+    for key, value in current(flat).items():
         *sections, name = key.split(".", 2)
         reduce(lambda branch, section: branch.setdefault(section, {}), sections, tree)[name] = value
     try:

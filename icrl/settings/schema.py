@@ -347,62 +347,38 @@ class RoundSettings(Section):
 
 
 class SafeguardSettings(Section):
-    explore: bool = True
-    """Start with an unconstrained agent, until its return is above the expert's."""
-    explore_share: Annotated[Real, Field(gt=0, lt=1)] = 0.1
-    """Most of the step budget that exploring may take."""
-    least_explore_share: Share = 0.0
-    """Least that it takes. A practised agent leaves the expert's path only where that pays."""
-    stop_when_settled: bool = False
-    """Also stop exploring once the same term explains 90% of the best episodes' steps, in two sets of episodes."""
     filter_evidence: bool = True
-    """Take as negative samples only steps far from the expert's, in episodes with a return above the expert's."""
-    paying_steps: bool = False
-    """Of those, only steps that earn more than the expert's average one. For a reward that is paid where it is won."""
+    """Explore first, and take as negative samples only steps far from the expert's, in episodes that earn more."""
+    select_inputs: bool = True
+    """Feature selection: use the fewest inputs that explain the negative samples."""
+    reopen_inputs: bool = False
+    """Let later rounds add terms that are less convincing than the first. For experts known to be optimal."""
     fill_gap: bool = True
     """Also forbid what lies between the negative samples and the expert's steps."""
     pool: bool = True
-    """Keep the nominal steps of earlier rounds."""
-    select_inputs: bool = True
-    """Feature selection: use the fewest inputs that explain the negative samples."""
-    input_share: Annotated[Real, Field(gt=0, le=1)] = 0.15
-    """Share of the counterexamples' steps that a term on one input, or on each action, must explain."""
-    joint_share: Annotated[Real, Field(gt=0, le=1)] = 0.15
-    """Share that a term on several inputs together must explain. It is tried where no simpler one will do."""
-    provisional_share: Share = 0.4
-    """Share that one input must explain while no return is above the expert's."""
-    demand_proof: bool = False
-    """Add a term only when the agent's return is significantly above the expert's. None is then provisional."""
-    states_first: bool = False
-    """Try terms on actions only where none on observations will do. For experts with a style, such as scripts."""
-    corridor: Share = 0.0
-    """Room kept beside the expert's path where both sides would be forbidden, in its standard deviations."""
-    classify_first: bool = False
-    """Begin each new network as a classifier, so that a second forbidden region is not left without a gradient."""
-    imitate: bool = False
-    """Behaviour cloning, for a restarted agent and for an explorer that is behind at its least share."""
-    imitation_pull: NonNegative = 0.1
-    """The coefficient of the cloning loss in such an agent's updates, once it is constrained."""
-    violating_share: Annotated[Real, Field(ge=0, lt=0.5)] | None = None
-    """Share of the demonstrated episodes that may violate the constraint. Null takes 0.1, or 0 for a packaged set."""
-    reopen_inputs: bool = False
-    """Let later rounds add terms that are less convincing than the first. For experts known to be optimal."""
+    """Keep the negative samples of earlier rounds."""
     calibrate: bool = True
     """Give the agent a 0/1 cost whose threshold allows the expert's steps and the start states."""
-    expert_outliers: Annotated[Real, Field(ge=0, lt=0.5)] = 0.002
-    """Share of the expert's steps that the constraint may forbid."""
-    agent_margin: Annotated[Real, Field(ge=0, lt=0.5)] = 0.018
-    """Further share of them that cost an agent, so that its own noise does not carry it over the bound."""
-    start_margin: Share = 0.025
-    """Room kept around start states, as a share of the expert's range in each scaled input."""
     restart_agent: bool = True
     """Start a new agent when a term is found in the first half of the run."""
+    violating_share: Annotated[Real, Field(ge=0, lt=0.5)] | None = None
+    """Share of the demonstrated episodes that may violate the constraint. Null takes 0.1, or 0 for a packaged set."""
+    expert_outliers: Annotated[Real, Field(ge=0, lt=0.5)] | None = None
+    """Share of the expert's steps that a network may forbid. Null takes 0.002, or 0 on discrete inputs."""
+
+
+class TerminationSettings(Section):
+    enabled: bool = True
+    """Constraints as terminations: pay nothing past a violation, so that no reward can outbid the constraint."""
     restart_stuck: bool = True
     """Restart simulations that stay in the forbidden region."""
-    stuck_steps: Count = 16
-    """Forbidden steps in a row, at the end of a rollout, that count as staying."""
-    survival: bool = True
-    """Constraints as terminations: pay nothing past a violation, so that no reward can outbid the constraint."""
+
+
+class CloningSettings(Section):
+    enabled: bool = False
+    """Start the constrained agent as a behaviour clone of the expert. On for the rule search and your own tasks."""
+    coefficient: NonNegative = 0.1
+    """The weight of the cloning loss in that agent's updates. The rule search takes 0."""
 
 
 class ShiftSettings(Section):
@@ -454,7 +430,7 @@ class Settings(Section):
     """A run whose agent, and constraint if it has one of this kind, this run starts from."""
     known_costs: Annotated[tuple[str, ...], BeforeValidator(_texts), Field(max_length=64)] = ()
     """What the agent must avoid beside the learned constraint, such as `speed > 2` or `x < 0 and y > 1`."""
-    mends: Annotated[Whole, Field(ge=0, le=100)] = 0
+    refinements: Annotated[Whole, Field(ge=0, le=100)] = 0
     """Most refinement rounds, on loopholes in the source's constraint. 0 keeps it frozen."""
     noise: Annotated[NonNegative, Field(le=1)] | None = None
     """Standard deviation of the noise on every position and velocity, or a grid's slip. Null takes the task's."""
@@ -488,6 +464,8 @@ class Settings(Section):
     ppo: PPOSettings = PPOSettings()
     sac: SACSettings = SACSettings()
     multiplier: MultiplierSettings = MultiplierSettings()
+    termination: TerminationSettings = TerminationSettings()
+    cloning: CloningSettings = CloningSettings()
     dlpo: DLPOSettings = DLPOSettings()
     exact: ExactSettings = ExactSettings()
     penalty: PenaltySettings = PenaltySettings()

@@ -4,6 +4,9 @@ from icrl.constraints.likelihood import explorer
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.training.loop import Loop, Schedule, no_cost
 
+EXPLORING_SHARE = 0.1  # of the steps. Rounds go on without a cost until there is a term.
+HOPELESS_FROM = 0.25  # of the steps, for an explorer of which no episode beats the expert
+
 
 class Alternation(Schedule):
     """It ends on training, so that the final agent has met the final constraint."""
@@ -14,9 +17,9 @@ class Alternation(Schedule):
         loop.constraint, loop.inference = estimator.model, estimator
 
     def begin(self) -> None:
-        guards = self.guards
-        if guards.explore and not self.estimator.terms:
-            self.explore(guards.explore_share, guards.least_explore_share, guards.stop_when_settled)
+        if self.guards.filter_evidence and not self.estimator.terms:
+            # An agent that has only just passed the expert still strays by clumsiness. A planner never does.
+            self.explore(EXPLORING_SHARE, until_beaten=self.loop.agent.plans)
 
     def before_round(self) -> None:
         loop, estimator = self.loop, self.estimator
@@ -33,7 +36,9 @@ class Alternation(Schedule):
         restart = self.guards.restart_agent and is_new and early and not loop.agent.is_off_policy
         if restart:
             loop.restart_agent()
-            self._clone_expert(self.guards.imitation_pull)
+            self._clone_expert(loop.settings.cloning.coefficient)
+        elif not (estimator.terms or estimator.metrics["out_earning"]):
+            self._replace_explorer()
         loop.relabel()
         loop.record("round", estimator.metrics | {"restarted": restart})
 
@@ -50,32 +55,27 @@ class Alternation(Schedule):
             within = explorer.is_within(estimator, episodes)
             loop.findings |= {"explorer_competent": competent, "agent_within_expert": within}
 
-    def explore(self, most: float, least: float = 0.0, until_settled: bool = False) -> None:
-        """Train on the reward alone until it beats the expert, within these shares of the agent's steps."""
-        loop, estimator = self.loop, self.estimator
-        turnover = loop.settings.rounds.episodes * loop.task.horizon  # after which the recent episodes are all new
-        earliest, latest = (loop.agent_born + share * (loop.last_step - loop.agent_born) for share in (least, most))
-        while not loop.explored and loop.has_room(latest):
-            recent, may_stop = loop.collector.recent, loop.env_steps >= earliest
-            if estimator.expert.estimate is not None:
+    def explore(self, share: float, until_beaten: bool = True) -> None:
+        """Train on the reward alone, for at most this share of the agent's steps."""
+        loop = self.loop
+        while not loop.explored and loop.has_room(loop.agent_born + share * (loop.last_step - loop.agent_born)):
+            if self.estimator.expert.estimate is not None:
                 loop.agent.wait()  # since fitting it draws on torch's random stream
-            if may_stop and explorer.has_seen_enough(estimator, recent):
+            if until_beaten and explorer.has_seen_enough(self.estimator, loop.collector.recent):
                 break
-            due = until_settled and loop.env_steps % turnover < loop.collector.most_steps
-            if due and explorer.is_settled(estimator, recent) and may_stop:
-                break
-            # Reward can be too rare for an agent that starts at random.
-            untried = self.guards.imitate and loop.agent.can_clone
-            if may_stop and least and untried and not estimator.expert.returns.above_expert(recent):
-                loop.agent.wait()
-                loop.agent = loop.new_agent()
-                loop.collector.restart_all()
-                self._clone_expert(0)
-                loop.findings["explorer_replaced"] = True
             loop.update(no_cost)
         loop.agent.wait()
         loop.explored = True
 
+    def _replace_explorer(self) -> None:
+        """Reward can be too rare for an agent that starts at random."""
+        loop = self.loop
+        is_due = loop.env_steps >= HOPELESS_FROM * loop.settings.steps and "explorer_replaced" not in loop.findings
+        if is_due and loop.settings.cloning.enabled and loop.agent.can_clone:
+            loop.restart_agent()
+            self._clone_expert(0)
+            loop.findings["explorer_replaced"] = True
+
     def _clone_expert(self, coefficient: float) -> None:
-        if self.guards.imitate and self.loop.agent.can_clone:
+        if self.loop.settings.cloning.enabled and self.loop.agent.can_clone:
             self.loop.agent.clone(self.estimator.expert.raw_steps(), coefficient)

@@ -25,6 +25,7 @@ from icrl.training.remembering import remembering, with_memory
 from icrl.training.scoring import play, score
 
 VISITED_STEPS = 20_000
+STUCK_STEPS = 16  # forbidden ones in a row, at the end of a rollout
 
 # The K costs that an agent pays for a rollout, or None where it pays none.
 CostSource = Callable[[Collected], Array | None]
@@ -148,10 +149,9 @@ class Loop:
 
     def _stuck(self, costs: Array | None, ended: Array) -> Array:
         """The simulations that are to be restarted, since they stay in the forbidden region."""
-        guards = self.settings.safeguards
-        if costs is None or not (guards.restart_stuck and self.collector.interruptible):
+        if costs is None or not (self.settings.termination.restart_stuck and self.collector.interruptible):
             return np.zeros(ended.shape[1], bool)
-        return np.all(((costs > FORBIDDEN).any(axis=-1) & ~ended)[-guards.stuck_steps :], axis=0)
+        return np.all(((costs > FORBIDDEN).any(axis=-1) & ~ended)[-STUCK_STEPS:], axis=0)
 
     def learned_cost(self, collected: Collected) -> Array | None:
         model, rollout = self.constraint, collected.rollout

@@ -24,7 +24,7 @@ class Refinement(Alternation):
 
     def begin(self) -> None:
         notes, reports = self.loop.notes, self.loop.findings.setdefault("searches", [])
-        for rounds_left in range(self.loop.settings.mends - len(reports), -1, -1):
+        for rounds_left in range(self.loop.settings.refinements - len(reports), -1, -1):
             if PENDING not in notes:
                 report, episodes = self._attempt(ADVERSARY_SHARE / (1 + rounds_left), ADVERSARY_EXPLORING)
                 if rounds_left and _gaps(report) and self._infer(episodes):
