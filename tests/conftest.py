@@ -65,6 +65,7 @@ def brief_search(monkeypatch):
     monkeypatch.setattr("icrl.search.laboratory.MODEL_STEPS", 40_000)
     monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
+    monkeypatch.setattr("icrl.constraints.likelihood.fitting.MAX_FITS", 1)
 
 
 @pytest.fixture

@@ -109,7 +109,11 @@ def test_without_a_true_cost_explain_gives_the_rest(cli, point_run, monkeypatch)
 
 @pytest.mark.parametrize("method", ["vicrl", "uaicrl", "irc"])
 def test_every_kind_of_model_is_explained(tiny_run, tmp_path, method):
-    run = tiny_run(method=method, steps=6000, overrides={"safeguards.select_inputs": False, "flow.iterations": 3})
+    run = tiny_run(
+        method=method,
+        steps=6000,
+        overrides={"safeguards.select_inputs": False, "constraint.inputs": "x,y", "flow.iterations": 3},
+    )
     report = icrl.explain(run, demos=packaged("point-obstacle"), picture=tmp_path / "picture.svg")
     assert report["held_out_steps"] == 1800 and report["inputs"] == run.summary["constraint_inputs"]
     assert ("own uncertainty" in (tmp_path / "picture.svg").read_text()) == (method != "irc")

@@ -97,7 +97,8 @@ def test_its_run_explains_reports_and_exports_and_has_no_agent(van, tmp_path):
             needs_agent(van)
 
 
-@pytest.mark.parametrize("verb", [pytest.param("train", marks=pytest.mark.slow), "transfer"])
+@pytest.mark.slow
+@pytest.mark.parametrize("verb", ["train", "transfer"])
 def test_a_simulator_tests_the_rule(van, tmp_path, no_pictures, brief_search, verb):
     options = {
         "out": tmp_path,

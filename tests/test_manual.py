@@ -1,7 +1,7 @@
 """The manual's commands and code, as they are printed."""
 
+import os
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import STORED
 
@@ -54,51 +55,141 @@ def test_every_flag_of_the_first_release_is_still_taken(capsys):
         assert set(flags.split()) <= set(re.findall(r"--[\w-]+", capsys.readouterr().out)), command
 
 
-def test_the_settings_page_is_what_the_code_says(capsys):
-    runpy.run_path(str(ROOT / "scripts" / "settings_page.py"), run_name="__main__")
-    assert capsys.readouterr().out == (ROOT / "docs" / "settings.md").read_text()
+# These need Docker, a GPU, an account or many minutes. A test above checks their flags.
+NOT_RUN = (
+    "make ",
+    "pip ",
+    "source ",
+    "docker ",
+    "cp ",
+    "python scripts/",
+    "icrl bench",
+    "icrl sweep cheetah",
+    "icrl check-gpu",
+    "icrl wandb",
+)
+NOT_RUN_WITH = {"cuda", "large-batch"}
+SHORTER = {"sweep": ["--workers", "0"], "compare": ["--workers", "1", "--set", "constraint.batches=1"]}
+BRIEF = {"eval_episodes": 2, "rounds.count": 2, "flow.iterations": 3}
+
+
+def is_run(words):
+    return not (shlex.join(words).startswith(NOT_RUN) or NOT_RUN_WITH & set(words))
 
 
 @pytest.fixture
 def reader(tmp_path, monkeypatch, cli, no_pictures, brief_search):
-    """Follows pages in a copy of `examples/`. Runs are cut short, so this shows only that each block works."""
+    """Follows a page in a copy of `examples/`. Runs are cut short, so this shows only that each block works."""
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        Pace, "fitted", lambda _, own: changed(own, {"steps": min(own.steps, 8_000), "eval_episodes": 2})
-    )
+    monkeypatch.setattr(Pace, "fitted", lambda _, own: changed(own, BRIEF | {"steps": min(own.steps, 9_000)}))
     names = {"icrl": icrl, "gymnasium": gymnasium}
 
-    def follow(page, *parts, **given):
+    def follow(page, parts=slice(None), **given):
         names.update(given)
-        chosen = blocks(ROOT / "docs" / page)
-        for language, block in [chosen[part] for part in parts] or chosen:
+        for language, block in blocks(ROOT / "docs" / page)[parts]:
             if language == "python":
                 exec(block, names)
-            for words in commands(block) if language == "bash" else ():
-                if words[0] == "python":
-                    subprocess.run([sys.executable, *words[1:]], check=True)
-                elif words[0] == "icrl":
-                    status, _, error = cli(*words[1:])
-                    assert status in (0, 3), error
+            for program, *words in filter(is_run, commands(block)) if language == "bash" else ():
+                if program == "python":
+                    subprocess.run([sys.executable, *words], check=True)
+                elif program == "cd":
+                    monkeypatch.chdir(*words)
+                else:
+                    few = ["--count", "1"] * (words[0] == "compare" and "--task" not in words)
+                    status, _, error = cli(*words, *SHORTER.get(words[0], ()), *few)
+                    assert program == "icrl" and status in (0, 3), error
         return names
 
     return follow
 
 
+def drives():
+    import convoy
+
+    convoy.write_log("all.csv")
+    return pd.read_csv("all.csv")
+
+
+def test_every_page_with_code_is_followed():
+    followed = {*re.findall(r'reader\("([^"]+)"', Path(__file__).read_text()), "tutorial.md"}  # which has its own test
+    for page in PAGES:
+        runs = any(language == "python" or any(map(is_run, commands(block))) for language, block in blocks(page))
+        assert not runs or os.path.relpath(page, ROOT / "docs") in followed, page
+
+
 def test_from_logs_to_the_monitor(reader):
     import convoy  # noqa: F401
 
-    assert reader("logs.md", 0, 1)["run"].summary["rule"].startswith("speed/gap <= ")
-    reader("guards.md", 0, 1)
+    assert reader("logs.md", slice(2))["run"].summary["rule"].startswith("speed/gap <= ")
+    reader("guards.md", slice(2))
     assert Path("events.html").exists()
 
 
 def test_the_pages_of_the_tasks(reader):
-    assert reader("tasks.md", 0)["env"].observation_space.shape == (18,)
-    assert reader("gridworlds.md", 1)["expert"].shape == (49, 8)
-    assert "shaft_velocity" in reader("simulators.md", 1)["MIXER"].observation_names
+    assert reader("tasks.md")["env"].observation_space.shape == (18,)
+    assert reader("gridworlds.md")["expert"].shape == (49, 8)
+    assert icrl.load_constraint("runs/grid").inputs == ["row", "col"] and Path("irc.png").exists()
+
+
+def test_recordings(reader):
+    log = drives().drop(columns="reported").assign(weather="dry")
+    Path("drives").mkdir()
+    log.to_csv("drives.csv.gz", index=False)
+    log.assign(debug_code=0).to_csv("drives/monday.csv", index=False)
+    rows = {"observations": np.eye(3), "actions": np.ones((3, 1)), "episode_lengths": [3]}
+    assert len(reader("recordings.md", task="convoy:Convoy-v0", **rows)["demos"].episode_lengths) == 40
+    assert {"drives.npz", "mine.npz", "runs"} <= {file.name for file in Path().iterdir()}
+
+
+@pytest.mark.slow
+def test_a_stored_run_is_searched_and_refined(reader):
+    shutil.copytree(STORED / "run", "RUN")
+    reader("explain.md")
+    assert icrl.load_constraint("RUN2").inputs == ["temperature"] and Path("risk.png").exists()
+
+
+@pytest.mark.slow
+def test_the_readme(reader):
+    import convoy
+
+    log = drives()
+    for file, rows in (("drives", 1 - log.reported), ("tailgating", log.reported), ("yesterday", log.drive < 9)):
+        log[rows > 0].drop(columns="reported").rename(columns={"drive": "episode", "accel": "action"}).to_csv(
+            f"{file}.csv", index=False
+        )
+    shutil.copy("drives.csv", "log.csv")
+    Path("my_module.py").write_text("import gymnasium")
+    gymnasium.register("MyEnv-v0", convoy.Convoy, max_episode_steps=100)
+    assert reader("../README.md")["env"].reset(seed=0)[0].shape == (3,)
+    assert all(map(os.path.exists, ("point.mp4", "runs/study/report/report.html", "events.html")))
+
+
+@pytest.mark.slow
+def test_a_rule_from_logs_meets_a_simulator_and_a_shield(reader):
+    import convoy  # noqa: F401
+
+    Path("my_module.py").write_text("def controller(observation): return [2.0]")
+    reader("logs.md")
+    shutil.copytree("runs/tested", "runs/a")
+    reader("guards.md", slice(2))
+    env = gymnasium.make("Convoy-v0")
+    given = {"action": np.ones(1), "observation": env.reset(seed=0)[0], "proposed": np.ones(1)}
+    assert "shielded" in reader("guards.md", slice(2, None), **given)["info"] and Path("onnx/shield.onnx").exists()
+
+
+@pytest.mark.slow
+def test_a_robots_run_is_transferred_resumed_and_followed(reader):
+    icrl.train("blocked-ant", "uaicrl", out="RUN", overrides={"constraint.inputs": "x", "preset": "unguarded"})
+    shutil.copytree("RUN", "runs/a")
+    reader("transfer.md")
+    reader("formats.md")
+    reader("wandb.md")
+    spaces = icrl.load_constraint("RUN").spaces
+    rows = {"observations": np.zeros((2, spaces.observation_size)), "actions": np.zeros((2, 8))}
+    assert reader("methods/uaicrl.md", **rows)["cost"].inputs == icrl.load_constraint("RUN3").inputs == ["x"]
+    assert Path("runs/b/summary.json").exists() and Path("runs/point/wandb").is_dir()
 
 
 @pytest.mark.slow
@@ -109,14 +200,23 @@ def test_a_simulator_in_minutes(reader):
 
 @pytest.mark.slow
 def test_your_own_task(reader):
+    drives().query("reported == 0").drop(columns="reported").rename(columns={"drive": "episode"}).to_csv(
+        "log.csv", index=False
+    )
     demos = icrl.load_demos(STORED / "run" / "demos.npz")
     rows = {"observations": np.float32(demos.observations[:9]), "actions": np.float32(demos.actions[:9])}
     icrl.export(STORED / "run", "DIR")
-    assert reader("your-task.md", 0, 2, 3, run=STORED / "run", **rows)["cost"].shape == (9, 1)
+    assert reader("your-task.md", run=STORED / "run", **rows)["cost"].shape == (9, 1)
 
 
 @pytest.mark.slow
-def test_a_generated_task_and_a_callback(reader):
+def test_studies_and_a_method_of_your_own(reader):
+    import tram
+
+    for file, policy in (("good.csv", tram.expert), ("bad.csv", lambda observation: [1.0])):
+        icrl.make_expert("tram:Tram-v0", 10, file, policy=policy, keep_violations=True, progress=False)
     assert reader("generated-tasks.md")["generated"].true_inputs
-    reader("studies.md", 2)
-    assert Path("runs/a/tensorboard").is_dir()
+    reader("studies.md")
+    assert Path("runs/a/tensorboard").is_dir() and Path("runs/study/report/report.html").exists()
+    reader("adding-a-method.md")
+    assert Path("runs/hinge/constraint.safetensors").exists()

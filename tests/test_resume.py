@@ -97,10 +97,11 @@ def check_killed_twice(processes, tmp_path, options, seed):
     assert not list((tmp_path / "killed").glob(".*.partial"))
 
 
-# test_rule_search.py stops and resumes a search too.
-@pytest.mark.parametrize(
-    "case", [pytest.param(one, marks=[pytest.mark.slow] * (one == "rule-search")) for one in CASES]
-)
+# test_rule_search.py stops and resumes a search too, and the others have no state that `uaicrl` or `gacl` lacks.
+SLOW = ("rule-search", "uaicrl-nda", "uaicrl-nrs", "b2cl")
+
+
+@pytest.mark.parametrize("case", [pytest.param(one, marks=[pytest.mark.slow] * (one in SLOW)) for one in CASES])
 def test_a_killed_run_ends_bit_for_bit_as_an_unbroken_one(processes, tmp_path, case):
     check_killed_twice(processes, tmp_path, BRIEF | CASES[case], zlib.crc32(case.encode()))
 

@@ -77,6 +77,7 @@ def careful(observation):
     return {"valves": np.array([2 if level < 0.7 else 0, 2 if level < 0.96 else 1]), "trim": (np.float32([0]),)}
 
 
+@pytest.mark.slow
 def test_a_task_with_nested_spaces_is_recorded_learned_and_exported(tmp_path, no_pictures, brief_search):
     icrl.make_expert(Vat, 20, tmp_path / "e.csv", policy=careful)
     run = icrl.train(Vat, demos=tmp_path / "e.csv", out=tmp_path / "run", steps=60_000, threads=1, progress=False)

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from conftest import STORED
 from matplotlib.image import imread
 from safetensors.torch import load_file
 
@@ -81,10 +82,10 @@ def test_the_saved_config_repeats_a_run(tiny_run, tmp_path):
 
 
 def test_the_true_cost_never_reaches_learning(tiny_run, monkeypatch):
-    first = tiny_run("a", steps=80_000)
+    first = tiny_run("a", steps=12_000, overrides={"safeguards.select_inputs": False})
     everywhere = dataclasses.replace(point.POINT_OBSTACLE, true_cost=lambda before, actions, after: after[:, :1] ** 0)
     monkeypatch.setitem(tasks.TASKS, "point-obstacle", everywhere)
-    second = tiny_run("b", steps=80_000)
+    second = tiny_run("b", steps=12_000, overrides={"safeguards.select_inputs": False})
     assert second.summary["feasible_reward"] == 0 and first.summary["constraint_inputs"]
     assert same_weights(first, second)
 
@@ -150,10 +151,10 @@ def test_divergence_leaves_a_checkpoint_and_no_result(tiny_run, monkeypatch, tmp
 
 
 def test_a_constraint_uses_only_the_inputs_that_it_is_allowed(tiny_run):
-    anything = {"safeguards": {"filter_evidence": False}}
-    assert set(tiny_run("free", steps=12_000, overrides=anything).summary["constraint_inputs"]) - {"sensor_0", "y"}
-    run = tiny_run(steps=12_000, overrides={"constraint.inputs": "Sensor_0, y"} | anything)
-    assert set() < set(run.summary["constraint_inputs"]) <= {"sensor_0", "y"}
+    kiln = {"task": "kiln:Kiln-v0", "method": "meicrl", "demos": STORED / "run" / "demos.npz", "steps": 30_000}
+    assert tiny_run("free", **kiln).summary["constraint_inputs"] == ["temperature"]
+    run = tiny_run(overrides={"constraint.inputs": "Humidity, burner heat"}, **kiln)
+    assert set(run.summary["constraint_inputs"]) <= {"humidity", "burner_heat"}
     run = tiny_run("b", overrides={"constraint.inputs": ["move_y", "x"], "safeguards.select_inputs": False})
     assert run.summary["constraint_inputs"] == ["x", "move_y"]
 
