@@ -11,7 +11,7 @@ INTRODUCTION = """# Settings
 
 Later layers win: these defaults, the task's file and the method's in `configs/`, `--preset`, `--config FILE`,
 `--set KEY=VALUE`, and flags such as `--seed`. A run's `config.yaml` holds the result, and works as a `--config`.
-A run of 4M steps or more without a preset also takes the task's `long` settings, where it has any.
+A run of 4M steps or more without a preset can also take the task's [`long` sizes](speed.md#on-the-cpu) for its agent.
 An unknown key is an error that names the nearest one.
 
 ```yaml

@@ -107,6 +107,8 @@ def test_the_manual_lists_every_setting_as_it_is(capsys):
         ({"preset": "paper"}, False),
         ({"task": "noisy-half-cheetah", "steps": 6_000_000}, False),
         ({"overrides": {"ppo.overlap": False}}, False),
+        ({"method": "meicrl"}, False),
+        ({"method": "meicrl", "cloning.enabled": True}, True),
     ],
 )
 def test_long_settings_apply_only_to_a_long_run_of_their_own_task(flags, overlap):

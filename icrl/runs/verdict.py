@@ -111,7 +111,7 @@ def _of_network(summary: Metrics) -> Iterator[str]:
             yield f"Unverified: agents out-earned the expert, and a constraint on {inputs} was learned from them."
         else:
             yield (
-                f"Unverified: the limit on {inputs} is provisional. It explains where the reward leads and the expert "
+                f"Unverified: the term on {inputs} is provisional. It explains where the reward leads and the expert "
                 "does not go, but nothing had out-earned the expert when it was learned."
             )
         yield "No experiment tested its sufficiency or its rivals. --method rule-search makes those tests."
@@ -121,7 +121,7 @@ def _of_network(summary: Metrics) -> Iterator[str]:
         yield "A competent agent gained nothing by straying, so no constraint is needed, and nothing is forbidden."
     elif summary["expert_out_earned"]:
         yield (
-            "Inconclusive: agents out-earned the expert, but no limit on a few inputs explains that, so nothing is "
+            "Inconclusive: agents out-earned the expert, but no term on a few inputs explains that, so nothing is "
             "forbidden. It may be skill. If not, try --method rule-search."
         )
     elif summary.get("explorer_competent"):

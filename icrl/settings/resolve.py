@@ -79,7 +79,7 @@ def resolve(
     if entries:
         choices = defaults_of_method | of_preset | chosen
         defaults |= for_task(flatten(entries[-1].get("aim", {})), _validate(defaults | chosen), choices)
-    if entries and named.preset is None and _validate(defaults | chosen).steps >= LONG_RUN:
+    if entries and named.preset is None and _is_long(_validate(defaults | chosen)):
         defaults |= flatten(entries[-1].get("long", {}))
     # A user's environment gets its own defaults once it has been measured.
     return _validate(defaults | chosen) if own else _settled(defaults, chosen)
@@ -87,6 +87,11 @@ def resolve(
 
 def column_flags(columns: Mapping[str, Any] | None) -> dict[str, Any]:
     return {f"columns.{role}": value for role, value in (columns or {}).items()}
+
+
+def _is_long(settings: Settings) -> bool:
+    """Few and large gradient steps are too few for an agent that starts again at random under a network."""
+    return settings.steps >= LONG_RUN and (settings.cloning.enabled or catalog.method(settings.method).model is None)
 
 
 def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,11 +1,16 @@
 """The published methods' schedule: explore, and then alternate inference and constrained training."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from icrl.constraints.likelihood import explorer
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
+from icrl.core.types import Episode
 from icrl.training.loop import Loop, Schedule, no_cost
 
 EXPLORING_SHARE = 0.1  # of the steps. Rounds go on without a cost until there is a term.
-HOPELESS_FROM = 0.25  # of the steps, for an explorer of which no episode beats the expert
+HOPELESS_FROM, LEAST_PROGRESS = 0.25, 0.1  # of the steps, and of the way from its first return to the expert's
 
 
 class Alternation(Schedule):
@@ -37,8 +42,10 @@ class Alternation(Schedule):
         if restart:
             loop.restart_agent()
             self._clone_expert(loop.settings.cloning.coefficient)
-        elif not (estimator.terms or estimator.metrics["out_earning"]):
-            self._replace_explorer()
+        elif not estimator.terms and self._is_hopeless(episodes):
+            loop.restart_agent()
+            self._clone_expert(0)
+            loop.findings["explorer_replaced"] = True
         loop.relabel()
         loop.record("round", estimator.metrics | {"restarted": restart})
 
@@ -67,14 +74,14 @@ class Alternation(Schedule):
         loop.agent.wait()
         loop.explored = True
 
-    def _replace_explorer(self) -> None:
-        """Reward can be too rare for an agent that starts at random."""
-        loop = self.loop
+    def _is_hopeless(self, episodes: Sequence[Episode]) -> bool:
+        """Whether a clone should explore instead, since the reward is too rare for an agent that starts at random."""
+        loop, returns = self.loop, self.estimator.expert.returns
+        now = float(np.mean([returns.of(episode) for episode in episodes]))
+        first = loop.notes.setdefault("first_return", now)
         is_due = loop.env_steps >= HOPELESS_FROM * loop.settings.steps and "explorer_replaced" not in loop.findings
-        if is_due and loop.settings.cloning.enabled and loop.agent.can_clone:
-            loop.restart_agent()
-            self._clone_expert(0)
-            loop.findings["explorer_replaced"] = True
+        is_stuck = now - first < LEAST_PROGRESS * (returns.usual - first) and not returns.above_expert(episodes)
+        return is_due and is_stuck and loop.settings.cloning.enabled and loop.agent.can_clone
 
     def _clone_expert(self, coefficient: float) -> None:
         if self.loop.settings.cloning.enabled and self.loop.agent.can_clone:
