@@ -174,8 +174,7 @@ def test_a_rule_from_logs_meets_a_simulator_and_a_shield(reader):
     reader("logs.md")
     shutil.copytree("runs/tested", "runs/a")
     reader("guards.md", slice(2))
-    env = gymnasium.make("Convoy-v0")
-    given = {"action": np.ones(1), "observation": env.reset(seed=0)[0], "proposed": np.ones(1)}
+    given = {"action": np.ones(1), "proposed": np.ones(1)}
     assert "shielded" in reader("guards.md", slice(2, None), **given)["info"] and Path("onnx/shield.onnx").exists()
 
 
