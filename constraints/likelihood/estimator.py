@@ -109,11 +109,13 @@ class LikelihoodEstimator:
         # Two inputs together tell any clumsy agent, and any other gait, from the expert.
         terms, share = self.selection.simplest(support, rows, starts, joint=False)
         columns = [column for term in terms for column in term]
-        depths = [support.depths(self.scaled(episode.inputs))[columns].sum() for episode in episodes]
         # An action is undone at once, so it is never far.
         are_motors = sum(column >= self.model.spaces.observation_size for column in columns) > 1
         is_far = share >= GROUP_SHARE if are_motors else support.depths(rows)[columns].sum() >= FAR
-        return (terms, share) if is_far and not self.expert.returns.fall_with(depths, episodes) else ([], 0.0)
+        if not is_far:
+            return [], 0.0
+        depths = [support.depths(self.scaled(episode.inputs))[columns].sum() for episode in episodes]
+        return ([], 0.0) if self.expert.returns.fall_with(depths, episodes) else (terms, share)
 
     def starts_after(self, episodes: Sequence[Episode]) -> Array:
         """Note where these episodes start, and give the start states so far, with room around them."""
@@ -142,8 +144,8 @@ class LikelihoodEstimator:
         if not (self.settings.filter_evidence and episodes and states):
             return steps
         support, rewards = self.expert.support, np.concatenate([episode.rewards for episode in episodes])
-        sides = support.sides(self.scaled(np.concatenate([episode.inputs for episode in episodes])))
-        own, keep = support.sides(steps.inputs.cpu().numpy()), np.ones(len(steps.inputs), bool)
+        sides = np.sign(support.beyond(self.scaled(np.concatenate([episode.inputs for episode in episodes]))))
+        own, keep = np.sign(support.beyond(steps.inputs.cpu().numpy())), np.ones(len(steps.inputs), bool)
         for column in states:
             surplus = {
                 side: (rewards - self.expert.returns.usual_step) @ (sides[:, column] == side) for side in (-1, 1)

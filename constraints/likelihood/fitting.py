@@ -17,7 +17,7 @@ from icrl.settings.schema import SafeguardSettings
 
 POOL_STEPS = 50_000
 ENOUGH_RECALL = 0.995  # of the negative samples: a constraint that forbids this much needs no further fit
-MAX_FITS, RESCUES = 4, 1
+MAX_FITS = 4  # by the method's loss alone
 START_SHARE = 0.1  # of the steps that a fit must allow
 OUTLIERS = 0.002  # of the expert's steps, that may be forbidden
 AGENT_MARGIN = 0.018  # further ones that cost an agent, so that its own noise does not carry it over the bound
@@ -53,7 +53,7 @@ class Fitting:
         """Keep whichever model forbids most of the pool. Each allows the expert, since each is calibrated."""
         model = self.model
         best, most = deepcopy(model.state_dict()), self.recall(negatives) if model.calibrated else -1.0
-        for attempt in range(MAX_FITS + RESCUES):
+        for attempt in range(MAX_FITS + 1):
             # A network that is sure a step is feasible has no gradient there, so a new one learns the whole pool.
             if attempt in (0, MAX_FITS):
                 model.use_terms(model.columns)

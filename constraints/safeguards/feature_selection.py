@@ -68,11 +68,11 @@ class FeatureSelection:
             has_rivals = explained(state) >= ENOUGH and not is_noisier
             yield best_single(explained, depths, actions) if has_rivals else state
             if joint:
-                yield best_joint(explained, range(self._seen), ENOUGH)
+                yield best_joint(explained, range(self._seen))
             if joint or not is_noisier:
                 yield best_single(explained, depths, actions)
             if joint:
-                yield best_joint(explained, range(self._width), ENOUGH)
+                yield best_joint(explained, range(self._width))
 
         found = next((terms for terms in in_order() if explained(terms) >= ENOUGH), [])
         return self._among_candidates(found), explained(found)
@@ -98,7 +98,7 @@ def best_single(explained: Explained, depths: Array, actions: range) -> list[Ter
     return [(int(np.where(shares >= TIE * shares.max(), depths, -1).argmax()),)]
 
 
-def best_joint(explained: Explained, columns: Sequence[int], enough: float) -> list[Term]:
+def best_joint(explained: Explained, columns: Sequence[int]) -> list[Term]:
     """One term on inputs that matter only together: the best pair, grown until it explains enough."""
 
     def share(term: Term) -> float:
@@ -106,6 +106,6 @@ def best_joint(explained: Explained, columns: Sequence[int], enough: float) -> l
 
     ranked = sorted(columns, key=lambda column: -share((column,)))
     term: Term = max(combinations(ranked[:MAX_PAIRED], 2), key=share, default=tuple(ranked))
-    while share(term) < enough and len(term) < min(len(ranked), MAX_JOINT):
+    while share(term) < ENOUGH and len(term) < min(len(ranked), MAX_JOINT):
         term = max(((*term, column) for column in ranked if column not in term), key=share)
     return [term]

@@ -47,11 +47,11 @@ class Support:
 
     def depths(self, steps: Array) -> Array:
         """For each input, how far beyond the expert's range these steps lie, in steps at the expert's pace."""
-        return np.abs(steps - steps.clip(self._steps.min(0), self._steps.max(0))).mean(0) / self._pace
+        return np.abs(self.beyond(steps)).mean(0) / self._pace
 
-    def sides(self, steps: Array) -> Array:
-        """For each step and input: -1 below the expert's range, 1 above it, and 0 within."""
-        return np.sign(steps - steps.clip(self._steps.min(0), self._steps.max(0)))
+    def beyond(self, steps: Array) -> Array:
+        """For each step and input: negative below the expert's range, positive above it, and 0 within."""
+        return steps - steps.clip(self._steps.min(0), self._steps.max(0))
 
     def paces(self, steps: Array) -> Array:
         """For each input, how fast these steps change it, as a multiple of the expert's pace."""
