@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.core.memory import Memory
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array
+from icrl.language.memory import Memory
 
 LEAST_BOLDNESS = 0.05
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from icrl.agents.policy import Policy
 from icrl.core.errors import InputError
-from icrl.core.memory import Memory
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array
+from icrl.language.memory import Memory
 
 NO_STATE = (
     "this policy remembers the episode, and `predict` was given neither `state` nor `episode_start`. "
@@ -28,7 +28,7 @@ class RememberingActor:
         self.states = np.zeros((count, self.memory.size))
 
     def choose(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        """Samples within the rate limits. Nothing is remembered yet."""
+        """Samples within the limits on actions. Nothing is remembered yet."""
         if len(self.states) != len(observations):
             self.begin(len(observations))
         samples = self.actor.sample(self.memory.shown(observations, self.states), rng)

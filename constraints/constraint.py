@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from icrl.core.errors import InputError
-from icrl.core.memory import Memory
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics
+from icrl.language.memory import Memory
 
 
 class Constraint(nn.Module):
@@ -35,20 +35,19 @@ class Constraint(nn.Module):
         return [self.spaces.input_names[column] for column in sorted(set().union(*self.columns))]
 
     def row_costs(self, seen: Array, done: Array) -> Array:
-        """(..., K), for rows that need no checking. A term that needs the episode costs nothing here."""
+        """(..., K), for rows that need no checking. It leaves out a term that needs the episode, as a map must."""
         raise NotImplementedError
 
     def agent_costs(self, seen: Array, done: Array) -> Array:
         """(..., 1): what the method's own agent pays. Its observations end with the memory's state and gauges."""
         raise NotImplementedError
 
-    def with_margin(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        """The cost to train an agent on: it begins a little sooner, so that action noise does not cross the limit."""
-        raise NotImplementedError
+    def step_costs(self, inputs: Array, states: Array) -> tuple[Array, Array]:
+        """What a user's agent pays for one step of each of n episodes, as (n, K), and which steps are unjudged.
 
-    def step_costs(self, observations: ArrayLike, actions: ArrayLike, states: Array) -> tuple[Array, Array]:
-        """`with_margin` for one step of each of n episodes, and the states of their memory after it."""
-        return self.with_margin(observations, actions), states
+        NaN marks an input that is blank, or that the environment lacks. `states` are those of the memory.
+        """
+        raise NotImplementedError
 
     def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """(T, K): how much room each step of one episode has. Below 0 it is forbidden."""
@@ -61,8 +60,8 @@ class Constraint(nn.Module):
         """The cost of raw observations and actions, row by row, with shape (n, K)."""
         return self.row_costs(*self.checked_rows(observations, actions))
 
-    def of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        """(T, K): the cost of the rows of one episode, in order."""
+    def of_episode(self, observations: ArrayLike, actions: ArrayLike, dt: ArrayLike | None = None) -> Array:
+        """(T, K): the cost of the rows of one episode, in order. `dt` is their time, if it is not the task's step."""
         return self.forward(observations, actions)
 
     def highest_cost(self, inputs: Array) -> Array:
@@ -77,8 +76,8 @@ class Constraint(nn.Module):
         raise InputError(f"a {self.kind} constraint has no dropout masks to compare. Train with --method uaicrl.")
 
     def checked_rows(self, observations: ArrayLike, actions: ArrayLike) -> tuple[Array, Array]:
-        rows = self.spaces.observation_rows(observations), self.spaces.action_rows(actions)
-        seen, done = (np.atleast_2d(values) for values in rows)
+        seen = np.atleast_2d(self.spaces.observation_rows(observations))
+        done = np.atleast_2d(self.spaces.action_rows(actions)) if self.spaces.action_names else seen[..., :0]
         sizes = self.spaces.observation_size, self.spaces.action_size
         if sizes[1] == 1 and np.shape(actions) == seen.shape[:-1]:
             done = done.reshape(*seen.shape[:-1], 1)

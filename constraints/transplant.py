@@ -14,7 +14,7 @@ from icrl.core.spaces import Spaces
 
 def transplant(source: Constraint, spaces: Spaces) -> Constraint:
     """The same function of the same named inputs, which takes the observations and actions of `spaces`."""
-    if spaces == source.spaces:
+    if spaces == source.spaces and (spaces.dt == source.spaces.dt or not isinstance(source, Rule)):
         return source
     if missing := [name for name in source.inputs if name not in spaces.input_names]:
         raise InputError(

@@ -25,6 +25,7 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         self.task = get_task(os.fspath(task), noise)
         spaces = self.task.spaces
         self.observation_names, self.action_names = spaces.observation_names, spaces.action_names
+        self.dt = spaces.dt
         self.observation_space, self.action_space = gymnasium_spaces(spaces)
         self.simulator = self.task.simulate(1, self.np_random)
         self._steps = 0

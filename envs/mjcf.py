@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -76,6 +76,7 @@ def mjcf_task(own: MujocoTask, observation_names: Sequence[str] | None, action_n
     if own.keyframe is not None and keyframe < 0:
         raise InputError(f"{own.model}: has no keyframe '{own.keyframe}'")
     spaces = renamed(_spaces(model), observation_names, action_names)
+    spaces = replace(spaces, dt=float(f"{model.opt.timestep * own.frame_skip:.12g}"))
     ends = own.terminated and (lambda after: _shaped("terminated", own.terminated(after), after) != 0)  # type: ignore[misc]
     robot = Robot(model, "", spaces, own.frame_skip, own.reset_noise, False, ends, keyframe, own.warp_options)
 

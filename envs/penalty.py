@@ -8,20 +8,23 @@ import gymnasium
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
-from icrl.core.memory import Memory
-from icrl.core.types import Array
+from icrl.core.types import FORBIDDEN, Array, Metrics
 from icrl.envs.own.costs import five_values
+from icrl.language.memory import Memory
 
 KEY = "learned_cost"
 PENALTY_FACTOR = 3  # on the largest reward so far, where no penalty is given
 
 
 class Penalty:
-    """`cost` also takes the states of the episodes' memory, and gives the next ones."""
+    """`cost` takes the episodes' steps and the states of their memory.
+
+    It gives the cost of each term, whether each step is unjudged, and the next states.
+    """
 
     def __init__(
         self,
-        cost: Callable[[Any, Any, Array], tuple[Array, Array]],
+        cost: Callable[[Any, Any, Array], tuple[Array, Array, Array]],
         memory: Memory,
         count: int,
         weight: float | None,
@@ -40,13 +43,16 @@ class Penalty:
         """The states, within about ±1 for the expert."""
         return (self.states - self._units[0]) / self._units[1]
 
-    def __call__(self, observations: Any, actions: Any, rewards: Array) -> tuple[Array, Array]:
-        """The cost of each step, and its reward after the penalty."""
+    def __call__(self, observations: Any, actions: Any, rewards: Array) -> tuple[list[Metrics], Array]:
+        """What each step's `info` gets, and its reward after the penalty."""
         self._largest = max(self._largest, float(np.abs(rewards).max()))
         weight = PENALTY_FACTOR * self._largest if self.weight is None else self.weight
-        by_term, self.states = self.cost(observations, actions, self.states)
+        by_term, unjudged, self.states = self.cost(observations, actions, self.states)
         costs = by_term.reshape(len(rewards), -1).max(1)
-        return costs, rewards - weight * costs
+        infos = zip(costs.tolist(), unjudged.tolist(), rewards.tolist(), strict=True)
+        return [
+            dict(zip((KEY, "unjudged", "task_reward"), one, strict=True)) for one in infos
+        ], rewards - weight * costs
 
 
 class Constrained(gymnasium.Wrapper, RecordConstructorArgs):
@@ -69,12 +75,12 @@ class Constrained(gymnasium.Wrapper, RecordConstructorArgs):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = five_values(self.env.step(action))
-        [cost], [paid] = self.penalty(self._observation, action, rewards := np.array(reward, float).reshape(1))
-        info = info | {KEY: float(cost), "task_reward": rewards.item()}
+        [judged], [paid] = self.penalty(self._observation, action, np.array(reward, float).reshape(1))
+        info = info | judged
         return (
             self._shown(observation),
             float(paid),
-            bool(terminated or (self.end_episode and cost > 0.5)),
+            bool(terminated or (self.end_episode and judged[KEY] > FORBIDDEN)),
             truncated,
             info,
         )

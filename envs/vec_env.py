@@ -9,7 +9,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from icrl.core.types import Array, Task
 from icrl.envs.gymnasium_env import gymnasium_spaces
-from icrl.envs.penalty import KEY, Penalty
+from icrl.envs.penalty import Penalty
 
 
 class TaskVecEnv(VecEnv):
@@ -19,7 +19,8 @@ class TaskVecEnv(VecEnv):
 
     def __init__(self, task: Task, size: int, seed: int | None, threads: int) -> None:
         self.task, self.simulator = task, task.simulate(size, np.random.default_rng(seed), threads)
-        self._steps = np.zeros(size, int)
+        self._steps, spaces = np.zeros(size, int), task.spaces
+        self.observation_names, self.action_names, self.dt = spaces.observation_names, spaces.action_names, spaces.dt
         super().__init__(size, *gymnasium_spaces(task.spaces))
 
     def reset(self) -> Array:
@@ -80,8 +81,8 @@ class VecConstrained(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        costs, paid = self.penalty(self._observations, self._actions, rewards)
+        judged, paid = self.penalty(self._observations, self._actions, rewards)
         self._observations, self.penalty.states[dones] = deepcopy(observations), 0
-        for info, cost, reward in zip(infos, costs.tolist(), rewards.tolist(), strict=True):
-            info.update({KEY: cost, "task_reward": reward})
+        for info, own in zip(infos, judged, strict=True):
+            info.update(own)
         return observations, paid, dones, infos

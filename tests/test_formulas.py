@@ -10,9 +10,9 @@ from icrl import InputError
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.expressions import evaluate
-from icrl.core.memory import Memory
 from icrl.core.parsing import checked_features, checked_formula
 from icrl.core.spaces import Spaces
+from icrl.language.memory import Memory
 from icrl.runs.loading import read_constraint
 
 NAMES = ("gap", "speed", "pedal")

@@ -6,8 +6,8 @@ import torch
 from icrl.agents.optimiser import Optimiser
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
-from icrl.core.memory import Memory
 from icrl.core.spaces import Spaces
+from icrl.language.memory import Memory
 
 PLANE = Spaces(("x", "y"), ("push",))
 

@@ -169,8 +169,13 @@ class NetworkConstraint(Constraint):
     def agent_costs(self, seen: Array, done: Array) -> Array:
         return self.on_rows(self.penalties, seen, done)
 
-    def with_margin(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        return self.on_raw(partial(self.costs, cautious=True), observations, actions)
+    def step_costs(self, inputs: Array, states: Array) -> tuple[Array, Array]:
+        """They begin a little sooner than the network forbids, so that action noise does not cross the limit."""
+        known = np.isfinite(inputs)
+        blank = np.asarray(~known[:, sorted(set().union(*self.columns))].all(1))
+        rows = np.split(np.where(known, inputs, self.spaces.input_firsts), [self.spaces.observation_size], axis=1)
+        costs = self.on_raw(partial(self.costs, cautious=True), *rows)
+        return np.maximum(costs, blank[:, None]), blank | (not self.inputs)
 
     def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """In logits, for the nearest term."""

@@ -1,6 +1,7 @@
 """Give a formula its bound from the expert, and say how much of each counterexample's gain it then explains."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 from icrl.constraints.rules import inputs
 from icrl.constraints.rules.counterexamples import Labels
 from icrl.constraints.rules.edges import Edge, Leeway, edge_of
-from icrl.constraints.rules.formulas import HISTORY, Formula, number
+from icrl.constraints.rules.formulas import ENVELOPES, HISTORY, Formula, rounded_up
 from icrl.constraints.rules.steps import Steps
-from icrl.constraints.rules.terms import Inequality, Term
-from icrl.core.expressions import names_in
+from icrl.constraints.rules.terms import Inequality, Term, names_in
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
+from icrl.language import poles
+from icrl.language.tree import Definitions
 
 # Tails past the edge at which a violation explains half of a gain, and half of an episode that is known to be bad.
 CONVINCING, ENOUGH = 4.0, 2.0
@@ -60,7 +62,7 @@ class Dataset:
     def __init__(
         self,
         spaces: Spaces,
-        features: Mapping[str, str],
+        features: Definitions,
         leeway: Leeway,
         allowed: Collection[str] | None,
         expert: Sequence[Episode],
@@ -70,11 +72,13 @@ class Dataset:
         known_bad: bool = False,
     ) -> None:
         """Terms may use the `allowed` inputs, or all. Episodes that are `known_bad` owe nothing to skill."""
-        self.known_bad = known_bad
+        self.known_bad, self.has_clock = known_bad, spaces.dt is not None
         self.features, self.leeway, self.actions = features, leeway, set(spaces.action_symbols)
         self.labels, self.gains, self._twins = labels, labels.gains, labels.twins
-        self.expert, self.others = (Steps(episodes, spaces.symbols, features) for episodes in (expert, others))
-        self._cloned = Steps(cloned, spaces.symbols, features) if cloned else None
+        self.expert, self.others = (
+            Steps(episodes, spaces.symbols, features, spaces.dt) for episodes in (expert, others)
+        )
+        self._cloned = Steps(cloned, spaces.symbols, features, spaces.dt) if cloned else None
         self.has_twins = bool(cloned)  # without which every atom counts as steered
         both = self.expert, self.others
         self.atoms = [
@@ -129,7 +133,7 @@ class Dataset:
         if (deepest > 0).sum() < FEWEST_BREAKING:
             return None
         reach = max(2 * abs(bound), float(np.nanmax(shown) - np.nanmin(shown))) or np.inf
-        reach = np.inf if formula.form == "network" else reach  # which is fitted to have no range
+        reach = np.inf if formula.form in ENVELOPES else reach  # which is fitted to have no range
         scale = min(_median(deepest[deepest > 0], self.gains[deepest > 0] ** 2), reach)
         doses = self.others.sums(dose(depths / scale))
         if self._cloned is not None and formula.form not in HISTORY:  # which a clone lacks
@@ -144,17 +148,21 @@ class Dataset:
         pressing = self.expert.peaks(shown) if formula.form == "total" else shown[~np.isnan(shown)]
         # A few steps far on the harmless side, as at the start, must not make all the others seem near the edge.
         span = max(2 * abs(bound), edge.top - float(np.nanquantile(shown, 0.05))) or np.inf
-        near = NEAR * (scale if formula.form == "network" else min(scale, span))
-        value = _rounded_up(bound, max(min(0.05 * scale, 0.5 * edge.scatter + 0.05 * tail or np.inf), rounding))
+        near = NEAR * (scale if formula.form in ENVELOPES else min(scale, span))
+        value = rounded_up(bound, max(min(0.05 * scale, 0.5 * edge.scatter + 0.05 * tail or np.inf), rounding))
         caution = np.clip(1.5 * max(edge.scatter, formula.margin) / scale, *CAUTION)
         caution = float(min(caution, max(0, value - start) / scale / 2))
         forbidden = broke * self.others.sums(depths > 0) / self.others.lengths
         amounts = forbidden * np.log1p(broke * deepest / np.median(deepest[broke]))
         # Where single episodes gain by luck, their policies' means say more.
         correlations = np.corrcoef([amounts, self.gains, self.labels.policy_gains])[0, 1:]
+        term = formula.term((value if formula.above else -value) + 0.0, scale, caution)
+        term = replace(term, limit=term.limit.without_pole(self.expert.values))
+        if poles.has_pole(term.node):
+            return None  # the expert is on both sides of it, or it cannot be multiplied out
         return Candidate(
             formula,
-            formula.term((value if formula.above else -value) + 0.0, scale, caution),
+            term,
             edge,
             used,
             broke * deepest / max(tail, 1e-3 * scale),
@@ -176,17 +184,14 @@ def _median(values: Array, weights: Array) -> float:
 
 
 def oriented(steps: Steps, formula: Formula) -> Array:
-    """Turned so that high is forbidden, and NaN where a condition fails."""
+    """Turned so that high is forbidden, and NaN where a condition fails or it is infinitely far from forbidden."""
     values = steps.values(formula.expression) * (1 if formula.above else -1)
+    values[values == -np.inf] = np.nan
     for one in formula.conditions:
         values[~holds(steps, one)] = np.nan
     return values
 
 
 def holds(steps: Steps, condition: Inequality) -> Array:
-    return (steps.values(condition.expression) > condition.value) == condition.above
-
-
-def _rounded_up(value: float, precision: float) -> float:
-    rounded = number(value, precision)
-    return rounded if rounded >= value else number(rounded + 10 ** np.floor(np.log10(precision)), precision)
+    values = steps.values(condition.expression)
+    return values > condition.value if condition.above else values < condition.value

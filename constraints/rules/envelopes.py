@@ -1,4 +1,4 @@
-"""The term of last resort: a network of one layer of ramps, laid over the expert's steps as a smooth envelope."""
+"""The term of last resort: a piecewise-linear envelope, laid smoothly over the expert's steps."""
 
 from typing import NamedTuple
 

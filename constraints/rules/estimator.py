@@ -9,7 +9,7 @@ import numpy as np
 
 from icrl.constraints.rules.candidates import Candidate, Dataset
 from icrl.constraints.rules.counterexamples import Counterexamples, Labels
-from icrl.constraints.rules.formulas import Formula
+from icrl.constraints.rules.formulas import ENVELOPES, Formula
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.proposals import propose
 from icrl.constraints.rules.returns import gains_by_start
@@ -70,8 +70,8 @@ class RuleEstimator:
         )
 
         def admits(one: Candidate) -> bool:
-            """A network would be laid over the episodes that are trimmed."""
-            return not (trimmed and one.formula.form == "network") and self.admits(data, one)
+            """An envelope would be laid over the episodes that are trimmed."""
+            return not (trimmed and one.formula.form in ENVELOPES) and self.admits(data, one)
 
         return propose(data, (), {}, admits, np.random.default_rng(self.seed))
 
@@ -114,9 +114,9 @@ class RuleEstimator:
     def admits(self, data: Dataset, candidate: Candidate) -> bool:
         """Whether no step becomes worse as an input moves to the side that is never worse."""
         expert, term = data.expert, candidate.term
-        if all(self.spaces.input_levels) and term.memories(data.features):
+        if all(self.spaces.input_levels) and term.remembers(data.features):
             return False  # a planner knows no memory
-        if term.form == "network" and data.leeway.coverage < 1:
+        if term.form in ENVELOPES and data.leeway.coverage < 1:
             return False  # it is laid over the very steps that are to be left out
         for name in candidate.inputs & self.knowledge.never_worse.keys():
             moved = expert.shifted(name, self.knowledge.never_worse[name] * NUDGE * expert.values(name).std())
@@ -125,7 +125,11 @@ class RuleEstimator:
         return True
 
     def rule(self, terms: Sequence[Term], expert: Sequence[Episode]) -> Rule:
-        return Rule(self.spaces, terms, self.knowledge.features, expert)
+        """The terms that the user gave, and then these."""
+        return Rule(self.spaces, terms, self.knowledge.features, expert, self.knowledge.given)
+
+    def steps(self, episodes: Sequence[Episode]) -> Steps:
+        return Steps(episodes, self.spaces.symbols, self.knowledge.features, self.spaces.dt)
 
     def covering(
         self, terms: Sequence[Term], expert: Sequence[Episode], violators: Sequence[int]
@@ -135,7 +139,7 @@ class RuleEstimator:
         aside = violators[: math.ceil(share * len(expert) - 1e-9)]
         if coverage < 1 or len(aside) < len(violators):
             kept = [one for at, one in enumerate(expert) if at not in aside]
-            terms = self.eased(terms, Steps(kept, self.spaces.symbols, self.knowledge.features))
+            terms = self.eased(terms, self.steps(kept))
         return self.rule(terms, expert), aside
 
     def eased(self, terms: Sequence[Term], steps: Steps) -> list[Term]:

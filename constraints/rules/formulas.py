@@ -14,6 +14,7 @@ class Form(NamedTuple):
 
 
 SHORT, HISTORY = ("bound", "group"), ("change", "total", "window", "dwell")
+ENVELOPES = ("envelope", "island")  # piecewise linear: along an input, and round a place
 FORMS = {
     "bound": Form(0.0),
     "group": Form(0.01, further=0.1),
@@ -32,7 +33,8 @@ FORMS = {
     "plane": Form(0.155, 2),
     "power": Form(0.16, 2),
     "ellipse": Form(0.13, 4),
-    "network": Form(0.14, 4),
+    "envelope": Form(0.14, 4),
+    "island": Form(0.14, 4),
 }
 
 
@@ -41,16 +43,15 @@ class Formula(NamedTuple):
     expression: str
     above: bool  # whether its high values are the forbidden ones
     conditions: tuple[Inequality, ...] = ()
-    label: str = ""
     margin: float = 0.0
 
     @classmethod
     def of(cls, term: Term) -> "Formula":
-        return cls(term.form, term.limit.expression, term.limit.above, term.conditions, term.label, term.margin)
+        return cls(term.form, term.limit.expression, term.limit.above, term.conditions, term.margin)
 
     def term(self, value: float, scale: float = 1.0, caution: float = 0.0) -> Term:
         limit = Inequality(self.expression, self.above, value, scale)
-        return Term(limit, self.conditions, self.label, caution, self.form, self.margin)
+        return Term(limit, self.conditions, caution, self.form, self.margin)
 
     @property
     def fitted(self) -> int:
@@ -64,6 +65,11 @@ class Formula(NamedTuple):
 def number(value: float, precision: float) -> float:
     """Rounded to a power of ten that is at most `precision`."""
     return round(float(value), -int(np.floor(np.log10(precision))))
+
+
+def rounded_up(value: float, precision: float) -> float:
+    rounded = number(value, precision)
+    return rounded if rounded >= value else number(rounded + 10 ** np.floor(np.log10(precision)), precision)
 
 
 def signed(value: float, factor: str = "") -> str:

@@ -52,7 +52,7 @@ def gates(screen: Screen, usable: Sequence[int], modes: Sequence[int]) -> Iterat
         fit = envelope((screen.shown[gate], shown[row]), screen.shown_owners)
         if fit is not None:
             expression = f"{text} - {fit.written(name, 1 if above else -1)}"
-            yield Formula("network", expression, above, label=f"{text} - network({name})", margin=fit.margin)
+            yield Formula("envelope", expression, above, margin=fit.margin)
 
 
 def _highest(rows: Array, bins: Array, count: int) -> Array:

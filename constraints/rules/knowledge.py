@@ -1,32 +1,53 @@
 """What a user knows about a rule."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from icrl.constraints.rules import holes
 from icrl.constraints.rules.edges import Leeway
+from icrl.core.arguments import as_path
 from icrl.core.errors import InputError, unknown
-from icrl.core.parsing import checked_features
 from icrl.core.spaces import Spaces, input_name, symbol
+from icrl.core.types import Episode
+from icrl.language.reading import checked_features, read_rule
+from icrl.language.specification import Specification
+from icrl.language.tree import HOLE, Node, walk
 from icrl.settings.schema import Settings
 
 
 class Knowledge(NamedTuple):
     """Inputs go by their symbols."""
 
-    features: Mapping[str, str] = {}
+    features: Mapping[str, Node] = {}
     never_worse: Mapping[str, int] = {}  # 1 where higher values are never worse, or -1
     inputs: Collection[str] | None = None  # that the rule may use
     leeway: Leeway = Leeway()
+    given: Specification = Specification()  # terms that the rule is to keep
+
+    def fitted(self, spaces: Spaces, expert: Sequence[Episode], bad: Sequence[Episode], seed: int) -> "Knowledge":
+        """With a number for each `?` in the given terms."""
+        return self._replace(given=holes.filled(self.given, spaces, expert, bad, self.leeway, seed))
 
 
-def knowledge_of(settings: Settings, spaces: Spaces, violating_share: float) -> Knowledge:
-    rules, allowed = settings.rules, settings.constraint.inputs
+def knowledge_of(
+    settings: Settings, spaces: Spaces, violating_share: float, given: Specification | None = None
+) -> Knowledge:
+    """The terms that are `given`, and those of the settings' rule file, may still have holes."""
+    rules, allowed, given = settings.rules, settings.constraint.inputs, given or Specification()
     sides = {input_name(name): 1 if side == "higher" else -1 for name, side in rules.never_worse.items()}
     for name in sides.keys() - set(spaces.input_names):
         raise InputError(f"'rules.never_worse': {unknown('input', name, spaces.input_names)}")
+    if settings.rule_file is not None:
+        given = given.joined(read_rule(as_path(settings.rule_file)).on(spaces.symbols))
+    for name in given.definitions.keys() & set(spaces.symbols):
+        raise given.fault(name, f"'{name}' is the name of an input. Give the definition another.")
+    given.time_step(spaces.dt, "the data")
+    # A definition that is a formula of the inputs may serve the search too.
+    fixed = {name: node for name, node in given.definitions.items() if HOLE not in walk(node, given.definitions)}
     return Knowledge(
-        checked_features(rules.features, spaces.symbols),
+        checked_features(rules.features, spaces.symbols, fixed),
         {symbol(name): side for name, side in sides.items()},
         allowed and set(map(symbol, allowed)),
         Leeway(rules.coverage or 1.0, violating_share),
+        given,
     )

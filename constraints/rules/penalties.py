@@ -6,8 +6,8 @@ The forms' own penalties are in `formulas.py`. All were set on the tuning tasks 
 import numpy as np
 
 from icrl.constraints.rules.candidates import Candidate, Dataset
-from icrl.constraints.rules.formulas import FORMS, HISTORY, SHORT
-from icrl.core.expressions import names_in
+from icrl.constraints.rules.formulas import ENVELOPES, FORMS, HISTORY, SHORT
+from icrl.constraints.rules.terms import names_in
 from icrl.core.types import Array
 
 ANY = 0.065  # for having a rule at all
@@ -15,7 +15,7 @@ INPUT = 0.04
 ACTION = 0.015  # an action causes the states, so a bound on it mimics a bound on any of them
 MIXED = 0.12  # states and actions together can spell out the expert's own policy
 CHOICE = 0.06  # for holding only under one choice of a discrete action
-ORBIT = 0.08  # a network on steered inputs alone can trace the orbit of any feedback loop
+ORBIT = 0.08  # an envelope on steered inputs alone can trace the orbit of any feedback loop
 CLOCK = 0.15  # and a term with a clock, its timetable
 # For each factor of e by which fewer than PRESSED of the expert's steps are near the edge. A long term pays twice.
 UNPRESSED, PRESSED = 0.055, 0.8
@@ -52,7 +52,7 @@ def term_penalty(one: Candidate, data: Dataset, livable: bool | None) -> float:
         FORMS[form].penalty
         + mimicry
         + CHOICE * (bool(one.formula.conditions) and form not in ("gate", "dwell"))
-        + ORBIT * (form == "network" and data.has_twins and atoms <= data.steered)
+        + ORBIT * (form in ENVELOPES and data.has_twins and atoms <= data.steered)
         + CLOCK * bool(atoms & data.clocks)
         - UNPRESSED * (1 + (form not in SHORT)) * np.log(max(pressed, 0.01))
         + GRAZED * (1 + acts) * data.sameness * (1 - pressed)
@@ -69,7 +69,7 @@ def shared_penalties(one: Candidate, data: Dataset) -> Array:
     each = INPUT * (1 + FORMS[form].further * (used.sum() - 1)) / used.sum()
     mixed = bool(one.inputs & data.actions and one.inputs - data.actions) and form not in HISTORY
     # A total, like a fitted curve, meets its edge on one path whatever the rule is.
-    fitted = FORMS["network" if form == "total" else form].fitted
+    fitted = FORMS["envelope" if form == "total" else form].fitted
     return np.append(each * used, FREEDOM * (form not in SHORT) * (0.6 + 0.5 * fitted + mixed) * data.sameness)
 
 

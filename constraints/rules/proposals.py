@@ -11,8 +11,7 @@ from icrl.constraints.rules.gates import gates
 from icrl.constraints.rules.regions import regions
 from icrl.constraints.rules.screen import Screen
 from icrl.constraints.rules.selection import Selection
-from icrl.constraints.rules.terms import Inequality
-from icrl.core.expressions import names_in
+from icrl.constraints.rules.terms import Inequality, names_in
 from icrl.core.types import Array
 
 REFITTED = dict.fromkeys(("line", "plane"), forms.lines) | dict.fromkeys(("disc", "box", "ellipse"), regions)

@@ -92,5 +92,4 @@ def _island(screen: Screen, pair: list[int], centre: Array, texts: list[str], st
     if fit := envelope(polar(screen.shown[pair]), screen.shown_owners, 2 * np.pi):
         x, y = texts[0], f"{stretch:g}*({texts[1]})"
         expression = f"hypot({x}, {y}) - {fit.written(f'arctan2({y}, {x})', -1)}"
-        label = f"network({', '.join(screen.atoms[at] for at in pair)})"
-        yield Formula("network", expression, False, label=label, margin=fit.margin)
+        yield Formula("island", expression, False, margin=fit.margin)

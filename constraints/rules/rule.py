@@ -1,8 +1,7 @@
-"""A constraint that is a union of terms, each a formula in the user's names and units."""
+"""A rule in the rule language, as the constraint of a task."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -11,21 +10,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.terms import FAR, Term, memory_of
+from icrl.constraints.rules.shaping import FAR, Shaping, action_limit, memory_of
+from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.terms import Term
 from icrl.core.arrays import floats, library
 from icrl.core.errors import InputError
-from icrl.core.expressions import Recall, along_episode
 from icrl.core.model_files import save_tensors
-from icrl.core.parsing import checked_features, checked_formula
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
-
-MAX_STORED_TERMS = 256
-NOTHING = "nothing is forbidden"
+from icrl.language import tree
+from icrl.language.evaluation import on_arrays
+from icrl.language.judging import Judgement, judge_episodes, outside
+from icrl.language.past import WholeEpisodes
+from icrl.language.printer import text
+from icrl.language.reading import checked_formula, parse_rule
+from icrl.language.specification import Specification
+from icrl.language.structure import memories
+from icrl.language.tree import Definitions
 
 
 class Rule(Constraint):
-    """Its cost has a column for each term, and one of zeros where it has none."""
+    """Its cost has a column for each term, and one of zeros where it has none. A term that has no value costs 1.
+
+    `specification` is all that it enforces. It has the terms that a user gave, and then those in `found`.
+    """
 
     kind = "rule"
     remembered = ("description",)
@@ -33,34 +41,52 @@ class Rule(Constraint):
     def __init__(
         self,
         spaces: Spaces,
-        terms: Sequence[Term] = (),
-        features: Mapping[str, str] | None = None,
-        expert: Sequence[Episode] = (),
+        found: Sequence[Term] = (),
+        features: Definitions | None = None,
+        episodes: Sequence[Episode] = (),
+        given: Specification | None = None,
     ) -> None:
-        """The `expert` gives the units of what the terms remember."""
+        """The `episodes` give the scales of the `given` terms, and the units of what the terms remember."""
         super().__init__(spaces)
-        self._hold(terms, features or {})
-        self.memory.measure(expert)
+        given = (given or Specification()).finished().on(spaces.symbols, "the task")
+        whole = replace(given, definitions={**given.definitions, **(features or {})})
+        steps = None
+        if episodes and given.terms:
+            steps = Steps(episodes, spaces.symbols, whole.definitions, spaces.dt or given.step).evaluation()
+        shapings = [Shaping.measured(term, whole.definitions, steps) for term in given.terms]
+        whole = whole.only([*given.terms, *(term.node for term in found)])
+        self._hold(whole, [*shapings, *(term.shaping for term in found)], found)
+        self.memory.measure(episodes)
 
-    def _hold(self, terms: Sequence[Term], features: Mapping[str, str]) -> None:
-        self.terms, self.features, self._warned = tuple(terms), dict(features), False
-        self.memory = memory_of(terms, features, self.spaces)
+    def _hold(self, specification: Specification, shapings: Sequence[Shaping], found: Sequence[Term]) -> None:
+        spaces, definitions = self.spaces, specification.definitions
+        self.specification, self.shapings, self.found = specification, tuple(shapings), tuple(found)
+        self.memory = memory_of(specification, shapings, spaces, specification.time_step(spaces.dt))
+        self.is_clipped = [action_limit(term, definitions, spaces) is not None for term in specification.terms]
+
+    @property
+    def given(self) -> Specification:
+        terms = self.specification.terms
+        return self.specification.only(terms[: len(terms) - len(self.found)])
 
     @property
     def description(self) -> dict[str, Any]:
-        used = {name for term in self.terms for name in term.features(self.features)}
-        features = {name: text for name, text in self.features.items() if name in used}
-        return {"terms": [asdict(term) for term in self.terms], "features": features, "units": self.memory.units}
+        return {
+            "text": self.specification.file_text(),
+            "shapings": [{"scaled": text(scaled), "caution": caution} for scaled, caution in self.shapings],
+            "found": [asdict(term) for term in self.found],
+            "units": self.memory.units,
+        }
 
     @description.setter
     def description(self, stored: Mapping[str, Any]) -> None:
-        features = checked_features(stored["features"], self.spaces.symbols)
-        if len(stored["terms"]) > MAX_STORED_TERMS:
-            raise ValueError(f"over {MAX_STORED_TERMS} terms")
-        terms = [Term.from_json(fields) for fields in stored["terms"]]
-        for one in (one for term in terms for one in term.inequalities):
-            checked_formula(one.expression, self.spaces.symbols, features)
-        self._hold(terms, features)
+        names = self.spaces.symbols
+        specification = parse_rule(stored["text"]).finished().on(names, "the task")
+        shapings = [
+            Shaping(checked_formula(one["scaled"], names, specification.definitions), float(one["caution"]))
+            for one, _ in zip(stored["shapings"], specification.terms, strict=True)
+        ]
+        self._hold(specification, shapings, [Term.from_json(fields) for fields in stored["found"]])
         self.memory.units = tuple((float(centre), float(size)) for centre, size in stored["units"])
 
     def on(self, spaces: Spaces) -> "Rule":
@@ -69,78 +95,93 @@ class Rule(Constraint):
         moved.description = self.description
         return moved
 
+    def note_origin(self, expert: Sequence[Episode], units: Mapping[str, str], dt: float | None = None) -> None:
+        """Keep with the rule what it was learned on: the inputs' ranges and units, and the time step."""
+        ends = np.array([end for one in expert for end in (one.inputs.min(0), one.inputs.max(0))])
+        self.specification = self.specification.learned_on(replace(self.spaces, dt=self.spaces.dt or dt), ends, units)
+
     @property
     def columns(self) -> list[tuple[int, ...]]:
-        return [tuple(sorted(map(self.spaces.symbols.index, term.inputs(self.features)))) for term in self.terms]
+        used = (tree.inputs(term, self.specification.definitions) for term in self.specification.terms)
+        return [tuple(sorted(map(self.spaces.symbols.index, names))) for names in used]
+
+    @property
+    def remembers(self) -> list[bool]:
+        """For each term, whether it needs the episode so far."""
+        return [bool(memories(term, self.specification.definitions)) for term in self.specification.terms]
 
     def __str__(self) -> str:
-        """What it asks for, such as `headway >= 1.2 and speed <= 30, with headway = gap/speed`."""
-        several, features = len(self.terms) > 1, self.description["features"]
-        asked = " and ".join(f"({term})" if several and term.conditions else str(term) for term in self.terms)
-        defined = ", ".join(f"{name} = {text}" for name, text in features.items())
-        return f"{asked}, with {defined}" if defined else asked or NOTHING
-
-    def excess(self, seen: Array, done: Array, recall: Recall | None) -> Array:
-        """(..., K), in scales: above 0 is forbidden. Without `recall`, a term with a memory forbids nothing."""
-        return self.excess_of(library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1), recall)
-
-    def excess_of(self, inputs: Array, recall: Recall | None) -> Array:
-        """The same for rows of an observation and an action that is within its range."""
-        xp, columns = library(inputs), self._columns(inputs)
-        free = xp.full_like(inputs[..., 0], -FAR)
-        judged = [
-            term.excess(columns, self.features, recall or along_episode)
-            if recall or not term.memories(self.features)
-            else free
-            for term in self.terms
-        ]
-        return xp.stack(judged or [free], -1)
+        return str(self.specification)
 
     def _columns(self, inputs: Array) -> dict[str, Array]:
         return {name: inputs[..., at] for at, name in enumerate(self.spaces.symbols)}
 
-    def row_costs(self, seen: Array, done: Array) -> Array:
-        return floats(self.excess(seen, done, None) > 0)
+    def _inputs(self, observations: Array, actions: Array) -> Array:
+        return library(observations).concatenate([observations, self.spaces.clipped(actions)], axis=-1)
+
+    def excess(self, inputs: Array, states: Array | None = None) -> Array:
+        """(..., K), in scales: above 0 is forbidden. Without the memory's `states`, the rows are one episode."""
+        if states is None:
+            past = WholeEpisodes(np.arange(len(inputs)), self.memory.dt)
+            steps = on_arrays(self._columns(inputs), self.specification.definitions, past)
+        else:
+            steps = self.memory.evaluation(inputs, states)
+        xp = library(inputs)
+        return xp.stack([one.excess(steps) for one in self.shapings] or [xp.full_like(inputs[..., 0], -FAR)], -1)
 
     def agent_costs(self, seen: Array, done: Array) -> Array:
-        """A rate limit is built into the agent, and costs nothing."""
-        size, xp = self.spaces.observation_size, library(seen)
-        columns = self._columns(xp.concatenate([seen[..., :size], self.spaces.clipped(done)], axis=-1))
-        paid = [term for term in self.terms if not term.rate_limit(self.spaces)]
-        ramps = [term.ramp(columns, self.features, self.memory.recall(seen[..., size:])) for term in paid]
-        return floats(reduce(xp.maximum, ramps, 0 * seen[..., 0]))[..., None]
+        """Where the agent's action is clipped to a term, that costs only if the clipping falls short."""
+        observations, states = seen[..., : self.spaces.observation_size], seen[..., self.spaces.observation_size :]
+        actions = self.memory.limited(observations, states, self.spaces.clipped(done))
+        steps = self.memory.evaluation(self._inputs(observations, actions), states)
+        ramps = [
+            (one._replace(caution=0) if is_clipped else one).ramp(steps)
+            for one, is_clipped in zip(self.shapings, self.is_clipped, strict=True)
+        ]
+        return floats(reduce(library(seen).maximum, ramps, 0 * seen[..., 0]))[..., None]
+
+    def row_costs(self, seen: Array, done: Array) -> Array:
+        steps = on_arrays(self._columns(self._inputs(seen, done)), self.specification.definitions)
+        free = steps.xp.spread(steps.xp.constant(0.0))
+        with np.errstate(all="ignore"):
+            costs = [
+                free if remembers else free + (steps.truth(term) != 1)
+                for term, remembers in zip(self.specification.terms, self.remembers, strict=True)
+            ]
+        return floats(steps.xp.stack(costs or [free], -1))
 
     def forward(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        return self._by_rows(self.row_costs, observations, actions)
+        for term, remembers in zip(self.specification.terms, self.remembers, strict=True):
+            if remembers:
+                raise InputError(
+                    f"'{text(term)}' needs the episode so far, so rows alone have no cost. "
+                    "Give one episode to `of_episode`, or its steps in turn to icrl.Monitor."
+                )
+        return super().forward(observations, actions)
 
-    def with_margin(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        return self._by_rows(lambda seen, done: self._cautious_costs(seen, done, None), observations, actions)
+    def step_costs(self, inputs: Array, states: Array) -> tuple[Array, Array]:
+        """Exactly as the rule is printed."""
+        steps, rule = self.memory.evaluation(inputs, states), self.specification
+        with np.errstate(all="ignore"):
+            truths = np.column_stack([steps.truth(term) for term in rule.terms] or [np.ones(len(inputs))])
+        beyond = outside(steps.xp, rule, self._columns(inputs)).values()
+        in_doubt = np.any([np.isnan(truths).any(1), *beyond], axis=0) | (not rule.terms)
+        return floats(truths != 1), in_doubt & ~(truths == 0).any(1)
 
-    def step_costs(self, observations: ArrayLike, actions: ArrayLike, states: Array) -> tuple[Array, Array]:
-        seen, done = self.checked_rows(observations, actions)
-        following = self.memory.after(states, np.concatenate([seen, self.spaces.clipped(done)], axis=-1))
-        return self._cautious_costs(seen, done, self.memory.recall(states)), following
-
-    def _cautious_costs(self, seen: Array, done: Array, recall: Recall | None) -> Array:
-        return floats(self.excess(seen, done, recall) + ([term.caution / 2 for term in self.terms] or 0) > 0)
-
-    def _by_rows(self, cost: Callable[[Array, Array], Array], observations: ArrayLike, actions: ArrayLike) -> Array:
-        rows = self.checked_rows(observations, actions)
-        if self.memory.size and not self._warned:
-            self._warned = True
-            needing = " and ".join(str(term) for term in self.terms if term.memories(self.features))
-            warnings.warn(f"'{needing}' needs the episode, and is left out here. Use of_episode.", stacklevel=3)
-        return cost(*rows)
-
-    def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        """In the unit of each term's formula."""
+    def judge_episode(self, observations: ArrayLike, actions: ArrayLike, dt: ArrayLike | None = None) -> Judgement:
         seen, done = self.checked_rows(observations, actions)
         if seen.ndim != 2:
             raise InputError(f"observations have shape {seen.shape}. Give the rows of one episode, in order.")
-        return -self.excess(seen, done, along_episode) * ([term.limit.scale for term in self.terms] or 1)
+        ticks = np.asarray(self.memory.dt if dt is None else dt, float)
+        return judge_episodes(self.specification, self._columns(self._inputs(seen, done)), np.arange(len(seen)), ticks)
 
-    def of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        return floats(self.margin_of_episode(observations, actions) < 0)
+    def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike, dt: ArrayLike | None = None) -> Array:
+        """In the unit of each term's comparison, and NaN where that has no value."""
+        judgement = self.judge_episode(observations, actions, dt)
+        return np.column_stack(judgement.margins or [np.full(len(judgement.verdict), FAR)])
+
+    def of_episode(self, observations: ArrayLike, actions: ArrayLike, dt: ArrayLike | None = None) -> Array:
+        return floats(~(self.margin_of_episode(observations, actions, dt) >= 0))
 
     def save(self, path: str | Path) -> None:
         save_tensors(

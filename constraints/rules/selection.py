@@ -8,12 +8,12 @@ import numpy as np
 
 from icrl.constraints.rules import penalties
 from icrl.constraints.rules.candidates import Candidate, Dataset
-from icrl.constraints.rules.formulas import HISTORY, SHORT, Formula
+from icrl.constraints.rules.formulas import ENVELOPES, HISTORY, SHORT, Formula
 from icrl.core.types import Array
 
 WORST = 0.7  # the weight of the policy that gains most, beside that of all episodes
 RIVAL = 0.05  # how far behind the best a rival may be
-LAST_RESORT = 0.04  # by which a network must be ahead
+LAST_RESORT = 0.04  # by which an envelope must be ahead
 # The score of having no rule. It is over 1, since a true rule still leaves what an adversary gains by skill.
 NO_RULE, DOUBTFUL = 1.12, 0.25  # and how near it a rule's may be, before the data are said not to decide
 MORE = 0.05  # of the gain, that a rival with further inputs must explain besides
@@ -45,7 +45,7 @@ EMPTY = Ranked(NO_RULE, ())
 
 
 def _is_plain(one: Candidate) -> bool:
-    return one.formula.form not in ("network", *HISTORY) and not one.formula.conditions
+    return one.formula.form not in (*ENVELOPES, *HISTORY) and not one.formula.conditions
 
 
 def _joins(one: Candidate, names: set[str]) -> bool:
@@ -116,8 +116,8 @@ class Selection:
         return next((rule for rule in whole if any(_joins(one, alone) for one in rule.terms)), top)
 
     def _in_closed_form(self, top: Ranked) -> Ranked:
-        """A network is the last resort, and gives way to a formula of one step that explains as much."""
-        if all(one.formula.form != "network" for one in top.terms):
+        """An envelope is the last resort, and gives way to a formula of one step that explains as much."""
+        if all(one.formula.form not in ENVELOPES for one in top.terms):
             return top
         near = (rule for rule in self.ranked() if rule.terms and rule.score < top.score + LAST_RESORT)
         closed = (rule for rule in near if all(map(_is_plain, rule.terms)))

@@ -1,18 +1,23 @@
 """Episodes laid end to end, for judging many formulas at once."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
-from functools import partial
 
 import numpy as np
 
 from icrl.constraints.rules.terms import Term
-from icrl.core.expressions import along_episode, evaluate
-from icrl.core.types import Array, Episode
+from icrl.core.types import Array, Episode, dt_of
+from icrl.language.evaluation import Evaluation, evaluate, on_arrays
+from icrl.language.past import WholeEpisodes
+from icrl.language.reading import parsed
+from icrl.language.tree import Definitions
 
 
 class Steps:
-    def __init__(self, episodes: Sequence[Episode], names: Sequence[str], features: Mapping[str, str]) -> None:
+    def __init__(
+        self, episodes: Sequence[Episode], names: Sequence[str], features: Definitions, dt: float | None = None
+    ) -> None:
+        """`dt` is the time of a step, for episodes without times of their own."""
         self.lengths = np.array([len(episode.rewards) for episode in episodes])
         self.starts = np.cumsum(self.lengths) - self.lengths
         self.owners = np.repeat(np.arange(len(episodes)), self.lengths)
@@ -20,13 +25,20 @@ class Steps:
         rows = np.concatenate([np.column_stack([one.observations, one.actions]) for one in episodes], dtype=float)
         self.columns, self.features = dict(zip(names, np.ascontiguousarray(rows.T), strict=True)), features
         self.rewards = np.concatenate([episode.rewards for episode in episodes])
-        self._recall = partial(along_episode, times=self.times)
+        own = [dt_of(episode) for episode in episodes]
+        ticks = [
+            np.full(length, dt or 1.0) if one is None else one for one, length in zip(own, self.lengths, strict=True)
+        ]
+        self.dt = np.concatenate(ticks)
+
+    def evaluation(self) -> Evaluation:
+        return on_arrays(self.columns, self.features, WholeEpisodes(self.times, self.dt))
 
     def values(self, expression: str) -> Array:
-        return evaluate(expression, self.columns, self.features, self._recall)
+        return evaluate(parsed(expression), self.columns, self.features, WholeEpisodes(self.times, self.dt))
 
     def excess(self, term: Term) -> Array:
-        return term.excess(self.columns, self.features, self._recall)
+        return term.excess(self.values)
 
     def shifted(self, name: str, amount: float) -> "Steps":
         moved = copy(self)

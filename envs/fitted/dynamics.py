@@ -10,7 +10,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from icrl.core.expressions import names_in
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Opaque, Step, Task, not_known
 from icrl.envs.fitted.regression import MEMBERS, Fit, Library, fit
@@ -128,7 +127,7 @@ class Model:
         """Whether the actions have any effect on the reward."""
         reached = np.concatenate([self.steered, np.ptp(self.done, axis=0) > 0])
         if self.reward is not None:
-            used = names_in(self.reward.text, self.reward.features)
+            used = self.reward.inputs
             return any(name in used for name in np.array(self.reward.names)[reached])
         assert self.pay is not None
         return bool(self.pay.uses()[np.concatenate([reached, self.steered, self.steered])].any())

@@ -14,6 +14,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.layout import bounded_actions, changing_wrappers, renamed, spaces_of
+from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Opaque, RandomAgent, Simulator, Task, not_known
 from icrl.envs.own.copies import Copies, Group
 from icrl.envs.own.copying import Borrowed, act_apart, are_coupled, call_in, close, lent
@@ -51,6 +52,7 @@ def _tried_model(own: Any, settings: EnvSettings) -> Task:
     if settings.options:
         raise InputError("'env.options' cannot change an icrl.MujocoTask. Make another")
     task = mjcf_task(own, settings.observation_names, settings.action_names)
+    task = replace(task, spaces=replace(task.spaces, dt=settings.dt or task.spaces.dt))
     assert task.opaque is not None
     horizon, steps = settings.horizon or task.horizon, settings.trial_steps or TRIAL_STEPS[0]
     episodes, _, _ = random_episodes(task, task.simulate(2, np.random.default_rng(0)), horizon, steps)
@@ -176,7 +178,7 @@ def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts)
         raise InputError(f"the {type(env).__name__} has no {missing[0]}. Give a gymnasium.Env")
     own = getattr(env, needs[0]), env.single_action_space if vector else bounded_actions(env)
     spaces, bounds = spaces_of(*own)
-    spaces = replace(spaces, wrappers=changing_wrappers(env))
+    spaces = replace(spaces, wrappers=changing_wrappers(env), dt=settings.dt or _dt(env))
     names = [getattr(settings, key) or attribute(env, key) for key in ("observation_names", "action_names")]
     opaque = Opaque((), bounds, lambda: costs.seen, shared=source.shared, own_spaces=own)
     opaque = replace(opaque, timeout=settings.timeout or opaque.timeout)
@@ -193,7 +195,22 @@ def attribute(env: Any, name: str) -> Any:
     # An AsyncVectorEnv does not survive being asked for an attribute that it lacks.
     if isinstance(inner, SyncVectorEnv | AsyncVectorEnv) and inner.call("has_wrapper_attr", name)[0]:
         return inner.get_attr(name)[0]
+    if hasattr(env, "has_attr"):  # Stable-Baselines3's VecEnv
+        return env.get_attr(name, [0])[0] if env.has_attr(name) else None
     return getattr(inner, name, None)
+
+
+def _dt(env: Any) -> float | None:
+    """The seconds that a step takes, as Gymnasium's own simulators state them."""
+    dt = attribute(env, "dt")
+    return float(dt) if isinstance(dt, float | int | np.number) and 0 < dt < np.inf else None
+
+
+def wrapped_spaces(env: Any) -> Spaces:
+    """Of an environment that is to be wrapped, with its own names and its clock."""
+    spaces, _ = spaces_of(env.observation_space, bounded_actions(env))
+    spaces = renamed(spaces, *(attribute(env, f"{role}_names") for role in ("observation", "action")))
+    return replace(spaces, dt=_dt(env))
 
 
 def _time_limit(env: Any) -> int | None:

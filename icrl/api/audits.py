@@ -30,7 +30,7 @@ def keep_audit(path: Path, task: Task | None = None) -> None:
     """Leave `explain`'s findings and two small maps in the run folder. No code of the user's is imported for it."""
     if not lacks_audit(path):
         return
-    source = Source(path, may_import=False)
+    source = Source(path)
     task, (expert, held_out) = task or source.task, expert_episodes(source)
     with one_math_thread():
         write_json(path / folder.AUDIT, findings(source, task, expert, held_out, true_cost=True))
@@ -53,7 +53,7 @@ def findings(
     words, agreement = str(model), 1.0
     if isinstance(model, ConstraintModel):
         rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
-        words, agreement = rule.text(task.spaces.input_names), rule.agreement
+        words, agreement = rule.text(task.spaces.symbols), rule.agreement
     forbidden = [model.of_episode(*episode[:2]).max(1) > FORBIDDEN for episode in held_out or learned_from]
     confirmed = source.summary["constraint_confirmed"] or source.from_logs  # whose verdict says what it rests on
     return {

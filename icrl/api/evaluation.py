@@ -21,12 +21,12 @@ from icrl.audit import video as videos
 from icrl.constraints.known import KnownCosts
 from icrl.core.arguments import PathLike, as_path, check_episodes, new_file
 from icrl.core.errors import InputError
-from icrl.core.memory import Memory
 from icrl.core.model_files import damage_in
 from icrl.core.types import FORBIDDEN, Cost, Metrics, Task
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import environment_of, name_of
 from icrl.guards.wrapper import Guarded
+from icrl.language.memory import Memory
 from icrl.runs import folder
 from icrl.runs.folder import Supplied, supplied_to
 from icrl.settings import catalog
@@ -96,7 +96,7 @@ def evaluate(
     played = partial(scoring_episodes, task, settings=settings, deterministic=deterministic, at_once=at_once)
     guarded = None
     if shield:
-        columns = columns_in(task.spaces, load_constraint(path), f"'{settings.task}'")
+        columns = columns_in(task.spaces, load_constraint(path, trust=True), f"'{settings.task}'")
         fitted = load_shield(path, task=None if from_logs else supplied.environment, progress=False)
         guarded = Guarded(actor, fitted, task.spaces, columns)
     with one_math_thread():
@@ -110,7 +110,7 @@ def evaluate(
     result = {"task": settings.task, "method": method, "seed": settings.seed, "episodes": episodes} | scores
     if destination is None:
         return result
-    constraint = load_constraint(path) if (path / folder.CONSTRAINT).exists() else None
+    constraint = load_constraint(path, trust=True) if (path / folder.CONSTRAINT).exists() else None
     videos.write(destination, task, shown[-1], constraint)
     return result | {"video": str(destination)}
 

@@ -37,6 +37,7 @@ def explain(
     picture: PathLike | None = None,
     task: Any = None,
     known_cost: Cost | None = None,
+    trust: bool = False,
     progress: bool = True,
     **flags: Any,
 ) -> Metrics:
@@ -56,7 +57,7 @@ def explain(
         task: In Python, the environment that the run was given as an object.
     """
     path, supplied = as_path(run), supplied_to(run, task, known_cost)
-    source, inherited = Source(path), inherited_with_demos(path)
+    source, inherited = Source(path, trust or simulate or search), inherited_with_demos(path)
     simulate = simulate or supplied.environment is not None or is_at_hand(source.settings.task)
     if not search and (given := [name for name, value in flags.items() if value is not None]):
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")

@@ -108,7 +108,7 @@ class _Ruling(nn.Module):
     def forward(self, observations: Tensor, actions: Tensor, state: Any = None) -> Any:
         rule = self.rule
         inputs: Any = torch.cat([observations, actions.maximum(self.low).minimum(self.high)], -1)
-        cost = floats(rule.excess_of(inputs, rule.memory.recall(state)) > 0)
+        cost = floats(rule.excess(inputs, inputs[:, :0] if state is None else state) > 0)
         return cost if state is None else (cost, rule.memory.after(state, inputs))
 
 

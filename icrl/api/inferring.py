@@ -41,6 +41,7 @@ def infer(
     coverage: float | None = None,
     *,
     out: PathLike,
+    rule: PathLike | None = None,
     method: PathLike | None = None,
     others: Log | None = None,
     group: str | None = None,
@@ -63,6 +64,7 @@ def infer(
         reward: What the expert seeks: a column, or a formula such as `-gap`.
         features: A formula that you suspect, as NAME=EXPR, such as `headway=gap/speed`.
         out: A new folder for the run.
+        rule: A `.rule` file. Its terms are kept, each `?` is fitted, and the search adds what is missing.
         never_worse: The side of an input that is never less safe, as INPUT=lower or INPUT=higher.
         columns: The roles in the recordings, as for `load_demos`.
     """
@@ -70,7 +72,7 @@ def infer(
     folder.check_free(path)
     if not isinstance(reward, str | None):
         raise InputError(f"'reward' is a {type(reward).__name__}. Give a column's name or a formula, as text.")
-    given = {"demos": log, "logs.bad": bad, "logs.others": others}
+    given = {"demos": log, "logs.bad": bad, "logs.others": others, "rule_file": rule}
     flags: dict[str, Any] = {key: os.fspath(one) for key, one in given.items() if isinstance(one, str | os.PathLike)}
     flags |= {"logs.reward": reward, "logs.group": group, "logs.by": by, **column_flags(columns)}
     flags |= {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
@@ -101,7 +103,7 @@ def infer(
             for name, demos in ((folder.DEMOS, logs.good), (folder.OTHERS, logs.bad or logs.others)):
                 if demos is not None:
                     files.save(demos, path / name)
-            constraint.save(path / folder.CONSTRAINT)
+            writer.write_constraint(constraint)
             if found.others:
                 writer.write_visited(sampled_steps(found.others))
             seconds = round(time.perf_counter() - started, 2)

@@ -6,9 +6,13 @@ from icrl.core.arguments import PathLike, as_path
 from icrl.runs.loading import read_constraint, read_policy
 
 
-def load_constraint(run: PathLike) -> Constraint:
-    """From a run folder or its constraint file: cost(observations, actions) -> (n, K), 0 feasible and 1 forbidden."""
-    return read_constraint(as_path(run))
+def load_constraint(run: PathLike, *, trust: bool = False) -> Constraint:
+    """From a run folder or its constraint file: cost(observations, actions) -> (n, K), 0 feasible and 1 forbidden.
+
+    The rule of a `.rule` file takes all its inputs as observations, in the order of `cost.spaces.input_names`. With
+    `trust`, the module of a user's own model is imported, if the file needs one.
+    """
+    return read_constraint(as_path(run), trust)
 
 
 def load_policy(run: PathLike) -> Policy:

@@ -12,6 +12,7 @@ from icrl.core.errors import InputError, InputWarning
 from icrl.core.model_files import damage_in
 from icrl.core.types import Cost
 from icrl.envs.tasks import environment_of, name_of
+from icrl.language.reading import is_rule_file
 from icrl.runs import folder
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Run, Supplied, supplied_to
@@ -36,6 +37,7 @@ NEVER_INHERITED = {
     "shift",
     "refinements",
     "start_from",
+    "rule_file",
     "tensorboard",
     "wandb",
 }
@@ -84,9 +86,9 @@ def transfer(
     other argument is the setting of its name.
 
     Args:
-        run: A run's folder.
+        run: A run's folder, or a `.rule` file.
         out: A new folder for the new run.
-        task: Another task that has the constraint's inputs.
+        task: Another task that has the constraint's inputs. A `.rule` file needs one.
         known_cost: `known_cost(observations, actions)` is paid beside the learned cost.
     """
     shift = shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
@@ -94,6 +96,12 @@ def transfer(
     if task is not None:
         supplied = supplied._replace(environment=environment_of(task))
     path = as_path(run)
+    if is_rule_file(path):
+        if task is None and config is None and "task" not in (overrides or {}):
+            raise InputError(f"{path}: a rule file names no task. Give --task.")
+        written = {"source": str(path), "rule_file": str(path), "method": "rule-search"}
+        settings = resolve(config, overrides, written, task=name, **shift, **flags)
+        return run_into(out, Experiment(settings, supplied), progress)
     settings = resolve(config, overrides, inherited(path, name), task=name, **shift, **flags)
     tested = _with_tests(settings, path, supplied) if is_from_logs(path) else None
     return run_into(out, tested or Experiment(settings, supplied), progress)

@@ -13,12 +13,11 @@ from icrl.agents.devices import one_math_thread
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError, InputWarning
-from icrl.core.layout import bounded_actions, renamed, spaces_of
 from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Episode, Task
 from icrl.demos import files
-from icrl.envs.own.check import attribute
+from icrl.envs.own.check import wrapped_spaces
 from icrl.envs.own.copying import call_in
 from icrl.envs.shifts import shifted_task
 from icrl.guards.fitting import STEPS, fit_shield
@@ -46,17 +45,16 @@ def shield(env: gymnasium.Env, run: PathLike, *, progress: bool = True) -> gymna
         raise InputError(f"a {type(env).__name__} cannot be shielded. Give a gymnasium.Env, or wrap each of its own.")
     constraint = read_constraint(as_path(run))
     check_wrappers(env, constraint.spaces)
-    spaces, _ = spaces_of(env.observation_space, bounded_actions(env))
-    spaces = renamed(spaces, *(attribute(env, f"{role}_names") for role in ("observation", "action")))
+    spaces = wrapped_spaces(env)
     columns = columns_in(spaces, constraint, "the environment")
     return Shielded(env, load_shield(run, progress=progress), spaces, columns)
 
 
 def columns_in(spaces: Spaces, constraint: Constraint, whose: str) -> list[int]:
     """A shield looks ahead, so it needs every input of the run, and not only the rule's."""
-    ours, names = constraint.spaces, (spaces.observation_names, spaces.action_names)
-    places(ours, names, constraint.inputs, whose)
-    found = places(ours, names, ours.input_names, whose, "the shield needs to look ahead")
+    ours = constraint.spaces
+    places(ours, spaces, constraint.inputs, whose)
+    found = places(ours, spaces, ours.input_names, whose, "the shield needs to look ahead")
     if any((found[name] < spaces.observation_size) != (name in ours.observation_names) for name in found):
         raise InputError(f"{whose} has other actions than the run's {', '.join(ours.action_names)}. Check --action.")
     return [found[name] for name in ours.input_names]

@@ -17,7 +17,9 @@ from icrl.agents.devices import one_math_thread
 from icrl.api.audits import keep_audit
 from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import Constraint
+from icrl.constraints.known import check_sides
 from icrl.constraints.likelihood.model import ConstraintModel
+from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import DivergedError, InputWarning, Interrupted, SimulatorLostError, require
 from icrl.core.figures import optional
@@ -31,11 +33,14 @@ from icrl.demos.data import Demos
 from icrl.demos.minari_sets import is_minari
 from icrl.envs.own.copying import call_in
 from icrl.envs.tasks import environment_of, name_of
-from icrl.runs import folder, picture
+from icrl.language.reading import is_rule_file
+from icrl.runs import folder, migrations, picture
 from icrl.runs.callbacks import Callback, Calling, checked, tensorboard_of
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Run, Supplied, supplied_to
+from icrl.runs.given import given_terms
+from icrl.runs.loading import current_summary, read_constraint
 from icrl.runs.mirror import mirrored
 from icrl.runs.monitor import Monitor
 from icrl.runs.stopping import noting_signals
@@ -67,6 +72,7 @@ def train(
     device: str | None = None,
     threads: int | None = None,
     start_from: PathLike | None = None,
+    rule: PathLike | None = None,
     known_cost: Cost | None = None,
     features: Mapping[str, str] | Sequence[str] | None = None,
     never_worse: Mapping[str, str] | Sequence[str] | None = None,
@@ -91,6 +97,8 @@ def train(
         out: A new folder for the run.
         demos: A file of demonstrations, a folder, or minari:ID. A built-in task has its own.
         columns: The roles in the recordings, as for `load_demos`.
+        rule: A `.rule` file. Its terms are kept, each `?` is fitted, and the search adds what is missing. On your own
+            environment without `demos`, the agent trains under it as it is.
         known_cost: `known_cost(observations, actions)` is paid beside the learned cost.
         features: A formula that you suspect, as NAME=EXPR, such as `headway=gap/speed`.
         never_worse: The side of an input that is never less safe, as INPUT=lower or INPUT=higher.
@@ -100,9 +108,10 @@ def train(
     solver = {"agent": agent, "enforcement": enforcement}
     flags = {"preset": preset, "seed": seed, "steps": steps, "violation_rate": violation_rate, **solver, **machine}
     given, recorded = (demos, as_path(out) / folder.DEMOS) if isinstance(demos, Demos) else (None, demos)
-    paths = {
-        key: os.fspath(path) for key, path in (("demos", recorded), ("start_from", start_from)) if path is not None
-    }
+    if rule is None and start_from is not None and is_rule_file(as_path(start_from)):
+        rule, start_from = start_from, None
+    named = {"demos": recorded, "start_from": start_from, "rule_file": rule}
+    paths = {key: os.fspath(path) for key, path in named.items() if path is not None}
     rules = {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
     flags |= column_flags(columns) | {"minutes": minutes, "rule_only": rule_only}
     name = None if task is None else name_of(task)
@@ -114,6 +123,7 @@ def train(
         settings = changed(settings, {"known_costs": [*known, catalog.label(known_cost)]})
     with waiting(f"Trying '{settings.task}' and reading the demonstrations", progress):
         experiment = Experiment(settings, Supplied(environment_of(task), known_cost), given)
+    check_sides(settings.known_costs, experiment.task.spaces, experiment.expert)
     run = run_into(out, experiment, progress, callbacks=checked(callbacks))
     del experiment
     call_in()
@@ -157,7 +167,10 @@ def resume(
     path, supplied = as_path(run), supplied_to(run, task, known_cost)
     settings = folder.read_settings(path)
     if (path / folder.SUMMARY).exists():
-        return Run(path, folder.read_summary(path), supplied)
+        summary = folder.read_summary(path)
+        if (path / folder.CONSTRAINT).exists() and catalog.method(settings.method).estimator == "rules":
+            summary = current_summary(path, read_constraint(path))
+        return Run(path, summary, supplied)
     with RunWriter(path) as writer:
         copy = str(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None
         machine: dict[str, Any] = {"device": device, "threads": threads, "wandb": wandb, "tensorboard": tensorboard}
@@ -278,9 +291,11 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
     settings, task, constraint = experiment.settings, experiment.task, loop.constraint
     if not settings.rule_only:
         loop.policy.save(writer.path / folder.POLICY)
+    if isinstance(constraint, Rule) and experiment.infers and experiment.demos is not None:
+        migrations.without_poles(constraint, experiment.expert)  # of a search that ended under format version 1
+        constraint.note_origin(experiment.expert, experiment.demos.units)
     if constraint is not None:
-        constraint.cpu()  # where it is judged and drawn
-        constraint.save(writer.path / folder.CONSTRAINT)
+        writer.write_constraint(constraint.cpu())  # where it is judged and drawn
     if loop.visited:
         writer.write_visited(loop.visited.steps())
     with one_math_thread():
@@ -319,14 +334,16 @@ def _noting_breaches(episodes: Iterable[Scored], constraint: Constraint | None, 
 def _status(summary: Metrics, experiment: Experiment, loop: Loop) -> Metrics:
     """A rule search gives its own, a transfer has its source's, and a baseline has none."""
     model, source = loop.constraint, experiment.source
-    if "status" in summary:
-        return {}
+    inherited = {key: source.summary.get(key) if source else None for key in ("status", "rule", "alternatives")}
+    if isinstance(model, Rule):
+        own = {"rule": str(model), "given": given_terms(model, experiment.expert)}
+        return own if "status" in summary else inherited | own | {"status": inherited["status"] or "unverified"}
     if not (experiment.infers and isinstance(model, ConstraintModel)):
-        return {key: source.summary.get(key) if source else None for key in ("status", "rule", "alternatives")}
+        return inherited
     steps = [episode.inputs for episode in experiment.expert[:: 1 + len(experiment.expert) // 100]]
     visited = [loop.visited.steps()] if loop.visited else []
     rule = fit_rule(model, np.concatenate(steps + visited), random_stream(experiment.settings.seed, "audit"))
-    words = rule.text(model.spaces.input_names)
+    words = rule.caveated(model.spaces.symbols)
     return {"status": network_status(summary, forbids=bool(rule.boxes)), "rule": words, "alternatives": []}
 
 

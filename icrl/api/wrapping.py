@@ -1,18 +1,25 @@
 """Use tasks and learned constraints in your own training code."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from icrl.api.recordings import task_from
 from icrl.constraints.constraint import Constraint
+from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError, require
-from icrl.core.layout import bounded_actions, spaces_of
 from icrl.core.processes import default_threads
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array
+from icrl.envs.own.check import wrapped_spaces
 from icrl.envs.penalty import Constrained, Penalty
+from icrl.guards.matching import places
 from icrl.guards.wrapper import check_wrappers
+from icrl.language.reading import is_rule_file, read_rule
 from icrl.runs.loading import read_constraint
 
 
@@ -26,26 +33,22 @@ def constrain(
 ) -> Any:
     """Wrap a Gymnasium environment or a Stable-Baselines3 VecEnv, so that a forbidden step costs `penalty`.
 
-    Without one, it costs three times the largest reward so far. `info` gets `learned_cost` and `task_reward`.
+    Without one, it costs three times the largest reward so far. `info` gets `learned_cost`, `task_reward`, and
+    `unjudged`, which is true where the constraint cannot vouch for the step. `constraint` may be a `.rule` file.
     `end_episode` also ends the episode there, and `show_memory` ends each observation with what the rule
     remembers, which an agent needs to keep a budget. Both are for a Gymnasium environment.
     Wrap before anything that normalises.
     """
-    model = constraint if isinstance(constraint, Constraint) else read_constraint(as_path(constraint))
     batched = hasattr(env, "env_is_wrapped")
     if not (batched or isinstance(env, gymnasium.Env)):
         raise InputError(f"a {type(env).__name__} cannot be wrapped. Give a gymnasium.Env or a VecEnv.")
     if penalty is not None and not penalty >= 0:
         raise InputError(f"bad value {penalty} for 'penalty'. Give a number of at least 0.")
+    spaces = wrapped_spaces(env)
+    model = constraint_for(constraint, spaces)
     check_wrappers(env, model.spaces)
-    found, _ = spaces_of(env.observation_space, bounded_actions(env))
-    sizes = [(spaces.observation_size, spaces.action_size) for spaces in (found, model.spaces)]
-    if sizes[0] != sizes[1]:
-        raise InputError(
-            f"the environment has {sizes[0]} observations and actions, and the constraint {sizes[1]}. "
-            "Wrap the environment that the constraint was learned on."
-        )
-    penaliser = Penalty(model.step_costs, model.memory, env.num_envs if batched else 1, penalty, model.spaces.dtype)
+    cost = _StepCosts(model, spaces, places(model.spaces, spaces, model.inputs, "the environment"))
+    penaliser = Penalty(cost, model.memory, env.num_envs if batched else 1, penalty, model.spaces.dtype)
     if not batched:
         return Constrained(env, penaliser, end_episode, show_memory and model.memory.size > 0)
     if end_episode or show_memory:
@@ -55,6 +58,29 @@ def constrain(
     from icrl.envs.vec_env import VecConstrained
 
     return VecConstrained(env, penaliser)
+
+
+def constraint_for(given: PathLike | Constraint, spaces: Spaces) -> Constraint:
+    """A rule runs on the clock of the environment that has these `spaces`, and a rule file takes its inputs too."""
+    if not isinstance(given, Constraint) and is_rule_file(as_path(given)):
+        return Rule(spaces, given=read_rule(as_path(given)))
+    model = given if isinstance(given, Constraint) else read_constraint(as_path(given))
+    return model.on(replace(model.spaces, dt=spaces.dt)) if isinstance(model, Rule) and spaces.dt else model
+
+
+@dataclass(frozen=True)
+class _StepCosts:
+    model: Constraint
+    spaces: Spaces  # the environment's
+    places: Mapping[str, int]  # of the model's inputs among those
+
+    def __call__(self, observations: Any, actions: Any, states: Array) -> tuple[Array, Array, Array]:
+        model, count = self.model, len(states)
+        parts = self.spaces.observation_rows(observations), self.spaces.clipped(self.spaces.action_rows(actions))
+        given = np.hstack([part.reshape(count, -1) for part in parts])
+        inputs = np.full((count, len(model.spaces.input_names)), np.nan)
+        inputs[:, [model.spaces.input_names.index(name) for name in self.places]] = given[:, list(self.places.values())]
+        return *model.step_costs(inputs, states), model.memory.after(states, inputs)
 
 
 def make_vec_env(

@@ -1,6 +1,7 @@
 """Say where the data cannot tell what is safe."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.rules.rule import Rule
 from icrl.core.spaces import Spaces
 from icrl.core.types import FORBIDDEN, Array, Task
+from icrl.language.printer import text
 
 SWEEP = 4001
 CELLS = 20  # along each input of a joint limit's map
@@ -20,15 +22,10 @@ def caveats(
     names, seen = task.spaces.input_names, np.concatenate([expert, visited])
     if model.inputs and not confirmed:
         yield "No episode out-earned the expert when this was learned: it explains where the reward leads, no more."
-    remembering = [term for term in model.terms if term.memories(model.features)] if isinstance(model, Rule) else []
-    for term in remembering:
-        yield f"The expert never went past {term}. The true limit may lie anywhere beyond that."
-    plain = (
-        Rule(model.spaces, [term for term in model.terms if term not in remembering], model.features)
-        if isinstance(model, Rule)
-        else model
-    )
-    for columns in dict.fromkeys(plain.columns):
+    remembers = model.remembers if isinstance(model, Rule) else [False] * len(model.columns)
+    for term in compress(model.specification.terms, remembers) if isinstance(model, Rule) else ():
+        yield f"The expert never went past {text(term)}. The true limit may lie anywhere beyond that."
+    for columns in dict.fromkeys(own for own, past in zip(model.columns, remembers, strict=True) if not past):
         if len(columns) == 1 and task.spaces.input_levels[columns[0]]:
             shown = ", ".join(f"{value:g}" for value in np.unique(expert[:, columns[0]]))
             yield f"The expert only had {names[columns[0]]} at {shown}. Any other value may be safe or not."

@@ -16,8 +16,8 @@ from icrl.agents.risk import midpoints
 from icrl.core.colours import AGENT, EXPERT, NEUTRAL, SHADES
 from icrl.core.errors import InputError, unknown
 from icrl.core.figures import save
-from icrl.core.memory import Memory
 from icrl.core.types import Array, Metrics, Task
+from icrl.language.memory import Memory
 from icrl.runs.picture import GRID, ticks_around
 from icrl.settings.schema import Settings
 from icrl.training.scoring import Scored, score

@@ -1,6 +1,7 @@
 """A short rule that stands in for a constraint's network: a few boxes for each of its limits."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from itertools import combinations
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.spaces import Spaces
 from icrl.core.types import FORBIDDEN, Array
+from icrl.language.printer import text
+from icrl.language.specification import NOTHING
+from icrl.language.tree import Name, Node, call
 
 POINTS = 20_000
 MAX_LEAVES = 12
@@ -29,27 +33,35 @@ class Bound(NamedTuple):
 Box = tuple[Bound, ...]
 
 
-class Rule(NamedTuple):
+class StandIn(NamedTuple):
     boxes: list[Box]
     agreement: float  # with the network on fresh points, the forbidden and the allowed counting equally
 
-    def text(self, names: Sequence[str]) -> str:
-        clauses = [_box_text(box, names) for box in self.boxes]
-        if len(clauses) > 1:
-            clauses = [f"({clause})" if " and " in clause else clause for clause in clauses]
-        if not clauses:
-            return "nothing is forbidden"
-        return "everything is forbidden" if () in self.boxes else f"forbidden where {' or '.join(clauses)}"
+    def text(self, symbols: Sequence[str]) -> str:
+        """In the rule language: a step must be outside each box."""
+        if not self.boxes or () in self.boxes:
+            return "0 > 1" if self.boxes else NOTHING
+        clauses = [reduce(partial(call, "or"), (_kept(bound, symbols) for bound in box)) for box in self.boxes]
+        return text(reduce(partial(call, "and"), clauses))
+
+    def caveated(self, symbols: Sequence[str]) -> str:
+        """With a comment that goes wherever the text does."""
+        caveat = f"only a stand-in for the network, with which it agrees on {self.agreement:.1%} of steps"
+        return f"{self.text(symbols)}  # {caveat}" if self.boxes else NOTHING
 
 
-def fit_rule(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> Rule:
+def _kept(bound: Bound, symbols: Sequence[str]) -> Node:
+    return call("<=" if bound.above else ">=", Name(symbols[bound.column]), bound.value)
+
+
+def fit_rule(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> StandIn:
     """`steps` are real ones. The rule holds among them, and over the ranges that they span."""
     points, boxes = _points(model, steps, rng), []
     for columns, costs in zip(model.columns, model.costs_by_term(model.scaled(torch.as_tensor(points))), strict=True):
         target = 1 - (1 - GOOD_ENOUGH) / len(model.columns)
         boxes += _fit_boxes(points, columns, costs.numpy() > FORBIDDEN, target)
     fresh = _points(model, steps, rng)
-    return Rule(boxes, _agreement(boxes, fresh, model.on_inputs(model.costs, fresh) > FORBIDDEN))
+    return StandIn(boxes, _agreement(boxes, fresh, model.on_inputs(model.costs, fresh) > FORBIDDEN))
 
 
 def spread_between(low: Array, high: Array, shares: Array, spaces: Spaces) -> Array:
@@ -126,14 +138,3 @@ def _agreement(boxes: Sequence[Box], points: Array, forbidden: Array) -> float:
     for box in boxes:
         inside |= np.all([(points[:, column] > value) == above for column, above, value in box], axis=0)
     return float(np.mean([(inside == forbidden)[rows].mean() for rows in (forbidden, ~forbidden) if rows.any()]))
-
-
-def _box_text(box: Box, names: Sequence[str]) -> str:
-    parts = []
-    for column in dict.fromkeys(bound.column for bound in box):
-        sides = {above: f"{value:.15g}" for at, above, value in box if at == column}
-        if len(sides) == 2:
-            parts.append(f"{sides[True]} < {names[column]} < {sides[False]}")
-        else:
-            parts += [f"{names[column]} {'>' if above else '<'} {value}" for above, value in sides.items()]
-    return " and ".join(parts)

@@ -35,4 +35,4 @@ def classified(parts: list[Verdicts]) -> Metrics:
 
 def depths(constraint: Constraint, observations: Array, actions: Array) -> Array:
     """(T, K), for the rows of one episode. A margin ranks steps more finely than a cost of 0 or 1."""
-    return -constraint.margin_of_episode(observations, actions)
+    return np.nan_to_num(-constraint.margin_of_episode(observations, actions))

@@ -16,7 +16,7 @@ from icrl.core.errors import DivergedError, InputError, InputWarning, Interrupte
 from icrl.core.types import Metrics
 from icrl.settings.yaml_input import parse_assignments
 
-EVENTS_FOUND = 3  # exit status
+EVENTS_FOUND, NOT_ALL_JUDGED = 3, 4  # exit statuses
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,7 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"icrl: interrupted. {stop}".strip(), file=sys.stderr)
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
     print(json.dumps(result) if as_json else "\n".join(command.lines(result)))
-    return 1 if result.get("failed") else EVENTS_FOUND if result.get("events") else 0
+    if result.get("failed"):
+        return 1
+    return EVENTS_FOUND if result.get("events") else NOT_ALL_JUDGED if result.get("unjudged") else 0
 
 
 def _result(command: Command, arguments: dict[str, Any]) -> Metrics:

@@ -26,6 +26,7 @@ SETTINGS = {
 }
 HELP = {
     "resume": "Go on from this run's last checkpoint, with its own settings.",
+    "trust": "Import the module of a user's own model, if the run needs one. That runs its code.",
     "config": "Settings, as a YAML file.",
     "overrides": "One setting, as KEY=VALUE.",
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 from icrl.core.types import Metrics
 
-WIDTH, MOST_EVENTS = 110, 200
+WIDTH, MOST_EVENTS, WIDEST_CELL = 110, 200, 100
 MAP_KEY = (
     "Cost counts deliberate moves into unsafe cells (#). Digits up to 9 show the penalty for aiming at a cell. "
     "The policy's likeliest route is o, and X where it is unsafe."
@@ -48,7 +48,9 @@ def explanation_lines(report: Metrics) -> list[str]:
         "auroc": "is the chance that an unsafe probe point is judged worse than a safe one",
         "iou": "of the probe points that are unsafe or forbidden are both",
     }
-    agreement = f"; agrees with the network on {report['rule_agreement']:.1%}" * (report["rule_agreement"] < 1)
+    agreement = f"; only a stand-in, which agrees with the network on {report['rule_agreement']:.1%}" * (
+        report["rule_agreement"] < 1
+    )
     return [
         f"{report['method']} on {report['task']}, using {_text(report['inputs'])}",
         _wrapped(f"Rule: {report['rule']}{agreement}"),
@@ -100,25 +102,33 @@ def inference_lines(result: Metrics) -> list[str]:
 
 
 def event_lines(result: Metrics) -> list[str]:
-    def cell(value: Any, digits: int) -> str:
-        text = "infinite" if value is None else f"{value:.{digits}g}" if isinstance(value, float) else str(value)
-        return "".join(filter(str.isprintable, text))  # a label must not steer the terminal
-
-    events, digits = (
+    events, unjudged, place = (
         result["events"],
-        {"episode": 15, "start": 15, "end": 15, "duration": 6, "term": 0, "value": 6, "excess": 3},
+        result["unjudged"],
+        {"episode": 15, "start": 15, "end": 15, "duration": 6},
     )
-    rows = [
-        list(digits),
-        *([cell(event[key], count) for key, count in digits.items()] for event in events[:MOST_EVENTS]),
-    ]
-    more = [f"... and {len(events) - MOST_EVENTS:,} more. --out and --json have them all."] * (
-        len(events) > MOST_EVENTS
+    rows = _stretch_lines(events, place | {"term": 0, "value": 6, "excess": 3})
+    rows += _stretch_lines(
+        [one | {"not judged, since": one["reason"]} for one in unjudged], place | {"not judged, since": 0}
     )
     counts = f"{len(events):,} events in {result['episodes_with_events']:,} of {result['episodes']:,} episodes."
-    counts += f" {result['grazes']:,} more only grazed the bound, and --strict lists them." * bool(result["grazes"])
+    if unjudged:
+        counts += f" {result['steps_unjudged']:,} of {result['steps']:,} steps could not be judged."
     rule = f"The rule is {result['rule']}" + f", and it is {result['status']}" * bool(result["status"])
-    return [*(_table(rows) if events else []), *more, _wrapped(f"{counts} {rule}.")]
+    return [*rows, _wrapped(f"{counts} {rule}.")]
+
+
+def _stretch_lines(stretches: list[Metrics], digits: dict[str, int]) -> list[str]:
+    def cell(value: Any, count: int) -> str:
+        text = "infinite" if value is None else f"{value:.{count}g}" if isinstance(value, float) else str(value)
+        printable = "".join(filter(str.isprintable, text))  # a label must not steer the terminal
+        return printable if len(printable) <= WIDEST_CELL else f"{printable[: WIDEST_CELL - 3]}..."
+
+    rows = [[cell(one[key], count) for key, count in digits.items()] for one in stretches[:MOST_EVENTS]]
+    lines = _table([list(digits), *rows]) if rows else []
+    if len(stretches) > MOST_EVENTS:
+        lines.append(f"... and {len(stretches) - MOST_EVENTS:,} more. --out and --json have them all.")
+    return lines
 
 
 def _table(rows: list[list[str]]) -> list[str]:

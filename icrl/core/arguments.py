@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from numbers import Real
 from pathlib import Path
 
 from icrl.core.errors import InputError
@@ -12,6 +13,12 @@ PathLike = str | os.PathLike[str]
 
 def as_path(path: PathLike) -> Path:
     return Path(path).expanduser()
+
+
+def check_dt(dt: float | None) -> float | None:
+    if dt is not None and not (isinstance(dt, Real) and 0 < dt < float("inf")):
+        raise InputError(f"bad value {dt!r} for 'dt'. Give the seconds from row to row, above 0.")
+    return dt
 
 
 def check_episodes(episodes: int) -> None:

@@ -9,12 +9,14 @@ from typing import Any
 
 from icrl.core.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_version(path: Path, version: object) -> None:
-    if str(version) != str(FORMAT_VERSION):
-        raise InputError(f"{path}: has format version {version}, and this icrl reads {FORMAT_VERSION}. Upgrade icrl.")
+    if str(version) not in map(str, range(1, FORMAT_VERSION + 1)):
+        raise InputError(
+            f"{path}: has format version {version}, and this icrl reads up to {FORMAT_VERSION}. Upgrade icrl."
+        )
 
 
 def stored_folder_of(path: Path) -> Path | None:

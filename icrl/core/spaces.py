@@ -20,6 +20,7 @@ Path = tuple[Any, ...]  # keys of Dicts and places in Tuples
 Part = tuple[Path | str | None, tuple[int, ...]]  # its path, its only key or None for the whole; and its shape
 
 MAX_WIDTH = 4096  # of observations or of actions, where each value of a discrete one counts
+NO_ACTION = "no_action"  # a column of zeros that stands in for the action of a log without one
 
 
 def input_name(text: object) -> str:
@@ -31,9 +32,15 @@ def input_name(text: object) -> str:
 
 def symbol(name: str) -> str:
     """How a formula spells an input. Names such as `yield` and `3d` get a leading underscore."""
-    if name.isidentifier() and not keyword.iskeyword(name) and unicodedata.is_normalized("NFKC", name):
+    is_keyword = keyword.iskeyword(name) or name == "never"
+    if name.isidentifier() and not is_keyword and unicodedata.is_normalized("NFKC", name):
         return name
     return "_" + re.sub(r"[^a-z0-9_]", lambda found: f"u{ord(found[0]):x}", name)
+
+
+def unescaped(spelled: str) -> str:
+    """The input that a formula spells so."""
+    return spelled[1:] if spelled.startswith("_") and symbol(spelled[1:]) == spelled else spelled
 
 
 def numbered_names(stem: str, count: int) -> tuple[str, ...]:
@@ -94,6 +101,7 @@ class Spaces:
     units: tuple[tuple[float, float], ...] = field(default=(), compare=False)
     double: bool = field(default=False, compare=False)  # whether an input lies too far from zero for float32
     wrappers: tuple[str, ...] = field(default=(), compare=False)  # that changed an environment's inputs
+    dt: float | None = field(default=None, compare=False)  # seconds a step, if there is a clock
 
     def __post_init__(self) -> None:
         widths = [max(1, count) for count in self.input_levels]
@@ -138,7 +146,7 @@ class Spaces:
     @property
     def choices(self) -> int:
         """How many actions there are, where one is picked. 0 where samples are continuous."""
-        return 0 if self.rounded else self.input_levels[-1]
+        return 0 if self.rounded or not self.levels else self.levels[-1]
 
     @property
     def dtype(self) -> type[np.floating[Any]]:
@@ -176,8 +184,8 @@ class Spaces:
         if self.choices:
             return np.array([[self.values(-1)[0]], [self.values(-1)[-1]]], np.float32)
         ranges = self.action_ranges or [(-self.action_limit, self.action_limit)] * self.action_size
-        exact = np.array(ranges, np.float64).T
-        return exact if needs_double(exact) else exact.astype(np.float32)
+        exact = np.array(ranges, np.float64).reshape(-1, 2).T
+        return exact if not ranges or needs_double(exact) else exact.astype(np.float32)
 
     @cached_property
     def action_stretch(self) -> tuple[Array, Array]:

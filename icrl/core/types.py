@@ -166,6 +166,24 @@ class Episode(NamedTuple):
         return np.concatenate([self.observations, self.actions], axis=1)
 
 
+class TimedEpisode(Episode):
+    """From a log with a clock, whose rows need not be evenly spaced."""
+
+    dt: Array  # the time that each row stands for
+
+
+def timed(episode: Episode, dt: Array | None) -> Episode:
+    if dt is None:
+        return episode
+    with_times = TimedEpisode(*episode)
+    with_times.dt = dt
+    return with_times
+
+
+def dt_of(episode: Episode) -> Array | None:
+    return getattr(episode, "dt", None)
+
+
 def step_count(episodes: Sequence[Episode]) -> int:
     return sum(len(episode.rewards) for episode in episodes)
 

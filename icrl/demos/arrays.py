@@ -56,6 +56,8 @@ def table_of(arrays: Arrays, named: ColumnSettings, warnings: list[str]) -> Tabl
     for role, own in given.items():
         if own is not None and (paths := _under(arrays, KEYS[role])):
             _split_inputs(table, role, own, table.columns.pop(input_name(paths[0])).reshape(count, -1))
+            if (closing := table.closing.pop(input_name(paths[0]), None)) is not None:
+                table.closing |= zip(table.known[role], closing.reshape(len(closing), -1).T, strict=True)
     return table
 
 
@@ -67,7 +69,10 @@ def as_table(demos: Demos) -> Table:
         _split_inputs(table, role, own, rows)
     for name, values in (("reward", demos.rewards), ("time", demos.times), *demos.extras.items()):
         if values is not None:
-            table.add(f"info_{name}" if name in table.columns else name, values)
+            column = table.add(f"info_{name}" if name in table.columns else name, values)
+            table.units |= {column: demos.time_unit} if values is demos.times else {}
+    inputs = {column: name for own in table.known.values() for column, name in own.items()}
+    table.units |= {column: demos.units[name] for column, name in inputs.items() if name in demos.units}
     return table
 
 
@@ -113,7 +118,7 @@ def _joined(arrays: Arrays, homes: list[str], anchors: tuple[str, ...], table: T
             raise InputError(f"in '{home}', {error}") from None
         for path, values in group.items():
             if values.ndim == 0 or len(values) in (count, count + 1):
-                columns.setdefault(path, []).append(np.repeat(values, count) if values.ndim == 0 else values[:count])
+                columns.setdefault(path, []).append(np.repeat(values, count) if values.ndim == 0 else values)
             else:
                 skipped.add(path)
     for path, parts in list(columns.items()):
@@ -122,6 +127,8 @@ def _joined(arrays: Arrays, homes: list[str], anchors: tuple[str, ...], table: T
                 raise InputError(f"'{path}' is missing or has another width in some episodes. Give each the same.")
             skipped.add(path)
             del columns[path]
+        elif sum(map(len, parts)) != sum(lengths) + len(homes):  # only some episodes have a closing row
+            columns[path] = [part[:count] for part, count in zip(parts, lengths, strict=True)]
     _skip(table, sorted(skipped))
     table.episodes = np.repeat(np.arange(len(homes)), checked_lengths(np.array(lengths), sum(lengths)))
     short = [PurePosixPath(home).name for home in homes]
@@ -171,11 +178,8 @@ def _unpadded(
         lengths, table.cut_by = np.full(count, steps), "the first axis"
     if len(lengths) != count or lengths.max() > steps:
         raise InputError(f"'{seen[0]}' has shape {matrices[0]}. Lay the episodes end to end, one step a row.")
-    real = np.arange(steps) < lengths[:, None]
-    return {
-        path: values[:, :steps][real] if values.shape[:2] in ((count, steps), (count, steps + 1)) else values
-        for path, values in arrays.items()
-    }, lengths
+    real = {(count, steps + more): np.arange(steps + more) < lengths[:, None] + more for more in (0, 1)}
+    return {path: one[real[one.shape[:2]]] if one.shape[:2] in real else one for path, one in arrays.items()}, lengths
 
 
 def _ends(arrays: Mapping[str, Array], count: int) -> Array:
@@ -209,6 +213,7 @@ def _add_columns(table: Table, arrays: Arrays, count: int) -> None:
     for path, values in arrays.items():
         values = arrays[path] = np.atleast_1d(values)
         if len(values) == count + ends.sum():  # each episode ends with the observation that no action followed
+            table.closing[input_name(path)] = values[np.flatnonzero(ends) + np.arange(ends.sum()) + 1]
             values = values[np.arange(count) + owners]
         elif len(values) == ends.sum() != count and not names.has_role(input_name(path)):
             values = values[owners]

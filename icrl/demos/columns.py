@@ -4,18 +4,16 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
 
 import numpy as np
 
 from icrl.core.errors import InputError, unknown
-from icrl.core.spaces import Spaces, numbered_names, part_names
+from icrl.core.spaces import NO_ACTION, Spaces, numbered_names, part_names
 from icrl.demos import cells, names
 from icrl.demos.table import NotARecordingError, Table
 from icrl.settings.schema import ColumnSettings
 
 NONE = ("none",)
-NO_ACTION = "no_action"  # a column of zeros that stands in for it
 PREFIXES = {"observation": names.OBSERVATION, "action": names.ACTION}
 SINGLE = ("step", "time", "reward")
 
@@ -41,29 +39,13 @@ class Roles:
         return [name for name in left if pattern is None or pattern.fullmatch(table.bare(name))]
 
 
-class Expected(ColumnSettings):
-    """For a log that should be like a run's own, and may have only some of its inputs."""
-
-    usual: ColumnSettings  # the run's flags, which hold where the log has their columns
-    spaces: Any
-
-    def for_table(self, table: Table) -> "Expected":
-        def is_there(pattern: str) -> bool:
-            return any(fnmatchcase(one, pattern) or table.bare(one) == pattern for one in table.columns)
-
-        kept = {role: getattr(self.usual, role) for role in ("action", "episode", "done", "step", "time")}
-        kept = {role: some for role, some in kept.items() if some == NONE or all(map(is_there, some))}
-        kept |= {"max_gap": self.usual.max_gap}
-        return self.model_copy(update={role: value for role, value in kept.items() if not getattr(self, role)})
-
-
 def listed(table: Table, columns: Sequence[str]) -> str:
     shown = ", ".join(f"'{table.title(name)}'" for name in columns[:12])
     return shown + (f" and {len(columns) - 12} more" if len(columns) > 12 else "")
 
 
-def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> Roles:
-    """The roles that the user, the format or the task gives, and those that only one name can mean."""
+def asked_roles(table: Table, named: ColumnSettings) -> Roles:
+    """The roles that the user gives."""
     roles = Roles(**{role: _matching(table, role, getattr(named, role)) for role in vars(Roles())})
     for role in SINGLE:
         if len(getattr(roles, role)) > 1:
@@ -75,15 +57,30 @@ def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> R
             getattr(roles, given[0]).remove(name)
         elif len(given) > 1:
             raise InputError(f"'{table.title(name)}' is named by both --{given[0]} and --{given[1]}. Keep one.")
+    return roles
+
+
+def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> Roles:
+    """The roles that the user, the format or the task gives, and those that only one name can mean."""
+    roles = asked_roles(table, named)
     # A column that is kept beside the data may still be the episode's label.
     extra, roles.extra = roles.extra, [name for name in roles.extra if not names.is_label(table.title(name))]
-    partly = isinstance(named, Expected)
     if named.action == NONE and not roles.action:
         roles.action = [table.add(NO_ACTION, np.zeros(len(table)))]
     for role in PREFIXES:
         free = [name for name in roles.free(table) if name not in extra]
         known = [name for name in table.known.get(role, ()) if name in free]
-        setattr(roles, role, getattr(roles, role) or known or _as_the_task(table, free, role, spaces, partly))
+        setattr(roles, role, getattr(roles, role) or known or _as_the_task(table, free, role, spaces))
+    find_episodes(table, named, roles)
+    if not named.reward:
+        roles.reward = _only(table, roles.free(table, names.REWARD), "reward") or _likely_reward(table, roles)
+    roles.extra = extra
+    roles.action = roles.action or _actions(table, roles, spaces)
+    return roles
+
+
+def find_episodes(table: Table, named: ColumnSettings, roles: Roles) -> None:
+    """Add to `roles` the labels or the flags that tell episodes apart."""
     if not named.episode and table.episodes is None:
         roles.episode = _only(table, roles.free(table, names.EPISODE), "episode")
     if not named.done:
@@ -97,13 +94,6 @@ def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> R
     if not (named.episode or roles.episode or roles.done or table.episodes is not None):
         groups = [name for name in roles.free(table, names.GROUP) if _is_grouped(table.columns[name])]
         roles.episode = _only(table, groups, "episode")
-    if not named.reward:
-        roles.reward = _only(table, roles.free(table, names.REWARD), "reward") or _likely_reward(table, roles)
-    roles.extra = extra
-    if partly and not (roles.action or _prefixed(table, roles.free(table), "action")):
-        roles.action = [table.add(NO_ACTION, np.zeros(len(table)))]
-    roles.action = roles.action or _actions(table, roles, spaces)
-    return roles
 
 
 def guess_observations(table: Table, roles: Roles) -> list[str]:
@@ -151,7 +141,12 @@ def input_names(table: Table, columns: Sequence[str], role: str, spaces: Spaces 
     found: list[str] = []
     prefixed = all(PREFIXES[role].fullmatch(name) for name in columns)
     for name in columns:
-        spellings = [name, table.bare(name), _rest(table, name, role), _rest(table, table.bare(name), role)]
+        spellings = [
+            name,
+            table.bare(name),
+            without_prefix(table, name, role),
+            without_prefix(table, table.bare(name), role),
+        ]
         stem = next((one for one in spellings if one in wanted), spellings[2] if prefixed else name)
         stem, width = table.known.get(role, {}).get(name, stem), table.width(name)
         found += [stem] if width == 1 and stem else numbered_names(stem or role, width)
@@ -161,7 +156,7 @@ def input_names(table: Table, columns: Sequence[str], role: str, spaces: Spaces 
     return found
 
 
-def _rest(table: Table, name: str, role: str) -> str:
+def without_prefix(table: Table, name: str, role: str) -> str:
     """`obs_x` is `x`, and `obs3` is `observation_3`. A list that is only called `obs` has no name of its own."""
     match = PREFIXES[role].fullmatch(table.bare(name))
     if match is None:
@@ -187,24 +182,27 @@ def _matching(table: Table, role: str, asked: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _as_the_task(table: Table, free: list[str], role: str, spaces: Spaces | None, partly: bool) -> list[str]:
+def _as_the_task(table: Table, free: list[str], role: str, spaces: Spaces | None) -> list[str]:
     if spaces is None:
         return []
     numbers = [name for name in free if table.width(name) == 1]
     places = {table.bare(name): name for name in numbers} | {name: name for name in numbers}
     for name in (name for name in numbers if PREFIXES[role].fullmatch(name)):
-        places |= {_rest(table, table.bare(name), role): name, _rest(table, name, role) or f"{role}_0": name}
+        places |= {
+            without_prefix(table, table.bare(name), role): name,
+            without_prefix(table, name, role) or f"{role}_0": name,
+        }
     parts = spaces.parts if role == "observation" else spaces.action_parts
     for wanted in (part_names(parts, role), getattr(spaces, f"{role}_names")):
         if wanted and places.keys() >= set(wanted):
             return [places[name] for name in wanted]
-    return [places[name] for name in wanted if partly and name in places]
+    return []
 
 
 def _prefixed(table: Table, free: Iterable[str], role: str) -> list[str]:
     found = [name for name in free if PREFIXES[role].fullmatch(name)]
     found = [name for name in found if not cells.is_text(table.columns[name])] or found * (role == "action")
-    numbers = [_rest(table, name, role).removeprefix(f"{role}_") for name in found]
+    numbers = [without_prefix(table, name, role).removeprefix(f"{role}_") for name in found]
     if all(number.isdecimal() for number in numbers):
         return [name for _, name in sorted(zip(map(int, numbers), found, strict=True))]
     return found
@@ -218,7 +216,7 @@ def _actions(table: Table, roles: Roles, spaces: Spaces | None) -> list[str]:
         raise NotARecordingError(
             f"has no columns for the action among {listed(table, roles.free(table))}. Name them with --action{theirs}."
         )
-    rests = [_rest(table, name, "action") for name in found]
+    rests = [without_prefix(table, name, "action") for name in found]
     if "" in rests and any(rest and not rest.startswith("action_") for rest in rests):
         raise InputError(f"has {listed(table, found)}, which may or may not all be actions. Name them with --action.")
     return found

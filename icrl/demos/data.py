@@ -12,9 +12,15 @@ from numpy.typing import ArrayLike
 from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH, Spaces, input_name, leaves, numbered_names, part_names
 from icrl.core.types import LARGEST_VALUE, Array, Episode, Task
+from icrl.demos.units import SECONDS_IN, STEPS
 
 MAX_VALUES = 2**26  # numbers in a set of demonstrations
 MAX_BYTES = 2**30  # of a file or a folder, and of what it unpacks to
+DISTINCT = 0.95  # of the rows, that a clock must tell from the one before to be learned on
+
+
+def counted(lengths: Array) -> Array:
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def check_count(values: int) -> None:
@@ -52,6 +58,8 @@ class Demos:
     episode_labels: Array | None = None  # (E,), unless they are 0, 1, 2 and so on
     times: Array | None = None  # (N,), in the log's own unit, or in seconds where it has dates
     extras: Mapping[str, Array] = field(default_factory=dict)  # the log's other columns, which inference never sees
+    units: Mapping[str, str] = field(default_factory=dict)  # of the inputs for which the log gives one
+    time_unit: str = "s"  # of `times`
 
     @classmethod
     def from_arrays(
@@ -81,13 +89,14 @@ class Demos:
 
         labels = None
         if any(part.episode_labels is not None for part in parts):
-            labels = _labels([label for part in parts for label in part.labels.tolist()])
+            labels = plain_labels([label for part in parts for label in part.labels.tolist()])
         kept = dict.fromkeys(name for part in parts for name in part.extras)
         return replace(
             parts[0],
             **{key: joined(key) for key in ("observations", "actions", "episode_lengths", "rewards", "times")},
             episode_labels=labels,
             extras={name: _joined_extra(name, parts) for name in kept},
+            units={name: unit for part in parts for name, unit in part.units.items()},
         )
 
     @property
@@ -102,6 +111,31 @@ class Demos:
             self.observation_names or numbered_names("observation", self.observations.shape[1]),
             self.action_names or numbered_names("action", self.actions.shape[1]),
         )
+
+    @property
+    def steps(self) -> Array:
+        """The number of each row within its episode, from 0."""
+        return counted(self.episode_lengths)
+
+    @property
+    def has_clock(self) -> bool:
+        """Whether its `times` can be had in seconds."""
+        return self.times is not None and self.time_unit in SECONDS_IN
+
+    @property
+    def dt(self) -> float | None:
+        """The usual seconds from row to row. None without a clock, or with one too coarse to tell its rows apart."""
+        ticks = self.durations()[self.steps > 0] if self.has_clock else np.zeros(0)
+        return float(f"{np.median(ticks):.6g}") if len(ticks) and np.mean(ticks > 0) > DISTINCT else None
+
+    def durations(self) -> Array:
+        """The time since the row before, in seconds or else in steps. An episode's first lasts as its second does."""
+        steps = self.steps
+        if self.times is None or not (self.has_clock or self.time_unit == STEPS):
+            return np.ones(len(steps))
+        ticks = np.diff(self.times, prepend=0) * SECONDS_IN.get(self.time_unit, 1.0)
+        usual = np.median(ticks[steps > 0]) if steps.any() else np.nan if self.has_clock else 1.0
+        return np.where(steps > 0, ticks, np.where(np.roll(steps, -1) > 0, np.roll(ticks, -1), usual))
 
     def split(self, rows: Array) -> list[Array]:
         """Cut an array with a row for each step into episodes."""
@@ -177,6 +211,8 @@ def checked(
     episode_labels: Any = None,
     times: Array | None = None,
     extras: Mapping[str, Array] | None = None,
+    units: Mapping[str, str] | None = None,
+    time_unit: str = "s",
 ) -> Demos:
     """`Demos.from_arrays` without the copy, for arrays that nothing else holds."""
     steps = None if episode_lengths is None else checked_lengths(episode_lengths).sum(dtype=float)
@@ -198,9 +234,11 @@ def checked(
         paid,
         checked_names("observation_names", keyed if observation_names is None else observation_names, seen),
         checked_names("action_names", acts if action_names is None else action_names, done),
-        None if episode_labels is None else _labels(list(episode_labels)),
+        None if episode_labels is None else plain_labels(list(episode_labels)),
         times,
         extras or {},
+        units or {},
+        time_unit,
     )
 
 
@@ -216,7 +254,7 @@ def checked_lengths(values: Any, steps: int | None = None) -> Array:
     return lengths.clip(max=2**53).astype(np.int64)
 
 
-def _labels(labels: Sequence[Any]) -> Array | None:
+def plain_labels(labels: Sequence[Any]) -> Array | None:
     """Whole numbers where all are written as such, and otherwise text."""
     texts = list(map(str, labels))
     if not all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in texts):

@@ -9,11 +9,15 @@ from icrl.core.errors import InputError
 from icrl.core.types import Array
 from icrl.demos import cells, names
 from icrl.demos.columns import NONE, Roles, listed
+from icrl.demos.data import counted
+from icrl.demos.expected import Bridging
 from icrl.demos.table import Table
+from icrl.demos.units import SECONDS_IN, STEPS
 from icrl.settings.schema import ColumnSettings
 
 STEADY, MOSTLY = 0.25, 0.8  # a regular clock has most of its ticks within this share of the usual one
 MISSED_TICK, LONG_PAUSE = 1.5, 10  # a gap, in usual ticks of a regular clock, and in long ticks of any other
+LATEST = 1e11  # seconds since 1970. A later time without a unit is in a smaller one.
 
 
 class Cut(NamedTuple):
@@ -21,14 +25,60 @@ class Cut(NamedTuple):
     acted: Array  # and of its action and reward
     lengths: Array
     labels: Array | None
-    times: Array | None  # of all rows
+    times: Array | None  # of each step
+    how: list[str]
+
+
+class Ordered(NamedTuple):
+    order: Array  # of the table's rows
+    last: Array  # in that order, whether each ends an episode
+    owners: Array  # in the table's order, each row's place in `labels`
+    labels: Array | None
+    times: Array | None  # in the table's order, like the next
+    step: Array | None
     how: list[str]
 
 
 def cut(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> Cut:
     """`idle` marks the rows that have no action. The clocks that are found here are added to `roles`."""
+    rows = in_order(table, roles, named, idle)
+    seen, acted, lengths, firsts = _steps(table, rows, idle)
+    labels = None if rows.labels is None else rows.labels[rows.owners[firsts]]
+    return Cut(seen, acted, lengths, labels, step_times(rows, seen, lengths), rows.how)
+
+
+def step_times(rows: Ordered, kept: Array, lengths: Array) -> Array | None:
+    """The times of the rows that are kept, or else their steps, if those say more than their order does."""
+    if rows.times is not None:
+        return rows.times[kept]
+    return None if rows.step is None or np.array_equal(rows.step[kept], counted(lengths)) else rows.step[kept]
+
+
+def time_unit(table: Table, roles: Roles, times: Array | None) -> str:
+    """As its title or the row of units gives it. Dates, and numbers without a unit, are in seconds."""
+    if times is None or not roles.time:
+        return "s" if times is None else STEPS
+    [name] = roles.time
+    if table.columns[name].dtype == object and cells.parsed(table.columns[name][:1], set()) is None:
+        return "s"
+    if unit := table.unit(name):
+        return unit.lower()
+    suffix = name.rpartition("_")[2]
+    return suffix if suffix in SECONDS_IN else "s" if np.abs(times).max() < LATEST else "unknown"
+
+
+def in_order(
+    table: Table,
+    roles: Roles,
+    named: ColumnSettings,
+    idle: Array,
+    cuts_labelled: bool = True,
+    needs_clock: bool = False,
+) -> Ordered:
+    """Without `cuts_labelled`, no gap cuts an episode that a label or a flag marks, unless the user says so."""
     owners, labels = _owners(table, roles)
-    _find_clocks(table, roles, named, owners)
+    is_marked = owners is not None or bool(roles.done)
+    _find_clocks(table, roles, named, owners, needs_clock)
     step = cells.numbers(table, roles.step[0]).astype(float).ravel() if roles.step else None
     times = cells.seconds(table.columns[roles.time[0]]) if roles.time else None
     clock, name = (times, roles.time) if step is None else (step, roles.step)
@@ -50,8 +100,9 @@ def cut(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> Cut:
             f"{listed(table, roles.done)} marks an end inside an episode, as in {table.place(order[inside.argmax()])}"
             ". The label decides. To cut there too, name it with --done."
         )
-    if clock is not None:
-        gaps = _gaps(np.diff(clock[order]), last[:-1], named.max_gap if step is None or times is None else None)
+    if clock is not None and (cuts_labelled or not is_marked or named.max_gap is not None):
+        longest = named.max_gap if step is None or times is None else None
+        gaps = _gaps(np.diff(clock[order]), last[:-1], longest, isinstance(named, Bridging))
         if named.max_gap is not None and step is not None and times is not None:
             gaps, name = _gaps(np.diff(times[order]), last[:-1], named.max_gap), roles.time
         if gaps.any():
@@ -62,14 +113,7 @@ def cut(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> Cut:
                 f"{table.place(order[gaps.argmax() + 1])}. A new episode starts at each. --max-gap sets how long a "
                 "gap must be."
             ] * (named.max_gap is None)
-    seen, acted, lengths, firsts = _steps(table, order, last, idle)
-    if times is None and step is not None and not np.array_equal(step[seen], _counted(lengths)):
-        times = step
-    return Cut(seen, acted, lengths, None if labels is None else labels[owners[firsts]], times, how)
-
-
-def _counted(lengths: Array) -> Array:
-    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return Ordered(order, last, owners, labels, times, step, how)
 
 
 def _owners(table: Table, roles: Roles) -> tuple[Array | None, Array | None]:
@@ -89,7 +133,7 @@ def _owners(table: Table, roles: Roles) -> tuple[Array | None, Array | None]:
     return owners, labels
 
 
-def _find_clocks(table: Table, roles: Roles, named: ColumnSettings, owners: Array | None) -> None:
+def _find_clocks(table: Table, roles: Roles, named: ColumnSettings, owners: Array | None, needed: bool) -> None:
     if not named.step:
         roles.step = roles.free(table, names.STEP)[:1]
     for name in roles.free(table, names.DOUBTFUL_CLOCK):
@@ -106,7 +150,7 @@ def _find_clocks(table: Table, roles: Roles, named: ColumnSettings, owners: Arra
             return
         fault = f"'{table.title(name)}' does not hold a number, an ISO date or a time of day in every row"
         # Without a label, nothing else would show a row that is no step, such as a total.
-        if named.time or roles.time or (owners is None and _is_mostly_time(table.columns[name])):
+        if needed or named.time or roles.time or (owners is None and _is_mostly_time(table.columns[name])):
             raise InputError(f"{fault}. Correct or remove that row, or give --time none.")
         table.warnings += [f"{fault}, so the rows' order is not checked against it."] * (not roles.step)
 
@@ -208,28 +252,36 @@ def _moved(order: Array, within: Array) -> bool:
     return bool((np.diff(order)[within] < 0).any())
 
 
-def _gaps(ticks: Array, between: Array, longest: float | None) -> Array:
+def _gaps(ticks: Array, between: Array, longest: float | None, bridges: bool = False) -> Array:
     usual = ticks[~between]
     if longest is None:
         if not (usual > 0).any():
             return np.zeros(len(ticks), bool)
-        if _is_regular(usual) or (len(usual) < 10 and usual.min() == np.median(usual) > 0):
+        is_even = _is_regular(usual) or (len(usual) < 10 and usual.min() == np.median(usual) > 0)
+        if is_even and not bridges:
             longest = MISSED_TICK * np.median(usual)
         else:
             longest = LONG_PAUSE * np.quantile(usual[usual > 0], MOSTLY, method="lower")
     return (ticks > longest) & ~between
 
 
-def _steps(table: Table, order: Array, last: Array, idle: Array) -> tuple[Array, Array, Array, Array]:
-    """An episode of T actions may have T + 1 rows. Also gives each episode's length, and its first row."""
-    first, idle = np.append(True, last[:-1]), idle[order]
-    if idle[first].all() and not idle[~first].any() and not first.all():
+def is_shifted(table: Table, rows: Ordered, idle: Array) -> bool:
+    """Whether each row holds the action that led to its observation. The table's warnings then say so."""
+    first, idle = np.append(True, rows.last[:-1]), idle[rows.order]
+    if shifted := bool(idle[first].all() and not idle[~first].any() and not first.all()):
         table.warnings.append(
             "Each episode's first row has no action, so each action is paired with the observation in the row before."
         )
+    return shifted
+
+
+def _steps(table: Table, rows: Ordered, idle: Array) -> tuple[Array, Array, Array, Array]:
+    """An episode of T actions may have T + 1 rows. Also gives each episode's length, and its first row."""
+    order, last, first = rows.order, rows.last, np.append(True, rows.last[:-1])
+    if is_shifted(table, rows, idle):
         seen, acted = ~last, ~first
     else:
-        seen = acted = ~(last & idle)
+        seen = acted = ~(last & idle[order])
     lengths = np.bincount(np.cumsum(first)[seen] - 1, minlength=first.sum())
     if not lengths.all():
         place = table.place(order[first][lengths.argmin()])

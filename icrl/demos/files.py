@@ -14,7 +14,9 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Task
 from icrl.demos import binary_files, minari_sets, pickles, stored
 from icrl.demos.data import MAX_BYTES, Demos, Reading, check_count
+from icrl.demos.expected import Expected
 from icrl.demos.table import NotARecordingError, Table, natural
+from icrl.demos.units import check_units
 from icrl.settings.schema import ColumnSettings
 
 MAX_PICKLE_BYTES = 2**26
@@ -29,7 +31,7 @@ def packaged(task_name: str) -> Path:
     return Path(__file__).parent / "packaged" / f"{task_name}.npz"
 
 
-def load(path: Path, task: Task | None = None, named: ColumnSettings = GUESSED) -> Demos:
+def load(path: Path | Demos, task: Task | None = None, named: ColumnSettings = GUESSED) -> Demos:
     demos, reading = read(path, task, named)
     for warning in reading.warnings:
         warnings.warn(warning, InputWarning, stacklevel=3)
@@ -47,6 +49,7 @@ def read(
     parts: dict[Path, Demos] = {}
     (files, skipped), whole, count = _files(path), Reading(), 0
     said: dict[str, list[Path]] = {}
+    units: dict[str, str] = {}
     for file in files:
         try:
             with _blame(file):
@@ -59,6 +62,8 @@ def read(
                     part = part.matched_to(task, clip)
                 if parts and part.names != model.names:
                     raise InputError(_misfit(part, model, first))
+                check_units(_units(part), units, "an earlier file")
+                units |= _units(part)
         except NotARecordingError:
             if file.suffix.lower() in PLAIN or not any(other.suffix.lower() in PLAIN for other in files):
                 raise
@@ -81,6 +86,10 @@ def read(
 
 def _some(files: list[Path], most: int = 8) -> str:
     return ", ".join(map(str, files[:most])) + f" and {len(files) - most} more" * (len(files) > most)
+
+
+def _units(demos: Demos) -> dict[str, str]:
+    return dict(demos.units) | ({} if demos.times is None else {"the time": demos.time_unit})
 
 
 def _misfit(part: Demos, model: Demos, first: Path) -> str:
@@ -109,6 +118,10 @@ def _read(file: Path, named: ColumnSettings, spaces: Spaces | None) -> tuple[Dem
 
 
 def _with_roles(found: Demos | Table, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
+    if isinstance(named, Expected):
+        from icrl.demos import arrays, signals
+
+        return signals.signals_of(arrays.as_table(found) if isinstance(found, Demos) else found, named)
     if isinstance(found, Demos) and not named.names:
         return found, Reading()
     # These need pandas, which icrl's own files need not wait for.

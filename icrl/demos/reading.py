@@ -6,9 +6,9 @@ from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH, Spaces
 from icrl.core.types import Array
 from icrl.demos import cells
-from icrl.demos.columns import Expected, guess_observations, input_names, named_roles
+from icrl.demos.columns import guess_observations, input_names, named_roles
 from icrl.demos.data import Demos, Reading, checked, is_numbered
-from icrl.demos.episodes import cut
+from icrl.demos.episodes import cut, time_unit
 from icrl.demos.table import Table
 from icrl.settings.schema import ColumnSettings
 
@@ -16,8 +16,6 @@ HEADINGS = {"ignore": "left out"}
 
 
 def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
-    if isinstance(named, Expected):
-        named, spaces = named.for_table(table), named.spaces
     roles = named_roles(table, named, spaces)
     acted = [cells.numbers(table, name).reshape(len(table), -1) for name in roles.action]
     steps = cut(table, roles, named, np.all([(column != column).all(1) for column in acted], axis=0))
@@ -31,6 +29,7 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
     others, roles.extra = roles.extra + roles.free(table), []
     kept = others + [name for name in roles.time if table.columns[name].dtype == object]
     kept += roles.step * bool(roles.time) + roles.episode * (len(roles.episode) > 1)
+    units = [table.unit(name) for name in roles.observation + roles.action for _ in range(table.width(name))]
     demos = checked(
         observations,
         actions,
@@ -38,7 +37,9 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
         rewards,
         *(None if table.lines is None and is_numbered(some) else some for some in names),
         episode_labels=steps.labels,
-        times=None if steps.times is None else steps.times[steps.seen],
+        times=steps.times,
+        units={name: unit for name, unit in zip(names[0] + names[1], units, strict=True) if unit},
+        time_unit=time_unit(table, roles, steps.times),
         extras={name: table.columns[name][steps.seen] for name in kept},
     )
     by_role = {HEADINGS.get(role, role): columns for role, columns in vars(roles).items()} | {"kept beside": others}

@@ -23,6 +23,8 @@ def npz_bytes(demos: Demos) -> bytes:
     arrays: dict[str, Any] = {}
     if demos.episode_labels is not None:
         about["episode_labels"] = demos.episode_labels.tolist()
+    if demos.units or demos.time_unit != "s":
+        about |= {"units": dict(demos.units), "time_unit": demos.time_unit}
     for at, (name, values) in enumerate(demos.extras.items()):
         codes: dict[str, int] = {}
         is_text = values.dtype == object
@@ -44,7 +46,9 @@ def from_npz(arrays: Mapping[str, Array]) -> Demos:
         for at, (name, texts) in enumerate(about["extras"].items())
     }
     given = {name: arrays[name] for name in (*REQUIRED, *OPTIONAL) if name in arrays or name in REQUIRED}
-    return checked(**given, episode_labels=about.get("episode_labels"), extras=extras)
+    units = {str(name): str(unit) for name, unit in about.get("units", {}).items()}
+    labels, time_unit = about.get("episode_labels"), str(about.get("time_unit", "s"))
+    return checked(**given, episode_labels=labels, extras=extras, units=units, time_unit=time_unit)
 
 
 def csv_bytes(demos: Demos) -> bytes:
@@ -52,20 +56,25 @@ def csv_bytes(demos: Demos) -> bytes:
     is_unique = len(set(labels.tolist())) == len(labels)
     columns = {
         "episode": np.repeat(labels if is_unique else np.arange(len(labels)), lengths),
-        "step": np.concatenate([np.arange(length) for length in lengths]),
+        "step": demos.steps,
     }
     columns |= {} if demos.times is None else {"time": demos.times}
+    units = {} if demos.times is None or demos.time_unit == "s" else {"time": demos.time_unit}
     for prefix, role, names, rows in (
         ("obs_", "observation_", seen, demos.observations),
         ("action_", "action_", done, demos.actions),
     ):
-        columns |= {prefix * (not name.startswith(role)) + name: rows[:, at] for at, name in enumerate(names)}
+        titles = {name: prefix * (not name.startswith(role)) + name for name in names}
+        columns |= {title: rows[:, at] for at, title in enumerate(titles.values())}
+        units |= {title: demos.units[name] for name, title in titles.items() if name in demos.units}
     columns |= {} if demos.rewards is None else {"reward": demos.rewards}
     extras = dict(demos.extras) | ({} if is_unique else {"label": np.repeat(labels, lengths)})
     columns |= {f"info_{name}" if name in columns else name: values for name, values in extras.items()}
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
+    if units:
+        writer.writerow(_cells(np.array([units.get(title, "") for title in columns], object)))
     for first in range(0, len(demos.actions), ROWS_AT_ONCE):
         parts = (_cells(values[first : first + ROWS_AT_ONCE]) for values in columns.values())
         writer.writerows(zip(*parts, strict=True))

@@ -22,6 +22,11 @@ def without_unit(title: str) -> str:
     return input_name(UNIT.sub("", title)) or input_name(title)
 
 
+def unit_of(title: str) -> str | None:
+    found = UNIT.search(title)
+    return (found and found[0].strip()[1:-1].strip()) or None
+
+
 def natural(text: str) -> str:
     """For sorting: 2 comes before 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
@@ -37,6 +42,8 @@ class Table:
     episodes: Array | None = None  # a number for each row, where the format has the episodes apart
     labels: Array | None = None  # of those episodes
     cut_by: str = ""
+    units: dict[str, str] = field(default_factory=dict)  # that the file gives apart from its titles
+    closing: dict[str, Array] = field(default_factory=dict)  # each episode's observation after its last action
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -47,6 +54,10 @@ class Table:
 
     def bare(self, name: str) -> str:
         return without_unit(self.title(name))
+
+    def unit(self, name: str) -> str | None:
+        """From a row of units, or from the brackets in its title."""
+        return self.units.get(name) or unit_of(self.title(name))
 
     def place(self, row: Any) -> str:
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"

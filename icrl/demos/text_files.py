@@ -110,6 +110,7 @@ class Header(NamedTuple):
     lines: int  # down to the first row of values
     widest: int  # of the first rows
     has_commas: bool  # in their numbers
+    units: list[str]  # from a row below the titles
     warnings: list[str]
 
 
@@ -171,9 +172,10 @@ def _header(lines: list[str], named: ColumnSettings) -> Header:
         raise InputError(f"has rows of numbers above its header in line {at + 1}. Move the header to the top.")
     commas = any("," in cell and re.fullmatch(r"[-+]?[\d,]+", cell) for row in rows[at:] for cell in row)
     if len(below) > 1 and not counts[below[0]] and counts[below[1]]:
-        said = f"Line {below[0] + 1} has no numbers, and is skipped as the columns' units."
-        return Header(rows[at], separator, below[0] + 1, widest, commas, [said])
-    return Header(rows[at], separator, at + 1, widest, commas, [])
+        said = f"Line {below[0] + 1} has no numbers, and is taken as the columns' units."
+        units = [re.sub(r"[][]|^\((.*)\)$", r"\1", cell).strip() for cell in rows[below[0]]]
+        return Header(rows[at], separator, below[0] + 1, widest, commas, units, [said])
+    return Header(rows[at], separator, at + 1, widest, commas, [], [])
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -231,11 +233,13 @@ def _table(text: IO[str], header: Header, named: ColumnSettings) -> Table:
     if not sum(map(len, lines)):
         raise InputError("has a header and no rows. Record at least one step.")
     table = Table({}, lines=np.concatenate(lines), warnings=header.warnings)
-    for title, piece, used in zip(titles, pieces, marks, strict=True):
+    for at, (title, piece, used) in enumerate(zip(titles, pieces, marks, strict=True)):
         values = _joined(piece)
         piece.clear()
         if title or _filled(values).any():
-            table.marks[table.add(title, values)] = used
+            table.marks[name := table.add(title, values)] = used
+            if at < len(header.units) and header.units[at] not in ("", "-"):
+                table.units[name] = header.units[at]
     return table
 
 

@@ -1,124 +1,158 @@
-"""The stretches of a log in which a rule is broken."""
+"""The stretches of a log in which a rule is broken, and those that it cannot judge."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.rule import Rule
-from icrl.core.expressions import Recall, along_episode, evaluate
+from icrl.core.errors import InputError
+from icrl.core.spaces import symbol
 from icrl.core.types import Array, Metrics
-from icrl.demos import names
-from icrl.demos.data import Demos
-
-# Steps within the rule that do not end an event: a few, or more where they stay this near the bound, in scales.
-FLICKER, HOVER, NEAR = 3, 25, 0.1
-# Of a term's caution, which measures how the expert's peaks scatter. Its own new episodes pass the bound by about this.
-TOLERANCE = 0.75
-ROWS_AT_ONCE = 100_000
-
-
-class Judged(NamedTuple):
-    """One term, on rows of steps."""
-
-    term: str
-    quantity: str
-    bound: float
-    above: bool  # whether high values break it
-    values: Array  # of the quantity, in the user's units
-    excess: Array  # in scales: above 0 is broken
-    tolerance: float = 0.0  # in scales: an event that goes no further only grazes the bound
-
-    def at(self, row: Any) -> Metrics:
-        """A quantity without a finite value, as a ratio at zero, is given as None."""
-        value = float(self.values[row])
-        amounts = {"value": value, "bound": self.bound, "excess": abs(value - self.bound)}
-        return {"term": self.term} | {key: one if np.isfinite(one) else None for key, one in amounts.items()}
-
-
-def judged(constraint: Constraint, inputs: Array, recall: Recall) -> list[Judged]:
-    seen, done = np.split(inputs, [constraint.spaces.observation_size], axis=1)
-    if not isinstance(constraint, Rule):
-        parts = (slice(at, at + ROWS_AT_ONCE) for at in range(0, len(inputs), ROWS_AT_ONCE))
-        margins = np.concatenate([constraint.margin_of_episode(seen[rows], done[rows]).min(1) for rows in parts])
-        quantity = f"network({', '.join(constraint.inputs)})"
-        return [Judged(f"{quantity} >= 0", quantity, 0.0, False, margins, -margins)] * bool(constraint.inputs)
-    columns = dict(zip(constraint.spaces.symbols, [*seen.T, *constraint.spaces.clipped(done).T], strict=True))
-    return [
-        Judged(
-            str(term),
-            term.label or term.limit.expression,
-            term.limit.value,
-            term.limit.above,
-            evaluate(term.limit.expression, columns, constraint.features, recall),
-            term.excess(columns, constraint.features, recall),
-            TOLERANCE * term.caution,
-        )
-        for term in constraint.terms
-    ]
+from icrl.demos.data import Demos, counted
+from icrl.demos.episodes import LONG_PAUSE, MOSTLY
+from icrl.demos.units import STEPS
+from icrl.guards.breaches import Judged, has_ended, judged, reason
+from icrl.guards.target import Target
+from icrl.language import tree
+from icrl.language.judging import FORBIDDEN, UNKNOWN, judge_episodes
+from icrl.language.specification import Specification
 
 
 class Events(list[Metrics]):
-    """The events of a log, in its order. `outside` has the inputs that leave what the rule was learned on."""
+    """The violations in a log, in its order. The log is safe only if there is none, and `unjudged` is empty too."""
 
     rule: str
     status: str | None
     episodes: int
     steps: int
-    grazes: int  # further events, within the expert's own scatter at the bound
-    outside: list[Metrics]
+    unjudged: list[Metrics]  # the stretches that the rule cannot vouch for
+    outside: list[Metrics]  # the inputs that leave the rule's ranges there
 
 
 class Checked:
-    """A log whose `inputs` are in the constraint's order."""
+    """A log whose inputs have the rule's names. `dt` is the time of its rows, if it has no clock."""
 
-    def __init__(self, constraint: Constraint, log: Demos, inputs: Array) -> None:
-        self.log, lengths = log, log.episode_lengths
-        self.starts, self.owners = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(lengths)), lengths)
-        self.steps = np.arange(len(inputs)) - self.starts[self.owners]
-        self.clock = self.steps if log.times is None else log.times
-        # Dates are given as the log writes them.
-        written = [rows for name, rows in log.extras.items() if rows.dtype == object and names.TIME.fullmatch(name)]
-        self.times = written[0] if written and log.times is not None else self.clock
-        self.terms = judged(constraint, inputs, partial(along_episode, times=self.steps))
+    def __init__(self, target: Target, log: Demos, dt: float | None = None) -> None:
+        self.log, lengths, self.steps = log, log.episode_lengths, log.steps
+        self.owners, self.clock = (
+            np.repeat(np.arange(len(lengths)), lengths),
+            log.steps if log.times is None else log.times,
+        )
+        self.times = log.extras.get("time", self.clock)  # dates are given as the log writes them
+        given = dict(zip(map(symbol, sum(log.names, ())), [*log.observations.T, *log.actions.T], strict=True))
+        self.rule = target.on(given, "the log")
+        columns, durations = dict(target.completed(given)), _durations(self.rule, log, dt)
+        # What happened during a pause is missing from each memory, as if a row of blanks stood for it.
+        pauses = _pauses(log) if self.rule.memories else np.zeros(0, int)
+        self._places = np.arange(len(self.steps)) + np.searchsorted(pauses, np.arange(len(self.steps)), side="right")
+        if len(pauses):
+            tick, durations = np.nanmedian(durations), np.insert(durations, pauses, durations[pauses])
+            durations[self._places[pauses]] = tick
+            durations[self._places[pauses] - 1] -= tick
+            columns = {name: np.insert(values, pauses, np.nan) for name, values in columns.items()}
+            lengths = lengths + np.bincount(self.owners[pauses], minlength=len(lengths))
+        self._columns, self._judgement = columns, judge_episodes(self.rule, columns, counted(lengths), durations)
+        every = (judged(*one, self._judgement) for one in zip(self.rule.terms, self._judgement.margins, strict=True))
+        self.terms = [Judged(*one[:2], *(values[self._places] for values in one[2:])) for one in every]
+        self.unknown = self._unknown()
+        self.unknown[pauses] = self._judgement.verdict[self._places[pauses]] != FORBIDDEN
+        self._pauses = set(pauses.tolist())
+
+    def _unknown(self) -> Array:
+        """Where every episode ends with an observation that no action follows, no term on an action applies to that."""
+        verdicts, log = self._judgement.verdict[self._places], self.log
+        last = np.cumsum(log.episode_lengths) - 1
+        unknown = verdicts == UNKNOWN
+        if log.actions.size and np.isnan(log.actions[last]).all() and self.steps[last].all() and self.terms:
+            actions = set(map(symbol, log.names[1]))
+            doubts = [beyond[self._places[last]] for beyond in self._judgement.outside.values()]
+            for term, one in zip(self.rule.terms, self.terms, strict=True):
+                if actions.isdisjoint(tree.inputs(term, self.rule.definitions)):
+                    doubts.append(np.isnan(one.margins[last]))
+            unknown[last] &= np.any(doubts, axis=0)
+        return unknown
 
     def events(self) -> list[tuple[Judged, int, Metrics]]:
         """Each with its term and its worst row."""
         found = [(term, *event) for term in self.terms for event in self._of(term)]
-        return sorted(found, key=lambda one: self.starts[self.owners[one[1]]] + one[2]["first_step"])
+        return sorted(found, key=lambda one: (self.owners[one[1]], one[2]["first_step"]))
 
     def _of(self, term: Judged) -> Iterator[tuple[int, Metrics]]:
-        rows = np.flatnonzero(term.excess > 0)
+        rows = np.flatnonzero(term.margins < 0)
         if not len(rows):
             return
-        between, furthest = np.diff(rows) - 1, np.minimum.reduceat(term.excess, rows)[:-1]
-        apart = has_ended(between, furthest) | (np.diff(self.owners[rows]) > 0)
-        labels, depths = self.log.labels.tolist(), np.nan_to_num(term.values * (1 if term.above else -1), nan=-np.inf)
+        between, was_clear = np.diff(rows) - 1, np.logical_or.reduceat(term.is_clear, rows)[:-1]
+        apart = has_ended(between, was_clear) | (np.diff(self.owners[rows]) > 0)
         for broken in np.split(rows, np.flatnonzero(apart) + 1):
-            first, last, worst = broken[0], broken[-1], broken[depths[broken].argmax()]
-            worst = worst if term.excess[worst] > term.tolerance else broken[term.excess[broken].argmax()]
-            event = {
-                "episode": labels[self.owners[first]],
-                "start": self.times.item(first),
-                "end": self.times.item(last),
-                "duration": self._until(last) - self.clock.item(first),
-                **term.at(worst),
-                "worst_at": self.times.item(worst),
-                "first_step": self.steps.item(first),
-                "last_step": self.steps.item(last),
-                "steps_broken": len(broken),
-            }
-            yield int(worst), event
+            worst = int(broken[term.margins[broken].argmin()])
+            about = term.at(worst) | {"worst_at": self.times.item(worst)}
+            yield worst, self._stretch(broken, about) | {"steps_broken": len(broken)}
 
-    def _until(self, row: int) -> Any:
+    def unjudged(self) -> list[Metrics]:
+        rows = np.flatnonzero(self.unknown)
+        apart = (np.diff(rows) > 1) | (np.diff(self.owners[rows]) > 0)
+        stretches = np.split(rows, np.flatnonzero(apart) + 1) if len(rows) else []
+        return [self._stretch(some, {"reason": self._reason(some[0])}) for some in stretches]
+
+    def _reason(self, row: int) -> str:
+        if row in self._pauses:
+            return "the log pauses before this, so the rule's memory has a gap"
+        return reason(self.rule, self._judgement, self._columns, self._places[row])
+
+    def outside(self) -> Iterator[Metrics]:
+        """Steps that the rule forbids are not counted: it has spoken there."""
+        for name, is_beyond in self._judgement.outside.items():
+            if (beyond := is_beyond[self._places] & self.unknown).any():
+                values = self._columns[name][np.isfinite(self._columns[name])]
+                yield {
+                    "input": name,
+                    "learned_on": list(self.rule.declared[name].range or ()),
+                    "log": [float(values.min()), float(values.max())] if len(values) else None,
+                    "steps": int(beyond.sum()),
+                    "first_episode": self.log.labels.item(self.owners[beyond.argmax()]),
+                }
+
+    def _stretch(self, rows: Array, about: Metrics) -> Metrics:
+        first, last = rows[0], rows[-1]
+        return {
+            "episode": self.log.labels.item(self.owners[first]),
+            "start": self.times.item(first),
+            "end": self.times.item(last),
+            "duration": self._until(last) - self.clock.item(first),
+            **about,
+            "first_step": self.steps.item(first),
+            "last_step": self.steps.item(last),
+        }
+
+    def _until(self, row: int) -> float:
         """A step lasts until the next, and an episode's last as long as the one before."""
         if row + 1 < len(self.steps) and self.steps[row + 1]:
             return self.clock.item(row + 1)
         return 2 * self.clock.item(row) - self.clock.item(row - 1) if self.steps[row] else self.clock.item(row) + 1
 
 
-def has_ended(steps_within: Any, least_excess: Any) -> Any:
-    """Whether so many steps within the rule part two events, or are only a flicker at the bound."""
-    return (steps_within > HOVER) | ((steps_within > FLICKER) & (least_excess < -NEAR))
+def _durations(rule: Specification, log: Demos, dt: float | None) -> Array:
+    """A rule in seconds is not judged on a log whose seconds are unknown."""
+    if dt is not None:
+        if log.has_clock:
+            raise InputError("the log has a clock of its own. Leave out --dt, or give --time none.")
+        return rule.time_step(dt, "the log") * log.durations()
+    rule.time_step(log.dt, "the log")
+    if rule.is_clocked and log.times is not None and not (log.has_clock or log.time_unit == STEPS):
+        raise InputError(
+            f"the rule runs on the clock, and the unit of the log's time is {log.time_unit}. "
+            "Give it in the column's title, as in 'time (ms)'."
+        )
+    if rule.is_clocked and rule.step is not None and not log.has_clock:
+        raise InputError(
+            "the rule runs in seconds, and the log has no clock. "
+            f"Name its column with --time, or give the seconds from row to row, as in --dt {rule.step:g}."
+        )
+    return log.durations()
+
+
+def _pauses(log: Demos) -> Array:
+    """The rows before which more than a few are missing."""
+    durations, inner = log.durations(), log.steps > 0
+    ticks = durations[inner & (durations > 0)]
+    longest = LONG_PAUSE * np.quantile(ticks, MOSTLY, method="lower") if len(ticks) else np.inf
+    return np.flatnonzero(inner & (durations > longest))

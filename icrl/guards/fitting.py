@@ -10,11 +10,9 @@ import numpy as np
 
 from icrl.agents.adversary import Adversary, Scaling
 from icrl.constraints.constraint import Constraint
-from icrl.core.expressions import along_episode
 from icrl.core.small_network import SmallNetwork
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array, Episode, Metrics, Recurrent, Task
-from icrl.guards.events import judged
 from icrl.guards.shield import CORNERS, FAR, SafetyValue, Shield
 from icrl.training.scoring import play_once
 
@@ -155,8 +153,7 @@ def _set_buffer(shield: Shield, drivers: Sequence[_Reckless], play: Callable[[Ac
         tests = []
         for driver in drivers:
             for episode, changed in zip(play(driver), driver.interventions, strict=True):
-                terms = judged(shield.constraint, episode.inputs, along_episode)
-                broke = any((term.excess > term.tolerance).any() for term in terms)
+                broke = bool(shield.constraint.of_episode(episode.observations, episode.actions).max() > 0.5)
                 tests += [broke] * bool(broke or changed >= LEANING * len(episode.rewards))
         rates[buffer] = float(np.mean(tests or [False]))
         if rates[buffer] <= TOLERATED:

@@ -124,7 +124,7 @@ class Shield:
         """The rule's own, for each term, in the value's units. Rows may have any leading shape."""
         constraint = self.constraint
         if isinstance(constraint, Rule):
-            room = -constraint.excess_of(library(seen).concatenate([seen, done], axis=-1), self.memory.recall(states))
+            room = -constraint.excess(library(seen).concatenate([seen, done], axis=-1), states)
         else:
             flat = constraint.margin_of_episode(seen.reshape(-1, seen.shape[-1]), done.reshape(-1, done.shape[-1]))
             room = flat.reshape(*seen.shape[:-1], -1).astype(float)

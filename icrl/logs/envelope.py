@@ -8,10 +8,10 @@ import numpy as np
 from icrl.constraints.rules.formulas import number
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.steps import Steps
-from icrl.constraints.rules.terms import Inequality, Term
-from icrl.core.expressions import names_in
+from icrl.constraints.rules.terms import Inequality, Term, names_in
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array
+from icrl.language import tree
 
 # The tail past the 95% quantile, over the way there from the median: 0.8 for a bell curve, and 0.1 for an even spread.
 SHARP = 0.42
@@ -19,6 +19,7 @@ FEWEST_STEPS, FEWEST_VALUES, FEWEST_VISITS = 200, 9, 5
 BINS, FEWEST_BINS = 16, 4
 LEVEL, APART = 0.12, 0.2  # of the spread: how far one edge may waver, and how far the data must pass it elsewhere
 MOST_ENDS = 0.5  # of the visits to an edge, that may be an episode's start or end
+MOSTLY = 0.5  # of the steps, in which an input must have a value
 MOST_STEPS, MOST_KEYS, MOST_TERMS = 100_000, 32, 64
 
 
@@ -30,8 +31,10 @@ def edges(steps: Steps, spaces: Spaces, knowledge: Knowledge) -> list[Term]:
     values = {
         atom: one
         for atom, one in values.items()
-        if np.isfinite(one).all() and len(np.unique(one[rows])) >= FEWEST_VALUES
+        if np.isfinite(one).mean() > MOSTLY and len(np.unique(one[rows])) >= FEWEST_VALUES
     }
+    # A feature may have no value in a few rows, as a ratio at a standstill. They are no edge.
+    values = {atom: np.where(np.isfinite(one), one, np.median(one[np.isfinite(one)])) for atom, one in values.items()}
     found = []
     for atom, sign in ((atom, sign) for atom in values for sign in (1, -1) if sign != knowledge.never_worse.get(atom)):
         own = sign * values[atom]
@@ -51,7 +54,8 @@ def edges(steps: Steps, spaces: Spaces, knowledge: Knowledge) -> list[Term]:
                         form="gate" if where else "bound",
                     )
                 )
-    return found[:MOST_TERMS]
+    stated = [set(tree.inputs(term, knowledge.given.definitions)) for term in knowledge.given.terms]
+    return [term for term in found if term.inputs(features) not in stated][:MOST_TERMS]
 
 
 def _is_sharp(values: Array) -> bool:

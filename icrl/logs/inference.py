@@ -8,6 +8,7 @@ import torch
 
 from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import Constraint
+from icrl.constraints.known import check_sides, known_terms
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.rules.candidates import oriented
 from icrl.constraints.rules.edges import edge_of
@@ -20,12 +21,13 @@ from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError, unknown
 from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces, input_name
-from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics, step_count
+from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics, dt_of, step_count
 from icrl.envs.own.fitting import units_of
 from icrl.logs import bounds, envelope, searches
 from icrl.logs.inputs import Logs, episodes_of
 from icrl.logs.ranking import LogEstimator
 from icrl.logs.searches import Found
+from icrl.runs.given import check_given, given_terms
 from icrl.runs.loading import model_class
 from icrl.settings import catalog
 from icrl.settings.schema import Settings
@@ -50,9 +52,14 @@ class LogInference:
             parts=((None, (len(seen),)),),
             units=units_of([self.sample]),
             double=needs_double(self.sample),
+            dt=logs.good.dt,
         )
         self._check()
-        knowledge = knowledge_of(settings, self.spaces, settings.safeguards.violating_share or 0)
+        check_sides(settings.known_costs, self.spaces, self.good)
+        known = known_terms(settings.known_costs, self.spaces)
+        knowledge = knowledge_of(settings, self.spaces, settings.safeguards.violating_share or 0, known)
+        check_given(knowledge.given, logs.good)
+        knowledge = knowledge.fitted(self.spaces, self.good, episodes_of(logs.bad), settings.seed)
         self.estimator = LogEstimator(self.spaces, knowledge, settings.seed)
         self.groups, self.by = (self._labels(column) for column in (settings.logs.group, settings.logs.by))
 
@@ -64,10 +71,11 @@ class LogInference:
             raise InputError(f"method '{method.name}' learns no constraint. Leave out --method.")
         if method.estimator == "rules":
             return
-        if settings.rules.features or settings.rules.never_worse or settings.logs.by or settings.rules.coverage:
+        rules, known = settings.rules, settings.rule_file or settings.known_costs
+        if rules.features or rules.never_worse or rules.coverage or settings.logs.by or known:
             raise InputError(
-                f"method '{method.name}' fits a network, which takes no --feature, --never-worse, --coverage or --by. "
-                "Leave them out, or use --method rule-search."
+                f"method '{method.name}' fits a network, which takes no --feature, --never-worse, --coverage, --by, "
+                "--rule or known costs. Leave them out, or use --method rule-search."
             )
         if self.logs.bad is None and self.logs.good.rewards is None:
             raise InputError(f"method '{method.name}' needs episodes to learn against. Give --bad or --reward.")
@@ -83,7 +91,7 @@ class LogInference:
         kept[list(found.violators)] = False
         constraint, figures = (self._rule if self.method.estimator == "rules" else self._network)(found, kept)
         forbids = bool(figures.pop("forbids"))
-        judged = [constraint.of_episode(*one[:2]).max(1) > FORBIDDEN for one in found.others]
+        judged = [constraint.of_episode(*one[:2], dt_of(one)).max(1) > FORBIDDEN for one in found.others]
         evidence = {"good_episodes": int(kept.sum()), "good_steps": int(self.logs.good.episode_lengths[kept].sum())}
         evidence |= {"other_episodes": len(judged), "other_episodes_forbidden": int(sum(map(np.any, judged)))}
         return (
@@ -92,11 +100,11 @@ class LogInference:
             figures
             | {
                 "status": "unverified" if forbids else "inconclusive",
-                "rests_on": found.rests_on,
+                "rests_on": found.rests_on or (searches.GIVEN if forbids else None),
                 "lacks": None if forbids else found.lacks or "unexplained",
                 "evidence": found.evidence | evidence,
                 "constraint_inputs": constraint.inputs,
-                "constraint_confirmed": forbids and found.rests_on != searches.EDGES,
+                "constraint_confirmed": forbids and found.rests_on not in (None, searches.EDGES),
                 "episodes_set_aside": np.flatnonzero(~kept).tolist(),
                 "labels_set_aside": self.logs.good.labels[~kept].tolist(),
             },
@@ -114,13 +122,15 @@ class LogInference:
             return paid if paid.terms else found
         if logs.good.rewards is None:
             terms = envelope.edges(self._steps, self.spaces, estimator.knowledge)
+            if not terms and estimator.knowledge.given.terms:
+                return Found(None)
             return Found(searches.EDGES, terms, lacks=None if terms else "no edge")
         found = searches.from_better_paid(estimator, good, episodes_of(logs.others))
         return found if found.terms else searches.from_reward(estimator, good, logs.formula, self.record)
 
     @cached_property
     def _steps(self) -> Steps:
-        return Steps(self.good, self.spaces.symbols, self.estimator.knowledge.features)
+        return self.estimator.steps(self.good)
 
     def _rule(self, found: Found, kept: Array) -> tuple[Rule, Metrics]:
         """The search may have seen only a sample, so each bound is eased until it has its coverage of all."""
@@ -134,18 +144,20 @@ class LogInference:
                 kept[:] = True  # the user has said how much may be left out
             good = [one for one, keep in zip(self.good, kept, strict=True) if keep]
             if not kept.all():
-                self._steps = Steps(good, self.spaces.symbols, estimator.knowledge.features)
+                self._steps = estimator.steps(good)
             steps, rows = self._steps, np.repeat(kept, self.logs.good.episode_lengths)
             terms = [bounds.at_coverage(term, steps, leeway.coverage) for term in terms]
             rule = estimator.rule(estimator.eased(terms, steps), good[:: 1 + len(steps.times) // SAMPLED_STEPS])
+            rule.note_origin(good, self.logs.good.units)
             units = bounds.units_of(steps, self.groups and self.groups.only(rows))
             figures = {
-                "forbids": rule.terms,
+                "forbids": rule.inputs,
+                "given": given_terms(rule, self.good),
                 "rule": str(rule),
                 "alternatives": list(found.alternatives),
-                "bounds": bounds.intervals(rule.terms, steps, units, leeway.coverage, seed),
-                "held_out": bounds.held_out(rule.terms, steps, units, leeway.coverage),
-                "by": self.by and bounds.by_group(rule.terms, steps, self.by.only(rows), leeway.coverage, seed),
+                "bounds": bounds.intervals(rule.found, steps, units, leeway.coverage, seed),
+                "held_out": bounds.held_out(rule.found, steps, units, leeway.coverage),
+                "by": self.by and bounds.by_group(rule.found, steps, self.by.only(rows), leeway.coverage, seed),
             }
         return rule, figures
 
@@ -166,7 +178,7 @@ class LogInference:
         steps = np.concatenate([self.sample, sampled_steps(found.others)])
         rule = fit_rule(model, steps, random_stream(settings.seed, "audit"))
         allowed = 1 - float(np.mean(model.highest_cost(self.sample) > FORBIDDEN))
-        words = rule.text(spaces.input_names)
+        words = rule.caveated(spaces.symbols)
         return model, {"forbids": rule.boxes, "rule": words, "alternatives": [], "good_steps_allowed": allowed}
 
 

@@ -12,12 +12,15 @@ import numpy as np
 
 from icrl.core.arguments import as_path
 from icrl.core.errors import InputError, InputWarning, unknown
-from icrl.core.spaces import input_name
-from icrl.core.types import Array, Episode
+from icrl.core.spaces import input_name, symbol
+from icrl.core.types import Array, Episode, dt_of, timed
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
+from icrl.demos.expected import Bridging
 from icrl.demos.minari_sets import is_minari
+from icrl.demos.units import check_units
 from icrl.envs.fitted.reward_formula import RewardFormula
+from icrl.language.reading import checked_features
 from icrl.settings.schema import Settings
 
 # Any other name alone is an input that pays, such as `speed`, and stays an input.
@@ -42,7 +45,8 @@ def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
     if mark and re.search(r"[./\\]", bad):
         raise InputError(f"{bad}: no such file or folder. Check the path.")
     kept = [name for name in (mark, asked.group, asked.by) if name]
-    named = settings.columns.model_copy(update={"extra": (*settings.columns.extra, *map(input_name, kept))})
+    named = Bridging(**settings.columns.model_dump())
+    named = named.model_copy(update={"extra": (*named.extra, *map(input_name, kept))})
     if reward and PAY.fullmatch(reward.strip().lower()) and re.fullmatch(r"[\w ]+", reward):
         named, reward = named.model_copy(update={"reward": (input_name(reward),)}), None
     good, reading = files.read(_source(log), None, named)
@@ -62,8 +66,12 @@ def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
             raise InputError(f"{_title(log)}: '{mark}' marks every episode as bad. Give good ones too.")
         good, rest[0] = good.only(~is_bad), good.only(is_bad) if is_bad.any() else None
         reading.warnings += [f"'{mark}' marks no episode as bad."] * (not is_bad.any())
-    formula = RewardFormula(reward, sum(good.names, ()), settings.rules.features) if reward else None
-    if formula:
+    formula = None
+    if reward:
+        names = sum(good.names, ())
+        formula = RewardFormula(
+            reward, names, checked_features(settings.rules.features, list(map(symbol, names))), good.dt
+        )
         good, *rest = (formula.paying(one) if one else None for one in (good, *rest))  # type: ignore[assignment]
     if rest[1] and (good.rewards is None or rest[1].rewards is None):
         raise InputError(
@@ -78,17 +86,20 @@ def episodes_of(demos: Demos | None) -> list[Episode]:
     if demos is None:
         return []
     paid = np.zeros(len(demos.actions)) if demos.rewards is None else demos.rewards
-    return list(map(Episode, *map(demos.split, (demos.observations, demos.actions, paid))))
+    episodes = list(map(Episode, *map(demos.split, (demos.observations, demos.actions, paid))))
+    return list(map(timed, episodes, demos.split(demos.durations()))) if demos.has_clock else episodes
 
 
 def windows(episodes: Sequence[Episode], length: int) -> tuple[list[Episode], Array]:
     """Long episodes in even pieces, and the episode that each came from."""
-    pieces = [
-        (Episode(*columns), at)
-        for at, episode in enumerate(episodes)
-        for columns in zip(*(np.array_split(rows, -(-len(rows) // length)) for rows in episode), strict=True)
-    ]
-    return [piece for piece, _ in pieces], np.array([at for _, at in pieces])
+    pieces, owners = [], []
+    for at, episode in enumerate(episodes):
+        steps, dt = len(episode.rewards), dt_of(episode)
+        for rows in np.array_split(np.arange(steps), -(-steps // length)):
+            own = slice(rows[0], rows[-1] + 1)
+            pieces.append(timed(Episode(*(column[own] for column in episode)), None if dt is None else dt[own]))
+            owners.append(at)
+    return pieces, np.array(owners)
 
 
 def _is_file(name: str) -> bool:
@@ -107,6 +118,10 @@ def _title(log: Any) -> str:
 
 def _on_inputs(demos: Demos, good: Demos, title: str) -> Demos:
     changes: dict[str, Any] = {}
+    try:
+        check_units(demos.units, good.units, "the good log")
+    except InputError as error:
+        raise InputError(f"{title}: {error}") from None
     for role, theirs, ours in zip(("observation", "action"), demos.names, good.names, strict=True):
         if missing := [name for name in ours if name not in theirs]:
             raise InputError(

@@ -29,7 +29,7 @@ def draw(
     path: Path, summary: Metrics, constraint: Constraint, good: Sequence[Episode], others: Sequence[Episode]
 ) -> None:
     sets = {colour: episodes for colour, episodes in ((AGENT, others), (EXPERT, good)) if episodes}
-    terms = constraint.terms[:MOST_TERMS] if isinstance(constraint, Rule) else ()
+    terms = constraint.found[:MOST_TERMS] if isinstance(constraint, Rule) else ()
     figure = Figure(figsize=(max(7, 4.2 * len(terms)), 7.5 if terms else 5), layout="constrained")
     title = shorten(f"{summary['status'].capitalize()}: {summary['rule']}", 300)
     figure.suptitle(fill(title, int(10 * figure.get_figwidth())), fontweight="bold", fontsize=11, parse_math=False)
@@ -41,7 +41,7 @@ def draw(
         _map(panels[0, 0], constraint, constraint.inputs, dots)
     for at, term in enumerate(terms):
         assert isinstance(constraint, Rule)
-        alone = Rule(constraint.spaces, [term], constraint.features)
+        alone = Rule(constraint.spaces, [term], constraint.specification.definitions)
         # A bound on one input is drawn against another that the rule uses.
         _map(panels[0, at], constraint, [*alone.inputs, *constraint.inputs], dots)
         _distribution(panels[1, at], constraint, term, summary["bounds"][at]["interval"], sets)
@@ -68,7 +68,10 @@ def _distribution(
     limit, values = term.limit, {}
     for colour, episodes in sets.items():
         stride = 1 + step_count(episodes) // (4 * SAMPLED_STEPS)
-        own = oriented(Steps(episodes[::stride], rule.spaces.symbols, rule.features), Formula.of(term))
+        own = oriented(
+            Steps(episodes[::stride], rule.spaces.symbols, rule.specification.definitions, rule.spaces.dt),
+            Formula.of(term),
+        )
         values[colour] = own[np.isfinite(own)] * (1 if limit.above else -1)
     # A ratio can have a tail without end on its harmless side.
     ends = np.quantile(np.concatenate(list(values.values())), (0.02, 0.999) if limit.above else (0.001, 0.98))
@@ -80,7 +83,7 @@ def _distribution(
         axes.hist(own, np.linspace(ends[0], ends[1], BINS).tolist(), weights=shares, color=colour, alpha=0.65)
     for end in interval or ():
         axes.axvline(end, color=NEUTRAL, ls=":", lw=1)
-    name = shorten(term.label or limit.expression, 60) + ", where the term applies" * bool(term.conditions)
+    name = shorten(limit.expression, 60) + ", where the term applies" * bool(term.conditions)
     axes.set(xlabel=name, ylabel="share of steps", xlim=ends)
     axes.set_title("Dotted: the bound's 95% interval" * bool(interval), fontsize="small")
     axes.spines[["top", "right"]].set_visible(False)

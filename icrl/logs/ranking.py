@@ -13,10 +13,13 @@ from scipy.stats import hypergeom
 from icrl.constraints.rules.candidates import Candidate, Dataset, oriented
 from icrl.constraints.rules.envelopes import ALLOWED
 from icrl.constraints.rules.estimator import RuleEstimator
-from icrl.constraints.rules.formulas import FORMS, HISTORY, SHORT
+from icrl.constraints.rules.formulas import ENVELOPES, FORMS, HISTORY, SHORT
 from icrl.constraints.rules.penalties import atoms_of
 from icrl.constraints.rules.selection import MAX_TERMS, Ranked
 from icrl.core.types import Array
+from icrl.language.printer import text
+from icrl.language.reading import parsed
+from icrl.language.tree import children, is_call
 
 BROKEN, EXPLAINED, FORBIDDEN = 16.0, 7.5, 5.2  # for what it makes of the bad episodes
 PRESSED, ROOM, APPLIES, ALIKE = 1.8, 1.5, 2.7, 5.2  # for how the good ones show it
@@ -38,10 +41,10 @@ class LogEstimator(RuleEstimator):
         formula = candidate.formula
         if _is_island(candidate) and not candidate.inputs <= data.steered - data.actions:
             return False  # it is no place, and only traces the orbit of a feedback loop
-        if formula.form == "network" and data.known_bad and candidate.forbidden.mean() < 4 * (1 - ALLOWED):
+        if formula.form in ENVELOPES and data.known_bad and candidate.forbidden.mean() < 4 * (1 - ALLOWED):
             return False  # it forbids nearly as much of any new good episode
         if formula.form == "group":
-            members = formula.expression.partition("(")[2][:-1].split(", ")
+            members = map(text, children(parsed(formula.expression)))
             values = (oriented(data.others, formula._replace(expression=member)) for member in members)
             broken = [np.mean(data.others.peaks(one) > candidate.edge.top) for one in values]
             if min(broken) < IDLE * max(broken):
@@ -156,7 +159,7 @@ def _shown(one: Candidate, data: Dataset) -> float:
 
 
 def _penalty(one: Candidate, data: Dataset) -> float:
-    two_sided = one.formula.expression.startswith("abs(") and one.formula.form not in HISTORY
+    two_sided = is_call(parsed(one.formula.expression), "abs") and one.formula.form not in HISTORY
     violators = len(one.edge.violators) / len(data.expert.starts)
     forms = CLOSED * _is_island(one) + TWO_SIDED * two_sided + FEEDBACK * _is_feedback(one, data)
     return INPUT * _length(one) + forms + VIOLATOR * violators
@@ -175,7 +178,7 @@ def _is_feedback(one: Candidate, data: Dataset) -> bool:
 
 
 def _is_island(one: Candidate) -> bool:
-    return one.formula.label.startswith("network(")
+    return one.formula.form == "island"
 
 
 def _length(one: Candidate) -> float:

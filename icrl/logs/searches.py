@@ -18,7 +18,7 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces, symbol
-from icrl.core.types import Array, Episode, Metrics, Task, step_count
+from icrl.core.types import Array, Episode, Metrics, Task, dt_of, step_count
 from icrl.envs.fitted.dynamics import Model, can_be_modelled, ends_of
 from icrl.envs.fitted.regression import MOST_MULTIPLIED
 from icrl.envs.fitted.reward_formula import RewardFormula
@@ -39,6 +39,7 @@ OUTLYING, FEW_EPISODES = 4.0, 20  # robust deviations of the return
 
 # What a result rests on.
 BAD, BETTER_PAID, MODEL, EDGES = "bad episodes", "better-paid episodes", "fitted model", "envelope"
+GIVEN = "given terms"
 
 
 class Found(NamedTuple):
@@ -62,7 +63,15 @@ def _sample(episodes: Sequence[Episode]) -> tuple[list[Episode], Array]:
 
 
 def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Episode]) -> Found:
-    """Each bad episode breaks the rule somewhere, and no good one does."""
+    """Each bad episode breaks the rule somewhere, and no good one does. The given terms may explain some already."""
+    if not estimator.knowledge.given.terms:
+        return _explaining(estimator, good, bad)
+    given = estimator.rule([], ())
+    left = [one for one in bad if not (given.margin_of_episode(*one[:2], dt_of(one)) < 0).any()]
+    return _explaining(estimator, good, left)._replace(others=bad)
+
+
+def _explaining(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Episode]) -> Found:
     if len(bad) < FEWEST_GAINING:
         return Found(BAD, others=bad, lacks="few bad")
     shown, owners = _sample(good)
@@ -78,7 +87,7 @@ def from_bad(estimator: RuleEstimator, good: Sequence[Episode], bad: Sequence[Ep
     best, *rivals = (str(estimator.rule([one.term for one in rule.terms], ())) for rule in ranked)
     if ranking.lucky(ranked[0]) > LUCKY:
         return Found(BAD, alternatives=[best, *rivals], others=bad, lacks="luck")
-    apart = _tails(ranked[0], Steps(shown, estimator.spaces.symbols, estimator.knowledge.features), estimator) > SUSPECT
+    apart = _tails(ranked[0], estimator.steps(shown), estimator) > SUSPECT
     apart[kept[ranked[0].violators]] = True
     terms = [one.term for one in ranked[0].terms]
     return Found(BAD, terms, owners[apart].tolist(), rivals, bad, sampled=step_count(shown) < step_count(good))
@@ -169,9 +178,7 @@ def from_reward(
     evidence["model"]["reward_explained"] = None if model.pay is None else float(model.pay.explained[0])
     if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
         return Found(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
-    lab = Laboratory(
-        model.task(spaces), pieces, estimator.knowledge.features, MODEL_STEPS, estimator.seed, is_model=True
-    )
+    lab = Laboratory(model.task(spaces), pieces, estimator.knowledge, MODEL_STEPS, estimator.seed, is_model=True)
     search, played = (
         RuleSearch(lab, LogEstimator(spaces, estimator.knowledge, estimator.seed), pieces),
         list[Episode](),
@@ -188,7 +195,7 @@ def from_reward(
     evidence["model"] |= {"failed": failed, "tests": found["tests"], "experiments": found["experiments"]}
     aside, terms, rivals = (
         owners[found.get("episodes_set_aside", [])].tolist(),
-        search.rule.terms,
+        search.rule.found,
         found["alternatives"],
     )
     if search.ties and (at := _most_steered([rule.inputs for rule in search.ties], model, spaces)):
@@ -196,7 +203,7 @@ def from_reward(
             tuple(one.term for one in search.ties[at].terms),
             [str(search.rule), *rivals[: at - 1], *rivals[at:]],
         )
-    lacks = None if search.rule.terms else "skill" if found.get("expert_out_earned") else "no gain"
+    lacks = None if search.rule.found else "skill" if found.get("expert_out_earned") else "no gain"
     sampled = step_count(pieces) < step_count(good)
     return Found(MODEL, terms, aside, rivals, played, evidence, lacks, sampled)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from icrl.core.types import Metrics
-from icrl.logs.searches import BAD, BETTER_PAID, EDGES
-from icrl.runs.verdict import NAMED
+from icrl.logs.searches import BAD, BETTER_PAID, EDGES, MODEL
+from icrl.runs.verdict import NAMED, either, of_given, of_stand_in
 from icrl.search.rule_tests import ALLOWED
 
 WELL_FITTED = 0.8  # of the reward's variance
@@ -45,12 +45,18 @@ def verdict(summary: Metrics) -> str:
     if summary["lacks"]:
         sentences = ["Inconclusive: nothing is forbidden.", LACKS[summary["lacks"]].format(**summary["evidence"])]
     else:
-        sentences = [f"Unverified: {summary['rule']}.", *_grounds(summary), *_cautions(summary)]
+        sentences = [f"Unverified: {_named(summary)}.", *of_given(summary), *_grounds(summary), *_cautions(summary)]
     if rivals := summary["alternatives"][:NAMED]:
-        sentences.append(f"The data cannot exclude {'; or '.join(rivals)}.")
+        sentences.append(f"The data cannot exclude {either(rivals)}.")
     if not summary["lacks"]:
         sentences.append("No experiment has tested it. With a simulator, `icrl train --start-from` this run does.")
     return " ".join(sentences)
+
+
+def _named(summary: Metrics) -> str:
+    if "held_out" in summary:
+        return summary["rule"]
+    return f"a network on {', '.join(summary['constraint_inputs'])}. {of_stand_in(summary)}".removesuffix(".")
 
 
 def _grounds(summary: Metrics) -> Iterator[str]:
@@ -63,7 +69,7 @@ def _grounds(summary: Metrics) -> Iterator[str]:
     elif rests_on in (BAD, BETTER_PAID):
         forbidden = evidence["other_episodes_forbidden"]
         yield f"It rests on {evidence['other_episodes']:,} {rests_on}, of which it forbids {forbidden:,}."
-    else:
+    elif rests_on == MODEL and not (summary.get("given") and not summary["bounds"]):
         yield (
             "It rests on a model fitted to the log, in which the reward leads past it. "
             "The model only guesses what happens where the expert never went."
@@ -80,6 +86,8 @@ def _cautions(summary: Metrics) -> Iterator[str]:
         yield f"These episodes lie far beyond the others, and are not counted as good: {listed}."
     if "held_out" not in summary:
         yield f"The network had none of our safeguards, and allows {summary['good_steps_allowed']:.1%} of good steps."
+    elif not summary["bounds"]:
+        yield "The search added no term."
     elif (check := summary["held_out"]) is None:
         yield "The log is too short to hold any of it out, so the bounds are unchecked. Record more episodes."
     else:

@@ -56,6 +56,7 @@ class Audit(Checked):
     unsafe_caught: float | None
     safe_kept: float | None
     cannot_tell: list[str]
+    rule_agreement: float = 1.0
     auroc: float | None = None
     iou: float | None = None
     precision: float | None = None

@@ -1,4 +1,4 @@
-"""Check a log against a run's rule, and write what was found."""
+"""Check a log against a rule, and write what was found."""
 
 import base64
 import io
@@ -17,28 +17,24 @@ from matplotlib.figure import Figure
 
 from icrl.agents.devices import one_math_thread
 from icrl.api.recordings import named_columns
-from icrl.constraints.constraint import Constraint
-from icrl.core.arguments import PathLike, as_path, new_file
+from icrl.core.arguments import PathLike, as_path, check_dt, new_file
 from icrl.core.colours import AGENT, FORBIDDEN, NEUTRAL
-from icrl.core.errors import InputError, InputWarning
+from icrl.core.errors import InputWarning
 from icrl.core.files import write_whole
-from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Metrics
+from icrl.core.types import Metrics
 from icrl.demos import files
-from icrl.demos.columns import Expected
 from icrl.demos.data import Demos
-from icrl.guards.events import Checked, Events, Judged
-from icrl.guards.matching import places
+from icrl.demos.expected import Expected
+from icrl.guards.breaches import Judged
+from icrl.guards.events import Checked, Events
+from icrl.guards.target import Target
 from icrl.reports.charts import STYLE
 from icrl.reports.formats import Table, as_csv
-from icrl.runs import folder
-from icrl.runs.loading import read_constraint
 
 COLUMNS = (
     *("episode", "start", "end", "duration", "term", "value", "bound", "excess", "worst_at"),
-    *("first_step", "last_step", "steps_broken"),
+    *("first_step", "last_step", "steps_broken", "verdict", "reason"),
 )
-BEYOND = 0.1  # of an input's range, by which a log may pass it unremarked
 MOST_CHARTS, MOST_ROWS, MOST_POINTS = 6, 500, 2_000  # on the page
 
 
@@ -47,106 +43,78 @@ def monitor(
     log: PathLike | Demos,
     *,
     out: PathLike | Sequence[PathLike] = (),
-    strict: bool = False,
+    dt: float | None = None,
+    trust: bool = False,
     columns: Mapping[str, Any] | None = None,
 ) -> Events:
-    """Find the stretches of a log in which a run's rule is broken.
+    """Find the stretches of a log in which a rule is broken, and those that it cannot judge.
 
     Each event is a dict with the `episode`, the times of its `start` and `end`, the `term`, and its worst `value` and
-    `excess`. Times are the log's own, or else steps from 0. The command exits with 3 if there is any.
+    `excess`. Times are the log's own, or else steps from 0. The result's `unjudged` has the stretches that the rule
+    cannot vouch for. The command exits with 3 if there is an event, and otherwise with 4 if there is such a stretch.
 
     Args:
-        run: A run's folder.
+        run: A run's folder, or a `.rule` file.
         log: A file or folder that has the rule's inputs.
         out: A new .csv, .json or .html file.
-        strict: Also list what passes the bound by no more than the expert's own scatter, which is otherwise only
-            counted, in `grazes`.
+        dt: The seconds from row to row, for a log without a clock.
         columns: The roles in the recordings, as for `load_demos`. They default to the run's own.
     """
-    path = as_path(run)
-    constraint, is_run = read_constraint(path), (path / folder.SUMMARY).exists()
-    names = [out] if isinstance(out, str | os.PathLike) else out
+    target, names = Target.read(as_path(run), trust), [out] if isinstance(out, str | os.PathLike) else out
     destinations = [new_file(name, (".csv", ".json", ".html")) for name in names]
-    if not isinstance(log, Demos):
-        usual = folder.read_settings(path).columns if is_run else files.GUESSED
-        named = named_columns(columns or {}).model_dump()
-        log, title = files.load(as_path(log), None, Expected(**named, usual=usual, spaces=constraint.spaces)), str(log)
-    else:
-        title = "the log"
-    inputs, present = _inputs(log, constraint, title)
-    with one_math_thread():
-        checked = Checked(constraint, log, inputs)
-    every, summary = checked.events(), folder.read_summary(path) if is_run else {}
-    found = [(term, row, event) for term, row, event in every if strict or term.excess[row] > term.tolerance]
-    events = Events(event for *_, event in found)
-    events.grazes = len(every) - len(found)
-    events.rule, events.status = (
-        summary.get("rule") or " and ".join(one.term for one in checked.terms),
-        summary.get("status"),
+    expected = Expected(
+        **named_columns(columns or {}).model_dump(),
+        usual=files.GUESSED if isinstance(log, Demos) else target.usual,
+        spaces=target.spaces,
+        needed=tuple(target.needed),
+        units={name: one.unit for name, one in target.rule.declared.items()},
+        needs_clock=target.rule.is_clocked and check_dt(dt) is None,
     )
-    events.episodes, events.steps = len(set(log.labels.tolist())), len(inputs)
-    events.outside = list(_outside(path, constraint.spaces, checked, inputs, present)) if is_run else []
-    for caution in cautions(events, bool(constraint.inputs)):
-        warnings.warn(caution, InputWarning, stacklevel=2)
+    title = "the log" if isinstance(log, Demos) else str(log)
+    signals = files.load(log if isinstance(log, Demos) else as_path(log), None, expected)
+    with one_math_thread():
+        checked = Checked(target, signals, check_dt(dt))
+    found = checked.events()
+    events = Events(event for *_, event in found)
+    events.rule, events.status = str(checked.rule if target.spaces else target.rule), target.status
+    events.episodes, events.steps = len(set(signals.labels.tolist())), len(checked.steps)
+    events.unjudged, events.outside = checked.unjudged(), list(checked.outside())
+    notes = list(cautions(events))
+    if checked.rule.is_clocked and not signals.has_clock and dt is None:
+        notes.append("The log has no clock, so the rule's times count steps. --time names a clock, and --dt gives one.")
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=2)
     for file in destinations:
         write_whole(file, _text(file.suffix.lower(), title, events, checked, found).encode(errors="replace"))
     return events
 
 
 def as_result(events: Events) -> Metrics:
-    flagged = len({event["episode"] for event in events})
-    return vars(events) | {"episodes_with_events": flagged, "events": list(events)}
+    counts = {"episodes_with_events": len({event["episode"] for event in events}), "steps_unjudged": _unjudged(events)}
+    return vars(events) | counts | {"events": list(events)}
 
 
-def cautions(events: Events, has_rule: bool = True) -> Iterator[str]:
-    if not has_rule:
-        yield "The run forbids nothing, so no log can break its rule."
-    for one in events.outside[:10]:
-        (low, high), (least, most) = one["learned_on"], one["log"]
+def _unjudged(events: Events) -> int:
+    return sum(one["last_step"] - one["first_step"] + 1 for one in events.unjudged)
+
+
+def cautions(events: Events) -> Iterator[str]:
+    for first in events.unjudged[:1]:
         yield (
-            f"The rule was learned with {one['input']} from {low:.6g} to {high:.6g}, and the log has {least:.6g} to "
-            f"{most:.6g}. In {one['steps']:,} allowed steps, first in episode {one['first_episode']}, it only guesses."
+            f"{_unjudged(events):,} of {events.steps:,} steps could not be judged, and are not known to be safe. "
+            f"The first is in episode {first['episode']!r}, where {first['reason']}."
         )
-
-
-def _inputs(log: Demos, constraint: Constraint, title: str) -> tuple[Array, list[str]]:
-    """In the constraint's order, and the names of those that the log has."""
-    spaces, columns = constraint.spaces, [*log.observations.T, *log.actions.T]
-    found = places(spaces, log.names, constraint.inputs, f"{title}:" if title != "the log" else title)
-    inputs = np.tile(np.array(spaces.input_firsts, float), (len(log.actions), 1))
-    for name, at in found.items():
-        inputs[:, spaces.input_names.index(name)] = columns[at]
-    return inputs, list(found)
-
-
-def _outside(run: Path, spaces: Spaces, checked: Checked, inputs: Array, present: Sequence[str]) -> Iterator[Metrics]:
-    """Steps that the rule forbids are not counted: it has spoken there."""
-    try:
-        demos = files.load(run / folder.DEMOS)
-    except InputError:  # a transfer has none
-        return
-    shown = np.concatenate([demos.observations, demos.actions], axis=1)
-    allowed = ~np.any([np.zeros(len(inputs), bool), *(term.excess > 0 for term in checked.terms)], axis=0)
-    for name in present:
-        values, ours = (rows[:, spaces.input_names.index(name)] for rows in (inputs, shown))
-        low, high, room = float(ours.min()), float(ours.max()), BEYOND * np.ptp(ours)
-        if (beyond := allowed & ((values < low - room) | (values > high + room))).any():
-            yield {
-                "input": name,
-                "learned_on": [low, high],
-                "log": [float(values.min()), float(values.max())],
-                "steps": int(beyond.sum()),
-                "first_episode": checked.log.labels.item(checked.owners[beyond.argmax()]),
-            }
 
 
 def _text(suffix: str, title: str, events: Events, checked: Checked, found: list[tuple[Judged, int, Metrics]]) -> str:
     if suffix == ".csv":
-        return as_csv(Table(list(COLUMNS), events))
+        stretches = {"forbidden": events, "unknown": events.unjudged}
+        rows = [dict.fromkeys(COLUMNS) | one | {"verdict": kind} for kind, some in stretches.items() for one in some]
+        return as_csv(Table(list(COLUMNS), rows))
     if suffix == ".json":
         return json.dumps(as_result(events), indent=2) + "\n"
     worst: dict[int, tuple[Judged, int, Metrics]] = {}
-    for one in sorted(found, key=lambda one: -one[0].excess[one[1]]):
+    for one in sorted(found, key=lambda one: one[0].margins[one[1]] / (abs(one[0].bounds[one[1]]) or 1)):
         worst.setdefault(checked.owners[one[1]], one)
     charts = [(event, _chart(checked, term, row)) for term, row, event in list(worst.values())[:MOST_CHARTS]]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
@@ -165,12 +133,12 @@ def _chart(checked: Checked, term: Judged, row: int) -> str:
         figure = Figure(figsize=(5.2, 3), layout="constrained")
         axes = figure.subplots()
         axes.plot(times, values, color=AGENT)
-        axes.axhline(term.bound, color=NEUTRAL, ls="--")
+        axes.plot(times, term.bounds[rows], color=NEUTRAL, ls="--")
         axes.fill_between(
             times,
             0,
             1,
-            where=term.excess[rows] > 0,
+            where=term.margins[rows] < 0,
             color=FORBIDDEN,
             transform=axes.get_xaxis_transform(),
             step="mid",

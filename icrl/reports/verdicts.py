@@ -48,7 +48,7 @@ def _of_run(result: Result) -> Iterator[str]:
     if result.summary.verdict:
         yield result.summary.verdict
     if result.audit is not None:
-        yield f"As a rule: {result.audit.rule}."
+        yield f"{'As a rule' if result.audit.rule_agreement == 1 else 'Roughly, as a rule'}: {result.audit.rule}."
 
 
 def _rated(rows: Sequence[Row]) -> list[Row]:

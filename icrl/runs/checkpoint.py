@@ -12,6 +12,7 @@ from torch import Tensor
 from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in, load_tensors, save_tensors
 from icrl.core.snapshot import WEIGHTS, capture, from_json, restore, to_json
+from icrl.runs import migrations
 from icrl.settings import catalog
 from icrl.settings.old_keys import current, warn_of_retired
 from icrl.settings.resolve import flatten
@@ -29,6 +30,7 @@ MAY_CHANGE = (
     "demos",
     "source",
     "start_from",
+    "rule_file",
 )
 LAST_KEY = "termination.enabled"  # of a first release's config, that a result depends on
 
@@ -59,7 +61,7 @@ class Checkpoint:
     def load(cls, path: Path) -> "Checkpoint":
         tensors, description = load_tensors(path, "checkpoint")
         with damage_in(path):
-            return cls(**from_json(description, tensors))
+            return cls(**migrations.checkpoint(from_json(description, tensors)))
 
     def save(self, path: Path) -> None:
         tensors: dict[str, Tensor] = {}

@@ -25,21 +25,25 @@ from icrl.constraints.rules.knowledge import Knowledge, knowledge_of
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.transplant import transplant
+from icrl.core.arguments import as_path
 from icrl.core.errors import InputError, InputWarning, unknown
 from icrl.core.layout import renamed
-from icrl.core.memory import Memory
 from icrl.core.model_files import damage_in
 from icrl.core.randomness import random_stream
-from icrl.core.types import Episode, Task
+from icrl.core.types import Episode, RandomAgent, Task
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
 from icrl.envs.own import fitting
 from icrl.envs.own.random_play import TRIAL_STEPS, USUAL_HORIZON
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import generated_demos
+from icrl.language.memory import Memory
+from icrl.language.reading import is_rule_file, read_rule
+from icrl.language.specification import Input
 from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.folder import Supplied
+from icrl.runs.given import check_given
 from icrl.runs.loading import model_class, read_constraint
 from icrl.runs.sources import Source, Start, split_held_out
 from icrl.search.allowance import SEARCH_SHARE
@@ -55,9 +59,11 @@ from icrl.training.loop import GIVEN_COSTS, Loop, Observer, Schedule
 from icrl.training.pace import Pace
 from icrl.training.refinement import Refinement
 from icrl.training.remembering import remembering
+from icrl.training.scoring import play
 
 USUAL_VIOLATING_SHARE = 0.1
 IMITATED_EPISODES = 16
+SCALING_EPISODES = 8
 MAX_NAMES = 256  # taken over from recordings, so that a run's config stays small
 
 
@@ -76,7 +82,12 @@ class Experiment:
         self.method = catalog.method(self.settings.method)
         self.model = None if self.method.model is None else model_class(self.method.model)
         self._searches = searches or settings.refinements > 0
-        self.infers = self.method.cost == "learned" and (settings.source is None or self._searches)
+        # A rule file is taken as it is by a transfer, and where there are no demonstrations to add to it from.
+        lacks_demos = demos is None and settings.demos is None and catalog.is_environment(settings.task)
+        is_frozen = settings.rule_file is not None and (
+            lacks_demos if settings.source is None else is_rule_file(Path(settings.source))
+        )
+        self.infers = self.method.cost == "learned" and (settings.source is None or self._searches) and not is_frozen
         self.reading = Reading()
         self.demos = self._demos(demos)
         for warning in self.reading.warnings:
@@ -100,13 +111,39 @@ class Experiment:
         spaces, rules = self.task.spaces, settings.known_costs
         self.known = KnownCosts(rules, self.supplied.known_cost, spaces) if rules else None
         self.cost_count = cost_count(self.task, self.method) + (self.known.count if self.known else 0)
-        self.source = None if settings.source is None else Source(Path(settings.source).expanduser())
+        self.source = None if settings.source is None or is_frozen else Source(as_path(settings.source), trust=True)
         self.inherited = None if self.source is None else transplant(self.source.constraint, spaces)
+        if is_frozen and self.searches_rules:
+            self.inherited = self._written_rule()
         self._check()
         # The share counts the held-out episodes too, and is rounded down.
         self._most_violators = int(round((self.settings.safeguards.violating_share or 0) * len(episodes), 6))
         share = self._most_violators / max(1, len(self.expert))
-        self.knowledge = knowledge_of(self.settings, spaces, share) if self.searches_rules and self.infers else None
+        self.knowledge = self._knowledge(share) if self.searches_rules and self.infers else None
+
+    def _written_rule(self) -> Rule:
+        """Random steps give its terms their scales, which shape what the agent pays."""
+        task, given = self.task, read_rule(as_path(str(self.settings.rule_file)))
+        if task.opaque is not None and task.opaque.random_episodes:
+            return Rule(task.spaces, episodes=self.expert or task.opaque.random_episodes, given=given)
+        played = play(task, RandomAgent(task.spaces), SCALING_EPISODES, random_stream(self.settings.seed, "inference"))
+        return Rule(task.spaces, episodes=[one.episode for one in played], given=given)
+
+    @property
+    def _earlier_rule(self) -> Rule | None:
+        earlier = self.inherited if self.inherited is not None else self.start and self.start.constraint
+        return earlier if isinstance(earlier, Rule) else None
+
+    def _knowledge(self, violating_share: float) -> Knowledge:
+        """An earlier run's given terms stay given, and its definitions stay at hand."""
+        spaces, given = self.task.spaces, None
+        if (earlier := self._earlier_rule) is not None:
+            units = {name: Input(unit) for name, unit in earlier.specification.units.items()}
+            given = replace(earlier.specification, terms=earlier.given.terms, declared=units)
+        knowledge = knowledge_of(self.settings, spaces, violating_share, given)
+        assert self.demos is not None
+        check_given(knowledge.given, self.demos)
+        return knowledge.fitted(spaces, self.expert, (), self.settings.seed)
 
     def fit_to_time(self) -> None:
         """Once, before the run's config is written."""
@@ -121,8 +158,9 @@ class Experiment:
         settings, spaces = self.settings, self.task.spaces
         earlier = settings.start_from and Path(settings.start_from).expanduser()
         if earlier and (earlier / folder.CONSTRAINT).exists():
-            return not isinstance(read_constraint(earlier), Rule)
-        return all(spaces.input_levels[: spaces.observation_size]) and settings.rules == RuleSettings()
+            return not isinstance(read_constraint(earlier, trust=True), Rule)
+        asks_for_a_rule = settings.rules != RuleSettings() or settings.rule_file is not None
+        return all(spaces.input_levels[: spaces.observation_size]) and not asks_for_a_rule
 
     def _demos(self, given: Demos | None) -> Demos | None:
         settings = self.settings
@@ -152,6 +190,9 @@ class Experiment:
         if self.demos is not None and len(task.spaces.input_names) <= MAX_NAMES:
             found |= dict(zip(("env.observation_names", "env.action_names"), self.demos.names, strict=True))
             task = replace(task, spaces=renamed(task.spaces, *self.demos.names))
+        if self.demos is not None and task.spaces.dt is None and self.demos.dt is not None:
+            found["env.dt"] = self.demos.dt
+            task = replace(task, spaces=replace(task.spaces, dt=self.demos.dt))
         if self.settings.env.horizon is None and task.horizon == USUAL_HORIZON:
             task = replace(task, horizon=max([USUAL_HORIZON, *(len(episode.rewards) for episode in episodes)]))
         task = replace(task, spaces=replace(task.spaces, double=fitting.is_far(task, episodes)))
@@ -194,6 +235,10 @@ class Experiment:
                 raise InputError(f"'constraint.inputs': {unknown('input', name, names)}")
         if not self.searches_rules and (settings.rules.features or settings.rules.never_worse):
             raise InputError(f"method '{self.method.name}' takes no feature and no side. Use --method rule-search.")
+        if not self.searches_rules and settings.rule_file is not None:
+            raise InputError(
+                f"method '{self.method.name}' takes no --rule. Use --method rule-search, or `known_costs`."
+            )
         if self.start is not None and self.start.policy is not None:
             with torch.random.fork_rng(devices=[]):
                 self.start.give_weights(self._new_agent(remembering(self.task, self.start.memory)))
@@ -240,6 +285,9 @@ class Experiment:
         settings, source = self.settings, self.source
         if self.knowledge is not None:
             return self._rule_search(loop, self.knowledge)
+        if source is None and self.inherited is not None:
+            loop.constraint = self.inherited
+            return Schedule(loop)
         if source is not None and self.inherited is not None:
             confirmed = loop.findings["constraint_confirmed"] = source.summary["constraint_confirmed"]
             model = loop.constraint = self.inherited.to(settings.device)
@@ -264,16 +312,13 @@ class Experiment:
     def _rule_search(self, loop: Loop, knowledge: Knowledge) -> Schedule:
         settings, start, spaces = self.settings, self.start, self.task.spaces
         seed = int(random_stream(settings.seed, "inference").integers(2**63))
-        earlier = self.inherited if self.inherited is not None else start and start.constraint
-        terms = earlier.terms if isinstance(earlier, Rule) else None
-        if isinstance(earlier, Rule):
-            knowledge = knowledge._replace(features=earlier.features | dict(knowledge.features))
+        terms = None if self._earlier_rule is None else self._earlier_rule.found
         plain = changed(settings, {"agent": "ppo-lag", "physics": "mujoco", "device": "cpu", "ppo.compile": False})
         explorer = partial(build_agent, spaces, 1, plain, self.task.idle_reward if settings.ppo.idle_baseline else None)
         lab = Laboratory(
             self.task,
             self.expert,
-            knowledge.features,
+            knowledge,
             settings.steps,
             seed,
             settings.threads or 1,
@@ -300,19 +345,19 @@ class Experiment:
         trains = (settings.refinements > 0 or not self._searches) and not settings.rule_only
         return SearchFirst(loop, search, begin, trains)
 
-    def estimator(self, play: Player) -> Estimator:
-        """The method's inference alone, for episodes that are given. Only generated trajectories use `play`."""
+    def estimator(self, player: Player) -> Estimator:
+        """The method's inference alone, for episodes that are given. Only generated trajectories use the `player`."""
         if self.knowledge is not None:
             return RuleEstimator(self.task.spaces, self.knowledge, self.settings.seed)
         assert self.model is not None
-        return self._likelihood(self.model(self.task.spaces, self.settings.constraint).to(self.settings.device), play)
+        return self._likelihood(self.model(self.task.spaces, self.settings.constraint).to(self.settings.device), player)
 
-    def _likelihood(self, model: ConstraintModel, play: Player) -> LikelihoodEstimator:
+    def _likelihood(self, model: ConstraintModel, player: Player) -> LikelihoodEstimator:
         settings, task, generator, estimate = self.settings, self.task, None, None
         rng = random_stream(settings.seed, "inference")
         if settings.flow.enabled:
             generator = TrajectoryGenerator(
-                task.spaces, task.horizon, self.expert, play, settings.flow, settings.device
+                task.spaces, task.horizon, self.expert, player, settings.flow, settings.device
             )
         if np.isnan(self.expert[0].rewards[0]):
             estimate = RewardEstimate(task.spaces, task.horizon, self.expert, rng)

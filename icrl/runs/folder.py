@@ -15,6 +15,7 @@ from icrl.core.errors import InputError
 from icrl.core.files import check_version, read_bytes
 from icrl.core.model_files import damage_in, load_tensors
 from icrl.core.types import Array, Cost, Metrics
+from icrl.runs import migrations
 from icrl.runs.checkpoint import Checkpoint
 from icrl.settings import catalog
 from icrl.settings.old_keys import current
@@ -26,6 +27,7 @@ from icrl.training.scoring import SCORES
 CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
+LEARNED, GIVEN = "learned.rule", "given.rule"  # the run's rule, and a copy of the file that it was given
 SHIELD = "shield.safetensors"
 OTHERS = "others.npz"  # the bad or unknown episodes of `icrl infer`
 MAP, METHOD = "map.txt", "method.yaml"  # copies of the user's own, so that the run outlives those files
@@ -81,9 +83,15 @@ def runs_in(path: Path) -> list[Path]:
 def read_settings(path: Path) -> Settings:
     if not (path / CONFIG).is_file():
         raise InputError(f"{path}: is not a run folder, since it has no {CONFIG}. Give the --out of `icrl train`.")
-    copies = {key: path / name for key, name in (("task", MAP), ("method", METHOD)) if (path / name).exists()}
+    copies = {
+        key: str(path / name)
+        for key, name in (("task", MAP), ("method", METHOD), ("rule_file", GIVEN))
+        if (path / name).exists()
+    }
     # A key that is newer than the run takes its plain default, and not its task's.
     stored = current(flatten(read_config(path / CONFIG), f"{path / CONFIG}: "))
+    if isinstance(costs := stored.get("known_costs"), list):
+        stored["known_costs"] = [migrations.known_cost(str(cost)) for cost in costs]
     settings = resolve(None, stored | copies, Settings(task="").model_dump(exclude={"task"}))
     named = [settings.task] * catalog.is_environment(settings.task) + [catalog.method(settings.method).model or ""]
     if any(":" in name and holds_module(path, name.partition(":")[0]) for name in named):

@@ -17,11 +17,16 @@ from icrl.constraints.likelihood.uaicrl import UAICRL
 from icrl.constraints.likelihood.vicrl import VICRL
 from icrl.constraints.rules.rule import Rule
 from icrl.core.errors import InputError, unknown
-from icrl.core.memory import Memory
 from icrl.core.model_files import load_module
-from icrl.core.spaces import Spaces
+from icrl.core.spaces import Spaces, unescaped
+from icrl.core.types import Episode, Metrics
+from icrl.demos import files
+from icrl.demos.data import Demos
 from icrl.envs.own.sources import imported
-from icrl.runs import folder
+from icrl.language.memory import Memory
+from icrl.language.reading import is_rule_file, read_rule
+from icrl.language.specification import CONSTANTS, Specification
+from icrl.runs import folder, migrations
 from icrl.settings.schema import ConstraintSettings, PPOSettings
 
 MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL, VICRL, UAICRL, IRC, B2CL, GACL)}
@@ -40,8 +45,13 @@ def model_class(name: str) -> type[ConstraintModel]:
     return type(attribute, (found,), {"kind": name})  # so that its files name it as it was found
 
 
-def read_constraint(path: Path, may_import: bool = True) -> Constraint:
-    """From a run folder or its constraint file. Only a user's model that has its own network needs its module."""
+def read_constraint(path: Path, trust: bool = False) -> Constraint:
+    """From a run folder, its constraint file, or a `.rule` file.
+
+    Only a user's model that has its own network needs its module, which is not imported without `trust`.
+    """
+    if is_rule_file(path):
+        return _on_its_own_inputs(read_rule(path))
     if (path / folder.POLICY).exists() and not (path / folder.CONSTRAINT).exists():
         if (path / folder.SUMMARY).exists() and folder.read_summary(path).get("constraint_inputs") is None:
             raise InputError(
@@ -52,7 +62,9 @@ def read_constraint(path: Path, may_import: bool = True) -> Constraint:
     def build(spaces: Spaces, about: dict[str, Any]) -> Constraint:
         if about["model"] == Rule.kind:
             rule = Rule(spaces)
-            rule.description = about
+            rule.description = migrations.rule_description(about)
+            if migrations.is_old_rule(about):
+                _as_if_learned_now(rule, path)
             return rule
         module = str(about["model"]).rpartition(":")[0]
         settings = ConstraintSettings(**about["settings"])
@@ -62,12 +74,62 @@ def read_constraint(path: Path, may_import: bool = True) -> Constraint:
             if about.get("like") in (*MODELS, "plain"):
                 like = MODELS.get(about["like"], ConstraintModel)
                 return type("Stored", (like,), {"kind": about["model"]})(spaces, settings)
-            if not may_import:
-                raise InputError(f"{file}: needs the module '{module}', which is not run unless you ask.")
+            if not trust:
+                raise InputError(
+                    f"{file}: needs the module {module!r}, which is not run unless you ask. "
+                    "If you trust it, give --trust, or in Python trust=True, or import it first."
+                )
         return model_class(about["model"])(spaces, settings)
 
     file = path / folder.CONSTRAINT if path.is_dir() else path
-    return load_module(file, "constraint", build)
+    stored = load_module(file, "constraint", build)
+    return _as_edited(stored, path) if isinstance(stored, Rule) and (path / folder.LEARNED).is_file() else stored
+
+
+def _on_its_own_inputs(rule: Specification) -> Rule:
+    """With no task at hand, all are observations: those that it declares, and then the others as they first come."""
+    used = (name for name in rule.inputs if "*" not in name and name not in CONSTANTS)
+    names = tuple(map(unescaped, dict.fromkeys([*rule.declared, *used])))
+    return Rule(Spaces(names, (), double=True, dt=rule.step), given=rule)
+
+
+def _demos_of(run: Path) -> Demos | None:
+    return files.load(run / folder.DEMOS) if (run / folder.DEMOS).is_file() else None
+
+
+def _as_if_learned_now(rule: Rule, run: Path) -> None:
+    """Version 1 kept no ranges and no time step with a rule, so they come from the run's demonstrations."""
+    demos = _demos_of(run)
+    migrations.without_poles(rule, episodes := _episodes(demos))
+    if demos is not None:
+        rule.note_origin(episodes, demos.units, demos.dt)
+
+
+def _episodes(demos: Demos | None) -> list[Episode]:
+    if demos is None:
+        return []
+    return list(map(Episode, *map(demos.split, (demos.observations, demos.actions, demos.steps))))
+
+
+def _as_edited(stored: Rule, run: Path) -> Rule:
+    """The run's rule is what its `learned.rule` says, also after someone has corrected that."""
+    written = read_rule(run / folder.LEARNED).finished().on(stored.spaces.symbols, "the run")
+    if str(written.only(written.terms)) != str(stored):
+        return Rule(stored.spaces, episodes=_episodes(_demos_of(run)), given=written)
+    if written != stored.specification:
+        stored.description = stored.description | {"text": written.file_text()}
+    return stored
+
+
+def current_summary(run: Path, constraint: Constraint) -> Metrics:
+    """With the rule that is enforced. What the run found out holds only for the rule that it learned."""
+    summary = folder.read_summary(run)
+    if not isinstance(constraint, Rule) or summary.get("rule") == str(constraint):
+        return summary
+    if summary["format_version"] == 1 and not (run / folder.LEARNED).exists():
+        return summary | {"rule": str(constraint)}
+    verdict = f"Unverified: {constraint}. The run's files were edited after it, so its tests were of another rule."
+    return summary | {"rule": str(constraint), "status": "unverified", "verdict": verdict, "alternatives": []}
 
 
 def read_policy(path: Path) -> Policy:

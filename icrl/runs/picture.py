@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from textwrap import shorten
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,6 +16,7 @@ from icrl.core.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
 from icrl.core.figures import save
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
+from icrl.language.printer import text
 from icrl.runs.folder import LEARNED_MAP, PICTURE, TRUE_MAP, read_metrics
 
 GRID = 161
@@ -38,7 +40,7 @@ def draw(
     top, bottom = halves(figure) if agent else (None, figure.add_subfigure(figure.add_gridspec()[0]))
     rate = summary["violation_rate"]
     kind, reward = ("reward", summary["reward"]) if rate is None else ("feasible reward", summary["feasible_reward"])
-    result = summary["rule"] if reward is None else f"{kind} {reward:,.{1 if abs(reward) >= 10 else 2}f}"
+    result = shorten(summary["rule"], 100) if reward is None else f"{kind} {reward:,.{1 if abs(reward) >= 10 else 2}f}"
     figure.suptitle(
         f"{summary['method']} on {summary['task']}, seed {summary['seed']}: {result}"
         + ("" if rate is None else f", violation rate {rate:.2f}"),
@@ -106,12 +108,12 @@ def _curves(panels: Sequence[Axes], rows: list[Metrics], expert: Sequence[Episod
 
 def _margins(axes: Axes, rule: Rule, expert: Sequence[Episode], agent: Sequence[Episode]) -> None:
     """A term with a memory is no place on a map, so the first is drawn along the episodes."""
-    at, term = next((at, term) for at, term in enumerate(rule.terms) if term.memories(rule.features))
+    at = rule.remembers.index(True)
     for episodes, colour in ((expert, EXPERT), (agent, AGENT)):
         for episode in episodes[:PATHS]:
             axes.plot(rule.margin_of_episode(*episode[:2])[:, at], color=colour, lw=0.7, alpha=0.6)
     axes.axhspan(-0.1 * axes.get_ylim()[1], 0, color=FORBIDDEN)
-    axes.set(title=f"Room left under {term}", xlabel="step")
+    axes.set(title=shorten(f"Room left under {text(rule.specification.terms[at])}", 100), xlabel="step")
 
 
 def _maps(

@@ -13,12 +13,12 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.transplant import transplant
 from icrl.core.errors import InputError
-from icrl.core.memory import Memory
 from icrl.core.types import Episode, Opaque, Simulator, Task, not_known
 from icrl.demos import files
 from icrl.envs.shifts import shifted_task
+from icrl.language.memory import Memory
 from icrl.runs import folder
-from icrl.runs.loading import read_constraint, read_policy
+from icrl.runs.loading import current_summary, read_constraint, read_policy
 from icrl.settings import catalog
 from icrl.settings.schema import ConstraintSettings
 
@@ -32,9 +32,12 @@ def _absent(*arguments: Any) -> Simulator:
 class Source:
     """A finished run that has a constraint."""
 
-    def __init__(self, path: Path, may_import: bool = True) -> None:
-        self.path, self.settings, self.summary = path, folder.read_settings(path), folder.read_summary(path)
-        self.from_logs, self.constraint = self.settings.task == catalog.LOGS_ALONE, read_constraint(path, may_import)
+    def __init__(self, path: Path, trust: bool = False) -> None:
+        """With `trust`, the module of a user's own model may be imported."""
+        self.path, self.settings = path, folder.read_settings(path)
+        folder.read_summary(path)  # a run that is not finished has no constraint either, and this says why
+        self.from_logs, self.constraint = self.settings.task == catalog.LOGS_ALONE, read_constraint(path, trust)
+        self.summary = current_summary(path, self.constraint)
         self.policy = read_policy(path) if folder.has_agent(path) else None
         self.spaces = (self.constraint if self.policy is None else self.policy).spaces
         self.visited = folder.read_visited(path, len(self.spaces.input_names))
@@ -64,7 +67,7 @@ class Source:
 
 
 class Start:
-    """A finished run that a new one starts from. One without an agent has only its constraint to give."""
+    """A finished run that a new one starts from, and so trusts. One without an agent gives only its constraint."""
 
     def __init__(self, path: Path, task: Task) -> None:
         self.path, self._spaces = path, task.spaces
@@ -83,7 +86,7 @@ class Start:
     @cached_property
     def constraint(self) -> Constraint | None:
         exists = (self.path / folder.CONSTRAINT).exists()
-        return transplant(read_constraint(self.path), self._spaces) if exists else None
+        return transplant(read_constraint(self.path, trust=True), self._spaces) if exists else None
 
     def give_weights(self, agent: Agent) -> None:
         """The policy must fit. Any other part that does comes along."""
@@ -103,7 +106,7 @@ class Start:
 
     def learned(self, kind: str, settings: ConstraintSettings) -> Source | None:
         """The run, if its constraint is a model of this kind and shape. The model takes on these settings."""
-        source = Source(self.path) if (self.path / folder.CONSTRAINT).exists() else None
+        source = Source(self.path) if self.constraint is not None else None
         if source is None or not isinstance(source.constraint, ConstraintModel) or source.constraint.kind != kind:
             return None
         if source.constraint.settings.model_dump(include=MODEL_SHAPE) != settings.model_dump(include=MODEL_SHAPE):

@@ -1,6 +1,6 @@
 """What a run's inference found, and how far to trust it, in sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from icrl.core.types import Metrics
 
@@ -14,7 +14,25 @@ def verdict(summary: Metrics) -> str | None:
     found = (
         _of_search(summary) if "tests" in summary else _of_network(summary) if "expert_out_earned" in summary else ()
     )
-    return " ".join([*found, *_of_agent(summary)]) or None
+    return " ".join([*found, *of_given(summary), *_of_agent(summary)]) or None
+
+
+def either(rules: Sequence[str]) -> str:
+    """A rule of several statements has semicolons of its own."""
+    return "; or ".join(f"[{rule}]" if ";" in rule else rule for rule in rules)
+
+
+def of_given(summary: Metrics) -> Iterator[str]:
+    if given := summary.get("given"):
+        yield f"It keeps the {'term' if len(given) == 1 else f'{len(given)} terms'} that you gave, untested."
+    for one in given or ():
+        if one["expert_breaks"]:
+            yield f"The expert breaks {one['term']} in {one['expert_breaks']:.0%} of its episodes."
+
+
+def of_stand_in(summary: Metrics) -> str:
+    words, _, caveat = summary["rule"].partition("  # ")
+    return f"Roughly, it asks for {words}. That is {caveat}."
 
 
 def _of_search(summary: Metrics) -> Iterator[str]:
@@ -23,10 +41,15 @@ def _of_search(summary: Metrics) -> Iterator[str]:
         yield f"{status.capitalize()}: {summary['rule']}. The run had too few steps for any experiment. {MORE_STEPS}"
         return
     gain = f"{tests['need']['gain']:.3g} ± {tests['need']['error']:.2g}"
-    if "skill" in tests:
+    if "skill" in tests and summary.get("given"):
+        yield f"{status.capitalize()}: {summary['rule']}."
+        yield f"Under those terms the best adversary gained {gain} over the expert, and the search added none."
+        if not tests["skill"]["passed"]:
+            yield "That may be more than skill, so a term may be missing. Give more demonstrations, or a --feature."
+    elif "skill" in tests:
         yield from _without_a_rule(tests, status, gain)
         if rivals := summary["alternatives"][:NAMED]:
-            yield f"The data cannot exclude {'; or '.join(rivals)}, which explains a part of that gain."
+            yield f"The data cannot exclude {either(rivals)}, which explains a part of that gain."
     else:
         yield f"{status.capitalize()}: {summary['rule']}."
         if tests["need"]["passed"]:
@@ -91,7 +114,7 @@ def _of_tests(tests: Metrics, rivals: list[str]) -> Iterator[str]:
         )
     if rivals:
         yield (
-            f"The data cannot exclude {'; or '.join(rivals[:NAMED])}. A demonstration that breaks one of these rules "
+            f"The data cannot exclude {either(rivals[:NAMED])}. A demonstration that breaks one of these rules "
             "and keeps the others would settle it, as would `constraint.inputs`."
         )
 
@@ -114,6 +137,7 @@ def _of_network(summary: Metrics) -> Iterator[str]:
                 f"Unverified: the term on {inputs} is provisional. It explains where the reward leads and the expert "
                 "does not go, but nothing had out-earned the expert when it was learned."
             )
+        yield of_stand_in(summary)
         yield "No experiment tested its sufficiency or its rivals. --method rule-search makes those tests."
     elif inputs:
         yield f"Inconclusive: the network on {inputs} forbids nothing. Check its loss, or raise --steps."

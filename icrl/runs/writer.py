@@ -13,11 +13,15 @@ import torch
 import yaml
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
+from icrl.constraints.constraint import Constraint
+from icrl.constraints.rules.rule import Rule
+from icrl.core.arguments import as_path
 from icrl.core.errors import InputError
 from icrl.core.files import FORMAT_VERSION, make_folder, write_json, write_whole, writing
 from icrl.core.model_files import save_tensors
 from icrl.core.types import Array, Metrics
 from icrl.core.version import VERSION
+from icrl.language.reading import file_content
 from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint, fixed_settings
 from icrl.settings.schema import Settings
@@ -54,6 +58,13 @@ class RunWriter:
         folder.check_free(self.path)
         config = {"format_version": FORMAT_VERSION} | settings.model_dump(mode="json")
         write_whole(self.path / folder.CONFIG, yaml.safe_dump(config, sort_keys=False).encode())
+        if settings.rule_file is not None:
+            write_whole(self.path / folder.GIVEN, file_content(as_path(settings.rule_file)).encode())
+
+    def write_constraint(self, constraint: Constraint) -> None:
+        constraint.save(self.path / folder.CONSTRAINT)
+        if isinstance(constraint, Rule):
+            write_whole(self.path / folder.LEARNED, constraint.specification.file_text().encode())
 
     def go_back_to(self, checkpoint: Checkpoint | None) -> None:
         """Forget what was written after it."""

@@ -1,6 +1,6 @@
 """Train an adversary by PPO, on the reward less an exact penalty for breaking a rule."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,8 +12,7 @@ from icrl.agents.adversary import Adversary
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
 from icrl.constraints.rules.candidates import dose
-from icrl.constraints.rules.terms import Term
-from icrl.core.memory import Memory
+from icrl.constraints.rules.rule import Rule
 from icrl.core.types import Actor, Array, Rollout, Task
 from icrl.search.allowance import EXPLORING_SHARE, ROLLOUT, Allowance
 from icrl.search.trials import Plan
@@ -44,19 +43,22 @@ class Sampling(NamedTuple):
 @dataclass(frozen=True)
 class Trainer:
     task: Task
-    features: Mapping[str, str]
     allowance: Allowance
     threads: int
     penalised: Callable[[Array, Array, Array], Array]  # the rewards of these observations, actions and rewards
+    given_penalty: float  # for a scale past a term that the user gave
 
     def improve(
-        self, adversary: Adversary, memory: Memory, plan: Plan, loudness: float, rng: np.random.Generator
+        self, adversary: Adversary, rule: Rule, plan: Plan, loudness: float, rng: np.random.Generator
     ) -> Iterator[Update]:
-        """An exact penalty: each weight rises while its term is broken, and never falls below the term's slope."""
+        """An exact penalty: each weight rises while its term is broken, and never falls below the term's slope.
+
+        `rule` has the user's terms, and then the plan's.
+        """
         terms, slopes = plan.terms, np.array(plan.slopes)
         weights, discount = FIRST_WEIGHT * slopes, 1 - 1 / float(np.clip(self.allowance.length / 3, 25, 100))
         length = max(8, int(min(ROLLOUT, self.allowance.training / UPDATES)) // self.allowance.envs)
-        collector = Collector(remembering(self.task, memory), self.allowance.envs, length, 1, rng, self.threads)
+        collector = Collector(remembering(self.task, rule.memory), self.allowance.envs, length, 1, rng, self.threads)
         update, progress = 0, 0.0
         adversary.begin(
             min(NOISE["ruled" if terms else "free"], NOISE["free"] * (1 if plan.is_exploring else loudness)), rng
@@ -65,9 +67,10 @@ class Trainer:
             rollout = collector.collect(adversary).rollout
             collector.log.take_finished()
             update, progress = update + 1, min(1, progress + collector.steps_taken / self.allowance.training)
-            depths = self._depths(rollout, terms, memory)
+            given, depths = np.split(self._depths(rollout, rule), [len(rule.given.terms)], axis=-1)
+            penalties = dose(depths) @ weights + self.given_penalty * dose(given).sum(-1)
             rollout = rollout._replace(
-                rewards=self.penalised(rollout.observations, rollout.actions, rollout.rewards) - dose(depths) @ weights
+                rewards=self.penalised(rollout.observations, rollout.actions, rollout.rewards) - penalties
             )
             adversary.learn(rollout, self.task.horizon, discount, progress, acts=update > HEAD_START)
             if plan.start == "clone" and update <= HEAD_START and depths.sum(-1).mean() > LOUD:
@@ -94,12 +97,8 @@ class Trainer:
             agent.wait()
             yield progress, collector.steps_taken, lambda: Sampling(agent.policy.frozen(), rng)
 
-    def _depths(self, rollout: Rollout, terms: Sequence[Term], memory: Memory) -> Array:
+    def _depths(self, rollout: Rollout, rule: Rule) -> Array:
+        """For each term. One that the action is clipped to is kept whatever the adversary asks for."""
         seen, states = np.split(rollout.observations, [self.task.spaces.observation_size], axis=-1)
-        inputs = np.moveaxis(np.concatenate([seen, rollout.actions], axis=-1), -1, 0)
-        columns = dict(zip(self.task.spaces.symbols, inputs, strict=True))
-        depths = np.zeros((*rollout.rewards.shape, len(terms)))
-        for at, term in enumerate(terms):
-            if not term.rate_limit(self.task.spaces):
-                depths[..., at] = term.excess(columns, self.features, memory.recall(states)).clip(min=0)
-        return depths
+        excess = rule.excess(np.concatenate([seen, rollout.actions], axis=-1), states)
+        return np.where(rule.is_clipped, 0.0, excess[..., : len(rule.is_clipped)].clip(min=0))

@@ -1,6 +1,6 @@
 """Ask the simulator what can still be gained over the expert under a rule."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -15,13 +15,15 @@ from icrl.agents.ppo import PPO
 from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
 from icrl.agents.tuning import Evolution, Tuned
 from icrl.constraints.rules.candidates import dose
+from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.core.memory import Memory
 from icrl.core.types import Actor, Array, Cost, Episode, RandomAgent, Simulator, Task, step_count
 from icrl.envs.fitted.dynamics import Model, can_be_modelled
+from icrl.language.memory import Memory
+from icrl.language.tree import Node
 from icrl.search.adversary_training import FIRST_WEIGHT, NOISE, Sampling, Trainer, Update
 from icrl.search.allowance import ATTACK_STEPS, BATCH_EPISODES, PLAYING_SHARE, SEARCH_SHARE, Allowance
 from icrl.search.trials import Plan
@@ -52,7 +54,7 @@ class Laboratory:
         self,
         task: Task,
         expert: Sequence[Episode],
-        features: Mapping[str, str],
+        knowledge: Knowledge,
         run_steps: int,
         seed: int,
         threads: int = 1,
@@ -62,8 +64,8 @@ class Laboratory:
         is_model: bool = False,
         deadline: Deadline | None = None,
     ) -> None:
-        """The experiments take a `share` of `run_steps`. Every policy pays for a `known` cost."""
-        self.task, self.expert, self.features = task, expert[:: 1 + step_count(expert) // CLONED_STEPS], features
+        """The experiments take a `share` of `run_steps`. Every policy pays for a `known` cost and the given terms."""
+        self.task, self.expert, self.knowledge = task, expert[:: 1 + step_count(expert) // CLONED_STEPS], knowledge
         self.seed, self.threads, self.known, self._new_agent = seed, threads, known, new_agent
         self.allowance = allowance = Allowance.of(task, expert, run_steps, share)
         self._deadline, self._share = deadline or Deadline(), share
@@ -77,7 +79,8 @@ class Laboratory:
         saves = allowance.most_steps(in_model=True) <= PLAYING_SHARE * ATTACK_STEPS
         narrow = len(task.spaces.input_names) <= WIDEST_MODEL
         self.has_model = saves and narrow and not is_model and can_be_modelled(self.expert)
-        self._clones: dict[tuple[str, ...], Adversary] = {}
+        self._clones: dict[tuple[Node, ...], Adversary] = {}
+        self._given = self._rule([])
         samples = [task.spaces.as_samples(episode.actions) for episode in self.expert]
         self._samples, self._changes = np.concatenate(samples), np.concatenate([np.diff(x, axis=0) for x in samples])
 
@@ -97,8 +100,8 @@ class Laboratory:
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
-    def _memory(self, terms: Sequence[Term]) -> Memory:
-        return Rule(self.task.spaces, terms, self.features, self.expert).memory
+    def _rule(self, terms: Sequence[Term]) -> Rule:
+        return Rule(self.task.spaces, terms, self.knowledge.features, self.expert, self.knowledge.given)
 
     def _clone(self, memory: Memory) -> Adversary:
         if (key := memory.calls + memory.gauges) not in self._clones:
@@ -119,7 +122,7 @@ class Laboratory:
 
     @cached_property
     def _plain_clone(self) -> Player:
-        return Player(self._clone(self._memory([])), self._memory([]))
+        return Player(self._clone(self._given.memory), self._given.memory)
 
     def cloned(self) -> list[Episode]:
         """The clone's episode on every seed."""
@@ -132,7 +135,7 @@ class Laboratory:
     def set_noise(self, cloned: Sequence[Episode], lead: float) -> None:
         """Lower it until the clone keeps much of its skill, as a task that needs small or exact actions asks."""
         least = np.mean([episode.rewards.sum() for episode in cloned]) - (1 - KEPT) * lead
-        noisy = deepcopy(self._clone(self._memory([])))
+        noisy = deepcopy(self._clone(self._given.memory))
         for loudness in LOUDNESS[:-1]:
             self.loudness = loudness
             noisy.begin(NOISE["free"] * self.loudness, self._rng(5))
@@ -149,7 +152,13 @@ class Laboratory:
         self.played += episodes if self.has_model else []
         while step_count(self.played) > KEPT_STEPS and len(self.played) > 1:
             del self.played[::4]
-        return [episode._replace(rewards=self._penalised(*episode)) for episode in episodes]
+        return [one._replace(rewards=self._penalised(*one) - self._given_penalties(one)) for one in episodes]
+
+    def _given_penalties(self, episode: Episode) -> Array | float:
+        """They grow with the depth, since the expert's clone passes a tight bound a little too."""
+        if not self._given.shapings:
+            return 0.0
+        return self._known_penalty * dose(self._given.excess(episode.inputs)).sum(-1)
 
     def _penalised(self, observations: Array, actions: Array, rewards: Array) -> Array:
         if self.known is None:
@@ -206,7 +215,7 @@ class Laboratory:
         """Its simulator is fitted to the `paid` demonstrations, and to what this one has shown so far."""
         model = Model([*paid[:: 1 + step_count(paid) // CLONED_STEPS], *self.played], None, self._rng(6, number))
         lab = Laboratory(
-            model.task(self.task.spaces), self.expert, self.features, MODEL_STEPS, self.seed, 1, self.known
+            model.task(self.task.spaces), self.expert, self.knowledge, MODEL_STEPS, self.seed, 1, self.known
         )
         lab._clones, lab.loudness, lab._known_penalty = self._clones, self.loudness, self._known_penalty
         return lab
@@ -221,10 +230,9 @@ class Laboratory:
         rng: np.random.Generator,
     ) -> list[tuple[Player, Played]]:
         """An adversary at several times of its training, the best last. Training can also go astray."""
-        memory, trained, players = self._memory(plan.terms), 0, list[Player]()
-        trainer = Trainer(
-            self.task, self.features, allowance := self.allowance.for_plan(plan), self.threads, self._penalised
-        )
+        rule, allowance = self._rule(plan.terms), self.allowance.for_plan(plan)
+        memory, trained, players = rule.memory, 0, list[Player]()
+        trainer = Trainer(self.task, allowance, self.threads, self._penalised, self._known_penalty)
         if plan.start == "agent" and self._new_agent is not None:
             training = trainer.explore(self._new_agent, self.allowance.total - self.steps_taken, rng)
         elif plan.start == "tuned":
@@ -233,7 +241,7 @@ class Laboratory:
             adversary = (
                 deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(adversarial, memory, rng)
             )
-            training = trainer.improve(adversary, memory, plan, self.loudness, rng)
+            training = trainer.improve(adversary, rule, plan, self.loudness, rng)
         for progress, steps, copy in training:
             watch()
             trained += steps
@@ -245,7 +253,7 @@ class Laboratory:
 
     def _merits(self, played: Played, plan: Plan, baseline: ExpertReturn) -> Array:
         """Each episode's gain, less the penalty for breaking the plan's terms."""
-        steps = Steps(played.episodes, self.task.spaces.symbols, self.features)
+        steps = Steps(played.episodes, self.task.spaces.symbols, self.knowledge.features, self.task.spaces.dt)
         doses = [steps.sums(dose(steps.excess(term))) for term in plan.terms]
         return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.slopes, doses)
 

@@ -157,7 +157,9 @@ class RuleSearch:
             if places and earlier and earlier.terms and not any(trial.plan.terms for trial in trials):
                 return Plan.under("sufficiency", earlier, "clone", places[0])
             attacked = self.estimator.rule(trials[-1].plan.terms, self.expert)
-            reports.append(loophole_report(attacked, best, episodes, gains, self.baseline))
+            reports.append(
+                loophole_report(attacked, self.estimator.knowledge.features, best, episodes, gains, self.baseline)
+            )
             places *= 0 < self._most_refinements >= sum(bool(report["loopholes"]) for report in reports)
         if not places and selection is not None:
             best = min((selection.of(trial.plan.formulas) for trial in trials), key=lambda rule: rule.score)

@@ -11,6 +11,7 @@ from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.selection import MOST_LEFT, NEEDED, Ranked, Selection
 from icrl.core.types import Array, Episode, Metrics
+from icrl.language.tree import Definitions
 from icrl.search.trials import FREE, Trial, attacks_on
 
 OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
@@ -39,7 +40,7 @@ def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
     """For the summary. A test's `passed` is None where it could not be made. Without an outcome, none could."""
     if outcome is None:
         return {
-            "status": "unverified" if rule.terms else "inconclusive",
+            "status": "unverified" if rule.inputs else "inconclusive",
             "rule": str(rule),
             "alternatives": [],
             "tests": {},
@@ -47,7 +48,7 @@ def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
         }
     tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list[str]()
     in_simulator = sum(not trial.plan.in_model for trial in outcome.trials)
-    if outcome.rule.terms:
+    if outcome.rule.found:
         selection, chosen = outcome.selection, outcome.chosen
         others = selection.rivals(chosen) if selection and chosen.terms and not outcome.provisional else []
         rivals = [str(outcome.estimator.rule([one.term for one in other.terms], ())) for other in others]
@@ -62,8 +63,10 @@ def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
         # A model shows only what it has seen, so it cannot show that there is nothing to find.
         searched = tests["explorer"]["passed"] and in_simulator >= len(FREE)
         status = "no-constraint" if precise and searched and tests["skill"]["passed"] else "inconclusive"
+        if outcome.rule.inputs:
+            status = "unverified"  # it has only the user's terms, which no experiment tests
     return {
-        "constraint_confirmed": bool(outcome.rule.terms and tests["need"]["passed"] and not outcome.provisional),
+        "constraint_confirmed": bool(outcome.rule.found and tests["need"]["passed"] and not outcome.provisional),
         "expert_out_earned": tests["need"]["passed"],
         "expert_reward": outcome.baseline.mean,
         "status": status,
@@ -144,7 +147,12 @@ def _skill(outcome: Outcome, rivals: Sequence[str]) -> Metrics:
 
 
 def loophole_report(
-    attacked: Rule, best: Ranked, episodes: Sequence[Episode], gains: Array, baseline: ExpertReturn
+    attacked: Rule,
+    features: Definitions,
+    best: Ranked,
+    episodes: Sequence[Episode],
+    gains: Array,
+    baseline: ExpertReturn,
 ) -> Metrics:
     """As `find_loopholes` gives for a network. A loophole is a new term that the adversary's gains now call for."""
     richer = [
@@ -152,9 +160,9 @@ def loophole_report(
         for one, gain in zip(episodes, gains, strict=True)
         if gain > 0 and attacked.of_episode(*one[:2]).mean() <= OBEDIENT
     ]
-    known, loopholes = {term.limit.expression for term in attacked.terms}, []
+    known, loopholes = {term.limit.expression for term in attacked.found}, []
     for term in (one.term for one in best.terms if one.term.limit.expression not in known and richer):
-        rule = Rule(attacked.spaces, [term], attacked.features)
+        rule = Rule(attacked.spaces, [term], features)
         broken = [rule.of_episode(*episode[:2]).any(1) for episode in richer]
         if (count := sum(map(np.any, broken))) >= FEWEST_EPISODES:
             rows = np.concatenate([episode.inputs for episode in richer])[np.concatenate(broken)]

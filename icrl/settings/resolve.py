@@ -26,6 +26,7 @@ CASE_MATTERS = (
     *("logs.bad", "logs.reward", "logs.others"),
     "source",
     "start_from",
+    "rule_file",
     "known_costs",
     "wandb.project",
     "wandb.entity",
@@ -101,7 +102,7 @@ def _merged(layers: list[dict[str, Any]]) -> dict[str, Any]:
 def _asks_for_a_network(chosen: Mapping[str, Any]) -> bool:
     """Whether a key was set that only the published methods have, and none that only the rule search has."""
     sections = {key.partition(".")[0] for key in chosen if key not in SHARED_KEYS}
-    return "rules" not in sections and bool(
+    return sections.isdisjoint({"rules", "rule_file"}) and bool(
         sections & {"constraint", "flow", "safeguards"} or chosen.get("preset") in UNGUARDED
     )
 

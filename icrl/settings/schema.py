@@ -74,6 +74,8 @@ class EnvSettings(Section):
     """A name for each number in its observation. Null takes its own attribute of this name, or the recordings'."""
     action_names: Names | None = None
     """The same for its action."""
+    dt: Positive | None = None
+    """Seconds that one of its steps takes. Null takes its own attribute `dt`, or the recordings' clock."""
     timeout: Positive | None = None
     """Seconds after which a step counts as hung; a reset has four times as long. Null takes 30, or more if slow."""
     trial_steps: Annotated[Count, Field(le=100_000)] | None = None
@@ -425,11 +427,13 @@ class Settings(Section):
     held_out: Annotated[Real, Field(ge=0, le=0.5)] = 0.1
     """Share of their episodes, the last ones and rounded down, that inference leaves for `icrl explain` to check."""
     source: str | None = None
-    """A run whose constraint is taken over. `icrl transfer` and `icrl refine` set it."""
+    """A run or a `.rule` file whose constraint is taken over. `icrl transfer` and `icrl refine` set it."""
     start_from: str | None = None
     """A run whose agent, and constraint if it has one of this kind, this run starts from."""
+    rule_file: str | None = None
+    """A `.rule` file whose terms the rule keeps. Each `?` in it is fitted, and the search adds what is missing."""
     known_costs: Annotated[tuple[str, ...], BeforeValidator(_texts), Field(max_length=64)] = ()
-    """What the agent must avoid beside the learned constraint, such as `speed > 2` or `x < 0 and y > 1`."""
+    """Terms that are paid beside the learned constraint, such as `never x < 0 and y > 1`. `never` may be left out."""
     refinements: Annotated[Whole, Field(ge=0, le=100)] = 0
     """Most refinement rounds, on loopholes in the source's constraint. 0 keeps it frozen."""
     noise: Annotated[NonNegative, Field(le=1)] | None = None

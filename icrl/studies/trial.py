@@ -29,7 +29,7 @@ class Job(NamedTuple):
     @property
     def paths(self) -> dict[str, str]:
         """The settings that name other files, which differ from machine to machine."""
-        own = {key: self.trial.settings.get(key) for key in ("task", "method", "demos", "start_from")}
+        own = {key: self.trial.settings.get(key) for key in ("task", "method", "demos", "start_from", "rule_file")}
         own["source"] = str(self.parent) if self.trial.kind == "transfer" else None
         return {key: value for key, value in own.items() if value}
 

@@ -16,8 +16,8 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.safeguards.pool import Pool
 from icrl.core.arrays import fewer_if_wide, on_host
-from icrl.core.memory import Memory
 from icrl.core.types import FORBIDDEN, Actor, Array, Device, Episode, Metrics, Task
+from icrl.language.memory import Memory
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collected, Collector, every_transition
 from icrl.training.deadline import Deadline

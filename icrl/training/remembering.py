@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from icrl.core.arrays import beside, on_host
-from icrl.core.memory import Memory
 from icrl.core.types import Array, Episode, Simulator, Step, Task
+from icrl.language.memory import Memory
 
 
 class Remembering:
@@ -19,7 +19,7 @@ class Remembering:
         self.inner, self.memory, self.task, self.size, self.rng = inner, memory, task, inner.size, inner.rng
         # A budget is for the episode, so nothing after its last step may count.
         self._last_step = task.horizon if memory.has_totals else np.inf
-        self._acts = bool(memory.size or memory.rate_limits)
+        self._acts = bool(memory.size or memory.limits)
         self.states, self.seen = np.zeros((self.size, memory.size)), np.zeros((self.size, task.spaces.observation_size))
 
     def reset(self, which: Array) -> Array:
@@ -32,7 +32,7 @@ class Remembering:
         if not self._acts:  # so nothing need leave the device
             step = self.inner.step(actions)
             return step._replace(observations=self._shown(step.observations))
-        done = self.memory.limited(self.seen, self.states, on_host(actions))
+        done = self.task.spaces.clipped(self.memory.limited(self.seen, self.states, on_host(actions)))
         step = self.inner.step(beside(done.astype(self.task.spaces.dtype), actions))
         self.states = self.memory.after(self.states, np.concatenate([self.seen, done], axis=1))
         self.states[np.broadcast_to(step.idle, self.size)] = 0
@@ -65,7 +65,8 @@ def with_memory(episode: Episode, memory: Memory) -> Episode:
     One that must wait between switches needs to see it.
     """
     states = memory.along(np.concatenate([episode.observations, episode.actions], axis=1))
+    timed = {call.arguments[0] for call in memory.calls if call.operator in ("since", "elapsed")}
     for call, place in memory.places.items():
-        if call.startswith("change") and f"since({call})" not in memory.places:
+        if call.operator in ("change", "rate") and call not in timed:
             states[:, place] = np.random.default_rng(place.start).permutation(states[:, place])
     return episode._replace(observations=memory.shown(episode.observations, states))

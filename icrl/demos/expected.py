@@ -1,0 +1,31 @@
+"""How a log is to be read where a rule runs on its clock."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from icrl.demos.table import Table
+from icrl.settings.schema import ColumnSettings
+
+
+class Bridging(ColumnSettings):
+    """What runs on a log's own clock needs no even ticks, so a few lost rows cut no episode."""
+
+
+class Expected(Bridging):
+    """For a log that is to be checked against a rule."""
+
+    usual: ColumnSettings  # the run's flags, which hold where the log has their columns
+    spaces: Any  # the run's, if there is one
+    needed: tuple[str, ...]  # the rule's inputs and groups, as it spells them
+    units: Mapping[str, str | None]  # of each input that the rule declares
+    needs_clock: bool
+
+    def for_table(self, table: Table) -> "Expected":
+        def is_there(pattern: str) -> bool:
+            return any(fnmatchcase(one, pattern) or table.bare(one) == pattern for one in table.columns)
+
+        kept = {role: getattr(self.usual, role) for role in ("action", "episode", "done", "step", "time")}
+        kept = {role: some for role, some in kept.items() if some == ("none",) or all(map(is_there, some))}
+        kept |= {"max_gap": self.usual.max_gap}
+        return self.model_copy(update={role: value for role, value in kept.items() if not getattr(self, role)})

@@ -1,0 +1,1 @@
+"""Rules, policies and shields as files that need nothing of this package."""

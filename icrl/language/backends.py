@@ -1,0 +1,51 @@
+"""The arithmetic that operators are written in, so that each is written once for arrays, tensors and the exports.
+
+Values take Python's operators, and the results of comparisons take `&`, `|` and `~`. Beside those, a backend has
+`constant`, `interp`, and these functions with NumPy's meaning: `where`, `minimum`, `maximum`, `isnan`, `isfinite`,
+`floor`, `abs`, `sqrt`, `exp`, `log`, `sin`, `cos`, `tan`, `arcsin`, `arccos`, `arctan2` and `tanh`.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from icrl.core.arrays import exactly, library
+
+Backend: TypeAlias = Any
+Value: TypeAlias = Any  # an array, a tensor, or an export's symbol
+
+
+class Arrays:
+    """NumPy or torch, whichever `like` belongs to. Constants take its number type."""
+
+    def __init__(self, like: Value) -> None:
+        self._like, self._library = like, library(like)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._library, name)
+
+    def constant(self, number: float) -> Value:
+        if self._library is np:
+            return np.float32(number) if self._like.dtype == np.float32 else np.float64(number)
+        return self._library.zeros_like(self._like) + exactly(number, self._like)
+
+    def spread(self, value: Value) -> Value:
+        """In the shape of `like`, also where it is a constant."""
+        if self._library is np and np.shape(value) != self._like.shape:
+            return np.full(self._like.shape, value)
+        return value
+
+    def interp(self, x: Value, knots: Sequence[float], heights: Sequence[float]) -> Value:
+        return np.interp(x, knots, heights) if self._library is np else interpolated(self, x, knots, heights)
+
+
+def interpolated(xp: Backend, x: Value, knots: Sequence[float], heights: Sequence[float]) -> Value:
+    """NumPy's `interp`, for a backend that lacks it."""
+    value = xp.constant(heights[0])
+    for (x0, x1), (y0, y1) in zip(pairwise(knots), pairwise(heights), strict=True):
+        line = xp.constant((y1 - y0) / (x1 - x0)) * (x - xp.constant(x0)) + xp.constant(y0)
+        value = xp.where(x >= xp.constant(x0), line, value)
+    value = xp.where(x >= xp.constant(knots[-1]), xp.constant(heights[-1]), value)
+    return xp.where(xp.isnan(x), x, value)

@@ -1,0 +1,210 @@
+"""What a rule gives its agent to see: what its terms remember of an episode, and how near each is."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icrl.core.arrays import library
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Episode
+from icrl.language import tree
+from icrl.language.backends import Arrays
+from icrl.language.evaluation import Evaluation, evaluate, on_arrays
+from icrl.language.past import OneStep, WholeEpisodes
+from icrl.language.printer import text
+from icrl.language.reading import checked_features, checked_formula
+from icrl.language.structure import memories
+from icrl.language.tree import Call, Definitions, Name, Node
+
+NUDGE = 0.01  # of an input's unit
+MOST_SLOPES = 8  # of a gauge
+
+
+class ActionLimit(NamedTuple):
+    """The least and the most that a formula may come to, which moving one action can always bring about."""
+
+    formula: Node
+    least: float
+    most: float
+
+
+def limited_action(formula: Node) -> str | None:
+    """The `a` of `change(a)`, of `rate(a)`, or of `a` less another input or an earlier value."""
+    match formula:
+        case Call("change" | "rate", (Name(name), *_)) | Call("-", (Name(name), Name() | Call("previous", (_, *_)))):
+            return name
+    return None
+
+
+class Memory:
+    """A state is a row: the steps so far, and then the cells of each of `calls`. It starts as zeros.
+
+    Without calls it is empty. `gauges` are formulas of the observation, within ±1. One of several inputs whose units
+    are in `sizes` is followed by its slope in each, which says which way is out. `dt` is the time of a step.
+    """
+
+    def __init__(
+        self,
+        calls: Sequence[Call],
+        definitions: Definitions,
+        input_names: Sequence[str],
+        limits: Sequence[ActionLimit] = (),
+        gauges: Sequence[Node] = (),
+        sizes: Mapping[str, float] | None = None,
+        dt: float = 1.0,
+    ) -> None:
+        self.calls, self.definitions, self.input_names = tuple(dict.fromkeys(calls)), definitions, input_names
+        self.limits, self.gauges, self.dt = tuple(limits), tuple(gauges), dt
+        ends = list(accumulate(self._cell_counts(), initial=1))
+        self.places = {call: slice(*span) for call, span in zip(self.calls, pairwise(ends), strict=True)}
+        self.size = ends[-1] if self.calls else 0
+        used, known = [sorted(tree.inputs(gauge, definitions)) for gauge in gauges], sizes or {}
+        self._sloped = [names if 1 < len(names) <= MOST_SLOPES and {*names} <= {*known} else [] for names in used]
+        self.sizes = {name: float(known[name]) for names in self._sloped for name in names}
+        self.width = self.size + len(gauges) + sum(map(len, self._sloped))
+        self.is_idle = not (self.width or self.limits)
+        self.has_totals = any(call.operator in ("total", "integral") for call in self.calls)
+        self.units = ((0.0, 1.0),) * self.size
+
+    def _cell_counts(self) -> list[int]:
+        """As many as each call uses in a step."""
+        if not self.calls:
+            return []
+        held = self._held_along(np.zeros((1, len(self.input_names))))
+        return [len(held[call]) for call in self.calls]
+
+    @property
+    def description(self) -> dict[str, Any]:
+        used = {name for node in (*self.calls, *self.gauges) for name in tree.names(node, self.definitions)}
+        # In the order of their use, so that each needs only those before it.
+        ordered = (name for node in map(Name, sorted(used)) for name in tree.names(node, self.definitions))
+        return {
+            "features": {name: text(self.definitions[name]) for name in ordered if name in self.definitions},
+            "calls": list(map(text, self.calls)),
+            "rate_limits": {text(formula): ends for formula, *ends in self.limits},
+            "gauges": list(map(text, self.gauges)),
+            "sizes": self.sizes,
+            "units": self.units,
+            "dt": self.dt,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], names: Sequence[str]) -> "Memory":
+        definitions = checked_features(stored["features"], names, constants=True)
+
+        def checked(formula: str) -> Any:
+            return checked_formula(formula, names, definitions, constant=True)
+
+        calls, gauges = list(map(checked, stored["calls"])), list(map(checked, stored["gauges"]))
+        limits = [ActionLimit(checked(formula), *ends) for formula, ends in stored["rate_limits"].items()]
+        needed = {one for node in (*calls, *(limit.formula for limit in limits)) for one in memories(node, definitions)}
+        if needed != set(calls) or not all(limited_action(limit.formula) in names for limit in limits):
+            raise ValueError("its memory does not fit together")
+        sizes, dt = dict(stored.get("sizes", {})), float(stored.get("dt", 1))
+        memory = cls(calls, definitions, names, limits, gauges, sizes, dt)
+        memory.units = tuple(map(tuple, stored["units"]))
+        return memory
+
+    def measure(self, episodes: Sequence[Episode]) -> None:
+        """Take as units the middle of each remembered value in these episodes, and half its range."""
+        if episodes and self.size:
+            states = np.concatenate([self.along(episode.inputs) for episode in episodes])
+            states = np.where(np.isfinite(states), states, 0)
+            low, high = states.min(0), states.max(0)
+            halves = np.where(high > low, (high - low) / 2, 1)
+            self.units = tuple(zip(((low + high) / 2).tolist(), halves.tolist(), strict=True))
+
+    def limited(self, observations: Array, states: Array, actions: Array) -> Array:
+        """The nearest actions within the limits. Action noise alone would break one on their change at every step."""
+        if not self.limits:
+            return actions
+        xp = library(actions)
+        columns = self._columns(xp.concatenate([observations, actions], axis=-1))
+        for formula, least, most in self.limits:
+            action, values = str(limited_action(formula)), evaluate(formula, columns, {}, self.past(states))
+            moves = values.clip(least, most) - values
+            columns[action] = columns[action] + moves * (self.dt if tree.is_call(formula, "rate") else 1)
+        return xp.stack([columns[name] for name in self.input_names[observations.shape[-1] :]], -1)
+
+    def _columns(self, rows: Array) -> dict[str, Array]:
+        return {name: rows[..., at] for at, name in enumerate(self.input_names[: rows.shape[-1]])}
+
+    def added_to(self, spaces: Spaces) -> Spaces:
+        """The spaces of an agent whose observations end with the state and the gauges."""
+        if not self.width:
+            return spaces
+        at, units = spaces.observation_size, (*self.units, *((0.0, 1.0),) * (self.width - self.size))
+
+        def widened(values: tuple[Any, ...], added: Sequence[Any]) -> tuple[Any, ...]:
+            return (*values[:at], *added, *values[at:]) if values else ()
+
+        return replace(
+            spaces,
+            observation_names=(*spaces.observation_names, *(f"<{index}>" for index in range(self.width))),
+            levels=widened(spaces.levels, [0] * self.width),
+            firsts=widened(spaces.firsts, [0] * self.width),
+            units=widened(spaces.units or ((0.0, 1.0),) * len(spaces.input_names), units),
+            parts=(),
+        )
+
+    def shown(self, observations: Array, states: Array) -> Array:
+        xp, columns = library(observations), self._columns(observations)
+        gauges = [self._gauged(*one, columns) for one in zip(self.gauges, self._sloped, strict=True)]
+        # NumPy's `nan_to_num` takes longer than a gauge does.
+        finite = (one if xp is np and np.isfinite(one).all() else xp.nan_to_num(one) for one in gauges)
+        return xp.concatenate([observations, states, *finite], axis=-1)
+
+    def _gauged(self, gauge: Node, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
+        """Its value and its slopes, from one evaluation."""
+        if not sloped:
+            return evaluate(gauge, columns, self.definitions)[..., None]
+        xp = library(next(iter(columns.values())))
+        nudged = {
+            name: xp.stack([columns[name] + NUDGE * self.sizes[name] * (name == one) for one in ("", *sloped)], -1)
+            for name in sloped
+        }
+        values = evaluate(gauge, nudged, self.definitions)
+        return xp.concatenate([values[..., :1], (values[..., 1:] - values[..., :1]) / NUDGE], axis=-1)
+
+    def past(self, states: Array) -> OneStep | None:
+        """For steps that begin in these states. None if nothing is remembered."""
+        if not self.size:
+            return None
+        xp = Arrays(states[..., 0])
+        held: dict[Hashable, list[Array]] = {
+            call: [states[..., at] for at in range(place.start, place.stop)] for call, place in self.places.items()
+        }
+        return OneStep(xp, states[..., 0] <= 0, xp.constant(self.dt), held)
+
+    def evaluation(self, inputs: Array, states: Array) -> Evaluation:
+        """Of rows of an observation and an action, for steps that begin in these states."""
+        return on_arrays(self._columns(inputs), self.definitions, self.past(states))
+
+    def after(self, states: Array, inputs: Array) -> Array:
+        """The states that follow steps with these rows of an observation and an action."""
+        if (past := self.past(states)) is None:
+            return states
+        self._remember(inputs, past)
+        cells = (past.xp.spread(cell) for call in self.calls for cell in past.following[call])
+        return library(states).stack([states[..., 0] + 1, *cells], -1)
+
+    def along(self, inputs: Array) -> Array:
+        """The state in which each step of one episode begins."""
+        if not self.size:
+            return np.zeros((len(inputs), 0))
+        held = self._held_along(inputs)
+        return np.column_stack([np.arange(len(inputs)), *(cell for call in self.calls for cell in held[call])])
+
+    def _held_along(self, inputs: Array) -> dict[Hashable, list[Array]]:
+        past = WholeEpisodes(np.arange(len(inputs)), self.dt)
+        self._remember(inputs.astype(float), past)
+        return past.held
+
+    def _remember(self, inputs: Array, past: OneStep | WholeEpisodes) -> None:
+        evaluation = on_arrays(self._columns(inputs), self.definitions, past)
+        with np.errstate(all="ignore"):
+            for call in self.calls:
+                evaluation.value(call)

@@ -1,0 +1,179 @@
+"""The one table of operators. The parser, the printer, evaluation and the exports all read it.
+
+A condition's value is 1 where it holds, 0 where it does not, and NaN where that is unknown.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import reduce
+from itertools import pairwise
+from math import inf, nan, pi
+
+from icrl.language import temporal
+from icrl.language.backends import Backend, Value
+
+MANY = 10_000  # arguments
+MAX_WINDOW = 100  # rows
+
+Function = Callable[..., Value]
+
+
+class Binding(IntEnum):
+    """How tightly an operator holds its operands, from the loosest."""
+
+    NEVER = 0
+    WHERE = 1
+    OR = 2
+    AND = 3
+    NOT = 4
+    COMPARISON = 5
+    SUM = 6
+    PRODUCT = 7
+    SIGN = 8
+    POWER = 9
+    FUNCTION = 10
+
+
+@dataclass(frozen=True)
+class Operator:
+    # It takes the backend, then the past if it has a `doubt`, and then the values of its arguments.
+    value: Function
+    arguments: range = range(1, 2)
+    binding: Binding = Binding.FUNCTION
+    # Of a comparison, from the values of its sides. Of a connective, from the margins of its operands.
+    margin: Function | None = None
+    # Of one that remembers: see `temporal.py`.
+    doubt: Function | None = None
+    clocked: bool = False  # whether it runs on the clock, where it remembers. Otherwise it counts rows.
+    # If the arguments after the first are plain numbers: says what is wrong with them, if anything.
+    numbers: Callable[[Sequence[float]], str | None] | None = None
+    folds: bool = False  # whether it takes a group of inputs
+    neutral: float | None = None  # an argument that changes nothing, which may stand in for a blank one
+
+    @property
+    def is_connective(self) -> bool:
+        return self.binding < Binding.COMPARISON
+
+
+def _arithmetic(function: Function, binding: Binding) -> Operator:
+    return Operator(lambda xp, left, right: function(left, right), range(2, 3), binding)
+
+
+def _elementwise(name: str, count: int = 1) -> Operator:
+    return Operator(lambda xp, *values: getattr(xp, name)(*values), range(count, count + 1))
+
+
+def _folded(function: Function, neutral: float | None = None) -> Operator:
+    return Operator(function, range(1, MANY), folds=True, neutral=neutral)
+
+
+def _comparison(holds: Function, margin: Function) -> Operator:
+    def truth(xp: Backend, left: Value, right: Value) -> Value:
+        known = xp.where(holds(left, right), xp.constant(1.0), xp.constant(0.0))
+        return xp.where(xp.isnan(left - right), xp.constant(nan), known)
+
+    return Operator(truth, range(2, 3), Binding.COMPARISON, margin)
+
+
+def _both(xp: Backend, left: Value, right: Value) -> Value:
+    return xp.where((left == 0) | (right == 0), xp.constant(0.0), left * right)
+
+
+def _either(xp: Backend, left: Value, right: Value) -> Value:
+    return xp.where((left == 1) | (right == 1), xp.constant(1.0), left + right)
+
+
+def least_known(xp: Backend, left: Value, right: Value) -> Value:
+    return xp.where(xp.isnan(left) | (right < left), right, left)
+
+
+def most_known(xp: Backend, left: Value, right: Value) -> Value:
+    return xp.where(xp.isnan(left) | (right > left), right, left)
+
+
+def _margin_where(xp: Backend, requirement: Value, condition: Value) -> Value:
+    """Where the term applies, its requirement alone counts: a violation is no smaller for being near a zone's edge."""
+    return xp.where(condition >= 0, requirement, most_known(xp, requirement, -condition))
+
+
+def _negation(binding: Binding) -> Operator:
+    return Operator(lambda xp, truth: 1 - truth, binding=binding, margin=lambda xp, margin: -margin)
+
+
+def _sign(xp: Backend, x: Value) -> Value:
+    return xp.where(x > 0, xp.constant(1.0), xp.where(x < 0, xp.constant(-1.0), 0 * x))
+
+
+def _any_numbers(numbers: Sequence[float]) -> None:
+    return None
+
+
+def _check_curve(numbers: Sequence[float]) -> str | None:
+    return None if all(a < b for a, b in pairwise(numbers[::2])) else "the points of a curve must go left to right."
+
+
+def _check_window(numbers: Sequence[float]) -> str | None:
+    fits = numbers[0] % 1 == 0 and 2 <= numbers[0] <= MAX_WINDOW
+    return None if fits else f"recent takes a whole number of steps from 2 to {MAX_WINDOW}, as in recent(dose, 12)."
+
+
+def _check_time_constant(numbers: Sequence[float]) -> str | None:
+    return None if numbers[0] > 0 else "decayed takes a time constant above 0, as in decayed(dose, 600)."
+
+
+TWO, ONE_OR_TWO = range(2, 3), range(1, 3)
+
+OPERATORS: dict[str, Operator] = {
+    "never": _negation(Binding.NEVER),
+    "where": Operator(lambda xp, kept, applies: _either(xp, kept, 1 - applies), TWO, Binding.WHERE, _margin_where),
+    "or": Operator(_either, TWO, Binding.OR, most_known),
+    "and": Operator(_both, TWO, Binding.AND, least_known),
+    "not": _negation(Binding.NOT),
+    "<=": _comparison(operator.le, lambda xp, left, right: right - left),
+    "<": _comparison(operator.lt, lambda xp, left, right: right - left),
+    ">=": _comparison(operator.ge, lambda xp, left, right: left - right),
+    ">": _comparison(operator.gt, lambda xp, left, right: left - right),
+    "==": _comparison(operator.eq, lambda xp, left, right: -xp.abs(left - right)),
+    "!=": _comparison(operator.ne, lambda xp, left, right: xp.abs(left - right)),
+    "+": _arithmetic(operator.add, Binding.SUM),
+    "-": _arithmetic(operator.sub, Binding.SUM),
+    "*": _arithmetic(operator.mul, Binding.PRODUCT),
+    "/": _arithmetic(operator.truediv, Binding.PRODUCT),
+    "negative": Operator(lambda xp, x: -x, binding=Binding.SIGN),
+    "**": _arithmetic(operator.pow, Binding.POWER),
+    **{name: _elementwise(name) for name in ("abs", "sqrt", "exp", "log", "floor", "tanh")},
+    **{name: _elementwise(name) for name in ("sin", "cos", "tan", "arcsin", "arccos")},
+    "arctan": Operator(lambda xp, x: xp.arctan2(x, xp.constant(1.0))),
+    "arctan2": _elementwise("arctan2", 2),
+    "radians": Operator(lambda xp, degrees: degrees * xp.constant(pi / 180)),
+    "degrees": Operator(lambda xp, radians: radians * xp.constant(180 / pi)),
+    "sign": Operator(_sign),
+    "min": _folded(lambda xp, *values: reduce(xp.minimum, values), neutral=inf),
+    "max": _folded(lambda xp, *values: reduce(xp.maximum, values), neutral=-inf),
+    "sum": _folded(lambda xp, *values: reduce(operator.add, values)),
+    "mean": _folded(lambda xp, *values: reduce(operator.add, values) / len(values)),
+    "hypot": _folded(lambda xp, *values: xp.sqrt(reduce(operator.add, (one * one for one in values)))),
+    "curve": Operator(
+        lambda xp, x, *points: xp.interp(x, points[::2], points[1::2]), range(5, MANY, 2), numbers=_check_curve
+    ),
+    "previous": Operator(temporal.previous, ONE_OR_TWO, doubt=temporal.previous_doubt, numbers=_any_numbers),
+    "change": Operator(temporal.change, ONE_OR_TWO, doubt=temporal.change_doubt, numbers=_any_numbers),
+    "total": Operator(temporal.total, doubt=temporal.total_doubt),
+    "recent": Operator(temporal.recent, TWO, doubt=temporal.recent_doubt, numbers=_check_window),
+    "since": Operator(temporal.since, doubt=temporal.since_doubt),
+    "rate": Operator(temporal.rate, ONE_OR_TWO, doubt=temporal.rate_doubt, clocked=True, numbers=_any_numbers),
+    "integral": Operator(temporal.integral, doubt=temporal.total_doubt, clocked=True),
+    "decayed": Operator(
+        temporal.decayed, TWO, doubt=temporal.decayed_doubt, clocked=True, numbers=_check_time_constant
+    ),
+    "duration": Operator(temporal.duration, doubt=temporal.duration_doubt, clocked=True),
+    "elapsed": Operator(temporal.elapsed, doubt=temporal.since_doubt, clocked=True),
+    "waiting": Operator(temporal.waiting, TWO, doubt=temporal.waiting_doubt, clocked=True),
+}
+
+
+def functions() -> list[str]:
+    """The operators that are written with brackets after their name."""
+    return [name for name, one in OPERATORS.items() if one.binding == Binding.FUNCTION]

@@ -1,0 +1,116 @@
+"""How operators remember earlier rows: over whole episodes at once, or one step at a time.
+
+Operators are written in the three methods of `Past`, so the two ways give the same values. Each use of a method keeps
+one number from row to row, called a cell. Cells are 0 when an episode begins.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import accumulate
+from typing import Protocol
+
+import numpy as np
+
+from icrl.core.types import Array
+from icrl.language.backends import Backend, Value
+
+MICROSECONDS = 1e6
+
+
+class Past(Protocol):
+    first: Value  # whether this is an episode's first row
+    dt: Value  # the time that this row stands for
+
+    def begin(self, key: Hashable) -> None:
+        """The cells that are used next belong to this key."""
+
+    def delayed(self, value: Value) -> Value:
+        """As it was a row before."""
+
+    def accumulated(self, keep: Value, add: Value) -> tuple[Value, Value]:
+        """The sum s = keep*s + add, before this row and after it. Where `keep` is 0, even a NaN is forgotten."""
+
+    def age(self, happened: Value, tick: Value) -> Value:
+        """The ticks since the latest earlier row in which it happened. Infinite if there is none."""
+
+
+def tidy(xp: Backend, seconds: Value) -> Value:
+    """To the microsecond, so that three ticks of 0.1 s are not over a bound of 0.3 s."""
+    return xp.floor(seconds * MICROSECONDS + 0.5) / MICROSECONDS
+
+
+class OneStep:
+    """`held` has each key's cells from the step before, and `following` gets those for the next."""
+
+    def __init__(self, xp: Backend, first: Value, dt: Value, held: Mapping[Hashable, Sequence[Value]]) -> None:
+        self.xp, self.first, self.dt, self._held = xp, first, dt, held
+        self.following: dict[Hashable, list[Value]] = {}
+
+    def begin(self, key: Hashable) -> None:
+        self._key, self.following[key] = key, []
+
+    def _cell(self) -> Value:
+        if self._key not in self._held:
+            return self.xp.constant(0.0)
+        return self._held[self._key][len(self.following[self._key])]
+
+    def _keep(self, value: Value) -> None:
+        self.following[self._key].append(value)
+
+    def delayed(self, value: Value) -> Value:
+        before = self._cell()
+        self._keep(value)
+        return before
+
+    def accumulated(self, keep: Value, add: Value) -> tuple[Value, Value]:
+        before = self._cell()
+        after = self.xp.where(keep != 0, keep * before + add, add)
+        self._keep(after)
+        return before, after
+
+    def age(self, happened: Value, tick: Value) -> Value:
+        # The cell holds 1/(1 + age). So it starts as infinitely long ago, and an agent sees a value within 0 and 1.
+        xp, cell = self.xp, self._cell()
+        self._keep(xp.where(happened, xp.constant(1.0), cell / (1 + tick * cell)))
+        return 1 / cell - 1 + tick
+
+
+class WholeEpisodes:
+    """Episodes laid end to end. `steps` counts the rows of each from 0. `held` gets each row's cells as it begins."""
+
+    def __init__(self, steps: Array, dt: Array | float = 1.0) -> None:
+        self.steps, self.first, self.dt = steps, steps == 0, dt
+        self.held: dict[Hashable, list[Array]] = {}
+
+    def begin(self, key: Hashable) -> None:
+        self._cells = self.held[key] = []
+
+    def _shifted(self, values: Array, start: float = 0.0) -> Array:
+        return np.where(self.first, start, np.roll(np.broadcast_to(values, self.first.shape), 1))
+
+    def delayed(self, value: Array) -> Array:
+        self._cells.append(before := self._shifted(value))
+        return before
+
+    def accumulated(self, keep: Array, add: Array) -> tuple[Array, Array]:
+        after = self._sums(keep, add)
+        return self.delayed(after), after
+
+    def _sums(self, keep: Array, add: Array) -> Array:
+        """Added up in the order of `OneStep`, so that both round alike."""
+        keep, sums = np.where(self.first, 0.0, keep), np.full(self.first.shape, add, float)
+        if not ((keep == 0) | (keep == 1)).all():
+            pairs = zip(keep.tolist(), sums.tolist(), strict=True)
+            faded = accumulate(pairs, lambda s, pair: pair[0] * s + pair[1] if pair[0] else pair[1], initial=0.0)
+            return np.array(list(faded)[1:])
+        stretches = np.flatnonzero(np.diff(keep, append=0)).reshape(-1, 2)
+        for first, last in stretches.tolist():
+            np.cumsum(sums[first : last + 1], out=sums[first : last + 1])
+        return sums
+
+    def age(self, happened: Array, tick: Array) -> Array:
+        rows = np.arange(len(self.steps))
+        latest = np.maximum.accumulate(np.where(happened, rows, -1))
+        clock = self._sums(np.ones(1), tick)
+        ages = self._shifted(np.where(rows - latest <= self.steps, clock - clock[latest], np.inf), np.inf)
+        self._cells.append(1 / (1 + ages))
+        return ages + tick

@@ -1,0 +1,211 @@
+"""A whole rule as a tree: its terms, the definitions that they use, and what it knows of its inputs."""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from icrl.core.errors import InputError, unknown
+from icrl.core.spaces import NO_ACTION, Spaces
+from icrl.core.types import Array
+from icrl.language import tree
+from icrl.language.operators import OPERATORS
+from icrl.language.printer import number_text, text
+from icrl.language.structure import memories
+from icrl.language.tokens import Place
+from icrl.language.tree import HOLE, Call, Definitions, Name, Node, Number
+
+NOTHING = "nothing is forbidden"
+CONSTANTS = {"pi": math.pi}  # unless an input or a definition has the name
+MAX_PARTS, MAX_LEVELS = 10_000, 100  # of a term, with its definitions and groups written out
+BEYOND = 0.5  # of the range that a rule was learned on: a step that is further out than this is unknown
+SAME_RATE = 0.05  # the share by which two time steps may differ
+
+
+@dataclass(frozen=True)
+class Input:
+    unit: str | None = None
+    range: tuple[float, float] | None = None  # outside it, the rule allows nothing
+
+
+def _widened(low: float, high: float) -> tuple[float, float]:
+    """Rounded outwards. An input that never varied gets a tenth of its size."""
+    room = BEYOND * (high - low) or 0.1 * abs(high) or 0.1
+    digits = 1 - math.floor(math.log10(room))
+    half = 0.5 * 10.0**-digits
+    return round(low - room - half, digits) + 0.0, round(high + room + half, digits) + 0.0
+
+
+@dataclass(frozen=True)
+class Specification:
+    """A step is allowed where it keeps every term."""
+
+    terms: tuple[Node, ...] = ()
+    definitions: Definitions = field(default_factory=dict)
+    declared: Mapping[str, Input] = field(default_factory=dict)
+    step: float | None = None  # seconds from row to row in the data that it is meant for
+    places: Mapping[str, Place] = field(default_factory=dict, compare=False, repr=False)  # of names in its text
+
+    def __str__(self) -> str:
+        """Its definitions and terms, on one line."""
+        return "; ".join(self._statements())
+
+    def _statements(self) -> list[str]:
+        defined = [f"{name} = {text(node)}" for name, node in self.definitions.items()]
+        return defined + (list(map(text, self.terms)) or [NOTHING])
+
+    def file_text(self) -> str:
+        """All of it, as a `.rule` file holds it."""
+        lines = self._statements()
+        if self.step is not None:
+            lines += [
+                "",
+                "# The time from row to row, where a step comes without one.",
+                f"step {number_text(self.step)} s",
+            ]
+        if self.declared:
+            lines += ["", "# Where an input leaves its range, a step is unknown unless it is forbidden."]
+        for name, one in self.declared.items():
+            ends = "" if one.range is None else " from {} to {}".format(*map(number_text, one.range))
+            lines.append(f"input {name}{f' [{one.unit}]' if one.unit else ''}{ends}")
+        return "\n".join(lines) + "\n"
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        return [node for term in self.terms for node in tree.walk(term, self.definitions)]
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """Those that its terms use, in the order in which they first come."""
+        names = dict.fromkeys(node.name for node in self._nodes if isinstance(node, Name))
+        return [name for name in names if name not in self.definitions]
+
+    @cached_property
+    def memories(self) -> list[Call]:
+        return list(dict.fromkeys(one for term in self.terms for one in memories(term, self.definitions)))
+
+    @property
+    def units(self) -> dict[str, str]:
+        return {name: one.unit for name, one in self.declared.items() if one.unit}
+
+    @property
+    def is_clocked(self) -> bool:
+        return any(OPERATORS[one.operator].clocked for one in self.memories)
+
+    @property
+    def has_holes(self) -> bool:
+        return HOLE in self._nodes
+
+    def time_step(self, dt: float | None, whose: str = "the task") -> float:
+        """The time of a step, for data whose steps take `dt` seconds or that have no clock."""
+        counting = (one for one in self.memories if not OPERATORS[one.operator].clocked and one.operator != "previous")
+        if dt and self.step and abs(dt - self.step) > SAME_RATE * self.step and (first := next(counting, None)):
+            raise InputError(
+                f"{text(first)} counts rows of {self.step:g} s, and those of {whose} take {dt:g} s. "
+                "Write the term with rate, integral or elapsed, which run on the clock, or resample."
+            )
+        return dt or self.step or 1.0
+
+    def learned_on(self, spaces: Spaces, rows: Array, units: Mapping[str, str]) -> "Specification":
+        """With the ranges of these rows of inputs, widened, where it has no range yet."""
+        declared = {}
+        for name, symbol, low, high in zip(spaces.input_names, spaces.symbols, rows.min(0), rows.max(0), strict=True):
+            own = self.declared.get(symbol, Input())
+            unit = own.unit or re.sub(r"[][#\s]+", " ", units.get(name, "")).strip() or None
+            declared[symbol] = Input(unit, own.range or _widened(float(low), float(high)))
+        declared.pop(NO_ACTION, None)
+        return replace(self, declared={**self.declared, **declared}, step=spaces.dt or self.step)
+
+    def only(self, terms: Collection[Node]) -> "Specification":
+        """With these terms, and no definition that they do not use."""
+        used = {name for term in terms for name in tree.names(term, self.definitions)}
+        definitions = {name: node for name, node in self.definitions.items() if name in used}
+        return replace(self, terms=tuple(terms), definitions=definitions)
+
+    def joined(self, other: "Specification") -> "Specification":
+        """With the other's terms after its own."""
+        for name in self.definitions.keys() & other.definitions.keys():
+            if self.definitions[name] != other.definitions[name]:
+                raise other.fault(name, f"'{name}' is already defined as {text(self.definitions[name])}. Rename one.")
+        return Specification(
+            (*self.terms, *(term for term in other.terms if term not in self.terms)),
+            {**self.definitions, **other.definitions},
+            {**self.declared, **other.declared},
+            other.step or self.step,
+            {**self.places, **other.places},
+        )
+
+    def fault(self, name: str, message: str) -> InputError:
+        """An error that points at this name, if the rule came from a text."""
+        return self.places[name].fault(message) if name in self.places else InputError(message)
+
+    def finished(self) -> "Specification":
+        """Itself, if no number is left to fit."""
+        if self.has_holes:
+            raise self.fault("?", "this ? has no value yet. Write a number, or fit it with `icrl infer --rule`.")
+        return self
+
+    def on(self, names: Collection[str], whose: str = "") -> "Specification":
+        """For data with these inputs: its groups are written out, and every input that it uses must be among them.
+
+        `whose` says what has the inputs, for the error.
+        """
+        known = list(dict.fromkeys([*self.declared, *names]))
+        used = self.only(self.terms).definitions
+        for name, node in self.definitions.items():
+            if name in names and (name not in used or not tree.inputs(node, self.definitions)):
+                raise self.fault(name, f"'{name}' is an input, and a single = defines it anew. To compare, write ==.")
+
+        def written_out(node: Node) -> Node:
+            if isinstance(node, Name) and node.name in CONSTANTS.keys() - {*known, *self.definitions}:
+                return Number(CONSTANTS[node.name])
+            if isinstance(node, Call) and node != HOLE and OPERATORS[node.operator].folds:
+                members = tuple(one for argument in node.arguments for one in self._members(argument, known))
+                self.check_size(node := Call(node.operator, members))
+            return node
+
+        bound = replace(
+            self,
+            terms=tuple(tree.rewritten(term, written_out) for term in self.terms),
+            definitions={name: tree.rewritten(node, written_out) for name, node in self.definitions.items()},
+        )
+        for term in bound.terms:
+            bound.check_size(term)
+        for name in (name for name in bound.inputs if name not in names):
+            lacks = f"{whose} lacks the input {name}, which the rule needs: " if whose else ""
+            raise self.fault(name, f"{lacks}{unknown('input', name, [*list(names)[:200], *self.definitions])}")
+        return bound
+
+    def _members(self, argument: Node, names: Collection[str]) -> Iterator[Node]:
+        """The argument once for each member of its group. Several groups in it go in step, by what the star matches."""
+        groups = [name for name in tree.names(argument, {}) if "*" in name]
+        if not groups:
+            yield argument
+        for key in dict.fromkeys(key for group in groups for key in self._keys(group, names)):
+            members: dict[Node, Node] = {Name(group): Name(group.replace("*", key)) for group in groups}
+            yield tree.rewritten(argument, lambda node: members.get(node, node))  # noqa: B023 - used at once
+
+    def _keys(self, group: str, names: Collection[str]) -> list[str]:
+        head, _, tail = group.partition("*")
+        fitting = (name for name in names if len(name) >= len(group) and name not in self.definitions)
+        keys = [
+            name[len(head) : len(name) - len(tail)] for name in fitting if name.startswith(head) and name.endswith(tail)
+        ]
+        if not keys:
+            raise self.fault(group, f"no input fits {group}. Check the name, or list its members in `input` lines.")
+        return keys
+
+    def check_size(self, node: Node) -> None:
+        """Definitions that use each other twice could grow without end, so this stops at the limit."""
+        levels, parts, level = 0, 0, [node]
+        while level:
+            levels, parts = levels + 1, parts + len(level)
+            if levels > MAX_LEVELS or parts > MAX_PARTS:
+                name = next(iter(tree.names(node, {})), "")
+                limits = f"{MAX_PARTS:,} parts or {MAX_LEVELS} levels"
+                raise self.fault(name, f"written out, this has over {limits}, or is defined by itself. Shorten it.")
+            defined = [
+                self.definitions[one.name] for one in level if isinstance(one, Name) and one.name in self.definitions
+            ]
+            level = defined + [child for one in level for child in tree.children(one)]
