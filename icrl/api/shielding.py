@@ -95,6 +95,12 @@ def load_shield(run: PathLike, *, task: Any = None, steps: int | None = None, pr
     return fitted
 
 
+def stored_shield(path: Path) -> Shield | None:
+    """The shield that is kept for a run or a `.rule` file, if there is one. It is never fitted here."""
+    file = path / folder.SHIELD
+    return Shield.load(file, read_constraint(path)) if file.exists() else None
+
+
 def _world(source: Source, environment: Any, rng: np.random.Generator) -> tuple[Task, list[Episode], list[Actor]]:
     """Where the shield is fitted, the expert's episodes, and any further drivers."""
     if not source.from_logs:
