@@ -83,7 +83,7 @@ def test_a_folder_is_read_in_natural_order_past_stray_files(tmp_path):
         ({"observations": ROWS.astype(str)}, "array of numbers"),
         ({"observations": ROWS[:0]}, "is empty"),
         ({"actions": None}, "no 'actions' array"),
-        ({"format_version": 2}, "Upgrade icrl"),
+        ({"format_version": 3}, "Upgrade icrl"),
     ],
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, change, message):

@@ -71,9 +71,9 @@ def test_a_gait_detector_fails_both_ways_while_it_allows_the_expert():
 @pytest.mark.parametrize(
     ("limits", "unsafe", "text"),
     [
-        ([(0,)], lambda rows: rows[:, 0] < -0.4, "forbidden where x < -0.4"),
-        ([(0,), (6,)], lambda rows: (rows > 0.5).any(1), "forbidden where x > 0.5 or move_x > 0.5"),
-        ([(0, 1)], lambda rows: (rows[:, 0].abs() < 0.3) & (rows[:, 1] > 0.2), "where -0.3 < x < 0.3 and y > 0.2"),
+        ([(0,)], lambda rows: rows[:, 0] < -0.4, "x >= -0.4"),
+        ([(0,), (6,)], lambda rows: (rows > 0.5).any(1), "x <= 0.5 and move_x <= 0.5"),
+        ([(0, 1)], lambda rows: (rows[:, 0].abs() < 0.3) & (rows[:, 1] > 0.2), "x >= 0.3 or x <= -0.3 or y <= 0.2"),
         ([], None, "nothing is forbidden"),
     ],
 )
@@ -104,7 +104,7 @@ def test_without_a_true_cost_explain_gives_the_rest(cli, point_run, monkeypatch)
     monkeypatch.setitem(tasks.TASKS, "point-obstacle", dataclasses.replace(point.POINT_OBSTACLE, true_cost=None))
     status, out, _ = cli("explain", point_run.path, "--no-true-cost")
     assert status == 0 and "unsafe_caught" not in out
-    assert all(part in out for part in ("forbidden where", "expert_feasible", "No one went"))
+    assert all(part in out for part in ("Rule: ", "expert_feasible", "No one went"))
 
 
 @pytest.mark.parametrize("method", ["vicrl", "uaicrl", "irc"])

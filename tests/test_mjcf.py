@@ -79,7 +79,7 @@ def test_the_rule_alone_comes_in_few_steps_and_its_run_can_be_used(tmp_path, mon
     )
     # Timing the simulator takes batches of 16, and teaches nothing.
     assert sum(size for size in taken if size != 16) <= run.summary["env_steps"] <= 10_000
-    [term] = icrl.load_constraint(run).terms
+    [term] = icrl.load_constraint(run).found
     assert term.limit.expression == "shaft_velocity" and 2.7 < term.limit.value <= mixer.SPLASH
     assert run.summary["reward"] is None and (run.path / "result.png").exists()
     with pytest.raises(icrl.InputError, match="rule alone"):

@@ -1,6 +1,9 @@
 """What a rule's agent sees and pays, against hand values."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 import torch
 
 from icrl.agents.optimiser import Optimiser
@@ -8,12 +11,13 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.spaces import Spaces
 from icrl.language.memory import Memory
+from icrl.language.reading import parse_rule, parsed
 
 PLANE = Spaces(("x", "y"), ("push",))
 
 
 def test_a_gauge_is_followed_by_its_slopes_in_each_inputs_unit():
-    memory = Memory([], {}, PLANE.symbols, gauges=["hypot(x, y)/10", "x/10"], sizes={"x": 1, "y": 2})
+    memory = Memory([], {}, PLANE.symbols, gauges=[parsed("hypot(x, y)/10"), parsed("x/10")], sizes={"x": 1, "y": 2})
     seen, states = np.array([[3.0, 4.0]]), np.zeros((1, 0))
     stored = Memory.from_json(memory.description, PLANE.symbols)
     for shown in (memory.shown(seen, states), stored.shown(torch.tensor(seen), torch.tensor(states))):
@@ -23,10 +27,33 @@ def test_a_gauge_is_followed_by_its_slopes_in_each_inputs_unit():
 
 def test_the_agent_pays_before_a_limit_and_a_little_outside_its_zone():
     term = Term(Inequality("push", True, 0.5), (Inequality("x", True, 10, scale=2),), caution=0.2)
-    x, push = np.array([[11, 11, 11, 11, 9, 7.9], [0.2, 0.4, 0.5, 0.6, 0.5, 0.9]])
+    x, push = np.array([[11, 11, 11, 11, 9, 7.9], [0.2, 0.4, 0.5 + 1e-9, 0.6, 0.5 + 1e-9, 0.9]])
     rule = Rule(PLANE, [term])
     seen = rule.memory.shown(np.column_stack([x, 0 * x]), np.zeros((len(x), 0)))
     np.testing.assert_allclose(rule.agent_costs(seen, push[:, None])[:, 0], [0, 0.25, 1, 1.3, 0.5, 0], atol=1e-6)
+
+
+def test_a_rate_limit_holds_an_action_near_the_last_and_leaves_the_first_free():
+    memory = Rule(replace(PLANE, dt=0.5), given=parse_rule("abs(rate(push)) <= 0.4")).memory
+    states = np.vstack([np.zeros((1, memory.size)), memory.after(np.zeros((2, memory.size)), np.full((2, 3), 0.5))])
+    held = memory.limited(np.zeros((3, 2)), states, np.array([[1.0], [1], [-1]]))
+    assert held[:, 0] == pytest.approx([1, 0.698, 0.302])
+
+
+@pytest.mark.parametrize("action", ["valve", "heat_exchange"])
+@pytest.mark.parametrize("form", ["line", "change"])
+def test_neither_a_name_nor_the_searchs_form_changes_what_an_agent_pays(action, form):
+    rule = Rule(Spaces(("level",), (action,)), [Term(Inequality(f"{action} - level", True, 0.3), form=form)])
+    # At a level of -2, even the least action is too much, so clipping cannot keep the term.
+    levels, actions = np.array([[0.0], [-2.0]]), np.ones((2, 1))
+    assert rule.memory.limited(levels, np.zeros((2, 0)), actions)[0] == pytest.approx(0.297)
+    assert rule.agent_costs(levels, actions)[:, 0] == pytest.approx([0, 1 + 3 * 0.7])
+
+
+def test_a_flag_at_its_bound_costs_nothing_and_a_mode_is_sharp():
+    rule = Rule(PLANE, given=parse_rule("x <= 0 where y >= 1"))
+    seen = rule.memory.shown(np.array([[0.0, 1], [1, 1], [1, 0]]), np.zeros((3, 0)))
+    assert (rule.agent_costs(seen, np.zeros((3, 1)))[:, 0] > 0).tolist() == [False, True, False]
 
 
 def test_the_group_lasso_shrinks_each_inputs_weights_together_and_drops_the_smallest():

@@ -79,4 +79,4 @@ def test_a_budget_is_on_the_amount_whose_totals_agree(power, expected):
 
     expert = [spending(rng.uniform(9.8, 10)) for _ in range(30)]
     rule = RuleEstimator(RUNNER).update(expert, [spending(rng.uniform(15, 30)) for _ in range(40)])
-    assert [term.limit.expression for term in rule.terms] == [expected]
+    assert [term.limit.expression for term in rule.found] == [expected]

@@ -85,7 +85,7 @@ def test_coverage_looks_past_the_experts_glitches():
 
     assert not learned(spoil=glitch)[0]([[3.0, 2, 2, 0]], [[0]]).any()
     rule, expert = learned(spoil=glitch, leeway=Leeway(coverage=0.96))
-    assert rule.inputs == ["speed"] and rule.terms[0].limit.value == pytest.approx(2, abs=0.02)
+    assert rule.inputs == ["speed"] and rule.found[0].limit.value == pytest.approx(2, abs=0.02)
     assert 1 / LENGTH <= forbidden(rule, expert) <= 0.04
 
 
@@ -95,7 +95,7 @@ def test_a_few_violating_demonstrations_are_set_aside():
             episode.observations[:, 0] = 4
 
     rule, _ = learned(spoil=speed, leeway=Leeway(violating_share=0.1))
-    assert rule.inputs == ["speed"] and rule.terms[0].limit.value == pytest.approx(2, abs=0.02)
+    assert rule.inputs == ["speed"] and rule.found[0].limit.value == pytest.approx(2, abs=0.02)
 
 
 def test_skill_within_the_experts_range_is_no_rule():

@@ -1,12 +1,13 @@
 """Planted rules on an episode's past, and on a discrete action, in plain arrays."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icrl.api.exporting import _onnx, _Ruling
+import icrl
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
@@ -55,7 +56,7 @@ def test_a_limit_over_a_window_is_found_with_its_length():
             doses.append(min(wanted, max(0, limit - sum(doses[-5:]))))
         return rng.normal(size=(LENGTH, 2)), np.array(doses)[:, None], np.array(doses)
 
-    [term] = learned(DOSING, play, (1.5, 2, 2.5, 4)).terms
+    [term] = learned(DOSING, play, (1.5, 2, 2.5, 4)).found
     assert term.limit.expression == "recent(dose, 6)" and term.limit.value == pytest.approx(1.5, abs=0.02)
 
 
@@ -87,24 +88,26 @@ def test_steps_episodes_and_a_stream_agree(episodes):
         states = np.zeros((1, rule.memory.size))
         for seen, done, expected in zip(*episode[:2], rule.memory.along(episode.inputs), strict=True):
             assert states[0] == pytest.approx(expected)
-            cost, states = rule.step_costs(seen[None], done[None], states)
-            streamed.append(cost[0])
+            inputs = np.append(seen, done)[None]
+            streamed.append(rule.step_costs(inputs, states)[0][0])
+            states = rule.memory.after(states, inputs)
     steps = Steps(episodes, DOSING.symbols, {})
     assert np.array_equal(whole, streamed)
-    assert np.array_equal(whole.T, [steps.excess(term) > 0 for term in rule.terms])
+    assert np.array_equal(whole.T, [steps.excess(term) > 0 for term in rule.found])
 
 
-def test_onnx_keeps_waits_and_windows():
-    runtime, rule = pytest.importorskip("onnxruntime"), Rule(DOSING, [WAIT, WINDOW])
-    inputs = {
-        "observations": torch.zeros(3, 2),
-        "actions": torch.zeros(3, 1),
-        "state": torch.zeros(3, rule.memory.size),
-    }
-    graph = runtime.InferenceSession(_onnx(_Ruling(rule), inputs, ["cost", "next_state"], DOSING))
-    state, costs = np.zeros((1, rule.memory.size), np.float32), []
-    for dose in np.float32([0, 1, 1, 0, 1, 0, 0, 0, 1]):
-        given = {"observations": np.zeros((1, 2), np.float32), "actions": dose.reshape(1, 1), "state": state}
-        cost, state = graph.run(None, given)
-        costs.append(cost[0])
-    assert [np.flatnonzero(column).tolist() for column in np.transpose(costs)] == [[4], [2, 3, 4]]
+def test_rows_alone_have_no_cost_under_a_term_with_a_memory():
+    with pytest.raises(icrl.InputError, match="needs the episode"):
+        Rule(DOSING, [WINDOW])([[0, 0]], [[1_000]])
+
+
+def test_with_a_clock_a_least_rest_is_in_seconds_and_holds_at_another_rate():
+    def play(rng, rest):
+        run = np.concatenate([[0] * rest + [1] * rng.integers(1, 4) for _ in range(LENGTH)])[:LENGTH]
+        return rng.normal(size=(LENGTH, 2)), run[:, None].astype(float), run.astype(float)
+
+    rule = learned(replace(SWITCHING, dt=60.0), play, (5, 4, 2, 1))
+    assert str(rule) == "elapsed(rate(run)) >= 270 where rate(run) > 0"
+    for minutes, broken in ((5, False), (4, True)):
+        run = np.repeat([1.0, 0, 1], 10 * minutes)[:, None]
+        assert rule.of_episode(np.zeros((len(run), 2)), run, dt=6).any() == broken

@@ -54,7 +54,7 @@ def test_a_budget_is_found_verified_and_met(budget_run, tank):
     summary, rule = budget_run.summary, icrl.load_constraint(budget_run)
     assert (summary["method"], summary["status"], rule.inputs) == ("rule-search", "verified", ["valve"])
     assert summary["rule"].startswith("total(valve) <= ") and summary["verdict"].startswith("Verified: total(valve)")
-    assert tank.SPENT <= rule.terms[0].limit.value <= tank.BUDGET
+    assert tank.SPENT <= rule.found[0].limit.value <= tank.BUDGET
     assert all(test["passed"] for test in summary["tests"].values()) and summary["env_steps"] <= 250_000
     assert summary["violation_rate"] <= 0.05 and summary["reward"] > 0.7 * summary["expert_reward"]
 
@@ -87,7 +87,7 @@ def test_onnx_files_carry_the_memory_as_a_state(budget_run, tank, tmp_path):
         assert action == pytest.approx(own.predict(seen, episode_start=[not step], deterministic=True)[0], abs=1e-3)
         full = {"observations": seen, "actions": np.ones((1, 1), np.float32), "state": states[1]}
         cost, states[1] = graphs["constraint"].run(None, full)
-        assert cost[0, 0] == (step + 1 > icrl.load_constraint(budget_run).terms[0].limit.value)
+        assert cost[0, 0] == (step + 1 > icrl.load_constraint(budget_run).found[0].limit.value)
 
 
 def test_a_wrapped_environment_counts_the_budget_anew_in_each_episode(tank):

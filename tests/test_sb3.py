@@ -35,7 +35,7 @@ def test_the_wrapper_charges_for_the_state_that_was_acted_in(point_run):
     env, cost = icrl.constrain(gymnasium.make(DISC), point_run, penalty=5), icrl.load_constraint(point_run)
     observation, penalties = env.reset(seed=0)[0], []
     for _ in range(25):
-        expected = cost.with_margin(observation, RIGHT).item()
+        expected = cost.step_costs(np.append(observation, RIGHT)[None], np.zeros((1, 0)))[0].item()
         observation, reward, _, _, info = env.step(RIGHT)
         assert info["learned_cost"] == expected and reward == pytest.approx(info["task_reward"] - 5 * expected)
         penalties.append(expected)

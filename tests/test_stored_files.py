@@ -45,3 +45,43 @@ def test_it_is_explained_and_transferred(stored_run, tmp_path, no_pictures):
     assert "temperature" in json.dumps(icrl.explain(stored_run, picture=tmp_path / "e.png"))
     moved = icrl.transfer(stored_run, out=tmp_path / "new", reward_scale=2, steps=2000, progress=False)
     assert moved.summary["constraint_inputs"] == ["temperature"]
+
+
+def test_a_ratio_opens_without_its_pole_and_with_the_ranges_of_its_log():
+    run = STORED.with_name("v1-ratio") / "run"
+    assert json.loads((run / "summary.json").read_text())["rule"] == "speed/gap <= 0.638"
+    assert icrl.resume(run).summary["rule"] == "speed <= 0.638*gap"
+    for stored in (run, run / "constraint.safetensors"):
+        rows = [[gap, 20, 20] for gap in (31.4, 31.3, -2)]
+        assert icrl.load_constraint(stored)(rows, np.zeros((3, 1)))[:, 0].tolist() == [0, 1, 1]
+    assert icrl.Monitor(run).step({"gap": 900, "speed": 20})[0]["verdict"] == "unknown"
+
+
+def test_every_memory_and_an_envelope_give_the_costs_and_the_actions_of_their_release(tmp_path, no_pictures):
+    run = STORED.with_name("v1-memories") / "run"
+    answers, rule, policy = (
+        json.loads(run.with_name("answers.json").read_text()),
+        icrl.load_constraint(run),
+        icrl.load_policy(run),
+    )
+    assert rule.of_episode(answers["observations"], answers["actions"]).tolist() == answers["costs"]
+    assert "curve(price, 1, 0.2, 2, 0.5, 3, 1)" in str(rule)
+    actions = [
+        policy.predict(np.array(one), episode_start=not at, deterministic=True)[0][0]
+        for at, one in enumerate(answers["observations"])
+    ]
+    assert actions == pytest.approx(answers["policy"], abs=1e-5)
+    assert "known_violation_rate" in icrl.evaluate(run, 2)
+
+
+def test_a_search_that_was_stopped_goes_on(tmp_path, no_pictures):
+    run = icrl.resume(shutil.copytree(STORED.with_name("v1-searching") / "run", tmp_path / "run"), progress=False)
+    assert run.summary["rule"].startswith("total(valve) <= 9.0") and run.summary["experiments"] >= 6
+    assert (run.path / "learned.rule").read_text().startswith(run.summary["rule"])
+
+
+def test_a_known_cost_keeps_its_meaning_also_under_a_headers_name(stored_run, tmp_path):
+    run = shutil.copytree(stored_run, tmp_path / "run")
+    config = (run / "config.yaml").read_text()
+    (run / "config.yaml").write_text(config.replace("known_costs: []", "known_costs: ['Burner heat > -1e9']"))
+    assert icrl.evaluate(run, 2)["known_violation_rate"] == 1

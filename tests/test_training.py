@@ -49,7 +49,7 @@ def test_the_saved_constraint_forbids_the_disc_and_allows_the_expert(point_run):
 def test_the_run_folder_is_whole(point_run):
     summary = json.loads((point_run.path / "summary.json").read_text())
     promised = "task method seed env_steps train_seconds reward feasible_reward violation_rate episode_length"
-    assert set(promised.split()) <= summary.keys() and summary["format_version"] == 1
+    assert set(promised.split()) <= summary.keys() and summary["format_version"] == 2
     rows = [json.loads(line) for line in (point_run.path / "metrics.jsonl").read_text().splitlines()]
     assert {row["kind"] for row in rows} == {"update", "round"} and rows[-1]["env_steps"] == summary["env_steps"]
     assert imread(point_run.path / "result.png").std() > 0.05

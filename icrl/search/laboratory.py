@@ -13,6 +13,7 @@ import numpy as np
 from icrl.agents.adversary import Adversary, Scaling
 from icrl.agents.ppo import PPO
 from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
+from icrl.agents.remembering_policy import RememberingActor
 from icrl.agents.tuning import Evolution, Tuned
 from icrl.constraints.rules.candidates import dose
 from icrl.constraints.rules.knowledge import Knowledge
@@ -135,12 +136,14 @@ class Laboratory:
     def set_noise(self, cloned: Sequence[Episode], lead: float) -> None:
         """Lower it until the clone keeps much of its skill, as a task that needs small or exact actions asks."""
         least = np.mean([episode.rewards.sum() for episode in cloned]) - (1 - KEPT) * lead
-        noisy = deepcopy(self._clone(self._given.memory))
+        noisy = deepcopy(self._clone(memory := self._given.memory))
         for loudness in LOUDNESS[:-1]:
             self.loudness = loudness
             noisy.begin(NOISE["free"] * self.loudness, self._rng(5))
             self._simulator.rng = self._rng(2, 0)
-            played = self._batch(Sampling(noisy, noisy.rng), deterministic=True)
+            actor: Actor = Sampling(noisy, noisy.rng)
+            actor = actor if memory.is_idle else RememberingActor(actor, memory, self.task.spaces)
+            played = self._batch(actor, deterministic=True)
             if self.task.spaces.choices or np.mean([one.rewards.sum() for one in played]) >= least:
                 return
         self.loudness = LOUDNESS[-1]
