@@ -216,13 +216,13 @@ def test_an_agent_keeps_a_written_budget(tmp_path, no_pictures):
 def test_train_keeps_a_given_term_and_finds_the_missing_one(tmp_path, no_pictures):
     import tank
 
-    (file := tmp_path / "tank.rule").write_text("valve <= ? where price < 2.3\n")
+    (file := tmp_path / "tank.rule").write_text("valve <= ? where price < 1.1\n")
     demos = icrl.make_expert("tank:Tank-v0", 20, tmp_path / "demos.npz", policy=tank.expert, **QUIET)
     run = icrl.train(
         "tank:Tank-v0", demos=demos, rule=file, rule_only=True, steps=25_000, out=tmp_path / "run", **QUIET
     )
     given, found = run.summary["rule"].split("; ")
-    assert numbers_in(parse_rule(given)) == pytest.approx([3 * (2.3 - 2.21), 2.3], abs=0.03)
+    assert numbers_in(parse_rule(given)) == pytest.approx([0, 1.1], abs=1e-6)
     assert found.startswith("total(valve) <= 9")
 
 

@@ -124,6 +124,12 @@ def test_a_bad_rule_file_exits_with_two_and_shows_the_place(check):
     assert status == 2 and "a.rule, line 2" in error and error.endswith("  speed <= 2 * * gap\n" + " " * 15 + "^\n")
 
 
+def test_a_mistyped_input_and_an_empty_file_are_named(check):
+    status, error = check("gap >= 1\nSped <= 10", "speed,gap\n1,1\n")
+    assert status == 2 and "a.rule, line 2" in error and "Did you mean 'speed'" in error
+    assert "holds no rule" in check("# to be written\n", "speed,gap\n1,1\n")[1]
+
+
 def test_without_a_rule_and_outside_its_ranges_nothing_is_called_safe(check, tmp_path):
     log = "episode,volts,amps\n0,3.7,1\n0,1.5,1\n0,3.7,5\n"
     assert check("volts <= 4.2\ninput volts from 2.4 to 4.8\ninput amps from -1 to 3", log) == (4, [], [(1, 2)])

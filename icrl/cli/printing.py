@@ -107,7 +107,7 @@ def event_lines(result: Metrics) -> list[str]:
         result["unjudged"],
         {"episode": 15, "start": 15, "end": 15, "duration": 6},
     )
-    rows = _stretch_lines(events, place | {"term": 0, "value": 6, "excess": 3})
+    rows = _stretch_lines(events, place | {"term": 0, "value": 6, "excess": 4})
     rows += _stretch_lines(
         [one | {"not judged, since": one["reason"]} for one in unjudged], place | {"not judged, since": 0}
     )

@@ -149,9 +149,11 @@ def _find_clocks(table: Table, roles: Roles, named: ColumnSettings, owners: Arra
             roles.time = [name]
             return
         fault = f"'{table.title(name)}' does not hold a number, an ISO date or a time of day in every row"
+        if times is not None:
+            fault += f", as {table.place(np.isfinite(times).argmin())} shows"
         # Without a label, nothing else would show a row that is no step, such as a total.
         if needed or named.time or roles.time or (owners is None and _is_mostly_time(table.columns[name])):
-            raise InputError(f"{fault}. Correct or remove that row, or give --time none.")
+            raise InputError(f"{fault}. Write dates as 2026-03-14 08:30:00, remove other rows, or give --time none.")
         table.warnings += [f"{fault}, so the rows' order is not checked against it."] * (not roles.step)
 
 

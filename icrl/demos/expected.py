@@ -1,6 +1,5 @@
 """How a log is to be read where a rule runs on its clock."""
 
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -18,7 +17,7 @@ class Expected(Bridging):
     usual: ColumnSettings  # the run's flags, which hold where the log has their columns
     spaces: Any  # the run's, if there is one
     needed: tuple[str, ...]  # the rule's inputs and groups, as it spells them
-    units: Mapping[str, str | None]  # of each input that the rule declares
+    rule: Any  # its `Specification`
     needs_clock: bool
 
     def for_table(self, table: Table) -> "Expected":

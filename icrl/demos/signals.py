@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.core.errors import InputError
+from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import NO_ACTION, Spaces, input_name, numbered_names, part_names, symbol
 from icrl.core.types import Array
 from icrl.demos import cells, names
@@ -16,6 +16,7 @@ from icrl.demos.episodes import Ordered, in_order, is_shifted, step_times, time_
 from icrl.demos.expected import Expected
 from icrl.demos.table import Table
 from icrl.demos.units import check_units
+from icrl.language.specification import CONSTANTS
 
 
 class Signal(NamedTuple):
@@ -32,7 +33,9 @@ def signals_of(table: Table, expected: Expected) -> tuple[Demos, Reading]:
     used = {name: one.column for name, one in found.items()}
     # A rule may use the clock itself, unless it was learned with an input of that name.
     clocks = {
-        column for name, column in used.items() if symbol(name) not in expected.units and _is_clock(table, column)
+        column
+        for name, column in used.items()
+        if symbol(name) not in expected.rule.declared and _is_clock(table, column)
     }
     roles.action = list(dict.fromkeys([*roles.action, *(used[name] for name in actions)]))
     roles.observation = [column for column in dict.fromkeys(used.values()) if column not in (*clocks, *roles.action)]
@@ -48,13 +51,9 @@ def signals_of(table: Table, expected: Expected) -> tuple[Demos, Reading]:
     if is_shifted(table, rows, idle):
         values |= {name: np.where(rows.last, np.nan, np.roll(values[name], -1)) for name in actions}
     units = {name: unit for name, column in used.items() if (unit := table.unit(column))}
-    check_units({symbol(name): unit for name, unit in units.items()}, _stated(expected.units), "the rule")
+    check_units({symbol(name): unit for name, unit in units.items()}, expected.rule.units, "the rule")
     demos = _as_demos(table, roles, rows, values, actions, found, units)
     return demos, Reading({"episodes by": rows.how or ["file"]}, table.warnings)
-
-
-def _stated(units: Mapping[str, str | None]) -> dict[str, str]:
-    return {name: unit for name, unit in units.items() if unit}
 
 
 def _is_clock(table: Table, column: str) -> bool:
@@ -112,7 +111,7 @@ def _add_the_runs_names(spellings: dict[Signal, list[str]], role: str, spaces: S
 
 def _chosen(spellings: dict[Signal, list[str]], table: Table, expected: Expected) -> dict[str, Signal]:
     """Those that the rule needs or declares. Of two for one name, that which has it as its own."""
-    groups, known = [name for name in expected.needed if "*" in name], {*expected.needed, *expected.units}
+    groups, known = [name for name in expected.needed if "*" in name], {*expected.needed, *expected.rule.declared}
     rivals: dict[str, list[Signal]] = {}
     for one, some in spellings.items():
         own = [name for name in dict.fromkeys(some) if symbol(name) in known and name != NO_ACTION]
@@ -128,13 +127,11 @@ def _chosen(spellings: dict[Signal, list[str]], table: Table, expected: Expected
             titles = " and ".join(f"'{table.title(one.column)}'" for one in (first, others[0]))
             raise InputError(f"has two columns for '{name}': {titles}. Leave one out with --ignore.")
         chosen[name] = first
-    for name in expected.needed:
-        if name != "pi" and not any(fnmatchcase(symbol(one), name) for one in chosen):
-            every = [some[0] for some in spellings.values()]
-            raise InputError(
-                f"lacks the input {name}, which the rule needs. It has {', '.join(every[:30])}. Give them the same "
-                "names. If the rule only numbers its inputs, give their order with --observation and --action."
-            )
+    for name in (name for name in expected.needed if name not in CONSTANTS):
+        if not any(fnmatchcase(symbol(one), name) for one in chosen):
+            nearest = unknown("column", name, [symbol(some[0]) for some in spellings.values()][:200])
+            fix = " Or give the columns' order with --observation and --action." * is_numbered([name])
+            raise expected.rule.fault(name, f"the log lacks the input {name}, which the rule needs: {nearest}{fix}")
     return chosen
 
 

@@ -1,5 +1,6 @@
 """Check a rule one step at a time."""
 
+import warnings
 from collections import deque
 from collections.abc import Mapping
 from numbers import Real
@@ -10,7 +11,7 @@ import numpy as np
 
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path, check_dt
-from icrl.core.errors import InputError
+from icrl.core.errors import InputError, InputWarning
 from icrl.core.spaces import input_name, leaves, numbered_names, symbol
 from icrl.core.types import Metrics
 from icrl.demos import names
@@ -77,6 +78,10 @@ class Monitor:
         earlier, then = self._last
         if self._step and (time is None) != (then is None):
             raise InputError("some steps of this episode have a time, and some none. Give each one, or none.")
+        if time is None and not self._step and not self._first_dt and rule.is_clocked:
+            warnings.warn(
+                "The step has no time, so the rule's times count steps. Give `time` or `dt`.", InputWarning, 3
+            )
         if time is None or then is None:
             return self._dt if time is None else self._first_dt
         if not (tick := time - then) >= 0:

@@ -5,7 +5,7 @@ from functools import reduce
 from icrl.core.errors import InputError, unknown
 from icrl.language.operators import OPERATORS, Binding, functions
 from icrl.language.tokens import Place, Token, tokens_of
-from icrl.language.tree import HOLE, Call, Name, Node, Number, call, children, is_group
+from icrl.language.tree import HOLE, Call, Definitions, Name, Node, Number, call, children, is_group
 
 MAX_CHARACTERS, MAX_DEPTH = 20_000, 100  # of a line
 LARGEST_NUMBER = 1e300
@@ -15,16 +15,29 @@ HINTS = {
     "=": "A single = makes a definition. To compare, write ==, <= or >=.",
     ",": "Write decimals with a point, and each term on a line of its own.",
     ")": "It closes no bracket.",
+    **dict.fromkeys(("if", "when", "while"), "Write `where` before a condition."),
+    **dict.fromkeys("\"'", "A rule compares numbers. Give each mode a number, or a column of 0 and 1."),
 }
 
 
 class Parser:
-    """Reads one line. `places` gets the place at which each name, and a `?`, first stands."""
+    """Reads one line. `places` gets the place at which each name, and a `?`, first stands.
 
-    def __init__(self, line: str, where: str = "", places: dict[str, Place] | None = None) -> None:
+    Where an operator takes a plain number, it may be one of the `definitions` above this line.
+    """
+
+    def __init__(
+        self,
+        line: str,
+        where: str = "",
+        places: dict[str, Place] | None = None,
+        definitions: Definitions | None = None,
+        groups: bool = True,
+    ) -> None:
         if len(line) > MAX_CHARACTERS:
             raise Place(where, line, 0).fault(f"this is over the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
-        self._tokens, self._at, self._depth = tokens_of(line, where), 0, 0
+        self._tokens, self._at, self._depth = tokens_of(line, where, groups), 0, 0
+        self._definitions = {} if definitions is None else definitions
         self.places = {} if places is None else places
 
     def peek(self, ahead: int = 0) -> Token:
@@ -108,7 +121,8 @@ class Parser:
         seconds = self.expression(Binding.SUM)
         self.takes(*SECONDS)
         if not self.takes("where"):
-            raise self.peek().place.fault("`within` needs what starts the wait, as in: shut within 5 where alarm > 0")
+            fault = "`within` takes seconds, and then what starts the wait, as in: shut within 5 where alarm > 0"
+            raise self.peek().place.fault(fault)
         return call("<=", call("waiting", self.expression(Binding.OR), response), seconds)
 
     def _prefixed(self) -> Node:
@@ -131,7 +145,7 @@ class Parser:
                 return self._function(token)
             self.places.setdefault(token.text, token.place)
             return HOLE if token.text == "?" else Name(token.text)
-        raise token.place.fault("a number, a name or a bracket is expected here.")
+        raise token.place.fault(f"a number, a name or a bracket is expected here. {_hint(token)}".strip())
 
     def _close(self, opening: Token) -> None:
         if not self.takes(")"):
@@ -145,13 +159,33 @@ class Parser:
         name, opening = token.text, self.take()
         if name not in functions():
             raise token.place.fault(str(unknown("function", name, functions())))
-        arguments = [self.expression()]
-        while self.takes(","):
+        arguments, commas = [self.expression()], []
+        while self.peek().text == ",":
+            commas.append(self.take().place)
             arguments.append(self.expression())
         self._close(opening)
+        _check_commas(commas)
+        if OPERATORS[name].numbers is not None:
+            arguments[1:] = [
+                self._definitions.get(one.name, one) if isinstance(one, Name) else one for one in arguments[1:]
+            ]
         if fault := _wrong_arguments(name, arguments):
             raise token.place.fault(fault)
         return call(name, *arguments)
+
+
+def _hint(token: Token) -> str:
+    if token.kind == "end" or token.text in ("and", "or"):
+        return "A statement must stand whole on one line."
+    return HINTS.get(token.text, "")
+
+
+def _check_commas(commas: list[Place]) -> None:
+    """In `min(gap, 20,5)`, the comma that is typed unlike the other is likely a decimal one."""
+    if any(line[column + 1 : column + 2].isspace() for _, line, column in commas):
+        for place in commas:
+            if place.line[place.column - 1].isdigit() and place.line[place.column + 1 : place.column + 2].isdigit():
+                raise place.fault("write decimals with a point, or put a space after a comma that parts two values.")
 
 
 def _wrong_arguments(name: str, arguments: list[Node]) -> str | None:

@@ -39,8 +39,8 @@ def _infix(node: Call) -> str:
     else:
         chains = level not in (Binding.COMPARISON, Binding.WHERE)
         sides = _operand(left, level if chains else level + 1), _operand(right, level + 1)
-    # A star straight after an underscore or another star would belong to a group's name.
-    is_tight = level >= Binding.PRODUCT and not sides[0].endswith(("_", "*"))
+    # A star beside an underscore or after another star would belong to a group's name.
+    is_tight = level >= Binding.PRODUCT and not (sides[0].endswith(("_", "*")) or sides[1].startswith("_"))
     return (node.operator if is_tight else f" {node.operator} ").join(sides)
 
 

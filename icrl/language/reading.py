@@ -31,14 +31,17 @@ def file_content(path: Path) -> str:
 
 
 def read_rule(path: Path) -> Specification:
-    return parse_rule(file_content(path), str(path))
+    content = file_content(path)
+    if (rule := parse_rule(content, str(path))) == Specification() and NOTHING not in content.lower():
+        raise InputError(f"{path}: holds no rule. Write a term on each line, such as: speed <= 20")
+    return rule
 
 
 def parse_rule(text: str, source: str = "the rule") -> Specification:
     """A statement stands on each line, or after a semicolon. `source` names the text in an error."""
     reader = _Reader()
     for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        parser = Parser(line, f"{source}, line {number}", reader.places)
+        parser = Parser(line, f"{source}, line {number}", reader.places, reader.definitions)
         while parser.peek().kind != "end":
             reader.read_statement(parser)
     return reader.checked()
@@ -125,7 +128,7 @@ class _Reader:
 @lru_cache(maxsize=4096)
 def parsed(formula: str) -> Node:
     """For text that this package wrote. A user's goes through `checked_formula`."""
-    return Parser(formula).whole()
+    return Parser(formula, groups=False).whole()
 
 
 def checked_formula(typed: str, names: Collection[str], definitions: Definitions, constant: bool = False) -> Node:

@@ -17,7 +17,7 @@ from icrl.language.tokens import Place
 from icrl.language.tree import HOLE, Call, Definitions, Name, Node, Number
 
 NOTHING = "nothing is forbidden"
-CONSTANTS = {"pi": math.pi}  # unless an input or a definition has the name
+CONSTANTS = {"pi": math.pi, "true": 1.0, "false": 0.0}  # unless an input or a definition has the name
 MAX_PARTS, MAX_LEVELS = 10_000, 100  # of a term, with its definitions and groups written out
 BEYOND = 0.5  # of the range that a rule was learned on: a step that is further out than this is unknown
 SAME_RATE = 0.05  # the share by which two time steps may differ

@@ -1,5 +1,6 @@
 """Cut a line into tokens, and point at a place in it."""
 
+import keyword
 import re
 from typing import NamedTuple
 
@@ -21,13 +22,15 @@ SPELLINGS = {
 _SIGNS = "|".join(map(re.escape, SPELLINGS))
 # Vowel signs and accents are no letters to `re`, so a name runs up to a space or a sign.
 _WORD = rf"[^\W\d](?:(?!{_SIGNS})[^\s!-/:-@\[-^`{{-~])*"
-TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    | (?P<name>{_WORD}(?:(?<=_)\*(?!\*)(?:_\w+)?|\*(?=\s*[,)]))?)
+# A star is a group's beside an underscore, or before a comma or a bracket. `a*_yield` and `a*_3d` are products.
+_ESCAPED = rf"_(?:[0-9]|(?:never|{'|'.join(keyword.kwlist)})\b)"
+_GROUP = rf"""{_WORD}(?:(?<=_)\*(?!\*)(?:_\w+)?|\*(?=\s*[,)])|\*(?!{_ESCAPED})_\w+)
+    | (?:(?<=[(,])|(?<=[(,][ ]))\*_\w+"""
+_TOKEN = rf"""(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    | (?P<name>GROUP{_WORD})
     | (?P<unit>\[[^][]*\])
-    | (?P<sign>{_SIGNS}|\*\*|<=|>=|==|!=|\S)""",
-    re.VERBOSE,
-)
+    | (?P<sign>{_SIGNS}|\*\*|<=|>=|==|!=|\S)"""
+WITH_GROUPS, WITHOUT_GROUPS = (re.compile(_TOKEN.replace("GROUP", one), re.VERBOSE) for one in (f"{_GROUP}|", ""))
 
 
 class Place(NamedTuple):
@@ -50,10 +53,10 @@ class Token(NamedTuple):
     place: Place
 
 
-def tokens_of(line: str, where: str) -> list[Token]:
+def tokens_of(line: str, where: str, groups: bool = True) -> list[Token]:
     """Names are in lower case. A comment is left out, and the last token marks the end."""
     code, found = line.partition("#")[0].rstrip(), []
-    for match in TOKEN.finditer(code):
+    for match in (WITH_GROUPS if groups else WITHOUT_GROUPS).finditer(code):
         kind = str(match.lastgroup)
         spelled = match[0].lower() if kind == "name" else SPELLINGS.get(match[0], match[0])
         found.append(Token(kind, spelled, Place(where, line, match.start())))

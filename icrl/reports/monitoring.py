@@ -67,7 +67,7 @@ def monitor(
         usual=files.GUESSED if isinstance(log, Demos) else target.usual,
         spaces=target.spaces,
         needed=tuple(target.needed),
-        units={name: one.unit for name, one in target.rule.declared.items()},
+        rule=target.rule,
         needs_clock=target.rule.is_clocked and check_dt(dt) is None,
     )
     title = "the log" if isinstance(log, Demos) else str(log)
