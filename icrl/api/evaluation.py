@@ -14,7 +14,7 @@ from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.api.experts import actor_of
 from icrl.api.loading import load_constraint, load_policy
 from icrl.api.reuse import shift_flags
-from icrl.api.shielding import columns_in, load_shield
+from icrl.api.shielding import shield_in
 from icrl.api.training import scoring_episodes
 from icrl.audit import risk_picture
 from icrl.audit import video as videos
@@ -25,6 +25,8 @@ from icrl.core.model_files import damage_in
 from icrl.core.types import FORBIDDEN, Cost, Metrics, Task
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import environment_of, name_of
+from icrl.guards.keeping import RunShields
+from icrl.guards.placing import columns_in
 from icrl.guards.wrapper import Guarded
 from icrl.language.memory import Memory
 from icrl.runs import folder
@@ -96,9 +98,9 @@ def evaluate(
     played = partial(scoring_episodes, task, settings=settings, deterministic=deterministic, at_once=at_once)
     guarded = None
     if shield:
-        columns = columns_in(task.spaces, load_constraint(path, trust=True), f"'{settings.task}'")
-        fitted = load_shield(path, task=None if from_logs else supplied.environment, progress=False)
-        guarded = Guarded(actor, fitted, task.spaces, columns)
+        shields = RunShields(path, trust=True, environment=None if from_logs else supplied.environment)
+        fitted = shield_in(task.spaces, shields, f"'{settings.task}'", progress=False)
+        guarded = Guarded(actor, fitted, task.spaces, columns_in(task.spaces, fitted.constraint, "the task"))
     with one_math_thread():
         if guarded is None:
             scores = score(_noting(played(actor), shown), task, known)

@@ -1,119 +1,154 @@
-"""Fit a run's shield once, keep it in the run's folder, and put it in front of a controller."""
+"""Put the shield of a run, or of a `.rule` file, in front of a controller."""
 
-import warnings
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
 from rich.console import Console
 
-from icrl.agents.devices import one_math_thread
-from icrl.constraints.constraint import Constraint
+from icrl.api.recordings import named_columns, task_from
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.errors import InputError, InputWarning
-from icrl.core.randomness import random_stream
+from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
-from icrl.core.types import Actor, Episode, Task
+from icrl.core.types import Task
 from icrl.demos import files
+from icrl.demos.data import Demos
 from icrl.envs.own.check import wrapped_spaces
-from icrl.envs.own.copying import call_in
-from icrl.envs.shifts import shifted_task
-from icrl.guards.fitting import STEPS, fit_shield
-from icrl.guards.matching import places
+from icrl.envs.own.copying import copied
+from icrl.guards.fitting import STEPS
+from icrl.guards.keeping import FileShields, RunShields, Say, shield_beside
+from icrl.guards.placing import columns_in, on_clock, repertoire_in
 from icrl.guards.shield import Shield
 from icrl.guards.wrapper import Shielded, check_wrappers
-from icrl.logs.inputs import episodes_of
-from icrl.logs.searches import fitted_task
+from icrl.language.reading import is_rule_file
 from icrl.runs import folder
 from icrl.runs.folder import supplied_to
-from icrl.runs.loading import read_constraint
-from icrl.runs.sources import Source
-from icrl.settings import catalog
 
 FEWEST_STEPS, MOST_STEPS = 1_000, 2_000_000
+WRAPPED = "the environment"
 
 
-def shield(env: gymnasium.Env, run: PathLike, *, progress: bool = True) -> gymnasium.Env:
-    """Wrap an environment, so that an action which would break the run's rule, now or later, is replaced.
+def shield(env: gymnasium.Env, run: PathLike | Shield, *, trust: bool = False, progress: bool = True) -> gymnasium.Env:
+    """Wrap an environment, so that an action which would break the rule, now or later, is replaced.
 
     `info["shielded"]` says whether it was, `info["taken_action"]` which was taken, and `info["safe_action"]`
-    whether any was safe. The shield is that of `load_shield`. It is learned, and is no guarantee.
+    whether the shield vouches for that. It is learned, and is no guarantee.
+
+    `run` is a run's folder, a `.rule` file, or what `load_shield` gave. The shield of a `.rule` file is fitted in
+    copies of `env` at each call. With `trust`, the module of a user's own model is imported, if the run needs one.
     """
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"a {type(env).__name__} cannot be shielded. Give a gymnasium.Env, or wrap each of its own.")
-    constraint = read_constraint(as_path(run))
-    check_wrappers(env, constraint.spaces)
     spaces = wrapped_spaces(env)
-    columns = columns_in(spaces, constraint, "the environment")
-    return Shielded(env, load_shield(run, progress=progress), spaces, columns)
+    if isinstance(run, Shield):
+        check_wrappers(env, run.constraint.spaces)
+        fitted = on_clock(run, spaces.dt, WRAPPED)
+        if repertoire_in(spaces, fitted, WRAPPED) != fitted.repertoire:
+            raise InputError(
+                "the environment takes fewer actions than this shield counts on. Give the run or the .rule file "
+                "in its place, and a shield is fitted for those."
+            )
+    elif (path := _run_of(as_path(run))) is None:
+        shields = FileShields(as_path(run))
+        check_wrappers(env, spaces)
+        shields.written.on(spaces.symbols, WRAPPED)
+        fitted = shields.in_task(_copies_of(env), None, _saying(progress))
+    else:
+        of_run = RunShields(path, trust, supplied_to(run).environment)
+        check_wrappers(env, of_run.constraint.spaces)
+        fitted = shield_in(spaces, of_run, WRAPPED, progress)
+    return Shielded(env, fitted, spaces, columns_in(spaces, fitted.constraint, WRAPPED))
 
 
-def columns_in(spaces: Spaces, constraint: Constraint, whose: str) -> list[int]:
-    """A shield looks ahead, so it needs every input of the run, and not only the rule's."""
-    ours = constraint.spaces
-    places(ours, spaces, constraint.inputs, whose)
-    found = places(ours, spaces, ours.input_names, whose, "the shield needs to look ahead")
-    if any((found[name] < spaces.observation_size) != (name in ours.observation_names) for name in found):
-        raise InputError(f"{whose} has other actions than the run's {', '.join(ours.action_names)}. Check --action.")
-    return [found[name] for name in ours.input_names]
+def shield_in(spaces: Spaces, shields: RunShields, whose: str, progress: bool) -> Shield:
+    """A run's shield, for the actions and the clock of what has these `spaces`."""
+    columns_in(spaces, shields.constraint, whose)
+    own = on_clock(shields.stored() or shields.fitted(None, _saying(progress)), spaces.dt, whose)
+    if (repertoire := repertoire_in(spaces, own, whose)) == own.repertoire:
+        return own
+    return on_clock(shields.narrowed(own, repertoire, _saying(progress)), spaces.dt, whose)
 
 
-def load_shield(run: PathLike, *, task: Any = None, steps: int | None = None, progress: bool = True) -> Shield:
-    """Fit a safety filter for a run's rule, and save it with the run.
+def load_shield(
+    run: PathLike,
+    *,
+    task: Any = None,
+    log: PathLike | Demos | None = None,
+    steps: int | None = None,
+    refit: bool = False,
+    trust: bool = False,
+    progress: bool = True,
+    columns: Mapping[str, Any] | None = None,
+) -> Shield:
+    """Fit a safety filter for a rule, and keep it with the run or beside the `.rule` file.
 
-    It is a function of an observation and a proposed action. It is fitted at its first use, in the run's simulator, or
-    for a run from logs in a model of the log.
+    It is a function of an observation and a proposed action. A run's is fitted at its first use, in the run's
+    simulator, or for a run from logs in a model of the log. One that failed its trial, or that was fitted for another
+    rule, is refused.
 
     Args:
-        run: A run's folder.
-        task: In Python, the environment that the run was given as an object.
+        run: A run's folder, or a `.rule` file.
+        task: For a `.rule` file, the simulator to fit it in. In Python, also the environment that a run was given as
+            an object.
+        log: For a `.rule` file, a log of the machine's observations and actions to fit it in a model of.
         steps: Fit it anew on so many steps. The first fit takes 80,000.
+        refit: Fit it anew, as after an edit of the rule.
     """
-    path = as_path(run)
-    folder.read_summary(path)
-    constraint, file = read_constraint(path), path / folder.SHIELD
-    if file.exists() and steps is None:
-        return Shield.load(file, constraint)
     if not (steps is None or (isinstance(steps, int) and FEWEST_STEPS <= steps <= MOST_STEPS)):
         raise InputError(f"bad value {steps} for 'steps'. Give a whole number from {FEWEST_STEPS:,} to {MOST_STEPS:,}.")
-    if not constraint.inputs:
-        raise InputError(f"{path}: forbids nothing, so there is nothing to shield. Its verdict says what to change.")
-    source, console = Source(path), Console(stderr=True, quiet=not progress, markup=False, highlight=False)
-    rng = random_stream(source.settings.seed, "shield")
-    with one_math_thread():
-        world, expert, drivers = _world(source, supplied_to(run, task).environment, rng)
-        fitted = fit_shield(constraint, world, expert, drivers, steps or STEPS, rng, console.print)
-    del world
-    call_in()
-    fitted.about["fitted_in"] = "a model of the log" if source.from_logs else "the simulator"
-    try:
-        fitted.save(file)
-    except OSError as error:
-        warnings.warn(f"{file} could not be saved ({error}), so it is fitted again next time.", InputWarning, 2)
-    return fitted
+    path, say, steps = as_path(run), _saying(progress), steps or (STEPS if refit else None)
+    if columns and log is None:
+        raise InputError("the roles of columns are for a log. Give it as --log.")
+    if is_rule_file(path) and not (task is None and log is None):
+        if not (task is None or log is None):
+            raise InputError("a shield is fitted in a task or in a model of a log. Give --task or --log, and not both.")
+        shields = FileShields(path)
+        if log is None:
+            return shields.kept(shields.in_task(task_from(task), steps, say))
+        source = log if isinstance(log, Demos) else as_path(log)
+        return shields.in_log(files.load(source, None, named_columns(columns or {})), steps, say)
+    if (home := _run_of(path)) is None:
+        shields = FileShields(path)
+        if steps or (stored := shields.stored()) is None:
+            raise InputError(f"{path}: a shield must know how the machine moves. Give --task, or --log.")
+        return stored
+    if log is not None or isinstance(task, str):
+        raise InputError(
+            f"{path}: a run has its own dynamics. For a shield with others, give {path / folder.LEARNED} in its place."
+        )
+    of_run = RunShields(home, trust, supplied_to(run, task).environment)
+    return (None if steps else of_run.stored()) or of_run.fitted(steps, say)
 
 
-def stored_shield(path: Path) -> Shield | None:
+def stored_shield(path: Path, trust: bool = False) -> Shield | None:
     """The shield that is kept for a run or a `.rule` file, if there is one. It is never fitted here."""
-    file = path / folder.SHIELD
-    return Shield.load(file, read_constraint(path)) if file.exists() else None
+    if (home := _run_of(path)) is None:
+        return FileShields(path).stored() if shield_beside(path).exists() else None
+    return RunShields(home, trust).stored() if (home / folder.SHIELD).exists() else None
 
 
-def _world(source: Source, environment: Any, rng: np.random.Generator) -> tuple[Task, list[Episode], list[Actor]]:
-    """Where the shield is fitted, the expert's episodes, and any further drivers."""
-    if not source.from_logs:
-        task = shifted_task(source.settings, environment)
-        if task.spaces.input_names != source.spaces.input_names:
-            raise InputError(f"{source.path}: has other inputs than '{source.settings.task}' has now. Check that.")
-        drivers = [] if source.policy is None else [source.policy.frozen()]
-        return replace(task, spaces=source.spaces), source.episodes()[0], drivers
-    if environment is not None:
-        raise InputError(f"{source.path}: {catalog.NO_SIMULATOR} Shield that run, or leave out `task`.")
-    logs = [_episodes(source.path / name) for name in (folder.DEMOS, folder.OTHERS)]
-    return fitted_task(source.constraint, logs[0] + logs[1], rng), logs[0], []
+def _run_of(path: Path) -> Path | None:
+    """The run whose shield is meant. Its `learned.rule` stands for it, unless that has a shield of its own."""
+    if not is_rule_file(path):
+        return path
+    is_learned = path.name == folder.LEARNED and path.with_name(folder.CONSTRAINT).exists()
+    return path.parent if is_learned and not shield_beside(path).exists() else None
 
 
-def _episodes(file: Path) -> list[Episode]:
-    return episodes_of(files.load(file)) if file.exists() or file.name == folder.DEMOS else []
+def _copies_of(env: gymnasium.Env) -> Task:
+    """The environment itself is never stepped."""
+    instead = "Fit the shield with icrl.load_shield, in a `task` or from a `log`, and give that to icrl.shield."
+    try:
+        twin = copied(env)
+    except Exception as error:  # the user's code can raise anything
+        raise InputError(f"the environment cannot be copied ({type(error).__name__}: {error}). {instead}") from error
+    if twin.unwrapped is not env.unwrapped:
+        task = task_from(twin)
+        if not (task.opaque and task.opaque.shared):
+            return task
+    raise InputError(f"the environment has no copies that run apart from it. {instead}")
+
+
+def _saying(progress: bool) -> Say:
+    return Console(stderr=True, quiet=not progress, markup=False, highlight=False).print

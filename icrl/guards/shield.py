@@ -1,88 +1,86 @@
-"""A safety filter: the nearest action from which the rule can still be kept.
+"""A safety filter: the nearest action from which the rule can still be kept, or else the one that gets back soonest.
 
-The margin of an action is the least of the rule's own margin now and a learned safety value, which is the margin that
-the best actions can hold from the next step on. All but the early exit is written for NumPy and torch alike.
+An action is safe if it keeps the rule now, if the learned value says that the rule can be kept from the next step on,
+and if the forecast expects no breach. All but the early exit is written for NumPy and torch alike.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.rules.rule import Rule
 from icrl.core.arrays import library
 from icrl.core.errors import InputError
-from icrl.core.model_files import damage_in, load_tensors, save_tensors
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array
+from icrl.core.types import LARGEST_VALUE, Array
+from icrl.guards.forecast import Forecast, Plan
+from icrl.guards.guides import Guides, network_margins
+from icrl.guards.repertoire import LEVELS, Repertoire, clipped, is_within
+from icrl.guards.value import SafetyValue, like, repeated
+from icrl.language.judging import ALLOWED, Cells, judge_step
 
-FAR = 2.0  # units of a margin, beyond which all are alike
-ROUNDS, GRID, CORNERS = 3, 7, 16
+ROUNDS = 3
 PULLS = (0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)  # shares of the way back to the proposed action
-NOW, LATER = 1e5, 1e3  # the prices of a breach beside that of a distance: a certain one, and a foreseen one
-MOST_CHOICES, ROUNDING = 256, 1e-6
+LATER = 1e3  # the price of a breach that the value foresees, beside that of a distance
+TIE = 1e-3  # of the spread of a breach over the candidates
 
 
 class Decision(NamedTuple):
     action: Any
     shielded: Any  # whether it is not the proposed one
-    safe: Any  # if not, no action was, and this is the safest
+    safe: Any  # whether the shield vouches for it
 
 
-class SafetyValue(NamedTuple):
-    """The layers of a `SmallNetwork`, and the units of what goes in and comes out."""
+class Knowledge(NamedTuple):
+    """All that is fitted."""
 
-    centre: Array
-    size: Array
-    margin_units: Array
-    resting: Array  # rows of actions that are always tried, as samples
-    layers: tuple[Array, ...]
-
-    def features(self, rows: Array, margins: Array) -> Array:
-        """`rows` hold an observation, the memory's state and an action."""
-        xp = library(rows)
-        scaled = ((rows - _like(self.centre, rows)) / _like(self.size, rows)).clip(-6.0, 6.0)
-        return _like(xp.concatenate([scaled, margins], axis=-1), self.layers[0], rows)
-
-    def __call__(self, rows: Array, margins: Array) -> Array:
-        inputs, xp = self.features(rows, margins), library(rows)
-        first, second, last, line, *biases = (_like(layer, inputs) for layer in self.layers)
-        hidden = xp.tanh(xp.tanh(inputs @ first + biases[0]) @ second + biases[1])
-        return margins + _like(hidden @ last + inputs @ line + biases[2], margins)
+    spaces: Spaces  # with the actions that the value was fitted on
+    repertoire: Repertoire  # the part of those that the shield counts on
+    familiar: Array  # the lowest observations that it vouches for, and the highest
+    value: SafetyValue
+    guides: Guides
+    forecast: Forecast
 
 
-def _like(values: Any, model: Any, place: Any = None) -> Any:
-    """With the number type of `model`, in the library of `place` or else of `model`."""
-    if library(model if place is None else place) is np:
-        return np.asarray(values, model.dtype)
-    kind = model.dtype if isinstance(model, torch.Tensor) else torch.float32
-    return values.to(kind) if isinstance(values, torch.Tensor) else torch.tensor(values, dtype=kind)
+class Breaches(NamedTuple):
+    """Of each action that is tried. All are 0 for a safe one."""
+
+    now: Array
+    forecast: Array
+    value: Array
+    room: Array  # that the value foresees
+
+    @property
+    def none(self) -> Array:
+        return (self.now <= 0) & (self.forecast <= 0) & (self.value <= 0)
 
 
 class Shield:
-    """`shield(observation, action)` gives a `Decision`. Call `reset` between episodes if the rule has a memory."""
+    """`shield(observation, action)` gives a `Decision`. Call `reset` between episodes."""
 
-    def __init__(self, constraint: Constraint, spaces: Spaces, value: SafetyValue, about: Mapping[str, Any]) -> None:
-        """`spaces` has the actions that it may choose. `about` says how it was fitted."""
-        self.constraint, self.spaces, self.value, self.about = constraint, spaces, value, dict(about)
-        self.memory, size = constraint.memory, spaces.action_size
-        if spaces.choices > MOST_CHOICES:
-            raise InputError(
-                f"a shield takes up to {MOST_CHOICES} discrete actions, and the task has {spaces.choices}."
-            )
-        low, high = self._ends = spaces.action_bounds.astype(float)
-        self._reach, self._whole = np.maximum(high - low, 1e-30), np.array(spaces.rounded or (False,) * size)
-        self.resting = spaces.executed(value.resting).astype(float)
-        self.usual_observation = value.centre[: spaces.observation_size]
+    def __init__(self, knowledge: Knowledge, about: Mapping[str, Any]) -> None:
+        """`about` says how it was fitted."""
+        self.knowledge, self.about = knowledge, dict(about)
+        self.spaces, self.repertoire, _, self.value, self.guides, self.forecast = knowledge
+        self.constraint, self.memory = self.guides.constraint, self.guides.constraint.memory
+        size, observed = self.spaces.action_size, self.spaces.observation_size
+        low, high = self.repertoire.ends
+        self._reach = np.where(high > low, high - low, 1.0)
+        self._rounding = np.array([span.rounding for span in self.repertoire])
+        declared = _declared_ends(self.constraint)
+        self._known_observations = clipped(knowledge.familiar, declared[:, :observed])
+        self._known_actions = declared[:, observed:]
+        self._fitted_actions = self.spaces.action_bounds.astype(float)
+        self._is_discrete = np.array([span.is_whole for span in self.repertoire], float)
+        self.resting = self.repertoire.nearest(self.spaces.executed(self.value.resting).astype(float))
+        self.usual_observation = self.value.centre[:observed]
         # A candidate is `kept` of the best so far, `pulled` of the proposed action, and `fixed`.
         axes, pulls = np.eye(size), np.array(PULLS)[:, None, None]
         pulled = np.concatenate([pulls * np.ones((1, size)), *[pulls * axes] * (size > 1)], axis=1).reshape(-1, size)
-        moved = np.tile(axes, (GRID, 1))
-        grid = np.repeat(np.linspace(low, high, GRID), size, axis=0) * moved
+        moved = np.tile(axes, (LEVELS, 1))
+        grid = np.repeat(np.linspace(low, high, LEVELS), size, axis=0) * moved
         self._pulled = np.concatenate([np.zeros((1, size)), pulled, 0 * moved])
         self._kept = np.concatenate([np.ones((1, size)), 1 - pulled, 1 - moved])
         self._fixed = np.concatenate([np.zeros((1 + len(pulled), size)), grid])
@@ -90,95 +88,142 @@ class Shield:
 
     def reset(self) -> None:
         self._state = np.zeros((1, self.memory.size))
-        self._last_seen = self.usual_observation[None]
+        self._last_observation = self.usual_observation[None]
+        self._cells: Cells | None = None
 
     def __call__(self, observation: Any, action: Any) -> Decision:
         """For one step, as the environment gives and takes them. A safe action comes back as the same object."""
         spaces = self.spaces
-        seen, proposed = spaces.observation_rows(observation).reshape(1, -1), spaces.action_rows(action).reshape(1, -1)
-        if (seen.size, proposed.size) != (spaces.observation_size, spaces.action_size):
+        observed = spaces.observation_rows(observation).reshape(1, -1)
+        proposed = spaces.action_rows(action).reshape(1, -1)
+        if (observed.size, proposed.size) != (spaces.observation_size, spaces.action_size):
             raise InputError(
-                f"the step has {seen.size} observations and {proposed.size} actions. Give one step of "
+                f"the step has {observed.size} observations and {proposed.size} actions. Give one step of "
                 f"{', '.join(spaces.observation_names[:30])}, and of {', '.join(spaces.action_names[:30])}."
             )
-        taken, shielded, safe = self.step(seen, proposed)
+        taken, shielded, safe = self.step(observed, proposed)
         return Decision(spaces.own_actions(taken[0]) if shielded else action, shielded, safe)
 
-    def step(self, seen: Array, proposed: Array) -> Decision:
+    def step(self, observed: Array, proposed: Array) -> Decision:
         """The same for a row of each. A reading that is not finite keeps its last value, and makes the step unsafe."""
-        known = np.isfinite(seen)
-        self._last_seen = seen = np.where(known, seen, self._last_seen)
-        taken, shielded, safe = self.filtered(seen, proposed, self._state)
-        self._state = self.after(seen, taken, self._state)
-        return Decision(taken, bool(shielded[0]), bool(safe[0] and known.all()))
+        is_read = np.isfinite(observed)
+        self._last_observation = filled = np.where(is_read, observed, self._last_observation)
+        taken, shielded, safe = self.filtered(filled, proposed, self._state)
+        self._state = self.after(filled, taken, self._state)
+        is_allowed = self._remembers_allowed(np.append(observed, taken))
+        return Decision(taken, bool(shielded[0]), bool(safe[0] and is_read.all() and is_allowed))
 
-    def after(self, seen: Array, done: Array, states: Array) -> Array:
-        xp = library(seen)
-        return self.memory.after(states, xp.concatenate([seen, self._executed(done)], axis=-1))
+    def _remembers_allowed(self, inputs: Array) -> bool:
+        """A sum that once missed a value stays in doubt, which the monitor's cells hold and the state does not."""
+        if not (isinstance(self.constraint, Rule) and self.memory.size):
+            return True
+        row = dict(zip(self.spaces.symbols, inputs.tolist(), strict=True))
+        judgement, self._cells = judge_step(self.constraint.specification, row, self.memory.dt, self._cells)
+        return bool(judgement.verdict == ALLOWED)
 
-    def _executed(self, done: Array) -> Array:
-        low, high = (_like(end, done) for end in self.constraint.spaces.action_bounds)
-        return library(done).minimum(library(done).maximum(done, low), high)
+    def after(self, observations: Array, actions: Array, states: Array) -> Array:
+        executed = clipped(actions, self.constraint.spaces.action_bounds)
+        return self.memory.after(states, library(actions).concatenate([observations, executed], axis=-1))
 
-    def margins(self, seen: Array, done: Array, states: Array) -> Array:
-        """The rule's own, for each term, in the value's units. Rows may have any leading shape."""
-        constraint = self.constraint
-        if isinstance(constraint, Rule):
-            room = -constraint.excess(library(seen).concatenate([seen, done], axis=-1), states)
-        else:
-            flat = constraint.margin_of_episode(seen.reshape(-1, seen.shape[-1]), done.reshape(-1, done.shape[-1]))
-            room = flat.reshape(*seen.shape[:-1], -1).astype(float)
-        return (room / _like(self.value.margin_units, room)).clip(-FAR, FAR)
+    def judged(self, observations: Array, actions: Array, states: Array) -> tuple[Array, Array]:
+        """For each term, the margin now and the least that the value foresees. Rows may have any leading shape."""
+        now = scaled_margins(self.constraint, observations, actions, states) / like(self.value.margin_units, actions)
+        return now, self.value(library(actions).concatenate([observations, states, actions], axis=-1), now)
 
-    def judged(self, seen: Array, done: Array, states: Array) -> tuple[Array, Array]:
-        """The margins now, and the least that are foreseen."""
-        now = self.margins(seen, done, states)
-        return now, self.value(library(seen).concatenate([seen, states, done], axis=-1), now)
+    def breaches(self, observations: Array, tried: Array, states: Array, plan: Plan) -> Breaches:
+        """`tried` has several actions for each of the rows."""
+        now, later = self.judged(repeated(observations, tried), tried, repeated(states, tried))
+        expected = self.forecast.shortfall(self.guides, plan, tried, states)
+        return Breaches((-now).clip(min=0.0).sum(-1), expected, (-later).clip(min=0.0).sum(-1), later.sum(-1))
 
-    def filtered(self, seen: Array, proposed: Array, states: Array) -> Decision:
-        """For rows of steps, with a finite observation each."""
-        xp, finite = library(seen), library(seen).isfinite(proposed)
-        wanted = self._executed(xp.where(finite, proposed, _like(self.resting[0], seen)))
-        passes = finite.all(-1) & (xp.minimum(*self.judged(seen, wanted, states)) >= 0).all(-1)
+    def filtered(self, observations: Array, proposed: Array, states: Array) -> Decision:
+        """For rows of steps."""
+        xp = library(observations)
+        is_known = is_within(observations, self._known_observations)
+        observations = xp.where(xp.isfinite(observations), observations, like(self.usual_observation, observations))
+        observations, is_finite = observations.clip(-LARGEST_VALUE, LARGEST_VALUE), xp.isfinite(proposed)
+        asked = xp.where(is_finite, proposed, like(self.resting[0], proposed))
+        wanted = self.repertoire.nearest(asked)
+        plan = self.forecast.plan(self.guides, observations, wanted, states)
+        # Just outside the repertoire, an actuator may follow the action or stop short of it. Both must be safe.
+        fitted = xp.where(like(self._is_discrete, asked) > 0, wanted, clipped(asked, self._fitted_actions))
+        is_safe = self.breaches(observations, xp.stack([fitted, wanted], 1), states, plan).none.all(-1)
+        passes = is_safe & is_finite.all(-1) & self._is_same(asked, fitted) & is_within(asked, self._known_actions)
         if xp is np and passes.all():
-            return Decision(proposed, ~passes, passes)
-        best, wanted = wanted[:, None], wanted[:, None]
+            return Decision(proposed, ~passes, is_known)
+        best, safe = self._searched(observations, wanted, states, plan)
+        best = xp.where(safe[:, None], best, self._no_weaker(observations, asked, best, states, plan))
+        is_unchanged = passes | (is_finite.all(-1) & self._is_same(asked, best))
+        is_safe = passes | (safe & is_within(best, self._known_actions))
+        return Decision(xp.where(is_unchanged[:, None], proposed, best), ~is_unchanged, is_safe & is_known)
+
+    def _is_same(self, actions: Array, others: Array) -> Array:
+        return (abs(actions - others) <= like(self._rounding, actions)).all(-1)
+
+    def _searched(self, observations: Array, wanted: Array, states: Array, plan: Plan) -> tuple[Array, Array]:
+        """The best action, and whether it has no breach."""
+        xp, best, wanted = library(wanted), clipped(wanted, self._known_actions)[:, None], wanted[:, None]
         for turn in range(1 if self.spaces.choices else ROUNDS):
-            tried = self._candidates(best, wanted, first=not turn)
-            shown, held = (xp.broadcast_to(rows[:, None], (*tried.shape[:2], rows.shape[1])) for rows in (seen, states))
-            tried = self.limited(shown, held, tried)
-            now, later = self.judged(shown, tried, held)
-            breach = NOW * (-now).clip(min=0.0).sum(-1) + LATER * (-later).clip(min=0.0).sum(-1)
-            distance = (((tried - wanted) / _like(self._reach, seen)) ** 2).sum(-1)
-            # Any safe action comes before any other. Of two as near, the safer does.
-            costs = breach + (breach > 0) * 10.0 * len(self._reach) + distance - 1e-4 * later.sum(-1)
-            chosen = costs.argmin(-1)[:, None] == xp.arange(costs.shape[1])
-            best, safe = (tried * chosen[..., None]).sum(1)[:, None], (chosen & (breach <= 0)).any(-1)
-        taken = xp.where(passes[:, None], proposed, best[:, 0])
-        unchanged = finite & (abs(best - wanted)[:, 0] < ROUNDING * _like(self._reach, seen))
-        return Decision(taken, ~passes & ~unchanged.all(-1), passes | safe)
+            tried = self._candidates(best, wanted, plan, is_first=not turn)
+            tried = self.limited(repeated(observations, tried), repeated(states, tried), tried)
+            breaches = self.breaches(observations, tried, states, plan)
+            # In this order: a safe action, one that the rule can judge, the least breach now, and the soonest way back.
+            is_left = _preferring(breaches.none, xp.ones_like(breaches.none))
+            is_left = _preferring(breaches.none & is_within(tried, self._known_actions), is_left)
+            is_left = _least(breaches.forecast, _least(breaches.now, is_left))
+            distance = (((tried - wanted) / like(self._reach, tried)) ** 2).sum(-1)
+            costs = LATER * breaches.value + distance - 1e-4 * breaches.room  # of two as near, the safer
+            chosen = xp.where(is_left, costs, xp.full_like(costs, LARGEST_VALUE)).argmin(-1)
+            is_chosen = chosen[:, None] == xp.arange(costs.shape[1])
+            best, safe = (tried * is_chosen[..., None]).sum(1)[:, None], (is_chosen & breaches.none).any(-1)
+        return best[:, 0], safe
 
-    def limited(self, seen: Array, states: Array, tried: Array) -> Array:
+    def _no_weaker(self, observations: Array, asked: Array, best: Array, states: Array, plan: Plan) -> Array:
+        """Where nothing is safe, a controller that brakes harder than the shield knows how is not held back."""
+        xp, asked = library(best), clipped(asked, self.constraint.spaces.action_bounds)
+        is_at_end = abs(best - clipped(asked, self.repertoire.ends)) <= like(self._rounding, best)
+        further = xp.where(is_at_end & (like(self._is_discrete, best) == 0), asked, best)
+        if xp is np and (further == best).all():
+            return best
+        now, expected, *_ = self.breaches(observations, xp.stack([further, best], 1), states, plan)
+        helps = (now[:, 0] <= now[:, 1]) & (expected[:, 0] < expected[:, 1])
+        return xp.where(helps[:, None], further, best)
+
+    def limited(self, observations: Array, states: Array, tried: Array) -> Array:
         """Few candidates would keep a tight bound on an action's change by chance."""
-        return tried if self.spaces.choices or self.spaces.rounded else self.memory.limited(seen, states, tried)
+        return self.repertoire.nearest(self.memory.limited(observations, states, tried))
 
-    def _candidates(self, best: Array, wanted: Array, first: bool) -> Array:
-        xp, resting = library(best), _like(self.resting, best) + 0 * best
+    def _candidates(self, best: Array, wanted: Array, plan: Plan, is_first: bool) -> Array:
+        xp, resting = library(best), like(self.resting, best) + 0 * best
         if self.spaces.choices:
             return resting
-        tried = _like(self._kept, best) * best + _like(self._pulled, best) * wanted + _like(self._fixed, best)
-        tried = xp.concatenate([tried, resting], axis=1) if first else tried
-        return xp.where(_like(self._whole, best) > 0, tried.round(), tried) if self._whole.any() else tried
+        tried = like(self._kept, best) * best + like(self._pulled, best) * wanted + like(self._fixed, best)
+        # With many actions, the corner that gets back soonest is seldom among the resting ones.
+        held = [plan.held] * (self.spaces.action_size > 1)
+        return xp.concatenate([tried, resting, *held], axis=1) if is_first else tried
 
-    def save(self, path: Path) -> None:
-        *arrays, layers = self.value
-        tensors = {str(at): torch.tensor(one) for at, one in enumerate((*arrays, *layers))}
-        save_tensors(path, "shield", tensors, {"spaces": asdict(self.spaces), "about": self.about})
 
-    @classmethod
-    def load(cls, path: Path, constraint: Constraint) -> "Shield":
-        tensors, description = load_tensors(path, "shield")
-        with damage_in(path):
-            centre, size, units, resting, *layers = (tensors[str(at)].numpy() for at in range(len(tensors)))
-            value = SafetyValue(centre, size, units, resting, tuple(layers))
-            return cls(constraint, Spaces.from_json(description["spaces"]), value, description["about"])
+def scaled_margins(constraint: Constraint, observations: Array, actions: Array, states: Array) -> Array:
+    """For each term, in its scale. One that has no value is broken."""
+    inputs = library(actions).concatenate([observations, actions], axis=-1)
+    return -constraint.excess(inputs, states) if isinstance(constraint, Rule) else network_margins(constraint, inputs)
+
+
+def _declared_ends(constraint: Constraint) -> Array:
+    """The lowest inputs that the rule can judge, and the highest."""
+    declared = constraint.specification.declared if isinstance(constraint, Rule) else {}
+    ranges = (declared[name].range if name in declared else None for name in constraint.spaces.symbols)
+    return np.array([ends or (-LARGEST_VALUE, LARGEST_VALUE) for ends in ranges], float).T
+
+
+def _preferring(is_better: Array, is_left: Array) -> Array:
+    """The better of the candidates that are left, if there are any."""
+    return is_left & (is_better | ~(is_left & is_better).any(-1)[:, None])
+
+
+def _least(breaches: Array, is_left: Array) -> Array:
+    """Those with the least breach, of the candidates that are left."""
+    xp = library(breaches)
+    least = xp.amin(xp.where(is_left, breaches, xp.full_like(breaches, LARGEST_VALUE)), -1)[:, None]
+    most = xp.amax(xp.where(is_left, breaches, xp.zeros_like(breaches)), -1)[:, None]
+    return is_left & (breaches <= least + xp.minimum(TIE * (most - least), TIE * least))

@@ -13,6 +13,7 @@ from icrl.core.errors import InputError, InputWarning
 from icrl.core.layout import changing_wrappers, in_space
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array, Metrics, Recurrent
+from icrl.guards.repertoire import ROUNDING
 from icrl.guards.shield import Shield
 from icrl.training.scoring import Scored
 
@@ -32,28 +33,30 @@ class Shielded(gymnasium.Wrapper, RecordConstructorArgs):
     def __init__(self, env: gymnasium.Env, shield: Shield, spaces: Spaces, columns: list[int]) -> None:
         RecordConstructorArgs.__init__(self, shield=shield, spaces=spaces, columns=columns, _disable_deepcopy=True)
         super().__init__(env)
-        self.shield, self._spaces, self._seen = copy(shield), spaces, np.zeros(0)
+        self.shield, self._spaces, self._observation = copy(shield), spaces, np.zeros(0)
         self._observed, self._acted = np.split(np.array(columns), [shield.spaces.observation_size])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self.shield.reset()
-        self._seen = self._spaces.observation_rows(observation).flatten()
+        self._observation = self._spaces.observation_rows(observation).flatten()
         return observation, info
 
     def step(self, action: Any) -> Any:
-        if not len(self._seen):
+        if not len(self._observation):
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        spaces, size = self._spaces, len(self._seen)
-        row = np.append(self._seen, spaces.action_rows(action))
-        # The shield judges what the actuator will do.
-        row[size:] = np.where(np.isfinite(row[size:]), spaces.clipped(row[size:]), np.nan)
+        spaces, size = self._spaces, len(self._observation)
+        row = np.append(self._observation, spaces.action_rows(action))
+        # An environment need not clip an action itself, so it gets the one that the shield has judged.
+        asked = row[size:].copy()
+        row[size:] = np.where(np.isfinite(asked), spaces.clipped(asked), np.nan)
+        is_outside = not np.allclose(row[size:], asked, rtol=ROUNDING, atol=0)
         taken, shielded, safe = self.shield.step(row[None, self._observed], row[None, self._acted])
         row[self._acted] = taken[0]
-        if shielded := shielded or bool(np.isnan(row[size:]).any()):
+        if shielded := shielded or is_outside:
             action = in_space(self.action_space, spaces.own_actions(spaces.clipped(np.nan_to_num(row[size:]))))
         observation, *rest, info = self.env.step(action)
-        self._seen = spaces.observation_rows(observation).flatten()
+        self._observation = spaces.observation_rows(observation).flatten()
         return observation, *rest, info | {"shielded": shielded, "safe_action": safe, "taken_action": action}
 
 
@@ -85,8 +88,8 @@ class Guarded:
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         rows = np.hstack([observations, self.spaces.executed(self.actor.sample(observations, rng))], dtype=float)
         size = self.shield.spaces.observation_size
-        seen, proposed = np.split(rows[:, self.columns], [size], axis=1)
-        taken, shielded, safe = self.shield.filtered(seen, proposed, self._states)
-        self._states, rows[:, self.columns[size:]] = self.shield.after(seen, taken, self._states), taken
+        observed, proposed = np.split(rows[:, self.columns], [size], axis=1)
+        taken, shielded, safe = self.shield.filtered(observed, proposed, self._states)
+        self._states, rows[:, self.columns[size:]] = self.shield.after(observed, taken, self._states), taken
         self._decisions.append(np.column_stack([shielded, ~safe]))
         return self.spaces.as_samples(rows[:, observations.shape[1] :])

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from icrl.constraints.constraint import Constraint
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.errors import InputError
-from icrl.core.spaces import input_name, symbol
+from icrl.core.spaces import Spaces, input_name, symbol
 from icrl.core.types import Episode
 from icrl.language import tree
 from icrl.language.printer import text
@@ -72,6 +73,24 @@ def without_poles(rule: Rule, expert: Sequence[Episode]) -> None:
         found = [replace(term, limit=term.limit.without_pole(steps.values)) for term in rule.found]
         mended = Rule(spaces, found, rule.specification.definitions, given=rule.given)
         rule.description = mended.description | {"units": description["units"]}
+
+
+def is_old_shield(description: Mapping[str, Any]) -> bool:
+    return "belongs_to" not in description
+
+
+def old_shield_fits(
+    own: Spaces, sizes: tuple[int, int], run: Spaces, constraint: Constraint, stored: Mapping[str, Any]
+) -> bool:
+    """Version 1 did not say whose a shield is. But its spaces have the units that its run measured.
+
+    `sizes` count the inputs and the outputs of its value, and `stored` describes the run's constraint file.
+    """
+    is_rule = isinstance(constraint, Rule)
+    if isinstance(constraint, Rule) and (constraint.given.terms or not is_old_rule(stored)):
+        return False  # it was written after the shield
+    expected = len(run.input_names) + constraint.memory.size, len(constraint.columns) if is_rule else 1
+    return (own.input_names, own.units, sizes) == (run.input_names, run.units, expected)
 
 
 def checkpoint(state: Any) -> Any:

@@ -1,0 +1,49 @@
+"""Complete a shield of format version 1, which has a value and nothing else, from its run's episodes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from icrl.core.errors import InputError
+from icrl.core.spaces import Spaces
+from icrl.guards.drivers import Track
+from icrl.guards.fitting import ROUNDS, STEPS, familiar, knowledge_of
+from icrl.guards.forecast import fit_forecast
+from icrl.guards.guides import Guides
+from icrl.guards.plants import plant_of_run
+from icrl.guards.repertoire import Repertoire
+from icrl.guards.shield import Knowledge, Shield
+from icrl.guards.trial import buffered
+from icrl.guards.value import SafetyValue
+from icrl.logs.inputs import episodes_of
+from icrl.runs.sources import Source
+
+FITTED_REACH = 3.0  # deviations of the steps that a value was fitted on
+
+
+def upgraded(
+    source: Source, value: SafetyValue, spaces: Spaces, about: Mapping[str, Any], rng: np.random.Generator
+) -> Shield:
+    """It never makes the run's simulator, which may need a module."""
+    spaces = replace(spaces, dt=source.spaces.dt or (source.demos.dt if source.demos else None))
+    if source.from_logs:
+        # Its value counted on actions that the log never shows, so it is tried again without them.
+        plant = plant_of_run(source, None, rng)
+        task = replace(plant.task, spaces=spaces)
+        track = Track(plant.constraint, task, plant.repertoire, plant.expert, (), STEPS // ROUNDS, rng)
+        episodes = [drive.episode for _ in range(2) for drive in track.drive(None)]
+        shield, _ = buffered(knowledge_of(plant.constraint, track, value.lowered(-about["buffer"]), episodes), track)
+        return Shield(shield.knowledge, {**about, **shield.about})
+    if source.demos is None:
+        raise InputError(
+            f"{source.path}: its shield is of an earlier release, and the run has no demonstrations to complete it "
+            f"from. Fit it anew: icrl shield {source.path} --refit"
+        )
+    episodes, repertoire, size = episodes_of(source.demos), Repertoire.of(spaces), spaces.observation_size
+    guides, (low, high) = Guides.of(source.constraint, episodes), familiar(episodes)
+    centre, reach = value.centre[:size], FITTED_REACH * value.size[:size]
+    ends = np.array([np.minimum(low, centre - reach), np.maximum(high, centre + reach)])
+    forecast = fit_forecast(guides, repertoire, episodes, rng)
+    return Shield(Knowledge(spaces, repertoire, ends, value, guides, forecast), about)
