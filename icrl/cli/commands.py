@@ -26,7 +26,7 @@ COMMANDS = {
     "monitor": Command(
         "reports.monitoring:monitor", ("run", "log"), runs=f"{HERE}:monitor", lines=printing.event_lines
     ),
-    "shield": Command("api.shielding:load_shield", ("run",), python_only=("task",), runs=f"{HERE}:shield"),
+    "shield": Command("api.shielding:load_shield", ("run",), runs=f"{HERE}:shield"),
     "export": Command("api.exporting:export", ("run",)),
     "eval": Command("api.evaluation:evaluate", ("run",)),
     "transfer": Command("api.reuse:transfer", ("run",), (*EFFORT, "wandb")),
