@@ -67,7 +67,9 @@ class Evaluation:
             return operator.margin(xp, *(self.margin(one, blanks) for one in node.arguments))
         sides = self._arguments(node, blanks)
         margin = operator.margin(xp, *sides)
-        return xp.where(margin == 0, xp.constant(TINY) * (2 * operator.value(xp, *sides) - 1), margin)
+        tie = xp.where(operator.value(xp, *sides) == 1, xp.constant(TINY), xp.constant(-TINY))
+        # Added, and not put in its place, so that an optimiser has a gradient on the bound too.
+        return margin + xp.where(margin == 0, tie, xp.constant(0.0))
 
     def _once(self, node: Node, blanks: Blanks, work_out: Callable[[], Value]) -> Value:
         if (node, blanks) not in self._known:

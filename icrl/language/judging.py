@@ -59,7 +59,7 @@ def term_margin(evaluation: Evaluation, term: Node) -> Value:
     elif any(one.doubt is not None for one in operators):
         is_broken = evaluation.truth(term) == 0
     room, excess = evaluation.margin(term, Blanks.DOUBTED), evaluation.margin(term, Blanks.IGNORED)
-    room = xp.where(room > xp.constant(TINY), room, xp.constant(0.0))
+    room = xp.where(room >= xp.constant(TINY), room - xp.constant(TINY), xp.constant(0.0))  # a tie has 0
     excess = xp.where(excess < 0, excess, xp.constant(-TINY))
     return xp.where(is_kept, room, xp.where(is_broken, excess, xp.constant(nan)))
 
