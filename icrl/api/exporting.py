@@ -1,173 +1,142 @@
-"""A run's constraint and policy as ONNX files, which need nothing of this package."""
+"""A rule, and a run's policy and shield, as files that need nothing of this package."""
 
-import json
-import logging
+import re
 import warnings
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import torch
-from torch import Tensor, nn
-
-from icrl.agents.policy import Policy
-from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path, new_file
-from icrl.core.arrays import floats
-from icrl.core.errors import InputError, require
-from icrl.core.files import FORMAT_VERSION, write_whole
-from icrl.core.spaces import Spaces
-from icrl.core.types import Metrics
-from icrl.guards.shield import Shield
+from icrl.core.errors import InputError, InputWarning, require, unknown
+from icrl.core.files import write_whole
+from icrl.core.spaces import input_name, symbol
+from icrl.exports.c import c_files
+from icrl.exports.casadi_module import casadi_module
+from icrl.exports.stl import stl_file
+from icrl.guards.target import Target
+from icrl.language.reading import is_rule_file, read_rule
+from icrl.language.specification import Input
 from icrl.runs import folder
-from icrl.runs.loading import read_constraint, read_policy
+from icrl.runs.loading import on_its_own_inputs, read_constraint, read_policy
+
+FORMATS = ("onnx", "c", "casadi", "stl")
+
+Files = dict[str, tuple[str, bytes]]  # by what each holds: its name and its content
 
 
-def export(run: PathLike, out: PathLike) -> Metrics:
-    """Save a run's constraint, policy and shield as ONNX, or whichever it has.
+def export(
+    run: PathLike,
+    out: PathLike,
+    format: str = "onnx",
+    *,
+    name: str = "rule",
+    inputs: Sequence[str] = (),
+    trust: bool = False,
+) -> dict[str, str]:
+    """Write a rule as ONNX, C, CasADi or STL, with its verdict and its margins.
 
-    They take raw rows. Where the rule has a memory, each also takes a `state`, which starts as zeros, and gives the
-    `next_state`. Only the shield of a rule is written, and not that of a network.
+    As ONNX, a run's policy and shield are written too. It gives the path of each file, by what the file holds.
 
     Args:
-        run: A run's folder.
+        run: A run's folder, or a .rule file.
         out: The folder for the new files.
+        format: onnx, c (C99), casadi (for an MPC) or stl (for RTAMT).
+        name: For c, casadi and stl: the name of the files, which also begins each name in C.
+        inputs: The members of a group such as lidar_*, with commas between them, if the .rule file does not list them.
     """
-    require("onnxscript", "onnx")
     path = as_path(run)
-    policy = read_policy(path) if folder.has_agent(path) else None
-    spaces = (read_constraint(path) if policy is None else policy).spaces
-    zeros = partial(torch.zeros, 3, dtype=torch.float64 if spaces.double else torch.float32)
-    seen, done = zeros(spaces.observation_size), zeros(spaces.action_size)
-    graphs: dict[str, tuple[nn.Module, dict[str, Tensor], list[str]]] = {}
-
-    def add(name: str, module: nn.Module, inputs: dict[str, Tensor], output: str, memory: int) -> None:
-        state = {"state": zeros(memory)} if memory else {}
-        graphs[name] = module, inputs | state, [*output.split(), *["next_state"] * bool(memory)]
-
-    if isinstance(policy, RememberingPolicy):
-        add("policy", _Remembering(policy), {"observations": seen}, "actions", policy.memory.size)
-    elif policy is not None:
-        add("policy", _Acting(policy), {"observations": seen}, "actions", 0)
-    if (path / folder.CONSTRAINT).exists():
-        model = read_constraint(path)
-        judge = _Ruling(model) if isinstance(model, Rule) else _Judging(model, path)
-        add("constraint", judge, {"observations": seen, "actions": done}, "cost", model.memory.size)
-        if (path / folder.SHIELD).exists() and isinstance(model, Rule):
-            inputs = {"observations": seen, "proposed": done}
-            add(
-                "shield",
-                _Shielding(Shield.load(path / folder.SHIELD, model)),
-                inputs,
-                "actions shielded safe",
-                model.memory.size,
-            )
-    files = {name: new_file(as_path(out) / f"{name}.onnx", [".onnx"]) for name in graphs}
-    for name, graph in graphs.items():
-        write_whole(files[name], _onnx(*graph, spaces))
-    return {name: str(file) for name, file in files.items()}
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
+        raise InputError(f"bad value {name!r} for 'name'. Give words of a to z and digits, such as van_2.")
+    if inputs and not is_rule_file(path):
+        raise InputError(f"{path}: a run knows its inputs. Give 'inputs' only with a .rule file.")
+    if is_rule_file(path):
+        rule = _rule_of_file(path, inputs)
+        files = _onnx_of_rule(rule) if format == "onnx" else _source(rule, path, format, name)
+    elif format == "onnx":
+        files = _onnx_of_run(path, trust)
+    else:
+        files = _source(read_constraint(path, trust), path, format, name)
+    return _written(files, as_path(out))
 
 
-class _Acting(nn.Module):
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self.policy, spaces = policy, policy.spaces
-        self.low, self.high = torch.tensor(spaces.action_bounds)
-        middle, reach = map(torch.tensor, spaces.action_stretch)
-        self.stretch = reach if spaces.action_ranges else torch.ones(())
-        self.offset, self.rounded = self.low if spaces.choices else middle, torch.tensor(spaces.rounded)
-
-    def forward(self, observations: Tensor) -> Tensor:
-        actions = self.offset + self.stretch * self.policy.likeliest(observations)
-        actions = torch.where(self.rounded, actions.round(), actions) if len(self.rounded) else actions
-        return actions.maximum(self.low).minimum(self.high).to(observations.dtype)
+def _rule_of_file(path: Path, inputs: Sequence[str]) -> Rule:
+    written, typed = read_rule(path), [inputs] if isinstance(inputs, str) else inputs
+    members = [symbol(input_name(one)) for names in typed for one in names.split(",") if one.strip()]
+    added = {member: Input() for member in members if member not in written.declared}
+    _check_has_terms(bool(written.terms), path)
+    rule = on_its_own_inputs(replace(written, declared={**written.declared, **added}))
+    for member in added.keys() - set(rule.specification.inputs):
+        raise InputError(f"{path}: no term uses the input '{member}'. Check its spelling in 'inputs'.")
+    return rule
 
 
-class _Remembering(nn.Module):
-    def __init__(self, policy: RememberingPolicy) -> None:
-        super().__init__()
-        self.acting, self.memory = _Acting(policy.inner), policy.memory
-
-    def forward(self, observations: Any, state: Any = None) -> Any:
-        held = observations[:, :0] if state is None else state
-        actions: Any = self.memory.limited(observations, held, self.acting(self.memory.shown(observations, held)))
-        inputs: Any = torch.cat([observations, actions], -1)
-        return actions if state is None else (actions, self.memory.after(state, inputs))
+def _check_has_terms(has_terms: bool, path: Path) -> None:
+    if not has_terms:
+        raise InputError(f"{path}: the rule has no terms, so every step would be unknown. Give one that has some.")
 
 
-class _Ruling(nn.Module):
-    def __init__(self, rule: Rule) -> None:
-        super().__init__()
-        self.rule = rule
-        self.low, self.high = torch.tensor(rule.spaces.action_bounds)
-
-    def forward(self, observations: Tensor, actions: Tensor, state: Any = None) -> Any:
-        rule = self.rule
-        inputs: Any = torch.cat([observations, actions.maximum(self.low).minimum(self.high)], -1)
-        cost = floats(rule.excess(inputs, inputs[:, :0] if state is None else state) > 0)
-        return cost if state is None else (cost, rule.memory.after(state, inputs))
-
-
-class _Shielding(nn.Module):
-    def __init__(self, shield: Shield) -> None:
-        super().__init__()
-        self.shield = shield
-
-    def forward(self, observations: Any, proposed: Any, state: Any = None) -> Any:
-        known = observations.isfinite()
-        seen: Any = torch.where(
-            known, observations, torch.tensor(self.shield.usual_observation, dtype=observations.dtype)
-        )
-        actions, shielded, safe = self.shield.filtered(seen, proposed, observations[:, :0] if state is None else state)
-        following = [] if state is None else [self.shield.after(seen, actions, state)]
-        return actions, shielded, safe & known.all(-1), *following
+def _source(rule: Constraint, path: Path, format: str, name: str) -> Files:
+    if not isinstance(rule, Rule):
+        raise InputError(f"{path}: its constraint is a network, which exports only as onnx. Leave out the format.")
+    terms = rule.specification.only(rule.specification.terms)
+    _check_has_terms(bool(terms.terms), path)
+    if format == "c":
+        header, source = c_files(terms, name)
+        return {"header": (f"{name}.h", header.encode()), "source": (f"{name}.c", source.encode())}
+    if format == "casadi":
+        return {"casadi": (f"{name}_casadi.py", casadi_module(terms, name).encode())}
+    # A run without a clock counts time in steps. A file may just not say how long they take.
+    step = terms.step if is_rule_file(path) else rule.memory.dt
+    return {"stl": (f"{name}.stl", stl_file(terms, name, step).encode())}
 
 
-class _Judging(nn.Module):
-    """`ConstraintModel.forward`, with all that depends on the weights alone decided beforehand."""
-
-    def __init__(self, model: Constraint, path: Path) -> None:
-        super().__init__()
-        assert isinstance(model, ConstraintModel)
-        if model.kind == "vicrl" and model.settings.cost_mode != "mean":
-            raise InputError(f"{path}: VICRL exports only with constraint.cost_mode=mean, since ONNX has no Beta law.")
-        self.model, self.count, self.calibrated = model, len(model.columns), bool(model.calibrated)
-        self.low, self.high = torch.tensor(model.spaces.action_bounds)
-
-    def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
-        model = self.model
-        inputs = torch.cat([observations, actions.maximum(self.low).minimum(self.high)], -1)
-        scaled, cost = model.scaled(inputs), torch.zeros_like(inputs[:, 0]).float()
-        for index in range(self.count):
-            cost = cost.maximum(model.verdict(scaled * model.limits[index], model.thresholds[index], self.calibrated))
-        return cost[:, None]
+def _onnx(**graphs: bytes) -> Files:
+    return {name: (f"{name}.onnx", graph) for name, graph in graphs.items()}
 
 
-def _onnx(module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], spaces: Spaces) -> bytes:
-    rows, log = torch.export.Dim("rows"), logging.getLogger("torch.onnx")
-    level = log.level
-    log.setLevel(logging.ERROR)  # it lists every optional package that is absent
+def _onnx_of_rule(rule: Rule) -> Files:
+    require("onnx", "onnx")
+    from icrl.exports.onnx_rules import cost_graph, verdict_graph
+
+    declared = dict.fromkeys(rule.spaces.symbols, Input()) | dict(rule.specification.declared)
+    return _onnx(constraint=cost_graph(rule), rule=verdict_graph(replace(rule.specification, declared=declared)))
+
+
+def _onnx_of_run(path: Path, trust: bool) -> Files:
+    require("onnxscript", "onnx")
+    from icrl.api.shielding import stored_shield
+    from icrl.exports import onnx_networks
+
+    files = _onnx(policy=onnx_networks.policy_graph(read_policy(path))) if folder.has_agent(path) else {}
+    if files and not (path / folder.CONSTRAINT).exists():
+        return files
+    constraint = read_constraint(path, trust)
+    if isinstance(constraint, ConstraintModel):
+        costs, verdicts = onnx_networks.network_graphs(constraint, Target.read(path, trust).rule)
+        return files | _onnx(constraint=costs, rule=verdicts)
+    assert isinstance(constraint, Rule)
+    files |= _onnx_of_rule(constraint)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                module.eval(),
-                tuple(inputs.values()),
-                input_names=list(inputs),
-                output_names=outputs,
-                dynamic_shapes={name: {0: rows} for name in inputs},
-                dynamo=True,
-                verbose=False,
-            )
-    finally:
-        log.setLevel(level)
-    assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
-    names = {"observation_names": spaces.observation_names, "action_names": spaces.action_names}
-    about = {key: json.dumps(value) for key, value in (names | {"format_version": FORMAT_VERSION}).items()}
-    program.model.metadata_props.update(about)
-    return program.model_proto.SerializeToString()
+        shield = stored_shield(path)
+    except InputError as refusal:
+        warnings.warn(f"shield.onnx is left out. {refusal}", InputWarning, stacklevel=3)
+        return files
+    return files if shield is None else files | _onnx(shield=onnx_networks.shield_graph(shield))
+
+
+def _written(files: Files, out: Path) -> dict[str, str]:
+    """All of them, or none: a header without its source would only stand in the way of the next try."""
+    paths = {key: new_file(out / name, [Path(name).suffix]) for key, (name, _) in files.items()}
+    try:
+        for key, (_, content) in files.items():
+            write_whole(paths[key], content)
+    except BaseException:
+        for path in paths.values():
+            path.unlink(missing_ok=True)
+        raise
+    return {key: str(path) for key, path in paths.items()}

@@ -6,12 +6,14 @@ Values take Python's operators, and the results of comparisons take `&`, `|` and
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from icrl.core.arrays import exactly, library
+from icrl.language.trigonometry import FOR_ONNX
 
 Backend: TypeAlias = Any
 Value: TypeAlias = Any  # an array, a tensor, or an export's symbol
@@ -24,6 +26,8 @@ class Arrays:
         self._like, self._library = like, library(like)
 
     def __getattr__(self, name: str) -> Any:
+        if name in FOR_ONNX and self._library is not np and self._library.compiler.is_exporting():
+            return partial(FOR_ONNX[name], self)
         return getattr(self._library, name)
 
     def constant(self, number: float) -> Value:

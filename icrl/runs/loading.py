@@ -51,7 +51,7 @@ def read_constraint(path: Path, trust: bool = False) -> Constraint:
     Only a user's model that has its own network needs its module, which is not imported without `trust`.
     """
     if is_rule_file(path):
-        return _on_its_own_inputs(read_rule(path))
+        return on_its_own_inputs(read_rule(path))
     if (path / folder.POLICY).exists() and not (path / folder.CONSTRAINT).exists():
         if (path / folder.SUMMARY).exists() and folder.read_summary(path).get("constraint_inputs") is None:
             raise InputError(
@@ -86,7 +86,7 @@ def read_constraint(path: Path, trust: bool = False) -> Constraint:
     return _as_edited(stored, path) if isinstance(stored, Rule) and (path / folder.LEARNED).is_file() else stored
 
 
-def _on_its_own_inputs(rule: Specification) -> Rule:
+def on_its_own_inputs(rule: Specification) -> Rule:
     """With no task at hand, all are observations: those that it declares, and then the others as they first come."""
     used = (name for name in rule.inputs if "*" not in name and name not in CONSTANTS)
     names = tuple(map(unescaped, dict.fromkeys([*rule.declared, *used])))

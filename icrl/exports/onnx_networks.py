@@ -1,0 +1,161 @@
+"""What has a network in it, as ONNX by way of torch: a policy, a shield, and the constraint of a network method."""
+
+import logging
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from onnx import ModelProto, helper
+from onnx.utils import Extractor
+from torch import Tensor, nn
+
+from icrl.agents.policy import Policy
+from icrl.agents.remembering_policy import RememberingPolicy
+from icrl.constraints.likelihood.model import ConstraintModel
+from icrl.core.errors import InputError
+from icrl.core.spaces import Spaces, symbol
+from icrl.exports.onnx_graph import OPSET, Graph
+from icrl.exports.onnx_rules import about_rows, named_inputs, with_verdict
+from icrl.exports.program import inputs_of
+from icrl.guards.shield import Shield
+from icrl.language.specification import Specification
+
+ROWS = 3  # of the examples that are traced. With 1, torch would fix the number.
+
+
+def policy_graph(policy: Policy) -> bytes:
+    size = policy.memory.size if isinstance(policy, RememberingPolicy) else 0
+    return _on_rows(_Acting(policy), policy.spaces, None, ["actions"], size).SerializeToString()
+
+
+def shield_graph(shield: Shield) -> bytes:
+    spaces, outputs = shield.constraint.spaces, ["actions", "shielded", "safe"]
+    return _on_rows(_Shielding(shield), spaces, "proposed", outputs, shield.constraint.memory.size).SerializeToString()
+
+
+def network_graphs(model: ConstraintModel, rule: Specification) -> tuple[bytes, bytes]:
+    """`constraint.onnx` and `rule.onnx`. `rule` is that of the network's `Target`, whose one input is the margin."""
+    spaces = model.spaces
+    both = Extractor(_on_rows(_Judging(model), spaces, "actions", ["cost", "margin"], 0))
+    costs, margins = (both.extract_model(["observations", "actions"], [name]) for name in ("cost", "margin"))
+    helper.set_model_props(costs, about_rows(spaces))
+
+    graph, ranged = Graph(), [name for name in inputs_of(rule) if name in spaces.symbols]
+    inputs = named_inputs(graph, list(dict.fromkeys([*map(symbol, model.inputs), *ranged])) or spaces.symbols)
+    rows = graph.table([inputs.get(name) or graph.constant(np.nan) for name in spaces.symbols], spaces.dtype)
+    parts = range(spaces.observation_size), range(spaces.observation_size, len(spaces.symbols))
+    [margin] = graph.embed(margins, [graph.columns(rows, part) for part in parts])
+    inputs |= dict.fromkeys(rule.inputs, graph.cast(margin, np.float64))
+    return costs.SerializeToString(), with_verdict(graph, rule, inputs)
+
+
+class _Acting(nn.Module):
+    """An observation that is not finite gives actions of NaN, and leaves the state as it was."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.memory = policy.memory if isinstance(policy, RememberingPolicy) else None
+        self.policy = policy.inner if isinstance(policy, RememberingPolicy) else policy
+        spaces = self.policy.spaces
+        self.low, self.high = torch.tensor(spaces.action_bounds)
+        middle, reach = map(torch.tensor, spaces.action_stretch)
+        self.stretch = reach if spaces.action_ranges else torch.ones(())
+        self.offset, self.rounded = self.low if spaces.choices else middle, torch.tensor(spaces.rounded)
+
+    def _likeliest(self, shown: Any) -> Any:
+        actions = self.offset + self.stretch * self.policy.likeliest(shown)
+        actions = torch.where(self.rounded, actions.round(), actions) if len(self.rounded) else actions
+        return actions.maximum(self.low).minimum(self.high).to(shown.dtype)
+
+    def forward(self, observations: Any, state: Any = None) -> Any:
+        known = observations.isfinite().all(-1, keepdim=True)
+        seen: Any = torch.where(known, observations, 0)
+        if self.memory is None:
+            return torch.where(known, self._likeliest(seen), torch.nan)
+        held = seen[:, :0] if state is None else state
+        actions: Any = self.memory.limited(seen, held, self._likeliest(self.memory.shown(seen, held)))
+        if state is None:
+            return torch.where(known, actions, torch.nan)
+        inputs: Any = torch.cat([seen, actions], -1)
+        following: Any = self.memory.after(state, inputs)
+        return torch.where(known, actions, torch.nan), torch.where(known, following, state)
+
+
+class _Shielding(nn.Module):
+    def __init__(self, shield: Shield) -> None:
+        super().__init__()
+        self.shield = shield
+
+    def forward(self, observations: Any, proposed: Any, state: Any = None) -> Any:
+        known = observations.isfinite()
+        usual = torch.tensor(self.shield.usual_observation, dtype=observations.dtype)
+        seen: Any = torch.where(known, observations, usual)
+        actions, shielded, safe = self.shield.filtered(seen, proposed, observations[:, :0] if state is None else state)
+        following = [] if state is None else [self.shield.after(seen, actions, state)]
+        return actions, shielded, safe & known.all(-1), *following
+
+
+class _Judging(nn.Module):
+    """A network's cost and margin, with all that depends on its weights alone decided beforehand.
+
+    Where an input that it uses is not finite, the cost is 1 and the margin is NaN.
+    """
+
+    def __init__(self, model: ConstraintModel) -> None:
+        super().__init__()
+        if model.kind == "vicrl" and model.settings.cost_mode != "mean":
+            raise InputError("VICRL exports only with constraint.cost_mode=mean, since ONNX has no Beta law.")
+        self.model, self.count, self.calibrated = model, len(model.columns), bool(model.calibrated)
+        self.low, self.high = torch.tensor(model.spaces.action_bounds)
+        self.unused, self.firsts = ~model.used, torch.tensor(model.spaces.input_firsts)
+
+    def forward(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        model, finite = self.model, torch.cat([observations, actions], -1).isfinite()
+        inputs = torch.cat([observations, actions.maximum(self.low).minimum(self.high)], -1)
+        scaled = model.scaled(torch.where(finite, inputs, self.firsts.to(inputs.dtype)))
+        cost = torch.zeros_like(scaled[:, 0])
+        margin = torch.full_like(cost, torch.inf)
+        for at in range(self.count):
+            view, threshold = scaled * model.limits[at], model.thresholds[at]
+            cost = cost.maximum(model.verdict(view, threshold, self.calibrated))
+            margin = margin.minimum(model.logits(view) - threshold)
+        known = (finite | self.unused if self.count else finite).all(-1) & ~margin.isnan()
+        return torch.where(known, cost, 1.0)[:, None], torch.where(known, margin, torch.nan)
+
+
+def _on_rows(module: nn.Module, spaces: Spaces, actions: str | None, outputs: list[str], state_size: int) -> ModelProto:
+    """`actions` names the input that follows the observations, if there is one."""
+    widths = {"observations": spaces.observation_size}
+    widths |= {actions: spaces.action_size} if actions else {}
+    widths |= {"state": state_size} if state_size else {}
+    dtype = torch.float64 if spaces.double else torch.float32
+    inputs = {name: torch.zeros(ROWS, width, dtype=dtype) for name, width in widths.items()}
+    return traced(module, inputs, [*outputs, "next_state"] if state_size else outputs, about_rows(spaces))
+
+
+def traced(module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], about: Mapping[str, str]) -> ModelProto:
+    rows, log = torch.export.Dim("rows"), logging.getLogger("torch.onnx")
+    level = log.level
+    log.setLevel(logging.ERROR)  # it lists every optional package that is absent
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                module.eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=outputs,
+                dynamic_shapes={name: {0: rows} for name in inputs},
+                opset_version=OPSET,
+                optimize=False,  # which would take 1e-9 for 0, and 1.000001 for 1
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        log.setLevel(level)
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    program.model.metadata_props.update(about)
+    return program.model_proto

@@ -1,0 +1,63 @@
+"""One step of a rule as a straight-line program, which C, CasADi and ONNX each only have to spell."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from math import nan
+
+from icrl.exports.tracing import Instruction, Symbol, Tracer
+from icrl.language.judging import judge
+from icrl.language.past import OneStep
+from icrl.language.specification import Specification
+
+
+@dataclass(frozen=True)
+class Program:
+    """Instructions and results are known by their places. The cells are the state, and begin an episode as zeros."""
+
+    instructions: Mapping[int, Instruction]  # each after those that it uses
+    verdict: int
+    margins: list[int]  # of each term
+    next_cells: list[int]
+
+
+def inputs_of(rule: Specification) -> list[str]:
+    """Those that its terms use, and then those that only have a range."""
+    return list(dict.fromkeys([*rule.inputs, *(name for name, one in rule.declared.items() if one.range)]))
+
+
+def program_of(rule: Specification, built: Mapping[str, Callable[..., Symbol]] | None = None) -> Program:
+    """`rule` comes from `Specification.on`. `built` has the functions that the format lacks."""
+    xp, numbers = Tracer(built or {}), count()
+    columns = {name: xp.written(Instruction("input", detail=name)) for name in inputs_of(rule)}
+    given_dt = xp.written(Instruction("dt"))
+    dt = xp.where(given_dt >= 0, given_dt, nan)  # time that ran backwards would refill a budget
+
+    def new_cell() -> Symbol:
+        return xp.written(Instruction("cell", detail=next(numbers)))
+
+    # A first pass, with nothing held, shows how many cells each memory needs.
+    has_begun = new_cell()
+    judge(xp, rule, columns, opening := OneStep(xp, has_begun == 0, dt, {}))
+    held: dict[Hashable, list[Symbol]] = {key: [new_cell() for _ in cells] for key, cells in opening.following.items()}
+    judgement = judge(xp, rule, columns, past := OneStep(xp, has_begun == 0, dt, held))
+
+    following = {has_begun.place: xp.constant(1.0).place}
+    for key, cells in held.items():
+        following |= {cell.place: after.place for cell, after in zip(cells, past.following[key], strict=True)}
+    margins = [margin.place for margin in judgement.margins]
+    used = _used(xp.instructions, [judgement.verdict.place, *margins], following)
+    instructions = {place: xp.instructions[place] for place in sorted(used)}
+    used_cells = [place for place in following if place in used]
+    instructions |= {place: Instruction("cell", detail=number) for number, place in enumerate(used_cells)}
+    return Program(instructions, judgement.verdict.place, margins, [following[place] for place in used_cells])
+
+
+def _used(instructions: Sequence[Instruction], results: Sequence[int], following: Mapping[int, int]) -> set[int]:
+    """What the results need, in this step or through a cell in a later one."""
+    used, waiting = set[int](), list(results)
+    while waiting:
+        if (place := waiting.pop()) not in used:
+            used.add(place)
+            waiting += [following[place]] if place in following else instructions[place].arguments
+    return used
