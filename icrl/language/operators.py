@@ -102,6 +102,12 @@ def _negation(binding: Binding) -> Operator:
     return Operator(lambda xp, truth: 1 - truth, binding=binding, margin=lambda xp, margin: -margin)
 
 
+def _power(xp: Backend, base: Value, exponent: Value) -> Value:
+    """NumPy takes `**0.5` of an array for a square root, which differs from C's `pow` at -0 and at -inf."""
+    has_no_root = (base < 0) & (xp.floor(exponent) != exponent)
+    return xp.where(has_no_root, xp.constant(nan), (base + 0.0) ** exponent)
+
+
 def _sign(xp: Backend, x: Value) -> Value:
     return xp.where(x > 0, xp.constant(1.0), xp.where(x < 0, xp.constant(-1.0), 0 * x))
 
@@ -142,7 +148,7 @@ OPERATORS: dict[str, Operator] = {
     "*": _arithmetic(operator.mul, Binding.PRODUCT),
     "/": _arithmetic(operator.truediv, Binding.PRODUCT),
     "negative": Operator(lambda xp, x: -x, binding=Binding.SIGN),
-    "**": _arithmetic(operator.pow, Binding.POWER),
+    "**": Operator(_power, TWO, Binding.POWER),
     **{name: _elementwise(name) for name in ("abs", "sqrt", "exp", "log", "floor", "tanh")},
     **{name: _elementwise(name) for name in ("sin", "cos", "tan", "arcsin", "arccos")},
     "arctan": Operator(lambda xp, x: xp.arctan2(x, xp.constant(1.0))),

@@ -63,7 +63,7 @@ class OneStep:
 
     def accumulated(self, keep: Value, add: Value) -> tuple[Value, Value]:
         before = self._cell()
-        after = self.xp.where(keep != 0, keep * before + add, add)
+        after = self.xp.where(keep != 0, keep * before, self.xp.constant(0.0)) + add
         self._keep(after)
         return before, after
 
@@ -97,7 +97,7 @@ class WholeEpisodes:
 
     def _sums(self, keep: Array, add: Array) -> Array:
         """Added up in the order of `OneStep`, so that both round alike."""
-        keep, sums = np.where(self.first, 0.0, keep), np.full(self.first.shape, add, float)
+        keep, sums = np.where(self.first, 0.0, keep), np.zeros(self.first.shape) + add  # so that no sum is -0
         if not ((keep == 0) | (keep == 1)).all():
             pairs = zip(keep.tolist(), sums.tolist(), strict=True)
             faded = accumulate(pairs, lambda s, pair: pair[0] * s + pair[1] if pair[0] else pair[1], initial=0.0)
