@@ -17,9 +17,10 @@ plugins:
 nav:
   - index.md
   - install.md
+  - rules.md
   - From logs: [logs.md, recordings.md]
   - With a simulator: [tutorial.md, your-task.md, simulators.md, explain.md, transfer.md]
-  - Guard a controller: [guards.md]
+  - Guard a controller: [guards.md, shield.md, export.md]
   - Compare methods: [studies.md, tasks.md, generated-tasks.md, gridworlds.md, wandb.md, adding-a-method.md]
   - Methods:
       - methods/rule-search.md

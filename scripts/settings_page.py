@@ -24,7 +24,7 @@ multiplier.kind: pid
 
 FIRST = (
     *("task", "demos", "method", "steps", "minutes", "rule_only", "seed", "threads", "device"),
-    *("rules.features", "rules.never_worse", "rules.coverage", "constraint.inputs", "known_costs"),
+    *("rule_file", "rules.features", "rules.never_worse", "rules.coverage", "constraint.inputs", "known_costs"),
     *("enforcement", "violation_rate", "env.options", "env.horizon"),
 )
 HEADER = "| key | default | meaning |\n|---|---|---|"

@@ -17,6 +17,7 @@ from conftest import STORED
 import icrl
 from icrl.cli import parser_for
 from icrl.cli.commands import COMMANDS
+from icrl.language.reading import parse_rule
 from icrl.settings.resolve import changed
 from icrl.settings.yaml_input import parse_assignments
 from icrl.training.pace import Pace
@@ -122,9 +123,21 @@ def test_every_page_with_code_is_followed():
 def test_from_logs_to_the_monitor(reader):
     import convoy  # noqa: F401
 
-    assert reader("logs.md", slice(2))["run"].summary["rule"].startswith("speed/gap <= ")
-    reader("guards.md", slice(2))
+    assert reader("logs.md", slice(2))["run"].summary["rule"].endswith("*gap")
+    reader("guards.md")
     assert Path("events.html").exists()
+
+
+def test_the_language(reader):
+    [example] = re.findall(r"```text\n(.*?)```", (ROOT / "docs" / "rules.md").read_text(), re.DOTALL)
+    assert len(parse_rule(example).terms) == 6
+    reader("rules.md")
+    assert str(icrl.load_constraint("runs/known")).startswith("gap >= 1.54")
+
+
+def test_the_readmes_rule_parses():
+    [printed] = re.findall(r"Verified: (.*)", (ROOT / "README.md").read_text())
+    assert str(parse_rule(printed)) == printed.removesuffix(".")
 
 
 def test_the_pages_of_the_tasks(reader):
@@ -173,9 +186,8 @@ def test_a_rule_from_logs_meets_a_simulator_and_a_shield(reader):
     Path("my_module.py").write_text("def controller(observation): return [2.0]")
     reader("logs.md")
     shutil.copytree("runs/tested", "runs/a")
-    reader("guards.md", slice(2))
     given = {"action": np.ones(1), "proposed": np.ones(1)}
-    assert "shielded" in reader("guards.md", slice(2, None), **given)["info"] and Path("onnx/shield.onnx").exists()
+    assert "shielded" in reader("shield.md", **given)["info"] and Path("onnx/shield.onnx").exists()
 
 
 @pytest.mark.slow
@@ -204,7 +216,6 @@ def test_your_own_task(reader):
     )
     demos = icrl.load_demos(STORED / "run" / "demos.npz")
     rows = {"observations": np.float32(demos.observations[:9]), "actions": np.float32(demos.actions[:9])}
-    icrl.export(STORED / "run", "DIR")
     assert reader("your-task.md", run=STORED / "run", **rows)["cost"].shape == (9, 1)
 
 

@@ -195,12 +195,43 @@ def test_a_pause_leaves_a_memory_in_doubt_and_does_not_clear_it(check):
     assert check("integral(flow) <= 15", {"episode": 0, "time": times, "flow": 1}) == (3, [(15, 19)], [(10, 14)])
 
 
+def test_a_pause_without_labels_is_unknown_until_the_user_says_that_it_parts_episodes(check):
+    log = {"time": [*range(10), *range(1_000, 1_010)], "flow": 1}
+    assert check("integral(flow) <= 15", log) == (4, [], [(0, 0)])
+    assert check("integral(flow) <= 15", log, "--max-gap", 100) == check("flow <= 15", log) == (0, [], [])
+
+
+@pytest.mark.parametrize("label", [{"episode": 0}, {}])
+def test_a_blank_time_refuses_nothing(check, label):
+    log = {**label, "time": [0, 1, None, 3, 4], "flow": [1, 1, 1, 1, 9]}
+    assert check("flow <= 5", log) == (3, [(4, 4)], [])
+    assert check("integral(flow) <= 5", log) == (3, [(4, 4)], [(2, 2)])
+
+
+def test_a_lost_row_leaves_a_learned_window_in_doubt(check):
+    log = {"episode": 0, "time": [0, 1, 2, 3, 4, 6, 7, 8, 9], "dose": 1}
+    assert check("recent(dose, 3) <= 4\nstep 1 s", log) == (4, [], [(5, 6)])
+
+
+def test_the_last_observation_of_a_minari_episode_is_judged(tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    rows = {"observations": np.array([[9.0], [8], [1]]), "actions": np.zeros((2, 1)), "rewards": [0.0, 0]}
+    episode = minari.data_collector.EpisodeBuffer(0, **rows, terminations=[False, True], truncations=[False] * 2)
+    box = gymnasium.spaces.Box(-99, 99, (1,), float)
+    with warnings.catch_warnings(action="ignore"):
+        minari.create_dataset_from_buffers("crash-v0", [episode], observation_space=box, action_space=box)
+    (tmp_path / "a.rule").write_text("observation_0 >= 2; action_0 <= 1")
+    events = icrl.monitor(tmp_path / "a.rule", "minari:crash-v0")
+    assert ([one["first_step"] for one in events], events.unjudged) == ([2], [])
+
+
 def test_a_rule_is_not_judged_on_a_clock_that_it_cannot_read(check):
     rule = "integral(flow) <= 3\nstep 1 s"
     assert "has no clock" in check(rule, {"episode": 0, "flow": [1, 1]})[1]
     assert check(rule, {"episode": 0, "flow": [1, 1]}, "--dt", 2) == (3, [(1, 1)], [])
     assert "unit of the log's time" in check(rule, {"timestamp": [1.7e12, 1.7e12 + 100], "flow": 1})[1]
-    assert "does not hold" in check("rate(flow) <= 3", {"episode": 0, "time": [0, None, 2], "flow": 1})[1]
+    assert "does not hold" in check("rate(flow) <= 3", {"episode": 0, "time": ["1/2/26", "2/2/26"], "flow": 1})[1]
     assert "counts rows of 1 s" in check("total(flow) <= 3\nstep 1 s", {"time": [0, 2, 4], "flow": 1})[1]
 
 

@@ -49,7 +49,7 @@ class Rule(Constraint):
         """The `episodes` give the scales of the `given` terms, and the units of what the terms remember."""
         super().__init__(spaces)
         given = (given or Specification()).finished().on(spaces.symbols, "the task")
-        whole = replace(given, definitions={**given.definitions, **(features or {})})
+        whole = given.joined(Specification(definitions=features or {}))
         steps = None
         if episodes and given.terms:
             steps = Steps(episodes, spaces.symbols, whole.definitions, spaces.dt or given.step).evaluation()

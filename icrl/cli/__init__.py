@@ -49,8 +49,8 @@ def _result(command: Command, arguments: dict[str, Any]) -> Metrics:
     result = getattr(import_module(f"icrl.{module}"), name)(**{**command.defaults, **options})
     if isinstance(result, dict):
         return result
-    picture = result.path / "result.png"
-    return result.summary | {"picture": str(picture) if picture.exists() else None}
+    files = {"learned_rule": result.path / "learned.rule", "picture": result.path / "result.png"}
+    return result.summary | {key: str(file) if file.exists() else None for key, file in files.items()}
 
 
 def _with_formulas(words: Sequence[str]) -> list[str]:

@@ -25,7 +25,7 @@ def lines(result: Metrics, indent: str = "") -> list[str]:
             rows += [_wrapped(line) for line in (value or "").splitlines()]
         elif isinstance(value, dict):
             rows += [f"{indent}{key}:", *lines(value, indent + "  ")]
-        elif value is not None and key != "format_version":
+        elif value is not None and key not in ("format_version", "given"):
             rows.append(f"{indent}{key:<{width}}  {_text(value)}")
     return rows
 
@@ -98,7 +98,8 @@ def inference_lines(result: Metrics) -> list[str]:
     if result.get("by"):
         groups = [[str(one["group"]), one["term"], interval(one), str(one["episodes"])] for one in result["by"]]
         rows += ["", *_table([["group", "its own bound", "95% interval", "episodes"], *groups])]
-    return [*rows, *(["", f"Picture: {result['picture']}"] if result["picture"] else [])]
+    files = {"Rule, to read or correct": result["learned_rule"], "Picture": result["picture"]}
+    return [*rows, "", *(f"{title}: {file}" for title, file in files.items() if file)]
 
 
 def event_lines(result: Metrics) -> list[str]:

@@ -36,6 +36,7 @@ class Ordered(NamedTuple):
     labels: Array | None
     times: Array | None  # in the table's order, like the next
     step: Array | None
+    guessed: Array  # in that order, whether only a gap that the user did not ask about ends an episode there
     how: list[str]
 
 
@@ -100,6 +101,7 @@ def in_order(
             f"{listed(table, roles.done)} marks an end inside an episode, as in {table.place(order[inside.argmax()])}"
             ". The label decides. To cut there too, name it with --done."
         )
+    guessed = np.zeros(len(order), bool)
     if clock is not None and (cuts_labelled or not is_marked or named.max_gap is not None):
         longest = named.max_gap if step is None or times is None else None
         gaps = _gaps(np.diff(clock[order]), last[:-1], longest, isinstance(named, Bridging))
@@ -107,13 +109,14 @@ def in_order(
             gaps, name = _gaps(np.diff(times[order]), last[:-1], named.max_gap), roles.time
         if gaps.any():
             last[:-1] |= gaps
+            guessed[:-1] = gaps & (named.max_gap is None)
             how.append(f"gaps in {listed(table, name)}")
             table.warnings += [
                 f"{listed(table, name)} jumps in {gaps.sum():,} place(s), first before "
                 f"{table.place(order[gaps.argmax() + 1])}. A new episode starts at each. --max-gap sets how long a "
                 "gap must be."
             ] * (named.max_gap is None)
-    return Ordered(order, last, owners, labels, times, step, how)
+    return Ordered(order, last, owners, labels, times, step, guessed, how)
 
 
 def _owners(table: Table, roles: Roles) -> tuple[Array | None, Array | None]:

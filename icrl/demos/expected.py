@@ -6,6 +6,9 @@ from typing import Any
 from icrl.demos.table import Table
 from icrl.settings.schema import ColumnSettings
 
+# Among the extras of such a log: the rows that had no time, and those after a pause that alone ended an episode.
+TIMELESS, RESUMED = "timeless", "resumed"
+
 
 class Bridging(ColumnSettings):
     """What runs on a log's own clock needs no even ticks, so a few lost rows cut no episode."""

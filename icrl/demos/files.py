@@ -113,8 +113,9 @@ def _joined(parts: dict[Path, Demos], reading: Reading) -> Demos:
 
 
 def _read(file: Path, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
-    found = minari_sets.read_minari(file) if minari_sets.is_minari(file) else _content(file, named)
-    return _with_roles(found, named, spaces)
+    if minari_sets.is_minari(file):
+        return _with_roles(minari_sets.read_minari(file, closing=isinstance(named, Expected)), named, spaces)
+    return _with_roles(_content(file, named), named, spaces)
 
 
 def _with_roles(found: Demos | Table, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:

@@ -46,7 +46,8 @@ def _folder(path: Path) -> Path:
     return get_dataset_path(name)
 
 
-def read_minari(path: Path) -> Demos:
+def read_minari(path: Path, closing: bool = False) -> Demos:
+    """With `closing`, each episode ends with the observation after its last action, in a row whose action is blank."""
     folder = _folder(path)
     import minari
     from minari.serialization import deserialize_space
@@ -65,7 +66,9 @@ def read_minari(path: Path) -> Demos:
             pieces = pieces_of(deserialize_space(about[f"{role}_space"]), role).values()
             check_count(about["total_steps"] * sum(int(np.prod(piece.shape or ())) for piece in pieces))
         _check_size(folder, about)
-        episodes = [_demos(episode, about) for episode in minari.MinariDataset(folder / "data").iterate_episodes()]
+        episodes = [
+            _demos(episode, about, closing) for episode in minari.MinariDataset(folder / "data").iterate_episodes()
+        ]
         if not episodes:
             raise InputError("has no episodes. Record at least one.")
         return Demos.join(episodes)
@@ -89,7 +92,7 @@ def _check_size(folder: Path, about: dict[str, Any]) -> None:
             check_count(sum(content[path].size for path in datasets(content)))
 
 
-def _demos(episode: Any, about: dict[str, Any]) -> Demos:
+def _demos(episode: Any, about: dict[str, Any], closing: bool) -> Demos:
     """Minari also keeps the observation after the last action."""
     steps = len(episode.rewards)
     seen, done = (
@@ -98,7 +101,18 @@ def _demos(episode: Any, about: dict[str, Any]) -> Demos:
     )
     rewards = None if np.isnan(episode.rewards).all() else episode.rewards
     names = {key: about.get(key) for key in ("observation_names", "action_names")}
-    return Demos.from_arrays(seen, done, [steps], rewards, **names)
+    demos = Demos.from_arrays(seen, done, [steps], rewards, **names)
+    if not closing:
+        return demos
+    last = np.concatenate([np.ravel(rows[steps]) for _, rows in leaves(episode.observations)])
+    blank = np.full(demos.actions.shape[1], np.nan)
+    return Demos(
+        np.vstack([demos.observations, last]),
+        np.vstack([demos.actions, blank]),
+        np.array([steps + 1]),
+        None,
+        *demos.names,
+    )
 
 
 def check_free(path: Path) -> None:

@@ -5,15 +5,16 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import NO_ACTION, Spaces, input_name, numbered_names, part_names, symbol
 from icrl.core.types import Array
 from icrl.demos import cells, names
-from icrl.demos.columns import PREFIXES, Roles, asked_roles, find_episodes, without_prefix
+from icrl.demos.columns import NONE, PREFIXES, Roles, asked_roles, find_episodes, without_prefix
 from icrl.demos.data import Demos, Reading, is_numbered, plain_labels
 from icrl.demos.episodes import Ordered, in_order, is_shifted, step_times, time_unit
-from icrl.demos.expected import Expected
+from icrl.demos.expected import RESUMED, TIMELESS, Expected
 from icrl.demos.table import Table
 from icrl.demos.units import check_units
 from icrl.language.specification import CONSTANTS
@@ -45,6 +46,7 @@ def signals_of(table: Table, expected: Expected) -> tuple[Demos, Reading]:
     }
     cells.check_commas(table, list(numbers))
     idle = np.all([np.isnan(numbers[column]).all(1) for column in roles.action] or [np.zeros(len(table), bool)], axis=0)
+    timeless = _fill_times(table, roles, named)
     rows = in_order(table, roles, named, idle, cuts_labelled=False, needs_clock=expected.needs_clock)
 
     values = {name: numbers[one.column][rows.order, one.place].astype(float) for name, one in found.items()}
@@ -52,8 +54,20 @@ def signals_of(table: Table, expected: Expected) -> tuple[Demos, Reading]:
         values |= {name: np.where(rows.last, np.nan, np.roll(values[name], -1)) for name in actions}
     units = {name: unit for name, column in used.items() if (unit := table.unit(column))}
     check_units({symbol(name): unit for name, unit in units.items()}, expected.rule.units, "the rule")
-    demos = _as_demos(table, roles, rows, values, actions, found, units)
+    marks = {TIMELESS: timeless[rows.order], RESUMED: np.roll(rows.guessed, 1)}
+    demos = _as_demos(table, roles, rows, values, actions, found, units, marks)
     return demos, Reading({"episodes by": rows.how or ["file"]}, table.warnings)
+
+
+def _fill_times(table: Table, roles: Roles, named: Expected) -> Array:
+    """A row without a time takes that of its neighbour in the episode, which keeps its place. Gives those rows."""
+    for name in [] if named.time == NONE else roles.time or roles.free(table, names.TIME)[:1]:
+        times = pd.Series(table.columns[name].reshape(len(table), -1)[:, 0]).replace("", None)
+        if 0 < (blank := times.isna().to_numpy()).mean() < 0.5 and table.width(name) == 1:
+            keys = [table.columns[label] for label in roles.episode] or [np.zeros(len(table))]
+            table.columns[name] = times.groupby(keys).ffill().groupby(keys).bfill().to_numpy(table.columns[name].dtype)
+            return blank
+    return np.zeros(len(table), bool)
 
 
 def _is_clock(table: Table, column: str) -> bool:
@@ -143,6 +157,7 @@ def _as_demos(
     actions: list[str],
     found: Mapping[str, Signal],
     units: Mapping[str, str],
+    marks: dict[str, Array],
 ) -> Demos:
     last = rows.last.copy()
     labels = None if rows.labels is None else rows.labels[rows.owners[rows.order]]
@@ -163,6 +178,7 @@ def _as_demos(
         if times is not None:  # a tick after the last action
             times = np.insert(times, ends, 2 * times[ends - 1] - times[ends - np.minimum(lengths, 2)])
         lengths, dates = lengths + 1, {}
+        marks = {name: np.insert(rows, ends, False) for name, rows in marks.items()}
     sides = [[name for name in values if (name in actions) == side] for side in (False, True)]
     observations, acted = (
         np.array([values[name] for name in side]).reshape(len(side), lengths.sum()).T for side in sides
@@ -170,5 +186,5 @@ def _as_demos(
     labels = None if labels is None else plain_labels(labels[last].tolist())
     unit = time_unit(table, roles, times)
     return Demos(
-        observations, acted, lengths, None, tuple(sides[0]), tuple(sides[1]), labels, times, dates, units, unit
+        observations, acted, lengths, None, tuple(sides[0]), tuple(sides[1]), labels, times, dates | marks, units, unit
     )

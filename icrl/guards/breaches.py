@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icrl.core.types import Array, Metrics
+from icrl.demos.episodes import LONG_PAUSE, MISSED_TICK
 from icrl.language import tree
 from icrl.language.evaluation import Blanks
 from icrl.language.judging import Judgement
@@ -59,6 +60,11 @@ def judged(term: Node, margins: Array, judgement: Judgement) -> Judged:
 def has_ended(steps_within: Any, was_clear: Any) -> Any:
     """Whether so many steps within the rule part two events, or are only a flicker at the bound."""
     return (steps_within > HOVER) | ((steps_within > FLICKER) & was_clear)
+
+
+def longest_tick(rule: Specification) -> float:
+    """In usual ticks, the longest that leaves no gap in a memory. A count of evenly spaced rows can spare none."""
+    return MISSED_TICK if rule.row_counts and rule.step else LONG_PAUSE
 
 
 def reason(rule: Specification, judgement: Judgement, columns: Mapping[str, Array], row: Any) -> str:

@@ -8,9 +8,10 @@ from icrl.core.errors import InputError
 from icrl.core.spaces import symbol
 from icrl.core.types import Array, Metrics
 from icrl.demos.data import Demos, counted
-from icrl.demos.episodes import LONG_PAUSE, MOSTLY
+from icrl.demos.episodes import MOSTLY
+from icrl.demos.expected import RESUMED, TIMELESS
 from icrl.demos.units import STEPS
-from icrl.guards.breaches import Judged, has_ended, judged, reason
+from icrl.guards.breaches import Judged, has_ended, judged, longest_tick, reason
 from icrl.guards.target import Target
 from icrl.language import tree
 from icrl.language.judging import FORBIDDEN, UNKNOWN, judge_episodes
@@ -42,7 +43,7 @@ class Checked:
         self.rule = target.on(given, "the log")
         columns, durations = dict(target.completed(given)), _durations(self.rule, log, dt)
         # What happened during a pause is missing from each memory, as if a row of blanks stood for it.
-        pauses = _pauses(log) if self.rule.memories else np.zeros(0, int)
+        pauses = _pauses(log, longest_tick(self.rule)) if self.rule.memories else np.zeros(0, int)
         self._places = np.arange(len(self.steps)) + np.searchsorted(pauses, np.arange(len(self.steps)), side="right")
         if len(pauses):
             tick, durations = np.nanmedian(durations), np.insert(durations, pauses, durations[pauses])
@@ -53,9 +54,14 @@ class Checked:
         self._columns, self._judgement = columns, judge_episodes(self.rule, columns, counted(lengths), durations)
         every = (judged(*one, self._judgement) for one in zip(self.rule.terms, self._judgement.margins, strict=True))
         self.terms = [Judged(*one[:2], *(values[self._places] for values in one[2:])) for one in every]
-        self.unknown = self._unknown()
-        self.unknown[pauses] = self._judgement.verdict[self._places[pauses]] != FORBIDDEN
-        self._pauses = set(pauses.tolist())
+        self._gaps = dict.fromkeys(pauses.tolist(), "rows are missing before this, so the rule's memory has a gap")
+        if self.rule.memories:
+            why = "the log pauses before this, and may go on or begin anew. Say which with --max-gap or --episode"
+            self._gaps |= dict.fromkeys(np.flatnonzero(log.extras[RESUMED]).tolist(), why)
+        if self.rule.is_clocked:
+            self._gaps |= dict.fromkeys(np.flatnonzero(log.extras[TIMELESS]).tolist(), "the time has no value")
+        self.unknown, gaps = self._unknown(), list(self._gaps)
+        self.unknown[gaps] = self._judgement.verdict[self._places[gaps]] != FORBIDDEN
 
     def _unknown(self) -> Array:
         """Where every episode ends with an observation that no action follows, no term on an action applies to that."""
@@ -94,9 +100,7 @@ class Checked:
         return [self._stretch(some, {"reason": self._reason(some[0])}) for some in stretches]
 
     def _reason(self, row: int) -> str:
-        if row in self._pauses:
-            return "the log pauses before this, so the rule's memory has a gap"
-        return reason(self.rule, self._judgement, self._columns, self._places[row])
+        return self._gaps.get(row) or reason(self.rule, self._judgement, self._columns, self._places[row])
 
     def outside(self) -> Iterator[Metrics]:
         """Steps that the rule forbids are not counted: it has spoken there."""
@@ -150,9 +154,9 @@ def _durations(rule: Specification, log: Demos, dt: float | None) -> Array:
     return log.durations()
 
 
-def _pauses(log: Demos) -> Array:
-    """The rows before which more than a few are missing."""
+def _pauses(log: Demos, most_ticks: float) -> Array:
+    """The rows before which more time has passed."""
     durations, inner = log.durations(), log.steps > 0
     ticks = durations[inner & (durations > 0)]
-    longest = LONG_PAUSE * np.quantile(ticks, MOSTLY, method="lower") if len(ticks) else np.inf
+    longest = most_ticks * np.quantile(ticks, MOSTLY, method="lower") if len(ticks) else np.inf
     return np.flatnonzero(inner & (durations > longest))

@@ -15,10 +15,9 @@ from icrl.core.errors import InputError, InputWarning
 from icrl.core.spaces import input_name, leaves, numbered_names, symbol
 from icrl.core.types import Metrics
 from icrl.demos import names
-from icrl.demos.episodes import LONG_PAUSE
 from icrl.demos.table import unit_of, without_unit
 from icrl.demos.units import SECONDS_IN, check_units
-from icrl.guards.breaches import has_ended, judged, reason
+from icrl.guards.breaches import has_ended, judged, longest_tick, reason
 from icrl.guards.target import Target
 from icrl.language.judging import FORBIDDEN, UNKNOWN, Cells, Judgement, judge_step
 from icrl.language.specification import Specification
@@ -92,7 +91,7 @@ class Monitor:
         if len(self._ticks) == TICKS - 1:
             rule.time_step(usual, "the steps")
         self._ticks += [tick] if tick else []
-        if tick <= LONG_PAUSE * usual:
+        if tick <= longest_tick(rule) * usual:
             return tick
         self._cells = judge_step(rule, dict.fromkeys(earlier, np.nan), tick - usual, self._cells)[1]
         return usual

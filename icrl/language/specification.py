@@ -94,15 +94,19 @@ class Specification:
         return any(OPERATORS[one.operator].clocked for one in self.memories)
 
     @property
+    def row_counts(self) -> list[Call]:
+        """The calls whose values depend on the sample rate."""
+        return [one for one in self.memories if not OPERATORS[one.operator].clocked and one.operator != "previous"]
+
+    @property
     def has_holes(self) -> bool:
         return HOLE in self._nodes
 
     def time_step(self, dt: float | None, whose: str = "the task") -> float:
         """The time of a step, for data whose steps take `dt` seconds or that have no clock."""
-        counting = (one for one in self.memories if not OPERATORS[one.operator].clocked and one.operator != "previous")
-        if dt and self.step and abs(dt - self.step) > SAME_RATE * self.step and (first := next(counting, None)):
+        if dt and self.step and abs(dt - self.step) > SAME_RATE * self.step and self.row_counts:
             raise InputError(
-                f"{text(first)} counts rows of {self.step:g} s, and those of {whose} take {dt:g} s. "
+                f"{text(self.row_counts[0])} counts rows of {self.step:g} s, and those of {whose} take {dt:g} s. "
                 "Write the term with rate, integral or elapsed, which run on the clock, or resample."
             )
         return dt or self.step or 1.0

@@ -30,7 +30,7 @@ from icrl.core.errors import InputError, InputWarning, unknown
 from icrl.core.layout import renamed
 from icrl.core.model_files import damage_in
 from icrl.core.randomness import random_stream
-from icrl.core.types import Episode, RandomAgent, Task
+from icrl.core.types import Episode, Task
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
 from icrl.envs.own import fitting
@@ -38,12 +38,10 @@ from icrl.envs.own.random_play import TRIAL_STEPS, USUAL_HORIZON
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import generated_demos
 from icrl.language.memory import Memory
-from icrl.language.reading import is_rule_file, read_rule
-from icrl.language.specification import Input
 from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.folder import Supplied
-from icrl.runs.given import check_given
+from icrl.runs.given import carried_over, check_given, is_taken_as_written, written_rule
 from icrl.runs.loading import model_class, read_constraint
 from icrl.runs.sources import Source, Start, split_held_out
 from icrl.search.allowance import SEARCH_SHARE
@@ -59,11 +57,9 @@ from icrl.training.loop import GIVEN_COSTS, Loop, Observer, Schedule
 from icrl.training.pace import Pace
 from icrl.training.refinement import Refinement
 from icrl.training.remembering import remembering
-from icrl.training.scoring import play
 
 USUAL_VIOLATING_SHARE = 0.1
 IMITATED_EPISODES = 16
-SCALING_EPISODES = 8
 MAX_NAMES = 256  # taken over from recordings, so that a run's config stays small
 
 
@@ -82,11 +78,7 @@ class Experiment:
         self.method = catalog.method(self.settings.method)
         self.model = None if self.method.model is None else model_class(self.method.model)
         self._searches = searches or settings.refinements > 0
-        # A rule file is taken as it is by a transfer, and where there are no demonstrations to add to it from.
-        lacks_demos = demos is None and settings.demos is None and catalog.is_environment(settings.task)
-        is_frozen = settings.rule_file is not None and (
-            lacks_demos if settings.source is None else is_rule_file(Path(settings.source))
-        )
+        is_frozen = is_taken_as_written(settings, demos)
         self.infers = self.method.cost == "learned" and (settings.source is None or self._searches) and not is_frozen
         self.reading = Reading()
         self.demos = self._demos(demos)
@@ -114,36 +106,22 @@ class Experiment:
         self.source = None if settings.source is None or is_frozen else Source(as_path(settings.source), trust=True)
         self.inherited = None if self.source is None else transplant(self.source.constraint, spaces)
         if is_frozen and self.searches_rules:
-            self.inherited = self._written_rule()
+            self.inherited = written_rule(self.settings, self.task)
         self._check()
         # The share counts the held-out episodes too, and is rounded down.
         self._most_violators = int(round((self.settings.safeguards.violating_share or 0) * len(episodes), 6))
         share = self._most_violators / max(1, len(self.expert))
-        self.knowledge = self._knowledge(share) if self.searches_rules and self.infers else None
-
-    def _written_rule(self) -> Rule:
-        """Random steps give its terms their scales, which shape what the agent pays."""
-        task, given = self.task, read_rule(as_path(str(self.settings.rule_file)))
-        if task.opaque is not None and task.opaque.random_episodes:
-            return Rule(task.spaces, episodes=self.expert or task.opaque.random_episodes, given=given)
-        played = play(task, RandomAgent(task.spaces), SCALING_EPISODES, random_stream(self.settings.seed, "inference"))
-        return Rule(task.spaces, episodes=[one.episode for one in played], given=given)
+        self.knowledge: Knowledge | None = None
+        if self.searches_rules and self.infers:
+            assert self.demos is not None
+            knowledge = knowledge_of(self.settings, spaces, share, carried_over(self._earlier_rule))
+            check_given(knowledge.given, self.demos)
+            self.knowledge = knowledge.fitted(spaces, self.expert, (), settings.seed)
 
     @property
     def _earlier_rule(self) -> Rule | None:
         earlier = self.inherited if self.inherited is not None else self.start and self.start.constraint
         return earlier if isinstance(earlier, Rule) else None
-
-    def _knowledge(self, violating_share: float) -> Knowledge:
-        """An earlier run's given terms stay given, and its definitions stay at hand."""
-        spaces, given = self.task.spaces, None
-        if (earlier := self._earlier_rule) is not None:
-            units = {name: Input(unit) for name, unit in earlier.specification.units.items()}
-            given = replace(earlier.specification, terms=earlier.given.terms, declared=units)
-        knowledge = knowledge_of(self.settings, spaces, violating_share, given)
-        assert self.demos is not None
-        check_given(knowledge.given, self.demos)
-        return knowledge.fitted(spaces, self.expert, (), self.settings.seed)
 
     def fit_to_time(self) -> None:
         """Once, before the run's config is written."""

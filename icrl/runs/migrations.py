@@ -70,7 +70,10 @@ def without_poles(rule: Rule, expert: Sequence[Episode]) -> None:
         expert = [Episode(observations, actions, np.zeros(1))]
     if expert and rule.found and not rule.given.terms:
         steps = Steps(expert, spaces.symbols, rule.specification.definitions)
-        found = [replace(term, limit=term.limit.without_pole(steps.values)) for term in rule.found]
+        found = [
+            one if one.limit.divisor_sign else replace(one, limit=one.limit.without_pole(steps.values))
+            for one in rule.found
+        ]
         mended = Rule(spaces, found, rule.specification.definitions, given=rule.given)
         rule.description = mended.description | {"units": description["units"]}
 

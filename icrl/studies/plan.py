@@ -194,7 +194,7 @@ def _trained(
         )
         yield expert
     yield run
-    kept = {key: value for key, value in settings.items() if key not in ("demos", "start_from")}
+    kept = {key: value for key, value in settings.items() if key not in ("demos", "start_from", "rule_file")}
     for shift, changes in part.shifts.items():
         own = flatten({SHIFT_KEYS.get(plain_key(key), str(key)): value for key, value in changes.items()})
         _refuse_axes(own.keys() - {"task"})
