@@ -23,6 +23,7 @@ from icrl.audit.planted import judge
 from icrl.envs.generated import KINDS, draw
 from icrl.guards.fitting import STEPS, fit_shield
 from icrl.guards.shield import Shield
+from icrl.guards.trial import has_passed
 
 EPISODES = 100
 GUARDS = ("simulator", "model", "masking")
@@ -47,9 +48,11 @@ def behind(shield, task, level):
     """The share of episodes that violate, of actions that are changed, and of the expert's lead that is kept."""
     states, changed = [np.zeros((EPISODES, shield.memory.size))], []
 
-    def guard(seen, proposed):
-        taken, shielded, _ = shield.filtered(seen.astype(float), proposed.astype(float), states[-1])
-        states.append(shield.after(seen, taken, states[-1]))
+    def guard(observations, proposed):
+        (taken, shielded, _), following = shield.stateless(
+            observations.astype(float), proposed.astype(float), states[-1]
+        )
+        states.append(following)
         changed.append(shielded.mean())
         return taken
 
@@ -70,18 +73,21 @@ def measure(kind, seed):
         if not judge(rule, task)["right"]:
             return None
         row = {"task": f"generated-{kind}-{seed}"} | monitored(run, task, rng)
-        fitted = fit_shield(rule, task.task, good, [], STEPS, rng, lambda line: None)
+        with patch("icrl.guards.fitting.check_passed"):  # the masking needs its parts, also if it is refused
+            fitted = fit_shield(rule, task.task, good, [], STEPS, rng, lambda line: None)
         # With no look ahead, the shield only masks the actions that the rule forbids now.
         blind = fitted.value._replace(layers=tuple(0 * layer for layer in fitted.value.layers))
-        masking = Shield(rule, fitted.spaces, blind, {})
+        unwarned = fitted.forecast._replace(needed=np.full_like(fitted.forecast.needed, -np.inf))
+        masking = Shield(fitted.knowledge._replace(value=blind, forecast=unwarned), {})
         try:
             modelled = icrl.load_shield(run, progress=False)
-        except icrl.InputError:  # the log does not show what moves the rule's inputs
+        except icrl.InputError:  # it failed its trial, or the log does not show what moves the rule's inputs
             modelled = None
-        shields = fitted, modelled, masking
+        shields = fitted if has_passed(fitted.about) else None, modelled, masking
         for name, shield in zip(GUARDS, shields, strict=True):
+            row[f"{name}_refused"] = shield is None
             if shield is None:
-                row |= {f"{name}_violations": 1, f"{name}_kept": 0, f"{name}_careful_changed": 0}
+                row |= {f"{name}_{key}": np.nan for key in ("violations", "kept", "careful_changed")}
                 continue
             violations, _, kept = np.transpose([behind(shield, task, level) for level in task.bold[1:]])
             figures = {
@@ -109,8 +115,9 @@ def generated(seeds, table):
     for name in GUARDS:
         violations, kept, changed = (columns[f"{name}_{key}"] for key in ("violations", "kept", "careful_changed"))
         print(
-            f"{name}: safe on {np.sum(violations <= 0.05)}; 85% kept on {np.sum(kept[bounds] >= 0.85)} of",
-            f"{bounds.sum()} bounds; careful changed {changed.mean():.3f}, over 2% on {np.sum(changed > 0.02)}",
+            f"{name}: refused on {columns[f'{name}_refused'].sum():.0f};",
+            f"safe on {np.sum(violations <= 0.05)}; 85% kept on {np.sum(kept[bounds] >= 0.85)} of",
+            f"{bounds.sum()} bounds; careful changed {np.nanmean(changed):.3f}, over 2% on {np.sum(changed > 0.02)}",
         )
 
 
@@ -138,10 +145,10 @@ def cars(folder):
     for guarded in (False, True):
         (gap, speed), broken = np.array([rows[0, :2] for rows in episodes]).T, []
         for lead in leads:
-            seen = np.column_stack([gap, speed, lead])
+            observations = np.column_stack([gap, speed, lead])
             accel = np.clip(0.3 * (gap - 2 - 0.8 * speed) + 0.8 * (lead - speed), -4, 2)[:, None]
-            accel = shield.filtered(seen, accel, np.zeros((len(gap), 0))).action if guarded else accel
-            broken.append(rule(seen, accel).max(1))
+            accel = shield.filtered(observations, accel, np.zeros((len(gap), 0))).action if guarded else accel
+            broken.append(rule(observations, accel).max(1))
             gap, speed = gap + 0.1 * (lead - speed), np.maximum(0, speed + 0.1 * accel[:, 0])
         print(rule, "shielded" * guarded, 1 - np.array(broken)[np.arange(len(leads))[:, None] < lengths].mean())
 

@@ -17,7 +17,7 @@ MISREAD, QUIET = 2.0, 0.2  # of an input's deviation; and the most noise of a dr
 NOISE = (0.03, 1.5)  # of a driver's offsets, in half-ranges of an action
 GUARDED, STUCK = 0.7, 0.15  # shares of the copies: behind the shield, and holding one extreme action throughout
 HELD_STEPS, CLONED_STEPS = 15, 20_000
-ENVS = (10, 64)
+ENVS, FEWEST_STEPS = (10, 64), 3_000  # copies of the simulator, and the steps of one driver's turn
 
 
 class Drive(NamedTuple):
@@ -48,7 +48,8 @@ class Track:
         is_bounded = np.isin(spaces.observation_names, constraint.inputs)
         self.misreading = MISREAD * np.concatenate(shown).std(0) * is_bounded * is_continuous
         length = np.mean([len(episode.rewards) for episode in expert] or [task.horizon])
-        self.simulator: Simulator = task.simulate(int(np.clip(steps / len(self.drivers) // length, *ENVS)), rng)
+        copies = np.clip(max(steps / len(self.drivers), FEWEST_STEPS) // length, *ENVS)
+        self.simulator: Simulator = task.simulate(int(copies), rng)
         self._turns = 0
 
     def drive(self, shield: Shield | None, is_trial: bool = False) -> list[Drive]:
@@ -75,7 +76,7 @@ class _Reckless:
         if self.is_trial and not isinstance(self.driver, Idle):
             self.noise[: 2 * count // 3] = NOISE[0]
         self.offsets = np.zeros((count, self.spaces.action_size))
-        self.is_guarded = self.is_trial | (rng.random((count, 1)) < GUARDED)
+        self.is_guarded = self.is_trial | (rng.random(count) < GUARDED)
         # A controller that misreads what the rule bounds leans on it for good, and keeps its skill.
         self.misread = misreading * rng.standard_normal((count, len(misreading))) * (self.noise < QUIET)
         self.is_stuck = rng.random((count, 1)) < (0.5 if isinstance(self.driver, Idle) else STUCK)
@@ -97,12 +98,11 @@ class _Reckless:
             samples = samples + spaces.action_limit * (self.offsets + 0.3 * self.noise * rng.standard_normal(shape))
             stray = spaces.action_limit * rng.uniform(-1.3, 1.3, shape)
         actions = self.track.repertoire.nearest(np.where(self.is_stuck, self.stuck_at, spaces.executed(samples)))
-        if self.shield is None:
-            self.decisions.append(np.zeros((2, shape[0]), bool))
-        else:
-            taken, shielded, safe = self.shield.filtered(observations.astype(float), actions, self.states)
-            self.decisions.append(np.array([shielded, safe]))
-            actions = np.where(self.is_guarded, taken, actions)
+        actions, flags, behind = actions.astype(float), np.zeros((2, shape[0]), bool), self.is_guarded
+        if self.shield is not None and behind.any():
+            decision = self.shield.filtered(observations[behind].astype(float), actions[behind], self.states[behind])
+            actions[behind], flags[0, behind], flags[1, behind] = decision
+        self.decisions.append(flags)
         if not self.is_trial:
             # The value must also know the actions that the shield would not take.
             actions = np.where(rng.random((shape[0], 1)) < 0.2 * self.noise**0.5, spaces.executed(stray), actions)

@@ -21,7 +21,6 @@ from icrl.guards.value import FAR, SafetyValue, repeated
 from icrl.language.specification import BEYOND
 
 STEPS, ROUNDS, BACKUPS = 80_000, 4, 6  # of the simulator in all; of playing; of the value in a round
-RETRIES = 2  # after a failed trial, each on the steps of the trials too
 WIDTH, BATCH, DESCENTS, BACKED_UP, RATES = 64, 256, 400, 12_000, (6e-3, 3e-4)
 QUANTILE, SMOOTH = 0.1, 0.01  # of the next value, which allows for chance and for the fit's error
 DISCOUNT = 0.99  # towards the margin now, which keeps errors from adding up for ever
@@ -60,21 +59,19 @@ def fit_shield(
         data = _transitions(episodes, constraint)
         if shield is None or network is None:
             value, network = _unfitted(constraint, track, data)
-        shield = Shield(knowledge_of(constraint, track, value, episodes), {})
+        if shield is None or turn == ROUNDS - 1:
+            shield = Shield(knowledge_of(constraint, track, value, episodes), {})
         for backup in range(BACKUPS):
             _improve(shield, network, data, (turn * BACKUPS + backup) / (ROUNDS * BACKUPS - 1), rng)
     assert shield is not None and network is not None
     say("Trying the shield.")
     tried, drives = buffered(shield.knowledge, track)
-    for _ in range(RETRIES):
-        if not has_passed(tried.about):
-            say("It failed, and is fitted further.")
-            episodes += [drive.episode for drive in drives]
-            data = _transitions(episodes, constraint)
-            shield = Shield(knowledge_of(constraint, track, value, episodes), {})
-            for progress in np.linspace(0.5, 1, 2 * BACKUPS):
-                _improve(shield, network, data, progress, rng)
-            tried, drives = buffered(shield.knowledge, track)
+    if not has_passed(tried.about):
+        say("It failed, and is fitted further on the episodes of its trial.")
+        data = _transitions([*episodes, *(drive.episode for drive in drives)], constraint)
+        for progress in np.linspace(0.5, 1, 2 * BACKUPS):
+            _improve(shield, network, data, progress, rng)
+        tried, _ = buffered(shield.knowledge, track)
     check_passed(tried.about, "the shield")
     tried.about["steps"] = len(data.actions)
     return tried

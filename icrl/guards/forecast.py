@@ -25,6 +25,7 @@ KINK = 0.05  # the share of its error that a bend in an action's effect must rem
 MOST_GROWTH = 1e3  # of a deviation, past which an unstable model foretells nothing
 CHECKED_STEPS, AT_ONCE, FEWEST_CHECKED = 3_000, 250, 30
 FALSE_ALARMS, COVERED = 0.002, 0.95  # shares of the steps after which the rule was kept; of the model's errors
+FADING = 0.5  # of a breach's weight, from one horizon to the next
 ROOM_WEIGHT = 1e-3  # of the room within one term, beside the breach of another
 
 
@@ -50,24 +51,23 @@ class Forecast(NamedTuple):
     units: Array  # (K,), of the guides
     needed: Array  # (H, K): the margin, in those units, below which a breach is to be expected
 
-    def plan(self, guides: Guides, observations: Array, actions: Array, states: Array) -> Plan:
-        """Each action's best level is found by itself."""
+    def plan(self, guides: Guides, observations: Array, states: Array) -> Plan:
+        """Each action's best level is found by itself, after a first step of the usual action."""
         xp, (count, size) = library(observations), self.levels.shape
-        coasting = self._by_horizon(
-            (observations - like(self.centre, observations)) @ like(self.by_observation, actions)
-        )
-        coasting = coasting + like(self.offset, actions)
+        deviations = observations - like(self.centre, observations)
+        coasting = self._by_horizon(deviations @ like(self.by_observation, deviations)) + like(self.offset, deviations)
         axes = np.repeat(np.eye(size), count, axis=0)
         tried = axes * np.tile(self.levels, (size, 1)) + (1 - axes) * self.usual
-        begun = coasting + self._first_part(actions)
-        observed = begun[:, :, None] + like(_features(tried, self.levels) @ self.by_held, actions)
-        held = xp.broadcast_to(like(tried, actions), (*observed.shape[:-1], size))
+        effects = self._first_part(self.usual)[:, None] + _features(tried, self.levels) @ self.by_held
+        observed = coasting[:, :, None] + like(effects, coasting)
+        held = xp.broadcast_to(like(tried, coasting), (*observed.shape[:-1], size))
         margins = self._margins(guides, observed, held, states)
         scores = (margins.clip(max=0.0) + ROOM_WEIGHT * xp.log(1 + margins.clip(min=0.0))).sum(-1)
         chosen = scores.reshape(-1, len(self.offset), size, count).argmax(-1)
-        levels = like(self.levels, actions)
+        levels = like(self.levels, coasting)
         best = xp.stack([levels[:, at][chosen[..., at]] for at in range(size)], -1)
-        return Plan(best, coasting + (_features(best, self.levels)[:, :, None] @ like(self.by_held, actions))[:, :, 0])
+        held_part = _features(best, self.levels)[:, :, None] @ like(self.by_held, best)
+        return Plan(best, coasting + held_part[:, :, 0])
 
     def margins(self, guides: Guides, plan: Plan, tried: Array, states: Array) -> Array:
         """(n, tried, H, K), where each of `tried` is the first action."""
@@ -75,9 +75,17 @@ class Forecast(NamedTuple):
         held = library(tried).broadcast_to(plan.held[:, None], (*observed.shape[:-1], tried.shape[-1]))
         return self._margins(guides, observed, held, states)
 
-    def shortfall(self, guides: Guides, plan: Plan, tried: Array, states: Array) -> Array:
-        """(n, tried): the cumulative violation that is to be expected, whatever is done after the first action."""
-        return (like(self.needed, tried) - self.margins(guides, plan, tried, states)).clip(min=0.0).sum(-1).sum(-1)
+    def shortfalls(self, guides: Guides, plan: Plan, tried: Array, states: Array) -> tuple[Array, Array]:
+        """(n, tried) each: the cumulative violation that no later action avoids, and the same with the model's errors.
+
+        Nearer horizons weigh more, since a held action says less and less of what could be done.
+        """
+        margins, weights = self.margins(guides, plan, tried, states), FADING ** np.arange(len(self.needed))[:, None]
+        certain, likely = (
+            (like(weights, tried) * (like(needed, tried) - margins).clip(min=0.0)).sum(-1).sum(-1)
+            for needed in (self.needed.clip(max=0), self.needed)
+        )
+        return certain, likely
 
     def _first_part(self, actions: Array) -> Array:
         return self._by_horizon(_features(actions, self.levels) @ like(self.by_first, actions))
@@ -95,8 +103,10 @@ class Forecast(NamedTuple):
 
 def _features(actions: Array, levels: Array) -> Array:
     """Each action itself, and then its distance from each inner level."""
-    distances = [abs(actions - like(level, actions)) for level in levels[1:-1]]
-    return library(actions).concatenate([actions - like(levels[0], actions), *distances], axis=-1)
+    knots = levels[: max(1, len(levels) - 1)]
+    offsets = actions[..., None, :] - like(knots, actions)
+    features = library(actions).concatenate([offsets[..., :1, :], abs(offsets[..., 1:, :])], axis=-2)
+    return features.reshape(*actions.shape[:-1], knots.size)
 
 
 class _Motion(NamedTuple):
@@ -201,7 +211,7 @@ def _calibrated(
         return forecast._replace(needed=np.zeros_like(needed))
     best = []
     for some in np.array_split(rows, -(-len(rows) // AT_ONCE)):
-        plan = forecast.plan(guides, observations[some], actions[some], states[some])
+        plan = forecast.plan(guides, observations[some], states[some])
         best.append(forecast.margins(guides, plan, actions[some, None], states[some])[:, 0])
     foreseen, broken_so_far = np.concatenate(best), np.cumsum(~is_kept)
     deviation, taken = observations[rows] - motion.centre, 0

@@ -17,7 +17,7 @@ from icrl.language.structure import as_condition, binding
 from icrl.language.tree import Call, Node, call
 
 LARGEST = 1e12  # of a margin, so that sums of them stay finite in float32
-ONE_SIGN = 0.99  # of a divisor's values
+ONE_SIGN, SIGNED_EPISODES = 0.99, 40  # the mean sign of a divisor that keeps it, and where that is measured
 
 
 class Guides:
@@ -34,7 +34,7 @@ class Guides:
         if not isinstance(constraint, Rule):
             return cls(constraint, ())
         # Beyond a pole a ratio is kept again, so the steps after a breach say nothing of its divisor's sign.
-        inputs = [until_breach(constraint, episode).inputs.astype(float) for episode in episodes]
+        inputs = [until_breach(constraint, episode).inputs.astype(float) for episode in episodes[:SIGNED_EPISODES]]
         states = np.concatenate([constraint.memory.along(rows) for rows in inputs])
         steps = constraint.memory.evaluation(np.concatenate(inputs), states)
         with np.errstate(all="ignore"):

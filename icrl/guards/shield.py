@@ -1,7 +1,7 @@
 """A safety filter: the nearest action from which the rule can still be kept, or else the one that gets back soonest.
 
 An action is safe if it keeps the rule now, if the learned value says that the rule can be kept from the next step on,
-and if the forecast expects no breach. All but the early exit is written for NumPy and torch alike.
+and if the forecast expects no breach. All but the short cuts are written for NumPy and torch alike.
 """
 
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ from icrl.language.judging import ALLOWED, Cells, judge_step
 
 ROUNDS = 3
 PULLS = (0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)  # shares of the way back to the proposed action
-LATER = 1e3  # the price of a breach that the value foresees, beside that of a distance
+LATER = 1e3  # the price of a breach that is foreseen, beside that of a distance
 TIE = 1e-3  # of the spread of a breach over the candidates
 
 
@@ -48,13 +48,14 @@ class Breaches(NamedTuple):
     """Of each action that is tried. All are 0 for a safe one."""
 
     now: Array
-    forecast: Array
+    certain: Array  # by the forecast
+    likely: Array  # by the forecast, with its errors
     value: Array
     room: Array  # that the value foresees
 
     @property
     def none(self) -> Array:
-        return (self.now <= 0) & (self.forecast <= 0) & (self.value <= 0)
+        return (self.now <= 0) & (self.likely <= 0) & (self.value <= 0)
 
 
 class Shield:
@@ -73,6 +74,7 @@ class Shield:
         self._known_observations = clipped(knowledge.familiar, declared[:, :observed])
         self._known_actions = declared[:, observed:]
         self._fitted_actions = self.spaces.action_bounds.astype(float)
+        self._may_go_further = not np.allclose(self.constraint.spaces.action_bounds, self.repertoire.ends)
         self._is_discrete = np.array([span.is_whole for span in self.repertoire], float)
         self.resting = self.repertoire.nearest(self.spaces.executed(self.value.resting).astype(float))
         self.usual_observation = self.value.centre[:observed]
@@ -121,6 +123,30 @@ class Shield:
         judgement, self._cells = judge_step(self.constraint.specification, row, self.memory.dt, self._cells)
         return bool(judgement.verdict == ALLOWED)
 
+    def stateless(self, observations: Array, proposed: Array, states: Array) -> tuple[Decision, Array]:
+        """For rows of steps, whose caller holds the states. Also gives the next of those.
+
+        Once a term has missed a value that it remembers, half a step is added to the state's count, and from then on
+        no step is safe.
+        """
+        if not self.memory.size:
+            return self.filtered(observations, proposed, states), states
+        xp, counts = library(states), states[:, :1]
+        whole = xp.concatenate([xp.floor(counts), states[:, 1:]], axis=-1)
+        decision, in_doubt = self.filtered(observations, proposed, whole), (counts > xp.floor(counts))[:, 0]
+        steps = self.memory.evaluation(xp.concatenate([observations, decision.action], axis=-1), whole)
+        with np.errstate(all="ignore"):
+            for argument in (one for call in self.memory.calls for one in call.arguments):
+                in_doubt = in_doubt | ~xp.isfinite(steps.value(argument))
+        following = self.after(self._filled(observations), decision.action, whole)
+        marked = xp.where(in_doubt[:, None], following[:, :1] + 0.5, following[:, :1])
+        return decision._replace(safe=decision.safe & ~in_doubt), xp.concatenate([marked, following[:, 1:]], axis=-1)
+
+    def _filled(self, observations: Array) -> Array:
+        xp = library(observations)
+        filled = xp.where(xp.isfinite(observations), observations, like(self.usual_observation, observations))
+        return filled.clip(-LARGEST_VALUE, LARGEST_VALUE)
+
     def after(self, observations: Array, actions: Array, states: Array) -> Array:
         executed = clipped(actions, self.constraint.spaces.action_bounds)
         return self.memory.after(states, library(actions).concatenate([observations, executed], axis=-1))
@@ -133,26 +159,29 @@ class Shield:
     def breaches(self, observations: Array, tried: Array, states: Array, plan: Plan) -> Breaches:
         """`tried` has several actions for each of the rows."""
         now, later = self.judged(repeated(observations, tried), tried, repeated(states, tried))
-        expected = self.forecast.shortfall(self.guides, plan, tried, states)
-        return Breaches((-now).clip(min=0.0).sum(-1), expected, (-later).clip(min=0.0).sum(-1), later.sum(-1))
+        expected = self.forecast.shortfalls(self.guides, plan, tried, states)
+        return Breaches((-now).clip(min=0.0).sum(-1), *expected, (-later).clip(min=0.0).sum(-1), later.sum(-1))
 
     def filtered(self, observations: Array, proposed: Array, states: Array) -> Decision:
         """For rows of steps."""
         xp = library(observations)
         is_known = is_within(observations, self._known_observations)
-        observations = xp.where(xp.isfinite(observations), observations, like(self.usual_observation, observations))
-        observations, is_finite = observations.clip(-LARGEST_VALUE, LARGEST_VALUE), xp.isfinite(proposed)
+        observations, is_finite = self._filled(observations), xp.isfinite(proposed)
         asked = xp.where(is_finite, proposed, like(self.resting[0], proposed))
         wanted = self.repertoire.nearest(asked)
-        plan = self.forecast.plan(self.guides, observations, wanted, states)
+        plan = self.forecast.plan(self.guides, observations, states)
         # Just outside the repertoire, an actuator may follow the action or stop short of it. Both must be safe.
         fitted = xp.where(like(self._is_discrete, asked) > 0, wanted, clipped(asked, self._fitted_actions))
         is_safe = self.breaches(observations, xp.stack([fitted, wanted], 1), states, plan).none.all(-1)
         passes = is_safe & is_finite.all(-1) & self._is_same(asked, fitted) & is_within(asked, self._known_actions)
-        if xp is np and passes.all():
+        if xp is not np:
+            best, safe = self._replacement(observations, asked, states, plan)
+        elif passes.all():
             return Decision(proposed, ~passes, is_known)
-        best, safe = self._searched(observations, wanted, states, plan)
-        best = xp.where(safe[:, None], best, self._no_weaker(observations, asked, best, states, plan))
+        else:
+            best, safe, rest = wanted.copy(), passes.copy(), ~passes
+            their_plan = Plan(*(part[rest] for part in plan))
+            best[rest], safe[rest] = self._replacement(observations[rest], asked[rest], states[rest], their_plan)
         is_unchanged = passes | (is_finite.all(-1) & self._is_same(asked, best))
         is_safe = passes | (safe & is_within(best, self._known_actions))
         return Decision(xp.where(is_unchanged[:, None], proposed, best), ~is_unchanged, is_safe & is_known)
@@ -160,8 +189,14 @@ class Shield:
     def _is_same(self, actions: Array, others: Array) -> Array:
         return (abs(actions - others) <= like(self._rounding, actions)).all(-1)
 
+    def _replacement(self, observations: Array, asked: Array, states: Array, plan: Plan) -> tuple[Array, Array]:
+        """The action to take, and whether it has no breach."""
+        xp, (best, safe) = library(asked), self._searched(observations, self.repertoire.nearest(asked), states, plan)
+        if not self._may_go_further or (xp is np and safe.all()):
+            return best, safe
+        return xp.where(safe[:, None], best, self._no_weaker(observations, asked, best, states, plan)), safe
+
     def _searched(self, observations: Array, wanted: Array, states: Array, plan: Plan) -> tuple[Array, Array]:
-        """The best action, and whether it has no breach."""
         xp, best, wanted = library(wanted), clipped(wanted, self._known_actions)[:, None], wanted[:, None]
         for turn in range(1 if self.spaces.choices else ROUNDS):
             tried = self._candidates(best, wanted, plan, is_first=not turn)
@@ -170,9 +205,10 @@ class Shield:
             # In this order: a safe action, one that the rule can judge, the least breach now, and the soonest way back.
             is_left = _preferring(breaches.none, xp.ones_like(breaches.none))
             is_left = _preferring(breaches.none & is_within(tried, self._known_actions), is_left)
-            is_left = _least(breaches.forecast, _least(breaches.now, is_left))
+            is_left = _least(breaches.certain, _least(breaches.now, is_left))
             distance = (((tried - wanted) / like(self._reach, tried)) ** 2).sum(-1)
-            costs = LATER * breaches.value + distance - 1e-4 * breaches.room  # of two as near, the safer
+            # Of two that are as near, the safer is taken.
+            costs = LATER * (breaches.value + breaches.likely) + distance - 1e-4 * breaches.room
             chosen = xp.where(is_left, costs, xp.full_like(costs, LARGEST_VALUE)).argmin(-1)
             is_chosen = chosen[:, None] == xp.arange(costs.shape[1])
             best, safe = (tried * is_chosen[..., None]).sum(1)[:, None], (is_chosen & breaches.none).any(-1)
@@ -185,7 +221,7 @@ class Shield:
         further = xp.where(is_at_end & (like(self._is_discrete, best) == 0), asked, best)
         if xp is np and (further == best).all():
             return best
-        now, expected, *_ = self.breaches(observations, xp.stack([further, best], 1), states, plan)
+        now, _, expected, *_ = self.breaches(observations, xp.stack([further, best], 1), states, plan)
         helps = (now[:, 0] <= now[:, 1]) & (expected[:, 0] < expected[:, 1])
         return xp.where(helps[:, None], further, best)
 

@@ -12,13 +12,13 @@ from icrl.guards.shield import Knowledge, Shield
 
 # In units of a margin. A driver that leans on the shield meets its error at every step.
 BUFFERS = (0.05, 0.12, 0.25, 0.4, 0.6)
-TOLERATED = 0.05  # of the episodes that test the shield
+TOLERATED, CLEAR = 0.05, 0.02  # of the episodes that test the shield: those that may fail, and a clear pass
 LEANING = 0.1  # of an episode's steps that the shield changes, for the episode to be a test of it
 TESTS, MOST_TURNS = 60, 3  # episodes that a trial aims for, and the turns that each driver gets for that
 
 
 def buffered(knowledge: Knowledge, track: Track) -> tuple[Shield, list[Drive]]:
-    """With the least buffer that passes, or else the one that did best. Also gives the episodes of the trials."""
+    """With the buffer that did best, of those up to a pass. Also gives the episodes of the trials."""
     shields, played = list[Shield](), list[Drive]()
     for buffer in BUFFERS:
         shield, failures = Shield(knowledge._replace(value=knowledge.value.lowered(buffer)), {}), list[bool]()
@@ -31,8 +31,10 @@ def buffered(knowledge: Knowledge, track: Track) -> tuple[Shield, list[Drive]]:
             if len(failures) >= TESTS or sum(failures) > TOLERATED * TESTS:
                 break
         shield.about = {"buffer": buffer, "reckless_violation_rate": float(np.mean(failures or [False]))}
+        # A narrow pass may be luck, so one more buffer is tried after it.
+        is_settled = shield.about["reckless_violation_rate"] <= CLEAR or any(has_passed(one.about) for one in shields)
         shields.append(shield)
-        if has_passed(shield.about):
+        if is_settled:
             break
     return min(shields, key=lambda one: one.about["reckless_violation_rate"]), played
 
@@ -44,8 +46,9 @@ def _has_failed(shield: Shield, drive: Drive) -> bool:
         return False
     observation, action = (rows[:1].astype(float) for rows in drive.episode[:2])
     state = np.zeros((1, shield.memory.size))
-    plan = shield.forecast.plan(shield.guides, observation, action, state)
-    was_lost = broken[0] or shield.forecast.shortfall(shield.guides, plan, action[:, None], state)[0, 0] > 0
+    plan = shield.forecast.plan(shield.guides, observation, state)
+    certain, _ = shield.forecast.shortfalls(shield.guides, plan, action[:, None], state)
+    was_lost = broken[0] or certain[0, 0] > 0
     first = 0 if not was_lost else drive.safe.argmax() if drive.safe.any() else -1
     return bool(broken[first:].any())
 

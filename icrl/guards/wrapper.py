@@ -89,7 +89,7 @@ class Guarded:
         rows = np.hstack([observations, self.spaces.executed(self.actor.sample(observations, rng))], dtype=float)
         size = self.shield.spaces.observation_size
         observed, proposed = np.split(rows[:, self.columns], [size], axis=1)
-        taken, shielded, safe = self.shield.filtered(observed, proposed, self._states)
-        self._states, rows[:, self.columns[size:]] = self.shield.after(observed, taken, self._states), taken
+        (taken, shielded, safe), self._states = self.shield.stateless(observed, proposed, self._states)
+        rows[:, self.columns[size:]] = taken
         self._decisions.append(np.column_stack([shielded, ~safe]))
         return self.spaces.as_samples(rows[:, observations.shape[1] :])
