@@ -197,6 +197,13 @@ def test_robustness_by_hand(export, text, columns, expected):
     assert in_rtamt(specification, columns).tolist() == expected
 
 
+def test_rtamt_takes_a_whole_scan(export):
+    pytest.importorskip("rtamt")
+    columns = {f"lidar_{ray}": [9, 400 - ray] for ray in range(360)}
+    specification = Path(export("min(lidar_*) >= 1", "stl", inputs=list(columns))["stl"]).read_text()
+    assert in_rtamt(specification, columns).tolist() == [8, 40]
+
+
 @pytest.mark.parametrize(
     ("text", "format", "message"),
     [

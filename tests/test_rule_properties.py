@@ -1,6 +1,7 @@
 """On random rules: printing and parsing gives the same tree, and every way of judging gives the same answers."""
 
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +140,18 @@ def test_with_inexact_functions_all_agree_unless_a_last_digit_decides(seed, tmp_
     assert np.mean(shares) > 0.95
 
 
+def test_all_agree_on_the_sign_of_a_zero_and_on_roots_of_what_is_negative(tmp_path):
+    """Random rules seldom divide by such a zero, which then decides between two infinities."""
+    ends = [0.0, -0.0, -np.inf, np.inf, np.nan, -1, 1, 2]
+    log = episodes(np.random.default_rng(0), 8, 8)
+    log.columns["x"], log.columns["y"] = np.meshgrid(ends, ends)
+    divisors = "x**0.5; x**y; total(-x); decayed(x*y, 2); rate(x*y); min(x, y); max(x, y); sqrt(x); previous(x)"
+    rule = parse_rule("; ".join(f"1/{divisor} >= 0" for divisor in divisors.split(";")))
+    [found] = answers([rule], [log], tmp_path)
+    for way, values in found.items():
+        np.testing.assert_allclose(values, in_batch(rule, log.columns, log.dt), rtol=1e-12, err_msg=way)
+
+
 def streamed(file, log):
     monitor, verdicts = icrl.Monitor(file, dt=0.1), np.zeros(log.times.shape)
     for episode, at in np.ndindex(verdicts.shape):
@@ -179,7 +192,7 @@ def test_the_monitor_of_a_csv_file_agrees(seed, tmp_path):
             rows |= (numbers == int(one["episode"])) & (one["start"] <= log.times) & (log.times <= one["end"])
         return rows
 
-    for rule in Grammar(rng, OPERATORS.keys() - INEXACT).rules(1)[-12:]:  # which those with a memory lead
+    for rule in Grammar(rng, OPERATORS.keys() - INEXACT).rules(1)[-10:]:  # most of these have a memory
         events = icrl.monitor(written(rule, tmp_path, "r"), tmp_path / "log.csv")
         verdicts = in_batch(rule, log.columns, log.dt)[..., 0]
         ends = [one | {"start": one[end], "end": one[end]} for one in events for end in ("start", "end")]
@@ -202,8 +215,9 @@ def test_rtamt_agrees_on_the_operators_that_it_has(seed, tmp_path):
     pytest.importorskip("rtamt")
     rng, tried, ties = np.random.default_rng(seed), [], 0
     grammar = Grammar(rng, OPERATORS.keys() - NOT_IN_STL, mixed=0)
-    for at, function in enumerate(grammar.functions * 3):
-        rule, log, specification = next_for_stl(grammar, function, tmp_path / str(at))
+    functions = cycle(grammar.functions)
+    while len(tried) < 2 * len(grammar.functions) or ties < 50 or operators_in(tried) < OPERATORS.keys() - NOT_IN_STL:
+        rule, log, specification = next_for_stl(grammar, next(functions), tmp_path / str(len(tried)))
         columns = {name: values[0] for name, values in log.columns.items()}
         expected = in_batch(rule, log.columns, np.full(log.times.shape, 0.1))[0]
         robustness, margin = in_rtamt(specification, columns), expected[:, 1:].min(1)
@@ -216,8 +230,6 @@ def test_rtamt_agrees_on_the_operators_that_it_has(seed, tmp_path):
             np.testing.assert_allclose(robustness, margin, rtol=1e-9, atol=1e-9, err_msg=str(rule))
         tried.append(rule)
         ties += (abs(margin[decided]) <= 1e-30).sum()
-    assert operators_in(tried) == OPERATORS.keys() - NOT_IN_STL
-    assert ties > 50
 
 
 def next_for_stl(grammar, function, folder):

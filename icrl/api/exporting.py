@@ -38,7 +38,7 @@ def export(
 ) -> dict[str, str]:
     """Write a rule as ONNX, C, CasADi or STL, with its verdict and its margins.
 
-    As ONNX, a run's policy and shield are written too. It gives the path of each file, by what the file holds.
+    As ONNX, its shield and a run's policy are written too. It gives the path of each file, by what the file holds.
 
     Args:
         run: A run's folder, or a .rule file.
@@ -54,13 +54,13 @@ def export(
         raise InputError(f"bad value {name!r} for 'name'. Give words of a to z and digits, such as van_2.")
     if inputs and not is_rule_file(path):
         raise InputError(f"{path}: a run knows its inputs. Give 'inputs' only with a .rule file.")
-    if is_rule_file(path):
-        rule = _rule_of_file(path, inputs)
-        files = _onnx_of_rule(rule) if format == "onnx" else _source(rule, path, format, name)
-    elif format == "onnx":
-        files = _onnx_of_run(path, trust)
+    if format != "onnx":
+        rule = _rule_of_file(path, inputs) if is_rule_file(path) else read_constraint(path, trust)
+        files = _source(rule, path, format, name)
+    elif is_rule_file(path):
+        files = _onnx_of_rule(_rule_of_file(path, inputs)) | _onnx_of_shield(path, trust)
     else:
-        files = _source(read_constraint(path, trust), path, format, name)
+        files = _onnx_of_run(path, trust)
     return _written(files, as_path(out))
 
 
@@ -109,7 +109,6 @@ def _onnx_of_rule(rule: Rule) -> Files:
 
 def _onnx_of_run(path: Path, trust: bool) -> Files:
     require("onnxscript", "onnx")
-    from icrl.api.shielding import stored_shield
     from icrl.exports import onnx_networks
 
     files = _onnx(policy=onnx_networks.policy_graph(read_policy(path))) if folder.has_agent(path) else {}
@@ -120,13 +119,23 @@ def _onnx_of_run(path: Path, trust: bool) -> Files:
         costs, verdicts = onnx_networks.network_graphs(constraint, Target.read(path, trust).rule)
         return files | _onnx(constraint=costs, rule=verdicts)
     assert isinstance(constraint, Rule)
-    files |= _onnx_of_rule(constraint)
+    return files | _onnx_of_rule(constraint) | _onnx_of_shield(path, trust)
+
+
+def _onnx_of_shield(path: Path, trust: bool) -> Files:
+    from icrl.api.shielding import stored_shield
+
     try:
-        shield = stored_shield(path)
+        shield = stored_shield(path, trust)
     except InputError as refusal:
         warnings.warn(f"shield.onnx is left out. {refusal}", InputWarning, stacklevel=3)
-        return files
-    return files if shield is None else files | _onnx(shield=onnx_networks.shield_graph(shield))
+        return {}
+    if shield is None:
+        return {}
+    require("onnxscript", "onnx")
+    from icrl.exports.onnx_networks import shield_graph
+
+    return _onnx(shield=shield_graph(shield))
 
 
 def _written(files: Files, out: Path) -> dict[str, str]:

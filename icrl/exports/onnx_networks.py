@@ -89,12 +89,9 @@ class _Shielding(nn.Module):
         self.shield = shield
 
     def forward(self, observations: Any, proposed: Any, state: Any = None) -> Any:
-        known = observations.isfinite()
-        usual = torch.tensor(self.shield.usual_observation, dtype=observations.dtype)
-        seen: Any = torch.where(known, observations, usual)
-        actions, shielded, safe = self.shield.filtered(seen, proposed, observations[:, :0] if state is None else state)
-        following = [] if state is None else [self.shield.after(seen, actions, state)]
-        return actions, shielded, safe & known.all(-1), *following
+        held = observations[:, :0] if state is None else state
+        decision, following = self.shield.stateless(observations, proposed, held)
+        return tuple(decision) if state is None else (*decision, following)
 
 
 class _Judging(nn.Module):

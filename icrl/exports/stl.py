@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise
 from math import pi
 
@@ -31,6 +32,7 @@ RESERVED = """
 """
 INFINITY = "1e999"  # RTAMT has no word for it
 MAX_ROWS, MAX_CHARACTERS = 10**7, 10**6
+LONGEST_CHAIN = 100  # operands. RTAMT recurses once for each, so more are halved.
 NANOSECONDS_IN = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -51,7 +53,8 @@ two like formulas with a memory, which RTAMT's online monitor would update twice
 def stl_file(rule: Specification, name: str, step: float | None) -> str:
     """`step` is the seconds from row to row, if that is known."""
     writer = _Writer(rule, step)
-    formula = "\n  and ".join(writer.condition(term, True) for term in rule.terms)
+    terms = [writer.condition(term, True) for term in rule.terms]
+    formula = "\n  and ".join(terms) if len(terms) <= LONGEST_CHAIN else _joined("and", *terms)
     notes = [*heading(rule), *NOTES.splitlines()]
     if writer.needs_period:
         unit = next(unit for unit, size in NANOSECONDS_IN.items() if writer.period % size == 0)
@@ -69,6 +72,9 @@ def _number(value: float) -> str:
 
 
 def _joined(sign: str, *operands: str) -> str:
+    if len(operands) > LONGEST_CHAIN:
+        half = len(operands) // 2
+        operands = _joined(sign, *operands[:half]), _joined(sign, *operands[half:])
     formula = f"({f' {sign} '.join(operands)})"
     if len(formula) > MAX_CHARACTERS:
         raise InputError(f"in STL, the rule has over {MAX_CHARACTERS:,} characters. Export it as c, casadi or onnx.")
@@ -202,10 +208,10 @@ class _Writer:
 
 
 ARITHMETIC: dict[str, Callable[..., str]] = {
-    "+": lambda *operands: _joined("+", *operands),
-    "-": lambda *operands: _joined("-", *operands),
-    "*": lambda *operands: _joined("*", *operands),
-    "/": lambda *operands: _joined("/", *operands),
+    "+": partial(_joined, "+"),
+    "-": partial(_joined, "-"),
+    "*": partial(_joined, "*"),
+    "/": partial(_joined, "/"),
     "**": "pow({}, {})".format,
     "negative": "(0 - {})".format,
     "abs": "abs({})".format,
@@ -213,9 +219,9 @@ ARITHMETIC: dict[str, Callable[..., str]] = {
     "exp": "exp({})".format,
     "radians": lambda degrees: _joined("*", degrees, _number(pi / 180)),
     "degrees": lambda radians: _joined("*", radians, _number(180 / pi)),
-    "min": lambda *operands: _joined("and", *operands),
-    "max": lambda *operands: _joined("or", *operands),
-    "sum": lambda *operands: _joined("+", *operands),
+    "min": partial(_joined, "and"),
+    "max": partial(_joined, "or"),
+    "sum": partial(_joined, "+"),
     "mean": lambda *operands: _joined("/", _joined("+", *operands), str(len(operands))),
 }
 

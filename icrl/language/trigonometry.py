@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import pi, tan
 from typing import TYPE_CHECKING
 
@@ -42,7 +43,7 @@ def _other_leg(xp: Backend, x: Value) -> Value:
     return xp.sqrt((1 - x) * (1 + x))
 
 
-FOR_ONNX = {
+FOR_ONNX: dict[str, Callable[..., Value]] = {
     "tan": lambda xp, x: xp.sin(x) / xp.cos(x),
     "arcsin": lambda xp, x: _arctan2(xp, x, _other_leg(xp, x)),
     "arccos": lambda xp, x: _arctan2(xp, _other_leg(xp, x), x),
