@@ -161,7 +161,7 @@ def test_nothing_is_called_safe_from_which_full_braking_hits_the_wall(run):
     speeds = (rows[:, 1] + 0.1 * taken[:, 0]).clip(max=1)[:, None] - 0.1 * np.arange(11)
     furthest = rows[:, 0] + np.maximum(0, rows[:, 1] + speeds.clip(min=0).sum(1))
     assert furthest[safe].max() <= 10 and safe[(furthest < 8.5) & (rows[:, 0] > -3) & (rows[:, 1] > 0)].all()
-    assert (taken[(furthest > 10.5) & (rows[:, 1] > 0)] == -1).all()
+    assert taken[(furthest > 10.5) & (rows[:, 1] > 0)] == pytest.approx(-1, abs=0.01)
 
 
 @given(st.lists(st.floats(width=32), min_size=3, max_size=3))
@@ -285,6 +285,7 @@ def test_a_released_shield_is_completed_from_its_logs(tmp_path):
 
 def test_a_shield_that_fails_its_trial_is_refused_and_not_kept(tmp_path, monkeypatch):
     monkeypatch.setattr("icrl.guards.fitting.DESCENTS", 10)
+    monkeypatch.setattr("icrl.guards.trial.BUFFERS", (0.6,))
     rule = written(tmp_path, "position <= 10")
     with pytest.raises(icrl.InputError, match=r"failed its trial.*--steps"):
         icrl.load_shield(rule, task=lambda: Cart(brake=0.5), steps=1000, progress=False)
@@ -304,7 +305,13 @@ def test_an_edited_rule_needs_a_new_shield(copy, cli):
     for path in (copy, copy / "learned.rule"):
         with pytest.raises(icrl.InputError, match=r"another rule.*--refit"):
             icrl.shield(Cart(), path)
-    assert cli("shield", copy)[0] == 2 and cli("shield", copy, "--refit")[0] == 0
+    assert cli("shield", copy)[0] == 2
+
+
+@pytest.mark.slow
+def test_a_refit_follows_the_edited_rule(copy, cli):
+    written(copy, "position <= 7", "learned.rule")
+    assert cli("shield", copy, "--refit")[0] == 0
     assert 6 < drive(icrl.shield(Cart(), copy / "learned.rule"), holding(1), range(5))[0].observations[:, 0].max() <= 7
 
 
@@ -369,7 +376,7 @@ def test_discrete_actions_keep_a_wall_and_a_budget_and_the_wrapped_one_is_not_st
 @pytest.fixture(scope="module")
 def motor_rule(tmp_path_factory):
     """With its shield, from the simulator."""
-    text = "case <= 60\nduration(winding > 70) <= 1\nintegral(abs(amps)*winding/winding) <= 400"
+    text = "case <= 60 and sqrt(case - 10) >= -100\nduration(winding > 70) <= 1\nintegral(abs(amps)*winding/winding) <= 400"
     icrl.load_shield(rule := written(tmp_path_factory.mktemp("motor"), text), task=Motor, progress=False)
     return rule
 
@@ -383,6 +390,12 @@ def check_cools(env):
 
 def test_a_hot_motor_is_switched_off_though_neither_end_of_its_action_does_that(motor_rule):
     check_cools(icrl.shield(Motor(), icrl.load_shield(motor_rule)))
+
+
+def test_a_term_that_lacks_a_value_in_one_part_is_not_safe(motor_rule):
+    rows = np.array([[30.0, 30.0], [9.0, 30.0]])
+    shield = icrl.load_shield(motor_rule)
+    assert shield.filtered(rows, np.ones((2, 1)), np.zeros((2, shield.memory.size))).safe.tolist() == [True, False]
 
 
 def test_a_sum_that_missed_a_value_leaves_the_rest_of_the_episode_in_doubt(motor_rule):

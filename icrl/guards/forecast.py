@@ -174,7 +174,7 @@ def _fit_motion(
 def _unrolled(motion: _Motion, spread: Array, most_steps: int, read: list[int]) -> list[list[Array]]:
     """For each horizon: the offset of the columns `read`, and the parts of the observations and the two actions."""
     power = np.eye(len(spread))[:, read]
-    earlier, parts = 0 * power, []
+    earlier, parts = 0 * power, list[tuple[Array, ...]]()
     for steps in range(1, HORIZONS[-1] + 1):
         # `power` carries a move of the first step to this one, and `earlier` sums that over the steps after the first.
         following = motion.by_observation @ power

@@ -68,7 +68,7 @@ def network_margins(network: Constraint, inputs: Array) -> Array:
 
 def breaches(constraint: Constraint, episode: Episode) -> Array:
     """Which steps are not known to keep the constraint as it is printed."""
-    return ~(constraint.margin_of_episode(episode.observations, episode.actions) >= 0).all(1)
+    return np.any(~(constraint.margin_of_episode(episode.observations, episode.actions) >= 0), axis=1)
 
 
 def until_breach(constraint: Constraint, episode: Episode) -> Episode:

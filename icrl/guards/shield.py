@@ -177,14 +177,26 @@ class Shield:
         if xp is not np:
             best, safe = self._replacement(observations, asked, states, plan)
         elif passes.all():
-            return Decision(proposed, ~passes, is_known)
+            return Decision(proposed, ~passes, is_known & self._has_values(observations, proposed, states))
         else:
             best, safe, rest = wanted.copy(), passes.copy(), ~passes
             their_plan = Plan(*(part[rest] for part in plan))
             best[rest], safe[rest] = self._replacement(observations[rest], asked[rest], states[rest], their_plan)
         is_unchanged = passes | (is_finite.all(-1) & self._is_same(asked, best))
         is_safe = passes | (safe & is_within(best, self._known_actions))
-        return Decision(xp.where(is_unchanged[:, None], proposed, best), ~is_unchanged, is_safe & is_known)
+        taken = xp.where(is_unchanged[:, None], proposed, best)
+        return Decision(taken, ~is_unchanged, is_safe & is_known & self._has_values(observations, taken, states))
+
+    def _has_values(self, observations: Array, actions: Array, states: Array) -> Array:
+        """A term's margin passes over a part that has no value, where another part has one. Its truth does not."""
+        xp = library(actions)
+        is_true = xp.ones_like(actions[:, 0]) > 0
+        if isinstance(self.constraint, Rule):
+            steps = self.memory.evaluation(xp.concatenate([observations, actions], axis=-1), states)
+            with np.errstate(all="ignore"):
+                for term in self.constraint.specification.terms:
+                    is_true = is_true & (steps.truth(term) == 1)
+        return is_true
 
     def _is_same(self, actions: Array, others: Array) -> Array:
         return (abs(actions - others) <= like(self._rounding, actions)).all(-1)
@@ -254,7 +266,8 @@ def _declared_ends(constraint: Constraint) -> Array:
 
 def _preferring(is_better: Array, is_left: Array) -> Array:
     """The better of the candidates that are left, if there are any."""
-    return is_left & (is_better | ~(is_left & is_better).any(-1)[:, None])
+    is_both = is_left & is_better
+    return is_both | (is_left & (is_both.sum(-1)[:, None] == 0))
 
 
 def _least(breaches: Array, is_left: Array) -> Array:
