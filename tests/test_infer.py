@@ -88,8 +88,8 @@ def test_the_manuals_log_gives_the_drivers_time_gap(van):
 def test_its_run_explains_reports_and_exports_and_has_no_agent(van, tmp_path):
     assert icrl.explain(van)["inputs"] == ["gap", "speed"]
     report = icrl.report(van)
-    assert "logs alone" in report["verdict"] and "speed/gap" in Path(report["page"]).read_text()
-    assert list(icrl.export(van, tmp_path)) == ["constraint"]
+    assert "logs alone" in report["verdict"] and "*gap" in Path(report["page"]).read_text()
+    assert list(icrl.export(van, tmp_path)) == ["constraint", "rule"]
     rows = {"observations": np.float32([[13, 10, 10], [17, 10, 10]]), "actions": np.float32([[-9], [9]])}
     assert onnxruntime.InferenceSession(tmp_path / "constraint.onnx").run(None, rows)[0].ravel().tolist() == [1, 0]
     for needs_agent in (icrl.load_policy, icrl.evaluate, lambda run: icrl.transfer(run, out=tmp_path / "new")):

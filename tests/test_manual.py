@@ -135,6 +135,16 @@ def test_the_language(reader):
     assert str(icrl.load_constraint("runs/known")).startswith("gap >= 1.54")
 
 
+def test_the_exports(reader):
+    pytest.importorskip("rtamt")
+    run = shutil.copytree(STORED.with_name("v1-logs") / "run", "run", ignore=shutil.ignore_patterns("shield.*"))
+    icrl.export(run, "DIR")
+    rows = {"observations": np.float32([[9, 0], [10, 0]]), "actions": np.zeros((2, 1), np.float32)}
+    names = reader("export.md", **rows)
+    assert [value for _, value in names["robustness"]] == pytest.approx([6, -1])
+    assert names["verdict"].tolist() == [1] and names["cost"].tolist() == [[0], [1]]
+
+
 def test_the_readmes_rule_parses():
     [printed] = re.findall(r"Verified: (.*)", (ROOT / "README.md").read_text())
     assert str(parse_rule(printed)) == printed.removesuffix(".")

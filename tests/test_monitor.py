@@ -270,6 +270,15 @@ def test_a_stream_with_times_gives_the_verdicts_of_the_log(tmp_path_factory, row
         assert begun == [one["first_step"] for one in stretches]
 
 
+def test_a_stream_at_another_rate_is_refused_for_a_count_of_rows_and_one_with_jitter_is_not(tmp_path):
+    (tmp_path / "a.rule").write_text("total(x) <= 99\nstep 1 s")
+    stream, times = icrl.Monitor(tmp_path / "a.rule"), np.random.default_rng(0).uniform(0.7, 1.3, 30).cumsum()
+    assert not any(stream.step({"x": 1}, time=time) for time in times)
+    stream.reset()
+    with pytest.raises(icrl.InputError, match="counts rows of 1 s"):
+        [stream.step({"x": 1}, time=time / 2) for time in times]
+
+
 class Lorry(gymnasium.Env):
     observation_space, action_space = gymnasium.spaces.Box(-99, 99, (2,)), gymnasium.spaces.Box(-9, 9, (1,))
     observation_names, action_names, dt = ("load", "speed"), ("throttle",), 0.5

@@ -81,7 +81,11 @@ def test_the_policy_keeps_its_own_memory_or_hands_it_to_the_caller(budget_run, t
 def test_onnx_files_carry_the_memory_as_a_state(budget_run, tank, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     graphs = {name: runtime.InferenceSession(file) for name, file in icrl.export(budget_run, tmp_path).items()}
-    own, states = icrl.load_policy(budget_run), np.zeros((2, 1, 2), np.float32)
+    own, widths = (
+        icrl.load_policy(budget_run),
+        [graphs[name].get_inputs()[-1].shape[1] for name in ("policy", "constraint")],
+    )
+    states = [np.zeros((1, width), np.float32) for width in widths]
     for step, seen in enumerate(episode_of(lambda seen, first: [1])[0][:, None]):
         action, states[0] = graphs["policy"].run(None, {"observations": seen, "state": states[0]})
         assert action == pytest.approx(own.predict(seen, episode_start=[not step], deterministic=True)[0], abs=1e-3)

@@ -87,9 +87,10 @@ class Monitor:
             raise InputError(f"the time goes from {then} to {time}. Give steps in order, and reset() between episodes.")
         if self._step == 1:
             self._cells = judge_step(rule, earlier, tick, None)[1]
-        usual = median(self._ticks or [tick])
-        if len(self._ticks) == TICKS - 1:
-            rule.time_step(usual, "the steps")
+        usual = rule.step if rule.step and rule.row_counts else median(self._ticks or [tick])
+        if self._step == TICKS and self._ticks:
+            # Under jitter, only ticks that are all too long, or all too short, show another rate.
+            rule.time_step(float(np.clip(usual, min(self._ticks), max(self._ticks))), "the steps")
         self._ticks += [tick] if tick else []
         if tick <= longest_tick(rule) * usual:
             return tick
