@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -376,7 +377,11 @@ def test_discrete_actions_keep_a_wall_and_a_budget_and_the_wrapped_one_is_not_st
 @pytest.fixture(scope="module")
 def motor_rule(tmp_path_factory):
     """With its shield, from the simulator."""
-    text = "case <= 60 and sqrt(case - 10) >= -100\nduration(winding > 70) <= 1\nintegral(abs(amps)*winding/winding) <= 400"
+    text = """
+    case <= 60 and sqrt(case - 10) >= -100
+    duration(winding > 70) <= 1
+    integral(abs(amps)*winding/winding) <= 400
+    """
     icrl.load_shield(rule := written(tmp_path_factory.mktemp("motor"), text), task=Motor, progress=False)
     return rule
 
@@ -448,11 +453,13 @@ def test_onnx_gives_the_shields_own_actions_also_with_an_envelope_and_a_memory(c
     assert np.all(abs(actions - inputs["state"][:, 1:]) <= 0.5) and (state[:, 1:] == actions).all()
 
 
-def test_a_network_is_shielded_too(stored_run, tmp_path, monkeypatch):
+def test_a_network_is_shielded_too_and_its_shield_loads_without_a_module(stored_run, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples")
     copy, cost = shutil.copytree(stored_run, tmp_path / "run"), icrl.load_constraint(stored_run)
     scores = icrl.evaluate(copy, 3, policy=lambda observation: cost.spaces.action_bounds[1], shield=True)
     assert (scores["violation_rate"], scores["unshielded"]["violation_rate"]) == (0, 1)
+    monkeypatch.delitem(sys.modules, "kiln")
+    assert icrl.load_shield(copy).about["fitted_in"] == "the simulator" and "kiln" not in sys.modules
     next(cost.parameters()).data *= 1.01
     cost.save(copy / "constraint.safetensors")
     with pytest.raises(icrl.InputError, match="another rule"):
