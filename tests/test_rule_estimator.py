@@ -10,6 +10,7 @@ from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
+from icrl.language.reading import parsed
 
 SPACES = Spaces(("speed", "load", "wind", "wet"), ("pedal",))
 LENGTH = 48
@@ -66,8 +67,8 @@ def test_a_product_is_written_as_one():
 
 
 def test_a_users_feature_names_the_term_and_its_raw_inputs_are_listed():
-    rule, _ = learned("product", features={"power": "speed*load", "chill": "wind*wet"})
-    assert str(rule).startswith("power <= 3") and str(rule).endswith("with power = speed*load")
+    rule, _ = learned("product", features={"power": parsed("speed*load"), "chill": parsed("wind*wet")})
+    assert str(rule).startswith("power = speed*load; power <= 3")
     assert rule.inputs == ["speed", "load"]
 
 

@@ -187,6 +187,7 @@ def test_the_default_method(task, overrides, method):
 
 def test_a_network_is_never_verified_and_each_weakness_is_said():
     summary = {"expert_out_earned": True, "constraint_confirmed": True, "constraint_inputs": ["x"], "env_steps": 100}
+    summary["rule"] = "x <= 1  # a stand-in for the network"
     assert network_status(summary, forbids=True) == "unverified"
     idle = summary | {"status": network_status(summary, forbids=False)}
     assert idle["status"] == "inconclusive" and "forbids nothing" in verdict(idle)

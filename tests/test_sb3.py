@@ -46,7 +46,7 @@ def test_the_wrapper_can_end_an_episode_and_refuses_another_task(point_run):
     env = icrl.constrain(gymnasium.make(DISC), point_run, end_episode=True)
     env.reset(seed=0)
     assert any(env.step(RIGHT)[2] for _ in range(10))
-    with pytest.raises(icrl.InputError, match="learned on"):
+    with pytest.raises(icrl.InputError, match="lacks the inputs x, y"):
         icrl.constrain(gymnasium.make("CartPole-v1"), point_run)
 
 

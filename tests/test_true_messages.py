@@ -1,5 +1,6 @@
 """What goes wrong in mid-run is named as it is, and costs no result."""
 
+import html
 import json
 import shutil
 import subprocess
@@ -164,7 +165,7 @@ print(json.dumps([*found, costs, sorted({"kiln", "hinge"} & set(sys.modules))]))
     caught, rule, costs, imported = json.loads(done.stdout)
     assert imported == [] and costs == [0, 1] and "temperature" in rule
     assert caught == icrl.explain(run)["unsafe_caught"] > 0.9
-    assert rule.replace(">", "&gt;") in (tmp_path / "runs" / "report" / "report.html").read_text()
+    assert html.escape(rule) in (tmp_path / "runs" / "report" / "report.html").read_text()
 
 
 @pytest.mark.parametrize(("inside", "module"), [("study/a", "planted"), ("study", "a.planted")])
