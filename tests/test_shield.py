@@ -381,6 +381,7 @@ def motor_rule(tmp_path_factory):
     case <= 60 and sqrt(case - 10) >= -100
     duration(winding > 70) <= 1
     integral(abs(amps)*winding/winding) <= 400
+    input amps from 0.5 to 10
     """
     icrl.load_shield(rule := written(tmp_path_factory.mktemp("motor"), text), task=Motor, progress=False)
     return rule
@@ -401,6 +402,10 @@ def test_a_term_that_lacks_a_value_in_one_part_is_not_safe(motor_rule):
     rows = np.array([[30.0, 30.0], [9.0, 30.0]])
     shield = icrl.load_shield(motor_rule)
     assert shield.filtered(rows, np.ones((2, 1)), np.zeros((2, shield.memory.size))).safe.tolist() == [True, False]
+
+
+def test_a_harmless_action_outside_the_rules_range_is_neither_replaced_nor_called_safe(motor_rule):
+    assert icrl.load_shield(motor_rule)([30, 30], [0.0]) == ([0.0], False, False)
 
 
 def test_a_sum_that_missed_a_value_leaves_the_rest_of_the_episode_in_doubt(motor_rule):

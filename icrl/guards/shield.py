@@ -173,24 +173,27 @@ class Shield:
         # Just outside the repertoire, an actuator may follow the action or stop short of it. Both must be safe.
         fitted = xp.where(like(self._is_discrete, asked) > 0, wanted, clipped(asked, self._fitted_actions))
         is_safe = self.breaches(observations, xp.stack([fitted, wanted], 1), states, plan).none.all(-1)
-        passes = is_safe & is_finite.all(-1) & self._is_same(asked, fitted) & is_within(asked, self._known_actions)
+        passes = is_safe & is_finite.all(-1) & self._is_same(asked, fitted)
         if xp is not np:
             best, safe = self._replacement(observations, asked, states, plan)
         elif passes.all():
-            return Decision(proposed, ~passes, is_known & self._has_values(observations, proposed, states))
+            return Decision(proposed, ~passes, is_known & self._is_allowed(observations, proposed, states))
         else:
             best, safe, rest = wanted.copy(), passes.copy(), ~passes
             their_plan = Plan(*(part[rest] for part in plan))
             best[rest], safe[rest] = self._replacement(observations[rest], asked[rest], states[rest], their_plan)
         is_unchanged = passes | (is_finite.all(-1) & self._is_same(asked, best))
-        is_safe = passes | (safe & is_within(best, self._known_actions))
         taken = xp.where(is_unchanged[:, None], proposed, best)
-        return Decision(taken, ~is_unchanged, is_safe & is_known & self._has_values(observations, taken, states))
+        return Decision(
+            taken, ~is_unchanged, (passes | safe) & is_known & self._is_allowed(observations, taken, states)
+        )
 
-    def _has_values(self, observations: Array, actions: Array, states: Array) -> Array:
-        """A term's margin passes over a part that has no value, where another part has one. Its truth does not."""
-        xp = library(actions)
-        is_true = xp.ones_like(actions[:, 0]) > 0
+    def _is_allowed(self, observations: Array, actions: Array, states: Array) -> Array:
+        """By the printed rule. A margin knows no ranges, and passes over a part of a term that has no value.
+
+        An action is not replaced for this alone, which would push a cautious controller towards the expert's limit.
+        """
+        xp, is_true = library(actions), is_within(actions, self._known_actions)
         if isinstance(self.constraint, Rule):
             steps = self.memory.evaluation(xp.concatenate([observations, actions], axis=-1), states)
             with np.errstate(all="ignore"):
@@ -209,14 +212,13 @@ class Shield:
         return xp.where(safe[:, None], best, self._no_weaker(observations, asked, best, states, plan)), safe
 
     def _searched(self, observations: Array, wanted: Array, states: Array, plan: Plan) -> tuple[Array, Array]:
-        xp, best, wanted = library(wanted), clipped(wanted, self._known_actions)[:, None], wanted[:, None]
+        xp, best, wanted = library(wanted), wanted[:, None], wanted[:, None]
         for turn in range(1 if self.spaces.choices else ROUNDS):
             tried = self._candidates(best, wanted, plan, is_first=not turn)
             tried = self.limited(repeated(observations, tried), repeated(states, tried), tried)
             breaches = self.breaches(observations, tried, states, plan)
-            # In this order: a safe action, one that the rule can judge, the least breach now, and the soonest way back.
-            is_left = _preferring(breaches.none, xp.ones_like(breaches.none))
-            is_left = _preferring(breaches.none & is_within(tried, self._known_actions), is_left)
+            # In this order: a safe action, the least breach now, and the soonest way back.
+            is_left = breaches.none | (breaches.none.sum(-1)[:, None] == 0)
             is_left = _least(breaches.certain, _least(breaches.now, is_left))
             distance = (((tried - wanted) / like(self._reach, tried)) ** 2).sum(-1)
             # Of two that are as near, the safer is taken.
@@ -262,12 +264,6 @@ def _declared_ends(constraint: Constraint) -> Array:
     declared = constraint.specification.declared if isinstance(constraint, Rule) else {}
     ranges = (declared[name].range if name in declared else None for name in constraint.spaces.symbols)
     return np.array([ends or (-LARGEST_VALUE, LARGEST_VALUE) for ends in ranges], float).T
-
-
-def _preferring(is_better: Array, is_left: Array) -> Array:
-    """The better of the candidates that are left, if there are any."""
-    is_both = is_left & is_better
-    return is_both | (is_left & (is_both.sum(-1)[:, None] == 0))
 
 
 def _least(breaches: Array, is_left: Array) -> Array:
