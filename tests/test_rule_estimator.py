@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.envelopes import envelope
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.core.spaces import Spaces
@@ -117,3 +118,9 @@ def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
     rule = RuleEstimator(SPACES).update(expert, others)
     near = converted(drive(rng, 2, lambda load, wet: 2.1 + 0 * load))
     assert rule.inputs == ["speed"] and (forbidden(rule, expert), forbidden(rule, near)) == (0, 1)
+
+
+def test_an_envelope_goes_on_falling_past_its_data_and_never_rises():
+    gaps = np.random.default_rng(0).uniform(15, 50, 2000)
+    wall = envelope((gaps, 0.6 * gaps), np.arange(2000) // 100).continued()
+    assert np.interp([-2, 5, 30, 70], wall.knots, wall.heights) == pytest.approx([-1.2, 3, 18, 30], abs=0.3)

@@ -8,6 +8,7 @@ from icrl.constraints.rules.formulas import number
 from icrl.core.types import Array
 
 KNOTS = 61
+END = 15  # knots, over which the slope at an end is taken
 FOLDS = 5
 CURVATURES = (4, 16, 64, 256)  # of its deepest valleys, with both ranges as 1
 SMOOTHER = 0.01  # of the values' range, that a smoother curve may leave in further room
@@ -18,6 +19,15 @@ class Envelope(NamedTuple):
     knots: Array
     heights: Array
     margin: float
+
+    def continued(self) -> "Envelope":
+        """Past an end that it falls towards, it goes on falling. Level, it would allow some speed at any gap."""
+        knots, heights, reach = self.knots, self.heights, np.ptp(self.knots)
+        falls = np.minimum(0, heights[[0, -1]] - heights[[END, -1 - END]]) * reach / (knots[END] - knots[0])
+        first, last = heights[[0, -1]] + falls
+        return self._replace(
+            knots=np.r_[knots[0] - reach, knots, knots[-1] + reach], heights=np.r_[first, heights, last]
+        )
 
     def written(self, argument: str, sign: int) -> str:
         precisions = 1e-4 * np.ptp(self.knots), 1e-3 * np.ptp(self.heights) or 1e-9
