@@ -248,3 +248,13 @@ def test_opening_a_constraint_imports_no_module_unless_asked(stored_run, tmp_pat
             opening(run)
     assert "theirs" not in sys.modules
     assert icrl.load_constraint(run, trust=True).kind == "theirs:Mine" and sys.modules.pop("theirs")
+
+
+def test_a_given_rule_may_leave_the_unit_out_of_a_name(plant, tmp_path):
+    log, file = tmp_path / "log.csv", tmp_path / "known.rule"
+    pd.read_csv(plant).rename(columns={"speed": "Speed (m/s)"}).to_csv(log, index=False)
+    file.write_text("input speed [m/s]\nspeed <= 2.1\n")
+    assert inferred(log, tmp_path / "run", rule=file).summary["rule"].startswith("speed_m_s <= 2.1; heat <= ")
+    file.write_text("input speed [km/h]\nspeed <= 7.5\n")
+    with pytest.raises(icrl.InputError, match="km/h"):
+        inferred(log, tmp_path / "other", rule=file)

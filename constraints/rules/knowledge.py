@@ -30,7 +30,11 @@ class Knowledge(NamedTuple):
 
 
 def knowledge_of(
-    settings: Settings, spaces: Spaces, violating_share: float, given: Specification | None = None
+    settings: Settings,
+    spaces: Spaces,
+    violating_share: float,
+    given: Specification | None = None,
+    units: Mapping[str, str] | None = None,
 ) -> Knowledge:
     """The terms that are `given`, and those of the settings' rule file, may still have holes."""
     rules, allowed, given = settings.rules, settings.constraint.inputs, given or Specification()
@@ -38,7 +42,8 @@ def knowledge_of(
     for name in sides.keys() - set(spaces.input_names):
         raise InputError(f"'rules.never_worse': {unknown('input', name, spaces.input_names)}")
     if settings.rule_file is not None:
-        given = given.joined(read_rule(as_path(settings.rule_file)).on(spaces.symbols))
+        written = read_rule(as_path(settings.rule_file)).in_names_of(spaces.input_names, units or {})
+        given = given.joined(written.on(spaces.symbols))
     for name in given.definitions.keys() & set(spaces.symbols):
         raise given.fault(name, f"'{name}' is the name of an input. Give the definition another.")
     given.time_step(spaces.dt, "the data")

@@ -72,6 +72,7 @@ def plant_of_log(written: Specification, log: Demos, rng: np.random.Generator) -
     episodes, rows = episodes_of(log), np.hstack([log.observations, log.actions])
     unbounded = ((-LARGEST_VALUE, LARGEST_VALUE),) * log.actions.shape[1]
     spaces = Spaces(*log.names, action_ranges=unbounded, units=units_of([rows]), double=needs_double(rows), dt=log.dt)
+    written = written.in_names_of(spaces.input_names, log.units)
     written.on(spaces.symbols, "the log")
     try:
         check_units({symbol(name): unit for name, unit in log.units.items()}, written.units, "the rule")

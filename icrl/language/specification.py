@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from icrl.core.errors import InputError, unknown
-from icrl.core.spaces import NO_ACTION, Spaces
+from icrl.core.spaces import NO_ACTION, Spaces, input_name, symbol
 from icrl.core.types import Array
 from icrl.language import tree
 from icrl.language.operators import OPERATORS
@@ -114,12 +115,28 @@ class Specification:
     def learned_on(self, spaces: Spaces, rows: Array, units: Mapping[str, str]) -> "Specification":
         """With the ranges of these rows of inputs, widened, where it has no range yet."""
         declared = {}
-        for name, symbol, low, high in zip(spaces.input_names, spaces.symbols, rows.min(0), rows.max(0), strict=True):
-            own = self.declared.get(symbol, Input())
+        for name, low, high in zip(spaces.input_names, rows.min(0), rows.max(0), strict=True):
+            own = self.declared.get(symbol(name), Input())
             unit = own.unit or re.sub(r"[][#\s]+", " ", units.get(name, "")).strip() or None
-            declared[symbol] = Input(unit, own.range or _widened(float(low), float(high)))
+            declared[symbol(name)] = Input(unit, own.range or _widened(float(low), float(high)))
         declared.pop(NO_ACTION, None)
         return replace(self, declared={**self.declared, **declared}, step=spaces.dt or self.step)
+
+    def in_names_of(self, names: Collection[str], units: Mapping[str, str]) -> "Specification":
+        """A log calls its column `Speed (m/s)` speed_m_s, and a rule may just say speed."""
+        longer = {symbol(name.removesuffix(f"_{input_name(unit)}")): symbol(name) for name, unit in units.items()}
+        stems = Counter(symbol(name.removesuffix(f"_{input_name(units.get(name, ''))}")) for name in names)
+        new = {stem: name for stem, name in longer.items() if stems[stem] == 1 and stem not in self.definitions}
+
+        def renamed(node: Node) -> Node:
+            return Name(new.get(node.name, node.name)) if isinstance(node, Name) else node
+
+        return replace(
+            self,
+            terms=tuple(tree.rewritten(term, renamed) for term in self.terms),
+            definitions={name: tree.rewritten(node, renamed) for name, node in self.definitions.items()},
+            declared={new.get(name, name): one for name, one in self.declared.items()},
+        )
 
     def only(self, terms: Collection[Node]) -> "Specification":
         """With these terms, and no definition that they do not use."""

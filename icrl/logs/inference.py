@@ -57,7 +57,8 @@ class LogInference:
         self._check()
         check_sides(settings.known_costs, self.spaces, self.good)
         known = known_terms(settings.known_costs, self.spaces)
-        knowledge = knowledge_of(settings, self.spaces, settings.safeguards.violating_share or 0, known)
+        share = settings.safeguards.violating_share or 0
+        knowledge = knowledge_of(settings, self.spaces, share, known, logs.good.units)
         check_given(knowledge.given, logs.good)
         knowledge = knowledge.fitted(self.spaces, self.good, episodes_of(logs.bad), settings.seed)
         self.estimator = LogEstimator(self.spaces, knowledge, settings.seed)
