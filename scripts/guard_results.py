@@ -78,7 +78,7 @@ def measure(kind, seed):
         # With no look ahead, the shield only masks the actions that the rule forbids now.
         blind = fitted.value._replace(layers=tuple(0 * layer for layer in fitted.value.layers))
         unwarned = fitted.forecast._replace(needed=np.full_like(fitted.forecast.needed, -np.inf))
-        masking = Shield(fitted.knowledge._replace(value=blind, forecast=unwarned), {})
+        masking = Shield(fitted.parts._replace(value=blind, forecast=unwarned), {})
         try:
             modelled = icrl.load_shield(run, progress=False)
         except icrl.InputError:  # it failed its trial, or the log does not show what moves the rule's inputs

@@ -1,4 +1,4 @@
-"""Files of format version 1. They are never to be made again: every later release must open them as they are."""
+"""Files of each format version. They are never to be made again: every later release must open them as they are."""
 
 import json
 import shutil
@@ -85,3 +85,33 @@ def test_a_known_cost_keeps_its_meaning_also_under_a_headers_name(stored_run, tm
     config = (run / "config.yaml").read_text()
     (run / "config.yaml").write_text(config.replace("known_costs: []", "known_costs: ['Burner heat > -1e9']"))
     assert icrl.evaluate(run, 2)["known_violation_rate"] == 1
+
+
+def test_the_shield_of_a_transfer_opens_though_its_run_has_no_episodes():
+    with pytest.warns(icrl.InputWarning, match="--refit"):
+        shield = icrl.load_shield(STORED.with_name("v1-transfer") / "run")
+    decisions = [shield([0.5, 1.0, 0.5], [1.0]) for _ in range(12)]
+    valves = [np.ravel(one.action)[0] for one in decisions]
+    assert valves == pytest.approx([1] * 8 + [0.643, 0, 0, 0], abs=0.01) and all(one.safe for one in decisions)
+
+
+def test_version_2_of_a_run_from_logs_and_of_a_rule_files_shield():
+    run, file = STORED.with_name("v2") / "logs", STORED.with_name("v2") / "van.rule"
+    demos = icrl.load_demos(run / "demos.npz")
+    assert (demos.units["speed_m_s"], demos.dt) == ("m/s", 0.5)
+    events = icrl.monitor(run, run / "others.npz")
+    assert events.rule == "integral(max(accel_m_s2, 0)) <= 100; speed_m_s <= 0.605*gap_m"
+    assert {event["episode"] for event in events} == set(range(4, 30, 5))
+    for shield in (icrl.load_shield(run), icrl.load_shield(file)):
+        assert shield([50, 20, 20], [0.5]) == ([0.5], False, True)
+        action, shielded, safe = shield([20, 20, 20], [0.5])
+        assert action < -2 and shielded and not safe
+
+
+def test_version_2_of_an_agent_with_a_memory(tmp_path, no_pictures):
+    run = shutil.copytree(STORED.with_name("v2") / "tank", tmp_path / "run")
+    policy = icrl.load_policy(run)
+    valves = [policy.predict(np.array([1, at / 24, 0]), episode_start=not at, deterministic=True)[0] for at in range(3)]
+    assert np.ravel(valves) == pytest.approx([0.5726, 0.5694, 0.5658], abs=1e-4)
+    (run / "summary.json").unlink()
+    assert icrl.resume(run, progress=False).summary["reward"] == pytest.approx(26.16, abs=0.01)

@@ -15,7 +15,7 @@ from icrl.guards.drivers import Track
 from icrl.guards.forecast import fit_forecast
 from icrl.guards.guides import Guides
 from icrl.guards.repertoire import Repertoire
-from icrl.guards.shield import Knowledge, Shield, scaled_margins
+from icrl.guards.shield import Parts, Shield, scaled_margins
 from icrl.guards.trial import buffered, check_passed, has_passed
 from icrl.guards.value import FAR, SafetyValue, repeated
 from icrl.language.specification import BEYOND
@@ -60,28 +60,28 @@ def fit_shield(
         if shield is None or network is None:
             value, network = _unfitted(constraint, track, data)
         if shield is None or turn == ROUNDS - 1:
-            shield = Shield(knowledge_of(constraint, track, value, episodes), {})
+            shield = Shield(fitted_parts(constraint, track, value, episodes), {})
         for backup in range(BACKUPS):
             _improve(shield, network, data, (turn * BACKUPS + backup) / (ROUNDS * BACKUPS - 1), rng)
     assert shield is not None and network is not None
     say("Trying the shield.")
-    tried, drives = buffered(shield.knowledge, track)
+    tried, drives = buffered(shield.parts, track)
     if not has_passed(tried.about):
         say("It failed, and is fitted further on the episodes of its trial.")
         data = _transitions([*episodes, *(drive.episode for drive in drives)], constraint)
         for progress in np.linspace(0.5, 1, 2 * BACKUPS):
             _improve(shield, network, data, progress, rng)
-        tried, _ = buffered(shield.knowledge, track)
+        tried, _ = buffered(shield.parts, track)
     check_passed(tried.about, "the shield")
     tried.about["steps"] = len(data.actions)
     return tried
 
 
-def knowledge_of(constraint: Constraint, track: Track, value: SafetyValue, episodes: Sequence[Episode]) -> Knowledge:
+def fitted_parts(constraint: Constraint, track: Track, value: SafetyValue, episodes: Sequence[Episode]) -> Parts:
     """With a forecast from these episodes."""
     guides = Guides.of(constraint, episodes)
     forecast = fit_forecast(guides, track.repertoire, episodes, track.rng)
-    return Knowledge(track.task.spaces, track.repertoire, familiar([*episodes, *track.expert]), value, guides, forecast)
+    return Parts(track.task.spaces, track.repertoire, familiar([*episodes, *track.expert]), value, guides, forecast)
 
 
 def familiar(episodes: Sequence[Episode]) -> Array:

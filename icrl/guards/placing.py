@@ -49,4 +49,4 @@ def on_clock(shield: Shield, dt: float | None, whose: str) -> Shield:
     if rule is None or not is_clocked or dt in (None, own):
         return shield
     guides = Guides(rule.on(replace(rule.spaces, dt=dt)), shield.guides.terms)
-    return Shield(shield.knowledge._replace(guides=guides), shield.about)
+    return Shield(shield.parts._replace(guides=guides), shield.about)

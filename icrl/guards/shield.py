@@ -33,7 +33,7 @@ class Decision(NamedTuple):
     safe: Any  # whether the shield vouches for it
 
 
-class Knowledge(NamedTuple):
+class Parts(NamedTuple):
     """All that is fitted."""
 
     spaces: Spaces  # with the actions that the value was fitted on
@@ -61,17 +61,17 @@ class Breaches(NamedTuple):
 class Shield:
     """`shield(observation, action)` gives a `Decision`. Call `reset` between episodes."""
 
-    def __init__(self, knowledge: Knowledge, about: Mapping[str, Any]) -> None:
+    def __init__(self, parts: Parts, about: Mapping[str, Any]) -> None:
         """`about` says how it was fitted."""
-        self.knowledge, self.about = knowledge, dict(about)
-        self.spaces, self.repertoire, _, self.value, self.guides, self.forecast = knowledge
+        self.parts, self.about = parts, dict(about)
+        self.spaces, self.repertoire, _, self.value, self.guides, self.forecast = parts
         self.constraint, self.memory = self.guides.constraint, self.guides.constraint.memory
         size, observed = self.spaces.action_size, self.spaces.observation_size
         low, high = self.repertoire.ends
         self._reach = np.where(high > low, high - low, 1.0)
         self._rounding = np.array([span.rounding for span in self.repertoire])
         declared = _declared_ends(self.constraint)
-        self._known_observations = clipped(knowledge.familiar, declared[:, :observed])
+        self._known_observations = clipped(parts.familiar, declared[:, :observed])
         self._known_actions = declared[:, observed:]
         self._fitted_actions = self.spaces.action_bounds.astype(float)
         self._may_go_further = not np.allclose(self.constraint.spaces.action_bounds, self.repertoire.ends)

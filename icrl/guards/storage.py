@@ -17,7 +17,7 @@ from icrl.core.types import Array
 from icrl.guards.forecast import Forecast
 from icrl.guards.guides import Guides
 from icrl.guards.repertoire import Repertoire
-from icrl.guards.shield import Knowledge, Shield
+from icrl.guards.shield import Parts, Shield
 from icrl.guards.value import SafetyValue
 from icrl.language.printer import text
 from icrl.language.reading import checked_formula
@@ -45,7 +45,7 @@ def write_shield(file: Path, shield: Shield, belongs_to: Mapping[str, Any]) -> N
     """A rule goes with it, since the value is in the scales that its terms had at the fit."""
     *arrays, layers = shield.value
     tensors = {str(at): one for at, one in enumerate((*arrays, *layers))}
-    tensors |= {"familiar": shield.knowledge.familiar, **shield.forecast._asdict()}
+    tensors |= {"familiar": shield.parts.familiar, **shield.forecast._asdict()}
     description = {
         "belongs_to": belongs_to,
         "spaces": asdict(shield.spaces),
@@ -74,7 +74,7 @@ def restored(tensors: Mapping[str, torch.Tensor], description: Mapping[str, Any]
         raise ValueError("it holds no rule")
     else:
         guides = Guides(network, ())
-    knowledge = Knowledge(
+    parts = Parts(
         Spaces.from_json(description["spaces"]),
         Repertoire.from_json(description["repertoire"]),
         tensors["familiar"].numpy(),
@@ -82,4 +82,4 @@ def restored(tensors: Mapping[str, torch.Tensor], description: Mapping[str, Any]
         guides,
         Forecast(*(tensors[name].numpy() for name in Forecast._fields)),
     )
-    return Shield(knowledge, description["about"])
+    return Shield(parts, description["about"])

@@ -8,7 +8,7 @@ import numpy as np
 from icrl.core.errors import InputError
 from icrl.guards.drivers import Drive, Track
 from icrl.guards.guides import breaches
-from icrl.guards.shield import Knowledge, Shield
+from icrl.guards.shield import Parts, Shield
 
 # In units of a margin. A driver that leans on the shield meets its error at every step.
 BUFFERS = (0.05, 0.12, 0.25, 0.4, 0.6)
@@ -17,11 +17,11 @@ LEANING = 0.1  # of an episode's steps that the shield changes, for the episode 
 TESTS, MOST_TURNS = 60, 3  # episodes that a trial aims for, and the turns that each driver gets for that
 
 
-def buffered(knowledge: Knowledge, track: Track) -> tuple[Shield, list[Drive]]:
+def buffered(parts: Parts, track: Track) -> tuple[Shield, list[Drive]]:
     """With the buffer that did best, of those up to a pass. Also gives the episodes of the trials."""
     shields, played = list[Shield](), list[Drive]()
     for buffer in BUFFERS:
-        shield, failures = Shield(knowledge._replace(value=knowledge.value.lowered(buffer)), {}), list[bool]()
+        shield, failures = Shield(parts._replace(value=parts.value.lowered(buffer)), {}), list[bool]()
         for _ in range(MOST_TURNS):
             drives = [drive for _ in track.drivers for drive in track.drive(shield, is_trial=True)]
             played += drives
