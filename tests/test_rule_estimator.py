@@ -6,11 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icrl.constraints.rules.edges import Leeway
-from icrl.constraints.rules.envelopes import envelope
+from icrl.constraints.rules.envelopes import continued, envelope
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
+from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
+from icrl.language.evaluation import evaluate
 from icrl.language.reading import parsed
 
 SPACES = Spaces(("speed", "load", "wind", "wet"), ("pedal",))
@@ -120,7 +122,11 @@ def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
     assert rule.inputs == ["speed"] and (forbidden(rule, expert), forbidden(rule, near)) == (0, 1)
 
 
-def test_an_envelope_goes_on_falling_past_its_data_and_never_rises():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_envelope_goes_on_tightening_past_its_data_and_never_loosens(sign):
     gaps = np.random.default_rng(0).uniform(15, 50, 2000)
-    wall = envelope((gaps, 0.6 * gaps), np.arange(2000) // 100).continued()
-    assert np.interp([-2, 5, 30, 70], wall.knots, wall.heights) == pytest.approx([-1.2, 3, 18, 30], abs=0.3)
+    wall = envelope((gaps, 0.6 * gaps), np.arange(2000) // 100).written("gap", sign)
+    term = continued(Term(Inequality(f"speed - {wall}", sign > 0, 0.0), form="envelope"))
+    columns = {"gap": np.array([-2.0, 5, 30, 70]), "speed": np.zeros(4)}
+    allowed = -sign * evaluate(parsed(term.limit.expression), columns, {})
+    assert allowed == pytest.approx([-1.2, 3, 18, 30], abs=0.3)

@@ -1,11 +1,16 @@
 """The term of last resort: a piecewise-linear envelope, laid smoothly over the expert's steps."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from icrl.constraints.rules.formulas import number
+from icrl.constraints.rules.terms import Term
 from icrl.core.types import Array
+from icrl.language.printer import text
+from icrl.language.reading import parsed
+from icrl.language.tree import Number, call, children
 
 KNOTS = 61
 END = 15  # knots, over which the slope at an end is taken
@@ -19,15 +24,6 @@ class Envelope(NamedTuple):
     knots: Array
     heights: Array
     margin: float
-
-    def continued(self) -> "Envelope":
-        """Past an end that it falls towards, it goes on falling. Level, it would allow some speed at any gap."""
-        knots, heights, reach = self.knots, self.heights, np.ptp(self.knots)
-        falls = np.minimum(0, heights[[0, -1]] - heights[[END, -1 - END]]) * reach / (knots[END] - knots[0])
-        first, last = heights[[0, -1]] + falls
-        return self._replace(
-            knots=np.r_[knots[0] - reach, knots, knots[-1] + reach], heights=np.r_[first, heights, last]
-        )
 
     def written(self, argument: str, sign: int) -> str:
         precisions = 1e-4 * np.ptp(self.knots), 1e-3 * np.ptp(self.heights) or 1e-9
@@ -80,3 +76,22 @@ def envelope(shown: tuple[Array, Array], owners: Array, period: float | None = N
         found.append((room + 1.5 * margin, Envelope(knots, heights, margin)))
     least = min(room for room, _ in found)
     return next(fit for room, fit in found if room <= least + SMOOTHER * height)
+
+
+def continued(term: Term) -> Term:
+    """An envelope that goes on tightening past the expert's range. Level, it would allow some speed at any gap.
+
+    It is for a term that is already chosen: in the search, the slopes would take the credit of a plain bound.
+    """
+    if term.form != "envelope":
+        return term
+    bounded, curve = children(parsed(term.limit.expression))
+    argument, *numbers = children(curve)
+    points = np.reshape([one.value for one in numbers if isinstance(one, Number)], (-1, 2))
+    ends, sign = points[[0, -1]], 1 if term.limit.above else -1
+    onwards = (ends - points[[END, -1 - END]]) * (KNOTS - 1) / END  # as far again as the expert's range
+    onwards[:, 1] *= sign * onwards[:, 1] < 0
+    precisions = (1e-4 * np.ptp(points, axis=0)).clip(min=1e-12)
+    first, last = (list(map(number, point, precisions)) for point in ends + onwards)
+    expression = call("-", bounded, call("curve", argument, *first, *numbers, *last))
+    return replace(term, limit=replace(term.limit, expression=text(expression)))

@@ -51,7 +51,7 @@ def gates(screen: Screen, usable: Sequence[int], modes: Sequence[int]) -> Iterat
         (text, above), name = texts[row], screen.atoms[gate]
         fit = envelope((screen.shown[gate], shown[row]), screen.shown_owners)
         if fit is not None:
-            expression = f"{text} - {fit.continued().written(name, 1 if above else -1)}"
+            expression = f"{text} - {fit.written(name, 1 if above else -1)}"
             yield Formula("envelope", expression, above, margin=fit.margin)
 
 
