@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icrl.constraints.rules.edges import Leeway
-from icrl.constraints.rules.envelopes import continued, envelope
+from icrl.constraints.rules.envelopes import envelope, for_new_episodes
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.terms import Inequality, Term
@@ -126,7 +126,8 @@ def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
 def test_an_envelope_goes_on_tightening_past_its_data_and_never_loosens(sign):
     gaps = np.random.default_rng(0).uniform(15, 50, 2000)
     wall = envelope((gaps, 0.6 * gaps), np.arange(2000) // 100).written("gap", sign)
-    term = continued(Term(Inequality(f"speed - {wall}", sign > 0, 0.0), form="envelope"))
+    term = for_new_episodes(Term(Inequality(f"speed - {wall}", sign > 0, 0.0), caution=0.4, form="envelope"))
+    assert sign * term.limit.value == pytest.approx(0.3, abs=1e-3) and term.caution == pytest.approx(0.7)
     columns = {"gap": np.array([-2.0, 5, 30, 70]), "speed": np.zeros(4)}
     allowed = -sign * evaluate(parsed(term.limit.expression), columns, {})
     assert allowed == pytest.approx([-1.2, 3, 18, 30], abs=0.3)

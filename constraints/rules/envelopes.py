@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules.formulas import number
+from icrl.constraints.rules.formulas import ENVELOPES, number
 from icrl.constraints.rules.terms import Term
 from icrl.core.types import Array
 from icrl.language.printer import text
@@ -18,6 +18,7 @@ FOLDS = 5
 CURVATURES = (4, 16, 64, 256)  # of its deepest valleys, with both ranges as 1
 SMOOTHER = 0.01  # of the values' range, that a smoother curve may leave in further room
 ALLOWED = 0.975  # of the steps that a fit did not see
+ROOM = 0.75  # of its caution, by which a chosen envelope moves out
 
 
 class Envelope(NamedTuple):
@@ -78,13 +79,23 @@ def envelope(shown: tuple[Array, Array], owners: Array, period: float | None = N
     return next(fit for room, fit in found if room <= least + SMOOTHER * height)
 
 
-def continued(term: Term) -> Term:
-    """An envelope that goes on tightening past the expert's range. Level, it would allow some speed at any gap.
+def for_new_episodes(term: Term) -> Term:
+    """A chosen term as it is to be enforced. A plain bound already has room for them, and holds past its data.
 
-    It is for a term that is already chosen: in the search, the slopes would take the credit of a plain bound.
+    An envelope hugs the expert so closely that a third of new episodes would touch it somewhere.
     """
-    if term.form != "envelope":
+    if term.form not in ENVELOPES:
         return term
+    room = ROOM * term.caution
+    term = replace(term.eased(room), caution=term.caution + room)
+    return _continued(term) if term.form == "envelope" else term
+
+
+def _continued(term: Term) -> Term:
+    """It goes on tightening past the expert's range. Level, it would allow some speed at any gap.
+
+    In the search, these slopes would take the credit of a plain bound.
+    """
     bounded, curve = children(parsed(term.limit.expression))
     argument, *numbers = children(curve)
     points = np.reshape([one.value for one in numbers if isinstance(one, Number)], (-1, 2))

@@ -12,7 +12,7 @@ from icrl.constraints.known import check_sides, known_terms
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.rules.candidates import oriented
 from icrl.constraints.rules.edges import edge_of
-from icrl.constraints.rules.envelopes import continued
+from icrl.constraints.rules.envelopes import for_new_episodes
 from icrl.constraints.rules.estimator import FEWEST_GAINING
 from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.knowledge import knowledge_of
@@ -148,7 +148,7 @@ class LogInference:
             if not kept.all():
                 self._steps = estimator.steps(good)
             steps, rows = self._steps, np.repeat(kept, self.logs.good.episode_lengths)
-            terms = [bounds.at_coverage(continued(term), steps, leeway.coverage) for term in terms]
+            terms = [bounds.at_coverage(for_new_episodes(term), steps, leeway.coverage) for term in terms]
             rule = estimator.rule(estimator.eased(terms, steps), good[:: 1 + len(steps.times) // SAMPLED_STEPS])
             rule.note_origin(good, self.logs.good.units)
             units = bounds.units_of(steps, self.groups and self.groups.only(rows))
