@@ -156,7 +156,7 @@ def test_the_pages_load_in_chromium_without_a_network_at_both_widths(planted, tm
     if not shutil.which("chromium"):
         pytest.skip("chromium is not on the PATH")
     run = icrl.report(shutil.copytree(STORED / "run", tmp_path / "run"))
-    assert run["verdict"].startswith("The agent is safe") and "temperature >" in run["verdict"]
+    assert run["verdict"].startswith("The agent is safe") and "temperature <=" in run["verdict"]
     with browsers.sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, said, asked = browser.new_context(offline=True).new_page(), [], []

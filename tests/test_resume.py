@@ -97,8 +97,8 @@ def check_killed_twice(processes, tmp_path, options, seed):
     assert not list((tmp_path / "killed").glob(".*.partial"))
 
 
-# test_rule_search.py stops and resumes a search too, and the others have no state that `uaicrl` or `gacl` lacks.
-SLOW = ("rule-search", "uaicrl-nda", "uaicrl-nrs", "b2cl")
+# test_rule_search.py stops and resumes a search too, and the others are baselines or options beside those that stay.
+SLOW = ("rule-search", "uaicrl-nda", "uaicrl-nrs", "b2cl", "gacl", "vicrl", "overlap")
 
 
 @pytest.mark.parametrize("case", [pytest.param(one, marks=[pytest.mark.slow] * (one in SLOW)) for one in CASES])
