@@ -2,7 +2,6 @@
 
     python scripts/log_results.py generated --seeds 5000 5010 --out runs/logs.csv
     python scripts/log_results.py table --out runs/logs.csv
-    python scripts/log_results.py cars FOLDER    # with OpenACC's long.csv.gz and short.csv.gz
 
 A task without a rule has no bad episodes, so it gets 20 more of the expert's under that label.
 """
@@ -140,31 +139,9 @@ def print_table(rows):
     )
 
 
-def cars(folder):
-    """Each run of the long setting is held out in turn. The bad episodes are half of the short setting's runs."""
-    long, short = (icrl.load_demos(folder / f"{name}.csv.gz", action="accel") for name in ("long", "short"))
-    runs, short_runs = (np.array([rows[0] for rows in one.split(one.extras["run"])]) for one in (long, short))
-
-    def forbidden(cost, demos):
-        episodes = zip(demos.split(demos.observations), demos.split(demos.actions), strict=True)
-        return np.concatenate([cost.of_episode(*episode).any(1) for episode in episodes]).mean()
-
-    for case in ("bad", "reward"):
-        shares = []
-        for at, run in enumerate(np.unique(runs)):
-            shown = np.isin(short_runs, np.unique(short_runs)[at % 2 :: 2]) & (case == "bad")
-            evidence = {"bad": short.only(shown)} if case == "bad" else {"reward": "-gap"}
-            cost, summary = inferred(long.only(runs != run), coverage=0.99, **evidence)
-            shares.append([forbidden(cost, long.only(runs == run)), forbidden(cost, short.only(~shown))])
-            still = not cost([[gap, 0, 0] for gap in (12, 50, 1000)], [[0]] * 3).any()
-            print(case, run, summary["rule"], np.round(shares[-1], 3), "may stand at 12 m" * still, flush=True)
-        print(case, "forbids of the held-out run, and of unseen short runs:", np.mean(shares, axis=0).round(3))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("generated", "table", "cars"))
-    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("what", choices=("generated", "table"))
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 1), metavar=("FIRST", "END"))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--workers", type=int, default=2)
@@ -172,7 +149,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.what == "generated":
         generated(range(*arguments.seeds), arguments.cases, arguments.out, arguments.workers)
-    elif arguments.what == "table":
-        print_table(read(arguments.out))
     else:
-        cars(arguments.folder)
+        print_table(read(arguments.out))
