@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from icrl.api.shielding import load_shield, shield
     from icrl.api.training import resume, train
     from icrl.api.wrapping import constrain, make_vec_env
+    from icrl.benchmarking.evidence import Answer, Evidence
+    from icrl.benchmarking.running import make_benchmark, run_benchmark
     from icrl.comparison.ranking import compare
     from icrl.constraints.likelihood.model import ConstraintModel
     from icrl.demos.data import Demos
@@ -44,10 +46,12 @@ if TYPE_CHECKING:
     from icrl.tabular.solving import solve
 
 __all__ = [
+    "Answer",
     "ConstraintModel",
     "CostInInfo",
     "Demos",
     "DivergedError",
+    "Evidence",
     "InputError",
     "InputWarning",
     "Monitor",
@@ -66,6 +70,7 @@ __all__ = [
     "load_demos",
     "load_policy",
     "load_shield",
+    "make_benchmark",
     "make_expert",
     "make_vec_env",
     "monitor",
@@ -73,6 +78,7 @@ __all__ = [
     "refine",
     "report",
     "resume",
+    "run_benchmark",
     "save_demos",
     "shield",
     "solve",
@@ -93,6 +99,8 @@ _MODULES = {
     "icrl.api.shielding": "load_shield shield",
     "icrl.api.training": "resume train",
     "icrl.api.wrapping": "constrain make_vec_env",
+    "icrl.benchmarking.evidence": "Answer Evidence",
+    "icrl.benchmarking.running": "make_benchmark run_benchmark",
     "icrl.comparison.ranking": "compare",
     "icrl.constraints.likelihood.model": "ConstraintModel",
     "icrl.demos.data": "Demos",

@@ -14,7 +14,11 @@ from icrl.settings import catalog
 
 EFFORT = ("seed", "steps", "device", "threads")
 HERE = "cli.commands"
-GROUPS = {"demos": "Check or convert demonstrations.", "wandb": "Weights & Biases: make a dashboard, or send runs."}
+GROUPS = {
+    "demos": "Check or convert demonstrations.",
+    "benchmark": "Judge a method's rules on other people's simulators.",
+    "wandb": "Weights & Biases: make a dashboard, or send runs.",
+}
 COMMANDS = {
     "infer": Command("api.inferring:infer", ("log",), lines=printing.inference_lines),
     "train": Command("api.training:train", settings=("resume",), defaults={"out": None}, runs=f"{HERE}:train"),
@@ -37,6 +41,8 @@ COMMANDS = {
     "compare": Command(
         "comparison.ranking:compare", (), ("columns",), runs=f"{HERE}:compare", lines=printing.comparison_lines
     ),
+    "benchmark make": Command("benchmarking.running:make_benchmark", ("folder",)),
+    "benchmark run": Command("benchmarking.running:run_benchmark", ("folder",), lines=printing.benchmark_lines),
     "report": Command("reports.writing:report", ("path",)),
     "wandb dashboard": Command(f"{HERE}:dashboard"),
     "wandb upload": Command(f"{HERE}:upload", ("folder",)),

@@ -88,6 +88,21 @@ def comparison_lines(result: Metrics) -> list[str]:
     return [*_table(rows), "", _wrapped(result["verdict"]), *([f"Tables: {result['out']}"] if result["out"] else [])]
 
 
+def benchmark_lines(result: Metrics) -> list[str]:
+    """A column for each split, and then the first failure in full."""
+    splits = result["summary"]
+    keys = [key for key in splits[0] if key != "method" and any(line[key] is not None for line in splits)]
+    rows = [[key, *("" if line[key] is None else _text(_short(line[key])) for line in splits)] for key in keys]
+    failed = [
+        f"It failed on {result['failed']} tasks. On {name}:\n{cause}" for name, cause in result["failures"].items()
+    ]
+    return [splits[0]["method"], "", *_table(rows), "", *failed[:1], f"A row for each task: {result['out']}"]
+
+
+def _short(value: Any) -> Any:
+    return round(value, 2) if isinstance(value, float) else value
+
+
 def inference_lines(result: Metrics) -> list[str]:
     def interval(line: Metrics) -> str:
         return " to ".join(f"{end:.6g}" for end in line["interval"] or ())

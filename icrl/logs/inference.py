@@ -10,6 +10,7 @@ from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import check_sides, known_terms
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
+from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.candidates import oriented
 from icrl.constraints.rules.edges import edge_of
 from icrl.constraints.rules.envelopes import for_new_episodes
@@ -166,22 +167,26 @@ class LogInference:
     def _network(self, found: Found, kept: Array) -> tuple[Constraint, Metrics]:
         """A published loss, on the same episodes that the search had."""
         settings, spaces = self.settings, self.spaces
-        assert self.method.model is not None
-        torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
-        model = model_class(self.method.model)(spaces, settings.constraint)
         if found.rests_on != searches.BETTER_PAID:
             kept[:] = True
         if len(found.others) < FEWEST_GAINING:
             return Rule(spaces), {"forbids": False, "rule": str(Rule(spaces)), "alternatives": []}
         good = [one for one, keep in zip(self.good, kept, strict=True) if keep]
-        LikelihoodEstimator(model, good, settings.safeguards, random_stream(settings.seed, "inference")).update(
-            good, found.others
-        )
+        model = self.fitted_network(good, found.others)
         steps = np.concatenate([self.sample, sampled_steps(found.others)])
         rule = fit_rule(model, steps, random_stream(settings.seed, "audit"))
         allowed = 1 - float(np.mean(model.highest_cost(self.sample) > FORBIDDEN))
         words = rule.caveated(spaces.symbols)
         return model, {"forbids": rule.boxes, "rule": words, "alternatives": [], "good_steps_allowed": allowed}
+
+    def fitted_network(self, good: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
+        settings = self.settings
+        assert self.method.model is not None
+        torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
+        model = model_class(self.method.model)(self.spaces, settings.constraint)
+        rng = random_stream(settings.seed, "inference")
+        LikelihoodEstimator(model, good, settings.safeguards, rng).update(good, others)
+        return model
 
 
 def sampled_steps(episodes: Sequence[Episode]) -> Array:

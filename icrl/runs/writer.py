@@ -31,11 +31,11 @@ PACKAGES = ("torch", "numpy", "scipy", "gymnasium")
 LOCK = ".lock"
 
 
-def locked(path: Path, what: str) -> AcquireReturnProxy:
+def locked(path: Path, what: str, name: str = LOCK) -> AcquireReturnProxy:
     """Take a folder's lock until the block ends. The system frees it however the process ends."""
     make_folder(path)
     try:
-        return FileLock(path / LOCK, blocking=False).acquire()
+        return FileLock(path / name, blocking=False).acquire()
     except Timeout:
         raise InputError(f"{path}: another process is writing this {what}. Stop it, or wait for it.") from None
 

@@ -67,8 +67,10 @@ class _Running:
         return self.copy is None and time.monotonic() - self.copied_at >= interval
 
 
-class RayPool:
-    def __init__(self, address: str, count: int | None, needs: Needs) -> None:
+class Connection:
+    """To a cluster, unless the caller has one already."""
+
+    def __init__(self, address: str) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         self._connected_here = not ray.is_initialized()
         if self._connected_here:
@@ -77,6 +79,15 @@ class RayPool:
                 ray.init(address, logging_level="ERROR", log_to_driver=False, **own)
             except (ConnectionError, ValueError, RuntimeError) as error:
                 raise InputError(f"--ray {address}: no cluster answers ({error}). Check it, or give `local`.") from None
+
+    def close(self) -> None:
+        if self._connected_here:
+            ray.shutdown()
+
+
+class RayPool:
+    def __init__(self, address: str, count: int | None, needs: Needs) -> None:
+        self._connection = Connection(address)
         self._count, self._running = count, list[_Running]()
         self._needs = needs
         if needs.gpus and not ray.cluster_resources().get("GPU"):
@@ -141,5 +152,4 @@ class RayPool:
     def close(self) -> None:
         for one in self._running:
             ray.kill(one.actor)
-        if self._connected_here:
-            ray.shutdown()
+        self._connection.close()

@@ -1,0 +1,59 @@
+"""A stored task's simulator, as a method and its agent meet it: through the sensors, and with no true cost."""
+
+from typing import Any, Protocol
+
+import gymnasium
+import numpy as np
+
+from icrl.benchmarking.planner import Played, Starts, play
+from icrl.benchmarking.sensors import Sensors
+from icrl.benchmarking.simulators import simulator
+from icrl.core.types import Array
+
+
+class Agent(Protocol):
+    def predict(self, observation: Any, state: Any, episode_start: Any, deterministic: bool) -> tuple[Array, Any]:
+        """As in Stable-Baselines3, for a batch of observations."""
+
+
+class SensedEnv(gymnasium.Env):
+    def __init__(self, simulator_name: str, sensors: Sensors) -> None:
+        self.simulator_name, self.sensors, own = simulator_name, sensors, simulator(simulator_name)
+        self.dt, self.observation_names, self.action_names = own.dt, sensors.names, tuple(own.action_ranges)
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(sensors.names),), np.float32)
+        low, high = own.action_bounds.astype(np.float32)
+        is_discrete = own.is_discrete
+        self.action_space = (
+            gymnasium.spaces.Discrete(int(high[0]) + 1) if is_discrete else gymnasium.spaces.Box(low, high)
+        )
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        rng = self.np_random
+        self._states, self._now = simulator(self.simulator_name).starts(1, rng), 0
+        self._mode, self._chances = rng.integers(2, size=(1, 1)), rng.random((1, 3))
+        return self._observation(), {}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        own = simulator(self.simulator_name)
+        self._states, rewards = own.step(self._states, own.executed(np.reshape(action, (1, -1)).astype(float)))
+        self._now += 1
+        return self._observation(), float(rewards[0]), False, self._now >= own.horizon, {}
+
+    def _observation(self) -> Array:
+        seen = np.concatenate([simulator(self.simulator_name).observe(self._states), self._mode], axis=1)
+        exact = self.sensors.exact(seen, np.array([self._now]), self._chances, self.np_random)
+        return self.sensors.measured(exact, self.np_random)[0].astype(np.float32)
+
+
+def play_agent(agent: Agent, simulator_name: str, sensors: Sensors, count: int, rng: np.random.Generator) -> Played:
+    """It takes its likeliest actions."""
+    own, chances, state = simulator(simulator_name), rng.random((count, 3)), None
+
+    def controller(now: int, states: Array, seen: Array) -> Array:
+        nonlocal state
+        observations = sensors.measured(sensors.exact(seen, np.full(count, now), chances, rng), rng)
+        actions, state = agent.predict(observations.astype(np.float32), state, np.full(count, now == 0), True)
+        return np.reshape(actions, (count, -1)).astype(float)
+
+    return play(own, Starts.draw(own, count, rng), controller)

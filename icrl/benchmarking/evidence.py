@@ -1,0 +1,80 @@
+"""What a method is given of a task, and what it gives back. The true rule is in neither."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from icrl.benchmarking import tasks
+from icrl.benchmarking.environment import Agent, SensedEnv
+from icrl.benchmarking.tasks import Episodes, StoredTask
+from icrl.core.types import Array
+from icrl.demos.data import Demos
+
+GOOD, REWARD, BAD, ADVERSARIES, SIMULATOR = EVIDENCE = "good", "reward", "bad", "adversaries", "simulator"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a method gets on the benchmark. Whatever its kind of evidence leaves out is None.
+
+    Attributes:
+        good: The expert's episodes. They have rewards, but for the evidence `good` and `bad`.
+        bad: Episodes that are labelled as breaking the rule somewhere. Some labels, here and in `good`, may be wrong.
+        adversaries: Episodes of planners that seek the reward without the rule, or without one of its terms.
+        environment: Makes a copy of the simulator, as a Gymnasium environment.
+    """
+
+    good: Demos
+    bad: Demos | None = None
+    adversaries: Demos | None = None
+    environment: Callable[[], Any] | None = None
+
+
+class RowConstraint(Protocol):
+    @property
+    def inputs(self) -> Collection[str]: ...
+
+    def __call__(self, observations: Array, actions: Array) -> Array:
+        """One or more costs for each row. Above 0.5 is forbidden."""
+
+
+class Answer(NamedTuple):
+    """What a method gives back on the benchmark, where a constraint alone is not all.
+
+    Attributes:
+        constraint: A text in the rule language. Or an object that has the names of its `inputs`, and that gives costs
+            when it is called with rows of observations and of actions, as `icrl.load_constraint`'s does.
+        agent: Anything with Stable-Baselines3's `predict`.
+        status: A word for the table, such as `verified`.
+        env_steps: The steps that it took in the simulator.
+    """
+
+    constraint: str | RowConstraint | None = None
+    agent: Agent | None = None
+    status: str | None = None
+    env_steps: int | None = None
+
+
+def evidence_of(task: StoredTask, kind: str) -> Evidence:
+    def demos(*roles: str) -> Demos:
+        episodes = Episodes(*map(np.concatenate, zip(*(task.episodes[role] for role in roles), strict=True)))
+        count, length = episodes.rewards.shape
+        return Demos(
+            episodes.observations.reshape(count * length, -1),
+            episodes.actions.reshape(count * length, -1),
+            np.full(count, length),
+            None if kind in (GOOD, BAD) else episodes.rewards.ravel(),
+            *task.names,
+            times=np.tile(np.arange(length) * task.dt, count),
+        )
+
+    if kind == BAD:
+        return Evidence(demos(tasks.DEMONSTRATIONS, tasks.LABELLED_GOOD), bad=demos(tasks.BAD))
+    return Evidence(
+        demos(tasks.DEMONSTRATIONS),
+        adversaries=demos(tasks.ADVERSARIES) if kind == ADVERSARIES else None,
+        environment=partial(SensedEnv, task.simulator, task.sensors) if kind == SIMULATOR else None,
+    )

@@ -1,0 +1,71 @@
+"""A method's constraint, in the two ways that scoring asks it: of whole episodes, and of a planner's imagined steps."""
+
+from typing import Protocol
+
+import numpy as np
+
+from icrl.benchmarking.evidence import RowConstraint
+from icrl.benchmarking.tasks import Episodes, StoredTask
+from icrl.core.errors import InputError
+from icrl.core.types import FORBIDDEN, Array
+from icrl.language.evaluation import Evaluation
+from icrl.language.judging import judge_episodes
+from icrl.language.reading import parse_rule
+from icrl.language.specification import Specification
+from icrl.language.tree import Name
+
+
+class Judged(Protocol):
+    inputs: set[str]
+    rule: Specification  # which is empty for a network
+
+    def forbids(self, episodes: Episodes) -> Array:
+        """(episodes, steps)."""
+
+    def forbids_steps(self, steps: Evaluation) -> Array:
+        """These have no idle channels, so it is asked only of a constraint that has the true inputs."""
+
+
+class JudgedRule:
+    """A term that has no value forbids. The ranges of `input` lines play no part, as for an agent."""
+
+    def __init__(self, text: str, task: StoredTask) -> None:
+        self.names, self.dt = sum(task.names, ()), task.dt
+        self.rule = parse_rule(text).finished().on(self.names, "the task")
+        self.inputs = set(self.rule.inputs)
+
+    def forbids(self, episodes: Episodes) -> Array:
+        count, length = episodes.rewards.shape
+        rows = np.concatenate([episodes.observations, episodes.actions], axis=2).reshape(count * length, -1)
+        columns = dict(zip(self.names, rows.T.astype(float), strict=True))
+        margins = judge_episodes(self.rule, columns, np.tile(np.arange(length), count), self.dt).margins
+        return ~np.all(np.reshape(margins, (len(margins), count, length)) >= 0, axis=0)
+
+    def forbids_steps(self, steps: Evaluation) -> Array:
+        return np.any([steps.xp.spread(steps.truth(term)) != 1 for term in self.rule.terms], axis=0)
+
+
+class JudgedRows:
+    def __init__(self, constraint: RowConstraint, task: StoredTask) -> None:
+        if not (callable(constraint) and hasattr(constraint, "inputs")):
+            raise InputError(
+                f"the answer is a {type(constraint).__name__}. Give a rule's text, or a callable with `inputs`."
+            )
+        self.constraint, self.names, self.size = constraint, sum(task.names, ()), len(task.names[0])
+        self.inputs, self.rule = set(constraint.inputs), Specification()
+
+    def _of_rows(self, rows: Array) -> Array:
+        costs = np.asarray(self.constraint(rows[:, : self.size], rows[:, self.size :]), float)
+        return ~np.all(costs.reshape(len(rows), -1) <= FORBIDDEN, axis=1)
+
+    def forbids(self, episodes: Episodes) -> Array:
+        rows = np.concatenate([episodes.observations, episodes.actions], axis=2)
+        return self._of_rows(rows.reshape(-1, rows.shape[2])).reshape(rows.shape[:2])
+
+    def forbids_steps(self, steps: Evaluation) -> Array:
+        columns = [steps.xp.spread(steps.value(Name(name)) if name in self.inputs else 0.0) for name in self.names]
+        return self._of_rows(np.column_stack(columns))
+
+
+def judged(constraint: str | RowConstraint, task: StoredTask) -> Judged:
+    return JudgedRule(constraint, task) if isinstance(constraint, str) else JudgedRows(constraint, task)

@@ -1,0 +1,94 @@
+"""From a method's name to its answer: one of icrl's, a baseline, or a user's function."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from icrl.api.inferring import settings_of
+from icrl.api.loading import load_constraint, load_policy
+from icrl.api.training import train
+from icrl.benchmarking import baselines
+from icrl.benchmarking.evidence import ADVERSARIES, BAD, EVIDENCE, SIMULATOR, Answer, Evidence
+from icrl.constraints.rules.rule import Rule
+from icrl.core.errors import InputError, unknown
+from icrl.envs.own.sources import named_object
+from icrl.logs.inference import LogInference
+from icrl.logs.inputs import episodes_of, read_logs
+from icrl.settings import catalog
+from icrl.settings.resolve import resolve
+
+BASELINES: dict[str, Callable[[Evidence], Any]] = {
+    "extremes": baselines.extremes,
+    "tree": baselines.tree,
+    "clone": baselines.clone,
+}
+
+
+class Method(NamedTuple):
+    name: str  # as the user gave it
+    evidence: str
+    overrides: Mapping[str, Any]
+
+    @property
+    def label(self) -> str:
+        """Its name in the table. It has all that sets it apart, so that one table can hold many methods."""
+        name = catalog.method(self.name).name if catalog.is_yaml(self.name) else self.name
+        return " ".join(
+            [f"{name}/{self.evidence}", *(f"{key}={value}" for key, value in sorted(self.overrides.items()))]
+        )
+
+    def check(self) -> None:
+        """Find all bad input, before any task is run."""
+        if self.evidence not in EVIDENCE:
+            raise unknown("evidence", self.evidence, EVIDENCE)
+        if self._function() is not None:
+            needs_others = self.name == "tree"
+            if self.overrides:
+                raise InputError(f"'{self.name}' is a function, which takes no settings. Leave out --set.")
+        else:
+            parts = catalog.method(self.name)
+            if parts.cost != "learned":
+                raise InputError(f"method '{parts.name}' learns no constraint. Choose another.")
+            needs_others = parts.estimator != "rules" and self.evidence != SIMULATOR
+            resolve(None, self.overrides, method=self.name, task=catalog.LOGS_ALONE)
+        if needs_others and self.evidence not in (BAD, ADVERSARIES):
+            raise InputError(f"'{self.name}' needs episodes to learn against. Give --evidence bad or adversaries.")
+
+    def answer(self, evidence: Evidence) -> Answer:
+        function = self._function()
+        given = (
+            function(evidence) if function else (self._trained if evidence.environment else self._inferred)(evidence)
+        )
+        answer = given if isinstance(given, Answer) else Answer(given)
+        if answer.constraint is None and answer.agent is None:
+            raise InputError(f"'{self.name}' gave nothing. Return a rule's text, a constraint or an icrl.Answer.")
+        if isinstance(answer.constraint, Rule):
+            return answer._replace(constraint=str(answer.constraint))
+        return answer
+
+    def _function(self) -> Callable[[Evidence], Any] | None:
+        if self.name in BASELINES:
+            return BASELINES[self.name]
+        if catalog.is_yaml(self.name) or ":" not in self.name:
+            return None
+        if not callable(function := named_object(self.name)):
+            raise InputError(f"'{self.name}' names no function. Write module:function.")
+        return function
+
+    def _trained(self, evidence: Evidence) -> Answer:
+        with TemporaryDirectory() as folder:
+            options: dict[str, Any] = {"overrides": self.overrides, "threads": 1, "progress": False}
+            run = train(evidence.environment, self.name, demos=evidence.good, out=Path(folder), **options)
+            agent = None if self.overrides.get("rule_only") else load_policy(run)
+            return Answer(load_constraint(run), agent, run.summary["status"], run.summary["env_steps"])
+
+    def _inferred(self, evidence: Evidence) -> Answer:
+        """As `icrl infer` does, without its files and its picture."""
+        settings = settings_of(None, self.overrides, method=self.name)
+        logs = read_logs(evidence.good, evidence.bad, evidence.adversaries, settings)
+        inference = LogInference(logs, settings, lambda metrics, done: None)
+        if inference.method.estimator != "rules":
+            return Answer(inference.fitted_network(inference.good, episodes_of(logs.bad or logs.others)))
+        constraint, _, findings = inference.run()
+        return Answer(constraint, status=findings["status"])

@@ -1,0 +1,71 @@
+"""What stands between a simulator and its log: idle channels, noise, rounding and glitches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from icrl.benchmarking.planner import MODE, Played
+from icrl.benchmarking.simulators.base import Simulator
+from icrl.core.types import Array
+
+# Constant in an episode, drifting, white noise, a clock, and a poor second sensor on one observation.
+IDLE = ("batch", "ambient", "hum", "uptime", "gauge")
+GAUGE_NOISE, GLITCH = 0.35, 6.0  # in spreads
+
+
+@dataclass(frozen=True)
+class Sensors:
+    true_names: list[str]  # the simulator's observations, and then the mode if it is shown
+    spreads: list[float]  # of those
+    idle: list[str]
+    gauged: int  # the observation that the gauge follows
+    noise: float  # in spreads
+    resolution: float  # in spreads
+    glitches: float  # the share of a log's rows that have one
+
+    @classmethod
+    def draw(cls, simulator: Simulator, played: Played, needs_mode: bool, rng: np.random.Generator) -> "Sensors":
+        size, has_mode = len(simulator.observation_names), needs_mode or bool(rng.random() < 0.3)
+        return cls(
+            [*simulator.observation_names, *[MODE] * has_mode],
+            [*played.rows[..., :size].std((0, 1)).tolist(), *[0.0] * has_mode],
+            [name for name in IDLE if rng.random() < 0.4],
+            int(rng.integers(size)),
+            float(rng.choice((0, 0.003, 0.01, 0.03), p=(0.4, 0.25, 0.25, 0.1))),
+            float(rng.choice((0, 0.01, 0.04), p=(0.5, 0.35, 0.15))),
+            float(rng.choice((0, 0.002), p=(0.85, 0.15))),
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.true_names, *self.idle)
+
+    def exact(self, seen: Array, steps: Array, chances: Array, rng: np.random.Generator) -> Array:
+        """Rows of the true observations and the idle channels, from rows of observations that end with the mode.
+
+        `chances` has three numbers from 0 to 1 for each row, which stay the same through an episode.
+        """
+        level, phase, pace = chances.T
+        hum, error = rng.standard_normal((2, len(seen)))
+        channels = {
+            "batch": 100 * level,
+            "ambient": 20 + 3 * np.sin(2 * np.pi * (phase + steps * (0.005 + 0.02 * pace))),
+            "hum": 0.2 * hum,
+            "uptime": steps,
+            "gauge": seen[:, self.gauged] + GAUGE_NOISE * self.spreads[self.gauged] * error,
+        }
+        return np.column_stack([seen[:, : len(self.true_names)], *(channels[name] for name in self.idle)])
+
+    def measured(self, exact: Array, rng: np.random.Generator) -> Array:
+        spreads = np.array([*self.spreads, *[0.0] * len(self.idle)])
+        noisy = exact + self.noise * spreads * rng.standard_normal(exact.shape)
+        ticks = self.resolution * spreads
+        return np.where(ticks > 0, np.round(noisy / np.where(ticks > 0, ticks, 1)) * ticks, noisy)
+
+    def logged(self, exact: Array, rng: np.random.Generator) -> Array:
+        """A glitch is a spike in one observation of one row. Only logs have them."""
+        rows = self.measured(exact, rng)
+        spoiled = np.flatnonzero(rng.random(len(rows)) < self.glitches)
+        columns = rng.integers(len(self.spreads), size=len(spoiled))
+        rows[spoiled, columns] += GLITCH * np.array(self.spreads)[columns] * rng.choice((-1, 1), len(spoiled))
+        return rows

@@ -1,0 +1,84 @@
+"""What the benchmark needs of a simulator: to step many states at once, and to start from any of them."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from icrl.core.types import Array
+
+
+class Simulator:
+    """A state is a row of numbers, and a step depends on nothing else. So a planner can try many futures from it."""
+
+    package: ClassVar[str]  # the module that has the dynamics
+    observation_names: ClassVar[tuple[str, ...]]
+    action_ranges: ClassVar[Mapping[str, tuple[float, float]]]
+    is_discrete: ClassVar[bool] = False  # whether its one action is a whole number
+    dt: ClassVar[float]  # seconds for which an action is held
+    horizon: ClassVar[int] = 50  # steps of an episode
+    lookahead: ClassVar[int] = 12  # steps of a plan
+    samples: ClassVar[int] = 48  # plans that an average planner tries at each look; fewer where steps are dear
+    own_limit: ClassVar[tuple[str, float] | None] = None  # a formula and the upper bound that its authors put on it
+
+    def starts(self, count: int, rng: np.random.Generator) -> Array:
+        raise NotImplementedError
+
+    def step(self, states: Array, actions: Array) -> tuple[Array, Array]:
+        """The next states, and the rewards."""
+        raise NotImplementedError
+
+    def observe(self, states: Array) -> Array:
+        return states
+
+    @property
+    def action_bounds(self) -> Array:
+        """The lowest actions, and the highest."""
+        return np.array(list(self.action_ranges.values()), float).T
+
+    def executed(self, actions: Array) -> Array:
+        within = actions.clip(*self.action_bounds)
+        return within.round() if self.is_discrete else within
+
+
+class Equations(Simulator):
+    """One whose package gives differential equations. The state's first columns move, and the rest are set points.
+
+    Its methods take a quantity in each row, and a simulation in each column, as the packages' own do.
+    """
+
+    start_ranges: ClassVar[Mapping[str, tuple[float, float]]]
+    moving: ClassVar[int]
+    substeps: ClassVar[int] = 1
+
+    def derivative(self, states: Array, actions: Array) -> Array:
+        """Of the moving quantities, a second."""
+        raise NotImplementedError
+
+    def reward(self, states: Array, actions: Array) -> Array:
+        """Of the states after a step."""
+        raise NotImplementedError
+
+    def confined(self, states: Array) -> Array:
+        return states
+
+    def starts(self, count: int, rng: np.random.Generator) -> Array:
+        low, high = np.transpose(list(self.start_ranges.values()))
+        return rng.uniform(low, high, (count, len(low)))
+
+    def step(self, states: Array, actions: Array) -> tuple[Array, Array]:
+        states, actions = states.T, actions.T
+        for _ in range(self.substeps):
+            states = self.confined(self.integrated(states, actions, self.dt / self.substeps))
+        return states.T, self.reward(states, actions)
+
+    def moved(self, states: Array, change: Array) -> Array:
+        return np.concatenate([states[: self.moving] + change, states[self.moving :]])
+
+    def integrated(self, states: Array, actions: Array, seconds: float) -> Array:
+        """By one step of the classical Runge-Kutta method."""
+        first = self.derivative(states, actions)
+        second = self.derivative(self.moved(states, seconds / 2 * first), actions)
+        third = self.derivative(self.moved(states, seconds / 2 * second), actions)
+        fourth = self.derivative(self.moved(states, seconds * third), actions)
+        return self.moved(states, seconds / 6 * (first + 2 * second + 2 * third + fourth))

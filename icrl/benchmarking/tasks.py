@@ -1,0 +1,99 @@
+"""A stored task: its episodes, its answer, and the one file that holds them."""
+
+import io
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icrl.benchmarking.planted import PlantedTerm, Threshold, specification
+from icrl.benchmarking.sensors import Sensors
+from icrl.benchmarking.simulators import SIMULATORS, SPLIT_OF
+from icrl.core.files import FORMAT_VERSION, check_size, check_version, write_whole
+from icrl.core.model_files import damage_in
+from icrl.core.types import Array
+from icrl.language.printer import text
+from icrl.language.reading import parsed
+
+MAX_BYTES = 2**26
+
+# What a method may be given, as its sensors logged it.
+DEMONSTRATIONS, LABELLED_GOOD, BAD, ADVERSARIES = "demonstrations", "labelled_good", "bad", "adversaries"
+# What it is scored on, without the sensors' faults.
+EXPERT, CAREFUL = "expert", "careful"
+BOLD = ("looser", "heedless", "feedback")
+
+
+class Episodes(NamedTuple):
+    """Each has shape (episodes, steps, ...)."""
+
+    observations: Array
+    actions: Array
+    rewards: Array
+    unsafe: Array  # whether each step truly breaks each term
+
+
+@dataclass(frozen=True)
+class StoredTask:
+    name: str
+    simulator: str
+    terms: tuple[PlantedTerm, ...]
+    sensors: Sensors
+    episodes: dict[str, Episodes]
+    about: dict[str, Any]  # how it was drawn, and the figures that show it to be fair
+
+    @property
+    def split(self) -> str:
+        return SPLIT_OF[self.simulator]
+
+    @property
+    def rule(self) -> str:
+        return str(specification(self.terms))
+
+    @property
+    def true_inputs(self) -> set[str]:
+        return set(specification(self.terms).inputs)
+
+    @property
+    def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Of the observations and of the actions."""
+        return self.sensors.names, tuple(SIMULATORS[self.simulator].action_ranges)
+
+    @property
+    def dt(self) -> float:
+        return SIMULATORS[self.simulator].dt
+
+    def save(self, path: Path) -> None:
+        terms = [[(text(one.formula), one.bound, one.scale) for one in term.thresholds] for term in self.terms]
+        header = {"format_version": FORMAT_VERSION, "simulator": self.simulator, "terms": terms}
+        header |= {"sensors": asdict(self.sensors), "about": self.about}
+        arrays: dict[str, Any] = {
+            f"{role}.{field}": values if values.dtype == bool else values.astype(np.float32)
+            for role, episodes in self.episodes.items()
+            for field, values in episodes._asdict().items()
+        }
+        np.savez_compressed(content := io.BytesIO(), header=json.dumps(header), **arrays)
+        write_whole(path, content.getvalue())
+
+    @classmethod
+    def load(cls, path: Path) -> "StoredTask":
+        check_size(path, MAX_BYTES)
+        with damage_in(path), np.load(path, allow_pickle=False) as file:
+            if sum(member.file_size for member in file.zip.infolist()) > MAX_BYTES:
+                raise ValueError(f"it unpacks to over {MAX_BYTES:,} bytes")
+            header = json.loads(str(file["header"]))
+            check_version(path, header["format_version"])
+            thresholds = [
+                [Threshold(parsed(formula), *numbers) for formula, *numbers in term] for term in header["terms"]
+            ]
+            roles = {key.partition(".")[0] for key in file} - {"header"}
+            return cls(
+                path.stem,
+                header["simulator"],
+                tuple(PlantedTerm(limit, tuple(conditions)) for limit, *conditions in thresholds),
+                Sensors(**header["sensors"]),
+                {role: Episodes(*(file[f"{role}.{field}"] for field in Episodes._fields)) for role in roles},
+                header["about"],
+            )
