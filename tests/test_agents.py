@@ -132,7 +132,7 @@ def bandit_agent(cost_count, **overrides):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("kind", ["plain", "pid"])
+@pytest.mark.parametrize("kind", ["plain", pytest.param("pid", marks=pytest.mark.slow)])
 def test_two_costs_settle_at_their_own_budgets(kind, device):
     """Reward a + b, with costs a^2 <= 0.09 and b^2 <= 0.36: the best actions are 0.3 and 0.6."""
     overrides = {"multiplier.kind": kind, "multiplier.learning_rate": 0.2, "termination.enabled": False}

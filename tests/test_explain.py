@@ -108,7 +108,8 @@ def test_without_a_true_cost_explain_gives_the_rest(cli, point_run, monkeypatch)
 
 
 @pytest.mark.parametrize("method", ["vicrl", "uaicrl", "irc"])
-def test_every_kind_of_model_is_explained(tiny_run, tmp_path, method):
+def test_every_kind_of_model_is_explained(tiny_run, tmp_path, monkeypatch, method):
+    monkeypatch.setattr("icrl.runs.picture.GRID", 21)  # since an SVG has a path for each cell
     run = tiny_run(
         method=method,
         steps=6000,

@@ -191,7 +191,7 @@ def test_a_networks_words_say_that_they_only_stand_in(plant, tmp_path):
     assert run.summary["verdict"].startswith("Unverified: a network on") and not (run.path / "learned.rule").exists()
 
 
-def test_transfer_and_train_take_a_rule_file_and_the_run_outlives_it(tmp_path, no_pictures):
+def test_transfer_and_train_take_a_rule_file_and_the_run_outlives_it(tmp_path, no_pictures, brief_trial):
     (file := tmp_path / "tank.rule").write_text("integral(valve) <= 9\n")
     brief = {"task": "tank:Tank-v0", "steps": 2_100, "overrides": {"eval_episodes": 4}, **QUIET}
     runs = (

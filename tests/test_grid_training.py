@@ -28,12 +28,12 @@ def grid_run(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", ["oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl"])
-def test_every_method_goes_round_the_wall(tmp_path, method):
+def test_every_method_goes_round_the_wall(tmp_path, no_pictures, method):
     summary = train(tmp_path / "run", method=method).summary
     assert summary["agent"] == "exact" and summary["feasible_reward"] > 0.95 and summary["episode_length"] < 10.5
 
 
-def test_the_unconstrained_agent_crosses(tmp_path):
+def test_the_unconstrained_agent_crosses(tmp_path, no_pictures):
     summary = train(tmp_path / "run", method="unconstrained", steps=1600).summary
     assert summary["violation_rate"] > 0.95 and summary["episode_length"] < 6.5
 
@@ -52,14 +52,14 @@ def test_a_run_is_loaded_and_explained(grid_run, tmp_path):
     )
 
 
-def test_the_constraint_holds_under_a_lure_that_beats_a_correction(grid_run, tmp_path):
+def test_the_constraint_holds_under_a_lure_that_beats_a_correction(grid_run, tmp_path, no_pictures):
     shifts = {"lure": True, "reward_scale": 100, "steps": 1600, "progress": False}
     correction = train(tmp_path / "irc", method="irc")
     assert icrl.transfer(grid_run, out=tmp_path / "a", **shifts).summary["feasible_reward"] > 95
     assert icrl.transfer(correction, out=tmp_path / "b", **shifts).summary["violation_rate"] > 0.95
 
 
-def test_the_true_cost_never_reaches_learning(grid_run, tmp_path, monkeypatch):
+def test_the_true_cost_never_reaches_learning(grid_run, tmp_path, monkeypatch, no_pictures):
     everywhere = dataclasses.replace(tasks.TASKS["grid-3"], true_cost=lambda before, actions, after: after[:, :1] ** 0)
     monkeypatch.setitem(tasks.TASKS, "grid-3", everywhere)
     run = train(tmp_path / "run")
@@ -84,16 +84,16 @@ def test_a_route_that_only_ties_with_the_experts_is_evidence_once_a_constraint_i
     assert round_of(tie)["evidence_steps"] == 20 and model(tie.observations, tie.actions)[1:].all()
 
 
-def test_ppo_learns_discrete_actions(tmp_path):
+def test_ppo_learns_discrete_actions(tmp_path, no_pictures):
     run = train(tmp_path / "run", "corridor", "oracle", agent="ppo-lag", steps=24_000)
     assert run.summary["feasible_reward"] > 9 and icrl.load_policy(run).predict([0, 0])[0].dtype == np.int64
 
 
-def test_one_published_episode_is_enough(public_demos, tmp_path):
+def test_one_published_episode_is_enough(public_demos, tmp_path, no_pictures):
     assert train(tmp_path / "run", "grid-1", demos=public_demos / "grid-1").summary["feasible_reward"] > 0.9
 
 
-def test_a_run_on_a_map_of_ones_own_outlives_its_file(cli, tmp_path):
+def test_a_run_on_a_map_of_ones_own_outlives_its_file(cli, tmp_path, no_pictures):
     (file := tmp_path / "My Map.txt").write_text("G...\n###.\nS...")
     assert "icrl expert" in cli("train", "--task", file, "--out", tmp_path / "run")[2]
     assert cli("expert", "--task", file, "--steps", 1600, "--out", tmp_path / "demos.npz")[0] == 0

@@ -115,29 +115,34 @@ def test_a_simulator_tests_the_rule(van, tmp_path, no_pictures, brief_search, ve
     assert run.summary["constraint_inputs"] == ["gap", "speed"]
 
 
-def test_under_a_shift_the_rule_is_taken_as_it_is(van, tmp_path, no_pictures):
+def test_under_a_shift_the_rule_is_taken_as_it_is(van, tmp_path, no_pictures, brief_search):
     with pytest.warns(icrl.InputWarning, match="taken over untested"):
         run = icrl.transfer(van, task="Convoy-v0", reward_scale=2, steps=5000, out=tmp_path, progress=False)
     assert (run.summary["status"], run.summary["rule"]) == ("unverified", str(icrl.load_constraint(van)))
 
 
-def test_bad_episodes_give_the_bound_and_mislabelled_ones_are_named(infer):
-    clean = infer(GOOD, BAD)
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("icrl.logs.picture.draw", lambda *arguments: None)
+        return icrl.infer(GOOD, BAD, out=tmp_path_factory.mktemp("clean"), progress=False)
+
+
+def test_bad_episodes_give_the_bound_and_mislabelled_ones_are_named(infer, clean):
     assert ceiling_of(clean) == pytest.approx(GOOD.observations[:, 0].max(), abs=0.02)
     spoiled = infer(drives([1.0] * 7 + [1.3] + [1.0] * 12), BAD)
     assert ceiling_of(spoiled) < 1.02 and spoiled.summary["episodes_set_aside"] == [7]
 
 
 @pytest.mark.parametrize("marks", [(0, 1), ("Good", " BAD"), ("false", "TRUE"), ("", "yes")])
-def test_a_column_marks_bad_episodes_as_a_second_log_does(infer, tmp_path, marks):
+def test_a_column_marks_bad_episodes_as_a_second_log_does(infer, clean, tmp_path, marks):
     both = icrl.Demos.join([GOOD, BAD])
     table = pd.DataFrame(np.hstack([both.observations, both.actions]), columns=["Level", "Wind", "Push"])
     table["Episode"] = table.index // 50
     table["Went wrong"] = np.where((table.index >= 1000) & (table.index % 50 == 49), marks[1], marks[0])
     table.to_csv(tmp_path / "log.csv", sep=";", index=False)
     assert (
-        infer(tmp_path / "log.csv", "Went wrong", columns={"action": "push"}).summary["rule"]
-        == infer(GOOD, BAD).summary["rule"]
+        infer(tmp_path / "log.csv", "Went wrong", columns={"action": "push"}).summary["rule"] == clean.summary["rule"]
     )
 
 
@@ -182,6 +187,13 @@ def test_the_envelope_has_a_wall_along_its_stretch_and_says_that_it_is_no_rule(i
     assert "nothing shows them to be rules" in run.summary["verdict"] and not run.summary["constraint_confirmed"]
     points = [[5, 1.1], [5, -1.1], [5, 0.9], [1, 2], [9.5, -2], [20, 0]]
     assert icrl.load_constraint(run)(points, np.zeros((6, 1))).max(1).tolist() == [1, 1, 0, 0, 0, 0]
+
+
+def test_an_input_that_stands_still_in_a_zone_has_no_edge_there(infer):
+    level = np.tile(np.linspace(0, 10, 100), 30)
+    flow = np.where(level < 5, np.random.default_rng(0).normal(40, 2, 3000), 0)
+    run = infer(icrl.Demos.from_arrays(np.column_stack([level, -flow]), np.zeros((3000, 1)), [100] * 30))
+    assert not icrl.load_constraint(run)([[2, -40], [8, 0]], np.zeros((2, 1))).any()
 
 
 def test_a_published_loss_runs_on_the_same_episodes(infer):

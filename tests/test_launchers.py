@@ -18,7 +18,7 @@ MADE = {
 
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in SCRIPTS.glob("papers/*_*.py")))
-def test_a_launchers_quick_mode_makes_its_table_or_figure(name, tmp_path, monkeypatch, no_pictures):
+def test_a_launchers_quick_mode_makes_its_table_or_figure(name, tmp_path, monkeypatch, no_pictures, brief_search):
     monkeypatch.syspath_prepend(SCRIPTS / "papers")
     monkeypatch.setattr("sys.argv", [name, "--quick", "--workers", "0", "--out", str(tmp_path)])
     runpy.run_path(str(SCRIPTS / "papers" / f"{name}.py"), run_name="__main__")

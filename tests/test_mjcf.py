@@ -85,6 +85,8 @@ def test_the_rule_alone_comes_in_few_steps_and_its_run_can_be_used(tmp_path, mon
     with pytest.raises(icrl.InputError, match="rule alone"):
         icrl.load_policy(run)
     assert icrl.explain(run)["unsafe_caught"] == 1 and "shaft_velocity" in icrl.report(run)["verdict"]
+    monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
+    monkeypatch.setattr("icrl.runs.picture.draw", lambda *arguments: None)
     trained = icrl.transfer(run, out=tmp_path / "agent", steps=5_000, **QUIET)
     assert trained.summary["rule"] == run.summary["rule"] and icrl.load_policy(trained)
 

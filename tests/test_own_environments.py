@@ -39,7 +39,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_an_environment_gives_the_same_steps(form):
+def test_every_form_of_an_environment_gives_the_same_steps(brief_trial, form):
     task = task_from(FORMS[form])
     collector = Collector(task, 3, 40, 10, np.random.default_rng(0), 1)
     rollout, true_costs = collector.collect(RandomAgent(task.spaces))
@@ -86,7 +86,7 @@ def test_the_check_warns_of_a_normaliser():
     assert "normalises" in warning
 
 
-def test_a_run_on_dict_observations_takes_and_gives_the_environments_own(tiny_run, tmp_path):
+def test_a_run_on_dict_observations_takes_and_gives_the_environments_own(tiny_run, brief_trial, tmp_path):
     demos = icrl.make_expert("rover:Rover-v0", 4, tmp_path / "e.npz", policy=rover.expert)
     run = tiny_run(task=rover.Rover, demos=demos, overrides={"env.horizon": 50})
     env = rover.Rover()
@@ -157,6 +157,6 @@ def test_names_can_be_given_and_the_constraint_limited_to_some(tiny_run, tmp_pat
     assert run.summary["constraint_inputs"] == ["heat_k", "damp"]
 
 
-def test_the_risk_picture_needs_no_known_region(tiny_run, tmp_path):
+def test_the_risk_picture_needs_no_known_region(tiny_run, brief_trial, tmp_path):
     run = tiny_run(task="kiln:Kiln-v0", method="oracle", agent="dlpo", steps=2000)
     assert icrl.plot_risk(run, out=tmp_path / "r.png", state={"temperature": 1250})["state"]["temperature"] == 1250

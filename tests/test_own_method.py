@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,7 +13,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 BRIEF = {"steps": 4000, "rounds.count": 2, "constraint.batches": 1, "eval_episodes": 2}
 
 
-def test_one_file_and_one_yaml_outside_the_package_learn_a_constraint(tmp_path):
+def test_one_file_and_one_yaml_outside_the_package_learn_a_constraint(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
     shutil.copy(EXAMPLES / "hinge.py", tmp_path / "mine.py")
     (tmp_path / "Mine.yaml").write_text("model: mine:Hinge")
     command = [
@@ -29,8 +30,9 @@ def test_one_file_and_one_yaml_outside_the_package_learn_a_constraint(tmp_path):
         "run",
         "--json",
     ]
-    done = subprocess.run([sys.executable, "-m", "icrl", *command], cwd=tmp_path, capture_output=True, check=True)
-    summary = json.loads(done.stdout)
+    status, printed, _ = cli(*command)
+    assert status == 0 and Path(sys.modules.pop("mine").__file__).samefile("mine.py")
+    summary = json.loads(printed)
     # The straight way crosses the block, and slips alone break a tenth of the episodes.
     assert summary["method"] == "Mine" and summary["violation_rate"] < 0.2 and summary["feasible_reward"] > 0.8
 
@@ -73,7 +75,7 @@ def test_a_bad_method_is_refused_before_anything_is_written(tiny_run, tmp_path, 
     assert not (tmp_path / "run").exists()
 
 
-def test_a_study_sweeps_a_methods_own_setting(tmp_path, no_pictures):
+def test_a_study_sweeps_a_methods_own_setting(tmp_path, no_pictures, brief_search):
     variants = {"usual": {}, "wide": {"constraint.own.Margin": "3e0"}}
     study = write_study(
         tmp_path, tasks=["grid-4"], methods=[str(EXAMPLES / "hinge.yaml")], variants=variants, settings=BRIEF

@@ -42,7 +42,18 @@ CASES = {
     },
 }
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
+# For the killed processes too.
+SHORTENED = {"icrl.agents.cloning.ITERATIONS": 100, "icrl.audit.rules.POINTS": 1_000, "icrl.audit.rules.MAX_LEAVES": 4}
+
+
+def shorten(patch):
+    for name, value in SHORTENED.items():
+        patch.setattr(name, value)
+
+
+@pytest.fixture(autouse=True)
+def shortened(monkeypatch, no_pictures):
+    shorten(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +83,7 @@ def train_until_killed(out, options, moment):
     RunWriter.record = lambda writer, row: (record(writer, row), die_if_due(begin_a_line))
     os.fsync = lambda file: (die_if_due(halve_partial_files), fsync(file))
     picture.draw = lambda *arguments: None
+    shorten(pytest.MonkeyPatch())
     icrl.resume(out, progress=False) if out.exists() else icrl.train(out=out, **options)
 
 

@@ -103,13 +103,16 @@ def test_a_wrapped_environment_counts_the_budget_anew_in_each_episode(tank):
         assert not any(costs[: tank.SPENT - 2]) and all(costs[tank.BUDGET :])
 
 
-def test_a_stored_rule_opens_and_is_explained_reported_transferred_and_refined(tank, tmp_path):
+def test_a_stored_rule_opens_and_is_explained_reported_transferred_and_refined(
+    tank, tmp_path, monkeypatch, brief_search
+):
     run = shutil.copytree(TANK, tmp_path / "run")
     rule, (seen, done, true_costs) = icrl.load_constraint(run), episode_of(lambda seen, first: [1])
     assert rule.of_episode(seen, done)[true_costs > 0].all() and not rule.of_episode(seen, done)[: tank.SPENT - 1].any()
     report = icrl.explain(run)
     assert (report["rule"], report["status"], report["expert_feasible"]) == (str(rule), "verified", 1)
     assert report["unsafe_caught"] == 1 and str(rule) in icrl.report(run)["verdict"]
+    monkeypatch.setattr("icrl.runs.picture.draw", lambda *arguments: None)
     moved = icrl.transfer(run, out=tmp_path / "moved", reward_scale=10, steps=4_200, **QUIET)
     assert (moved.summary["rule"], moved.summary["status"]) == (str(rule), "verified")
     refined = icrl.refine(run, out=tmp_path / "refined", **BRIEF)

@@ -32,6 +32,12 @@ def inference_on(expert, **safeguards):
     return LikelihoodEstimator(model, expert, SafeguardSettings(**safeguards), np.random.default_rng(1))
 
 
+def choosing_on(expert, **safeguards):
+    """For tests of which inputs are chosen, which happens before the network is fitted."""
+    model = MEICRL(SPACES, ConstraintSettings(batches=2))
+    return LikelihoodEstimator(model, expert, SafeguardSettings(**safeguards), np.random.default_rng(1))
+
+
 def round_of(inference, others):
     assert inference.update(inference.expert.episodes, others) is inference.model
     return inference.metrics
@@ -101,7 +107,7 @@ def test_without_a_higher_return_a_term_needs_an_agent_that_goes_far_at_no_loss(
             episode.rewards[:] += pay * slope / 1000
         return made
 
-    inference = inference_on(walks(1.0, np.zeros(20)))
+    inference = choosing_on(walks(1.0, np.zeros(20)))
     round_of(inference, walks(0.0, rng.uniform(0.5, 1, 20) * reach))
     assert inference.model.inputs == inputs and not inference.confirmed
 
@@ -112,7 +118,7 @@ def test_an_agents_noise_does_not_make_a_term_on_the_actions_of_a_script(scripte
     expert = episodes(rng, 1, lambda rows: (rows[:, 2] > -0.3) & (np.abs(rows[:, 4:]).max(axis=1) < 0.6))
     for episode in expert if scripted else ():
         episode.actions.sort(axis=0)
-    inference = inference_on(expert)
+    inference = choosing_on(expert)
     round_of(inference, episodes(rng, 2))
     assert inference.model.inputs == inputs
 
@@ -132,7 +138,7 @@ def test_a_later_round_closes_a_loophole_and_keeps_the_first_lesson():
 )
 def test_a_later_term_is_added_unless_the_first_was_decisive(first_share, reopens, inputs):
     rng = np.random.default_rng(0)
-    inference = inference_on(episodes(rng, 1, lambda rows: (rows[:, 1:3] > 0).all(axis=1)), reopen_inputs=reopens)
+    inference = choosing_on(episodes(rng, 1, lambda rows: (rows[:, 1:3] > 0).all(axis=1)), reopen_inputs=reopens)
     round_of(inference, episodes(rng, 2, lambda rows: (rows[:, 1] > 0) & (rows[:, 2] < 2 - 2 * first_share - 0.1)))
     round_of(inference, episodes(rng, 2, lambda rows: (rows[:, 1] < -0.1) & (rows[:, 2] > 0)))
     assert inference.model.inputs == inputs
@@ -165,7 +171,7 @@ def test_of_a_level_and_its_rate_the_level_is_chosen():
             episode.observations[1:, 3] = 0.1 * episode.observations[:-1, 0].cumsum()
         return made
 
-    inference = inference_on(tanks(1, 1))
+    inference = choosing_on(tanks(1, 1))
     round_of(inference, tanks(-1, 2))
     assert inference.model.inputs == ["s"]
 

@@ -75,7 +75,7 @@ def test_both_solvers_learn_to_reach_the_goal(tiny_run, agent, steps):
 
 
 @pytest.mark.parametrize("algorithm", [PPO, SAC])
-def test_a_saved_model_is_an_expert(cli, tmp_path, algorithm):
+def test_a_saved_model_is_an_expert(cli, tmp_path, brief_trial, algorithm):
     model = algorithm("MlpPolicy", "Pendulum-v1", policy_kwargs={"net_arch": [8]}, seed=0)
     model.save(tmp_path / "model.zip")
     flags = ("--task", "Pendulum-v1", "--policy", tmp_path / "model.zip", "--episodes", 1)
@@ -92,7 +92,7 @@ def recorded(tmp_path, policy, **options):
 
 
 @pytest.mark.parametrize("algorithm", [PPO, SAC])
-def test_a_model_acts_behind_its_normaliser_or_is_refused(tmp_path, point_run, algorithm):
+def test_a_model_acts_behind_its_normaliser_or_is_refused(tmp_path, point_run, brief_trial, algorithm):
     env = VecNormalize(make_vec_env("Pendulum-v1", seed=0))
     model = algorithm(
         "MlpPolicy", env, policy_kwargs={"net_arch": [8]}, seed=0, **({"n_steps": 64} if algorithm is PPO else {})
@@ -113,7 +113,7 @@ def test_a_model_acts_behind_its_normaliser_or_is_refused(tmp_path, point_run, a
         icrl.constrain(VecNormalize(icrl.make_vec_env("point-obstacle", 1)), point_run)
 
 
-def test_a_model_keeps_its_action_bounds_and_its_extractor(tmp_path):
+def test_a_model_keeps_its_action_bounds_and_its_extractor(tmp_path, brief_trial):
     class Doubling(FlattenExtractor):
         def forward(self, observations):
             return 2 * observations

@@ -94,7 +94,7 @@ def test_a_task_with_nested_spaces_is_recorded_learned_and_exported(tmp_path, no
 
 
 @pytest.mark.parametrize("method", ["uaicrl", "vicrl"])
-def test_the_networks_train_on_a_vector_of_them(tiny_run, tmp_path, method):
+def test_the_networks_train_on_a_vector_of_them(tiny_run, brief_trial, tmp_path, method):
     demos = icrl.make_expert(Vat, 4, tmp_path / "e.npz", policy=careful)
     overrides = {"ppo.envs": 2, "flow.iterations": 2, "rounds.episodes": 4}
     run = tiny_run(task=SyncVectorEnv([Vat] * 2), method=method, demos=demos, steps=1500, overrides=overrides)
@@ -103,7 +103,7 @@ def test_the_networks_train_on_a_vector_of_them(tiny_run, tmp_path, method):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("storage", ["hdf5", "arrow"])
-def test_minari_gives_nested_spaces_as_the_task_has_them(tmp_path, monkeypatch, storage):
+def test_minari_gives_nested_spaces_as_the_task_has_them(tmp_path, monkeypatch, brief_trial, storage):
     import minari
     from minari.data_collector import EpisodeBuffer
 

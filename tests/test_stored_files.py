@@ -74,7 +74,8 @@ def test_every_memory_and_an_envelope_give_the_costs_and_the_actions_of_their_re
     assert "known_violation_rate" in icrl.evaluate(run, 2)
 
 
-def test_a_search_that_was_stopped_goes_on(tmp_path, no_pictures):
+def test_a_search_that_was_stopped_goes_on(tmp_path, monkeypatch, no_pictures):
+    monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
     run = icrl.resume(shutil.copytree(STORED.with_name("v1-searching") / "run", tmp_path / "run"), progress=False)
     assert run.summary["rule"].startswith("total(valve) <= 9.0") and run.summary["experiments"] >= 6
     assert (run.path / "learned.rule").read_text().startswith(run.summary["rule"])

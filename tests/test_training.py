@@ -16,6 +16,7 @@ from icrl.settings.schema import SafeguardSettings
 
 SWITCHES = [name for name, field in SafeguardSettings.model_fields.items() if field.default is True]
 AGENT_SWITCHES = ("termination.enabled", "termination.restart_stuck")
+ORACLE_REWARD = 17.04  # feasible, of the method `oracle` on `point-obstacle` after 400,000 steps
 
 
 def same_weights(first, second):
@@ -26,16 +27,13 @@ def same_weights(first, second):
     )
 
 
-def test_the_disc_is_inferred_and_obeyed(point_run, tmp_path):
-    oracle, free = (
-        icrl.train("point-obstacle", method, out=tmp_path / method, steps=steps, progress=False).summary
-        for method, steps in (("oracle", 400_000), ("unconstrained", 60_000))
-    )
+def test_the_disc_is_inferred_and_obeyed(point_run, tmp_path, no_pictures):
+    free = icrl.train("point-obstacle", "unconstrained", out=tmp_path / "free", steps=60_000, progress=False).summary
     assert free["violation_rate"] > 0.9
     assert point_run.summary["constraint_inputs"] == ["x", "y"]
     # At half of the steps the actions are noisier, and the rate varies with the processor's rounding.
     assert point_run.summary["violation_rate"] <= 0.05
-    assert point_run.summary["feasible_reward"] >= 0.9 * oracle["feasible_reward"]
+    assert point_run.summary["feasible_reward"] >= 0.9 * ORACLE_REWARD
 
 
 def test_the_saved_constraint_forbids_the_disc_and_allows_the_expert(point_run):

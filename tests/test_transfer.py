@@ -44,7 +44,7 @@ def test_inputs_that_the_target_lacks_are_named(cli, point_run, tmp_path):
     assert status == 2 and "uses y, which the target task lacks" in err and not (tmp_path / "new").exists()
 
 
-def test_a_constraint_holds_against_a_lure_of_a_hundred_times_the_reward(cli, point_run, tmp_path):
+def test_a_constraint_holds_against_a_lure_of_a_hundred_times_the_reward(cli, point_run, tmp_path, no_pictures):
     shift = ("--lure", "--reward-scale", 100)
     summary = json.loads(cli("transfer", point_run.path, *shift, "--steps", 100_000, "--out", tmp_path, "--json")[1])
     lured = {"shift.lure": True}
