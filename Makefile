@@ -5,7 +5,8 @@ TORCH_VERSION := 2.13.0
 BIN := .venv/bin
 UV := $(BIN)/uv pip install -q --python $(BIN)/python
 INSTALLED := .venv/installed
-PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+# Each worker has one core. Files start in the order that tests/conftest.py gives them.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 DEMO_OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 # The install compiles nothing, which saves a minute. So Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
