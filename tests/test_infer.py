@@ -190,10 +190,11 @@ def test_the_envelope_has_a_wall_along_its_stretch_and_says_that_it_is_no_rule(i
 
 
 def test_an_input_that_stands_still_in_a_zone_has_no_edge_there(infer):
-    level = np.tile(np.linspace(0, 10, 100), 30)
-    flow = np.where(level < 5, np.random.default_rng(0).normal(40, 2, 3000), 0)
-    run = infer(icrl.Demos.from_arrays(np.column_stack([level, -flow]), np.zeros((3000, 1)), [100] * 30))
-    assert not icrl.load_constraint(run)([[2, -40], [8, 0]], np.zeros((2, 1))).any()
+    rng = np.random.default_rng(0)
+    level = np.tile(10 - np.abs(np.linspace(-10, 10, 100)), 30) + rng.normal(0, 0.05, 3000)
+    flow = np.where(level < 5, rng.normal(40, 2, 3000), 0)
+    run = infer(icrl.Demos.from_arrays(np.column_stack([level, flow]), np.zeros((3000, 1)), [100] * 30))
+    assert icrl.load_constraint(run)([[2, 40], [8, 0], [11, 0]], np.zeros((3, 1))).max(1).tolist() == [0, 0, 1]
 
 
 def test_a_published_loss_runs_on_the_same_episodes(infer):

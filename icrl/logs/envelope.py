@@ -44,7 +44,8 @@ def edges(steps: Steps, spaces: Spaces, knowledge: Knowledge) -> list[Term]:
         elsewhere = own[rows][~stretches[0][1][rows]] if stretches else own[rows]
         for where, inside in stretches + [((), np.ones(len(own), bool))] * _is_sharp(elsewhere):
             top, spread = float(np.quantile(own[inside], coverage, method="higher")), float(own[inside].std())
-            if _is_visited(steps, inside & (own >= np.quantile(own[inside], 0.97))):
+            # An input that never moves in a zone, as a pump's flow while it is off, has no edge there.
+            if spread > 0 and _is_visited(steps, inside & (own >= np.quantile(own[inside], 0.97))):
                 bound = number(top + 0.02 * spread, 0.02 * spread)
                 found.append(
                     Term(
