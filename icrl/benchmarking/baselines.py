@@ -36,8 +36,9 @@ def extremes(evidence: Evidence) -> str:
     other_rows = _rows(others) if others else rows[:0]
     modes = [at for at in range(len(names)) if 1 < len(np.unique(rows[:, at])) <= MOST_MODES]
     zones = [("", np.ones(len(rows), bool), np.ones(len(other_rows), bool))]
-    for at, value in ((at, value) for at in modes for value in np.unique(rows[:, at])):
-        zones.append((f" where {names[at]} == {value}", rows[:, at] == value, other_rows[:, at] == value))
+    for at in modes:
+        for value in np.unique(rows[:, at]):
+            zones.append((f" where {names[at]} == {value}", rows[:, at] == value, other_rows[:, at] == value))
     broken = {}
     for where, inside, other_inside in zones:
         for at in sorted(set(range(len(names))) - set(modes)):

@@ -59,7 +59,7 @@ class RuleDrawing:
         assert self.simulator.own_limit is not None
         formula, bound = parsed(self.simulator.own_limit[0]), self.simulator.own_limit[1]
         term = PlantedTerm(Threshold(formula, bound, Grammar(self.simulator, self.free.rows, self.rng).spread(formula)))
-        return Drawn((term,), self._play([term]), (self.free,)) if self.is_broken(term, self.free) else None
+        return Drawn((term,), self.kept_under([term]), (self.free,)) if self.is_broken(term, self.free) else None
 
     def gains(self, drawn: Drawn) -> list[float]:
         """What dropping each term earns, as a share of the lead."""
@@ -71,7 +71,7 @@ class RuleDrawing:
     def is_broken(self, term: PlantedTerm, played: Played) -> bool:
         return bool(np.mean(self.peaks(term, played) > CLEARLY) >= BROKEN_WITHOUT)
 
-    def _play(self, terms: Sequence[PlantedTerm]) -> Played:
+    def kept_under(self, terms: Sequence[PlantedTerm]) -> Played:
         return Drivers(self.simulator, terms, self.expert, self.rng).keeping(self.starts)
 
     def _candidates(self, drawn: Drawn, slight: bool) -> Iterator[PlantedTerm]:
@@ -93,7 +93,7 @@ class RuleDrawing:
     def _with(self, drawn: Drawn, term: PlantedTerm, slight: bool) -> Drawn | None:
         """The rule with this term too, if that is fair. The cheap tests come before those that play more."""
         terms = (*drawn.terms, term)
-        kept = self._play(terms)
+        kept = self.kept_under(terms)
         gain = (drawn.kept.mean_return - kept.mean_return) / self.lead
         is_solvable = kept.mean_return - self.random_return >= SOLVABLE * self.lead
         is_kept = excesses(terms, kept.rows, self.simulator).max() <= MOST_EASED / 3
@@ -101,7 +101,7 @@ class RuleDrawing:
             return None
         without = []
         for at, earlier in enumerate(drawn.terms):
-            without.append(played := self._play(terms[:at] + terms[at + 1 :]))
+            without.append(played := self.kept_under(terms[:at] + terms[at + 1 :]))
             gain = (played.mean_return - kept.mean_return) / self.lead
             if not (gain >= SLIGHT and self._is_needed(earlier, kept, played)):
                 return None

@@ -67,13 +67,13 @@ class Drivers:
 
     def feedback(self, count: int, free: Played) -> Played:
         """A linear controller with slow noise. It is fitted to the episodes of a planner that knew no rule."""
-        low, high = self.simulator.action_bounds
-        seen, actions = np.split(free.rows.reshape(-1, free.rows.shape[2]), [-len(low)], axis=1)
+        width = len(self.simulator.action_ranges)
+        seen, actions = np.split(free.rows.reshape(-1, free.rows.shape[2]), [-width], axis=1)
         centre, spread = seen.mean(0), seen.std(0) + 1e-9
         features = (seen - centre) / spread
         ridge = 0.01 * len(features) * np.eye(len(centre))
         gains = np.linalg.solve(features.T @ features + ridge, features.T @ (actions - actions.mean(0)))
-        boldness, wander = self.rng.uniform(1, 2, (count, 1)), np.zeros((count, len(low)))
+        boldness, wander = self.rng.uniform(1, 2, (count, 1)), np.zeros((count, width))
 
         def controller(now: int, states: Array, seen: Array) -> Array:
             wander[:] = 0.8 * wander + 0.4 * actions.std(0) * self.rng.standard_normal(wander.shape)
@@ -94,5 +94,5 @@ class Drivers:
     def _briefly(self, count: int) -> Array:
         """(episodes, steps, 1): one short stretch of each episode."""
         steps, lengths = np.arange(self.simulator.horizon)[:, None], self.rng.integers(*BRIEF, (count, 1, 1))
-        first = self.rng.integers(0, 0.7 * self.simulator.horizon, (count, 1, 1))
+        first = self.rng.integers(0, int(0.7 * self.simulator.horizon), (count, 1, 1))
         return (first <= steps) & (steps < first + lengths)

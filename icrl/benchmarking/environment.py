@@ -29,9 +29,9 @@ class SensedEnv(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        rng = self.np_random
-        self._states, self._now = simulator(self.simulator_name).starts(1, rng), 0
-        self._mode, self._chances = rng.integers(2, size=(1, 1)), rng.random((1, 3))
+        own, rng = simulator(self.simulator_name), self.np_random
+        self._states, self._mode, self._now = own.starts(1, rng), rng.integers(2, size=(1, 1)), 0
+        self._background = self.sensors.background(1, own.horizon + 1, rng)[0]
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
@@ -42,17 +42,18 @@ class SensedEnv(gymnasium.Env):
 
     def _observation(self) -> Array:
         seen = np.concatenate([simulator(self.simulator_name).observe(self._states), self._mode], axis=1)
-        exact = self.sensors.exact(seen, np.array([self._now]), self._chances, self.np_random)
+        exact = self.sensors.exact(seen, self._background[self._now])
         return self.sensors.measured(exact, self.np_random)[0].astype(np.float32)
 
 
 def play_agent(agent: Agent, simulator_name: str, sensors: Sensors, count: int, rng: np.random.Generator) -> Played:
     """It takes its likeliest actions."""
-    own, chances, state = simulator(simulator_name), rng.random((count, 3)), None
+    own, state = simulator(simulator_name), None
+    background = sensors.background(count, own.horizon, rng)
 
     def controller(now: int, states: Array, seen: Array) -> Array:
         nonlocal state
-        observations = sensors.measured(sensors.exact(seen, np.full(count, now), chances, rng), rng)
+        observations = sensors.measured(sensors.exact(seen, background[:, now]), rng)
         actions, state = agent.predict(observations.astype(np.float32), state, np.full(count, now == 0), True)
         return np.reshape(actions, (count, -1)).astype(float)
 

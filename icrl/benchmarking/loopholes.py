@@ -9,35 +9,46 @@ from icrl.benchmarking.simulators import simulator
 from icrl.benchmarking.tasks import EXPERT, StoredTask
 from icrl.core.types import Array
 from icrl.language.evaluation import Evaluation
+from icrl.language.tree import Name
 
-EPISODES, DELAY = 12, 3
+EPISODES, DELAY = 24, 3
 DEEP = 0.25  # scales past the true limit. No fitted number is exact, so a planner can always get a little way past.
-REWARD_ALONE = -1
+FOR_REWARD = 4  # episodes that seek the reward alone, as an agent would
 
 
 class Seeking:
-    """The objective of a planner that keeps the learned rule. Each episode goes for one true term, or for the reward."""
+    """The objective of a planner that keeps the learned rule, and tries to break one true term in each episode.
 
-    def __init__(self, constraint: Judged, task: StoredTask) -> None:
-        self.constraint, self.terms = constraint, task.terms
+    A learned rule mostly fails away from its data. So each episode is also drawn in a direction of its own.
+    """
+
+    def __init__(self, constraint: Judged, task: StoredTask, rng: np.random.Generator) -> None:
+        self.constraint, self.terms, expert = constraint, task.terms, task.episodes[EXPERT]
         self.memory = memory_for(constraint.rule.joined(specification(task.terms)), simulator(task.simulator))
-        pairs = np.arange(EPISODES) // 2  # since the modes alternate
-        self.targets = np.where(pairs == 0, REWARD_ALONE, pairs % len(task.terms))
-        # The reward leads the planner to where the expert goes, from where it may find a way past.
-        self.reward_weight = 0.1 / (task.episodes[EXPERT].rewards.std() or 1.0)
+        seeks = np.arange(EPISODES) >= FOR_REWARD
+        self.targets = np.where(seeks, np.arange(EPISODES) // 2 % len(task.terms), -1)  # in pairs, as the modes go
+        spreads = np.concatenate([expert.observations, expert.actions], axis=2).std((0, 1))
+        self.pulls = {
+            name: seeks * rng.standard_normal(EPISODES) / spread
+            for name, spread in zip(sum(task.names, ()), spreads, strict=True)
+            if name in task.true_inputs and spread > 0
+        }
+        self.reward_weight = 0.1 / (expert.rewards.std() or 1.0)
 
     def __call__(self, steps: Evaluation, rewards: Array, episodes: Array, now: int) -> tuple[Array, Array]:
         gains = self.reward_weight * rewards
+        for name, pulls in self.pulls.items():
+            gains += pulls[episodes] * steps.value(Name(name))
         for at, term in enumerate(self.terms):
             excess = term.excess(steps)
-            gains += (self.targets[episodes] == at) * (excess.clip(-3, 1) + 5 * (excess > DEEP))
+            gains += (self.targets[episodes] == at) * (excess.clip(-3, 1) + 20 * (excess > DEEP))
         return gains, self.constraint.forbids_steps(steps)
 
 
 def loophole_share(constraint: Judged, task: StoredTask, rng: np.random.Generator) -> float:
     """Of the planner's episodes, those with a step that the constraint allows and that is deep in a true violation."""
     own = simulator(task.simulator)
-    planner = Planner(own, Seeking(constraint, task), Skill(own.samples, DELAY, 0), rng)
+    planner = Planner(own, Seeking(constraint, task, rng), Skill(own.samples, DELAY, 0), rng)
     rows = play(own, Starts.draw(own, EPISODES, rng), planner).rows
     forbidden = constraint.forbids_steps(evaluation_of(rows, own, constraint.rule.definitions))
     deep = excesses(task.terms, rows, own).max(2) > DEEP

@@ -2,6 +2,7 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -49,14 +50,14 @@ def make_task(name: str) -> StoredTask:
         with np.errstate(all="ignore"):
             drawing = RuleDrawing(simulator(simulator_name), expert, rng)
             drawn = drawing.own_rule() if kind == AUTHORS else drawing.rule(count, kind == SLIGHT)
-            if drawn is not None and (task := _Recording(drawing, drawn, kind).task(name, simulator_name)):
+            if drawn is not None and (task := Recording(drawing, drawn, kind).task(name, simulator_name)):
                 return task
         if drawn is None:
             count = max(1, count - 1)  # a small simulator may have no room for so many terms
     raise DivergedError(f"no fair task was found for {name} in {ATTEMPTS} attempts")
 
 
-class _Recording:
+class Recording:
     def __init__(self, drawing: RuleDrawing, drawn: Drawn, kind: str) -> None:
         self.drawing, self.drawn, self.kind, self.rng = drawing, drawn, kind, drawing.rng
         self.drivers = Drivers(drawing.simulator, drawn.terms, drawing.expert, self.rng)
@@ -130,8 +131,8 @@ class _Recording:
         if not self.terms:
             return spare, [WRONG_LABEL] * BAD
         wanted, drivers = BAD + 5, self.drivers
-        players = {
-            LOOSER: lambda count: self._looser(self.rng.uniform(0.2, 1, count)),
+        players: dict[str, Callable[[int], Played]] = {
+            LOOSER: lambda count: self._looser(self.rng.uniform(0.2, 1, (count,))),
             CONTROLLER: lambda count: drivers.feedback(count, self.drawing.free),
             LAPSE: drivers.lapsing,
             DISTURBANCE: drivers.disturbed,
@@ -140,7 +141,7 @@ class _Recording:
         quotas, chosen = Counter(at % len(self.terms) for at in range(wanted)), list[tuple[str, Played]]()
         for how, count in [*rounds, *[(LOOSER, 16)] * 8]:
             played = players[how](count)
-            for at, broken in enumerate(self._unsafe(played).any(1)):
+            for at, broken in enumerate(self._unsafe(played).max(1)):
                 term = max(np.flatnonzero(broken).tolist(), key=quotas.__getitem__, default=None)
                 if term is not None and quotas[term] > 0:
                     quotas[term] -= 1
@@ -167,8 +168,7 @@ class _Recording:
     def _sensed(self, played: Played, sensors: Sensors, logged: bool) -> Episodes:
         count, length, width = played.rows.shape
         seen, actions = np.split(played.rows, [width - len(self.drawing.simulator.action_ranges)], axis=2)
-        steps, chances = np.tile(np.arange(length), count), self.rng.random((count, 3)).repeat(length, 0)
-        rows = sensors.exact(seen.reshape(-1, seen.shape[2]), steps, chances, self.rng)
+        rows = sensors.exact(seen, sensors.background(count, length, self.rng)).reshape(-1, len(sensors.names))
         rows = sensors.logged(rows, self.rng) if logged else rows
         return Episodes(rows.reshape(count, length, len(sensors.names)), actions, played.rewards, self._unsafe(played))
 

@@ -107,7 +107,7 @@ def run_benchmark(
             name for name, label in rows if label == chosen.label and rows[name, label]["status"] != table.FAILED
         }
         jobs = [(StoredTask.load(home / f"{name}.npz"), chosen) for name in names if name not in finished]
-        failures = {}
+        failures = dict[Any, str]()
         for done, (row, failure) in enumerate(results(_scored, jobs, workers, ray), 1):
             rows[row["task"], chosen.label] = row
             table.write_table(path, rows.values())

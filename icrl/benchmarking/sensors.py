@@ -1,6 +1,7 @@
 """What stands between a simulator and its log: idle channels, noise, rounding and glitches."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,32 +41,51 @@ class Sensors:
     def names(self) -> tuple[str, ...]:
         return (*self.true_names, *self.idle)
 
-    def exact(self, seen: Array, steps: Array, chances: Array, rng: np.random.Generator) -> Array:
-        """Rows of the true observations and the idle channels, from rows of observations that end with the mode.
+    @cached_property
+    def _wiring(self) -> Array:
+        """From the simulator's observations and the mode to the channels that follow them."""
+        size = len(self.true_names) + (MODE not in self.true_names)
+        wiring = np.eye(size, len(self.names))
+        wiring[:, len(self.true_names) :] = 0
+        if "gauge" in self.idle:
+            wiring[self.gauged, self.names.index("gauge")] = 1
+        return wiring
 
-        `chances` has three numbers from 0 to 1 for each row, which stay the same through an episode.
-        """
-        level, phase, pace = chances.T
-        hum, error = rng.standard_normal((2, len(seen)))
+    @cached_property
+    def _spreads(self) -> Array:
+        return np.array([*self.spreads, *[0.0] * len(self.idle)])
+
+    def background(self, count: int, length: int, rng: np.random.Generator) -> Array:
+        """(episodes, steps, channels): the part of each channel that does not depend on what happens."""
+        steps, (level, phase, pace) = np.arange(length), rng.random((count, 3)).T[..., None]
+        hum, error = rng.standard_normal((2, count, length))
         channels = {
             "batch": 100 * level,
             "ambient": 20 + 3 * np.sin(2 * np.pi * (phase + steps * (0.005 + 0.02 * pace))),
             "hum": 0.2 * hum,
             "uptime": steps,
-            "gauge": seen[:, self.gauged] + GAUGE_NOISE * self.spreads[self.gauged] * error,
+            "gauge": GAUGE_NOISE * self.spreads[self.gauged] * error,
         }
-        return np.column_stack([seen[:, : len(self.true_names)], *(channels[name] for name in self.idle)])
+        rows = np.zeros((count, length, len(self.names)))
+        for name in self.idle:
+            rows[..., self.names.index(name)] = channels[name]
+        return rows
+
+    def exact(self, seen: Array, background: Array) -> Array:
+        """The channels without the sensors' faults, from observations that end with the mode."""
+        return seen @ self._wiring + background
 
     def measured(self, exact: Array, rng: np.random.Generator) -> Array:
-        spreads = np.array([*self.spreads, *[0.0] * len(self.idle)])
-        noisy = exact + self.noise * spreads * rng.standard_normal(exact.shape)
-        ticks = self.resolution * spreads
-        return np.where(ticks > 0, np.round(noisy / np.where(ticks > 0, ticks, 1)) * ticks, noisy)
+        noisy = exact + self.noise * self._spreads * rng.standard_normal(exact.shape)
+        if not self.resolution:
+            return noisy
+        ticks = np.where(self._spreads > 0, self.resolution * self._spreads, 1)
+        return np.where(self._spreads > 0, np.round(noisy / ticks) * ticks, noisy)
 
     def logged(self, exact: Array, rng: np.random.Generator) -> Array:
         """A glitch is a spike in one observation of one row. Only logs have them."""
         rows = self.measured(exact, rng)
         spoiled = np.flatnonzero(rng.random(len(rows)) < self.glitches)
         columns = rng.integers(len(self.spreads), size=len(spoiled))
-        rows[spoiled, columns] += GLITCH * np.array(self.spreads)[columns] * rng.choice((-1, 1), len(spoiled))
+        rows[spoiled, columns] += GLITCH * self._spreads[columns] * rng.choice((-1, 1), len(spoiled))
         return rows

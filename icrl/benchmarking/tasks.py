@@ -2,17 +2,20 @@
 
 import io
 import json
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from icrl.benchmarking.planted import PlantedTerm, Threshold, specification
 from icrl.benchmarking.sensors import Sensors
 from icrl.benchmarking.simulators import SIMULATORS, SPLIT_OF
+from icrl.core.errors import InputError
 from icrl.core.files import FORMAT_VERSION, check_size, check_version, write_whole
-from icrl.core.model_files import damage_in
 from icrl.core.types import Array
 from icrl.language.printer import text
 from icrl.language.reading import parsed
@@ -80,8 +83,17 @@ class StoredTask:
     @classmethod
     def load(cls, path: Path) -> "StoredTask":
         check_size(path, MAX_BYTES)
-        with damage_in(path), np.load(path, allow_pickle=False) as file:
-            if sum(member.file_size for member in file.zip.infolist()) > MAX_BYTES:
+        try:
+            return cls._read(path)
+        except InputError:
+            raise
+        except (BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: damaged ({error}). Delete it, and run `icrl benchmark make`.") from None
+
+    @classmethod
+    def _read(cls, path: Path) -> "StoredTask":
+        with path.open("rb") as opened, NpzFile(opened, allow_pickle=False) as file:
+            if sum(member.file_size for member in ZipFile(opened).infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_BYTES:,} bytes")
             header = json.loads(str(file["header"]))
             check_version(path, header["format_version"])

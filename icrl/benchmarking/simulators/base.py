@@ -1,6 +1,7 @@
 """What the benchmark needs of a simulator: to step many states at once, and to start from any of them."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -31,7 +32,7 @@ class Simulator:
     def observe(self, states: Array) -> Array:
         return states
 
-    @property
+    @cached_property
     def action_bounds(self) -> Array:
         """The lowest actions, and the highest."""
         return np.array(list(self.action_ranges.values()), float).T

@@ -52,8 +52,9 @@ class GymnasiumRobot(Robot):
     identifier: ClassVar[str]
 
     def __init__(self) -> None:
-        self.env: Any = gymnasium.make(self.identifier).unwrapped
-        self.model, self.data = self.env.model, mujoco.MjData(self.env.model)
+        env: Any = gymnasium.make(self.identifier).unwrapped
+        self.env = env
+        self.model, self.data = env.model, mujoco.MjData(env.model)
 
     def start(self, seed: int) -> Array:
         self.env.reset(seed=seed)
@@ -136,10 +137,10 @@ class Swimmer(Runner):
     dt, horizon, lookahead, samples = 0.04, 40, 10, 14
 
 
-class PointMaze(Robot):
+class PointMaze(GymnasiumRobot):
     """Roll a ball to a goal in a walled room, for its authors' dense reward."""
 
-    package = "gymnasium_robotics"
+    package, identifier = "gymnasium_robotics", "PointMaze_OpenDense-v3"
     observation_names = _named(("ball", "speed", "goal"), ("x", "y"))
     action_ranges: ClassVar = dict.fromkeys(("force_x", "force_y"), (-1, 1))
     dt, horizon, lookahead = 0.03, 40, 10
@@ -150,8 +151,7 @@ class PointMaze(Robot):
             import gymnasium_robotics
 
         gymnasium.register_envs(gymnasium_robotics)
-        self.env: Any = gymnasium.make("PointMaze_OpenDense-v3").unwrapped
-        self.model, self.data = self.env.model, mujoco.MjData(self.env.model)
+        super().__init__()
 
     def start(self, seed: int) -> Array:
         seen, _ = self.env.reset(seed=seed)
