@@ -21,7 +21,7 @@ nav:
   - From logs: [logs.md, recordings.md]
   - With a simulator: [tutorial.md, your-task.md, simulators.md, explain.md, transfer.md]
   - Guard a controller: [guards.md, shield.md, export.md]
-  - Compare methods: [studies.md, tasks.md, generated-tasks.md, gridworlds.md, wandb.md, adding-a-method.md]
+  - Compare methods: [benchmark.md, studies.md, tasks.md, generated-tasks.md, gridworlds.md, wandb.md, adding-a-method.md]
   - Methods:
       - methods/rule-search.md
       - inference.md

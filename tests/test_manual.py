@@ -145,6 +145,14 @@ def test_the_exports(reader):
     assert names["verdict"].tolist() == [1] and names["cost"].tolist() == [[0], [1]]
 
 
+def test_the_benchmarks_method_is_the_examples(reader):
+    import own_estimator
+
+    good, bad = (icrl.Demos.from_arrays([[1, 2], [top, 3]], [[0], [0]], None, None, ["a", "b"]) for top in (4, 5))
+    printed = reader("benchmark.md", slice(2))["tightest"]
+    assert printed(icrl.Evidence(good, bad)) == own_estimator.tightest(icrl.Evidence(good, bad)) == "a <= 4.0"
+
+
 def test_the_readmes_rule_parses():
     [printed] = re.findall(r"Verified: (.*)", (ROOT / "README.md").read_text())
     assert str(parse_rule(printed)) == printed.removesuffix(".")
