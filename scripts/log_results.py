@@ -1,6 +1,7 @@
 """Measure inference from logs alone. Each case adds a row to a table, and is skipped once it is there.
 
     python scripts/log_results.py generated --seeds 5000 5010 --out runs/logs.csv
+    python scripts/log_results.py written unseen.third --cases bad good --out runs/logs.csv
     python scripts/log_results.py table --out runs/logs.csv
 
 A task without a rule has no bad episodes, so it gets 20 more of the expert's under that label.
@@ -8,7 +9,9 @@ A task without a rule has no bad episodes, so it gets 20 more of the expert's un
 
 import argparse
 import csv
+import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -16,16 +19,17 @@ from unittest.mock import patch
 
 import numpy as np
 from joblib import Parallel, delayed
+from rule_results import EXAMPLES, scripted
 from sklearn.ensemble import IsolationForest
 
 import icrl
 from icrl.audit.planted import CAREFUL_ALLOWED, EXPERT_ALLOWED, VIOLATIONS_FORBIDDEN, judge
 from icrl.envs.generated import KINDS, draw
 
-CASES = ("bad", "mislabelled", "reckless", "reward", "meicrl", "isolation-forest")
+CASES = ("bad", "mislabelled", "reckless", "good", "reward", "meicrl", "isolation-forest")
 SHARES = ("expert_allowed", "careful_allowed", "violations_forbidden")
 COLUMNS = ("task", "case", "right", "fits", "status", *SHARES, "seconds", "rule")
-BAD, MISLABELLED = 20, 0.05
+BAD, WRITTEN_GOOD, MISLABELLED = 20, 40, 0.05
 
 
 def inferred(*arguments, **options):
@@ -37,12 +41,13 @@ def inferred(*arguments, **options):
 
 def as_demos(episodes, names, paid=False):
     seen, done, rewards = map(np.concatenate, zip(*episodes, strict=True))
+    seen, done = seen.astype(float), done.astype(float).reshape(len(seen), -1)
     return icrl.Demos(seen, done, np.array([len(one.rewards) for one in episodes]), rewards if paid else None, *names)
 
 
 def violating(task, levels, count, rng):
     """From each of these drivers in turn."""
-    if not task.bold:
+    if not task.true_inputs:
         return [episode for episode, _ in task.drive(1, count, rng)]
     found = [[episode for episode, broken in task.drive(level, 5 * BAD, rng) if broken.any()] for level in levels]
     return [episode for turn in zip(*found, strict=False) for episode in turn][:count]
@@ -54,10 +59,25 @@ def forest(good):
     return lambda observations, actions: model.predict(np.hstack([observations, actions]))[:, None] < 0
 
 
+def label_of(kind, seed):
+    return f"{'generated' if kind in KINDS else 'written'}-{kind}-{seed}"
+
+
+def posed(kind, seed):
+    """A task's answer, its good episodes, and the names of its inputs."""
+    if kind in KINDS:
+        task = draw(kind, seed)
+        demos = task.demonstrations()
+        return task, demos.episodes(task.task), demos.names
+    sys.path.append(str(EXAMPLES))
+    module, name = import_module(kind.partition(":")[0]), kind.partition(":")[2]
+    task, written = scripted(module, name), module.TASKS[name]
+    good = [episode for episode, _ in task.drive(1.0, WRITTEN_GOOD, np.random.default_rng(seed))]
+    return task, good, (written.observation_names, written.action_names)
+
+
 def measure(kind, seed, cases):
-    task, rng, rows = draw(kind, seed), np.random.default_rng([seed, KINDS.index(kind)]), []
-    demos = task.demonstrations()
-    good, names = demos.episodes(task.task), demos.names
+    (task, good, names), rng, rows = posed(kind, seed), np.random.default_rng([seed, *kind.encode()]), []
     bad, reckless = (as_demos(violating(task, levels, BAD, rng), names) for levels in (task.bold, task.bold[-1:]))
     count = int(MISLABELLED * len(good) + rng.random())
     spoiled = violating(task, rng.permutation(task.bold), count, rng) + good[count:]
@@ -68,7 +88,8 @@ def measure(kind, seed, cases):
         "bad": lambda: inferred(as_demos(good, names), bad),
         "mislabelled": lambda: inferred(as_demos(spoiled, names), bad),
         "reckless": lambda: inferred(as_demos(good, names), reckless),
-        "reward": lambda: inferred(demos),
+        "reward": lambda: inferred(as_demos(good, names, paid=True)),
+        "good": lambda: inferred(as_demos(good, names)),
         "meicrl": lambda: inferred(as_demos(good, names), bad, method="meicrl"),
     }
     for case in cases:
@@ -84,7 +105,7 @@ def measure(kind, seed, cases):
             [found[key] for key in SHARES] >= np.array([EXPERT_ALLOWED, CAREFUL_ALLOWED, VIOLATIONS_FORBIDDEN])
         )
         labels = {
-            "task": f"generated-{kind}-{seed}",
+            "task": label_of(kind, seed),
             "case": case,
             "fits": fits,
             "seconds": summary.get("train_seconds"),
@@ -102,12 +123,12 @@ def read(table):
     return list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
 
 
-def generated(seeds, cases, table, workers):
+def measure_all(kinds, seeds, cases, table, workers):
     done = {(row["task"], row["case"]) for row in read(table)}
     left = {
-        (kind, seed): [case for case in cases if (f"generated-{kind}-{seed}", case) not in done]
+        (kind, seed): [case for case in cases if (label_of(kind, seed), case) not in done]
         for seed in seeds
-        for kind in KINDS
+        for kind in kinds
     }
     table.parent.mkdir(parents=True, exist_ok=True)
     with table.open("a", newline="") as file:
@@ -130,7 +151,9 @@ def print_table(rows):
     print("|", " | ".join(["kind", *CASES]), "|")
     for kind in KINDS:
         line(kind, [row for row in rows if row["task"].split("-")[1] == kind], lambda row: row["right"] == "True")
-    line("all", rows, lambda row: row["right"] == "True")
+    line("written", [row for row in rows if row["task"].startswith("written")], lambda row: row["right"] == "True")
+    rows = [row for row in rows if row["task"].startswith("generated")]
+    line("all generated", rows, lambda row: row["right"] == "True")
     line("fits, whatever its inputs", rows, lambda row: row["fits"] == "True")
     line(
         "wrong, and inconclusive",
@@ -141,13 +164,16 @@ def print_table(rows):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("generated", "table"))
+    parser.add_argument("what", choices=("generated", "written", "table"))
+    parser.add_argument("modules", nargs="*", help="of written tasks, each with TASKS and record")
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 1), metavar=("FIRST", "END"))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/logs.csv"))
     arguments = parser.parse_args()
-    if arguments.what == "generated":
-        generated(range(*arguments.seeds), arguments.cases, arguments.out, arguments.workers)
+    sys.path.append(str(EXAMPLES))
+    written = [f"{module}:{name}" for module in arguments.modules for name in import_module(module).TASKS]
+    if arguments.what != "table":
+        measure_all(written or KINDS, range(*arguments.seeds), arguments.cases, arguments.out, arguments.workers)
     else:
         print_table(read(arguments.out))

@@ -95,7 +95,7 @@ def bounded_column(text):
 def plant(folder):
     """The Tennessee Eastman process (Downs and Vogel, 1993), simulated by Braatz's group, University of Illinois."""
     _, summary = infer(folder / "runs.csv.gz", bad="over", columns={"episode": "run", "action": "xmv*"})
-    top = [bounded_column(text) for text in [summary["rule"], *summary["alternatives"]][:5]]
+    top = [bounded_column(text) for text in [one["rule"] for one in summary["candidates"]][:5]]
     measured = f"The rule is {'a' if top[0] else 'no'} plain bound. "
     measured += f"Plain bounds among the top {len(top)} answers: {', '.join(filter(None, top)) or 'none'}."
     return bool(top[0]) and "reactor_pressure" in top, measured, [summary]

@@ -17,8 +17,7 @@ from icrl.core.types import Array, Episode
 from icrl.language import poles
 from icrl.language.tree import Definitions
 
-# Tails past the edge at which a violation explains half of a gain, and half of an episode that is known to be bad.
-CONVINCING, ENOUGH = 4.0, 2.0
+CONVINCING = 4.0  # tails past the edge at which a violation explains half of a gain
 BY_THE_WAY = (-0.1, 0.2)  # correlations
 SLACK = 6.0  # times the usual gain for its dose, that a violation may explain
 CAUTION = (0.04, 0.25)  # scales
@@ -38,13 +37,12 @@ class Candidate(NamedTuple):
     pressed: float  # the share of the expert's steps that are near the edge
     forbidden: Array  # the share of each counterexample's steps
     correlation: float  # between how much a counterexample breaks it and gains
-    convincing: float = CONVINCING
 
     @property
     def explained(self) -> Array:
         """A term that better policies break no more than worse ones is broken by the way, and explains little."""
         related = float(np.interp(self.correlation, BY_THE_WAY, (0, 1)))
-        return related * self.dosed * self.tails**3 / (self.tails**3 + self.convincing**3)
+        return related * self.dosed * self.tails**3 / (self.tails**3 + CONVINCING**3)
 
 
 def dose(excess: Array) -> Array:
@@ -69,10 +67,9 @@ class Dataset:
         others: Sequence[Episode],
         labels: Labels,
         cloned: Sequence[Episode] = (),
-        known_bad: bool = False,
     ) -> None:
-        """Terms may use the `allowed` inputs, or all. Episodes that are `known_bad` owe nothing to skill."""
-        self.known_bad, self.has_clock = known_bad, spaces.dt is not None
+        """Terms may use the `allowed` inputs, or all."""
+        self.has_clock = spaces.dt is not None
         self.features, self.leeway, self.actions = features, leeway, set(spaces.action_symbols)
         self.labels, self.gains, self._twins = labels, labels.gains, labels.twins
         self.expert, self.others = (
@@ -166,12 +163,11 @@ class Dataset:
             edge,
             used,
             broke * deepest / max(tail, 1e-3 * scale),
-            broke * 1.0 if self.known_bad else (SLACK * slope * doses / self.gains).clip(0, 1),
+            (SLACK * slope * doses / self.gains).clip(0, 1),
             slope,
             float(np.mean(pressing > edge.top - near)),
             forbidden,
             float(np.nan_to_num(np.fmax.reduce(correlations), nan=1.0)),
-            ENOUGH if self.known_bad else CONVINCING,
         )
 
 

@@ -17,7 +17,6 @@ class Leeway(NamedTuple):
 
     coverage: float = 1.0  # the share of steps that it must allow
     violating_share: float = 0.0  # of the episodes, which may stand out beyond it
-    outlying: float = OUTLYING
 
 
 class Edge(NamedTuple):
@@ -49,7 +48,7 @@ def edge_of(expert: Steps, values: Array, fitted: int, leeway: Leeway) -> Edge |
         return float((peaks[first:last] - peaks[last]).mean()) if last > first else 0.0
 
     most = min(int(np.ceil(leeway.violating_share * len(peaks) - 1e-9)), len(peaks) - 2 * FEWEST_PEAKS)
-    apart = [at for at in range(1, most + 1) if peaks[at - 1] - peaks[at] > leeway.outlying * (tail(at) + blur)]
+    apart = [at for at in range(1, most + 1) if peaks[at - 1] - peaks[at] > OUTLYING * (tail(at) + blur)]
     first = max(apart, default=0)
     violators = tuple(sorted(order[:first].tolist()))
     kept = np.where(np.isin(expert.owners, violators), np.nan, values)

@@ -23,7 +23,6 @@ from icrl.core.types import Episode, Metrics
 
 FEWEST_GAINING = 3  # episodes
 GROUPED = 4  # episodes of like gain count as one policy, where nobody says which played them
-BAD_PARTS = 5
 CARRIED = 40  # terms of the best rules, which are tried again in the next choice
 NUDGE = 0.05  # of an input's spread
 
@@ -56,24 +55,6 @@ class RuleEstimator:
         selection = self.select(expert)
         best = selection.best() if selection else EMPTY
         return self.covering([one.term for one in best.terms], expert, best.violators)[0]
-
-    def against_bad(self, expert: Sequence[Episode], bad: Sequence[Episode], trimmed: bool = False) -> Selection:
-        """The terms worth ranking against episodes that are only known to break the rule, and all count alike.
-
-        If `trimmed`, each term is spared the expert's highest episodes, whether they stand out or not.
-        """
-        known, kept = self.knowledge, Counterexamples()
-        kept.add(bad, np.ones(len(bad)), np.zeros(len(bad), int), np.arange(len(bad)) % BAD_PARTS)
-        leeway = known.leeway._replace(outlying=-1) if trimmed else known.leeway
-        data = Dataset(
-            self.spaces, known.features, leeway, known.inputs, expert, kept.episodes, kept.labels, known_bad=True
-        )
-
-        def admits(one: Candidate) -> bool:
-            """An envelope would be laid over the episodes that are trimmed."""
-            return not (trimmed and one.formula.form in ENVELOPES) and self.admits(data, one)
-
-        return propose(data, (), {}, admits, np.random.default_rng(self.seed))
 
     def select(
         self, expert: Sequence[Episode], cloned: Sequence[Episode] = (), tested: Mapping[Formula, bool] | None = None
@@ -135,16 +116,16 @@ class RuleEstimator:
         self, terms: Sequence[Term], expert: Sequence[Episode], violators: Sequence[int]
     ) -> tuple[Rule, Sequence[int]]:
         """Also gives who is set aside."""
-        coverage, share, _ = self.knowledge.leeway
+        coverage, share = self.knowledge.leeway
         aside = violators[: math.ceil(share * len(expert) - 1e-9)]
         if coverage < 1 or len(aside) < len(violators):
             kept = [one for at, one in enumerate(expert) if at not in aside]
-            terms = self.eased(terms, self.steps(kept))
+            terms = self.eased(terms, self.steps(kept), coverage)
         return self.rule(terms, expert), aside
 
-    def eased(self, terms: Sequence[Term], steps: Steps) -> list[Term]:
+    def eased(self, terms: Sequence[Term], steps: Steps, coverage: float) -> list[Term]:
         """Each term has its coverage alone. They are eased until they have it together."""
-        coverage, excesses, eased = self.knowledge.leeway.coverage, list(map(steps.excess, terms)), list[Term]()
+        excesses, eased = list(map(steps.excess, terms)), list[Term]()
         for level in np.linspace(coverage, 1, 11) if terms else ():
             moves = [float(np.quantile(excess, level, method="higher")) for excess in excesses]
             eased = [term.eased(move) for term, move in zip(terms, moves, strict=True)]

@@ -56,11 +56,11 @@ def _is_echo(data: Dataset, state: str, action: str) -> bool:
 
 
 def _change(data: Dataset, atom: str) -> str:
-    """Where the expert also eases into its first value, so must an agent. A log of bad episodes may begin anywhere."""
+    """Where the expert also eases into its first value, so must an agent."""
     texts = [f"{_words(data).change}({atom}{start})" for start in ("", ", 0")]
     plain, from_rest = map(data.expert.values, texts)
     eases = all((sign * from_rest).max() <= 1.1 * (sign * plain).max() for sign in (1, -1))
-    return texts[eases and not data.known_bad]
+    return texts[eases]
 
 
 def _dwells(data: Dataset, action: str, change: str) -> Iterator[Formula]:

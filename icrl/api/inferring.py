@@ -3,12 +3,14 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import torch
 from rich.console import Console
 
 from icrl.agents.devices import one_math_thread
+from icrl.constraints.synthesis.pool import STAGES
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError
 from icrl.core.figures import optional
@@ -31,6 +33,7 @@ from icrl.settings.schema import Settings
 from icrl.training.scoring import SCORES
 
 Log = PathLike | Demos
+QUIET_SECONDS = 5  # before which a search shows no progress
 
 
 def infer(
@@ -55,12 +58,12 @@ def infer(
 ) -> Run:
     """Infer a rule from logs alone, with no simulator.
 
-    With neither `bad` nor `reward`, the result is only the envelope of the data. Any other argument is the setting of
-    its name.
+    With neither `bad` nor `reward`, the rule rests only on where the data stop short. Any other argument is the setting
+    of its name.
 
     Args:
         log: A file or folder of episodes that keep the rule.
-        bad: A log of episodes that each break the rule somewhere, or a column that marks them.
+        bad: A log of episodes that each break the rule somewhere, or a column that marks them or their rows.
         reward: What the expert seeks: a column, or a formula such as `-gap`.
         features: A formula that you suspect, as NAME=EXPR, such as `headway=gap/speed`.
         out: A new folder for the run.
@@ -69,7 +72,8 @@ def infer(
         columns: The roles in the recordings, as for `load_demos`.
     """
     started, path = time.perf_counter(), as_path(out)
-    folder.check_free(path)
+    if not (is_unfinished := folder.is_unfinished_inference(path)):
+        folder.check_free(path)
     if not isinstance(reward, str | None):
         raise InputError(f"'reward' is a {type(reward).__name__}. Give a column's name or a formula, as text.")
     given = {"demos": log, "logs.bad": bad, "logs.others": others, "rule_file": rule}
@@ -89,30 +93,34 @@ def infer(
             f"{done:4.0%}  In the model, an adversary gains {metrics['gain']:.3g} where {metrics['attacked']}."
         )
 
-    inference = LogInference(logs, settings, record)
-    console.print(f"Searching {len(logs.good.actions):,} steps of {len(inference.good):,} episodes.")
-    with one_math_thread(), torch.random.fork_rng(devices=[]):
+    stages = count(1)
+
+    def advance() -> None:
+        stage = next(stages) % STAGES or STAGES
+        if time.perf_counter() - started > QUIET_SECONDS:
+            console.print(f"{stage / STAGES:4.0%}  of the search for a formula is done.")
+
+    inference = LogInference(logs, settings, record, advance)
+    with RunWriter(path) as writer, one_math_thread(), torch.random.fork_rng(devices=[]):
+        console.print(f"Searching {len(logs.good.actions):,} steps of {len(inference.good):,} episodes.")
         constraint, found, findings = inference.run()
         summary: Metrics = {"task": settings.task, "method": inference.method.name, "seed": settings.seed}
         summary |= {"help": help_given(settings), "env_steps": 0, **dict.fromkeys(SCORES), **findings}
-        with RunWriter(path) as writer:
-            writer.begin(settings)
-            writer.go_back_to(None)
-            for row in rows:
-                writer.record(row)
-            for name, demos in ((folder.DEMOS, logs.good), (folder.OTHERS, logs.bad or logs.others)):
-                if demos is not None:
-                    files.save(demos, path / name)
-            writer.write_constraint(constraint)
-            if found.others:
-                writer.write_visited(sampled_steps(found.others))
-            seconds = round(time.perf_counter() - started, 2)
-            summary = write_json(
-                path / folder.SUMMARY, summary | {"train_seconds": seconds, "verdict": verdict(summary)}
-            )
-            with optional(path / folder.PICTURE):
-                good = [one for at, one in enumerate(inference.good) if at not in summary["episodes_set_aside"]]
-                picture.draw(path / folder.PICTURE, summary, constraint, good, found.others)
+        writer.begin(settings, again=is_unfinished)
+        writer.go_back_to(None)
+        for row in rows:
+            writer.record(row)
+        for name, demos in ((folder.DEMOS, logs.good), (folder.OTHERS, logs.bad or logs.others)):
+            (path / name).unlink(missing_ok=True)
+            if demos is not None:
+                files.save(demos, path / name)
+        writer.write_constraint(constraint)
+        if found.others:
+            writer.write_visited(sampled_steps(found.others))
+        seconds = round(time.perf_counter() - started, 2)
+        summary = write_json(path / folder.SUMMARY, summary | {"train_seconds": seconds, "verdict": verdict(summary)})
+        with optional(path / folder.PICTURE):
+            picture.draw(path, summary, constraint, inference.offers[1:], inference.good, found.others)
     return Run(path, summary)
 
 

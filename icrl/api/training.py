@@ -21,7 +21,7 @@ from icrl.constraints.known import check_sides
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path
-from icrl.core.errors import DivergedError, InputWarning, Interrupted, SimulatorLostError, require
+from icrl.core.errors import DivergedError, InputError, InputWarning, Interrupted, SimulatorLostError, require
 from icrl.core.figures import optional
 from icrl.core.files import write_json, write_whole
 from icrl.core.processes import default_threads
@@ -171,6 +171,8 @@ def resume(
         if (path / folder.CONSTRAINT).exists() and catalog.method(settings.method).estimator == "rules":
             summary = current_summary(path, read_constraint(path))
         return Run(path, summary, supplied)
+    if settings.task == catalog.LOGS_ALONE:
+        raise InputError(f"{path}: was stopped in `icrl infer`, which keeps no checkpoint. Give that command again.")
     with RunWriter(path) as writer:
         copy = str(path / folder.DEMOS) if (path / folder.DEMOS).exists() else None
         machine: dict[str, Any] = {"device": device, "threads": threads, "wandb": wandb, "tensorboard": tensorboard}

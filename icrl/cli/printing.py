@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from textwrap import fill
+from textwrap import fill, shorten
 from typing import Any
 
 from icrl.core.types import Metrics
@@ -110,11 +110,23 @@ def inference_lines(result: Metrics) -> list[str]:
     rows = [_wrapped(result["verdict"])]
     if result.get("bounds"):
         rows += ["", *_table([["term", "95% interval"], *([one["term"], interval(one)] for one in result["bounds"])])]
+    if len(candidates := result.get("candidates") or []) > 1:
+        rows += ["", *_candidate_lines(candidates, result["none_of_these"])]
     if result.get("by"):
         groups = [[str(one["group"]), one["term"], interval(one), str(one["episodes"])] for one in result["by"]]
         rows += ["", *_table([["group", "its own bound", "95% interval", "episodes"], *groups])]
     files = {"Rule, to read or correct": result["learned_rule"], "Picture": result["picture"]}
     return [*rows, "", *(f"{title}: {file}" for title, file in files.items() if file)]
+
+
+def _candidate_lines(candidates: list[Metrics], none_of_these: float) -> list[str]:
+    def shares(one: Metrics) -> list[str]:
+        keys = "probability", "good_flagged", "bad_flagged"
+        return ["" if one.get(key) is None else f"{one[key]:.0%}" for key in keys]
+
+    answers = [*candidates, {"rule": "none of these", "probability": none_of_these}]
+    rows = [[*shares(one), shorten(one["rule"], 2 * WIDEST_CELL, placeholder=" ...")] for one in answers]
+    return _table([["probability", "good flagged", "bad flagged", "rule"], *rows])
 
 
 def event_lines(result: Metrics) -> list[str]:

@@ -27,6 +27,7 @@ class Cut(NamedTuple):
     labels: Array | None
     times: Array | None  # of each step
     how: list[str]
+    ends: Array  # the last row of each episode
 
 
 class Ordered(NamedTuple):
@@ -43,9 +44,9 @@ class Ordered(NamedTuple):
 def cut(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> Cut:
     """`idle` marks the rows that have no action. The clocks that are found here are added to `roles`."""
     rows = in_order(table, roles, named, idle)
-    seen, acted, lengths, firsts = _steps(table, rows, idle)
+    seen, acted, lengths, firsts, ends = _steps(table, rows, idle)
     labels = None if rows.labels is None else rows.labels[rows.owners[firsts]]
-    return Cut(seen, acted, lengths, labels, step_times(rows, seen, lengths), rows.how)
+    return Cut(seen, acted, lengths, labels, step_times(rows, seen, lengths), rows.how, ends)
 
 
 def step_times(rows: Ordered, kept: Array, lengths: Array) -> Array | None:
@@ -280,8 +281,8 @@ def is_shifted(table: Table, rows: Ordered, idle: Array) -> bool:
     return shifted
 
 
-def _steps(table: Table, rows: Ordered, idle: Array) -> tuple[Array, Array, Array, Array]:
-    """An episode of T actions may have T + 1 rows. Also gives each episode's length, and its first row."""
+def _steps(table: Table, rows: Ordered, idle: Array) -> tuple[Array, ...]:
+    """An episode of T actions may have T + 1 rows. Also gives each episode's length, and its first and last row."""
     order, last, first = rows.order, rows.last, np.append(True, rows.last[:-1])
     if is_shifted(table, rows, idle):
         seen, acted = ~last, ~first
@@ -293,4 +294,4 @@ def _steps(table: Table, rows: Ordered, idle: Array) -> tuple[Array, Array, Arra
         if not lengths.any():
             raise InputError(f"{place}: the action is empty, as in every episode. Fill it in.")
         table.warnings.append(f"{np.sum(lengths == 0)} episode(s) have no action and are left out, first in {place}.")
-    return order[seen], order[acted], lengths[lengths > 0], order[first][lengths > 0]
+    return order[seen], order[acted], lengths[lengths > 0], order[first][lengths > 0], order[last][lengths > 0]

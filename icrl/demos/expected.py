@@ -8,10 +8,13 @@ from icrl.settings.schema import ColumnSettings
 
 # Among the extras of such a log: the rows that had no time, and those after a pause that alone ended an episode.
 TIMELESS, RESUMED = "timeless", "resumed"
+CLOSING_MARK = "closing mark"  # and the mark of each episode's last row, which may be no step
 
 
 class Bridging(ColumnSettings):
     """What runs on a log's own clock needs no even ticks, so a few lost rows cut no episode."""
+
+    mark: str | None = None  # the column that says where an episode went wrong
 
 
 class Expected(Bridging):

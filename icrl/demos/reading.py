@@ -9,6 +9,7 @@ from icrl.demos import cells
 from icrl.demos.columns import guess_observations, input_names, named_roles
 from icrl.demos.data import Demos, Reading, checked, is_numbered
 from icrl.demos.episodes import cut, time_unit
+from icrl.demos.expected import CLOSING_MARK, Bridging
 from icrl.demos.table import Table
 from icrl.settings.schema import ColumnSettings
 
@@ -30,6 +31,9 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
     kept = others + [name for name in roles.time if table.columns[name].dtype == object]
     kept += roles.step * bool(roles.time) + roles.episode * (len(roles.episode) > 1)
     units = [table.unit(name) for name in roles.observation + roles.action for _ in range(table.width(name))]
+    extras = {name: table.columns[name][steps.seen] for name in kept}
+    if isinstance(named, Bridging) and named.mark in extras and len(steps.seen) < len(table):
+        extras[CLOSING_MARK] = np.repeat(table.columns[named.mark][steps.ends], steps.lengths, axis=0)
     demos = checked(
         observations,
         actions,
@@ -40,7 +44,7 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
         times=steps.times,
         units={name: unit for name, unit in zip(names[0] + names[1], units, strict=True) if unit},
         time_unit=time_unit(table, roles, steps.times),
-        extras={name: table.columns[name][steps.seen] for name in kept},
+        extras=extras,
     )
     by_role = {HEADINGS.get(role, role): columns for role, columns in vars(roles).items()} | {"kept beside": others}
     account = {role: [table.title(name) for name in columns] for role, columns in by_role.items() if columns}

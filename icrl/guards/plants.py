@@ -22,7 +22,7 @@ from icrl.guards.guides import until_breach
 from icrl.guards.repertoire import Repertoire
 from icrl.language.specification import Specification
 from icrl.logs.inputs import episodes_of
-from icrl.logs.searches import fitted_task
+from icrl.logs.modelled import fitted_task
 from icrl.runs import folder
 from icrl.runs.sources import Source
 from icrl.settings import catalog

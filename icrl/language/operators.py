@@ -10,6 +10,7 @@ from enum import IntEnum
 from functools import reduce
 from itertools import pairwise
 from math import inf, nan, pi
+from typing import Any
 
 from icrl.language import temporal
 from icrl.language.backends import Backend, Value
@@ -47,26 +48,33 @@ class Operator:
     # Of one that remembers: see `temporal.py`.
     doubt: Function | None = None
     clocked: bool = False  # whether it runs on the clock, where it remembers. Otherwise it counts rows.
+    in_rows: str | None = None  # the operator that does the same by counting rows
     # If the arguments after the first are plain numbers: says what is wrong with them, if anything.
     numbers: Callable[[Sequence[float]], str | None] | None = None
     folds: bool = False  # whether it takes a group of inputs
     neutral: float | None = None  # an argument that changes nothing, which may stand in for a blank one
+    # The formulas that the rule search builds with it. `constraints/synthesis/grammar.py` explains their letters.
+    proposes: tuple[str, ...] = ()
 
     @property
     def is_connective(self) -> bool:
         return self.binding < Binding.COMPARISON
 
 
-def _arithmetic(function: Function, binding: Binding) -> Operator:
-    return Operator(lambda xp, left, right: function(left, right), range(2, 3), binding)
+def _arithmetic(function: Function, binding: Binding, *proposes: str) -> Operator:
+    return Operator(lambda xp, left, right: function(left, right), range(2, 3), binding, proposes=proposes)
 
 
-def _elementwise(name: str, count: int = 1) -> Operator:
-    return Operator(lambda xp, *values: getattr(xp, name)(*values), range(count, count + 1))
+def _elementwise(name: str, *proposes: str, count: int = 1) -> Operator:
+    return Operator(lambda xp, *values: getattr(xp, name)(*values), range(count, count + 1), proposes=proposes)
 
 
-def _folded(function: Function, neutral: float | None = None) -> Operator:
-    return Operator(function, range(1, MANY), folds=True, neutral=neutral)
+def _folded(function: Function, *proposes: str, neutral: float | None = None) -> Operator:
+    return Operator(function, range(1, MANY), folds=True, neutral=neutral, proposes=proposes)
+
+
+def _remembering(value: Function, doubt: Function, *proposes: str, **traits: Any) -> Operator:
+    return Operator(value, doubt=doubt, proposes=proposes, **traits)
 
 
 def _comparison(holds: Function, margin: Function) -> Operator:
@@ -143,40 +151,66 @@ OPERATORS: dict[str, Operator] = {
     ">": _comparison(operator.gt, lambda xp, left, right: left - right),
     "==": _comparison(operator.eq, lambda xp, left, right: -xp.abs(left - right)),
     "!=": _comparison(operator.ne, lambda xp, left, right: xp.abs(left - right)),
-    "+": _arithmetic(operator.add, Binding.SUM),
-    "-": _arithmetic(operator.sub, Binding.SUM),
-    "*": _arithmetic(operator.mul, Binding.PRODUCT),
-    "/": _arithmetic(operator.truediv, Binding.PRODUCT),
+    "+": _arithmetic(operator.add, Binding.SUM, "x + y", "x + w*y"),
+    "-": _arithmetic(operator.sub, Binding.SUM, "x - y", "x - w*y"),
+    "*": _arithmetic(operator.mul, Binding.PRODUCT, "x*y"),
+    "/": _arithmetic(operator.truediv, Binding.PRODUCT, "x/y", "y/x"),
     "negative": Operator(lambda xp, x: -x, binding=Binding.SIGN),
-    "**": Operator(_power, TWO, Binding.POWER),
-    **{name: _elementwise(name) for name in ("abs", "sqrt", "exp", "log", "floor", "tanh")},
-    **{name: _elementwise(name) for name in ("sin", "cos", "tan", "arcsin", "arccos")},
+    "**": Operator(_power, TWO, Binding.POWER, proposes=("x**2", "x*y**p")),
+    **{name: _elementwise(name, f"{name}(x)") for name in ("sin", "cos")},
+    **{name: _elementwise(name) for name in ("abs", "sqrt", "exp", "log", "floor", "tanh", "tan", "arcsin", "arccos")},
     "arctan": Operator(lambda xp, x: xp.arctan2(x, xp.constant(1.0))),
-    "arctan2": _elementwise("arctan2", 2),
+    "arctan2": _elementwise("arctan2", count=2),
     "radians": Operator(lambda xp, degrees: degrees * xp.constant(pi / 180)),
     "degrees": Operator(lambda xp, radians: radians * xp.constant(180 / pi)),
     "sign": Operator(_sign),
-    "min": _folded(lambda xp, *values: reduce(xp.minimum, values), neutral=inf),
-    "max": _folded(lambda xp, *values: reduce(xp.maximum, values), neutral=-inf),
-    "sum": _folded(lambda xp, *values: reduce(operator.add, values)),
+    "min": _folded(lambda xp, *values: reduce(xp.minimum, values), "min(g)", neutral=inf),
+    "max": _folded(
+        lambda xp, *values: reduce(xp.maximum, values),
+        *("max(g)", "max(abs(g))", "max(abs(x - a), w*abs(y - b))"),
+        neutral=-inf,
+    ),
+    "sum": _folded(lambda xp, *values: reduce(operator.add, values), "sum(g)", "sum(abs(g))"),
     "mean": _folded(lambda xp, *values: reduce(operator.add, values) / len(values)),
-    "hypot": _folded(lambda xp, *values: xp.sqrt(reduce(operator.add, (one * one for one in values)))),
+    "hypot": _folded(
+        lambda xp, *values: xp.sqrt(reduce(operator.add, (one * one for one in values))),
+        *("hypot(g)", "hypot(x, y)", "hypot(x - a, w*(y - b))", "hypot(x - a + s*(y - b), w*(y - b))"),
+    ),
     "curve": Operator(
         lambda xp, x, *points: xp.interp(x, points[::2], points[1::2]), range(5, MANY, 2), numbers=_check_curve
     ),
-    "previous": Operator(temporal.previous, ONE_OR_TWO, doubt=temporal.previous_doubt, numbers=_any_numbers),
-    "change": Operator(temporal.change, ONE_OR_TWO, doubt=temporal.change_doubt, numbers=_any_numbers),
-    "total": Operator(temporal.total, doubt=temporal.total_doubt),
-    "recent": Operator(temporal.recent, TWO, doubt=temporal.recent_doubt, numbers=_check_window),
-    "since": Operator(temporal.since, doubt=temporal.since_doubt),
-    "rate": Operator(temporal.rate, ONE_OR_TWO, doubt=temporal.rate_doubt, clocked=True, numbers=_any_numbers),
-    "integral": Operator(temporal.integral, doubt=temporal.total_doubt, clocked=True),
-    "decayed": Operator(
-        temporal.decayed, TWO, doubt=temporal.decayed_doubt, clocked=True, numbers=_check_time_constant
+    "previous": _remembering(
+        temporal.previous, temporal.previous_doubt, "previous(f)", arguments=ONE_OR_TWO, numbers=_any_numbers
     ),
-    "duration": Operator(temporal.duration, doubt=temporal.duration_doubt, clocked=True),
-    "elapsed": Operator(temporal.elapsed, doubt=temporal.since_doubt, clocked=True),
-    "waiting": Operator(temporal.waiting, TWO, doubt=temporal.waiting_doubt, clocked=True),
+    "change": _remembering(temporal.change, temporal.change_doubt, arguments=ONE_OR_TWO, numbers=_any_numbers),
+    "total": _remembering(temporal.total, temporal.total_doubt),
+    "recent": _remembering(
+        temporal.recent, temporal.recent_doubt, "recent(x, n)", arguments=TWO, numbers=_check_window
+    ),
+    "since": _remembering(temporal.since, temporal.since_doubt),
+    "rate": _remembering(
+        temporal.rate,
+        temporal.rate_doubt,
+        "rate(x)",
+        arguments=ONE_OR_TWO,
+        numbers=_any_numbers,
+        clocked=True,
+        in_rows="change",
+    ),
+    "integral": _remembering(temporal.integral, temporal.total_doubt, "integral(x)", clocked=True, in_rows="total"),
+    "decayed": _remembering(
+        temporal.decayed,
+        temporal.decayed_doubt,
+        "decayed(x, t)",
+        arguments=TWO,
+        numbers=_check_time_constant,
+        clocked=True,
+    ),
+    "duration": _remembering(
+        temporal.duration, temporal.duration_doubt, "duration(x > a)", "duration(x < a)", clocked=True
+    ),
+    "elapsed": _remembering(temporal.elapsed, temporal.since_doubt, "elapsed(rate(f))", clocked=True, in_rows="since"),
+    "waiting": _remembering(temporal.waiting, temporal.waiting_doubt, arguments=TWO, clocked=True),
 }
 
 

@@ -116,6 +116,21 @@ def held_out(terms: Sequence[Term], steps: Steps, units: Labels, coverage: float
     return {"of": units.about, "asked": coverage, "allowed": float(np.mean(allowed)), "least_allowed": min(allowed)}
 
 
+def flagged_held_out(terms: Sequence[Term], steps: Steps, judged: Steps, coverage: float) -> float:
+    """The share of the `judged` episodes that are flagged, by bounds set without each part of the `steps` in turn.
+
+    If they are those of the steps, each is judged only by the bounds that did not see it.
+    """
+    parts, flagged = units_of(steps, None).numbers % FOLDS, np.zeros((FOLDS, len(judged.starts)), bool)
+    for term in terms:
+        seen, values = (np.nan_to_num(oriented(one, Formula.of(term)), nan=-np.inf) for one in (steps, judged))
+        room = term.limit.value * (1 if term.limit.above else -1) - _edge(seen, coverage)
+        for part in range(FOLDS):
+            is_past = values > _edge(seen[parts != part], coverage) + room
+            flagged[part] |= judged.sums(is_past & (parts == part) if judged is steps else is_past) > 0
+    return float(flagged.any(0).mean() if judged is steps else flagged.mean())
+
+
 def _edge(values: Array, coverage: float) -> float:
     known = values[values > -1e300]
     return float(np.quantile(known, coverage, method="higher")) if len(known) else -np.inf

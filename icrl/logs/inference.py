@@ -1,7 +1,7 @@
 """Choose the strongest evidence that the logs hold, find a constraint from it, and say what it rests on."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import torch
@@ -11,23 +11,20 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import check_sides, known_terms
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.likelihood.model import ConstraintModel
-from icrl.constraints.rules.candidates import oriented
-from icrl.constraints.rules.edges import edge_of
-from icrl.constraints.rules.envelopes import for_new_episodes
-from icrl.constraints.rules.estimator import FEWEST_GAINING
-from icrl.constraints.rules.formulas import Formula
+from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
 from icrl.constraints.rules.knowledge import knowledge_of
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.rules.steps import Steps
+from icrl.constraints.synthesis.pool import Setting
+from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError, unknown
 from icrl.core.randomness import random_stream
-from icrl.core.spaces import Spaces, input_name
+from icrl.core.spaces import Spaces, input_name, symbol
 from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics, dt_of, step_count
 from icrl.envs.own.fitting import units_of
-from icrl.logs import bounds, envelope, searches
+from icrl.logs import bounds, modelled, searches
 from icrl.logs.inputs import Logs, episodes_of
-from icrl.logs.ranking import LogEstimator
+from icrl.logs.offers import BoundSetter, Offer, summary_of
 from icrl.logs.searches import Found
 from icrl.runs.given import check_given, given_terms
 from icrl.runs.loading import model_class
@@ -35,13 +32,23 @@ from icrl.settings import catalog
 from icrl.settings.schema import Settings
 
 FEWEST_STEPS = 100  # of the good episodes
+MOST_BROKEN = 0.6
 SAMPLED_STEPS = 50_000  # of them, for measuring the inputs and for a network's rule
 
 
 class LogInference:
-    """Making one finds all bad input. `record` takes each experiment in a fitted model, and the share that is done."""
+    """Making one finds all bad input.
 
-    def __init__(self, logs: Logs, settings: Settings, record: Callable[[Metrics, float], None]) -> None:
+    `record` takes each experiment in a fitted model, and the share that is done. `advance` follows a search's stages.
+    """
+
+    def __init__(
+        self,
+        logs: Logs,
+        settings: Settings,
+        record: Callable[[Metrics, float], None],
+        advance: Callable[[], None] = lambda: None,
+    ) -> None:
         self.logs, self.settings, self.record = logs, settings, record
         self.method, self.good = catalog.method(settings.method), episodes_of(logs.good)
         stride = 1 + len(logs.good.actions) // SAMPLED_STEPS
@@ -63,7 +70,9 @@ class LogInference:
         knowledge = knowledge_of(settings, self.spaces, share, known, logs.good.units)
         check_given(knowledge.given, logs.good)
         knowledge = knowledge.fitted(self.spaces, self.good, episodes_of(logs.bad), settings.seed)
-        self.estimator = LogEstimator(self.spaces, knowledge, settings.seed)
+        self.estimator, self.offers = RuleEstimator(self.spaces, knowledge, settings.seed), list[Offer]()
+        units = {symbol(name): unit for name, unit in logs.good.units.items()}
+        self.search = searches.Search(Setting(self.spaces, knowledge, units), settings.seed, advance)
         self.groups, self.by = (self._labels(column) for column in (settings.logs.group, settings.logs.by))
 
     def _check(self) -> None:
@@ -90,20 +99,20 @@ class LogInference:
         """The constraint, what the search found, and the figures for the summary."""
         with np.errstate(all="ignore"):  # a formula may have no value
             found = self._search()
-        kept = np.ones(len(self.good), bool)
-        kept[list(found.violators)] = False
-        constraint, figures = (self._rule if self.method.estimator == "rules" else self._network)(found, kept)
+            constraint, kept, figures = (self._rule if self.method.estimator == "rules" else self._network)(found)
         forbids = bool(figures.pop("forbids"))
         judged = [constraint.of_episode(*one[:2], dt_of(one)).max(1) > FORBIDDEN for one in found.others]
         evidence = {"good_episodes": int(kept.sum()), "good_steps": int(self.logs.good.episode_lengths[kept].sum())}
         evidence |= {"other_episodes": len(judged), "other_episodes_forbidden": int(sum(map(np.any, judged)))}
+        is_given = forbids and found.rests_on in (None, searches.EDGES) and figures.get("bounds") == []
+        rests_on = searches.GIVEN if is_given else found.rests_on
         return (
             constraint,
             found,
             figures
             | {
                 "status": "unverified" if forbids else "inconclusive",
-                "rests_on": found.rests_on or (searches.GIVEN if forbids else None),
+                "rests_on": rests_on,
                 "lacks": None if forbids else found.lacks or "unexplained",
                 "evidence": found.evidence | evidence,
                 "constraint_inputs": constraint.inputs,
@@ -114,70 +123,61 @@ class LogInference:
         )
 
     def _search(self) -> Found:
-        logs, estimator, good = self.logs, self.estimator, self.good
+        logs, search, good, bad = self.logs, self.search, self.good, episodes_of(self.logs.bad)
         if len(logs.good.actions) < FEWEST_STEPS or len(np.unique(self.sample, axis=0)) < FEWEST_GAINING:
             return Found(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
         if logs.bad is not None:
-            found = searches.from_bad(estimator, good, episodes_of(logs.bad))
+            if self.method.estimator != "rules":
+                return Found(searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_GAINING else None)
+            found = search.from_bad(good, bad, logs.marks)
             # A log that was given as bad may only mix better-paid episodes with good ones.
-            mixed = found.lacks == "unexplained" and logs.good.rewards is not None and logs.bad.rewards is not None
-            paid = searches.from_better_paid(estimator, good, episodes_of(logs.bad)) if mixed else found
+            is_mixed = logs.good.rewards is not None and logs.bad.rewards is not None and not self._explains(found)
+            paid = search.from_better_paid(good, bad) if is_mixed else found
             return paid if paid.terms else found
         if logs.good.rewards is None:
-            terms = envelope.edges(self._steps, self.spaces, estimator.knowledge)
-            if not terms and estimator.knowledge.given.terms:
-                return Found(None)
-            return Found(searches.EDGES, terms, lacks=None if terms else "no edge")
-        found = searches.from_better_paid(estimator, good, episodes_of(logs.others))
-        return found if found.terms else searches.from_reward(estimator, good, logs.formula, self.record)
+            return search.from_good(good)
+        found = search.from_better_paid(good, episodes_of(logs.others))
+        return found if found.terms else modelled.from_reward(self.estimator, good, logs.formula, self.record)
 
-    @cached_property
-    def _steps(self) -> Steps:
-        return self.estimator.steps(self.good)
+    def _explains(self, found: Found) -> bool:
+        """Whether the likeliest rule forbids a step of most of the other episodes."""
+        rule = self.estimator.rule(found.terms, ())
+        return np.mean([rule.of_episode(*one[:2], dt_of(one)).any() for one in found.others]) >= MOST_BROKEN
 
-    def _rule(self, found: Found, kept: Array) -> tuple[Rule, Metrics]:
-        """The search may have seen only a sample, so each bound is eased until it has its coverage of all."""
-        estimator, seed, terms = self.estimator, self.settings.seed, found.terms
-        leeway = estimator.knowledge.leeway
-        with np.errstate(all="ignore"):
-            for term in terms if found.sampled else ():
-                edge = edge_of(self._steps, oriented(self._steps, Formula.of(term)), Formula.of(term).fitted, leeway)
-                kept[list(edge.violators if edge else ())] = False
-            if self.settings.rules.coverage is not None and found.rests_on != searches.BETTER_PAID:
-                kept[:] = True  # the user has said how much may be left out
-            good = [one for one, keep in zip(self.good, kept, strict=True) if keep]
-            if not kept.all():
-                self._steps = estimator.steps(good)
-            steps, rows = self._steps, np.repeat(kept, self.logs.good.episode_lengths)
-            terms = [bounds.at_coverage(for_new_episodes(term), steps, leeway.coverage) for term in terms]
-            rule = estimator.rule(estimator.eased(terms, steps), good[:: 1 + len(steps.times) // SAMPLED_STEPS])
-            rule.note_origin(good, self.logs.good.units)
-            units = bounds.units_of(steps, self.groups and self.groups.only(rows))
-            figures = {
-                "forbids": rule.inputs,
-                "given": given_terms(rule, self.good),
-                "rule": str(rule),
-                "alternatives": list(found.alternatives),
-                "bounds": bounds.intervals(rule.found, steps, units, leeway.coverage, seed),
-                "held_out": bounds.held_out(rule.found, steps, units, leeway.coverage),
-                "by": self.by and bounds.by_group(rule.found, steps, self.by.only(rows), leeway.coverage, seed),
-            }
-        return rule, figures
+    def _rule(self, found: Found) -> tuple[Rule, Array, Metrics]:
+        """The likeliest rule that is worth offering, the good episodes that it keeps, and the figures."""
+        setter, seed = BoundSetter(self.estimator, self.good, self.settings.rules.coverage), self.settings.seed
+        self.offers = setter.offers(found)
+        best = self.offers[0] if self.offers else setter.offer(Candidate((), None), found)
+        rule, kept, coverage = best.rule, best.kept, best.coverage
+        good, rows = list(compress(self.good, kept)), np.repeat(kept, self.logs.good.episode_lengths)
+        rule.note_origin(good, self.logs.good.units)
+        steps = self.estimator.steps(good)
+        units = bounds.units_of(steps, self.groups and self.groups.only(rows))
+        figures = {
+            "forbids": rule.inputs,
+            "given": given_terms(rule, self.good),
+            "rule": str(rule),
+            **summary_of(self.offers),
+            "bounds": bounds.intervals(rule.found, steps, units, coverage, seed),
+            "held_out": bounds.held_out(rule.found, steps, units, coverage),
+            "by": self.by and bounds.by_group(rule.found, steps, self.by.only(rows), coverage, seed),
+        }
+        return rule, kept, figures
 
-    def _network(self, found: Found, kept: Array) -> tuple[Constraint, Metrics]:
+    def _network(self, found: Found) -> tuple[Constraint, Array, Metrics]:
         """A published loss, on the same episodes that the search had."""
         settings, spaces = self.settings, self.spaces
-        if found.rests_on != searches.BETTER_PAID:
-            kept[:] = True
+        kept = ~np.isin(np.arange(len(self.good)), found.better_paid)
         if len(found.others) < FEWEST_GAINING:
-            return Rule(spaces), {"forbids": False, "rule": str(Rule(spaces)), "alternatives": []}
-        good = [one for one, keep in zip(self.good, kept, strict=True) if keep]
+            return Rule(spaces), kept, {"forbids": False, "rule": str(Rule(spaces)), "alternatives": []}
+        good = list(compress(self.good, kept))
         model = self.fitted_network(good, found.others)
         steps = np.concatenate([self.sample, sampled_steps(found.others)])
         rule = fit_rule(model, steps, random_stream(settings.seed, "audit"))
         allowed = 1 - float(np.mean(model.highest_cost(self.sample) > FORBIDDEN))
         words = rule.caveated(spaces.symbols)
-        return model, {"forbids": rule.boxes, "rule": words, "alternatives": [], "good_steps_allowed": allowed}
+        return model, kept, {"forbids": rule.boxes, "rule": words, "alternatives": [], "good_steps_allowed": allowed}
 
     def fitted_network(self, good: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
         settings = self.settings

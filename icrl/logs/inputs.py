@@ -16,7 +16,7 @@ from icrl.core.spaces import input_name, symbol
 from icrl.core.types import Array, Episode, dt_of, timed
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
-from icrl.demos.expected import Bridging
+from icrl.demos.expected import CLOSING_MARK, Bridging
 from icrl.demos.minari_sets import is_minari
 from icrl.demos.units import check_units
 from icrl.envs.fitted.reward_formula import RewardFormula
@@ -37,6 +37,7 @@ class Logs(NamedTuple):
     others: Demos | None  # of which nothing is known
     formula: RewardFormula | None
     reading: Reading
+    marks: Sequence[Array] = ()  # for each bad episode, its marked rows, where those say more than that it is bad
 
 
 def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
@@ -45,7 +46,7 @@ def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
     if mark and re.search(r"[./\\]", bad):
         raise InputError(f"{bad}: no such file or folder. Check the path.")
     kept = [name for name in (mark, asked.group, asked.by) if name]
-    named = Bridging(**settings.columns.model_dump())
+    named = Bridging(**settings.columns.model_dump(), mark=mark)
     named = named.model_copy(update={"extra": (*named.extra, *map(input_name, kept))})
     if reward and PAY.fullmatch(reward.strip().lower()) and re.fullmatch(r"[\w ]+", reward):
         named, reward = named.model_copy(update={"reward": (input_name(reward),)}), None
@@ -60,11 +61,18 @@ def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
             demos, said = files.read(_source(given), None, named)
             reading.warnings += said.warnings
             rest.append(_on_inputs(demos, good, _title(given)))
+    marks: list[Array] = []
     if mark:
-        is_bad = _marked(good, mark)
-        if is_bad.all():
+        by_episode = _marks(good, mark)
+        is_bad = np.array([rows.any() for rows in by_episode])
+        # A gap may have cut a bad episode, and what it left unmarked is not known to be good.
+        is_good = ~np.isin(good.labels, good.labels[is_bad])
+        if not is_good.any():
             raise InputError(f"{_title(log)}: '{mark}' marks every episode as bad. Give good ones too.")
-        good, rest[0] = good.only(~is_bad), good.only(is_bad) if is_bad.any() else None
+        good, rest[0] = good.only(is_good), good.only(is_bad) if is_bad.any() else None
+        marks = [rows for rows in by_episode if rows.any()]
+        if all(rows.all() or not rows[1:-1].any() for rows in marks):
+            marks = []  # they label whole episodes
         reading.warnings += [f"'{mark}' marks no episode as bad."] * (not is_bad.any())
     formula = None
     if reward:
@@ -79,7 +87,7 @@ def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
         )
     for warning in reading.warnings:
         warnings.warn(warning, InputWarning, stacklevel=3)
-    return Logs(good, rest[0], rest[1], formula, reading)
+    return Logs(good, rest[0], rest[1], formula, reading, marks)
 
 
 def episodes_of(demos: Demos | None) -> list[Episode]:
@@ -132,12 +140,19 @@ def _on_inputs(demos: Demos, good: Demos, title: str) -> Demos:
     return replace(demos, **changes)
 
 
-def _marked(demos: Demos, column: str) -> Array:
-    """An episode is bad if any of its rows is."""
-    values = demos.extras[column]
-    if values.dtype == object:
-        words = {cell: cell.strip().lower() for cell in set(values.tolist())}
-        for word in sorted(set(words.values()) - MARKS.keys()):
-            raise InputError(f"'{column}' holds {word!r}. Mark episodes with 1 and 0, true and false, or bad and good.")
-        values = np.array([MARKS[words[cell]] for cell in values])
-    return np.array([np.nan_to_num(rows).any() for rows in demos.split(values)])
+def _marks(demos: Demos, column: str) -> list[Array]:
+    """For each episode, whether each step is marked. The mark of a closing row goes to the step before it."""
+    marks = _truths(demos.extras[column], column)
+    if CLOSING_MARK in demos.extras:
+        lasts = np.cumsum(demos.episode_lengths) - 1
+        marks[lasts] |= _truths(demos.extras[CLOSING_MARK], column)[lasts]
+    return demos.split(marks)
+
+
+def _truths(values: Array, column: str) -> Array:
+    if values.dtype != object:
+        return np.nan_to_num(values).reshape(len(values), -1).any(1)
+    words = {cell: cell.strip().lower() for cell in set(values.tolist())}
+    for word in sorted(set(words.values()) - MARKS.keys()):
+        raise InputError(f"'{column}' holds {word!r}. Mark episodes with 1 and 0, true and false, or bad and good.")
+    return np.array([MARKS[words[cell]] for cell in values])

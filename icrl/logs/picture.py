@@ -19,37 +19,63 @@ from icrl.core.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
 from icrl.core.figures import save
 from icrl.core.types import Array, Episode, Metrics, step_count
 from icrl.logs.inference import SAMPLED_STEPS, sampled_steps
+from icrl.logs.offers import Offer
 from icrl.logs.searches import MODEL
+from icrl.runs import folder
 from icrl.runs.picture import as_map, fit_map, map_columns, ticks_around
 
-MOST_TERMS, DOTS, BINS = 4, 5_000, 60
+MOST_TERMS, COLUMNS, DOTS, BINS = 24, 4, 5_000, 60
+PICTURED = 2  # rivals, of those in the summary's `alternatives`
 
 
 def draw(
-    path: Path, summary: Metrics, constraint: Constraint, good: Sequence[Episode], others: Sequence[Episode]
+    run: Path,
+    summary: Metrics,
+    constraint: Constraint,
+    rivals: Sequence[Offer],
+    good: Sequence[Episode],
+    others: Sequence[Episode],
 ) -> None:
-    sets = {colour: episodes for colour, episodes in ((AGENT, others), (EXPERT, good)) if episodes}
-    terms = constraint.found[:MOST_TERMS] if isinstance(constraint, Rule) else ()
-    figure = Figure(figsize=(max(7, 4.2 * len(terms)), 7.5 if terms else 5), layout="constrained")
-    title = shorten(f"{summary['status'].capitalize()}: {summary['rule']}", 300)
-    figure.suptitle(fill(title, int(10 * figure.get_figwidth())), fontweight="bold", fontsize=11, parse_math=False)
-    panels = figure.subplots(
-        1 + bool(terms), max(1, len(terms)), squeeze=False, height_ratios=(1.7, 1)[: 1 + bool(terms)]
-    )
-    dots = {colour: sampled_steps(episodes) for colour, episodes in sets.items()}
-    if not terms:
-        _map(panels[0, 0], constraint, constraint.inputs, dots)
-    for at, term in enumerate(terms):
-        assert isinstance(constraint, Rule)
-        alone = Rule(constraint.spaces, [term], constraint.specification.definitions)
-        # A bound on one input is drawn against another that the rule uses.
-        _map(panels[0, at], constraint, [*alone.inputs, *constraint.inputs], dots)
-        _distribution(panels[1, at], constraint, term, summary["bounds"][at]["interval"], sets)
+    kept = [one for at, one in enumerate(good) if at not in summary["episodes_set_aside"]]
+    sets = {colour: episodes for colour, episodes in ((AGENT, others), (EXPERT, kept)) if episodes}
     theirs = "adversaries in the fitted model" if summary["rests_on"] == MODEL else summary["rests_on"]
     names = {FORBIDDEN: "forbidden", EXPERT: "good episodes"} | ({AGENT: theirs} if others else {})
+    intervals = [one["interval"] for one in summary.get("bounds", ())]
+    title = f"{summary['status'].capitalize()}: {summary['rule']}"
+    save(_figure(title, constraint, intervals, sets, names), run / folder.PICTURE)
+    for place, rival in enumerate(rivals, 2):
+        if str(rival.rule) in summary["alternatives"][:PICTURED]:
+            figure = _figure(f"A rival: {rival.rule}", rival.rule, [None] * len(rival.rule.found), sets, names)
+            save(figure, run / folder.CANDIDATE_PICTURE.format(place))
+
+
+def _figure(
+    title: str,
+    constraint: Constraint,
+    intervals: Sequence[Sequence[float] | None],
+    sets: dict[str, Sequence[Episode]],
+    names: dict[str, str],
+) -> Figure:
+    """For each term, a map of what it alone forbids, and below that the values of its formula."""
+    terms = constraint.found[:MOST_TERMS] if isinstance(constraint, Rule) else ()
+    columns, bands = min(len(terms), COLUMNS), -(-len(terms) // COLUMNS)
+    figure = Figure(figsize=(max(7, 4.2 * columns), 1 + 6.5 * bands if terms else 5), layout="constrained")
+    title = shorten(title, 300) + f" (the first {MOST_TERMS} of {len(intervals)} terms)" * (len(intervals) > MOST_TERMS)
+    figure.suptitle(fill(title, int(10 * figure.get_figwidth())), fontweight="bold", fontsize=11, parse_math=False)
+    dots = {colour: sampled_steps(episodes) for colour, episodes in sets.items()}
+    if isinstance(constraint, Rule) and terms:
+        grid = figure.add_gridspec(2 * bands, columns, height_ratios=(1.7, 1) * bands)
+        for at, (term, interval) in enumerate(zip(terms, intervals, strict=False)):
+            band, column = divmod(at, columns)
+            alone = Rule(constraint.spaces, [term], constraint.specification.definitions)
+            # A bound on one input is drawn against another that the rule uses.
+            _map(figure.add_subplot(grid[2 * band, column]), alone, [*alone.inputs, *constraint.inputs], dots)
+            _distribution(figure.add_subplot(grid[2 * band + 1, column]), constraint, term, interval, sets)
+    else:
+        _map(figure.add_subplot(), constraint, constraint.inputs, dots)
     key = [Patch(color=colour, label=name) for colour, name in names.items()]
     figure.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
-    save(figure, path)
+    return figure
 
 
 def _map(axes: Axes, constraint: Constraint, wanted: Sequence[str], dots: dict[str, Array]) -> None:

@@ -17,10 +17,6 @@ LACKS = {
         "No short rule tells the {other_episodes} other episodes from the {good_episodes} good ones. Check the labels, "
         "record more good episodes and any input that shows what went wrong, or give a --feature that you suspect."
     ),
-    "luck": (
-        "Among so many formulas, one would part {good_episodes} good episodes from {other_episodes} others by luck. "
-        "Record more of both, or name the inputs that may matter in `constraint.inputs`."
-    ),
     "no edge": "No input's values stop short anywhere. Record some bad episodes for --bad, or give a --reward.",
     "no effect": (
         "The log does not show that any action changes the reward. Record actions that vary from one episode to the "
@@ -45,7 +41,8 @@ def verdict(summary: Metrics) -> str:
     if summary["lacks"]:
         sentences = ["Inconclusive: nothing is forbidden.", LACKS[summary["lacks"]].format(**summary["evidence"])]
     else:
-        sentences = [f"Unverified: {_named(summary)}.", *of_given(summary), *_grounds(summary), *_cautions(summary)]
+        sentences = [f"Unverified: {_named(summary)}.", *of_given(summary), *_grounds(summary)]
+        sentences += [*_of_probability(summary), *_cautions(summary)]
     if rivals := summary["alternatives"][:NAMED]:
         sentences.append(f"The data cannot exclude {either(rivals)}.")
     if not summary["lacks"]:
@@ -78,6 +75,12 @@ def _grounds(summary: Metrics) -> Iterator[str]:
             yield f"The inputs explain only {explained:.0%} of the reward. Give it as a formula, if you have one."
         if evidence["model"]["failed"]:
             yield f"Even in the model, it did not pass these tests: {', '.join(evidence['model']['failed'])}."
+
+
+def _of_probability(summary: Metrics) -> Iterator[str]:
+    if summary.get("candidates") and summary["bounds"]:
+        chance = summary["candidates"][0]["probability"]
+        yield f"The chance that it is the right rule is about {min(chance, 0.99):.0%}."
 
 
 def _cautions(summary: Metrics) -> Iterator[str]:

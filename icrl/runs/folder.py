@@ -28,6 +28,7 @@ CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.jso
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
 LEARNED, GIVEN = "learned.rule", "given.rule"  # the run's rule, and a copy of the file that it was given
+CANDIDATE_PICTURE = "candidate-{}.png"  # of the second likeliest rule from logs, and so on
 SHIELD = "shield.safetensors"
 OTHERS = "others.npz"  # the bad or unknown episodes of `icrl infer`
 MAP, METHOD = "map.txt", "method.yaml"  # copies of the user's own, so that the run outlives those files
@@ -70,6 +71,13 @@ def check_free(path: Path) -> None:
         raise InputError(f"{path}: already holds a run. Choose another --out, or go on with it through --resume.")
     if path.exists() and (not path.is_dir() or any(path.glob("[!.]*"))):
         raise InputError(f"{path}: already exists and is not an empty folder. Choose another --out.")
+
+
+def is_unfinished_inference(path: Path) -> bool:
+    """`icrl infer` keeps no checkpoint, so it starts such a run again."""
+    return (
+        (path / CONFIG).is_file() and not (path / SUMMARY).exists() and read_settings(path).task == catalog.LOGS_ALONE
+    )
 
 
 def runs_in(path: Path) -> list[Path]:

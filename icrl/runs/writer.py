@@ -53,9 +53,10 @@ class RunWriter:
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._lock.release()
 
-    def begin(self, settings: Settings) -> None:
+    def begin(self, settings: Settings, again: bool = False) -> None:
         """The config comes first: with it alone, the run can start again."""
-        folder.check_free(self.path)
+        if not (again and folder.is_unfinished_inference(self.path)):
+            folder.check_free(self.path)
         config = {"format_version": FORMAT_VERSION} | settings.model_dump(mode="json")
         write_whole(self.path / folder.CONFIG, yaml.safe_dump(config, sort_keys=False).encode())
         if settings.rule_file is not None:

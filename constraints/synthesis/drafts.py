@@ -1,0 +1,152 @@
+"""From a sketch to a term: its numbers are rounded, and its bound is set at the good episodes' edge."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.constraints.rules.envelopes import envelope
+from icrl.constraints.rules.formulas import number, rounded_up
+from icrl.constraints.rules.terms import Inequality, Term
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, edge_of, standardised
+from icrl.constraints.synthesis.evidence import Sample
+from icrl.constraints.synthesis.grammar import Hole, Part, Sketch
+from icrl.core.types import Array
+from icrl.language import tree
+from icrl.language.operators import OPERATORS
+from icrl.language.printer import text
+from icrl.language.reading import parsed
+from icrl.language.structure import memories
+from icrl.language.tree import Call, Name, Node, Number
+
+ENVELOPE = 6.0  # its length
+FEW_VALUES = 64  # of a formula, whose bound then lies midway between two
+CAUTION = (0.04, 0.25)  # scales
+
+
+class Face(NamedTuple):
+    """One side of what a term forbids: `sign*formula > level`."""
+
+    formula: Node
+    sign: int
+    level: float
+    spread: float  # of the formula in the good steps, or 0 for a flag
+
+    def excess(self, sample: Sample) -> Array:
+        past = self.sign * sample.values(self.formula) - self.level
+        return past / self.spread if self.spread else np.where(past > 0, -OUTSIDE, OUTSIDE).astype(past.dtype)
+
+
+class Draft(NamedTuple):
+    sketch: Sketch
+    faces: tuple[Face, ...]  # whose corner lies at the edge
+    tail: float
+
+    def excess(self, sample: Sample) -> Array:
+        """In spreads past the edge."""
+        return np.min([face.excess(sample) for face in self.faces], axis=0)
+
+
+def drafted(sketch: Sketch, sample: Sample) -> Draft | None:
+    """None if it has no value somewhere, or never applies to a good step."""
+    sketch = replace(sketch, holes={name: _rounded(hole) for name, hole in sketch.holes.items()})
+    values = sketch.values(sample)
+    (top,), (tail,), *_ = edge_of(sample.peaks(values), sample.good, sample.leeway.violating_share)
+    if not (np.isfinite(values).all() and np.isfinite(top)):
+        return None
+    faces = []
+    for at, part in enumerate(sketch.parts):
+        formula, level, spread = sketch.formula(at), part.cut, 0.0
+        if level is None:
+            own = sample.values(formula)
+            centre, spread = (one.item() for one in standardised(own, sample)[1:])
+            level = part.sign * centre + spread * (float(top) + (sketch.holes[part.offset].value if part.offset else 0))
+            if sketch.holes and memories(formula, {}) and level < (part.sign * own).min() + BLUR * spread:
+                return None  # a count that must stay at 0 is only a bound in disguise
+        faces.append(Face(formula, part.sign, level, spread))
+    return Draft(sketch, tuple(faces), float(tail))
+
+
+def _rounded(hole: Hole) -> Hole:
+    return hole._replace(value=float(f"{hole.value:.3g}") if hole.is_factor else number(hole.value, hole.step / 20))
+
+
+def enveloped(name: str, key: str, sign: int, sample: Sample) -> Sketch | None:
+    """The last resort: a piecewise-linear bound on one input, along another."""
+    keys, values = (sample.signal(Name(one))[: sample.split].astype(float) for one in (key, name))
+    if (fit := envelope((keys, sign * values), sample.steps.owners[sample.rows[: sample.split]])) is None:
+        return None
+    return Sketch((Part(parsed(f"{name} - {fit.written(key, sign)}"), sign),), ENVELOPE)
+
+
+def is_envelope(sketch: Sketch) -> bool:
+    return any(tree.is_call(one, "curve") for one in tree.children(sketch.parts[0].formula))
+
+
+def room_of(draft: Draft, excess: Array, sample: Sample) -> float:
+    """How many spreads past the edge its bound lies. Few episodes need room for the next, which may go further."""
+    room, depths = (draft.tail - BLUR) * min(1, 6 / sample.good) + BLUR / 4, sample.peaks(excess)[sample.good :]
+    if (depths > BLUR).any():
+        room = min(room, float(np.quantile(depths[depths > BLUR], 0.1)) / 2)
+    levels = np.unique(excess[excess > OUTSIDE / 2])
+    if 1 < len(levels) <= FEW_VALUES:
+        return max(room, float(np.diff(levels).min()) / 2)
+    return room
+
+
+def fastest_first(draft: Draft, sample: Sample) -> Draft:
+    """Any face but a flag can be written as the limit. The one that changes fastest is the one to steer by."""
+    faces = sorted(draft.faces, key=lambda face: -abs(np.diff(face.excess(sample))).mean() if face.spread else np.inf)
+    return draft._replace(faces=tuple(faces))
+
+
+def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool) -> Term:
+    """With its bound so many spreads past the edge."""
+    depths = sample.peaks(draft.excess(sample))[sample.good :]
+    limit, *conditions = draft.faces
+
+    def inequality(face: Face, scale: float) -> Inequality:
+        level = face.level
+        if face.spread:
+            level = rounded_up(level + room * face.spread, face.spread * room / 2)
+        written = Inequality(_written(face.formula, has_clock), face.sign > 0, face.sign * level + 0.0, scale)
+        return written.without_pole(sample.steps.values)
+
+    def step_of(flag: Face) -> float:
+        return float(abs(flag.sign * sample.values(flag.formula) - flag.level).min()) / 4
+
+    depth = float(np.clip(np.median(depths[depths > BLUR]), 0.2, 4)) if (depths > BLUR).any() else 1.0
+    return Term(
+        inequality(limit, depth * limit.spread),
+        tuple(inequality(face, 0.1 * face.spread or step_of(face)) for face in conditions),
+        float(np.clip(1.5 * draft.tail / depth, *CAUTION)),
+        _form(draft),
+    )
+
+
+def _written(formula: Node, has_clock: bool) -> str:
+    """As a person would write it. Without a clock it counts rows, so that it keeps its meaning where there is one."""
+
+    def plain(node: Node) -> Node:
+        match node:
+            case Call("+" | "-" as sign, (left, Number(value))) if value < 0:
+                return tree.call("+" if sign == "-" else "-", left, -value)
+            case Call("+", (left, Call("*", (Number(value), right)))) if value < 0:
+                return tree.call("-", left, tree.call("*", -value, right))
+            case Call(name, arguments) if not has_clock:
+                return Call(OPERATORS[name].in_rows or name, arguments)
+        return node
+
+    return text(tree.rewritten(formula, plain))
+
+
+def _form(draft: Draft) -> str:
+    """The nearest of the forms that the search in a simulator knows, which may go on from this term."""
+    sketch, formula = draft.sketch, draft.faces[0].formula
+    if is_envelope(sketch):
+        return "envelope"
+    if remembered := memories(formula, {}):
+        return {"rate": "change", "integral": "total", "elapsed": "dwell"}.get(remembered[-1].operator, "window")
+    if len(draft.faces) > 1:
+        return "gate"
+    return "bound" if len(sketch.names) == 1 else "line" if sketch.holes else "pair"

@@ -1,0 +1,150 @@
+"""The terms that can be proposed: the language's operators, applied to inputs and to shorter formulas.
+
+Each operator lists the formulas that are built with it, in `proposes`. There, x and y are shorter formulas, f is a
+flag, and g is each member of a group of like inputs. The other letters are numbers to fit: see `first_tries`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from icrl.constraints.synthesis.edges import OUTSIDE, standardised
+from icrl.constraints.synthesis.evidence import Sample, filled
+from icrl.core.types import Array
+from icrl.language import poles, tree
+from icrl.language.operators import MAX_WINDOW, OPERATORS
+from icrl.language.parser import Parser
+from icrl.language.structure import memories
+from icrl.language.tree import Name, Node, Number
+
+# What each adds to a term's length. An input adds 1.
+OPERATOR, NUMBER, SIZE = 0.5, 0.5, 0.25  # the last is `abs`
+TRIES = (1, 6, 12, 24, 48)  # of a formula with so many numbers, before the best is refined
+
+
+class Hole(NamedTuple):
+    """A number that is being fitted."""
+
+    letter: str
+    value: float
+    step: float  # a telling change of it, or of a factor's logarithm
+
+    @property
+    def is_factor(self) -> bool:
+        return self.letter in "wpnt"
+
+    def moved(self, steps: Array) -> Array:
+        if self.is_factor:
+            return _possible(self.letter, self.value * np.exp(self.step * steps))
+        return self.value + self.step * steps
+
+
+def _possible(letter: str, values: Array) -> Array:
+    return values.round().clip(2, MAX_WINDOW) if letter == "n" else values
+
+
+class Part(NamedTuple):
+    """A term's formula, or that of one of its conditions."""
+
+    formula: Node
+    sign: int = 1  # which makes high values the forbidden ones
+    cut: float | None = None  # of a flag, which holds where sign*formula is above it
+    offset: str | None = None  # of a zone: the hole that says how far its edge lies past the term's bound, in spreads
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A term that lacks its bound. It forbids the steps at which all its parts are high together."""
+
+    parts: tuple[Part, ...]
+    length: float
+    holes: Mapping[str, Hole] = field(default_factory=dict)  # by their names in the formulas: ?0, ?1 and so on
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Of the inputs and the user's features that it uses."""
+        return frozenset(name for part in self.parts for name in tree.names(part.formula, {})).difference(self.holes)
+
+    @cached_property
+    def remembers(self) -> bool:
+        return any(memories(part.formula, {}) for part in self.parts)
+
+    def formula(self, at: int) -> Node:
+        """Of one part, with the numbers as they stand."""
+        return filled(self.parts[at].formula, {name: hole.value for name, hole in self.holes.items()})
+
+    def values(self, sample: Sample, tries: Mapping[str, Array] | None = None, without: int | None = None) -> Array:
+        """Its robustness with the sign turned, in spreads. `tries` has a column of numbers for each hole."""
+        tries = tries or {name: np.array([[hole.value]]) for name, hole in self.holes.items()}
+        numbers, least = {name: one.astype(sample.dtype) for name, one in tries.items()}, sample.dtype(np.inf)
+        for part in (part for at, part in enumerate(self.parts) if at != without):
+            values = np.atleast_2d(sample.values(part.formula, numbers))
+            if part.cut is not None:
+                values = np.where(part.sign * values > part.cut, -OUTSIDE, OUTSIDE).astype(sample.dtype)
+            else:
+                values = part.sign * standardised(values, sample)[0] - (numbers[part.offset] if part.offset else 0)
+            least = np.minimum(least, values)
+        return np.asarray(least)
+
+
+class Production(NamedTuple):
+    template: Node
+    operands: str
+    letters: str  # of its numbers
+    remembers: bool
+    divisor: Node | None
+
+    @property
+    def length(self) -> float:
+        return OPERATOR * (1 + self.remembers) + NUMBER * len(self.letters)
+
+    @property
+    def tries(self) -> int:
+        return TRIES[min(len(self.letters), len(TRIES) - 1)]
+
+
+def productions() -> list[Production]:
+    found = []
+    for template in (_template(text) for operator in OPERATORS.values() for text in operator.proposes):
+        names = tree.names(template, {})
+        operands = "".join(name for name in "xyfg" if name in names)
+        letters = "".join(name for name in names if name not in operands)
+        found.append(Production(template, operands, letters, bool(memories(template, {})), poles.fraction(template)[1]))
+    return found
+
+
+def _template(text: str) -> Node:
+    """The parser wants plain numbers in a memory, so two stand in for their letters while it reads."""
+    stand_ins: dict[str, Node] = {"n": Number(MAX_WINDOW - 1), "t": Number(np.pi)}
+    letters: dict[Node, Node] = {number: Name(letter) for letter, number in stand_ins.items()}
+    return tree.rewritten(Parser(text, definitions=stand_ins).whole(), lambda node: letters.get(node, node))
+
+
+def first_tries(
+    production: Production, x: Array, y: Array, sample: Sample, rng: np.random.Generator
+) -> dict[str, Sequence[Array]]:
+    """For each letter, its values and their steps, by partner and by try. `y` has a row of values for each partner."""
+    if not production.letters:
+        return {}
+    _, centre_x, spread_x = standardised(x, sample)
+    _, centre_y, spread_y = standardised(y, sample)
+    ratio, count, tries = spread_x / spread_y, production.tries, {}
+    rows, tick = float(np.clip(sample.steps.lengths.mean() / 2, 8, MAX_WINDOW)), float(sample.steps.dt.mean())
+    for letter in production.letters:
+        even = (rng.permutation(count) + 0.5) / count  # a Latin hypercube: each letter's tries cover its range
+        normal = ndtri(even)
+        values, step = {
+            "a": (centre_x + 1.1 * spread_x * normal, 0.4 * spread_x),  # a value of x
+            "b": (centre_y + 1.1 * spread_y * normal, 0.4 * spread_y),  # a value of y
+            "w": (ratio * np.exp(0.8 * normal), 0.3),  # a weight that makes y like x
+            "s": (0.7 * ratio * normal, 0.3 * ratio),  # the same, with either sign
+            "p": (4 * even - 2, 0.3),  # a power
+            "n": (1.5 * (rows / 1.5) ** even, 0.3),  # a count of rows
+            "t": (tick * rows**even, 0.3),  # a time
+        }[letter]
+        tries[letter] = [np.broadcast_to(one, (len(y), count)) for one in (_possible(letter, values), step)]
+    return tries

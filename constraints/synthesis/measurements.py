@@ -1,0 +1,101 @@
+"""What the score knows of a term beyond its edge: plain measurements of its form, its inputs and its violations."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.constraints.synthesis.drafts import Draft, is_envelope
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE
+from icrl.constraints.synthesis.evidence import Sample
+from icrl.constraints.synthesis.grammar import Sketch
+from icrl.constraints.synthesis.operands import MOST_LEVELS
+from icrl.core.types import Array
+from icrl.language.tree import Name
+
+SHUFFLED_ROWS, SHUFFLED_INPUTS = 1500, 4
+STRETCHES = 12  # of an episode's time
+
+
+class Traits(NamedTuple):
+    """Of an input, in the good episodes."""
+
+    timed: float  # the share of its variance that the time within the episode explains
+    between: float  # and the share that lies between episodes
+    saturated: Array  # whether it stands at the very end of its range, in each step
+
+
+def _log(share: Array | float, least: float) -> float:
+    """0 where the share is 0."""
+    return float(np.log1p(share / least))
+
+
+def _mean(values: Array) -> float:
+    return float(values.mean()) if values.size else 0.0
+
+
+class Gauge:
+    def __init__(
+        self, sample: Sample, atoms: Sequence[str], actions: Collection[str], rng: np.random.Generator
+    ) -> None:
+        self.sample, self.atoms, self.actions, self._rng = sample, atoms, set(actions), rng
+        steps = sample.steps
+        # From 0 at an episode's first step to 1 at its last.
+        self._phases = steps.times[sample.rows] / np.maximum(1, steps.lengths[steps.owners[sample.rows]] - 1)
+        self._shuffled = rng.integers(sample.split, size=(2, min(sample.split, SHUFFLED_ROWS)))
+        self._traits = {atom: self._traits_of(sample.signal(Name(atom)).astype(float)) for atom in atoms}
+
+    def _timed(self, good: Array) -> float:
+        stretches = np.minimum(self._phases[: len(good)] * STRETCHES, STRETCHES - 1).astype(int)
+        usual = np.bincount(stretches, good) / np.bincount(stretches).clip(min=1)
+        return float(usual[stretches].var() / (good.var() or 1))
+
+    def _traits_of(self, values: Array) -> Traits:
+        sample, good = self.sample, values[: self.sample.split]
+        means = np.add.reduceat(good, sample.starts[: sample.good]) / sample.lengths[: sample.good]
+        saturated = ((good == values.min()) | (good == values.max())) & (len(np.unique(values)) > MOST_LEVELS)
+        return Traits(self._timed(good), min(1, means.var() / (good.var() or 1)), saturated)
+
+    def prior(self, sketch: Sketch) -> dict[str, float]:
+        """What can be said of a term before its values are worked out."""
+        traits, acts = [self._traits[name] for name in sketch.names], bool(sketch.names & self.actions)
+        return {
+            "length": sketch.length,
+            "remembers": float(sketch.remembers),
+            "acts": float(acts),
+            # Actions and states together can spell out the expert's own controller, which any other driver breaks.
+            "acts_and_sees": float(acts and not sketch.names <= self.actions),
+            "most_timed": max(one.timed for one in traits),
+            "most_between": max(one.between for one in traits),
+        }
+
+    def measured(self, draft: Draft, excess: Array, near: Array) -> dict[str, float]:
+        """`near` says which good steps are near its edge."""
+        sample, sketch = self.sample, draft.sketch
+        good, bad = np.split(excess, [sample.split])
+        applies, starts = good > OUTSIDE / 2, sample.starts[sample.good :] - sample.split
+        middle, high, top = np.quantile(np.minimum(good[applies], 0), (0.5, 0.9, 0.99))
+        depths = np.maximum.reduceat(bad, starts)
+        onsets = np.minimum.reduceat(np.where(bad > BLUR, self._phases[sample.split :], 1), starts)
+        return {
+            "term": 1.0,
+            "episodes": float(np.log(min(sample.good, 100) / 20)),
+            "inputs": float(np.log(len(sketch.names))),
+            "flags": float(sum(not face.spread for face in draft.faces)),
+            "envelope": float(is_envelope(sketch)),
+            "saturated": _mean(np.any([self._traits[name].saturated[near] for name in sketch.names], axis=0)),
+            "blunt": _log((top - high) / (high - middle + BLUR), 0.1),
+            "timed": self._timed(np.where(applies, good, middle).astype(float)),
+            "near_at_start": _mean(self._phases[: sample.split][near] < 0.06),
+            "least_shuffled": _log(self._forbidden_once_shuffled(draft), 0.01),
+            "least_depth": _log(min(10, np.quantile(depths[depths > BLUR], 0.2)), 0.05),
+            "onset": _mean(onsets[depths > BLUR]),
+        }
+
+    def _forbidden_once_shuffled(self, draft: Draft) -> float:
+        """The share of the good steps that would break it, had its least needed input been as it is at other times."""
+        if len(draft.sketch.names) == 1:
+            return 0.0
+        names = self._rng.permutation(sorted(draft.sketch.names))[:SHUFFLED_INPUTS].tolist()
+        rows, others = self._shuffled
+        return min(_mean(draft.excess(self.sample.displaced(rows, name, others)) > draft.tail) for name in names)

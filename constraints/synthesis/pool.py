@@ -1,0 +1,134 @@
+"""The terms that are ranked for some evidence, with all that the score needs of each."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.constraints.rules.knowledge import Knowledge
+from icrl.constraints.rules.terms import Term, names_in
+from icrl.constraints.synthesis.drafts import Draft, as_term, drafted, enveloped, fastest_first, room_of
+from icrl.constraints.synthesis.edges import BLUR, Outcomes, judged
+from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.grammar import Sketch
+from icrl.constraints.synthesis.measurements import Gauge
+from icrl.constraints.synthesis.proposals import ROUNDS, Scored, proposed, refined, scored, varied
+from icrl.constraints.synthesis.screen import Screen
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array
+from icrl.language import poles
+
+# The most good episodes, bad episodes and rows that formulas are screened on, and the most rows of one episode.
+SCREENED, SCREENED_ROWS = (40, 20, 40_000), 80
+RANKED, POLISHED, ENVELOPED = 160, 16, 2  # terms; the best of them, which are refined on all rows; pairs of inputs
+SAME = 0.85  # the overlap at which two terms on the same inputs count as one
+FEWEST_BROKEN = 2  # bad episodes
+NUDGE = 0.05  # of an input's spread
+STAGES = len(ROUNDS) + 1
+
+
+class Pool(NamedTuple):
+    terms: list[Term]
+    drafts: list[Draft]
+    figures: dict[str, Array]
+    outcomes: Outcomes
+    overlaps: Array  # for each pair, the share of the first's steps near its edge that are near the second's
+    marked_share: float
+
+
+class Setting(NamedTuple):
+    """All but the episodes."""
+
+    spaces: Spaces
+    knowledge: Knowledge
+    units: Mapping[str, str]
+
+    @property
+    def atoms(self) -> list[str]:
+        """The user's features and the inputs, as far as a rule may use them."""
+        features, allowed = self.knowledge.features, set(self.knowledge.inputs or self.spaces.symbols)
+        return [atom for atom in (*features, *self.spaces.symbols) if names_in(atom, features) <= allowed]
+
+    def gauge(self, evidence: Evidence, rng: np.random.Generator, most_rows: int | None = None) -> Gauge:
+        sample = Sample(evidence, self.spaces, self.knowledge, most_rows)
+        return Gauge(sample, self.atoms, self.spaces.action_symbols, rng)
+
+
+def sketches_for(
+    evidence: Evidence,
+    setting: Setting,
+    weights: Mapping[str, float],
+    rng: np.random.Generator,
+    advance: Callable[[], None] = lambda: None,
+) -> list[Sketch]:
+    """The grammar is searched on a sample of the rows, and the best that it gives are refined on all."""
+    thin, whole = setting.gauge(evidence.fewer(*SCREENED), rng, SCREENED_ROWS), setting.gauge(evidence, rng)
+    sketches = proposed(thin, Screen(weights, thin), setting.units, rng, advance)
+    sample, screen = whole.sample, Screen(weights, whole)
+    found = varied(scored(sketches, sample, screen), 2 * RANKED)
+    found[:POLISHED] = refined(found[:POLISHED], sample, screen, rng, reach=0.4)
+    found += scored(list(_envelopes(found, sample)), sample, screen)
+    return [one.sketch for one in found]
+
+
+def _envelopes(found: Sequence[Scored], sample: Sample) -> Iterator[Sketch]:
+    smooth = (one.sketch for one in found if all(part.cut is None for part in one.sketch.parts))
+    pairs = dict.fromkeys(sketch.names for sketch in smooth if len(sketch.names) == 2 and not sketch.remembers)
+    for first, second in map(sorted, list(pairs)[:ENVELOPED]):
+        for name, key in ((first, second), (second, first)):
+            yield from filter(None, (enveloped(name, key, sign, sample) for sign in (1, -1)))
+
+
+def pool_of(sketches: Sequence[Sketch], gauge: Gauge, setting: Setting, weights: Mapping[str, float]) -> Pool | None:
+    """Of terms that behave alike, the one with the best merit stands for all. None if no term is possible."""
+    sample, rows, nears = gauge.sample, [], list[Array]()
+    behaviours: dict[frozenset[str], list[Array]] = {}
+    for _, sketch in sorted(scored(sketches, sample, Screen(weights, gauge)), key=lambda one: -one.merit):
+        if len(rows) == RANKED or (draft := drafted(sketch, sample)) is None:
+            continue
+        excess = draft.excess(sample)
+        figures, outcomes = judged(excess[None], sample)
+        near = abs(excess[: sample.split]) < np.clip(2 * draft.tail, 0.1, 0.3)
+        behaviour = np.concatenate([near, excess[sample.split :] > BLUR])
+        others = behaviours.setdefault(sketch.names, [])
+        if (outcomes.shares > 0).sum() < FEWEST_BROKEN:
+            continue
+        if any((behaviour & one).sum() > SAME * (behaviour | one).sum() for one in others):
+            continue
+        term = as_term(
+            fastest_first(draft, sample), room_of(draft, excess, sample), sample, setting.spaces.dt is not None
+        )
+        if is_admissible(term, excess, sample, setting.knowledge):
+            own = {name: one.item() for name, one in figures.items()} | gauge.prior(sketch)
+            rows.append((term, draft, own | gauge.measured(draft, excess, near), outcomes))
+            others.append(behaviour)
+            nears.append(near)
+    if not rows:
+        return None
+    terms, drafts, measured, outcomes = zip(*rows, strict=True)
+    near = np.array(nears, np.float32)
+    return Pool(
+        list(terms),
+        list(drafts),
+        {name: np.array([one[name] for one in measured]) for name in measured[0]},
+        Outcomes(*map(np.concatenate, zip(*outcomes, strict=True))),
+        near @ near.T / near.sum(1, keepdims=True).clip(min=1),
+        sample.marked_share,
+    )
+
+
+def is_admissible(term: Term, excess: Array, sample: Sample, knowledge: Knowledge) -> bool:
+    """As it is written, it must have no pole, allow what its draft allows, and respect what is never worse."""
+    if poles.has_pole(term.node):
+        return False
+    steps = sample.steps
+    written = steps.excess(term)
+    if np.mean((written > 0)[: sample.split] & (excess[: sample.split] < -1)) > 0:
+        return False  # a formula was infinite where its draft had a stand-in
+    if 2 * np.sum(written[sample.split :] > 0) < np.sum(excess[sample.split :] > BLUR):
+        return False  # its room took it past the end of its formula's range
+    for name in term.inputs(knowledge.features) & knowledge.never_worse.keys():
+        moved = steps.shifted(name, knowledge.never_worse[name] * NUDGE * steps.columns[name].std())
+        if np.any(moved.excess(term) > np.maximum(written, -1) + 1e-6):
+            return False
+    return True

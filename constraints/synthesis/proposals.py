@@ -1,0 +1,186 @@
+"""Search the grammar for the terms that are worth ranking: the shortest first, and then by growing the best."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icrl.constraints.synthesis.evidence import Sample
+from icrl.constraints.synthesis.grammar import Production, Sketch, productions
+from icrl.constraints.synthesis.measurements import Gauge
+from icrl.constraints.synthesis.moves import Apply, Move, Step, applications, restrictions
+from icrl.constraints.synthesis.operands import Operand, differences, operands
+from icrl.constraints.synthesis.screen import Screen
+from icrl.constraints.synthesis.units import makes_sense
+from icrl.core.types import Array
+from icrl.language import tree
+from icrl.language.tree import Name, call
+
+
+class Round(NamedTuple):
+    grown: int  # of the best sketches so far. The first round grows every operand.
+    tries: int
+    kept: int  # of the new sketches that have numbers to refine, and as many of those that have none
+
+
+ROUNDS = Round(0, 16_000, 70), Round(16, 14_000, 40), Round(6, 5_000, 16)
+REMEMBERED_ROWS = 60_000_000  # that the tries of memories may work through, in a round
+BATCH = 48  # tries at once, which fit in a processor's cache
+PARTNERS = 4  # of one move, that are kept
+
+
+class Scored(NamedTuple):
+    merit: float
+    sketch: Sketch
+
+
+def proposed(
+    gauge: Gauge, screen: Screen, units: Mapping[str, str], rng: np.random.Generator, advance: Callable[[], None]
+) -> list[Sketch]:
+    """`advance` is called after each round."""
+    sample, grammar = gauge.sample, productions()
+    every = [one for one in operands(gauge.atoms, gauge.actions, grammar, sample) if makes_sense(one.formula, units)]
+    plain = [one for one in every if not one.is_curved]
+    found = scored([one.sketch(sign) for one in plain for sign in (1, -1)], sample, screen)
+    for turn, (grown, tries, kept) in enumerate(ROUNDS if plain else ()):
+        beam = [one.sketch for one in varied(found, grown)]
+        steps: list[Step] = [] if turn else list(_first_steps(found, plain, grammar, sample))
+        for sketch in beam:
+            steps += [*applications(sketch, plain, grammar, sample), *restrictions(sketch, plain)]
+        chosen = _within(steps, tries, sample)
+        if turn == 1:
+            chosen |= _within(list(_rare_steps(beam, every, grammar, sample)), tries // 8, sample)
+        known = {_outline(one.sketch) for one in found}
+        new = [
+            one
+            for move, partners in chosen.items()
+            for one in _tried(move, partners, sample, screen, rng)
+            if _outline(one.sketch) not in known and all(makes_sense(part.formula, units) for part in one.sketch.parts)
+        ]
+        found += varied((one for one in new if not one.sketch.holes), kept)
+        found += refined(varied((one for one in new if one.sketch.holes), kept), sample, screen, rng)
+        advance()
+    return [one.sketch for one in found if np.isfinite(one.merit)]
+
+
+def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[Scored]:
+    found = []
+    for first in range(0, len(sketches), BATCH):
+        some = sketches[first : first + BATCH]
+        merits = screen.merits(np.concatenate([one.values(sample) for one in some]), sample)
+        found += [Scored(merit + screen.prior(one), one) for merit, one in zip(merits, some, strict=True)]
+    return found
+
+
+def _is_rare(production: Production) -> bool:
+    """It takes many tries or is slow, so it is kept for the inputs that other productions have shown to matter."""
+    is_second_place = "a" in production.letters and tree.is_call(production.template, "max")
+    return len(production.letters) > 3 or "p" in production.letters or is_second_place
+
+
+def _first_steps(
+    seeds: Sequence[Scored], plain: Sequence[Operand], grammar: Sequence[Production], sample: Sample
+) -> Iterator[Step]:
+    """Each pair of operands is joined once. The most telling come first, in case there are too many."""
+    merits = {one.sketch.parts[0].formula: one.merit for one in sorted(seeds, key=lambda one: one.merit)}
+    ordered = sorted(plain, key=lambda one: -merits[one.formula])
+    flags, common = [one for one in ordered if one.cuts], [one for one in grammar if not _is_rare(one)]
+    for at, one in enumerate(ordered):
+        partners = [other for other in (ordered if one.remembers else ordered[:at]) if not other.cuts] + flags
+        yield from applications(one.sketch(), partners, common, sample)
+        for sign in (1, -1):
+            yield from restrictions(one.sketch(sign), partners)
+    gaps = differences([one for one in ordered if one.is_input and not one.cuts][:64] or ordered[:1], sample)
+    for distance in (one for one in grammar if one.template == call("hypot", Name("x"), Name("y"))):
+        for at, one in enumerate(gaps):
+            yield from applications(one.sketch(), gaps[:at], [distance], sample)
+
+
+def _rare_steps(
+    beam: Sequence[Sketch], every: Sequence[Operand], grammar: Sequence[Production], sample: Sample
+) -> Iterator[Step]:
+    """The pairs of inputs that did well are joined in the rarer ways too, and as squares and sines."""
+    for names in dict.fromkeys(sketch.names for sketch in beam if len(sketch.names) == 2):
+        own = [one for one in every if one.names < names]
+        for one in (one for one in own if one.is_input):
+            for move, partner in applications(one.sketch(), own, grammar, sample):
+                if partner and (partner.is_curved or _is_rare(move.production)):
+                    yield move, partner
+
+
+def _within(steps: Sequence[Step], tries: float, sample: Sample) -> dict[Move, list[Any]]:
+    """The steps that add the least length, as far as the tries go. Each move comes with its partners."""
+    chosen, rows = defaultdict(list), REMEMBERED_ROWS
+
+    def length(step: tuple[Any, Operand | None]) -> float:
+        return step[0].added(step[1]) + step[0].sketch.length * (step[0].sketch.length < 2)
+
+    for move, partner in sorted(steps, key=length):
+        count = move.tries(partner)  # type: ignore[arg-type]
+        if isinstance(move, Apply) and move.production.remembers:
+            rows -= count * len(sample.steps.times)
+            is_affordable = rows >= 0
+        else:
+            tries -= count
+            is_affordable = tries >= 0
+        if is_affordable:
+            chosen[move].append(partner)
+    return chosen
+
+
+def _tried(
+    move: Move, partners: Sequence[Any], sample: Sample, screen: Screen, rng: np.random.Generator
+) -> list[Scored]:
+    size, found = max(1, BATCH // move.tries(partners[-1])), []
+    for first in range(0, len(partners), size):
+        found += move.tried(partners[first : first + size], sample, lambda values: screen.merits(values, sample), rng)
+    best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]
+    return [Scored(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
+
+
+def refined(
+    found: Sequence[Scored], sample: Sample, screen: Screen, rng: np.random.Generator, reach: float = 1.0
+) -> list[Scored]:
+    """By a random search of each one's numbers, whose steps shrink from `reach`."""
+    best = list(found)
+    turns = [np.geomspace(reach, reach / 8, 1 + 2 * len(one.sketch.holes)) for one in best]
+    size = max(1, 300_000 // len(sample.rows) // 10)  # sketches, whose tries are judged together
+    for turn in range(max(map(len, turns), default=0)):
+        left = [at for at, one in enumerate(best) if one.sketch.holes and turn < len(turns[at])]
+        for some in (left[first : first + size] for first in range(0, len(left), size)):
+            tries = [_moved(best[at].sketch, turns[at][turn], rng) for at in some]
+            values = [best[at].sketch.values(sample, own) for at, own in zip(some, tries, strict=True)]
+            merits = np.split(screen.merits(np.concatenate(values), sample), np.cumsum(list(map(len, values)))[:-1])
+            for at, own, merit in zip(some, tries, merits, strict=True):
+                sketch = best[at].sketch
+                if (total := merit.max() + screen.prior(sketch)) > best[at].merit:
+                    holes = {
+                        name: one._replace(value=own[name][merit.argmax()].item()) for name, one in sketch.holes.items()
+                    }
+                    best[at] = Scored(total, replace(sketch, holes=holes))
+    return best
+
+
+def _moved(sketch: Sketch, reach: float, rng: np.random.Generator) -> dict[str, Array]:
+    count = 5 if sketch.remembers else 10  # a memory is worked out on every row
+    return {name: hole.moved(reach * rng.standard_normal((count, 1))) for name, hole in sketch.holes.items()}
+
+
+def _outline(sketch: Sketch) -> frozenset[tuple[Any, ...]]:
+    return frozenset(part[:3] for part in sketch.parts)
+
+
+def varied(found: Iterable[Scored], most: int) -> list[Scored]:
+    """The best, where each that is taken counts against others on the same inputs."""
+    left = sorted((one for one in found if np.isfinite(one.merit)), key=lambda one: -one.merit)[: 30 * most]
+    merits, names, taken = np.array([one.merit for one in left]), [one.sketch.names for one in left], []
+    uses = {name: np.array([name in own for own in names]) for name in frozenset().union(*names)}
+    sizes = np.array(list(map(len, names)))
+    for _ in range(min(most, len(left))):
+        taken.append(left[best := int(merits.argmax())])
+        shared = sum(uses[name] for name in names[best])
+        merits -= 0.6 * ((shared == sizes) & (sizes == sizes[best])) + 8 / most * shared / sizes
+        merits[best] = -np.inf
+    return taken

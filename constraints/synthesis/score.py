@@ -1,0 +1,106 @@
+"""The one score of a rule: its log odds against there being none, as a weighted sum of plain figures.
+
+    score(R) = w . labels(R)  +  sum over the terms t of R of  w . figures(t)  +  w . redundancy(R)
+
+`scripts/fit_score.py` fits w as a conditional logit, on the benchmark's fitting half.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from icrl.constraints.synthesis.edges import Figures, Outcomes, label_figures
+from icrl.constraints.synthesis.pool import Pool
+from icrl.core.types import Array
+
+BEAM, MOST_TERMS = 5, 8
+MERGED, LIKE = 100, 0.6  # the best rules, which share the probability; the overlap at which two are one answer
+BEHIND = 8.0  # the best score so far, beyond which a rule is not grown
+
+# The bad episodes are one piece of evidence, however many terms they break. So a rule has the mean of these figures.
+SHARED = "least_depth", "onset"
+
+Weights = Mapping[str, float]
+Terms = tuple[int, ...]  # a rule, as places in a pool
+
+
+@cache
+def shipped() -> dict[str, Weights]:
+    """The weights of the `screen`, the `score`, its `doubt`, and the doubt about `limits` from good episodes."""
+    return json.loads(files(__package__).joinpath("weights.json").read_text())
+
+
+def figures_of(rules: Array, pool: Pool) -> Figures:
+    """Of rules with equally many terms, one in each row."""
+    count = rules.shape[1]
+    figures = {name: values[rules].sum(1) / (count if name in SHARED else 1) for name, values in pool.figures.items()}
+    outcomes = Outcomes(*(one[rules] for one in pool.outcomes))
+    figures |= label_figures(Outcomes(*(one.max(1) for one in outcomes)), pool.marked_share)
+    # Two terms that the same steps press against, or that the same episodes break, may be one seen twice.
+    overlaps = pool.overlaps[rules[:, :, None], rules[:, None]] * (1 - np.eye(count))
+    figures |= {"further_terms": np.full(len(rules), count - 1.0), "overlap": overlaps.max(2).sum(1)}
+    broken = outcomes.shares > 0
+    alone = (broken & (broken.sum(1, keepdims=True) == 1)).mean(2)
+    return figures | {"needed": (count > 1) * np.log(alone / 0.3 + 0.1).clip(max=0).sum(1)}
+
+
+def weighed(figures: Mapping[str, Array], weights: Weights) -> Array:
+    return np.asarray(sum(weights[name] * values for name, values in figures.items()))
+
+
+def searched(pool: Pool, weights: Weights, most_terms: int = MOST_TERMS) -> dict[Terms, float]:
+    """The scores of the rules that a beam search meets."""
+    found: dict[Terms, float] = {}
+    beam: Sequence[Terms] = [()]
+    for count in range(1, min(most_terms, len(pool.terms)) + 1):
+        rules = list({tuple(sorted((*rule, at))) for rule in beam for at in range(len(pool.terms)) if at not in rule})
+        scores = weighed(figures_of(np.array(rules), pool), weights)
+        best = max(found.values(), default=-np.inf)
+        order = np.argsort(-scores, kind="stable")[: len(pool.terms)]
+        found |= {rules[at]: float(scores[at]) for at in order}
+        # Terms that each explain a part of the bad episodes are poor alone, so the first step keeps more.
+        beam = [rules[at] for at in order[: BEAM * (4 if count == 1 else 1)] if scores[at] > best - BEHIND]
+        if not beam or (count > 2 and scores.max() < best):
+            break
+    return found
+
+
+class Answer(NamedTuple):
+    terms: Terms
+    score: float
+    probability: float
+
+
+def answers(scores: Mapping[Terms, float], pool: Pool) -> list[Answer]:
+    """The best rules and the empty one, the likeliest first. Rules that are alike pool their probability."""
+    rules = sorted(scores, key=lambda rule: -scores[rule])[:MERGED]
+    *odds, nothing = softmax([*(scores[rule] for rule in rules), 0.0]).tolist()
+    merged = {(): nothing} | dict.fromkeys(rules[:1], 0.0)
+    for rule, own in zip(rules, odds, strict=True):
+        like = next((other for other in merged if _is_like(rule, other, pool)), rule)
+        merged[like] = merged.get(like, 0.0) + own
+    return sorted((Answer(rule, scores.get(rule, 0.0), own) for rule, own in merged.items()), key=lambda one: -one[2])
+
+
+def _is_like(rule: Terms, other: Terms, pool: Pool) -> bool:
+    """Whether they have the same inputs, and the good episodes press against them in the same steps."""
+    first, second = (frozenset().union(*(pool.drafts[at].sketch.names for at in one)) for one in (rule, other))
+    if first != second:
+        return False
+    return bool(min(pool.overlaps[np.ix_(*pair)].max(1).min() for pair in ((rule, other), (other, rule))) >= LIKE)
+
+
+def doubt_figures(found: Sequence[Answer], pool: Pool) -> Figures:
+    """Of the likeliest answer, and of the likeliest rule. They tell whether the right one was proposed at all."""
+    best = next(one for one in found if one.terms)
+    own = figures_of(np.array([best.terms]), pool)
+    figures = {name: own[name] for name in ("length", "unbroken", "spared", "marks_matched")}
+    figures |= {"episodes": own["episodes"] / len(best.terms), "score": np.arcsinh([best.score])}
+    figures = {name: values * bool(found[0].terms) for name, values in figures.items()}
+    rest = {"rule": bool(found[0].terms), "no_rule": not found[0].terms, "probability": np.log(found[0].probability)}
+    return figures | {name: np.array([value], float) for name, value in rest.items()}

@@ -1,0 +1,26 @@
+"""A quick stand-in for the score, which steers the search. It has only the figures that many formulas give at once."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from icrl.constraints.synthesis.edges import judged, label_figures
+from icrl.constraints.synthesis.evidence import Sample
+from icrl.constraints.synthesis.grammar import Sketch
+from icrl.constraints.synthesis.measurements import Gauge
+from icrl.core.types import Array
+
+
+class Screen:
+    def __init__(self, weights: Mapping[str, float], gauge: Gauge) -> None:
+        self.weights, self._gauge = weights, gauge
+
+    def merits(self, values: Array, sample: Sample) -> Array:
+        """Of a bound on each row of standardised values."""
+        figures, outcomes = judged(values, sample)
+        figures |= label_figures(outcomes, sample.marked_share)
+        merits = sum(self.weights[name] * one for name, one in figures.items())
+        return np.where(np.isfinite(merits), merits, -np.inf)
+
+    def prior(self, sketch: Sketch) -> float:
+        return sum(self.weights[name] * one for name, one in self._gauge.prior(sketch).items())

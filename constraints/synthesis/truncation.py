@@ -1,0 +1,200 @@
+"""From good episodes alone: the limits at which the data stop short. Here a likelihood ratio stands in for the score.
+
+Where nothing holds a signal back, its highest peaks scatter by a good part of its spread. Under a limit they bunch. A
+condition must earn its place too: the limit is passed outside it, or it ends just as the limit is reached.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.constraints.synthesis.drafts import Draft, Face
+from icrl.constraints.synthesis.edges import BLUR, edge_of
+from icrl.constraints.synthesis.evidence import Sample
+from icrl.constraints.synthesis.grammar import Part, Sketch, productions
+from icrl.constraints.synthesis.operands import Operand, operands
+from icrl.core.types import Array
+from icrl.language import tree
+from icrl.language.tree import Name, call
+
+FREE_TAIL = 1.0  # of a Gaussian process's. A signal that has no limit may still be somewhat tamer than that.
+FEWEST_PEAKS, MOST_PEAKS = 5, 60
+DOUBT = 1.0  # nats, that a term must earn beyond the log of the count of those tried
+MOST_ENDS = 0.5  # of the peaks at an edge, that may be an episode's first or last step
+BINS, FEWEST_BINS, BIN_STEPS, MOST_KEYS = 16, 4, 60, 32  # of an input along which a zone may lie
+LEVEL, APART = (
+    0.12,
+    0.2,
+)  # of the range: how far an edge may waver in a zone, and how far the data must pass it elsewhere
+MOST_SHARED = 0.25  # of a zone's steps, that may lie in those of better limits on the same side of its formula
+MOST_TERMS = 64
+
+
+class Zone(NamedTuple):
+    faces: tuple[Face, ...]
+    inside: Array
+
+
+class Limit(NamedTuple):
+    nats: float
+    draft: Draft
+    inside: Array
+
+
+def limits(sample: Sample, atoms: Sequence[str], actions: Collection[str]) -> list[Draft]:
+    """The best shown first."""
+    tried, found = list(_tried(operands(atoms, actions, productions(), sample), set(actions), sample)), list[Limit]()
+    for operand, sign, zones in tried:
+        least = DOUBT + np.log(len(tried))
+        in_zones = (_limit(operand, sign, zone, sample, least + np.log(2 * len(zones))) for zone in zones)
+        covered = np.zeros(len(operand.values), bool)
+        for one in sorted(filter(None, in_zones), key=lambda one: -one.nats):
+            if covered[one.inside].mean() < MOST_SHARED:
+                found.append(one)
+                covered |= one.inside
+        # A limit for all steps needs the others to show it too. The end of a flag's values or of a count is none.
+        if not (operand.cuts or _is_wait(operand)) and (
+            rest := _limit(operand, sign, Zone((), ~covered), sample, least)
+        ):
+            found += [rest] * bool(np.all(rest.draft.excess(sample)[covered] < BLUR))
+    return [one.draft for one in _distinct(found)][:MOST_TERMS]
+
+
+def _is_wait(operand: Operand) -> bool:
+    return tree.is_call(operand.formula, "elapsed")
+
+
+def _tried(every: Sequence[Operand], actions: set[str], sample: Sample) -> Iterator[tuple[Operand, int, list[Zone]]]:
+    """Each side of a formula, with the zones in which it may have a limit of its own."""
+    inputs = [one for one in every if one.is_input]
+    flags = [one for one in inputs if one.cuts]
+    keys = [one for one in inputs if not one.cuts and not one.names & actions][:MOST_KEYS]
+
+    def memories_of(some: Sequence[Operand], operator: str) -> list[Operand]:
+        names = {one.names for one in some}
+        return [one for one in every if one.names in names and tree.is_call(one.formula, operator)]
+
+    def modes(some: Iterable[Operand], but: Operand | None = None) -> list[Zone]:
+        return [zone for flag in some if not (but and flag.names == but.names) for zone in _modes(flag)]
+
+    for sign in (1, -1):
+        for one in inputs:
+            if one.cuts:  # an interlock
+                yield one, sign, modes([*flags, *memories_of(flags, "previous")], but=one)
+            else:  # a plateau, a cut-off, or a limit in one mode or along a stretch
+                along = (zone for key in keys if key is not one for zone in _stretches(sign * one.values, key))
+                yield one, sign, [*modes(flags), *along]
+        for one in memories_of([one for one in inputs if not one.cuts], "rate"):  # a ramp limit
+            yield one, sign, []
+    for one in memories_of(flags, "elapsed"):  # a least dwell, before a switch up or down
+        switches = (Face(call("rate", Name(min(one.names))), sign, 0.0, 0.0) for sign in (1, -1))
+        yield one, -1, [Zone((face,), face.excess(sample) > 0) for face in switches]
+
+
+def _modes(flag: Operand) -> Iterator[Zone]:
+    """Where it has each of its values."""
+    faces = [(Face(flag.formula, 1, cut, 0.0), Face(flag.formula, -1, -cut, 0.0)) for cut in flag.cuts]
+    for at, level in enumerate(np.unique(flag.values)):
+        sides = [above for above, _ in faces[at - 1 : at]] + [below for _, below in faces[at : at + 1]]
+        yield Zone(tuple(sides), flag.values == level)
+
+
+def _stretches(values: Array, key: Operand) -> Iterator[Zone]:
+    """Runs of bins of the `key` in which the values end at one level, which they pass elsewhere."""
+    cuts = np.quantile(key.values, np.linspace(0, 1, BINS + 1))
+    bins = np.searchsorted(cuts[1:-1], key.values)
+    if np.bincount(bins, minlength=BINS).min() < BIN_STEPS:
+        return
+    tops = np.array([np.quantile(values[bins == at], 0.998) for at in range(BINS)])
+    extent, runs = float(np.ptp(np.quantile(values, (0.05, 0.95)))), set()
+    for top in tops[tops < tops.max() - APART * extent]:
+        below = (tuple(run) for inside, run in groupby(range(BINS), (tops <= top).__getitem__) if inside)
+        runs |= {run for run in below if len(run) >= FEWEST_BINS and np.ptp(tops[list(run)]) < LEVEL * extent}
+    for run in sorted(run for run in runs if not any(set(run) < set(other) for other in runs)):
+        ends = [(1, cuts[run[0]])] * (run[0] > 0) + [(-1, cuts[run[-1] + 1])] * (run[-1] < BINS - 1)
+        inside = (run[0] <= bins) & (bins <= run[-1])
+        if np.ptp(values[inside]):  # what stands still along a stretch has no edge there
+            yield Zone(tuple(Face(key.formula, sign, sign * float(cut), key.spread) for sign, cut in ends), inside)
+
+
+def _limit(operand: Operand, sign: int, zone: Zone, sample: Sample, least: float) -> Limit | None:
+    """If the evidence for it comes to the `least` nats."""
+    values, inside = sign * operand.values, zone.inside
+    if inside.sum() < FEWEST_PEAKS or (zone.faces and inside.all()):
+        return None
+    own = values[inside]
+    rows, is_still = _peak_rows(values, inside & (values >= np.median(own)), sample), not np.ptp(own)
+    is_whole_range = (operand.cuts or _is_wait(operand)) and own.max() >= values.max() - BLUR * operand.spread
+    if len(rows) < FEWEST_PEAKS or is_whole_range:
+        return None
+    spread = operand.spread if is_still or operand.cuts else float(own.std(dtype=float))
+    top, tail, nats = float(own.max()), 0.0, np.inf
+    if not (is_still or operand.cuts):
+        top, tail, nats, rows = _bunching(values, rows, spread, sample)
+        # Where recordings only begin or end, the edge is that of the recording. And no amount goes below nothing.
+        at_ends = np.isin(rows, [*sample.starts, *(sample.starts + sample.lengths - 1)]).mean()
+        if at_ends > MOST_ENDS or (sign < 0 and top == 0 and operand.sign > 0):
+            return None
+    if zone.faces and nats >= least:
+        # By chance, each run past the limit would lie outside the zone only as often as a step does.
+        past = values > top + 2 * tail + BLUR * spread
+        passed = np.sum(past & ~inside & ~np.roll(past, 1)) * -np.log1p(-inside.mean())
+        ends = inside & ~np.roll(inside, -1)
+        cuts_off = (
+            _coincidence(ends[rows], ends.sum() / inside.sum()) if np.isfinite(nats) and not zone.faces[0].spread else 0
+        )
+        if _is_wait(operand):
+            passed = inside.sum() * past[~inside].mean()  # a wait is short after every switch, so its runs say nothing
+        nats = min(nats, max(passed, cuts_off) + DOUBT * np.isfinite(nats))
+    if nats < least:
+        return None
+    faces = Face(operand.formula, sign, top, spread), *zone.faces
+    sketch = Sketch(tuple(Part(face.formula, face.sign) for face in faces), operand.length + len(zone.faces))
+    return Limit(float(nats), Draft(sketch, faces, tail / spread + BLUR), inside)
+
+
+def _peak_rows(values: Array, high: Array, sample: Sample) -> Array:
+    """The last row of the highest value in each run of `high` rows, the highest first."""
+    rows, begins = np.flatnonzero(high), high & ~np.roll(high, 1)
+    begins[sample.starts] = high[sample.starts]
+    firsts = np.flatnonzero(begins[rows])
+    peaks = np.repeat(np.maximum.reduceat(values[rows], firsts), np.diff(firsts, append=len(rows)))
+    rows = np.maximum.reduceat(np.where(values[rows] == peaks, rows, 0), firsts)
+    return rows[np.argsort(-values[rows], kind="stable")]
+
+
+def _bunching(values: Array, rows: Array, spread: float, sample: Sample) -> tuple[float, float, float, Array]:
+    """The top, its tail, the log likelihood ratio of that tail to a free signal's, and the rows of the peaks in it."""
+    seen, rows = len(rows), rows[: 2 * MOST_PEAKS]
+    peaks = (values[rows].astype(float) - values[rows[len(rows) // 2]]) / spread
+    spared = int(np.sum(peaks > edge_of(peaks[None], len(peaks), sample.leeway.violating_share).top))
+    rows, peaks = rows[spared:], peaks[spared:][: MOST_PEAKS + 1]
+    # Rounded values that tie may lie anywhere within a step.
+    steps = np.diff(np.unique(values[:: 1 + len(values) // 5_000]))
+    blur = BLUR / 2 + float(np.median(steps)) / spread / 2 if len(steps) else BLUR
+    counts = np.arange(1, len(peaks))
+    # The tail of the highest so many peaks, and that of a Gaussian process, whose peaks have Rayleigh's distribution.
+    tails, free = np.cumsum(peaks[:-1]) / counts - peaks[1:], FREE_TAIL / (1 + np.sqrt(2 * np.log(seen / counts)))
+    ratios = np.minimum((tails + blur) / free, 1)
+    nats = counts * (ratios - 1 - np.log(ratios)) * (counts >= min(len(counts), len(rows)) / 4)
+    best = int(nats.argmax())
+    return float(values[rows[0]]), float(tails[best]) * spread, float(nats[best]), rows[: best + 2]
+
+
+def _coincidence(hits: Array, chance: float) -> float:
+    """The log likelihood ratio of so many hits, to their share by chance."""
+    share = min(float(hits.mean()), 0.99)
+    if share <= max(chance, 0.5):
+        return 0.0
+    return len(hits) * float(share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance)))
+
+
+def _distinct(found: Sequence[Limit]) -> Iterator[Limit]:
+    """The best first. A term on two flags is found from either."""
+    seen = set()
+    for one in sorted(found, key=lambda one: -one.nats):
+        if (outline := frozenset(part[:2] for part in one.draft.sketch.parts)) not in seen:
+            seen.add(outline)
+            yield one
