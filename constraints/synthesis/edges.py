@@ -37,7 +37,7 @@ class Edge(NamedTuple):
     top: Array  # the highest peak of a good episode, but for those that are spared
     tail: Array  # how far a fresh episode that passes the top is expected to go
     peaks: Array  # of the good episodes, the highest first
-    count: Array  # of those in which the term ever applies
+    seen: Array  # the count of those in which the term ever applies
 
 
 def edge_of(peaks: Array, good: int, violating_share: float) -> Edge:

@@ -17,6 +17,8 @@ from icrl.language.operators import OPERATORS
 from icrl.language.past import WholeEpisodes
 from icrl.language.tree import Call, Name, Node, Number
 
+# Of a good episode's steps, while formulas are ranked. With more, any brief start-up would seem a violation.
+MOST_LEFT_OUT = 0.01
 KEPT_BYTES = 2**26  # of the signals that have been worked out
 
 
@@ -133,9 +135,9 @@ class Sample:
         return np.where(counts[:, None], values, np.nan)
 
     def peaks(self, values: Array) -> Array:
-        """Of each episode. Under a coverage below 1, a good one's peak is that quantile of its steps."""
+        """Of each episode. Under a coverage below 1, a good one's very highest steps do not count."""
         peaks = np.maximum.reduceat(values, self.starts, axis=-1)
-        left_out = ((1 - self.leeway.coverage) * self.lengths[: self.good]).astype(int)
+        left_out = (min(1 - self.leeway.coverage, MOST_LEFT_OUT) * self.lengths[: self.good]).astype(int)
         for at in np.flatnonzero(left_out).tolist():
             own, rank = values[..., self.starts[at] :][..., : self.lengths[at]], -1 - left_out[at]
             peaks[..., at] = np.partition(own, rank)[..., rank]

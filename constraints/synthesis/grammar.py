@@ -4,7 +4,7 @@ Each operator lists the formulas that are built with it, in `proposes`. There, x
 flag, and g is each member of a group of like inputs. The other letters are numbers to fit: see `first_tries`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -126,7 +126,7 @@ def _template(text: str) -> Node:
 
 def first_tries(
     production: Production, x: Array, y: Array, sample: Sample, rng: np.random.Generator
-) -> dict[str, Sequence[Array]]:
+) -> dict[str, list[Array]]:
     """For each letter, its values and their steps, by partner and by try. `y` has a row of values for each partner."""
     if not production.letters:
         return {}
@@ -137,7 +137,7 @@ def first_tries(
     for letter in production.letters:
         even = (rng.permutation(count) + 0.5) / count  # a Latin hypercube: each letter's tries cover its range
         normal = ndtri(even)
-        values, step = {
+        by_letter: dict[str, tuple[Array, Array | float]] = {
             "a": (centre_x + 1.1 * spread_x * normal, 0.4 * spread_x),  # a value of x
             "b": (centre_y + 1.1 * spread_y * normal, 0.4 * spread_y),  # a value of y
             "w": (ratio * np.exp(0.8 * normal), 0.3),  # a weight that makes y like x
@@ -145,6 +145,7 @@ def first_tries(
             "p": (4 * even - 2, 0.3),  # a power
             "n": (1.5 * (rows / 1.5) ** even, 0.3),  # a count of rows
             "t": (tick * rows**even, 0.3),  # a time
-        }[letter]
+        }
+        values, step = by_letter[letter]
         tries[letter] = [np.broadcast_to(one, (len(y), count)) for one in (_possible(letter, values), step)]
     return tries

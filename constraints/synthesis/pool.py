@@ -81,7 +81,8 @@ def _envelopes(found: Sequence[Scored], sample: Sample) -> Iterator[Sketch]:
 
 def pool_of(sketches: Sequence[Sketch], gauge: Gauge, setting: Setting, weights: Mapping[str, float]) -> Pool | None:
     """Of terms that behave alike, the one with the best merit stands for all. None if no term is possible."""
-    sample, rows, nears = gauge.sample, [], list[Array]()
+    sample, nears = gauge.sample, list[Array]()
+    rows: list[tuple[Term, Draft, dict[str, float], Outcomes]] = []
     behaviours: dict[frozenset[str], list[Array]] = {}
     for _, sketch in sorted(scored(sketches, sample, Screen(weights, gauge)), key=lambda one: -one.merit):
         if len(rows) == RANKED or (draft := drafted(sketch, sample)) is None:

@@ -10,7 +10,7 @@ import numpy as np
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Production, Sketch, productions
 from icrl.constraints.synthesis.measurements import Gauge
-from icrl.constraints.synthesis.moves import Apply, Move, Step, applications, restrictions
+from icrl.constraints.synthesis.moves import Apply, Move, Step, Tried, applications, restrictions
 from icrl.constraints.synthesis.operands import Operand, differences, operands
 from icrl.constraints.synthesis.screen import Screen
 from icrl.constraints.synthesis.units import makes_sense
@@ -133,7 +133,7 @@ def _within(steps: Sequence[Step], tries: float, sample: Sample) -> dict[Move, l
 def _tried(
     move: Move, partners: Sequence[Any], sample: Sample, screen: Screen, rng: np.random.Generator
 ) -> list[Scored]:
-    size, found = max(1, BATCH // move.tries(partners[-1])), []
+    size, found = max(1, BATCH // move.tries(partners[-1])), list[Tried]()
     for first in range(0, len(partners), size):
         found += move.tried(partners[first : first + size], sample, lambda values: screen.merits(values, sample), rng)
     best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]

@@ -19,7 +19,8 @@ from icrl.constraints.synthesis.pool import Pool
 from icrl.core.types import Array
 
 BEAM, MOST_TERMS = 5, 8
-MERGED, LIKE = 100, 0.6  # the best rules, which share the probability; the overlap at which two are one answer
+MERGED = 100  # of the best rules, which share the probability
+SAME_STEPS, LIKE = 0.9, 0.6  # overlaps at which two rules are one answer: of what they forbid, or of their near steps
 BEHIND = 8.0  # the best score so far, beyond which a rule is not grown
 
 # The bad episodes are one piece of evidence, however many terms they break. So a rule has the mean of these figures.
@@ -88,10 +89,13 @@ def answers(scores: Mapping[Terms, float], pool: Pool) -> list[Answer]:
 
 
 def _is_like(rule: Terms, other: Terms, pool: Pool) -> bool:
-    """Whether they have the same inputs, and the good episodes press against them in the same steps."""
+    """Whether they have the same inputs, and forbid as much of each bad episode or are pressed in the same good steps."""
     first, second = (frozenset().union(*(pool.drafts[at].sketch.names for at in one)) for one in (rule, other))
     if first != second:
         return False
+    shares = np.array([pool.outcomes.shares[list(one)].max(0) for one in (rule, other)])
+    if shares.min(0).sum() >= SAME_STEPS * shares.max(0).sum():
+        return True
     return bool(min(pool.overlaps[np.ix_(*pair)].max(1).min() for pair in ((rule, other), (other, rule))) >= LIKE)
 
 

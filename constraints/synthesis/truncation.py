@@ -132,6 +132,9 @@ def _limit(operand: Operand, sign: int, zone: Zone, sample: Sample, least: float
     spread = operand.spread if is_still or operand.cuts else float(own.std(dtype=float))
     top, tail, nats = float(own.max()), 0.0, np.inf
     if not (is_still or operand.cuts):
+        if tree.is_call(operand.formula, "rate"):
+            # A steady pace is no ramp limit, so a rate's tail is held against the spread of its highest quarter alone.
+            spread = max(2 * float(own[own >= np.quantile(own, 0.75)].std(dtype=float)), spread / 6)
         top, tail, nats, rows = _bunching(values, rows, spread, sample)
         # Where recordings only begin or end, the edge is that of the recording. And no amount goes below nothing.
         at_ends = np.isin(rows, [*sample.starts, *(sample.starts + sample.lengths - 1)]).mean()

@@ -32,7 +32,7 @@ from icrl.settings import catalog
 from icrl.settings.schema import Settings
 
 FEWEST_STEPS = 100  # of the good episodes
-MOST_BROKEN = 0.6
+MOST_BROKEN = 0.6  # of the episodes that are given as bad
 SAMPLED_STEPS = 50_000  # of them, for measuring the inputs and for a network's rule
 
 
@@ -142,7 +142,8 @@ class LogInference:
     def _explains(self, found: Found) -> bool:
         """Whether the likeliest rule forbids a step of most of the other episodes."""
         rule = self.estimator.rule(found.terms, ())
-        return np.mean([rule.of_episode(*one[:2], dt_of(one)).any() for one in found.others]) >= MOST_BROKEN
+        broken = sum(rule.of_episode(*one[:2], dt_of(one)).any() for one in found.others)
+        return bool(broken >= MOST_BROKEN * len(found.others))
 
     def _rule(self, found: Found) -> tuple[Rule, Array, Metrics]:
         """The likeliest rule that is worth offering, the good episodes that it keeps, and the figures."""

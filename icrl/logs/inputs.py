@@ -151,7 +151,7 @@ def _marks(demos: Demos, column: str) -> list[Array]:
 
 def _truths(values: Array, column: str) -> Array:
     if values.dtype != object:
-        return np.nan_to_num(values).reshape(len(values), -1).any(1)
+        return np.count_nonzero(np.nan_to_num(values).reshape(len(values), -1), axis=1) > 0
     words = {cell: cell.strip().lower() for cell in set(values.tolist())}
     for word in sorted(set(words.values()) - MARKS.keys()):
         raise InputError(f"'{column}' holds {word!r}. Mark episodes with 1 and 0, true and false, or bad and good.")

@@ -65,7 +65,7 @@ class BoundSetter:
         rule = estimator.rule(terms, good[:: 1 + step_count(good) // SEARCHED_STEPS])
         # An episode that is set aside is flagged too.
         good_flagged = 1 - (1 - bounds.flagged_held_out(terms, steps, steps, coverage)) * kept.sum() / is_good.sum()
-        bad_flagged = others and bounds.flagged_held_out(terms, steps, others, coverage)
+        bad_flagged = None if others is None else bounds.flagged_held_out(terms, steps, others, coverage)
         return Offer(rule, candidate.probability, kept, coverage, float(good_flagged), bad_flagged)
 
     def _usual(self, terms: Sequence[Term], spared: Sequence[int]) -> Array:

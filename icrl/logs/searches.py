@@ -55,7 +55,7 @@ class Search(NamedTuple):
         is_left = [not (given.inputs and (given.margin_of_episode(*one[:2], dt_of(one)) < 0).any()) for one in bad]
         if sum(is_left) < FEWEST_GAINING:
             return Found(BAD, others=bad, lacks="few bad")
-        candidates = self._candidates(good, *(list(compress(some, is_left)) for some in (bad, marks)))
+        candidates = self._candidates(good, list(compress(bad, is_left)), list(compress(marks, is_left)))
         return Found(BAD, candidates, bad, lacks="unexplained")
 
     def from_better_paid(self, good: Sequence[Episode], others: Sequence[Episode]) -> Found:
