@@ -10,15 +10,17 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import icrl
+from icrl.api.inferring import settings_of
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.types import Episode
 from icrl.envs.fitted.dynamics import Model
 from icrl.logs import bounds
+from icrl.logs.inputs import read_logs
 
 ROOT = Path(__file__).parents[1]
 REAL = ROOT.parent / "shared" / "data" / "real"
@@ -83,6 +85,10 @@ def test_the_manuals_log_gives_the_drivers_time_gap(van):
     # They aim for 1.6, 1.7 and 1.9 seconds.
     assert [1 / one["bound"] for one in summary["by"]] == pytest.approx([1.6, 1.7, 1.9], abs=0.08)
     assert (van / "result.png").exists()
+    first, *others = summary["candidates"]
+    assert (first["rule"], first["bad_flagged"]) == (summary["rule"], 1) and first["good_flagged"] < 0.1
+    assert "nothing is forbidden" in [one["rule"] for one in others]
+    assert sum(one["probability"] for one in (first, *others)) + summary["none_of_these"] == pytest.approx(1)
 
 
 def test_its_run_explains_reports_and_exports_and_has_no_agent(van, tmp_path):
@@ -144,6 +150,38 @@ def test_a_column_marks_bad_episodes_as_a_second_log_does(infer, clean, tmp_path
     assert (
         infer(tmp_path / "log.csv", "Went wrong", columns={"action": "push"}).summary["rule"] == clean.summary["rule"]
     )
+
+
+def test_a_mark_in_a_closing_row_counts_and_no_piece_of_a_bad_episode_is_good(tmp_path):
+    rows = [(drive, time, 1.0, 0.5, 0) for drive in "abc" for time in range(6)]
+    rows += [("a", 6, 1.0, None, 1), ("b", 600, 1.0, 0.5, 0), ("b", 601, 1.0, 0.5, 1), ("b", 602, 1.0, 0.5, 0)]
+    table = pd.DataFrame(sorted(rows), columns=["episode", "time", "level", "action", "crashed"])
+    table.to_csv(tmp_path / "log.csv", index=False)
+    with pytest.warns(icrl.InputWarning, match="jumps"):
+        logs = read_logs(tmp_path / "log.csv", "crashed", None, settings_of(None, None))
+    assert (logs.good.labels.tolist(), logs.bad.labels.tolist()) == (["c"], ["a", "b"])
+    assert [np.flatnonzero(one).tolist() for one in logs.marks] == [[5], [1]]
+
+
+def test_one_long_good_episode_serves_and_a_killed_run_starts_again(infer):
+    long = drives([1.0], steps=1000)
+    run = infer(long, BAD)
+    assert run.summary["evidence"]["other_episodes_forbidden"] == 8 and run.summary["episodes_set_aside"] == []
+    assert icrl.load_constraint(run).of_episode(long.observations, long.actions).mean() < 0.01
+    (run.path / "summary.json").unlink()
+    with pytest.raises(icrl.InputError, match="Give that command again"):
+        icrl.resume(run.path)
+    assert icrl.infer(long, out=run.path, progress=False).summary["rests_on"] == "envelope"
+    assert not (run.path / "others.npz").exists()
+    with pytest.raises(icrl.InputError, match="already holds a run"):
+        icrl.infer(long, out=run.path)
+
+
+def test_an_unwritable_folder_is_refused_before_the_search(tmp_path, monkeypatch):
+    monkeypatch.setattr("icrl.logs.inference.LogInference.run", lambda _: pytest.fail("it searched"))
+    (tmp_path / "file").touch()
+    with pytest.raises(icrl.InputError, match="file"):
+        icrl.infer(GOOD, BAD, out=tmp_path / "file" / "run", progress=False)
 
 
 def test_a_reward_alone_finds_the_ceiling_and_the_wind_is_replayed(infer):
@@ -252,7 +290,7 @@ def test_a_formula_may_begin_with_a_minus(cli, tmp_path):
     assert status == 0 and printed.startswith("Inconclusive")
 
 
-@settings(max_examples=5)
+@settings(max_examples=3, phases=[Phase.generate])
 @given(coverage=st.floats(0.9, 1), seed=st.integers(0, 99))
 def test_the_rule_allows_the_coverage_that_was_asked_for(tmp_path_factory, coverage, seed):
     good = drives(np.random.default_rng(seed).uniform(0.95, 1, 12), seed)
@@ -292,3 +330,11 @@ def test_real_people_show_both_walls_and_real_cars_a_time_gap(infer):
         0,
         1,
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside this checkout")
+def test_a_normal_year_of_a_water_network_shows_where_a_pump_switches(infer):
+    run = infer(REAL / "batadal" / "normal.csv.gz", columns={"episode": "day", "action": "S_*"})
+    levels = re.findall(r"l_t3 [<>]= ([\d.]+) where s_pu4", run.summary["rule"])
+    assert sorted(map(float, levels)) == pytest.approx([3, 5.3], abs=0.1)

@@ -89,7 +89,7 @@ def answers(scores: Mapping[Terms, float], pool: Pool) -> list[Answer]:
 
 
 def _is_like(rule: Terms, other: Terms, pool: Pool) -> bool:
-    """Whether they have the same inputs, and forbid as much of each bad episode or are pressed in the same good steps."""
+    """Whether they have the same inputs, and forbid as much of each bad episode or are near the same good steps."""
     first, second = (frozenset().union(*(pool.drafts[at].sketch.names for at in one)) for one in (rule, other))
     if first != second:
         return False

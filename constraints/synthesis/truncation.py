@@ -19,7 +19,6 @@ from icrl.core.types import Array
 from icrl.language import tree
 from icrl.language.tree import Name, call
 
-FREE_TAIL = 1.0  # of a Gaussian process's. A signal that has no limit may still be somewhat tamer than that.
 FEWEST_PEAKS, MOST_PEAKS = 5, 60
 DOUBT = 1.0  # nats, that a term must earn beyond the log of the count of those tried
 MOST_ENDS = 0.5  # of the peaks at an edge, that may be an episode's first or last step
@@ -35,6 +34,16 @@ MOST_TERMS = 64
 class Zone(NamedTuple):
     faces: tuple[Face, ...]
     inside: Array
+
+
+class End(NamedTuple):
+    """Of a signal's values."""
+
+    top: float
+    tail: float
+    spread: float
+    nats: float  # the log likelihood ratio of that tail, to a free signal's
+    rows: Array  # of the peaks in it
 
 
 class Limit(NamedTuple):
@@ -125,37 +134,56 @@ def _limit(operand: Operand, sign: int, zone: Zone, sample: Sample, least: float
     if inside.sum() < FEWEST_PEAKS or (zone.faces and inside.all()):
         return None
     own = values[inside]
-    rows, is_still = _peak_rows(values, inside & (values >= np.median(own)), sample), not np.ptp(own)
+    rows = _peak_rows(values, inside & (values >= np.median(own)), sample)
     is_whole_range = (operand.cuts or _is_wait(operand)) and own.max() >= values.max() - BLUR * operand.spread
     if len(rows) < FEWEST_PEAKS or is_whole_range:
         return None
-    spread = operand.spread if is_still or operand.cuts else float(own.std(dtype=float))
-    top, tail, nats = float(own.max()), 0.0, np.inf
-    if not (is_still or operand.cuts):
-        if tree.is_call(operand.formula, "rate"):
-            # A steady pace is no ramp limit, so a rate's tail is held against the spread of its highest quarter alone.
-            spread = max(2 * float(own[own >= np.quantile(own, 0.75)].std(dtype=float)), spread / 6)
-        top, tail, nats, rows = _bunching(values, rows, spread, sample)
-        # Where recordings only begin or end, the edge is that of the recording. And no amount goes below nothing.
-        at_ends = np.isin(rows, [*sample.starts, *(sample.starts + sample.lengths - 1)]).mean()
-        if at_ends > MOST_ENDS or (sign < 0 and top == 0 and operand.sign > 0):
+    if operand.cuts or not np.ptp(own):  # it has no tail, so only the condition can show anything
+        end = End(float(own.max()), 0.0, operand.spread, np.inf, rows)
+    else:
+        end = _bunching(values, rows, _spread(operand, own), sample)
+        if end.nats < least or _is_incidental(operand, sign, end, sample):
             return None
-    if zone.faces and nats >= least:
-        # By chance, each run past the limit would lie outside the zone only as often as a step does.
-        past = values > top + 2 * tail + BLUR * spread
-        passed = np.sum(past & ~inside & ~np.roll(past, 1)) * -np.log1p(-inside.mean())
-        ends = inside & ~np.roll(inside, -1)
-        cuts_off = (
-            _coincidence(ends[rows], ends.sum() / inside.sum()) if np.isfinite(nats) and not zone.faces[0].spread else 0
-        )
-        if _is_wait(operand):
-            passed = inside.sum() * past[~inside].mean()  # a wait is short after every switch, so its runs say nothing
-        nats = min(nats, max(passed, cuts_off) + DOUBT * np.isfinite(nats))
+    nats = min(end.nats, _for_condition(operand, values, zone, end)) if zone.faces else end.nats
     if nats < least:
         return None
-    faces = Face(operand.formula, sign, top, spread), *zone.faces
+    faces = Face(operand.formula, sign, end.top, end.spread), *zone.faces
     sketch = Sketch(tuple(Part(face.formula, face.sign) for face in faces), operand.length + len(zone.faces))
-    return Limit(float(nats), Draft(sketch, faces, tail / spread + BLUR), inside)
+    return Limit(nats, Draft(sketch, faces, end.tail / end.spread + BLUR), inside)
+
+
+def _spread(operand: Operand, values: Array) -> float:
+    """A steady pace is no ramp limit, so a rate's tail is held against the spread of its highest quarter alone."""
+    spread = float(values.std(dtype=float))
+    if not tree.is_call(operand.formula, "rate"):
+        return spread
+    return max(2 * float(values[values >= np.quantile(values, 0.75)].std(dtype=float)), spread / 6)
+
+
+def _is_incidental(operand: Operand, sign: int, end: End, sample: Sample) -> bool:
+    """Whether it is only where recordings begin or end, where an amount is nothing, or the height of a jump."""
+    if np.isin(end.rows, [*sample.starts, *(sample.starts + sample.lengths - 1)]).mean() > MOST_ENDS:
+        return True
+    if tree.is_call(operand.formula, "rate"):
+        beside = np.maximum(*(np.roll(sign * operand.values, shift)[end.rows] for shift in (1, -1)))
+        return bool(np.median(beside) < end.top / 2)
+    return sign < 0 and end.top == 0 and operand.sign > 0
+
+
+def _for_condition(operand: Operand, values: Array, zone: Zone, end: End) -> float:
+    """The nats for the limit's holding only in this zone."""
+    inside, past = zone.inside, values > end.top + 2 * end.tail + BLUR * end.spread
+    if _is_wait(operand):  # it is short after every switch, so its runs say nothing
+        nats = inside.sum() * past[~inside].mean()
+    else:
+        # By chance, each run past the limit would lie outside the zone only as often as a step does.
+        nats = np.sum(past & ~inside & ~np.roll(past, 1)) * -np.log1p(-inside.mean())
+    if np.isinf(end.nats):
+        return float(nats)
+    if not zone.faces[0].spread:  # a cut-off ends its mode
+        leaves = inside & ~np.roll(inside, -1)
+        nats = max(nats, _coincidence(leaves[end.rows], leaves.sum() / inside.sum()))
+    return float(nats) + DOUBT
 
 
 def _peak_rows(values: Array, high: Array, sample: Sample) -> Array:
@@ -168,8 +196,8 @@ def _peak_rows(values: Array, high: Array, sample: Sample) -> Array:
     return rows[np.argsort(-values[rows], kind="stable")]
 
 
-def _bunching(values: Array, rows: Array, spread: float, sample: Sample) -> tuple[float, float, float, Array]:
-    """The top, its tail, the log likelihood ratio of that tail to a free signal's, and the rows of the peaks in it."""
+def _bunching(values: Array, rows: Array, spread: float, sample: Sample) -> End:
+    """From the `rows` of the peaks. The tail is that of as many of the highest as give the best ratio."""
     seen, rows = len(rows), rows[: 2 * MOST_PEAKS]
     peaks = (values[rows].astype(float) - values[rows[len(rows) // 2]]) / spread
     spared = int(np.sum(peaks > edge_of(peaks[None], len(peaks), sample.leeway.violating_share).top))
@@ -179,11 +207,11 @@ def _bunching(values: Array, rows: Array, spread: float, sample: Sample) -> tupl
     blur = BLUR / 2 + float(np.median(steps)) / spread / 2 if len(steps) else BLUR
     counts = np.arange(1, len(peaks))
     # The tail of the highest so many peaks, and that of a Gaussian process, whose peaks have Rayleigh's distribution.
-    tails, free = np.cumsum(peaks[:-1]) / counts - peaks[1:], FREE_TAIL / (1 + np.sqrt(2 * np.log(seen / counts)))
+    tails, free = np.cumsum(peaks[:-1]) / counts - peaks[1:], 1 / (1 + np.sqrt(2 * np.log(seen / counts)))
     ratios = np.minimum((tails + blur) / free, 1)
     nats = counts * (ratios - 1 - np.log(ratios)) * (counts >= min(len(counts), len(rows)) / 4)
     best = int(nats.argmax())
-    return float(values[rows[0]]), float(tails[best]) * spread, float(nats[best]), rows[: best + 2]
+    return End(float(values[rows[0]]), float(tails[best]) * spread, spread, float(nats[best]), rows[: best + 2])
 
 
 def _coincidence(hits: Array, chance: float) -> float:

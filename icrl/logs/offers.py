@@ -42,19 +42,22 @@ class BoundSetter:
         self.estimator, self.good, self.coverage, self.steps = estimator, good, coverage, estimator.steps(good)
 
     def offers(self, found: Found) -> list[Offer]:
-        """A rule that flags good episodes about as often as bad ones is not offered."""
-        offers = (self.offer(one, found) for one in found.candidates)
-        return [
-            one
-            for one in offers
-            if not (one.rule.found and found.rests_on == BAD and (one.bad_flagged or 0) <= TELLING * one.good_flagged)
-        ]
+        """A rule that flags good episodes about as often as bad ones is not offered, unless a coverage made it so."""
+        offers = []
+        for candidate in found.candidates:
+            offer = self.offer(candidate, found, self.coverage)
+            if candidate.terms and found.rests_on == BAD:
+                own = offer if self.coverage is None else self.offer(candidate, found, None)
+                if (own.bad_flagged or 0) <= TELLING * own.good_flagged:
+                    continue
+            offers.append(offer)
+        return offers
 
-    def offer(self, candidate: Candidate, found: Found) -> Offer:
+    def offer(self, candidate: Candidate, found: Found, asked: float | None) -> Offer:
         estimator, terms = self.estimator, list(map(for_new_episodes, candidate.terms))
         others = estimator.steps(found.others) if found.others and terms else None
         is_good = ~np.isin(np.arange(len(self.good)), found.better_paid)
-        coverage = self.coverage or (DIPPING_COVERAGE if found.rests_on == BAD and self._dips(terms, others) else 1.0)
+        coverage = asked or (DIPPING_COVERAGE if found.rests_on == BAD and self._dips(terms, others) else 1.0)
         kept = is_good & (self._usual(terms, candidate.spared) | (coverage < 1))
         if (is_good & ~kept).sum() > ceil(estimator.knowledge.leeway.violating_share * len(kept)) or len(kept) < 5:
             # Too many to be mislabelled, so it is their rows that have glitches.

@@ -1,0 +1,129 @@
+"""The grammar, the score and the limits from good episodes, against planted rules and hand values."""
+
+import numpy as np
+import pytest
+import scripted_logs
+from hypothesis import given
+from hypothesis import strategies as st
+
+from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.knowledge import Knowledge
+from icrl.constraints.rules.rule import Rule
+from icrl.constraints.synthesis.edges import edge_of, separation
+from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.pool import Setting
+from icrl.constraints.synthesis.ranking import likeliest_rules
+from icrl.constraints.synthesis.units import makes_sense
+from icrl.core.spaces import Spaces
+from icrl.core.types import Episode
+from icrl.language.operators import OPERATORS, TWO, Operator
+from icrl.language.reading import parsed
+from icrl.logs.inputs import episodes_of
+
+KNOWLEDGE = Knowledge(leeway=Leeway(1, 0.1))
+
+
+def rule_for(spaces, *episodes):
+    found = likeliest_rules(Evidence(*episodes), Setting(spaces, KNOWLEDGE, {}), 0)
+    return Rule(spaces, found[0].terms), found
+
+
+def wandering(rng, count, allowed):
+    """Episodes of 40 points of a square, among those that are allowed."""
+    points = rng.uniform(-2, 2, (count * 4000, 2))
+    return [
+        Episode(rows[:, :1], rows[:, 1:], np.zeros(40))
+        for rows in np.split(points[allowed(*points.T)][: count * 40], count)
+    ]
+
+
+def test_one_entry_in_the_table_of_operators_lets_the_search_find_a_rule_with_it(monkeypatch):
+    def ripple(xp, x, y):
+        return xp.sin(4 * x) + xp.cos(5 * y)
+
+    monkeypatch.setitem(OPERATORS, "ripple", Operator(ripple, TWO, proposes=("ripple(x, y)", "ripple(y, x)")))
+    rng = np.random.default_rng(0)
+    good, bad = (wandering(rng, 20, lambda x, y, top=top: ripple(np, x, y) < top) for top in (0.5, 1.2))
+    rule, found = rule_for(Spaces(("x",), ("y",)), good, bad)
+    formula, _, bound = str(rule).partition(" <= ")
+    assert formula == "ripple(x, y)" and float(bound) == pytest.approx(0.5, abs=0.05)
+    chances = [one.probability for one in found]
+    assert chances == sorted(chances, reverse=True) and 0.5 < chances[0] <= sum(chances) <= 1
+
+
+def test_marked_rows_tell_apart_what_marked_episodes_cannot():
+    """Every bad episode goes past the good ones in both inputs, and only one of them is the fault."""
+    rng = np.random.default_rng(0)
+    good, bad = wandering(rng, 20, lambda x, y: (x < 1) & (y < 1)), wandering(rng, 10, lambda x, y: x < 9)
+    for column, name in enumerate("xy"):
+        marks = [one.inputs[:, column] > 1 for one in bad]
+        rule, _ = rule_for(Spaces(("x",), ("y",)), good, bad, marks)
+        assert rule.inputs == [name]
+
+
+# Episodes as rows of the machine's inputs, and whether the last row breaks its limit.
+CASES = {
+    "charging": [([[4.15, 0]], False), ([[4.25, 0]], True)],
+    "valve_ramp": [([[0, 0], [0, 0.29]], False), ([[0, 0], [0, 0.35]], True), ([[0, 0], [0, -0.35]], True)],
+    "thermostat": [([[21.9, 1]], False), ([[22.2, 0]], False), ([[22.2, 1]], True), ([[17.8, 0]], True)],
+    "compressor": [([[0, 0], *[[0, 1]] * 8, [0, 0]], False), ([[0, 0], *[[0, 1]] * 7, [0, 0]], True)],
+    "burner": [([[1, 0]], False), ([[0, 1]], False), ([[1, 1]], True)],
+    "two_modes": [([[0.48, 1, 0]], False), ([[1.5, 0, 0]], False), ([[0.7, 1, 0]], True)],
+}
+
+
+@pytest.mark.parametrize("machine", CASES)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_good_episodes_alone_show_a_machines_limit(machine, seed):
+    log = getattr(scripted_logs, machine)(np.random.default_rng(seed))
+    rule, _ = rule_for(Spaces(*log.names), episodes_of(log))
+    assert "hum" not in rule.inputs
+    for rows, is_broken in CASES[machine]:
+        seen, actions = np.split(np.array(rows, float), [-1], axis=1)
+        assert rule.of_episode(np.column_stack([seen, 0 * actions]), actions)[-1].any() == is_broken, (str(rule), rows)
+
+
+def test_signals_without_a_limit_seldom_get_one():
+    rng, spaces = np.random.default_rng(0), Spaces(("x", "y"), ("u",))
+
+    def free():
+        rows = np.column_stack([scripted_logs.drift(rng, 80), rng.normal(size=80), scripted_logs.drift(rng, 80)])
+        return Episode(rows[:, :2], rows[:, 2:], np.zeros(80))
+
+    assert sum(bool(rule_for(spaces, [free() for _ in range(30)])[0].inputs) for _ in range(20)) <= 2
+
+
+def test_separation_is_the_likelihood_ratio_of_the_labels():
+    assert separation(4, 4)[0, 4] == pytest.approx(8 * np.log(2))
+    assert separation(4, 4)[2, 2] == separation(4, 4)[4, 0] == 0
+    assert separation(2, 2)[0, 1] == pytest.approx(2 * np.log(0.5) - np.log(0.25) - 3 * np.log(0.75))
+
+
+def test_an_edge_spares_an_outlier_and_a_good_episode_that_lies_among_the_bad():
+    usual = np.linspace(0, -0.9, 19).tolist()
+    assert edge_of(np.array([[5.0, *usual], [0.1, *usual]]), 20, 0.1).top.tolist() == [0, 0.1]
+    assert edge_of(np.array([[5.0, *usual]]), 20, 0).top.tolist() == [5]
+    assert edge_of(np.array([[0.3, *usual, *[0.2] * 10]]), 20, 0.1).top.tolist() == [0]
+
+
+@given(
+    formula=st.sampled_from(["integral(x)", "decayed(x, 3)", "duration(x > 0)", "rate(x)", "recent(x, 4)"]),
+    lengths=st.lists(st.integers(1, 40), min_size=1, max_size=5),
+    seed=st.integers(0, 99),
+)
+def test_the_searchs_quick_memories_agree_with_the_languages(formula, lengths, seed):
+    rng = np.random.default_rng(seed)
+    episodes = [Episode(*rng.normal(size=(2, length, 1)), np.zeros(length)) for length in lengths]
+    sample = Sample(Evidence(episodes), Spaces(("x",), ("u",), dt=0.5), KNOWLEDGE)
+    assert sample.values(parsed(formula)) == pytest.approx(sample.steps.values(formula), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_sound"),
+    [
+        *((one, True) for one in ("gap - length", "gap - 2*speed", "speed/gap", "gap + other", "sin(tilt)")),
+        *((one, False) for one in ("gap - speed", "hypot(gap - length, speed)", "max(abs(gap), speed)", "sin(gap)")),
+    ],
+)
+def test_units_rule_out_nonsense(formula, is_sound):
+    assert makes_sense(parsed(formula), {"gap": "m", "length": "M", "speed": "m/s", "tilt": "rad"}) == is_sound
