@@ -23,6 +23,7 @@ nav:
   - Guard a controller: [guards.md, shield.md, export.md]
   - Compare methods: [benchmark.md, studies.md, tasks.md, generated-tasks.md, gridworlds.md, wandb.md, adding-a-method.md]
   - Methods:
+      - methods/synthesis.md
       - methods/rule-search.md
       - inference.md
       - methods/meicrl.md
