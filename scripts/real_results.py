@@ -3,7 +3,7 @@
     python scripts/real_results.py FOLDER --flights quickstart.json.gz --out docs/results/real-logs.csv
 
 FOLDER holds batadal/, juelich-pedestrians/, openacc/ and tennessee-eastman/. The rows whose method is `rule-search`
-give only the roles of columns, and are the ones that count. The criteria were fixed before the first run.
+give only the roles of columns, and are the ones that count.
 """
 
 import argparse

@@ -141,15 +141,17 @@ def test_bad_episodes_give_the_bound_and_mislabelled_ones_are_named(infer, clean
 
 
 @pytest.mark.parametrize("marks", [(0, 1), ("Good", " BAD"), ("false", "TRUE"), ("", "yes")])
-def test_a_column_marks_bad_episodes_as_a_second_log_does(infer, clean, tmp_path, marks):
+def test_a_column_marks_bad_episodes_as_a_second_log_does(tmp_path, marks):
     both = icrl.Demos.join([GOOD, BAD])
     table = pd.DataFrame(np.hstack([both.observations, both.actions]), columns=["Level", "Wind", "Push"])
     table["Episode"] = table.index // 50
     table["Went wrong"] = np.where((table.index >= 1000) & (table.index % 50 == 49), marks[1], marks[0])
     table.to_csv(tmp_path / "log.csv", sep=";", index=False)
-    assert (
-        infer(tmp_path / "log.csv", "Went wrong", columns={"action": "push"}).summary["rule"] == clean.summary["rule"]
-    )
+    settings = settings_of(None, {"columns.action": "push"})
+    logs = read_logs(tmp_path / "log.csv", "Went wrong", None, settings)
+    assert logs.marks == []
+    for read, own in ((logs.good, GOOD), (logs.bad, BAD)):
+        assert read.names == NAMES and read.observations == pytest.approx(own.observations)
 
 
 def test_a_mark_in_a_closing_row_counts_and_no_piece_of_a_bad_episode_is_good(tmp_path):
@@ -318,6 +320,7 @@ def test_an_interval_holds_the_true_quantile_and_whole_groups_show_what_episodes
     assert allowed == [1, 0.75]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside this checkout")
 def test_real_people_show_both_walls_and_real_cars_a_time_gap(infer):
     walls = icrl.load_constraint(infer(REAL / "juelich-pedestrians" / "corridor.csv.gz", columns={"action": "vx,vy"}))

@@ -18,7 +18,7 @@ from icrl.language.tree import Call, Name, Node, call
 FEATURE, FUNCTION = 0.5, 1 + OPERATOR + SIZE  # lengths of a user's feature, and of a function of an input or a group
 ALIKE = 0.995  # the correlation at which a function of an input adds nothing to it
 MOST_LEVELS = 4  # values of a flag
-MOST_DIFFERENCES = 30
+MOST_GROUPS, MOST_DIFFERENCES = 64, 30
 
 
 class Operand(NamedTuple):
@@ -90,7 +90,8 @@ def operands(
         for one in [one for one in own if one.remembers]:
             add(own, call("abs", one.formula), one.length + SIZE)
         found += own
-    for members in dict.fromkeys(_groups([one for one in found if one.is_input and not one.cuts], actions, sample)):
+    groups = dict.fromkeys(_groups([one for one in found if one.is_input and not one.cuts], actions, sample))
+    for members in list(groups)[:MOST_GROUPS]:
         own = []
         for template in (one.template for one in productions if one.operands == "g"):
             assert isinstance(template, Call)

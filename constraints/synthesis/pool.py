@@ -106,13 +106,13 @@ def pool_of(sketches: Sequence[Sketch], gauge: Gauge, setting: Setting, weights:
             nears.append(near)
     if not rows:
         return None
-    terms, drafts, measured, outcomes = zip(*rows, strict=True)
+    terms, drafts, measured, each_ones = zip(*rows, strict=True)
     near = np.array(nears, np.float32)
     return Pool(
         list(terms),
         list(drafts),
         {name: np.array([one[name] for one in measured]) for name in measured[0]},
-        Outcomes(*map(np.concatenate, zip(*outcomes, strict=True))),
+        Outcomes(*map(np.concatenate, zip(*each_ones, strict=True))),
         near @ near.T / near.sum(1, keepdims=True).clip(min=1),
         sample.marked_share,
     )

@@ -16,7 +16,7 @@ from icrl.constraints.synthesis.screen import Screen
 from icrl.constraints.synthesis.units import makes_sense
 from icrl.core.types import Array
 from icrl.language import tree
-from icrl.language.tree import Name, call
+from icrl.language.tree import Name, Node, call
 
 
 class Round(NamedTuple):
@@ -27,6 +27,7 @@ class Round(NamedTuple):
 
 ROUNDS = Round(0, 16_000, 70), Round(16, 14_000, 40), Round(6, 5_000, 16)
 REMEMBERED_ROWS = 60_000_000  # that the tries of memories may work through, in a round
+MOST_OPERANDS = 256  # that longer formulas are built from. Of more, those that do best alone.
 BATCH = 48  # tries at once, which fit in a processor's cache
 PARTNERS = 4  # of one move, that are kept
 
@@ -44,9 +45,12 @@ def proposed(
     every = [one for one in operands(gauge.atoms, gauge.actions, grammar, sample) if makes_sense(one.formula, units)]
     plain = [one for one in every if not one.is_curved]
     found = scored([one.sketch(sign) for one in plain for sign in (1, -1)], sample, screen)
+    merits = {one.sketch.parts[0].formula: one.merit for one in sorted(found, key=lambda one: one.merit)}
+    if len(plain) > MOST_OPERANDS:
+        plain = sorted(plain, key=lambda one: -merits[one.formula])[:MOST_OPERANDS]
     for turn, (grown, tries, kept) in enumerate(ROUNDS if plain else ()):
         beam = [one.sketch for one in varied(found, grown)]
-        steps: list[Step] = [] if turn else list(_first_steps(found, plain, grammar, sample))
+        steps: list[Step] = [] if turn else list(_first_steps(merits, plain, grammar, sample))
         for sketch in beam:
             steps += [*applications(sketch, plain, grammar, sample), *restrictions(sketch, plain)]
         chosen = _within(steps, tries, sample)
@@ -81,10 +85,9 @@ def _is_rare(production: Production) -> bool:
 
 
 def _first_steps(
-    seeds: Sequence[Scored], plain: Sequence[Operand], grammar: Sequence[Production], sample: Sample
+    merits: Mapping[Node, float], plain: Sequence[Operand], grammar: Sequence[Production], sample: Sample
 ) -> Iterator[Step]:
     """Each pair of operands is joined once. The most telling come first, in case there are too many."""
-    merits = {one.sketch.parts[0].formula: one.merit for one in sorted(seeds, key=lambda one: one.merit)}
     ordered = sorted(plain, key=lambda one: -merits[one.formula])
     flags, common = [one for one in ordered if one.cuts], [one for one in grammar if not _is_rare(one)]
     for at, one in enumerate(ordered):

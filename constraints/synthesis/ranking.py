@@ -38,7 +38,7 @@ def likeliest_rules(
         pool = pool_of(sketches, setting.gauge(evidence, rng), setting, weights["screen"])
     advance()
     if pool is None:
-        return [Candidate((), 1.0)]
+        return [Candidate((), float(expit(weights["doubt"]["no_rule"])))]
     answers = score.answers(score.searched(pool, weights["score"]), pool)
     trust = float(expit(score.weighed(score.doubt_figures(answers, pool), weights["doubt"])).item())
     return [

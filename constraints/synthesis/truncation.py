@@ -78,7 +78,7 @@ def _is_wait(operand: Operand) -> bool:
 def _tried(every: Sequence[Operand], actions: set[str], sample: Sample) -> Iterator[tuple[Operand, int, list[Zone]]]:
     """Each side of a formula, with the zones in which it may have a limit of its own."""
     inputs = [one for one in every if one.is_input]
-    flags = [one for one in inputs if one.cuts]
+    flags = [one for one in inputs if one.cuts][:MOST_KEYS]
     keys = [one for one in inputs if not one.cuts and not one.names & actions][:MOST_KEYS]
 
     def memories_of(some: Sequence[Operand], operator: str) -> list[Operand]:
