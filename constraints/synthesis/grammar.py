@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import ndtri
 
 from icrl.constraints.synthesis.edges import OUTSIDE, standardised
@@ -104,7 +105,7 @@ class Production(NamedTuple):
 
     @property
     def tries(self) -> int:
-        return TRIES[min(len(self.letters), len(TRIES) - 1)]
+        return TRIES[min(len(self.letters.replace("z", "")), len(TRIES) - 1)]
 
 
 def productions() -> list[Production]:
@@ -125,20 +126,21 @@ def _template(text: str) -> Node:
 
 
 def first_tries(
-    production: Production, x: Array, y: Array, sample: Sample, rng: np.random.Generator
+    production: Production, x: Array, y: Array, count: int, sample: Sample, rng: np.random.Generator
 ) -> dict[str, list[Array]]:
     """For each letter, its values and their steps, by partner and by try. `y` has a row of values for each partner."""
     if not production.letters:
         return {}
     _, centre_x, spread_x = standardised(x, sample)
     _, centre_y, spread_y = standardised(y, sample)
-    ratio, count, tries = spread_x / spread_y, production.tries, {}
+    ratio, tries = spread_x / spread_y, {}
     rows, tick = float(np.clip(sample.steps.lengths.mean() / 2, 8, MAX_WINDOW)), float(sample.steps.dt.mean())
     for letter in production.letters:
         even = (rng.permutation(count) + 0.5) / count  # a Latin hypercube: each letter's tries cover its range
         normal = ndtri(even)
         by_letter: dict[str, tuple[Array, Array | float]] = {
             "a": (centre_x + 1.1 * spread_x * normal, 0.4 * spread_x),  # a value of x
+            "z": (x.min() + 0 * even, 0.02 * spread_x),  # the least x, from which an amount is counted
             "b": (centre_y + 1.1 * spread_y * normal, 0.4 * spread_y),  # a value of y
             "w": (ratio * np.exp(0.8 * normal), 0.3),  # a weight that makes y like x
             "s": (0.7 * ratio * normal, 0.3 * ratio),  # the same, with either sign
@@ -148,4 +150,18 @@ def first_tries(
         }
         values, step = by_letter[letter]
         tries[letter] = [np.broadcast_to(one, (len(y), count)) for one in (_possible(letter, values), step)]
+    if "b" in production.letters and len(y) == 1:
+        # Half of the places are tried where the bad episodes go and the good ones do not.
+        strange = _strangest_rows(x, y[0], sample, count // 2)
+        for letter, values in (("a", x), ("b", y[0])):
+            tries[letter][0] = np.append(values[strange], tries[letter][0][0, len(strange) :])[None]
     return tries
+
+
+def _strangest_rows(x: Array, y: Array, sample: Sample, count: int) -> Array:
+    """The bad rows within the good range of both values that lie furthest from any good row. A hole may lie there."""
+    points = np.column_stack([x, y])
+    good, bad = np.split(points / points[: sample.split].std(0).clip(min=1e-30), [sample.split])
+    is_within = np.all((good.min(0) < bad) & (bad < good.max(0)), axis=1)
+    distances = KDTree(good).query(bad)[0] * is_within
+    return sample.split + np.resize(np.argsort(-distances)[: 4 * count : 4], count)

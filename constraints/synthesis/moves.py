@@ -14,7 +14,6 @@ from icrl.constraints.synthesis.operands import Operand
 from icrl.constraints.synthesis.units import keeps_unit
 from icrl.core.types import Array
 from icrl.language import tree
-from icrl.language.structure import memories
 from icrl.language.tree import Name, call
 
 OFFSETS = (-2.2, -1.3, -0.4, 0.5, 1.4)  # spreads from a term's bound, at which the edge of a zone is first tried
@@ -35,12 +34,13 @@ class Apply:
     sketch: Sketch
     at: int
     production: Production
+    effort: int = 1  # times the usual tries
 
     def added(self, partner: Operand | None) -> float:
         return self.production.length + (partner.length if partner else 0)
 
     def tries(self, partner: Operand | None) -> int:
-        return self.production.tries
+        return self.effort * self.production.tries
 
     def tried(
         self, partners: Sequence[Operand | None], sample: Sample, merits_of: Merits, rng: np.random.Generator
@@ -49,7 +49,7 @@ class Apply:
         formula, template = self.sketch.formula(self.at), self.production.template
         x = sample.values(formula)
         y = np.array([x if one is None else one.values for one in partners])
-        tries = first_tries(self.production, x, y, sample, rng)
+        tries = first_tries(self.production, x, y, self.tries(None), sample, rng)
         if self.production.remembers:
             numbers = {letter: values.reshape(-1, 1) for letter, (values, _) in tries.items()}
             values = sample.values(filled(template, {"x": formula}), numbers)
@@ -134,13 +134,15 @@ def applications(
 ) -> Iterator[tuple[Apply, Operand | None]]:
     others = [one for one in partners if not (one.remembers or one.cuts or one.names & sketch.names)]
     for at, part in enumerate(sketch.parts):
-        if part.cut is not None or memories(part.formula, {}):
+        if part.cut is not None:
             continue
         x = Operand.of(part.formula, 0, sample.values(sketch.formula(at)), sample)
         for production in productions:
             move = Apply(sketch, at, production)
-            if production.operands == "x" and production.remembers and at == 0 and x.moves:
-                yield move, None
+            if production.operands == "x" and production.remembers:
+                is_amount = "z" not in production.letters or (x.is_input and x.sign <= 0)
+                if at == 0 and x.moves and not x.remembers and is_amount:
+                    yield move, None
             elif production.operands == "xy" and not x.cuts:
                 yield from ((move, y) for y in others if _suits(production, x, y))
 
@@ -148,8 +150,10 @@ def applications(
 def _suits(production: Production, x: Operand, y: Operand) -> bool:
     """A place or a power is of inputs themselves, and only like things add up without a weight.
 
-    Nothing is divided by what changes its sign.
+    Nothing is divided by what changes its sign. A memory is joined only with what an episode holds fixed.
     """
+    if x.remembers and y.moves:
+        return False
     if ("a" in production.letters or "p" in production.letters) and not (x.is_input and y.is_input):
         return False
     if not production.letters and keeps_unit(production.template):

@@ -128,6 +128,8 @@ def _groups(inputs: Sequence[Operand], actions: Collection[str], sample: Sample)
 
 def differences(inputs: Sequence[Operand], sample: Sample) -> list[Operand]:
     """Of the inputs that may be coordinates on one axis, as those of two bodies are. The most alike come first."""
+    if not inputs:
+        return []
     _, centres, spreads = (one.ravel() for one in standardised(np.array([one.values for one in inputs]), sample))
 
     def unlike(pair: tuple[int, int]) -> float:

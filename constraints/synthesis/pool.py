@@ -21,7 +21,8 @@ from icrl.language import poles
 # The most good episodes, bad episodes and rows that formulas are screened on, and the most rows of one episode.
 SCREENED, SCREENED_ROWS = (40, 20, 40_000), 80
 RANKED, POLISHED, ENVELOPED = 160, 16, 2  # terms; the best of them, which are refined on all rows; pairs of inputs
-SAME = 0.85  # the overlap at which two terms on the same inputs count as one
+TIGHT = 6  # times the usual weight
+SAME = 0.9  # the overlap at which two terms on the same inputs count as one
 FEWEST_BROKEN = 2  # bad episodes
 NUDGE = 0.05  # of an input's spread
 STAGES = len(ROUNDS) + 1
@@ -66,7 +67,12 @@ def sketches_for(
     sketches = proposed(thin, Screen(weights, thin), setting.units, rng, advance)
     sample, screen = whole.sample, Screen(weights, whole)
     found = varied(scored(sketches, sample, screen), 2 * RANKED)
-    found[:POLISHED] = refined(found[:POLISHED], sample, screen, rng, reach=0.4)
+    # The edge of a few episodes is sharpest at the wrong numbers, so each is also fitted to forbid the most.
+    fitted = [one.sketch for one in found if one.sketch.holes][:POLISHED]
+    tight = Screen({**weights, "forbidden": TIGHT * weights["forbidden"]}, whole)
+    for own in (screen, tight):
+        fitted = [one.sketch for one in refined(scored(fitted, sample, own), sample, own, rng, effort=2)]
+        found += scored(fitted, sample, screen)
     found += scored(list(_envelopes(found, sample)), sample, screen)
     return [one.sketch for one in found]
 

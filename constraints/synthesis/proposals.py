@@ -9,6 +9,7 @@ import numpy as np
 
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Production, Sketch, productions
+from icrl.constraints.synthesis.maps import telling_maps
 from icrl.constraints.synthesis.measurements import Gauge
 from icrl.constraints.synthesis.moves import Apply, Move, Step, Tried, applications, restrictions
 from icrl.constraints.synthesis.operands import Operand, differences, operands
@@ -30,6 +31,7 @@ REMEMBERED_ROWS = 60_000_000  # that the tries of memories may work through, in 
 MOST_OPERANDS = 256  # that longer formulas are built from. Of more, those that do best alone.
 BATCH = 48  # tries at once, which fit in a processor's cache
 PARTNERS = 4  # of one move, that are kept
+MAPS, EFFORT = 6, 3  # pairs of inputs, and how many times the usual tries they get
 
 
 class Scored(NamedTuple):
@@ -54,6 +56,9 @@ def proposed(
         for sketch in beam:
             steps += [*applications(sketch, plain, grammar, sample), *restrictions(sketch, plain)]
         chosen = _within(steps, tries, sample)
+        if turn == 0:
+            inputs = sorted((one for one in plain if one.is_input), key=lambda one: -merits[one.formula])
+            chosen |= _within([*_distances(inputs, grammar, sample), *_mapped(inputs, grammar, sample)], tries, sample)
         if turn == 1:
             chosen |= _within(list(_rare_steps(beam, every, grammar, sample)), tries // 8, sample)
         known = {_outline(one.sketch) for one in found}
@@ -95,10 +100,27 @@ def _first_steps(
         yield from applications(one.sketch(), partners, common, sample)
         for sign in (1, -1):
             yield from restrictions(one.sketch(sign), partners)
-    gaps = differences([one for one in ordered if one.is_input and not one.cuts][:64] or ordered[:1], sample)
+
+
+def _distances(inputs: Sequence[Operand], grammar: Sequence[Production], sample: Sample) -> Iterator[Step]:
+    """Between two bodies."""
+    gaps = differences([one for one in inputs if not one.cuts][:64], sample)
     for distance in (one for one in grammar if one.template == call("hypot", Name("x"), Name("y"))):
         for at, one in enumerate(gaps):
             yield from applications(one.sketch(), gaps[:at], [distance], sample)
+
+
+def _mapped(inputs: Sequence[Operand], grammar: Sequence[Production], sample: Sample) -> Iterator[Step]:
+    """The pairs that stand out on a map are joined in every way, and with more tries."""
+    for x, y, mode in telling_maps(inputs, sample, MAPS):
+        sketches = [x.sketch(sign) for sign in (1, -1)]
+        if mode:
+            sketches = [Sketch((*one.parts, mode), one.length + 1) for one in sketches]
+        for move, partner in applications(sketches[0], [y], grammar, sample):
+            if partner:
+                yield replace(move, effort=EFFORT), partner
+        for sketch in sketches:
+            yield from restrictions(sketch, [y])
 
 
 def _rare_steps(
@@ -144,11 +166,11 @@ def _tried(
 
 
 def refined(
-    found: Sequence[Scored], sample: Sample, screen: Screen, rng: np.random.Generator, reach: float = 1.0
+    found: Sequence[Scored], sample: Sample, screen: Screen, rng: np.random.Generator, effort: int = 1
 ) -> list[Scored]:
-    """By a random search of each one's numbers, whose steps shrink from `reach`."""
+    """By a random search of each one's numbers, whose steps shrink."""
     best = list(found)
-    turns = [np.geomspace(reach, reach / 8, 1 + 2 * len(one.sketch.holes)) for one in best]
+    turns = [np.geomspace(1, 1 / (8 * effort), effort * (1 + 2 * len(one.sketch.holes))) for one in best]
     size = max(1, 300_000 // len(sample.rows) // 10)  # sketches, whose tries are judged together
     for turn in range(max(map(len, turns), default=0)):
         left = [at for at, one in enumerate(best) if one.sketch.holes and turn < len(turns[at])]
@@ -168,7 +190,8 @@ def refined(
 
 def _moved(sketch: Sketch, reach: float, rng: np.random.Generator) -> dict[str, Array]:
     count = 5 if sketch.remembers else 10  # a memory is worked out on every row
-    return {name: hole.moved(reach * rng.standard_normal((count, 1))) for name, hole in sketch.holes.items()}
+    # Heavy tails, since the merit has many local peaks.
+    return {name: hole.moved(reach * rng.standard_t(3, (count, 1)).clip(-6, 6)) for name, hole in sketch.holes.items()}
 
 
 def _outline(sketch: Sketch) -> frozenset[tuple[Any, ...]]:

@@ -197,11 +197,13 @@ OPERATORS: dict[str, Operator] = {
         clocked=True,
         in_rows="change",
     ),
-    "integral": _remembering(temporal.integral, temporal.total_doubt, "integral(x)", clocked=True, in_rows="total"),
+    "integral": _remembering(
+        temporal.integral, temporal.total_doubt, "integral(x)", "integral(x - z)", clocked=True, in_rows="total"
+    ),
     "decayed": _remembering(
         temporal.decayed,
         temporal.decayed_doubt,
-        "decayed(x, t)",
+        *("decayed(x, t)", "decayed(x - z, t)"),
         arguments=TWO,
         numbers=_check_time_constant,
         clocked=True,
