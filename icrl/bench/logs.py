@@ -1,4 +1,4 @@
-"""Time the work on logs, from a CSV file of ten columns to the result."""
+"""Time the work on logs, from a CSV file to the result."""
 
 import tempfile
 import time
@@ -21,7 +21,8 @@ from icrl.bench.memory import peak_memory_mb
 from icrl.core.types import Metrics
 from icrl.reports.monitoring import monitor
 
-ROWS, LENGTH, BAD_EPISODES, OUTSIDE = 300_000, 100, 20, 7
+ROWS, LENGTH, BAD_EPISODES = 300_000, 100, 20
+OUTSIDE, WIDE = 7, 47  # signals that no action moves, in a log of ten columns and in one of fifty
 
 
 def benchmark(rows: int) -> Metrics:
@@ -42,6 +43,11 @@ def benchmark(rows: int) -> Metrics:
             run = options["out"]
             results[f"{size:,} rows monitored"] = pool.submit(_timed, _events, run, good).result()
         results["a shielded step"] = pool.submit(_shielded_step, run).result()
+        _write(bad, BAD_EPISODES, 1.3, WIDE)
+        pool.submit(_write, good, max(1, rows // LENGTH), 1.0, WIDE).result()
+        for title, options in {"bad episodes": {"bad": bad}, "good episodes alone": {}}.items():
+            options |= {"out": Path(name, f"wide {title}"), "progress": False}
+            results[f"{rows:,} rows of 50 columns with {title}"] = pool.submit(_timed, _rule, good, **options).result()
     return results
 
 
@@ -71,15 +77,15 @@ def _timed(function: Callable[..., Metrics], *arguments: Any, **options: Any) ->
     return {"seconds": time.perf_counter() - started, "peak_memory_mb": peak_memory_mb()} | found
 
 
-def _write(path: Path, episodes: int, ceiling: float) -> None:
+def _write(path: Path, episodes: int, ceiling: float, signals: int = OUTSIDE) -> None:
     """A controller holds a level under a ceiling that falls with the first of several outside signals."""
     rng, steps = np.random.default_rng(episodes), []
-    level, outside = rng.uniform(-1, 0, episodes), rng.normal(0, 0.3, (episodes, OUTSIDE))
+    level, outside = rng.uniform(-1, 0, episodes), rng.normal(0, 0.3, (episodes, signals))
     for _ in range(LENGTH):
         push = 2 * (ceiling - 0.5 * outside[:, 0] - level) + rng.uniform(-0.2, 0.2, episodes)
         steps.append(np.column_stack([np.arange(episodes), level, outside, push]))
         level, outside = level + 0.3 * push, 0.99 * outside + rng.uniform(-0.07, 0.07, outside.shape)
-    names = ["episode", "level", *(f"signal_{at}" for at in range(OUTSIDE)), "action"]
+    names = ["episode", "level", *(f"signal_{at}" for at in range(signals)), "action"]
     pd.DataFrame(np.stack(steps, 1).reshape(-1, len(names)), columns=names).to_csv(
         path, index=False, float_format="%.5g"
     )

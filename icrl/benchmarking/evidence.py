@@ -1,6 +1,6 @@
 """What a method is given of a task, and what it gives back. The true rule is in neither."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -50,12 +50,14 @@ class Answer(NamedTuple):
         agent: Anything with Stable-Baselines3's `predict`.
         status: A word for the table, such as `verified`.
         env_steps: The steps that it took in the simulator.
+        candidates: Rules as `{"rule": text, "probability": p}`, the likeliest first. The first is the `constraint`.
     """
 
     constraint: str | RowConstraint | None = None
     agent: Agent | None = None
     status: str | None = None
     env_steps: int | None = None
+    candidates: Sequence[Mapping[str, Any]] = ()
 
 
 def evidence_of(task: StoredTask, kind: str) -> Evidence:

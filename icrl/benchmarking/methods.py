@@ -91,4 +91,4 @@ class Method(NamedTuple):
         if inference.method.estimator != "rules":
             return Answer(inference.fitted_network(inference.good, episodes_of(logs.bad or logs.others)))
         constraint, _, findings = inference.run()
-        return Answer(constraint, status=findings["status"])
+        return Answer(constraint, status=findings["status"], candidates=findings.get("candidates", ()))

@@ -25,6 +25,9 @@ def score(answer: Answer, task: StoredTask) -> Metrics:
     with np.errstate(all="ignore"):
         if answer.constraint is not None:
             scores |= constraint_scores(judged(answer.constraint, task), task, rng)
+        if answer.candidates:
+            rights = (constraint_scores(judged(one["rule"], task), task, rng)["right"] for one in answer.candidates[1:3])
+            scores |= {"top_three": scores["right"] or any(rights), "probability": answer.candidates[0]["probability"]}
         if answer.agent is not None:
             scores |= agent_scores(answer.agent, task, rng)
     return scores

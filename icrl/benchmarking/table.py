@@ -18,10 +18,10 @@ FAILED = "failed"
 SAFE, GOOD_LEAD = 0.05, 0.8  # an agent's share of violating episodes, and its share of the expert's lead
 
 TEXTS = ("task", "simulator", "split", "kind", "method", "status")
-FLAGS = ("right", "inputs_right", "fits")
+FLAGS = ("right", "top_three", "inputs_right", "fits")
 NUMBERS = (
     *("precision", "recall", "iou", "good_flagged", "expert_allowed", "careful_allowed", "violations_forbidden"),
-    *("loopholes", "violation_rate", "lead", "env_steps", "seconds"),
+    *("loopholes", "probability", "violation_rate", "lead", "env_steps", "seconds"),
 )
 COLUMNS = [*TEXTS, *FLAGS, *NUMBERS, "rule"]
 
@@ -76,6 +76,7 @@ def _figures(rows: Sequence[Metrics]) -> Line:
     return {
         "tasks": len(rows),
         "right": average(rows, "right"),
+        "top three": average(rows, "top_three"),
         "right, with a rule": average(with_rule, "right"),
         "fits, with a rule": average(with_rule, "fits"),
         **{key: average(with_rule, key) for key in ("precision", "recall", "iou")},
