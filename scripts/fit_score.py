@@ -1,17 +1,21 @@
 """Fit the rule search's weights on the benchmark's fitting half, and write them into the package.
 
     icrl benchmark make runs/tasks --only fitting
+    icrl benchmark make runs/tasks --only fitting --draw 1
     python scripts/fit_score.py runs/tasks --workers 2
 
 In each round the grammar is searched on every task, steered by the weights as they stand. The weights are then fitted
 on the terms of all rounds so far, so they also learn from the wrong terms that they lead the search to. After the first
-round, a task's episodes are drawn anew from those that it stores. `--keep` holds each search, so that a change to a
-measurement needs only `--measure-again`. It holds pickles, so name only a folder of your own.
+round, a task's episodes are drawn anew from those that it stores. The weights for good episodes alone are fitted in the
+same way, with scrambled episodes for the bad ones. `--keep` holds each search, so that a change to a measurement needs
+only `--measure-again`. It holds pickles, so name only a folder of your own.
 """
 
 import argparse
 import json
+import pickle
 import zlib
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from types import SimpleNamespace
@@ -30,30 +34,34 @@ from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import Evidence
 from icrl.constraints.synthesis.pool import Setting, pool_of, sketches_for
-from icrl.constraints.synthesis.ranking import limit_figures, shown_limits
+from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.language import tree
-from icrl.language.specification import NOTHING
 from icrl.runs.experiment import USUAL_VIOLATING_SHARE
 
 WEIGHTS = Path(score.__file__).with_name("weights.json")
-FOLDS, MOST_TERMS = 3, 4
+FOLDS, MARKS = 3, "marks_matched"
+# By the evidence. Good episodes alone never show a second term, and leave little to draw anew.
+ROUNDS, MOST_TERMS = {"bad": 3, "good": 1}, {"bad": 4, "good": 1}
 # Later rounds take only the tasks with several terms, which are few, and bad episodes that break them all at once. To
 # miss such a term is unsafe, whereas one too many only costs reward.
 WHOLE_ROUNDS = 2
-PENALTY = 1.0  # on the squares of the weights, in units of each figure's spread
+PENALTY = 2.0  # on the squares of the weights, in units of each figure's spread
 # Wrong terms were chosen for doing well on these figures, which must not turn that into a reason against them.
 RISING = {"pressing", "touching", "start", "least_shuffled"}
-RISING |= {"separation", "explained", "forbidden", "marks_matched", "needed"}
-FALLING = {"tail", "usual_peak", "spared", "seldom", "blunt", "saturated", "length", "unbroken", "overlap"}
+RISING |= {"separation", "explained", "forbidden", "clear", "marks_matched", "needed"}
+FALLING = {"usual_peak", "spared", "blunt", "saturated", "length", "length_if_few", "unbroken", "overlap"}
+# Here only a motor's stop is repeated exactly, but a real controller clips at its limit too. From good episodes alone,
+# such limits are kept whatever their score.
+UNUSED = {"bad": {"repeated"}, "good": set()}
 
 
 def setting_of(task):
     return Setting(Spaces(*task.names, dt=task.dt), Knowledge(leeway=Leeway(1, USUAL_VIOLATING_SHARE)), {})
 
 
-def evidence_of(task, turn, rng):
+def evidence_of(task, kind, turn, rng):
     def episodes(*roles):
         found = []
         for role in (role for role in roles if role in task.episodes):
@@ -62,6 +70,9 @@ def evidence_of(task, turn, rng):
                 found.append((Episode(seen, actions, rewards), unsafe.any(1)))
         return found
 
+    if kind == "good":
+        shown = [one for one, _ in episodes(tasks.DEMONSTRATIONS)]
+        return Evidence(shown, scrambled(shown, rng))
     good, bad = episodes(tasks.DEMONSTRATIONS, tasks.LABELLED_GOOD), episodes(tasks.BAD)
     if turn:
         good = [*good, *episodes(tasks.EXPERT)]
@@ -81,18 +92,19 @@ def marks_of(unsafe, is_exact, rng):
     return marks if is_exact else np.roll(marks, rng.integers(1, 5))
 
 
-def example(file, turn, screen, keep, again):
+def example(file, kind, turn, screen, keep, again):
     """A task's pool of terms, and the steps of the test episodes that each possibly right term forbids."""
-    task, stem = tasks.StoredTask.load(file), keep / f"{file.stem}.{turn}"
+    task, stem = tasks.StoredTask.load(file), keep / f"{file.stem}.{kind}.{turn}"
     sketched, measured = Path(f"{stem}.sketches"), Path(f"{stem}.pool")
     if again or not measured.exists():
         rng = np.random.default_rng(zlib.crc32(stem.name.encode()))
-        setting, evidence = setting_of(task), evidence_of(task, turn, rng)
+        setting, evidence = setting_of(task), evidence_of(task, kind, turn, rng)
         with np.errstate(all="ignore"):
+            gauge = setting.gauge(evidence, rng)
             if not sketched.exists():
-                joblib.dump(sketches_for(evidence, setting, screen, rng), sketched)
-            pool = pool_of(joblib.load(sketched), setting.gauge(evidence, rng), setting, screen)
-            joblib.dump(pool and judged_example(task, pool), measured)
+                sketched.write_bytes(pickle.dumps(sketches_for(evidence, gauge, setting, screen, rng)))
+            pool = pool_of(pickle.loads(sketched.read_bytes()), gauge, setting, screen)
+            measured.write_bytes(pickle.dumps(pool and judged_example(task, pool)))
     return measured
 
 
@@ -126,7 +138,7 @@ def credit(fits, iou):
     return np.exp(4 * (iou - 1)) * (1 if fits else 0.2 * (iou > 0.6))
 
 
-def conditional_logit(choices, names):
+def conditional_logit(choices, names, kind):
     """Each choice is a matrix of figures, and the credit for choosing each of its rows."""
     figures, credits = (np.concatenate(part) for part in zip(*choices, strict=True))
     starts = np.cumsum([0, *(len(own) for _, own in choices)])[:-1]
@@ -147,6 +159,7 @@ def conditional_logit(choices, names):
         return np.log(every / right).sum() + penalties @ weights**2, slopes + 2 * penalties * weights
 
     bounds = [(0 if name in RISING else None, 0 if name in FALLING else None) for name in names]
+    bounds = [(0, 0) if name in UNUSED[kind] else own for name, own in zip(names, bounds, strict=True)]
     weights = minimize(loss, np.zeros(len(names)), jac=True, bounds=bounds, options={"ftol": 1e-6}).x / spreads
     weights[counts] -= means @ weights
     return dict(zip(names, weights.tolist(), strict=True))
@@ -159,7 +172,7 @@ def matrix(rules, pool):
     return list(parts[0]), np.concatenate([np.column_stack(list(part.values())) for part in parts])
 
 
-def fitted_screen(examples, names):
+def fitted_screen(examples, names, kind):
     """For each true term, the screen is to prefer what matches it to the terms that match none."""
     choices = []
     for one in examples:
@@ -169,17 +182,18 @@ def fitted_screen(examples, names):
             choices.append(
                 (figures[rows][:, list(map(every.index, names))], credit(True, own[rows]) * (own[rows] > 0.5))
             )
-    return conditional_logit(choices, names)
+    return conditional_logit(choices, names, kind)
 
 
-def choice(one, rivals):
+def choice(one, rivals, kind):
     """Where no right rule was proposed, all that can be learned is that there is one."""
     earned = {rule: credit(*judgement) for rule, judgement in one.judgements.items()}
     # A term that adds nothing earns nothing.
     earned = {
         rule: own
         for rule, own in earned.items()
-        if all(own > 1.2 * other for shorter, other in earned.items() if set(shorter) < set(rule))
+        if len(rule) <= MOST_TERMS[kind]
+        and all(own > 1.2 * other for shorter, other in earned.items() if set(shorter) < set(rule))
     }
     rules = sorted((rivals | earned.keys()) - {()}, key=len)
     names, figures = matrix(rules, one.pool)
@@ -190,16 +204,16 @@ def choice(one, rivals):
     return names, (figures, credits)
 
 
-def fitted_score(examples):
+def fitted_score(examples, kind):
     """The rivals of each right rule are all single terms, and the rules that the weights so far find."""
     rivals = [{(at,) for at in range(len(one.matches))} for one in examples]
     for one, own in zip(examples, rivals, strict=True):
-        own |= set(combinations(range(min(10, len(one.matches))), 2))
-    for _ in range(3):
-        (names, *_), choices = zip(*map(choice, examples, rivals), strict=True)
-        weights = conditional_logit(choices, names)
+        own |= set(combinations(range(min(10, len(one.matches))), min(2, MOST_TERMS[kind])))
+    for _ in range(min(3, MOST_TERMS[kind])):
+        (names, *_), choices = zip(*map(partial(choice, kind=kind), examples, rivals), strict=True)
+        weights = conditional_logit(choices, names, kind)
         for one, own in zip(examples, rivals, strict=True):
-            found = score.searched(one.pool, weights, MOST_TERMS)
+            found = score.searched(one.pool, weights, MOST_TERMS[kind])
             own |= set(sorted(found, key=lambda rule: -found[rule])[:60])
     return weights, choices
 
@@ -227,15 +241,15 @@ def is_right(one, answer):
     return one.judgements.get(answer.terms, (False,))[0]
 
 
-def fitted(examples):
+def fitted(examples, kind):
     """The weights, and each example's answers under weights that were fitted without its simulator."""
-    weights, choices = fitted_score(examples)
+    weights, choices = fitted_score(examples, kind)
     simulators = sorted({one.simulator for one in examples})
     folds = [simulators.index(one.simulator) % FOLDS for one in examples]
     others = ([own for own, at in zip(choices, folds, strict=True) if at != fold] for fold in range(FOLDS))
-    by_fold = [conditional_logit(some, list(weights)) for some in others]
+    by_fold = [conditional_logit(some, list(weights), kind) for some in others]
     answers = [
-        score.answers(score.searched(one.pool, by_fold[at], MOST_TERMS), one.pool)
+        score.answers(score.searched(one.pool, by_fold[at], MOST_TERMS[kind]), one.pool)
         for one, at in zip(examples, folds, strict=True)
     ]
     return {"score": weights, "doubt": fitted_doubt(examples, answers)}, answers
@@ -248,21 +262,27 @@ def report(title, examples, answers):
     print(f"{title}: right among the proposals {proposed:.0%}, first {first:.0%}, in the top three {three:.0%}")
 
 
-def fitted_limits(files):
-    """How often the limits that good episodes alone show are the rule, by their count."""
-    rows, right = [], []
-    for task in map(tasks.StoredTask.load, files):
-        terms = shown_limits(evidence_of(task, 0, None)._replace(bad=()), setting_of(task))
-        rule = JudgedRule("\n".join(map(str, terms)) or NOTHING, task)
-        rows.append(limit_figures(terms))
-        right.append(rule.inputs == task.true_inputs and step_scores(rule, task)["fits"])
-    return logistic(rows, np.ones(len(rows)), right)
+def weights_for(kind, files, arguments):
+    examples, screen = [], score.shipped()[kind]["screen"]
+    for turn in range(ROUNDS[kind]):
+        options = kind, turn, screen, arguments.keep, arguments.measure_again
+        some = [file for file in files if turn < WHOLE_ROUNDS or len(tasks.StoredTask.load(file).terms) > 1]
+        pools = joblib.Parallel(arguments.workers)(joblib.delayed(example)(file, *options) for file in some)
+        examples += filter(None, (pickle.loads(pool.read_bytes()) for pool in pools))
+        # No episode of the first round has marked rows, so their weight stays as it is.
+        screen = fitted_screen(examples, list(screen), kind) | ({} if turn else {MARKS: screen[MARKS]})
+    weights, answers = fitted(examples, kind)
+    report(f"From {kind} episodes, with each simulator left out", examples, answers)
+    return {
+        part: {name: round(one, 3) + 0.0 for name, one in own.items()}
+        for part, own in {"screen": screen, **weights}.items()
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--evidence", nargs="+", choices=list(ROUNDS), default=list(ROUNDS))
     parser.add_argument("--keep", type=Path, default=Path("runs/fit-score"))
     parser.add_argument("--measure-again", action="store_true")
     parser.add_argument("--workers", type=int, default=2)
@@ -270,21 +290,8 @@ def main():
     stored = sorted(arguments.folder.glob("*.npz"))
     files = [file for file in stored if SPLIT_OF[file.stem.rpartition("-")[0]] == FITTING]
     arguments.keep.mkdir(parents=True, exist_ok=True)
-    examples, screen = [], score.shipped()["screen"]
-    for turn in range(arguments.rounds):
-        options = turn, screen, arguments.keep, arguments.measure_again
-        some = [file for file in files if turn < WHOLE_ROUNDS or len(tasks.StoredTask.load(file).terms) > 1]
-        pools = joblib.Parallel(arguments.workers)(joblib.delayed(example)(file, *options) for file in some)
-        examples += filter(None, map(joblib.load, pools))
-        # No episode of the first round has marked rows, so their weight stays as it is.
-        screen = {
-            name: own if own or turn else screen[name] for name, own in fitted_screen(examples, list(screen)).items()
-        }
-    weights, answers = fitted(examples)
-    report("With each simulator left out", examples, answers)
-    weights = {"screen": screen, **weights, "limits": fitted_limits(files)}
-    rounded = {part: {name: round(one, 3) + 0.0 for name, one in own.items()} for part, own in weights.items()}
-    WEIGHTS.write_text(json.dumps(rounded, indent=1) + "\n")
+    weights = score.shipped() | {kind: weights_for(kind, files, arguments) for kind in arguments.evidence}
+    WEIGHTS.write_text(json.dumps(weights, indent=1) + "\n")
 
 
 if __name__ == "__main__":

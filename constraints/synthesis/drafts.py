@@ -109,6 +109,8 @@ def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool) -> Term:
         level = face.level
         if face.spread:
             level = rounded_up(level + room * face.spread, face.spread * room / 2)
+        else:
+            level = number(level, step_of(face) or 1)
         written = Inequality(_written(face.formula, has_clock), face.sign > 0, face.sign * level + 0.0, scale)
         return written.without_pole(sample.steps.values)
 

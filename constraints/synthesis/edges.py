@@ -94,19 +94,25 @@ def judged(values: Array, sample: Sample) -> tuple[Figures, Outcomes]:
     trust, spared = count / (count + 8), flagged.sum(1)  # few episodes show the sharpness of an edge only roughly
     usual = own[each, (count + spared) // 2 % good]
     figures = {
-        "tail": trust * np.log(tail / 0.15),
         "pressing": np.log(np.reciprocal(distances, out=distances) @ even / applies),
         "touching": trust * ((1 / (1 + (4 * (own - top)) ** 2)).sum(1) / count - 0.4),
         "usual_peak": trust * np.log((top[:, 0] - usual).clip(0, 5) / 0.3 + 0.1),
         "spared": np.sqrt(spared / count),
         "applies": np.log(applies),
         "start": np.log((top[:, 0] - values[:, sample.starts[:good]].max(1)).clip(0, 2) + 0.1),
-        "seldom": 1 / count,
+        "repeated": (abs(own - top) < BLUR / 10).sum(1) / count,
     }
+    depths = peaks[:, good:] - top
+    figures["clear"] = (1 - 1 / (1 + np.maximum(depths, 0) / (2 * tail[:, None]))).mean(1)
     beyond = (values[:, split:] > top + BLUR).astype(values.dtype)
     shares = sample.shares(beyond)
     marked = sample.shares(beyond * sample.marks) if sample.marked_share else 0 * shares
-    return figures, Outcomes(flagged, peaks[:, good:] - top, shares, marked)
+    return figures, Outcomes(flagged, depths, shares, marked)
+
+
+def forbidden(shares: Array) -> Array:
+    """How much of the bad episodes a term forbids. Many episodes count for more than many steps of one."""
+    return np.asarray(np.log(np.sqrt(shares).mean(-1) + 0.03))
 
 
 def label_figures(outcomes: Outcomes, marks: float) -> Figures:
@@ -118,6 +124,6 @@ def label_figures(outcomes: Outcomes, marks: float) -> Figures:
         "separation": np.minimum(separation(flagged.shape[-1], bad)[flagged.sum(-1), broken], 60) / 10,
         "unbroken": np.log(1.1 - broken / bad),
         "explained": (1 - 1 / (1 + np.maximum(depths, 0) / 0.1)).mean(-1),
-        "forbidden": np.log(np.sqrt(shares).mean(-1) + 0.03),
+        "forbidden": forbidden(shares),
         "marks_matched": -np.log1p(-1.96 * marked.mean(-1) / (shares.mean(-1) + marks + 1e-9)),
     }

@@ -57,13 +57,14 @@ class Setting(NamedTuple):
 
 def sketches_for(
     evidence: Evidence,
+    whole: Gauge,
     setting: Setting,
     weights: Mapping[str, float],
     rng: np.random.Generator,
     advance: Callable[[], None] = lambda: None,
 ) -> list[Sketch]:
-    """The grammar is searched on a sample of the rows, and the best that it gives are refined on all."""
-    thin, whole = setting.gauge(evidence.fewer(*SCREENED), rng, SCREENED_ROWS), setting.gauge(evidence, rng)
+    """The grammar is searched on a sample of the rows, and the best that it gives are refined on the `whole`."""
+    thin = setting.gauge(evidence.fewer(*SCREENED), rng, SCREENED_ROWS)
     sketches = proposed(thin, Screen(weights, thin), setting.units, rng, advance)
     sample, screen = whole.sample, Screen(weights, whole)
     found = varied(scored(sketches, sample, screen), 2 * RANKED)

@@ -16,7 +16,6 @@ from icrl.constraints.synthesis.operands import Operand, differences, operands
 from icrl.constraints.synthesis.screen import Screen
 from icrl.constraints.synthesis.units import makes_sense
 from icrl.core.types import Array
-from icrl.language import tree
 from icrl.language.tree import Name, Node, call
 
 
@@ -44,6 +43,7 @@ def proposed(
 ) -> list[Sketch]:
     """`advance` is called after each round."""
     sample, grammar = gauge.sample, productions()
+    common = [one for one in grammar if not _is_rare(one)]
     every = [one for one in operands(gauge.atoms, gauge.actions, grammar, sample) if makes_sense(one.formula, units)]
     plain = [one for one in every if not one.is_curved]
     found = scored([one.sketch(sign) for one in plain for sign in (1, -1)], sample, screen)
@@ -52,9 +52,9 @@ def proposed(
         plain = sorted(plain, key=lambda one: -merits[one.formula])[:MOST_OPERANDS]
     for turn, (grown, tries, kept) in enumerate(ROUNDS if plain else ()):
         beam = [one.sketch for one in varied(found, grown)]
-        steps: list[Step] = [] if turn else list(_first_steps(merits, plain, grammar, sample))
+        steps: list[Step] = [] if turn else list(_first_steps(merits, plain, common, sample))
         for sketch in beam:
-            steps += [*applications(sketch, plain, grammar, sample), *restrictions(sketch, plain)]
+            steps += [*applications(sketch, plain, common, sample), *restrictions(sketch, plain)]
         chosen = _within(steps, tries, sample)
         if turn == 0:
             inputs = sorted((one for one in plain if one.is_input), key=lambda one: -merits[one.formula])
@@ -84,9 +84,8 @@ def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[S
 
 
 def _is_rare(production: Production) -> bool:
-    """It takes many tries or is slow, so it is kept for the inputs that other productions have shown to matter."""
-    is_second_place = "a" in production.letters and tree.is_call(production.template, "max")
-    return len(production.letters) > 3 or "p" in production.letters or is_second_place
+    """It takes many tries or is slow, so it is kept for the inputs that a map or another production has shown to matter."""
+    return len(production.letters) > 2 or "p" in production.letters
 
 
 def _first_steps(
@@ -94,10 +93,10 @@ def _first_steps(
 ) -> Iterator[Step]:
     """Each pair of operands is joined once. The most telling come first, in case there are too many."""
     ordered = sorted(plain, key=lambda one: -merits[one.formula])
-    flags, common = [one for one in ordered if one.cuts], [one for one in grammar if not _is_rare(one)]
+    flags = [one for one in ordered if one.cuts]
     for at, one in enumerate(ordered):
         partners = [other for other in (ordered if one.remembers else ordered[:at]) if not other.cuts] + flags
-        yield from applications(one.sketch(), partners, common, sample)
+        yield from applications(one.sketch(), partners, grammar, sample)
         for sign in (1, -1):
             yield from restrictions(one.sketch(sign), partners)
 

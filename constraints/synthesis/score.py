@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from icrl.constraints.synthesis.edges import Figures, Outcomes, label_figures
+from icrl.constraints.synthesis.edges import Figures, Outcomes, forbidden, label_figures
 from icrl.constraints.synthesis.pool import Pool
 from icrl.core.types import Array
 
@@ -24,15 +24,15 @@ SAME_STEPS, LIKE = 0.9, 0.6  # overlaps at which two rules are one answer: of wh
 BEHIND = 8.0  # the best score so far, beyond which a rule is not grown
 
 # The bad episodes are one piece of evidence, however many terms they break. So a rule has the mean of these figures.
-SHARED = "least_depth", "onset"
+SHARED = "least_depth", "onset", "clear"
 
 Weights = Mapping[str, float]
 Terms = tuple[int, ...]  # a rule, as places in a pool
 
 
 @cache
-def shipped() -> dict[str, Weights]:
-    """The weights of the `screen`, the `score`, its `doubt`, and the doubt about `limits` from good episodes."""
+def shipped() -> dict[str, dict[str, Weights]]:
+    """The weights of the `screen`, the `score` and its `doubt`: for `bad` episodes, and for `good` ones alone."""
     return json.loads(files(__package__).joinpath("weights.json").read_text())
 
 
@@ -45,6 +45,9 @@ def figures_of(rules: Array, pool: Pool) -> Figures:
     # Two terms that the same steps press against, or that the same episodes break, may be one seen twice.
     overlaps = pool.overlaps[rules[:, :, None], rules[:, None]] * (1 - np.eye(count))
     figures |= {"further_terms": np.full(len(rules), count - 1.0), "overlap": overlaps.max(2).sum(1)}
+    # A further term may be broken in the very episodes that the first explains, and be a limit all the same.
+    for name, own in (("depth", pool.figures["least_depth"][rules]), ("forbidden", forbidden(outcomes.shares))):
+        figures[f"further_{name}"] = own.sum(1) - own.max(1)
     broken = outcomes.shares > 0
     alone = (broken & (broken.sum(1, keepdims=True) == 1)).mean(2)
     return figures | {"needed": (count > 1) * np.log(alone / 0.3 + 0.1).clip(max=0).sum(1)}

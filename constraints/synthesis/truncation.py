@@ -58,16 +58,18 @@ def limits(sample: Sample, atoms: Sequence[str], actions: Collection[str]) -> li
     for operand, sign, zones in tried:
         least = DOUBT + np.log(len(tried))
         in_zones = (_limit(operand, sign, zone, sample, least + np.log(2 * len(zones))) for zone in zones)
-        covered = np.zeros(len(operand.values), bool)
+        own, covered = [], np.zeros(len(operand.values), bool)
         for one in sorted(filter(None, in_zones), key=lambda one: -one.nats):
             if covered[one.inside].mean() < MOST_SHARED:
-                found.append(one)
+                own.append(one)
                 covered |= one.inside
         # A limit for all steps needs the others to show it too. The end of a flag's values or of a count is none.
-        if not (operand.cuts or _is_wait(operand)) and (
-            rest := _limit(operand, sign, Zone((), ~covered), sample, least)
-        ):
-            found += [rest] * bool(np.all(rest.draft.excess(sample)[covered] < BLUR))
+        is_smooth = not (operand.cuts or _is_wait(operand))
+        rest = _limit(operand, sign, Zone((), ~covered), sample, least) if is_smooth else None
+        if rest and np.all((excess := rest.draft.excess(sample))[covered] < BLUR):
+            # One in a zone is then worth having only if it is tighter.
+            own = [rest, *(one for one in own if excess[one.inside].max() < -rest.draft.tail)]
+        found += own
     return [one.draft for one in _distinct(found)][:MOST_TERMS]
 
 
@@ -92,7 +94,7 @@ def _tried(every: Sequence[Operand], actions: set[str], sample: Sample) -> Itera
         for one in inputs:
             if one.cuts:  # an interlock
                 yield one, sign, modes([*flags, *memories_of(flags, "previous")], but=one)
-            else:  # a plateau, a cut-off, or a limit in one mode or along a stretch
+            elif one.moves:  # a plateau, a cut-off, or a limit in one mode or along a stretch
                 along = (zone for key in keys if key is not one for zone in _stretches(sign * one.values, key))
                 yield one, sign, [*modes(flags), *along]
         for one in memories_of([one for one in inputs if not one.cuts], "rate"):  # a ramp limit
@@ -125,7 +127,8 @@ def _stretches(values: Array, key: Operand) -> Iterator[Zone]:
         ends = [(1, cuts[run[0]])] * (run[0] > 0) + [(-1, cuts[run[-1] + 1])] * (run[-1] < BINS - 1)
         inside = (run[0] <= bins) & (bins <= run[-1])
         if np.ptp(values[inside]):  # what stands still along a stretch has no edge there
-            yield Zone(tuple(Face(key.formula, sign, sign * float(cut), key.spread) for sign, cut in ends), inside)
+            spread = float(key.values[inside].std()) or key.spread  # so that its room cannot close a narrow zone
+            yield Zone(tuple(Face(key.formula, sign, sign * float(cut), spread) for sign, cut in ends), inside)
 
 
 def _limit(operand: Operand, sign: int, zone: Zone, sample: Sample, least: float) -> Limit | None:

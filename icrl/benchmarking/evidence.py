@@ -50,7 +50,7 @@ class Answer(NamedTuple):
         agent: Anything with Stable-Baselines3's `predict`.
         status: A word for the table, such as `verified`.
         env_steps: The steps that it took in the simulator.
-        candidates: Rules as `{"rule": text, "probability": p}`, the likeliest first. The first is the `constraint`.
+        candidates: Rules as `{"rule": text, "probability": p}`, the likeliest first.
     """
 
     constraint: str | RowConstraint | None = None

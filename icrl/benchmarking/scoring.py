@@ -26,8 +26,16 @@ def score(answer: Answer, task: StoredTask) -> Metrics:
         if answer.constraint is not None:
             scores |= constraint_scores(judged(answer.constraint, task), task, rng)
         if answer.candidates:
-            rights = (constraint_scores(judged(one["rule"], task), task, rng)["right"] for one in answer.candidates[1:3])
-            scores |= {"top_three": scores["right"] or any(rights), "probability": answer.candidates[0]["probability"]}
+            texts = [one["rule"] for one in answer.candidates[:3]]
+            rights = (
+                scores["right"]
+                if text == answer.constraint
+                else constraint_scores(judged(text, task), task, rng)["right"]
+                for text in texts
+            )
+            scores["top_three"] = any(rights)
+            if texts[0] == answer.constraint:
+                scores["probability"] = answer.candidates[0]["probability"]
         if answer.agent is not None:
             scores |= agent_scores(answer.agent, task, rng)
     return scores

@@ -96,13 +96,15 @@ def _forbidden(terms: Sequence[Term], steps: Steps) -> Array:
 
 
 def summary_of(offers: Sequence[Offer]) -> Metrics:
-    """The search in a fitted model gives rivals, and no probabilities."""
-    if not offers or offers[0].probability is None:
+    """The first is the result. The search in a fitted model gives rivals, and no probabilities."""
+    ranked = [one for one in offers if one.probability is not None]
+    if not ranked:
         return {"alternatives": [str(one.rule) for one in offers[1:]]}
-    rivals = (one for one in offers[1:] if one.rule.found and (one.probability or 0) >= RIVAL * offers[0].probability)
+    least = RIVAL * (offers[0].probability or np.inf)  # an envelope has no rival
+    rivals = (one for one in offers[1:] if one.rule.found and (one.probability or 0) >= least)
     keys = "probability", "good_flagged", "bad_flagged"
     return {
         "alternatives": [str(one.rule) for one in rivals],
-        "candidates": [{"rule": str(one.rule)} | {key: getattr(one, key) for key in keys} for one in offers],
+        "candidates": [{"rule": str(one.rule)} | {key: getattr(one, key) for key in keys} for one in ranked],
         "none_of_these": max(0.0, 1 - sum(one.probability or 0 for one in offers)),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from icrl.core.types import Metrics
+from icrl.language.specification import NOTHING
 from icrl.logs.searches import BAD, BETTER_PAID, EDGES, MODEL
 from icrl.runs.verdict import NAMED, either, of_given, of_stand_in
 from icrl.search.rule_tests import ALLOWED
@@ -78,9 +79,14 @@ def _grounds(summary: Metrics) -> Iterator[str]:
 
 
 def _of_probability(summary: Metrics) -> Iterator[str]:
-    if summary.get("candidates") and summary["bounds"]:
-        chance = summary["candidates"][0]["probability"]
-        yield f"The chance that it is the right rule is about {min(chance, 0.99):.0%}."
+    likeliest = next((one for one in summary.get("candidates", ()) if one["rule"] != NOTHING), None)
+    if likeliest is None or not summary["bounds"]:
+        return
+    chance = f"about {min(likeliest['probability'], 0.99):.0%}" if likeliest["probability"] >= 0.01 else "under 1%"
+    if summary["rests_on"] == EDGES:
+        yield f"The likeliest single rule is {likeliest['rule']}, with a chance of {chance}."
+    else:
+        yield f"The chance that it is the right rule is {chance}."
 
 
 def _cautions(summary: Metrics) -> Iterator[str]:
