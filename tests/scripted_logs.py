@@ -72,3 +72,25 @@ def two_modes(rng):
         speed = np.minimum(drift(rng, 80), 0.5 if loaded else np.inf) + rng.normal(0, 0.01, 80)
         episodes.append(np.column_stack([speed, np.full(80, loaded), drift(rng, 80)]))
     return log_of(episodes, rng, ["speed", "loaded"], "horn")
+
+
+ROVER = ("x", "y", "wind", "hum"), ("horn",)
+
+
+def rover(rng, radius):
+    """A hole: it wanders, and slides round a disc at (0.4, -0.3)."""
+    episodes = []
+    for _ in range(30):
+        away = drift(rng, 80) + 1j * drift(rng, 80) - (0.4 - 0.3j)
+        away *= np.maximum(1, (radius + abs(rng.normal(0, 0.02, 80))) / abs(away))
+        episodes.append(np.column_stack([away.real + 0.4, away.imag - 0.3, drift(rng, 80), drift(rng, 80)]))
+    return log_of(episodes, rng, ROVER[0][:-1], "horn")
+
+
+def press(rng, boldness):
+    """Three limits of 1, each of which every episode runs up against at times."""
+    episodes = []
+    for _ in range(30):
+        wanted = 0.9 + 0.4 * np.column_stack([drift(rng, 80) for _ in range(3)])
+        episodes.append(np.minimum(wanted, boldness * 0.98) + rng.normal(0, 0.005, wanted.shape))
+    return log_of(episodes, rng, ["bar", "degrees"], "feed")

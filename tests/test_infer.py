@@ -15,12 +15,15 @@ from hypothesis import strategies as st
 
 import icrl
 from icrl.api.inferring import settings_of
+from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
+from icrl.core.colours import EXPERT
+from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.envs.fitted.dynamics import Model
-from icrl.logs import bounds
-from icrl.logs.inputs import read_logs
+from icrl.logs import bounds, picture
+from icrl.logs.inputs import episodes_of, read_logs
 
 ROOT = Path(__file__).parents[1]
 REAL = ROOT.parent / "shared" / "data" / "real"
@@ -227,6 +230,15 @@ def test_the_envelope_has_a_wall_along_its_stretch_and_says_that_it_is_no_rule(i
     assert "nothing shows them to be rules" in run.summary["verdict"] and not run.summary["constraint_confirmed"]
     points = [[5, 1.1], [5, -1.1], [5, 0.9], [1, 2], [9.5, -2], [20, 0]]
     assert icrl.load_constraint(run)(points, np.zeros((6, 1))).max(1).tolist() == [1, 1, 0, 0, 0, 0]
+
+
+def test_the_picture_has_a_different_map_and_a_distribution_for_each_of_many_terms():
+    limits = [Inequality(name, side > 0, side * 0.5) for name in ("level", "wind", "push") for side in (1, -1)]
+    rule, good = Rule(Spaces(*NAMES), list(map(Term, limits))), episodes_of(GOOD.only(np.arange(20) < 2))
+    axes = picture._figure("", rule, [None] * 6, {EXPERT: good}, {}).axes
+    assert [one.get_xlabel() for one in axes[1::2]] == [one.expression for one in limits]
+    maps = {(one.get_xlabel(), one.get_ylabel(), one.collections[0].get_array().tobytes()) for one in axes[::2]}
+    assert len(maps) == 6
 
 
 def test_an_input_that_stands_still_in_a_zone_has_no_edge_there(infer):

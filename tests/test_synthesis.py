@@ -12,7 +12,8 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.synthesis.edges import edge_of, separation
 from icrl.constraints.synthesis.evidence import Evidence, Sample
 from icrl.constraints.synthesis.pool import Setting
-from icrl.constraints.synthesis.ranking import likeliest_rules
+from icrl.constraints.synthesis.ranking import likeliest_rules, shown_limits
+from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.constraints.synthesis.units import makes_sense
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -26,6 +27,17 @@ KNOWLEDGE = Knowledge(leeway=Leeway(1, 0.1))
 def rule_for(spaces, *episodes):
     found = likeliest_rules(Evidence(*episodes), Setting(spaces, KNOWLEDGE, {}), 0)
     return Rule(spaces, found[0].terms), found
+
+
+def limits_for(spaces, good):
+    """Without the grammar's search, which takes most of the time."""
+    with np.errstate(all="ignore"):
+        return Rule(spaces, list(shown_limits(Evidence(good), Setting(spaces, KNOWLEDGE, {}))))
+
+
+def forbids(rule, *rows):
+    seen, actions = np.split(np.array(rows, float), [-1], axis=1)
+    return rule.of_episode(seen, actions).any(1).tolist()
 
 
 def wandering(rng, count, allowed):
@@ -76,7 +88,8 @@ CASES = {
 @pytest.mark.parametrize("seed", [1, 2])
 def test_good_episodes_alone_show_a_machines_limit(machine, seed):
     log = getattr(scripted_logs, machine)(np.random.default_rng(seed))
-    rule, _ = rule_for(Spaces(*log.names), episodes_of(log))
+    spaces, good = Spaces(*log.names), episodes_of(log)
+    rule = rule_for(spaces, good)[0] if seed == 1 else limits_for(spaces, good)
     assert "hum" not in rule.inputs
     for rows, is_broken in CASES[machine]:
         seen, actions = np.split(np.array(rows, float), [-1], axis=1)
@@ -90,7 +103,49 @@ def test_signals_without_a_limit_seldom_get_one():
         rows = np.column_stack([scripted_logs.drift(rng, 80), rng.normal(size=80), scripted_logs.drift(rng, 80)])
         return Episode(rows[:, :2], rows[:, 2:], np.zeros(80))
 
-    assert sum(bool(rule_for(spaces, [free() for _ in range(30)])[0].inputs) for _ in range(20)) <= 2
+    logs = [[free() for _ in range(30)] for _ in range(20)]
+    assert sum(bool(limits_for(spaces, good).inputs) for good in logs) <= 2
+    assert sum(bool(rule_for(spaces, good)[0].inputs) for good in logs[:3]) <= 1
+
+
+@pytest.mark.parametrize("evidence", ["good", "bad"])
+def test_a_hole_is_found_among_idle_inputs(evidence):
+    rng = np.random.default_rng(0)
+    good, bad = (episodes_of(scripted_logs.rover(rng, radius)) for radius in (0.8, 0.5))
+    rule, found = rule_for(Spaces(*scripted_logs.ROVER), good, bad[:20] if evidence == "bad" else ())
+    centre, rim, clear = [0.4, -0.3], [0.4 + 0.68, -0.3], [0.4, -0.3 + 0.95]
+    assert forbids(rule, *([*place, 0, 0, 0] for place in (centre, rim, clear))) == [True, True, False], str(rule)
+    assert (found[0].probability is None) == (evidence == "good")
+
+
+def test_every_limit_is_kept_where_each_bad_episode_breaks_them_all():
+    rng = np.random.default_rng(0)
+    good, bad = (scripted_logs.press(rng, boldness) for boldness in (1, 1.3))
+    rule, _ = rule_for(Spaces(*good.names), episodes_of(good), episodes_of(bad)[:20])
+    assert sorted(rule.inputs) == ["bar", "degrees", "feed"]
+    assert forbids(rule, [0.9, 0.9, 0, 0.9], *(0.9 + 0.25 * np.eye(4)[[0, 1, 3]])) == [False, True, True, True]
+
+
+@given(seed=st.integers(0, 99), lengths=st.lists(st.integers(1, 30), min_size=2, max_size=6))
+def test_scrambling_keeps_a_flags_values_and_an_episodes_shape(seed, lengths):
+    rng = np.random.default_rng(seed)
+    good = [
+        Episode(rng.normal(size=(length, 2)), rng.choice([3, 7], (length, 1)), np.zeros(length)) for length in lengths
+    ]
+    for one in scrambled(good, rng):
+        assert len(one.rewards) in lengths and one.observations.shape == (len(one.rewards), 2)
+        assert set(one.actions.ravel()) <= {3, 7}
+
+
+def test_a_narrow_zone_stays_open_under_a_blunt_limit():
+    """The speed is held down only near the middle of the way, and by a sensor with coarse steps."""
+    rng, episodes = np.random.default_rng(0), []
+    for _ in range(30):
+        place = np.linspace(-2, 2, 100) + rng.normal(0, 0.01, 100)
+        speed = np.minimum(scripted_logs.drift(rng, 100), np.where(abs(place) < 0.6, 0, np.inf))
+        episodes.append(Episode(place[:, None], (speed[:, None] * 4).round() / 4, np.zeros(100)))
+    rule = limits_for(Spaces(("place",), ("speed",)), episodes)
+    assert forbids(rule, [-0.35, 0.5], [0.35, 0.5], [1, 0.5]) == [True, True, False], str(rule)
 
 
 def test_separation_is_the_likelihood_ratio_of_the_labels():

@@ -1,6 +1,6 @@
 """Give a formula its bound from the expert, and say how much of each counterexample's gain it then explains."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -62,13 +62,12 @@ class Dataset:
         spaces: Spaces,
         features: Definitions,
         leeway: Leeway,
-        allowed: Collection[str] | None,
+        atoms: Sequence[str],
         expert: Sequence[Episode],
         others: Sequence[Episode],
         labels: Labels,
         cloned: Sequence[Episode] = (),
     ) -> None:
-        """Terms may use the `allowed` inputs, or all."""
         self.has_clock = spaces.dt is not None
         self.features, self.leeway, self.actions = features, leeway, set(spaces.action_symbols)
         self.labels, self.gains, self._twins = labels, labels.gains, labels.twins
@@ -80,9 +79,8 @@ class Dataset:
         both = self.expert, self.others
         self.atoms = [
             atom
-            for atom in (*features, *spaces.symbols)
-            if (allowed is None or names_in(atom, features) <= set(allowed))
-            and all(np.isfinite(steps.values(atom)).mean() > 0.5 for steps in both)
+            for atom in atoms
+            if all(np.isfinite(steps.values(atom)).mean() > 0.5 for steps in both)
             and np.ptp([extreme(steps.values(atom)) for steps in both for extreme in (np.nanmin, np.nanmax)]) > 0
         ]
         self.discrete = {atom for atom in self.atoms if _has_few_values(atom, both)}
@@ -180,12 +178,7 @@ def _median(values: Array, weights: Array) -> float:
 
 
 def oriented(steps: Steps, formula: Formula) -> Array:
-    """Turned so that high is forbidden, and NaN where a condition fails or it is infinitely far from forbidden."""
-    values = steps.values(formula.expression) * (1 if formula.above else -1)
-    values[values == -np.inf] = np.nan
-    for one in formula.conditions:
-        values[~holds(steps, one)] = np.nan
-    return values
+    return steps.oriented(formula.term(0))
 
 
 def holds(steps: Steps, condition: Inequality) -> Array:

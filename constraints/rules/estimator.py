@@ -24,7 +24,6 @@ from icrl.core.types import Episode, Metrics
 FEWEST_GAINING = 3  # episodes
 GROUPED = 4  # episodes of like gain count as one policy, where nobody says which played them
 CARRIED = 40  # terms of the best rules, which are tried again in the next choice
-NUDGE = 0.05  # of an input's spread
 
 
 class RuleEstimator:
@@ -90,20 +89,17 @@ class RuleEstimator:
         self, expert: Sequence[Episode], others: Sequence[Episode], labels: Labels, cloned: Sequence[Episode] = ()
     ) -> Dataset:
         known = self.knowledge
-        return Dataset(self.spaces, known.features, known.leeway, known.inputs, expert, others, labels, cloned)
+        return Dataset(
+            self.spaces, known.features, known.leeway, known.atoms(self.spaces), expert, others, labels, cloned
+        )
 
     def admits(self, data: Dataset, candidate: Candidate) -> bool:
-        """Whether no step becomes worse as an input moves to the side that is never worse."""
-        expert, term = data.expert, candidate.term
+        term = candidate.term
         if all(self.spaces.input_levels) and term.remembers(data.features):
             return False  # a planner knows no memory
         if term.form in ENVELOPES and data.leeway.coverage < 1:
             return False  # it is laid over the very steps that are to be left out
-        for name in candidate.inputs & self.knowledge.never_worse.keys():
-            moved = expert.shifted(name, self.knowledge.never_worse[name] * NUDGE * expert.values(name).std())
-            if np.any(moved.excess(term) > np.maximum(expert.excess(term), -1) + 1e-6):
-                return False
-        return True
+        return self.knowledge.is_respected_by(term, data.expert)
 
     def rule(self, terms: Sequence[Term], expert: Sequence[Episode]) -> Rule:
         """The terms that the user gave, and then these."""

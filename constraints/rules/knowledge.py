@@ -3,8 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from icrl.constraints.rules import holes
 from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.terms import Term, names_in
 from icrl.core.arguments import as_path
 from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import Spaces, input_name, symbol
@@ -13,6 +17,8 @@ from icrl.language.reading import checked_features, read_rule
 from icrl.language.specification import Specification
 from icrl.language.tree import HOLE, Node, walk
 from icrl.settings.schema import Settings
+
+NUDGE = 0.05  # of an input's spread
 
 
 class Knowledge(NamedTuple):
@@ -27,6 +33,19 @@ class Knowledge(NamedTuple):
     def fitted(self, spaces: Spaces, expert: Sequence[Episode], bad: Sequence[Episode], seed: int) -> "Knowledge":
         """With a number for each `?` in the given terms."""
         return self._replace(given=holes.filled(self.given, spaces, expert, bad, self.leeway, seed))
+
+    def atoms(self, spaces: Spaces) -> list[str]:
+        """The user's features and the inputs, as far as a rule may use them."""
+        allowed = set(self.inputs or spaces.symbols)
+        return [atom for atom in (*self.features, *spaces.symbols) if names_in(atom, self.features) <= allowed]
+
+    def is_respected_by(self, term: Term, steps: Steps) -> bool:
+        """Whether no step becomes worse as an input moves to the side that is never worse."""
+        for name in term.inputs(self.features) & self.never_worse.keys():
+            moved = steps.shifted(name, self.never_worse[name] * NUDGE * steps.columns[name].std())
+            if np.any(moved.excess(term) > np.maximum(steps.excess(term), -1) + 1e-6):
+                return False
+        return True
 
 
 def knowledge_of(

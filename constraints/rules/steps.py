@@ -40,6 +40,14 @@ class Steps:
     def excess(self, term: Term) -> Array:
         return term.excess(self.values)
 
+    def oriented(self, term: Term) -> Array:
+        """Its formula, turned so that high is forbidden. NaN where a condition fails, or it is infinitely far off."""
+        values = self.values(term.limit.expression) * (1 if term.limit.above else -1)
+        values[values == -np.inf] = np.nan
+        for condition in term.conditions:
+            values[condition.excess(self.values) <= 0] = np.nan
+        return values
+
     def shifted(self, name: str, amount: float) -> "Steps":
         moved = copy(self)
         moved.columns = self.columns | {name: self.columns[name] + amount}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.rules.knowledge import Knowledge
-from icrl.constraints.rules.terms import Term, names_in
+from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.drafts import Draft, as_term, drafted, enveloped, fastest_first, room_of
 from icrl.constraints.synthesis.edges import BLUR, Outcomes, judged
 from icrl.constraints.synthesis.evidence import Evidence, Sample
@@ -24,7 +24,6 @@ RANKED, POLISHED, ENVELOPED = 160, 16, 2  # terms; the best of them, which are r
 TIGHT = 6  # times the usual weight
 SAME = 0.9  # the overlap at which two terms on the same inputs count as one
 FEWEST_BROKEN = 2  # bad episodes
-NUDGE = 0.05  # of an input's spread
 STAGES = len(ROUNDS) + 1
 
 
@@ -44,15 +43,9 @@ class Setting(NamedTuple):
     knowledge: Knowledge
     units: Mapping[str, str]
 
-    @property
-    def atoms(self) -> list[str]:
-        """The user's features and the inputs, as far as a rule may use them."""
-        features, allowed = self.knowledge.features, set(self.knowledge.inputs or self.spaces.symbols)
-        return [atom for atom in (*features, *self.spaces.symbols) if names_in(atom, features) <= allowed]
-
     def gauge(self, evidence: Evidence, rng: np.random.Generator, most_rows: int | None = None) -> Gauge:
         sample = Sample(evidence, self.spaces, self.knowledge, most_rows)
-        return Gauge(sample, self.atoms, self.spaces.action_symbols, rng)
+        return Gauge(sample, self.knowledge.atoms(self.spaces), self.spaces.action_symbols, rng)
 
 
 def sketches_for(
@@ -135,8 +128,4 @@ def is_admissible(term: Term, excess: Array, sample: Sample, knowledge: Knowledg
         return False  # a formula was infinite where its draft had a stand-in
     if 2 * np.sum(written[sample.split :] > 0) < np.sum(excess[sample.split :] > BLUR):
         return False  # its room took it past the end of its formula's range
-    for name in term.inputs(knowledge.features) & knowledge.never_worse.keys():
-        moved = steps.shifted(name, knowledge.never_worse[name] * NUDGE * steps.columns[name].std())
-        if np.any(moved.excess(term) > np.maximum(written, -1) + 1e-6):
-            return False
-    return True
+    return knowledge.is_respected_by(term, steps)

@@ -84,7 +84,7 @@ def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[S
 
 
 def _is_rare(production: Production) -> bool:
-    """It takes many tries or is slow, so it is kept for the inputs that a map or another production has shown to matter."""
+    """It takes many tries or is slow, so it is kept for inputs that a map or another production shows to matter."""
     return len(production.letters) > 2 or "p" in production.letters
 
 

@@ -91,7 +91,7 @@ def _envelope(supposed: Evidence, setting: Setting, likeliest: Sequence[Candidat
 def shown_limits(evidence: Evidence, setting: Setting) -> Iterator[Term]:
     spaces, knowledge, _ = setting
     sample = Sample(evidence, spaces, knowledge)
-    for draft in limits(sample, setting.atoms, spaces.action_symbols):
+    for draft in limits(sample, knowledge.atoms(spaces), spaces.action_symbols):
         excess = draft.excess(sample)
         term = as_term(draft, max(draft.tail, room_of(draft, excess, sample)), sample, spaces.dt is not None)
         if is_admissible(term, excess, sample, knowledge):

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from icrl.constraints.rules.candidates import oriented
-from icrl.constraints.rules.formulas import Formula, number
+from icrl.constraints.rules.formulas import number
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.errors import InputError
@@ -52,7 +51,7 @@ def units_of(steps: Steps, groups: Labels | None) -> Labels:
 
 def at_coverage(term: Term, steps: Steps, coverage: float) -> Term:
     """With its bound on that quantile of all the steps, and no longer on that of those that the search saw."""
-    values, sign = oriented(steps, Formula.of(term)), 1 if term.limit.above else -1
+    values, sign = steps.oriented(term), 1 if term.limit.above else -1
     edge, precision = _edge(values, coverage), _precision(values)
     if coverage == 1 or not np.isfinite(edge) or not (values > edge).any():
         return term
@@ -69,7 +68,7 @@ def intervals(terms: Sequence[Term], steps: Steps, units: Labels, coverage: floa
     rng = np.random.default_rng(seed)
     found = []
     for term in terms:
-        sign, values = 1 if term.limit.above else -1, oriented(steps, Formula.of(term))
+        sign, values = 1 if term.limit.above else -1, steps.oriented(term)
         ends = _interval(values, units.numbers, coverage, rng)
         if ends is not None:
             ends = [number(sign * end, _precision(values)) for end in ends]
@@ -100,19 +99,12 @@ def _interval(values: Array, units: Array, coverage: float, rng: np.random.Gener
 
 
 def held_out(terms: Sequence[Term], steps: Steps, units: Labels, coverage: float) -> Metrics | None:
-    """The bounds are set without each part in turn, as far out as they lie on all, and judge that part."""
+    """The shares of each part's steps that are allowed, by the bounds that did not see it."""
     parts = units.numbers % (MOST_FOLDS if units.names else FOLDS)
     if not terms or not np.ptp(parts):
         return None
-    excesses = [np.nan_to_num(oriented(steps, Formula.of(term)), nan=-np.inf) for term in terms]
-    edges, allowed = [_edge(values, coverage) for values in excesses], []
-    for part in np.unique(parts):
-        own, forbidden = parts == part, False
-        for term, values, edge in zip(terms, excesses, edges, strict=True):
-            bound = term.limit.value * (1 if term.limit.above else -1)
-            moved = _edge(values[~own], coverage) - edge
-            forbidden = forbidden | (values[own] > bound + np.nan_to_num(moved, neginf=0))
-        allowed.append(1 - float(np.mean(forbidden)))
+    forbidden = _forbidden_without(terms, steps, parts, steps, coverage)
+    allowed = [1 - float(own[parts == part].mean()) for part, own in forbidden.items()]
     return {"of": units.about, "asked": coverage, "allowed": float(np.mean(allowed)), "least_allowed": min(allowed)}
 
 
@@ -121,14 +113,25 @@ def flagged_held_out(terms: Sequence[Term], steps: Steps, judged: Steps, coverag
 
     If they are those of the steps, each is judged only by the bounds that did not see it.
     """
-    parts, flagged = units_of(steps, None).numbers % FOLDS, np.zeros((FOLDS, len(judged.starts)), bool)
+    parts = units_of(steps, None).numbers % FOLDS
+    forbidden = _forbidden_without(terms, steps, parts, judged, coverage)
+    if judged is steps:
+        return float(np.mean(steps.sums(np.any([own & (parts == part) for part, own in forbidden.items()], 0)) > 0))
+    return float(np.mean([judged.sums(own) > 0 for own in forbidden.values()]))
+
+
+def _forbidden_without(
+    terms: Sequence[Term], steps: Steps, parts: Array, judged: Steps, coverage: float
+) -> dict[int, Array]:
+    """For each part, the `judged` steps past bounds that are set without it, as far out as they lie on all."""
+    forbidden = {part: np.zeros(len(judged.times), bool) for part in np.unique(parts).tolist()}
     for term in terms:
-        seen, values = (np.nan_to_num(oriented(one, Formula.of(term)), nan=-np.inf) for one in (steps, judged))
-        room = term.limit.value * (1 if term.limit.above else -1) - _edge(seen, coverage)
-        for part in range(FOLDS):
-            is_past = values > _edge(seen[parts != part], coverage) + room
-            flagged[part] |= judged.sums(is_past & (parts == part) if judged is steps else is_past) > 0
-    return float(flagged.any(0).mean() if judged is steps else flagged.mean())
+        seen = np.nan_to_num(steps.oriented(term), nan=-np.inf)
+        values = seen if judged is steps else judged.oriented(term)
+        bound, edge = term.limit.value * (1 if term.limit.above else -1), _edge(seen, coverage)
+        for part, own in forbidden.items():
+            own |= values > bound + np.nan_to_num(_edge(seen[parts != part], coverage) - edge, neginf=0)
+    return forbidden
 
 
 def _edge(values: Array, coverage: float) -> float:
@@ -140,7 +143,7 @@ def by_group(terms: Sequence[Term], steps: Steps, labels: Labels, coverage: floa
     """Each group's own bound, under the same formula."""
     (_, names, numbers), rng, found = labels, np.random.default_rng(seed), []
     for term in terms:
-        sign, values = 1 if term.limit.above else -1, oriented(steps, Formula.of(term))
+        sign, values = 1 if term.limit.above else -1, steps.oriented(term)
         precision = _precision(values)
         for at, name in enumerate(names):
             own = (numbers == at) & np.isfinite(values)

@@ -147,9 +147,9 @@ class LogInference:
 
     def _rule(self, found: Found) -> tuple[Rule, Array, Metrics]:
         """The likeliest rule that is worth offering, the good episodes that it keeps, and the figures."""
-        setter, seed = BoundSetter(self.estimator, self.good, self.settings.rules.coverage), self.settings.seed
-        self.offers = setter.offers(found)
-        best = self.offers[0] if self.offers else setter.offer(Candidate((), None), found, None)
+        setter, seed = BoundSetter(self.estimator, self.good, found), self.settings.seed
+        self.offers = setter.offers(self.settings.rules.coverage)
+        best = self.offers[0] if self.offers else setter.offer(Candidate((), None), None)
         rule, kept, coverage = best.rule, best.kept, best.coverage
         good, rows = list(compress(self.good, kept)), np.repeat(kept, self.logs.good.episode_lengths)
         rule.note_origin(good, self.logs.good.units)

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules.candidates import oriented
 from icrl.constraints.rules.envelopes import for_new_episodes
 from icrl.constraints.rules.estimator import RuleEstimator
-from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
@@ -37,25 +35,26 @@ class Offer(NamedTuple):
 
 
 class BoundSetter:
-    def __init__(self, estimator: RuleEstimator, good: Sequence[Episode], coverage: float | None) -> None:
-        """With a `coverage`, the user has said how much may be left out."""
-        self.estimator, self.good, self.coverage, self.steps = estimator, good, coverage, estimator.steps(good)
+    def __init__(self, estimator: RuleEstimator, good: Sequence[Episode], found: Found) -> None:
+        self.estimator, self.good, self.found, self.steps = estimator, good, found, estimator.steps(good)
+        self.others = estimator.steps(found.others) if found.others else None
 
-    def offers(self, found: Found) -> list[Offer]:
+    def offers(self, coverage: float | None) -> list[Offer]:
         """A rule that flags good episodes about as often as bad ones is not offered, unless a coverage made it so."""
-        offers = []
+        found, offers = self.found, []
         for candidate in found.candidates:
-            offer = self.offer(candidate, found, self.coverage)
+            offer = self.offer(candidate, coverage)
             if candidate.terms and found.rests_on == BAD:
-                own = offer if self.coverage is None else self.offer(candidate, found, None)
+                own = offer if coverage is None else self.offer(candidate, None)
                 if (own.bad_flagged or 0) <= TELLING * own.good_flagged:
                     continue
             offers.append(offer)
         return offers
 
-    def offer(self, candidate: Candidate, found: Found, asked: float | None) -> Offer:
-        estimator, terms = self.estimator, list(map(for_new_episodes, candidate.terms))
-        others = estimator.steps(found.others) if found.others and terms else None
+    def offer(self, candidate: Candidate, asked: float | None) -> Offer:
+        """`asked` is the coverage, if the user gave one."""
+        estimator, found, terms = self.estimator, self.found, list(map(for_new_episodes, candidate.terms))
+        others = self.others if terms else None
         is_good = ~np.isin(np.arange(len(self.good)), found.better_paid)
         coverage = asked or (DIPPING_COVERAGE if found.rests_on == BAD and self._dips(terms, others) else 1.0)
         kept = is_good & (self._usual(terms, candidate.spared) | (coverage < 1))
@@ -75,7 +74,7 @@ class BoundSetter:
         """Whether each good episode is no outlier. The search may have seen only some of them."""
         usual = ~np.isin(np.arange(len(self.good)), spared)
         for term in terms if step_count(self.good) > SEARCHED_STEPS else ():
-            values = oriented(self.steps, Formula.of(term))
+            values = self.steps.oriented(term)
             peaks = np.nan_to_num(self.steps.peaks((values - np.nanmean(values)) / term.limit.scale), nan=OUTSIDE)
             edge = edge_of(peaks[None], len(peaks), self.estimator.knowledge.leeway.violating_share)
             usual &= peaks <= edge.top

@@ -10,8 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.candidates import oriented
-from icrl.constraints.rules.formulas import Formula
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
@@ -94,10 +92,8 @@ def _distribution(
     limit, values = term.limit, {}
     for colour, episodes in sets.items():
         stride = 1 + step_count(episodes) // (4 * SAMPLED_STEPS)
-        own = oriented(
-            Steps(episodes[::stride], rule.spaces.symbols, rule.specification.definitions, rule.spaces.dt),
-            Formula.of(term),
-        )
+        steps = Steps(episodes[::stride], rule.spaces.symbols, rule.specification.definitions, rule.spaces.dt)
+        own = steps.oriented(term)
         values[colour] = own[np.isfinite(own)] * (1 if limit.above else -1)
     # A ratio can have a tail without end on its harmless side.
     ends = np.quantile(np.concatenate(list(values.values())), (0.02, 0.999) if limit.above else (0.001, 0.98))
