@@ -19,7 +19,7 @@ from icrl.constraints.synthesis.pool import Pool
 from icrl.core.types import Array
 
 BEAM, MOST_TERMS = 5, 8
-MERGED = 100  # of the best rules, which share the probability
+MOST_ANSWERS = 100  # of the best rules, which share the probability
 SAME_STEPS, LIKE = 0.9, 0.6  # overlaps at which two rules are one answer: of what they forbid, or of their near steps
 BEHIND = 8.0  # the best score so far, beyond which a rule is not grown
 
@@ -81,14 +81,13 @@ class Answer(NamedTuple):
 
 
 def answers(scores: Mapping[Terms, float], pool: Pool) -> list[Answer]:
-    """The best rules and the empty one, the likeliest first. Rules that are alike pool their probability."""
-    rules = sorted(scores, key=lambda rule: -scores[rule])[:MERGED]
-    *odds, nothing = softmax([*(scores[rule] for rule in rules), 0.0]).tolist()
-    merged = {(): nothing} | dict.fromkeys(rules[:1], 0.0)
-    for rule, own in zip(rules, odds, strict=True):
-        like = next((other for other in merged if _is_like(rule, other, pool)), rule)
-        merged[like] = merged.get(like, 0.0) + own
-    return sorted((Answer(rule, scores.get(rule, 0.0), own) for rule, own in merged.items()), key=lambda one: -one[2])
+    """The best rules and the empty one, the likeliest first. Of rules that are alike, the best stands for all."""
+    distinct: dict[Terms, float] = {(): 0.0}
+    for rule in sorted(scores, key=lambda rule: -scores[rule])[:MOST_ANSWERS]:
+        if not any(_is_like(rule, other, pool) for other in distinct):
+            distinct[rule] = scores[rule]
+    found = map(Answer, distinct, distinct.values(), softmax(list(distinct.values())).tolist())
+    return sorted(found, key=lambda one: -one.score)
 
 
 def _is_like(rule: Terms, other: Terms, pool: Pool) -> bool:
