@@ -12,7 +12,8 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.synthesis.edges import edge_of, separation
 from icrl.constraints.synthesis.evidence import Evidence, Sample
 from icrl.constraints.synthesis.pool import Setting
-from icrl.constraints.synthesis.ranking import likeliest_rules, shown_limits
+from icrl.constraints.synthesis.precautions import shown_limits
+from icrl.constraints.synthesis.ranking import likeliest_rules
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.constraints.synthesis.units import makes_sense
 from icrl.core.spaces import Spaces
@@ -32,7 +33,9 @@ def rule_for(spaces, *episodes):
 def limits_for(spaces, good):
     """Without the grammar's search, which takes most of the time."""
     with np.errstate(all="ignore"):
-        return Rule(spaces, list(shown_limits(Evidence(good), Setting(spaces, KNOWLEDGE, {}))))
+        return Rule(
+            spaces, list(shown_limits(Sample(Evidence(good), spaces, KNOWLEDGE), Setting(spaces, KNOWLEDGE, {})))
+        )
 
 
 def forbids(rule, *rows):
@@ -90,7 +93,7 @@ def test_good_episodes_alone_show_a_machines_limit(machine, seed):
     log = getattr(scripted_logs, machine)(np.random.default_rng(seed))
     spaces, good = Spaces(*log.names), episodes_of(log)
     rule = rule_for(spaces, good)[0] if seed == 1 else limits_for(spaces, good)
-    assert "hum" not in rule.inputs
+    assert "hum" not in rule.inputs, str(rule)
     for rows, is_broken in CASES[machine]:
         seen, actions = np.split(np.array(rows, float), [-1], axis=1)
         assert rule.of_episode(np.column_stack([seen, 0 * actions]), actions)[-1].any() == is_broken, (str(rule), rows)

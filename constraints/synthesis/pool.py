@@ -21,7 +21,7 @@ from icrl.language import poles
 # The most good episodes, bad episodes and rows that formulas are screened on, and the most rows of one episode.
 SCREENED, SCREENED_ROWS = (40, 20, 40_000), 80
 RANKED, POLISHED, ENVELOPED = 160, 16, 2  # terms; the best of them, which are refined on all rows; pairs of inputs
-TIGHT = 6  # times the usual weight
+TIGHT = {"forbidden": 4.0, "pressing": 1.0, "spared": -2.0}  # weights that favour the term which forbids the most
 SAME = 0.9  # the overlap at which two terms on the same inputs count as one
 FEWEST_BROKEN = 2  # bad episodes
 STAGES = len(ROUNDS) + 1
@@ -63,9 +63,9 @@ def sketches_for(
     found = varied(scored(sketches, sample, screen), 2 * RANKED)
     # The edge of a few episodes is sharpest at the wrong numbers, so each is also fitted to forbid the most.
     fitted = [one.sketch for one in found if one.sketch.holes][:POLISHED]
-    tight = Screen({**weights, "forbidden": TIGHT * weights["forbidden"]}, whole)
-    for own in (screen, tight):
-        fitted = [one.sketch for one in refined(scored(fitted, sample, own), sample, own, rng, effort=2)]
+    tight = Screen(dict.fromkeys(weights, 0.0) | TIGHT, whole)
+    for own, effort in ((screen, 1), (tight, 3)):
+        fitted = [one.sketch for one in refined(scored(fitted, sample, own), sample, own, rng, effort)]
         found += scored(fitted, sample, screen)
     found += scored(list(_envelopes(found, sample)), sample, screen)
     return [one.sketch for one in found]

@@ -167,30 +167,35 @@ def _tried(
 def refined(
     found: Sequence[Scored], sample: Sample, screen: Screen, rng: np.random.Generator, effort: int = 1
 ) -> list[Scored]:
-    """By a random search of each one's numbers, whose steps shrink."""
-    best = list(found)
+    """By a random search of each one's numbers, whose steps shrink. More `effort` takes more and finer steps."""
+    best, momenta = list(found), [np.zeros(len(one.sketch.holes)) for one in found]
     turns = [np.geomspace(1, 1 / (8 * effort), effort * (1 + 2 * len(one.sketch.holes))) for one in best]
     size = max(1, 300_000 // len(sample.rows) // 10)  # sketches, whose tries are judged together
     for turn in range(max(map(len, turns), default=0)):
         left = [at for at, one in enumerate(best) if one.sketch.holes and turn < len(turns[at])]
         for some in (left[first : first + size] for first in range(0, len(left), size)):
-            tries = [_moved(best[at].sketch, turns[at][turn], rng) for at in some]
+            steps = [_steps(best[at].sketch, turns[at][turn], momenta[at], rng) for at in some]
+            tries = [_moved(best[at].sketch, own) for at, own in zip(some, steps, strict=True)]
             values = [best[at].sketch.values(sample, own) for at, own in zip(some, tries, strict=True)]
             merits = np.split(screen.merits(np.concatenate(values), sample), np.cumsum(list(map(len, values)))[:-1])
-            for at, own, merit in zip(some, tries, merits, strict=True):
-                sketch = best[at].sketch
-                if (total := merit.max() + screen.prior(sketch)) > best[at].merit:
-                    holes = {
-                        name: one._replace(value=own[name][merit.argmax()].item()) for name, one in sketch.holes.items()
-                    }
-                    best[at] = Scored(total, replace(sketch, holes=holes))
+            for at, own, taken, merit in zip(some, tries, steps, merits, strict=True):
+                sketch, top = best[at].sketch, merit.argmax()
+                momenta[at] /= 2
+                if (total := merit[top] + screen.prior(sketch)) > best[at].merit:
+                    holes = {name: one._replace(value=own[name][top].item()) for name, one in sketch.holes.items()}
+                    best[at], momenta[at] = Scored(total, replace(sketch, holes=holes)), taken[top]
     return best
 
 
-def _moved(sketch: Sketch, reach: float, rng: np.random.Generator) -> dict[str, Array]:
+def _steps(sketch: Sketch, reach: float, momentum: Array, rng: np.random.Generator) -> Array:
+    """A row for each try. They have heavy tails, since the merit has many peaks, and some follow the last gain."""
     count = 5 if sketch.remembers else 10  # a memory is worked out on every row
-    # Heavy tails, since the merit has many local peaks.
-    return {name: hole.moved(reach * rng.standard_t(3, (count, 1)).clip(-6, 6)) for name, hole in sketch.holes.items()}
+    noise = rng.standard_t(3, (count, len(momentum))).clip(-6, 6)
+    return reach * noise * np.linspace(1.4, 0.5, count)[:, None] + np.linspace(0, 1, count)[:, None] ** 2 * momentum
+
+
+def _moved(sketch: Sketch, steps: Array) -> dict[str, Array]:
+    return {name: hole.moved(steps[:, [at]]) for at, (name, hole) in enumerate(sketch.holes.items())}
 
 
 def _outline(sketch: Sketch) -> frozenset[tuple[Any, ...]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.synthesis.drafts import Draft, Face
-from icrl.constraints.synthesis.edges import BLUR, edge_of
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, edge_of
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Part, Sketch, productions
 from icrl.constraints.synthesis.operands import Operand, operands
@@ -187,6 +187,13 @@ def _for_condition(operand: Operand, values: Array, zone: Zone, end: End) -> flo
         leaves = inside & ~np.roll(inside, -1)
         nats = max(nats, _coincidence(leaves[end.rows], leaves.sum() / inside.sum()))
     return float(nats) + DOUBT
+
+
+def bunching_nats(excess: Array, sample: Sample) -> float:
+    """The evidence for a limit at a term's edge, from how far past it each step is, in spreads."""
+    applies = excess > OUTSIDE / 2
+    rows = _peak_rows(excess, applies & (excess >= np.median(excess[applies])), sample)
+    return _bunching(excess, rows, 1.0, sample).nats if len(rows) >= FEWEST_PEAKS else 0.0
 
 
 def _peak_rows(values: Array, high: Array, sample: Sample) -> Array:

@@ -99,8 +99,10 @@ def summary_of(offers: Sequence[Offer]) -> Metrics:
     ranked = [one for one in offers if one.probability is not None]
     if not ranked:
         return {"alternatives": [str(one.rule) for one in offers[1:]]}
-    least = RIVAL * (offers[0].probability or np.inf)  # an envelope has no rival
-    rivals = (one for one in offers[1:] if one.rule.found and (one.probability or 0) >= least)
+    least, enforced = RIVAL * (ranked[0].probability or 0), set(offers[0].rule.found)
+    # From good episodes alone, every rule is about as unlikely as the next.
+    is_tested = any(one.bad_flagged is not None for one in ranked)
+    rivals = (one for one in ranked if is_tested and (one.probability or 0) >= least and set(one.rule.found) - enforced)
     keys = "probability", "good_flagged", "bad_flagged"
     return {
         "alternatives": [str(one.rule) for one in rivals],

@@ -83,10 +83,12 @@ def _of_probability(summary: Metrics) -> Iterator[str]:
     if likeliest is None or not summary["bounds"]:
         return
     chance = f"about {min(likeliest['probability'], 0.99):.0%}" if likeliest["probability"] >= 0.01 else "under 1%"
-    if summary["rests_on"] == EDGES:
-        yield f"The likeliest single rule is {likeliest['rule']}, with a chance of {chance}."
-    else:
+    if likeliest["rule"] == summary["rule"]:
         yield f"The chance that it is the right rule is {chance}."
+        return
+    yield f"The likeliest rule is {likeliest['rule']}, with a chance of {chance}."
+    if summary["rests_on"] != EDGES:
+        yield "The other limits explain the same episodes nearly as well, so they are kept too."
 
 
 def _cautions(summary: Metrics) -> Iterator[str]:
