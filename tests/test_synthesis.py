@@ -140,13 +140,13 @@ def test_scrambling_keeps_a_flags_values_and_an_episodes_shape(seed, lengths):
         assert set(one.actions.ravel()) <= {3, 7}
 
 
-def test_a_narrow_zone_stays_open_under_a_blunt_limit():
-    """The speed is held down only near the middle of the way, and by a sensor with coarse steps."""
+def test_a_limit_along_a_narrow_stretch_holds_nearly_to_its_ends():
+    """The speed is held down only near the middle of the way, and its sensor is noisy."""
     rng, episodes = np.random.default_rng(0), []
     for _ in range(30):
         place = np.linspace(-2, 2, 100) + rng.normal(0, 0.01, 100)
         speed = np.minimum(scripted_logs.drift(rng, 100), np.where(abs(place) < 0.6, 0, np.inf))
-        episodes.append(Episode(place[:, None], (speed[:, None] * 4).round() / 4, np.zeros(100)))
+        episodes.append(Episode(place[:, None], speed[:, None] + rng.normal(0, 0.05, (100, 1)), np.zeros(100)))
     rule = limits_for(Spaces(("place",), ("speed",)), episodes)
     assert forbids(rule, [-0.35, 0.5], [0.35, 0.5], [1, 0.5]) == [True, True, False], str(rule)
 

@@ -24,6 +24,7 @@ from icrl.language.tree import Name, Node, Number
 
 # What each adds to a term's length. An input adds 1.
 OPERATOR, NUMBER, SIZE = 0.5, 0.5, 0.25  # the last is `abs`
+HIGHEST_POWER = 4
 TRIES = (1, 6, 12, 24, 48)  # of a formula with so many numbers, before the best is refined
 
 
@@ -45,6 +46,8 @@ class Hole(NamedTuple):
 
 
 def _possible(letter: str, values: Array) -> Array:
+    if letter == "p":
+        return values.clip(-HIGHEST_POWER, HIGHEST_POWER)
     return values.round().clip(2, MAX_WINDOW) if letter == "n" else values
 
 

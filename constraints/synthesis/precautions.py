@@ -51,10 +51,6 @@ def envelope(
     is_covered, most = np.any([controls.excess(term) > 0 for term in found], axis=0), len(found) + MOST_ADDED
     for at in _tightest_first(scores, pool) if pool else ():
         assert pool is not None
-        # The controls break a curve that is laid over the very episodes, and what a state's dynamics remember.
-        sketch = pool.drafts[at].sketch
-        if is_envelope(sketch) or (sketch.remembers and not sketch.names <= set(spaces.action_symbols)):
-            continue
         forbids = controls.excess(pool.terms[at]) > 0
         broken, flagged = controls.sums(forbids & ~is_covered) > 0, pool.outcomes.flagged[at]
         is_tie = separation(len(flagged), len(broken))[flagged.sum(), broken.sum()] >= CONTROL_NATS
@@ -75,9 +71,14 @@ def shown_limits(good: Sample, setting: Setting) -> Iterator[Term]:
 
 
 def _tightest_first(scores: Mapping[Terms, float], pool: Pool) -> list[int]:
-    """The likeliest sets of inputs come first, and on each the terms that forbid the most."""
-    variants: dict[tuple[frozenset[str], bool], list[int]] = {}
+    """The likeliest sets of inputs come first, and on each the terms that forbid the most.
+
+    The controls cannot test a curve that is laid over the very episodes, or a memory, which any dynamics tie.
+    """
+    variants: dict[frozenset[str], list[int]] = {}
     for (at,) in sorted(scores, key=lambda rule: -scores[rule]):
-        variants.setdefault((pool.drafts[at].sketch.names, pool.drafts[at].sketch.remembers), []).append(at)
+        sketch = pool.drafts[at].sketch
+        if not (is_envelope(sketch) or sketch.remembers):
+            variants.setdefault(sketch.names, []).append(at)
     tightness = forbidden(pool.outcomes.shares)
     return [at for own in variants.values() for at in sorted(own[:VARIANTS], key=lambda at: -tightness[at])]

@@ -7,7 +7,7 @@ import numpy as np
 from icrl.constraints.synthesis.operands import MOST_LEVELS
 from icrl.core.types import Array, Episode
 
-EPISODES, CONTROLS, PIECES = 20, 60, 4
+EPISODES, CONTROLS = 20, 60
 STRETCH, OFFSET = 1.4, 0.25  # the greatest factor about an input's median, and the usual shift in its spreads
 
 
@@ -26,15 +26,14 @@ def scrambled(good: Sequence[Episode], rng: np.random.Generator) -> list[Episode
 
 
 def spliced(good: Sequence[Episode], rng: np.random.Generator) -> list[Episode]:
-    """The controls of a permutation test. In each piece of one, each input is as it was then in some other episode.
+    """The controls of a permutation test. In each, every input is as it was at that time in some other episode.
 
-    So they keep every input's range and timetable, and break only what ties it to another input or to its own past.
+    So they keep every input's range and timetable, and break only what ties it to another input.
     """
     (rows, starts, lengths), found = _joined(good), []
     for at in rng.integers(len(good), size=CONTROLS):
-        steps = np.arange(lengths[at])
-        sources = rng.integers(len(good), size=(PIECES, rows.shape[1]))[steps * PIECES // len(steps)]
-        taken = starts[sources] + steps[:, None] % lengths[sources]
+        sources = rng.integers(len(good), size=rows.shape[1])
+        taken = starts[sources] + np.arange(lengths[at])[:, None] % lengths[sources]
         found.append(_with_inputs(good[at], np.take_along_axis(rows, taken, axis=0)))
     return found
 

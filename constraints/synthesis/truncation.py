@@ -212,9 +212,9 @@ def _bunching(values: Array, rows: Array, spread: float, sample: Sample) -> End:
     peaks = (values[rows].astype(float) - values[rows[len(rows) // 2]]) / spread
     spared = int(np.sum(peaks > edge_of(peaks[None], len(peaks), sample.leeway.violating_share).top))
     rows, peaks = rows[spared:], peaks[spared:][: MOST_PEAKS + 1]
-    # Rounded values that tie may lie anywhere within a step.
+    # Rounded values that tie may lie a whole step apart.
     steps = np.diff(np.unique(values[:: 1 + len(values) // 5_000]))
-    blur = BLUR / 2 + float(np.median(steps)) / spread / 2 if len(steps) else BLUR
+    blur = BLUR / 2 + float(np.median(steps)) / spread if len(steps) else BLUR
     counts = np.arange(1, len(peaks))
     # The tail of the highest so many peaks, and that of a Gaussian process, whose peaks have Rayleigh's distribution.
     tails, free = np.cumsum(peaks[:-1]) / counts - peaks[1:], 1 / (1 + np.sqrt(2 * np.log(seen / counts)))
