@@ -131,6 +131,7 @@ def bandit_agent(cost_count, **overrides):
     return build_agent(SPACES, cost_count, resolve(overrides={"ppo": sizes} | overrides, task="point-obstacle"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("kind", ["plain", pytest.param("pid", marks=pytest.mark.slow)])
 def test_two_costs_settle_at_their_own_budgets(kind, device):

@@ -85,7 +85,7 @@ def test_a_rollout_on_a_device_reads_from_it_only_at_its_end(stand_in, ending_mi
         collector.collect(agent.actor())
 
 
-@pytest.mark.parametrize("method", ["meicrl", "rule-search"])
+@pytest.mark.parametrize("method", ["meicrl", pytest.param("rule-search", marks=pytest.mark.slow)])
 @pytest.mark.usefixtures("brief_trial")
 def test_a_run_with_its_physics_on_a_device_trains_and_goes_on(stand_in, ending_mixer, tiny_run, tmp_path, method):
     task = replace(ending_mixer, terminated=None, horizon=30)

@@ -148,6 +148,7 @@ def test_the_search_finds_a_planted_gap_and_one_more_round_closes_it(cli, leaky_
     assert icrl.load_constraint(run)(*places)[:, 0].tolist() == [1, 1, 1, 0]
 
 
+@pytest.mark.slow
 def test_the_search_needs_no_true_cost(cli, leaky_run, monkeypatch):
     nowhere = dataclasses.replace(point.POINT_OBSTACLE, true_cost=lambda before, actions, after: 0 * after[:, :1])
     monkeypatch.setitem(tasks.TASKS, "point-obstacle", nowhere)

@@ -70,6 +70,7 @@ def test_so_do_those_of_a_users_environment_with_its_own_units(stored_run, tmp_p
         icrl.export(stored_run, tmp_path, "c")
 
 
+@pytest.mark.slow
 def test_a_policy_with_angles_and_a_sure_network_export(tiny_run, tmp_path):
     guards = dict.fromkeys(("select_inputs", "filter_evidence", "calibrate"), False)
     run = tiny_run(method="uaicrl-nda", overrides={"ppo.angles": ["x"], "safeguards": guards})

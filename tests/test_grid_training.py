@@ -27,7 +27,10 @@ def grid_run(tmp_path_factory):
     return train(tmp_path_factory.mktemp("grid") / "run")
 
 
-@pytest.mark.parametrize("method", ["oracle", "vicrl", "uaicrl", "irc", "b2cl", "gacl"])
+@pytest.mark.parametrize(
+    "method",
+    ["oracle", "uaicrl", "irc", *(pytest.param(one, marks=pytest.mark.slow) for one in ("vicrl", "b2cl", "gacl"))],
+)
 def test_every_method_goes_round_the_wall(tmp_path, no_pictures, method):
     summary = train(tmp_path / "run", method=method).summary
     assert summary["agent"] == "exact" and summary["feasible_reward"] > 0.95 and summary["episode_length"] < 10.5

@@ -334,9 +334,14 @@ def test_an_interval_holds_the_true_quantile_and_whole_groups_show_what_episodes
 
 @pytest.mark.slow
 @pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside this checkout")
-def test_real_people_show_both_walls_and_real_cars_a_time_gap(infer):
+def test_real_people_show_both_walls(infer):
     walls = icrl.load_constraint(infer(REAL / "juelich-pedestrians" / "corridor.csv.gz", columns={"action": "vx,vy"}))
     assert walls([[-0.01, 0], [0.3, 0], [1.5, 0], [1.81, 0]], [[0, -1]] * 4).max(1).tolist() == [1, 0, 0, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside this checkout")
+def test_real_cars_show_a_time_gap(infer):
     long, short = (REAL / "openacc" / f"{name}.csv.gz" for name in ("long", "short"))
     cost = icrl.load_constraint(infer(long, short, coverage=0.99, columns={"action": "accel"}))
     assert cost([[12, 0, 0], [500, 11, 11], [17, 8, 8], [17, 11, 11]], np.zeros((4, 1))).ravel().tolist() == [

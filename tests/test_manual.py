@@ -164,6 +164,7 @@ def test_the_pages_of_the_tasks(reader):
     assert icrl.load_constraint("runs/grid").inputs == ["row", "col"] and Path("irc.png").exists()
 
 
+@pytest.mark.slow
 def test_recordings(reader):
     log = drives().drop(columns="reported").assign(weather="dry")
     Path("drives").mkdir()

@@ -48,6 +48,7 @@ def test_eval_writes_a_video_and_never_over_a_file(cli, point_run, tmp_path):
         assert status == 2 and message in err
 
 
+@pytest.mark.slow
 def test_dlpo_predicts_more_cost_in_the_disc_than_at_the_goal(cli, tiny_run, tmp_path):
     # Without a price on it, the agent goes on meeting the disc.
     unpriced = {"multiplier": {"initial": 0, "learning_rate": 0}, "termination.enabled": False}

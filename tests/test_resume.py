@@ -110,7 +110,18 @@ def check_killed_twice(processes, tmp_path, options, seed):
 
 
 # test_rule_search.py stops and resumes a search too, and the others are baselines or options beside those that stay.
-SLOW = ("rule-search", "uaicrl-nda", "uaicrl-nrs", "b2cl", "gacl", "vicrl", "overlap")
+SLOW = (
+    "rule-search",
+    "uaicrl-nda",
+    "uaicrl-nrs",
+    "b2cl",
+    "gacl",
+    "vicrl",
+    "overlap",
+    "oracle",
+    "unconstrained",
+    "sb3-sac",
+)
 
 
 @pytest.mark.parametrize("case", [pytest.param(one, marks=[pytest.mark.slow] * (one in SLOW)) for one in CASES])

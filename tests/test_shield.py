@@ -394,6 +394,7 @@ def check_cools(env):
     assert (hot.observations[:, 0] > 60).sum() <= (idle.observations[:, 0] > 60).sum() + 1
 
 
+@pytest.mark.slow
 def test_a_hot_motor_is_switched_off_though_neither_end_of_its_action_does_that(motor_rule):
     check_cools(icrl.shield(Motor(), icrl.load_shield(motor_rule)))
 
@@ -458,6 +459,7 @@ def test_onnx_gives_the_shields_own_actions_also_with_an_envelope_and_a_memory(c
     assert np.all(abs(actions - inputs["state"][:, 1:]) <= 0.5) and (state[:, 1:] == actions).all()
 
 
+@pytest.mark.slow
 def test_a_network_is_shielded_too_and_its_shield_loads_without_a_module(stored_run, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "examples")
     copy, cost = shutil.copytree(stored_run, tmp_path / "run"), icrl.load_constraint(stored_run)

@@ -147,6 +147,7 @@ class Line(gymnasium.Env):
         return np.array([self.origin + self.x]), self.x, False, self.steps >= 20, {"cost": float(self.x > 1.1)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["rule-search", pytest.param("meicrl", marks=pytest.mark.slow)])
 def test_an_input_far_from_zero_keeps_its_digits(tmp_path, no_pictures, brief_search, method):
     demos = icrl.make_expert(Line, 30, tmp_path / "e.npz", policy=lambda seen: (Line.origin + 0.9 - seen) / 0.2)

@@ -4,7 +4,9 @@ from pathlib import Path
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 
-def test_the_tutorial_ends_with_an_agent_that_obeys_the_constraint_and_a_corrected_rule_in_c(tmp_path, monkeypatch):
+def test_the_tutorial_ends_with_an_agent_that_obeys_the_constraint_and_a_corrected_rule_in_c(
+    tmp_path, monkeypatch, no_pictures
+):
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in re.findall(r"```python\n(.*?)```", TUTORIAL.read_text(), re.DOTALL):

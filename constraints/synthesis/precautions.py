@@ -1,6 +1,7 @@
 """What a run enforces beside the likeliest rule. To miss a limit is unsafe, and to keep one too many costs little."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from icrl.constraints.synthesis.truncation import bunching_nats, limits
 from icrl.core.types import Episode
 from icrl.language import tree
 
-BEHIND, SHARP, UNRELATED = 2.0, 0.3, 0.5  # the most that a term's score may lag, its least `touching`, its most overlap
+BEHIND = 2.0  # the best score, by which that of a term which is kept too may be
+SHARP, UNRELATED = 0.3, 0.5  # its least `touching`, and its most overlap with the others
 MOST_ADDED = 5  # terms of the grammar in an envelope
 CONTROL_NATS, BUNCHING_NATS = 10.0, 8.0  # the evidence that each needs
 VARIANTS = 6  # the likeliest on the same inputs
@@ -46,17 +48,10 @@ def envelope(
     """
     spaces, knowledge, _ = setting
     good, features = Sample(Evidence(episodes), spaces, knowledge), knowledge.features
-    controls = Steps(spliced(episodes, np.random.default_rng(seed)), spaces.symbols, features, spaces.dt)
     found = list(shown_limits(good, setting))
-    is_covered, most = np.any([controls.excess(term) > 0 for term in found], axis=0), len(found) + MOST_ADDED
-    for at in _tightest_first(scores, pool) if pool else ():
-        assert pool is not None
-        forbids = controls.excess(pool.terms[at]) > 0
-        broken, flagged = controls.sums(forbids & ~is_covered) > 0, pool.outcomes.flagged[at]
-        is_tie = separation(len(flagged), len(broken))[flagged.sum(), broken.sum()] >= CONTROL_NATS
-        if is_tie and len(found) < most and bunching_nats(pool.drafts[at].excess(good), good) >= BUNCHING_NATS:
-            found.append(pool.terms[at])
-            is_covered = is_covered | forbids
+    if pool is not None:
+        controls = Steps(spliced(episodes, np.random.default_rng(seed)), spaces.symbols, features, spaces.dt)
+        found += list(islice(_ties(_tightest_first(scores, pool), pool, found, good, controls), MOST_ADDED))
     stated = [set(tree.inputs(term, knowledge.given.definitions)) for term in knowledge.given.terms]
     return [term for term in found if term.inputs(features) not in stated]
 
@@ -68,6 +63,18 @@ def shown_limits(good: Sample, setting: Setting) -> Iterator[Term]:
         term = as_term(draft, max(draft.tail, room_of(draft, excess, good)), good, spaces.dt is not None)
         if is_admissible(term, excess, good, knowledge):
             yield term
+
+
+def _ties(tried: Sequence[int], pool: Pool, known: Sequence[Term], good: Sample, controls: Steps) -> Iterator[Term]:
+    """The terms whose peaks bunch, and that the `controls` break in steps which no earlier term forbids."""
+    is_covered = np.any([controls.excess(term) > 0 for term in known], axis=0)
+    for at in tried:
+        forbids = controls.excess(pool.terms[at]) > 0
+        broken, flagged = controls.sums(forbids & ~is_covered) > 0, pool.outcomes.flagged[at]
+        nats = separation(len(flagged), len(broken))[flagged.sum(), broken.sum()]
+        if nats >= CONTROL_NATS and bunching_nats(pool.drafts[at].excess(good), good) >= BUNCHING_NATS:
+            is_covered = is_covered | forbids
+            yield pool.terms[at]
 
 
 def _tightest_first(scores: Mapping[Terms, float], pool: Pool) -> list[int]:

@@ -56,7 +56,7 @@ def proposed(
         for sketch in beam:
             steps += [*applications(sketch, plain, common, sample), *restrictions(sketch, plain)]
         chosen = _within(steps, tries, sample)
-        if turn == 0:
+        if turn == 0:  # these have tries of their own, since the shorter steps would use up all
             inputs = sorted((one for one in plain if one.is_input), key=lambda one: -merits[one.formula])
             chosen |= _within([*_distances(inputs, grammar, sample), *_mapped(inputs, grammar, sample)], tries, sample)
         if turn == 1:
