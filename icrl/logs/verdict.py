@@ -80,14 +80,13 @@ def _grounds(summary: Metrics) -> Iterator[str]:
 
 def _of_probability(summary: Metrics) -> Iterator[str]:
     likeliest = next((one for one in summary.get("candidates", ()) if one["rule"] != NOTHING), None)
-    if likeliest is None or not summary["bounds"]:
+    if likeliest is None or not summary["bounds"] or summary["rests_on"] == EDGES:
         return
     chance = f"about {min(likeliest['probability'], 0.99):.0%}" if likeliest["probability"] >= 0.01 else "under 1%"
     if likeliest["rule"] == summary["rule"]:
         yield f"The chance that it is the right rule is {chance}."
-        return
-    yield f"The likeliest rule is {likeliest['rule']}, with a chance of {chance}."
-    if summary["rests_on"] != EDGES:
+    else:
+        yield f"The likeliest rule is {likeliest['rule']}, with a chance of {chance}."
         yield "The other limits explain the same episodes nearly as well, so they are kept too."
 
 
