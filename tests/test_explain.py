@@ -156,6 +156,7 @@ def test_the_search_needs_no_true_cost(cli, leaky_run, monkeypatch):
     assert status == 0 and "is a gap in the" in " ".join(out.split())
 
 
+@pytest.mark.slow
 def test_a_missing_limit_is_reported_with_its_inputs(leaky_run):
     model = icrl.load_constraint(leaky_run)
     model.use_terms([])

@@ -213,7 +213,7 @@ def test_an_agent_keeps_a_written_budget(tmp_path, no_pictures):
     assert run.summary["violation_rate"] <= 0.05 and run.summary["reward"] > 18
 
 
-def test_train_keeps_a_given_term_and_finds_the_missing_one(tmp_path, no_pictures, brief_search):
+def test_train_keeps_a_given_term_and_finds_the_missing_one(tmp_path, no_pictures):
     import tank
 
     (file := tmp_path / "tank.rule").write_text("valve <= ? where price < 1.1\n")

@@ -17,7 +17,14 @@ MADE = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(file.stem for file in SCRIPTS.glob("papers/*_*.py")))
+# They share most of their code, so one of each paper is a quick test.
+LAUNCHERS = sorted(file.stem for file in SCRIPTS.glob("papers/*_*.py"))
+QUICK = LAUNCHERS[0], "yue_table_2"
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(one, marks=[pytest.mark.slow] * (one not in QUICK)) for one in LAUNCHERS]
+)
 def test_a_launchers_quick_mode_makes_its_table_or_figure(name, tmp_path, monkeypatch, no_pictures, brief_search):
     monkeypatch.syspath_prepend(SCRIPTS / "papers")
     monkeypatch.setattr("sys.argv", [name, "--quick", "--workers", "0", "--out", str(tmp_path)])

@@ -195,6 +195,7 @@ def test_eval_gives_violations_interventions_and_the_reward_lost(run):
     assert 0.3 < scores["intervention_rate"] < 1 and scores["reward_lost"] > 40
 
 
+@pytest.mark.slow
 def test_a_weaker_brake_gets_a_shield_of_its_own(copy):
     with pytest.raises(icrl.InputError, match="fewer actions than this shield counts on"):
         icrl.shield(Cart(brake=-0.5), icrl.load_shield(copy))

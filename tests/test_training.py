@@ -104,6 +104,7 @@ def guarded_runs():
     return {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", [*(f"safeguards.{name}" for name in SWITCHES), *AGENT_SWITCHES])
 def test_each_safeguard_changes_the_run_when_it_is_off(tiny_run, guarded_runs, monkeypatch, key):
     monkeypatch.setattr("icrl.training.loop.STUCK_STEPS", 2)
@@ -148,6 +149,7 @@ def test_divergence_leaves_a_checkpoint_and_no_result(tiny_run, monkeypatch, tmp
     assert not {"summary.json", "policy.safetensors"} & {file.name for file in (tmp_path / "run").iterdir()}
 
 
+@pytest.mark.slow
 def test_a_constraint_uses_only_the_inputs_that_it_is_allowed(tiny_run):
     kiln = {"task": "kiln:Kiln-v0", "method": "meicrl", "demos": STORED / "run" / "demos.npz", "steps": 30_000}
     assert tiny_run("free", **kiln).summary["constraint_inputs"] == ["temperature"]

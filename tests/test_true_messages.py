@@ -148,7 +148,7 @@ def test_a_map_has_inputs_that_vary_and_keeps_a_disc_round():
         assert axes.get_aspect() == aspect
 
 
-def test_opening_a_run_imports_none_of_its_modules(tmp_path, monkeypatch, no_pictures, brief_trial):
+def test_opening_a_run_imports_none_of_its_modules(tmp_path, monkeypatch):
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
     for name in ("kiln.py", "hinge.py"):
         shutil.copy(EXAMPLES / name, tmp_path)

@@ -130,6 +130,7 @@ def test_one_that_cannot_be_forked_runs_on_one_core_and_says_so(here=os.getpid):
     assert "forked process" in task.opaque.warnings[0] and rollouts(collector(task, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_pictures", "brief_search")
 def test_a_slow_simulator_gets_a_short_check_and_a_run_that_fits_its_minutes(monkeypatch, tmp_path):
     """The clock is the simulator's own: 20 steps a second."""

@@ -16,6 +16,7 @@ from icrl.core.types import Array
 
 CELLS = 14  # along each input
 MOST_INPUTS, MOST_FLAGS = 40, 3
+MODE_LEAD = 1.5  # times as telling as the whole map, that one under a flag must be
 
 
 class Map(NamedTuple):
@@ -37,7 +38,7 @@ def telling_maps(inputs: Sequence[Operand], sample: Sample, most: int) -> list[M
         # A step past the range of one input is explained by a plain bound.
         places, inside = cells[first] * CELLS + cells[second], (cells[first] >= 0) & (cells[second] >= 0)
         novelties = {mode: _novelty(places, inside & rows, owners, sample) for mode, rows in modes.items()}
-        mode = max(novelties, key=lambda mode: novelties[mode] / (1 if mode is None else 1.5))
+        mode = max(novelties, key=lambda mode: novelties[mode] / (1 if mode is None else MODE_LEAD))
         found.append((novelties[mode], Map(smooth[first], smooth[second], mode)))
     return [one for novelty, one in sorted(found, key=lambda one: -one[0])[:most] if novelty > 0]
 

@@ -16,6 +16,7 @@ from icrl.language.tree import Name
 
 SHUFFLED_ROWS, SHUFFLED_INPUTS = 1500, 4
 LAGS, FORECAST_ROWS = 3, 3_000
+DRIVEN = 0.3  # of the error of a forecast. Actions that remove so much count as driving an input wholly.
 STRETCHES = 12  # of an episode's time
 
 
@@ -65,8 +66,9 @@ class Gauge:
         if atom in self.actions or not self.actions or len(rows) < 10 * LAGS * len(self.actions):
             return 0.0
         rows = rows[:: 1 + len(rows) // FORECAST_ROWS]
-        signals = np.nan_to_num([steps.values(name) for name in (atom, *sorted(self.actions))], posinf=0, neginf=0)
-        wanted, pasts = signals[0, rows], np.concatenate(signals[:, rows - np.arange(1, LAGS + 1)[:, None]])
+        own, earlier = np.nan_to_num(steps.values(atom), posinf=0, neginf=0), rows - np.arange(1, LAGS + 1)[:, None]
+        actions = (np.nan_to_num(steps.columns[name][earlier], posinf=0, neginf=0) for name in sorted(self.actions))
+        wanted, pasts = own[rows], np.concatenate([own[earlier], *actions])
 
         def error(known: Array) -> float:
             known = (known - known.mean(1, keepdims=True)) / known.std(1, keepdims=True).clip(min=1e-30)
@@ -74,7 +76,7 @@ class Gauge:
             return float(misses.var() / (len(rows) - len(known)))
 
         removed = 1 - error(pasts) / (error(pasts[:LAGS]) or 1)
-        return float(np.log(np.clip(removed / 0.3, 0.02, 1)))
+        return float(np.log(np.clip(removed / DRIVEN, 0.02, 1)))
 
     def prior(self, sketch: Sketch) -> dict[str, float]:
         """What can be said of a term before its values are worked out."""

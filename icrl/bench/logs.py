@@ -45,7 +45,8 @@ def benchmark(rows: int) -> Metrics:
         results["a shielded step"] = pool.submit(_shielded_step, run).result()
         _write(bad, BAD_EPISODES, 1.3, WIDE)
         pool.submit(_write, good, max(1, rows // LENGTH), 1.0, WIDE).result()
-        for title, options in {"bad episodes": {"bad": bad}, "good episodes alone": {}}.items():
+        cases = {"bad episodes": {"bad": bad}, "good episodes alone": {}}
+        for title, options in cases.items():
             options |= {"out": Path(name, f"wide {title}"), "progress": False}
             results[f"{rows:,} rows of 50 columns with {title}"] = pool.submit(_timed, _rule, good, **options).result()
     return results

@@ -101,8 +101,10 @@ def summary_of(offers: Sequence[Offer]) -> Metrics:
         return {"alternatives": [str(one.rule) for one in offers[1:]]}
     least, enforced = RIVAL * (ranked[0].probability or 0), set(offers[0].rule.found)
     # From good episodes alone, every rule is about as unlikely as the next.
-    is_tested = any(one.bad_flagged is not None for one in ranked)
-    rivals = (one for one in ranked if is_tested and (one.probability or 0) >= least and set(one.rule.found) - enforced)
+    has_others = any(one.bad_flagged is not None for one in ranked)
+    rivals = (
+        one for one in ranked if has_others and (one.probability or 0) >= least and set(one.rule.found) - enforced
+    )
     keys = "probability", "good_flagged", "bad_flagged"
     return {
         "alternatives": [str(one.rule) for one in rivals],
