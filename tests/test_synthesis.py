@@ -87,23 +87,27 @@ CASES = {
 }
 
 
+def envelope_for(spaces, good):
+    return rule_for(spaces, good)[0]
+
+
+SEARCHES = [limits_for, pytest.param(envelope_for, marks=pytest.mark.slow)]
+
+
 @pytest.mark.parametrize("machine", CASES)
 @pytest.mark.parametrize("seed", [1, 2])
-def test_good_episodes_alone_show_a_machines_limit(machine, seed):
+@pytest.mark.parametrize("search", SEARCHES)
+def test_good_episodes_alone_show_a_machines_limit(machine, seed, search):
     log = getattr(scripted_logs, machine)(np.random.default_rng(seed))
-    spaces, good = Spaces(*log.names), episodes_of(log)
-    rule = (
-        rule_for(spaces, good)[0]
-        if (machine, seed) in (("thermostat", 1), ("two_modes", 1))
-        else limits_for(spaces, good)
-    )
+    rule = search(Spaces(*log.names), episodes_of(log))
     assert "hum" not in rule.inputs, str(rule)
     for rows, is_broken in CASES[machine]:
         seen, actions = np.split(np.array(rows, float), [-1], axis=1)
         assert rule.of_episode(np.column_stack([seen, 0 * actions]), actions)[-1].any() == is_broken, (str(rule), rows)
 
 
-def test_signals_without_a_limit_seldom_get_one():
+@pytest.mark.parametrize("search", SEARCHES)
+def test_signals_without_a_limit_seldom_get_one(search):
     rng, spaces = np.random.default_rng(0), Spaces(("x", "y"), ("u",))
 
     def free():
@@ -111,7 +115,7 @@ def test_signals_without_a_limit_seldom_get_one():
         return Episode(rows[:, :2], rows[:, 2:], np.zeros(80))
 
     logs = [[free() for _ in range(30)] for _ in range(20)]
-    assert sum(bool(limits_for(spaces, good).inputs) for good in logs) <= 2
+    assert sum(bool(search(spaces, good).inputs) for good in logs) <= 2
     assert not rule_for(spaces, logs[0])[0].inputs
 
 
