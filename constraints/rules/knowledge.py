@@ -41,6 +41,8 @@ class Knowledge(NamedTuple):
 
     def is_respected_by(self, term: Term, steps: Steps) -> bool:
         """Whether no step becomes worse as an input moves to the side that is never worse."""
+        if not self.never_worse:
+            return True  # the usual case, which is asked about every candidate
         for name in term.inputs(self.features) & self.never_worse.keys():
             moved = steps.shifted(name, self.never_worse[name] * NUDGE * steps.columns[name].std())
             if np.any(moved.excess(term) > np.maximum(steps.excess(term), -1) + 1e-6):

@@ -17,8 +17,9 @@ from icrl.constraints.synthesis.truncation import bunching_nats, limits
 from icrl.core.types import Episode
 from icrl.language import tree
 
-BEHIND = 2.0  # the best score, by which that of a term which is kept too may be
-SHARP, UNRELATED = 0.3, 0.5  # its least `touching`, and its most overlap with the others
+# A further term is kept if it scores at most so far below the best rule, if its figure `touching` is at least so high,
+# and if its overlap with the kept terms is at most so large.
+BEHIND, SHARP, UNRELATED = 2.0, 0.3, 0.5
 MOST_ADDED = 5  # terms of the grammar in an envelope
 CONTROL_NATS, BUNCHING_NATS = 10.0, 8.0  # the evidence that each needs
 VARIANTS = 6  # the likeliest on the same inputs
@@ -29,8 +30,10 @@ def with_unrelated(best: Terms, scores: Mapping[Terms, float], pool: Pool) -> Te
 
     Where every bad episode breaks several limits, the score cannot tell one of them from all.
     """
+    if not best:
+        return best
     kept = list(best)
-    near = [rule[0] for rule in scores if len(rule) == 1 and best and scores[rule] > scores[best] - BEHIND]
+    near = [rule[0] for rule in scores if len(rule) == 1 and scores[rule] > scores[best] - BEHIND]
     for at in sorted(near, key=lambda at: -scores[at,]):
         shares_inputs = any(pool.drafts[at].sketch.names & pool.drafts[other].sketch.names for other in kept)
         overlap = max(pool.overlaps[at, kept].max(), pool.overlaps[kept, at].max())
@@ -51,7 +54,7 @@ def envelope(
     found = list(shown_limits(good, setting))
     if pool is not None:
         controls = Steps(spliced(episodes, np.random.default_rng(seed)), spaces.symbols, features, spaces.dt)
-        found += list(islice(_ties(_tightest_first(scores, pool), pool, found, good, controls), MOST_ADDED))
+        found += list(islice(_shown_terms(_tightest_first(scores, pool), pool, found, good, controls), MOST_ADDED))
     stated = [set(tree.inputs(term, knowledge.given.definitions)) for term in knowledge.given.terms]
     return [term for term in found if term.inputs(features) not in stated]
 
@@ -65,7 +68,9 @@ def shown_limits(good: Sample, setting: Setting) -> Iterator[Term]:
             yield term
 
 
-def _ties(tried: Sequence[int], pool: Pool, known: Sequence[Term], good: Sample, controls: Steps) -> Iterator[Term]:
+def _shown_terms(
+    tried: Sequence[int], pool: Pool, known: Sequence[Term], good: Sample, controls: Steps
+) -> Iterator[Term]:
     """The terms whose peaks bunch, and that the `controls` break in steps which no earlier term forbids."""
     is_covered = np.any([controls.excess(term) > 0 for term in known], axis=0)
     for at in tried:
