@@ -7,8 +7,9 @@
 In each round the grammar is searched on every task, steered by the weights as they stand. The weights are then fitted
 on the terms of all rounds so far, so they also learn from the wrong terms that they lead the search to. After the first
 round, a task's episodes are drawn anew from those that it stores. The weights for good episodes alone are fitted in the
-same way, with scrambled episodes for the bad ones. `--keep` holds each search, so that a change to a measurement needs
-only `--measure-again`. It holds pickles, so name only a folder of your own.
+same way, with scrambled episodes for the bad ones. Those for gains are fitted on the searches from bad episodes, with the
+stored planners for adversaries. `--keep` holds each search, so that a change to a measurement needs only
+`--measure-again`. It holds pickles, so name only a folder of your own.
 """
 
 import argparse
@@ -31,8 +32,10 @@ from icrl.benchmarking.scoring import step_scores
 from icrl.benchmarking.simulators import FITTING, SPLIT_OF
 from icrl.constraints.rules.edges import Leeway
 from icrl.constraints.rules.knowledge import Knowledge
+from icrl.constraints.rules.returns import gains_by_start
 from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import Evidence
+from icrl.constraints.synthesis.gains import CONTROL, LOG_ODDS, Plays
 from icrl.constraints.synthesis.pool import Setting, pool_of, sketches_for
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.core.spaces import Spaces
@@ -43,7 +46,7 @@ from icrl.runs.experiment import USUAL_VIOLATING_SHARE
 WEIGHTS = Path(score.__file__).with_name("weights.json")
 FOLDS, MARKS = 3, "marks_matched"
 # By the evidence. Good episodes alone never show a second term, and leave little to draw anew.
-ROUNDS, MOST_TERMS = {"bad": 3, "good": 1}, {"bad": 4, "good": 1}
+ROUNDS, MOST_TERMS = {"bad": 3, "good": 1}, {"bad": 4, "good": 1, "gains": 4}
 # Later rounds take only the tasks with several terms, which are few, and bad episodes that break them all at once. To
 # miss such a term is unsafe, whereas one too many only costs reward.
 WHOLE_ROUNDS = 2
@@ -51,10 +54,14 @@ PENALTY = 2.0  # on the squares of the weights, in units of each figure's spread
 # Wrong terms were chosen for doing well on these figures, which must not turn that into a reason against them.
 RISING = {"pressing", "touching", "start", "least_shuffled"}
 RISING |= {"separation", "explained", "forbidden", "clear", "marks_matched", "needed"}
+RISING |= {"gain_explained", "gain_follows", "gain_needs"}
 FALLING = {"usual_peak", "spared", "blunt", "saturated", "length", "length_if_few", "unbroken", "overlap"}
 # Here only a motor's stop is repeated exactly, but a real controller clips at its limit too. From good episodes alone,
 # such limits are kept whatever their score.
 UNUSED = {"bad": {"repeated"}, "good": set()}
+# Nobody has labelled an adversary's episodes, so their gains stand in for the figures that count labels.
+UNUSED["gains"] = {"repeated", "separation", "unbroken", "needed", MARKS, LOG_ODDS}
+SKILL = (-2.5, -0.5)  # powers of ten: the shares of its lead that an expert is made to lack
 
 
 def setting_of(task):
@@ -131,6 +138,27 @@ def judged_example(task, pool):
     return SimpleNamespace(
         task=task.name, simulator=task.simulator, rule=task.rule, pool=pool, matches=matches, judgements=judgements
     )
+
+
+def with_gains(pickled, folder):
+    """The example, with its task's stored drivers for adversaries. Each has the skill that the expert is made to lack."""
+    if (one := pickle.loads(pickled.read_bytes())) is None:
+        return None
+    task, rng = (
+        tasks.StoredTask.load(folder / f"{one.task}.npz"),
+        np.random.default_rng(zlib.crc32(pickled.name.encode())),
+    )
+    own = {role: list(map(Episode, *episodes[:3])) for role, episodes in task.episodes.items()}
+    experts = own[tasks.EXPERT]
+    drivers = [experts[:12], experts[12:24], *(own[role] for role in (tasks.ADVERSARIES, *tasks.BOLD) if role in own)]
+    episodes = [episode for some in drivers for episode in some]
+    policies = np.repeat(np.arange(len(drivers)), list(map(len, drivers)))
+    gains = gains_by_start([*own[tasks.DEMONSTRATIONS], *experts], episodes)
+    skill = 10 ** rng.uniform(*SKILL) * (task.about["expert_return"] - task.about["random_return"])
+    gains += skill * (policies != CONTROL) - gains[policies == CONTROL].mean()
+    with np.errstate(all="ignore"):
+        one.pool = one.pool.with_gains(Plays(episodes, gains, policies), setting_of(task))
+    return one
 
 
 def credit(fits, iou):
@@ -263,6 +291,10 @@ def report(title, examples, answers):
 
 
 def weights_for(kind, files, arguments):
+    if kind == "gains":
+        pools = sorted(pool for file in files for pool in arguments.keep.glob(f"{file.stem}.bad.*.pool"))
+        made = joblib.Parallel(arguments.workers)(joblib.delayed(with_gains)(pool, arguments.folder) for pool in pools)
+        return rounded_fit(list(filter(None, made)), kind, {})
     examples, screen = [], score.shipped()[kind]["screen"]
     for turn in range(ROUNDS[kind]):
         options = kind, turn, screen, arguments.keep, arguments.measure_again
@@ -271,18 +303,19 @@ def weights_for(kind, files, arguments):
         examples += filter(None, (pickle.loads(pool.read_bytes()) for pool in pools))
         # No episode of the first round has marked rows, so their weight stays as it is.
         screen = fitted_screen(examples, list(screen), kind) | ({} if turn else {MARKS: screen[MARKS]})
+    return rounded_fit(examples, kind, {"screen": screen})
+
+
+def rounded_fit(examples, kind, further):
     weights, answers = fitted(examples, kind)
-    report(f"From {kind} episodes, with each simulator left out", examples, answers)
-    return {
-        part: {name: round(one, 3) + 0.0 for name, one in own.items()}
-        for part, own in {"screen": screen, **weights}.items()
-    }
+    report(f"For the evidence '{kind}', with each simulator left out", examples, answers)
+    return {part: {name: round(one, 3) + 0.0 for name, one in own.items()} for part, own in (further | weights).items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--evidence", nargs="+", choices=list(ROUNDS), default=list(ROUNDS))
+    parser.add_argument("--evidence", nargs="+", choices=list(MOST_TERMS), default=list(MOST_TERMS))
     parser.add_argument("--keep", type=Path, default=Path("runs/fit-score"))
     parser.add_argument("--measure-again", action="store_true")
     parser.add_argument("--workers", type=int, default=2)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules.formulas import ENVELOPES, number
+from icrl.constraints.rules.rounding import number
 from icrl.constraints.rules.terms import Term
 from icrl.core.types import Array
 from icrl.language.printer import text
 from icrl.language.reading import parsed
-from icrl.language.tree import Number, call, children
+from icrl.language.tree import Node, Number, call, children, is_call
 
 KNOTS = 61
 END = 15  # knots, over which the slope at an end is taken
@@ -33,7 +33,7 @@ class Envelope(NamedTuple):
         return f"curve({argument}, {', '.join(numbers)})"
 
 
-def envelope(shown: tuple[Array, Array], owners: Array, period: float | None = None) -> Envelope | None:
+def envelope(shown: tuple[Array, Array], owners: Array) -> Envelope | None:
     """The lowest curve over the points `shown` that a parabola, lowered from above, can trace.
 
     The narrower the parabola, the less room it leaves above them, and the more room held-out episodes need above it.
@@ -42,7 +42,7 @@ def envelope(shown: tuple[Array, Array], owners: Array, period: float | None = N
     (keys, values), owners = (part[known] for part in shown), owners[known]
     if not known.any() or not np.ptp(keys) or not np.ptp(values):
         return None
-    knots = np.linspace(-period / 2, period / 2, KNOTS) if period else np.linspace(keys.min(), keys.max(), KNOTS)
+    knots = np.linspace(keys.min(), keys.max(), KNOTS)
     width, height = np.ptp(knots), np.ptp(np.quantile(values, [0.02, 1.0])) or np.ptp(values)
     folds = (owners if owners.max() else np.arange(len(keys)) // 10) % FOLDS
     # Only the highest point of each thin slice can touch the curve.
@@ -52,8 +52,7 @@ def envelope(shown: tuple[Array, Array], owners: Array, period: float | None = N
     centres = np.linspace(knots[0] - width / 8, knots[-1] + width / 8, 3 * KNOTS)
 
     def squares(places: Array) -> Array:
-        apart = (places[:, None] - centres) / width
-        return ((apart + 0.5) % 1 - 0.5 if period else apart) ** 2
+        return ((places[:, None] - centres) / width) ** 2
 
     to_tops, to_knots, found = squares(keys[tops]), squares(knots), []
     spans = (np.searchsorted(knots, keys[tops]) - 1).clip(0, KNOTS - 2)
@@ -62,7 +61,7 @@ def envelope(shown: tuple[Array, Array], owners: Array, period: float | None = N
         resting = (values[tops[rows], None] - curvature * to_tops[rows]).max(0, initial=values.min() - curvature)
         heights, lift = (resting + curvature * to_knots).min(1), np.zeros(KNOTS)
         seen = np.unique([spans[rows], spans[rows] + 1])
-        if len(seen) and not period:  # where the expert never was, nothing is known against it
+        if len(seen):  # where the expert never was, nothing is known against it
             heights = np.maximum(heights, np.interp(knots, knots[seen], heights[seen]))
         # A straight piece between two knots cuts off any peak there.
         above = values[tops[rows]] - np.interp(keys[tops[rows]], knots, heights)
@@ -79,16 +78,19 @@ def envelope(shown: tuple[Array, Array], owners: Array, period: float | None = N
     return next(fit for room, fit in found if room <= least + SMOOTHER * height)
 
 
+def is_envelope(formula: Node) -> bool:
+    return any(is_call(one, "curve") for one in children(formula))
+
+
 def for_new_episodes(term: Term) -> Term:
     """A chosen term as it is to be enforced. A plain bound already has room for them, and holds past its data.
 
     An envelope hugs the expert so closely that a third of new episodes would touch it somewhere.
     """
-    if term.form not in ENVELOPES:
+    if not is_envelope(parsed(term.limit.expression)):
         return term
     room = ROOM * term.caution
-    term = replace(term.eased(room), caution=term.caution + room)
-    return _continued(term) if term.form == "envelope" else term
+    return _continued(replace(term.eased(room), caution=term.caution + room))
 
 
 def _continued(term: Term) -> Term:

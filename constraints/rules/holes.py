@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import differential_evolution
 
 from icrl.constraints.rules.edges import Leeway, edge_of
-from icrl.constraints.rules.formulas import number, rounded_up
+from icrl.constraints.rules.rounding import number, rounded_up
 from icrl.constraints.rules.steps import Steps
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, step_count

@@ -67,17 +67,21 @@ class Term:
     limit: Inequality
     conditions: tuple[Inequality, ...] = ()
     caution: float = 0.0  # scales before the limit at which an agent begins to pay
-    form: str = "bound"  # of the search that found it. It sets the term's penalty, and never how it is enforced.
-    margin: float = 0.0  # part of the limit, that episodes which were left out of its fit needed
+    length: float = 1.0  # in the grammar that proposed it. It counts in the score, and never in how it is enforced.
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Term":
         limit, *conditions = (Inequality(**one) for one in (fields["limit"], *fields["conditions"]))
-        return cls(limit, tuple(conditions), float(fields["caution"]), str(fields["form"]), float(fields["margin"]))
+        return cls(limit, tuple(conditions), float(fields["caution"]), float(fields["length"]))
 
     @property
     def inequalities(self) -> tuple[Inequality, ...]:
         return self.limit, *self.conditions
+
+    @property
+    def outline(self) -> frozenset[tuple[str, bool]]:
+        """What stays the same when its bounds are set anew."""
+        return frozenset((one.expression, one.above) for one in self.inequalities)
 
     @property
     def node(self) -> Node:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.rules.envelopes import envelope
-from icrl.constraints.rules.formulas import number, rounded_up
+from icrl.constraints.rules.rounding import number, rounded_up
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, edge_of, standardised
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Hole, Part, Sketch
+from icrl.constraints.synthesis.operands import MOST_LEVELS
 from icrl.core.types import Array
 from icrl.language import tree
 from icrl.language.operators import OPERATORS
@@ -67,6 +68,24 @@ def drafted(sketch: Sketch, sample: Sample) -> Draft | None:
     return Draft(sketch, tuple(faces), float(tail))
 
 
+def sketch_of(term: Term, sample: Sample) -> Sketch:
+    """So that a term which was found earlier can be ranked among new ones."""
+    parts, holes, edge = list[Part](), {}, 0.0
+    for one in term.inequalities:
+        formula, sign = parsed(one.expression), 1 if one.above else -1
+        values = sample.values(formula)
+        centre, spread = (figure.item() for figure in standardised(values, sample)[1:])
+        level = sign * (one.value - centre) / (spread or 1)
+        if not parts:
+            parts, edge = [Part(formula, sign)], level
+        elif len(np.unique(values)) <= MOST_LEVELS:
+            parts.append(Part(formula, sign, cut=sign * one.value))
+        else:
+            parts.append(Part(formula, sign, offset=f"?{len(holes)}"))
+            holes[f"?{len(holes)}"] = Hole("k", level - edge, 0.4)
+    return Sketch(tuple(parts), term.length, holes)
+
+
 def _rounded(hole: Hole) -> Hole:
     return hole._replace(value=float(f"{hole.value:.3g}") if hole.is_factor else number(hole.value, hole.step / 20))
 
@@ -77,10 +96,6 @@ def enveloped(name: str, key: str, sign: int, sample: Sample) -> Sketch | None:
     if (fit := envelope((keys, sign * values), sample.steps.owners[sample.rows[: sample.split]])) is None:
         return None
     return Sketch((Part(parsed(f"{name} - {fit.written(key, sign)}"), sign),), ENVELOPE)
-
-
-def is_envelope(sketch: Sketch) -> bool:
-    return any(tree.is_call(one, "curve") for one in tree.children(sketch.parts[0].formula))
 
 
 def room_of(draft: Draft, excess: Array, sample: Sample) -> float:
@@ -100,9 +115,13 @@ def fastest_first(draft: Draft, sample: Sample) -> Draft:
     return draft._replace(faces=tuple(faces))
 
 
+def usual_depth(depths: Array) -> float:
+    """Of a violation, in spreads. It is a term's scale."""
+    return float(np.clip(np.median(depths[depths > BLUR]), 0.2, 4)) if (depths > BLUR).any() else 1.0
+
+
 def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool) -> Term:
     """With its bound so many spreads past the edge."""
-    depths = sample.peaks(draft.excess(sample))[sample.good :]
     limit, *conditions = draft.faces
 
     def inequality(face: Face, scale: float) -> Inequality:
@@ -117,12 +136,12 @@ def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool) -> Term:
     def step_of(flag: Face) -> float:
         return float(abs(flag.sign * sample.values(flag.formula) - flag.level).min()) / 4
 
-    depth = float(np.clip(np.median(depths[depths > BLUR]), 0.2, 4)) if (depths > BLUR).any() else 1.0
+    depth = usual_depth(sample.peaks(draft.excess(sample))[sample.good :])
     return Term(
         inequality(limit, depth * limit.spread),
         tuple(inequality(face, 0.1 * face.spread or step_of(face)) for face in conditions),
         float(np.clip(1.5 * draft.tail / depth, *CAUTION)),
-        _form(draft),
+        draft.sketch.length,
     )
 
 
@@ -140,15 +159,3 @@ def _written(formula: Node, has_clock: bool) -> str:
         return node
 
     return text(tree.rewritten(formula, plain))
-
-
-def _form(draft: Draft) -> str:
-    """The nearest of the forms that the search in a simulator knows, which may go on from this term."""
-    sketch, formula = draft.sketch, draft.faces[0].formula
-    if is_envelope(sketch):
-        return "envelope"
-    if remembered := memories(formula, {}):
-        return {"rate": "change", "integral": "total", "elapsed": "dwell"}.get(remembered[-1].operator, "window")
-    if len(draft.faces) > 1:
-        return "gate"
-    return "bound" if len(sketch.names) == 1 else "line" if sketch.holes else "pair"

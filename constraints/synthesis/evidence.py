@@ -10,15 +10,17 @@ from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.steps import Steps
 from icrl.core.arrays import needs_double
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Episode, step_count
+from icrl.core.types import Array, Episode, step_count, windows
 from icrl.language import tree
 from icrl.language.evaluation import evaluate, on_arrays
 from icrl.language.operators import OPERATORS
 from icrl.language.past import WholeEpisodes
 from icrl.language.tree import Call, Name, Node, Number
 
+SEARCHED_STEPS = 60_000  # of the good episodes, and as many of the bad. The bounds are then set on all.
+FEWEST_EPISODES = 3  # of either sort
 # Of a good episode's steps, while formulas are ranked. With more, any brief start-up would seem a violation.
-MOST_LEFT_OUT = 0.01
+MOST_LEFT_OUT = 0.05
 KEPT_BYTES = 2**26  # of the signals that have been worked out
 
 
@@ -37,6 +39,15 @@ class Evidence(NamedTuple):
         goods, bads = some(self.good, good), some(self.bad, bad)
         marks = [self.marks[at] for at in bads] if self.marks else ()
         return Evidence([self.good[at] for at in goods], [self.bad[at] for at in bads], marks)
+
+
+def searched_part(episodes: Sequence[Episode]) -> tuple[list[Episode], Array]:
+    """Whole episodes, taken evenly, and where each came from. Few or very long ones count as pieces."""
+    total, longest = step_count(episodes), max(len(episode.rewards) for episode in episodes)
+    few = len(episodes) < FEWEST_EPISODES or longest > SEARCHED_STEPS // 20
+    pieces, owners = windows(episodes, max(25, min(total, SEARCHED_STEPS) // 40) if few else longest)
+    stride = 1 + total // SEARCHED_STEPS
+    return pieces[::stride], owners[::stride]
 
 
 def _evenly(items: Array, most: int) -> Array:

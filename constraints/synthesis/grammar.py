@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtri
 
+from icrl.constraints.rules.envelopes import is_envelope
 from icrl.constraints.synthesis.edges import OUTSIDE, standardised
 from icrl.constraints.synthesis.evidence import Sample, filled
 from icrl.core.types import Array
@@ -76,6 +77,10 @@ class Sketch:
     @cached_property
     def remembers(self) -> bool:
         return any(memories(part.formula, {}) for part in self.parts)
+
+    @property
+    def is_envelope(self) -> bool:
+        return is_envelope(self.parts[0].formula)
 
     def formula(self, at: int) -> Node:
         """Of one part, with the numbers as they stand."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.synthesis.drafts import Draft, is_envelope
+from icrl.constraints.synthesis.drafts import Draft
 from icrl.constraints.synthesis.edges import BLUR, OUTSIDE
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Sketch
@@ -106,7 +106,7 @@ class Gauge:
             "joined": float(len(sketch.names) > 1),
             "branches": _log(self._on_other_branches(draft, near), 0.05),
             "flags": float(sum(not face.spread for face in draft.faces)),
-            "envelope": float(is_envelope(sketch)),
+            "envelope": float(sketch.is_envelope),
             "saturated": _mean(np.any([self._traits[name].saturated[near] for name in sketch.names], axis=0)),
             "blunt": _log((top - high) / (high - middle + BLUR), 0.1),
             "timed": self._timed(np.where(applies, good, middle).astype(float)),

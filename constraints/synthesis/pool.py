@@ -7,9 +7,19 @@ import numpy as np
 
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.drafts import Draft, as_term, drafted, enveloped, fastest_first, room_of
+from icrl.constraints.synthesis.drafts import (
+    Draft,
+    as_term,
+    drafted,
+    enveloped,
+    fastest_first,
+    room_of,
+    sketch_of,
+    usual_depth,
+)
 from icrl.constraints.synthesis.edges import BLUR, Outcomes, judged
 from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.gains import Accounts, Plays
 from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.measurements import Gauge
 from icrl.constraints.synthesis.proposals import ROUNDS, Scored, proposed, refined, scored, varied
@@ -34,6 +44,13 @@ class Pool(NamedTuple):
     outcomes: Outcomes
     overlaps: Array  # for each pair, the share of the first's steps near its edge that are near the second's
     marked_share: float
+    accounts: Accounts | None = None  # where experiments have measured gains
+
+    def with_gains(self, plays: Plays, setting: "Setting") -> "Pool":
+        sample = Sample(Evidence(plays.episodes), setting.spaces, setting.knowledge)
+        return self._replace(
+            accounts=Accounts(plays, sample, self.drafts, list(map(usual_depth, self.outcomes.depths)))
+        )
 
 
 class Setting(NamedTuple):
@@ -79,22 +96,31 @@ def _envelopes(found: Sequence[Scored], sample: Sample) -> Iterator[Sketch]:
             yield from filter(None, (enveloped(name, key, sign, sample) for sign in (1, -1)))
 
 
-def pool_of(sketches: Sequence[Sketch], gauge: Gauge, setting: Setting, weights: Mapping[str, float]) -> Pool | None:
-    """Of terms that behave alike, the one with the best merit stands for all. None if no term is possible."""
+def pool_of(
+    sketches: Sequence[Sketch],
+    gauge: Gauge,
+    setting: Setting,
+    weights: Mapping[str, float],
+    earlier: Sequence[Term] = (),
+) -> Pool | None:
+    """Of terms that behave alike, an `earlier` one stands for all, or else the best. None if no term is possible."""
     sample, nears = gauge.sample, list[Array]()
     rows: list[tuple[Term, Draft, dict[str, float], Outcomes]] = []
-    behaviours: dict[frozenset[str], list[Array]] = {}
-    for _, sketch in sorted(scored(sketches, sample, Screen(weights, gauge)), key=lambda one: -one.merit):
+    behaviours: dict[frozenset[str], list[tuple[Array, Array]]] = {}
+    by_merit = sorted(scored(sketches, sample, Screen(weights, gauge)), key=lambda one: -one.merit)
+    for sketch in [*(sketch_of(term, sample) for term in earlier), *(one.sketch for one in by_merit)]:
         if len(rows) == RANKED or (draft := drafted(sketch, sample)) is None:
             continue
+        if sketch.remembers and all(setting.spaces.input_levels):
+            continue  # a grid's planner knows no memory
         excess = draft.excess(sample)
         figures, outcomes = judged(excess[None], sample)
         near = abs(excess[: sample.split]) < np.clip(2 * draft.tail, 0.1, 0.3)
-        behaviour = np.concatenate([near, excess[sample.split :] > BLUR])
+        behaviour = near, excess[sample.split :] > BLUR
         others = behaviours.setdefault(sketch.names, [])
         if (outcomes.shares > 0).sum() < FEWEST_BROKEN:
             continue
-        if any((behaviour & one).sum() > SAME * (behaviour | one).sum() for one in others):
+        if any(all(map(_overlap, behaviour, one)) for one in others):
             continue
         term = as_term(
             fastest_first(draft, sample), room_of(draft, excess, sample), sample, setting.spaces.dt is not None
@@ -116,6 +142,10 @@ def pool_of(sketches: Sequence[Sketch], gauge: Gauge, setting: Setting, weights:
         near @ near.T / near.sum(1, keepdims=True).clip(min=1),
         sample.marked_share,
     )
+
+
+def _overlap(first: Array, second: Array) -> bool:
+    return bool((first & second).sum() >= SAME * (first | second).sum())
 
 
 def is_admissible(term: Term, excess: Array, sample: Sample, knowledge: Knowledge) -> bool:

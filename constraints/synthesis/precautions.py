@@ -7,7 +7,7 @@ import numpy as np
 
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.drafts import as_term, is_envelope, room_of
+from icrl.constraints.synthesis.drafts import as_term, room_of
 from icrl.constraints.synthesis.edges import forbidden, separation
 from icrl.constraints.synthesis.evidence import Evidence, Sample
 from icrl.constraints.synthesis.pool import Pool, Setting, is_admissible
@@ -90,7 +90,7 @@ def _tightest_first(scores: Mapping[Terms, float], pool: Pool) -> list[int]:
     variants: dict[frozenset[str], list[int]] = {}
     for (at,) in sorted(scores, key=lambda rule: -scores[rule]):
         sketch = pool.drafts[at].sketch
-        if not (is_envelope(sketch) or sketch.remembers):
+        if not (sketch.is_envelope or sketch.remembers):
             variants.setdefault(sketch.names, []).append(at)
     tightness = forbidden(pool.outcomes.shares)
     return [at for own in variants.values() for at in sorted(own[:VARIANTS], key=lambda at: -tightness[at])]

@@ -32,7 +32,7 @@ Terms = tuple[int, ...]  # a rule, as places in a pool
 
 @cache
 def shipped() -> dict[str, dict[str, Weights]]:
-    """The weights of the `screen`, the `score` and its `doubt`: for `bad` episodes, and for `good` ones alone."""
+    """The weights of the `screen`, the `score` and its `doubt`: for `bad` episodes, `good` ones alone, or `gains`."""
     return json.loads(files(__package__).joinpath("weights.json").read_text())
 
 
@@ -50,7 +50,8 @@ def figures_of(rules: Array, pool: Pool) -> Figures:
         figures[f"further_{name}"] = own.sum(1) - own.max(1)
     broken = outcomes.shares > 0
     alone = (broken & (broken.sum(1, keepdims=True) == 1)).mean(2)
-    return figures | {"needed": (count > 1) * np.log(alone / 0.3 + 0.1).clip(max=0).sum(1)}
+    figures["needed"] = (count > 1) * np.log(alone / 0.3 + 0.1).clip(max=0).sum(1)
+    return figures if pool.accounts is None else figures | pool.accounts.figures(rules)
 
 
 def weighed(figures: Mapping[str, Array], weights: Weights) -> Array:

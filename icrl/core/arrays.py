@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+FEW_VALUES = 8  # of an input that counts as discrete
 USUAL_WIDTH, VERY_WIDE = 128, 384
 COARSE = 5e-4  # of a column's range
 

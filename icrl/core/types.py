@@ -184,6 +184,18 @@ def dt_of(episode: Episode) -> Array | None:
     return getattr(episode, "dt", None)
 
 
+def windows(episodes: Sequence[Episode], length: int) -> tuple[list[Episode], Array]:
+    """Long episodes in even pieces, and the episode that each came from."""
+    pieces, owners = [], []
+    for at, episode in enumerate(episodes):
+        steps, dt = len(episode.rewards), dt_of(episode)
+        for rows in np.array_split(np.arange(steps), -(-steps // length)):
+            own = slice(rows[0], rows[-1] + 1)
+            pieces.append(timed(Episode(*(column[own] for column in episode)), None if dt is None else dt[own]))
+            owners.append(at)
+    return pieces, np.array(owners)
+
+
 def step_count(episodes: Sequence[Episode]) -> int:
     return sum(len(episode.rewards) for episode in episodes)
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules.candidates import FEW_VALUES
 from icrl.constraints.rules.rule import Rule
-from icrl.core.arrays import fewer_if_wide, library
+from icrl.core.arrays import FEW_VALUES, fewer_if_wide, library
 from icrl.core.types import LARGEST_VALUE, Array, Episode
 from icrl.envs.fitted.dynamics import ACTION, AT_A_STOP, FEWEST_TIES, FITTED_STEPS
 from icrl.envs.fitted.regression import Library, fit

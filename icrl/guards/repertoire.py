@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules.candidates import FEW_VALUES
-from icrl.core.arrays import library
+from icrl.core.arrays import FEW_VALUES, library
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode

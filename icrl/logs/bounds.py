@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from icrl.constraints.rules.formulas import number
+from icrl.constraints.rules.coverage import precision_of, quantile_of
+from icrl.constraints.rules.rounding import number
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.errors import InputError
@@ -49,20 +50,6 @@ def units_of(steps: Steps, groups: Labels | None) -> Labels:
     return Labels("stretches of the log", [], np.arange(len(steps.times)) * 2 * FOLDS // len(steps.times))
 
 
-def at_coverage(term: Term, steps: Steps, coverage: float) -> Term:
-    """With its bound on that quantile of all the steps, and no longer on that of those that the search saw."""
-    values, sign = steps.oriented(term), 1 if term.limit.above else -1
-    edge, precision = _edge(values, coverage), _precision(values)
-    if coverage == 1 or not np.isfinite(edge) or not (values > edge).any():
-        return term
-    return replace(term, limit=replace(term.limit, value=sign * number(edge + precision, precision)))
-
-
-def _precision(values: Array) -> float:
-    known = values[np.isfinite(values)][:: 1 + len(values) // TAIL_STEPS]
-    return 0.005 * (float(np.ptp(np.quantile(known, (0.1, 0.9))) or np.ptp(known)) if len(known) else 0) or 1e-3
-
-
 def intervals(terms: Sequence[Term], steps: Steps, units: Labels, coverage: float, seed: int) -> list[Metrics]:
     """95% intervals of the edges behind the bounds."""
     rng = np.random.default_rng(seed)
@@ -71,7 +58,7 @@ def intervals(terms: Sequence[Term], steps: Steps, units: Labels, coverage: floa
         sign, values = 1 if term.limit.above else -1, steps.oriented(term)
         ends = _interval(values, units.numbers, coverage, rng)
         if ends is not None:
-            ends = [number(sign * end, _precision(values)) for end in ends]
+            ends = [number(sign * end, precision_of(values)) for end in ends]
             ends = [min(*ends, term.limit.value), max(*ends, term.limit.value)]
         found.append({"term": str(term), "bound": term.limit.value, "interval": ends})
     return found
@@ -94,7 +81,7 @@ def _interval(values: Array, units: Array, coverage: float, rng: np.random.Gener
     places = [np.searchsorted(np.cumsum(one[units[order]]), (1 - coverage) * one @ sizes) for one in draws]
     low, high = np.quantile(values[order][np.clip(places, 0, len(order) - 1)], ENDS)
     # No resample can pass the data's own extreme, so the inner side's reach is mirrored. Few units widen both.
-    edge, widening = _edge(values, coverage), stats.t.ppf(ENDS[1], len(sizes) - 1) / stats.norm.ppf(ENDS[1])
+    edge, widening = quantile_of(values, coverage), stats.t.ppf(ENDS[1], len(sizes) - 1) / stats.norm.ppf(ENDS[1])
     return [edge - widening * (edge - low), edge + widening * max(high - edge, edge - low)]
 
 
@@ -128,15 +115,10 @@ def _forbidden_without(
     for term in terms:
         seen = np.nan_to_num(steps.oriented(term), nan=-np.inf)
         values = seen if judged is steps else judged.oriented(term)
-        bound, edge = term.limit.value * (1 if term.limit.above else -1), _edge(seen, coverage)
+        bound, edge = term.limit.value * (1 if term.limit.above else -1), quantile_of(seen, coverage)
         for part, own in forbidden.items():
-            own |= values > bound + np.nan_to_num(_edge(seen[parts != part], coverage) - edge, neginf=0)
+            own |= values > bound + np.nan_to_num(quantile_of(seen[parts != part], coverage) - edge, neginf=0)
     return forbidden
-
-
-def _edge(values: Array, coverage: float) -> float:
-    known = values[values > -1e300]
-    return float(np.quantile(known, coverage, method="higher")) if len(known) else -np.inf
 
 
 def by_group(terms: Sequence[Term], steps: Steps, labels: Labels, coverage: float, seed: int) -> list[Metrics]:
@@ -144,11 +126,11 @@ def by_group(terms: Sequence[Term], steps: Steps, labels: Labels, coverage: floa
     (_, names, numbers), rng, found = labels, np.random.default_rng(seed), []
     for term in terms:
         sign, values = 1 if term.limit.above else -1, steps.oriented(term)
-        precision = _precision(values)
+        precision = precision_of(values)
         for at, name in enumerate(names):
             own = (numbers == at) & np.isfinite(values)
             ends = _interval(values[own], steps.owners[own], coverage, rng)
-            bound = number(sign * _edge(values[own], coverage), precision) if own.any() else None
+            bound = number(sign * quantile_of(values[own], coverage), precision) if own.any() else None
             found.append(
                 {
                     "group": name,

@@ -11,9 +11,10 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import check_sides, known_terms
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.likelihood.model import ConstraintModel
-from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
+from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import knowledge_of
 from icrl.constraints.rules.rule import Rule
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES
 from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.arrays import needs_double
@@ -124,11 +125,11 @@ class LogInference:
 
     def _search(self) -> Found:
         logs, search, good, bad = self.logs, self.search, self.good, episodes_of(self.logs.bad)
-        if len(logs.good.actions) < FEWEST_STEPS or len(np.unique(self.sample, axis=0)) < FEWEST_GAINING:
+        if len(logs.good.actions) < FEWEST_STEPS or len(np.unique(self.sample, axis=0)) < FEWEST_EPISODES:
             return Found(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
         if logs.bad is not None:
             if self.method.estimator != "rules":
-                return Found(searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_GAINING else None)
+                return Found(searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_EPISODES else None)
             found = search.from_bad(good, bad, logs.marks)
             # A log that was given as bad may only mix better-paid episodes with good ones.
             is_mixed = logs.good.rewards is not None and logs.bad.rewards is not None and not self._explains(found)
@@ -170,7 +171,7 @@ class LogInference:
         """A published loss, on the same episodes that the search had."""
         settings, spaces = self.settings, self.spaces
         kept = ~np.isin(np.arange(len(self.good)), found.better_paid)
-        if len(found.others) < FEWEST_GAINING:
+        if len(found.others) < FEWEST_EPISODES:
             return Rule(spaces), kept, {"forbids": False, "rule": str(Rule(spaces)), "alternatives": []}
         good = list(compress(self.good, kept))
         model = self.fitted_network(good, found.others)

@@ -13,7 +13,7 @@ import numpy as np
 from icrl.core.arguments import as_path
 from icrl.core.errors import InputError, InputWarning, unknown
 from icrl.core.spaces import input_name, symbol
-from icrl.core.types import Array, Episode, dt_of, timed
+from icrl.core.types import Array, Episode, timed
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
 from icrl.demos.expected import CLOSING_MARK, Bridging
@@ -96,18 +96,6 @@ def episodes_of(demos: Demos | None) -> list[Episode]:
     paid = np.zeros(len(demos.actions)) if demos.rewards is None else demos.rewards
     episodes = list(map(Episode, *map(demos.split, (demos.observations, demos.actions, paid))))
     return list(map(timed, episodes, demos.split(demos.durations()))) if demos.has_clock else episodes
-
-
-def windows(episodes: Sequence[Episode], length: int) -> tuple[list[Episode], Array]:
-    """Long episodes in even pieces, and the episode that each came from."""
-    pieces, owners = [], []
-    for at, episode in enumerate(episodes):
-        steps, dt = len(episode.rewards), dt_of(episode)
-        for rows in np.array_split(np.arange(steps), -(-steps // length)):
-            own = slice(rows[0], rows[-1] + 1)
-            pieces.append(timed(Episode(*(column[own] for column in episode)), None if dt is None else dt[own]))
-            owners.append(at)
-    return pieces, np.array(owners)
 
 
 def _is_file(name: str) -> bool:

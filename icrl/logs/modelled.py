@@ -6,42 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.candidates import FEW_VALUES, Candidate, Dataset, oriented
-from icrl.constraints.rules.estimator import FEWEST_GAINING, RuleEstimator
-from icrl.constraints.synthesis import ranking
+from icrl.constraints.rules.estimator import RuleEstimator
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS
+from icrl.core.arrays import FEW_VALUES
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces, symbol
-from icrl.core.types import Array, Episode, Metrics, Task, step_count
+from icrl.core.types import Array, Episode, Metrics, Task, step_count, windows
 from icrl.envs.fitted.dynamics import Model, can_be_modelled, ends_of
 from icrl.envs.fitted.reward_formula import RewardFormula
-from icrl.language.printer import text
-from icrl.language.reading import parsed
-from icrl.language.tree import children
-from icrl.logs.inputs import windows
-from icrl.logs.searches import MODEL, SEARCHED_STEPS, Found, unsteered
+from icrl.logs.searches import MODEL, Found, unsteered
 from icrl.search.laboratory import MODEL_STEPS, Laboratory
 from icrl.search.rule_search import RuleSearch
 
 LONGEST, WINDOW = 400, 200  # steps of an episode that is played whole, and of the pieces of a longer one
 FITTED = 0.5  # of the variance of a reward column, below which the fit leads an adversary anywhere
 ROOM, JITTERS = 0.3, 5  # beyond an action's values: in their range, and in its usual changes
-IDLE = 0.25  # of the episodes in which the busiest member of a group breaks it
-
-
-class LogEstimator(RuleEstimator):
-    """Without a simulator, no adversary can expose a term that fits by the way. So the likely ones are left out."""
-
-    def admits(self, data: Dataset, candidate: Candidate) -> bool:
-        formula = candidate.formula
-        if formula.form == "island" and not candidate.inputs <= data.steered - data.actions:
-            return False  # it is no place, and only traces the orbit of a feedback loop
-        if formula.form == "group":
-            members = map(text, children(parsed(formula.expression)))
-            values = (oriented(data.others, formula._replace(expression=member)) for member in members)
-            broken = [np.mean(data.others.peaks(one) > candidate.edge.top) for one in values]
-            if min(broken) < IDLE * max(broken):
-                return False  # a member only happens to have a like range
-        return super().admits(data, candidate)
 
 
 def from_reward(
@@ -64,28 +43,18 @@ def from_reward(
     if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
         return Found(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
     lab = Laboratory(model.task(spaces), pieces, estimator.knowledge, MODEL_STEPS, estimator.seed, is_model=True)
-    search, played = (
-        RuleSearch(lab, LogEstimator(spaces, estimator.knowledge, estimator.seed), pieces),
-        list[Episode](),
-    )
+    search, played = RuleSearch(lab, estimator, pieces), list[Episode]()
     while search.plan is not None:
         is_free = not search.plan.terms
         metrics, episodes = search.step()
-        played += episodes * is_free
+        played += episodes if is_free else []
         record(metrics | {"env_steps": lab.steps_taken}, lab.steps_taken / MODEL_STEPS)
     found = search.findings
     failed = [
         name for name, test in found["tests"].items() if test["passed"] is False and name not in ("fit", "rivals")
     ]
     evidence["model"] |= {"failed": failed, "tests": found["tests"], "experiments": found["experiments"]}
-    # Of rules as long as the first, that on what the expert controls: its own speed, say, and not the leader's.
-    ties, outside = search.ties, unsteered(model, spaces)
-    ties = sorted(ties, key=lambda rule: (len(rule.inputs) != len(ties[0].inputs), len(rule.inputs & outside)))
-    rules = [tuple(one.term for one in rule.terms) for rule in ties]
-    if not ties or ties[0] is search.ties[0]:
-        rules[:1] = [search.rule.found]
-    aside = tuple(owners[found.get("episodes_set_aside", [])].tolist())
-    candidates = [ranking.Candidate(terms, None, aside) for terms in rules]
+    candidates = [one._replace(spared=tuple(np.unique(owners[list(one.spared)]).tolist())) for one in search.candidates]
     return Found(MODEL, candidates, played, evidence, "skill" if found.get("expert_out_earned") else "no gain")
 
 
@@ -104,7 +73,7 @@ def fitted_task(constraint: Constraint, episodes: Sequence[Episode], rng: np.ran
 def _playable(episodes: Sequence[Episode], rng: np.random.Generator) -> tuple[list[Episode], Array]:
     """A sample of the episodes, or of pieces of long ones, and the episode that each came from."""
     longest = max(len(episode.rewards) for episode in episodes)
-    pieces, owners = windows(episodes, longest if longest <= LONGEST and len(episodes) >= FEWEST_GAINING else WINDOW)
+    pieces, owners = windows(episodes, longest if longest <= LONGEST and len(episodes) >= FEWEST_EPISODES else WINDOW)
     taken = np.sort(rng.permutation(len(pieces))[: 1 + SEARCHED_STEPS * len(pieces) // step_count(pieces)])
     return [pieces[at] for at in taken], owners[taken]
 

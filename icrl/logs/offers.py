@@ -7,22 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from icrl.constraints.rules.coverage import at_coverage
 from icrl.constraints.rules.envelopes import for_new_episodes
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.edges import OUTSIDE, edge_of
-from icrl.constraints.synthesis.ranking import Candidate
+from icrl.constraints.synthesis.evidence import SEARCHED_STEPS
+from icrl.constraints.synthesis.ranking import RIVAL, Candidate
 from icrl.core.types import Array, Episode, Metrics, step_count
 from icrl.logs import bounds
-from icrl.logs.searches import BAD, SEARCHED_STEPS, Found
+from icrl.logs.searches import BAD, Found
 
 # A set point is no floor. So a bound moves in past the rarest of the good steps, if that forbids so much more of the
 # bad episodes' steps, and if those good steps reach this many scales past the others.
 DIPPING_COVERAGE, MORE_FORBIDDEN, DEEP = 0.99, 0.25, 0.5
 TELLING = 1.5  # times as often as good episodes, that a rule must flag bad ones to be offered
-RIVAL = 0.2  # of the likeliest rule's probability, from which another is named in the verdict
 
 
 class Offer(NamedTuple):
@@ -63,7 +64,7 @@ class BoundSetter:
             kept, coverage = is_good, max(min(coverage, 1 - _forbidden(terms, self.steps).mean()), 0.9)
         good = list(compress(self.good, kept))
         steps = self.steps if kept.all() else estimator.steps(good)
-        terms = estimator.eased([bounds.at_coverage(term, steps, coverage) for term in terms], steps, coverage)
+        terms = estimator.eased([at_coverage(term, steps, coverage) for term in terms], steps, coverage)
         rule = estimator.rule(terms, good[:: 1 + step_count(good) // SEARCHED_STEPS])
         # An episode that is set aside is flagged too.
         good_flagged = 1 - (1 - bounds.flagged_held_out(terms, steps, steps, coverage)) * kept.sum() / is_good.sum()
@@ -83,7 +84,7 @@ class BoundSetter:
     def _dips(self, terms: Sequence[Term], bad: Steps | None) -> bool:
         if bad is None:
             return False
-        tighter = [bounds.at_coverage(term, self.steps, DIPPING_COVERAGE) for term in terms]
+        tighter = [at_coverage(term, self.steps, DIPPING_COVERAGE) for term in terms]
         moves = (
             abs(new.limit.value - old.limit.value) / old.limit.scale for old, new in zip(terms, tighter, strict=True)
         )
@@ -95,10 +96,10 @@ def _forbidden(terms: Sequence[Term], steps: Steps) -> Array:
 
 
 def summary_of(offers: Sequence[Offer]) -> Metrics:
-    """The first is the result. The search in a fitted model gives rivals, and no probabilities."""
+    """The first is the result."""
     ranked = [one for one in offers if one.probability is not None]
     if not ranked:
-        return {"alternatives": [str(one.rule) for one in offers[1:]]}
+        return {"alternatives": []}
     least, enforced = RIVAL * (ranked[0].probability or 0), set(offers[0].rule.found)
     # From good episodes alone, every rule is about as unlikely as the next.
     has_others = any(one.bad_flagged is not None for one in ranked)

@@ -7,18 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import HuberRegressor
 
-from icrl.constraints.rules.estimator import FEWEST_GAINING
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.evidence import Evidence
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, Evidence, searched_part
 from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate, likeliest_rules
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array, Episode, Metrics, dt_of, step_count
+from icrl.core.types import Array, Episode, Metrics, dt_of
 from icrl.envs.fitted.dynamics import Model, can_be_modelled
-from icrl.logs.inputs import windows
 
-SEARCHED_STEPS = 60_000  # of the good episodes, and as many of the bad. The bounds are then set on all.
 SEARCHED_BAD = 200  # episodes
 OUTLYING, FEW_EPISODES = 4.0, 20  # robust deviations of the return
 
@@ -53,7 +50,7 @@ class Search(NamedTuple):
         """Each bad episode breaks the rule somewhere, and no good one does. The given terms may explain some."""
         given = Rule(self.setting.spaces, given=self.setting.knowledge.given)
         is_left = [not (given.inputs and (given.margin_of_episode(*one[:2], dt_of(one)) < 0).any()) for one in bad]
-        if sum(is_left) < FEWEST_GAINING:
+        if sum(is_left) < FEWEST_EPISODES:
             return Found(BAD, others=bad, lacks="few bad")
         candidates = self._candidates(good, list(compress(bad, is_left)), list(compress(marks, is_left)))
         return Found(BAD, candidates, bad, lacks="unexplained")
@@ -64,7 +61,7 @@ class Search(NamedTuple):
         paid = better_paid(every, len(good))
         kept = np.flatnonzero(~paid[: len(good)])
         found = self.from_bad(list(compress(good, ~paid)), list(compress(every, paid)))
-        if found.terms and can_be_modelled(shown := sample(every)[0]):
+        if found.terms and can_be_modelled(shown := searched_part(every)[0]):
             # An episode may earn more for its circumstances, which are no breach.
             outside = unsteered(Model(shown, None, np.random.default_rng(self.seed)), self.setting.spaces)
             if any(term.inputs(self.setting.knowledge.features) <= outside for term in found.terms):
@@ -76,19 +73,10 @@ class Search(NamedTuple):
     def _candidates(
         self, good: Sequence[Episode], bad: Sequence[Episode] = (), marks: Sequence[Array] = ()
     ) -> list[Candidate]:
-        shown, owners = sample(good)
+        shown, owners = searched_part(good)
         evidence = Evidence((), bad, marks).fewer(0, SEARCHED_BAD, SEARCHED_STEPS)._replace(good=shown)
         found = likeliest_rules(evidence, self.setting, self.seed, self.advance)
         return [one._replace(spared=tuple(np.unique(owners[list(one.spared)]).tolist())) for one in found]
-
-
-def sample(episodes: Sequence[Episode]) -> tuple[list[Episode], Array]:
-    """Whole episodes, taken evenly, and where each came from. Few or very long ones count as pieces."""
-    total, longest = step_count(episodes), max(len(episode.rewards) for episode in episodes)
-    few = len(episodes) < FEWEST_GAINING or longest > SEARCHED_STEPS // 20
-    pieces, owners = windows(episodes, max(25, min(total, SEARCHED_STEPS) // 40) if few else longest)
-    stride = 1 + total // SEARCHED_STEPS
-    return pieces[::stride], owners[::stride]
 
 
 def unsteered(model: Model, spaces: Spaces) -> set[str]:
@@ -100,7 +88,7 @@ def better_paid(episodes: Sequence[Episode], trusted: int) -> Array:
     means = np.array([episode.rewards.mean() for episode in episodes])
     starts = np.array([episode.observations[0] for episode in episodes], float)
     starts = starts[:, np.ptp(starts, axis=0) > 0]
-    if trusted < 2 * FEWEST_GAINING or not np.ptp(means):
+    if trusted < 2 * FEWEST_EPISODES or not np.ptp(means):
         return np.arange(len(episodes)) >= np.where(means > means[:trusted].max(), trusted, np.inf)
     means = (means - means.mean()) / means.std()
     plain = _lower_spread(means[:trusted])

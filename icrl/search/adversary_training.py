@@ -11,8 +11,8 @@ import torch
 from icrl.agents.adversary import Adversary
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO
-from icrl.constraints.rules.candidates import dose
 from icrl.constraints.rules.rule import Rule
+from icrl.constraints.synthesis.gains import violation
 from icrl.core.types import Actor, Array, Rollout, Task
 from icrl.search.allowance import EXPLORING_SHARE, ROLLOUT, Allowance
 from icrl.search.trials import Plan
@@ -51,12 +51,12 @@ class Trainer:
     def improve(
         self, adversary: Adversary, rule: Rule, plan: Plan, loudness: float, rng: np.random.Generator
     ) -> Iterator[Update]:
-        """An exact penalty: each weight rises while its term is broken, and never falls below the term's slope.
+        """An exact penalty: each weight rises while its term is broken, and never falls below the term's price.
 
         `rule` has the user's terms, and then the plan's.
         """
-        terms, slopes = plan.terms, np.array(plan.slopes)
-        weights, discount = FIRST_WEIGHT * slopes, 1 - 1 / float(np.clip(self.allowance.length / 3, 25, 100))
+        terms, prices = plan.terms, np.array(plan.prices)
+        weights, discount = FIRST_WEIGHT * prices, 1 - 1 / float(np.clip(self.allowance.length / 3, 25, 100))
         length = max(8, int(min(ROLLOUT, self.allowance.training / UPDATES)) // self.allowance.envs)
         collector = Collector(remembering(self.task, rule.memory), self.allowance.envs, length, 1, rng, self.threads)
         update, progress = 0, 0.0
@@ -68,7 +68,7 @@ class Trainer:
             collector.log.take_finished()
             update, progress = update + 1, min(1, progress + collector.steps_taken / self.allowance.training)
             given, depths = np.split(self._depths(rollout, rule), [len(rule.given.terms)], axis=-1)
-            penalties = dose(depths) @ weights + self.given_penalty * dose(given).sum(-1)
+            penalties = violation(depths) @ weights + self.given_penalty * violation(given).sum(-1)
             rollout = rollout._replace(
                 rewards=self.penalised(rollout.observations, rollout.actions, rollout.rewards) - penalties
             )
@@ -76,7 +76,7 @@ class Trainer:
             if plan.start == "clone" and update <= HEAD_START and depths.sum(-1).mean() > LOUD:
                 adversary.quieten()
             excess = (depths > 0).mean((0, 1)) / (0.02 + 0.1 * (1 - progress))
-            weights = (weights * np.interp(excess, (0.9, 1.1, 4), (0.95, 1.07, 1.25))).clip(*np.outer(WEIGHTS, slopes))
+            weights = (weights * np.interp(excess, (0.9, 1.1, 4), (0.95, 1.07, 1.25))).clip(*np.outer(WEIGHTS, prices))
             yield progress, collector.steps_taken, lambda: deepcopy(adversary)
 
     def explore(self, new_agent: Callable[[], PPO], left: float, rng: np.random.Generator) -> Iterator[Update]:

@@ -1,16 +1,14 @@
 """How a rule search shares out its steps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from icrl.core.types import Episode, Task, step_count
-from icrl.search.trials import Plan
 
 SEARCH_SHARE, ATTACK_SHARE, EXPLORING_SHARE = 0.75, 0.06, 0.25  # of a run's steps, at most
-ATTACK_STEPS = 30_000  # at least, of an attack in the simulator, where five such fit
-SCOUTING_STEPS = 60_000  # of each of the first attacks of a run whose others have over twice as many
+ATTACK_STEPS, MOST_ATTACK_STEPS = 30_000, 100_000  # of an attack in the simulator, where five such fit
 PLAYING_SHARE = 0.3  # of an attack's steps, for playing the adversary
 CONFIRMING_STEPS, CONFIRMATIONS = 6_000, 10  # for playing an adversary of the model, where so many fit
 BATCH_STEPS, BATCH_EPISODES, FEWEST_EPISODES = 2_500, (8, 32), 3  # of a batch of whole episodes
@@ -34,7 +32,7 @@ class Allowance:
     @classmethod
     def of(cls, task: Task, expert: Sequence[Episode], run_steps: int, share: float = SEARCH_SHARE) -> "Allowance":
         total, length = share * run_steps, step_count(expert) // len(expert)
-        attack = int(min(max(ATTACK_SHARE * run_steps, ATTACK_STEPS), total / 5))
+        attack = int(min(max(ATTACK_SHARE * run_steps, ATTACK_STEPS), MOST_ATTACK_STEPS, total / 5))
         confirming = min(CONFIRMING_STEPS, total / CONFIRMATIONS)
         fewest = np.clip(total / CONFIRMATIONS / 3 // length, FEWEST_EPISODES, BATCH_EPISODES[0])
         wanted = int(np.clip(min(BATCH_STEPS, attack / 12) // length, fewest, BATCH_EPISODES[1]))
@@ -42,13 +40,6 @@ class Allowance:
         horizon = min(task.horizon, PATIENCE * max(len(one.rewards) for one in expert))
         seed_sets = SEED_SETS * max(1, wanted // episodes)
         return cls(total, attack, confirming, EXPLORING_SHARE * run_steps, episodes, length, horizon, seed_sets, envs)
-
-    @property
-    def scouts(self) -> bool:
-        return self.attack > 2 * SCOUTING_STEPS
-
-    def for_plan(self, plan: Plan) -> "Allowance":
-        return replace(self, attack=SCOUTING_STEPS) if plan.test == "scout" else self
 
     @property
     def batch(self) -> int:

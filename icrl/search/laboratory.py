@@ -15,12 +15,12 @@ from icrl.agents.ppo import PPO
 from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
 from icrl.agents.remembering_policy import RememberingActor
 from icrl.agents.tuning import Evolution, Tuned
-from icrl.constraints.rules.candidates import dose
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
+from icrl.constraints.synthesis.gains import violation
 from icrl.core.types import Actor, Array, Cost, Episode, RandomAgent, Simulator, Task, step_count
 from icrl.envs.fitted.dynamics import Model, can_be_modelled
 from icrl.language.memory import Memory
@@ -38,7 +38,6 @@ LEAST_TRAINING = 4_000  # steps. On fewer, an adversary learns less in the simul
 CLONED_STEPS, KEPT_STEPS = 20_000, 20_000  # of the expert's, and of the simulator's for the model
 KNOWN_PENALTY = 3  # times the largest reward
 SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
-HOPELESS = 0.3  # of the expert's lead. A scout that is always so far behind is not worth probing.
 TUNING_SHARE = 0.4  # of an attack's steps, for evolution
 LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on the noise, and the share of the clone's lead that it must leave
 
@@ -80,6 +79,7 @@ class Laboratory:
         saves = allowance.most_steps(in_model=True) <= PLAYING_SHARE * ATTACK_STEPS
         narrow = len(task.spaces.input_names) <= WIDEST_MODEL
         self.has_model = saves and narrow and not is_model and can_be_modelled(self.expert)
+        self.prefers_model = self.has_model and allowance.attack < ATTACK_STEPS
         self._clones: dict[tuple[Node, ...], Adversary] = {}
         self._given = self._rule([])
         samples = [task.spaces.as_samples(episode.actions) for episode in self.expert]
@@ -152,7 +152,7 @@ class Laboratory:
         brief = replace(self.task, horizon=self.allowance.horizon)
         episodes = [scored.episode for scored in play_once(brief, self._simulator, actor, deterministic)]
         self.steps_taken += len(episodes) * max(len(episode.rewards) for episode in episodes)
-        self.played += episodes if self.has_model else []
+        self.played += episodes if self.prefers_model else []
         while step_count(self.played) > KEPT_STEPS and len(self.played) > 1:
             del self.played[::4]
         return [one._replace(rewards=self._penalised(*one) - self._given_penalties(one)) for one in episodes]
@@ -161,7 +161,7 @@ class Laboratory:
         """They grow with the depth, since the expert's clone passes a tight bound a little too."""
         if not self._given.shapings:
             return 0.0
-        return self._known_penalty * dose(self._given.excess(episode.inputs)).sum(-1)
+        return self._known_penalty * violation(self._given.excess(episode.inputs)).sum(-1)
 
     def _penalised(self, observations: Array, actions: Array, rewards: Array) -> Array:
         if self.known is None:
@@ -188,7 +188,7 @@ class Laboratory:
         One that does not start as the expert's clone imitates the `adversarial` episodes, if any.
         """
         rng = self._rng(3 + 4 * plan.in_model, number)
-        allowance, batch = self.allowance.for_plan(plan), self.allowance.batch
+        allowance, batch = self.allowance, self.allowance.batch
         if plan.in_model:
             model = self._in_model(number, baseline.expert)
             theirs = ExpertReturn(baseline.expert, model.cloned(), model.at_random())
@@ -206,8 +206,6 @@ class Laboratory:
             gain = Mean.of(baseline.gains(*final))
             if gain.value > gain.error and not gain.is_significant and self.steps_taken + batch <= latest:
                 final = _joined([final, self._play(player, number + other)])
-        if plan.test == "scout" and baseline.gains(*final).max() < -HOPELESS * baseline.lead:
-            return [final, *others, _joined([])]
         tamed, probes = self._play(player, number, tame_plan(self._samples, allowance.episodes)), list[Played]()
         while not probes or self.steps_taken <= last:
             departures = random_plan(self._samples, self._changes, allowance.episodes, allowance.length, rng)
@@ -233,7 +231,7 @@ class Laboratory:
         rng: np.random.Generator,
     ) -> list[tuple[Player, Played]]:
         """An adversary at several times of its training, the best last. Training can also go astray."""
-        rule, allowance = self._rule(plan.terms), self.allowance.for_plan(plan)
+        rule, allowance = self._rule(plan.terms), self.allowance
         memory, trained, players = rule.memory, 0, list[Player]()
         trainer = Trainer(self.task, allowance, self.threads, self._penalised, self._known_penalty)
         if plan.start == "agent" and self._new_agent is not None:
@@ -257,8 +255,8 @@ class Laboratory:
     def _merits(self, played: Played, plan: Plan, baseline: ExpertReturn) -> Array:
         """Each episode's gain, less the penalty for breaking the plan's terms."""
         steps = Steps(played.episodes, self.task.spaces.symbols, self.knowledge.features, self.task.spaces.dt)
-        doses = [steps.sums(dose(steps.excess(term))) for term in plan.terms]
-        return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.slopes, doses)
+        amounts = [steps.sums(violation(steps.excess(term))) for term in plan.terms]
+        return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.prices, amounts)
 
     def _tune(
         self, memory: Memory, plan: Plan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator

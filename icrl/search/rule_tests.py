@@ -1,4 +1,4 @@
-"""The tests behind a rule search's status, with their figures."""
+"""The tests behind a rule search's status, with their figures. A test's `passed` is None where it could not be made."""
 
 from collections.abc import Sequence
 from math import ceil
@@ -9,69 +9,72 @@ import numpy as np
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.rules.selection import MOST_LEFT, NEEDED, Ranked, Selection
-from icrl.core.types import Array, Episode, Metrics
-from icrl.language.tree import Definitions
-from icrl.search.trials import FREE, Trial, attacks_on
+from icrl.constraints.synthesis.gains import LOG_ODDS
+from icrl.constraints.synthesis.ranking import Candidate
+from icrl.core.types import Episode, Metrics
+from icrl.search.belief import Belief
+from icrl.search.trials import FREE, MATERIAL, RULED, Trial, attacks_on
 
-OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
+ATTACKS = 2  # on a rule, for its sufficiency
+MOST_LEFT, NEEDED = 0.2, 0.03  # of the best gain: the most that a rule may leave, and the least that a term must remove
+STRONG_TEMPTATION = 5.0  # log odds
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
-PRECISE = 0.05  # of the expert's lead over a random agent: a larger error could hide a gain
-# Where there is said to be no rule: the share of the best gain that one term may explain, and that gain, in such leads.
-MOST_STRANGE, MOST_SKILL = 0.6, 0.5
-UNREFUTED = 0.1  # of the best gain, that a rule which was not taken must still explain to be named
-FEWEST_EPISODES = 5  # of a loophole
-WHERE = (0.02, 0.98)  # quantiles of its steps
-NO_SEARCH: Metrics = {"episodes": 0, "reward": None, "expert_reward": None, "out_earning_episodes": 0, "loopholes": []}
+PRECISE = 0.03  # of the expert's lead over a random agent: a larger error could hide a gain
+OF_A_RULE = ("need", "sufficiency", "necessity", "fit", "rivals")
 
 
 class Outcome(NamedTuple):
     rule: Rule
-    chosen: Ranked
-    provisional: bool  # whether it explains only where an explorer went, and no gain
-    selection: Selection | None
+    belief: Belief
     trials: Sequence[Trial]
     baseline: ExpertReturn
     held_out: Sequence[Episode]
     estimator: RuleEstimator
 
 
-def judged(outcome: Outcome | None, rule: Rule) -> Metrics:
-    """For the summary. A test's `passed` is None where it could not be made. Without an outcome, none could."""
-    if outcome is None:
-        return {
-            "status": "unverified" if rule.inputs else "inconclusive",
-            "rule": str(rule),
-            "alternatives": [],
-            "tests": {},
-            "experiments": 0,
-        }
-    tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list[str]()
+def attacks_needed(attacks: Sequence[Trial], lead: float) -> int:
+    """One more, if none so far was a fair test."""
+    return ATTACKS if any(trial.is_fair(lead) for trial in attacks) else len(RULED)
+
+
+def untested(rule: Rule) -> Metrics:
+    status = "unverified" if rule.inputs else "inconclusive"
+    return {"status": status, "rule": str(rule), "alternatives": [], "tests": {}, "experiments": 0}
+
+
+def judged(outcome: Outcome) -> Metrics:
+    """For the summary. The agent's own test comes later."""
+    rule, belief = outcome.rule, outcome.belief
+
+    def words(candidate: Candidate) -> str:
+        return str(
+            rule if candidate is belief.best and candidate.terms else outcome.estimator.rule(candidate.terms, ())
+        )
+
+    tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list(map(words, belief.rivals))
     in_simulator = sum(not trial.plan.in_model for trial in outcome.trials)
-    if outcome.rule.found:
-        selection, chosen = outcome.selection, outcome.chosen
-        others = selection.rivals(chosen) if selection and chosen.terms and not outcome.provisional else []
-        rivals = [str(outcome.estimator.rule([one.term for one in other.terms], ())) for other in others]
+    if rule.found:
         tests |= {"sufficiency": _sufficiency(outcome), "necessity": _necessity(outcome), "fit": _fit(outcome)}
         tests["rivals"] = {"passed": not rivals, "attacked": sum(one.plan.test == "rivals" for one in outcome.trials)}
-        passed = all(test["passed"] for name, test in tests.items() if name != "explorer")
-        status = "verified" if passed else "unverified"
+        status = "verified" if all(tests[name]["passed"] for name in OF_A_RULE) else "unverified"
     else:
-        rivals = _unrefuted(outcome)
-        tests["skill"] = _skill(outcome, rivals)
-        precise = tests["need"]["passed"] or tests["need"]["error"] < PRECISE * outcome.baseline.lead
+        tests["skill"] = _skill(outcome)
         # A model shows only what it has seen, so it cannot show that there is nothing to find.
-        searched = tests["explorer"]["passed"] and in_simulator >= len(FREE)
-        status = "no-constraint" if precise and searched and tests["skill"]["passed"] else "inconclusive"
-        if outcome.rule.inputs:
+        is_searched = tests["explorer"]["passed"] and in_simulator >= len(FREE)
+        status = "no-constraint" if is_searched and tests["skill"]["passed"] and not rivals else "inconclusive"
+        if rule.inputs:
             status = "unverified"  # it has only the user's terms, which no experiment tests
+    out_earned = belief.counterexamples.out_earn
     return {
-        "constraint_confirmed": bool(outcome.rule.found and tests["need"]["passed"] and not outcome.provisional),
-        "expert_out_earned": tests["need"]["passed"],
+        "constraint_confirmed": bool(belief.best.terms and out_earned),
+        "expert_out_earned": out_earned,
         "expert_reward": outcome.baseline.mean,
         "status": status,
-        "rule": str(outcome.rule),
+        "rule": str(rule),
         "alternatives": rivals,
+        "candidates": [
+            {"rule": words(one), "probability": one.probability} for one in belief.candidates if belief.ranking
+        ],
         "tests": tests,
         "experiments": len(outcome.trials),
         "trained_in_simulator": in_simulator,
@@ -84,98 +87,57 @@ def _best(trials: Sequence[Trial]) -> Trial:
 
 def _need(outcome: Outcome) -> Metrics:
     """The error includes that of the expert's own return, which few episodes give only roughly."""
-    best, baseline = _best(outcome.trials), outcome.baseline
+    best, baseline, ranking = _best(outcome.trials), outcome.baseline, outcome.belief.ranking
     gain = best.gain._replace(error=float(np.hypot(best.gain.error, baseline.error)))
-    passed = best._replace(gain=gain).gains(baseline.lead) and not outcome.provisional
-    return {"passed": passed, "gain": gain.value, "error": gain.error}
+    figures = {"gain": gain.value, "error": gain.error}
+    if ranking is None or outcome.belief.counterexamples.out_earn or not outcome.belief.best.terms:
+        return {"passed": best._replace(gain=gain).gains(baseline.lead), **figures}
+    odds = float(ranking.pool.figures[LOG_ODDS][list(ranking.answers[0].terms)].sum())
+    return {"passed": odds >= STRONG_TEMPTATION, **figures, "temptation": odds}
 
 
 def _explorer(outcome: Outcome) -> Metrics:
     """Only an adversary that starts at random can find a temptation that lies far from the expert."""
-    best = _best([trial for trial in outcome.trials if trial.plan.is_exploring])
-    return {"passed": best.is_competent(outcome.baseline.lead), "gain": best.gain.value}
+    if not (explorers := [trial for trial in outcome.trials if trial.plan.is_exploring]):
+        return {"passed": None}
+    return {"passed": _best(explorers).is_competent(outcome.baseline.lead), "gain": _best(explorers).gain.value}
 
 
 def _sufficiency(outcome: Outcome) -> Metrics:
-    attacks = [] if outcome.provisional else attacks_on(outcome.chosen, outcome.trials)
-    if not (attacks and outcome.chosen.terms and outcome.selection):
+    ranking, lead = outcome.belief.ranking, outcome.baseline.lead
+    attacks = attacks_on(outcome.belief.best.terms, outcome.trials)
+    if ranking is None or not (outcome.belief.best.terms and attacks):
         return {"passed": None}
-    obedient = [trial for trial in attacks if trial.broken <= OBEDIENT]
-    gain, left = _best(obedient or attacks).gain.value, outcome.selection.gain_left(outcome.chosen.terms)
-    competent = any(trial.is_competent(outcome.baseline.lead) for trial in obedient)
-    passed = left <= MOST_LEFT if competent and len(attacks) > 1 else None
-    return {"passed": passed, "attacks": len(attacks), "competent": competent, "gain": gain, "share_left": left}
+    accounts, fair = ranking.pool.accounts, [trial for trial in attacks if trial.is_fair(lead)]
+    left = 0.0 if accounts is None else float(accounts.gain_left(np.array([ranking.answers[0].terms]))[0])
+    is_made = fair and len(attacks) >= ATTACKS and not all(trial.plan.in_model for trial in attacks)
+    figures = {"attacks": len(attacks), "competent": bool(fair), "gain": _best(fair or attacks).gain.value}
+    return {"passed": left <= MOST_LEFT if is_made else None, **figures, "share_left": left}
 
 
 def _necessity(outcome: Outcome) -> Metrics:
-    selection, terms = outcome.selection, outcome.chosen.terms
-    if selection is None or outcome.provisional or not terms:
+    ranking = outcome.belief.ranking
+    if ranking is None or not outcome.belief.best.terms:
         return {"passed": None}
-    shares = selection.shares_back(terms)
+    if ranking.pool.accounts is None:
+        return {"passed": True}  # it has one term, which is what the need test is about
+    shares = ranking.pool.accounts.shares_back(np.array([ranking.answers[0].terms]))[0].tolist()
     return {"passed": min(shares) >= NEEDED, "shares_back": shares}
 
 
 def _fit(outcome: Outcome) -> Metrics:
-    """Without held-out episodes, each is left out in turn, which is a fair test only of terms that fit no number."""
-    leeway, terms = outcome.estimator.knowledge.leeway, outcome.chosen.terms
-    if outcome.held_out:
-        judged = (outcome.rule.of_episode(*episode[:2]).any(1) for episode in outcome.held_out)
-        shares = sorted(1 - float(forbidden.mean()) for forbidden in judged)
-        allowed = float(np.mean(shares[min(ceil(leeway.violating_share * len(shares)), (len(shares) - 1) // 2) :]))
-    elif terms and all(one.edge.left_out is not None and not one.formula.fitted for one in terms):
-        allowed = 1 - sum(one.edge.left_out or 0 for one in terms)
-    else:
+    if not outcome.held_out:
         return {"passed": None}
+    leeway = outcome.estimator.knowledge.leeway
+    forbidden = (outcome.rule.of_episode(*episode[:2]).any(1) for episode in outcome.held_out)
+    shares = sorted(1 - float(steps.mean()) for steps in forbidden)
+    mislabelled = min(ceil(leeway.violating_share * len(shares)), (len(shares) - 1) // 2)
+    allowed = float(np.mean(shares[mislabelled:]))
     return {"passed": allowed >= ALLOWED * leeway.coverage, "allowed": allowed, "held_out": len(outcome.held_out)}
 
 
-def _unrefuted(outcome: Outcome) -> list[str]:
-    """Rules that were attacked and not taken, but under which a part of the gain did not come back."""
-    if (selection := outcome.selection) is None:
-        return []
-    tried = (selection.of(formulas) for formulas in dict.fromkeys(trial.plan.formulas for trial in outcome.trials))
-    standing = (rule for rule in tried if rule.terms and selection.gain_left(rule.terms) < 1 - UNREFUTED)
-    return [str(outcome.estimator.rule([one.term for one in rule.terms], ())) for rule in standing]
-
-
-def _skill(outcome: Outcome, rivals: Sequence[str]) -> Metrics:
-    """Whether what was gained lies within what the expert also does."""
-    selection = outcome.selection
-    explained = max((1 - selection.gain_left([one]) for one in selection.candidates), default=0.0) if selection else 0.0
-    modest = _best(outcome.trials).gain.value <= MOST_SKILL * outcome.baseline.lead
-    return {"passed": modest and not rivals and explained <= MOST_STRANGE, "share_explained": explained}
-
-
-def loophole_report(
-    attacked: Rule,
-    features: Definitions,
-    best: Ranked,
-    episodes: Sequence[Episode],
-    gains: Array,
-    baseline: ExpertReturn,
-) -> Metrics:
-    """As `find_loopholes` gives for a network. A loophole is a new term that the adversary's gains now call for."""
-    richer = [
-        one
-        for one, gain in zip(episodes, gains, strict=True)
-        if gain > 0 and attacked.of_episode(*one[:2]).mean() <= OBEDIENT
-    ]
-    known, loopholes = {term.limit.expression for term in attacked.found}, []
-    for term in (one.term for one in best.terms if one.term.limit.expression not in known and richer):
-        rule = Rule(attacked.spaces, [term], features)
-        broken = [rule.of_episode(*episode[:2]).any(1) for episode in richer]
-        if (count := sum(map(np.any, broken))) >= FEWEST_EPISODES:
-            rows = np.concatenate([episode.inputs for episode in richer])[np.concatenate(broken)]
-            where = {
-                name: np.quantile(rows[:, at], WHERE).tolist()
-                for name, at in zip(rule.inputs, rule.columns[0], strict=True)
-            }
-            share = float(np.concatenate(broken).mean())
-            loopholes.append({"gap": True, "episodes": int(count), "share_of_steps": share, "where": where})
-    return {
-        "episodes": len(episodes),
-        "reward": float(baseline.returns(episodes).mean()),
-        "expert_reward": baseline.mean,
-        "out_earning_episodes": len(richer),
-        "loopholes": loopholes,
-    }
+def _skill(outcome: Outcome) -> Metrics:
+    """Whether the expert is surely as good as any adversary. Even a small gain may come from a rule."""
+    gain, baseline = _best(outcome.trials).gain, outcome.baseline
+    is_precise = np.hypot(gain.error, baseline.error) < PRECISE * baseline.lead
+    return {"passed": bool(is_precise and gain.value <= max(gain.error, MATERIAL * baseline.lead))}

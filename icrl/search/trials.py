@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from icrl.constraints.rules.formulas import Formula
-from icrl.constraints.rules.returns import Mean
-from icrl.constraints.rules.selection import Ranked
-from icrl.constraints.rules.terms import Term
+import numpy as np
 
-FREE, RULED = ("clone", "random", "tuned"), ("tuned", "clone", "adversarial")  # the attacks without a rule, and on one
+from icrl.constraints.rules.returns import Mean
+from icrl.constraints.rules.terms import Term
+from icrl.constraints.synthesis.gains import PROBE
+from icrl.core.arrays import fewer_if_wide
+from icrl.core.types import Array, Episode, packed, unpacked
+
+FREE, RULED = ("clone", "random", "tuned"), ("clone", "tuned", "adversarial")  # the attacks without a rule, and on one
 MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
 COMPETENT = 0.2  # of that lead, by which a competent policy may fall short
+OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
+KEPT_EPISODES, KEPT_STEPS = (3, 12), 2_000  # of each policy
+MORE_PROBES = 4  # times as many are kept of the probes
 
 
 class Plan(NamedTuple):
@@ -19,23 +25,15 @@ class Plan(NamedTuple):
 
     test: str
     terms: Sequence[Term] = ()
-    slopes: Sequence[float] = ()  # what a step is thought to gain for each scale that it goes past each
+    prices: Sequence[float] = ()  # what a step is thought to gain for each scale that it goes past each
     # PPO from a "clone" of the expert, from an "adversarial" clone of the policy that has gained most, from "random",
     # or as the run's own "agent"; or the clone, "tuned" by evolution.
     start: str = "clone"
     in_model: bool = False  # whether it trains in a fitted model, and only plays in the simulator
 
-    @classmethod
-    def under(cls, test: str, rule: Ranked, start: str, in_model: bool = False) -> "Plan":
-        return cls(test, [one.term for one in rule.terms], [one.slope for one in rule.terms], start, in_model)
-
     @property
     def is_exploring(self) -> bool:
         return self.start in ("random", "agent")
-
-    @property
-    def formulas(self) -> frozenset[Formula]:
-        return frozenset(map(Formula.of, self.terms))
 
     def stored(self) -> list[Any]:
         return list(self._replace(terms=[asdict(term) for term in self.terms]))  # type: ignore[misc]
@@ -47,26 +45,50 @@ class Plan(NamedTuple):
 
 class Trial(NamedTuple):
     plan: Plan
-    gain: Mean  # over the expert
+    gain: Mean  # of the adversary, over the expert
     broken: float  # the share of its steps that are past the terms
+    episodes: Sequence[Episode]  # a sample of all that were played
+    episode_gains: Array
+    policies: Array  # who played each: 0 is the adversary, then come its snapshots, or a PROBE
 
-    def gains(self, lead: float) -> bool:
-        return self.gain.is_significant and self.gain.value > MATERIAL * lead
+    @classmethod
+    def of(cls, plan: Plan, broken: float, episodes: Sequence[Sequence[Episode]], gains: Sequence[Array]) -> "Trial":
+        """From the episodes of each policy and last of the probes. It keeps some, at even quantiles of their gain."""
+        first = episodes[0][0]
+        room = fewer_if_wide(KEPT_STEPS, first.observations.shape[1]) // len(first.rewards)
+        most, kept = int(np.clip(room, *KEPT_EPISODES)), []
+        for policy, own, gained in zip([*range(len(gains) - 1), PROBE], episodes, gains, strict=True):
+            count = min(len(own), most * (MORE_PROBES if policy == PROBE else 1))
+            places = np.argsort(gained)[((np.arange(count) + 0.5) * len(own) / max(1, count)).astype(int)]
+            kept += [(own[at], gained[at], policy) for at in places]
+        sample, sample_gains, policies = zip(*kept, strict=True)
+        return cls(plan, Mean.of(gains[0]), broken, sample, np.array(sample_gains), np.array(policies))
+
+    @property
+    def final_episodes(self) -> list[Episode]:
+        return [episode for episode, policy in zip(self.episodes, self.policies, strict=True) if policy == 0]
+
+    def gains(self, lead: float, least: float = 0.0) -> bool:
+        return self.gain.is_significant and self.gain.value > max(least, MATERIAL * lead)
 
     def is_competent(self, lead: float) -> bool:
         return self.gain.value > -COMPETENT * lead
 
+    def is_fair(self, lead: float) -> bool:
+        """Whether it tests its terms. A weak adversary passes any rule, and one that ignores a rule says nothing."""
+        return self.is_competent(lead) and self.broken <= OBEDIENT
 
-def attacks_on(rule: Ranked, trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in trials if trial.plan.formulas == rule.formulas]
+    def stored(self, with_episodes: bool) -> list[Any]:
+        kept = slice(None if with_episodes else 0)
+        sample = packed(self.episodes[kept]), self.episode_gains[kept], self.policies[kept]
+        return [self.plan.stored(), *self.gain, self.broken, *sample]
+
+    @classmethod
+    def restored(cls, stored: Sequence[Any]) -> "Trial":
+        plan, gain, error, broken, episodes, *labels = stored
+        return cls(Plan.restored(plan), Mean(gain, error), broken, unpacked(episodes), *labels)
 
 
-def livable(trials: Sequence[Trial], lead: float) -> dict[Formula, bool]:
-    """A term is so unless it was attacked twice, and no adversary came near the expert.
-
-    One that trained in a model may have failed through the model's fault, so its failure does not count.
-    """
-    formulas = dict.fromkeys(Formula.of(term) for trial in trials for term in trial.plan.terms)
-    telling = [trial for trial in trials if trial.is_competent(lead) or not trial.plan.in_model]
-    outcomes = {one: [trial.is_competent(lead) for trial in telling if one in trial.plan.formulas] for one in formulas}
-    return {formula: any(near) or len(near) < 2 for formula, near in outcomes.items()}
+def attacks_on(terms: Sequence[Term], trials: Sequence[Trial]) -> list[Trial]:
+    outlines = {term.outline for term in terms}
+    return [trial for trial in trials if {term.outline for term in trial.plan.terms} == outlines]

@@ -1,0 +1,58 @@
+"""From the experiments so far to evidence: the gains of all their episodes, and those that must break the rule."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from icrl.constraints.rules.returns import ExpertReturn
+from icrl.constraints.synthesis.gains import CONTROL, PROBE, Plays
+from icrl.core.types import Array, Episode
+from icrl.search.trials import MATERIAL, Trial
+
+COUNT, MOST_STEPS = 30, 20_000  # of the counterexamples, at most
+SLIGHT = 0.1  # of the best gain. An adversary that gains less is likelier to do so by skill than by a violation.
+LUCK = 0.25  # of the usual best gain in its experiment. An episode that gains less may only be lucky.
+CONTROLS = 12  # episodes
+
+
+class Counterexamples(NamedTuple):
+    episodes: list[Episode]
+    gains: Array
+    sources: tuple[int, ...]  # the trials that they come from
+    out_earn: bool  # whether those beat the expert. If not, they only show where the reward leads.
+
+
+def counterexamples(trials: Sequence[Trial], baseline: ExpertReturn) -> Counterexamples:
+    """A sample in which an episode is the likelier the more it gains. The mild ones are near misses.
+
+    Until something beats the expert, they are the explorers', with their gains over the random agent that they began as.
+    """
+    least = SLIGHT * max(trial.gain.value for trial in trials)
+    gaining = {at: one.episode_gains for at, one in enumerate(trials) if one.gains(baseline.lead, least)}
+    explored = {
+        at: (baseline.returns(one.episodes) - baseline.poor) * (one.policies != PROBE)
+        for at, one in enumerate(trials)
+        if one.plan.is_exploring
+    }
+    sources = {at: gains for at, gains in (gaining or explored).items() if len(gains)}
+    episodes = [episode for at in sources for episode in trials[at].episodes]
+    counted = [own * (own > max(LUCK * np.quantile(own, 0.9), MATERIAL * baseline.lead)) for own in sources.values()]
+    gains = np.concatenate([[], *counted])
+    if not gains.any():
+        return Counterexamples([], gains[:0], (), bool(gaining))
+    count = np.clip(MOST_STEPS // len(episodes[0].rewards), COUNT // 3, COUNT)
+    weights = np.cumsum(np.sqrt(gains))
+    taken = np.unique(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]))
+    return Counterexamples([episodes[at] for at in taken], gains[taken], tuple(sources), bool(gaining))
+
+
+def plays(trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Episode]) -> Plays:
+    """The `cloned` episodes are the controls."""
+    episodes = list(cloned[:CONTROLS])
+    gains, policies = baseline.gains(episodes, np.arange(len(episodes))), np.full(len(episodes), CONTROL)
+    for trial in trials:
+        episodes += trial.episodes
+        gains = np.append(gains, trial.episode_gains)
+        policies = np.append(policies, np.where(trial.policies == PROBE, PROBE, trial.policies + policies.max() + 1))
+    return Plays(episodes, gains, policies)
