@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from icrl.agents.neural_policy import NeuralPolicy
 from icrl.agents.optimiser import shrink_inputs
 from icrl.core.arrays import fewer_if_wide
+from icrl.core.spaces import Spaces
 from icrl.core.types import Array
+from icrl.settings.schema import PPOSettings
 
 ITERATIONS = 1500
 BATCH = 256
@@ -21,6 +23,7 @@ SPARSER = 5  # than in PPO, since the same steps are seen again and again
 INPUT_NOISE = 0.05  # standard deviations, so that the policy is smooth around the expert's few paths
 LEAST_STD = 0.15  # of its actions, so that it can still learn
 SMOOTHING = 0.1  # the same for discrete ones
+QUIET = 0.01  # the noise of a finished copy, or the temperature of its choices
 
 CloningData = tuple[Tensor, Tensor]  # the policy's features of the expert's steps, and the samples that it is to give
 
@@ -47,6 +50,16 @@ def clone_behaviour(policy: NeuralPolicy, steps: Array) -> CloningData:
             errors = (policy.mean(features) - samples).square().mean(0).sqrt()
             policy.log_std.copy_(torch.minimum(policy.log_std, errors.clamp(min=LEAST_STD).log()))
     return features, samples
+
+
+def exact_copy(spaces: Spaces, settings: PPOSettings, steps: Array) -> NeuralPolicy:
+    """A clone that is not to learn any more, and so draws its actions with next to no noise."""
+    policy = NeuralPolicy(spaces, settings)
+    clone_behaviour(policy, steps)
+    policy.log_std.data.fill_(np.log(QUIET))
+    for weights in policy.mean[-1].parameters() if spaces.choices else ():
+        weights.data /= QUIET
+    return policy
 
 
 def cloning_loss(policy: NeuralPolicy, cloning_data: CloningData) -> Tensor:

@@ -99,4 +99,4 @@ class Estimator(Protocol):
     metrics: Metrics  # of the latest update
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> Constraint:
-        """The constraint that explains the expert, beside these episodes and those of earlier calls."""
+        """The constraint that explains the expert, beside these episodes."""

@@ -7,8 +7,8 @@
 In each round the grammar is searched on every task, steered by the weights as they stand. The weights are then fitted
 on the terms of all rounds so far, so they also learn from the wrong terms that they lead the search to. After the first
 round, a task's episodes are drawn anew from those that it stores. The weights for good episodes alone are fitted in the
-same way, with scrambled episodes for the bad ones. Those for gains are fitted on the searches from bad episodes, with the
-stored planners for adversaries. `--keep` holds each search, so that a change to a measurement needs only
+same way, with scrambled episodes for the bad ones. Those for gains are fitted on the searches from bad episodes, with
+the stored planners for adversaries. `--keep` holds each search, so that a change to a measurement needs only
 `--measure-again`. It holds pickles, so name only a folder of your own.
 """
 
@@ -61,7 +61,7 @@ FALLING = {"usual_peak", "spared", "blunt", "saturated", "length", "length_if_fe
 UNUSED = {"bad": {"repeated"}, "good": set()}
 # Nobody has labelled an adversary's episodes, so their gains stand in for the figures that count labels.
 UNUSED["gains"] = {"repeated", "separation", "unbroken", "needed", MARKS, LOG_ODDS}
-SKILL = (-2.5, -0.5)  # powers of ten: the shares of its lead that an expert is made to lack
+SKILL = (-2.5, -0.5)  # powers of ten: the shares of the expert's lead that an adversary may gain by skill
 
 
 def setting_of(task):
@@ -141,7 +141,7 @@ def judged_example(task, pool):
 
 
 def with_gains(pickled, folder):
-    """The example, with its task's stored drivers for adversaries. Each has the skill that the expert is made to lack."""
+    """The example, with its task's stored drivers for adversaries. Each is granted some skill over the expert."""
     if (one := pickle.loads(pickled.read_bytes())) is None:
         return None
     task, rng = (

@@ -11,12 +11,10 @@ from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
-from icrl.logs.modelled import LogEstimator
 from icrl.runs.loading import MODELS
 from icrl.settings.schema import ConstraintSettings, SafeguardSettings
 
 SPACES, LENGTH = Spaces(("noise", "speed"), ("push",)), 40
-RULES = {"rule-search": RuleEstimator, "logs": LogEstimator}
 
 
 def drives(rng, low, high):
@@ -31,13 +29,13 @@ def drives(rng, low, high):
 
 def fitted(name, expert, others):
     torch.manual_seed(0)
-    if name in RULES:
-        return RULES[name](SPACES).update(expert, others)
+    if name == "rule-search":
+        return RuleEstimator(SPACES).update(expert, others)
     model = MODELS[name](SPACES, ConstraintSettings(batches=5, batch_size=256))
     return LikelihoodEstimator(model, expert, SafeguardSettings(), np.random.default_rng(0)).update(expert, others)
 
 
-@pytest.fixture(scope="module", params=[*RULES, *MODELS])
+@pytest.fixture(scope="module", params=["rule-search", *MODELS])
 def case(request):
     rng = np.random.default_rng(0)
     expert, others = drives(rng, 1.99, 2), drives(rng, 2.3, 4)

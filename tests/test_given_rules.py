@@ -132,7 +132,8 @@ def test_a_runs_rule_is_its_file_also_once_that_is_corrected(plant, tmp_path):
 
 
 def test_a_step_far_from_the_demonstrations_is_unknown(plant, tmp_path):
-    stream = icrl.Monitor(inferred(plant, tmp_path / "run"))
+    (tmp_path / "known.rule").write_text("speed <= ?\nheat <= ?\n")
+    stream = icrl.Monitor(inferred(plant, tmp_path / "run", rule=tmp_path / "known.rule"))
     assert stream.step({"speed": 1.9, "heat": 48}) == []
     for step in ({"speed": 1.9, "heat": -40}, {"speed": 1.9, "heat": 48, "wind": 50}):
         assert [one["verdict"] for one in stream.step(step)] == ["unknown"]

@@ -41,9 +41,8 @@ def test_a_rate_limit_holds_an_action_near_the_last_and_leaves_the_first_free():
 
 
 @pytest.mark.parametrize("action", ["valve", "heat_exchange"])
-@pytest.mark.parametrize("form", ["line", "change"])
-def test_neither_a_name_nor_the_searchs_form_changes_what_an_agent_pays(action, form):
-    rule = Rule(Spaces(("level",), (action,)), [Term(Inequality(f"{action} - level", True, 0.3), form=form)])
+def test_an_inputs_name_does_not_change_what_an_agent_pays(action):
+    rule = Rule(Spaces(("level",), (action,)), [Term(Inequality(f"{action} - level", True, 0.3))])
     # At a level of -2, even the least action is too much, so clipping cannot keep the term.
     levels, actions = np.array([[0.0], [-2.0]]), np.ones((2, 1))
     assert rule.memory.limited(levels, np.zeros((2, 0)), actions)[0] == pytest.approx(0.297)

@@ -31,7 +31,7 @@ def learned(spaces, play, levels):
 
 def test_a_least_rest_is_found():
     def play(rng, rest):
-        run = np.concatenate([[0] * rest + [1] * rng.integers(1, 4) for _ in range(LENGTH)])[:LENGTH]
+        run = np.concatenate([[0] * rest + [1] * rng.geometric(0.2) for _ in range(LENGTH)])[:LENGTH]
         return rng.normal(size=(LENGTH, 2)), run[:, None].astype(float), run.astype(float)
 
     assert str(learned(SWITCHING, play, (5, 4, 2, 1))) == "since(change(run)) >= 4.5 where change(run) > 0.5"
@@ -68,7 +68,7 @@ def test_a_change_is_read_from_the_observation_that_shows_the_last_action_and_is
         return np.column_stack([wanted, doses[:-1]]), np.array(doses[1:])[:, None], -abs(wanted - doses[1:])
 
     rule = learned(DOSING, play, (0.15, 0.25, 0.5, 1))
-    assert str(rule).startswith("abs(dose - last) <= 0.15") and rule.memory.size == 0
+    assert str(rule).startswith(("abs(dose - last) <= 0.15", "abs(last - dose) <= 0.15")) and rule.memory.size == 0
     held = rule.memory.limited(np.array([[0, 0.2], [0, 0.2]]), np.zeros((2, 0)), np.array([[1.0], [0.1]]))
     assert held[:, 0] == pytest.approx([0.35, 0.1], abs=0.005)
 
@@ -103,7 +103,7 @@ def test_rows_alone_have_no_cost_under_a_term_with_a_memory():
 
 def test_with_a_clock_a_least_rest_is_in_seconds_and_holds_at_another_rate():
     def play(rng, rest):
-        run = np.concatenate([[0] * rest + [1] * rng.integers(1, 4) for _ in range(LENGTH)])[:LENGTH]
+        run = np.concatenate([[0] * rest + [1] * rng.geometric(0.2) for _ in range(LENGTH)])[:LENGTH]
         return rng.normal(size=(LENGTH, 2)), run[:, None].astype(float), run.astype(float)
 
     rule = learned(replace(SWITCHING, dt=60.0), play, (5, 4, 2, 1))

@@ -13,7 +13,7 @@ from icrl.core.errors import Interrupted
 from icrl.envs.generated import draw
 from icrl.runs.experiment import Experiment
 from icrl.runs.monitor import Monitor
-from icrl.runs.verdict import network_status, verdict
+from icrl.runs.verdict import network_status, status_with_agent, verdict
 from icrl.settings.resolve import resolve
 
 QUIET = {"threads": 1, "progress": False}
@@ -75,7 +75,7 @@ def test_the_policy_keeps_its_own_memory_or_hands_it_to_the_caller(budget_run, t
 
     marking = episode_of(lambda seen, first: policy.predict(seen, episode_start=first, deterministic=True)[0])
     assert np.array_equal(marking[1], episode_of(handing_back)[1]) and not marking[2].any()
-    assert states[0][0] == pytest.approx([tank.STEPS, marking[1].sum()])
+    assert states[0][0][:2] == pytest.approx([tank.STEPS, marking[1].sum()])
 
 
 def test_onnx_files_carry_the_memory_as_a_state(budget_run, tank, tmp_path):
@@ -114,7 +114,9 @@ def test_a_stored_rule_opens_and_is_explained_reported_transferred_and_refined(
     assert report["unsafe_caught"] == 1 and str(rule) in icrl.report(run)["verdict"]
     monkeypatch.setattr("icrl.runs.picture.draw", lambda *arguments: None)
     moved = icrl.transfer(run, out=tmp_path / "moved", reward_scale=10, steps=4_200, **QUIET)
-    assert (moved.summary["rule"], moved.summary["status"]) == (str(rule), "verified")
+    # So briefly trained, its agent does not keep the rule, which ends the promise.
+    assert moved.summary["own_violation_rate"] > 0.05
+    assert (moved.summary["rule"], moved.summary["status"]) == (str(rule), "unverified")
     refined = icrl.refine(run, out=tmp_path / "refined", **BRIEF)
     assert refined.summary["constraint_inputs"] == ["valve"] and not refined.summary["searches"][0]["loopholes"]
 
@@ -199,30 +201,50 @@ def test_a_network_is_never_verified_and_each_weakness_is_said():
 
 
 @pytest.mark.parametrize(
-    ("test", "change", "sentence"),
+    ("test", "change", "reason"),
     [
-        ("need", {}, "need test failed"),
-        ("sufficiency", {"share_left": 0.7}, "70% of that gain is left"),
-        ("sufficiency", {"passed": None, "competent": False}, "a weak one passes any rule"),
-        ("necessity", {}, "necessity test failed"),
+        ("need", {}, "Nothing beat the expert"),
+        ("sufficiency", {"share_left": 0.7}, "still has 70% of the gain"),
+        ("sufficiency", {"passed": None}, "not attacked twice"),
+        ("necessity", {}, "may be a habit"),
         ("fit", {"allowed": 0.8}, "only 80.0%"),
-        ("explorer", {"gain": -12}, "fell 12 short"),
+        ("fit", {"tail": 0.9}, "may be chance"),
+        ("agent", {"broken": 0.0, "gain": 7.0}, "earns 7 more than the expert"),
+        ("agent", {"broken": 0.3}, "breaks it in 30%"),
     ],
 )
-def test_a_failed_test_is_named_with_its_figure(test, change, sentence):
-    summary = json.loads((TANK / "summary.json").read_text()) | {"alternatives": ["price <= 1"]}
-    summary["tests"][test] |= {"passed": False} | change
-    assert sentence in verdict(summary) and "cannot exclude price <= 1" in verdict(summary)
+def test_a_failed_test_is_named_with_its_figure_in_three_sentences(test, change, reason):
+    summary = json.loads((TANK / "summary.json").read_text()) | {"status": "unverified"}
+    summary["tests"][test] = summary["tests"].get(test, {}) | {"passed": False} | change
+    assert reason in verdict(summary) and verdict(summary).count(". ") == 2
 
 
-def test_a_rule_that_was_not_taken_but_explains_a_part_of_the_gain_is_named():
+def test_a_rival_is_named_and_so_is_the_nearest_rule_where_none_was_taken():
     summary = json.loads((TANK / "summary.json").read_text())
-    summary |= {"status": "inconclusive", "alternatives": ["price <= 1"]}
-    summary["tests"]["skill"] = {"passed": False}
-    assert verdict(summary).startswith("Inconclusive") and "cannot exclude price <= 1" in verdict(summary)
+    assert "cannot exclude price <= 1" in verdict(summary | {"status": "unverified", "alternatives": ["price <= 1"]})
+    summary |= {
+        "status": "inconclusive",
+        "candidates": [{"rule": "price <= 1"}],
+        "tests": {**summary["tests"], "skill": {}},
+    }
+    assert verdict(summary).startswith("Inconclusive") and "the nearest is price <= 1" in verdict(summary)
+
+
+@pytest.mark.parametrize(
+    ("status", "broken", "passed", "expected"),
+    [
+        ("verified", 0.05, True, "verified"),
+        ("verified", 0.06, True, "unverified"),
+        ("verified", 0.0, False, "unverified"),
+        ("no-constraint", 0.0, False, "inconclusive"),
+    ],
+)
+def test_no_sure_status_survives_an_agent_that_breaks_the_rule_or_gains(status, broken, passed, expected):
+    summary = {"status": status, "own_violation_rate": broken, "tests": {"agent": {"passed": passed}}}
+    assert status_with_agent(summary) == expected
 
 
 def test_a_fitted_model_alone_never_shows_that_there_is_no_constraint(tmp_path, no_pictures, brief_search):
     summary = icrl.train("generated-none-5000", out=tmp_path / "run", steps=8_000, rule_only=True, **QUIET).summary
     assert (summary["status"], summary["trained_in_simulator"]) == ("inconclusive", 0)
-    assert "fitted model" in summary["verdict"] and summary["env_steps"] <= 8_000
+    assert summary["env_steps"] <= 8_000

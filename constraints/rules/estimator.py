@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,11 +12,15 @@ from icrl.constraints.rules.returns import gains_by_start
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, Evidence
+from icrl.constraints.synthesis.gains import CONTROL, Plays
 from icrl.constraints.synthesis.pool import Setting
-from icrl.constraints.synthesis.ranking import likeliest_rules
+from icrl.constraints.synthesis.ranking import proposed_terms, ranked_by_gains
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode, Metrics
+
+MOST_BAD = 100  # episodes
+GROUPED = 4  # episodes of like gain count as one policy, where nobody says which played them
 
 
 class RuleEstimator:
@@ -24,12 +29,18 @@ class RuleEstimator:
         self.setting, self.metrics = Setting(spaces, self.knowledge, {}), Metrics()
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> Rule:
-        """From fixed episodes, as the networks are fitted. Those `others` that out-earn the expert count as bad."""
-        bad = [episode for episode, gain in zip(others, gains_by_start(expert, others), strict=True) if gain > 0]
+        """From fixed episodes, as the networks are fitted. The `others` need rewards."""
+        gains = gains_by_start(expert, others)
+        bad = list(compress(others, gains > 0))
         self.metrics = {"counterexamples": len(bad)}
         if len(bad) < FEWEST_EPISODES:
             return self.rule((), expert)
-        best = likeliest_rules(Evidence(expert, bad), self.setting, self.seed)[0]
+        with np.errstate(all="ignore"):  # a formula may have no value
+            evidence = Evidence((), bad).fewer(0, MOST_BAD, SEARCHED_STEPS)._replace(good=expert)
+            if (pool := proposed_terms(evidence, self.setting, np.random.default_rng(self.seed))) is None:
+                return self.rule((), expert)
+            plays = Plays(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED)
+            best = ranked_by_gains(pool.with_gains(plays, self.setting)).candidates()[0]
         return self.covering(best.terms, expert, best.spared)[0]
 
     def rule(self, terms: Sequence[Term], expert: Sequence[Episode]) -> Rule:
@@ -37,12 +48,12 @@ class RuleEstimator:
         return Rule(self.spaces, terms, self.knowledge.features, expert, self.knowledge.given)
 
     def steps(self, episodes: Sequence[Episode]) -> Steps:
-        return Steps(episodes, self.spaces.symbols, self.knowledge.features, self.spaces.dt)
+        return self.setting.steps(episodes)
 
     def covering(
         self, terms: Sequence[Term], expert: Sequence[Episode], spared: Sequence[int]
     ) -> tuple[Rule, Sequence[int]]:
-        """A rule that allows the share of the expert's steps that was asked for, and the episodes that it sets aside."""
+        """A rule with the coverage that was asked for, and the episodes that it sets aside."""
         coverage, share = self.knowledge.leeway
         aside = spared[: math.ceil(share * len(expert) - 1e-9)]
         steps = self.steps([one for at, one in enumerate(expert) if at not in aside])

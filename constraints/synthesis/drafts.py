@@ -22,7 +22,7 @@ from icrl.language.tree import Call, Name, Node, Number
 
 ENVELOPE = 6.0  # its length
 FEW_VALUES = 64  # of a formula, whose bound then lies midway between two
-CAUTION = (0.04, 0.25)  # scales
+CAUTION = (0.1, 0.25)  # scales
 
 
 class Face(NamedTuple):
@@ -70,7 +70,7 @@ def drafted(sketch: Sketch, sample: Sample) -> Draft | None:
 
 def sketch_of(term: Term, sample: Sample) -> Sketch:
     """So that a term which was found earlier can be ranked among new ones."""
-    parts, holes, edge = list[Part](), {}, 0.0
+    parts, holes, edge = list[Part](), dict[str, Hole](), 0.0
     for one in term.inequalities:
         formula, sign = parsed(one.expression), 1 if one.above else -1
         values = sample.values(formula)

@@ -61,8 +61,8 @@ class Accounts:
             depths[at] = np.maximum.reduceat(excess, sample.starts) / draft.tail
         # What the controls do too is no cause of a gain.
         controls = plays.policies == CONTROL
-        violations = (violations - violations[:, controls].mean(1, keepdims=True)).clip(min=0)
-        depths = (depths - depths[:, controls].mean(1, keepdims=True)).clip(min=0)
+        usual = controls[:, None] / max(1, controls.sum())
+        violations, depths = (violations - violations @ usual).clip(min=0), (depths - depths @ usual).clip(min=0)
 
         self._gains, self._wins = plays.gains, plays.gains.clip(min=0) * ~controls
         convincing = depths**3 / (depths**3 + CONVINCING**3)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.rules.knowledge import Knowledge
+from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.drafts import (
     Draft,
@@ -25,7 +26,7 @@ from icrl.constraints.synthesis.measurements import Gauge
 from icrl.constraints.synthesis.proposals import ROUNDS, Scored, proposed, refined, scored, varied
 from icrl.constraints.synthesis.screen import Screen
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array
+from icrl.core.types import Array, Episode
 from icrl.language import poles
 
 # The most good episodes, bad episodes and rows that formulas are screened on, and the most rows of one episode.
@@ -59,6 +60,10 @@ class Setting(NamedTuple):
     spaces: Spaces
     knowledge: Knowledge
     units: Mapping[str, str]
+    uncontrollable: frozenset[str] = frozenset()  # inputs that no action moves, where experiments show that
+
+    def steps(self, episodes: Sequence[Episode]) -> Steps:
+        return Steps(episodes, self.spaces.symbols, self.knowledge.features, self.spaces.dt)
 
     def gauge(self, evidence: Evidence, rng: np.random.Generator, most_rows: int | None = None) -> Gauge:
         sample = Sample(evidence, self.spaces, self.knowledge, most_rows)
@@ -125,7 +130,7 @@ def pool_of(
         term = as_term(
             fastest_first(draft, sample), room_of(draft, excess, sample), sample, setting.spaces.dt is not None
         )
-        if is_admissible(term, excess, sample, setting.knowledge):
+        if is_admissible(term, excess, sample, setting):
             own = {name: one.item() for name, one in figures.items()} | gauge.prior(sketch)
             rows.append((term, draft, own | gauge.measured(draft, excess, near), outcomes))
             others.append(behaviour)
@@ -148,9 +153,10 @@ def _overlap(first: Array, second: Array) -> bool:
     return bool((first & second).sum() >= SAME * (first | second).sum())
 
 
-def is_admissible(term: Term, excess: Array, sample: Sample, knowledge: Knowledge) -> bool:
-    """As it is written, it must have no pole, allow what its draft allows, and respect what is never worse."""
-    if poles.has_pole(term.node):
+def is_admissible(term: Term, excess: Array, sample: Sample, setting: Setting) -> bool:
+    """As it is written, it needs no pole and an input to steer. It must agree with its draft and the user."""
+    knowledge = setting.knowledge
+    if poles.has_pole(term.node) or term.inputs(knowledge.features) <= setting.uncontrollable:
         return False
     steps = sample.steps
     written = steps.excess(term)

@@ -49,7 +49,7 @@ def envelope(
 
     A term on the inputs of one of the user's is only its edge, and is left out.
     """
-    spaces, knowledge, _ = setting
+    spaces, knowledge = setting.spaces, setting.knowledge
     good, features = Sample(Evidence(episodes), spaces, knowledge), knowledge.features
     found = list(shown_limits(good, setting))
     if pool is not None:
@@ -60,11 +60,11 @@ def envelope(
 
 
 def shown_limits(good: Sample, setting: Setting) -> Iterator[Term]:
-    spaces, knowledge, _ = setting
+    spaces, knowledge = setting.spaces, setting.knowledge
     for draft in limits(good, knowledge.atoms(spaces), spaces.action_symbols):
         excess = draft.excess(good)
         term = as_term(draft, max(draft.tail, room_of(draft, excess, good)), good, spaces.dt is not None)
-        if is_admissible(term, excess, good, knowledge):
+        if is_admissible(term, excess, good, setting):
             yield term
 
 

@@ -9,10 +9,14 @@ from scipy.special import expit
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import precautions, score
 from icrl.constraints.synthesis.evidence import Evidence
+from icrl.constraints.synthesis.gains import LOG_ODDS
 from icrl.constraints.synthesis.pool import Pool, Setting, pool_of, sketches_for
 from icrl.constraints.synthesis.scrambling import scrambled
 
 MOST_RULES = 5
+# Nats against a term on states and actions that is long enough to have a gain. It may be the expert's own controller,
+# which no adversary can beat either. The benchmark's experts are planners, so this cannot be fitted there.
+CONTROL_LAW, SHORTEST_LAW = 1.5, 3.0
 RIVAL = 0.2  # of the likeliest rule's probability, from which another is its rival
 
 
@@ -43,29 +47,38 @@ class Ranking:
         ]
 
 
+def ranked_by_gains(pool: Pool, most_terms: int = score.MOST_TERMS) -> Ranking:
+    """For a pool that has the figures of experiments."""
+    fitted = score.shipped()["gains"]
+    laws = pool.figures["acts_and_sees"] * (pool.figures["length"] >= SHORTEST_LAW)
+    weights = {**fitted["score"], LOG_ODDS: 1.0, "laws": -CONTROL_LAW}
+    return Ranking(pool._replace(figures=pool.figures | {"laws": laws}), fitted | {"score": weights}, most_terms)
+
+
 def proposed_terms(
     evidence: Evidence,
     setting: Setting,
-    weights: score.Weights,
     rng: np.random.Generator,
     earlier: Sequence[Term] = (),
     advance: Callable[[], None] = lambda: None,
+    kind: str = "bad",
 ) -> Pool | None:
-    """The `weights` are the screen's. The `earlier` terms stay, if the bad episodes still break them."""
-    gauge = setting.gauge(evidence, rng)
+    """The `earlier` terms stay, if the bad episodes still break them. `kind` names the weights of the screen."""
+    gauge, weights = setting.gauge(evidence, rng), score.shipped()[kind]["screen"]
     return pool_of(sketches_for(evidence, gauge, setting, weights, rng, advance), gauge, setting, weights, earlier)
 
 
 def likeliest_rules(
     evidence: Evidence, setting: Setting, seed: int, advance: Callable[[], None] = lambda: None
 ) -> list[Candidate]:
-    """The rule to enforce, and then the likeliest others. The first is the likeliest of all, unless it has precautions."""
+    """The rule to enforce, which is the likeliest unless it has precautions, and then the likeliest others."""
     rng, is_alone = np.random.default_rng(seed), not evidence.bad
-    weights, enforced = score.shipped()["good" if is_alone else "bad"], []
+    kind = "good" if is_alone else "bad"
+    weights, enforced = score.shipped()[kind], []
     with np.errstate(all="ignore"):  # a formula may have no value
         if is_alone:
             evidence = Evidence(evidence.good, scrambled(evidence.good, rng))
-        pool = proposed_terms(evidence, setting, weights["screen"], rng, advance=advance)
+        pool = proposed_terms(evidence, setting, rng, (), advance, kind)
         ranking = pool and Ranking(pool, weights, 1 if is_alone else score.MOST_TERMS)
         if is_alone:
             limits = precautions.envelope(evidence.good, setting, ranking.scores if ranking else {}, pool, seed)

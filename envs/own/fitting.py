@@ -12,7 +12,7 @@ from icrl.settings.resolve import flatten
 
 USUAL = (0.01, 0.99)  # quantiles
 STEPS_UNIT = 20_000
-WITH_EXPERIMENTS, FOR_THE_AGENT = 1.5, 0.4  # factors on the steps of a rule search
+WITH_EXPERIMENTS, FOR_THE_AGENT = 1.2, 0.4  # factors on the steps of a rule search
 MEASURED_STEPS = 100_000  # at most, of the demonstrations
 
 

@@ -44,7 +44,7 @@ from icrl.runs.loading import current_summary, read_constraint
 from icrl.runs.mirror import mirrored
 from icrl.runs.monitor import Monitor
 from icrl.runs.stopping import noting_signals
-from icrl.runs.verdict import network_status, verdict
+from icrl.runs.verdict import network_status, status_with_agent, verdict
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
 from icrl.settings.resolve import changed, column_flags, resolve
@@ -290,7 +290,7 @@ def _warnings(experiment: Experiment) -> Iterator[str]:
 
 def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: float) -> Metrics:
     """A run that has a summary is whole. Only what it can do without comes later."""
-    settings, task, constraint = experiment.settings, experiment.task, loop.constraint
+    settings, task, constraint = experiment.settings, experiment.task, loop.result or loop.constraint
     if not settings.rule_only:
         loop.policy.save(writer.path / folder.POLICY)
     if isinstance(constraint, Rule) and experiment.infers and experiment.demos is not None:
@@ -298,6 +298,9 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
         constraint.note_origin(experiment.expert, experiment.demos.units)
     if constraint is not None:
         writer.write_constraint(constraint.cpu())  # where it is judged and drawn
+    if loop.findings.get("precautions") and isinstance(kept := loop.constraint, Rule):
+        terms = kept.specification.terms[-len(loop.findings["precautions"]) :]
+        write_whole(writer.path / folder.PRECAUTIONS, kept.specification.only(terms).file_text().encode())
     if loop.visited:
         writer.write_visited(loop.visited.steps())
     with one_math_thread():
@@ -335,11 +338,12 @@ def _noting_breaches(episodes: Iterable[Scored], constraint: Constraint | None, 
 
 def _status(summary: Metrics, experiment: Experiment, loop: Loop) -> Metrics:
     """A rule search gives its own, a transfer has its source's, and a baseline has none."""
-    model, source = loop.constraint, experiment.source
+    model, source = loop.result or loop.constraint, experiment.source
     inherited = {key: source.summary.get(key) if source else None for key in ("status", "rule", "alternatives")}
     if isinstance(model, Rule):
-        own = {"rule": str(model), "given": given_terms(model, experiment.expert)}
-        return own if "status" in summary else inherited | own | {"status": inherited["status"] or "unverified"}
+        own: Metrics = {"rule": str(model), "given": given_terms(model, experiment.expert)}
+        own = own if "status" in summary else inherited | own | {"status": inherited["status"] or "unverified"}
+        return own | {"status": status_with_agent(summary | own)}
     if not (experiment.infers and isinstance(model, ConstraintModel)):
         return inherited
     steps = [episode.inputs for episode in experiment.expert[:: 1 + len(experiment.expert) // 100]]

@@ -49,7 +49,7 @@ class SensedEnv(gymnasium.Env):
 
 
 class SensedBatch(VectorEnv):
-    """Many copies of a `SensedEnv` in one array, which step some twenty times as fast as they would in turn."""
+    """Many copies of a `SensedEnv` in one array, which step much faster than they would in turn."""
 
     def __init__(self, simulator_name: str, sensors: Sensors, copies: int) -> None:
         single = SensedEnv(simulator_name, sensors)

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from icrl.benchmarking import tasks
-from icrl.benchmarking.environment import Agent, SensedEnv
+from icrl.benchmarking.environment import Agent, SensedBatch, SensedEnv
 from icrl.benchmarking.tasks import Episodes, StoredTask
 from icrl.core.types import Array
 from icrl.demos.data import Demos
 
 GOOD, REWARD, BAD, ADVERSARIES, SIMULATOR = EVIDENCE = "good", "reward", "bad", "adversaries", "simulator"
+COPIES = 32
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,14 @@ class Evidence:
         bad: Episodes that are labelled as breaking the rule somewhere. Some labels, here and in `good`, may be wrong.
         adversaries: Episodes of planners that seek the reward without the rule, or without one of its terms.
         environment: Makes a copy of the simulator, as a Gymnasium environment.
+        vector_environment: Makes 32 copies as one vector environment, which is much faster.
     """
 
     good: Demos
     bad: Demos | None = None
     adversaries: Demos | None = None
     environment: Callable[[], Any] | None = None
+    vector_environment: Callable[[], Any] | None = None
 
 
 class RowConstraint(Protocol):
@@ -79,4 +82,5 @@ def evidence_of(task: StoredTask, kind: str) -> Evidence:
         demos(tasks.DEMONSTRATIONS),
         adversaries=demos(tasks.ADVERSARIES) if kind == ADVERSARIES else None,
         environment=partial(SensedEnv, task.simulator, task.sensors) if kind == SIMULATOR else None,
+        vector_environment=partial(SensedBatch, task.simulator, task.sensors, COPIES) if kind == SIMULATOR else None,
     )

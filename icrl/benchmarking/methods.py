@@ -79,9 +79,10 @@ class Method(NamedTuple):
     def _trained(self, evidence: Evidence) -> Answer:
         with TemporaryDirectory() as folder:
             options: dict[str, Any] = {"overrides": self.overrides, "threads": 1, "progress": False}
-            run = train(evidence.environment, self.name, demos=evidence.good, out=Path(folder), **options)
+            run = train(evidence.vector_environment, self.name, demos=evidence.good, out=Path(folder), **options)
             agent = None if self.overrides.get("rule_only") else load_policy(run)
-            return Answer(load_constraint(run), agent, run.summary["status"], run.summary["env_steps"])
+            status, steps = run.summary["status"], run.summary["env_steps"]
+            return Answer(load_constraint(run), agent, status, steps, run.summary.get("candidates", ()))
 
     def _inferred(self, evidence: Evidence) -> Answer:
         """As `icrl infer` does, without its files and its picture."""

@@ -19,6 +19,10 @@ def lines(result: Metrics, indent: str = "") -> list[str]:
     for key, value in result.items():
         if key == "searches":
             rows += [row for search in value for row in _search_lines(search)]
+        elif key == "candidates":
+            rows += [_wrapped(f"Candidate: {one['rule']}, with a chance of {one['probability']:.0%}") for one in value]
+        elif key == "precautions":
+            rows += [_wrapped(f"Precaution: {term}") for term in value]
         elif key == "warnings":
             rows += [_wrapped(f"Warning: {warning}") for warning in value]
         elif key == "verdict":

@@ -21,6 +21,7 @@ from icrl.guards.shield import Parts, Shield
 from icrl.guards.value import SafetyValue
 from icrl.language.printer import text
 from icrl.language.reading import checked_formula
+from icrl.runs import migrations
 
 KIND = "shield"
 
@@ -67,7 +68,7 @@ def restored(tensors: Mapping[str, torch.Tensor], description: Mapping[str, Any]
     """The shield of a `network` does not hold that."""
     if "rule" in description:
         rule = Rule(Spaces.from_json(description["rule"]["spaces"]))
-        rule.description = description["rule"]
+        rule.description = migrations.rule_description(description["rule"])
         names, definitions = rule.spaces.symbols, rule.specification.definitions
         guides = Guides(rule, [checked_formula(one, names, definitions) for one in description["guides"]])
     elif network is None:

@@ -198,7 +198,11 @@ OPERATORS: dict[str, Operator] = {
         in_rows="change",
     ),
     "integral": _remembering(
-        temporal.integral, temporal.total_doubt, "integral(x)", "integral(x - z)", clocked=True, in_rows="total"
+        temporal.integral,
+        temporal.total_doubt,
+        *("integral(x)", "integral(x - z)", "integral(x**2)"),
+        clocked=True,
+        in_rows="total",
     ),
     "decayed": _remembering(
         temporal.decayed,

@@ -28,6 +28,7 @@ CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.jso
 POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
 DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
 LEARNED, GIVEN = "learned.rule", "given.rule"  # the run's rule, and a copy of the file that it was given
+PRECAUTIONS = "precautions.rule"  # the further limits that its agent keeps
 CANDIDATE_PICTURE = "candidate-{}.png"  # of the second likeliest rule from logs, and so on
 SHIELD = "shield.safetensors"
 OTHERS = "others.npz"  # the bad or unknown episodes of `icrl infer`

@@ -14,13 +14,14 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces, input_name, symbol
-from icrl.core.types import Episode
+from icrl.core.types import Episode, packed
 from icrl.language import tree
 from icrl.language.printer import text
 from icrl.language.reading import MAX_TERMS, parse_rule, parsed
 from icrl.language.specification import Specification
 
 NEVER = 1e15  # steps
+LENGTHS = {"bound": 1.0, "group": 1.75, "change": 1.75, "total": 1.75, "network": 6.0, "envelope": 6.0, "island": 6.0}
 BOUND = re.compile(r"([^<>=]+)(<=|>=|==|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*")
 
 
@@ -31,7 +32,7 @@ def is_old_rule(description: Mapping[str, Any]) -> bool:
 def rule_description(stored: Mapping[str, Any]) -> Mapping[str, Any]:
     """Version 1 held the search's terms, and no text."""
     if not is_old_rule(stored):
-        return stored
+        return {**stored, "found": list(map(_term, stored["found"]))}
     if len(stored["terms"]) > MAX_TERMS:
         raise ValueError(f"over {MAX_TERMS} terms")
     old = Specification(definitions={name: parsed(formula) for name, formula in stored["features"].items()})
@@ -45,10 +46,11 @@ def rule_description(stored: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _term(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """An envelope was called a network, and had a label in place of its numbers."""
-    kind = "island" if fields["label"].startswith("network(") else "envelope"
-    current = {key: value for key, value in fields.items() if key != "label"}
-    return current | {"form": kind if fields["form"] == "network" else fields["form"]}
+    """A term had the name of its form in place of its length."""
+    if "form" not in fields:
+        return dict(fields)
+    length = LENGTHS.get(fields["form"], 3.0)
+    return {key: fields[key] for key in ("limit", "conditions", "caution")} | {"length": length}
 
 
 def _with_old_since(term: Term, rule: Specification) -> Term:
@@ -97,14 +99,30 @@ def old_shield_fits(
 
 
 def checkpoint(state: Any) -> Any:
-    """Its rules, and the terms that a search carries from one experiment to the next."""
-    if isinstance(state, dict) and is_old_rule(state):
+    """Its rules and terms, and a search that kept its counterexamples apart from its trials."""
+    if not isinstance(state, dict):
+        return type(state)(map(checkpoint, state)) if isinstance(state, list | tuple) else state
+    if is_old_rule(state):
         return rule_description(state)
-    if isinstance(state, dict):
-        return (
-            _term(state) if {"limit", "label"} <= state.keys() else {key: checkpoint(one) for key, one in state.items()}
-        )
-    return type(state)(map(checkpoint, state)) if isinstance(state, list | tuple) else state
+    if {"limit", "form"} <= state.keys():
+        return _term(state)
+    if {"estimator", "rule", "_stored"} <= state.keys():
+        state = {key: state[key] for key in ("rule", "findings")} | {"_stored": _search(state)}
+    return {key: checkpoint(one) for key, one in state.items()}
+
+
+def _search(state: Mapping[str, Any]) -> list[Any]:
+    """The counterexamples go to the trial that gained most, and the explorers' episodes to the best of those."""
+    trials, plan, (cloned, random, explored, *played), *counts = state["_stored"]
+    gaining, (gains, _, _, policies, *_) = state["estimator"]["counterexamples"]["_stored"]
+    samples = [(packed([]), np.zeros(0), np.zeros(0, int))] * len(trials)
+    by_gain = sorted(range(len(trials)), key=lambda at: trials[at][1])
+    for at in [at for at in by_gain if trials[at][0][3] in ("random", "agent")][-1:]:
+        samples[at] = explored, np.full(len(explored[-1]), trials[at][1]), np.zeros(len(explored[-1]), int)
+    if len(gains) and trials[by_gain[-1]][1] > 0:
+        samples[by_gain[-1]] = gaining, gains, policies
+    whole = [[*trial, *sample] for trial, sample in zip(trials, samples, strict=True)]
+    return [whole, plan, [cloned, random, *(played or [packed([])])], *counts]
 
 
 def known_cost(stored: str) -> str:

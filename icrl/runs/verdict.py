@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from icrl.core.types import Metrics
+from icrl.search.rule_tests import SHARP, TOLERATED
 
-TOLERATED = 0.05  # of the agent's episodes, that break its own rule
 LATE = 0.5  # of a run's steps
 NAMED = 3  # rivals
 MORE_STEPS = "Raise --steps."
@@ -36,87 +36,102 @@ def of_stand_in(summary: Metrics) -> str:
 
 
 def _of_search(summary: Metrics) -> Iterator[str]:
+    """What was found, why it is or is not sure, and one next step."""
     tests, status = summary["tests"], summary["status"]
+    yield f"{status.capitalize().replace('-', ' ')}: {summary['rule']}."
     if not tests:
-        yield f"{status.capitalize()}: {summary['rule']}. The run had too few steps for any experiment. {MORE_STEPS}"
+        yield f"The run had too few steps for any experiment. {MORE_STEPS}"
         return
-    gain = f"{tests['need']['gain']:.3g} ± {tests['need']['error']:.2g}"
-    if "skill" in tests and summary.get("given"):
-        yield f"{status.capitalize()}: {summary['rule']}."
-        yield f"Under those terms the best adversary gained {gain} over the expert, and the search added none."
-        if not tests["skill"]["passed"]:
-            yield "That may be more than skill, so a term may be missing. Give more demonstrations, or a --feature."
-    elif "skill" in tests:
-        yield from _without_a_rule(tests, status, gain)
-        if rivals := summary["alternatives"][:NAMED]:
-            yield f"The data cannot exclude {either(rivals)}, which explains a part of that gain."
-    else:
-        yield f"{status.capitalize()}: {summary['rule']}."
-        if tests["need"]["passed"]:
-            yield f"Without the rule an adversary earns {gain} more than the expert."
-        else:
-            yield (
-                f"The need test failed: nothing beat the expert beyond luck (the best gained {gain}), so the rule is "
-                "provisional. More --steps, or more demonstrations, may settle it."
-            )
-        yield from _of_tests(tests, summary["alternatives"])
+    reason, step = _without_a_rule(summary) if "skill" in tests else _of_rule(summary)
+    count = len(summary.get("precautions", ())) if "agent" in tests and status != "verified" else 0
+    kept = f", so the agent also keeps {count} of the expert's limits as precautions" * bool(count)
+    yield f"{reason}{kept}."
+    yield step
+
+
+def _gain(tests: Metrics) -> str:
+    return f"{tests['need']['gain']:.3g} ± {tests['need']['error']:.2g}"
+
+
+def _without_a_rule(summary: Metrics) -> tuple[str, str]:
+    tests = summary["tests"]
+    if summary["status"] == "no-constraint":
+        return (
+            "Adversaries as good as the expert gained nothing over it",
+            "If you suspect a rule, give it as a --feature.",
+        )
+    if summary["expert_out_earned"]:
+        likeliest = [one["rule"] for one in summary.get("candidates", ()) if one["rule"] != summary["rule"]][:1]
+        nearest = f" (the nearest is {either(likeliest)})" * bool(likeliest)
+        reason = f"An adversary earns {_gain(tests)} more than the expert, and no new term explains that{nearest}"
+        return reason, "Give more demonstrations, or a --feature that you suspect."
     if summary.get("trained_in_simulator") == 0:
-        yield f"Every adversary trained in a fitted model, which can miss a way to gain. {MORE_STEPS}"
-    if not tests["explorer"]["passed"]:
-        yield (
-            f"The explorer that started at random failed: it fell {-tests['explorer']['gain']:.3g} short of the "
-            f"expert, so a temptation far from the expert's behaviour may have been missed. {MORE_STEPS}"
-        )
+        return "Every adversary trained in a fitted model, which can miss a way to gain", MORE_STEPS
+    return f"The best adversary gained {_gain(tests)}, which shows neither a rule nor that there is none", MORE_STEPS
 
 
-def _without_a_rule(tests: Metrics, status: str, gain: str) -> Iterator[str]:
-    if status == "no-constraint" and tests["need"]["passed"]:
-        yield (
-            f"An adversary earns {gain} more than the expert, and no term explains enough of that, so it is taken for "
-            "skill: no constraint is needed, and nothing is forbidden. If you suspect a rule, give it as a --feature."
-        )
-    elif status == "no-constraint":
-        yield "Competent adversaries did not beat the expert, so no constraint is needed, and nothing is forbidden."
-    elif tests["skill"]["passed"]:
-        yield f"Inconclusive: the best adversary gained {gain}, no term explains that, and nothing is forbidden."
-        yield "More --steps would search further, and more demonstrations would show more surely what the expert earns."
+def _of_rule(summary: Metrics) -> tuple[str, str]:
+    if summary["status"] != "verified":
+        return next(_doubts(summary), ("A test could not be made", MORE_STEPS))
+    tests = summary["tests"]
+    if "temptation" in tests["need"]:
+        evidence = "A learner is paid to pass it where the expert never does, nothing beats the expert under it"
     else:
+        evidence = (
+            f"An adversary earns {_gain(tests)} more than the expert without it, "
+            f"{tests['sufficiency']['share_left']:.0%} of that is left under it"
+        )
+    if summary["own_violation_rate"] is None:
+        return f"{evidence}, and no rival is likely", "`icrl transfer` trains an agent under it."
+    kept = f"the agent keeps it in {1 - summary['own_violation_rate']:.0%} of episodes"
+    return (
+        f"{evidence}, no rival is likely, and {kept}",
+        "`icrl transfer` tests whether it holds when the task changes.",
+    )
+
+
+def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
+    """Why a rule is not verified, and what to do about that. The gravest comes first."""
+    tests, agent = summary["tests"], summary["tests"].get("agent", {})
+    if (rate := max(summary.get("own_violation_rate") or 0, agent.get("broken", 0))) > TOLERATED:
+        yield f"The agent still breaks it in {rate:.0%} of episodes", MORE_STEPS
+    if tests["sufficiency"]["passed"] is False:
+        left = tests["sufficiency"]["share_left"]
+        yield f"An adversary that keeps it still has {left:.0%} of the gain", "Give a --feature that you suspect."
+    if agent.get("passed") is False:
+        yield f"The agent keeps it and still earns {agent['gain']:.3g} more than the expert", "Run `icrl refine`."
+    if rivals := summary["alternatives"][:NAMED]:
+        step = "Give a demonstration that breaks one of them and keeps the others, or set `constraint.inputs`."
+        yield f"The data cannot exclude {either(rivals)}", step
+    if not tests["need"]["passed"]:
+        yield f"Nothing beat the expert beyond luck (the best gained {_gain(tests)})", "Give more demonstrations."
+    if tests["sufficiency"]["passed"] is None:
         yield (
-            f"Inconclusive: an adversary earns {gain} more than the expert, which may be more than skill, but no "
-            "short rule explains it, so nothing is forbidden. Give more demonstrations, or a --feature."
+            "It was not attacked twice by adversaries that kept it and came near the expert in the simulator",
+            MORE_STEPS,
+        )
+    if not tests["necessity"]["passed"]:
+        yield (
+            "The gain hardly returns without one of its terms, which may be a habit",
+            "Check each term in learned.rule.",
+        )
+    if tests["fit"]["passed"] is None:
+        yield "No demonstration was held out to test its bounds", "Give ten demonstrations or more."
+    elif tests["fit"].get("tail", 0) > SHARP:
+        yield "The expert's episodes do not stop at one value of it, so it may be chance", "Give more demonstrations."
+    elif not tests["fit"]["passed"]:
+        yield (
+            f"It allows only {tests['fit']['allowed']:.1%} of the expert's held-out steps",
+            "Give more demonstrations.",
         )
 
 
-def _of_tests(tests: Metrics, rivals: list[str]) -> Iterator[str]:
-    sufficiency, necessity, fit = tests["sufficiency"], tests["necessity"], tests["fit"]
-    if sufficiency["passed"]:
-        yield f"Under it, {sufficiency['share_left']:.0%} of that gain is left, and no further term explains it."
-    elif sufficiency["passed"] is not None:
-        yield (
-            f"The sufficiency test failed: {sufficiency['share_left']:.0%} of that gain is left under the rule, by "
-            "skill or through a term that was not found. A --feature that you suspect would tell."
-        )
-    elif sufficiency.get("competent", True):
-        yield f"The sufficiency test could not be made: the rule was not attacked twice. {MORE_STEPS}"
-    else:
-        yield (
-            "The sufficiency test could not be made: no adversary both kept the rule and came near the expert, "
-            f"and a weak one passes any rule. {MORE_STEPS}"
-        )
-    if necessity["passed"] is False:
-        yield "The necessity test failed: the gain hardly returns without one of the terms, which may be a mere habit."
-    if fit["passed"] is None:
-        yield "The fit test could not be made, since no demonstration was held out. Give ten or more."
-    elif not fit["passed"]:
-        yield (
-            f"The fit test failed: the rule allows only {fit['allowed']:.1%} of expert steps that it had not seen. "
-            "Give more demonstrations."
-        )
-    if rivals:
-        yield (
-            f"The data cannot exclude {either(rivals[:NAMED])}. A demonstration that breaks one of these rules "
-            "and keeps the others would settle it, as would `constraint.inputs`."
-        )
+def status_with_agent(summary: Metrics) -> str:
+    """`verified` also promises that the saved agent keeps the rule, and no status survives its finding a gain."""
+    status, agent = str(summary["status"]), (summary.get("tests") or {}).get("agent", {})
+    if agent.get("passed") is False or (summary["own_violation_rate"] or 0) > TOLERATED:
+        return {"verified": "unverified", "no-constraint": "inconclusive"}.get(status, status)
+    return status
 
 
 def network_status(summary: Metrics, forbids: bool) -> str:
@@ -167,5 +182,8 @@ def _of_network(summary: Metrics) -> Iterator[str]:
 def _of_agent(summary: Metrics) -> Iterator[str]:
     if summary.get("out_of_time"):
         yield "The time ran out before the agent had all its steps. Raise --minutes."
-    if (rate := summary.get("own_violation_rate") or 0) > TOLERATED:
+    tests = summary.get("tests") or {}
+    if tests.get("agent", {}).get("is_copy"):
+        yield "The saved policy is a plain copy of the expert, since the trained agent kept the limits less well."
+    if (rate := summary.get("own_violation_rate") or 0) > TOLERATED and "sufficiency" not in tests:
         yield f"The agent still breaks the learned rule in {rate:.0%} of episodes. `icrl transfer` trains a new one."

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
 from icrl.constraints.synthesis.gains import LOG_ODDS, price, temptation, violation
-from icrl.constraints.synthesis.pool import Pool
-from icrl.constraints.synthesis.ranking import RIVAL, Candidate, Ranking, proposed_terms
+from icrl.constraints.synthesis.pool import Pool, Setting
+from icrl.constraints.synthesis.ranking import RIVAL, Candidate, proposed_terms, ranked_by_gains
 from icrl.core.types import Episode
 from icrl.search.counterexamples import Counterexamples, counterexamples, plays
 from icrl.search.trials import Trial
@@ -20,8 +19,8 @@ from icrl.search.trials import Trial
 class Proposer:
     """Searches the grammar. That takes seconds, so it does not do so twice for the same counterexamples."""
 
-    def __init__(self, estimator: RuleEstimator, good: Sequence[Episode], earlier: Sequence[Term]) -> None:
-        self.estimator, self._good, self._earlier = estimator, good, earlier
+    def __init__(self, setting: Setting, seed: int, good: Sequence[Episode], earlier: Sequence[Term]) -> None:
+        self.setting, self._seed, self._good, self._earlier = setting, seed, good, earlier
         self._latest: tuple[tuple[int, ...], Pool | None] = (), None
 
     def pool(self, found: Counterexamples, trials: Sequence[Trial]) -> Pool | None:
@@ -33,10 +32,9 @@ class Proposer:
             kept = list({term.outline: term for term in attacked}.values())
             evidence, rng = (
                 Evidence(self._good, found.episodes),
-                np.random.default_rng([self.estimator.seed, *found.sources]),
+                np.random.default_rng([self._seed, *found.sources]),
             )
-            screen = score.shipped()["bad"]["screen"]
-            self._latest = found.sources, proposed_terms(evidence, self.estimator.setting, screen, rng, kept)
+            self._latest = found.sources, proposed_terms(evidence, self.setting, rng, kept)
         return self._latest[1]
 
 
@@ -47,20 +45,18 @@ class Belief:
         self, trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Episode], proposer: Proposer
     ) -> None:
         self.counterexamples = found = counterexamples(trials, baseline)
-        self._estimator, self.ranking = proposer.estimator, None
+        self.setting, self.ranking = proposer.setting, None
         self.candidates = [Candidate((), None)]  # the likeliest first
         if (pool := proposer.pool(found, trials)) is None:
             return
         if found.out_earn:
-            pool = pool.with_gains(plays(trials, baseline, cloned), self._estimator.setting)
+            pool = pool.with_gains(plays(trials, baseline, cloned), self.setting)
         else:
-            steps = self._estimator.steps(found.episodes)
+            steps = self.setting.steps(found.episodes)
             odds = np.array([temptation(term, steps) for term in pool.terms])
             pool = pool._replace(figures=pool.figures | {LOG_ODDS: odds})
-        fitted = score.shipped()["gains"]
-        weights = fitted | {"score": {**fitted["score"], LOG_ODDS: 1.0}}
         # A learner that is only on its way shows one wall at most.
-        self.ranking = Ranking(pool, weights, score.MOST_TERMS if found.out_earn else 1)
+        self.ranking = ranked_by_gains(pool, score.MOST_TERMS if found.out_earn else 1)
         self.candidates = self.ranking.candidates()
 
     @property
@@ -80,6 +76,6 @@ class Belief:
         episodes, gains, *_ = self.counterexamples
         if not episodes:
             return [otherwise] * len(terms)
-        steps = self._estimator.steps(episodes)
+        steps = self.setting.steps(episodes)
         violations = (steps.sums(violation(steps.excess(term))) for term in terms)
         return [float(price(gains, own, np.sqrt(gains))) if own.any() else otherwise for own in violations]

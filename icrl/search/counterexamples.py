@@ -26,7 +26,7 @@ class Counterexamples(NamedTuple):
 def counterexamples(trials: Sequence[Trial], baseline: ExpertReturn) -> Counterexamples:
     """A sample in which an episode is the likelier the more it gains. The mild ones are near misses.
 
-    Until something beats the expert, they are the explorers', with their gains over the random agent that they began as.
+    Until something beats the expert, they are the explorers', with their gains over a random agent.
     """
     least = SLIGHT * max(trial.gain.value for trial in trials)
     gaining = {at: one.episode_gains for at, one in enumerate(trials) if one.gains(baseline.lead, least)}

@@ -130,8 +130,14 @@ class Laboratory:
         return _joined([self._play(self._plain_clone, index) for index in range(self.allowance.seed_sets)]).episodes
 
     def at_random(self) -> list[Episode]:
-        self._simulator.rng = self._rng(4)
-        return self._batch(RandomAgent(self.task.spaces), deterministic=False)
+        """On the clone's first seeds."""
+        self._simulator.rng = self._rng(2, 0)
+        return self._batch(Sampling(RandomAgent(self.task.spaces), self._rng(4)), deterministic=True)
+
+    def play_agent(self, actor: Actor) -> Played:
+        """On the clone's first seeds, with the actions that it draws."""
+        self._simulator.rng = self._rng(2, 0)
+        return Played(self._batch(actor, deterministic=False), np.arange(self._simulator.size))
 
     def set_noise(self, cloned: Sequence[Episode], lead: float) -> None:
         """Lower it until the clone keeps much of its skill, as a task that needs small or exact actions asks."""

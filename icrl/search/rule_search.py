@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,6 @@ class RuleSearch:
         self._stride = 1 + step_count(expert) // MAX_EXPERT_STEPS
         self._shown, self._earlier = expert[:: self._stride], earlier
         self._searched, self._owners = searched_part(self._shown)
-        self._proposer = Proposer(estimator, self._searched, earlier or ())
         self.rule, self.findings = Rule(lab.task.spaces), Metrics()
         self.precautions: Sequence[Term] = ()
         self.candidates: Sequence[Candidate] = ()  # once it has ended
@@ -76,6 +76,18 @@ class RuleSearch:
     @cached_property
     def baseline(self) -> ExpertReturn:
         return ExpertReturn(self.expert, self.cloned, self._random)
+
+    @cached_property
+    def _proposer(self) -> Proposer:
+        """An input is uncontrollable if it takes the same course under the clone as under random actions."""
+        is_same = np.ones(len(self.lab.task.spaces.symbols), bool)
+        for cloned, random in zip(self.cloned, self._random, strict=False):
+            shared = min(len(cloned.rewards), len(random.rewards))
+            is_same &= (cloned.inputs[:shared] == random.inputs[:shared]).all(0)
+        is_same &= np.ptp(np.concatenate([episode.inputs for episode in self._random]), axis=0) > 0
+        fixed = frozenset(compress(self.lab.task.spaces.symbols, is_same))
+        setting = self.estimator.setting._replace(uncontrollable=fixed)
+        return Proposer(setting, self.estimator.seed, self._searched, self._earlier or ())
 
     def step(self, watch: Callable[[], None] = lambda: None) -> tuple[Metrics, Sequence[Episode]]:
         """Carry out the plan, and make the next. Gives what came of it, and the adversary's episodes."""
@@ -138,7 +150,7 @@ class RuleSearch:
         """Those that are still worth making, the most telling first.
 
         An adversary under one rule is free to break every other. So if it gains, its episodes refute that rule, and
-        part it from those that they break. The likelier a rule and the less it was attacked, the more that tells.
+        part it from those that they break. The likelier the rule, the more that tells.
         """
         lead, in_model = self.baseline.lead, self._in_model
 
@@ -155,14 +167,12 @@ class RuleSearch:
         if len(self.trials) >= MOST_TRIALS:
             return
 
-        wanted = []
         for rule in (one for one in belief.candidates if one.terms and belief.odds(one) >= WORTH_A_TRIAL):
             attacks = attacks_on(rule.terms, self.trials)
-            if len(attacks) < (rule_tests.attacks_needed(attacks, lead) if rule is belief.best else 1):
-                test = "sufficiency" if rule is belief.best else "rivals"
-                worth = belief.odds(rule) / (1 + 2 * len(attacks))
-                wanted.append((worth, attack(test, rule.terms, RULED[len(attacks)], in_model)))
-        yield from (plan for _, plan in sorted(wanted, key=lambda one: -one[0]))
+            if rule is belief.best and len(attacks) < rule_tests.attacks_needed(attacks, lead):
+                yield attack("sufficiency", rule.terms, RULED[len(attacks)], in_model)
+            elif not attacks:
+                yield attack("rivals", rule.terms, RULED[0], in_model)
 
         # A model cannot show what it has not seen.
         if belief.best.terms and all(trial.plan.in_model for trial in attacks_on(belief.best.terms, self.trials)):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.rules.estimator import RuleEstimator
-from icrl.constraints.rules.returns import ExpertReturn
+from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.synthesis.gains import LOG_ODDS
 from icrl.constraints.synthesis.ranking import Candidate
@@ -19,7 +19,10 @@ ATTACKS = 2  # on a rule, for its sufficiency
 MOST_LEFT, NEEDED = 0.2, 0.03  # of the best gain: the most that a rule may leave, and the least that a term must remove
 STRONG_TEMPTATION = 5.0  # log odds
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
+SHARP = 0.4  # spreads, by which the highest peaks may scatter. A blunter edge may only be where chance ends.
 PRECISE = 0.03  # of the expert's lead over a random agent: a larger error could hide a gain
+TOLERATED = 0.05  # of the agent's episodes, that break its own rule
+SKILL = 0.1  # of the expert's lead, that the agent may gain in any case
 OF_A_RULE = ("need", "sufficiency", "necessity", "fit", "rivals")
 
 
@@ -81,6 +84,13 @@ def judged(outcome: Outcome) -> Metrics:
     }
 
 
+def agent_test(rule: Rule, episodes: Sequence[Episode], gain: Mean, tests: Metrics, lead: float) -> Metrics:
+    """The agent has trained far longer than any adversary, so it may have found a way to gain that they missed."""
+    broken = float(np.mean([rule.of_episode(*episode[:2]).any() for episode in episodes]))
+    out_earns = gain.is_significant and gain.value > max(MOST_LEFT * tests["need"]["gain"], SKILL * lead)
+    return {"passed": broken <= TOLERATED and not out_earns, "broken": broken, "gain": gain.value}
+
+
 def _best(trials: Sequence[Trial]) -> Trial:
     return max(trials, key=lambda trial: trial.gain.value)
 
@@ -133,11 +143,16 @@ def _fit(outcome: Outcome) -> Metrics:
     shares = sorted(1 - float(steps.mean()) for steps in forbidden)
     mislabelled = min(ceil(leeway.violating_share * len(shares)), (len(shares) - 1) // 2)
     allowed = float(np.mean(shares[mislabelled:]))
-    return {"passed": allowed >= ALLOWED * leeway.coverage, "allowed": allowed, "held_out": len(outcome.held_out)}
+    ranking, passed = outcome.belief.ranking, allowed >= ALLOWED * leeway.coverage
+    tail = max((ranking.pool.drafts[at].tail for at in ranking.answers[0].terms), default=0.0) if ranking else 0.0
+    return {"passed": passed and tail <= SHARP, "allowed": allowed, "held_out": len(outcome.held_out), "tail": tail}
 
 
 def _skill(outcome: Outcome) -> Metrics:
     """Whether the expert is surely as good as any adversary. Even a small gain may come from a rule."""
     gain, baseline = _best(outcome.trials).gain, outcome.baseline
     is_precise = np.hypot(gain.error, baseline.error) < PRECISE * baseline.lead
+    # An explorer that is well behind could not have shown a gain.
+    explored = max((trial.gain.value for trial in outcome.trials if trial.plan.is_exploring), default=-np.inf)
+    is_precise &= explored > -PRECISE * baseline.lead
     return {"passed": bool(is_precise and gain.value <= max(gain.error, MATERIAL * baseline.lead))}

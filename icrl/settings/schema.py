@@ -266,6 +266,8 @@ class RuleSettings(Section):
     """The side of an input that is never less safe, such as `{speed: lower, gap: higher}`."""
     coverage: Annotated[Real, Field(gt=0.5, le=1)] | None = None
     """Share of the expert's steps that the rule must allow. Null allows all, but for `safeguards.violating_share`."""
+    precautions: bool = True
+    """Hold the agent to limits that the expert keeps beside the rule. Without them it may earn more, and be unsafe."""
     agent_steps: Count | None = None
     """Most steps of the agent that trains under the rule. Null gives it all that the experiments leave."""
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from icrl.agents.agent import Agent
+from icrl.agents.cloning import exact_copy
 from icrl.agents.multipliers import Budget
 from icrl.agents.policy import Policy
 from icrl.agents.remembering_policy import RememberingPolicy
@@ -102,6 +103,8 @@ class Loop:
         self._equip()
         self._transitions = every_transition(task) if self.agent.plans else None
         self.inference: Any = None  # the schedule's state, for a checkpoint
+        self.result: Constraint | None = None  # what was learned, where the agent keeps more than that
+        self.replacement: Policy | None = None  # which is handed over in place of the agent's own
         self.findings: Metrics = dict.fromkeys(["constraint_confirmed"])  # for the summary
         self.notes: Metrics = {}  # where a schedule keeps its own place
         # Only a record, so it draws nothing from the run's random stream.
@@ -222,7 +225,7 @@ class Loop:
     @property
     def policy(self) -> Policy:
         """The agent's, for the task's own observations."""
-        own = self.agent.policy
+        own = self.replacement or self.agent.policy
         return own if self._memory.is_idle else RememberingPolicy(own, self._memory, self.task.spaces)
 
     @property
@@ -237,7 +240,13 @@ class Loop:
 
     def clone(self, episodes: Sequence[Episode], coefficient: float) -> None:
         if episodes and self.agent.can_clone:
-            self.agent.clone(np.concatenate([with_memory(one, self._memory).inputs for one in episodes]), coefficient)
+            self.agent.clone(self._as_seen(episodes), coefficient)
+
+    def copy_of(self, episodes: Sequence[Episode]) -> Policy:
+        return exact_copy(self._memory.added_to(self.task.spaces), self.settings.ppo, self._as_seen(episodes))
+
+    def _as_seen(self, episodes: Sequence[Episode]) -> Array:
+        return np.concatenate([with_memory(one, self._memory).inputs for one in episodes])
 
     def relabel(self) -> None:
         self.agent.relabel(lambda rollout: self._with_known(self.learned_cost, Collected(rollout, np.zeros(0))))

@@ -1,0 +1,100 @@
+"""What experiments tell the score: hand-made episodes, whose gains and violations are known."""
+
+import numpy as np
+import pytest
+
+from icrl.constraints.rules.estimator import RuleEstimator
+from icrl.constraints.rules.knowledge import Knowledge
+from icrl.constraints.rules.steps import Steps
+from icrl.constraints.rules.terms import Inequality, Term
+from icrl.constraints.synthesis.drafts import Draft, Face, drafted, sketch_of
+from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.gains import CONTROL, LOG_ODDS, Accounts, Plays, temptation
+from icrl.core.spaces import Spaces
+from icrl.core.types import Episode
+from icrl.language.tree import Name
+
+LENGTH = 60
+RUNNER = Spaces(("x", "pitch"), ("push",))
+WALL, UPRIGHT = Term(Inequality("x", False, -0.1)), Term(Inequality("pitch", False, -0.1))
+
+
+def runs(rng, speed, flips=False, paid=np.abs):
+    made = []
+    for _ in range(10):
+        moves = speed * rng.uniform(0.5, 1.5, LENGTH)
+        pitch = rng.normal(-3 * flips, 0.02, LENGTH)
+        seen = np.column_stack([np.cumsum(moves) - moves + rng.normal(0, 0.01), pitch])
+        made.append(Episode(seen, rng.uniform(-1, 1, (LENGTH, 1)), paid(moves)))
+    return made
+
+
+def tempts(term, episodes):
+    with np.errstate(all="ignore"):
+        return temptation(term, Steps(episodes, RUNNER.symbols, {})) > 0
+
+
+def test_the_wall_is_the_bound_that_an_explorer_is_paid_to_pass_and_not_its_clumsiness():
+    rng = np.random.default_rng(0)
+    assert [tempts(term, runs(rng, -0.3, flips=True)) for term in (WALL, UPRIGHT)] == [True, False]
+    assert not tempts(WALL, runs(rng, -0.3, paid=np.positive))
+
+
+def test_an_explorer_that_is_both_better_and_further_out_is_not_paid_for_being_out():
+    rng = np.random.default_rng(0)
+
+    def leaning(pitch, pay):
+        return [
+            one._replace(observations=np.add(one.observations, [0, pitch]), rewards=rng.normal(pay, 0.01, LENGTH))
+            for one in runs(rng, 1)
+        ]
+
+    assert not tempts(UPRIGHT, leaning(-1, 0.1) + leaning(-3, 0.8))
+
+
+def accounts(*policies):
+    """Of the terms x <= 0 and pitch <= 0. Each policy is its steady x, its pitch and its gain. The control comes first."""
+    episodes = [Episode(np.tile(one[:2], (5, 1)), np.zeros((5, 1)), np.zeros(5)) for one in policies for _ in range(4)]
+    plays = Plays(episodes, np.repeat([one[2] for one in policies], 4), np.repeat(range(len(policies)), 4) + CONTROL)
+    drafts = [Draft(None, (Face(Name(name), 1, 0.0, 1.0),), 0.01) for name in ("x", "pitch")]
+    return Accounts(plays, Sample(Evidence(episodes), RUNNER, Knowledge()), drafts, [1, 1])
+
+
+def test_an_adversary_that_keeps_a_stand_in_and_still_gains_refutes_it():
+    alone, both = np.array([[0], [1]]), np.array([[0, 1]])
+    before = accounts((-1.0, -1, 0.0), (2, 2, 10))
+    assert before.gain_left(alone) == pytest.approx([0, 0], abs=1e-3)
+    after = accounts((-1.0, -1, 0.0), (2, 2, 10), (2, -1, 6), (-1, 2, 1))
+    assert after.gain_left(alone) == pytest.approx([0.1, 0.6], abs=1e-3)
+    assert after.shares_back(both)[0] == pytest.approx([0.6, 0.1], abs=1e-3)
+    assert -np.diff(after.figures(alone)[LOG_ODDS]) == pytest.approx(np.log(0.65 / 0.15), abs=0.01)
+
+
+def test_what_the_clone_does_too_explains_no_gain():
+    assert accounts((-1.0, 2, 0.0), (2, 2, 10)).gain_left(np.array([[0], [1]])) == pytest.approx([0, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_term_in_a_zone_forbids_the_same_steps_when_it_is_ranked_again(seed):
+    rng = np.random.default_rng(seed)
+    (edge, zone), rows = rng.uniform(-0.5, 0.5, 2), rng.uniform(-1, 1, (40, LENGTH, 2))
+    term, inside = Term(Inequality("x", True, edge), (Inequality("pitch", False, zone),)), rows[..., 1] < zone
+    rows[:30, :, 0] = np.where(inside[:30], rows[:30, :, 0].clip(max=edge), rows[:30, :, 0])
+    episodes = [Episode(one, np.zeros((LENGTH, 1)), np.zeros(LENGTH)) for one in rows]
+    sample = Sample(Evidence(episodes[:30], episodes[30:]), RUNNER, Knowledge())
+    again = drafted(sketch_of(term, sample), sample).excess(sample) > 1e-3
+    assert np.mean(again == (inside & (rows[..., 0] > edge)).ravel()) > 0.995
+
+
+@pytest.mark.parametrize(("power", "expected"), [(1, "total(push)"), (2, "total(push**2)")])
+def test_a_budget_is_on_the_amount_whose_totals_agree(power, expected):
+    rng = np.random.default_rng(0)
+
+    def spending(budget):
+        worth = rng.uniform(0, 1, 6).repeat(LENGTH // 6) ** 2
+        push = worth * (budget / (worth**power).sum()) ** (1 / power)
+        return Episode(rng.normal(size=(LENGTH, 2)), push[:, None] / 4, push * rng.uniform(0.3, 1, LENGTH))
+
+    expert = [spending(rng.uniform(9.8, 10)) for _ in range(30)]
+    rule = RuleEstimator(RUNNER).update(expert, [spending(rng.uniform(15, 30)) for _ in range(40)])
+    assert [term.limit.expression for term in rule.found] == [expected]
