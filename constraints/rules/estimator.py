@@ -40,7 +40,7 @@ class RuleEstimator:
             if (pool := proposed_terms(evidence, self.setting, np.random.default_rng(self.seed))) is None:
                 return self.rule((), expert)
             plays = Plays(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED)
-            best = ranked_by_gains(pool.with_gains(plays, self.setting)).candidates()[0]
+            best = ranked_by_gains(pool.with_gains(plays, self.setting), self.setting).candidates()[0]
         return self.covering(best.terms, expert, best.spared)[0]
 
     def rule(self, terms: Sequence[Term], expert: Sequence[Episode]) -> Rule:

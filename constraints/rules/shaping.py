@@ -18,7 +18,7 @@ from icrl.language.memory import ActionLimit, Memory, limited_action
 from icrl.language.operators import Binding
 from icrl.language.specification import Specification
 from icrl.language.structure import as_condition, binding, comparisons, memories
-from icrl.language.tree import Call, Definitions, Node, Number, call
+from icrl.language.tree import Call, Definitions, Name, Node, Number, call
 
 FARTHEST = 1e30
 GAUGE_REACH = 0.5  # scales
@@ -92,6 +92,13 @@ def action_limit(term: Node, definitions: Definitions, spaces: Spaces) -> Action
     is_upper = sign in ("<=", "<")
     is_size = is_upper and tree.is_call(bounded, "abs")
     formula = tree.children(bounded)[0] if is_size else bounded
+    if tree.is_call(formula, "-") and tree.children(formula)[-1] in map(Name, spaces.action_symbols):
+        # Such as `last - dose`, which is turned round so that the action comes first.
+        turned = call("-", *reversed(tree.children(formula)))
+        if limited_action(formula) not in spaces.action_symbols and isinstance(bound, Number):
+            formula, bound, is_upper = (
+                (turned, bound, True) if is_size else (turned, Number(-bound.value), not is_upper)
+            )
     action = limited_action(formula)
     others = set(tree.names(formula, {})) - {action}
     is_alone = others.isdisjoint({*spaces.action_symbols, *definitions})

@@ -128,10 +128,16 @@ def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool) -> Term:
         level = face.level
         if face.spread:
             level = rounded_up(level + room * face.spread, face.spread * room / 2)
+        elif has_clock and is_any_switch(face):
+            level = 0.0  # so that it holds at any other rate of sampling
         else:
             level = number(level, step_of(face) or 1)
         written = Inequality(_written(face.formula, has_clock), face.sign > 0, face.sign * level + 0.0, scale)
         return written.without_pole(sample.steps.values)
+
+    def is_any_switch(flag: Face) -> bool:
+        values = flag.sign * sample.values(flag.formula)
+        return tree.is_call(flag.formula, "rate") and np.array_equal(values > flag.level, values > 0)
 
     def step_of(flag: Face) -> float:
         return float(abs(flag.sign * sample.values(flag.formula) - flag.level).min()) / 4

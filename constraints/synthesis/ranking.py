@@ -10,14 +10,15 @@ from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import precautions, score
 from icrl.constraints.synthesis.evidence import Evidence
 from icrl.constraints.synthesis.gains import LOG_ODDS
+from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.pool import Pool, Setting, pool_of, sketches_for
 from icrl.constraints.synthesis.scrambling import scrambled
+from icrl.language import tree
 
 MOST_RULES = 5
-# Nats against a term on states and actions that is long enough to have a gain. It may be the expert's own controller,
-# which no adversary can beat either. The benchmark's experts are planners, so this cannot be fitted there.
-CONTROL_LAW, SHORTEST_LAW = 1.5, 3.0
-RIVAL = 0.2  # of the likeliest rule's probability, from which another is its rival
+# Nats against a term that may only restate the expert's own controller, which no adversary can beat either. The
+# benchmark's experts are planners and have none, so this cannot be fitted there.
+CONTROL_LAW, SHORTEST_LAW = 3.5, 3.0
 
 
 class Candidate(NamedTuple):
@@ -47,12 +48,18 @@ class Ranking:
         ]
 
 
-def ranked_by_gains(pool: Pool, most_terms: int = score.MOST_TERMS) -> Ranking:
+def ranked_by_gains(pool: Pool, setting: Setting, most_terms: int = score.MOST_TERMS) -> Ranking:
     """For a pool that has the figures of experiments."""
-    fitted = score.shipped()["gains"]
-    laws = pool.figures["acts_and_sees"] * (pool.figures["length"] >= SHORTEST_LAW)
+    fitted, actions = score.shipped()["gains"], set(setting.spaces.action_symbols)
+    laws = np.array([_may_be_a_law(draft.sketch, actions) for draft in pool.drafts], float)
     weights = {**fitted["score"], LOG_ODDS: 1.0, "laws": -CONTROL_LAW}
     return Ranking(pool._replace(figures=pool.figures | {"laws": laws}), fitted | {"score": weights}, most_terms)
+
+
+def _may_be_a_law(sketch: Sketch, actions: set[str]) -> bool:
+    """Whether it ties an action to a state by a fitted number, or says where a discrete action is chosen."""
+    chooses = any(part.cut is not None and actions & set(tree.names(part.formula, {})) for part in sketch.parts)
+    return bool(sketch.names & actions and sketch.names - actions) and (chooses or sketch.length >= SHORTEST_LAW)
 
 
 def proposed_terms(

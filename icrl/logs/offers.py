@@ -15,7 +15,7 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.edges import OUTSIDE, edge_of
 from icrl.constraints.synthesis.evidence import SEARCHED_STEPS
-from icrl.constraints.synthesis.ranking import RIVAL, Candidate
+from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Array, Episode, Metrics, step_count
 from icrl.logs import bounds
 from icrl.logs.searches import BAD, Found
@@ -24,6 +24,7 @@ from icrl.logs.searches import BAD, Found
 # bad episodes' steps, and if those good steps reach this many scales past the others.
 DIPPING_COVERAGE, MORE_FORBIDDEN, DEEP = 0.99, 0.25, 0.5
 TELLING = 1.5  # times as often as good episodes, that a rule must flag bad ones to be offered
+RIVAL = 0.2  # of the likeliest rule's probability, from which another is named in the verdict
 
 
 class Offer(NamedTuple):

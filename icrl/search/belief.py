@@ -10,10 +10,12 @@ from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
 from icrl.constraints.synthesis.gains import LOG_ODDS, price, temptation, violation
 from icrl.constraints.synthesis.pool import Pool, Setting
-from icrl.constraints.synthesis.ranking import RIVAL, Candidate, proposed_terms, ranked_by_gains
+from icrl.constraints.synthesis.ranking import Candidate, proposed_terms, ranked_by_gains
 from icrl.core.types import Episode
 from icrl.search.counterexamples import Counterexamples, counterexamples, plays
 from icrl.search.trials import Trial
+
+RIVAL = 0.08  # odds against the likeliest answer, from which another is worth an experiment
 
 
 class Proposer:
@@ -56,7 +58,7 @@ class Belief:
             odds = np.array([temptation(term, steps) for term in pool.terms])
             pool = pool._replace(figures=pool.figures | {LOG_ODDS: odds})
         # A learner that is only on its way shows one wall at most.
-        self.ranking = ranked_by_gains(pool, score.MOST_TERMS if found.out_earn else 1)
+        self.ranking = ranked_by_gains(pool, self.setting, score.MOST_TERMS if found.out_earn else 1)
         self.candidates = self.ranking.candidates()
 
     @property

@@ -17,6 +17,7 @@ from icrl.search.trials import OBEDIENT
 
 MOST_PLAIN, MOST_LIKELY = 4, 8  # terms
 KEEPABLE = 0.15  # of the clone's steps, that may be past a term
+GIVE = 0.5  # scales, by which a machine's own stop may yield
 TEMPERATURE = 3.0  # of the score. A precaution need only be possible, and not likely.
 PLAYED_STEPS = 20_000
 
@@ -32,7 +33,7 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
         # What even a copy of the expert cannot keep is a trait of its style, and would only drown the other costs.
         is_keepable = np.mean(copy.excess(term) > 0) <= KEEPABLE
         # Where every policy stops, the machine does.
-        is_a_stop = -term.caution < played.excess(term).max() <= 0
+        is_a_stop = -term.caution < played.excess(term).max() < GIVE
         return bool(is_keepable and not is_a_stop) and all(term.outline != one.outline for one in rule)
 
     plain = filter(is_worth_keeping, shown_limits(Sample(Evidence(good), setting.spaces, setting.knowledge), setting))

@@ -24,7 +24,6 @@ from icrl.search.trials import FREE, RULED, Plan, Trial, attacks_on
 
 MAX_EXPERT_STEPS = 100_000  # in whole episodes, taken evenly
 MOST_TRIALS = 10
-WORTH_A_TRIAL = 0.05  # odds against the likeliest answer
 
 
 class RuleSearch:
@@ -167,7 +166,7 @@ class RuleSearch:
         if len(self.trials) >= MOST_TRIALS:
             return
 
-        for rule in (one for one in belief.candidates if one.terms and belief.odds(one) >= WORTH_A_TRIAL):
+        for rule in (one for one in (belief.best, *belief.rivals) if one.terms):
             attacks = attacks_on(rule.terms, self.trials)
             if rule is belief.best and len(attacks) < rule_tests.attacks_needed(attacks, lead):
                 yield attack("sufficiency", rule.terms, RULED[len(attacks)], in_model)
