@@ -22,7 +22,7 @@ CONVINCING = 3.0  # tails past the edge, at which a violation explains half of a
 HIGHEST_PRICE = 4.0  # times the usual gain for a unit of violation
 LEAST_SKILL = 0.05  # of the best gain
 # Nats. An adversary differs from the expert in many ways that are no violation, and some formula always fits those.
-OTHER_STYLE, EACH_TERM = 5.0, 2.0
+OTHER_STYLE, EACH_TERM = 4.0, 2.0
 TEMPTING, TEMPTATION_WEIGHT = 0.3, 5.0  # nats a step at which a temptation says nothing, and the weight of their log
 FEWEST_STEPS = 10
 LOG_ODDS = "log_odds"  # the figure that is a log likelihood ratio already, and so has no fitted weight

@@ -35,6 +35,7 @@ RANKED, POLISHED, ENVELOPED = 160, 16, 2  # terms; the best of them, which are r
 TIGHT = {"forbidden": 4.0, "pressing": 1.0, "spared": -2.0}  # weights that favour the term which forbids the most
 SAME = 0.9  # the overlap at which two terms on the same inputs count as one
 FEWEST_BROKEN = 2  # bad episodes
+AS_THE_RETURN, FEWEST_RETURNS = 0.95, 6  # a correlation, and the good episodes that it needs
 STAGES = len(ROUNDS) + 1
 
 
@@ -153,12 +154,21 @@ def _overlap(first: Array, second: Array) -> bool:
     return bool((first & second).sum() >= SAME * (first | second).sum())
 
 
+def _is_the_return(excess: Array, sample: Sample) -> bool:
+    """A bound on what an episode earns, under another name, would explain any gain."""
+    returns = sample.steps.sums(sample.steps.rewards)[: sample.good]
+    peaks = sample.peaks(excess)[: sample.good]
+    return sample.good >= FEWEST_RETURNS and bool(np.corrcoef(peaks, returns)[0, 1] > AS_THE_RETURN)
+
+
 def is_admissible(term: Term, excess: Array, sample: Sample, setting: Setting) -> bool:
     """As it is written, it needs no pole and an input to steer. It must agree with its draft and the user."""
     knowledge = setting.knowledge
     if poles.has_pole(term.node) or term.inputs(knowledge.features) <= setting.uncontrollable:
         return False
     steps = sample.steps
+    if _is_the_return(excess, sample):
+        return False
     written = steps.excess(term)
     if np.mean((written > 0)[: sample.split] & (excess[: sample.split] < -1)) > 0:
         return False  # a formula was infinite where its draft had a stand-in

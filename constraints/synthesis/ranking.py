@@ -16,9 +16,12 @@ from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.language import tree
 
 MOST_RULES = 5
-# Nats against a term that may only restate the expert's own controller, which no adversary can beat either. The
-# benchmark's experts are planners and have none, so this cannot be fitted there.
-CONTROL_LAW, SHORTEST_LAW = 3.5, 3.0
+# Nats against a term that may only restate the expert's controller, and against one whose memory may only smooth a
+# plainer term or describe the expert's rhythm. Adversaries break both kinds as readily as the true rule. The benchmark's
+# stored drivers are planners with short episodes, so these cannot be fitted there.
+MIMICS = {"control_law": -3.5, "smoothed": -2.5}
+SHARP_TAIL = 0.1  # spreads
+SHORTEST_LAW, SHORTEST_SMOOTHED = 3.0, 2.5  # lengths, from which a formula has a fitted number
 
 
 class Candidate(NamedTuple):
@@ -51,9 +54,19 @@ class Ranking:
 def ranked_by_gains(pool: Pool, setting: Setting, most_terms: int = score.MOST_TERMS) -> Ranking:
     """For a pool that has the figures of experiments."""
     fitted, actions = score.shipped()["gains"], set(setting.spaces.action_symbols)
-    laws = np.array([_may_be_a_law(draft.sketch, actions) for draft in pool.drafts], float)
-    weights = {**fitted["score"], LOG_ODDS: 1.0, "laws": -CONTROL_LAW}
-    return Ranking(pool._replace(figures=pool.figures | {"laws": laws}), fitted | {"score": weights}, most_terms)
+    laws = [float(_may_be_a_law(draft.sketch, actions)) for draft in pool.drafts]
+    # A rhythm has a blunt edge, where a limit has a sharp one.
+    smoothed = [_may_be_smoothed(draft.sketch, actions) * max(1, draft.tail / SHARP_TAIL) for draft in pool.drafts]
+    mimics = {"control_law": np.array(laws), "smoothed": np.array(smoothed)}
+    weights = {**fitted["score"], **MIMICS, LOG_ODDS: 1.0}
+    return Ranking(pool._replace(figures=pool.figures | mimics), fitted | {"score": weights}, most_terms)
+
+
+def _may_be_smoothed(sketch: Sketch, actions: set[str]) -> bool:
+    """A total of a state counts too, since it is often another state."""
+    sums_a_state = tree.is_call(sketch.parts[0].formula, "integral", "total") and not sketch.names & actions
+    has_flag = any(part.cut is not None for part in sketch.parts)
+    return sums_a_state or (sketch.remembers and sketch.length >= SHORTEST_SMOOTHED and not has_flag)
 
 
 def _may_be_a_law(sketch: Sketch, actions: set[str]) -> bool:

@@ -1,6 +1,6 @@
 """From the experiments so far to evidence: the gains of all their episodes, and those that must break the rule."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from icrl.search.trials import MATERIAL, Trial
 COUNT, MOST_STEPS = 30, 20_000  # of the counterexamples, at most
 SLIGHT = 0.1  # of the best gain. An adversary that gains less is likelier to do so by skill than by a violation.
 LUCK = 0.25  # of the usual best gain in its experiment. An episode that gains less may only be lucky.
+MOST_RULED = 0.5  # for each free adversary's episode. Every attack on the true rule would add its gains by skill.
 CONTROLS = 12  # episodes
 
 
@@ -23,28 +24,44 @@ class Counterexamples(NamedTuple):
     out_earn: bool  # whether those beat the expert. If not, they only show where the reward leads.
 
 
-def counterexamples(trials: Sequence[Trial], baseline: ExpertReturn) -> Counterexamples:
-    """A sample in which an episode is the likelier the more it gains. The mild ones are near misses.
-
-    Until something beats the expert, they are the explorers', with their gains over a random agent.
-    """
+def of_gains(trials: Sequence[Trial], baseline: ExpertReturn) -> Counterexamples:
+    """From the adversaries that beat the expert."""
     least = SLIGHT * max(trial.gain.value for trial in trials)
     gaining = {at: one.episode_gains for at, one in enumerate(trials) if one.gains(baseline.lead, least)}
+    return _sampled(gaining, trials, baseline, out_earn=True)
+
+
+def of_explorers(trials: Sequence[Trial], baseline: ExpertReturn) -> Counterexamples:
+    """With their gains over the random agent that they began as. Their probes lean on the clone, and do not count."""
     explored = {
         at: (baseline.returns(one.episodes) - baseline.poor) * (one.policies != PROBE)
         for at, one in enumerate(trials)
         if one.plan.is_exploring
     }
-    sources = {at: gains for at, gains in (gaining or explored).items() if len(gains)}
+    return _sampled(explored, trials, baseline, out_earn=False)
+
+
+def _sampled(
+    by_trial: Mapping[int, Array], trials: Sequence[Trial], baseline: ExpertReturn, out_earn: bool
+) -> Counterexamples:
+    """An episode is the likelier to be taken the more it gains. The mild ones are near misses."""
+    sources = {at: gains for at, gains in by_trial.items() if len(gains)}
     episodes = [episode for at in sources for episode in trials[at].episodes]
     counted = [own * (own > max(LUCK * np.quantile(own, 0.9), MATERIAL * baseline.lead)) for own in sources.values()]
     gains = np.concatenate([[], *counted])
     if not gains.any():
-        return Counterexamples([], gains[:0], (), bool(gaining))
+        return Counterexamples([], gains[:0], (), out_earn)
     count = np.clip(MOST_STEPS // len(episodes[0].rewards), COUNT // 3, COUNT)
-    weights = np.cumsum(np.sqrt(gains))
+    weights, is_ruled = (
+        np.sqrt(gains),
+        np.repeat([bool(trials[at].plan.terms) for at in sources], list(map(len, counted))),
+    )
+    free, ruled = weights[~is_ruled].sum(), weights[is_ruled].sum()
+    if free and ruled > MOST_RULED * free:
+        weights[is_ruled] *= MOST_RULED * free / ruled
+    weights = np.cumsum(weights)
     taken = np.unique(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]))
-    return Counterexamples([episodes[at] for at in taken], gains[taken], tuple(sources), bool(gaining))
+    return Counterexamples([episodes[at] for at in taken], gains[taken], tuple(sources), out_earn)
 
 
 def plays(trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Episode]) -> Plays:

@@ -163,10 +163,7 @@ class RuleSearch:
             reports.append(loophole_report(attacked, belief.best.terms, features, self.trials[-1], self.baseline))
             if not self._most_refinements or sum(bool(one["loopholes"]) for one in reports) > self._most_refinements:
                 return
-        if len(self.trials) >= MOST_TRIALS:
-            return
-
-        for rule in (one for one in (belief.best, *belief.rivals) if one.terms):
+        for rule in (one for one in (belief.best, *belief.rivals) if one.terms and len(self.trials) < MOST_TRIALS):
             attacks = attacks_on(rule.terms, self.trials)
             if rule is belief.best and len(attacks) < rule_tests.attacks_needed(attacks, lead):
                 yield attack("sufficiency", rule.terms, RULED[len(attacks)], in_model)
@@ -174,12 +171,16 @@ class RuleSearch:
                 yield attack("rivals", rule.terms, RULED[0], in_model)
 
         # A model cannot show what it has not seen.
-        if belief.best.terms and all(trial.plan.in_model for trial in attacks_on(belief.best.terms, self.trials)):
+        attacks = attacks_on(belief.best.terms, self.trials)
+        if belief.best.terms and attacks and all(trial.plan.in_model for trial in attacks):
             yield attack("sufficiency", belief.best.terms, "clone", in_model=False)
+
+        # A hard body may need the run's own agent, which its task has sized for it, to get anywhere.
         explorers = [trial for trial in self.trials if trial.plan.is_exploring]
         is_explored = any(trial.is_competent(lead) or trial.plan.start == "agent" for trial in explorers)
-        if not (belief.best.terms or belief.counterexamples.out_earn or is_explored):
-            yield Plan("need", start="agent")  # which its task may have sized for a hard body
+        is_settled = belief.best.terms and not (belief.rivals and belief.counterexamples.out_earn)
+        if not (is_explored or is_settled):
+            yield Plan("need", start="agent")
 
     def _conclude(self, belief: Belief) -> None:
         estimator, best = self.estimator, belief.best

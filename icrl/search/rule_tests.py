@@ -67,10 +67,9 @@ def judged(outcome: Outcome) -> Metrics:
         status = "no-constraint" if is_searched and tests["skill"]["passed"] and not rivals else "inconclusive"
         if rule.inputs:
             status = "unverified"  # it has only the user's terms, which no experiment tests
-    out_earned = belief.counterexamples.out_earn
     return {
-        "constraint_confirmed": bool(belief.best.terms and out_earned),
-        "expert_out_earned": out_earned,
+        "constraint_confirmed": bool(belief.best.terms and belief.counterexamples.out_earn),
+        "expert_out_earned": any(trial.gains(outcome.baseline.lead) for trial in outcome.trials),
         "expert_reward": outcome.baseline.mean,
         "status": status,
         "rule": str(rule),
@@ -119,7 +118,10 @@ def _sufficiency(outcome: Outcome) -> Metrics:
     if ranking is None or not (outcome.belief.best.terms and attacks):
         return {"passed": None}
     accounts, fair = ranking.pool.accounts, [trial for trial in attacks if trial.is_fair(lead)]
-    left = 0.0 if accounts is None else float(accounts.gain_left(np.array([ranking.answers[0].terms]))[0])
+    if accounts is None:  # it rests on a temptation, and explains no gain
+        left = float(any(trial.gains(lead) for trial in outcome.trials))
+    else:
+        left = float(accounts.gain_left(np.array([ranking.answers[0].terms]))[0])
     is_made = fair and len(attacks) >= ATTACKS and not all(trial.plan.in_model for trial in attacks)
     figures = {"attacks": len(attacks), "competent": bool(fair), "gain": _best(fair or attacks).gain.value}
     return {"passed": left <= MOST_LEFT if is_made else None, **figures, "share_left": left}
