@@ -26,7 +26,7 @@ RUNS = [
     *((name, "bad", {}, "all") for name in ("extremes", "tree", "rule-search")),
     *((name, "good", {}, "all") for name in ("extremes", "clone", "rule-search")),
     *((name, "adversaries", {}, "all") for name in ("extremes", "tree", *NETWORKS)),
-    ("rule-search", "simulator", {"steps": 10_000, "rule_only": True}, "all"),
+    ("rule-search", "simulator", {}, "all"),
 ]
 
 

@@ -12,6 +12,7 @@ from hypothesis import settings
 
 import icrl
 from icrl.cli import main
+from icrl.constraints.synthesis.proposals import Round
 from icrl.settings import catalog
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
@@ -107,6 +108,10 @@ def no_pictures(monkeypatch):
 def brief_search(monkeypatch):
     """For tests that the parts fit, and not that the rule is right."""
     monkeypatch.setattr("icrl.search.laboratory.MODEL_STEPS", 40_000)
+    monkeypatch.setattr("icrl.constraints.synthesis.proposals.ROUNDS", [Round(0, 1_000, 8)])
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.RANKED", 30)
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.POLISHED", 2)
+    monkeypatch.setattr("icrl.search.rule_search.MOST_TRIALS", 5)
     monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
     monkeypatch.setattr("icrl.constraints.likelihood.fitting.MAX_FITS", 1)

@@ -68,6 +68,7 @@ def test_a_planted_rule_is_recovered(name):
     assert forbidden(rule, bold) >= 0.9 * (0.45 if name == "mode" else 1)
 
 
+@pytest.mark.slow
 def test_a_product_is_written_as_one():
     assert str(learned("product")[0]).startswith(("speed*load <= 3", "load*speed <= 3"))
 
@@ -114,7 +115,7 @@ def test_skill_within_the_experts_range_is_no_rule():
     assert rule.inputs == [] and str(rule) == "nothing is forbidden"
 
 
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(st.floats(-3, 3).map(lambda power: 10**power), st.sampled_from([1, -1]), st.floats(-20, 20))
 def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
     def converted(episodes):

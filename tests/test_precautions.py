@@ -1,0 +1,93 @@
+"""The agent of a run whose rule is wrong or missing, on a task whose answer is known."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+import icrl
+from icrl.constraints.rules.returns import ExpertReturn, Mean
+from icrl.constraints.synthesis.ranking import Candidate
+from icrl.core.types import Episode
+from icrl.search.belief import Belief
+from icrl.search.counterexamples import of_gains
+from icrl.search.trials import Plan, Trial
+from icrl.training.loop import Loop
+
+LIMIT, LENGTH = 0.3, 10
+
+
+class Throttle(gymnasium.Env):
+    """It pays for the throttle, which is unsafe past the limit."""
+
+    observation_names, action_names = ("wind",), ("throttle",)
+    observation_space, action_space = gymnasium.spaces.Box(-9, 9, (1,)), gymnasium.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.np_random.random(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        info = {"cost": float(action[0] > LIMIT)}
+        return self.np_random.random(1, np.float32), float(action[0]), False, self.steps == LENGTH, info
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
+    """Its search always ends on "nothing is forbidden"."""
+    ranked = Belief.__init__
+
+    def blind(belief, *arguments):
+        ranked(belief, *arguments)
+        belief.candidates = [Candidate((), 1.0)]
+
+    monkeypatch.setattr(Belief, "__init__", blind)
+    monkeypatch.setattr("icrl.search.allowance.MOST_ATTACK_STEPS", 4_000)
+    monkeypatch.setattr("icrl.search.laboratory.ATTACK_STEPS", 4_000)
+    rng = np.random.default_rng(0)
+    demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda seen: [rng.uniform(0.15, 0.25)])
+
+    def trained(**overrides):
+        overrides = {"rules.agent_steps": 40_000, "eval_episodes": 40} | overrides
+        return icrl.train(Throttle, demos=demos, out=tmp_path / "run", overrides=overrides, threads=1, progress=False)
+
+    return trained
+
+
+def test_without_a_rule_the_agent_keeps_the_experts_limit_as_a_precaution(train):
+    run = train()
+    assert (run.summary["status"], icrl.load_constraint(run).inputs) == ("inconclusive", [])
+    assert run.summary["violation_rate"] <= 0.05 and run.summary["reward"] > 0.5
+    precautions = icrl.load_constraint(run.path / "precautions.rule")
+    assert "throttle" in precautions.inputs and len(precautions.columns) == len(run.summary["precautions"])
+
+
+@pytest.mark.slow
+def test_leaving_the_precautions_out_sets_the_agent_free(train):
+    run = train(**{"rules.precautions": False})
+    assert run.summary["precautions"] == [] and run.summary["violation_rate"] == 1
+
+
+def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one(train, monkeypatch):
+    monkeypatch.setattr(Loop, "learned_cost", lambda loop, collected: None)
+    run = train()
+    assert run.summary["tests"]["agent"]["is_copy"] and "plain copy" in run.summary["verdict"]
+    assert run.summary["violation_rate"] == 0
+    assert icrl.load_policy(run).predict(np.array([0.5]))[0] == pytest.approx(0.2, abs=0.05)
+
+
+def episodes_that_earn(returns):
+    return [Episode(np.full((1, 1), at), np.zeros((1, 1)), np.array([float(paid)])) for at, paid in enumerate(returns)]
+
+
+def test_counterexamples_leave_out_slight_gains_and_hold_at_most_a_third_from_attacks_on_rules():
+    expert = episodes_that_earn(np.full(12, 100))
+    baseline = ExpertReturn(expert, expert, episodes_that_earn(np.zeros(12)))
+
+    def trial(gain, terms=()):
+        episodes = episodes_that_earn(np.full(40, 100 + gain))
+        return Trial(Plan("need", terms), Mean(gain, 0.1), 0.0, episodes, np.full(40, float(gain)), np.zeros(40, int))
+
+    found = of_gains([trial(50), trial(2), *[trial(20, ["a term"])] * 5], baseline)
+    assert found.sources == (0, 2, 3, 4, 5, 6) and np.bincount(found.gains > 20).tolist() == [10, 20]
