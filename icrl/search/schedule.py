@@ -10,6 +10,7 @@ from icrl.constraints.rules.rule import Rule
 from icrl.core.types import Array, Episode
 from icrl.search.rule_search import RuleSearch
 from icrl.search.rule_tests import TOLERATED, agent_test
+from icrl.settings.schema import MultiplierSettings
 from icrl.training.loop import Loop, Schedule
 
 LAST_BATCHES = 2  # of episodes, for testing the agent and a copy of the expert
@@ -73,13 +74,15 @@ class SearchFirst(Schedule):
         return played.episodes, Mean.of(self.search.baseline.gains(*played))
 
     def _breaches(self, episodes: Sequence[Episode]) -> Array:
-        """The share of each episode's steps that break the rule or a precaution."""
-        assert self.loop.constraint is not None
-        return np.array([self.loop.constraint.of_episode(*one[:2]).any(1).mean() for one in episodes])
+        """The share of each episode's steps that break the rule or, unless the search verified that, a precaution."""
+        limits = self.search.rule if self.loop.findings["status"] == "verified" else self.loop.constraint
+        assert limits is not None
+        return np.array([limits.of_episode(*one[:2]).any(1).mean() for one in episodes])
 
     def _may_replace(self, episodes: Sequence[Episode]) -> bool:
         """Not where the user has granted the agent some violations."""
         settings, breaches = self.loop.settings, self._breaches(episodes)
-        if not settings.rules.precautions or settings.violation_rate or np.any(settings.multiplier.budget):
+        has_budget = np.max(settings.multiplier.budget) > MultiplierSettings().budget
+        if not settings.rules.precautions or settings.violation_rate or has_budget:
             return False
         return bool(np.mean(breaches > 0) > TOLERATED and breaches.mean() > self._breaches(self.search.cloned).mean())
