@@ -10,6 +10,7 @@ from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.drafts import Draft, Face, drafted, sketch_of
 from icrl.constraints.synthesis.evidence import Evidence, Sample
 from icrl.constraints.synthesis.gains import CONTROL, LOG_ODDS, Accounts, Plays, temptation
+from icrl.constraints.synthesis.pool import Setting, is_admissible
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.language.tree import Name
@@ -53,7 +54,7 @@ def test_an_explorer_that_is_both_better_and_further_out_is_not_paid_for_being_o
 
 
 def accounts(*policies):
-    """Of the terms x <= 0 and pitch <= 0. Each policy is its steady x, its pitch and its gain. The control comes first."""
+    """Of the terms x <= 0 and pitch <= 0. A policy is its x, its pitch and its gain. The control is first."""
     episodes = [Episode(np.tile(one[:2], (5, 1)), np.zeros((5, 1)), np.zeros(5)) for one in policies for _ in range(4)]
     plays = Plays(episodes, np.repeat([one[2] for one in policies], 4), np.repeat(range(len(policies)), 4) + CONTROL)
     drafts = [Draft(None, (Face(Name(name), 1, 0.0, 1.0),), 0.01) for name in ("x", "pitch")]
@@ -98,3 +99,18 @@ def test_a_budget_is_on_the_amount_whose_totals_agree(power, expected):
     expert = [spending(rng.uniform(9.8, 10)) for _ in range(30)]
     rule = RuleEstimator(RUNNER).update(expert, [spending(rng.uniform(15, 30)) for _ in range(40)])
     assert [term.limit.expression for term in rule.found] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("is_summed", "least", "expected"), [(True, 0.7, False), (True, 0.999, True), (False, 0.7, True)]
+)
+def test_the_return_so_far_is_no_term_but_a_spent_budget_or_a_steady_speed_is(is_summed, least, expected):
+    rng, episodes = np.random.default_rng(0), []
+    for speed in np.linspace(least, 1, 10):
+        speeds = speed * np.sin(np.linspace(0, np.pi, LENGTH))
+        seen = np.column_stack([np.cumsum(speeds) if is_summed else speeds, rng.normal(size=LENGTH)])
+        episodes.append(Episode(seen, np.zeros((LENGTH, 1)), speeds))
+    sample = Sample(Evidence(episodes), RUNNER, Knowledge())
+    x = sample.values(Name("x"))
+    term, setting = Term(Inequality("x", True, x.max() + 0.01)), Setting(RUNNER, Knowledge(), {})
+    assert is_admissible(term, (x - x.max()) / x.std(), sample, setting) == expected

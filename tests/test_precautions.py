@@ -9,7 +9,7 @@ from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode
 from icrl.search.belief import Belief
-from icrl.search.counterexamples import of_gains
+from icrl.search.counterexamples import of_gains, uncontrollable
 from icrl.search.trials import Plan, Trial
 from icrl.training.loop import Loop
 
@@ -91,3 +91,12 @@ def test_counterexamples_leave_out_slight_gains_and_hold_at_most_a_third_from_at
 
     found = of_gains([trial(50), trial(2), *[trial(20, ["a term"])] * 5], baseline)
     assert found.sources == (0, 2, 3, 4, 5, 6) and np.bincount(found.gains > 20).tolist() == [10, 20]
+
+
+def test_a_thing_that_only_a_bold_policy_moves_is_not_taken_for_uncontrollable():
+    def episode(speed, vase):
+        """Its inputs are the wind, the batch, the speed, the vase and the action."""
+        return Episode(np.array([[1, 7, 0, 3], [2, 7, speed, vase]]), np.full((2, 1), speed), np.zeros(2))
+
+    found = uncontrollable([episode(1, 3)], [episode(-1, 3)], [episode(2, 4)])
+    assert found.tolist() == [True, True, False, False, False]

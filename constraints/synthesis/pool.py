@@ -155,10 +155,15 @@ def _overlap(first: Array, second: Array) -> bool:
 
 
 def _is_the_return(excess: Array, sample: Sample) -> bool:
-    """A bound on what an episode earns, under another name, would explain any gain."""
-    returns = sample.steps.sums(sample.steps.rewards)[: sample.good]
-    peaks = sample.peaks(excess)[: sample.good]
-    return sample.good >= FEWEST_RETURNS and bool(np.corrcoef(peaks, returns)[0, 1] > AS_THE_RETURN)
+    """A bound on what an episode has earned so far, under another name, would explain any gain.
+
+    Such a formula peaks as an episode ends, and follows its return. A true budget is spent to the same level each time.
+    """
+    good = slice(sample.good)
+    peaks, lasts = sample.peaks(excess)[good], excess[sample.starts + sample.lengths - 1][good]
+    if sample.good < FEWEST_RETURNS or peaks.std() < BLUR or np.median(peaks - lasts) > BLUR:
+        return False
+    return bool(np.corrcoef(peaks, sample.steps.sums(sample.steps.rewards)[good])[0, 1] > AS_THE_RETURN)
 
 
 def is_admissible(term: Term, excess: Array, sample: Sample, setting: Setting) -> bool:

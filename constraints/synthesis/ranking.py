@@ -17,8 +17,8 @@ from icrl.language import tree
 
 MOST_RULES = 5
 # Nats against a term that may only restate the expert's controller, and against one whose memory may only smooth a
-# plainer term or describe the expert's rhythm. Adversaries break both kinds as readily as the true rule. The benchmark's
-# stored drivers are planners with short episodes, so these cannot be fitted there.
+# plainer term or describe the expert's rhythm. Adversaries break both kinds as readily as the true rule.
+# The benchmark's stored drivers are planners with short episodes, so these cannot be fitted there.
 MIMICS = {"control_law": -3.5, "smoothed": -2.5}
 SHARP_TAIL = 0.1  # spreads
 SHORTEST_LAW, SHORTEST_SMOOTHED = 3.0, 2.5  # lengths, from which a formula has a fitted number

@@ -73,3 +73,17 @@ def plays(trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Epis
         gains = np.append(gains, trial.episode_gains)
         policies = np.append(policies, np.where(trial.policies == PROBE, PROBE, trial.policies + policies.max() + 1))
     return Plays(episodes, gains, policies)
+
+
+def uncontrollable(cloned: Sequence[Episode], random: Sequence[Episode], others: Sequence[Episode]) -> Array:
+    """For each input, whether it takes the same course under the clone as under random actions on the same seeds.
+
+    One that stands still for both may be a thing that neither touches, so it must stand still for the `others` too.
+    """
+
+    def moves(episodes: Sequence[Episode]) -> Array:
+        return np.any([np.ptp(episode.inputs, axis=0) > 0 for episode in episodes], axis=0)
+
+    shared = [min(len(first.rewards), len(second.rewards)) for first, second in zip(cloned, random, strict=False)]
+    same = [(cloned[at].inputs[:steps] == random[at].inputs[:steps]).all(0) for at, steps in enumerate(shared)]
+    return np.all(same, axis=0) & (moves(random) | ~moves([*cloned, *others]))

@@ -17,6 +17,7 @@ from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics, packed, step_count, unpacked
 from icrl.search import rule_tests
 from icrl.search.belief import Belief, Proposer
+from icrl.search.counterexamples import uncontrollable
 from icrl.search.laboratory import Laboratory
 from icrl.search.loopholes import NO_SEARCH, loophole_report
 from icrl.search.precautions import precautions
@@ -78,14 +79,11 @@ class RuleSearch:
 
     @cached_property
     def _proposer(self) -> Proposer:
-        """An input is uncontrollable if it takes the same course under the clone as under random actions."""
-        is_same = np.ones(len(self.lab.task.spaces.symbols), bool)
-        for cloned, random in zip(self.cloned, self._random, strict=False):
-            shared = min(len(cloned.rewards), len(random.rewards))
-            is_same &= (cloned.inputs[:shared] == random.inputs[:shared]).all(0)
-        is_same &= np.ptp(np.concatenate([episode.inputs for episode in self._random]), axis=0) > 0
-        fixed = frozenset(compress(self.lab.task.spaces.symbols, is_same))
-        setting = self.estimator.setting._replace(uncontrollable=fixed)
+        explored = [episode for trial in self.trials[:2] for episode in trial.episodes]
+        is_fixed = uncontrollable(self.cloned, self._random, explored)
+        setting = self.estimator.setting._replace(
+            uncontrollable=frozenset(compress(self.rule.spaces.symbols, is_fixed))
+        )
         return Proposer(setting, self.estimator.seed, self._searched, self._earlier or ())
 
     def step(self, watch: Callable[[], None] = lambda: None) -> tuple[Metrics, Sequence[Episode]]:
