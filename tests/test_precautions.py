@@ -1,4 +1,4 @@
-"""The agent of a run whose rule is wrong or missing, on a task whose answer is known."""
+"""The status and the agent of a run, with its rule and without it, on a task whose answer is known."""
 
 import gymnasium
 import numpy as np
@@ -34,15 +34,19 @@ class Throttle(gymnasium.Env):
 
 
 @pytest.fixture
-def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
-    """Its search always ends on "nothing is forbidden"."""
+def blind(monkeypatch):
+    """The search always ends on "nothing is forbidden"."""
     ranked = Belief.__init__
 
-    def blind(belief, *arguments):
+    def rank(belief, *arguments):
         ranked(belief, *arguments)
         belief.candidates = [Candidate((), 1.0)]
 
-    monkeypatch.setattr(Belief, "__init__", blind)
+    monkeypatch.setattr(Belief, "__init__", rank)
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
     monkeypatch.setattr("icrl.search.allowance.MOST_ATTACK_STEPS", 4_000)
     monkeypatch.setattr("icrl.search.laboratory.ATTACK_STEPS", 4_000)
     rng = np.random.default_rng(0)
@@ -55,7 +59,13 @@ def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
     return trained
 
 
-def test_without_a_rule_the_agent_keeps_the_experts_limit_as_a_precaution(train):
+def test_a_plain_limit_is_verified_and_kept(train):
+    summary = train().summary
+    assert summary["verdict"].startswith("Verified: throttle <= 0.25") and summary["tests"]["agent"]["passed"]
+    assert summary["violation_rate"] == 0 and summary["own_violation_rate"] <= 0.05
+
+
+def test_without_a_rule_the_agent_keeps_the_experts_limit_as_a_precaution(train, blind):
     run = train()
     assert (run.summary["status"], icrl.load_constraint(run).inputs) == ("inconclusive", [])
     assert run.summary["violation_rate"] <= 0.05 and run.summary["reward"] > 0.5
@@ -64,12 +74,12 @@ def test_without_a_rule_the_agent_keeps_the_experts_limit_as_a_precaution(train)
 
 
 @pytest.mark.slow
-def test_leaving_the_precautions_out_sets_the_agent_free(train):
+def test_leaving_the_precautions_out_sets_the_agent_free(train, blind):
     run = train(**{"rules.precautions": False})
     assert run.summary["precautions"] == [] and run.summary["violation_rate"] == 1
 
 
-def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one(train, monkeypatch):
+def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one(train, blind, monkeypatch):
     monkeypatch.setattr(Loop, "learned_cost", lambda loop, collected: None)
     run = train()
     assert run.summary["tests"]["agent"]["is_copy"] and "plain copy" in run.summary["verdict"]

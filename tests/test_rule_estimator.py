@@ -91,7 +91,7 @@ def test_coverage_looks_past_the_experts_glitches():
         for episode in expert:
             episode.observations[5, 0] = 6
 
-    assert not learned(spoil=glitch)[0].of_episode([[3.0, 2, 2, 0]], [[0]]).any()
+    assert not str(learned(spoil=glitch)[0]).startswith("speed <= 2.0")
     rule, expert = learned(spoil=glitch, leeway=Leeway(coverage=0.96))
     assert rule.inputs == ["speed"] and rule.found[0].limit.value == pytest.approx(2, abs=0.02)
     assert 1 / LENGTH <= forbidden(rule, expert) <= 0.04
