@@ -92,7 +92,7 @@ def action_limit(term: Node, definitions: Definitions, spaces: Spaces) -> Action
     is_upper = sign in ("<=", "<")
     is_size = is_upper and tree.is_call(bounded, "abs")
     formula = tree.children(bounded)[0] if is_size else bounded
-    if tree.is_call(formula, "-") and tree.children(formula)[-1] in map(Name, spaces.action_symbols):
+    if tree.is_call(formula, "-") and tree.children(formula)[-1] in [Name(name) for name in spaces.action_symbols]:
         # Such as `last - dose`, which is turned round so that the action comes first.
         turned = call("-", *reversed(tree.children(formula)))
         if limited_action(formula) not in spaces.action_symbols and isinstance(bound, Number):

@@ -115,7 +115,9 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
             "The gain hardly returns without one of its terms, which may be a habit",
             "Check each term in learned.rule.",
         )
-    if tests["fit"]["passed"] is None:
+    if tests["fit"].get("has_window"):
+        yield "No experiment can tell how far back it should look", "If you know that, write the term in a --rule file."
+    elif tests["fit"]["passed"] is None:
         yield "No demonstration was held out to test its bounds", "Give ten demonstrations or more."
     elif tests["fit"].get("tail", 0) > SHARP:
         yield "The expert's episodes do not stop at one value of it, so it may be chance", "Give more demonstrations."

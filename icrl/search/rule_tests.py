@@ -146,7 +146,15 @@ def _fit(outcome: Outcome) -> Metrics:
     mislabelled = min(ceil(leeway.violating_share * len(shares)), (len(shares) - 1) // 2)
     allowed = float(np.mean(shares[mislabelled:]))
     ranking, passed = outcome.belief.ranking, allowed >= ALLOWED * leeway.coverage
-    tail = max((ranking.pool.drafts[at].tail for at in ranking.answers[0].terms), default=0.0) if ranking else 0.0
+    terms = (
+        [(ranking.pool.drafts[at], ranking.pool.figures["smoothed"][at]) for at in ranking.answers[0].terms]
+        if ranking
+        else []
+    )
+    if any(is_smoothed for _, is_smoothed in terms):
+        # An expert that keeps a limit over one window keeps it over any multiple, and no experiment parts the two.
+        return {"passed": None, "allowed": allowed, "has_window": True}
+    tail = max((draft.tail for draft, _ in terms), default=0.0)
     return {"passed": passed and tail <= SHARP, "allowed": allowed, "held_out": len(outcome.held_out), "tail": tail}
 
 
