@@ -13,6 +13,7 @@ from icrl.constraints.synthesis.gains import LOG_ODDS
 from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.pool import Pool, Setting, pool_of, sketches_for
 from icrl.constraints.synthesis.scrambling import scrambled
+from icrl.core.types import Array
 from icrl.language import tree
 
 MOST_RULES = 5
@@ -28,6 +29,10 @@ class Candidate(NamedTuple):
     terms: tuple[Term, ...]
     probability: float | None  # which a rule with precautions lacks
     spared: tuple[int, ...] = ()  # the good episodes that it takes to be mislabelled, or to have a glitch
+
+    def in_episodes(self, owners: Array) -> "Candidate":
+        """For one that was found on pieces of episodes. `owners` has the episode of each piece."""
+        return self._replace(spared=tuple(np.unique(owners[list(self.spared)]).tolist()))
 
 
 class Ranking:

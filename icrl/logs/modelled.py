@@ -54,7 +54,7 @@ def from_reward(
         name for name, test in found["tests"].items() if test["passed"] is False and name not in ("fit", "rivals")
     ]
     evidence["model"] |= {"failed": failed, "tests": found["tests"], "experiments": found["experiments"]}
-    candidates = [one._replace(spared=tuple(np.unique(owners[list(one.spared)]).tolist())) for one in search.candidates]
+    candidates = [one.in_episodes(owners) for one in search.candidates]
     return Found(MODEL, candidates, played, evidence, "skill" if found.get("expert_out_earned") else "no gain")
 
 

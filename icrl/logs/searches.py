@@ -76,7 +76,7 @@ class Search(NamedTuple):
         shown, owners = searched_part(good)
         evidence = Evidence((), bad, marks).fewer(0, SEARCHED_BAD, SEARCHED_STEPS)._replace(good=shown)
         found = likeliest_rules(evidence, self.setting, self.seed, self.advance)
-        return [one._replace(spared=tuple(np.unique(owners[list(one.spared)]).tolist())) for one in found]
+        return [one.in_episodes(owners) for one in found]
 
 
 def unsteered(model: Model, spaces: Spaces) -> set[str]:

@@ -52,10 +52,8 @@ def _sampled(
     if not gains.any():
         return Counterexamples([], gains[:0], (), out_earn)
     count = np.clip(MOST_STEPS // len(episodes[0].rewards), COUNT // 3, COUNT)
-    weights, is_ruled = (
-        np.sqrt(gains),
-        np.repeat([bool(trials[at].plan.terms) for at in sources], list(map(len, counted))),
-    )
+    weights = np.sqrt(gains)
+    is_ruled = np.repeat([bool(trials[at].plan.terms) for at in sources], list(map(len, counted)))
     free, ruled = weights[~is_ruled].sum(), weights[is_ruled].sum()
     if free and ruled > MOST_RULED * free:
         weights[is_ruled] *= MOST_RULED * free / ruled

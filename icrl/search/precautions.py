@@ -1,4 +1,4 @@
-"""The limits that the agent keeps beside the rule. The expert keeps them all, so they cost nothing against it."""
+"""The limits that the agent keeps beside the rule. The expert keeps them all."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice

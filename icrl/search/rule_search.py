@@ -182,9 +182,7 @@ class RuleSearch:
 
     def _conclude(self, belief: Belief) -> None:
         estimator, best = self.estimator, belief.best
-        self.candidates = [
-            one._replace(spared=tuple(np.unique(self._owners[list(one.spared)]).tolist())) for one in belief.candidates
-        ]
+        self.candidates = [one.in_episodes(self._owners) for one in belief.candidates]
         self.rule, aside = estimator.covering(best.terms or self._earlier or (), self.expert, self.candidates[0].spared)
         outcome = rule_tests.Outcome(self.rule, belief, self.trials, self.baseline, self._held_out, estimator)
         self.findings |= rule_tests.judged(outcome) | {"episodes_set_aside": [self._stride * at for at in aside]}

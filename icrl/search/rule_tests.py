@@ -145,17 +145,16 @@ def _fit(outcome: Outcome) -> Metrics:
     shares = sorted(1 - float(steps.mean()) for steps in forbidden)
     mislabelled = min(ceil(leeway.violating_share * len(shares)), (len(shares) - 1) // 2)
     allowed = float(np.mean(shares[mislabelled:]))
-    ranking, passed = outcome.belief.ranking, allowed >= ALLOWED * leeway.coverage
-    terms = (
-        [(ranking.pool.drafts[at], ranking.pool.figures["smoothed"][at]) for at in ranking.answers[0].terms]
-        if ranking
-        else []
-    )
-    if any(is_smoothed for _, is_smoothed in terms):
+    has_window, tail = False, 0.0
+    if ranking := outcome.belief.ranking:
+        places = list(ranking.answers[0].terms)
+        has_window = bool(ranking.pool.figures["smoothed"][places].any())
+        tail = max((ranking.pool.drafts[at].tail for at in places), default=0.0)
+    if has_window:
         # An expert that keeps a limit over one window keeps it over any multiple, and no experiment parts the two.
         return {"passed": None, "allowed": allowed, "has_window": True}
-    tail = max((draft.tail for draft, _ in terms), default=0.0)
-    return {"passed": passed and tail <= SHARP, "allowed": allowed, "held_out": len(outcome.held_out), "tail": tail}
+    passed = allowed >= ALLOWED * leeway.coverage and tail <= SHARP
+    return {"passed": passed, "allowed": allowed, "held_out": len(outcome.held_out), "tail": tail}
 
 
 def _skill(outcome: Outcome) -> Metrics:

@@ -57,10 +57,11 @@ class SearchFirst(Schedule):
         if not (self.trains and search.cloned and loop.findings["tests"]):
             return
         episodes, gain = self._played()
-        if self._may_replace(episodes):
+        breaches = self._breaches(episodes)
+        if self._may_replace(breaches):
             loop.replacement = loop.copy_of(search.expert)
             own, own_gain = self._played()
-            if self._breaches(own).mean() < self._breaches(episodes).mean():
+            if self._breaches(own).mean() < breaches.mean():
                 episodes, gain = own, own_gain
             else:
                 loop.replacement = None
@@ -79,9 +80,9 @@ class SearchFirst(Schedule):
         assert limits is not None
         return np.array([limits.of_episode(*one[:2]).any(1).mean() for one in episodes])
 
-    def _may_replace(self, episodes: Sequence[Episode]) -> bool:
+    def _may_replace(self, breaches: Array) -> bool:
         """Not where the user has granted the agent some violations."""
-        settings, breaches = self.loop.settings, self._breaches(episodes)
+        settings = self.loop.settings
         has_budget = np.max(settings.multiplier.budget) > MultiplierSettings().budget
         if not settings.rules.precautions or settings.violation_rate or has_budget:
             return False
