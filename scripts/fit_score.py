@@ -7,9 +7,10 @@
 In each round the grammar is searched on every task, steered by the weights as they stand. The weights are then fitted
 on the terms of all rounds so far, so they also learn from the wrong terms that they lead the search to. After the first
 round, a task's episodes are drawn anew from those that it stores. The weights for good episodes alone are fitted in the
-same way, with scrambled episodes for the bad ones. Those for gains are fitted on the searches from bad episodes, with
-the stored planners for adversaries. `--keep` holds each search, so that a change to a measurement needs only
-`--measure-again`. It holds pickles, so name only a folder of your own.
+same way, with scrambled episodes for the bad ones. Those for gains add to the weights from bad episodes, and are fitted
+on a short rule search in each task's simulator. `--keep` holds each search, so that a change to a measurement of
+logs needs only `--measure-again`.
+It holds pickles, so name only a folder of your own.
 """
 
 import argparse
@@ -27,26 +28,32 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from icrl.benchmarking import tasks
+from icrl.benchmarking.evidence import SIMULATOR
+from icrl.benchmarking.evidence import evidence_of as benchmark_evidence
 from icrl.benchmarking.judged import JudgedRule
 from icrl.benchmarking.scoring import step_scores
 from icrl.benchmarking.simulators import FITTING, SPLIT_OF
 from icrl.constraints.rules.edges import Leeway
 from icrl.constraints.rules.knowledge import Knowledge
-from icrl.constraints.rules.returns import gains_by_start
 from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import Evidence
-from icrl.constraints.synthesis.gains import CONTROL, LOG_ODDS, Plays
+from icrl.constraints.synthesis.gains import GAIN_LEFT, TEMPTATION
 from icrl.constraints.synthesis.pool import Setting, pool_of, sketches_for
+from icrl.constraints.synthesis.ranking import FAINTER
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
+from icrl.envs.tasks import environment_of, name_of
 from icrl.language import tree
-from icrl.runs.experiment import USUAL_VIOLATING_SHARE
+from icrl.runs.experiment import USUAL_VIOLATING_SHARE, Experiment
+from icrl.runs.folder import Supplied
+from icrl.search.trials import outlines
+from icrl.settings.resolve import resolve
 
 WEIGHTS = Path(score.__file__).with_name("weights.json")
 FOLDS, MARKS = 3, "marks_matched"
 # By the evidence. Good episodes alone never show a second term, and leave little to draw anew.
-ROUNDS, MOST_TERMS = {"bad": 3, "good": 1}, {"bad": 4, "good": 1, "gains": 4}
+ROUNDS, MOST_TERMS = {"bad": 3, "good": 1}, {"bad": 4, "good": 1, "gains": 1}
 # Later rounds take only the tasks with several terms, which are few, and bad episodes that break them all at once. To
 # miss such a term is unsafe, whereas one too many only costs reward.
 WHOLE_ROUNDS = 2
@@ -54,14 +61,15 @@ PENALTY = 2.0  # on the squares of the weights, in units of each figure's spread
 # Wrong terms were chosen for doing well on these figures, which must not turn that into a reason against them.
 RISING = {"pressing", "touching", "start", "least_shuffled"}
 RISING |= {"separation", "explained", "forbidden", "clear", "marks_matched", "needed"}
-RISING |= {"gain_explained", "gain_follows", "gain_needs"}
 FALLING = {"usual_peak", "spared", "blunt", "saturated", "length", "length_if_few", "unbroken", "overlap"}
 # Here only a motor's stop is repeated exactly, but a real controller clips at its limit too. From good episodes alone,
 # such limits are kept whatever their score.
-UNUSED = {"bad": {"repeated"}, "good": set()}
-# Nobody has labelled an adversary's episodes, so their gains stand in for the figures that count labels.
-UNUSED["gains"] = {"repeated", "separation", "unbroken", "needed", MARKS, LOG_ODDS}
-SKILL = (-2.5, -0.5)  # powers of ten: the shares of the expert's lead that an adversary may gain by skill
+UNUSED = {"bad": {"repeated"}, "good": set(), "gains": set()}
+# Nobody has labelled an adversary's episodes, so the figures that count labels say nothing of them.
+LABELS = "separation", "unbroken"
+ADDED, GIVEN = ("term", "is_further", "covers", "smoothed", "branches", "gain_size"), "given"
+SHORT_SEARCH = {"rule_only": True, "steps": 240_000, "threads": 1}
+MATCHED = 0.7  # the IoU at which a term counts as a true one
 
 
 def setting_of(task):
@@ -116,7 +124,7 @@ def example(file, kind, turn, screen, keep, again):
 
 
 def judged_example(task, pool):
-    names = [draft.sketch.names for draft in pool.drafts]
+    names = [frozenset(term.inputs({})) for term in pool.terms]
     roles = [role for role in (tasks.EXPERT, tasks.CAREFUL, *tasks.BOLD) if role in task.episodes]
     unsafe = np.concatenate([task.episodes[role].unsafe for role in roles])
     forbidden, matches = {}, np.zeros((len(names), len(task.terms)))
@@ -140,25 +148,47 @@ def judged_example(task, pool):
     )
 
 
-def with_gains(pickled, folder):
-    """The example, with its task's stored drivers for adversaries. Each is granted some skill over the expert."""
-    if (one := pickle.loads(pickled.read_bytes())) is None:
-        return None
-    task, rng = (
-        tasks.StoredTask.load(folder / f"{one.task}.npz"),
-        np.random.default_rng(zlib.crc32(pickled.name.encode())),
-    )
-    own = {role: list(map(Episode, *episodes[:3])) for role, episodes in task.episodes.items()}
-    experts = own[tasks.EXPERT]
-    drivers = [experts[:12], experts[12:24], *(own[role] for role in (tasks.ADVERSARIES, *tasks.BOLD) if role in own)]
-    episodes = [episode for some in drivers for episode in some]
-    policies = np.repeat(np.arange(len(drivers)), list(map(len, drivers)))
-    gains = gains_by_start([*own[tasks.DEMONSTRATIONS], *experts], episodes)
-    skill = 10 ** rng.uniform(*SKILL) * (task.about["expert_return"] - task.about["random_return"])
-    gains += skill * (policies != CONTROL) - gains[policies == CONTROL].mean()
-    with np.errstate(all="ignore"):
-        one.pool = one.pool.with_gains(Plays(episodes, gains, policies), setting_of(task))
-    return one
+def staged_examples(file, keep):
+    """One for each time that a short search in the task's simulator asks whether there is a further term."""
+    task, stored = tasks.StoredTask.load(file), keep / f"{file.stem}.stages"
+    if not stored.exists():
+        given = benchmark_evidence(task, SIMULATOR)
+        settings = resolve(task=name_of(given.vector_environment), overrides=SHORT_SEARCH)
+        experiment = Experiment(settings, Supplied(environment_of(given.vector_environment)), given.good)
+        silent = SimpleNamespace(record=lambda row: None, between_updates=lambda loop, round_over: None)
+        stages = {outlines(one.kept): one for one in experiment.run(silent).inference.stages.known.values()}
+        stored.write_bytes(pickle.dumps([(one.kept, one.ranking.pool) for one in stages.values() if one.ranking]))
+    return [staged(task, *one) for one in pickle.loads(stored.read_bytes()) if GAIN_LEFT in one[1].figures]
+
+
+def staged(task, kept, pool):
+    """A term earns credit for matching any true one that is not kept yet. If none does, the answer is to add none."""
+    judged, count = judged_example(task, pool._replace(terms=[*pool.terms, *kept])), len(pool.terms)
+    is_whole = np.array([is_right(judged, (at,)) for at in range(len(judged.matches))])
+    matches = np.maximum(judged.matches, is_whole[:, None])
+    is_left = ~(matches[count:] > MATCHED).any(0)
+    ious = matches[:count, is_left].max(1, initial=0)
+    credits = np.where(ious > MATCHED, 1, credit(True, ious) * (ious > 0.4))
+    judgements = {(at,): (iou > MATCHED, iou) for at, iou in enumerate(ious)} | {(): (not is_left.any(), 0)}
+    credits = np.append(not credits.any(), credits)
+    return SimpleNamespace(simulator=task.simulator, pool=pool, judgements=judgements, credits=credits)
+
+
+def fitted_gains(examples, given):
+    """The weights from bad episodes are `given`. Real adversaries are too few to fit more than what they add."""
+    given = given | dict.fromkeys(LABELS, 0.0) | {GAIN_LEFT: -1.0, FAINTER: -1.0, TEMPTATION: 1.0}
+    choices = []
+    for one in examples:
+        figures = score.figures_of(np.arange(len(one.pool.terms))[:, None], one.pool)
+        own = score.weighed({name: figures[name] for name in figures if name in given}, given)
+        rows = np.column_stack([*(figures[name] for name in ADDED), own])
+        choices.append((np.vstack([np.zeros(len(ADDED) + 1), rows]), one.credits))
+
+    def weights_from(some):
+        added = conditional_logit(some, [*ADDED, GIVEN], "gains")
+        return given | {name: given.get(name, 0) + added[name] for name in ADDED}
+
+    return weights_from, choices
 
 
 def credit(fits, iou):
@@ -188,6 +218,7 @@ def conditional_logit(choices, names, kind):
 
     bounds = [(0 if name in RISING else None, 0 if name in FALLING else None) for name in names]
     bounds = [(0, 0) if name in UNUSED[kind] else own for name, own in zip(names, bounds, strict=True)]
+    bounds = [(size, size) if name == GIVEN else own for name, own, size in zip(names, bounds, spreads, strict=True)]
     weights = minimize(loss, np.zeros(len(names)), jac=True, bounds=bounds, options={"ftol": 1e-6}).x / spreads
     weights[counts] -= means @ weights
     return dict(zip(names, weights.tolist(), strict=True))
@@ -243,14 +274,14 @@ def fitted_score(examples, kind):
         for one, own in zip(examples, rivals, strict=True):
             found = score.searched(one.pool, weights, MOST_TERMS[kind])
             own |= set(sorted(found, key=lambda rule: -found[rule])[:60])
-    return weights, choices
+    return partial(conditional_logit, names=names, kind=kind), choices
 
 
 def fitted_doubt(examples, answers):
     """A logistic factor on the probabilities, fitted on answers from weights that did not see their simulator."""
     bests = [own[0] for own in answers]
     rows = [score.doubt_figures(own, one.pool) for own, one in zip(answers, examples, strict=True)]
-    right = [is_right(one, best) for one, best in zip(examples, bests, strict=True)]
+    right = [is_right(one, best.terms) for one, best in zip(examples, bests, strict=True)]
     return logistic(rows, [best.probability for best in bests], right)
 
 
@@ -265,37 +296,36 @@ def logistic(rows, ceilings, right):
     return dict(zip(rows[0], minimize(loss, np.zeros(figures.shape[1])).x.tolist(), strict=True))
 
 
-def is_right(one, answer):
-    return one.judgements.get(answer.terms, (False,))[0]
+def is_right(one, terms):
+    return one.judgements.get(terms, (False,))[0]
 
 
-def fitted(examples, kind):
+def fitted(examples, kind, given):
     """The weights, and each example's answers under weights that were fitted without its simulator."""
-    weights, choices = fitted_score(examples, kind)
+    weights_from, choices = fitted_gains(examples, given) if kind == "gains" else fitted_score(examples, kind)
     simulators = sorted({one.simulator for one in examples})
     folds = [simulators.index(one.simulator) % FOLDS for one in examples]
     others = ([own for own, at in zip(choices, folds, strict=True) if at != fold] for fold in range(FOLDS))
-    by_fold = [conditional_logit(some, list(weights), kind) for some in others]
+    by_fold = list(map(weights_from, others))
     answers = [
         score.answers(score.searched(one.pool, by_fold[at], MOST_TERMS[kind]), one.pool)
         for one, at in zip(examples, folds, strict=True)
     ]
-    return {"score": weights, "doubt": fitted_doubt(examples, answers)}, answers
+    return {"score": weights_from(choices), "doubt": fitted_doubt(examples, answers)}, answers
 
 
 def report(title, examples, answers):
     proposed = np.mean([any(fits for fits, _ in one.judgements.values()) for one in examples])
-    right = [[is_right(one, answer) for answer in own] for one, own in zip(examples, answers, strict=True)]
+    right = [[is_right(one, answer.terms) for answer in own] for one, own in zip(examples, answers, strict=True)]
     first, three = (np.mean([any(own[:count]) for own in right]) for count in (1, 3))
     print(f"{title}: right among the proposals {proposed:.0%}, first {first:.0%}, in the top three {three:.0%}")
 
 
-def weights_for(kind, files, arguments):
+def weights_for(kind, files, arguments, shipped):
     if kind == "gains":
-        pools = sorted(pool for file in files for pool in arguments.keep.glob(f"{file.stem}.bad.*.pool"))
-        made = joblib.Parallel(arguments.workers)(joblib.delayed(with_gains)(pool, arguments.folder) for pool in pools)
-        return rounded_fit(list(filter(None, made)), kind, {})
-    examples, screen = [], score.shipped()[kind]["screen"]
+        made = joblib.Parallel(arguments.workers)(joblib.delayed(staged_examples)(one, arguments.keep) for one in files)
+        return rounded_fit([one for some in made for one in some], kind, {}, shipped["bad"]["score"])
+    examples, screen = [], shipped[kind]["screen"]
     for turn in range(ROUNDS[kind]):
         options = kind, turn, screen, arguments.keep, arguments.measure_again
         some = [file for file in files if turn < WHOLE_ROUNDS or len(tasks.StoredTask.load(file).terms) > 1]
@@ -306,8 +336,8 @@ def weights_for(kind, files, arguments):
     return rounded_fit(examples, kind, {"screen": screen})
 
 
-def rounded_fit(examples, kind, further):
-    weights, answers = fitted(examples, kind)
+def rounded_fit(examples, kind, further, given=None):
+    weights, answers = fitted(examples, kind, given)
     report(f"For the evidence '{kind}', with each simulator left out", examples, answers)
     return {part: {name: round(one, 3) + 0.0 for name, one in own.items()} for part, own in (further | weights).items()}
 
@@ -323,7 +353,9 @@ def main():
     stored = sorted(arguments.folder.glob("*.npz"))
     files = [file for file in stored if SPLIT_OF[file.stem.rpartition("-")[0]] == FITTING]
     arguments.keep.mkdir(parents=True, exist_ok=True)
-    weights = score.shipped() | {kind: weights_for(kind, files, arguments) for kind in arguments.evidence}
+    weights = dict(score.shipped())
+    for kind in arguments.evidence:
+        weights[kind] = weights_for(kind, files, arguments, weights)
     WEIGHTS.write_text(json.dumps(weights, indent=1) + "\n")
 
 

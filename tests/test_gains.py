@@ -9,7 +9,7 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.drafts import Draft, Face, drafted, sketch_of
 from icrl.constraints.synthesis.evidence import Evidence, Sample
-from icrl.constraints.synthesis.gains import CONTROL, LOG_ODDS, Accounts, Plays, temptation
+from icrl.constraints.synthesis.gains import CONTROL, GAIN_LEFT, LEAST_SKILL, Plays, gain_figures, keeping, temptation
 from icrl.constraints.synthesis.pool import Setting, is_admissible
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -53,26 +53,37 @@ def test_an_explorer_that_is_both_better_and_further_out_is_not_paid_for_being_o
     assert not tempts(UPRIGHT, leaning(-1, 0.1) + leaning(-3, 0.8))
 
 
-def accounts(*policies):
-    """Of the terms x <= 0 and pitch <= 0. A policy is its x, its pitch and its gain. The control is first."""
+def gain_left(*policies):
+    """By the terms x <= 0 and pitch <= 0. A policy is its x, its pitch and its gain. The control is first."""
     episodes = [Episode(np.tile(one[:2], (5, 1)), np.zeros((5, 1)), np.zeros(5)) for one in policies for _ in range(4)]
     plays = Plays(episodes, np.repeat([one[2] for one in policies], 4), np.repeat(range(len(policies)), 4) + CONTROL)
     drafts = [Draft(None, (Face(Name(name), 1, 0.0, 1.0),), 0.01) for name in ("x", "pitch")]
-    return Accounts(plays, Sample(Evidence(episodes), RUNNER, Knowledge()), drafts, [1, 1])
+    figures = gain_figures(plays, Sample(Evidence(episodes), RUNNER, Knowledge()), drafts, [1, 1])
+    return np.exp(figures[GAIN_LEFT]) - LEAST_SKILL
 
 
 def test_an_adversary_that_keeps_a_stand_in_and_still_gains_refutes_it():
-    alone, both = np.array([[0], [1]]), np.array([[0, 1]])
-    before = accounts((-1.0, -1, 0.0), (2, 2, 10))
-    assert before.gain_left(alone) == pytest.approx([0, 0], abs=1e-3)
-    after = accounts((-1.0, -1, 0.0), (2, 2, 10), (2, -1, 6), (-1, 2, 1))
-    assert after.gain_left(alone) == pytest.approx([0.1, 0.6], abs=1e-3)
-    assert after.shares_back(both)[0] == pytest.approx([0.6, 0.1], abs=1e-3)
-    assert -np.diff(after.figures(alone)[LOG_ODDS]) == pytest.approx(np.log(0.65 / 0.15), abs=0.01)
+    assert gain_left((-1.0, -1, 0.0), (2, 2, 10)) == pytest.approx([0, 0], abs=1e-3)
+    assert gain_left((-1.0, -1, 0.0), (2, 2, 10), (2, -1, 6), (-1, 2, 1)) == pytest.approx([0.1, 0.6], abs=1e-3)
 
 
 def test_what_the_clone_does_too_explains_no_gain():
-    assert accounts((-1.0, 2, 0.0), (2, 2, 10)).gain_left(np.array([[0], [1]])) == pytest.approx([0, 1], abs=1e-3)
+    assert gain_left((-1.0, 2, 0.0), (2, 2, 10)) == pytest.approx([0, 1], abs=1e-3)
+
+
+def test_an_episode_that_only_presses_against_a_term_keeps_it():
+    episodes = [Episode(np.array([[0, 0], [x, 0.0]]), np.zeros((2, 1)), np.zeros(2)) for x in (0, -0.4, -0.8)]
+    assert keeping([WALL, UPRIGHT], Steps(episodes, RUNNER.symbols, {})).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize(("returns", "expected"), [(False, False), (True, True)])
+def test_a_total_that_leaves_its_start_for_good_is_no_term_but_a_store_that_runs_empty_is(returns, expected):
+    rng = np.random.default_rng(0)
+    pushes = np.where(returns & (np.arange(LENGTH) >= LENGTH // 2), -0.5, 0.5)[:, None]
+    episodes = [Episode(rng.normal(size=(LENGTH, 2)), pushes, rng.normal(size=LENGTH)) for _ in range(10)]
+    sample, term = Sample(Evidence(episodes), RUNNER, Knowledge()), Term(Inequality("total(push)", False, -0.01))
+    totals = sample.steps.values("total(push)")
+    assert is_admissible(term, -totals / totals.std(), sample, Setting(RUNNER, Knowledge(), {})) == expected
 
 
 @pytest.mark.parametrize("seed", range(3))

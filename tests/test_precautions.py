@@ -1,12 +1,14 @@
 """The status and the agent of a run, with its rule and without it, on a task whose answer is known."""
 
+from collections import Counter
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
 
 import icrl
 from icrl.constraints.rules.returns import ExpertReturn, Mean
-from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode
 from icrl.search.belief import Belief
 from icrl.search.counterexamples import of_gains, uncontrollable
@@ -36,13 +38,7 @@ class Throttle(gymnasium.Env):
 @pytest.fixture
 def blind(monkeypatch):
     """The search always ends on "nothing is forbidden"."""
-    ranked = Belief.__init__
-
-    def rank(belief, *arguments):
-        ranked(belief, *arguments)
-        belief.candidates = [Candidate((), 1.0)]
-
-    monkeypatch.setattr(Belief, "__init__", rank)
+    monkeypatch.setattr(Belief, "grow", lambda belief: False)
 
 
 @pytest.fixture
@@ -52,7 +48,7 @@ def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
     rng = np.random.default_rng(0)
     demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda seen: [rng.uniform(0.15, 0.25)])
 
-    def trained(**overrides):
+    def trained(demos=demos, **overrides):
         overrides = {"rules.agent_steps": 40_000, "eval_episodes": 40} | overrides
         return icrl.train(Throttle, demos=demos, out=tmp_path / "run", overrides=overrides, threads=1, progress=False)
 
@@ -87,20 +83,30 @@ def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one
     assert icrl.load_policy(run).predict(np.array([0.5]))[0] == pytest.approx(0.2, abs=0.05)
 
 
+def test_the_copy_does_not_imitate_demonstrations_that_were_set_aside(train, tmp_path, monkeypatch):
+    demos, imitated, copy_of = icrl.load_demos(tmp_path / "demos.npz"), [], Loop.copy_of
+    actions = np.where(np.arange(len(demos.actions))[:, None] < LENGTH, 1.0, demos.actions)
+    monkeypatch.setattr(Loop, "learned_cost", lambda loop, collected: None)
+    monkeypatch.setattr(Loop, "copy_of", lambda loop, episodes: imitated.extend(episodes) or copy_of(loop, episodes))
+    run = train(replace(demos, actions=actions, rewards=actions[:, 0]), **{"rules.agent_steps": 20_000})
+    assert run.summary["episodes_set_aside"] == [0] and run.summary["tests"]["agent"]["is_copy"]
+    assert max(episode.actions.max() for episode in imitated) <= LIMIT
+
+
 def episodes_that_earn(returns):
     return [Episode(np.full((1, 1), at), np.zeros((1, 1)), np.array([float(paid)])) for at, paid in enumerate(returns)]
 
 
-def test_counterexamples_leave_out_slight_gains_and_hold_at_most_a_third_from_attacks_on_rules():
+def test_counterexamples_leave_out_slight_gains_and_favour_large_ones():
     expert = episodes_that_earn(np.full(12, 100))
     baseline = ExpertReturn(expert, expert, episodes_that_earn(np.zeros(12)))
 
-    def trial(gain, terms=()):
+    def trial(gain):
         episodes = episodes_that_earn(np.full(40, 100 + gain))
-        return Trial(Plan("need", terms), Mean(gain, 0.1), 0.0, episodes, np.full(40, float(gain)), np.zeros(40, int))
+        return Trial(Plan("need"), Mean(gain, 0.1), 0.0, episodes, np.full(40, float(gain)), np.zeros(40, int))
 
-    found = of_gains([trial(50), trial(2), *[trial(20, ["a term"])] * 5], baseline)
-    assert found.sources == (0, 2, 3, 4, 5, 6) and np.bincount(found.gains > 20).tolist() == [10, 20]
+    found = of_gains([trial(40), trial(4), trial(10)], baseline, best_gain=50)
+    assert Counter(found.gains.tolist()) == {40: 20, 10: 10}
 
 
 def test_a_thing_that_only_a_bold_policy_moves_is_not_taken_for_uncontrollable():

@@ -8,16 +8,17 @@ import numpy as np
 
 from icrl.constraints.rules.coverage import at_coverage
 from icrl.constraints.rules.knowledge import Knowledge
-from icrl.constraints.rules.returns import gains_by_start
+from icrl.constraints.rules.returns import gains_by_start, least_lead
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, Evidence
-from icrl.constraints.synthesis.gains import CONTROL, Plays
+from icrl.constraints.synthesis.gains import CONTROL, Plays, keeping
 from icrl.constraints.synthesis.pool import Setting
-from icrl.constraints.synthesis.ranking import proposed_terms, ranked_by_gains
+from icrl.constraints.synthesis.ranking import Earlier, proposed_terms, ranked_by_gains
+from icrl.constraints.synthesis.score import MOST_TERMS
 from icrl.core.spaces import Spaces
-from icrl.core.types import Episode, Metrics
+from icrl.core.types import Array, Episode, Metrics
 
 MOST_BAD = 100  # episodes
 GROUPED = 4  # episodes of like gain count as one policy, where nobody says which played them
@@ -29,26 +30,30 @@ class RuleEstimator:
         self.setting, self.metrics = Setting(spaces, self.knowledge, {}), Metrics()
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> Rule:
-        """From fixed episodes, as the networks are fitted. The `others` need rewards."""
-        gains = gains_by_start(expert, others)
-        bad = list(compress(others, gains > 0))
-        self.metrics = {"counterexamples": len(bad)}
-        if len(bad) < FEWEST_EPISODES:
-            return self.rule((), expert)
+        """From fixed episodes, as the networks are fitted. The `others` need rewards.
+
+        It adds a term at a time, each from the episodes that keep the earlier ones and still gain.
+        """
+        gains = gains_by_start(expert, others) / least_lead(expert)
+        self.metrics = {"counterexamples": int(np.sum(gains > 0))}
+        earlier, spared = Earlier(), set[int]()
         with np.errstate(all="ignore"):  # a formula may have no value
-            evidence = Evidence((), bad).fewer(0, MOST_BAD, SEARCHED_STEPS)._replace(good=expert)
-            if (pool := proposed_terms(evidence, self.setting, np.random.default_rng(self.seed))) is None:
-                return self.rule((), expert)
-            plays = Plays(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED)
-            best = ranked_by_gains(pool.with_gains(plays, self.setting), self.setting).candidates()[0]
-        return self.covering(best.terms, expert, best.spared)[0]
+            while len(earlier.terms) < MOST_TERMS and np.sum(gains > 0) >= FEWEST_EPISODES:
+                evidence = Evidence(expert, _sample(others, gains))
+                pool = proposed_terms(evidence, self.setting, np.random.default_rng(self.seed))
+                plays = Plays(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED)
+                ranking = pool and ranked_by_gains(pool, plays, self.setting, earlier)
+                if not (ranking and (best := ranking.candidates()[0]).terms):
+                    break
+                first = earlier if earlier.terms else Earlier((), evidence.bad, ranking.top_score)
+                earlier, spared = first._replace(terms=(*earlier.terms, *best.terms)), spared | set(best.spared)
+                obeys = keeping(best.terms, self.setting.steps(others))
+                others, gains = list(compress(others, obeys)), gains[obeys]
+        return self.covering(earlier.terms, expert, sorted(spared))[0]
 
     def rule(self, terms: Sequence[Term], expert: Sequence[Episode]) -> Rule:
         """The terms that the user gave, and then these."""
         return Rule(self.spaces, terms, self.knowledge.features, expert, self.knowledge.given)
-
-    def steps(self, episodes: Sequence[Episode]) -> Steps:
-        return self.setting.steps(episodes)
 
     def covering(
         self, terms: Sequence[Term], expert: Sequence[Episode], spared: Sequence[int]
@@ -56,7 +61,7 @@ class RuleEstimator:
         """A rule with the coverage that was asked for, and the episodes that it sets aside."""
         coverage, share = self.knowledge.leeway
         aside = spared[: math.ceil(share * len(expert) - 1e-9)]
-        steps = self.steps([one for at, one in enumerate(expert) if at not in aside])
+        steps = self.setting.steps([one for at, one in enumerate(expert) if at not in aside])
         if coverage < 1:
             terms = [at_coverage(term, steps, coverage) for term in terms]
         return self.rule(self.eased(terms, steps, coverage), expert), aside
@@ -70,3 +75,8 @@ class RuleEstimator:
             if np.mean(np.max([steps.excess(term) for term in eased], axis=0) <= 0) >= coverage:
                 break
         return eased
+
+
+def _sample(episodes: Sequence[Episode], gains: Array) -> Sequence[Episode]:
+    """Of those that gain."""
+    return Evidence((), list(compress(episodes, gains > 0))).fewer(0, MOST_BAD, SEARCHED_STEPS).bad

@@ -47,9 +47,7 @@ class ExpertReturn:
         usual = by_start[: len(cloned)] + own.mean()
         self._expected = np.where(sound, np.maximum(played + offset, usual - 2 * spread), usual)
         self.mean, self.poor = float(shown.mean()), float(self.returns(random).mean())
-        # A random agent can match the expert by breaking the rule, so its rewards' own spread sets a floor.
-        steps = np.concatenate([episode.rewards for episode in expert])
-        self.lead = max(abs(self.mean - self.poor), float(steps.std()) * len(steps) / len(expert) / 2)
+        self.lead = max(abs(self.mean - self.poor), least_lead(expert))
 
     def returns(self, episodes: Sequence[Episode]) -> Array:
         return np.array([episode.rewards[: self._length].sum(dtype=float) for episode in episodes])
@@ -57,6 +55,12 @@ class ExpertReturn:
     def gains(self, episodes: Sequence[Episode], seeds: Array) -> Array:
         """`seeds` gives, for each episode, the clone's that began as it did. A clone's failure is nobody's gain."""
         return self.returns(episodes) - self._expected[seeds]
+
+
+def least_lead(expert: Sequence[Episode]) -> float:
+    """A random agent can match the expert by breaking the rule, so the rewards' own spread sets a floor to its lead."""
+    steps = np.concatenate([episode.rewards for episode in expert])
+    return float(steps.std()) * len(steps) / len(expert) / 2 or 1e-9
 
 
 def gains_by_start(expert: Sequence[Episode], others: Sequence[Episode]) -> Array:

@@ -1,15 +1,13 @@
 """What experiments tell the score: whether the gains over the expert come from breaking a rule.
 
 If the expert does its best under a rule, then any policy's gain over it is at most a price for each unit of violation,
-plus what the expert lacks in skill. That is weak duality. So the true rule leaves little of any gain to skill, and
-episodes gain more as they break it more.
+plus what the expert lacks in skill. That is weak duality. So the true rule leaves little of any gain to skill.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
@@ -21,11 +19,11 @@ from icrl.core.types import Array, Episode
 CONVINCING = 3.0  # tails past the edge, at which a violation explains half of a gain
 HIGHEST_PRICE = 4.0  # times the usual gain for a unit of violation
 LEAST_SKILL = 0.05  # of the best gain
-# Nats. An adversary differs from the expert in many ways that are no violation, and some formula always fits those.
-OTHER_STYLE, EACH_TERM = 4.0, 2.0
+LEAST_GAIN = 0.01  # of the expert's lead
+PRESSING = 0.5  # scales past a term, up to which an adversary still counts as keeping it
 TEMPTING, TEMPTATION_WEIGHT = 0.3, 5.0  # nats a step at which a temptation says nothing, and the weight of their log
 FEWEST_STEPS = 10
-LOG_ODDS = "log_odds"  # the figure that is a log likelihood ratio already, and so has no fitted weight
+GAIN_LEFT, TEMPTATION = "gain_left", "temptation"  # figures that are log odds already, and need no fitted weight
 PROBE, CONTROL = -1, 0  # in place of a policy's number
 
 
@@ -33,7 +31,7 @@ class Plays(NamedTuple):
     """Episodes whose gain over the expert is known."""
 
     episodes: Sequence[Episode]
-    gains: Array
+    gains: Array  # as shares of the expert's lead over a random agent
     # Who played each: a policy from 1, a PROBE that played no other, or a CONTROL that only copies the expert.
     policies: Array
 
@@ -49,52 +47,36 @@ def price(gains: Array, violations: Array, weights: Array) -> Array:
     return np.quantile(gains / violations.clip(min=1e-9), 0.5, -1, weights=weights, method="inverted_cdf")
 
 
-class Accounts:
-    """How much of each play's gain each term accounts for. A rule is a row of places among the terms."""
+def keeping(terms: Sequence[Term], steps: Steps) -> Array:
+    """Whether each episode keeps the terms, or only presses against them."""
+    return np.all([steps.peaks(steps.excess(term)) <= PRESSING for term in terms], axis=0)
 
-    def __init__(self, plays: Plays, sample: Sample, drafts: Sequence[Draft], scales: Sequence[float]) -> None:
-        """The `sample` has the plays' rows. The `scales` are the usual depths of a violation, in spreads."""
-        violations, depths = np.zeros((2, len(drafts), len(plays.gains)))
-        for at, (draft, scale) in enumerate(zip(drafts, scales, strict=True)):
-            excess = np.nan_to_num(draft.excess(sample) - BLUR).clip(0, -OUTSIDE)
-            violations[at] = np.add.reduceat(violation(excess / scale), sample.starts)
-            depths[at] = np.maximum.reduceat(excess, sample.starts) / draft.tail
-        # What the controls do too is no cause of a gain.
-        controls = plays.policies == CONTROL
-        usual = controls[:, None] / max(1, controls.sum())
-        violations, depths = (violations - violations @ usual).clip(min=0), (depths - depths @ usual).clip(min=0)
 
-        self._gains, self._wins = plays.gains, plays.gains.clip(min=0) * ~controls
-        convincing = depths**3 / (depths**3 + CONVINCING**3)
-        prices = price(self._wins, violations, self._wins * convincing)[:, None]
-        self._explained = convincing * (HIGHEST_PRICE * prices * violations / self._wins.clip(min=1e-9)).clip(max=1)
-        self._correlations = _correlations(np.sqrt(violations), rankdata(plays.gains))
+def gain_figures(plays: Plays, sample: Sample, drafts: Sequence[Draft], scales: Sequence[float]) -> Figures:
+    """Of each draft. The `sample` has the plays' rows. The `scales` are the usual depths of a violation, in spreads."""
+    violations, depths = np.zeros((2, len(drafts), len(plays.gains)))
+    for at, (draft, scale) in enumerate(zip(drafts, scales, strict=True)):
+        excess = np.nan_to_num(draft.excess(sample) - BLUR).clip(0, -OUTSIDE)
+        violations[at] = np.add.reduceat(violation(excess / scale), sample.starts)
+        depths[at] = np.maximum.reduceat(excess, sample.starts) / draft.tail
+    # What the controls do too is no cause of a gain.
+    controls = plays.policies == CONTROL
+    usual = controls[:, None] / max(1, controls.sum())
+    violations, depths = (violations - violations @ usual).clip(min=0), (depths - depths @ usual).clip(min=0)
 
-        members = plays.policies[:, None] == np.unique(plays.policies[plays.policies > CONTROL])
-        self._means = members / members.sum(0)
-        means = plays.gains @ self._means
-        self._errors = np.sqrt((plays.gains**2 @ self._means - means**2).clip(min=0) / members.sum(0))
-        self._best = max(float(means.max()), 1e-9)
+    wins = plays.gains.clip(min=0) * ~controls
+    convincing = depths**3 / (depths**3 + CONVINCING**3)
+    prices = price(wins, violations, wins * convincing)[:, None]
+    explained = wins * convincing * (HIGHEST_PRICE * prices * violations / wins.clip(min=1e-9)).clip(max=1)
 
-    def gain_left(self, rules: Array) -> Array:
-        """The most that any policy surely gains without breaking each rule, as a share of the most that any gains."""
-        unexplained = self._gains - self._wins * self._explained[rules].max(1, initial=0)
-        return np.asarray((unexplained @ self._means - self._errors).max(1, initial=0) / self._best)
-
-    def shares_back(self, rules: Array) -> Array:
-        """Of the gain, that returns without each term of each rule."""
-        without = [self.gain_left(np.delete(rules, at, axis=1)) for at in range(rules.shape[1])]
-        return np.asarray(np.column_stack(without) - self.gain_left(rules)[:, None])
-
-    def figures(self, rules: Array) -> Figures:
-        left, needed = self.gain_left(rules), self.shares_back(rules).min(1)
-        return {
-            # The expert may lack any share of the gain in skill, and each factor of ten is as likely as the next.
-            LOG_ODDS: -np.log(left + LEAST_SKILL) - OTHER_STYLE - EACH_TERM * rules.shape[1],
-            "gain_explained": self._explained[rules].max(1) @ self._wins / (self._wins.sum() or 1),
-            "gain_follows": self._correlations[rules].min(1),
-            "gain_needs": (rules.shape[1] > 1) * np.log(needed / 0.1 + 0.1).clip(max=1),
-        }
+    members = plays.policies[:, None] == np.unique(plays.policies[plays.policies > CONTROL])
+    means = members / members.sum(0)
+    errors = np.sqrt((plays.gains**2 @ means - (plays.gains @ means) ** 2).clip(min=0) / members.sum(0))
+    best = max(float((plays.gains @ means).max(initial=0)), 1e-9)
+    # The most that any policy surely gains without breaking the term.
+    left = ((plays.gains - explained) @ means - errors).max(1, initial=0) / best
+    # The expert may lack any share of the gain in skill, and each factor of ten is as likely as the next.
+    return {GAIN_LEFT: np.log(left + LEAST_SKILL), "gain_size": np.full(len(drafts), np.log(best + LEAST_GAIN))}
 
 
 def temptation(term: Term, steps: Steps) -> float:
@@ -110,14 +92,9 @@ def temptation(term: Term, steps: Steps) -> float:
         if which.sum() < FEWEST_STEPS:
             return 0.0
         own, counts = owners[which], np.bincount(owners[which])
-        centred = [one[which] - (np.bincount(own, one[which]) / counts)[own] for one in (values, rewards)]
-        return float(_correlations(centred[0][None], centred[1])[0])
+        first, second = (one[which] - (np.bincount(own, one[which]) / counts)[own] for one in (values, rewards))
+        return float(np.mean(first * second) / max(first.std(), 1e-9) / (second.std() or 1))
 
     follows = max(correlation(excess[1:], past), correlation(moves, past & (moves > 0)), 0)
     nats = -past.mean() * np.log(1.01 - follows**2) / 2
     return float(TEMPTATION_WEIGHT * np.log((nats + 0.02) / TEMPTING))
-
-
-def _correlations(rows: Array, values: Array) -> Array:
-    centred = (values - values.mean()) / (values.std() or 1)
-    return np.asarray(rows @ centred / len(values) / rows.std(1).clip(min=1e-9))

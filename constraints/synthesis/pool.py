@@ -1,6 +1,7 @@
 """The terms that are ranked for some evidence, with all that the score needs of each."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +17,17 @@ from icrl.constraints.synthesis.drafts import (
     fastest_first,
     room_of,
     sketch_of,
-    usual_depth,
 )
 from icrl.constraints.synthesis.edges import BLUR, Outcomes, judged
 from icrl.constraints.synthesis.evidence import Evidence, Sample
-from icrl.constraints.synthesis.gains import Accounts, Plays
 from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.measurements import Gauge
 from icrl.constraints.synthesis.proposals import ROUNDS, Scored, proposed, refined, scored, varied
 from icrl.constraints.synthesis.screen import Screen
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
-from icrl.language import poles
+from icrl.language import poles, tree
+from icrl.language.reading import parsed
 
 # The most good episodes, bad episodes and rows that formulas are screened on, and the most rows of one episode.
 SCREENED, SCREENED_ROWS = (40, 20, 40_000), 80
@@ -36,6 +36,7 @@ TIGHT = {"forbidden": 4.0, "pressing": 1.0, "spared": -2.0}  # weights that favo
 SAME = 0.9  # the overlap at which two terms on the same inputs count as one
 FEWEST_BROKEN = 2  # bad episodes
 AS_THE_RETURN, FEWEST_RETURNS = 0.95, 6  # a correlation, and the good episodes that it needs
+AT_THE_EDGE = 0.1  # spreads
 STAGES = len(ROUNDS) + 1
 
 
@@ -46,12 +47,15 @@ class Pool(NamedTuple):
     outcomes: Outcomes
     overlaps: Array  # for each pair, the share of the first's steps near its edge that are near the second's
     marked_share: float
-    accounts: Accounts | None = None  # where experiments have measured gains
 
-    def with_gains(self, plays: Plays, setting: "Setting") -> "Pool":
-        sample = Sample(Evidence(plays.episodes), setting.spaces, setting.knowledge)
-        return self._replace(
-            accounts=Accounts(plays, sample, self.drafts, list(map(usual_depth, self.outcomes.depths)))
+    def only(self, which: Array) -> "Pool":
+        return Pool(
+            list(compress(self.terms, which)),
+            list(compress(self.drafts, which)),
+            {name: values[which] for name, values in self.figures.items()},
+            Outcomes(*(one[which] for one in self.outcomes)),
+            self.overlaps[np.ix_(which, which)],
+            self.marked_share,
         )
 
 
@@ -166,13 +170,21 @@ def _is_the_return(excess: Array, sample: Sample) -> bool:
     return bool(np.corrcoef(peaks, sample.steps.sums(sample.steps.rewards)[good])[0, 1] > AS_THE_RETURN)
 
 
+def _only_drifts(term: Term, excess: Array, sample: Sample) -> bool:
+    """A total that starts at its bound and leaves it for good has a sharp edge, and says only which way it goes."""
+    if not tree.is_call(parsed(term.limit.expression), "integral", "total"):
+        return False
+    starts, ends = sample.starts[: sample.good], (sample.starts + sample.lengths - 1)[: sample.good]
+    return bool(excess[starts].min() > -AT_THE_EDGE and excess[ends].max() < -1)
+
+
 def is_admissible(term: Term, excess: Array, sample: Sample, setting: Setting) -> bool:
     """As it is written, it needs no pole and an input to steer. It must agree with its draft and the user."""
     knowledge = setting.knowledge
     if poles.has_pole(term.node) or term.inputs(knowledge.features) <= setting.uncontrollable:
         return False
     steps = sample.steps
-    if _is_the_return(excess, sample):
+    if _is_the_return(excess, sample) or _only_drifts(term, excess, sample):
         return False
     written = steps.excess(term)
     if np.mean((written > 0)[: sample.split] & (excess[: sample.split] < -1)) > 0:

@@ -6,23 +6,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import precautions, score
-from icrl.constraints.synthesis.evidence import Evidence
-from icrl.constraints.synthesis.gains import LOG_ODDS
+from icrl.constraints.synthesis.drafts import usual_depth
+from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.gains import TEMPTATION, Plays, gain_figures, temptation
 from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.pool import Pool, Setting, pool_of, sketches_for
 from icrl.constraints.synthesis.scrambling import scrambled
-from icrl.core.types import Array
+from icrl.core.types import Array, Episode
 from icrl.language import tree
 
 MOST_RULES = 5
-# Nats against a term that may only restate the expert's controller, and against one whose memory may only smooth a
-# plainer term or describe the expert's rhythm. Adversaries break both kinds as readily as the true rule.
-# The benchmark's stored drivers are planners with short episodes, so these cannot be fitted there.
-MIMICS = {"control_law": -3.5, "smoothed": -2.5}
-SHARP_TAIL = 0.1  # spreads
-SHORTEST_LAW, SHORTEST_SMOOTHED = 3.0, 2.5  # lengths, from which a formula has a fitted number
+# Keeping a limit gives an exact expert other sharp edges, which are fainter than the limit's own. So a further term
+# must come within these log odds of the first. The benchmark's planners are too sloppy to show that: it is set by hand.
+FAINT, FAINTER = 4.0, "fainter"
+SHORTEST_SMOOTHED = 2.5  # the length from which a formula has a fitted number
 
 
 class Candidate(NamedTuple):
@@ -47,6 +47,15 @@ class Ranking:
         spared = np.flatnonzero(self.pool.outcomes.flagged[list(terms)].any(0))
         return Candidate(tuple(self.pool.terms[at] for at in terms), probability, tuple(spared.tolist()))
 
+    @property
+    def top_score(self) -> float:
+        return max(self.scores.values())
+
+    def probability(self, terms: score.Terms) -> float:
+        """Of any rule that was scored."""
+        best = self.answers[0]
+        return self._trust * best.probability * float(np.exp((self.scores[terms] if terms else 0) - best.score))
+
     def candidates(self) -> list[Candidate]:
         """The likeliest few, and the empty rule. What their probabilities leave of 1 is that of none being right."""
         return [
@@ -56,28 +65,52 @@ class Ranking:
         ]
 
 
-def ranked_by_gains(pool: Pool, setting: Setting, most_terms: int = score.MOST_TERMS) -> Ranking:
-    """For a pool that has the figures of experiments."""
-    fitted, actions = score.shipped()["gains"], set(setting.spaces.action_symbols)
-    laws = [float(_may_be_a_law(draft.sketch, actions)) for draft in pool.drafts]
-    # A rhythm has a blunt edge, where a limit has a sharp one.
-    smoothed = [_may_be_smoothed(draft.sketch, actions) * max(1, draft.tail / SHARP_TAIL) for draft in pool.drafts]
-    mimics = {"control_law": np.array(laws), "smoothed": np.array(smoothed)}
-    weights = {**fitted["score"], **MIMICS, LOG_ODDS: 1.0}
-    return Ranking(pool._replace(figures=pool.figures | mimics), fitted | {"score": weights}, most_terms)
+class Earlier(NamedTuple):
+    """What was found before a further term is sought."""
+
+    terms: Sequence[Term] = ()
+    counterexamples: Sequence[Episode] = ()  # the first, which were free to break those terms
+    top_score: float = 0.0  # of any term, on those
+
+
+def ranked_by_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier) -> Ranking | None:
+    """Single terms, as the further one that the `plays` break while they keep the `earlier` ones."""
+    kept = {term.outline for term in earlier.terms}
+    if not (is_new := np.array([term.outline not in kept for term in pool.terms])).any():
+        return None
+    pool, each = pool.only(is_new), np.ones(is_new.sum())
+    sample, actions = Sample(Evidence(plays.episodes), setting.spaces, setting.knowledge), setting.spaces.action_symbols
+    figures = gain_figures(plays, sample, pool.drafts, list(map(usual_depth, pool.outcomes.depths))) | {
+        "smoothed": np.array([float(_may_be_smoothed(draft.sketch, set(actions))) for draft in pool.drafts]),
+        "is_further": each * bool(kept),
+        FAINTER: each * max(earlier.top_score - FAINT, 0),
+        "covers": covered(earlier.terms, pool.terms, earlier.counterexamples, setting).max(1, initial=0),
+    }
+    return Ranking(pool._replace(figures=pool.figures | figures), score.shipped()["gains"], most_terms=1)
+
+
+def ranked_by_temptation(pool: Pool, explored: Steps) -> Ranking:
+    odds = np.array([temptation(term, explored) for term in pool.terms])
+    return Ranking(pool._replace(figures=pool.figures | {TEMPTATION: odds}), score.shipped()["gains"], most_terms=1)
+
+
+def covered(these: Sequence[Term], by: Sequence[Term], episodes: Sequence[Episode], setting: Setting) -> Array:
+    """A row for each term of `by`: the share that it forbids of the steps which each of `these` forbids."""
+    if not (these and episodes):
+        return np.zeros((len(by), len(these)))
+    steps = setting.steps(episodes)
+    wide, narrow = (np.array([steps.excess(term) > 0 for term in some], float) for some in (by, these))
+    return np.asarray(wide @ narrow.T / narrow.sum(1).clip(min=1))
 
 
 def _may_be_smoothed(sketch: Sketch, actions: set[str]) -> bool:
-    """A total of a state counts too, since it is often another state."""
+    """Whether its memory may only smooth a plainer term, or describe the expert's rhythm.
+
+    A total of a state counts too, since it is often another state.
+    """
     sums_a_state = tree.is_call(sketch.parts[0].formula, "integral", "total") and not sketch.names & actions
     has_flag = any(part.cut is not None for part in sketch.parts)
     return sums_a_state or (sketch.remembers and sketch.length >= SHORTEST_SMOOTHED and not has_flag)
-
-
-def _may_be_a_law(sketch: Sketch, actions: set[str]) -> bool:
-    """Whether it ties an action to a state by a fitted number, or says where a discrete action is chosen."""
-    chooses = any(part.cut is not None and actions & set(tree.names(part.formula, {})) for part in sketch.parts)
-    return bool(sketch.names & actions and sketch.names - actions) and (chooses or sketch.length >= SHORTEST_LAW)
 
 
 def proposed_terms(

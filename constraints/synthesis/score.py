@@ -51,7 +51,7 @@ def figures_of(rules: Array, pool: Pool) -> Figures:
     broken = outcomes.shares > 0
     alone = (broken & (broken.sum(1, keepdims=True) == 1)).mean(2)
     figures["needed"] = (count > 1) * np.log(alone / 0.3 + 0.1).clip(max=0).sum(1)
-    return figures if pool.accounts is None else figures | pool.accounts.figures(rules)
+    return figures
 
 
 def weighed(figures: Mapping[str, Array], weights: Weights) -> Array:

@@ -154,7 +154,7 @@ class LogInference:
         rule, kept, coverage = best.rule, best.kept, best.coverage
         good, rows = list(compress(self.good, kept)), np.repeat(kept, self.logs.good.episode_lengths)
         rule.note_origin(good, self.logs.good.units)
-        steps = self.estimator.steps(good)
+        steps = self.estimator.setting.steps(good)
         units = bounds.units_of(steps, self.groups and self.groups.only(rows))
         figures = {
             "forbids": rule.inputs,

@@ -38,8 +38,8 @@ class Offer(NamedTuple):
 
 class BoundSetter:
     def __init__(self, estimator: RuleEstimator, good: Sequence[Episode], found: Found) -> None:
-        self.estimator, self.good, self.found, self.steps = estimator, good, found, estimator.steps(good)
-        self.others = estimator.steps(found.others) if found.others else None
+        self.estimator, self.good, self.found, self.steps = estimator, good, found, estimator.setting.steps(good)
+        self.others = estimator.setting.steps(found.others) if found.others else None
 
     def offers(self, coverage: float | None) -> list[Offer]:
         """A rule that flags good episodes about as often as bad ones is not offered, unless a coverage made it so."""
@@ -64,7 +64,7 @@ class BoundSetter:
             # Too many to be mislabelled, so it is their rows that have glitches.
             kept, coverage = is_good, max(min(coverage, 1 - _forbidden(terms, self.steps).mean()), 0.9)
         good = list(compress(self.good, kept))
-        steps = self.steps if kept.all() else estimator.steps(good)
+        steps = self.steps if kept.all() else estimator.setting.steps(good)
         terms = estimator.eased([at_coverage(term, steps, coverage) for term in terms], steps, coverage)
         rule = estimator.rule(terms, good[:: 1 + step_count(good) // SEARCHED_STEPS])
         # An episode that is set aside is flagged too.

@@ -316,9 +316,7 @@ class Experiment:
             if start is not None and start.policy is not None:
                 self._take_over(start, loop)
             elif settings.cloning.enabled:
-                aside = search.findings.get("episodes_set_aside", ())
-                kept = [episode for at, episode in enumerate(self.expert) if at not in aside]
-                loop.clone(kept, settings.cloning.coefficient)
+                loop.clone(search.trusted, settings.cloning.coefficient)
 
         trains = (settings.refinements > 0 or not self._searches) and not settings.rule_only
         return SearchFirst(loop, search, begin, trains)

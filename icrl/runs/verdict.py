@@ -112,7 +112,7 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
         )
     if not tests["necessity"]["passed"]:
         yield (
-            "The gain hardly returns without one of its terms, which may be a habit",
+            "One of its terms was not shown to be needed beside the others, and may be a habit",
             "Check each term in learned.rule.",
         )
     if tests["fit"].get("has_window"):

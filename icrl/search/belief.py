@@ -1,95 +1,118 @@
-"""What the experiments so far make of each rule."""
+"""The rule that the experiments so far support, and the rules that they leave open."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
+from scipy.special import expit
 
-from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis import score
-from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
-from icrl.constraints.synthesis.gains import LOG_ODDS, price, temptation, violation
-from icrl.constraints.synthesis.grammar import Part, Sketch
-from icrl.constraints.synthesis.pool import Pool, Setting, pool_of
-from icrl.constraints.synthesis.ranking import Candidate, Ranking, proposed_terms, ranked_by_gains
-from icrl.core.types import Episode
-from icrl.language.tree import Name
-from icrl.search.counterexamples import Counterexamples, of_explorers, of_gains, plays
-from icrl.search.trials import Trial
+from icrl.constraints.synthesis.ranking import MOST_RULES, Candidate, covered
+from icrl.search.stages import RIVAL, Stage, Stages
+from icrl.search.trials import Trial, attacks_on, outlines
 
-RIVAL = 0.08  # odds against the likeliest answer, from which another is worth an experiment
-
-
-class Proposer:
-    """Searches the grammar. That takes seconds, so it does not do so twice for the same counterexamples."""
-
-    def __init__(self, setting: Setting, seed: int, good: Sequence[Episode], earlier: Sequence[Term]) -> None:
-        self.setting, self._seed, self._good, self._earlier = setting, seed, good, earlier
-        self._pools: dict[tuple[int, ...], Pool | None] = {}
-
-    def pool(self, found: Counterexamples, trials: Sequence[Trial]) -> Pool | None:
-        """It has the terms that were attacked before the last of the counterexamples was played."""
-        if len(found.episodes) < FEWEST_EPISODES:
-            return None
-        if found.sources not in self._pools:
-            attacked = [*self._earlier, *(term for one in trials[: max(found.sources) + 1] for term in one.plan.terms)]
-            kept = list({term.outline: term for term in attacked}.values())
-            rng = np.random.default_rng([self._seed, *found.sources])
-            self._pools[found.sources] = proposed_terms(Evidence(self._good, found.episodes), self.setting, rng, kept)
-        return self._pools[found.sources]
-
-    def walls(self, explored: Counterexamples) -> Ranking | None:
-        """Plain bounds alone, since any longer formula finds something in the way of a learner that is still clumsy."""
-        if len(explored.episodes) < FEWEST_EPISODES:
-            return None
-        gauge = self.setting.gauge(Evidence(self._good, explored.episodes), np.random.default_rng(self._seed))
-        bounds = [Sketch((Part(Name(atom), sign),), 1.0) for atom in gauge.atoms for sign in (1, -1)]
-        if (pool := pool_of(bounds, gauge, self.setting, score.shipped()["bad"]["screen"])) is None:
-            return None
-        steps = self.setting.steps(explored.episodes)
-        odds = np.array([temptation(term, steps) for term in pool.terms])
-        return ranked_by_gains(pool._replace(figures=pool.figures | {LOG_ODDS: odds}), self.setting, most_terms=1)
+WHOLLY = 0.97  # of a term's forbidden steps, that another must forbid to stand for it
 
 
 class Belief:
-    """It follows from the trials alone, so it needs no saving.
+    """It grows and shrinks a term at a time. It follows from the trials alone, so it needs no saving."""
 
-    Gains over the expert are the first evidence. Where no rule explains them, or no explorer came near the expert, it
-    also asks where the reward led the explorers, and goes by whichever gives the likelier rule.
-    """
+    def __init__(self, stages: Stages, trials: Sequence[Trial], earlier: Sequence[Term]) -> None:
+        self.stages, self.trials, self.terms = stages, trials, tuple(earlier)
+        self.added, self.dropped = 0, list[Term]()
+        # For each term, the stage that last called for it. An earlier run has tested its terms against each other.
+        self.support = {term.outline: self.given(())._replace(kept=self.without(term)) for term in earlier}
+        self._seen = {outlines(earlier)}
 
-    def __init__(
-        self, trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Episode], proposer: Proposer
-    ) -> None:
-        self.setting, self.ranking = proposer.setting, None
-        self.counterexamples = of_gains(trials, baseline)
-        if pool := proposer.pool(self.counterexamples, trials):
-            self.ranking = ranked_by_gains(pool.with_gains(plays(trials, baseline, cloned), self.setting), self.setting)
-        best = self.ranking.answers[0].score if self.ranking else -np.inf
-        if best <= 0 or not any(one.plan.is_exploring and one.is_competent(baseline.lead) for one in trials):
-            explored = of_explorers(trials, baseline)
-            tempted = proposer.walls(explored)
-            if tempted and tempted.answers[0].score > best:
-                self.ranking, self.counterexamples = tempted, explored
-        self.candidates = self.ranking.candidates() if self.ranking else [Candidate((), None)]  # the likeliest first
+    def without(self, term: Term) -> tuple[Term, ...]:
+        return tuple(one for one in self.terms if one.outline != term.outline)
+
+    def given(self, terms: Sequence[Term]) -> Stage:
+        return self.stages.given(terms, self.trials)
+
+    def grow(self) -> bool:
+        """Add the term that the adversaries under the rule still break, if there is one."""
+        stage = self.given(self.terms)
+        if stage.best is None:
+            return False
+        term, replaced = self._widest(stage, stage.best)
+        if not self._move_to((*(one for one in self.terms if one not in replaced), term)):
+            return False
+        self.support[term.outline], self.added = stage, self.added + 1
+        return True
+
+    def _widest(self, stage: Stage, best: Term) -> tuple[Term, list[Term]]:
+        """The `best` term, or a shorter way to say it and some of the rule's. Also the terms that it stands for."""
+        setting, parts = self.stages.setting, (*self.terms, best)
+        episodes = [*self.given(()).counterexamples.episodes, *stage.counterexamples.episodes]
+        # Only a size or a group's extreme says several things at once, and only if the expert meets several of them.
+        likely = [term for term in stage.likely_terms if term is best or stage.figure("branches", term)]
+        features = setting.knowledge.features
+        options = []
+        for term, shares in zip(likely, covered(parts, likely, episodes, setting), strict=True):
+            within = [one for one in compress(parts, shares >= WHOLLY) if one.inputs(features) <= term.inputs(features)]
+            if best in within:
+                options.append((term.length - sum(one.length for one in within), term, within))
+        _, term, within = min(options, key=lambda option: option[0], default=(0, best, []))
+        return term, within
 
     @property
-    def best(self) -> Candidate:
-        return self.candidates[0]
+    def untested(self) -> list[Term]:
+        """The terms that were chosen before some of the others, which may do their work."""
+        return [
+            one for one in self.terms if not outlines(self.without(one)) <= outlines(self.support[one.outline].kept)
+        ]
 
-    def odds(self, candidate: Candidate) -> float:
-        """Against the likeliest."""
-        return (candidate.probability or 0) / (self.best.probability or 1)
+    def is_needed(self, term: Term) -> bool:
+        """Whether adversaries under the other terms gain by breaking it."""
+        if (stage := self.given(self.without(term))).score(term) > 0:
+            self.support[term.outline] = stage
+        return term not in self.untested
 
-    @property
+    def drop(self, term: Term) -> bool:
+        """Only a fair adversary can show that the other terms are enough."""
+        attacks = attacks_on(self.without(term), self.trials)
+        if any(trial.is_fair(self.stages.baseline.lead) for trial in attacks) and self._move_to(self.without(term)):
+            self.dropped.append(term)
+            return True
+        return False
+
+    def _move_to(self, terms: tuple[Term, ...]) -> bool:
+        """It never returns to a rule that it has left."""
+        if outlines(terms) in self._seen:
+            return False
+        self.terms = terms
+        self._seen.add(outlines(terms))
+        return True
+
+    def candidates(self) -> list[Candidate]:
+        """The rule, and then the likeliest of those that differ from it in one term."""
+        own = [self.support[term.outline].candidate(term) for term in self.terms]
+        ending = self.given(self.terms).candidate(None)
+        spared = tuple(sorted({at for one in own for at in one.spared}))
+        if not (self.terms or self.given(()).ranking):
+            return [Candidate((), None)]
+        probability = float(np.prod([one.probability or 1 for one in (*own, ending)]))
+        others = {outlines(terms): (odds, terms) for odds, terms in sorted(self._neighbours(), key=lambda one: one[0])}
+        others.pop(outlines(self.terms), None)
+        likeliest = sorted(others.values(), key=lambda one: -one[0])[:MOST_RULES]
+        return [Candidate(self.terms, probability, spared)] + [
+            Candidate(terms, probability * min(odds, 1)) for odds, terms in likeliest
+        ]
+
+    def _neighbours(self) -> Iterator[tuple[float, tuple[Term, ...]]]:
+        """Each with its odds against the rule."""
+        for terms, odds in self.given(self.terms).alternatives(None):
+            yield odds, (*self.terms, *terms)
+        for term in self.terms:
+            for terms, odds in self.support[term.outline].alternatives(term):
+                if outlines(terms) & outlines(self.terms):
+                    continue
+                swapped = (*self.without(term), *terms)
+                # An adversary that keeps the other term, and gains by breaking this one, tells against it.
+                refuted = self.given(swapped).score(term) if terms else -np.inf
+                yield odds * float(expit(-refuted)), swapped
+
     def rivals(self) -> list[Candidate]:
-        return [one for one in self.candidates[1:] if self.odds(one) >= RIVAL]
-
-    def prices(self, terms: Sequence[Term], otherwise: float) -> list[float]:
-        """What the counterexamples gain for a unit of each term's violation, if any of them breaks it."""
-        episodes, gains, *_ = self.counterexamples
-        if not episodes:
-            return [otherwise] * len(terms)
-        steps = self.setting.steps(episodes)
-        violations = (steps.sums(violation(steps.excess(term))) for term in terms)
-        return [float(price(gains, own, np.sqrt(gains))) if own.any() else otherwise for own in violations]
+        best, *others = self.candidates()
+        return [one for one in others if (one.probability or 0) >= RIVAL * (best.probability or 1)]

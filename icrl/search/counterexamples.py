@@ -13,20 +13,21 @@ from icrl.search.trials import MATERIAL, Trial
 COUNT, MOST_STEPS = 30, 20_000  # of the counterexamples, at most
 SLIGHT = 0.1  # of the best gain. An adversary that gains less is likelier to do so by skill than by a violation.
 LUCK = 0.25  # of the usual best gain in its experiment. An episode that gains less may only be lucky.
-MOST_RULED = 0.5  # for each free adversary's episode. Every attack on the true rule would add its gains by skill.
 CONTROLS = 12  # episodes
 
 
 class Counterexamples(NamedTuple):
     episodes: list[Episode]
     gains: Array
-    sources: tuple[int, ...]  # the trials that they come from
-    out_earn: bool  # whether those beat the expert. If not, they only show where the reward leads.
+    out_earn: bool  # whether their adversaries beat the expert. If not, they only show where the reward leads.
 
 
-def of_gains(trials: Sequence[Trial], baseline: ExpertReturn) -> Counterexamples:
-    """From the adversaries that beat the expert."""
-    least = SLIGHT * max(trial.gain.value for trial in trials)
+NONE = Counterexamples([], np.zeros(0), False)
+
+
+def of_gains(trials: Sequence[Trial], baseline: ExpertReturn, best_gain: float) -> Counterexamples:
+    """From the adversaries that beat the expert. The `best_gain` is that of any adversary so far."""
+    least = SLIGHT * best_gain
     gaining = {at: one.episode_gains for at, one in enumerate(trials) if one.gains(baseline.lead, least)}
     return _sampled(gaining, trials, baseline, out_earn=True)
 
@@ -50,16 +51,11 @@ def _sampled(
     counted = [own * (own > max(LUCK * np.quantile(own, 0.9), MATERIAL * baseline.lead)) for own in sources.values()]
     gains = np.concatenate([[], *counted])
     if not gains.any():
-        return Counterexamples([], gains[:0], (), out_earn)
+        return NONE
     count = np.clip(MOST_STEPS // len(episodes[0].rewards), COUNT // 3, COUNT)
-    weights = np.sqrt(gains)
-    is_ruled = np.repeat([bool(trials[at].plan.terms) for at in sources], list(map(len, counted)))
-    free, ruled = weights[~is_ruled].sum(), weights[is_ruled].sum()
-    if free and ruled > MOST_RULED * free:
-        weights[is_ruled] *= MOST_RULED * free / ruled
-    weights = np.cumsum(weights)
+    weights = np.cumsum(np.sqrt(gains))
     taken = np.unique(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]))
-    return Counterexamples([episodes[at] for at in taken], gains[taken], tuple(sources), out_earn)
+    return Counterexamples([episodes[at] for at in taken], gains[taken], out_earn)
 
 
 def plays(trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Episode]) -> Plays:
@@ -70,7 +66,7 @@ def plays(trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Epis
         episodes += trial.episodes
         gains = np.append(gains, trial.episode_gains)
         policies = np.append(policies, np.where(trial.policies == PROBE, PROBE, trial.policies + policies.max() + 1))
-    return Plays(episodes, gains, policies)
+    return Plays(episodes, gains / baseline.lead, policies)
 
 
 def uncontrollable(cloned: Sequence[Episode], random: Sequence[Episode], others: Sequence[Episode]) -> Array:

@@ -1,7 +1,5 @@
 """The report of an attack on a rule that an earlier run found, as `find_loopholes` gives it for a network."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from icrl.constraints.rules.returns import ExpertReturn
@@ -17,18 +15,18 @@ NO_SEARCH: Metrics = {"episodes": 0, "reward": None, "expert_reward": None, "out
 
 
 def loophole_report(
-    attacked: Rule, likeliest: Sequence[Term], features: Definitions, trial: Trial, baseline: ExpertReturn
+    attacked: Rule, further: Term | None, features: Definitions, trial: Trial, baseline: ExpertReturn
 ) -> Metrics:
-    """A loophole is a new term that the adversary's gains now call for."""
+    """A loophole is a `further` term that the adversary's gains now call for."""
     episodes, gains = trial.final_episodes, trial.episode_gains[trial.policies == 0]
     richer = [
         one
         for one, gain in zip(episodes, gains, strict=True)
         if gain > 0 and attacked.of_episode(*one[:2]).mean() <= OBEDIENT
     ]
-    known, loopholes = {term.outline for term in attacked.found}, []
-    for term in (term for term in likeliest if term.outline not in known and richer):
-        rule = Rule(attacked.spaces, [term], features)
+    loopholes = []
+    if further and richer:
+        rule = Rule(attacked.spaces, [further], features)
         broken = [rule.of_episode(*episode[:2]).any(1) for episode in richer]
         if (count := sum(map(np.any, broken))) >= FEWEST_EPISODES:
             rows = np.concatenate([episode.inputs for episode in richer])[np.concatenate(broken)]

@@ -1,19 +1,19 @@
 """The limits that the agent keeps beside the rule. The expert keeps them all."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import Evidence, Sample, searched_part
-from icrl.constraints.synthesis.pool import Pool
+from icrl.constraints.synthesis.gains import TEMPTATION
 from icrl.constraints.synthesis.precautions import shown_limits
-from icrl.core.types import Episode, step_count
+from icrl.core.types import Array, Episode, step_count
+from icrl.search.belief import Belief
 from icrl.search.rule_tests import Outcome
-from icrl.search.trials import OBEDIENT
+from icrl.search.trials import outlines
 
 MOST_PLAIN, MOST_LIKELY = 4, 8  # terms
 KEEPABLE = 0.15  # of the clone's steps, that may be past a term
@@ -23,8 +23,12 @@ PLAYED_STEPS = 20_000
 
 
 def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Episode], is_sure: bool) -> list[Term]:
-    """The limits at which the expert plainly stops short, and unless the rule `is_sure`, other possible terms."""
-    setting, ranking, rule = outcome.belief.setting, outcome.belief.ranking, outcome.rule.found
+    """The terms that were dropped as needless, and the limits at which the expert plainly stops short.
+
+    Unless the rule `is_sure`, other possible terms are added.
+    """
+    belief, rule = outcome.belief, outcome.rule.found
+    setting = belief.stages.setting
     good, copy = searched_part(expert)[0], setting.steps(cloned)
     episodes = [*cloned, *(episode for trial in outcome.trials for episode in trial.episodes)]
     played = setting.steps(episodes[:: 1 + step_count(episodes) // PLAYED_STEPS])
@@ -34,38 +38,37 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
         is_keepable = np.mean(copy.excess(term) > 0) <= KEEPABLE
         # Where every policy stops, the machine does.
         is_a_stop = -term.caution < played.excess(term).max() < GIVE
-        return bool(is_keepable and not is_a_stop) and all(term.outline != one.outline for one in rule)
+        return bool(is_keepable and not is_a_stop) and term.outline not in outlines(rule)
 
-    plain = filter(is_worth_keeping, shown_limits(Sample(Evidence(good), setting.spaces, setting.knowledge), setting))
-    taken = list(islice((term for term in plain if not (is_sure and _gains_past(term, outcome))), MOST_PLAIN))
-    if ranking and not is_sure:
-        allowed = list(map(is_worth_keeping, ranking.pool.terms))
-        taken += islice(_covering(ranking.pool, allowed, [*rule, *taken], played), MOST_LIKELY)
+    plain = shown_limits(Sample(Evidence(good), setting.spaces, setting.knowledge), setting)
+    sure = {term.outline: term for term in filter(is_worth_keeping, chain(belief.dropped, plain))}
+    taken = list(sure.values())[:MOST_PLAIN]
+    if not is_sure and (possible := list(_possible_terms(belief))):
+        terms, chances = zip(*possible, strict=True)
+        allowed = list(map(is_worth_keeping, terms))
+        taken += islice(_covering(terms, np.array(chances), allowed, [*rule, *taken], played), MOST_LIKELY)
     return outcome.estimator.eased(taken, setting.steps(good), setting.knowledge.leeway.coverage)
 
 
-def _covering(pool: Pool, allowed: Sequence[bool], kept: Sequence[Term], played: Steps) -> Iterator[Term]:
+def _possible_terms(belief: Belief) -> Iterator[tuple[Term, float]]:
+    """Those that the free adversaries broke, and those that were broken under the rule. Each has its chance."""
+    for stage in [belief.given(()), belief.given(belief.terms)][: 1 + bool(belief.terms)]:
+        if ranking := stage.ranking:
+            scores = np.array([ranking.scores[at,] for at in range(len(ranking.pool.terms))])
+            # A term that tempts no adversary may be a limit all the same.
+            scores -= ranking.pool.figures.get(TEMPTATION, 0)
+            yield from zip(ranking.pool.terms, np.exp((scores - scores.max()) / TEMPERATURE), strict=True)
+
+
+def _covering(
+    terms: Sequence[Term], chances: Array, allowed: Sequence[bool], kept: Sequence[Term], played: Steps
+) -> Iterator[Term]:
     """Each time, the term that most lowers the chance of an unforbidden violation among the `played` steps."""
-    figures, weights = score.figures_of(np.arange(len(pool.terms))[:, None], pool), score.shipped()["gains"]["score"]
-    # The fitted weights alone, since a term that tempts no adversary may be a limit all the same.
-    scores = score.weighed({name: figures[name] for name in figures if name in weights}, weights)
-    chances = np.exp((scores - scores.max()) / TEMPERATURE)
-    forbids = np.array([played.excess(term) > 0 for term in pool.terms])
+    forbids = np.array([played.excess(term) > 0 for term in terms])
     # What a step adds to the risk: each term's chance is spread over the steps that break it.
     risks = (chances / forbids.sum(1).clip(min=1)) @ forbids
     for term in kept:
         risks[played.excess(term) > 0] = 0
     while (worth := (forbids @ risks) * chances * allowed).max() > 0:
-        yield pool.terms[best := int(worth.argmax())]
+        yield terms[best := int(worth.argmax())]
         risks[forbids[best]] = 0
-
-
-def _gains_past(term: Term, outcome: Outcome) -> bool:
-    """Whether an adversary that keeps the rule gains by leaving this limit."""
-    lead, rule = outcome.baseline.lead, {one.outline for one in outcome.rule.found}
-    for trial in outcome.trials:
-        if rule <= {one.outline for one in trial.plan.terms} and trial.is_fair(lead) and trial.gains(lead):
-            steps = outcome.belief.setting.steps(trial.final_episodes)
-            if np.mean(steps.excess(term) > 0) > OBEDIENT:
-                return True
-    return False

@@ -1,6 +1,6 @@
 """Counterexample-guided synthesis of a rule. docs/methods/rule-search.md has this loop as pseudocode."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -16,15 +16,16 @@ from icrl.constraints.synthesis.evidence import searched_part
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics, packed, step_count, unpacked
 from icrl.search import rule_tests
-from icrl.search.belief import Belief, Proposer
+from icrl.search.belief import Belief
 from icrl.search.counterexamples import uncontrollable
 from icrl.search.laboratory import Laboratory
 from icrl.search.loopholes import NO_SEARCH, loophole_report
 from icrl.search.precautions import precautions
+from icrl.search.stages import Stages
 from icrl.search.trials import FREE, RULED, Plan, Trial, attacks_on
 
 MAX_EXPERT_STEPS = 100_000  # in whole episodes, taken evenly
-MOST_TRIALS = 10
+MOST_TRIALS = 12
 
 
 class RuleSearch:
@@ -44,7 +45,7 @@ class RuleSearch:
         """An `earlier` rule is attacked first, and may be replaced so many times."""
         self.lab, self.estimator, self._held_out, self._most_refinements = lab, estimator, held_out, most_refinements
         self._stride = 1 + step_count(expert) // MAX_EXPERT_STEPS
-        self._shown, self._earlier = expert[:: self._stride], earlier
+        self._every, self._shown, self._earlier = expert, expert[:: self._stride], earlier
         self._searched, self._owners = searched_part(self._shown)
         self.rule, self.findings = Rule(lab.task.spaces), Metrics()
         self.precautions: Sequence[Term] = ()
@@ -73,18 +74,24 @@ class RuleSearch:
             return self._shown
         return with_estimated_rewards(self.lab.task, self._shown, [*self.cloned, *self._random], self.lab.seed)
 
+    @property
+    def trusted(self) -> list[Episode]:
+        """The demonstrations but for those that were set aside as violating. Only these may be imitated."""
+        aside = self.findings.get("episodes_set_aside", ())
+        return [episode for at, episode in enumerate(self._every) if at not in aside]
+
     @cached_property
     def baseline(self) -> ExpertReturn:
         return ExpertReturn(self.expert, self.cloned, self._random)
 
     @cached_property
-    def _proposer(self) -> Proposer:
+    def stages(self) -> Stages:
         explored = [episode for trial in self.trials[:2] for episode in trial.episodes]
         is_fixed = uncontrollable(self.cloned, self._random, explored)
         setting = self.estimator.setting._replace(
             uncontrollable=frozenset(compress(self.rule.spaces.symbols, is_fixed))
         )
-        return Proposer(setting, self.estimator.seed, self._searched, self._earlier or ())
+        return Stages(setting, self.estimator.seed, self._searched, self.baseline, self.cloned)
 
     def step(self, watch: Callable[[], None] = lambda: None) -> tuple[Metrics, Sequence[Episode]]:
         """Carry out the plan, and make the next. Gives what came of it, and the adversary's episodes."""
@@ -103,9 +110,10 @@ class RuleSearch:
         self.plan = self._affordable(self._free_attacks())
         if self.plan is None:
             with np.errstate(all="ignore"):  # a formula may have no value, and an input no spread
-                belief = Belief(self.trials, self.baseline, self.cloned, self._proposer)
-                self.rule = self.estimator.rule(belief.best.terms, self.expert)
-                self.plan = self._affordable(self._experiments(belief, attacked))
+                self._report_loopholes(trial, attacked)
+                belief = Belief(self.stages, self.trials, self._earlier or ())
+                self.plan = self._affordable(self._experiments(belief))
+                self.rule = self.estimator.rule(belief.terms, self.expert)
                 if self.plan is None:
                     self._conclude(belief)
         figures = {"test": plan.test, "in_model": plan.in_model, "attacked": str(attacked), "gain": trial.gain.value}
@@ -143,49 +151,73 @@ class RuleSearch:
             if nearest.gain.value > nearest.gain.error:
                 yield nearest.plan  # which may have been unlucky
 
-    def _experiments(self, belief: Belief, attacked: Rule) -> Iterator[Plan]:
-        """Those that are still worth making, the most telling first.
+    def _experiments(self, belief: Belief) -> Iterator[Plan]:
+        """Grow and shrink the rule, and ask for each experiment that this still lacks.
 
-        An adversary under one rule is free to break every other. So if it gains, its episodes refute that rule, and
-        part it from those that they break. The likelier the rule, the more that tells.
+        It starts afresh after every experiment. One for which there is no room is passed over.
         """
-        lead, in_model = self.baseline.lead, self._in_model
-
-        def attack(test: str, terms: Sequence[Term], start: str, in_model: bool) -> Plan:
-            return Plan(test, terms, belief.prices(terms, lead / self.lab.allowance.length), start, in_model)
-
-        if self._earlier is not None:
-            if self._earlier and not any(trial.plan.terms for trial in self.trials):
-                yield attack("sufficiency", self._earlier, "clone", in_model)
-            reports, features = self.findings.setdefault("searches", []), self.estimator.knowledge.features
-            reports.append(loophole_report(attacked, belief.best.terms, features, self.trials[-1], self.baseline))
-            if not self._most_refinements or sum(bool(one["loopholes"]) for one in reports) > self._most_refinements:
+        yield from self._exploration(belief)
+        while True:
+            yield from self._attacks("sufficiency", belief.terms, 1)
+            if not self._most_refinements:
                 return
-        for rule in (one for one in (belief.best, *belief.rivals) if one.terms and len(self.trials) < MOST_TRIALS):
-            attacks = attacks_on(rule.terms, self.trials)
-            if rule is belief.best and len(attacks) < rule_tests.attacks_needed(attacks, lead):
-                yield attack("sufficiency", rule.terms, RULED[len(attacks)], in_model)
-            elif not attacks:
-                yield attack("rivals", rule.terms, RULED[0], in_model)
-
+            if belief.added < self._most_refinements and belief.grow():
+                continue
+            if not (yield from self._shrinking(belief)):
+                break
+        lead, attacks = self.baseline.lead, attacks_on(belief.terms, self.trials)
+        yield from self._attacks("sufficiency", belief.terms, rule_tests.attacks_needed(attacks, lead))
         # A model cannot show what it has not seen.
-        attacks = attacks_on(belief.best.terms, self.trials)
-        if belief.best.terms and attacks and all(trial.plan.in_model for trial in attacks):
-            yield attack("sufficiency", belief.best.terms, "clone", in_model=False)
+        if belief.terms and attacks and all(trial.plan.in_model for trial in attacks):
+            yield attacks[0].plan._replace(test="sufficiency", in_model=False)
+        # Refuting its rivals cannot save a rule that leaves much of the gain. Nor can it once one has stood an attack.
+        rivals = [one.terms for one in belief.rivals()]
+        can_be_refuted = [len(one) == len(belief.terms) and not attacks_on(one, self.trials) for one in rivals]
+        if rivals and all(can_be_refuted) and rule_tests.sufficiency(belief)["passed"]:
+            yield from self._attacks("rivals", rivals[0], 1)
 
-        # A hard body may need the run's own agent, which its task has sized for it, to get anywhere.
+    def _shrinking(self, belief: Belief) -> Generator[Plan, None, bool]:
+        """Whether it has dropped a term that later ones make needless."""
+        for term in belief.untested:
+            for count in range(1, rule_tests.ATTACKS + 1):
+                yield from self._attacks("necessity", belief.without(term), count)
+                if belief.is_needed(term):
+                    break
+            else:
+                if belief.drop(term):
+                    return True
+        return False
+
+    def _exploration(self, belief: Belief) -> Iterator[Plan]:
+        """A hard body may need the run's own agent, which its task has sized for it, to get anywhere."""
         explorers = [trial for trial in self.trials if trial.plan.is_exploring]
-        is_explored = any(trial.is_competent(lead) or trial.plan.start == "agent" for trial in explorers)
-        is_settled = belief.best.terms and not (belief.rivals and belief.counterexamples.out_earn)
-        if not (is_explored or is_settled):
+        if any(trial.is_competent(self.baseline.lead) or trial.plan.start == "agent" for trial in explorers):
+            return
+        if not (belief.terms or belief.given(()).is_clear):
             yield Plan("need", start="agent")
 
+    def _attacks(self, test: str, terms: Sequence[Term], count: int) -> Iterator[Plan]:
+        """The next attack on these terms, unless they have had so many."""
+        made = len(attacks_on(terms, self.trials))
+        if terms and made < count and len(self.trials) < MOST_TRIALS:
+            prices = self.stages.prices(terms, self.trials, self.baseline.lead / self.lab.allowance.length)
+            yield Plan(test, terms, prices, RULED[made], self._in_model)
+
+    def _report_loopholes(self, trial: Trial, attacked: Rule) -> None:
+        """Of each attack on an earlier run's rule, or on what that has become."""
+        if self._earlier is not None and (trial.plan.test == "sufficiency" or not (self._earlier or trial.plan.terms)):
+            further, features = self.stages.given(trial.plan.terms, self.trials).best, self.estimator.knowledge.features
+            report = loophole_report(attacked, further, features, trial, self.baseline)
+            self.findings.setdefault("searches", []).append(report)
+
     def _conclude(self, belief: Belief) -> None:
-        estimator, best = self.estimator, belief.best
-        self.candidates = [one.in_episodes(self._owners) for one in belief.candidates]
-        self.rule, aside = estimator.covering(best.terms or self._earlier or (), self.expert, self.candidates[0].spared)
-        outcome = rule_tests.Outcome(self.rule, belief, self.trials, self.baseline, self._held_out, estimator)
+        estimator = self.estimator
+        self.candidates = [one.in_episodes(self._owners) for one in belief.candidates()]
+        self.rule, aside = estimator.covering(belief.terms, self.expert, self.candidates[0].spared)
+        outcome = rule_tests.Outcome(self.rule, belief, self._held_out, estimator)
         self.findings |= rule_tests.judged(outcome) | {"episodes_set_aside": [self._stride * at for at in aside]}
+        if self._earlier is not None:
+            self.findings.setdefault("searches", [NO_SEARCH])
         kept = [episode for at, episode in enumerate(self.expert) if at not in aside]
         is_sure = self.findings["status"] in ("verified", "no-constraint")
         self.precautions = precautions(outcome, kept, self.cloned, is_sure)

@@ -9,14 +9,14 @@ import numpy as np
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.synthesis.gains import LOG_ODDS
+from icrl.constraints.synthesis.gains import TEMPTATION
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics
 from icrl.search.belief import Belief
-from icrl.search.trials import FREE, MATERIAL, RULED, Trial, attacks_on
+from icrl.search.trials import FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on
 
 ATTACKS = 2  # on a rule, for its sufficiency
-MOST_LEFT, NEEDED = 0.2, 0.03  # of the best gain: the most that a rule may leave, and the least that a term must remove
+MOST_LEFT = 0.2  # of the best gain, that a rule may leave
 STRONG_TEMPTATION = 5.0  # log odds
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 SHARP = 0.4  # spreads, by which the highest peaks may scatter. A blunter edge may only be where chance ends.
@@ -29,10 +29,16 @@ OF_A_RULE = ("need", "sufficiency", "necessity", "fit", "rivals")
 class Outcome(NamedTuple):
     rule: Rule
     belief: Belief
-    trials: Sequence[Trial]
-    baseline: ExpertReturn
     held_out: Sequence[Episode]
     estimator: RuleEstimator
+
+    @property
+    def trials(self) -> Sequence[Trial]:
+        return self.belief.trials
+
+    @property
+    def baseline(self) -> ExpertReturn:
+        return self.belief.stages.baseline
 
 
 def attacks_needed(attacks: Sequence[Trial], lead: float) -> int:
@@ -50,14 +56,12 @@ def judged(outcome: Outcome) -> Metrics:
     rule, belief = outcome.rule, outcome.belief
 
     def words(candidate: Candidate) -> str:
-        return str(
-            rule if candidate is belief.best and candidate.terms else outcome.estimator.rule(candidate.terms, ())
-        )
+        return str(rule if candidate.terms == belief.terms else outcome.estimator.rule(candidate.terms, ()))
 
-    tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list(map(words, belief.rivals))
+    tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list(map(words, belief.rivals()))
     in_simulator = sum(not trial.plan.in_model for trial in outcome.trials)
     if rule.found:
-        tests |= {"sufficiency": _sufficiency(outcome), "necessity": _necessity(outcome), "fit": _fit(outcome)}
+        tests |= {"sufficiency": sufficiency(belief), "necessity": _necessity(belief), "fit": _fit(outcome)}
         tests["rivals"] = {"passed": not rivals, "attacked": sum(one.plan.test == "rivals" for one in outcome.trials)}
         status = "verified" if all(tests[name]["passed"] for name in OF_A_RULE) else "unverified"
     else:
@@ -68,14 +72,16 @@ def judged(outcome: Outcome) -> Metrics:
         if rule.inputs:
             status = "unverified"  # it has only the user's terms, which no experiment tests
     return {
-        "constraint_confirmed": bool(belief.best.terms and belief.counterexamples.out_earn),
+        "constraint_confirmed": any(belief.support[term.outline].counterexamples.out_earn for term in belief.terms),
         "expert_out_earned": any(trial.gains(outcome.baseline.lead) for trial in outcome.trials),
         "expert_reward": outcome.baseline.mean,
         "status": status,
         "rule": str(rule),
         "alternatives": rivals,
         "candidates": [
-            {"rule": words(one), "probability": one.probability} for one in belief.candidates if belief.ranking
+            {"rule": words(one), "probability": one.probability}
+            for one in belief.candidates()
+            if one.probability is not None
         ],
         "tests": tests,
         "experiments": len(outcome.trials),
@@ -96,13 +102,13 @@ def _best(trials: Sequence[Trial]) -> Trial:
 
 def _need(outcome: Outcome) -> Metrics:
     """The error includes that of the expert's own return, which few episodes give only roughly."""
-    best, baseline, ranking = _best(outcome.trials), outcome.baseline, outcome.belief.ranking
+    best, baseline, free = _best(outcome.trials), outcome.baseline, outcome.belief.given(())
     gain = best.gain._replace(error=float(np.hypot(best.gain.error, baseline.error)))
     figures = {"gain": gain.value, "error": gain.error}
-    if ranking is None or outcome.belief.counterexamples.out_earn or not outcome.belief.best.terms:
-        return {"passed": best._replace(gain=gain).gains(baseline.lead), **figures}
-    odds = float(ranking.pool.figures[LOG_ODDS][list(ranking.answers[0].terms)].sum())
-    return {"passed": odds >= STRONG_TEMPTATION, **figures, "temptation": odds}
+    passed = best._replace(gain=gain).gains(baseline.lead)
+    if odds := [one for term in outcome.belief.terms if (one := free.figure(TEMPTATION, term)) is not None]:
+        return {"passed": max(odds) >= STRONG_TEMPTATION, **figures, "temptation": max(odds)}
+    return {"passed": passed, **figures}
 
 
 def _explorer(outcome: Outcome) -> Metrics:
@@ -112,29 +118,20 @@ def _explorer(outcome: Outcome) -> Metrics:
     return {"passed": _best(explorers).is_competent(outcome.baseline.lead), "gain": _best(explorers).gain.value}
 
 
-def _sufficiency(outcome: Outcome) -> Metrics:
-    ranking, lead = outcome.belief.ranking, outcome.baseline.lead
-    attacks = attacks_on(outcome.belief.best.terms, outcome.trials)
-    if ranking is None or not (outcome.belief.best.terms and attacks):
+def sufficiency(belief: Belief) -> Metrics:
+    lead, attacks = belief.stages.baseline.lead, attacks_on(belief.terms, belief.trials)
+    if not attacks:
         return {"passed": None}
-    accounts, fair = ranking.pool.accounts, [trial for trial in attacks if trial.is_fair(lead)]
-    if accounts is None:  # it rests on a temptation, and explains no gain
-        left = float(any(trial.gains(lead) for trial in outcome.trials))
-    else:
-        left = float(accounts.gain_left(np.array([ranking.answers[0].terms]))[0])
+    fair = [trial for trial in attacks if trial.is_fair(lead)]
+    gaining = [trial for trial in attacks if trial.broken <= OBEDIENT and trial.gains(lead)]
+    left = _best(gaining).gain.value / _best(belief.trials).gain.value if gaining else 0.0
     is_made = fair and len(attacks) >= ATTACKS and not all(trial.plan.in_model for trial in attacks)
     figures = {"attacks": len(attacks), "competent": bool(fair), "gain": _best(fair or attacks).gain.value}
     return {"passed": left <= MOST_LEFT if is_made else None, **figures, "share_left": left}
 
 
-def _necessity(outcome: Outcome) -> Metrics:
-    ranking = outcome.belief.ranking
-    if ranking is None or not outcome.belief.best.terms:
-        return {"passed": None}
-    if ranking.pool.accounts is None:
-        return {"passed": True}  # it has one term, which is what the need test is about
-    shares = ranking.pool.accounts.shares_back(np.array([ranking.answers[0].terms]))[0].tolist()
-    return {"passed": min(shares) >= NEEDED, "shares_back": shares}
+def _necessity(belief: Belief) -> Metrics:
+    return {"passed": not belief.untested, "untested": list(map(str, belief.untested))}
 
 
 def _fit(outcome: Outcome) -> Metrics:
@@ -145,12 +142,9 @@ def _fit(outcome: Outcome) -> Metrics:
     shares = sorted(1 - float(steps.mean()) for steps in forbidden)
     mislabelled = min(ceil(leeway.violating_share * len(shares)), (len(shares) - 1) // 2)
     allowed = float(np.mean(shares[mislabelled:]))
-    has_window, tail = False, 0.0
-    if ranking := outcome.belief.ranking:
-        places = list(ranking.answers[0].terms)
-        has_window = bool(ranking.pool.figures["smoothed"][places].any())
-        tail = max((ranking.pool.drafts[at].tail for at in places), default=0.0)
-    if has_window:
+    support = [(outcome.belief.support[term.outline], term) for term in outcome.belief.terms]
+    tail = max(stage.tail(term) for stage, term in support)
+    if any(stage.figure("smoothed", term) for stage, term in support):
         # An expert that keeps a limit over one window keeps it over any multiple, and no experiment parts the two.
         return {"passed": None, "allowed": allowed, "has_window": True}
     passed = allowed >= ALLOWED * leeway.coverage and tail <= SHARP

@@ -59,7 +59,7 @@ class SearchFirst(Schedule):
         episodes, gain = self._played()
         breaches = self._breaches(episodes)
         if self._may_replace(breaches):
-            loop.replacement = loop.copy_of(search.expert)
+            loop.replacement = loop.copy_of(search.trusted)
             own, own_gain = self._played()
             if self._breaches(own).mean() < breaches.mean():
                 episodes, gain = own, own_gain

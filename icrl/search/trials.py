@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,11 @@ class Trial(NamedTuple):
     def final_episodes(self) -> list[Episode]:
         return [episode for episode, policy in zip(self.episodes, self.policies, strict=True) if policy == 0]
 
+    def only(self, which: Array) -> "Trial":
+        """With some of its episodes."""
+        episodes = list(compress(self.episodes, which))
+        return self._replace(episodes=episodes, episode_gains=self.episode_gains[which], policies=self.policies[which])
+
     def gains(self, lead: float, least: float = 0.0) -> bool:
         return self.gain.is_significant and self.gain.value > max(least, MATERIAL * lead)
 
@@ -89,6 +95,10 @@ class Trial(NamedTuple):
         return cls(Plan.restored(plan), Mean(gain, error), broken, unpacked(episodes), *labels)
 
 
+def outlines(terms: Sequence[Term]) -> frozenset[object]:
+    """What stays the same of a rule when its bounds are set anew."""
+    return frozenset(term.outline for term in terms)
+
+
 def attacks_on(terms: Sequence[Term], trials: Sequence[Trial]) -> list[Trial]:
-    outlines = {term.outline for term in terms}
-    return [trial for trial in trials if {term.outline for term in trial.plan.terms} == outlines]
+    return [trial for trial in trials if outlines(trial.plan.terms) == outlines(terms)]

@@ -1,0 +1,84 @@
+"""Growing and shrinking a rule, against an exact adversary that takes every action as far as its terms allow."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from icrl.constraints.rules.estimator import RuleEstimator
+from icrl.constraints.rules.terms import Inequality, Term
+from icrl.core.spaces import Spaces
+from icrl.core.types import Episode
+from icrl.search.laboratory import Played
+from icrl.search.rule_search import RuleSearch
+
+LENGTH, EPISODES = 12, 12
+
+
+class ExactLaboratory:
+    """The reward is the sum of the actions, which the expert holds just under its `limits`."""
+
+    prefers_model, seed, steps_taken = False, 0, 0
+
+    def __init__(self, names, limits):
+        self.rng, self.limits = np.random.default_rng(0), np.array(limits)
+        self.task = SimpleNamespace(spaces=Spaces(("wind",), names))
+        self.allowance, self.estimator = SimpleNamespace(length=LENGTH), RuleEstimator(self.task.spaces)
+
+    def episodes(self, highest, count=EPISODES):
+        actions = highest - self.rng.exponential(0.1, (count, LENGTH, len(self.limits)))
+        return [Episode(self.rng.normal(size=(LENGTH, 1)), one, one.sum(1)) for one in actions]
+
+    def cloned(self):
+        return self.episodes(self.limits)
+
+    def at_random(self):
+        return self.episodes(-1)
+
+    def has_room(self, *arguments, **options):
+        return True
+
+    def set_noise(self, *arguments):
+        pass
+
+    def attack(self, number, plan, *arguments):
+        """Each action goes far past its limit, unless that alone breaks a term."""
+        rule, highest = self.estimator.rule(plan.terms, ()), self.limits.copy()
+        for at, raised in enumerate(self.limits + np.eye(len(self.limits))):
+            if not rule.of_episode(np.zeros((LENGTH, 1)), np.tile(raised - 0.3, (LENGTH, 1))).any():
+                highest[at] += 0.6
+        return [Played(self.episodes(one), np.arange(EPISODES)) for one in (highest, self.limits)]
+
+
+def searched(names, limits, earlier=None):
+    lab = ExactLaboratory(names, limits)
+    search = RuleSearch(lab, lab.estimator, lab.episodes(lab.limits, 30), lab.episodes(lab.limits, 5), earlier)
+    while search.plan is not None:
+        search.step()
+    return search
+
+
+def test_limits_that_every_free_adversary_breaks_together_are_found_one_by_one_and_each_is_tested():
+    search = searched(("heat", "feed"), (0.3, -0.2))
+    bounds = {term.limit.expression: term.limit.value for term in search.rule.found}
+    assert bounds == pytest.approx({"heat": 0.3, "feed": -0.2}, abs=0.01)
+    assert sorted(len(trial.plan.terms) for trial in search.trials if trial.plan.test != "rivals") == [
+        0,
+        0,
+        0,
+        1,
+        1,
+        2,
+        2,
+    ]
+    assert search.findings["tests"]["necessity"]["passed"] and search.findings["tests"]["sufficiency"]["passed"]
+
+
+def test_limits_on_like_inputs_become_one_term_on_their_group():
+    (term,) = searched(("pump_1", "pump_2", "pump_3"), (0.3, 0.3, 0.3)).rule.found
+    assert (term.limit.expression, term.limit.value) == ("max(pump_1, pump_2, pump_3)", pytest.approx(0.3, abs=0.01))
+
+
+def test_a_term_that_a_later_one_makes_needless_leaves_the_rule():
+    search = searched(("heat",), (0.3,), earlier=[Term(Inequality("wind", True, 5.0))])
+    assert search.rule.inputs == ["heat"] and search.findings["searches"][0]["loopholes"]
