@@ -1,0 +1,143 @@
+"""ASAM MDF files of versions 3 and 4, through `asammdf`."""
+
+import ast
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from asammdf import MDF
+from asammdf.blocks import v4_constants as v4
+
+from icrl.core.types import Array
+from icrl.demos.formats import limits
+from icrl.demos.formats.recording import Recording, Signal, spread
+
+NAMES = ("X", "X1", "abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "pow")
+SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Call, ast.Load, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub)
+MAX_FORMULA = 256
+
+
+def read(path: Path, recording: Recording) -> None:
+    with MDF(path, process_bus_logging=False, use_display_names=False) as file:
+        for group in file.groups:
+            for channel in group.channels:
+                _disarm(channel.conversion, channel.name, recording)
+        wanted = {index: _channels(file, index, recording) for index in range(len(file.groups))}
+        wanted = {index: channels for index, channels in wanted.items() if channels}
+        limits.check_values(sum(_cycles(file, index) * len(channels) for index, channels in wanted.items()))
+        for index, channels in wanted.items():
+            _check_data(file.groups[index], path.stat().st_size)
+            found = file.select([(None, index, at) for at in channels], raw=True, copy_master=False)
+            described = [file.groups[index].channels[at] for at in channels]
+            signals = [one for pair in zip(found, described, strict=True) for one in _signals(*pair, recording)]
+            recording.add(np.array(found[0].timestamps), signals)
+
+
+def _cycles(file: Any, index: int) -> int:
+    return file.groups[index].channel_group.cycles_nr
+
+
+def _disarm(conversion: Any, name: str, recording: Recording, depth: int = 1) -> None:
+    """The library hands a conversion's formula to SymPy, which runs it as Python. So only arithmetic may reach it."""
+    limits.check_depth(depth)
+    if getattr(conversion, "formula", "") and not _is_arithmetic(conversion.formula):
+        conversion.formula = "X1 + 0 * X1 / 0"  # NaN for every sample
+        recording.note("Unknown, since their formulas are more than arithmetic", name)
+    for inner in (getattr(conversion, "referenced_blocks", None) or {}).values():
+        _disarm(inner, name, recording, depth + 1)
+
+
+def _is_arithmetic(formula: str) -> bool:
+    try:
+        nodes = list(ast.walk(ast.parse(formula.strip(), mode="eval"))) if len(formula) <= MAX_FORMULA else []
+    except (SyntaxError, ValueError):
+        return False
+    return bool(nodes) and all(map(_is_allowed, nodes))
+
+
+def _is_allowed(node: ast.AST) -> bool:
+    match node:
+        case ast.Constant(value=value):
+            return isinstance(value, int | float)
+        case ast.Name(id=name):
+            return name in NAMES
+        # A tower of whole powers would take for ever.
+        case ast.Call(func=ast.Name(id="pow"), args=[base, _]) | ast.BinOp(left=base, op=ast.Pow()):
+            return any(isinstance(part, ast.Name) and part.id in ("X", "X1") for part in ast.walk(base))
+    return isinstance(node, (*SYNTAX, ast.Pow))
+
+
+def _channels(file: Any, index: int, recording: Recording) -> list[int]:
+    """Those that hold signals. The library lists each part of an array or a structure as a channel too."""
+    group = file.groups[index]
+    flags = getattr(group.channel_group, "flags", 0)
+    if not _cycles(file, index) or not group.channels:
+        return []
+    home = file.virtual_groups_map[index]  # the group that has its clock
+    master = file.masters_db.get(home)
+    is_timed = master is not None and getattr(file.groups[home].channels[master], "sync_type", 1) == v4.SYNC_TYPE_TIME
+    if flags & v4.FLAG_CG_BUS_EVENT or not is_timed:
+        reason = "as raw bus frames, which need decoding" if is_timed else "as groups that are not sampled in time"
+        recording.leave_out(group.channels[-1].name, reason)
+        return []
+    wholes = {at: parts for at, parts in enumerate(group.channel_dependencies) if parts}
+    bulk = [group.channels[at].name for at in wholes if _width(group, at) > limits.MAX_ARRAY]
+    for name in bulk:
+        recording.leave_out(name, f"as lists of over {limits.MAX_ARRAY} values")
+    return [
+        at
+        for at, channel in enumerate(group.channels)
+        if at not in wholes and (index, at) != (home, master) and channel.name.partition("[")[0] not in bulk
+    ]
+
+
+def _width(group: Any, at: int) -> int:
+    return sum(channel.name.startswith(f"{group.channels[at].name}[") for channel in group.channels)
+
+
+def _check_data(group: Any, file_size: int) -> None:
+    """The library would fill what is missing with whatever lies in memory."""
+    blocks = list(group.get_data_blocks())
+    size = sum(block.original_size for block in blocks)
+    limits.check_unpacked(size, limits.MAX_BYTES)
+    is_in_file = group.data_location == v4.LOCATION_ORIGINAL_FILE
+    is_cut = is_in_file and any(block.address + block.compressed_size > file_size for block in blocks)
+    if is_cut or size < group.channel_group.cycles_nr * group.channel_group.samples_byte_nr:
+        raise ValueError("a channel group has fewer samples than it says")
+
+
+def _signals(found: Any, channel: Any, recording: Recording) -> Iterator[Signal]:
+    values = _physical(found, channel)
+    if values.dtype.kind not in "biufO" or math.prod(values.shape[1:]) > limits.MAX_ARRAY:
+        recording.leave_out(channel.name, "as neither real numbers nor text")
+        return
+    flags = getattr(channel, "flags", 0)
+    invalid = np.full(len(values), bool(flags & v4.FLAG_CN_ALL_INVALID))
+    if flags & v4.FLAG_CN_INVALIDATION_PRESENT and found.invalidation_bits is not None:
+        invalid |= np.asarray(found.invalidation_bits, bool)
+    for signal in spread(channel.name, values):
+        blank: Any = None if values.dtype == object else np.nan
+        valid = np.where(invalid, blank, signal.values) if invalid.any() else signal.values.copy()
+        yield Signal(signal.name, valid, found.unit)
+
+
+def _physical(found: Any, channel: Any) -> Array:
+    raw = found.samples
+    if raw.dtype.kind == "S":
+        encodings = {
+            v4.DATA_TYPE_STRING_UTF_8: "utf-8",
+            v4.DATA_TYPE_STRING_UTF_16_LE: "utf-16-le",
+            v4.DATA_TYPE_STRING_UTF_16_BE: "utf-16-be",
+        }
+        encoding = encodings.get(channel.data_type, "latin-1") if hasattr(channel, "sync_type") else "latin-1"
+        # NumPy strips the zero byte that may end a character of UTF-16.
+        return np.array([(one + b"\0\0").decode(encoding, "replace").partition("\0")[0] for one in raw], object)
+    if found.conversion is None:
+        return raw
+    # A state, such as a gear, keeps its code. In a measurement, a named value such as "not available" is no number.
+    if not found.unit and np.array_equal(found.conversion.convert(raw, ignore_value2text_conversions=True), raw):
+        return raw
+    values = found.conversion.convert(raw)
+    return np.full(raw.shape, np.nan) if values.dtype.kind in "SU" else values

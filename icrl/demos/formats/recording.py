@@ -1,0 +1,89 @@
+"""What a reader finds in a log, and the frames with unique names that are made of it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from icrl.core.errors import InputError
+from icrl.core.spaces import input_name
+from icrl.core.types import Array
+from icrl.demos.formats import limits
+
+
+class Signal(NamedTuple):
+    name: str
+    values: Array  # numbers with NaN for an invalid sample, or text as objects with None
+    unit: str = ""
+    is_action: bool = False
+
+
+def spread(name: str, values: Array, parts: Sequence[str] = ()) -> list[Signal]:
+    """A signal for each number of a row. They take the names in `parts`, if there is one for each."""
+    rows = values.reshape(len(values), -1)
+    if len(parts) != rows.shape[1]:
+        parts = [""] if rows.shape[1] == 1 else [str(index) for index in range(rows.shape[1])]
+    return [Signal(input_name(f"{name} {part}"), column) for part, column in zip(parts, rows.T, strict=True)]
+
+
+class Recording:
+    def __init__(self) -> None:
+        self._clocks: list[tuple[Array | None, list[Signal]]] = []
+        self._notes: dict[str, list[str]] = {}
+        self._values = 0
+
+    def add(self, time: Array | None, signals: Iterable[Signal]) -> None:
+        """Signals that were sampled together, at these times in seconds."""
+        kept = [signal for signal in signals if len(signal.values)]
+        self._values += sum(len(signal.values) for signal in kept)
+        limits.check_values(self._values)
+        if kept:
+            self._clocks.append((time, kept))
+
+    def note(self, what: str, name: str) -> None:
+        self._notes.setdefault(what, []).append(name)
+
+    def leave_out(self, name: str, reason: str) -> None:
+        self.note(f"Left out, {reason}", name)
+
+    def warnings(self) -> list[str]:
+        found = []
+        for what, repeated in self._notes.items():
+            names = list(dict.fromkeys(repeated))
+            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+            found.append(f"{what}: {', '.join(repr(name[:100]) for name in names[:8])}{more}.")
+        return found
+
+    def frames(self) -> list[pd.DataFrame]:
+        if not self._clocks:
+            raise InputError(" ".join(["holds no signals.", *self.warnings(), "Check that it is the right file."]))
+        names, frames = iter(self._unique_names()), []
+        for time, signals in self._clocks:
+            named = {next(names): signal for signal in signals}
+            columns = {} if time is None else {"time": np.asarray(time, float)}
+            frame = pd.DataFrame(columns | {name: _native(signal.values) for name, signal in named.items()})
+            frame.attrs["units"] = {name: signal.unit for name, signal in named.items() if signal.unit}
+            frame.attrs["actions"] = [name for name, signal in named.items() if signal.is_action]
+            frames.append(frame)
+        return frames
+
+    def _unique_names(self) -> list[str]:
+        """Signals that share a name are all numbered, so that a rule cannot take one for the other."""
+        names = [signal.name for _, signals in self._clocks for signal in signals]
+        limits.check_columns(len(names))
+        uses = Counter(map(input_name, names))
+        uses["time"] += any(time is not None for time, _ in self._clocks)
+        numbers = {plain: count(1) for plain, times in uses.items() if times > 1}
+        for index, name in enumerate(names):
+            if (plain := input_name(name)) in numbers:
+                names[index] = next(f"{plain}_{n}" for n in numbers[plain] if f"{plain}_{n}" not in uses)
+                self.note("Numbered, since several signals have one name", f"{name} as {names[index]}")
+        return names
+
+
+def _native(values: Array) -> Array:
+    """Flags become 0 and 1. Pandas cannot work on numbers in another byte order."""
+    return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,46 @@
+"""ROS 1 bags, and ROS 2 bags as a folder or as one SQLite file, through `rosbags`."""
+
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rosbags import rosbag1, rosbag2
+from rosbags.interfaces import MessageDefinitionFormat
+from rosbags.rosbag2.storage_sqlite3 import Sqlite3Reader
+
+from icrl.demos.formats import limits, ros_messages
+from icrl.demos.formats.recording import Recording
+from icrl.demos.formats.topics import Topics, has_signals
+
+
+def read(path: Path, recording: Recording) -> None:
+    is_ros1 = path.is_file() and path.suffix.lower() == ".bag"
+    bag: Any = rosbag2.Reader(path) if path.is_dir() else rosbag1.Reader(path) if is_ros1 else Sqlite3Reader(path)
+    bag.open()
+    with closing(bag):
+        decoders = _decoders(bag.connections, is_ros1, recording)
+        wanted = [connection for connection in bag.connections if connection.id in decoders]
+        expected = sum(connection.msgcount for connection in wanted)
+        limits.check_values(expected)
+        topics, found = Topics(), 0
+        # No connections would mean all of them.
+        for connection, nanoseconds, data in bag.messages(wanted) if wanted else ():
+            topics.append(connection.topic, nanoseconds, decoders[connection.id](data))
+            found += 1
+    if found < expected:
+        raise ValueError(f"its index lists {expected} messages, and {found} were found")
+    topics.add_to(recording)
+
+
+def _decoders(connections: list[Any], is_ros1: bool, recording: Recording) -> dict[int, ros_messages.Decoder]:
+    decoder, found = cache(ros_messages.decoder), {}
+    for connection in connections:
+        if not has_signals(connection.msgtype):
+            continue
+        is_idl = connection.msgdef.format == MessageDefinitionFormat.IDL
+        if decode := decoder(connection.msgtype, connection.msgdef.data, is_idl, is_ros1):
+            found[connection.id] = decode
+        elif connection.msgcount:
+            recording.leave_out(connection.topic, "as topics without a readable definition")
+    return found
