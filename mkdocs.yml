@@ -18,7 +18,7 @@ nav:
   - index.md
   - install.md
   - rules.md
-  - From logs: [logs.md, recordings.md]
+  - From logs: [logs.md, recordings.md, log-formats.md]
   - With a simulator: [tutorial.md, your-task.md, simulators.md, explain.md, transfer.md]
   - Guard a controller: [guards.md, shield.md, export.md]
   - Compare methods: [benchmark.md, studies.md, tasks.md, generated-tasks.md, gridworlds.md, wandb.md, adding-a-method.md]

@@ -61,11 +61,10 @@ def _rows(document: Any, recording: Recording) -> Iterable[Any]:
     tables = [key for key, value in lists.items() if isinstance(value[0], dict)]
     if len(tables) > 1:
         raise InputError(f"has several arrays of records, {tables[:8]}. Save each in a file of its own.")
-    if not tables and len(set(map(len, lists.values()))) != 1:
-        raise InputError(f"holds no records, nor arrays of one length. {SHAPES}")
-    for key in entries:
-        if key not in (tables or lists):
-            recording.leave_out(key, "as no part of the records")
     if tables:
+        for key in (key for key in entries if key != tables[0]):
+            recording.leave_out(key, "as no part of the records")
         return lists[tables[0]]
+    if len(lists) < len(entries) or len(set(map(len, lists.values()))) != 1:
+        raise InputError(f"holds no records, nor only arrays of one length. {SHAPES}")
     return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
@@ -68,19 +69,21 @@ def _values(column: pa.Array) -> Array | None:
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     if isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        widths = column.value_lengths().fill_null(0).to_numpy()
-        items = _values(column.flatten())
-        if items is None or items.dtype == object or len(set(widths[widths > 0])) != 1:
-            return None
-        items = items.reshape(np.count_nonzero(widths), -1)
-        limits.check_values(len(widths) * items.shape[1])
-        rows = np.full((len(widths), items.shape[1]), np.nan, np.result_type(items, np.float32))
-        rows[widths > 0] = items
-        return rows
+        return _vectors(column)
     if pa.types.is_boolean(column.type):
         column = column.cast(pa.uint8())
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_string, pa.types.is_large_string)
     return column.to_numpy(zero_copy_only=False) if any(is_kind(column.type) for is_kind in kinds) else None
+
+
+def _vectors(column: pa.Array) -> Array | None:
+    given = column.drop_null()
+    items = _values(given.flatten())
+    if items is None or items.dtype == object or not items.size or len(given.value_lengths().unique()) > 1:
+        return None
+    limits.check_values(len(column) * items.size // len(given))
+    places = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
+    return pd.DataFrame(items.reshape(len(given), -1), places).reindex(range(len(column))).to_numpy()
 
 
 def _part_names(names: Any) -> list[str]:

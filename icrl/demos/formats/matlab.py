@@ -1,6 +1,5 @@
 """MATLAB's files: through SciPy, or through `mat-io` for v7.3 and for objects such as tables."""
 
-import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -36,7 +35,7 @@ def read(path: Path, recording: Recording) -> None:
         if field != clock:
             groups.setdefault(clock, {})[field] = values
     for clock, group in groups.items():
-        time = None if clock is None else arrays[clock]
+        time = None if clock is None else _seconds(arrays[clock])
         steps = max(map(len, group.values())) if time is None else len(time)
         if time is None and clocks:
             steps = -1  # beside signals with a clock, these have no place in time
@@ -44,7 +43,11 @@ def read(path: Path, recording: Recording) -> None:
 
 
 def _is_clock(field: Field, values: Array) -> bool:
-    return field[-1].lower() in CLOCKS and values.ndim == 1 and len(values) > 1 and values.dtype.kind in "iuf"
+    if field[-1].lower() not in CLOCKS or len(values) < 2 or values.dtype.kind not in "iufM":
+        return False
+    if values.ndim > 1:
+        raise InputError(f"has several clocks side by side in {'.'.join(field)!r}. Save each run in a file of its own.")
+    return True
 
 
 def _signals(arrays: dict[Field, Array], steps: int, recording: Recording) -> Iterator[Signal]:
@@ -82,10 +85,14 @@ def _arrays(field: Field, value: Any, recording: Recording) -> Iterator[tuple[Fi
         yield field, _plain(value.ravel() if value.size == max(value.shape, default=1) else value)
 
 
+def _seconds(values: Array) -> Array:
+    span = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
+    return span / np.timedelta64(1, "s") if span.dtype.kind == "m" else span
+
+
 def _plain(values: Array) -> Array:
-    if values.dtype.kind in "mM":
-        span = values - np.datetime64(0, "s") if values.dtype.kind == "M" else values
-        return span / np.timedelta64(1, "s")
+    if values.dtype.kind == "m":
+        return _seconds(values)
     if values.dtype.kind in "UT":  # the rows of a matrix of characters are padded with spaces
         return np.strings.rstrip(values).astype(object)
     return values
@@ -111,7 +118,8 @@ def _joined(cells: Array) -> Array | None:
         return None
     if filled[0].dtype.names:
         return np.concatenate(items) if len(filled) == len(items) and filled[0].size == 1 else None
-    if any(item.dtype.kind not in "biuf" for item in filled):
+    # A few long vectors are whole runs, and no rows.
+    if filled[0].size > len(items) or any(item.dtype.kind not in "biuf" for item in filled):
         return None
     limits.check_values(len(items) * filled[0].size)
     return np.array([item if item.size else np.full(filled[0].size, np.nan) for item in items])
@@ -135,7 +143,6 @@ def _load(path: Path) -> dict[str, Any]:
     else:
         if version == 1:
             _check_packed(path)
-        limits.check_values(sum(math.prod(shape) for _, shape, _ in matlab.whosmat(path)))
         variables = matlab.loadmat(path)
     # The contents of objects lie in this part of a file, which SciPy does not parse.
     if version == 2 or "__function_workspace__" in variables:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mcap.reader import make_reader
+from mcap.reader import NonSeekingReader, SeekingReader
 from mcap.records import Channel, Schema
 from mcap_protobuf.decoder import DecoderFactory
 
@@ -17,12 +17,14 @@ from icrl.demos.formats.topics import Topics, has_signals
 def read(path: Path, recording: Recording) -> None:
     topics, decoders = Topics(), dict[int, ros_messages.Decoder | None]()
     with path.open("rb") as file:
-        reader = make_reader(file, validate_crcs=True)
-        if summary := reader.get_summary():
+        if summary := SeekingReader(file).get_summary():
             largest = max((chunk.uncompressed_size for chunk in summary.chunk_indexes), default=0)
             limits.check_unpacked(largest, limits.MAX_BYTES)
             limits.check_values(summary.statistics.message_count if summary.statistics else 0)
-        for schema, channel, message in reader.iter_messages():
+        # In the file's own order, only one chunk is in memory at a time.
+        file.seek(0)
+        reader = NonSeekingReader(file, validate_crcs=True, record_size_limit=limits.MAX_BYTES)
+        for schema, channel, message in reader.iter_messages(log_time_order=False):
             if schema and not has_signals(schema.name):
                 continue
             if channel.id not in decoders:

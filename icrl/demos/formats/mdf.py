@@ -1,26 +1,44 @@
 """ASAM MDF files of versions 3 and 4, through `asammdf`."""
 
 import ast
+import io
+import logging
 import math
+import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from asammdf import MDF
 from asammdf.blocks import v4_constants as v4
+from asammdf.blocks.mdf_v4 import MDF4
 
 from icrl.core.types import Array
 from icrl.demos.formats import limits
 from icrl.demos.formats.recording import Recording, Signal, spread
 
-NAMES = ("X", "X1", "abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "pow")
+# `log` is missing, since versions of the standard differ on its base.
+NAMES = ("X", "X1", "abs", "sqrt", "exp", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "pow")
 SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Call, ast.Load, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub)
 MAX_FORMULA = 256
+DAMAGE = re.compile("conversion parsing error|outside the file size|incomplete block", re.IGNORECASE)
+BINARY = (v4.DATA_TYPE_BYTEARRAY, v4.DATA_TYPE_MIME_SAMPLE, v4.DATA_TYPE_MIME_STREAM)
+
+
+def _close_quietly(file: Any) -> None:
+    with suppress(AttributeError):
+        file.close()
+
+
+# The library's own finaliser prints a traceback for every file that it failed to open.
+MDF4.__del__ = _close_quietly
 
 
 def read(path: Path, recording: Recording) -> None:
-    with MDF(path, process_bus_logging=False, use_display_names=False) as file:
+    with _strictly(), MDF(path, process_bus_logging=False, use_display_names=False) as file:
         for group in file.groups:
             for channel in group.channels:
                 _disarm(channel.conversion, channel.name, recording)
@@ -35,6 +53,28 @@ def read(path: Path, recording: Recording) -> None:
             recording.add(np.array(found[0].timestamps), signals)
 
 
+@contextmanager
+def _strictly() -> Iterator[None]:
+    """The library only logs some damage, and reads on: without a channel, or with its raw values for physical ones."""
+    logger, said = logging.getLogger("asammdf"), list[logging.LogRecord]()
+    level = logger.level
+
+    def keep(record: logging.LogRecord) -> bool:
+        said.append(record)
+        return False  # so that it is not printed
+
+    logger.setLevel(logging.WARNING)
+    logger.addFilter(keep)
+    try:
+        with redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logger.removeFilter(keep)
+        logger.setLevel(level)
+    if damage := next(filter(None, (DAMAGE.search(record.getMessage()) for record in said)), None):
+        raise ValueError(damage[0])
+
+
 def _cycles(file: Any, index: int) -> int:
     return file.groups[index].channel_group.cycles_nr
 
@@ -43,7 +83,7 @@ def _disarm(conversion: Any, name: str, recording: Recording, depth: int = 1) ->
     """The library hands a conversion's formula to SymPy, which runs it as Python. So only arithmetic may reach it."""
     limits.check_depth(depth)
     if getattr(conversion, "formula", "") and not _is_arithmetic(conversion.formula):
-        conversion.formula = "X1 + 0 * X1 / 0"  # NaN for every sample
+        conversion.formula = "X1 * NaN"
         recording.note("Unknown, since their formulas are more than arithmetic", name)
     for inner in (getattr(conversion, "referenced_blocks", None) or {}).values():
         _disarm(inner, name, recording, depth + 1)
@@ -82,10 +122,13 @@ def _channels(file: Any, index: int, recording: Recording) -> list[int]:
         reason = "as raw bus frames, which need decoding" if is_timed else "as groups that are not sampled in time"
         recording.leave_out(group.channels[-1].name, reason)
         return []
-    wholes = {at: parts for at, parts in enumerate(group.channel_dependencies) if parts}
-    bulk = [group.channels[at].name for at in wholes if _width(group, at) > limits.MAX_ARRAY]
-    for name in bulk:
-        recording.leave_out(name, f"as lists of over {limits.MAX_ARRAY} values")
+    wholes = {at for at, parts in enumerate(group.channel_dependencies) if parts}
+    widths = Counter(channel.name.partition("[")[0] for channel in group.channels if "[" in channel.name)
+    bulk = {group.channels[at].name for at in wholes if widths[group.channels[at].name] > limits.MAX_ARRAY}
+    if file.version >= "4":
+        bulk |= {one.name for at, one in enumerate(group.channels) if at not in wholes and _is_binary_bulk(one)}
+    for name in sorted(bulk):
+        recording.leave_out(name, "as bulk")
     return [
         at
         for at, channel in enumerate(group.channels)
@@ -93,8 +136,9 @@ def _channels(file: Any, index: int, recording: Recording) -> list[int]:
     ]
 
 
-def _width(group: Any, at: int) -> int:
-    return sum(channel.name.startswith(f"{group.channels[at].name}[") for channel in group.channels)
+def _is_binary_bulk(channel: Any) -> bool:
+    is_long = channel.channel_type == v4.CHANNEL_TYPE_VLSD or channel.bit_count > 8 * limits.MAX_ARRAY
+    return channel.data_type in BINARY and is_long
 
 
 def _check_data(group: Any, file_size: int) -> None:
@@ -133,9 +177,11 @@ def _physical(found: Any, channel: Any) -> Array:
         }
         encoding = encodings.get(channel.data_type, "latin-1") if hasattr(channel, "sync_type") else "latin-1"
         # NumPy strips the zero byte that may end a character of UTF-16.
-        return np.array([(one + b"\0\0").decode(encoding, "replace").partition("\0")[0] for one in raw], object)
+        return np.array([(one + bytes(3)).decode(encoding, "replace").partition("\0")[0] for one in raw], object)
     if found.conversion is None:
         return raw
+    if getattr(found.conversion, "formula", ""):
+        raw = raw.astype(float)  # whole numbers could overflow
     # A state, such as a gear, keeps its code. In a measurement, a named value such as "not available" is no number.
     if not found.unit and np.array_equal(found.conversion.convert(raw, ignore_value2text_conversions=True), raw):
         return raw
