@@ -1,6 +1,7 @@
 """MATLAB's files: through SciPy, or through `mat-io` for v7.3 and for objects such as tables."""
 
 import struct
+import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -143,13 +144,17 @@ def _load(path: Path) -> dict[str, Any]:
     else:
         if version == 1:
             _check_packed(path)
-        variables = matlab.loadmat(path)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", 'Duplicate variable name "None"')  # SciPy's name for every object
+            variables = matlab.loadmat(path)
     # The contents of objects lie in this part of a file, which SciPy does not parse.
     if version == 2 or "__function_workspace__" in variables:
         require("matio", "matlab")
         from matio import load_from_mat
+        from matio.utils.matclass import MatConvertWarning
 
-        variables = load_from_mat(path)
+        with warnings.catch_warnings(action="ignore", category=MatConvertWarning):  # of how MATLAB displays times
+            variables = load_from_mat(path)
     return {name: value for name, value in variables.items() if not name.startswith("__")}
 
 
