@@ -5,7 +5,7 @@ import io
 import json
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from icrl.core.errors import InputError, InputWarning
 from icrl.core.files import read_bytes
 from icrl.core.spaces import leaves
-from icrl.core.types import Array, Episode
+from icrl.core.types import Array
 from icrl.demos.pickles import inert
 
 MAX_BYTES = 2**28  # of the file, and of what it unpacks to
@@ -85,11 +85,11 @@ def _bounds(space: Any) -> tuple[Any, Any]:
 
 
 def as_trained(
-    model: Any, recalled: Mapping[str, Any], own_spaces: tuple[Any, ...], normaliser: Any, random: Sequence[Episode]
+    model: Any, recalled: Mapping[str, Any], own_spaces: tuple[Any, ...], normaliser: Any
 ) -> Callable[[Any], Any]:
-    """From one of the task's raw observations to one of its actions. `random` are the task's episodes."""
+    """From one of the task's raw observations to one of its actions."""
     if normaliser is None:
-        _check_raw(model, recalled, own_spaces[0], random)
+        _check_raw(model, recalled, own_spaces[0])
     normalise = (lambda seen: seen) if normaliser in (None, NO_NORMALISER) else _normalising(normaliser, own_spaces[0])
     (low, high), (first, last) = _bounds(own_spaces[1]), _bounds(model.action_space)
     if low is None or first is None or (np.array_equal(low, first) and np.array_equal(high, last)):
@@ -102,7 +102,7 @@ def as_trained(
     return lambda seen: low + stretch * (model.predict(normalise(seen), deterministic=True)[0] - first)
 
 
-def _check_raw(model: Any, recalled: Mapping[str, Any], space: Space[Any], random: Sequence[Episode]) -> None:
+def _check_raw(model: Any, recalled: Mapping[str, Any], space: Space[Any]) -> None:
     """A model keeps its last observation twice, once before any normaliser. An off-policy one always does."""
     bounds = zip(_bounds(recalled["observation_space"]), _bounds(space), strict=True)
     if any(
@@ -113,20 +113,16 @@ def _check_raw(model: Any, recalled: Mapping[str, Any], space: Space[Any], rando
             "the model was trained on observations with other bounds than the task's, as behind a wrapper that "
             f"normalises or rescales. Give the task with that wrapper, or --normaliser {NO_NORMALISER} to go on."
         )
-    if recalled.get("_last_original_obs") is None or recalled.get("_last_obs") is None:
+    if recalled.get("_last_original_obs") is None:
         return
-    seen, raw = (_first_row(recalled[key]) for key in ("_last_obs", "_last_original_obs"))
-    if np.array_equal(seen, raw):
+    last = recalled.get("_last_obs")
+    if last is not None and np.array_equal(_first_row(last), _first_row(recalled["_last_original_obs"])):
         return
     if isinstance(getattr(model, "policy", model), ActorCriticPolicy):
         raise InputError(f"the model was trained behind VecNormalize. {GIVE_IT}")
-    # Without a normaliser, the two are one step apart, or the later one is a start.
-    steps = np.abs(np.concatenate([np.diff(episode.observations, axis=0) for episode in random])).max(0, initial=0)
-    starts = np.array([episode.observations[0] for episode in random])
-    jumps = len(seen) == len(steps) and (np.abs(seen - raw) > 3 * steps).any()
-    if jumps and (np.abs(seen - starts.mean(0)) > np.ptp(starts, axis=0) + 1e-6).any():
-        raise InputError(f"the model seems to have been trained behind VecNormalize. {GIVE_IT}")
-    warnings.warn(f"An off-policy model does not show if it had a normaliser. {GIVE_IT}", InputWarning, stacklevel=2)
+    # A normaliser gives single precision. Nothing else in an off-policy model's file rules one out.
+    if last is None or any(np.asarray(rows).dtype == np.float32 for _, rows in leaves(last)):
+        raise InputError(f"an off-policy model does not show whether it was trained behind VecNormalize. {GIVE_IT}")
 
 
 def _first_row(batch: Any) -> Array:

@@ -25,7 +25,6 @@ from icrl.runs.folder import Supplied
 from icrl.runs.loading import read_policy
 from icrl.runs.monitor import Monitor
 from icrl.settings.resolve import resolve
-from icrl.training.mismatches import random_episodes
 from icrl.training.scoring import AT_ONCE, play
 
 ATTEMPTS = 10  # episodes played for each one wanted
@@ -153,6 +152,8 @@ def _of_stable_baselines(model: Any, normaliser: Any, task: Task) -> Callable[[A
     else:
         recalled = {key: getattr(model, key) for key in saved.RECALLED}
         normaliser = model.get_vec_normalize_env() if normaliser is None else normaliser
+        if model.get_env() is not None and recalled["_last_obs"] is not None:
+            recalled["_last_original_obs"] = None  # it is still in the environment that it learned in
     if isinstance(normaliser, str | os.PathLike):
         normaliser = saved.NO_NORMALISER if str(normaliser).lower() == saved.NO_NORMALISER else as_path(normaliser)
-    return saved.as_trained(model, recalled, spaces, normaliser, random_episodes(task))
+    return saved.as_trained(model, recalled, spaces, normaliser)
