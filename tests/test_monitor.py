@@ -231,7 +231,7 @@ def test_a_rule_is_not_judged_on_a_clock_that_it_cannot_read(check):
     assert "has no clock" in check(rule, {"episode": 0, "flow": [1, 1]})[1]
     assert check(rule, {"episode": 0, "flow": [1, 1]}, "--dt", 2) == (3, [(1, 1)], [])
     assert "unit of the log's time" in check(rule, {"timestamp": [1.7e12, 1.7e12 + 100], "flow": 1})[1]
-    assert "does not hold" in check("rate(flow) <= 3", {"episode": 0, "time": ["1/2/26", "2/2/26"], "flow": 1})[1]
+    assert "--date-order" in check("rate(flow) <= 3", {"episode": 0, "time": ["1/2/26", "2/2/26"], "flow": 1})[1]
     assert "counts rows of 1 s" in check("total(flow) <= 3\nstep 1 s", {"time": [0, 2, 4], "flow": 1})[1]
 
 

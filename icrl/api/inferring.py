@@ -64,7 +64,7 @@ def infer(
     Args:
         log: A file or folder of episodes that keep the rule.
         bad: A log of episodes that each break the rule somewhere, or a column that marks them or their rows.
-        reward: What the expert seeks: a column, or a formula such as `-gap`.
+        reward: What the expert seeks: a column, a formula such as `-gap`, or `none`.
         features: A formula that you suspect, as NAME=EXPR, such as `headway=gap/speed`.
         out: A new folder for the run.
         rule: A `.rule` file. Its terms are kept, each `?` is fitted, and the search adds what is missing.

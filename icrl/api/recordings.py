@@ -30,8 +30,8 @@ def load_demos(path: PathLike, task: Any = None, **columns: Any) -> Demos:
     """Read a file of recordings, a folder of them, or `minari:ID`. With `task`, fit them to it.
 
     `columns` give the roles that names do not show: `observation`, `action`, `reward`, `episode`, `done`, `step`,
-    `time` and `ignore`, each as a name or a list, and `max_gap` and `sheet`. Whatever is guessed, sorted or left out
-    gives an `InputWarning`.
+    `time` and `ignore`, each as a name or a list, and the other settings of `columns`, such as `span` and `encoding`.
+    Whatever is guessed, sorted or left out gives an `InputWarning`.
     """
     return files.load(as_path(path), None if task is None else task_from(task), named_columns(columns))
 

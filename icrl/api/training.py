@@ -222,7 +222,7 @@ def _carry_out(
     try:
         with noting_signals() as signals:
             if experiment.demos is not None and not (path / folder.DEMOS).exists():
-                files.save(experiment.demos, path / folder.DEMOS)
+                files.save(experiment.demos.with_extras(settings.columns.extra), path / folder.DEMOS)
             if catalog.is_map(settings.task):
                 write_whole(path / folder.MAP, map_text(load_grid(settings.task).cells).encode())
             if catalog.is_yaml(settings.method):

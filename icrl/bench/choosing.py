@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from icrl.bench import grids, robots, simulators
+from icrl.bench import archives, grids, robots, simulators
 from icrl.bench import logs as on_logs
 from icrl.bench import rules as on_rules
 from icrl.core.arguments import as_path
@@ -24,6 +24,7 @@ def benchmark(
     hopper: bool = False,
     rules: bool = False,
     logs: bool = False,
+    archive: bool = False,
     seed: Sequence[str] = (),
     target: float | None = None,
     out: str | None = None,
@@ -40,6 +41,7 @@ def benchmark(
         hopper: Time Hopper-v5 as your own environment, and as an MJCF model.
         rules: Time the rule search on a generated task of each kind.
         logs: Time infer, monitor and shield on a log of --steps rows, and of ten times as many.
+        archive: Time the monitor on --steps rows in Parquet files, by default 100 million in 1,000 files.
         seed: That of a run of the default method, or of the tasks of --rules.
         target: On a robot, time the way to this feasible reward.
         out: On a robot, a new folder that keeps the runs.
@@ -48,6 +50,9 @@ def benchmark(
     flags: dict[str, Any] = plain | {"overrides": overrides}
     if logs:
         return on_logs.benchmark(resolve(task=task, inherited={"steps": on_logs.ROWS}, steps=steps).steps)
+    if archive:
+        size = resolve(task=task, inherited={"steps": archives.ROWS}, steps=steps, threads=threads)
+        return archives.benchmark(size.steps, size.threads)
     if rules:
         tasks = [f"generated-{kind}-{one}" for one in seed or ["0"] for kind in catalog.GENERATED_KINDS]
         return on_rules.benchmark(list(map(catalog.task_name, tasks)), flags)

@@ -2,17 +2,19 @@
 
 import argparse
 import json
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, TextIO
 
 import icrl
 from icrl.cli.commands import COMMANDS, GROUPS
 from icrl.cli.parser import ROLE, Command, add_options, declared
 from icrl.core.errors import DivergedError, InputError, InputWarning, Interrupted
+from icrl.core.terminal import printable
 from icrl.core.types import Metrics
 from icrl.settings.yaml_input import parse_assignments
 
@@ -25,18 +27,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     command, as_json = arguments.pop("command"), arguments.pop("json")
     try:
         with warnings.catch_warnings(action="default", category=InputWarning):
-            warnings.showwarning = lambda message, *_, **__: print(f"icrl: warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: _say(f"icrl: warning: {message}", sys.stderr)
             result = _result(command, arguments)
     except (InputError, DivergedError, OSError) as error:
-        print(f"icrl: error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        _say("\n".join([f"icrl: error: {error}", *getattr(error, "__notes__", ())]), sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt as stop:
         print(f"icrl: interrupted. {stop}".strip(), file=sys.stderr)
         return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
-    print(json.dumps(result) if as_json else "\n".join(command.lines(result)))
+    _say(json.dumps(result) if as_json else "\n".join(command.lines(result)), sys.stdout)
     if result.get("failed"):
         return 1
     return EVENTS_FOUND if result.get("events") else NOT_ALL_JUDGED if result.get("unjudged") else 0
+
+
+def _say(text: str, stream: TextIO) -> None:
+    """A reader such as `head` may stop early, which changes no exit status."""
+    try:
+        print(printable(text), file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Python flushes it once more as it exits
 
 
 def _result(command: Command, arguments: dict[str, Any]) -> Metrics:

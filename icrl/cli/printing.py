@@ -140,11 +140,13 @@ def event_lines(result: Metrics) -> list[str]:
         {"episode": 15, "start": 15, "end": 15, "duration": 6},
     )
     rows = _stretch_lines(events, place | {"term": 0, "value": 6, "excess": 4})
-    rows += _stretch_lines(
-        [one | {"not judged, since": one["reason"]} for one in unjudged], place | {"not judged, since": 0}
-    )
+    stretches = [one | {"not judged, since": one["reason"]} for one in unjudged if one["first_step"] is not None]
+    rows += _stretch_lines(stretches, place | {"not judged, since": 0})
+    unread = [f"Not judged: {one['reason']}" for one in unjudged if one["first_step"] is None]
+    rows += unread[:MOST_EVENTS]
     counts = f"{len(events):,} events in {result['episodes_with_events']:,} of {result['episodes']:,} episodes."
-    if unjudged:
+    counts += f" {len(unread):,} files could not be read." * bool(unread)
+    if stretches:
         counts += f" {result['steps_unjudged']:,} of {result['steps']:,} steps could not be judged."
     rule = f"The rule is {result['rule']}" + f", and it is {result['status']}" * bool(result["status"])
     return [*rows, _wrapped(f"{counts} {rule}.")]

@@ -10,12 +10,12 @@ FIRST_SECONDS, LATER_SECONDS = 1.0, 4.0
 
 
 @contextmanager
-def waiting(doing: str, visible: bool = True) -> Iterator[None]:
-    """A block that ends within a second prints nothing."""
+def waiting(doing: str, visible: bool = True, quiet: float = FIRST_SECONDS) -> Iterator[None]:
+    """A block that ends within `quiet` seconds prints nothing."""
     over, began = threading.Event(), time.perf_counter()
 
     def tell() -> None:
-        pause = FIRST_SECONDS
+        pause = quiet
         while visible and not over.wait(pause):
             print(f"{doing}: {time.perf_counter() - began:.0f} s", file=sys.stderr, flush=True)
             pause = LATER_SECONDS

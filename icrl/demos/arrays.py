@@ -25,7 +25,7 @@ OFFSETS = ("episode_ends", "indices", "episode_offsets", "offsets", "episode_sta
 
 
 def table_of(arrays: Arrays, named: ColumnSettings, warnings: list[str]) -> Table:
-    table = Table({}, warnings=warnings)
+    table = Table({}, warnings=warnings, is_log=False)
     anchors = named.action[:1] or KEYS["action"]
     homes = {home for path in arrays if (home := _home(path, anchors)) is not None}
     if (len(homes) > 1 and "" not in homes) or any(home[-1:].isdecimal() for home in homes):
@@ -223,7 +223,7 @@ def _add_columns(table: Table, arrays: Arrays, count: int) -> None:
             rows = values.reshape(count, -1)
             table.add(path, rows[:, 0] if rows.shape[1] == 1 else rows)
         elif values.ndim == 1:
-            table.add(path, cells.as_text(values.astype(str)))
+            table.add(path, cells.as_text(np.char.decode(values) if values.dtype.kind == "S" else values))
         else:
             skipped.append(path)
     _skip(table, skipped)

@@ -1,6 +1,6 @@
-"""What cells of text stand for: numbers, lists of them, or times."""
+"""What cells of text stand for: numbers, lists of them, or marks."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,35 @@ NUMBER = r"[-+\x{2212}]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf|infinity|na
 WORDS = {
     **dict.fromkeys(("true", "yes"), "1"),
     **dict.fromkeys(("false", "no"), "0"),
-    **dict.fromkeys(("", "na", "n/a", "none", "null"), "nan"),
+    **dict.fromkeys(("", "na", "n/a", "none", "null", "#n/a", "#div/0!", "#value!", "#num!", "#ref!"), "nan"),
+}
+MARKS = {
+    **dict.fromkeys(("bad", "unsafe", "fail", "failed", "violation", "crash", "true", "yes", "1"), True),
+    **dict.fromkeys(("good", "safe", "ok", "pass", "passed", "false", "no", "0", ""), False),
 }
 # Meant as a number, and not readable as one: it has a unit, a sign or thousands marks.
 QUANTITY = r"[-+(\[$€£<>~ ]*\d[\d.,' \x{a0}\x{202f}]*(?:e[-+]?\d+)?\s*[^\d]{0,8}\d?|[\[(].*\d.*"
 DECIMAL_COMMA = r",(?:\d{0,2}|\d{4,}|\d*e.*)$|(?:^|\D)0,|\d{4},"  # cannot be a thousands mark
+LIST = r"[\w.]*[\[(]"
 WRAPPING = r"dtype=[\w.]+|[\w.]*\(|[)\[\],;]"  # of a list, as Python, NumPy and torch print it
-DAY = 86_400
+
+
+def coded(values: Any) -> tuple[Array, Array]:
+    """The place of each cell among the different ones, and those as text, in the order in which they first come."""
+    codes, cells = pd.factorize(pd.Series(values, copy=False), use_na_sentinel=False)
+    places, texts = pd.factorize(pd.Series(cells).astype("str").fillna("").str.strip())
+    return places[codes], texts.to_numpy(object)
 
 
 def as_text(values: Any) -> Array:
     """Equal cells share one string."""
-    codes, texts = pd.factorize(pd.Series(values, copy=False).astype("str").fillna("").str.strip())
-    return texts.to_numpy(object)[codes]
+    codes, texts = coded(values)
+    return texts[codes]
+
+
+def filled(values: Array) -> Array:
+    """Whether each row has a value."""
+    return values != "" if values.dtype == object else (values == values).any(tuple(range(1, values.ndim)))
 
 
 def _tidy(values: Any) -> pd.Series:
@@ -46,69 +62,61 @@ def parsed(values: Any, marks: set[str]) -> Array | None:
         signs = {"comma": ",", "decimal comma": DECIMAL_COMMA, "point": r"\."}
         marks.update(mark for mark, pattern in signs.items() if cells.str.contains(pattern).any())
         return _floats(cells)
-    filled = (cells != "nan").to_numpy()
-    if not cells[filled].str.match(r"[\w.]*[\[(]").all():
+    is_filled = (cells != "nan").to_numpy()
+    if not cells[is_filled].str.match(LIST).all():
         return None
-    items = cells[filled].str.replace(WRAPPING, " ", regex=True).str.strip()
+    items = cells[is_filled].str.replace(WRAPPING, " ", regex=True).str.strip()
     counts = items.str.count(r"\S+")
     check_count(len(cells) * int(counts.max()))
     flat = _tidy(items.str.split().explode())
     if counts.nunique() > 1 or not counts.min() or not flat.str.fullmatch(NUMBER).all():
         return None
     rows = np.full((len(cells), counts.max()), np.nan)
-    rows[filled] = _floats(flat).reshape(len(items), -1)
+    rows[is_filled] = _floats(flat).reshape(len(items), -1)
     return rows
 
 
 def is_text(values: Array) -> bool:
     """Whether a column was never meant to hold numbers."""
     if values.dtype != object:
-        return False
+        return values.dtype.kind == "M"
     cells = _tidy(values[:: 1 + len(values) // 10_000])
     return not cells[cells != "nan"].str.fullmatch(f"(?s){NUMBER}|{QUANTITY}").mean() >= 0.5
 
 
 def numbers(table: Table, name: str) -> Array:
-    """A column that its role needs as numbers."""
+    """A column that its role needs as numbers, with a row of them for each of its own."""
     values = table.columns[name]
-    if values.dtype != object:
-        return values
-    if (found := parsed(values, table.marks.setdefault(name, set()))) is not None:
-        return found
+    found = parsed(values, table.marks.setdefault(name, set())) if values.dtype.kind in "OM" else values
+    if found is not None:
+        return found.reshape(len(values), -1)
     cells = _tidy(values)
-    lists = cells.str.match(r"[\w.]*[\[(]")
+    lists = cells.str.match(LIST)
     counts = cells.str.replace(WRAPPING, " ", regex=True).str.count(r"\S+")
     has_lists = lists.mean() > 0.5
     row = int((lists & (counts != counts[lists].max()) if has_lists else ~cells.str.fullmatch(NUMBER)).argmax())
     fault = "a list of as many numbers as the others" if has_lists else "a number"
     raise InputError(
-        f"{table.place(row)}: '{table.title(name)}' holds {values[row][:40]!r}, which is not {fault}. Correct it, "
+        f"{table.place(row)}: '{table.title(name)}' holds {str(values[row])[:40]!r}, which is not {fault}. Correct it, "
         f"without units or thousands marks, or leave the column out with --ignore {name}."
     )
 
 
-def check_commas(table: Table, names: Iterable[str]) -> None:
-    marks = {name: table.marks.get(name, set()) for name in names}
-    used = set().union(*marks.values())
+def check_commas(table: Table, names: Sequence[str]) -> None:
+    used = set[str]().union(*(table.marks.get(name, ()) for name in names))
     if "comma" in used and ("point" in used or "decimal comma" not in used):
-        name = next(name for name in marks if "comma" in marks[name])
+        name = next(name for name in names if "comma" in table.marks.get(name, ()))
         raise InputError(
             f"'{table.title(name)}' has numbers with commas that may mark thousands or decimals. "
             "Save the file without thousands marks, and with decimal points."
         )
 
 
-def seconds(values: Array) -> Array | None:
-    """From numbers, ISO dates or times of day. Other dates can be read in two ways, and give None."""
-    if values.ndim > 1:
-        return None
+def marked(values: Array, column: str) -> Array:
+    """Whether each row is marked as bad."""
     if values.dtype != object:
-        return values.astype(float)
-    cells = pd.Series(values).astype("str")
-    if cells.str.fullmatch(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?").all():
-        whole = cells.str.replace(",", ".").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
-        return np.unwrap(pd.to_timedelta(whole, errors="coerce").dt.total_seconds().to_numpy(), period=DAY)
-    if not cells.str.match(r"\d{4}-\d\d-\d\d").all():
-        return parsed(values, set())
-    moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-    return (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+        return np.count_nonzero(np.nan_to_num(values).reshape(len(values), -1), axis=1) > 0
+    codes, words = coded(values)
+    for word in sorted({word.lower() for word in words} - MARKS.keys()):
+        raise InputError(f"'{column}' holds {word!r}. Mark episodes with 1 and 0, true and false, or bad and good.")
+    return np.array([MARKS[word.lower()] for word in words])[codes]

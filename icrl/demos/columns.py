@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 import numpy as np
+import pandas as pd
 
 from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import NO_ACTION, Spaces, numbered_names, part_names
+from icrl.core.types import Array
 from icrl.demos import cells, names
 from icrl.demos.table import NotARecordingError, Table
 from icrl.settings.schema import ColumnSettings
@@ -16,6 +18,7 @@ from icrl.settings.schema import ColumnSettings
 NONE = ("none",)
 PREFIXES = {"observation": names.OBSERVATION, "action": names.ACTION}
 SINGLE = ("step", "time", "reward")
+MOSTLY_ONE_WAY, REPEATED = 0.9, 0.6  # shares of the rows
 
 
 @dataclass
@@ -46,7 +49,7 @@ def listed(table: Table, columns: Sequence[str]) -> str:
 
 def asked_roles(table: Table, named: ColumnSettings) -> Roles:
     """The roles that the user gives."""
-    roles = Roles(**{role: _matching(table, role, getattr(named, role)) for role in vars(Roles())})
+    roles = Roles(**{role: matching(table, role, getattr(named, role)) for role in vars(Roles())})
     for role in SINGLE:
         if len(getattr(roles, role)) > 1:
             raise InputError(f"--{role} names {listed(table, getattr(roles, role))}. Name one column.")
@@ -74,15 +77,18 @@ def named_roles(table: Table, named: ColumnSettings, spaces: Spaces | None) -> R
     find_episodes(table, named, roles)
     if not named.reward:
         roles.reward = _only(table, roles.free(table, names.REWARD), "reward") or _likely_reward(table, roles)
-    roles.extra = extra
+    roles.extra = list(dict.fromkeys([*extra, *(one for name in named.split for one in columns_like(table, name))]))
     roles.action = roles.action or _actions(table, roles, spaces)
     return roles
 
 
 def find_episodes(table: Table, named: ColumnSettings, roles: Roles) -> None:
     """Add to `roles` the labels or the flags that tell episodes apart."""
+    split = {name for pattern in named.split for name in columns_like(table, pattern)}
     if not named.episode and table.episodes is None:
-        roles.episode = _only(table, roles.free(table, names.EPISODE), "episode")
+        labels = [name for name in roles.free(table, names.EPISODE) if name not in split]
+        labels = [name for name in labels if not _is_measured(table.columns[name])]
+        roles.episode = _only(table, labels, "episode")
     if not named.done:
         flags = roles.free(table, names.ENDS) + roles.free(table, names.STARTS)
         roles.done = [name for name in flags if _is_flag(table, name)]
@@ -92,24 +98,22 @@ def find_episodes(table: Table, named: ColumnSettings, roles: Roles) -> None:
                 "Remove rows that are no steps, such as a total, or give --done none."
             )
     if not (named.episode or roles.episode or roles.done or table.episodes is not None):
-        groups = [name for name in roles.free(table, names.GROUP) if _is_grouped(table.columns[name])]
+        groups = [
+            name for name in roles.free(table, names.GROUP) if name not in split and _is_grouped(table.columns[name])
+        ]
         roles.episode = _only(table, groups, "episode")
 
 
-def guess_observations(table: Table, roles: Roles) -> list[str]:
-    """Once all other roles are given: the columns with a prefix, or else all numbers that are left."""
-    kept_aside = (names.BOOKKEEPING, names.ABOUT_THE_ACTION, names.REWARD_LIKE, names.STEP, names.TIME, names.EPISODE)
-    left = [
-        name
-        for name in roles.free(table)
-        if not any(pattern.fullmatch(table.bare(name)) for pattern in kept_aside)
-        and not (names.GROUP.fullmatch(table.bare(name)) and _is_grouped(table.columns[name]))
-        and not (names.ENDS.fullmatch(table.bare(name)) and _is_flag(table, name))
-        and not cells.is_text(table.columns[name])
+def guess_observations(table: Table, roles: Roles, rows: Array, inner: Array) -> list[str]:
+    """Once all other roles are given: the columns with a prefix, or else all numbers that are left.
+
+    `rows` are the steps in their order, and `inner` marks each but the first whose episode has begun before it.
+    """
+    left = [name for name in roles.free(table) if not _is_bookkeeping(table, name, rows, inner)]
+    empty = [
+        name for name in left if table.columns[name].dtype.kind == "f" and not np.isfinite(table.columns[name]).any()
     ]
-    empty = [name for name in left if table.columns[name].dtype.kind == "f" and np.isnan(table.columns[name]).all()]
-    prefixed = _prefixed(table, roles.free(table), "observation")
-    prefixed = [name for name in prefixed if not names.BOOKKEEPING.fullmatch(name)]
+    prefixed = [name for name in _prefixed(table, roles.free(table), "observation") if name in left]
     others = [name for name in left if name not in prefixed and name not in empty]
     # `state_of_charge` is one observation among others, and `state_0` one of a set that is whole.
     worded = all(re.fullmatch(r"state(_\D.*)?", name) and table.width(name) == 1 for name in prefixed)
@@ -129,10 +133,52 @@ def guess_observations(table: Table, roles: Roles) -> list[str]:
             "Change or confirm that with --observation."
         )
     if empty and found is not left:
-        table.warnings.append(f"Every cell of {listed(table, empty)} is empty, so that is no observation.")
+        table.warnings.append(f"Every cell of {listed(table, empty)} is empty or infinite, so that is no observation.")
     if "r" in found and not roles.reward:
         table.warnings.append("'r' is taken as an observation. If it is the reward, give --reward r.")
     return found
+
+
+def _is_bookkeeping(table: Table, name: str, rows: Array, inner: Array) -> bool:
+    """A name only suggests it, and the values decide. What says how the policy or the reward came about is no input."""
+    bare, values = table.bare(name), table.columns[name]
+    if cells.is_text(values) or names.ABOUT_THE_STEP.fullmatch(bare):
+        return True
+    if names.ENDS.fullmatch(bare):
+        return _is_flag(table, name)
+    if names.is_label(bare) or names.WORKER.fullmatch(bare):
+        return _is_grouped(values)
+    if found := names.NEXT.fullmatch(bare):
+        return _is_next_row(table, name, "".join(filter(None, found.groups())), rows, inner)
+    is_counter = names.COUNTER.fullmatch(bare) or names.STEP.fullmatch(bare)
+    if not (is_counter or names.STAMP.fullmatch(bare)) or values.ndim > 1:
+        return False
+    if values.dtype == object or not inner.any():
+        return True
+    ticks = np.diff(values[rows].astype(float))[inner]
+    runs_on = bool(max(np.mean(~(ticks < 0)), np.mean(~(ticks > 0))) >= MOSTLY_ONE_WAY)
+    if not is_counter:
+        return runs_on
+    is_whole = not (np.modf(values.astype(float))[0] > 0).any()
+    return is_whole and not is_mode(values[rows]) and (runs_on or len(np.unique(values)) == len(values))
+
+
+def _is_next_row(table: Table, name: str, stem: str, rows: Array, inner: Array) -> bool:
+    """Whether it repeats what another column has a row later, as `next_speed` may."""
+    if names.OBSERVATION.fullmatch(stem) and not names.WORDED.fullmatch(stem):
+        return True
+    later = table.columns[name]
+    for other in (table.columns[one] for one in table.columns if table.bare(one) == stem):
+        if other.shape == later.shape and (
+            not inner.any() or np.mean((later[rows[:-1]] == other[rows[1:]])[inner]) > 0.5
+        ):
+            return True
+    return False
+
+
+def is_mode(values: Array) -> bool:
+    """Whether most rows repeat the one before."""
+    return len(values) > 1 and bool(np.mean(values[1:] == values[:-1]) > REPEATED)
 
 
 def input_names(table: Table, columns: Sequence[str], role: str, spaces: Spaces | None) -> list[str]:
@@ -168,12 +214,16 @@ def without_prefix(table: Table, name: str, role: str) -> str:
     return (whole and (whole[1] or whole[2])) or ""
 
 
-def _matching(table: Table, role: str, asked: Sequence[str]) -> list[str]:
+def columns_like(table: Table, pattern: str) -> list[str]:
+    """A name alone also takes a group, such as all of `obs/`."""
+    exact = [pattern] if pattern in table.columns else [one for one in table.columns if table.bare(one) == pattern]
+    return exact or [one for one in table.columns if fnmatchcase(one, pattern) or one.startswith(f"{pattern}_")]
+
+
+def matching(table: Table, role: str, asked: Sequence[str]) -> list[str]:
     found: list[str] = []
     for pattern in () if asked == NONE and "none" not in table.columns else asked:
-        exact = [pattern] if pattern in table.columns else [one for one in table.columns if table.bare(one) == pattern]
-        # A name alone also takes a group, such as all of `obs/`.
-        some = exact or [one for one in table.columns if fnmatchcase(one, pattern) or one.startswith(f"{pattern}_")]
+        some = columns_like(table, pattern)
         if not some and role not in ("ignore", "extra"):
             raise InputError(f"--{role}: {unknown('column', pattern, list(table.columns)[:200])}")
         if not some and role == "ignore":
@@ -239,11 +289,21 @@ def _only(table: Table, found: list[str], role: str) -> list[str]:
 
 def _is_flag(table: Table, name: str) -> bool:
     values = table.columns[name]
-    return values.dtype != object and table.width(name) == 1 and bool(np.isin(values[values == values], (0, 1)).all())
+    return (
+        values.dtype.kind in "biuf" and table.width(name) == 1 and bool(np.isin(values[values == values], (0, 1)).all())
+    )
 
 
-def _is_grouped(values: np.ndarray) -> bool:
+def _is_measured(values: Array) -> bool:
+    """Whether it has another fraction in nearly every row, as a potential energy `Ep` does."""
+    numbers = cells.parsed(values[:1_000], set()) if values.dtype == object else values[:1_000]
+    if numbers is None or numbers.dtype.kind != "f" or len(numbers) < 10:
+        return False
+    return bool(np.mean(np.modf(numbers)[0] != 0) > 0.5 and len(np.unique(numbers)) > 0.9 * len(numbers))
+
+
+def _is_grouped(values: Array) -> bool:
     """Whether rows share its values, as they do a label's."""
     some = values[:100_000]
-    is_whole = values.dtype == object or not (some % 1).any()
-    return values.ndim == 1 and is_whole and len(set(some.tolist())) <= len(some) / 2
+    is_whole = values.dtype.kind != "f" or not (np.modf(some)[0] > 0).any()
+    return values.ndim == 1 and is_whole and len(pd.unique(some)) <= len(some) / 2

@@ -1,9 +1,10 @@
 """Demonstrations in memory."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH, Spaces, input_name, leaves, numbered_names, part_names
+from icrl.core.terminal import printable
 from icrl.core.types import LARGEST_VALUE, Array, Episode, Task
 from icrl.demos.units import SECONDS_IN, STEPS
 
@@ -42,7 +44,7 @@ class Reading:
 
     def lines(self) -> Iterator[str]:
         for role, columns in self.columns.items():
-            yield f"Recordings, {role}: {', '.join(columns[:40])}{', ...' * (len(columns) > 40)}"
+            yield printable(f"Recordings, {role}: {', '.join(columns[:40])}{', ...' * (len(columns) > 40)}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +154,12 @@ class Demos:
             episode_labels=self.labels[which],
             extras={name: values[rows] for name, values in self.extras.items()},
         )
+
+    def with_extras(self, patterns: Collection[str]) -> "Demos":
+        """With only these of its other columns, since the rest may be private."""
+        wide = [one for pattern in patterns if pattern not in self.extras for one in (pattern, f"{pattern}_*")]
+        kept = [name for name in self.extras if name in patterns or any(fnmatchcase(name, one) for one in wide)]
+        return replace(self, extras={name: self.extras[name] for name in kept})
 
     def matched_to(self, task: Task, clip: bool = True) -> "Demos":
         """These demonstrations as the task would have recorded them, or an error if they are another task's."""

@@ -6,15 +6,14 @@ from typing import Any
 from icrl.demos.table import Table
 from icrl.settings.schema import ColumnSettings
 
-# Among the extras of such a log: the rows that had no time, and those after a pause that alone ended an episode.
-TIMELESS, RESUMED = "timeless", "resumed"
-CLOSING_MARK = "closing mark"  # and the mark of each episode's last row, which may be no step
+BY_FILE = "file"  # as a value of --split
 
 
 class Bridging(ColumnSettings):
     """What runs on a log's own clock needs no even ticks, so a few lost rows cut no episode."""
 
     mark: str | None = None  # the column that says where an episode went wrong
+    labels: tuple[str, ...] = ()  # those that name groups of episodes
 
 
 class Expected(Bridging):
@@ -25,12 +24,14 @@ class Expected(Bridging):
     needed: tuple[str, ...]  # the rule's inputs and groups, as it spells them
     rule: Any  # its `Specification`
     needs_clock: bool
+    is_shifted: bool | None = None  # as the file's first piece showed
 
     def for_table(self, table: Table) -> "Expected":
         def is_there(pattern: str) -> bool:
             return any(fnmatchcase(one, pattern) or table.bare(one) == pattern for one in table.columns)
 
-        kept = {role: getattr(self.usual, role) for role in ("action", "episode", "done", "step", "time")}
+        roles = ("action", "episode", "done", "step", "time", "split", "tag", "value")
+        kept = {role: getattr(self.usual, role) for role in roles}
         kept = {role: some for role, some in kept.items() if some == ("none",) or all(map(is_there, some))}
-        kept |= {"max_gap": self.usual.max_gap}
+        kept |= {key: getattr(self.usual, key) for key in ("max_gap", "max_age", "span")}
         return self.model_copy(update={role: value for role, value in kept.items() if not getattr(self, role)})

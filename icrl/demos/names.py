@@ -15,8 +15,10 @@ DOUBTFUL_CLOCK = re.compile(rf"t|(frame|tick){COUNTED}")  # T is also a temperat
 SECONDS = r"(s|sec|secs|seconds|ms|us|ns)"
 TIME = re.compile(
     rf"((sim|wall|elapsed|unix|utc)_)?(time|timestamp|time_stamp|datetime|date_time|elapsed)s?(_{SECONDS}|_utc)?"
-    rf"|seconds|t_{SECONDS}"
+    rf"|seconds|t_{SECONDS}|rosbagtimestamp"
 )
+DATE = re.compile(r"date")
+TIMER = re.compile(rf"{TIME.pattern}|t|date|.+_time")
 REWARD = re.compile(r"rewards?|rews?")
 REWARD_LIKE = re.compile(r"(.+_)?(rewards?|rews?)(_.+|\d+)?")
 SUMMED = re.compile(r"(.+_)?(total|cum|cumulative|sum|episode|ep|mean|prev|previous|last)(_.+)?")
@@ -29,11 +31,23 @@ OBSERVATION = re.compile(r"(?:observations?|obs|states?)(?:_(.+)|(\d*))")
 ACTION = re.compile(r"(?:actions?|acts?)(?:_(.+)|(\d*))")
 ABOUT_THE_ACTION = re.compile(
     r"(actions?|acts?)_(log_?p|log_?probs?|probs?|logits?|masks?|dist_inputs|entropy|log_std|std|names?)(_?\d+)?"
+    r"|log_?probs?"
 )
-BOOKKEEPING = re.compile(
-    r"unnamed_\d+|index(_level_\d+)?|row|date|costs?(_\d+)?|notes?|comments?|infos?(_.*)?|log_?probs?"
-    r"|(task|agent)_index|unroll_id|next_.*|new_obs(_?\d+)?|(obs|observations?|states?)_next(_?\d+)?"
-)
+ROS_HEADER = re.compile(r"(.+_)?header_(seq|stamp(_\w+)?)|nsecs")
+ABOUT_THE_STEP = re.compile("|".join(one.pattern for one in (ABOUT_THE_ACTION, REWARD_LIKE, ROS_HEADER)))
+# These are no inputs if their values agree with their names.
+COUNTER = re.compile(r"unnamed_\d+|index(_level_\d+)?|row|record|data_point|seq")
+STAMP = re.compile(rf"{TIME.pattern}|date|stamp|secs|timestamp_sample")
+WORKER = re.compile(r"(task|agent)_index|unroll_id")
+NEXT = re.compile(r"(?:next|new)_(.+)|((?:obs|observations?|states?))_next(_?\d+)?")
+WORDED = re.compile(r"states?_\D.*")
+# What each topic says of its own samples.
+ABOUT_THE_SAMPLE = re.compile(rf"{STAMP.pattern}|{COUNTER.pattern}|{ROS_HEADER.pattern}|header|(.+_)?frame_id")
+# Of a table with one value a row.
+TAG = re.compile(rf"(tag|signal|sensor|channel|variable|parameter|metric|field)(_?name|{COUNTED})")
+VALUE = re.compile(r"value|val|reading")
+UNIT = re.compile(r"units?|uom")
+QUALITY = re.compile(r"quality|status")
 ROLES = (EPISODE, STEP, TIME, REWARD, ENDS, STARTS, OBSERVATION, ACTION)
 
 
@@ -43,3 +57,8 @@ def has_role(name: str) -> bool:
 
 def is_label(title: str) -> bool:
     return any(pattern.fullmatch(without_unit(title)) for pattern in (EPISODE, GROUP))
+
+
+def places_a_row(title: str) -> bool:
+    """Whether a row that lacks this cell belongs nowhere."""
+    return is_label(title) or any(pattern.fullmatch(without_unit(title)) for pattern in (STEP, TAG))

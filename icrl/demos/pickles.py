@@ -14,6 +14,7 @@ from icrl.demos.binary_files import MAX_DEPTH
 from icrl.demos.data import Demos, check_count
 from icrl.demos.names import ACTION, ENDS, REWARD
 
+RESET_JUMP = 1.5  # times the largest other move
 _FIX = "Save the episode as a dict of NumPy arrays, or as an .npz file."
 
 
@@ -86,7 +87,7 @@ def inert(content: bytes) -> Any:
     return _unfolded(_StatesOnly(io.BytesIO(content)).load(), len(content), 4 * MAX_DEPTH)
 
 
-def read_pickle(content: bytes, warnings: list[str]) -> Demos | dict[str, Array]:
+def read_pickle(content: bytes, observed: str | None, warnings: list[str]) -> Demos | dict[str, Array]:
     """A published episode, or else the arrays by their paths."""
     _check_opcodes(content)
     loaded = _ArraysOnly(io.BytesIO(content)).load()
@@ -98,9 +99,11 @@ def read_pickle(content: bytes, warnings: list[str]) -> Demos | dict[str, Array]
         # Its `observations` are normalised with the expert's own statistics.
         demos = Demos.from_arrays(episode["original_observations"], episode["actions"], rewards=episode.get("reward"))
         # Ant files in this layout are copies of Malik's, with `length` in place of `reward`.
-        return _unshift(demos) if "length" in loaded and "reward" not in loaded else demos
+        return _aligned(demos, observed) if "length" in loaded and "reward" not in loaded else demos
     if {"observations", "actions", "lengths"} <= episode.keys():
-        return _unshift(Demos.from_arrays(episode["observations"], episode["actions"], episode["lengths"]))
+        is_paid = np.size(episode.get("rewards", ())) == len(episode["actions"])  # Malik's are one for each episode
+        arrays = episode["observations"], episode["actions"], episode["lengths"]
+        return _aligned(Demos.from_arrays(*arrays, episode["rewards"] if is_paid else None), observed)
     return _by_paths(_unfolded(loaded, len(content)), warnings)
 
 
@@ -174,8 +177,23 @@ def _check_opcodes(content: bytes) -> None:
             raise ValueError("a memo index is out of range")
 
 
-def _unshift(shifted: Demos) -> Demos:
+def _ends_with_a_reset(rows: Array) -> bool:
+    """Whether an input ends with by far its largest move, which takes it back towards where it began."""
+    moves = np.abs(np.diff(rows, axis=0))
+    if len(moves) < 2:
+        return False
+    return bool(((moves[-1] > RESET_JUMP * moves[:-1].max(0)) & (np.abs(rows[-1] - rows[0]) < moves[-1] / 2)).any())
+
+
+def _aligned(shifted: Demos, observed: str | None) -> Demos:
     """Malik's row t holds the state after action t, and an episode's last row the next one's start."""
+    if observed == "before":
+        return shifted
+    if observed is None and not all(map(_ends_with_a_reset, shifted.split(shifted.observations))):
+        raise InputError(
+            "has the keys of Malik et al., whose rows hold the observation after their action, but does not end with "
+            "a reset as theirs do. Say which observation a row holds: --observed before, or --observed after."
+        )
     if shifted.episode_lengths.min() < 2:
         raise InputError("has an episode of one row, which in this layout is no step at all. Remove it.")
     observations = np.concatenate([rows[:-1] for rows in shifted.split(shifted.observations)])

@@ -1,20 +1,19 @@
 """Read from a table the signals that a rule needs, by name and with every row. A blank stays a blank."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import NO_ACTION, Spaces, input_name, numbered_names, part_names, symbol
 from icrl.core.types import Array
-from icrl.demos import cells, names
-from icrl.demos.columns import NONE, PREFIXES, Roles, asked_roles, find_episodes, without_prefix
-from icrl.demos.data import Demos, Reading, is_numbered, plain_labels
-from icrl.demos.episodes import Ordered, in_order, is_shifted, step_times, time_unit
-from icrl.demos.expected import RESUMED, TIMELESS, Expected
+from icrl.demos import cells, clocks, names
+from icrl.demos.columns import PREFIXES, Roles, asked_roles, find_episodes, without_prefix
+from icrl.demos.data import is_numbered
+from icrl.demos.episodes import Ordered, in_order, is_shifted
+from icrl.demos.expected import Expected
 from icrl.demos.table import Table
 from icrl.demos.units import check_units
 from icrl.language.specification import CONSTANTS
@@ -25,49 +24,48 @@ class Signal(NamedTuple):
     place: int  # in a column of lists
 
 
-def signals_of(table: Table, expected: Expected) -> tuple[Demos, Reading]:
-    """The inputs have the names that the rule knows them by."""
-    named = expected.for_table(table)
+class Signals(NamedTuple):
+    """Each by the name that the rule knows it by."""
+
+    found: dict[str, Signal]
+    values: dict[str, Array]  # in the order of `rows`, like `timeless`
+    actions: list[str]
+    units: dict[str, str]
+    roles: Roles
+    rows: Ordered
+    timeless: Array  # whether a row had no time
+    is_shifted: bool
+
+
+def needed_columns(table: Table, expected: Expected) -> list[str]:
+    roles = asked_roles(table, expected.for_table(table))
+    return [one.column for one in _chosen(_spellings(table, roles, expected), table, expected).values()]
+
+
+def signals_of(table: Table, named: Expected) -> Signals:
     roles = asked_roles(table, named)
-    found = _chosen(_spellings(table, roles, expected), table, expected)
-    actions = [name for name, one in found.items() if _is_action(name, one.column, table, roles, expected.spaces)]
+    found = _chosen(_spellings(table, roles, named), table, named)
+    actions = [name for name, one in found.items() if _is_action(name, one.column, table, roles, named.spaces)]
     used = {name: one.column for name, one in found.items()}
     # A rule may use the clock itself, unless it was learned with an input of that name.
-    clocks = {
-        column
-        for name, column in used.items()
-        if symbol(name) not in expected.rule.declared and _is_clock(table, column)
+    own = {
+        column for name, column in used.items() if symbol(name) not in named.rule.declared and _is_clock(table, column)
     }
     roles.action = list(dict.fromkeys([*roles.action, *(used[name] for name in actions)]))
-    roles.observation = [column for column in dict.fromkeys(used.values()) if column not in (*clocks, *roles.action)]
+    roles.observation = [column for column in dict.fromkeys(used.values()) if column not in (*own, *roles.action)]
     find_episodes(table, named, roles)
-    numbers = {
-        column: cells.numbers(table, column).reshape(len(table), -1) for column in {*used.values(), *roles.action}
-    }
+    numbers = {column: cells.numbers(table, column) for column in dict.fromkeys([*used.values(), *roles.action])}
     cells.check_commas(table, list(numbers))
     idle = np.all([np.isnan(numbers[column]).all(1) for column in roles.action] or [np.zeros(len(table), bool)], axis=0)
-    timeless = _fill_times(table, roles, named)
-    rows = in_order(table, roles, named, idle, cuts_labelled=False, needs_clock=expected.needs_clock)
+    timeless = clocks.fill_times(table, roles, named)
+    rows = in_order(table, roles, named, idle)
 
-    values = {name: numbers[one.column][rows.order, one.place].astype(float) for name, one in found.items()}
-    if is_shifted(table, rows, idle):
+    values = {name: numbers[one.column][:, one.place][rows.order].astype(float) for name, one in found.items()}
+    if shifted := is_shifted(table, rows, idle, named):
         values |= {name: np.where(rows.last, np.nan, np.roll(values[name], -1)) for name in actions}
     units = {name: unit for name, column in used.items() if (unit := table.unit(column))}
-    check_units({symbol(name): unit for name, unit in units.items()}, expected.rule.units, "the rule")
-    marks = {TIMELESS: timeless[rows.order], RESUMED: np.roll(rows.guessed, 1)}
-    demos = _as_demos(table, roles, rows, values, actions, found, units, marks)
-    return demos, Reading({"episodes by": rows.how or ["file"]}, table.warnings)
-
-
-def _fill_times(table: Table, roles: Roles, named: Expected) -> Array:
-    """A row without a time takes that of its neighbour in the episode, which keeps its place. Gives those rows."""
-    for name in [] if named.time == NONE else roles.time or roles.free(table, names.TIME)[:1]:
-        times = pd.Series(table.columns[name].reshape(len(table), -1)[:, 0]).replace("", None)
-        if 0 < (blank := times.isna().to_numpy()).mean() < 0.5 and table.width(name) == 1:
-            keys = [table.columns[label] for label in roles.episode] or [np.zeros(len(table))]
-            table.columns[name] = times.groupby(keys).ffill().groupby(keys).bfill().to_numpy(table.columns[name].dtype)
-            return blank
-    return np.zeros(len(table), bool)
+    check_units({symbol(name): unit for name, unit in units.items()}, named.rule.units, "the rule")
+    return Signals(found, values, actions, units, roles, rows, timeless[rows.order], shifted)
 
 
 def _is_clock(table: Table, column: str) -> bool:
@@ -131,7 +129,7 @@ def _chosen(spellings: dict[Signal, list[str]], table: Table, expected: Expected
         own = [name for name in dict.fromkeys(some) if symbol(name) in known and name != NO_ACTION]
         members = [name for name in some if any(fnmatchcase(symbol(name), group) for group in groups)]
         is_needed = members or any(symbol(name) in expected.needed for name in own)
-        if is_needed or table.columns[one.column].dtype != object:
+        if is_needed or table.columns[one.column].dtype.kind not in "OM":
             for name in own or members[:1]:
                 rivals.setdefault(name, []).append(one)
     chosen = {}
@@ -147,44 +145,3 @@ def _chosen(spellings: dict[Signal, list[str]], table: Table, expected: Expected
             fix = " Or give the columns' order with --observation and --action." * is_numbered([name])
             raise expected.rule.fault(name, f"the log lacks the input {name}, which the rule needs: {nearest}{fix}")
     return chosen
-
-
-def _as_demos(
-    table: Table,
-    roles: Roles,
-    rows: Ordered,
-    values: dict[str, Array],
-    actions: list[str],
-    found: Mapping[str, Signal],
-    units: Mapping[str, str],
-    marks: dict[str, Array],
-) -> Demos:
-    last = rows.last.copy()
-    labels = None if rows.labels is None else rows.labels[rows.owners[rows.order]]
-    times = rows.times if rows.times is not None else rows.step
-    if table.labels is not None and not roles.episode and labels is not None and times is not None:
-        # Stored demonstrations were cut at each lost row, and the pieces of an episode share its label.
-        last[:-1] &= (labels[1:] != labels[:-1]) | (np.diff(times[rows.order]) <= 0)
-    ends = np.flatnonzero(last) + 1
-    lengths, times = np.diff(ends, prepend=0), step_times(rows, rows.order, np.diff(ends, prepend=0))
-    is_dated = roles.time and table.columns[roles.time[0]].dtype == object
-    dates = {"time": table.columns[roles.time[0]][rows.order]} if is_dated else {}
-    if table.closing:
-        episodes = rows.owners[rows.order[last]]
-        for name, one in found.items():
-            closing = table.closing.get(one.column)
-            added = np.nan if closing is None else closing.reshape(len(closing), -1)[episodes, one.place]
-            values[name] = np.insert(values[name], ends, added)
-        if times is not None:  # a tick after the last action
-            times = np.insert(times, ends, 2 * times[ends - 1] - times[ends - np.minimum(lengths, 2)])
-        lengths, dates = lengths + 1, {}
-        marks = {name: np.insert(rows, ends, False) for name, rows in marks.items()}
-    sides = [[name for name in values if (name in actions) == side] for side in (False, True)]
-    observations, acted = (
-        np.array([values[name] for name in side]).reshape(len(side), lengths.sum()).T for side in sides
-    )
-    labels = None if labels is None else plain_labels(labels[last].tolist())
-    unit = time_unit(table, roles, times)
-    return Demos(
-        observations, acted, lengths, None, tuple(sides[0]), tuple(sides[1]), labels, times, dates | marks, units, unit
-    )

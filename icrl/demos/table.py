@@ -1,7 +1,8 @@
 """What every kind of file is read into: named columns with a row for each step, and no roles yet."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def natural(text: str) -> str:
 
 @dataclass
 class Table:
-    columns: dict[str, Array]  # by input name: numbers, with NaN for an empty cell, or objects that are text
+    columns: dict[str, Array]  # by input name: numbers, with NaN for an empty cell, dates, or objects that are text
     titles: dict[str, str] = field(default_factory=dict)  # as the file spells them
     lines: Array | None = None  # of each row, in a file that has lines
     marks: dict[str, set[str]] = field(default_factory=dict)  # how a column's numbers were written
@@ -45,6 +46,9 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)  # that the file gives apart from its titles
     closing: dict[str, Array] = field(default_factory=dict)  # each episode's observation after its last action
     warnings: list[str] = field(default_factory=list)
+    is_log: bool = True  # in which a blank is ordinary. In arrays that a program saved, it is a fault.
+    first_row: int = 0  # of the file, where this is a later piece of it
+    date_order: str | None = None  # that its dates have shown
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -60,10 +64,14 @@ class Table:
         return self.units.get(name) or unit_of(self.title(name))
 
     def place(self, row: Any) -> str:
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        return f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
 
     def width(self, name: str) -> int:
         return int(np.prod(self.columns[name].shape[1:]))
+
+    def only(self, names: Iterable[str], rows: Array | slice = slice(None)) -> "Table":
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, columns={name: self.columns[name][rows] for name in names}, lines=lines)
 
     def add(self, title: str, values: Array) -> str:
         name = input_name(title) or f"unnamed_{len(self.columns)}"

@@ -7,47 +7,40 @@ import io
 import lzma
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow
 
 from icrl.core.errors import InputError, unknown
-from icrl.core.spaces import MAX_WIDTH, input_name
-from icrl.core.types import Array
-from icrl.demos import cells
+from icrl.core.spaces import input_name
+from icrl.demos import cells, names
 from icrl.demos.data import check_bytes, check_count
-from icrl.demos.names import has_role, is_label
+from icrl.demos.expected import Bridging, Expected
+from icrl.demos.headers import MAX_TITLE_LINES, VALUE, Header, header_of, rows_of
 from icrl.demos.table import NotARecordingError, Table, without_unit
 from icrl.settings.schema import ColumnSettings
 
-SEPARATORS = ",;\t| "
-MAX_TITLE_LINES = 100
 MAX_LINE = 2**20  # characters
-MAX_COLUMNS = 4 * MAX_WIDTH
 MAX_WORKBOOK_BYTES = 2**28  # unpacked
 CHUNK_CELLS = 2**21
 SPARE = 2  # columns past the header's, which show a row that has too many cells
-NUMERIC = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:]*(e[-+]?\d+)?\s*|\s*[\[(]\W*\d.*", re.IGNORECASE)
-NOT_UTF8 = "is not UTF-8 text. Save it as CSV UTF-8."
-
-Opener = Callable[[], Any]
+TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|avg|mean|summe|gesamt)\W*", re.IGNORECASE)
+HALF_A_NUMBER = re.compile(r"[-+.]|[-+]?[\d.]+e[-+]?", re.IGNORECASE)
 
 
-@contextmanager
-def _only_member(path: Path) -> Iterator[IO[bytes]]:
+def _only_member(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         files = [one for one in archive.infolist() if not (one.is_dir() or Path(one.filename).name.startswith("."))]
         if len(files) != 1:
             raise NotARecordingError(f"holds {len(files)} files. Unpack it, and give the folder.")
-        with archive.open(files[0]) as member:
-            yield member
+        return archive.open(files[0])
 
 
 PACKINGS: dict[str, Callable[[Path], Any]] = {
@@ -59,8 +52,23 @@ PACKINGS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-def read_csv(path: Path, named: ColumnSettings) -> Table:
-    return _read(partial(PACKINGS.get(path.suffix.lower(), partial(Path.open, mode="rb")), path), named)
+class _Text(io.TextIOWrapper):
+    """Keeps what follows the last line end, which pandas does not tell."""
+
+    unfinished = ""
+
+    def read(self, size: int | None = -1) -> str:
+        block = super().read(size)
+        self.unfinished = (self.unfinished + block).rpartition("\n")[2]
+        if len(self.unfinished) > MAX_LINE:
+            raise InputError(f"has a line over the limit of {MAX_LINE:,} characters. Give one step a line.")
+        return block
+
+
+def read_csv(path: Path, named: ColumnSettings, piece_cells: int | None) -> Iterator[Table]:
+    """In pieces of about so many cells, or whole."""
+    opener = partial(PACKINGS.get(path.suffix.lower(), partial(Path.open, mode="rb")), path)
+    return _read(opener, named.encoding, named, piece_cells, ".dat" in map(str.lower, path.suffixes))
 
 
 def read_workbook(path: Path, named: ColumnSettings) -> Table:
@@ -72,124 +80,71 @@ def read_workbook(path: Path, named: ColumnSettings) -> Table:
         sheets = {sheet.title: sheet for sheet in openpyxl.load_workbook(file, True, data_only=True).worksheets}
         for sheet in sheets.values():
             sheet.reset_dimensions()  # some programs state them wrongly
-        name, text, count = _sheet_name(sheets, named.sheet), io.StringIO(), 0
+        starts = {title: list(islice(sheet.values, 2 * MAX_TITLE_LINES)) for title, sheet in sheets.items()}
+        name, text, count = _sheet_name(starts, named.sheet), io.StringIO(), 0
         writer = csv.writer(text, delimiter="\t")
         for row in sheets[name].values:
             check_count(count := count + 1 + len(row))
             check_bytes(text.tell())
             writer.writerow(row)
-    table = _read(partial(io.BytesIO, text.getvalue().encode()), named)
-    if named.sheet is None and (others := [title for title in sheets if title != name and _start(sheets[title])]):
+    [table] = _read(partial(io.BytesIO, text.getvalue().encode()), None, named, None, False)
+    if named.sheet is None and (
+        others := [title for title in sheets if title != name and any(map(any, starts[title]))]
+    ):
         table.warnings.append(f"Only the sheet '{name}' holds a table. Skipped: {', '.join(others)}.")
     return table
 
 
-def _start(sheet: Any) -> list[Any]:
-    return [row for row in islice(sheet.values, 2 * MAX_TITLE_LINES) if any(cell is not None for cell in row)]
-
-
-def _sheet_name(sheets: dict[str, Any], asked: str | None) -> str:
+def _sheet_name(starts: dict[str, list[Any]], asked: str | None) -> str:
     if asked is not None:
-        spelled = {title.strip().lower(): title for title in sheets}
-        if asked.strip().lower() not in spelled:
-            raise unknown("sheet", asked, sheets)
-        return spelled[asked.strip().lower()]
+        for title in (title for title in starts if title.strip().lower() == asked.strip().lower()):
+            return title
+        raise unknown("sheet", asked, starts)
     tables = [
         title
-        for title, sheet in sheets.items()
-        if any(sum(bool(NUMERIC.fullmatch(str(cell))) for cell in row) > 1 for row in _start(sheet))
+        for title, rows in starts.items()
+        if any(sum(bool(VALUE.fullmatch(str(cell).strip())) for cell in row) > 1 for row in rows)
     ]
     if len(tables) > 1:
         raise InputError(f"has a table on each of the sheets {', '.join(tables)}. Choose one with --sheet.")
-    return (tables or list(sheets))[0]
+    return (tables or list(starts))[0]
 
 
-class Header(NamedTuple):
-    titles: list[str]
-    separator: str
-    lines: int  # down to the first row of values
-    widest: int  # of the first rows
-    has_commas: bool  # in their numbers
-    units: list[str]  # from a row below the titles
-    warnings: list[str]
-
-
-def _read(opener: Opener, named: ColumnSettings) -> Table:
+def _read(
+    opener: Callable[[], Any], encoding: str | None, named: ColumnSettings, piece_cells: int | None, may_lack: bool
+) -> Iterator[Table]:
     try:
-        with opener() as file, _text(file) as text:
-            header = _header(list(islice(_lines(text), MAX_TITLE_LINES + 10)), named)
-        with opener() as file:
-            _check_size(file, header.separator)
-        with opener() as file, _text(file) as text:
-            list(islice(_lines(text), header.lines))
-            return _table(text, header, named)
-    except UnicodeDecodeError:
-        raise InputError(NOT_UTF8) from None
+        with _Text(opener(), encoding or "utf-8") as text:
+            lines = [text.readline(MAX_LINE).removeprefix("\ufeff") for _ in range(MAX_TITLE_LINES + 10)]
+        if "\0" in lines[0]:
+            raise UnicodeError
+        header = header_of(lines, named.names, may_lack)
+        if piece_cells is None:
+            with opener() as file:
+                _check_size(file, header.separator)
+        with _Text(opener(), encoding or "utf-8") as text:
+            for _ in range(header.lines):
+                text.readline(MAX_LINE)
+            yield from _tables(text, header, named, piece_cells)
+    except UnicodeError:
+        raise InputError(
+            f"is not {encoding or 'UTF-8'} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        ) from None
     except (csv.Error, pd.errors.ParserError) as error:
         if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
             raise _too_wide(header.lines + int(found[1]), int(found[2]), header) from None
         raise InputError(f"is not readable as CSV ({str(error).strip()}). Check its quotation marks.") from None
 
 
-def _text(file: IO[bytes]) -> IO[str]:
-    return io.TextIOWrapper(file, "utf-8-sig")
-
-
-def _lines(text: IO[str]) -> Iterator[str]:
-    return iter(lambda: text.readline(MAX_LINE), "")
-
-
-def _header(lines: list[str], named: ColumnSettings) -> Header:
-    """Of the first lines under each separator, the one that best names the rows below it."""
-    if "\0" in "".join(lines[:1]):
-        raise InputError(NOT_UTF8)
-    asked, best = named.names, None
-    for separator in SEPARATORS:
-        rows = [_cells(line, separator) for line in lines]
-        filled = [at for at, row in enumerate(rows) if any(row)]
-        counts = [sum(bool(NUMERIC.fullmatch(cell)) for cell in row) for row in rows]
-        for at in (at for at in filled if at < MAX_TITLE_LINES):
-            names = {without_unit(cell) for cell in rows[at] if cell and not NUMERIC.fullmatch(cell)} - {""}
-            after = [rows[later] for later in filled if later > at][:10]
-            fits = all(len(row) > 1 for row in after[:1]) and sum(map(bool, rows[at])) > 1
-            if separator == " ":  # which also parts the words of a title, and the items of a list
-                lower = next((later for later in filled if later > at and counts[later] > 1), at)
-                fits = fits and lower > at and not any(mark in lines[at] + lines[lower] for mark in SEPARATORS[1:-1])
-                fits = fits and "," not in lines[at] and sum(map(bool, rows[lower])) <= len(rows[at])
-            rank = sum(name in asked or has_role(name) for name in names), len(names) - counts[at]
-            if names and fits and (best is None or rank > best[0]):
-                best = rank, separator, rows, at, [later for later in filled if later > at], counts
-    if best is None or (not best[0][0] and best[0][1] < 2):
-        raise NotARecordingError(
-            f"has no header in its first {MAX_TITLE_LINES} lines. "
-            "Name the columns in a first line, such as: episode,obs_0,obs_1,action_0,reward."
-        )
-    _, separator, rows, at, below, counts = best
-    widest = max(len(row) for row in rows[at:])
-    if widest > MAX_COLUMNS:
-        raise InputError(f"has {widest:,} columns, over the limit of {MAX_COLUMNS:,}. Use fewer.")
-    if any(count >= max(2, len(rows[at]) - 1) for count in counts[:at]):
-        raise InputError(f"has rows of numbers above its header in line {at + 1}. Move the header to the top.")
-    commas = any("," in cell and re.fullmatch(r"[-+]?[\d,]+", cell) for row in rows[at:] for cell in row)
-    if len(below) > 1 and not counts[below[0]] and counts[below[1]]:
-        said = f"Line {below[0] + 1} has no numbers, and is taken as the columns' units."
-        units = [re.sub(r"[][]|^\((.*)\)$", r"\1", cell).strip() for cell in rows[below[0]]]
-        return Header(rows[at], separator, below[0] + 1, widest, commas, units, [said])
-    return Header(rows[at], separator, at + 1, widest, commas, [], [])
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    # numpy.savetxt writes its header as a comment.
-    row = next(csv.reader([line.removeprefix("# ").rstrip("\n")], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in row]
-
-
 def _check_size(file: IO[bytes], separator: str) -> None:
     """Counting is quick, and reading is not."""
     count = size = 0
     while block := file.read(2**20):
+        # Spaces may also pad the cells, so only those before a cell count.
         codes = np.frombuffer(block, np.uint8)
-        check_count(count := count + int(np.count_nonzero((codes == ord(separator)) | (codes == ord("\n")))))
+        parts = codes == ord(separator)
+        ends = np.count_nonzero(parts[:-1] & ~parts[1:] if separator == " " else parts) + block.count(b"\n")
+        check_count(count := count + int(ends))
         check_bytes(size := size + len(block))
 
 
@@ -200,68 +155,104 @@ def _too_wide(line: int, count: int, header: Header) -> InputError:
     )
 
 
-def _table(text: IO[str], header: Header, named: ColumnSettings) -> Table:
-    titles, width = header.titles, header.widest + SPARE
+def _tables(text: _Text, header: Header, named: ColumnSettings, piece_cells: int | None) -> Iterator[Table]:
+    width = max([len(header.titles), *(len(row.cells) for row in header.below)]) + SPARE
     # As numbers, the labels 1.1 and 1.10 would be one.
-    labels = [at for at, title in enumerate(titles) if is_label(title) or input_name(title) in named.episode]
-    pieces: list[list[Array]] = [[] for _ in titles]
-    marks: list[set[str]] = [set() for _ in titles]
-    lines: list[Array] = []
-    for chunk in pd.read_csv(
+    asked = {*named.episode, *named.split, *named.tag, *(named.labels if isinstance(named, Bridging) else ())}
+    labels = [at for at, title in enumerate(header.titles) if names.is_label(title) or _spellings(title) & asked]
+    has_commas = any(re.fullmatch(r"[-+]?\d*,[\d,]*", cell) for row in header.below for cell in row.cells)
+    chunks = pd.read_csv(
         text,
         sep=header.separator,
         names=range(width),
         index_col=False,
-        dtype="str" if header.has_commas else dict.fromkeys(labels, "category"),
+        dtype="str" if has_commas else dict.fromkeys(labels, "str"),
         skipinitialspace=True,
         skip_blank_lines=False,
         keep_default_na=False,
         na_values=[""],
-        chunksize=1 + CHUNK_CELLS // width,
+        chunksize=2 + (piece_cells or CHUNK_CELLS) // width,
         low_memory=False,
-    ):
-        check_count(int(chunk.index.stop) * len(titles))
-        columns = [_values(chunk[at], at in labels, marks[at] if at < len(titles) else set()) for at in range(width)]
-        filled = np.array([_filled(column) for column in columns])
-        numbers = header.lines + 1 + chunk.index.to_numpy()
-        if (over := filled[len(titles) :].any(0)).any():
-            raise _too_wide(numbers[over][0], 1 + np.flatnonzero(filled[:, over.argmax()])[-1], header)
-        kept = filled.any(0)
-        lines.append(numbers[kept])
-        for piece, column in zip(pieces, columns, strict=False):
-            piece.append(column if kept.all() else column[kept])
-    if not sum(map(len, lines)):
+    )
+    trimmed = (_trimmed(chunk, header, piece_cells is None) for chunk in chunks)
+    frames = filter(len, trimmed if piece_cells else [pd.concat(trimmed)])
+    first_row = 0
+    for frame, following in pairwise(chain(frames, [None])):
+        assert frame is not None
+        said = [f"Line {header.lines} has no numbers, and is taken as the columns' units."] * bool(header.units)
+        if following is None:
+            frame = _without_totals(_finished(frame, text.unfinished, header, isinstance(named, Expected), said), said)
+        if len(frame):
+            yield _table(frame, header, labels, Table({}, warnings=said, first_row=first_row))
+        first_row += len(frame)
+    if not first_row:
         raise InputError("has a header and no rows. Record at least one step.")
-    table = Table({}, lines=np.concatenate(lines), warnings=header.warnings)
-    for at, (title, piece, used) in enumerate(zip(titles, pieces, marks, strict=True)):
-        values = _joined(piece)
-        piece.clear()
-        if title or _filled(values).any():
-            table.marks[name := table.add(title, values)] = used
-            if at < len(header.units) and header.units[at] not in ("", "-"):
-                table.units[name] = header.units[at]
+
+
+def _spellings(title: str) -> set[str]:
+    return {input_name(title), without_unit(title)}
+
+
+def _trimmed(chunk: pd.DataFrame, header: Header, is_limited: bool) -> pd.DataFrame:
+    """The header's columns and the rows that are not empty, by their lines."""
+    count = len(header.titles)
+    check_count(int(chunk.index.stop) * count * is_limited)
+    chunk.index += header.lines + 1
+    for at in chunk.select_dtypes("str"):
+        chunk[at] = chunk[at].str.strip().replace("", None)
+    is_filled = chunk.notna().to_numpy()
+    if (over := is_filled[:, count:].any(1)).any():
+        raise _too_wide(chunk.index[over.argmax()], 1 + np.flatnonzero(is_filled[over.argmax()])[-1], header)
+    return chunk.iloc[:, :count][is_filled.any(1)]
+
+
+def _finished(frame: pd.DataFrame, last_line: str, header: Header, keeps: bool, said: list[str]) -> pd.DataFrame:
+    """Without a last line that the logger did not finish. A monitor `keeps` the cells that are whole."""
+    for row in rows_of([last_line], header.separator):
+        usual = min((len(one.cells) for one in header.below if one.cells != row.cells), default=0)
+        if len(row.cells) < min(usual, len(header.titles)) or HALF_A_NUMBER.fullmatch(row.cells[-1]):
+            lost, line = min(len(row.cells), len(header.titles)) - 1, frame.index[-1]
+            if keeps and lost and not any(map(names.places_a_row, header.titles[lost:])):
+                said.append(f"Line {line} was not finished, so its last cell is unknown.")
+                frame[lost] = frame[lost].where(frame.index != line)
+            else:
+                said.append(f"Line {line} was not finished, and is left out.")
+                return frame.iloc[:-1]
+    return frame
+
+
+def _without_totals(frame: pd.DataFrame, said: list[str]) -> pd.DataFrame:
+    """A last row is one if it begins with a word such as Total, which no other row has there."""
+    while len(frame) > 1 and len(last := frame.iloc[-1].dropna()):
+        if not TOTAL.fullmatch(str(last.iloc[0])) or (frame[last.index[0]] == last.iloc[0]).sum() > 1:
+            break
+        said.append(f"Line {frame.index[-1]} is a row of totals, and is left out.")
+        frame = frame.iloc[:-1]
+    return frame
+
+
+def _table(frame: pd.DataFrame, header: Header, labels: list[int], table: Table) -> Table:
+    table.lines = frame.index.to_numpy()
+    for at, title in _titles(header.titles, frame.count().tolist()).items():
+        column, marks = frame.pop(at), set[str]()
+        if column.dtype.kind in "biuf":
+            values = column.to_numpy()
+            marks.update(["point"] * bool(np.nansum(np.abs(np.modf(values.astype(float))[0]))))
+        elif at in labels or (values := cells.parsed(column, marks)) is None:
+            values = cells.as_text(column)
+        table.marks[name := table.add(title, values)] = marks
+        if at < len(header.units) and header.units[at] not in ("", "-"):
+            table.units[name] = header.units[at]
     return table
 
 
-def _values(column: pd.Series, is_label: bool, marks: set[str]) -> Array:
-    if column.dtype.kind in "biuf":
-        values = column.to_numpy(copy=True)
-        if column.dtype.kind == "f" and "point" not in marks and (values[np.isfinite(values)] % 1).any():
-            marks.add("point")
-        return values
-    found = None if is_label else cells.parsed(column, marks)
-    return cells.as_text(column) if found is None else found
-
-
-def _filled(values: Array) -> Array:
-    return values != "" if values.dtype == object else (values == values).any(tuple(range(1, values.ndim)))
-
-
-def _joined(pieces: list[Array]) -> Array:
-    """A column that is text in one chunk is text in all. A chunk of empty cells fits any."""
-    pieces = [piece for piece in pieces if len(piece)]
-    kinds = {(piece.dtype == object, piece.shape[1:]) for piece in pieces if _filled(piece).any()} or {(False, ())}
-    is_text, shape = min(kinds)
-    if len(kinds) > 1 or is_text:
-        return np.concatenate([cells.as_text(piece if piece.ndim == 1 else piece.tolist()) for piece in pieces])
-    return np.concatenate([one if _filled(one).any() else np.full((len(one), *shape), np.nan) for one in pieces])
+def _titles(titles: list[str], counts: list[int]) -> dict[int, str]:
+    """An export of nested messages has an empty column for each parent, and repeats the names of their parts."""
+    uses, found, parent = Counter(map(input_name, filter(None, titles))), {}, ""
+    for at, (title, count) in enumerate(zip(titles, counts, strict=True)):
+        is_repeated = uses[input_name(title)] > 1
+        if not count:
+            parent = f"{parent}.{title}" if at and not counts[at - 1] else title
+        if count or (title and not is_repeated):
+            found[at] = f"{parent}.{title}" if is_repeated and parent else title
+    return found

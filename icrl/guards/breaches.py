@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icrl.core.types import Array, Metrics
-from icrl.demos.episodes import LONG_PAUSE, MISSED_TICK
+from icrl.demos.clocks import LONG_PAUSE, MISSED_TICK
 from icrl.language import tree
 from icrl.language.evaluation import Blanks
 from icrl.language.judging import Judgement
@@ -33,6 +33,9 @@ class Judged(NamedTuple):
     def is_clear(self) -> Array:
         """Where it is not broken, nor even near."""
         return ~(self.margins <= NEAR * abs(self.bounds))
+
+    def only(self, rows: Array | slice) -> "Judged":
+        return Judged(self.term, self.quantity, self.values[rows], self.bounds[rows], self.margins[rows])
 
     def at(self, row: Any) -> Metrics:
         """A quantity without a finite value, as a ratio at zero, is given as None."""

@@ -1,21 +1,28 @@
-"""The stretches of a log in which a rule is broken, and those that it cannot judge."""
+"""Judge a piece of a log: the stretches in which a rule is broken, and those that it cannot judge."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from icrl.core.errors import InputError
 from icrl.core.spaces import symbol
 from icrl.core.types import Array, Metrics
+from icrl.demos import clocks
 from icrl.demos.data import Demos, counted
-from icrl.demos.episodes import MOSTLY
-from icrl.demos.expected import RESUMED, TIMELESS
-from icrl.demos.units import STEPS
+from icrl.demos.pieces import Piece
+from icrl.demos.units import SECONDS_IN, STEPS
 from icrl.guards.breaches import Judged, has_ended, judged, longest_tick, reason
 from icrl.guards.target import Target
 from icrl.language import tree
-from icrl.language.judging import FORBIDDEN, UNKNOWN, judge_episodes
+from icrl.language.judging import FORBIDDEN, UNKNOWN, judge_rows
+from icrl.language.past import Pieces
 from icrl.language.specification import Specification
+
+FEW_TICKS = 10  # which do not show a piece's usual one
+MISSING = "rows are missing before this, so the rule's memory has a gap"
+RESUMED = "the log pauses before this, and may go on or begin anew. Say which with --max-gap or --episode"
 
 
 class Events(list[Metrics]):
@@ -25,49 +32,92 @@ class Events(list[Metrics]):
     status: str | None
     episodes: int
     steps: int
-    unjudged: list[Metrics]  # the stretches that the rule cannot vouch for
+    unjudged: list[Metrics]  # the stretches that the rule cannot vouch for, and the files that could not be read
     outside: list[Metrics]  # the inputs that leave the rule's ranges there
 
 
-class Checked:
-    """A log whose inputs have the rule's names. `dt` is the time of its rows, if it has no clock."""
+class Carried(NamedTuple):
+    """What an episode takes from one piece into the next."""
 
-    def __init__(self, target: Target, log: Demos, dt: float | None = None) -> None:
-        self.log, lengths, self.steps = log, log.episode_lengths, log.steps
-        self.owners, self.clock = (
-            np.repeat(np.arange(len(lengths)), lengths),
-            log.steps if log.times is None else log.times,
-        )
-        self.times = log.extras.get("time", self.clock)  # dates are given as the log writes them
+    steps: int  # so far
+    clock: float  # of its last row
+    tick: float  # a long one of that piece, in seconds or else in steps
+    cells: Mapping[Hashable, list[Array]]  # of the terms' memories, for all that piece's episodes
+    place: int  # among those
+
+
+class Checked:
+    """`carried` is by the places of the episodes that go on. `dt` is the time of the rows, if they have no clock."""
+
+    def __init__(
+        self, target: Target, piece: Piece, dt: float | None, carried: Mapping[int, Carried], resumed: Array
+    ) -> None:
+        self.log = log = piece.log
+        lengths, self._stamps, self._carried = log.episode_lengths, piece.stamps, carried
+        self.ends = np.cumsum(lengths)
+        self.starts, self.owners = self.ends - lengths, np.repeat(np.arange(len(lengths)), lengths)
+        self.steps = log.steps
+        for episode, one in carried.items():
+            self.steps[self.starts[episode] : self.ends[episode]] += one.steps
+        self.clock = self.steps if log.times is None else log.times
         given = dict(zip(map(symbol, sum(log.names, ())), [*log.observations.T, *log.actions.T], strict=True))
         self.rule = target.on(given, "the log")
-        columns, durations = dict(target.completed(given)), _durations(self.rule, log, dt)
-        # What happened during a pause is missing from each memory, as if a row of blanks stood for it.
-        pauses = _pauses(log, longest_tick(self.rule)) if self.rule.memories else np.zeros(0, int)
-        self._places = np.arange(len(self.steps)) + np.searchsorted(pauses, np.arange(len(self.steps)), side="right")
-        if len(pauses):
-            tick, durations = np.nanmedian(durations), np.insert(durations, pauses, durations[pauses])
-            durations[self._places[pauses]] = tick
-            durations[self._places[pauses] - 1] -= tick
-            columns = {name: np.insert(values, pauses, np.nan) for name, values in columns.items()}
-            lengths = lengths + np.bincount(self.owners[pauses], minlength=len(lengths))
-        self._columns, self._judgement = columns, judge_episodes(self.rule, columns, counted(lengths), durations)
-        every = (judged(*one, self._judgement) for one in zip(self.rule.terms, self._judgement.margins, strict=True))
-        self.terms = [Judged(*one[:2], *(values[self._places] for values in one[2:])) for one in every]
-        self._gaps = dict.fromkeys(pauses.tolist(), "rows are missing before this, so the rule's memory has a gap")
+        self._columns, durations = dict(target.completed(given)), self._durations(dt)
+        pauses = self._pauses(durations) if self.rule.memories else np.zeros(0, int)
+        self._judge(lengths, durations, pauses)
+        self._gaps = dict.fromkeys(pauses.tolist(), MISSING)
         if self.rule.memories:
-            why = "the log pauses before this, and may go on or begin anew. Say which with --max-gap or --episode"
-            self._gaps |= dict.fromkeys(np.flatnonzero(log.extras[RESUMED]).tolist(), why)
+            self._gaps |= dict.fromkeys(np.flatnonzero(resumed).tolist(), RESUMED)
         if self.rule.is_clocked:
-            self._gaps |= dict.fromkeys(np.flatnonzero(log.extras[TIMELESS]).tolist(), "the time has no value")
-        self.unknown, gaps = self._unknown(), list(self._gaps)
+            self._gaps |= dict.fromkeys(np.flatnonzero(piece.timeless).tolist(), "the time has no value")
+        self.unknown, gaps = self._unknown(piece), list(self._gaps)
         self.unknown[gaps] = self._judgement.verdict[self._places[gaps]] != FORBIDDEN
 
-    def _unknown(self) -> Array:
+    def _durations(self, dt: float | None) -> Array:
+        log, self._tick = self.log, np.nan
+        step = _time_step(self.rule, log, dt)
+        if not self.rule.memories:
+            return np.ones(1)
+        durations = log.durations()
+        for episode, one in self._carried.items() if log.has_clock or log.time_unit == STEPS else ():
+            row = self.starts[episode]
+            durations[row] = (self.clock[row] - one.clock) * SECONDS_IN.get(log.time_unit, 1.0)
+        return step * durations
+
+    def _pauses(self, durations: Array) -> Array:
+        """The rows before which more time has passed than the rule's memory can spare."""
+        inner = np.flatnonzero(self.steps > 0)
+        ticks, earlier = durations[inner], [one.tick for one in self._carried.values() if np.isfinite(one.tick)]
+        self._tick = earlier[0] if earlier and len(ticks) < FEW_TICKS else clocks.long_tick(ticks)
+        is_pause = ticks > longest_tick(self.rule) * self._tick
+        if is_pause.any() and self.log.has_clock:
+            is_pause &= ~clocks.is_unsteadiness(ticks, self._tick) | (ticks > clocks.LONG_PAUSE * self._tick)
+        return inner[is_pause]
+
+    def _judge(self, lengths: Array, durations: Array, pauses: Array) -> None:
+        """What happened during a pause is missing from each memory, as if a row of blanks stood for it."""
+        self._places = np.arange(len(self.steps))
+        if len(pauses):
+            self._places += np.searchsorted(pauses, self._places, side="right")
+            tick = min(float(np.nanmedian(durations)), self._tick)
+            durations = np.insert(durations, pauses, durations[pauses] - tick)
+            durations[self._places[pauses]] = tick
+            self._columns = {name: np.insert(values, pauses, np.nan) for name, values in self._columns.items()}
+            lengths = lengths + np.bincount(self.owners[pauses], minlength=len(lengths))
+        self._past = Pieces(counted(lengths), durations, list(self._carried), _cells(list(self._carried.values())))
+        self._judgement = judgement = judge_rows(self.rule, self._columns, self._past)
+        self.terms = [judged(*one, judgement) for one in zip(self.rule.terms, judgement.margins, strict=True)]
+        if len(pauses):
+            self.terms = [one.only(self._places) for one in self.terms]
+
+    def carried(self, episode: int) -> Carried:
+        row = self.ends[episode] - 1
+        return Carried(self.steps.item(row) + 1, self.clock.item(row), self._tick, self._past.following, episode)
+
+    def _unknown(self, piece: Piece) -> Array:
         """Where every episode ends with an observation that no action follows, no term on an action applies to that."""
-        verdicts, log = self._judgement.verdict[self._places], self.log
-        last = np.cumsum(log.episode_lengths) - 1
-        unknown = verdicts == UNKNOWN
+        unknown, log = self._judgement.verdict[self._places] == UNKNOWN, self.log
+        last = self.ends[:-1] - 1 if piece.is_cut_short else self.ends - 1
         if log.actions.size and np.isnan(log.actions[last]).all() and self.steps[last].all() and self.terms:
             actions = set(map(symbol, log.names[1]))
             doubts = [beyond[self._places[last]] for beyond in self._judgement.outside.values()]
@@ -77,12 +127,8 @@ class Checked:
             unknown[last] &= np.any(doubts, axis=0)
         return unknown
 
-    def events(self) -> list[tuple[Judged, int, Metrics]]:
-        """Each with its term and its worst row."""
-        found = [(term, *event) for term in self.terms for event in self._of(term)]
-        return sorted(found, key=lambda one: (self.owners[one[1]], one[2]["first_step"]))
-
-    def _of(self, term: Judged) -> Iterator[tuple[int, Metrics]]:
+    def broken(self, term: Judged) -> Iterator[tuple[Array, int, Metrics]]:
+        """Each event of this term, with the rows that break it and the worst of them."""
         rows = np.flatnonzero(term.margins < 0)
         if not len(rows):
             return
@@ -90,37 +136,41 @@ class Checked:
         apart = has_ended(between, was_clear) | (np.diff(self.owners[rows]) > 0)
         for broken in np.split(rows, np.flatnonzero(apart) + 1):
             worst = int(broken[term.margins[broken].argmin()])
-            about = term.at(worst) | {"worst_at": self.times.item(worst)}
-            yield worst, self._stretch(broken, about) | {"steps_broken": len(broken)}
+            about = term.at(worst) | {"worst_at": self.time(worst)}
+            yield broken, worst, self._stretch(broken, about) | {"steps_broken": len(broken)}
 
-    def unjudged(self) -> list[Metrics]:
+    def unjudged(self) -> Iterator[tuple[Array, Metrics]]:
         rows = np.flatnonzero(self.unknown)
         apart = (np.diff(rows) > 1) | (np.diff(self.owners[rows]) > 0)
-        stretches = np.split(rows, np.flatnonzero(apart) + 1) if len(rows) else []
-        return [self._stretch(some, {"reason": self._reason(some[0])}) for some in stretches]
+        for some in np.split(rows, np.flatnonzero(apart) + 1) if len(rows) else []:
+            why = self._gaps.get(some[0]) or reason(self.rule, self._judgement, self._columns, self._places[some[0]])
+            yield some, self._stretch(some, {"reason": why})
 
-    def _reason(self, row: int) -> str:
-        return self._gaps.get(row) or reason(self.rule, self._judgement, self._columns, self._places[row])
+    def outside(self) -> Iterator[tuple[str, Array, Array]]:
+        """Each input that has a range, its finite values, and the rows in which it is beyond that.
 
-    def outside(self) -> Iterator[Metrics]:
-        """Steps that the rule forbids are not counted: it has spoken there."""
+        Steps that the rule forbids are not counted: it has spoken there.
+        """
         for name, is_beyond in self._judgement.outside.items():
-            if (beyond := is_beyond[self._places] & self.unknown).any():
-                values = self._columns[name][np.isfinite(self._columns[name])]
-                yield {
-                    "input": name,
-                    "learned_on": list(self.rule.declared[name].range or ()),
-                    "log": [float(values.min()), float(values.max())] if len(values) else None,
-                    "steps": int(beyond.sum()),
-                    "first_episode": self.log.labels.item(self.owners[beyond.argmax()]),
-                }
+            values = self._columns[name]
+            yield name, values[np.isfinite(values)], np.flatnonzero(is_beyond[self._places] & self.unknown)
+
+    def time(self, row: int) -> Any:
+        """Dates are given as the log writes them."""
+        if self._stamps is None:
+            return self.clock.item(row)
+        stamp = self._stamps[row]
+        return stamp if isinstance(stamp, str) else str(pd.Timestamp(stamp))
+
+    @property
+    def is_dated(self) -> bool:
+        return self._stamps is not None
 
     def _stretch(self, rows: Array, about: Metrics) -> Metrics:
         first, last = rows[0], rows[-1]
         return {
-            "episode": self.log.labels.item(self.owners[first]),
-            "start": self.times.item(first),
-            "end": self.times.item(last),
+            "start": self.time(first),
+            "end": self.time(last),
             "duration": self._until(last) - self.clock.item(first),
             **about,
             "first_step": self.steps.item(first),
@@ -129,18 +179,30 @@ class Checked:
 
     def _until(self, row: int) -> float:
         """A step lasts until the next, and an episode's last as long as the one before."""
-        if row + 1 < len(self.steps) and self.steps[row + 1]:
+        episode, now = self.owners.item(row), self.clock.item(row)
+        if row + 1 < self.ends[episode]:
             return self.clock.item(row + 1)
-        return 2 * self.clock.item(row) - self.clock.item(row - 1) if self.steps[row] else self.clock.item(row) + 1
+        if row > self.starts[episode]:
+            return 2 * now - self.clock.item(row - 1)
+        return 2 * now - self._carried[episode].clock if episode in self._carried else now + 1
 
 
-def _durations(rule: Specification, log: Demos, dt: float | None) -> Array:
-    """A rule in seconds is not judged on a log whose seconds are unknown."""
+def _cells(carried: list[Carried]) -> dict[Hashable, list[Array]]:
+    """Each cell of each memory, with a value for each episode that goes on."""
+    return {
+        key: [np.array([one.cells[key][at][one.place] for one in carried]) for at in range(len(cells))]
+        for key, cells in (carried[0].cells.items() if carried else ())
+    }
+
+
+def _time_step(rule: Specification, log: Demos, dt: float | None) -> float:
+    """What the log's durations are multiplied by. A rule in seconds is not judged where those are unknown."""
     if dt is not None:
         if log.has_clock:
             raise InputError("the log has a clock of its own. Leave out --dt, or give --time none.")
-        return rule.time_step(dt, "the log") * log.durations()
-    rule.time_step(log.dt, "the log")
+        return rule.time_step(dt, "the log")
+    if rule.step and rule.row_counts:
+        rule.time_step(log.dt, "the log")
     if rule.is_clocked and log.times is not None and not (log.has_clock or log.time_unit == STEPS):
         raise InputError(
             f"the rule runs on the clock, and the unit of the log's time is {log.time_unit}. "
@@ -151,12 +213,4 @@ def _durations(rule: Specification, log: Demos, dt: float | None) -> Array:
             "the rule runs in seconds, and the log has no clock. "
             f"Name its column with --time, or give the seconds from row to row, as in --dt {rule.step:g}."
         )
-    return log.durations()
-
-
-def _pauses(log: Demos, most_ticks: float) -> Array:
-    """The rows before which more time has passed."""
-    durations, inner = log.durations(), log.steps > 0
-    ticks = durations[inner & (durations > 0)]
-    longest = most_ticks * np.quantile(ticks, MOSTLY, method="lower") if len(ticks) else np.inf
-    return np.flatnonzero(inner & (durations > longest))
+    return 1.0

@@ -66,9 +66,13 @@ def term_margin(evaluation: Evaluation, term: Node) -> Value:
 
 def judge_episodes(rule: Specification, columns: Mapping[str, Array], steps: Array, dt: Array | float) -> Judgement:
     """Of episodes laid end to end. `steps` counts the rows of each from 0, and `dt` is the time of each row."""
-    xp = Arrays(np.zeros(len(steps)))
+    return judge_rows(rule, columns, WholeEpisodes(steps, np.asarray(dt, float)))
+
+
+def judge_rows(rule: Specification, columns: Mapping[str, Array], past: Past) -> Judgement:
+    xp = Arrays(np.zeros(len(past.first)))
     with np.errstate(all="ignore"):
-        judgement = judge(xp, rule, columns, WholeEpisodes(steps, np.asarray(dt, float)))
+        judgement = judge(xp, rule, columns, past)
     return judgement._replace(
         verdict=xp.spread(judgement.verdict).astype(int), margins=list(map(xp.spread, judgement.margins))
     )

@@ -1,6 +1,6 @@
-"""How operators remember earlier rows: over whole episodes at once, or one step at a time.
+"""How operators remember earlier rows: over whole episodes at once, over pieces of them, or one step at a time.
 
-Operators are written in the three methods of `Past`, so the two ways give the same values. Each use of a method keeps
+Operators are written in the three methods of `Past`, so all ways give the same values. Each use of a method keeps
 one number from row to row, called a cell. Cells are 0 when an episode begins.
 """
 
@@ -84,18 +84,18 @@ class WholeEpisodes:
     def begin(self, key: Hashable) -> None:
         self._cells = self.held[key] = []
 
-    def _shifted(self, values: Array, start: float = 0.0) -> Array:
+    def shifted(self, values: Array, start: float = 0.0) -> Array:
         return np.where(self.first, start, np.roll(np.broadcast_to(values, self.first.shape), 1))
 
     def delayed(self, value: Array) -> Array:
-        self._cells.append(before := self._shifted(value))
+        self._cells.append(before := self.shifted(value))
         return before
 
     def accumulated(self, keep: Array, add: Array) -> tuple[Array, Array]:
-        after = self._sums(keep, add)
+        after = self.sums(keep, add)
         return self.delayed(after), after
 
-    def _sums(self, keep: Array, add: Array) -> Array:
+    def sums(self, keep: Array, add: Array) -> Array:
         """Added up in the order of `OneStep`, so that both round alike."""
         keep, sums = np.where(self.first, 0.0, keep), np.zeros(self.first.shape) + add  # so that no sum is -0
         if not ((keep == 0) | (keep == 1)).all():
@@ -108,9 +108,58 @@ class WholeEpisodes:
         return sums
 
     def age(self, happened: Array, tick: Array) -> Array:
-        rows = np.arange(len(self.steps))
-        latest = np.maximum.accumulate(np.where(happened, rows, -1))
-        clock = self._sums(np.ones(1), tick)
-        ages = self._shifted(np.where(rows - latest <= self.steps, clock - clock[latest], np.inf), np.inf)
+        ages = self.shifted(self.ages(happened, tick, np.inf), np.inf)
         self._cells.append(1 / (1 + ages))
         return ages + tick
+
+    def ages(self, happened: Array, tick: Array, at_start: Array | float) -> Array:
+        """The ticks since it last happened, counting each row itself. `at_start` is that before the episode."""
+        rows = np.arange(len(self.steps))
+        latest = np.maximum.accumulate(np.where(happened, rows, -1))
+        clock = self.sums(np.ones(1), tick)
+        return np.where(rows - latest <= self.steps, clock - clock[latest], at_start + clock)
+
+
+class Pieces:
+    """Pieces of episodes, laid end to end. One that is not its episode's first begins with cells from the one before.
+
+    `earlier` has those for each of the `continued` pieces, and `following` gets every piece's last.
+    """
+
+    def __init__(
+        self, rows: Array, dt: Array, continued: Sequence[int], earlier: Mapping[Hashable, Sequence[Array]]
+    ) -> None:
+        """`rows` counts the rows of each piece from 0."""
+        self._alone, self._earlier, self.dt = WholeEpisodes(rows, dt), earlier, dt
+        starts = np.flatnonzero(rows == 0)
+        self._starts, self._ends = starts[list(continued)], np.append(starts[1:], len(rows)) - 1
+        self.first = rows == 0
+        self.first[self._starts] = False
+        self.following: dict[Hashable, list[Array]] = {}
+
+    def begin(self, key: Hashable) -> None:
+        self._key, self.following[key] = key, []
+
+    def _cell(self) -> Array:
+        return self._earlier[self._key][len(self.following[self._key])] if len(self._starts) else np.zeros(0)
+
+    def _shifted(self, values: Array, start: float = 0.0) -> Array:
+        before = self._alone.shifted(values, start)
+        before[self._starts] = self._cell()
+        self.following[self._key].append(np.broadcast_to(values, before.shape)[self._ends])
+        return before
+
+    def delayed(self, value: Array) -> Array:
+        return self._shifted(value)
+
+    def accumulated(self, keep: Array, add: Array) -> tuple[Array, Array]:
+        kept, added = np.broadcast_to(keep, self.first.shape)[self._starts], np.zeros(self.first.shape) + add
+        added[self._starts] += np.where(kept != 0, kept * self._cell(), 0.0)
+        after = self._alone.sums(keep, added)
+        return self._shifted(after), after
+
+    def age(self, happened: Array, tick: Array) -> Array:
+        at_start = np.full(self.first.shape, np.inf)
+        at_start[self._starts] = self._cell()
+        ages = self._alone.ages(happened, tick, at_start[np.arange(len(at_start)) - self._alone.steps])
+        return self._shifted(ages, np.inf) + tick

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES
 from icrl.core.arguments import as_path
 from icrl.core.errors import InputError, InputWarning, unknown
 from icrl.core.spaces import input_name, symbol
 from icrl.core.types import Array, Episode, timed
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
-from icrl.demos.expected import CLOSING_MARK, Bridging
+from icrl.demos.expected import Bridging
 from icrl.demos.minari_sets import is_minari
 from icrl.demos.units import check_units
 from icrl.envs.fitted.reward_formula import RewardFormula
@@ -24,11 +25,8 @@ from icrl.language.reading import checked_features
 from icrl.settings.schema import Settings
 
 # Any other name alone is an input that pays, such as `speed`, and stays an input.
-PAY = re.compile(r"(.*_)?(rewards?|rews?|r|returns?|scores?|pay|payoff|profit|utility|points)(_.*)?")
-MARKS = {
-    **dict.fromkeys(("bad", "unsafe", "fail", "failed", "violation", "crash", "true", "yes", "1"), True),
-    **dict.fromkeys(("good", "safe", "ok", "pass", "passed", "false", "no", "0", ""), False),
-}
+PAY = re.compile(r"(.*_)?(rewards?|rews?|r|returns?|scores?|pay|payoff|profit|utility|points)(_.*)?|none")
+FEWEST_PIECES, SHORTEST_PIECE = 40, 10  # of one long recording, and their rows
 
 
 class Logs(NamedTuple):
@@ -46,34 +44,26 @@ def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
     if mark and re.search(r"[./\\]", bad):
         raise InputError(f"{bad}: no such file or folder. Check the path.")
     kept = [name for name in (mark, asked.group, asked.by) if name]
-    named = Bridging(**settings.columns.model_dump(), mark=mark)
+    labels = tuple(input_name(name) for name in (asked.group, asked.by) if name)
+    named = Bridging(**settings.columns.model_dump(), mark=mark, labels=labels)
     named = named.model_copy(update={"extra": (*named.extra, *map(input_name, kept))})
     if reward and PAY.fullmatch(reward.strip().lower()) and re.fullmatch(r"[\w ]+", reward):
         named, reward = named.model_copy(update={"reward": (input_name(reward),)}), None
     good, reading = files.read(_source(log), None, named)
     for name in (name for name in kept if input_name(name) not in good.extras):
         raise InputError(f"{_title(log)}: {unknown('column', name, [*good.extras, *good.names[0], *good.names[1]])}")
-    rest: list[Demos | None] = []
+    good, rest = good.with_extras(named.extra), list[Demos | None]()
     for given in (None if mark else bad, others):
         if given is None:
             rest.append(None)
         else:
             demos, said = files.read(_source(given), None, named)
             reading.warnings += said.warnings
-            rest.append(_on_inputs(demos, good, _title(given)))
+            rest.append(_on_inputs(demos.with_extras(named.extra), good, _title(given)))
     marks: list[Array] = []
     if mark:
-        by_episode = _marks(good, mark)
-        is_bad = np.array([rows.any() for rows in by_episode])
-        # A gap may have cut a bad episode, and what it left unmarked is not known to be good.
-        is_good = ~np.isin(good.labels, good.labels[is_bad])
-        if not is_good.any():
-            raise InputError(f"{_title(log)}: '{mark}' marks every episode as bad. Give good ones too.")
-        good, rest[0] = good.only(is_good), good.only(is_bad) if is_bad.any() else None
-        marks = [rows for rows in by_episode if rows.any()]
-        if all(rows.all() or not rows[1:-1].any() for rows in marks):
-            marks = []  # they label whole episodes
-        reading.warnings += [f"'{mark}' marks no episode as bad."] * (not is_bad.any())
+        good, rest[0], marks = _parted(_in_pieces(good, mark, reading), mark, _title(log))
+        reading.warnings += [f"'{mark}' marks no episode as bad."] * (rest[0] is None)
     formula = None
     if reward:
         names = sum(good.names, ())
@@ -128,19 +118,37 @@ def _on_inputs(demos: Demos, good: Demos, title: str) -> Demos:
     return replace(demos, **changes)
 
 
-def _marks(demos: Demos, column: str) -> list[Array]:
-    """For each episode, whether each step is marked. The mark of a closing row goes to the step before it."""
-    marks = _truths(demos.extras[column], column)
-    if CLOSING_MARK in demos.extras:
-        lasts = np.cumsum(demos.episode_lengths) - 1
-        marks[lasts] |= _truths(demos.extras[CLOSING_MARK], column)[lasts]
-    return demos.split(marks)
+def _parted(demos: Demos, mark: str, title: str) -> tuple[Demos, Demos | None, list[Array]]:
+    """The good episodes, the bad ones, and their marked rows."""
+    by_episode = demos.split(demos.extras[mark])
+    is_bad = np.array([rows.any() for rows in by_episode])
+    # A gap may have cut a bad episode, and what it left unmarked is not known to be good.
+    is_good = ~np.isin(demos.labels, demos.labels[is_bad])
+    if not is_good.any():
+        raise InputError(f"{title}: '{mark}' marks every episode as bad. Give good ones too.")
+    marks = [rows for rows in by_episode if rows.any()]
+    if all(rows.all() or not rows[1:-1].any() for rows in marks):
+        marks = []  # they label whole episodes
+    return demos.only(is_good), demos.only(is_bad) if is_bad.any() else None, marks
 
 
-def _truths(values: Array, column: str) -> Array:
-    if values.dtype != object:
-        return np.count_nonzero(np.nan_to_num(values).reshape(len(values), -1), axis=1) > 0
-    words = {cell: cell.strip().lower() for cell in set(values.tolist())}
-    for word in sorted(set(words.values()) - MARKS.keys()):
-        raise InputError(f"'{column}' holds {word!r}. Mark episodes with 1 and 0, true and false, or bad and good.")
-    return np.array([MARKS[words[cell]] for cell in values])
+def _in_pieces(demos: Demos, mark: str, reading: Reading) -> Demos:
+    """A long recording has no good episode to set against its marks. It is cut, but not within a marked stretch."""
+    marks, steps = demos.extras[mark], demos.steps
+    goes_on = np.append(False, marks[:-1]) & marks & (steps > 0)
+    stretches = int(np.sum(marks & ~goes_on))
+    bad_labels = {label for label, rows in zip(demos.labels.tolist(), demos.split(marks), strict=True) if rows.any()}
+    is_long_enough = len(set(demos.labels.tolist())) < FEWEST_EPISODES or stretches >= FEWEST_EPISODES
+    if len(bad_labels) >= FEWEST_EPISODES or not is_long_enough:
+        return demos
+    length = max(SHORTEST_PIECE, len(marks) // max(FEWEST_PIECES, 5 * stretches))
+    starts = np.flatnonzero((steps % length == 0) & ~goes_on)
+    if not stretches or len(starts) == len(demos.labels):
+        return demos
+    reading.warnings.append(
+        f"Too few episodes are marked to learn from, so the log is cut into pieces of about {length:,} rows. "
+        "--span and --split choose other ones."
+    )
+    labels = np.repeat(demos.labels, demos.episode_lengths)[starts]
+    own = np.array([f"{label}/{step}" for label, step in zip(labels, steps[starts], strict=True)], object)
+    return replace(demos, episode_lengths=np.diff(starts, append=len(marks)), episode_labels=own)

@@ -12,7 +12,6 @@ from typing import Any
 
 import jinja2
 import matplotlib
-import numpy as np
 from matplotlib.figure import Figure
 
 from icrl.agents.devices import one_math_thread
@@ -25,17 +24,18 @@ from icrl.core.types import Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.demos.expected import Expected
-from icrl.guards.breaches import Judged
-from icrl.guards.events import Checked, Events
+from icrl.guards.events import Events
+from icrl.guards.findings import Excerpt, Job
 from icrl.guards.target import Target
 from icrl.reports.charts import STYLE
 from icrl.reports.formats import Table, as_csv
+from icrl.reports.scanning import scan
 
 COLUMNS = (
     *("episode", "start", "end", "duration", "term", "value", "bound", "excess", "worst_at"),
     *("first_step", "last_step", "steps_broken", "verdict", "reason"),
 )
-MOST_CHARTS, MOST_ROWS, MOST_POINTS = 6, 500, 2_000  # on the page
+MOST_CHARTS, MOST_ROWS = 6, 500  # on the page
 
 
 def monitor(
@@ -46,6 +46,9 @@ def monitor(
     dt: float | None = None,
     trust: bool = False,
     columns: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    ray: str | None = None,
+    progress: bool = True,
 ) -> Events:
     """Find the stretches of a log in which a rule is broken, and those that it cannot judge.
 
@@ -55,37 +58,35 @@ def monitor(
 
     Args:
         run: A run's folder, or a `.rule` file.
-        log: A file or folder that has the rule's inputs.
+        log: A file or folder that has the rule's inputs, of any size.
         out: A new .csv, .json or .html file.
         dt: The seconds from row to row, for a log without a clock.
         columns: The roles in the recordings, as for `load_demos`. They default to the run's own.
+        threads: How many files are worked on at once. By default one for each core.
+        ray: Work on Ray: `local`, or the address of a cluster whose machines all see the log's path.
     """
     target, names = Target.read(as_path(run), trust), [out] if isinstance(out, str | os.PathLike) else out
     destinations = [new_file(name, (".csv", ".json", ".html")) for name in names]
+    usual = files.GUESSED if isinstance(log, Demos) else target.usual
+    # How the run's files were written is the likeliest for this one too.
+    spelling = {"encoding": usual.encoding, "date_order": usual.date_order}
     expected = Expected(
-        **named_columns(columns or {}).model_dump(),
-        usual=files.GUESSED if isinstance(log, Demos) else target.usual,
+        **named_columns(spelling | dict(columns or {})).model_dump(),
+        usual=usual,
         spaces=target.spaces,
         needed=tuple(target.needed),
         rule=target.rule,
         needs_clock=target.rule.is_clocked and check_dt(dt) is None,
     )
-    title = "the log" if isinstance(log, Demos) else str(log)
-    signals = files.load(log if isinstance(log, Demos) else as_path(log), None, expected)
+    charts = MOST_CHARTS * any(file.suffix.lower() == ".html" for file in destinations)
     with one_math_thread():
-        checked = Checked(target, signals, check_dt(dt))
-    found = checked.events()
-    events = Events(event for *_, event in found)
-    events.rule, events.status = str(checked.rule if target.spaces else target.rule), target.status
-    events.episodes, events.steps = len(set(signals.labels.tolist())), len(checked.steps)
-    events.unjudged, events.outside = checked.unjudged(), list(checked.outside())
-    notes = list(cautions(events))
-    if checked.rule.is_clocked and not signals.has_clock and dt is None:
-        notes.append("The log has no clock, so the rule's times count steps. --time names a clock, and --dt gives one.")
-    for note in notes:
+        source = log if isinstance(log, Demos) else as_path(log)
+        events, excerpts, notes = scan(Job(target, expected, check_dt(dt), charts), source, threads, ray, progress)
+    for note in (*notes, *cautions(events)):
         warnings.warn(note, InputWarning, stacklevel=2)
+    title = "the log" if isinstance(log, Demos) else str(log)
     for file in destinations:
-        write_whole(file, _text(file.suffix.lower(), title, events, checked, found).encode(errors="replace"))
+        write_whole(file, _text(file.suffix.lower(), title, events, excerpts).encode(errors="replace"))
     return events
 
 
@@ -95,57 +96,55 @@ def as_result(events: Events) -> Metrics:
 
 
 def _unjudged(events: Events) -> int:
-    return sum(one["last_step"] - one["first_step"] + 1 for one in events.unjudged)
+    return sum(one["last_step"] - one["first_step"] + 1 for one in events.unjudged if one["first_step"] is not None)
 
 
 def cautions(events: Events) -> Iterator[str]:
-    for first in events.unjudged[:1]:
+    unread = [one for one in events.unjudged if one["first_step"] is None]
+    for first in unread[:1]:
+        yield f"{len(unread):,} file(s) could not be read, and are not known to be safe. The first is {first['reason']}"
+    for first in [one for one in events.unjudged if one["first_step"] is not None][:1]:
         yield (
             f"{_unjudged(events):,} of {events.steps:,} steps could not be judged, and are not known to be safe. "
             f"The first is in episode {first['episode']!r}, where {first['reason']}."
         )
 
 
-def _text(suffix: str, title: str, events: Events, checked: Checked, found: list[tuple[Judged, int, Metrics]]) -> str:
+def _text(suffix: str, title: str, events: Events, excerpts: list[tuple[Metrics, Excerpt]]) -> str:
     if suffix == ".csv":
         stretches = {"forbidden": events, "unknown": events.unjudged}
         rows = [dict.fromkeys(COLUMNS) | one | {"verdict": kind} for kind, some in stretches.items() for one in some]
         return as_csv(Table(list(COLUMNS), rows))
     if suffix == ".json":
         return json.dumps(as_result(events), indent=2) + "\n"
-    worst: dict[int, tuple[Judged, int, Metrics]] = {}
-    for one in sorted(found, key=lambda one: one[0].margins[one[1]] / (abs(one[0].bounds[one[1]]) or 1)):
-        worst.setdefault(checked.owners[one[1]], one)
-    charts = [(event, _chart(checked, term, row)) for term, row, event in list(worst.values())[:MOST_CHARTS]]
+    charts = [(event, _chart(excerpt)) for event, excerpt in excerpts]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["cell"] = lambda value: f"{value:.10g}" if isinstance(value, float) else value
+    environment.filters["cell"] = lambda value: (
+        f"{value:.10g}" if isinstance(value, float) else "" if value is None else value
+    )
     page = environment.from_string((package_files("icrl.reports") / "events.html").read_text("utf-8"))
     about = {"title": Path(title).name, "cautions": list(cautions(events)), "charts": charts, "most_rows": MOST_ROWS}
     return page.render(**as_result(events), **about)
 
 
-def _chart(checked: Checked, term: Judged, row: int) -> str:
-    """Of the steps around this row, in its episode."""
-    rows = np.arange(max(0, row - MOST_POINTS // 2), min(len(checked.steps), row + MOST_POINTS // 2))
-    rows, dated = rows[checked.owners[rows] == checked.owners[row]], checked.times is not checked.clock
-    times, values = checked.clock[rows] - dated * checked.clock[rows[0]], term.values[rows]
+def _chart(excerpt: Excerpt) -> str:
+    times, term = excerpt.times, excerpt.term
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         figure = Figure(figsize=(5.2, 3), layout="constrained")
         axes = figure.subplots()
-        axes.plot(times, values, color=AGENT)
-        axes.plot(times, term.bounds[rows], color=NEUTRAL, ls="--")
+        axes.plot(times, term.values, color=AGENT)
+        axes.plot(times, term.bounds, color=NEUTRAL, ls="--")
         axes.fill_between(
             times,
             0,
             1,
-            where=term.margins[rows] < 0,
+            where=term.margins < 0,
             color=FORBIDDEN,
             transform=axes.get_xaxis_transform(),
             step="mid",
             lw=0,
         )
-        across = f"seconds from {checked.times[rows[0]]}" if dated else "step" if checked.log.times is None else "time"
-        axes.set(xlabel=across, ylabel=term.quantity[:40])
+        axes.set(xlabel=excerpt.across, ylabel=term.quantity[:40])
         axes.spines[["top", "right"]].set_visible(False)
         figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"

@@ -3,9 +3,11 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from icrl.core.spaces import input_name
+
+SPAN = re.compile(r"(\d*\.?\d+)? *(ms|s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?)?")
 
 
 def _number(value: Any) -> Any:
@@ -47,6 +49,21 @@ def _columns(value: Any) -> Any:
         return value
     pieces = (piece for text in texts for piece in re.split(r",(?![^()]*\))", str(text)))
     return ["*".join(map(input_name, piece.split("*"))) for piece in pieces]
+
+
+def _span(value: str) -> str:
+    found = SPAN.fullmatch(value.strip().lower())
+    if found is None or not float(found[1] or 1) or not found[0]:
+        raise ValueError("Write a number above 0 and one of ms, s, min, h and d, such as 8h")
+    return found[0]
+
+
+def _encoding(value: str) -> str:
+    try:
+        "a".encode(value)
+    except LookupError:
+        raise ValueError("Name a text encoding, such as cp1252, latin-1 or utf-16") from None
+    return value
 
 
 Whole = Annotated[int, BeforeValidator(_number)]
@@ -105,6 +122,22 @@ class ColumnSettings(Section):
     """Those to keep beside the data, and not as inputs."""
     max_gap: Positive | None = None
     """The longest pause within an episode, in the time's own unit or else in steps. Without it, the ticks decide."""
+    span: Annotated[str, AfterValidator(_span)] | None = None
+    """Begin an episode at each multiple of this time, such as `8h` or `1d`. A bare number is as for `max_gap`."""
+    split: Columns = ()
+    """Begin an episode wherever one of these changes, such as a batch or a mode. `file` is the file's name."""
+    tag: Columns = ()
+    """In a table with one value a row, those that name the signal, or `none`."""
+    value: Columns = ()
+    """In such a table, the one that holds the value."""
+    max_age: Positive | None = None
+    """How long a signal's last value is held, in the time's own unit. Without it, for three of its own ticks."""
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"], BeforeValidator(_lower)] | None = None
+    """`dmy`, `mdy` or `ymd`, for dates that can be read in two ways."""
+    observed: Annotated[Literal["before", "after"], BeforeValidator(_lower)] | None = None
+    """In a pickle with Malik et al.'s keys, whether a row's observation is from `before` its action or `after` it."""
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    """That of text files, such as `cp1252` or `utf-16`. Without it, UTF-8."""
     sheet: str | None = None
     """The sheet of an Excel workbook."""
 

@@ -1,0 +1,94 @@
+"""Times as seconds. pandas tries each spelling of a date on the whole column, and only one reading may fit."""
+
+import numpy as np
+import pandas as pd
+
+from icrl.core.errors import InputError
+from icrl.core.types import Array
+from icrl.demos import cells
+from icrl.demos.table import Table
+
+DAY = 86_400
+COMPACT = (1990e10, 2100e10)  # as in 20260314083000, which no count since 1970 comes near
+TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?: ?(?:[+-]\d\d:?\d\d|Z|UTC|GMT))?"
+WEEKDAY = r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*"
+# With a dash for each separator. A spelling that has no order can be read in one way only.
+SPELLINGS = {
+    **dict.fromkeys(("%Y-%m-%d", "%Y%m%d", "%Y-%b-%d", "%d-%b-%Y", "%d-%B-%Y", "%d%b%Y", "%d-%b-%y"), None),
+    **dict.fromkeys(("%b-%d-%Y", "%B-%d-%Y", "%b-%d-%y"), None),
+    **{"%d-%m-%Y": "dmy", "%d-%m-%y": "dmy", "%m-%d-%Y": "mdy", "%m-%d-%y": "mdy", "%y-%m-%d": "ymd"},
+}
+
+
+class AmbiguousDatesError(InputError):
+    """They can be read in two ways."""
+
+
+def seconds(table: Table, name: str, order: str | None) -> Array | None:
+    """Numbers as they are, dates since 1970, and times of day since midnight. NaN where a cell is none of these."""
+    values = table.columns[name]
+    if values.ndim > 1:
+        return None
+    if values.dtype.kind in "if" and COMPACT[0] < values.min() and values.max() < COMPACT[1]:
+        return _since_1970(pd.to_datetime(values.astype(np.int64).astype(str), format="%Y%m%d%H%M%S", errors="coerce"))
+    if values.dtype != object:
+        return _since_1970(values) if values.dtype.kind == "M" else values.astype(float)
+    if not is_dated(values):
+        return cells.parsed(values, set())
+    texts = pd.Series(values).astype("str")
+    if texts.str.match(r"\d{4}-\d\d-\d\d|\d{8}T|$").all():
+        moments = _since_1970(pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce"))
+        if np.array_equal(np.isnan(moments), values == ""):
+            return moments
+    texts = texts.str.upper()
+    codes, days = cells.coded(texts.str.replace(f"T?{TIME_OF_DAY}", " ", regex=True))
+    times = _times_of_day(texts.str.extract(f"({TIME_OF_DAY})")[0], any(days))
+    if not any(days):
+        known = np.isfinite(times)
+        times[known] = np.unwrap(times[known], period=DAY)
+        return times
+    return _days(table, name, pd.Series(days).astype("str"), order)[codes] + times
+
+
+def is_dated(values: Array) -> bool:
+    """Whether a clock is written as dates or times of day, and not as numbers."""
+    return values.dtype.kind == "M" or (values.dtype == object and cells.parsed(values[:100], set()) is None)
+
+
+def is_time_of_day(values: Array) -> bool:
+    return bool(pd.Series(values[:100]).astype("str").str.fullmatch(f"(?i){TIME_OF_DAY}|").all())
+
+
+def _since_1970(moments: Array) -> Array:
+    return (pd.to_datetime(pd.Series(moments), utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+
+
+def _times_of_day(times: pd.Series, has_days: bool) -> Array:
+    """A spreadsheet writes midnight as the date alone. Without dates, the hours may pass 24."""
+    codes, texts = cells.coded(times.str.replace(",", ".").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True))
+    distinct = pd.Series(texts).astype("str")
+    if has_days or distinct.str.contains("[^0-9:.]").any():
+        on_one_day = ("1970-01-01 " + distinct).where((distinct != "") | has_days)
+        return _since_1970(pd.to_datetime(on_one_day, format="mixed", utc=True, errors="coerce"))[codes]
+    return pd.to_timedelta(distinct, errors="coerce").dt.total_seconds().to_numpy()[codes]
+
+
+def _days(table: Table, name: str, days: pd.Series, order: str | None) -> Array:
+    plain = days.str.replace(WEEKDAY, "", regex=True).str.replace(r"[-/., ]+", "-", regex=True).str.strip("-")
+    # Only with dashes does a year of two digits ever come first.
+    likely = ("dmy", "mdy", "ymd") if days.str.contains("-").any() else ("dmy", "mdy")
+    readings = [
+        (own, _since_1970(pd.to_datetime(plain, format=spelling, errors="coerce")))
+        for spelling, own in SPELLINGS.items()
+        if own is None or own in ((order,) if order else likely)
+    ]
+    most = max(np.isfinite(moments).sum() for _, moments in readings)
+    (own, first), *others = [one for one in readings if np.isfinite(one[1]).sum() == most]
+    rivals = [rival for rival, moments in others if not np.array_equal(moments, first, equal_nan=True)]
+    if rivals:
+        raise AmbiguousDatesError(
+            f"'{table.title(name)}' has dates such as {days.iloc[0]!r}, which can be read in two ways. "
+            f"Give --date-order {' or --date-order '.join(map(str, [own, *rivals]))}."
+        )
+    table.date_order = None if others else own
+    return first

@@ -1,0 +1,98 @@
+"""The recordings that a path holds. Each is one file, one folder of a format's own, or a file for each topic."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from icrl.core.errors import InputError
+from icrl.demos import formats, minari_sets
+from icrl.demos.table import natural
+
+PICKLES, TEXTS, HDF5 = (".pkl", ".pickle"), (".csv", ".tsv"), (".h5", ".hdf5")
+PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+PLAIN = (".npz", *TEXTS, *PICKLES)  # in a folder, these must be recordings
+SUFFIXES = (*PLAIN, *HDF5, ".parquet", ".xlsx", ".dat", *PACKED)
+GENERAL = (".json", ".jsonl", ".ndjson", ".dat", ".mat")  # beside other kinds, these mostly hold settings or notes
+SAMPLED_FILES = 40  # whose columns show whether a folder has a file for each topic
+
+Recording = tuple[Path, ...]
+Signature = frozenset[str] | None  # the signals of a table that has a clock
+
+
+def is_whole(path: Path) -> bool:
+    """Whether it is one recording, and no folder of them."""
+    return minari_sets.is_minari(path) or not path.is_dir() or formats.reader_for(path) is not None
+
+
+def files_in(path: Path) -> tuple[list[Path], list[Path]]:
+    """Those to read, and what else a folder holds."""
+    kinds = ", ".join((*SUFFIXES, *(one for one in formats.SUFFIXES if not one.endswith(PACKED))))
+    if minari_sets.is_minari(path):
+        return [path], []
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    if is_whole(path):
+        if not (_is_known(path) or path.suffix.lower() == ".txt"):
+            raise InputError(f"{path}: is not a kind of file that holds demonstrations. Give one of {kinds}.")
+        return [path], []
+    # A desktop's own files start with a dot, and Excel's with a tilde.
+    found = sorted(path.glob("[!.~]*"), key=lambda file: natural(file.name))
+    files = list(filter(_is_known, found))
+    if not files:
+        raise InputError(f"{path}: holds no demonstrations. Give the folder that has the {kinds} files directly in it.")
+    unpacked = {file.name for file in files}
+    for file in (file for file in files if file.suffix.lower() in PACKED and file.stem in unpacked):
+        raise InputError(f"{path}: holds both {file.stem} and {file.name}, which would count twice. Move one out.")
+    return files, sorted(set(found) - set(files))
+
+
+def _is_known(file: Path) -> bool:
+    """Only text is read packed."""
+    suffix, inner = file.suffix.lower(), Path(file.stem).suffix.lower()
+    is_table = suffix in SUFFIXES and (suffix not in PACKED or inner in (*TEXTS, ".txt", ".dat", ""))
+    return formats.reader_for(file) is not None or (is_table and not file.is_dir())
+
+
+def side_files(files: list[Path]) -> list[Path]:
+    general = [file for file in files if kind_of(file) in GENERAL]
+    return general if len(general) < len(files) else []
+
+
+def kind_of(file: Path) -> str:
+    return Path(_unpacked(file)).suffix.lower()
+
+
+def stem_of(file: Path) -> str:
+    return _unpacked(file).rsplit(".", 1)[0]
+
+
+def _unpacked(file: Path) -> str:
+    return file.stem if file.suffix.lower() in PACKED else file.name
+
+
+def recordings_in(files: list[Path], signature: Callable[[Path], Signature]) -> list[Recording]:
+    """Files are topics if they share no signal, or if each is one signal's `value` under that signal's name."""
+    apart: list[Recording] = [(file,) for file in files]
+    if len(files) < 2 or not _are_topics({file: signature(file) for file in files[:: 1 + len(files) // SAMPLED_FILES]}):
+        return apart
+    signatures, topics = {file: signature(file) for file in files}, dict[Signature, list[Path]]()
+    if not _are_topics(signatures):
+        return apart
+    for file, own in signatures.items():
+        topics.setdefault(frozenset([_without_digits(file)]) if own == {"value"} else own, []).append(file)
+    # Several flights in one folder have each topic equally often.
+    if len(set(map(len, topics.values()))) == 1:
+        return list(zip(*topics.values(), strict=True))
+    return [tuple(files)]
+
+
+def _are_topics(signatures: dict[Path, Signature]) -> bool:
+    found = [one for one in signatures.values() if one is not None]
+    if len(found) < len(signatures):
+        return False
+    if all(one == {"value"} for one in found):
+        return len(set(map(_without_digits, signatures))) > 1
+    return not frozenset.intersection(*found) and max(map(found.count, found)) <= len(found) / 2
+
+
+def _without_digits(file: Path) -> str:
+    return "".join(letter for letter in stem_of(file) if not letter.isdigit())

@@ -1,0 +1,89 @@
+"""Tables from what Arrow and pandas have read: Parquet files, and the frames of other formats."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from icrl.core.errors import InputError
+from icrl.core.spaces import input_name
+from icrl.core.types import Array
+from icrl.demos.cells import as_text
+from icrl.demos.data import check_bytes, check_count
+from icrl.demos.table import Table
+
+
+def read_parquet(file: Path, piece_cells: int | None) -> Iterator[Table]:
+    """In pieces of about so many cells, or whole."""
+    about = parquet.read_metadata(file)
+    chunks = [about.row_group(at).column(one) for at in range(about.num_row_groups) for one in range(about.num_columns)]
+    if not about.num_rows:
+        raise InputError("has no rows. Record at least one step.")
+    count, size = sum(chunk.num_values for chunk in chunks), sum(chunk.total_uncompressed_size for chunk in chunks)
+    rows = min(about.num_rows, max(2, (piece_cells or count) * about.num_rows // count))
+    check_count(count * rows // about.num_rows)
+    check_bytes(size * rows // about.num_rows)
+    texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    with parquet.ParquetFile(file, metadata=about, read_dictionary=list(texts), pre_buffer=False) as content:
+        first_row, is_whole = 0, rows == about.num_rows
+        for batch in [content.read(use_threads=False)] if is_whole else content.iter_batches(rows, use_threads=False):
+            yield _filled(Table({}, first_row=first_row), pa.table(batch))
+            first_row += len(batch)
+
+
+def table_of(frame: pd.DataFrame) -> Table:
+    """Its `attrs` may list the `actions`, and give `units`."""
+    if frame.empty:
+        raise InputError("has no rows. Record at least one step.")
+    check_count(frame.size)
+    table = Table({}, units={input_name(title): unit for title, unit in frame.attrs.get("units", {}).items() if unit})
+    _filled(table, pa.table([pa.array(column) for _, column in frame.items()], list(map(str, frame.columns))))
+    if actions := list(map(input_name, frame.attrs.get("actions", ()))):
+        table.known["action"] = {name: name for name in actions}
+    return table
+
+
+def _filled(table: Table, content: pa.Table) -> Table:
+    while any(pa.types.is_struct(kind) for kind in content.schema.types):
+        content = content.flatten()
+    for title, column in zip(content.column_names, content.columns, strict=True):
+        if (values := _values(column.combine_chunks())) is None:
+            table.warnings.append(f"'{title}' holds no numbers, text, times or lists of one length, and is left out.")
+        else:
+            table.add(title, values)
+    return table
+
+
+def _values(column: Any) -> Array | None:
+    kind, types = column.type, pa.types
+    if isinstance(kind, pa.BaseExtensionType):  # such as a tensor
+        return _values(column.storage)
+    if types.is_dictionary(kind):
+        values = _values(column.dictionary)
+        empty = "" if values is not None and values.dtype == object else np.nan
+        return None if values is None else np.append(values, empty)[column.indices.fill_null(-1).to_numpy()]
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return _rows(column)
+    if types.is_duration(kind):
+        return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+    if (types.is_temporal(kind) and not types.is_timestamp(kind)) or kind in (pa.string(), pa.large_string()):
+        return as_text(column.cast(pa.string()).to_pandas())
+    if types.is_boolean(kind) or types.is_decimal(kind) or types.is_null(kind):
+        column = column.cast(pa.float64())
+    return column.to_numpy(zero_copy_only=False) if types.is_primitive(column.type) else None
+
+
+def _rows(lists: Any) -> Array | None:
+    widths = lists.value_lengths().fill_null(0).to_numpy()
+    items = _values(lists.flatten())
+    if items is None or items.dtype.kind in "OM" or len(np.unique(widths[widths > 0])) != 1:
+        return None
+    items = items.reshape(np.count_nonzero(widths), -1)
+    check_count(len(widths) * items.shape[1])
+    rows = np.full((len(widths), items.shape[1]), np.nan, np.result_type(items, np.float32))
+    rows[widths > 0] = items
+    return rows

@@ -1,0 +1,180 @@
+"""Read a recording for a monitor, a piece at a time, and say where a piece goes on with an earlier one's episode."""
+
+from collections.abc import Hashable, Iterator
+from enum import Enum, auto
+from functools import partial
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from icrl.core.types import Array
+from icrl.demos import arrays, cells, clocks, dates, names
+from icrl.demos.columns import NONE
+from icrl.demos.contents import Content, content_of, contents_of
+from icrl.demos.data import Demos, plain_labels
+from icrl.demos.episodes import is_marked, step_times
+from icrl.demos.expected import BY_FILE, Expected
+from icrl.demos.folders import Recording
+from icrl.demos.holding import on_one_clock
+from icrl.demos.signals import Signals, needed_columns, signals_of
+from icrl.demos.streams import tags_of
+from icrl.demos.table import Table
+
+PIECE_CELLS = 2**22
+
+
+class Edge(NamedTuple):
+    """The first or the last row of an episode in a piece."""
+
+    episode: int  # its place in the piece
+    label: str | None
+    time: float  # NaN where there is none, like the next
+    step: float
+
+
+class Joint(Enum):
+    GOES_ON = auto()
+    BEGINS = auto()
+    DOUBTFUL = auto()  # it is taken to begin, but may go on
+
+
+class Seam(NamedTuple):
+    """What decides whether two pieces join."""
+
+    heads: dict[Hashable, Edge]  # by the log's own label: the episodes that may go on with an earlier one
+    tails: dict[Hashable, Edge]  # and those that may go on later
+    keys: frozenset[Hashable]  # all such labels
+    tick: float  # a long one, of the time or else of the step
+    kind: tuple[Any, ...]  # the inputs, their units and the time's
+    is_marked: bool
+
+
+class Piece(NamedTuple):
+    log: Demos  # with the inputs that the rule needs, under its names for them
+    stamps: Array | None  # the rows' dates, as the log has them
+    timeless: Array  # whether a row had no time
+    resumed: Array  # whether it follows a pause that alone ended an episode
+    is_labelled: bool
+    seam: Seam
+    named: Expected  # how the file's later pieces are to be read
+    warnings: list[str]
+    is_cut_short: bool = False  # whether the file goes on
+
+
+def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
+    if isinstance(source, Demos) or len(source) > 1:
+        yield _piece(_table(source if isinstance(source, Demos) else content_of(source, expected), expected), expected)
+        return
+    contents = contents_of(source[0], expected, PIECE_CELLS)
+    named = expected
+    for at, (content, following) in enumerate(pairwise(chain(contents, [None]))):
+        assert content is not None
+        if following is not None and not at and _has_own_clocks(content, expected):
+            # Such signals may come one after the other, so all of the file is needed at once.
+            yield _piece(_table(content_of(source, expected), expected), expected)
+            return
+        yield (piece := _piece(_table(content, named), named)._replace(is_cut_short=following is not None))
+        named = named if at else piece.named
+
+
+def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, in_one_file: bool) -> Joint:
+    """Between files, only a clock that runs on shows that an episode does."""
+    passed = head.step - tail.step if np.isnan(head.time) else head.time - tail.time
+    goes_back = passed < 0 or head.step <= tail.step
+    is_pause = passed > (named.max_gap or clocks.LONG_PAUSE * np.fmin(tick, seam.tick))
+    if head.label != tail.label:
+        return Joint.BEGINS
+    if not in_one_file:
+        runs_on = passed >= 0 and head.time != 0 and not (goes_back or is_pause) and BY_FILE not in named.split
+        return Joint.GOES_ON if runs_on and np.isfinite(np.fmin(tick, seam.tick)) else Joint.BEGINS
+    if goes_back:  # rows that are out of order cannot be sorted across pieces
+        return Joint.BEGINS if head.label is None and 0 in (head.time, head.step) else Joint.DOUBTFUL
+    if is_pause and (named.max_gap or not seam.is_marked):
+        return Joint.BEGINS if named.max_gap else Joint.DOUBTFUL
+    return Joint.GOES_ON
+
+
+def _has_own_clocks(content: Content, expected: Expected) -> bool:
+    assert not isinstance(content, Demos)
+    table = content[""]
+    return bool(tags_of(table, expected.for_table(table))) or _table(content, expected) is not table
+
+
+def _table(content: Content, expected: Expected) -> Table:
+    if isinstance(content, Demos):
+        return arrays.as_table(content)
+    named = expected.for_table(next(iter(content.values())))
+    return on_one_clock(content, named, partial(needed_columns, expected=expected))
+
+
+def _piece(table: Table, expected: Expected) -> Piece:
+    named = expected.for_table(table)
+    signals = signals_of(table, named)
+    rows, roles, values = signals.rows, signals.roles, signals.values
+    last, clock = rows.last.copy(), rows.clocks.step if rows.clocks.times is None else rows.clocks.times
+    if table.labels is not None and rows.labels is table.labels and clock is not None:
+        # Stored demonstrations were cut at each lost row, and the pieces of an episode share its label.
+        labels = table.labels[rows.owners[rows.order]]
+        last[:-1] &= (labels[1:] != labels[:-1]) | (np.diff(clock[rows.order]) <= 0)
+    ends = np.flatnonzero(last) + 1
+    lengths = np.diff(ends, prepend=0)
+    times, unit = step_times(rows, rows.order, lengths)
+    stamps = next((table.columns[name][rows.order] for name in roles.time if dates.is_dated(table.columns[name])), None)
+    timeless, resumed = signals.timeless, np.roll(rows.guessed, 1)
+    seam = _seam(table, signals, named, ends)
+    if table.closing:
+        values = _with_closing_rows(table, signals, ends)
+        if times is not None:  # a tick after the last action
+            times = np.insert(times, ends, 2 * times[ends - 1] - times[ends - np.minimum(lengths, 2)])
+        lengths, stamps = lengths + 1, None
+        timeless, resumed = np.insert(timeless, ends, False), np.insert(resumed, ends, False)
+    seen, done = (tuple(name for name in values if (name in signals.actions) == side) for side in (False, True))
+    inputs = (np.array([values[name] for name in side]).reshape(len(side), lengths.sum()).T for side in (seen, done))
+    own = None if rows.labels is None else plain_labels(rows.labels[rows.owners[rows.order[ends - 1]]].tolist())
+    log = Demos(next(inputs), next(inputs), lengths, None, seen, done, own, times, {}, signals.units, unit)
+    settled: dict[str, Any] = {role: tuple(getattr(roles, role)) or NONE for role in ("episode", "step", "time")}
+    settled |= {"date_order": named.date_order or table.date_order, "is_shifted": signals.is_shifted}
+    return Piece(
+        log, stamps, timeless, resumed, rows.labels is not None, seam, named.model_copy(update=settled), table.warnings
+    )
+
+
+def _with_closing_rows(table: Table, signals: Signals, ends: Array) -> dict[str, Array]:
+    """With the observation after each episode's last action."""
+    episodes, values = signals.rows.owners[signals.rows.order[ends - 1]], {}
+    for name, one in signals.found.items():
+        closing = table.closing.get(one.column)
+        added = np.nan if closing is None else closing.reshape(len(closing), -1)[episodes, one.place]
+        values[name] = np.insert(signals.values[name], ends, added)
+    return values
+
+
+def _seam(table: Table, signals: Signals, named: Expected, ends: Array) -> Seam:
+    rows, roles, starts = signals.rows, signals.roles, np.append(0, ends[:-1])
+    step, times, unit = rows.clocks
+    clock = step if times is None else times
+    tick = np.nan if clock is None else clocks.long_tick(np.diff(clock[rows.order[:10_000]])[~rows.last[:10_000][:-1]])
+    seam = Seam(
+        {}, {}, frozenset(), tick, (sorted(signals.values), signals.units, unit), is_marked(table, roles, named)
+    )
+    if table.episodes is not None:
+        return seam  # a file of episodes holds them whole
+    own = [
+        cells.as_text(table.columns[name][rows.order[starts]].reshape(len(starts), -1)[:, 0]) for name in roles.episode
+    ]
+    keys = list(zip(*own, strict=True)) or [()] * len(starts)
+    labels = [None] * len(starts) if rows.labels is None else rows.labels[rows.owners[rows.order[starts]]].tolist()
+    if set(named.split) - {BY_FILE}:  # each ends with its first row's number
+        labels = [str(label).rpartition("/")[0] for label in labels]
+
+    def edges(places: Array) -> list[tuple[Hashable, Edge]]:
+        both = [np.full(len(places), np.nan) if one is None else one[rows.order[places]] for one in (times, step)]
+        return list(zip(keys, map(Edge, range(len(places)), labels, *(one.tolist() for one in both)), strict=True))
+
+    is_begun = np.zeros(len(starts), bool)
+    for name in (name for name in roles.done if names.STARTS.fullmatch(table.bare(name))):
+        is_begun |= cells.marked(cells.numbers(table, name)[rows.order[starts]], name)
+    heads = {key: edge for key, edge in dict(reversed(edges(starts))).items() if not is_begun[edge.episode]}
+    tails = {key: edge for key, edge in dict(edges(ends - 1)).items() if not rows.flagged[ends[edge.episode] - 1]}
+    return seam._replace(heads=heads, tails=tails, keys=frozenset(keys))

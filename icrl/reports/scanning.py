@@ -1,0 +1,198 @@
+"""Monitor the recordings of a folder side by side, in threads or on Ray, and join what they show in order."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from icrl.core.errors import InputError, require
+from icrl.core.types import Metrics
+from icrl.core.waiting import waiting
+from icrl.demos import files, folders
+from icrl.demos.contents import blamed, place_of, signature_of
+from icrl.demos.data import Demos
+from icrl.demos.folders import Recording
+from icrl.demos.minari_sets import dataset_id
+from icrl.demos.pieces import Joint, Piece, pieces_of
+from icrl.demos.units import check_units
+from icrl.guards.events import Events
+from icrl.guards.findings import UNKNOWN, Episode, Excerpt, Findings, Job, Range, Stretch, worst_of
+
+AHEAD = 2  # recordings in hand for each worker
+PROGRESS_SECONDS = 3.0
+NO_STRETCH = dict.fromkeys(("start", "end", "duration", "reason", "first_step", "last_step"))
+
+Source = Recording | Demos
+Submit = Callable[..., Future[Any]]
+
+
+def scan(
+    job: Job, log: Path | Demos, threads: int | None, ray: str | None, progress: bool
+) -> tuple[Events, list[tuple[Metrics, Excerpt]], list[str]]:
+    """The events, excerpts of the worst, and warnings."""
+    if isinstance(log, Demos):
+        report = _Report(job, None, [], [])
+        report.add(_judged(job, 0, log))
+        return report.finished()
+    found, skipped = folders.files_in(log)
+    aside = folders.side_files(found)
+    own = folders.recordings_in([one for one in found if one not in aside], partial(signature_of, named=job.expected))
+    report, shown = _Report(job, log, [*own, *((file,) for file in aside)], skipped, aside), time.perf_counter()
+    with (
+        _workers(threads, ray) as (submit, count),
+        waiting("Monitoring", progress and len(found) == 1, PROGRESS_SECONDS),
+    ):
+        for findings in _in_order(job, report.recordings, submit, count):
+            report.add(findings)
+            if progress and time.perf_counter() - shown > PROGRESS_SECONDS:
+                print(report.progress(), file=sys.stderr, flush=True)
+                shown = time.perf_counter()
+    return report.finished()
+
+
+@contextmanager
+def _workers(threads: int | None, address: str | None) -> Iterator[tuple[Submit, int]]:
+    """NumPy, Arrow and pandas work without the interpreter's lock, and threads share one copy of the libraries."""
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise InputError(f"bad value {threads!r} for 'threads'. Give a whole number of at least 1.")
+    if address is None:
+        pool = ThreadPoolExecutor(count := threads or joblib.cpu_count())
+        try:
+            yield pool.submit, count
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return
+    require("ray", "ray")
+    import ray
+
+    from icrl.studies.ray_pool import Connection
+
+    with closing(Connection(address)):
+        remote = ray.remote(_in_folder)
+        count = threads or max(1, int(ray.cluster_resources().get("CPU", 1)))
+        yield (lambda *call: remote.remote(Path.cwd(), *call).future()), count
+
+
+def _in_folder(folder: Path, function: Callable[..., Any], job: Job, number: int, recording: Recording) -> Any:
+    """Ray's workers have a current folder of their own."""
+    return function(job, number, tuple(file if dataset_id(file) else folder / file for file in recording))
+
+
+def _in_order(job: Job, recordings: Sequence[Recording], submit: Submit, workers: int) -> Iterator[Findings]:
+    """Workers judge each recording as if it began afresh. One that goes on with the one before is judged here.
+
+    While recordings keep going on so, as a logger's hourly files do, the workers only read them.
+    """
+    waiting, ahead, before = iter(enumerate(recordings)), deque[Future[Any]](), Findings(-1)
+    for number, recording in enumerate(recordings):
+        for later in islice(waiting, AHEAD * workers - len(ahead)):
+            ahead.append(submit(_read if before.goes_on else _judged, job, *later))
+        result = ahead.popleft().result()
+        if isinstance(result, Findings) and not _goes_on(before, result, job):
+            before = result
+        else:
+            pieces = [result] if isinstance(result, Piece) else pieces_of(recording, job.expected)
+            before = Findings(number, before.tails).read(job, pieces)
+        yield before
+
+
+def _goes_on(before: Findings, found: Findings, job: Job) -> bool:
+    return found.opening is not None and Joint.GOES_ON in before.joints(found.opening, job.expected, False).values()
+
+
+def _judged(job: Job, number: int, source: Source) -> Findings:
+    return Findings(number).read(job, pieces_of(source, job.expected))
+
+
+def _read(job: Job, _: int, recording: Recording) -> Piece | None:
+    """None where it must be read in its turn, since it is long or has a fault."""
+    try:
+        piece = next(pieces_of(recording, job.expected))
+    except InputError:
+        return None
+    return None if piece.is_cut_short else piece
+
+
+class _Report:
+    """Keeps of each recording's findings what the result needs."""
+
+    def __init__(
+        self, job: Job, log: Path | None, recordings: list[Recording], skipped: list[Path], aside: Sequence[Path] = ()
+    ) -> None:
+        self.recordings, self._job, self._log, self._skipped, self._aside = recordings, job, log, skipped, aside
+        self._stretches, self._ranges, self._units = list[Stretch](), dict[str, Range](), dict[str, str]()
+        self._said, self._errors = dict[str, list[Path]](), dict[int, InputError]()
+        self._counts, self._labels, self._are_shared = list[int](), set[Any](), False
+        self._episodes, self._steps, self._rule, self._charted = 0, 0, "", list[Stretch]()
+
+    def add(self, found: Findings) -> None:
+        try:
+            check_units(found.units, self._units, "an earlier file")
+        except InputError as error:
+            found = Findings(found.recording, error=error)
+        place = place_of(self.recordings[found.recording]) if self.recordings else Path("the log")
+        if found.error and place in self._aside and not found.steps:
+            self._skipped.append(place)
+        elif found.error:
+            self._errors[found.recording] = blamed(place, found.error) if self._log else found.error
+        for warning in found.warnings:
+            self._said.setdefault(warning, []).append(place)
+        for name, own in found.ranges.items():
+            self._ranges.setdefault(name, Range()).add(own)
+        self._stretches += found.stretches
+        if self._job.charts:
+            charted = self._charted + [one for one in found.stretches if one.excerpt]
+            self._charted = worst_of(charted, self._job.charts)
+            for one in set(charted) - set(self._charted):
+                one.excerpt = None
+        self._are_shared |= not self._labels.isdisjoint(found.labels)
+        self._labels |= set() if self._are_shared else found.labels
+        self._counts.append(found.episodes)
+        self._episodes, self._steps = self._episodes + len(found.labels), self._steps + found.steps
+        self._units, self._rule = self._units | found.units, self._rule or found.rule
+
+    def progress(self) -> str:
+        done, events = len(self._counts), sum(one.term != UNKNOWN for one in self._stretches)
+        total = len(self.recordings)
+        return f"{done / total:4.0%}  {done:,} of {total:,} files, {self._steps:,} rows, {events:,} events"
+
+    def _label(self, episode: Episode) -> Any:
+        """A file's name is the label of its only episode, and tells apart the labels that files share."""
+        if not self._are_shared:
+            return episode.label
+        stem = folders.stem_of(self.recordings[episode.recording][0])
+        return f"{stem}/{episode.label}" if self._counts[episode.recording] > 1 else stem
+
+    def finished(self) -> tuple[Events, list[tuple[Metrics, Excerpt]], list[str]]:
+        if not self._steps:
+            raise next(iter(self._errors.values()))
+        self._stretches.sort(key=lambda one: (*one.episode[:2], one.about["first_step"], one.term))
+        rows = {one: {"episode": self._label(one.episode)} | one.about for one in self._stretches}
+        events, target = Events(row for one, row in rows.items() if one.term != UNKNOWN), self._job.target
+        events.rule, events.status = self._rule if target.spaces else str(target.rule), target.status
+        events.episodes, events.steps = self._episodes, self._steps
+        events.unjudged = [row for one, row in rows.items() if one.term == UNKNOWN] + [
+            {"episode": place_of(self.recordings[number]).name} | NO_STRETCH | {"reason": str(error)}
+            for number, error in self._errors.items()
+        ]
+        events.outside = [self._outside(name, own, own.first) for name, own in self._ranges.items() if own.first]
+        charted = worst_of((one for one in self._stretches if one.excerpt), self._job.charts)
+        said = list(self._said) if self._log is None else files.warnings_of(self._log, self._said, self._skipped)
+        return events, [(rows[one], one.excerpt) for one in charted if one.excerpt], said
+
+    def _outside(self, name: str, own: Range, first: Episode) -> Metrics:
+        return {
+            "input": name,
+            "learned_on": list(self._job.target.rule.declared[name].range or ()),
+            "log": [own.low, own.high] if own.low <= own.high else None,
+            "steps": own.steps,
+            "first_episode": self._label(first),
+        }
