@@ -1,5 +1,4 @@
 import json
-import warnings
 
 import gymnasium
 import numpy as np
@@ -105,10 +104,9 @@ def test_a_model_acts_behind_its_normaliser_or_is_refused(tmp_path, point_run, b
     ):
         expected = model.predict(env.normalize_obs(demos.observations), deterministic=True)[0]
         np.testing.assert_allclose(demos.actions, expected, atol=1e-5)
-    # Only an on-policy model's file is sure to show it.
-    said = icrl.InputError if algorithm is PPO else (icrl.InputError, icrl.InputWarning)
-    with warnings.catch_warnings(action="error", category=icrl.InputWarning), pytest.raises(said, match="--normaliser"):
-        recorded(tmp_path, tmp_path / "model.zip")
+    for bare in (tmp_path / "model.zip", algorithm.load(tmp_path / "model.zip", make_vec_env("Pendulum-v1"))):
+        with pytest.raises(icrl.InputError, match="--normaliser"):
+            recorded(tmp_path, bare)
     with pytest.raises(icrl.InputError, match="VecNormalize changes them"):
         icrl.constrain(VecNormalize(icrl.make_vec_env("point-obstacle", 1)), point_run)
 

@@ -35,14 +35,14 @@ def benchmark(rows: int, threads: int | None) -> Metrics:
             rule.write_text(RULE)
             folder.mkdir()
             for number in range(count):
-                parquet.write_table(_drive(number, rows // count, runs_on), folder / f"{number}.parquet")
+                parquet.write_table(drive(number, rows // count, runs_on), folder / f"{number}.parquet")
             found = pool.submit(_timed, rule, folder, threads).result()
         planted = count + (count - 1) * runs_on
         results[f"{found['rows']:,} rows in {count:,} files, as {title}"] = found | {"events_planted": planted}
     return results
 
 
-def _drive(number: int, rows: int, runs_on: bool) -> pa.Table:
+def drive(number: int, rows: int, runs_on: bool) -> pa.Table:
     """A van tailgates once in each file."""
     rng, steps = np.random.default_rng(number), np.arange(rows)
     speed = 20 + 5 * np.sin((number * rows + steps) / 500) + rng.uniform(-0.1, 0.1, rows)

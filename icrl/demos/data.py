@@ -18,6 +18,7 @@ from icrl.demos.units import SECONDS_IN, STEPS
 
 MAX_VALUES = 2**26  # numbers in a set of demonstrations
 MAX_BYTES = 2**30  # of a file or a folder, and of what it unpacks to
+NARROWEST = 12  # cells that a row counts for in a piece of a file, since judging it takes memory too
 DISTINCT = 0.95  # of the rows, that a clock must tell from the one before to be learned on
 
 

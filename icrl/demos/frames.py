@@ -13,7 +13,7 @@ from icrl.core.errors import InputError
 from icrl.core.spaces import input_name
 from icrl.core.types import Array
 from icrl.demos.cells import as_text
-from icrl.demos.data import check_bytes, check_count
+from icrl.demos.data import NARROWEST, check_bytes, check_count
 from icrl.demos.table import Table
 
 
@@ -24,7 +24,8 @@ def read_parquet(file: Path, piece_cells: int | None) -> Iterator[Table]:
     if not about.num_rows:
         raise InputError("has no rows. Record at least one step.")
     count, size = sum(chunk.num_values for chunk in chunks), sum(chunk.total_uncompressed_size for chunk in chunks)
-    rows = min(about.num_rows, max(2, (piece_cells or count) * about.num_rows // count))
+    width = max(NARROWEST, count // about.num_rows)
+    rows = min(about.num_rows, 2 + piece_cells // width) if piece_cells else about.num_rows
     check_count(count * rows // about.num_rows)
     check_bytes(size * rows // about.num_rows)
     texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}

@@ -22,6 +22,7 @@ from icrl.demos.streams import tags_of
 from icrl.demos.table import Table
 
 PIECE_CELLS = 2**22
+DISORDERED = 0.25  # of the rows
 
 
 class Edge(NamedTuple):
@@ -66,12 +67,10 @@ def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
     if isinstance(source, Demos) or len(source) > 1:
         yield _piece(_table(source if isinstance(source, Demos) else content_of(source, expected), expected), expected)
         return
-    contents = contents_of(source[0], expected, PIECE_CELLS)
     named = expected
-    for at, (content, following) in enumerate(pairwise(chain(contents, [None]))):
+    for at, (content, following) in enumerate(pairwise(chain(contents_of(source[0], expected, PIECE_CELLS), [None]))):
         assert content is not None
-        if following is not None and not at and _has_own_clocks(content, expected):
-            # Such signals may come one after the other, so all of the file is needed at once.
+        if following is not None and not at and _must_be_whole(content, expected):
             yield _piece(_table(content_of(source, expected), expected), expected)
             return
         yield (piece := _piece(_table(content, named), named)._replace(is_cut_short=following is not None))
@@ -95,10 +94,15 @@ def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, in_o
     return Joint.GOES_ON
 
 
-def _has_own_clocks(content: Content, expected: Expected) -> bool:
+def _must_be_whole(content: Content, expected: Expected) -> bool:
+    """Whether a file's first piece has signals on their own clocks, or rows in no order. Any row may then be needed."""
     assert not isinstance(content, Demos)
     table = content[""]
-    return bool(tags_of(table, expected.for_table(table))) or _table(content, expected) is not table
+    named = expected.for_table(table)
+    if tags_of(table, named) or _table(content, expected) is not table:
+        return True
+    rows = signals_of(table.only(table.columns), named).rows
+    return bool(np.sum((np.diff(rows.order) < 0) & ~rows.last[:-1]) > DISORDERED * len(table))
 
 
 def _table(content: Content, expected: Expected) -> Table:

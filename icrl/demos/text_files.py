@@ -21,7 +21,7 @@ import pyarrow
 from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import input_name
 from icrl.demos import cells, names
-from icrl.demos.data import check_bytes, check_count
+from icrl.demos.data import NARROWEST, check_bytes, check_count
 from icrl.demos.expected import Bridging, Expected
 from icrl.demos.headers import MAX_TITLE_LINES, VALUE, Header, header_of, rows_of
 from icrl.demos.table import NotARecordingError, Table, without_unit
@@ -171,7 +171,7 @@ def _tables(text: _Text, header: Header, named: ColumnSettings, piece_cells: int
         skip_blank_lines=False,
         keep_default_na=False,
         na_values=[""],
-        chunksize=2 + (piece_cells or CHUNK_CELLS) // width,
+        chunksize=2 + (piece_cells or CHUNK_CELLS) // max(NARROWEST, width),
         low_memory=False,
     )
     trimmed = (_trimmed(chunk, header, piece_cells is None) for chunk in chunks)

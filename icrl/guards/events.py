@@ -22,7 +22,7 @@ from icrl.language.specification import Specification
 
 FEW_TICKS = 10  # which do not show a piece's usual one
 MISSING = "rows are missing before this, so the rule's memory has a gap"
-RESUMED = "the log pauses before this, and may go on or begin anew. Say which with --max-gap or --episode"
+RESUMED = "the log pauses or goes back before this, and may go on or begin anew. Say which with --max-gap or --episode"
 
 
 class Events(list[Metrics]):

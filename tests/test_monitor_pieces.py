@@ -1,0 +1,145 @@
+"""A log gives the same findings whole, in pieces and over many files."""
+
+import json
+import os
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import icrl
+from icrl.bench import archives
+from icrl.cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::icrl.InputWarning")
+
+RULE = """
+x <= 1.5
+integral(x) <= 4
+decayed(x, 2) <= 1.2
+duration(x > 0) <= 2
+abs(rate(x)) <= 2
+recent(y, 3) <= 2.5
+y <= 0.5 where elapsed(x > 1) < 1.6
+previous(y) + y <= 1.8
+input y from 0 to 0.97
+"""
+
+
+def drawn(seed, rows=90):
+    """With a few blanks."""
+    rng = np.random.default_rng(seed)
+    x = np.where(rng.random(rows) < 0.03, np.nan, np.sin(np.arange(rows) / 4) + rng.normal(0, 0.4, rows))
+    return pd.DataFrame({"time": 1 + np.arange(rows) / 2, "x": x.round(3), "y": rng.random(rows).round(3)})
+
+
+def found(folder, log, rule=RULE, **options):
+    (folder / "a.rule").write_text(rule)
+    events = icrl.monitor(folder / "a.rule", log, **options)
+    rounded = [{key: pytest.approx(value) for key, value in one.items()} for one in events]
+    return rounded, events.unjudged, events.outside, events.episodes, events.steps
+
+
+def plain(findings):
+    return [{key: value.expected for key, value in one.items()} for one in findings[0]], *findings[1:]
+
+
+EPISODES = {
+    "none": lambda log: log,
+    "a pause": lambda log: log.assign(time=log.time + 500 * (log.index >= 44)),
+    "restarts": lambda log: log.assign(time=log.index % 22 / 2),
+    "flags": lambda log: log.assign(done=log.index % 22 == 21),
+    "labels": lambda log: log.assign(episode=log.index // 22, time=log.time + 500 * (log.index >= 33)),
+    "mixed labels": lambda log: log.assign(episode=log.index % 2, time=1 + log.index // 2 / 2),
+    "newest first": lambda log: log[::-1],
+    "steps": lambda log: log.drop(columns="time").assign(step=log.index % 44),
+}
+
+
+@pytest.mark.parametrize("episodes", EPISODES)
+@settings(max_examples=2)
+@given(seed=st.integers(0, 99), rows=st.sampled_from([22, 17]), suffix=st.sampled_from([".csv", ".parquet"]))
+def test_pieces_give_what_the_whole_file_does(tmp_path_factory, episodes, seed, rows, suffix):
+    folder, log = tmp_path_factory.mktemp("pieces"), EPISODES[episodes](drawn(seed, 88))
+    path = folder / f"log{suffix}"
+    log.to_csv(path, index=False) if suffix == ".csv" else log.to_parquet(path, index=False)
+    whole = found(folder, path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("icrl.demos.pieces.PIECE_CELLS", 12 * (rows - 2))
+        patch.setattr("icrl.demos.data.MAX_VALUES", 150 if episodes != "newest first" else 999)
+        assert plain(found(folder, path)) == whole and len(whole[0]) > 5
+
+
+def split(folder, log, rows):
+    (folder / "log").mkdir()
+    for number, first in enumerate(range(0, len(log), rows)):
+        log[first : first + rows].to_parquet(folder / "log" / f"hour {number}.parquet", index=False)
+    return folder / "log"
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_files_whose_clock_runs_on_are_one_recording(tmp_path, threads):
+    (log := drawn(threads)).to_parquet(tmp_path / "whole.parquet")
+    assert plain(found(tmp_path, split(tmp_path, log, 8), threads=threads)) == found(
+        tmp_path, tmp_path / "whole.parquet"
+    )
+
+
+def test_a_budget_runs_on_across_files_only_where_their_clock_does(tmp_path):
+    log = pd.DataFrame({"time": [*range(1, 21), *range(901, 911), *range(1, 11)], "flow": 1.0})
+    (tmp_path / "a.rule").write_text("integral(flow) <= 15")
+    events = icrl.monitor(tmp_path / "a.rule", folder := split(tmp_path, log, 10))
+    assert [(one["episode"], one["start"], one["value"]) for one in events] == [("hour 0", 16, 20)]
+    assert (events.episodes, events.unjudged) == (3, [])
+    assert icrl.monitor(tmp_path / "a.rule", folder, columns={"split": "file"}) == []
+
+
+def test_a_bad_file_is_named_and_stops_no_other(tmp_path, cli):
+    folder = split(tmp_path, pd.DataFrame({"time": np.arange(30) % 10, "speed": np.arange(30)}), 10)
+    (folder / "hour 1.parquet").write_bytes(b"PAR1")
+    (folder / "settings.json").write_text('{"site": "north"}')
+    for bound, status, starts in ((25, 3, [6]), (99, 4, [])):
+        (tmp_path / "a.rule").write_text(f"speed <= {bound}")
+        outs = [f"--out={tmp_path}/{bound}.{kind}" for kind in (("json", "csv") if starts else ("json", "html"))]
+        code, printed, _ = cli("monitor", tmp_path / "a.rule", folder, *outs)
+        result = json.loads((tmp_path / f"{bound}.json").read_text())
+        assert (code, [one["start"] for one in result["events"]], result["steps"]) == (status, starts, 20)
+        assert [one["episode"] for one in result["unjudged"]] == ["hour 1.parquet"]
+        assert "hour 1.parquet: is truncated or damaged" in printed
+
+
+def test_no_limit_holds_for_a_whole_folder_and_progress_is_shown(tmp_path, monkeypatch, capsys):
+    folder = split(tmp_path, pd.DataFrame({"time": np.arange(400) % 100, "speed": 1}), 100)
+    monkeypatch.setattr("icrl.demos.data.MAX_VALUES", 250)
+    monkeypatch.setattr("icrl.demos.files.MAX_BYTES", 250)
+    monkeypatch.setattr("icrl.reports.scanning.PROGRESS_SECONDS", 0)
+    assert found(tmp_path, folder, "speed <= 2")[-2:] == (4, 400)
+    assert "100%  4 of 4 files, 400 rows, 0 events" in capsys.readouterr().err
+
+
+def test_a_reader_that_stops_early_changes_no_exit_status(tmp_path, monkeypatch):
+    (tmp_path / "a.rule").write_text("speed <= 10")
+    (tmp_path / "log.csv").write_text("episode,speed\n0,11\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert main(["monitor", str(tmp_path / "a.rule"), str(tmp_path / "log.csv")]) == 3
+
+
+def test_the_benchmark_finds_what_it_plants(tmp_path):
+    log = pd.concat(archives.drive(number, 600, runs_on=True).to_pandas() for number in range(3))
+    events = plain(found(tmp_path, split(tmp_path, log, 600), archives.RULE))[0]
+    tailgating, surge = "speed <= 0.648*gap", "duration(amps > 100) <= 10"
+    assert [one["term"] for one in events] == [tailgating, surge, tailgating, surge, tailgating]
+
+
+@pytest.mark.slow
+def test_ray_gives_what_threads_do(tmp_path, monkeypatch):
+    pytest.importorskip("ray")
+    monkeypatch.chdir(tmp_path)
+    split(tmp_path, EPISODES["restarts"](drawn(0)), 11)
+    assert plain(found(tmp_path, "log", ray="local")) == found(tmp_path, "log")
