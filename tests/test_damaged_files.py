@@ -92,7 +92,9 @@ def test_an_edited_file_gives_no_other_error(scratch, name, edits):
 def test_an_edited_cell_is_read_as_typed_or_refused(scratch, row, column, cell):
     rows = [line.split(",") for line in TABLE.decode().splitlines()]
     rows[row + 1][column] = cell
-    demos = read_or_refused(icrl.load_demos, scratch / "cell.csv", "\n".join(map(",".join, rows)).encode())
+    demos = read_or_refused(
+        icrl.load_demos, scratch / "cell.csv", "".join(",".join(row) + "\n" for row in rows).encode()
+    )
     # An episode's last row, without an action, is a closing observation.
     if demos is not None and cell.strip():
         typed = [[float(value) for value in values[1:]] for values in rows[1:]]

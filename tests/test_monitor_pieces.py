@@ -7,8 +7,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import icrl
 from icrl.bench import archives
@@ -59,18 +57,18 @@ EPISODES = {
 }
 
 
-@pytest.mark.parametrize("episodes", EPISODES)
-@settings(max_examples=2)
-@given(seed=st.integers(0, 99), rows=st.sampled_from([22, 17]), suffix=st.sampled_from([".csv", ".parquet"]))
-def test_pieces_give_what_the_whole_file_does(tmp_path_factory, episodes, seed, rows, suffix):
-    folder, log = tmp_path_factory.mktemp("pieces"), EPISODES[episodes](drawn(seed, 88))
+@pytest.mark.parametrize(("seed", "episodes"), list(enumerate(EPISODES)))
+def test_pieces_give_what_the_whole_file_does(tmp_path, seed, episodes):
+    """Pieces of 22 rows end where the episodes do, and those of 17 do not."""
+    folder, log, suffix = tmp_path, EPISODES[episodes](drawn(seed, 88)), (".csv", ".parquet")[seed % 2]
     path = folder / f"log{suffix}"
     log.to_csv(path, index=False) if suffix == ".csv" else log.to_parquet(path, index=False)
     whole = found(folder, path)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("icrl.demos.pieces.PIECE_CELLS", 12 * (rows - 2))
-        patch.setattr("icrl.demos.data.MAX_VALUES", 150 if episodes != "newest first" else 999)
-        assert plain(found(folder, path)) == whole and len(whole[0]) > 5
+    for rows in (22, 17):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("icrl.demos.pieces.PIECE_CELLS", 12 * (rows - 2))
+            patch.setattr("icrl.demos.data.MAX_VALUES", 150 if episodes != "newest first" else 999)
+            assert plain(found(folder, path)) == whole and len(whole[0]) > 5
 
 
 def split(folder, log, rows):

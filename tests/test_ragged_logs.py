@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pyarrow import parquet
 
 import icrl
@@ -82,10 +80,9 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@settings(max_examples=3)
-@given(seed=st.integers(0, 99), period=st.sampled_from([1.0, 1.5]), offset=st.sampled_from([0.125, 0, 0.5]))
-def test_every_layout_gives_the_same_signals_and_events(tmp_path_factory, layout, seed, period, offset):
-    folder, signals = tmp_path_factory.mktemp("clocks"), drawn(seed, period, offset)
+@pytest.mark.parametrize(("seed", "period", "offset"), [(0, 1.0, 0.125), (1, 1.5, 0)])
+def test_every_layout_gives_the_same_signals_and_events(tmp_path, layout, seed, period, offset):
+    folder, signals = tmp_path, drawn(seed, period, offset)
     log = LAYOUTS[layout](folder, signals)
     rows = np.array(
         [(time, speed, held(signals["volts"], time, 3 * period)) for time, speed in signals["speed"].items()]
@@ -186,6 +183,7 @@ def test_the_monitor_judges_the_whole_cells_of_a_half_written_line(tmp_path):
 def test_labels_stay_text_and_totals_are_no_episode(load):
     demos = load("episode,x,y\n1.1,1,1\n1.10,3,1\n007,5,1\nTotal,9,3\nAverage,3,1\n")
     assert demos.labels.tolist() == ["1.1", "1.10", "007"]
+    assert load("episode,x,y\na,1,2\na,3,4\nEnd of export\n").labels.tolist() == ["a"]
     assert load("x,y\n1,2\n3,4\nTotal:,6\n").observations.tolist() == [[1, 2], [3, 4]]
 
 
@@ -257,8 +255,9 @@ def test_an_ambiguous_date_names_its_flag_and_a_date_may_have_its_own_column(loa
 
 
 def test_a_spreadsheets_serial_dates_are_not_taken_for_seconds(load):
-    days = 45_372 + ROWS * 2 / 86_400
-    assert load({"time": days, "x": LEVEL}).dt is None and load({"time (d)": days, "x": LEVEL}).dt == 2
+    assert load({"time": 45_372 + ROWS * 2 / 86_400, "x": LEVEL}).dt == 2
+    hours = 45_372 + ROWS / 24  # or the seconds of a camera's frames
+    assert load({"time": hours, "x": LEVEL}).dt is None and load({"time (d)": hours, "x": LEVEL}).dt == 3_600
 
 
 def test_a_log_is_cut_by_a_span_or_where_a_label_changes(load):

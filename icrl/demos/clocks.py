@@ -16,8 +16,10 @@ from icrl.settings.schema import ColumnSettings
 STEADY, MOSTLY = 0.25, 0.8  # a regular clock has most of its ticks within this share of the usual one
 MISSED_TICK, LONG_PAUSE = 1.5, 10  # a gap, in usual ticks of a regular clock, and in long ticks of any other
 JITTER = 8  # median deviations of a tick, within which it is no gap
+MANY_BEATS, UNEVEN_BEAT = 8, 0.35  # so many intervals may vary by this share of their mean
 LATEST = 1e11  # seconds since 1970. A later time without a unit is in a smaller one.
 SERIAL_DAYS = (36_526, 73_051)  # the years 2000 to 2099, as a spreadsheet counts them
+FASTEST_TICK = 1e-3  # seconds. No clock that has run for ten hours is likely to be faster.
 ROS_TIMES = ("%time", "rosbagtimestamp")  # in nanoseconds
 
 
@@ -115,9 +117,10 @@ def time_unit(table: Table, name: str, times: Array) -> str:
     if table.title(name).lower() in ROS_TIMES:
         return "ns"
     if _are_serial_dates(times):
-        table.warnings.append(
-            f"'{table.title(name)}' may count days, as a spreadsheet does. If so, add (d) to its title."
-        )
+        if "date" in name or np.ptp(times[:1_000]) < len(times[:1_000]) * FASTEST_TICK:
+            return "d"
+        said = f"'{table.title(name)}' may count days, as a spreadsheet does. Add (d) or (s) to its title."
+        table.warnings.append(said)
         return "unknown"
     return "s" if np.abs(times).max() < LATEST else "unknown"
 
@@ -125,7 +128,7 @@ def time_unit(table: Table, name: str, times: Array) -> str:
 def _are_serial_dates(times: Array) -> bool:
     """Whether these are round numbers only when they are taken as days."""
     some = times[:1_000]
-    if not SERIAL_DAYS[0] <= some.min() <= some.max() < SERIAL_DAYS[1] or np.ptp(some) > len(some) / 100:
+    if not SERIAL_DAYS[0] <= some.min() <= some.max() < SERIAL_DAYS[1] or np.ptp(some) > len(some) / 20:
         return False
     seconds = some * dates.DAY
     return bool(np.abs(seconds - seconds.round()).max() < 0.01 and np.abs(some - some.round(4)).max() > 1e-9)
@@ -215,8 +218,12 @@ def is_unsteadiness(ticks: Array, usual: float) -> Array:
     made_up = ticks + neighbours < (1 + MISSED_TICK) * usual
     # Samples 1.05 s apart that are stamped in whole seconds skip one at even intervals. Lost rows keep no such beat.
     doubled = np.abs(ticks - 2 * usual) < 1e-3 * usual
-    beats = np.diff(np.flatnonzero(doubled))
-    is_beat = (
-        len(beats) > 1 and beats.std() <= max(0.5, 0.35 * beats.mean()) and len(ticks) < (len(beats) + 3) * beats.mean()
-    )
-    return jitter | made_up | (doubled & is_beat)
+    return jitter | made_up | (doubled & _keep_a_beat(doubled))
+
+
+def _keep_a_beat(marked: Array) -> bool:
+    """Whether the marked rows come at even intervals from start to end. A few must be exactly even to show it."""
+    beats = np.diff(np.flatnonzero(marked))
+    if len(beats) < 2 or len(marked) > (len(beats) + 3) * beats.mean():
+        return False
+    return bool(np.ptp(beats) <= 1 or (len(beats) >= MANY_BEATS and beats.std() <= UNEVEN_BEAT * beats.mean()))

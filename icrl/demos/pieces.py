@@ -67,14 +67,16 @@ def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
     if isinstance(source, Demos) or len(source) > 1:
         yield _piece(_table(source if isinstance(source, Demos) else content_of(source, expected), expected), expected)
         return
-    named = expected
-    for at, (content, following) in enumerate(pairwise(chain(contents_of(source[0], expected, PIECE_CELLS), [None]))):
-        assert content is not None
-        if following is not None and not at and _must_be_whole(content, expected):
-            yield _piece(_table(content_of(source, expected), expected), expected)
-            return
-        yield (piece := _piece(_table(content, named), named)._replace(is_cut_short=following is not None))
-        named = named if at else piece.named
+    contents = pairwise(chain(contents_of(source[0], expected, PIECE_CELLS), [None]))
+    first, following = next(contents)
+    assert first is not None
+    if following is None or _must_be_whole(first, expected):
+        yield _piece(_table(first if following is None else content_of(source, expected), expected), expected)
+        return
+    yield (opening := _piece(_table(first, expected), expected)._replace(is_cut_short=True))
+    for content, following in contents:
+        assert isinstance(content, dict)
+        yield _piece(content[""], opening.named)._replace(is_cut_short=following is not None)
 
 
 def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, in_one_file: bool) -> Joint:
@@ -95,14 +97,18 @@ def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, in_o
 
 
 def _must_be_whole(content: Content, expected: Expected) -> bool:
-    """Whether a file's first piece has signals on their own clocks, or rows in no order. Any row may then be needed."""
+    """Whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
     assert not isinstance(content, Demos)
     table = content[""]
     named = expected.for_table(table)
     if tags_of(table, named) or _table(content, expected) is not table:
         return True
-    rows = signals_of(table.only(table.columns), named).rows
-    return bool(np.sum((np.diff(rows.order) < 0) & ~rows.last[:-1]) > DISORDERED * len(table))
+    signals = signals_of(table.only(table.columns), named)
+    order, ends = signals.rows.order, signals.rows.last[:-1]
+    has_closing_rows = signals.actions and ends.any() and np.isnan(signals.values[signals.actions[0]][:-1][ends]).all()
+    return bool(
+        signals.is_shifted or has_closing_rows or np.sum((np.diff(order) < 0) & ~ends) > DISORDERED * len(order)
+    )
 
 
 def _table(content: Content, expected: Expected) -> Table:

@@ -37,7 +37,8 @@ def needed_columns(table: Table, named: ColumnSettings) -> list[str]:
     actions = roles.action or [
         name for name in free if names.ACTION.fullmatch(name) or name in table.known.get("action", ())
     ]
-    return (roles.observation or free) + actions * (named.action != NONE)
+    prefixed = [name for name in free if names.OBSERVATION.fullmatch(name) and not name.startswith("state")]
+    return (roles.observation or prefixed or free) + actions * (named.action != NONE)
 
 
 def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:

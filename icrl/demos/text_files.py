@@ -181,7 +181,7 @@ def _tables(text: _Text, header: Header, named: ColumnSettings, piece_cells: int
         assert frame is not None
         said = [f"Line {header.lines} has no numbers, and is taken as the columns' units."] * bool(header.units)
         if following is None:
-            frame = _without_totals(_finished(frame, text.unfinished, header, isinstance(named, Expected), said), said)
+            frame = _without_footer(_finished(frame, text.unfinished, header, isinstance(named, Expected), said), said)
         if len(frame):
             yield _table(frame, header, labels, Table({}, warnings=said, first_row=first_row))
         first_row += len(frame)
@@ -221,12 +221,15 @@ def _finished(frame: pd.DataFrame, last_line: str, header: Header, keeps: bool, 
     return frame
 
 
-def _without_totals(frame: pd.DataFrame, said: list[str]) -> pd.DataFrame:
-    """A last row is one if it begins with a word such as Total, which no other row has there."""
-    while len(frame) > 1 and len(last := frame.iloc[-1].dropna()):
-        if not TOTAL.fullmatch(str(last.iloc[0])) or (frame[last.index[0]] == last.iloc[0]).sum() > 1:
+def _without_footer(frame: pd.DataFrame, said: list[str]) -> pd.DataFrame:
+    """A last row is no step if it begins with a word such as Total, or has one text alone, as no other row does."""
+    for _ in range(min(len(frame) - 1, MAX_TITLE_LINES)):
+        last = frame.iloc[-1].dropna()
+        start = str(last.iloc[0])
+        is_remark = len(last) == 1 < frame.iloc[:10].count(axis=1).median() - 1 and not VALUE.fullmatch(start)
+        if not (TOTAL.fullmatch(start) or is_remark) or (frame[last.index[0]] == last.iloc[0]).sum() > 1:
             break
-        said.append(f"Line {frame.index[-1]} is a row of totals, and is left out.")
+        said.append(f"Line {frame.index[-1]} is a total or a remark, and is left out.")
         frame = frame.iloc[:-1]
     return frame
 
