@@ -71,6 +71,16 @@ def test_pieces_give_what_the_whole_file_does(tmp_path, seed, episodes):
             assert plain(found(folder, path)) == whole and len(whole[0]) > 5
 
 
+def test_a_flickering_condition_is_timed_as_by_hand(tmp_path):
+    is_on, lasted = np.random.default_rng(0).random(3_000) < 0.8, [0]
+    for one in is_on:
+        lasted.append(lasted[-1] + 1 if one else 0)
+    pd.DataFrame({"time": np.arange(3_000), "x": is_on}).to_parquet(tmp_path / "log.parquet")
+    events = plain(found(tmp_path, tmp_path / "log.parquet", "duration(x > 0.5) <= 9"))[0]
+    assert sum(one["steps_broken"] for one in events) == np.sum(np.array(lasted) > 9)
+    assert max(one["value"] for one in events) == max(lasted)
+
+
 def split(folder, log, rows):
     (folder / "log").mkdir()
     for number, first in enumerate(range(0, len(log), rows)):

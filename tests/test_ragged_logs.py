@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+from scipy.io import savemat
 
 import icrl
 from icrl.api.inferring import settings_of
@@ -113,6 +114,22 @@ def test_a_signal_that_stops_is_unknown_and_no_sample_goes_unjudged(tmp_path, la
     assert [one["start"] for one in icrl.monitor(tmp_path / "a.rule", log)] == [2.05]
 
 
+def test_the_clocks_within_one_file_are_joined_as_topics_are(tmp_path):
+    signals = drawn(0, 1.0, 0.125)
+    savemat(tmp_path / "a.mat", {name: {"time": list(own), "x": list(own.values())} for name, own in signals.items()})
+    ours, topics = (
+        icrl.load_demos(log, action="none") for log in (tmp_path / "a.mat", as_topics(tmp_path, signals, None))
+    )
+    assert (
+        ours.observation_names == ("speed_x", "volts_x") and ours.observations.tolist() == topics.observations.tolist()
+    )
+
+
+def test_a_column_that_is_only_named_like_a_tag_stays_an_input(load):
+    assert load({"time": ROWS, "signal": ROWS % 2, "value": LEVEL}).observation_names == ("signal", "value")
+    assert load({"time": ROWS, "sensor": "north", "value": LEVEL, "y": 1}).observation_names == ("value", "y")
+
+
 def test_a_historians_export_has_units_qualities_and_episodes(load):
     rows = [
         (batch, tag, time, value, unit, "Good")
@@ -120,14 +137,11 @@ def test_a_historians_export_has_units_qualities_and_episodes(load):
         for time in range(4)
         for tag, value, unit in (("TI-1", 20 + time, "degC"), ("Mode", "auto", ""), ("FI-2", 5, "l/s"))
     ]
-    rows[3] = ("a", "TI-1", 1, "I/O Timeout", "degC", "Bad")
+    rows[3] = ("a", "TI-1", 1, "I/O Timeout", "degC", "Good")
+    rows[15] = ("b", "TI-1", 1, 0, "degC", "Bad")
     log = pd.DataFrame(rows, columns=["batch", "Point", "Time", "Value", "Unit", "Quality"])
     demos = load(log, episode="batch")
-    assert demos.observations[:, 0].tolist() == [20, 22, 23, 20, 21, 22, 23] and demos.labels.tolist() == [
-        "a",
-        "a",
-        "b",
-    ]
+    assert demos.observations[:, 0].tolist() == [20, 22, 23] * 2 and demos.labels.tolist() == list("aabb")
     assert demos.units == {"ti_1": "degC", "fi_2": "l/s"} and set(demos.extras["mode"]) == {"auto"}
     with pytest.raises(icrl.InputError, match="once for each 'batch'"):
         load(log, tag="point")
@@ -165,7 +179,7 @@ def test_steps_with_a_blank_or_an_infinite_input_are_left_out(load):
         load({"level": LEVEL, "a": rare, "b": rare})
 
 
-@pytest.mark.parametrize("ending", ["4.5,", "4", "4.5,6,-", "4.5,6,1e"])
+@pytest.mark.parametrize("ending", ["4.5,", "4", "4.5,6,-", "4.5,6,1e", '"4.5","6","7'])
 def test_a_half_written_last_line_is_left_out(load, ending):
     with pytest.warns(icrl.InputWarning, match="Line 4 was not finished"):
         assert load(f"a,b,c\n1,2,3\n4,5,6\n{ending}").observations.tolist() == [[1, 2, 3], [4, 5, 6]]

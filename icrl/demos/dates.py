@@ -1,7 +1,10 @@
 """Times as seconds. pandas tries each spelling of a date on the whole column, and only one reading may fit."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from icrl.core.errors import InputError
 from icrl.core.types import Array
@@ -11,6 +14,7 @@ from icrl.demos.table import Table
 DAY = 86_400
 COMPACT = (1990e10, 2100e10)  # as in 20260314083000, which no count since 1970 comes near
 TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?: ?(?:[+-]\d\d:?\d\d|Z|UTC|GMT))?"
+ARROW_TEXT = pd.ArrowDtype(pa.string())  # on which pandas extracts without a loop in Python
 WEEKDAY = r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*"
 # With a dash for each separator. A spelling that has no order can be read in one way only.
 SPELLINGS = {
@@ -42,7 +46,7 @@ def seconds(table: Table, name: str, order: str | None) -> Array | None:
             return moments
     texts = texts.str.upper()
     codes, days = cells.coded(texts.str.replace(f"T?{TIME_OF_DAY}", " ", regex=True))
-    times = _times_of_day(texts.str.extract(f"({TIME_OF_DAY})")[0], any(days))
+    times = _times_of_day(texts.astype(ARROW_TEXT).str.extract(f"(?P<time>{TIME_OF_DAY})")["time"], any(days))
     if not any(days):
         known = np.isfinite(times)
         times[known] = np.unwrap(times[known], period=DAY)
@@ -59,8 +63,9 @@ def is_time_of_day(values: Array) -> bool:
     return bool(pd.Series(values[:100]).astype("str").str.fullmatch(f"(?i){TIME_OF_DAY}|").all())
 
 
-def _since_1970(moments: Array) -> Array:
-    return (pd.to_datetime(pd.Series(moments), utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+def _since_1970(moments: Any) -> Array:
+    instants = pd.DatetimeIndex(moments).values  # in UTC, where they have a zone
+    return (instants - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
 def _times_of_day(times: pd.Series, has_days: bool) -> Array:

@@ -81,7 +81,7 @@ def opens_idle(named: ColumnSettings, as_it_seems: bool) -> bool:
     return named.is_shifted if isinstance(named, Expected) and named.is_shifted is not None else as_it_seems
 
 
-def owners_of(table: Table, columns: list[str]) -> tuple[Array | None, Array | None]:
+def owners_of(table: Table, columns: list[str], kind: str = "episode") -> tuple[Array | None, Array | None]:
     """The number of each row's episode, in the order in which they first come, and their labels."""
     if not columns:
         return table.episodes, table.labels
@@ -89,7 +89,7 @@ def owners_of(table: Table, columns: list[str]) -> tuple[Array | None, Array | N
     for name, (codes, texts) in zip(columns, found, strict=True):
         if (empty := texts == "").any():
             raise InputError(
-                f"{table.place(empty[codes].argmax())} has no episode in '{table.title(name)}'. Fill it in."
+                f"{table.place(empty[codes].argmax())} has no {kind} in '{table.title(name)}'. Fill it in."
             )
     owners, labels = found[0]
     for codes, texts in found[1:]:
@@ -97,7 +97,7 @@ def owners_of(table: Table, columns: list[str]) -> tuple[Array | None, Array | N
         labels = labels[pairs // len(texts)] + "/" + texts[pairs % len(texts)]
     if (alike := pd.Series(labels).str.lower().duplicated(keep=False).to_numpy()).any():
         table.warnings.append(
-            f"Labels such as {labels[alike][0]!r} also come in another letter case. Each spelling is its own episode."
+            f"Labels such as {labels[alike][0]!r} also come in another letter case. Each spelling is its own {kind}."
         )
     return owners, labels
 

@@ -51,7 +51,7 @@ def read(
                 part = _fitted(part, next(iter(parts.items()), None), task, named, clip, reading)
                 check_units(_units(part), units, "an earlier file")
         except NotARecordingError:
-            if len(recording) > 1 or _is_plain(file) or not any(map(_is_plain, files)):
+            if len(recording) > 1 or folders.is_plain(file) or not any(map(folders.is_plain, files)):
                 raise
             skipped.append(file)
             continue
@@ -77,10 +77,6 @@ def _files(path: Path) -> tuple[list[Path], list[Path]]:
     if not folders.is_whole(path) and sum(file.stat().st_size for file in files) > MAX_BYTES:
         raise InputError(f"{path}: holds more than the limit of {MAX_BYTES:,} bytes. Use fewer episodes.")
     return files, skipped
-
-
-def _is_plain(file: Path) -> bool:
-    return file.suffix.lower() in folders.PLAIN
 
 
 def _fitted(

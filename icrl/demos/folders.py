@@ -52,6 +52,10 @@ def _is_known(file: Path) -> bool:
     return formats.reader_for(file) is not None or (is_table and not file.is_dir())
 
 
+def is_plain(file: Path) -> bool:
+    return file.suffix.lower() in PLAIN
+
+
 def side_files(files: list[Path]) -> list[Path]:
     general = [file for file in files if kind_of(file) in GENERAL]
     return general if len(general) < len(files) else []

@@ -13,8 +13,11 @@ from icrl.demos.table import NotARecordingError, without_unit
 SEPARATORS = ",;\t| "
 MAX_TITLE_LINES = 100
 MAX_COLUMNS = 4 * MAX_WIDTH
-# A number, a date or a list.
-VALUE = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:]*(e[-+]?\d+)?|\d+[-/.]\w+[-/.]\d.*|[\[(]\W*\d.*", re.IGNORECASE)
+# A number, a date, a list or a word that stands for a number.
+VALUE = re.compile(
+    r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:]*(e[-+]?\d+)?|\d+[-/.]\w+[-/.]\d.*|[\[(]\W*\d.*|nan|-?inf|true|false",
+    re.IGNORECASE,
+)
 
 
 class Row(NamedTuple):

@@ -5,21 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError
 from icrl.core.types import Array
-from icrl.demos import cells, clocks, names
+from icrl.demos import clocks, dates, names
 from icrl.demos.columns import columns_like
 from icrl.demos.data import check_count
-from icrl.demos.episodes import owners_of
 from icrl.demos.expected import Expected
+from icrl.demos.moments import Moments
 from icrl.demos.streams import Stream, as_stream, clock_column, streams_of
 from icrl.demos.table import Table
 from icrl.demos.units import SECONDS_IN
 from icrl.settings.schema import ColumnSettings
 
-STALE = 3  # of a signal's own long ticks
 AS_FAST = 0.9  # of the fastest signal's samples, with which the action sets the clock
 
 Needs = Callable[[Table], Sequence[str]]  # the columns that are used, of a table that has them all
@@ -46,17 +44,47 @@ def on_one_clock(tables: dict[str, Table], named: ColumnSettings, needs: Needs) 
         needed |= {name for pattern in named.names for name in columns_like(every, pattern)}
         needed |= set(filter(names.has_role, every.columns))
         kept = [one for one in streams if one.events is not None or needed & set(one.signals)]
-    found = _Moments(streams, named).table(kept, used or signals)
-    found.warnings = said + found.warnings
-    return found
+    return _held(streams, kept, used or signals, named, said)
 
 
-def _is_among(stream: Stream, streams: Sequence[Stream]) -> bool:
-    return any(stream is one for one in streams)
+def _held(
+    streams: list[Stream], kept: list[Stream], used: list[Stream], named: ColumnSettings, said: list[str]
+) -> Table:
+    """A row for each sample of the fastest stream that is used, and for each sample or mark that those would miss."""
+    moments, most = Moments(streams, named.max_age), max(len(one.times) for one in used)
+    acting = [one for one in used if len(one.times) >= AS_FAST * most and _has_action(one, named)]
+    fastest = max(acting or used, key=lambda one: len(one.times))
+    ticks = np.unique(moments.of[fastest])
+    for stream in sorted(kept, key=lambda one: -len(one.times)):
+        if stream.events is not None:
+            ticks = np.union1d(ticks, moments.of[stream][stream.events])
+        elif stream in used:
+            ticks = np.union1d(ticks, moments.missed(stream, ticks))
+    if isinstance(named, Expected):  # a monitor must not pass over a signal that has stopped
+        ticks = np.union1d(ticks, moments.without(fastest))
+    check_count(len(ticks) * sum(one.table.width(name) for one in kept for name in one.signals))
+    table = _side_by_side(kept, [moments.latest(one, ticks) for one in kept])
+    for at, name in enumerate(kept[0].keys):
+        table.columns[name] = np.concatenate([one.table.columns[one.keys[at]] for one in streams])[
+            moments.sources[ticks]
+        ]
+    table.warnings = list(said)
+    if len(used) > 1:
+        title = fastest.table.title(fastest.signals[0])
+        table.warnings.append(
+            f"The signals have their own clocks, and are brought onto that of '{title}'. Each holds its last "
+            "value until that is stale, and --max-age sets when."
+        )
+    return table
+
+
+def _has_action(stream: Stream, named: ColumnSettings) -> bool:
+    is_asked = any(columns_like(stream.table, pattern) for pattern in named.action)
+    return is_asked or bool(stream.table.known.get("action")) or any(map(names.ACTION.fullmatch, stream.signals))
 
 
 def _topics(tables: dict[str, Table], named: ColumnSettings) -> tuple[list[Stream], list[str]]:
-    """A name that several topics have gets its topic's before it."""
+    """Their streams, and warnings."""
     found, said = list[tuple[str, Stream]](), [warning for table in tables.values() for warning in table.warnings]
     for topic, table in tables.items():
         if clock_column(table, named) is None:
@@ -65,20 +93,41 @@ def _topics(tables: dict[str, Table], named: ColumnSettings) -> tuple[list[Strea
             found += [(topic, one) for one in streams_of(table, named) or [as_stream(table, named, [])]]
     if not found:
         raise InputError("has no time by which to bring its signals together. Name its column with --time.")
-    shared = set.intersection(*(set(one.episode) for _, one in found))
-    found = [(topic, one._replace(episode=[name for name in one.episode if name in shared])) for topic, one in found]
-    uses, streams = Counter(name for _, one in found for name in one.signals), []
-    for topic, one in found:
-        table = replace(one.table.only(one.keys), titles=dict(one.table.titles), units={}, marks={})
-        for name in (name for name in one.signals if uses[name] == 1 or not names.ABOUT_THE_SAMPLE.fullmatch(name)):
-            is_shared = uses[name] > 1 or names.VALUE.fullmatch(name)
-            title = topic if names.VALUE.fullmatch(name) and len(one.signals) == 1 else f"{topic}.{table.title(name)}"
-            new = table.add(title if is_shared and topic else table.title(name), one.table.columns[name])
-            table.marks[new] = one.table.marks.get(name, set())
-            table.units |= {new: one.table.units[name]} if name in one.table.units else {}
-        table.units |= {name: unit for name, unit in one.table.units.items() if name in one.keys}
-        streams.append(one._replace(table=table))
-    return streams, said
+    labels = set.intersection(*(set(one.episode) for _, one in found))
+    found = [(topic, replace(one, episode=sorted(labels))) for topic, one in found]
+    uses = Counter(name for _, one in found for name in one.signals)
+    return _in_one_unit([_renamed(one, topic, uses) for topic, one in found]), said
+
+
+def _renamed(stream: Stream, topic: str, uses: Counter[str]) -> Stream:
+    """A name that several topics have gets its topic's before it. Their own stamps and counters are left out."""
+    old = stream.table
+    new = replace(old.only(stream.keys), titles=dict(old.titles), marks={})
+    new.units = {name: old.units[name] for name in stream.keys if name in old.units}
+    for name in stream.signals:
+        title = old.title(name)
+        if uses[name] > 1 and names.ABOUT_THE_SAMPLE.fullmatch(name):
+            continue
+        if uses[name] > 1:
+            title = topic if names.VALUE.fullmatch(name) else f"{topic}.{title}"
+        own = new.add(title, old.columns[name])
+        new.marks[own] = old.marks.get(name, set())
+        if unit := old.unit(name):
+            new.units[own] = unit
+    return replace(stream, table=new)
+
+
+def _in_one_unit(streams: list[Stream]) -> list[Stream]:
+    """Where their clocks are written in different ways, all become seconds."""
+    units = [clocks.time_unit(one.table, one.clock, one.times) for one in streams]
+    if len(set(units)) == 1 and len({dates.is_dated(one.table.columns[one.clock]) for one in streams}) == 1:
+        return streams
+    if not set(units) <= set(SECONDS_IN):
+        raise InputError("has clocks in several units, not all known. State each in its title, as in 'time (ms)'.")
+    for stream, unit in zip(streams, units, strict=True):
+        stream.times = stream.table.columns[stream.clock] = stream.times * SECONDS_IN[unit]
+        stream.table.units[stream.clock] = "s"
+    return streams
 
 
 def _side_by_side(streams: Sequence[Stream], rows: Sequence[Array]) -> Table:
@@ -95,107 +144,3 @@ def _side_by_side(streams: Sequence[Stream], rows: Sequence[Array]) -> Table:
         table.marks |= stream.table.marks
         table.known |= {role: table.known.get(role, {}) | known for role, known in stream.table.known.items()}
     return table
-
-
-class _Moments:
-    """Every moment at which a stream has a sample, numbered by episode and time."""
-
-    def __init__(self, streams: Sequence[Stream], named: ColumnSettings) -> None:
-        self._streams, self._named = streams, named
-        units = [clocks.time_unit(one.table, one.clock, one.times) for one in streams]
-        if len(set(units)) > 1 and not set(units) <= set(SECONDS_IN):
-            raise InputError("has clocks in several units, not all known. State each in its title, as in 'time (ms)'.")
-        if len({one.runs.max() for one in streams}) > 1:
-            raise InputError(
-                "has signals whose clocks restart unequally often. Label the episodes, and give --episode."
-            )
-        self._is_converted = (
-            len({(unit, one.table.columns[one.clock].dtype.kind) for unit, one in zip(units, streams, strict=True)}) > 1
-        )
-        self._unit = "s" if len(set(units)) > 1 else units[0]
-        scales = [SECONDS_IN[unit] if len(set(units)) > 1 else 1 for unit in units]
-        keys = pd.concat(
-            [self._keys(one, scale) for one, scale in zip(streams, scales, strict=True)], ignore_index=True
-        )
-        keys["episode"] = pd.factorize(keys["episode"])[0]
-        numbers = keys.groupby(["episode", "time", "repeat"]).ngroup().to_numpy()
-        self._sources = np.unique(numbers, return_index=True)[1]  # a sample of each moment, among all streams'
-        self._episodes, self._times = (keys[name].to_numpy()[self._sources] for name in ("episode", "time"))
-        starts = np.cumsum([len(one.times) for one in streams])[:-1]
-        self._own = dict(zip(map(id, streams), np.split(numbers, starts), strict=True))
-
-    @staticmethod
-    def _keys(stream: Stream, scale: float) -> pd.DataFrame:
-        """A coarse clock gives several samples one time, and they stay apart."""
-        owners, labels = owners_of(stream.table, stream.episode)
-        keys = pd.DataFrame(
-            {"episode": stream.runs if labels is None else labels[owners], "time": stream.times * scale}
-        )
-        return keys.assign(repeat=0 if stream.events is not None else keys.groupby(["episode", "time"]).cumcount())
-
-    def _longest_age(self, stream: Stream) -> float:
-        """A single sample shows no rate, and holds for its own moment alone."""
-        own = np.sort(self._own[id(stream)])
-        ticks = np.diff(self._times[own])[np.diff(self._episodes[own]) == 0]
-        return self._named.max_age or np.nan_to_num(STALE * clocks.long_tick(ticks))
-
-    def _latest(self, stream: Stream, moments: Array) -> Array:
-        """The stream's row that holds at each moment, or -1."""
-        own = self._own[id(stream)]
-        order = np.argsort(own, kind="stable")
-        if stream.events is not None:  # of one moment's rows, that with a mark
-            order = np.lexsort((stream.events, own))
-        places = np.searchsorted(own[order], moments, side="right") - 1
-        rows, ages = order[places], self._times[moments] - self._times[own[order[places]]]
-        is_text = all(cells.is_text(stream.table.columns[name]) for name in stream.signals)
-        is_fresh = (ages <= self._longest_age(stream) * (1 + 1e-9)) | is_text  # a label holds until the next
-        return np.where((places >= 0) & (self._episodes[own[rows]] == self._episodes[moments]) & is_fresh, rows, -1)
-
-    def _ticks(self, used: Sequence[Stream]) -> tuple[Stream, Array]:
-        """The moments of the fastest stream, and those of each sample that none of them would show."""
-        most = max(len(one.times) for one in used)
-        acting = [one for one in used if len(one.times) >= AS_FAST * most and self._has_action(one)]
-        fastest = max(acting or used, key=lambda one: len(one.times))
-        ticks = np.unique(self._own[id(fastest)])
-        for stream in sorted(self._streams, key=lambda one: -len(one.times)):
-            own = self._own[id(stream)]
-            if stream.events is not None:
-                ticks = np.union1d(ticks, own[stream.events])
-            elif _is_among(stream, used):
-                ticks = np.union1d(ticks, own[~np.isin(np.arange(len(own)), self._latest(stream, ticks))])
-        if isinstance(self._named, Expected):
-            ticks = np.union1d(ticks, self._silent(fastest))
-        return fastest, ticks
-
-    def _silent(self, stream: Stream) -> Array:
-        """The moments at which the log goes on without it, which a monitor must not pass over."""
-        every, own = np.arange(len(self._times)), np.sort(self._own[id(stream)])
-        following = own[np.searchsorted(own, every).clip(max=len(own) - 1)]
-        wait = np.where(self._episodes[following] == self._episodes, self._times[following] - self._times, np.inf)
-        is_first = (following == own[0]) | (self._episodes[own[np.searchsorted(own, following) - 1]] != self._episodes)
-        is_about_to_begin = is_first & (wait >= 0) & (wait <= self._longest_age(stream))
-        return every[(self._latest(stream, every) < 0) & ~is_about_to_begin]
-
-    def _has_action(self, stream: Stream) -> bool:
-        asked = any(columns_like(stream.table, pattern) for pattern in self._named.action)
-        return asked or bool(stream.table.known.get("action")) or any(map(names.ACTION.fullmatch, stream.signals))
-
-    def table(self, kept: Sequence[Stream], used: Sequence[Stream]) -> Table:
-        fastest, ticks = self._ticks(used)
-        check_count(len(ticks) * sum(one.table.width(name) for one in kept for name in one.signals))
-        table, first = _side_by_side(kept, [self._latest(one, ticks) for one in kept]), self._streams[0]
-        keys = {
-            name: np.concatenate([one.table.columns[one.keys[at]] for one in self._streams])[self._sources[ticks]]
-            for at, name in enumerate(first.keys)
-            if at or not self._is_converted
-        }
-        table.columns = {first.clock: self._times[ticks]} | keys | table.columns
-        table.titles |= {name: first.table.title(name) for name in first.keys}
-        table.units |= {first.clock: self._unit} if self._is_converted and self._unit in SECONDS_IN else {}
-        if len(used) > 1:
-            title = fastest.table.title(fastest.signals[0])
-            table.warnings.append(
-                f"The signals have their own clocks, and are brought onto that of '{title}'. Each holds its last "
-                "value until that is stale, and --max-age sets when."
-            )
-        return table

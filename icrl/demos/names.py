@@ -61,4 +61,4 @@ def is_label(title: str) -> bool:
 
 def places_a_row(title: str) -> bool:
     """Whether a row that lacks this cell belongs nowhere."""
-    return is_label(title) or any(pattern.fullmatch(without_unit(title)) for pattern in (STEP, TAG))
+    return is_label(title) or any(pattern.fullmatch(without_unit(title)) for pattern in (STEP, TIME, TAG))

@@ -198,4 +198,5 @@ def _aligned(shifted: Demos, observed: str | None) -> Demos:
         raise InputError("has an episode of one row, which in this layout is no step at all. Remove it.")
     observations = np.concatenate([rows[:-1] for rows in shifted.split(shifted.observations)])
     actions = np.concatenate([rows[1:] for rows in shifted.split(shifted.actions)])
-    return Demos(observations, actions, shifted.episode_lengths - 1)
+    paid = None if shifted.rewards is None else shifted.rewards[shifted.steps > 0]
+    return Demos(observations, actions, shifted.episode_lengths - 1, paid)

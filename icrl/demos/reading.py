@@ -105,7 +105,7 @@ def _known(table: Table, roles: Roles, steps: Steps, timeless: Array, bridges: b
     for name in roles.observation + roles.action + roles.reward:
         values, rows = cells.numbers(table, name), steps.seen if name in roles.observation else steps.acted
         if not np.isfinite(values).all():
-            lacking[name] = ~np.isfinite(values[rows]).all(1)
+            lacking[name] = np.count_nonzero(~np.isfinite(values[rows]), axis=1) > 0
             is_blank = is_blank | np.isnan(values[rows]).any(1)
     columns = sorted((name for name in lacking if lacking[name].any()), key=lambda name: -lacking[name].sum())
     if not columns:

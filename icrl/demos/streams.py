@@ -1,8 +1,8 @@
 """Part a log into the signals that were sampled together: by their tags, by a table's blanks, or by topic."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,8 @@ from icrl.settings.schema import ColumnSettings
 UNTRUSTED = r"(?i)bad|uncertain|invalid|questionable"  # a sample's quality, as OPC and historians give it
 
 
-class Stream(NamedTuple):
+@dataclass(eq=False)
+class Stream:
     table: Table  # with its keys
     clock: str
     episode: list[str]
@@ -38,7 +39,7 @@ class Stream(NamedTuple):
 
     def only(self, columns: list[str], rows: Array | slice = slice(None)) -> "Stream":
         table = self.table.only(self.keys + columns, rows)
-        return self._replace(table=table, times=self.times[rows], runs=self.runs[rows])
+        return replace(self, table=table, times=self.times[rows], runs=self.runs[rows])
 
 
 def _asked(table: Table, patterns: tuple[str, ...]) -> list[str]:
@@ -91,13 +92,20 @@ def tags_of(table: Table, named: ColumnSettings) -> list[str]:
     labels = [name for name in table.columns if names.is_label(table.title(name))] + _asked(table, named.episode)
     free = [name for name in taken.free(table) if name not in labels]
     repeating = [name for name in free if table.width(name) == 1 and _repeats(table, name)]
-    if found := [name for name in repeating if names.TAG.fullmatch(table.bare(name))]:
+    keys = pd.DataFrame({name: table.columns[name] for name in (clock, *labels) if table.width(name) == 1})
+    numbers = [name for name in free if not cells.is_text(table.columns[name]) and not names.QUALITY.fullmatch(name)]
+    likely = [name for name in repeating if names.TAG.fullmatch(table.bare(name))]
+    if found := [name for name in likely if _is_tag(table, name, keys, set(numbers) - set(likely))]:
         return found
     # Under any other name, a tag is text without which times would repeat, in a table that has no other signal.
-    keys = pd.DataFrame({name: table.columns[name] for name in (clock, *labels) if table.width(name) == 1})
-    if any(not cells.is_text(table.columns[name]) and not names.QUALITY.fullmatch(name) for name in free):
-        return []
-    return [name for name in repeating if _tells_apart(keys, table.columns[name])][:1]
+    return [] if numbers else [name for name in repeating if _tells_apart(keys, table.columns[name])][:1]
+
+
+def _is_tag(table: Table, name: str, keys: pd.DataFrame, signals: set[str]) -> bool:
+    """A `signal` of numbers may be one itself, and one `sensor` beside other signals only says where they are from."""
+    values = table.columns[name]
+    is_name = cells.is_text(values) or bool(re.search("(id|name)$", name))
+    return (is_name and (len(pd.unique(values.ravel())) > 1 or not signals)) or _tells_apart(keys, values)
 
 
 def _repeats(table: Table, name: str) -> bool:
@@ -115,7 +123,7 @@ def _by_tag(whole: Stream, tags: list[str], named: ColumnSettings) -> Iterator[S
         raise InputError(
             f"has its signals' names in {listed(table, tags)}. Name the one column of their values with --value."
         )
-    codes, titles = owners_of(table, tags)
+    codes, titles = owners_of(table, tags, "signal")
     assert codes is not None and titles is not None
     if len(titles) > MAX_WIDTH:
         raise InputError(
@@ -139,13 +147,15 @@ def _by_tag(whole: Stream, tags: list[str], named: ColumnSettings) -> Iterator[S
             raise InputError(f"has '{titles[code]}' in both {stated[0]!r} and {stated[1]!r}. Convert it to one unit.")
         own.units |= {name: stated[0]} if stated else {}
         runs[rows] = _runs(whole.times[rows]) * (not whole.episode)
-        yield whole._replace(table=own, times=whole.times[rows], runs=runs[rows])
-    yield _rest(whole._replace(runs=runs), rest, named)
+        yield replace(whole, table=own, times=whole.times[rows], runs=runs[rows])
+    yield _rest(replace(whole, runs=runs), rest, named)
 
 
 def _samples(values: Array, is_bad: Array, marks: set[str]) -> Array:
-    """One tag's text does not make another's numbers text."""
+    """One tag's text does not make another's numbers text. Among numbers, words such as I/O Timeout are blanks."""
     numbers = cells.parsed(np.where(is_bad, "", values), marks) if values.dtype == object else values
+    if numbers is None and not cells.is_text(values):
+        numbers = cells.parsed(np.where(is_bad | ~pd.Series(values).str.contains(r"\d"), "", values), marks)
     return values if numbers is None else np.where(is_bad, np.nan, numbers.T).T
 
 
@@ -163,7 +173,7 @@ def _rest(whole: Stream, columns: list[str], named: ColumnSettings) -> Stream:
     table, events = whole.table, np.zeros(len(whole.table), bool)
     for name in set(_flags(table, named)) & set(columns):
         events |= cells.marked(table.columns[name], name)
-    return whole.only(columns)._replace(events=events)
+    return replace(whole.only(columns), events=events)
 
 
 def _flags(table: Table, named: ColumnSettings) -> list[str]:

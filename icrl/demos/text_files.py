@@ -32,6 +32,8 @@ MAX_WORKBOOK_BYTES = 2**28  # unpacked
 CHUNK_CELLS = 2**21
 SPARE = 2  # columns past the header's, which show a row that has too many cells
 TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|avg|mean|summe|gesamt)\W*", re.IGNORECASE)
+WITH_COMMA = re.compile(r"[-+]?\d*,[\d,]*")
+OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^",;\t|]+$')
 HALF_A_NUMBER = re.compile(r"[-+.]|[-+]?[\d.]+e[-+]?", re.IGNORECASE)
 
 
@@ -53,15 +55,18 @@ PACKINGS: dict[str, Callable[[Path], Any]] = {
 
 
 class _Text(io.TextIOWrapper):
-    """Keeps what follows the last line end, which pandas does not tell."""
+    """Keeps what follows the last line end, which pandas does not tell, and closes a quotation that is open there."""
 
-    unfinished = ""
+    unfinished, is_in_quotes = "", False
 
     def read(self, size: int | None = -1) -> str:
         block = super().read(size)
         self.unfinished = (self.unfinished + block).rpartition("\n")[2]
         if len(self.unfinished) > MAX_LINE:
             raise InputError(f"has a line over the limit of {MAX_LINE:,} characters. Give one step a line.")
+        if not (block or self.is_in_quotes) and self.unfinished.count('"') % 2 and OPEN_QUOTE.search(self.unfinished):
+            self.is_in_quotes = True
+            return '"'
         return block
 
 
@@ -160,7 +165,7 @@ def _tables(text: _Text, header: Header, named: ColumnSettings, piece_cells: int
     # As numbers, the labels 1.1 and 1.10 would be one.
     asked = {*named.episode, *named.split, *named.tag, *(named.labels if isinstance(named, Bridging) else ())}
     labels = [at for at, title in enumerate(header.titles) if names.is_label(title) or _spellings(title) & asked]
-    has_commas = any(re.fullmatch(r"[-+]?\d*,[\d,]*", cell) for row in header.below for cell in row.cells)
+    has_commas = any(WITH_COMMA.fullmatch(cell) for row in header.below for cell in row.cells)
     chunks = pd.read_csv(
         text,
         sep=header.separator,
@@ -181,7 +186,7 @@ def _tables(text: _Text, header: Header, named: ColumnSettings, piece_cells: int
         assert frame is not None
         said = [f"Line {header.lines} has no numbers, and is taken as the columns' units."] * bool(header.units)
         if following is None:
-            frame = _without_footer(_finished(frame, text.unfinished, header, isinstance(named, Expected), said), said)
+            frame = _without_footer(_finished(frame, text, header, isinstance(named, Expected), said), said)
         if len(frame):
             yield _table(frame, header, labels, Table({}, warnings=said, first_row=first_row))
         first_row += len(frame)
@@ -206,11 +211,15 @@ def _trimmed(chunk: pd.DataFrame, header: Header, is_limited: bool) -> pd.DataFr
     return chunk.iloc[:, :count][is_filled.any(1)]
 
 
-def _finished(frame: pd.DataFrame, last_line: str, header: Header, keeps: bool, said: list[str]) -> pd.DataFrame:
+def _finished(frame: pd.DataFrame, text: _Text, header: Header, keeps: bool, said: list[str]) -> pd.DataFrame:
     """Without a last line that the logger did not finish. A monitor `keeps` the cells that are whole."""
-    for row in rows_of([last_line], header.separator):
+    for row in rows_of([text.unfinished], header.separator):
         usual = min((len(one.cells) for one in header.below if one.cells != row.cells), default=0)
-        if len(row.cells) < min(usual, len(header.titles)) or HALF_A_NUMBER.fullmatch(row.cells[-1]):
+        if (
+            len(row.cells) < min(usual, len(header.titles))
+            or HALF_A_NUMBER.fullmatch(row.cells[-1])
+            or text.is_in_quotes
+        ):
             lost, line = min(len(row.cells), len(header.titles)) - 1, frame.index[-1]
             if keeps and lost and not any(map(names.places_a_row, header.titles[lost:])):
                 said.append(f"Line {line} was not finished, so its last cell is unknown.")
@@ -226,7 +235,7 @@ def _without_footer(frame: pd.DataFrame, said: list[str]) -> pd.DataFrame:
     for _ in range(min(len(frame) - 1, MAX_TITLE_LINES)):
         last = frame.iloc[-1].dropna()
         start = str(last.iloc[0])
-        is_remark = len(last) == 1 < frame.iloc[:10].count(axis=1).median() - 1 and not VALUE.fullmatch(start)
+        is_remark = len(last) == 1 and not VALUE.fullmatch(start) and frame.iloc[:10].count(axis=1).median() > 2
         if not (TOTAL.fullmatch(start) or is_remark) or (frame[last.index[0]] == last.iloc[0]).sum() > 1:
             break
         said.append(f"Line {frame.index[-1]} is a total or a remark, and is left out.")
@@ -237,10 +246,11 @@ def _without_footer(frame: pd.DataFrame, said: list[str]) -> pd.DataFrame:
 def _table(frame: pd.DataFrame, header: Header, labels: list[int], table: Table) -> Table:
     table.lines = frame.index.to_numpy()
     for at, title in _titles(header.titles, frame.count().tolist()).items():
-        column, marks = frame.pop(at), set[str]()
+        column, marks = frame[at], set[str]()
         if column.dtype.kind in "biuf":
             values = column.to_numpy()
-            marks.update(["point"] * bool(np.nansum(np.abs(np.modf(values.astype(float))[0]))))
+            if np.nansum(np.abs(np.modf(values.astype(float))[0])):
+                marks.add("point")
         elif at in labels or (values := cells.parsed(column, marks)) is None:
             values = cells.as_text(column)
         table.marks[name := table.add(title, values)] = marks

@@ -14,6 +14,7 @@ from icrl.core.types import Array
 from icrl.language.backends import Backend, Value
 
 MICROSECONDS = 1e6
+MANY_STRETCHES, SHORT_STRETCH = 200, 32  # between the resets of a sum, and the rows of one
 
 
 class Past(Protocol):
@@ -103,6 +104,12 @@ class WholeEpisodes:
             faded = accumulate(pairs, lambda s, pair: pair[0] * s + pair[1] if pair[0] else pair[1], initial=0.0)
             return np.array(list(faded)[1:])
         stretches = np.flatnonzero(np.diff(keep, append=0)).reshape(-1, 2)
+        if len(stretches) > MANY_STRETCHES:  # the short ones then advance together, a row at a time
+            is_short = stretches[:, 1] - stretches[:, 0] < SHORT_STRETCH
+            (rows, lasts), stretches = stretches[is_short].T, stretches[~is_short]
+            while len(rows):
+                sums[rows + 1] += sums[rows]
+                rows, lasts = rows[rows + 1 < lasts] + 1, lasts[rows + 1 < lasts]
         for first, last in stretches.tolist():
             np.cumsum(sums[first : last + 1], out=sums[first : last + 1])
         return sums

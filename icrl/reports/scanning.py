@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import joblib
@@ -22,6 +23,7 @@ from icrl.demos.data import Demos
 from icrl.demos.folders import Recording
 from icrl.demos.minari_sets import dataset_id
 from icrl.demos.pieces import Joint, Piece, pieces_of
+from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
 from icrl.guards.events import Events
 from icrl.guards.findings import UNKNOWN, Episode, Excerpt, Findings, Job, Range, Stretch, worst_of
@@ -64,10 +66,11 @@ def _workers(threads: int | None, address: str | None) -> Iterator[tuple[Submit,
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise InputError(f"bad value {threads!r} for 'threads'. Give a whole number of at least 1.")
     if address is None:
-        pool = ThreadPoolExecutor(count := threads or joblib.cpu_count())
+        pool, stop = ThreadPoolExecutor(count := threads or joblib.cpu_count()), Event()
         try:
-            yield pool.submit, count
+            yield partial(pool.submit, stop=stop), count
         finally:
+            stop.set()  # after Ctrl-C, no thread reads a long file to its end
             pool.shutdown(wait=False, cancel_futures=True)
         return
     require("ray", "ray")
@@ -108,11 +111,12 @@ def _goes_on(before: Findings, found: Findings, job: Job) -> bool:
     return found.opening is not None and Joint.GOES_ON in before.joints(found.opening, job.expected, False).values()
 
 
-def _judged(job: Job, number: int, source: Source) -> Findings:
-    return Findings(number).read(job, pieces_of(source, job.expected))
+def _judged(job: Job, number: int, source: Source, stop: Event | None = None) -> Findings:
+    pieces = takewhile(lambda _: not (stop and stop.is_set()), pieces_of(source, job.expected))
+    return Findings(number).read(job, pieces)
 
 
-def _read(job: Job, _: int, recording: Recording) -> Piece | None:
+def _read(job: Job, _: int, recording: Recording, stop: Event | None = None) -> Piece | None:
     """None where it must be read in its turn, since it is long or has a fault."""
     try:
         piece = next(pieces_of(recording, job.expected))
@@ -129,6 +133,7 @@ class _Report:
     ) -> None:
         self.recordings, self._job, self._log, self._skipped, self._aside = recordings, job, log, skipped, aside
         self._stretches, self._ranges, self._units = list[Stretch](), dict[str, Range](), dict[str, str]()
+        self._has_plain = any(folders.is_plain(one[0]) for one in recordings)
         self._said, self._errors = dict[str, list[Path]](), dict[int, InputError]()
         self._counts, self._labels, self._are_shared = list[int](), set[Any](), False
         self._episodes, self._steps, self._rule, self._charted = 0, 0, "", list[Stretch]()
@@ -139,7 +144,8 @@ class _Report:
         except InputError as error:
             found = Findings(found.recording, error=error)
         place = place_of(self.recordings[found.recording]) if self.recordings else Path("the log")
-        if found.error and place in self._aside and not found.steps:
+        is_other = isinstance(found.error, NotARecordingError) and not folders.is_plain(place) and self._has_plain
+        if found.error and not found.steps and (is_other or place in self._aside):
             self._skipped.append(place)
         elif found.error:
             self._errors[found.recording] = blamed(place, found.error) if self._log else found.error

@@ -1,0 +1,70 @@
+"""The moments at which several streams have samples, and which sample of each holds at any of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from icrl.core.errors import InputError
+from icrl.core.types import Array
+from icrl.demos import cells, clocks
+from icrl.demos.episodes import owners_of
+from icrl.demos.streams import Stream
+
+STALE = 3  # of a signal's own long ticks
+
+
+class Moments:
+    """They are numbered in the order of episodes and times. `max_age` is how long a sample holds, if the user says."""
+
+    def __init__(self, streams: Sequence[Stream], max_age: float | None) -> None:
+        if len({one.runs.max() for one in streams}) > 1:
+            raise InputError("has signals whose clocks restart unequally often. Label the episodes for --episode.")
+        samples = pd.concat(map(_samples, streams), ignore_index=True)
+        samples["episode"] = pd.factorize(samples["episode"])[0]
+        numbers = samples.groupby(["episode", "time", "repeat"]).ngroup().to_numpy()
+        self.sources = np.unique(numbers, return_index=True)[1]  # a sample of each, among all streams' end to end
+        self._episodes, self._times = (samples[name].to_numpy()[self.sources] for name in ("episode", "time"))
+        starts = np.cumsum([len(one.times) for one in streams])[:-1]
+        self.of = dict(zip(streams, np.split(numbers, starts), strict=True))  # the moment of each row
+        self._max_age = max_age
+
+    def latest(self, stream: Stream, moments: Array) -> Array:
+        """The stream's row that holds at each of these, or -1."""
+        own = self.of[stream]
+        # Of one moment's rows, that with a mark comes last.
+        order = np.argsort(own) if stream.events is None else np.lexsort((stream.events, own))
+        places = np.searchsorted(own[order], moments, side="right") - 1
+        rows = order[places]
+        holds = (places >= 0) & (self._episodes[own[rows]] == self._episodes[moments])
+        is_label = all(cells.is_text(stream.table.columns[name]) for name in stream.signals)
+        if not is_label:  # which holds until the next
+            holds &= self._times[moments] - self._times[own[rows]] <= self._longest_age(stream)
+        return np.where(holds, rows, -1)
+
+    def missed(self, stream: Stream, moments: Array) -> Array:
+        """The moments of its samples that hold at none of these."""
+        own = self.of[stream]
+        return own[~np.isin(np.arange(len(own)), self.latest(stream, moments))]
+
+    def without(self, stream: Stream) -> Array:
+        """The moments at which the log goes on while it is stale. It may begin a little later than the others."""
+        every, own = np.arange(len(self._times)), self.of[stream]
+        begins = np.full(self._episodes.max() + 1, np.inf)
+        np.minimum.at(begins, self._episodes[own], self._times[own])
+        wait = begins[self._episodes] - self._times
+        is_about_to_begin = (wait >= 0) & (wait <= self._longest_age(stream))
+        return every[(self.latest(stream, every) < 0) & ~is_about_to_begin]
+
+    def _longest_age(self, stream: Stream) -> float:
+        """A single sample shows no rate, and holds for its own moment alone."""
+        own = np.sort(self.of[stream])
+        ticks = np.diff(self._times[own])[np.diff(self._episodes[own]) == 0]
+        return (self._max_age or np.nan_to_num(STALE * clocks.long_tick(ticks))) * (1 + 1e-9)
+
+
+def _samples(stream: Stream) -> pd.DataFrame:
+    """A coarse clock gives several samples one time, and `repeat` keeps them apart."""
+    owners, labels = owners_of(stream.table, stream.episode)
+    samples = pd.DataFrame({"episode": stream.runs if labels is None else labels[owners], "time": stream.times})
+    return samples.assign(repeat=samples.groupby(["episode", "time"]).cumcount() if stream.events is None else 0)
