@@ -128,6 +128,16 @@ def test_from_logs_to_the_monitor(reader):
     assert Path("events.html").exists()
 
 
+def test_log_formats(reader):
+    pytest.importorskip("rosbags")
+    from test_formats import WRITERS, drive
+
+    WRITERS["ros1"](Path(), drive(seed=0)).rename("drive.bag")
+    Path("van.rule").write_text("van_speed <= 20")
+    reader("log-formats.md")
+    assert icrl.monitor("van.rule", "drive.bag")[0]["value"] > 20
+
+
 def test_the_language(reader):
     [example] = re.findall(r"```text\n(.*?)```", (ROOT / "docs" / "rules.md").read_text(), re.DOTALL)
     assert len(parse_rule(example).terms) == 6
