@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import os
 import sqlite3
 import struct
 import subprocess
 import sys
+import threading
 import warnings
 from contextlib import closing
 from types import SimpleNamespace
@@ -28,7 +30,9 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 import icrl
 from icrl.core import errors
 from icrl.core.errors import InputError, InputWarning
-from icrl.demos.formats import limits, reader_for
+from icrl.demos import data as demos_data
+from icrl.demos.formats import format_of, limits, read_here, worker
+from icrl.demos.refusals import blame
 
 pytestmark = pytest.mark.filterwarnings("error::icrl.core.errors.InputWarning")
 
@@ -62,7 +66,15 @@ def messages(van):
 
 
 def read(path):
-    return reader_for(path)(path)
+    """A frame for each clock. The file is read in this process, in which a test may lower the limits."""
+    with blame(path):
+        tables = read_here(format_of(path), path)
+    for warning in tables[0].warnings:
+        warnings.warn(warning, InputWarning, stacklevel=1)
+    frames = [pd.DataFrame(table.columns).rename(columns=table.titles) for table in tables]
+    for frame, table in zip(frames, tables, strict=True):
+        frame.attrs = {"units": table.units, "actions": list(table.known.get("action", ()))}
+    return frames
 
 
 def ros_store(is_ros1=False):
@@ -312,7 +324,7 @@ def test_every_format_gives_back_its_signals_and_the_same_events(tmp_path, kind)
 
 
 @pytest.mark.parametrize("kind", FILES)
-def test_a_broken_file_is_refused_by_name(tmp_path, capsys, kind):
+def test_a_broken_file_is_refused_by_name(tmp_path, capfd, kind):
     path = WRITERS[kind](tmp_path, drive(0))
     whole = path.read_bytes()
     path = path.rename(path.with_name(path.name.upper()))
@@ -323,26 +335,26 @@ def test_a_broken_file_is_refused_by_name(tmp_path, capsys, kind):
     for content, cause in ((b"", "is empty"), (noise, "damaged"), (cut, "truncated")):
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause) as refusal:
-            read(path)
+            icrl.load_demos(path)
         assert str(refusal.value).startswith(f"{path}: ") and str(refusal.value).isprintable()
-    assert not capsys.readouterr().out
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("kind", [*FILES, "lerobot"])
 def test_too_many_values_are_refused(tmp_path, monkeypatch, kind):
     path = WRITERS[kind](tmp_path, drive(0, steps=20))
-    monkeypatch.setattr(limits, "MAX_VALUES", 50)
-    with pytest.raises(InputError, match="more than the limit of 50 values"):
+    monkeypatch.setattr(demos_data, "MAX_VALUES", 50)
+    with pytest.raises(InputError, match="more than the limit of 50 numbers"):
         read(path)
 
 
-@pytest.mark.parametrize("kind", ["mcap-json", "mdf4-packed", "mat7", "jsonl-packed", "lerobot"])
+@pytest.mark.parametrize("kind", ["mdf4-packed", "jsonl-packed", "lerobot"])
 def test_what_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, kind):
     van = drive(0, steps=300)
     van.speed[:], van.wheel[:] = 1, 1
     path = WRITERS[kind](tmp_path, van)
-    for limit in ("MAX_BYTES", "MAX_JSON_BYTES"):
-        monkeypatch.setattr(limits, limit, 4000)
+    monkeypatch.setattr(demos_data, "MAX_BYTES", 4000)
+    monkeypatch.setattr(limits, "MAX_JSON_BYTES", 4000)
     with pytest.raises(InputError, match="unpacks to more than the limit of 4,000 bytes"):
         read(path)
 
@@ -350,9 +362,24 @@ def test_what_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, kind):
 @pytest.mark.parametrize("name", ["a.ulg", "a.mat", "a.json"])
 def test_an_oversized_file_is_refused_unread(tmp_path, name):
     with (tmp_path / name).open("wb") as file:
-        file.truncate(limits.MAX_BYTES + 1)
+        file.truncate(demos_data.MAX_BYTES + 1)
     with pytest.raises(InputError, match="larger than the limit"):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("misread", "cause"),
+    [
+        (lambda path: os.abort(), "its library crashed"),
+        (lambda path: threading.Event().wait(), "takes over the limit"),
+        *[(lambda path: np.empty(2**32, np.uint8).size, "unpacks to more than")] * (sys.platform == "linux"),
+    ],
+)
+def test_a_library_that_crashes_stalls_or_swells_costs_only_its_file(tmp_path, monkeypatch, misread, cause):
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=cause):
+        patch.setattr(worker, "SECONDS", 0.1 if "takes" in cause else worker.SECONDS)
+        worker.read_apart(misread, tmp_path)
+    assert worker.read_apart(os.fspath, tmp_path) == str(tmp_path)
 
 
 def test_deep_nesting_is_refused(tmp_path):
@@ -381,12 +408,12 @@ def test_only_these_formats_are_claimed(tmp_path):
     (tmp_path / "metadata.yaml").write_text("driver: Ann\n")
     (tmp_path / "a.csv").touch()
     for name in ("", "a.csv", "a.csv.gz", "a.npz", "json"):
-        assert reader_for(tmp_path / name) is None
+        assert format_of(tmp_path / name) is None
 
 
 def test_claiming_a_file_imports_no_library():
     script = (
-        "import sys, pathlib; from icrl.demos.formats import reader_for; assert reader_for(pathlib.Path('a.mf4'));"
+        "import sys, pathlib; from icrl.demos.formats import format_of; assert format_of(pathlib.Path('a.mf4'));"
         "print(*{'pandas', 'scipy', 'asammdf', 'rosbags', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
@@ -523,7 +550,6 @@ def test_mdf_units_conversions_and_invalid_samples(tmp_path):
         {"name": "gap", "samples": raw, "invalidation_bits": np.array([False, True, False])},
         {"name": "gear", "samples": raw, "conversion": {"val_0": 0, "text_0": b"P", "val_1": 1, "text_1": b"D"}},
         {"name": "level", "samples": raw, "conversion": named},
-        {"name": "drag", "samples": raw, "conversion": {"formula": "pow(X, 2) / 5"}},
         {"name": "note", "samples": np.array([one.encode("utf-16-le") for one in "aéb"]), "encoding": "utf-16-le"},
     ]
     path = write_mdf(tmp_path / "a.mf4", group)
@@ -533,7 +559,6 @@ def test_mdf_units_conversions_and_invalid_samples(tmp_path):
         "gap": [0, None, 255],
         "gear": [0, 1, 255],
         "level": [0, 0.5, None],
-        "drag": [0, 0.2, 13005],
         "note": ["a", "é", "b"],
     }
 
@@ -565,7 +590,7 @@ def test_an_mdf_formula_runs_no_code(tmp_path, monkeypatch, version):
     formulas += [{"val_0": 9, "text_0": b"off", "default_addr": formulas[0]}] if version == "4.10" else []
     group = [{"name": f"v{at}", "samples": np.arange(2), "conversion": one} for at, one in enumerate(formulas)]
     path = write_mdf(tmp_path / "a.mf4", group, version=version)
-    with pytest.warns(InputWarning, match="formulas are more than arithmetic"):
+    with pytest.warns(InputWarning, match="conversions are formulas"):
         assert list(columns_of(path).values()) == [[None, None]] * len(formulas)
     assert not (tmp_path / "ran").exists()
 
@@ -618,7 +643,7 @@ def test_a_mat_file_opens_no_other_file(tmp_path):
     path = as_mat_hdf5(tmp_path, drive(0))
     with h5py.File(path, "a") as file:
         file["other"] = h5py.ExternalLink(tmp_path / "other.h5", "/speed")
-    with pytest.raises(InputError, match="'other' as a link"):
+    with pytest.raises(InputError, match="'other' lies in another file"):
         read(path)
 
 
@@ -698,7 +723,7 @@ def test_a_damaged_lerobot_file_is_named(tmp_path):
     folder = as_lerobot(tmp_path, drive(0))
     (file,) = folder.rglob("*.parquet")
     file.write_bytes(file.read_bytes()[:-20])
-    with pytest.raises(InputError, match=r"damaged.*chunk-000/episode_000000\.parquet"):
+    with pytest.raises(InputError, match=r"chunk-000/episode_000000\.parquet.*damaged"):
         read(folder)
     file.unlink()
     with pytest.raises(InputError, match="has no Parquet files"):

@@ -28,12 +28,14 @@ def counted(lengths: Array) -> Array:
 
 def check_count(values: int) -> None:
     if values > MAX_VALUES:
-        raise InputError(f"holds more than the limit of {MAX_VALUES:,} numbers. Use fewer episodes.")
+        raise InputError(f"holds more than the limit of {MAX_VALUES:,} numbers. Use fewer episodes or signals.")
 
 
 def check_bytes(size: int, limit: int | None = None) -> None:
     if size > (limit or MAX_BYTES):
-        raise InputError(f"unpacks to more than the limit of {limit or MAX_BYTES:,} bytes. Use fewer episodes.")
+        raise InputError(
+            f"unpacks to more than the limit of {limit or MAX_BYTES:,} bytes. Use fewer episodes or signals."
+        )
 
 
 @dataclass

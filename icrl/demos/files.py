@@ -12,8 +12,9 @@ from icrl.core.files import make_folder, write_whole
 from icrl.core.spaces import Spaces
 from icrl.core.types import Task
 from icrl.demos import folders, minari_sets, stored
-from icrl.demos.contents import Content, blame, content_of, place_of, signature_of
+from icrl.demos.contents import Content, content_of, place_of, signature_of
 from icrl.demos.data import MAX_BYTES, Demos, Reading, check_count
+from icrl.demos.refusals import blame
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
 from icrl.settings.schema import ColumnSettings

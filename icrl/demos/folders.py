@@ -20,7 +20,7 @@ Signature = frozenset[str] | None  # the signals of a table that has a clock
 
 def is_whole(path: Path) -> bool:
     """Whether it is one recording, and no folder of them."""
-    return minari_sets.is_minari(path) or not path.is_dir() or formats.reader_for(path) is not None
+    return minari_sets.is_minari(path) or not path.is_dir() or formats.format_of(path) is not None
 
 
 def files_in(path: Path) -> tuple[list[Path], list[Path]]:
@@ -48,8 +48,14 @@ def files_in(path: Path) -> tuple[list[Path], list[Path]]:
 def _is_known(file: Path) -> bool:
     """Only text is read packed."""
     suffix, inner = file.suffix.lower(), Path(file.stem).suffix.lower()
-    is_table = suffix in SUFFIXES and (suffix not in PACKED or inner in (*TEXTS, ".txt", ".dat", ""))
-    return formats.reader_for(file) is not None or (is_table and not file.is_dir())
+    is_read = suffix in SUFFIXES and (suffix not in PACKED or inner in (*TEXTS, ".txt", ".dat", ""))
+    return formats.format_of(file) is not None or (is_read and not file.is_dir())
+
+
+def is_table(file: Path) -> bool:
+    """Whether it is text, Parquet or a workbook."""
+    is_other = file.suffix.lower() in (".npz", *PICKLES, *HDF5) or minari_sets.is_minari(file)
+    return not (is_other or formats.format_of(file))
 
 
 def is_plain(file: Path) -> bool:

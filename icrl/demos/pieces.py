@@ -11,11 +11,11 @@ import numpy as np
 from icrl.core.types import Array
 from icrl.demos import arrays, cells, clocks, dates, names
 from icrl.demos.columns import NONE
-from icrl.demos.contents import Content, content_of, contents_of
+from icrl.demos.contents import Content, content_of, tables_in
 from icrl.demos.data import Demos, plain_labels
 from icrl.demos.episodes import is_marked, step_times
 from icrl.demos.expected import BY_FILE, Expected
-from icrl.demos.folders import Recording
+from icrl.demos.folders import Recording, is_table
 from icrl.demos.holding import on_one_clock
 from icrl.demos.signals import Signals, needed_columns, signals_of
 from icrl.demos.streams import tags_of
@@ -60,23 +60,22 @@ class Piece(NamedTuple):
     seam: Seam
     named: Expected  # how the file's later pieces are to be read
     warnings: list[str]
-    is_cut_short: bool = False  # whether the file goes on
+    is_cut_short: bool  # whether the file goes on
 
 
 def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
-    if isinstance(source, Demos) or len(source) > 1:
-        yield _piece(_table(source if isinstance(source, Demos) else content_of(source, expected), expected), expected)
+    if isinstance(source, Demos):
+        yield _piece(arrays.as_table(source), expected)
         return
-    contents = pairwise(chain(contents_of(source[0], expected, PIECE_CELLS), [None]))
-    first, following = next(contents)
-    assert first is not None
-    if following is None or _must_be_whole(first, expected):
-        yield _piece(_table(first if following is None else content_of(source, expected), expected), expected)
-        return
-    yield (opening := _piece(_table(first, expected), expected)._replace(is_cut_short=True))
-    for content, following in contents:
-        assert isinstance(content, dict)
-        yield _piece(content[""], opening.named)._replace(is_cut_short=following is not None)
+    if len(source) == 1 and is_table(source[0]):
+        tables = pairwise(chain(tables_in(source[0], expected, PIECE_CELLS), [None]))
+        table, following = next(tables)
+        assert table is not None
+        if following is None or not _must_be_whole(table, expected):
+            yield (opening := _piece(_table({"": table}, expected), expected, following is not None))
+            yield from (_piece(table, opening.named, following is not None) for table, following in tables if table)
+            return
+    yield _piece(_table(content_of(source, expected), expected), expected)
 
 
 def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, in_one_file: bool) -> Joint:
@@ -96,12 +95,10 @@ def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, in_o
     return Joint.GOES_ON
 
 
-def _must_be_whole(content: Content, expected: Expected) -> bool:
+def _must_be_whole(table: Table, expected: Expected) -> bool:
     """Whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
-    assert not isinstance(content, Demos)
-    table = content[""]
     named = expected.for_table(table)
-    if tags_of(table, named) or _table(content, expected) is not table:
+    if tags_of(table, named) or _table({"": table}, expected) is not table:
         return True
     signals = signals_of(table.only(table.columns), named)
     order, ends = signals.rows.order, signals.rows.last[:-1]
@@ -118,7 +115,7 @@ def _table(content: Content, expected: Expected) -> Table:
     return on_one_clock(content, named, partial(needed_columns, expected=expected))
 
 
-def _piece(table: Table, expected: Expected) -> Piece:
+def _piece(table: Table, expected: Expected, is_cut_short: bool = False) -> Piece:
     named = expected.for_table(table)
     signals = signals_of(table, named)
     rows, roles, values = signals.rows, signals.roles, signals.values
@@ -145,9 +142,8 @@ def _piece(table: Table, expected: Expected) -> Piece:
     log = Demos(next(inputs), next(inputs), lengths, None, seen, done, own, times, {}, signals.units, unit)
     settled: dict[str, Any] = {role: tuple(getattr(roles, role)) or NONE for role in ("episode", "step", "time")}
     settled |= {"date_order": named.date_order or table.date_order, "is_shifted": signals.is_shifted}
-    return Piece(
-        log, stamps, timeless, resumed, rows.labels is not None, seam, named.model_copy(update=settled), table.warnings
-    )
+    later = named.model_copy(update=settled)
+    return Piece(log, stamps, timeless, resumed, rows.labels is not None, seam, later, table.warnings, is_cut_short)
 
 
 def _with_closing_rows(table: Table, signals: Signals, ends: Array) -> dict[str, Array]:

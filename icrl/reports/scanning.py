@@ -18,11 +18,12 @@ from icrl.core.errors import InputError, require
 from icrl.core.types import Metrics
 from icrl.core.waiting import waiting
 from icrl.demos import files, folders
-from icrl.demos.contents import blamed, place_of, signature_of
+from icrl.demos.contents import place_of, signature_of
 from icrl.demos.data import Demos
 from icrl.demos.folders import Recording
 from icrl.demos.minari_sets import dataset_id
 from icrl.demos.pieces import Joint, Piece, pieces_of
+from icrl.demos.refusals import blamed
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
 from icrl.guards.events import Events

@@ -1,16 +1,14 @@
 """The log formats of robots, vehicles and labs. Each is parsed by its own library, which is imported on first use."""
 
-import warnings
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from icrl.core.errors import InputError, InputWarning, require
-
-if TYPE_CHECKING:
-    import pandas as pd
+from icrl.core.errors import InputError, require
+from icrl.demos.formats.recording import Recording
+from icrl.demos.refusals import naming_damage
+from icrl.demos.table import Table
 
 
 class Format(NamedTuple):
@@ -19,9 +17,10 @@ class Format(NamedTuple):
     needs: tuple[str, ...] = ()
     extra: str = ""
     repair: str = "Copy or save it again."
+    is_apart: bool = True  # whether it is read in a process of its own
 
 
-LEROBOT = Format("LeRobot data set", "lerobot")
+LEROBOT = Format("LeRobot data set", "lerobot", is_apart=False)
 ROS_BAG = Format("ROS bag", "ros_bags", ("rosbags",), "ros", "Copy it again, or reindex it with ROS's tools.")
 MCAP = Format(
     "MCAP file", "mcap_files", ("mcap", "mcap_protobuf", "rosbags"), "ros", "Copy it again, or run `mcap recover`."
@@ -33,7 +32,7 @@ BY_SUFFIX = {
     **dict.fromkeys((".mf4", ".mdf"), Format("MDF file", "mdf", ("asammdf",), "mdf")),
     ".mat": Format("MATLAB file", "matlab"),
     **{
-        suffix + packing: Format("JSON file", "json_records")
+        suffix + packing: Format("JSON file", "json_records", is_apart=False)
         for suffix in (".json", ".jsonl", ".ndjson")
         for packing in ("", ".gz")
     },
@@ -41,17 +40,7 @@ BY_SUFFIX = {
 SUFFIXES = tuple(BY_SUFFIX)
 
 
-def reader_for(path: Path) -> "Callable[[Path], list[pd.DataFrame]] | None":
-    """The reader of this file or folder, or None where it has none of these formats.
-
-    A reader gives a frame for each clock, with the column `time` in seconds where the format has one. No other name
-    is in two frames. `attrs["units"]` maps a frame's columns to their units, and `attrs["actions"]` lists its actions.
-    """
-    found = _format_of(path)
-    return None if found is None else partial(_read, found)
-
-
-def _format_of(path: Path) -> Format | None:
+def format_of(path: Path) -> Format | None:
     if not path.is_dir():
         return next((found for suffix, found in BY_SUFFIX.items() if path.name.lower().endswith(suffix)), None)
     if (path / "meta" / "info.json").is_file() and (path / "data").is_dir():
@@ -62,25 +51,19 @@ def _format_of(path: Path) -> Format | None:
     return None
 
 
-def _read(kind: Format, path: Path) -> "list[pd.DataFrame]":
-    from icrl.demos.formats.recording import Recording
+def read(kind: Format, path: Path) -> list[Table]:
+    """A table for each clock, with the column `time` in seconds where the format has one."""
+    from icrl.demos.formats.worker import read_apart
 
+    return read_apart(partial(read_here, kind), path) if kind.is_apart else read_here(kind, path)
+
+
+def read_here(kind: Format, path: Path) -> list[Table]:
+    for package in kind.needs:
+        require(package, kind.extra)
+    if path.is_file() and not path.stat().st_size:
+        raise InputError("is empty. Copy or record it again.")
     recording = Recording()
-    try:
-        for package in kind.needs:
-            require(package, kind.extra)
-        if path.is_file() and not path.stat().st_size:
-            raise InputError("is empty. Copy or record it again.")
+    with naming_damage(kind.title, kind.repair):
         import_module(f"{__name__}.{kind.module}").read(path, recording)
-        frames = recording.frames()
-    except InputError as error:
-        raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{path}: cannot be read ({error}). Check the path and its permissions.") from None
-    except Exception as error:  # each library raises its own
-        # Some quote the file at length, with its control characters.
-        cause = f"{type(error).__name__}: {repr(str(error)[:200])[1:-1]}"
-        raise InputError(f"{path}: is truncated or damaged, or is no {kind.title} ({cause}). {kind.repair}") from None
-    for warning in recording.warnings():
-        warnings.warn(f"{path}: {warning}", InputWarning, stacklevel=2)
-    return frames
+        return recording.tables()

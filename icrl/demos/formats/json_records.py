@@ -11,9 +11,11 @@ from typing import Any
 from icrl.core.errors import InputError
 from icrl.core.files import check_size
 from icrl.core.spaces import MAX_WIDTH
+from icrl.demos.data import check_bytes
 from icrl.demos.formats import limits
 from icrl.demos.formats.recording import Recording
 from icrl.demos.formats.records import Records
+from icrl.demos.table import NotARecordingError
 
 NOT_SPACE = re.compile(r"\S")
 SHAPES = "Give an array of objects, or an object on each line."
@@ -23,14 +25,15 @@ def read(path: Path, recording: Recording) -> None:
     check_size(path, limits.MAX_JSON_BYTES)
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(limits.MAX_JSON_BYTES + 1)
-    limits.check_unpacked(len(content), limits.MAX_JSON_BYTES)
+    check_bytes(len(content), limits.MAX_JSON_BYTES)
     documents = _documents(content.decode("utf-8-sig"), recording)
     first = list(islice(documents, 2))
     is_one_document = len(first) == 1 and (isinstance(first[0], list) or ".json" in map(str.lower, path.suffixes))
     records = Records(MAX_WIDTH)
     for record in _rows(first[0], recording) if is_one_document else chain(first, documents):
         if not isinstance(record, dict):
-            raise InputError(f"holds no records: entry {records.rows + 1} is no object. {SHAPES}")
+            refusal = InputError if records.rows else NotARecordingError
+            raise refusal(f"holds no records: entry {records.rows + 1} is no object. {SHAPES}")
         records.append(record)
     # Keys keep their spelling, as a table's titles do, since they may state a unit.
     recording.add(None, records.signals((), recording))
@@ -66,5 +69,5 @@ def _rows(document: Any, recording: Recording) -> Iterable[Any]:
             recording.leave_out(key, "as no part of the records")
         return lists[tables[0]]
     if len(lists) < len(entries) or len(set(map(len, lists.values()))) != 1:
-        raise InputError(f"holds no records, nor only arrays of one length. {SHAPES}")
+        raise NotARecordingError(f"holds no records, nor only arrays of one length. {SHAPES}")
     return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))

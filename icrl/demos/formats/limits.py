@@ -2,27 +2,15 @@
 
 from icrl.core.errors import InputError
 
-MAX_VALUES = 2**26
-MAX_BYTES = 2**30  # of what is held in memory at once
 MAX_JSON_BYTES = 2**28  # parsed JSON takes several times its size
 MAX_COLUMNS = 2**16
 MAX_DEPTH = 16
 MAX_ARRAY = 256  # A longer array in a bus's message is bulk, such as a scan or a map.
 
 
-def check_values(count: int) -> None:
-    if count > MAX_VALUES:
-        raise InputError(f"holds more than the limit of {MAX_VALUES:,} values. Split it, or keep fewer signals.")
-
-
 def check_columns(count: int) -> None:
     if count > MAX_COLUMNS:
         raise InputError(f"has more than the limit of {MAX_COLUMNS:,} fields. Keep fewer signals.")
-
-
-def check_unpacked(size: int, limit: int) -> None:
-    if size > limit:
-        raise InputError(f"unpacks to more than the limit of {limit:,} bytes. Split it.")
 
 
 def check_depth(depth: int) -> None:

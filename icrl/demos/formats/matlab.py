@@ -1,8 +1,5 @@
 """MATLAB's files: through SciPy, or through `mat-io` for v7.3 and for objects such as tables."""
 
-import struct
-import warnings
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,17 +13,18 @@ from icrl.core.errors import InputError, require
 from icrl.core.files import check_size
 from icrl.core.spaces import MAX_WIDTH
 from icrl.core.types import Array
+from icrl.demos.binary_files import datasets
+from icrl.demos.data import MAX_BYTES, check_count
 from icrl.demos.formats import limits
 from icrl.demos.formats.recording import Recording, Signal, spread
 
 Field = tuple[str, ...]  # a variable's name, and those of the fields that lead to an array
 
 CLOCKS = ("time", "tout")  # as Simulink names them
-COMPRESSED = 15  # the type of a packed variable in a v5 file
 
 
 def read(path: Path, recording: Recording) -> None:
-    check_size(path, limits.MAX_BYTES)
+    check_size(path, MAX_BYTES)
     arrays = dict(found for name, value in _load(path).items() for found in _arrays((name,), value, recording))
     clocks = {field[:-1]: field for field, values in arrays.items() if _is_clock(field, values)}
     groups: dict[Field | None, dict[Field, Array]] = {}
@@ -122,7 +120,7 @@ def _joined(cells: Array) -> Array | None:
     # A few long vectors are whole runs, and no rows.
     if filled[0].size > len(items) or any(item.dtype.kind not in "biuf" for item in filled):
         return None
-    limits.check_values(len(items) * filled[0].size)
+    check_count(len(items) * filled[0].size)
     return np.array([item if item.size else np.full(filled[0].size, np.nan) for item in items])
 
 
@@ -140,47 +138,14 @@ def _load(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         version = matlab.matfile_version(file)[0]
     if version == 2:
-        _check_hdf5(path)
+        with h5py.File(path) as content:  # v7.3 is HDF5, which can point into other files
+            check_count(sum(content[name].size for name in datasets(content)))
     else:
-        if version == 1:
-            _check_packed(path)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", 'Duplicate variable name "None"')  # SciPy's name for every object
-            variables = matlab.loadmat(path)
+        variables = matlab.loadmat(path)
     # The contents of objects lie in this part of a file, which SciPy does not parse.
     if version == 2 or "__function_workspace__" in variables:
         require("matio", "matlab")
         from matio import load_from_mat
-        from matio.utils.matclass import MatConvertWarning
 
-        with warnings.catch_warnings(action="ignore", category=MatConvertWarning):  # of how MATLAB displays times
-            variables = load_from_mat(path)
+        variables = load_from_mat(path)
     return {name: value for name, value in variables.items() if not name.startswith("__")}
-
-
-def _check_packed(path: Path) -> None:
-    """A v5 file does not say how large its packed variables are."""
-    with path.open("rb") as file:
-        tag = struct.Struct("<II" if file.read(128).endswith(b"IM") else ">II")
-        size = 0
-        while header := file.read(tag.size):
-            kind, length = tag.unpack(header)
-            if file.tell() + length > path.stat().st_size:
-                raise ValueError("a variable ends after the file does")
-            data, unpacker = file.read(length), zlib.decompressobj()
-            for start in range(0, length if kind == COMPRESSED else 0, 2**14):
-                size += len(unpacker.decompress(data[start : start + 2**14]))
-                limits.check_unpacked(size, limits.MAX_BYTES)
-
-
-def _check_hdf5(path: Path) -> None:
-    """A v7.3 file is HDF5, which can point into other files."""
-    with h5py.File(path) as file:
-        links: dict[str, Any] = {}
-        file.visititems_links(lambda name, link: links.update({name: link}))
-        count = 0
-        for name, link in links.items():
-            item = file[name] if isinstance(link, h5py.HardLink) else None
-            if item is None or (isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)):
-                raise InputError(f"has {name!r} as a link, which is not followed. Save it again from MATLAB.")
-            limits.check_values(count := count + getattr(item, "size", 0))

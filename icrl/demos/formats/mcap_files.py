@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mcap.reader import NonSeekingReader, SeekingReader
+from mcap.reader import NonSeekingReader
 from mcap.records import Channel, Schema
 from mcap_protobuf.decoder import DecoderFactory
 
-from icrl.demos.formats import limits, ros_messages
+from icrl.demos.data import MAX_BYTES
+from icrl.demos.formats import ros_messages
 from icrl.demos.formats.recording import Recording
 from icrl.demos.formats.topics import Topics, has_signals
 
@@ -17,13 +18,8 @@ from icrl.demos.formats.topics import Topics, has_signals
 def read(path: Path, recording: Recording) -> None:
     topics, decoders = Topics(), dict[int, ros_messages.Decoder | None]()
     with path.open("rb") as file:
-        if summary := SeekingReader(file).get_summary():
-            largest = max((chunk.uncompressed_size for chunk in summary.chunk_indexes), default=0)
-            limits.check_unpacked(largest, limits.MAX_BYTES)
-            limits.check_values(summary.statistics.message_count if summary.statistics else 0)
         # In the file's own order, only one chunk is in memory at a time.
-        file.seek(0)
-        reader = NonSeekingReader(file, validate_crcs=True, record_size_limit=limits.MAX_BYTES)
+        reader = NonSeekingReader(file, validate_crcs=True, record_size_limit=MAX_BYTES)
         for schema, channel, message in reader.iter_messages(log_time_order=False):
             if schema and not has_signals(schema.name):
                 continue

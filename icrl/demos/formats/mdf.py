@@ -1,40 +1,27 @@
 """ASAM MDF files of versions 3 and 4, through `asammdf`."""
 
-import ast
-import io
 import logging
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from asammdf import MDF
 from asammdf.blocks import v4_constants as v4
-from asammdf.blocks.mdf_v4 import MDF4
 
 from icrl.core.types import Array
+from icrl.demos.data import check_bytes, check_count
 from icrl.demos.formats import limits
 from icrl.demos.formats.recording import Recording, Signal, spread
 
-# `log` is missing, since versions of the standard differ on its base.
-NAMES = ("X", "X1", "abs", "sqrt", "exp", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "pow")
-SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Call, ast.Load, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub)
-MAX_FORMULA = 256
 DAMAGE = re.compile("conversion parsing error|outside the file size|incomplete block", re.IGNORECASE)
 BINARY = (v4.DATA_TYPE_BYTEARRAY, v4.DATA_TYPE_MIME_SAMPLE, v4.DATA_TYPE_MIME_STREAM)
-
-
-def _close_quietly(file: Any) -> None:
-    with suppress(AttributeError):
-        file.close()
-
-
-# The library's own finaliser prints a traceback for every file that it failed to open.
-MDF4.__del__ = _close_quietly
 
 
 def read(path: Path, recording: Recording) -> None:
@@ -44,7 +31,7 @@ def read(path: Path, recording: Recording) -> None:
                 _disarm(channel.conversion, channel.name, recording)
         wanted = {index: _channels(file, index, recording) for index in range(len(file.groups))}
         wanted = {index: channels for index, channels in wanted.items() if channels}
-        limits.check_values(sum(_cycles(file, index) * len(channels) for index, channels in wanted.items()))
+        check_count(sum(_cycles(file, index) * len(channels) for index, channels in wanted.items()))
         for index, channels in wanted.items():
             _check_data(file.groups[index], path.stat().st_size)
             found = file.select([(None, index, at) for at in channels], raw=True, copy_master=False)
@@ -56,22 +43,11 @@ def read(path: Path, recording: Recording) -> None:
 @contextmanager
 def _strictly() -> Iterator[None]:
     """The library only logs some damage, and reads on: without a channel, or with its raw values for physical ones."""
-    logger, said = logging.getLogger("asammdf"), list[logging.LogRecord]()
-    level = logger.level
-
-    def keep(record: logging.LogRecord) -> bool:
-        said.append(record)
-        return False  # so that it is not printed
-
+    logger, said = logging.getLogger("asammdf"), BufferingHandler(sys.maxsize)
+    logger.handlers, logger.propagate = [said], False  # only this reader's process is changed
     logger.setLevel(logging.WARNING)
-    logger.addFilter(keep)
-    try:
-        with redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        logger.removeFilter(keep)
-        logger.setLevel(level)
-    if damage := next(filter(None, (DAMAGE.search(record.getMessage()) for record in said)), None):
+    yield
+    if damage := next(filter(None, (DAMAGE.search(record.getMessage()) for record in said.buffer)), None):
         raise ValueError(damage[0])
 
 
@@ -80,33 +56,13 @@ def _cycles(file: Any, index: int) -> int:
 
 
 def _disarm(conversion: Any, name: str, recording: Recording, depth: int = 1) -> None:
-    """The library hands a conversion's formula to SymPy, which runs it as Python. So only arithmetic may reach it."""
+    """The library hands a conversion's formula to SymPy, which runs it as Python. So none may reach it."""
     limits.check_depth(depth)
-    if getattr(conversion, "formula", "") and not _is_arithmetic(conversion.formula):
+    if getattr(conversion, "formula", ""):
         conversion.formula = "X1 * NaN"
-        recording.note("Unknown, since their formulas are more than arithmetic", name)
+        recording.note("Unknown, since their conversions are formulas, which are not run", name)
     for inner in (getattr(conversion, "referenced_blocks", None) or {}).values():
         _disarm(inner, name, recording, depth + 1)
-
-
-def _is_arithmetic(formula: str) -> bool:
-    try:
-        nodes = list(ast.walk(ast.parse(formula.strip(), mode="eval"))) if len(formula) <= MAX_FORMULA else []
-    except (SyntaxError, ValueError):
-        return False
-    return bool(nodes) and all(map(_is_allowed, nodes))
-
-
-def _is_allowed(node: ast.AST) -> bool:
-    match node:
-        case ast.Constant(value=value):
-            return isinstance(value, int | float)
-        case ast.Name(id=name):
-            return name in NAMES
-        # A tower of whole powers would take for ever.
-        case ast.Call(func=ast.Name(id="pow"), args=[base, _]) | ast.BinOp(left=base, op=ast.Pow()):
-            return any(isinstance(part, ast.Name) and part.id in ("X", "X1") for part in ast.walk(base))
-    return isinstance(node, (*SYNTAX, ast.Pow))
 
 
 def _channels(file: Any, index: int, recording: Recording) -> list[int]:
@@ -145,7 +101,7 @@ def _check_data(group: Any, file_size: int) -> None:
     """The library would fill what is missing with whatever lies in memory."""
     blocks = list(group.get_data_blocks())
     size = sum(block.original_size for block in blocks)
-    limits.check_unpacked(size, limits.MAX_BYTES)
+    check_bytes(size)
     is_in_file = group.data_location == v4.LOCATION_ORIGINAL_FILE
     is_cut = is_in_file and any(block.address + block.compressed_size > file_size for block in blocks)
     if is_cut or size < group.channel_group.cycles_nr * group.channel_group.samples_byte_nr:
@@ -180,8 +136,6 @@ def _physical(found: Any, channel: Any) -> Array:
         return np.array([(one + bytes(3)).decode(encoding, "replace").partition("\0")[0] for one in raw], object)
     if found.conversion is None:
         return raw
-    if getattr(found.conversion, "formula", ""):
-        raw = raw.astype(float)  # whole numbers could overflow
     # A state, such as a gear, keeps its code. In a measurement, a named value such as "not available" is no number.
     if not found.unit and np.array_equal(found.conversion.convert(raw, ignore_value2text_conversions=True), raw):
         return raw

@@ -1,4 +1,4 @@
-"""What a reader finds in a log, and the frames with unique names that are made of it."""
+"""What a reader finds in a log, and the tables with unique names that are made of it."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,12 +6,12 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from icrl.core.errors import InputError
 from icrl.core.spaces import input_name
 from icrl.core.types import Array
+from icrl.demos.data import check_count
 from icrl.demos.formats import limits
+from icrl.demos.table import NotARecordingError, Table
 
 
 class Signal(NamedTuple):
@@ -34,12 +34,13 @@ class Recording:
         self._clocks: list[tuple[Array | None, list[Signal]]] = []
         self._notes: dict[str, list[str]] = {}
         self._values = 0
+        self.said: list[str] = []  # warnings that are whole sentences
 
     def add(self, time: Array | None, signals: Iterable[Signal]) -> None:
         """Signals that were sampled together, at these times in seconds."""
         kept = [signal for signal in signals if len(signal.values)]
         self._values += sum(len(signal.values) for signal in kept)
-        limits.check_values(self._values)
+        check_count(self._values)
         if kept:
             self._clocks.append((time, kept))
 
@@ -50,25 +51,29 @@ class Recording:
         self.note(f"Left out, {reason}", name)
 
     def warnings(self) -> list[str]:
-        found = []
+        found = list(self.said)
         for what, repeated in self._notes.items():
             names = list(dict.fromkeys(repeated))
             more = f" and {len(names) - 8} more" if len(names) > 8 else ""
             found.append(f"{what}: {', '.join(repr(name[:100]) for name in names[:8])}{more}.")
         return found
 
-    def frames(self) -> list[pd.DataFrame]:
+    def tables(self) -> list[Table]:
         if not self._clocks:
-            raise InputError(" ".join(["holds no signals.", *self.warnings(), "Check that it is the right file."]))
-        names, frames = iter(self._unique_names()), []
+            raise NotARecordingError(
+                " ".join(["holds no signals.", *self.warnings(), "Check that it is the right file."])
+            )
+        titles, tables = iter(self._unique_names()), []
         for time, signals in self._clocks:
-            named = {next(names): signal for signal in signals}
-            columns = {} if time is None else {"time": np.asarray(time, float)}
-            frame = pd.DataFrame(columns | {name: _native(signal.values) for name, signal in named.items()})
-            frame.attrs["units"] = {name: signal.unit for name, signal in named.items() if signal.unit}
-            frame.attrs["actions"] = [name for name, signal in named.items() if signal.is_action]
-            frames.append(frame)
-        return frames
+            tables.append(table := Table({} if time is None else {"time": np.asarray(time, float)}))
+            for signal in signals:
+                name = table.add(next(titles), _column(signal.values))
+                if signal.unit:
+                    table.units[name] = signal.unit
+                if signal.is_action:
+                    table.known.setdefault("action", {})[name] = name
+        tables[0].warnings = self.warnings()
+        return tables
 
     def _unique_names(self) -> list[str]:
         """Signals that share a name are all numbered, so that a rule cannot take one for the other."""
@@ -84,6 +89,8 @@ class Recording:
         return names
 
 
-def _native(values: Array) -> Array:
+def _column(values: Array) -> Array:
     """Flags become 0 and 1. Pandas cannot work on numbers in another byte order."""
+    if values.dtype == object:
+        return np.array([(text or "").strip() for text in values], object)
     return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from icrl.core.types import Array
+from icrl.demos.data import check_count
 from icrl.demos.formats import limits
 from icrl.demos.formats.recording import Recording, Signal
 
@@ -31,7 +32,7 @@ class Records:
             values.append(value)
         self.rows += 1
         limits.check_columns(len(self._columns))
-        limits.check_values(self.rows * len(self._columns))
+        check_count(self.rows * len(self._columns))
         return len(found)
 
     def signals(self, prefix: Field, recording: Recording) -> list[Signal]:

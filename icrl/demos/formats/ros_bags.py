@@ -9,7 +9,8 @@ from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import MessageDefinitionFormat
 from rosbags.rosbag2.storage_sqlite3 import Sqlite3Reader
 
-from icrl.demos.formats import limits, ros_messages
+from icrl.demos.data import check_count
+from icrl.demos.formats import ros_messages
 from icrl.demos.formats.recording import Recording
 from icrl.demos.formats.topics import Topics, has_signals
 
@@ -22,7 +23,7 @@ def read(path: Path, recording: Recording) -> None:
         decoders = _decoders(bag.connections, is_ros1, recording)
         wanted = [connection for connection in bag.connections if connection.id in decoders]
         expected = sum(connection.msgcount for connection in wanted)
-        limits.check_values(expected)
+        check_count(expected)
         topics, found = Topics(), 0
         # No connections would mean all of them.
         for connection, nanoseconds, data in bag.messages(wanted) if wanted else ():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from icrl.core.spaces import input_name
+from icrl.demos.data import check_count
 from icrl.demos.formats import limits
 from icrl.demos.formats.recording import Recording, Signal
 from icrl.demos.formats.records import Records
@@ -38,7 +39,7 @@ class Topics:
             times, records = self._streams[topic, part]
             times.append(nanoseconds)
             self._values += 1 + records.append(fields)
-        limits.check_values(self._values)
+        check_count(self._values)
         limits.check_columns(len(self._streams))
 
     def add_to(self, recording: Recording) -> None:

@@ -1,10 +1,8 @@
 """PX4's ULog files, through `pyulog`."""
 
-import io
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ from pyulog import ULog
 from icrl.core.files import check_size
 from icrl.core.spaces import input_name
 from icrl.core.types import Array
+from icrl.demos.data import MAX_BYTES
 from icrl.demos.formats import limits
 from icrl.demos.formats.recording import Recording, Signal
 
@@ -31,7 +30,7 @@ class StrictULog(ULog):
 
 
 def read(path: Path, recording: Recording) -> None:
-    check_size(path, limits.MAX_BYTES)
+    check_size(path, MAX_BYTES)
     _check_formats(_load(path, header_only=True).message_formats)
     for topic in _load(path, header_only=False).data_list:
         name = f"{topic.name}_{topic.multi_id}" if topic.multi_id else topic.name
@@ -39,7 +38,7 @@ def read(path: Path, recording: Recording) -> None:
 
 
 def _load(path: Path, header_only: bool) -> ULog:
-    with path.open("rb") as file, redirect_stdout(io.StringIO()):  # the library prints its complaints
+    with path.open("rb") as file:
         log = StrictULog(file, parse_header_only=header_only)
     if log.file_corruption:
         raise RuntimeError("a message is corrupt")

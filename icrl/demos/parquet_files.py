@@ -1,16 +1,14 @@
-"""Tables from what Arrow and pandas have read: Parquet files, and the frames of other formats."""
+"""Tables from the columns that Arrow reads from a Parquet file."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
 from icrl.core.errors import InputError
-from icrl.core.spaces import input_name
 from icrl.core.types import Array
 from icrl.demos.cells import as_text
 from icrl.demos.data import NARROWEST, check_bytes, check_count
@@ -20,7 +18,7 @@ from icrl.demos.table import Table
 def read_parquet(file: Path, piece_cells: int | None) -> Iterator[Table]:
     """In pieces of about so many cells, or whole."""
     about = parquet.read_metadata(file)
-    chunks = [about.row_group(at).column(one) for at in range(about.num_row_groups) for one in range(about.num_columns)]
+    chunks = chunks_of(about)
     if not about.num_rows:
         raise InputError("has no rows. Record at least one step.")
     count, size = sum(chunk.num_values for chunk in chunks), sum(chunk.total_uncompressed_size for chunk in chunks)
@@ -32,23 +30,17 @@ def read_parquet(file: Path, piece_cells: int | None) -> Iterator[Table]:
     with parquet.ParquetFile(file, metadata=about, read_dictionary=list(texts), pre_buffer=False) as content:
         first_row, is_whole = 0, rows == about.num_rows
         for batch in [content.read(use_threads=False)] if is_whole else content.iter_batches(rows, use_threads=False):
-            yield _filled(Table({}, first_row=first_row), pa.table(batch))
+            yield table_of(pa.table(batch), first_row)
             first_row += len(batch)
 
 
-def table_of(frame: pd.DataFrame) -> Table:
-    """Its `attrs` may list the `actions`, and give `units`."""
-    if frame.empty:
-        raise InputError("has no rows. Record at least one step.")
-    check_count(frame.size)
-    table = Table({}, units={input_name(title): unit for title, unit in frame.attrs.get("units", {}).items() if unit})
-    _filled(table, pa.table([pa.array(column) for _, column in frame.items()], list(map(str, frame.columns))))
-    if actions := list(map(input_name, frame.attrs.get("actions", ()))):
-        table.known["action"] = {name: name for name in actions}
-    return table
+def chunks_of(about: Any) -> list[Any]:
+    """What a file says of each column in each group of rows."""
+    return [about.row_group(at).column(one) for at in range(about.num_row_groups) for one in range(about.num_columns)]
 
 
-def _filled(table: Table, content: pa.Table) -> Table:
+def table_of(content: pa.Table, first_row: int = 0) -> Table:
+    table = Table({}, first_row=first_row)
     while any(pa.types.is_struct(kind) for kind in content.schema.types):
         content = content.flatten()
     for title, column in zip(content.column_names, content.columns, strict=True):

@@ -1,0 +1,61 @@
+"""Read a file in another process, where damage that crashes, stalls or swells a library costs only that file."""
+
+import multiprocessing
+import os
+import resource
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from joblib.externals import loky
+
+from icrl.core.errors import InputError
+from icrl.demos.table import Table
+
+MAX_MEMORY = 2**32
+MAX_UNPACKED = 2**36  # bytes of a temporary file, into which a ROS 2 bag that is packed as a whole is unpacked
+SECONDS, SECONDS_PER_BYTE = 60, 5e-6
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # each thread's buffers would count as memory
+IDLE_SECONDS = 60  # after which a process ends
+
+_idle: list[Any] = []  # each reads one file at a time, so that its crash is that file's
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def read_apart(read: Callable[[Path], list[Table]], path: Path) -> list[Table]:
+    if multiprocessing.current_process().daemon:  # such as a Pool's worker, which may start no other
+        return read(path)
+    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+    seconds = SECONDS + SECONDS_PER_BYTE * size
+    try:
+        worker = _idle.pop()
+    except IndexError:
+        worker = loky.ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_confine, env=ONE_THREAD)
+    future = worker.submit(read, path.absolute())
+    try:
+        return future.result(seconds)
+    except loky.BrokenProcessPool:
+        raise InputError("is damaged, so that its library crashed. Copy or save it again.") from None
+    except TimeoutError:
+        raise InputError(f"is damaged, or takes over the limit of {seconds:.0f} s to read. Copy it again.") from None
+    except MemoryError:
+        raise InputError(f"unpacks to more than the limit of {MAX_MEMORY:,} bytes, or is damaged. Split it.") from None
+    finally:
+        if future.done() and not isinstance(future.exception(), loky.BrokenProcessPool):
+            _idle.append(worker)
+        else:
+            worker.shutdown(kill_workers=True)
+
+
+def _confine() -> None:
+    """The libraries print their complaints, and the tracebacks of their finalisers."""
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    for kind, most in (
+        (resource.RLIMIT_DATA, MAX_MEMORY),
+        (resource.RLIMIT_FSIZE, MAX_UNPACKED),
+        (resource.RLIMIT_CORE, 0),
+    ):
+        with suppress(ValueError):  # the system's own limit is lower
+            resource.setrlimit(kind, (most, most))

@@ -1,0 +1,31 @@
+"""Name the file in a refusal, and turn what a library raises into one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from icrl.core.errors import InputError
+
+
+def blamed(file: Path, error: InputError) -> InputError:
+    return type(error)(f"{file}: {str(error).removeprefix(f'{file}: ')}")
+
+
+@contextmanager
+def blame(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise blamed(file, error) from None
+
+
+@contextmanager
+def naming_damage(kind: str, repair: str = "Copy or save it again.") -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each library raises its own
+        # Some quote the file at length, with its control characters.
+        cause = f"{type(error).__name__}: {repr(str(error)[:200])[1:-1]}"
+        raise InputError(f"is truncated or damaged, or is no {kind} ({cause}). {repair}") from None
