@@ -54,6 +54,9 @@ EPISODES = {
     "mixed labels": lambda log: log.assign(episode=log.index % 2, time=1 + log.index // 2 / 2),
     "newest first": lambda log: log[::-1],
     "steps": lambda log: log.drop(columns="time").assign(step=log.index % 44),
+    "set back": lambda log: log.assign(time=log.time - 3 * (log.index >= 44)),
+    "late restarts": lambda log: log.assign(time=1 + log.index % 22 / 2),
+    "midnight": lambda log: log.assign(time=pd.date_range("23:59:30", periods=88, freq="s").strftime("%X")),
 }
 
 
@@ -67,7 +70,7 @@ def test_pieces_give_what_the_whole_file_does(tmp_path, seed, episodes):
     for rows in (22, 17):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("icrl.demos.pieces.PIECE_CELLS", 12 * (rows - 2))
-            patch.setattr("icrl.demos.data.MAX_VALUES", 150 if episodes != "newest first" else 999)
+            patch.setattr("icrl.demos.data.MAX_VALUES", 999 if episodes in ("newest first", "midnight") else 150)
             assert plain(found(folder, path)) == whole and len(whole[0]) > 5
 
 
@@ -101,8 +104,34 @@ def test_a_budget_runs_on_across_files_only_where_their_clock_does(tmp_path):
     (tmp_path / "a.rule").write_text("integral(flow) <= 15")
     events = icrl.monitor(tmp_path / "a.rule", folder := split(tmp_path, log, 10))
     assert [(one["episode"], one["start"], one["value"]) for one in events] == [("hour 0", 16, 20)]
-    assert (events.episodes, events.unjudged) == (3, [])
+    # The pause is as it would be within one file, since the first two have shown that they are one log.
+    assert (events.episodes, [one["start"] for one in events.unjudged]) == (3, [901])
     assert icrl.monitor(tmp_path / "a.rule", folder, columns={"split": "file"}) == []
+
+
+@pytest.mark.parametrize("times", [[*range(100, 120), *range(117, 137)], [*range(86_380, 86_400), *range(20)]])
+def test_a_clock_that_is_set_back_between_files_passes_no_budget_as_new(tmp_path, times):
+    folder = split(tmp_path, pd.DataFrame({"time": times, "flow": 1.0}), 20)
+    assert [one["start"] for one in found(tmp_path, folder, "integral(flow) <= 30")[1]] == [times[20]]
+
+
+def test_a_clock_that_is_set_back_within_a_file_passes_no_budget_as_new(tmp_path):
+    local = pd.date_range("2024-10-27", periods=36, freq="10min", tz="Europe/Berlin").tz_localize(None)
+    pd.DataFrame({"time": local, "flow": 1.0}).to_csv(tmp_path / "log.csv", index=False)
+    [doubt] = found(tmp_path, tmp_path / "log.csv", "integral(flow) <= 15000")[1]
+    assert doubt["start"] == "2024-10-27 02:00:00"
+
+
+def test_no_log_of_a_folder_is_passed_over(tmp_path):
+    (folder := tmp_path / "log").mkdir()
+    for name, start in (("a.csv.2", 1), ("a.csv.1", 4), ("a.csv", 7)):
+        pd.DataFrame({"time": start + np.arange(3), "flow": 1}).to_csv(folder / name, index=False)
+    pd.DataFrame({1: [2], 3: [4]}).to_csv(folder / "headless.csv.gz", index=False)
+    (folder / "damaged.jsonl").write_text('{"flow": 1}\n{"fl\n{"flow": 1}\n')
+    (folder / "other.jsonl").write_text('{"site": 1}\n{"site": 2}\n')
+    events, unjudged, *_ = plain(found(tmp_path, folder, "integral(flow) <= 8"))
+    assert [one["start"] for one in events] == [9]
+    assert [one["episode"] for one in unjudged] == ["headless.csv.gz", "damaged.jsonl"]
 
 
 def test_a_bad_file_is_named_and_stops_no_other(tmp_path, cli):

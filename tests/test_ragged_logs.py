@@ -149,6 +149,44 @@ def test_a_historians_export_has_units_qualities_and_episodes(load):
     assert named.observation_names == ("ti_1", "fi_2")
 
 
+@pytest.mark.parametrize("qualities", [(192, 0), ("Good", "Comm Failure"), (True, False)])
+def test_a_sample_that_is_not_good_is_unknown(tmp_path, load, qualities):
+    log = samples_of({"heat": dict.fromkeys(range(6), 1), "flow": dict.fromkeys(range(6), 1)})
+    log["quality"] = [qualities[row == 3] for row in range(12)]
+    assert load(log).times.tolist() == [0, 1, 2, 4, 5]
+    with pytest.raises(icrl.InputError, match="--ignore quality"):
+        load(log.assign(quality=log.index % 2))
+    assert len(load(log, ignore="quality").times) == 6
+
+
+def test_each_signal_may_have_a_numbered_file_with_its_qualities(tmp_path):
+    for tag in ("FI-201", "FI-202", "TI-101", "TI-102"):
+        log = {"time": range(4), "value": 1, "quality": ["Good", "Good", "Good", "Bad" if tag == "TI-102" else "Good"]}
+        pd.DataFrame(log).to_csv(tmp_path / f"{tag}.csv", index=False)
+    demos = icrl.load_demos(tmp_path, action="none")
+    assert demos.observation_names == ("fi_201", "fi_202", "ti_101", "ti_102") and demos.times.tolist() == [0, 1, 2]
+
+
+def test_a_coarse_clock_shows_no_sample_early(load):
+    log = pd.DataFrame({"time": ROWS // 10, "fast": ROWS, "slow": np.where(ROWS % 10 == 7, ROWS, np.nan)})
+    assert load(log).observations.tolist() == [[row, row - (row - 7) % 10] for row in range(7, 60)]
+    # By tags, a sample may be from any moment of its second.
+    by_tag = load(log.melt("time", var_name="tag").dropna())
+    assert by_tag.observations.tolist() == [[row, row - (row - 9) % 10 - 2] for row in range(9, 60)]
+
+
+def test_microseconds_from_the_start_are_not_taken_for_seconds(load):
+    assert load({"timestamp": 5_000_000 + 4_000 * ROWS, "x": LEVEL}).dt is None
+    assert load({"timestamp": 1_700_000_000 + 4_000 * ROWS, "x": LEVEL}).dt == 4_000
+
+
+def test_a_word_among_numbers_hides_no_other_step(tmp_path):
+    (tmp_path / "log.csv").write_text("time,heat\nMar 21 2024 08:00:00,I/O Timeout\nMar 21 2024 08:00:01,99\n")
+    (tmp_path / "a.rule").write_text("heat <= 10")
+    events = icrl.monitor(tmp_path / "a.rule", tmp_path / "log.csv")
+    assert ([one["value"] for one in events], [one["first_step"] for one in events.unjudged]) == ([99], [0])
+
+
 def test_no_value_is_held_into_the_next_episode(load):
     slow = np.where(ROWS % 30 % 4 == 2, LEVEL, np.nan)
     demos = load({"time": ROWS % 30, "fast": ROWS, "slow": slow})

@@ -10,7 +10,8 @@ from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH, input_name
 from icrl.core.types import Array
 from icrl.demos import cells, names
-from icrl.demos.data import Demos, checked_lengths, checked_names, checked_rows
+from icrl.demos.data import Demos, checked_lengths, checked_names, checked_rows, runs_of
+from icrl.demos.refusals import some
 from icrl.demos.table import NotARecordingError, Table, natural
 from icrl.settings.schema import ColumnSettings
 
@@ -138,8 +139,7 @@ def _joined(arrays: Arrays, homes: list[str], anchors: tuple[str, ...], table: T
 
 def _skip(table: Table, paths: list[str]) -> None:
     if paths:
-        more = f" and {len(paths) - 8} more" * (len(paths) > 8)
-        table.warnings.append(f"Left out, as not one row for each step: {', '.join(paths[:8])}{more}.")
+        table.warnings.append(f"Left out, as not one row for each step: {some(paths)}.")
 
 
 def _lengths(arrays: Arrays, anchors: tuple[str, ...], table: Table) -> Array | None:
@@ -209,7 +209,7 @@ def _check_steps(arrays: Arrays, seen: list[str], anchor: str, episodes: int) ->
 
 def _add_columns(table: Table, arrays: Arrays, count: int) -> None:
     ends = _ends(arrays, count) if table.episodes is None else np.append(np.diff(table.episodes) > 0, True)
-    owners, skipped = np.cumsum(np.append(False, ends[:-1])), []
+    owners, skipped = runs_of(ends), []
     for path, values in arrays.items():
         values = arrays[path] = np.atleast_1d(values)
         if len(values) == count + ends.sum():  # each episode ends with the observation that no action followed

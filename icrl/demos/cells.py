@@ -76,6 +76,16 @@ def parsed(values: Any, marks: set[str]) -> Array | None:
     return rows
 
 
+def without_words(values: Array, marks: set[str]) -> Array:
+    """Among numbers, words such as I/O Timeout are blanks. What holds no numbers stays as it is."""
+    if values.dtype != object:
+        return values
+    found = parsed(values, marks)
+    if found is None and (has_digit := pd.Series(values).str.contains(r"\d").to_numpy(bool)).any():
+        found = parsed(np.where(has_digit, values, ""), marks)
+    return values if found is None else found
+
+
 def is_text(values: Array) -> bool:
     """Whether a column was never meant to hold numbers."""
     if values.dtype != object:

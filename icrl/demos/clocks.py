@@ -1,6 +1,6 @@
 """Find a table's step and time, and where they restart or jump."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from icrl.core.errors import InputError
 from icrl.core.types import Array
 from icrl.demos import cells, dates, names
 from icrl.demos.columns import NONE, Roles, is_mode
+from icrl.demos.data import runs_of
 from icrl.demos.table import Table
 from icrl.demos.units import SECONDS_IN, STEPS
 from icrl.settings.schema import ColumnSettings
@@ -18,6 +19,7 @@ MISSED_TICK, LONG_PAUSE = 1.5, 10  # a gap, in usual ticks of a regular clock, a
 JITTER = 8  # median deviations of a tick, within which it is no gap
 MANY_BEATS, UNEVEN_BEAT = 8, 0.35  # so many intervals may vary by this share of their mean
 LATEST = 1e11  # seconds since 1970. A later time without a unit is in a smaller one.
+EPOCH = (1e9, 2e9)  # the years 2001 to 2033, in seconds since 1970
 SERIAL_DAYS = (36_526, 73_051)  # the years 2000 to 2099, as a spreadsheet counts them
 FASTEST_TICK = 1e-3  # seconds. No clock that has run for ten hours is likely to be faster.
 ROS_TIMES = ("%time", "rosbagtimestamp")  # in nanoseconds
@@ -45,7 +47,9 @@ def find_clocks(table: Table, roles: Roles, named: ColumnSettings, owners: Array
         times = _times(table, name, roles, named, needed or bool(named.time or roles.time), owners is None)
         if times is not None:
             roles.time = [name]
-            return Clocks(step, times, time_unit(table, name, times))
+            return Clocks(
+                step, times, "unknown" if _may_be_finer(table, name, times) else time_unit(table, name, times)
+            )
     return Clocks(step, None, STEPS)
 
 
@@ -125,6 +129,14 @@ def time_unit(table: Table, name: str, times: Array) -> str:
     return "s" if np.abs(times).max() < LATEST else "unknown"
 
 
+def _may_be_finer(table: Table, name: str, times: Array) -> bool:
+    """PX4's exports count microseconds from the start. As seconds, their rows would be many odd minutes apart."""
+    if name != "timestamp" or table.unit(name) or dates.is_dated(table.columns[name]) or (times[:1_000] % 1).any():
+        return False
+    tick = long_tick(np.diff(times[:1_000]))
+    return tick >= 1_000 and tick % 300 > 0 and not EPOCH[0] < times[0] < EPOCH[1]
+
+
 def _are_serial_dates(times: Array) -> bool:
     """Whether these are round numbers only when they are taken as days."""
     some = times[:1_000]
@@ -152,7 +164,7 @@ def _is_clock(table: Table, name: str, roles: Roles, named: ColumnSettings, owne
     values, title = dates.seconds(table, name, named.date_order), table.title(name)
     if values is None or not np.isfinite(values).all():
         return False
-    groups = np.cumsum(np.append(False, restarts(values)[:-1])) if owners is None else owners
+    groups = runs_of(restarts(values)) if owners is None else owners
     by_group, by_value = np.argsort(groups, kind="stable"), np.lexsort((values, groups))
     within = np.diff(groups[by_group]) == 0
     is_even = _is_regular(np.diff(values[by_value])[within])
@@ -193,6 +205,11 @@ def restarts(clock: Array | None) -> Array:
     back = np.append(clock[1:], np.inf) <= clock[0] + np.abs(np.median(ticks)) / 2
     repeats = np.append(pd.Series(clock).duplicated().to_numpy()[1:], False)
     return falls & (back | repeats) & ((ticks > 0).sum() > (ticks < 0).sum())
+
+
+def is_set_back(last: Any, following: Any) -> Any:
+    """Whether a clock goes back, but not to its start: as when summer time ends, or rows are sent again."""
+    return (following < last) & (following > last / 2)
 
 
 def long_tick(ticks: Array) -> float:

@@ -11,7 +11,7 @@ import pandas as pd
 from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import NO_ACTION, Spaces, numbered_names, part_names
 from icrl.core.types import Array
-from icrl.demos import cells, names
+from icrl.demos import cells, names, refusals
 from icrl.demos.table import NotARecordingError, Table
 from icrl.settings.schema import ColumnSettings
 
@@ -43,8 +43,7 @@ class Roles:
 
 
 def listed(table: Table, columns: Sequence[str]) -> str:
-    shown = ", ".join(f"'{table.title(name)}'" for name in columns[:12])
-    return shown + (f" and {len(columns) - 12} more" if len(columns) > 12 else "")
+    return refusals.some([f"'{table.title(name)}'" for name in columns], 12)
 
 
 def asked_roles(table: Table, named: ColumnSettings) -> Roles:
@@ -99,7 +98,7 @@ def find_episodes(table: Table, named: ColumnSettings, roles: Roles) -> None:
             )
     if not (named.episode or roles.episode or roles.done or table.episodes is not None):
         groups = [
-            name for name in roles.free(table, names.GROUP) if name not in split and _is_grouped(table.columns[name])
+            name for name in roles.free(table, names.GROUP) if name not in split and is_grouped(table.columns[name])
         ]
         roles.episode = _only(table, groups, "episode")
 
@@ -147,7 +146,7 @@ def _is_bookkeeping(table: Table, name: str, rows: Array, inner: Array) -> bool:
     if names.ENDS.fullmatch(bare):
         return _is_flag(table, name)
     if names.is_label(bare) or names.WORKER.fullmatch(bare):
-        return _is_grouped(values)
+        return is_grouped(values)
     if found := names.NEXT.fullmatch(bare):
         return _is_next_row(table, name, "".join(filter(None, found.groups())), rows, inner)
     is_counter = names.COUNTER.fullmatch(bare) or names.STEP.fullmatch(bare)
@@ -302,7 +301,7 @@ def _is_measured(values: Array) -> bool:
     return bool(np.mean(np.modf(numbers)[0] != 0) > 0.5 and len(np.unique(numbers)) > 0.9 * len(numbers))
 
 
-def _is_grouped(values: Array) -> bool:
+def is_grouped(values: Array) -> bool:
     """Whether rows share its values, as they do a label's."""
     some = values[:100_000]
     is_whole = values.dtype.kind != "f" or not (np.modf(some)[0] > 0).any()

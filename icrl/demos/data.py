@@ -26,6 +26,11 @@ def counted(lengths: Array) -> Array:
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
+def runs_of(ends: Array) -> Array:
+    """For each row, how many of the rows before it end something."""
+    return np.cumsum(np.append(False, ends[:-1]))
+
+
 def check_count(values: int) -> None:
     if values > MAX_VALUES:
         raise InputError(f"holds more than the limit of {MAX_VALUES:,} numbers. Use fewer episodes or signals.")

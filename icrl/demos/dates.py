@@ -64,7 +64,7 @@ def is_time_of_day(values: Array) -> bool:
 
 
 def _since_1970(moments: Any) -> Array:
-    instants = pd.DatetimeIndex(moments).values  # in UTC, where they have a zone
+    instants = pd.DatetimeIndex(moments).tz_localize(None).to_numpy()  # those that have a zone are in UTC
     return (instants - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 

@@ -10,7 +10,7 @@ from icrl.core.types import Array
 from icrl.demos import cells, clocks, dates, names
 from icrl.demos.clocks import Clocks
 from icrl.demos.columns import Roles, listed, matching
-from icrl.demos.data import counted
+from icrl.demos.data import counted, runs_of
 from icrl.demos.expected import BY_FILE, Bridging, Expected
 from icrl.demos.table import Table
 from icrl.demos.units import SECONDS_IN
@@ -20,7 +20,7 @@ from icrl.settings.schema import SPAN, ColumnSettings
 class Ordered(NamedTuple):
     order: Array  # of the table's rows
     last: Array  # in that order, whether each ends an episode
-    guessed: Array  # and whether only a gap that the user did not ask about does so
+    guessed: Array  # and whether only a gap or a setback that the user did not ask about does so
     flagged: Array  # or a flag
     owners: Array  # in the table's order, each row's place in `labels`
     labels: Array | None
@@ -50,10 +50,13 @@ def in_order(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> 
         raise InputError(f"{table.place(bad.argmax())}: {listed(table, name)} is empty or not finite. Fill it in.")
     how = [table.cut_by or f"the label {listed(table, roles.episode)}"] * is_labelled
     ends = _flagged(table, roles, idle, opens_idle(named, idle[0]))
+    set_back = np.zeros(len(table), bool)
     if owners is None:
         restarts = clocks.restarts(clock)
         how += [f"restarts of {listed(table, name)}"] * bool((restarts & ~ends).any())
-        owners = np.cumsum(np.append(False, (ends | restarts)[:-1]))
+        owners = runs_of(ends | restarts)
+        if clock is not None and named.max_gap is None:
+            set_back = restarts & ~ends & clocks.is_set_back(clock, np.roll(clock, -1))
     order = _ordered(table, owners, clock, name, found.step is not None)
     last, flagged = np.append(np.diff(owners[order]) != 0, True), ends[order]
     if named.done or not is_labelled:
@@ -64,7 +67,7 @@ def in_order(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> 
             ". The label decides. To cut there too, name it with --done."
         )
     flagged &= bool(named.done) or not is_labelled
-    rows = Ordered(order, last, np.zeros(len(order), bool), flagged, owners, labels, found, how)
+    rows = Ordered(order, last, last & np.isin(owners[order], owners[set_back]), flagged, owners, labels, found, how)
     rows = _cut_as_asked(table, roles, named, rows)
     # A monitor keeps an episode whole that the log itself marks.
     if named.max_gap is None and isinstance(named, Expected) and is_marked(table, roles, named):
@@ -134,7 +137,7 @@ def _cut_at_gaps(table: Table, roles: Roles, named: ColumnSettings, rows: Ordere
             "gap must be."
         )
     how = [*rows.how, f"gaps in {listed(table, name)}"]
-    return rows._replace(last=rows.last | gaps, guessed=gaps & (named.max_gap is None), how=how)
+    return rows._replace(last=rows.last | gaps, guessed=rows.guessed | gaps & (named.max_gap is None), how=how)
 
 
 def _cut_as_asked(table: Table, roles: Roles, named: ColumnSettings, rows: Ordered) -> Ordered:
@@ -153,7 +156,7 @@ def _cut_as_asked(table: Table, roles: Roles, named: ColumnSettings, rows: Order
     parts[:0] = [] if rows.labels is None else [cells.as_text(rows.labels[rows.owners[rows.order[firsts]]])]
     parts += [cells.as_text(table.first_row + rows.order[firsts])] if columns else []
     owners = np.empty(len(table), int)
-    owners[rows.order] = np.cumsum(np.append(False, last[:-1]))
+    owners[rows.order] = runs_of(last)
     how = (
         rows.how
         + [f"spans of {named.span}"] * bool(named.span)

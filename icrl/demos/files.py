@@ -14,7 +14,7 @@ from icrl.core.types import Task
 from icrl.demos import folders, minari_sets, stored
 from icrl.demos.contents import Content, content_of, place_of, signature_of
 from icrl.demos.data import MAX_BYTES, Demos, Reading, check_count
-from icrl.demos.refusals import blame
+from icrl.demos.refusals import blame, some
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
 from icrl.settings.schema import ColumnSettings
@@ -100,14 +100,10 @@ def _fitted(
 
 def warnings_of(path: Path, said: dict[str, list[Path]], skipped: list[Path]) -> list[str]:
     """Each once, with the files that gave it."""
-    found = [f"{_some(list(dict.fromkeys(where)), 1)}: {warning}" for warning, where in said.items()]
+    found = [f"{some(list(dict.fromkeys(where)), 1)}: {warning}" for warning, where in said.items()]
     if skipped:
-        found.append(f"{path}: skipped, as no recordings: {_some([Path(one.name) for one in skipped])}.")
+        found.append(f"{path}: skipped, as no recordings: {some([Path(one.name) for one in skipped])}.")
     return found
-
-
-def _some(files: list[Path], most: int = 8) -> str:
-    return ", ".join(map(str, files[:most])) + f" and {len(files) - most} more" * (len(files) > most)
 
 
 def _units(demos: Demos) -> dict[str, str]:
@@ -124,7 +120,7 @@ def _joined(parts: dict[Path, Demos], reading: Reading) -> Demos:
     """A file's name is the label of its only episode, and tells apart the labels that files share."""
     for key in ("rewards", "times"):
         if 0 < len(lacking := [file for file, part in parts.items() if getattr(part, key) is None]) < len(parts):
-            reading.warnings.append(f"{_some(lacking, 1)}: has no {key}, so those of the other files are left out.")
+            reading.warnings.append(f"{some(lacking, 1)}: has no {key}, so those of the other files are left out.")
     labels = [label for part in parts.values() for label in part.labels.tolist()]
     shared = len(set(labels)) < sum(len(set(part.labels.tolist())) for part in parts.values())
     for file, part in parts.items() if shared else ():

@@ -1,5 +1,6 @@
 """The recordings that a path holds. Each is one file, one folder of a format's own, or a file for each topic."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -67,6 +68,12 @@ def side_files(files: list[Path]) -> list[Path]:
     return general if len(general) < len(files) else []
 
 
+def rotated(files: list[Path]) -> list[Path]:
+    """Text that logrotate has numbered, as in `log.csv.2.gz`. The oldest has the highest number, and comes first."""
+    found = [file for file in files if re.search(r"\.[ct]sv\.\d+$", _unpacked(file), re.IGNORECASE)]
+    return sorted(found, key=lambda file: natural(file.name), reverse=True)
+
+
 def kind_of(file: Path) -> str:
     return Path(_unpacked(file)).suffix.lower()
 
@@ -90,7 +97,9 @@ def recordings_in(files: list[Path], signature: Callable[[Path], Signature]) -> 
     for file, own in signatures.items():
         topics.setdefault(frozenset([_without_digits(file)]) if own == {"value"} else own, []).append(file)
     # Several flights in one folder have each topic equally often.
-    if len(set(map(len, topics.values()))) == 1:
+    # But the signals TI-101 and TI-102 are no two flights.
+    numbers = {re.sub(r"\D", "", "".join(map(stem_of, same))) for same in topics.values()}
+    if len(set(map(len, topics.values()))) == 1 and (len(numbers) == 1 or {"value"} not in signatures.values()):
         return list(zip(*topics.values(), strict=True))
     return [tuple(files)]
 
@@ -105,4 +114,4 @@ def _are_topics(signatures: dict[Path, Signature]) -> bool:
 
 
 def _without_digits(file: Path) -> str:
-    return "".join(letter for letter in stem_of(file) if not letter.isdigit())
+    return re.sub(r"\d", "", stem_of(file))

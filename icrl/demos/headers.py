@@ -15,7 +15,8 @@ MAX_TITLE_LINES = 100
 MAX_COLUMNS = 4 * MAX_WIDTH
 # A number, a date, a list or a word that stands for a number.
 VALUE = re.compile(
-    r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:]*(e[-+]?\d+)?|\d+[-/.]\w+[-/.]\d.*|[\[(]\W*\d.*|nan|-?inf|true|false",
+    r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:]*(e[-+]?\d+)?|\d+[-/.]\w+[-/.]\d.*|[\[(]\W*\d.*|nan|-?inf|true|false"
+    r"|[a-z]{3}[a-z,. ]* \d\d?,? [\d, ]*\d:\d\d.*",
     re.IGNORECASE,
 )
 

@@ -22,6 +22,9 @@ class Moments:
             raise InputError("has signals whose clocks restart unequally often. Label the episodes for --episode.")
         samples = pd.concat(map(_samples, streams), ignore_index=True)
         samples["episode"] = pd.factorize(samples["episode"])[0]
+        # Labels and marks hold from the first sample of their time.
+        firsts = samples.groupby(["episode", "time"])["repeat"].transform("min")
+        samples["repeat"] = samples["repeat"].fillna(firsts).fillna(0)
         numbers = samples.groupby(["episode", "time", "repeat"]).ngroup().to_numpy()
         self.sources = np.unique(numbers, return_index=True)[1]  # a sample of each, among all streams' end to end
         self._episodes, self._times = (samples[name].to_numpy()[self.sources] for name in ("episode", "time"))
@@ -64,7 +67,13 @@ class Moments:
 
 
 def _samples(stream: Stream) -> pd.DataFrame:
-    """A coarse clock gives several samples one time, and `repeat` keeps them apart."""
+    """A coarse clock gives several samples one time, and `repeat` keeps them apart.
+
+    It counts back from the last, so that a sample is never taken to be earlier than it may have been.
+    """
     owners, labels = owners_of(stream.table, stream.episode)
     samples = pd.DataFrame({"episode": stream.runs if labels is None else labels[owners], "time": stream.times})
-    return samples.assign(repeat=samples.groupby(["episode", "time"]).cumcount() if stream.events is None else 0)
+    if stream.lags is not None:
+        return samples.assign(repeat=-stream.lags)
+    lags = samples.groupby(["episode", "time"]).cumcount(ascending=False)
+    return samples.assign(repeat=-lags if stream.events is None else np.nan)

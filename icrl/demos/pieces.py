@@ -18,7 +18,7 @@ from icrl.demos.expected import BY_FILE, Expected
 from icrl.demos.folders import Recording, is_table
 from icrl.demos.holding import on_one_clock
 from icrl.demos.signals import Signals, needed_columns, signals_of
-from icrl.demos.streams import tags_of
+from icrl.demos.streams import qualities_of, tags_of
 from icrl.demos.table import Table
 
 PIECE_CELLS = 2**22
@@ -32,6 +32,7 @@ class Edge(NamedTuple):
     label: str | None
     time: float  # NaN where there is none, like the next
     step: float
+    span: float  # of the episode in its piece, in time
 
 
 class Joint(Enum):
@@ -78,19 +79,22 @@ def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
     yield _piece(_table(content_of(source, expected), expected), expected)
 
 
-def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, in_one_file: bool) -> Joint:
-    """Between files, only a clock that runs on shows that an episode does."""
-    passed = head.step - tail.step if np.isnan(head.time) else head.time - tail.time
+def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, is_one_log: bool) -> Joint:
+    """Within one log, it is as within a piece. Between files, only a clock that runs on shows that an episode does."""
+    last, following = (tail.step, head.step) if np.isnan(head.time) else (tail.time, head.time)
+    passed, longest = following - last, named.max_gap or clocks.LONG_PAUSE * np.fmin(tick, seam.tick)
     goes_back = passed < 0 or head.step <= tail.step
-    is_pause = passed > (named.max_gap or clocks.LONG_PAUSE * np.fmin(tick, seam.tick))
-    if head.label != tail.label:
+    if head.label != tail.label or (BY_FILE in named.split and not is_one_log):
         return Joint.BEGINS
-    if not in_one_file:
-        runs_on = passed >= 0 and head.time != 0 and not (goes_back or is_pause) and BY_FILE not in named.split
-        return Joint.GOES_ON if runs_on and np.isfinite(np.fmin(tick, seam.tick)) else Joint.BEGINS
-    if goes_back:  # rows that are out of order cannot be sorted across pieces
-        return Joint.BEGINS if head.label is None and 0 in (head.time, head.step) else Joint.DOUBTFUL
-    if is_pause and (named.max_gap or not seam.is_marked):
+    if goes_back:
+        # Rows that are out of order cannot be sorted across pieces. A time of day begins anew at midnight.
+        is_doubtful = head.label is not None or clocks.is_set_back(last, following)
+        is_doubtful = is_doubtful if is_one_log else 0 < -passed < tail.span / 2
+        is_asked = named.max_gap and head.label is None
+        return Joint.DOUBTFUL if (is_doubtful or 0 < passed + dates.DAY <= longest) and not is_asked else Joint.BEGINS
+    if not is_one_log:
+        return Joint.GOES_ON if passed <= longest and head.time != 0 else Joint.BEGINS
+    if passed > longest and (named.max_gap or not seam.is_marked):
         return Joint.BEGINS if named.max_gap else Joint.DOUBTFUL
     return Joint.GOES_ON
 
@@ -98,9 +102,12 @@ def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, in_o
 def _must_be_whole(table: Table, expected: Expected) -> bool:
     """Whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
     named = expected.for_table(table)
-    if tags_of(table, named) or _table({"": table}, expected) is not table:
+    if tags_of(table, named) or qualities_of(table, named, []) or _table({"": table}, expected) is not table:
         return True
     signals = signals_of(table.only(table.columns), named)
+    for name in signals.roles.time:
+        if dates.is_time_of_day(table.columns[name]) and not any(map(names.DATE.fullmatch, table.columns)):
+            return True  # only the rows before show its day
     order, ends = signals.rows.order, signals.rows.last[:-1]
     has_closing_rows = signals.actions and ends.any() and np.isnan(signals.values[signals.actions[0]][:-1][ends]).all()
     return bool(
@@ -174,9 +181,12 @@ def _seam(table: Table, signals: Signals, named: Expected, ends: Array) -> Seam:
     if set(named.split) - {BY_FILE}:  # each ends with its first row's number
         labels = [str(label).rpartition("/")[0] for label in labels]
 
+    spans = np.zeros(len(starts)) if times is None else times[rows.order[ends - 1]] - times[rows.order[starts]]
+
     def edges(places: Array) -> list[tuple[Hashable, Edge]]:
         both = [np.full(len(places), np.nan) if one is None else one[rows.order[places]] for one in (times, step)]
-        return list(zip(keys, map(Edge, range(len(places)), labels, *(one.tolist() for one in both)), strict=True))
+        numbers = (one.tolist() for one in (*both, spans))
+        return list(zip(keys, map(Edge, range(len(places)), labels, *numbers), strict=True))
 
     is_begun = np.zeros(len(starts), bool)
     for name in (name for name in roles.done if names.STARTS.fullmatch(table.bare(name))):

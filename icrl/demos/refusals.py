@@ -1,10 +1,14 @@
-"""Name the file in a refusal, and turn what a library raises into one."""
+"""Word a refusal: name its file and its items, and say what a library's own error means."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from icrl.core.errors import InputError
+
+
+def some(items: Sequence[object], most: int = 8) -> str:
+    return ", ".join(map(str, items[:most])) + f" and {len(items) - most} more" * (len(items) > most)
 
 
 def blamed(file: Path, error: InputError) -> InputError:

@@ -19,6 +19,10 @@ from icrl.demos.units import check_units
 from icrl.language.specification import CONSTANTS
 
 
+class MissingInputError(InputError):
+    """The log is sound, and lacks what the rule needs."""
+
+
 class Signal(NamedTuple):
     column: str
     place: int  # in a column of lists
@@ -54,7 +58,11 @@ def signals_of(table: Table, named: Expected) -> Signals:
     roles.action = list(dict.fromkeys([*roles.action, *(used[name] for name in actions)]))
     roles.observation = [column for column in dict.fromkeys(used.values()) if column not in (*own, *roles.action)]
     find_episodes(table, named, roles)
-    numbers = {column: cells.numbers(table, column) for column in dict.fromkeys([*used.values(), *roles.action])}
+    # A word in the place of a number is unknown, and hides no other step.
+    plain = table.only([*used.values(), *roles.action])
+    for column, written in plain.columns.items():
+        plain.columns[column] = cells.without_words(written, table.marks.setdefault(column, set()))
+    numbers = {column: cells.numbers(plain, column) for column in plain.columns}
     cells.check_commas(table, list(numbers))
     idle = np.all([np.isnan(numbers[column]).all(1) for column in roles.action] or [np.zeros(len(table), bool)], axis=0)
     timeless = clocks.fill_times(table, roles, named)
@@ -143,5 +151,6 @@ def _chosen(spellings: dict[Signal, list[str]], table: Table, expected: Expected
         if not any(fnmatchcase(symbol(one), name) for one in chosen):
             nearest = unknown("column", name, [symbol(some[0]) for some in spellings.values()][:200])
             fix = " Or give the columns' order with --observation and --action." * is_numbered([name])
-            raise expected.rule.fault(name, f"the log lacks the input {name}, which the rule needs: {nearest}{fix}")
+            lack = f"the log lacks the input {name}, which the rule needs: {nearest}{fix}"
+            raise MissingInputError(str(expected.rule.fault(name, lack)))
     return chosen

@@ -11,13 +11,13 @@ from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH
 from icrl.core.types import Array
 from icrl.demos import cells, clocks, names
-from icrl.demos.columns import NONE, Roles, columns_like, listed, matching
+from icrl.demos.columns import NONE, Roles, columns_like, is_grouped, listed, matching
+from icrl.demos.data import runs_of
 from icrl.demos.episodes import owners_of
 from icrl.demos.expected import Bridging
+from icrl.demos.quality import blank_untrusted
 from icrl.demos.table import Table
 from icrl.settings.schema import ColumnSettings
-
-UNTRUSTED = r"(?i)bad|uncertain|invalid|questionable"  # a sample's quality, as OPC and historians give it
 
 
 @dataclass(eq=False)
@@ -28,6 +28,7 @@ class Stream:
     times: Array
     runs: Array  # for each row, how often the clock has restarted
     events: Array | None = None  # Of what is no signal and has every row: the rows with a flag or a mark.
+    lags: Array | None = None  # for each row of a sparse table, how many later ones have its time
 
     @property
     def keys(self) -> list[str]:
@@ -39,7 +40,8 @@ class Stream:
 
     def only(self, columns: list[str], rows: Array | slice = slice(None)) -> "Stream":
         table = self.table.only(self.keys + columns, rows)
-        return replace(self, table=table, times=self.times[rows], runs=self.runs[rows])
+        lags = None if self.lags is None else self.lags[rows]
+        return replace(self, table=table, times=self.times[rows], runs=self.runs[rows], lags=lags)
 
 
 def _asked(table: Table, patterns: tuple[str, ...]) -> list[str]:
@@ -63,25 +65,33 @@ def as_stream(table: Table, named: ColumnSettings, tags: list[str]) -> Stream:
     episode = _asked(table, named.episode) if named.episode else Roles(ignore=tags).free(table, names.EPISODE)
     if tags and not (named.episode or episode):
         episode = Roles(ignore=tags).free(table, names.GROUP)[:1]
-        episode = [name for name in episode if _repeats(table, name)]
-    return Stream(table, clock, episode, times, _runs(times) * (not episode))
-
-
-def _runs(times: Array) -> Array:
-    return np.cumsum(np.append(False, clocks.restarts(times)[: len(times) - 1]))
+        episode = [name for name in episode if is_grouped(table.columns[name])]
+    return Stream(table, clock, episode, times, runs_of(clocks.restarts(times)) * (not episode))
 
 
 def streams_of(table: Table, named: ColumnSettings) -> list[Stream]:
     """None where all its signals share its rows."""
     if not table.is_log or table.episodes is not None:
         return []
-    if tags := tags_of(table, named):
+    tags = tags_of(table, named)
+    for name in qualities_of(table, named, tags):
+        blank_untrusted(table, _values(table, named)[0], name)
+    if tags:
         return list(_by_tag(as_stream(table, named, tags), tags, named))
     return _by_blanks(table, named)
 
 
 def _values(table: Table, named: ColumnSettings) -> list[str]:
     return matching(table, "value", named.value) if named.value else Roles().free(table, names.VALUE)
+
+
+def qualities_of(table: Table, named: ColumnSettings, tags: list[str]) -> list[str]:
+    """The columns that say whether a row's value can be trusted. Beside other signals, a quality is one of them."""
+    if len(values := _values(table, named)) != 1:
+        return []
+    taken = Roles(ignore=[*values, *_asked(table, (*named.ignore, *named.extra)), *_flags(table, named)])
+    others = set(taken.free(table)) - {clock_column(table, named)}
+    return taken.free(table, names.QUALITY) if tags or all(cells.is_text(table.columns[one]) for one in others) else []
 
 
 def tags_of(table: Table, named: ColumnSettings) -> list[str]:
@@ -91,7 +101,7 @@ def tags_of(table: Table, named: ColumnSettings) -> list[str]:
     taken = Roles(ignore=[clock, *values, *_asked(table, (*named.ignore, *named.episode, *named.split, *named.extra))])
     labels = [name for name in table.columns if names.is_label(table.title(name))] + _asked(table, named.episode)
     free = [name for name in taken.free(table) if name not in labels]
-    repeating = [name for name in free if table.width(name) == 1 and _repeats(table, name)]
+    repeating = [name for name in free if is_grouped(table.columns[name])]
     keys = pd.DataFrame({name: table.columns[name] for name in (clock, *labels) if table.width(name) == 1})
     numbers = [name for name in free if not cells.is_text(table.columns[name]) and not names.QUALITY.fullmatch(name)]
     likely = [name for name in repeating if names.TAG.fullmatch(table.bare(name))]
@@ -106,10 +116,6 @@ def _is_tag(table: Table, name: str, keys: pd.DataFrame, signals: set[str]) -> b
     values = table.columns[name]
     is_name = cells.is_text(values) or bool(re.search("(id|name)$", name))
     return (is_name and (len(pd.unique(values.ravel())) > 1 or not signals)) or _tells_apart(keys, values)
-
-
-def _repeats(table: Table, name: str) -> bool:
-    return len(pd.unique(table.columns[name].ravel())) <= len(table) / 2
 
 
 def _tells_apart(keys: pd.DataFrame, values: Array) -> bool:
@@ -130,40 +136,29 @@ def _by_tag(whole: Stream, tags: list[str], named: ColumnSettings) -> Iterator[S
             f"{listed(table, tags)} names over the limit of {MAX_WIDTH:,} signals. Keep fewer, or give --tag none."
         )
     taken = Roles(ignore=[*whole.keys, *tags, *values])
-    units, qualities = taken.free(table, names.UNIT), taken.free(table, names.QUALITY)
+    units, qualities = taken.free(table, names.UNIT), qualities_of(table, named, tags)
     rest = [name for name in taken.free(table) if name not in units + qualities]
     _check_told_apart(whole, codes, rest)
-    is_bad = np.zeros(len(table), bool)
-    for name in qualities:
-        is_bad |= pd.Series(cells.as_text(table.columns[name])).str.match(UNTRUSTED).to_numpy(bool)
     runs = np.zeros(len(table), int)
     for code, rows in pd.Series(codes).groupby(codes).indices.items():
         own = replace(table.only(whole.keys, rows), titles=dict(table.titles), marks={}, units=dict(table.units))
         marks = set(table.marks.get(values[0], ()))
-        name = own.add(titles[code], _samples(table.columns[values[0]][rows], is_bad[rows], marks))
+        name = own.add(titles[code], cells.without_words(table.columns[values[0]][rows], marks))
         own.marks[name] = marks
         stated = sorted({unit for column in units for unit in cells.coded(table.columns[column][rows])[1]} - {"", "-"})
         if len(stated) > 1:
             raise InputError(f"has '{titles[code]}' in both {stated[0]!r} and {stated[1]!r}. Convert it to one unit.")
         own.units |= {name: stated[0]} if stated else {}
-        runs[rows] = _runs(whole.times[rows]) * (not whole.episode)
+        runs[rows] = runs_of(clocks.restarts(whole.times[rows])) * (not whole.episode)
         yield replace(whole, table=own, times=whole.times[rows], runs=runs[rows])
     yield _rest(replace(whole, runs=runs), rest, named)
-
-
-def _samples(values: Array, is_bad: Array, marks: set[str]) -> Array:
-    """One tag's text does not make another's numbers text. Among numbers, words such as I/O Timeout are blanks."""
-    numbers = cells.parsed(np.where(is_bad, "", values), marks) if values.dtype == object else values
-    if numbers is None and not cells.is_text(values):
-        numbers = cells.parsed(np.where(is_bad | ~pd.Series(values).str.contains(r"\d"), "", values), marks)
-    return values if numbers is None else np.where(is_bad, np.nan, numbers.T).T
 
 
 def _check_told_apart(whole: Stream, codes: Array, rest: list[str]) -> None:
     table = whole.table
     keys = pd.DataFrame({name: table.columns[name] for name in whole.keys} | {"": codes})
     for name in rest:
-        if table.width(name) == 1 and _repeats(table, name) and _tells_apart(keys, table.columns[name]):
+        if is_grouped(table.columns[name]) and _tells_apart(keys, table.columns[name]):
             raise InputError(
                 f"has each signal once for each '{table.title(name)}'. Add that column to --episode, or to --tag."
             )
@@ -206,6 +201,9 @@ def _by_blanks(table: Table, named: ColumnSettings) -> list[Stream]:
         return []
     # In a row that no slow signal accounts for, the blank of a fast one is a sample that was lost.
     unexplained = ~np.any([filled[name] for name in slow], axis=0)
+    stamps = pd.DataFrame({"episode": owners, "time": whole.times})
+    if any(stamps[rows].duplicated().any() for rows in filled.values()):  # the clock is too coarse to order the rows
+        whole.lags = stamps.groupby(["episode", "time"]).cumcount(ascending=False).to_numpy()
     groups: dict[bytes, list[str]] = {}
     for name, rows in filled.items():
         is_fast = name not in slow and rows.mean() > 0.5

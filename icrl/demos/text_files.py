@@ -54,20 +54,34 @@ PACKINGS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-class _Text(io.TextIOWrapper):
-    """Keeps what follows the last line end, which pandas does not tell, and closes a quotation that is open there."""
+class _WholeLines(io.TextIOBase):
+    """The rows below a header, without a half-written last line. A monitor `keeps` that line's whole cells."""
 
-    unfinished, is_in_quotes = "", False
+    def __init__(self, text: IO[str], header: Header, keeps: bool) -> None:
+        self._text, self._header, self._keeps = text, header, keeps
+        self._lines, self.warnings = header.lines, list[str]()
 
     def read(self, size: int | None = -1) -> str:
-        block = super().read(size)
-        self.unfinished = (self.unfinished + block).rpartition("\n")[2]
-        if len(self.unfinished) > MAX_LINE:
+        whole, end, last = (self._text.read(size or -1) + self._text.readline(MAX_LINE)).rpartition("\n")
+        if len(last) >= MAX_LINE:
             raise InputError(f"has a line over the limit of {MAX_LINE:,} characters. Give one step a line.")
-        if not (block or self.is_in_quotes) and self.unfinished.count('"') % 2 and OPEN_QUOTE.search(self.unfinished):
-            self.is_in_quotes = True
-            return '"'
-        return block
+        self._lines += whole.count("\n") + len(end)
+        return whole + end + self._finished(last)
+
+    def _finished(self, line: str) -> str:
+        titles, separator = self._header.titles, self._header.separator
+        is_in_quotes = line.count('"') % 2
+        if is_in_quotes and not OPEN_QUOTE.search(line):  # it ends a cell of several lines
+            return line
+        for row in rows_of([line], separator):
+            usual = min((len(one.cells) for one in self._header.below if one.cells != row.cells), default=0)
+            if is_in_quotes or len(row.cells) < min(usual, len(titles)) or HALF_A_NUMBER.fullmatch(row.cells[-1]):
+                lost = min(len(row.cells), len(titles)) - 1
+                is_kept = self._keeps and lost and not any(map(names.places_a_row, titles[lost:]))
+                fate = "so its last cell is unknown" if is_kept else "and is left out"
+                self.warnings.append(f"Line {self._lines + 1} was not finished, {fate}.")
+                return line.rpartition(separator)[0] if is_kept else ""
+        return line
 
 
 def read_csv(path: Path, named: ColumnSettings, piece_cells: int | None) -> Iterator[Table]:
@@ -119,7 +133,7 @@ def _read(
     opener: Callable[[], Any], encoding: str | None, named: ColumnSettings, piece_cells: int | None, may_lack: bool
 ) -> Iterator[Table]:
     try:
-        with _Text(opener(), encoding or "utf-8") as text:
+        with io.TextIOWrapper(opener(), encoding or "utf-8") as text:
             lines = [text.readline(MAX_LINE).removeprefix("\ufeff") for _ in range(MAX_TITLE_LINES + 10)]
         if "\0" in lines[0]:
             raise UnicodeError
@@ -127,10 +141,10 @@ def _read(
         if piece_cells is None:
             with opener() as file:
                 _check_size(file, header.separator)
-        with _Text(opener(), encoding or "utf-8") as text:
+        with io.TextIOWrapper(opener(), encoding or "utf-8") as text:
             for _ in range(header.lines):
                 text.readline(MAX_LINE)
-            yield from _tables(text, header, named, piece_cells)
+            yield from _tables(_WholeLines(text, header, isinstance(named, Expected)), header, named, piece_cells)
     except UnicodeError:
         raise InputError(
             f"is not {encoding or 'UTF-8'} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
@@ -160,7 +174,7 @@ def _too_wide(line: int, count: int, header: Header) -> InputError:
     )
 
 
-def _tables(text: _Text, header: Header, named: ColumnSettings, piece_cells: int | None) -> Iterator[Table]:
+def _tables(text: _WholeLines, header: Header, named: ColumnSettings, piece_cells: int | None) -> Iterator[Table]:
     width = max([len(header.titles), *(len(row.cells) for row in header.below)]) + SPARE
     # As numbers, the labels 1.1 and 1.10 would be one.
     asked = {*named.episode, *named.split, *named.tag, *(named.labels if isinstance(named, Bridging) else ())}
@@ -186,9 +200,9 @@ def _tables(text: _Text, header: Header, named: ColumnSettings, piece_cells: int
         assert frame is not None
         said = [f"Line {header.lines} has no numbers, and is taken as the columns' units."] * bool(header.units)
         if following is None:
-            frame = _without_footer(_finished(frame, text, header, isinstance(named, Expected), said), said)
-        if len(frame):
-            yield _table(frame, header, labels, Table({}, warnings=said, first_row=first_row))
+            said += text.warnings
+            frame = _without_footer(frame, said)
+        yield _table(frame, header, labels, Table({}, warnings=said, first_row=first_row))
         first_row += len(frame)
     if not first_row:
         raise InputError("has a header and no rows. Record at least one step.")
@@ -209,25 +223,6 @@ def _trimmed(chunk: pd.DataFrame, header: Header, is_limited: bool) -> pd.DataFr
     if (over := is_filled[:, count:].any(1)).any():
         raise _too_wide(chunk.index[over.argmax()], 1 + np.flatnonzero(is_filled[over.argmax()])[-1], header)
     return chunk.iloc[:, :count][is_filled.any(1)]
-
-
-def _finished(frame: pd.DataFrame, text: _Text, header: Header, keeps: bool, said: list[str]) -> pd.DataFrame:
-    """Without a last line that the logger did not finish. A monitor `keeps` the cells that are whole."""
-    for row in rows_of([text.unfinished], header.separator):
-        usual = min((len(one.cells) for one in header.below if one.cells != row.cells), default=0)
-        if (
-            len(row.cells) < min(usual, len(header.titles))
-            or HALF_A_NUMBER.fullmatch(row.cells[-1])
-            or text.is_in_quotes
-        ):
-            lost, line = min(len(row.cells), len(header.titles)) - 1, frame.index[-1]
-            if keeps and lost and not any(map(names.places_a_row, header.titles[lost:])):
-                said.append(f"Line {line} was not finished, so its last cell is unknown.")
-                frame[lost] = frame[lost].where(frame.index != line)
-            else:
-                said.append(f"Line {line} was not finished, and is left out.")
-                return frame.iloc[:-1]
-    return frame
 
 
 def _without_footer(frame: pd.DataFrame, said: list[str]) -> pd.DataFrame:

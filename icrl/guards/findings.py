@@ -73,6 +73,7 @@ class Tail(NamedTuple):
     episode: Episode
     carried: Carried
     latest: dict[int, Stretch]  # of each term
+    spans_files: bool  # which shows that the files are one log
 
 
 @dataclass
@@ -116,7 +117,7 @@ class Findings:
 
     def joints(self, seam: Seam, named: Expected, in_one_file: bool) -> dict[Hashable, Joint]:
         return {
-            key: joint(tail.edge, head, tail.seam.tick, seam, named, in_one_file)
+            key: joint(tail.edge, head, tail.seam.tick, seam, named, in_one_file or tail.spans_files)
             for key, head in seam.heads.items()
             if (tail := self.tails.get(key)) and (in_one_file or tail.seam.kind == seam.kind)
         }
@@ -141,7 +142,8 @@ class Findings:
         bare = piece.seam._replace(heads={}, tails={}, keys=frozenset())
         for key, edge in piece.seam.tails.items():
             at = edge.episode
-            self.tails[key] = Tail(edge, bare, episodes[at], checked.carried(at), latest.get(at, {}))
+            spans_files = episodes[at].recording < self.recording
+            self.tails[key] = Tail(edge, bare, episodes[at], checked.carried(at), latest.get(at, {}), spans_files)
         self.steps += len(checked.steps)
         self.warnings += [said for said in piece.warnings if said not in self.warnings]
         if checked.rule.is_clocked and not log.has_clock and job.dt is None:

@@ -24,6 +24,7 @@ from icrl.demos.folders import Recording
 from icrl.demos.minari_sets import dataset_id
 from icrl.demos.pieces import Joint, Piece, pieces_of
 from icrl.demos.refusals import blamed
+from icrl.demos.signals import MissingInputError
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
 from icrl.guards.events import Events
@@ -46,6 +47,8 @@ def scan(
         report.add(_judged(job, 0, log))
         return report.finished()
     found, skipped = folders.files_in(log)
+    rotated = folders.rotated(skipped)
+    found, skipped = rotated + found, [one for one in skipped if one not in rotated]
     aside = folders.side_files(found)
     own = folders.recordings_in([one for one in found if one not in aside], partial(signature_of, named=job.expected))
     report, shown = _Report(job, log, [*own, *((file,) for file in aside)], skipped, aside), time.perf_counter()
@@ -100,7 +103,7 @@ def _in_order(job: Job, recordings: Sequence[Recording], submit: Submit, workers
         for later in islice(waiting, AHEAD * workers - len(ahead)):
             ahead.append(submit(_read if before.goes_on else _judged, job, *later))
         result = ahead.popleft().result()
-        if isinstance(result, Findings) and not _goes_on(before, result, job):
+        if isinstance(result, Findings) and not _may_go_on(before, result, job):
             before = result
         else:
             pieces = [result] if isinstance(result, Piece) else pieces_of(recording, job.expected)
@@ -108,8 +111,9 @@ def _in_order(job: Job, recordings: Sequence[Recording], submit: Submit, workers
         yield before
 
 
-def _goes_on(before: Findings, found: Findings, job: Job) -> bool:
-    return found.opening is not None and Joint.GOES_ON in before.joints(found.opening, job.expected, False).values()
+def _may_go_on(before: Findings, found: Findings, job: Job) -> bool:
+    joints = before.joints(found.opening, job.expected, False) if found.opening else {}
+    return any(how is not Joint.BEGINS for how in joints.values())
 
 
 def _judged(job: Job, number: int, source: Source, stop: Event | None = None) -> Findings:
@@ -145,8 +149,7 @@ class _Report:
         except InputError as error:
             found = Findings(found.recording, error=error)
         place = place_of(self.recordings[found.recording]) if self.recordings else Path("the log")
-        is_other = isinstance(found.error, NotARecordingError) and not folders.is_plain(place) and self._has_plain
-        if found.error and not found.steps and (is_other or place in self._aside):
+        if not found.steps and self._is_no_log(place, found.error):
             self._skipped.append(place)
         elif found.error:
             self._errors[found.recording] = blamed(place, found.error) if self._log else found.error
@@ -165,6 +168,13 @@ class _Report:
         self._counts.append(found.episodes)
         self._episodes, self._steps = self._episodes + len(found.labels), self._steps + found.steps
         self._units, self._rule = self._units | found.units, self._rule or found.rule
+
+    def _is_no_log(self, place: Path, error: InputError | None) -> bool:
+        """Only a sound file may be skipped. One that is damaged could hide an event."""
+        if place in self._aside:
+            return isinstance(error, NotARecordingError | MissingInputError)
+        is_other_kind = self._has_plain and folders.kind_of(place) not in folders.PLAIN
+        return is_other_kind and isinstance(error, NotARecordingError)
 
     def progress(self) -> str:
         done, events = len(self._counts), sum(one.term != UNKNOWN for one in self._stretches)

@@ -53,9 +53,11 @@ def format_of(path: Path) -> Format | None:
 
 def read(kind: Format, path: Path) -> list[Table]:
     """A table for each clock, with the column `time` in seconds where the format has one."""
+    if not kind.is_apart:
+        return read_here(kind, path)
     from icrl.demos.formats.worker import read_apart
 
-    return read_apart(partial(read_here, kind), path) if kind.is_apart else read_here(kind, path)
+    return read_apart(partial(read_here, kind), path)
 
 
 def read_here(kind: Format, path: Path) -> list[Table]:

@@ -11,6 +11,7 @@ from icrl.core.spaces import input_name
 from icrl.core.types import Array
 from icrl.demos.data import check_count
 from icrl.demos.formats import limits
+from icrl.demos.refusals import some
 from icrl.demos.table import NotARecordingError, Table
 
 
@@ -32,7 +33,7 @@ def spread(name: str, values: Array, parts: Sequence[str] = ()) -> list[Signal]:
 class Recording:
     def __init__(self) -> None:
         self._clocks: list[tuple[Array | None, list[Signal]]] = []
-        self._notes: dict[str, list[str]] = {}
+        self._notes: dict[str, dict[str, None]] = {}
         self._values = 0
         self.said: list[str] = []  # warnings that are whole sentences
 
@@ -45,18 +46,13 @@ class Recording:
             self._clocks.append((time, kept))
 
     def note(self, what: str, name: str) -> None:
-        self._notes.setdefault(what, []).append(name)
+        self._notes.setdefault(what, {})[repr(name[:100])] = None
 
     def leave_out(self, name: str, reason: str) -> None:
         self.note(f"Left out, {reason}", name)
 
     def warnings(self) -> list[str]:
-        found = list(self.said)
-        for what, repeated in self._notes.items():
-            names = list(dict.fromkeys(repeated))
-            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-            found.append(f"{what}: {', '.join(repr(name[:100]) for name in names[:8])}{more}.")
-        return found
+        return self.said + [f"{what}: {some(list(names))}." for what, names in self._notes.items()]
 
     def tables(self) -> list[Table]:
         if not self._clocks:

@@ -11,6 +11,7 @@ from typing import Any
 from joblib.externals import loky
 
 from icrl.core.errors import InputError
+from icrl.core.processes import end_with
 from icrl.demos.table import Table
 
 MAX_MEMORY = 2**32
@@ -31,7 +32,9 @@ def read_apart(read: Callable[[Path], list[Table]], path: Path) -> list[Table]:
     try:
         worker = _idle.pop()
     except IndexError:
-        worker = loky.ProcessPoolExecutor(1, timeout=IDLE_SECONDS, initializer=_confine, env=ONE_THREAD)
+        worker = loky.ProcessPoolExecutor(
+            1, timeout=IDLE_SECONDS, initializer=_confine, initargs=(os.getpid(),), env=ONE_THREAD
+        )
     future = worker.submit(read, path.absolute())
     try:
         return future.result(seconds)
@@ -48,9 +51,9 @@ def read_apart(read: Callable[[Path], list[Table]], path: Path) -> list[Table]:
             worker.shutdown(kill_workers=True)
 
 
-def _confine() -> None:
-    """The libraries print their complaints, and the tracebacks of their finalisers."""
-    for stream in (1, 2):
+def _confine(parent: int) -> None:
+    end_with(parent)
+    for stream in (1, 2):  # the libraries print their complaints
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     for kind, most in (
         (resource.RLIMIT_DATA, MAX_MEMORY),
