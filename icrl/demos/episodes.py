@@ -49,7 +49,7 @@ def in_order(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> 
     if clock is not None and (bad := ~np.isfinite(clock)).any():
         raise InputError(f"{table.place(bad.argmax())}: {listed(table, name)} is empty or not finite. Fill it in.")
     how = [table.cut_by or f"the label {listed(table, roles.episode)}"] * is_labelled
-    ends = _flagged(table, roles, idle, opens_idle(named, idle[0]))
+    ends = _flagged(table, roles, idle, idle[0] and not table.first_row)
     set_back = np.zeros(len(table), bool)
     if owners is None:
         restarts = clocks.restarts(clock)
@@ -77,11 +77,6 @@ def in_order(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> 
 
 def is_marked(table: Table, roles: Roles, named: ColumnSettings) -> bool:
     return bool(roles.episode or roles.done or named.span or set(named.split) - {BY_FILE}) or table.episodes is not None
-
-
-def opens_idle(named: ColumnSettings, as_it_seems: bool) -> bool:
-    """Whether episodes begin with a row that has no action. A later piece of a file is read as the first was."""
-    return named.is_shifted if isinstance(named, Expected) and named.is_shifted is not None else as_it_seems
 
 
 def owners_of(table: Table, columns: list[str], kind: str = "episode") -> tuple[Array | None, Array | None]:
@@ -212,10 +207,11 @@ def _moved(order: Array, within: Array) -> bool:
     return bool((np.diff(order)[within] < 0).any())
 
 
-def is_shifted(table: Table, rows: Ordered, idle: Array, named: ColumnSettings) -> bool:
+def is_shifted(table: Table, rows: Ordered, idle: Array) -> bool:
     """Whether each row holds the action that led to its observation. The table's warnings then say so."""
     first, idle = rows.first, idle[rows.order]
-    if shifted := opens_idle(named, bool(idle[first].all() and not idle[~first].any() and not first.all())):
+    # A file of that layout is read whole, so a later piece of a file never has it.
+    if shifted := bool(not table.first_row and idle[first].all() and not idle[~first].any() and not first.all()):
         table.warnings.append(
             "Each episode's first row has no action, so each action is paired with the observation in the row before."
         )

@@ -24,7 +24,6 @@ class Expected(Bridging):
     needed: tuple[str, ...]  # the rule's inputs and groups, as it spells them
     rule: Any  # its `Specification`
     needs_clock: bool
-    is_shifted: bool | None = None  # as the file's first piece showed
 
     def for_table(self, table: Table) -> "Expected":
         def is_there(pattern: str) -> bool:

@@ -148,7 +148,7 @@ def _piece(table: Table, expected: Expected, is_cut_short: bool = False) -> Piec
     own = None if rows.labels is None else plain_labels(rows.labels[rows.owners[rows.order[ends - 1]]].tolist())
     log = Demos(next(inputs), next(inputs), lengths, None, seen, done, own, times, {}, signals.units, unit)
     settled: dict[str, Any] = {role: tuple(getattr(roles, role)) or NONE for role in ("episode", "step", "time")}
-    settled |= {"date_order": named.date_order or table.date_order, "is_shifted": signals.is_shifted}
+    settled |= {"date_order": named.date_order or table.date_order}
     later = named.model_copy(update=settled)
     return Piece(log, stamps, timeless, resumed, rows.labels is not None, seam, later, table.warnings, is_cut_short)
 

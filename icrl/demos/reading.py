@@ -49,7 +49,7 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
     )
     idle = np.all([np.isnan(cells.numbers(table, name)).all(1) for name in roles.action], axis=0)
     rows = in_order(table, roles, named, idle)
-    every = _steps(table, rows, idle, named)
+    every = _steps(table, rows, idle)
     roles.observation = roles.observation or guess_observations(table, roles, every.seen, ~every.begins[1:])
     inputs = [input_names(table, getattr(roles, role), role, spaces) for role in ("observation", "action")]
     if max(map(len, inputs)) > MAX_WIDTH:
@@ -82,10 +82,10 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
     return demos, Reading(account, table.warnings)
 
 
-def _steps(table: Table, rows: Ordered, idle: Array, named: ColumnSettings) -> Steps:
+def _steps(table: Table, rows: Ordered, idle: Array) -> Steps:
     """An episode of T actions may have T + 1 rows."""
     order, first = rows.order, rows.first
-    if is_shifted(table, rows, idle, named):
+    if is_shifted(table, rows, idle):
         seen, acted = ~rows.last, ~first
     else:
         seen = acted = ~(rows.last & idle[order])

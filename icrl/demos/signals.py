@@ -69,7 +69,7 @@ def signals_of(table: Table, named: Expected) -> Signals:
     rows = in_order(table, roles, named, idle)
 
     values = {name: numbers[one.column][:, one.place][rows.order].astype(float) for name, one in found.items()}
-    if shifted := is_shifted(table, rows, idle, named):
+    if shifted := is_shifted(table, rows, idle):
         values |= {name: np.where(rows.last, np.nan, np.roll(values[name], -1)) for name in actions}
     units = {name: unit for name, column in used.items() if (unit := table.unit(column))}
     check_units({symbol(name): unit for name, unit in units.items()}, named.rule.units, "the rule")

@@ -126,6 +126,7 @@ def _signals(found: Any, channel: Any, recording: Recording) -> Iterator[Signal]
 def _physical(found: Any, channel: Any) -> Array:
     raw = found.samples
     if raw.dtype.kind == "S":
+        # The library calls all text UTF-8.
         encodings = {
             v4.DATA_TYPE_STRING_UTF_8: "utf-8",
             v4.DATA_TYPE_STRING_UTF_16_LE: "utf-16-le",
