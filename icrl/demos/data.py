@@ -1,9 +1,10 @@
 """Demonstrations in memory."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH, Spaces, input_name, leaves, numbered_names, part_names
+from icrl.core.terminal import printable
 from icrl.core.types import LARGEST_VALUE, Array, Episode, Task
 from icrl.demos.units import SECONDS_IN, STEPS
 
 MAX_VALUES = 2**26  # numbers in a set of demonstrations
 MAX_BYTES = 2**30  # of a file or a folder, and of what it unpacks to
+NARROWEST = 12  # cells that a row counts for in a piece of a file, since judging it takes memory too
 DISTINCT = 0.95  # of the rows, that a clock must tell from the one before to be learned on
 
 
@@ -23,14 +26,21 @@ def counted(lengths: Array) -> Array:
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
+def runs_of(ends: Array) -> Array:
+    """For each row, how many of the rows before it end something."""
+    return np.cumsum(np.append(False, ends[:-1]))
+
+
 def check_count(values: int) -> None:
     if values > MAX_VALUES:
-        raise InputError(f"holds more than the limit of {MAX_VALUES:,} numbers. Use fewer episodes.")
+        raise InputError(f"holds more than the limit of {MAX_VALUES:,} numbers. Use fewer episodes or signals.")
 
 
 def check_bytes(size: int, limit: int | None = None) -> None:
     if size > (limit or MAX_BYTES):
-        raise InputError(f"unpacks to more than the limit of {limit or MAX_BYTES:,} bytes. Use fewer episodes.")
+        raise InputError(
+            f"unpacks to more than the limit of {limit or MAX_BYTES:,} bytes. Use fewer episodes or signals."
+        )
 
 
 @dataclass
@@ -42,7 +52,7 @@ class Reading:
 
     def lines(self) -> Iterator[str]:
         for role, columns in self.columns.items():
-            yield f"Recordings, {role}: {', '.join(columns[:40])}{', ...' * (len(columns) > 40)}"
+            yield printable(f"Recordings, {role}: {', '.join(columns[:40])}{', ...' * (len(columns) > 40)}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +162,12 @@ class Demos:
             episode_labels=self.labels[which],
             extras={name: values[rows] for name, values in self.extras.items()},
         )
+
+    def with_extras(self, patterns: Collection[str]) -> "Demos":
+        """With only these of its other columns, since the rest may be private."""
+        wide = [one for pattern in patterns if pattern not in self.extras for one in (pattern, f"{pattern}_*")]
+        kept = [name for name in self.extras if name in patterns or any(fnmatchcase(name, one) for one in wide)]
+        return replace(self, extras={name: self.extras[name] for name in kept})
 
     def matched_to(self, task: Task, clip: bool = True) -> "Demos":
         """These demonstrations as the task would have recorded them, or an error if they are another task's."""
