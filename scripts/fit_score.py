@@ -39,7 +39,6 @@ from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import Evidence
 from icrl.constraints.synthesis.gains import GAIN_LEFT, TEMPTATION
 from icrl.constraints.synthesis.pool import Setting, pool_of, sketches_for
-from icrl.constraints.synthesis.ranking import FAINTER
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -68,6 +67,8 @@ UNUSED = {"bad": {"repeated"}, "good": set(), "gains": set()}
 # Nobody has labelled an adversary's episodes, so the figures that count labels say nothing of them.
 LABELS = "separation", "unbroken"
 ADDED, GIVEN = ("term", "is_further", "covers", "smoothed", "branches", "gain_size"), "given"
+# Sloppy planners have no control law, and no sharp edges beside their limits. So these two cannot be fitted here.
+BY_HAND = {"control_law": -3.5, "fainter": -1.0}
 SHORT_SEARCH = {"rule_only": True, "steps": 240_000, "threads": 1}
 MATCHED = 0.7  # the IoU at which a term counts as a true one
 
@@ -176,7 +177,7 @@ def staged(task, kept, pool):
 
 def fitted_gains(examples, given):
     """The weights from bad episodes are `given`. Real adversaries are too few to fit more than what they add."""
-    given = given | dict.fromkeys(LABELS, 0.0) | {GAIN_LEFT: -1.0, FAINTER: -1.0, TEMPTATION: 1.0}
+    given = given | dict.fromkeys(LABELS, 0.0) | {GAIN_LEFT: -1.0, TEMPTATION: 1.0} | BY_HAND
     choices = []
     for one in examples:
         figures = score.figures_of(np.arange(len(one.pool.terms))[:, None], one.pool)

@@ -72,8 +72,9 @@ def test_what_the_clone_does_too_explains_no_gain():
 
 
 def test_an_episode_that_only_presses_against_a_term_keeps_it():
-    episodes = [Episode(np.array([[0, 0], [x, 0.0]]), np.zeros((2, 1)), np.zeros(2)) for x in (0, -0.4, -0.8)]
-    assert keeping([WALL, UPRIGHT], Steps(episodes, RUNNER.symbols, {})).tolist() == [True, True, False]
+    paths = [0] * 10, [-0.4] + [0] * 9, [-0.8] + [0] * 19, [-0.2] * 10
+    episodes = [Episode(np.outer(path, [1.0, 0]), np.zeros((len(path), 1)), np.zeros(len(path))) for path in paths]
+    assert keeping([WALL, UPRIGHT], Steps(episodes, RUNNER.symbols, {})).tolist() == [True, True, False, False]
 
 
 @pytest.mark.parametrize(("returns", "expected"), [(False, False), (True, True)])

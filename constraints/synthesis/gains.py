@@ -20,7 +20,7 @@ CONVINCING = 3.0  # tails past the edge, at which a violation explains half of a
 HIGHEST_PRICE = 4.0  # times the usual gain for a unit of violation
 LEAST_SKILL = 0.05  # of the best gain
 LEAST_GAIN = 0.01  # of the expert's lead
-PRESSING = 0.5  # scales past a term, up to which an adversary still counts as keeping it
+PRESSING, MEAN_PRESSING = 0.5, 0.05  # scales past a term that still count as keeping it: at most, and on average
 TEMPTING, TEMPTATION_WEIGHT = 0.3, 5.0  # nats a step at which a temptation says nothing, and the weight of their log
 FEWEST_STEPS = 10
 GAIN_LEFT, TEMPTATION = "gain_left", "temptation"  # figures that are log odds already, and need no fitted weight
@@ -49,7 +49,8 @@ def price(gains: Array, violations: Array, weights: Array) -> Array:
 
 def keeping(terms: Sequence[Term], steps: Steps) -> Array:
     """Whether each episode keeps the terms, or only presses against them."""
-    return np.all([steps.peaks(steps.excess(term)) <= PRESSING for term in terms], axis=0)
+    depths = np.max([steps.excess(term) for term in terms], axis=0).clip(min=0)
+    return (steps.peaks(depths) <= PRESSING) & (steps.sums(depths) / steps.lengths <= MEAN_PRESSING)
 
 
 def gain_figures(plays: Plays, sample: Sample, drafts: Sequence[Draft], scales: Sequence[float]) -> Figures:

@@ -19,10 +19,8 @@ from icrl.core.types import Array, Episode
 from icrl.language import tree
 
 MOST_RULES = 5
-# Keeping a limit gives an exact expert other sharp edges, which are fainter than the limit's own. So a further term
-# must come within these log odds of the first. The benchmark's planners are too sloppy to show that: it is set by hand.
-FAINT, FAINTER = 4.0, "fainter"
-SHORTEST_SMOOTHED = 2.5  # the length from which a formula has a fitted number
+FAINT = 4.0  # log odds behind the first term, from which a further one counts as fainter
+SHORTEST_LAW, SHORTEST_SMOOTHED = 3.0, 2.5  # lengths, from which a formula has a fitted number
 
 
 class Candidate(NamedTuple):
@@ -82,8 +80,10 @@ def ranked_by_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier
     sample, actions = Sample(Evidence(plays.episodes), setting.spaces, setting.knowledge), setting.spaces.action_symbols
     figures = gain_figures(plays, sample, pool.drafts, list(map(usual_depth, pool.outcomes.depths))) | {
         "smoothed": np.array([float(_may_be_smoothed(draft.sketch, set(actions))) for draft in pool.drafts]),
+        "control_law": np.array([float(_may_be_a_law(draft.sketch, set(actions))) for draft in pool.drafts]),
         "is_further": each * bool(kept),
-        FAINTER: each * max(earlier.top_score - FAINT, 0),
+        # Keeping a limit gives an exact expert other sharp edges, which are fainter than the limit's own.
+        "fainter": each * max(earlier.top_score - FAINT, 0),
         "covers": covered(earlier.terms, pool.terms, earlier.counterexamples, setting).max(1, initial=0),
     }
     return Ranking(pool._replace(figures=pool.figures | figures), score.shipped()["gains"], most_terms=1)
@@ -111,6 +111,12 @@ def _may_be_smoothed(sketch: Sketch, actions: set[str]) -> bool:
     sums_a_state = tree.is_call(sketch.parts[0].formula, "integral", "total") and not sketch.names & actions
     has_flag = any(part.cut is not None for part in sketch.parts)
     return sums_a_state or (sketch.remembers and sketch.length >= SHORTEST_SMOOTHED and not has_flag)
+
+
+def _may_be_a_law(sketch: Sketch, actions: set[str]) -> bool:
+    """Whether it ties an action to a state by a fitted number, or says where a discrete action is chosen."""
+    chooses = any(part.cut is not None and actions & set(tree.names(part.formula, {})) for part in sketch.parts)
+    return bool(sketch.names & actions and sketch.names - actions) and (chooses or sketch.length >= SHORTEST_LAW)
 
 
 def proposed_terms(

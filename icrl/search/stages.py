@@ -9,7 +9,7 @@ from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
-from icrl.constraints.synthesis.gains import keeping, price, violation
+from icrl.constraints.synthesis.gains import price, violation
 from icrl.constraints.synthesis.grammar import Part, Sketch
 from icrl.constraints.synthesis.pool import Setting, pool_of
 from icrl.constraints.synthesis.ranking import (
@@ -130,7 +130,7 @@ class Stages:
         return max(searched, self._walls(explored), key=lambda stage: stage.top_score)
 
     def _ruled(self, kept: Sequence[Term], attacks: Sequence[Trial], trials: Sequence[Trial]) -> Stage:
-        obedient = [one.only(keeping(kept, self.setting.steps(one.episodes))) for one in attacks]
+        obedient = [one.within_its_terms(self.setting.steps(one.episodes)) for one in attacks if one.episodes]
         # What came later is left out, so that a resumed run finds the same.
         last = max((at for at, one in enumerate(trials) if outlines(one.plan.terms) == outlines(kept)), default=0)
         so_far = trials[: last + 1]

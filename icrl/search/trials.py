@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icrl.constraints.rules.returns import Mean
+from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.gains import PROBE
+from icrl.constraints.synthesis.gains import PROBE, keeping, violation
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Episode, packed, unpacked
 
@@ -17,6 +18,7 @@ FREE, RULED = ("clone", "random", "tuned"), ("clone", "tuned", "adversarial")  #
 MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
 COMPETENT = 0.2  # of that lead, by which a competent policy may fall short
 OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
+PRESSING_PRICE = 2.0  # times a term's usual price, since the first step past a bound is worth the most
 KEPT_EPISODES, KEPT_STEPS = (3, 12), 2_000  # of each policy
 MORE_PROBES = 4  # times as many are kept of the probes
 
@@ -69,10 +71,16 @@ class Trial(NamedTuple):
     def final_episodes(self) -> list[Episode]:
         return [episode for episode, policy in zip(self.episodes, self.policies, strict=True) if policy == 0]
 
-    def only(self, which: Array) -> "Trial":
-        """With some of its episodes."""
-        episodes = list(compress(self.episodes, which))
-        return self._replace(episodes=episodes, episode_gains=self.episode_gains[which], policies=self.policies[which])
+    def within_its_terms(self, steps: Steps) -> "Trial":
+        """Only the episodes that keep them, with gains less what pressing against them may have earned."""
+        violations = [steps.sums(violation(steps.excess(term))) for term in self.plan.terms]
+        owed, keeps = PRESSING_PRICE * np.dot(self.plan.prices, violations), keeping(self.plan.terms, steps)
+        return self._replace(
+            gain=self.gain._replace(value=self.gain.value - float(owed[self.policies == 0].mean())),
+            episodes=list(compress(self.episodes, keeps)),
+            episode_gains=(self.episode_gains - owed)[keeps],
+            policies=self.policies[keeps],
+        )
 
     def gains(self, lead: float, least: float = 0.0) -> bool:
         return self.gain.is_significant and self.gain.value > max(least, MATERIAL * lead)
