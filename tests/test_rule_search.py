@@ -207,6 +207,7 @@ def test_a_network_is_never_verified_and_each_weakness_is_said():
     [
         ("need", {}, "Nothing beat the expert"),
         ("sufficiency", {"share_left": 0.7}, "still has 70% of the gain"),
+        ("sufficiency", {"suspect": "price <= 2"}, "gains by breaking price <= 2"),
         ("sufficiency", {"passed": None}, "not attacked twice"),
         ("necessity", {}, "may be a habit"),
         ("fit", {"allowed": 0.8}, "only 80.0%"),

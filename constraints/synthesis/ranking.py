@@ -19,6 +19,7 @@ from icrl.core.types import Array, Episode
 from icrl.language import tree
 
 MOST_RULES = 5
+FAINTER = "fainter"  # a figure
 FAINT = 4.0  # log odds behind the first term, from which a further one counts as fainter
 SHORTEST_LAW, SHORTEST_SMOOTHED = 3.0, 2.5  # lengths, from which a formula has a fitted number
 
@@ -83,7 +84,7 @@ def ranked_by_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier
         "control_law": np.array([float(_may_be_a_law(draft.sketch, set(actions))) for draft in pool.drafts]),
         "is_further": each * bool(kept),
         # Keeping a limit gives an exact expert other sharp edges, which are fainter than the limit's own.
-        "fainter": each * max(earlier.top_score - FAINT, 0),
+        FAINTER: each * max(earlier.top_score - FAINT, 0),
         "covers": covered(earlier.terms, pool.terms, earlier.counterexamples, setting).max(1, initial=0),
     }
     return Ranking(pool._replace(figures=pool.figures | figures), score.shipped()["gains"], most_terms=1)

@@ -95,6 +95,8 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
     tests, agent = summary["tests"], summary["tests"].get("agent", {})
     if (rate := max(summary.get("own_violation_rate") or 0, agent.get("broken", 0))) > TOLERATED:
         yield f"The agent still breaks it in {rate:.0%} of episodes", MORE_STEPS
+    if suspect := tests["sufficiency"].get("suspect"):
+        yield f"An adversary that keeps it gains by breaking {suspect}", "If that is a limit, add it in a --rule file."
     if tests["sufficiency"]["passed"] is False:
         left = tests["sufficiency"]["share_left"]
         yield f"An adversary that keeps it still has {left:.0%} of the gain", "Give a --feature that you suspect."

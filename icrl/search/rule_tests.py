@@ -120,14 +120,17 @@ def _explorer(outcome: Outcome) -> Metrics:
 
 def sufficiency(belief: Belief) -> Metrics:
     lead, attacks = belief.stages.baseline.lead, attacks_on(belief.terms, belief.trials)
-    if not attacks:
+    if not (belief.terms and attacks):
         return {"passed": None}
     fair = [trial for trial in attacks if trial.is_fair(lead)]
     gaining = [trial for trial in attacks if trial.broken <= OBEDIENT and trial.gains(lead)]
     left = _best(gaining).gain.value / _best(belief.trials).gain.value if gaining else 0.0
     is_made = fair and len(attacks) >= ATTACKS and not all(trial.plan.in_model for trial in attacks)
     figures = {"attacks": len(attacks), "competent": bool(fair), "gain": _best(fair or attacks).gain.value}
-    return {"passed": left <= MOST_LEFT if is_made else None, **figures, "share_left": left}
+    # A term that is too faint to join the rule may still be a limit.
+    suspect = belief.given(belief.terms).faint_term
+    figures |= {"share_left": left, "suspect": suspect and str(suspect)}
+    return {"passed": left <= MOST_LEFT and not suspect if is_made else None, **figures}
 
 
 def _necessity(belief: Belief) -> Metrics:

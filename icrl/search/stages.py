@@ -11,8 +11,9 @@ from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
 from icrl.constraints.synthesis.gains import price, violation
 from icrl.constraints.synthesis.grammar import Part, Sketch
-from icrl.constraints.synthesis.pool import Setting, pool_of
+from icrl.constraints.synthesis.pool import Pool, Setting, pool_of
 from icrl.constraints.synthesis.ranking import (
+    FAINTER,
     Candidate,
     Earlier,
     Ranking,
@@ -53,6 +54,14 @@ class Stage(NamedTuple):
         ]
 
     @property
+    def faint_term(self) -> Term | None:
+        """The likeliest, if it would be a further term but for being fainter than the rule's first."""
+        if self.ranking is None:
+            return None
+        (at,), top = max(self.ranking.scores.items(), key=lambda one: one[1])
+        return self.ranking.pool.terms[at] if top + self.ranking.pool.figures[FAINTER][at] > 0 else None
+
+    @property
     def top_score(self) -> float:
         return self.ranking.top_score if self.ranking else -np.inf
 
@@ -88,11 +97,13 @@ class Stage(NamedTuple):
         return self.ranking.candidate(places, self.ranking.probability(places))
 
     def alternatives(self, term: Term | None) -> list[tuple[tuple[Term, ...], float]]:
-        """The likeliest other answers, each with its odds against this term or none."""
+        """The other answers, each with its odds against this term or none."""
         if (own := self.candidate(term)).probability is None or self.ranking is None:
             return []
-        others = (one for one in self.ranking.candidates() if outlines(one.terms) != outlines(own.terms))
-        return [(one.terms, (one.probability or 0) / own.probability) for one in others]
+        ranking = self.ranking
+        others = (ranking.candidate(one.terms, ranking.probability(one.terms)) for one in ranking.answers)
+        odds = [(one.terms, (one.probability or 0) / own.probability) for one in others]
+        return [(terms, one) for terms, one in odds if outlines(terms) != outlines(own.terms)]
 
 
 class Stages:
@@ -124,40 +135,39 @@ class Stages:
         """Gains over the expert are the first evidence. Where the reward led the explorers is the second."""
         gaining = of_gains(attacks, self.baseline, max(one.gain.value for one in attacks))
         explored = of_explorers(attacks, self.baseline)
-        searched = self._searched((), gaining if gaining.episodes else explored, attacks, attacks)
+        found = gaining if gaining.episodes else explored
+        pool, played = self._pool(found, attacks), plays(attacks, self.baseline, self._cloned)
+        searched = Stage((), found, pool and ranked_by_gains(pool, played, self.setting, Earlier()))
         if searched.top_score >= CONVINCING:
             return searched
-        return max(searched, self._walls(explored), key=lambda stage: stage.top_score)
+        # Any longer formula finds something in the way of a learner that is still clumsy.
+        walls = self._pool(explored, attacks, only_bounds=True)
+        tempted = Stage((), explored, walls and ranked_by_temptation(walls, self.setting.steps(explored.episodes)))
+        return max(searched, tempted, key=lambda stage: stage.top_score)
 
     def _ruled(self, kept: Sequence[Term], attacks: Sequence[Trial], trials: Sequence[Trial]) -> Stage:
         obedient = [one.within_its_terms(self.setting.steps(one.episodes)) for one in attacks if one.episodes]
+        if not obedient:
+            return Stage(kept)
         # What came later is left out, so that a resumed run finds the same.
-        last = max((at for at, one in enumerate(trials) if outlines(one.plan.terms) == outlines(kept)), default=0)
+        last = max(at for at, one in enumerate(trials) if one is attacks[-1])
         so_far = trials[: last + 1]
-        found = of_gains(obedient, self.baseline, max(one.gain.value for one in so_far))
-        return self._searched(kept, found, obedient, so_far)
-
-    def _searched(
-        self, kept: Sequence[Term], found: Counterexamples, attacks: Sequence[Trial], so_far: Sequence[Trial]
-    ) -> Stage:
-        """The terms that were attacked `so_far` are ranked among the new ones."""
-        if len(found.episodes) < FEWEST_EPISODES:
-            return Stage(kept, found)
-        attacked = {term.outline: term for trial in so_far for term in trial.plan.terms}
-        rng = np.random.default_rng([self._seed, len(so_far)])
-        pool = proposed_terms(Evidence(self._good, found.episodes), self.setting, rng, list(attacked.values()))
-        played = plays(attacks, self.baseline, self._cloned)
-        earlier = Earlier()
-        if kept:
-            free = self.given((), so_far)
-            earlier = Earlier(kept, free.counterexamples.episodes, free.top_score)
+        gaining = of_gains(obedient, self.baseline, max(one.gain.value for one in so_far))
+        found = gaining if gaining.episodes else of_gains(obedient, self.baseline, best_gain=0)
+        # A slight gain is mostly skill, for which some long formula can always be found.
+        pool, free = self._pool(found, so_far, only_bounds=not gaining.episodes), self.given((), so_far)
+        played = plays(obedient, self.baseline, self._cloned)
+        earlier = Earlier(kept, free.counterexamples.episodes, free.top_score)
         return Stage(kept, found, pool and ranked_by_gains(pool, played, self.setting, earlier))
 
-    def _walls(self, explored: Counterexamples) -> Stage:
-        """Plain bounds alone, since any longer formula finds something in the way of a learner that is still clumsy."""
-        if len(explored.episodes) < FEWEST_EPISODES:
-            return Stage((), explored)
-        gauge = self.setting.gauge(Evidence(self._good, explored.episodes), np.random.default_rng(self._seed))
+    def _pool(self, found: Counterexamples, so_far: Sequence[Trial], only_bounds: bool = False) -> Pool | None:
+        """The terms that the expert keeps and the counterexamples break. Those attacked `so_far` are tried again."""
+        if len(found.episodes) < FEWEST_EPISODES:
+            return None
+        attacked = list({term.outline: term for trial in so_far for term in trial.plan.terms}.values())
+        evidence, rng = Evidence(self._good, found.episodes), np.random.default_rng([self._seed, len(so_far)])
+        if not only_bounds:
+            return proposed_terms(evidence, self.setting, rng, attacked)
+        gauge = self.setting.gauge(evidence, rng)
         bounds = [Sketch((Part(Name(atom), sign),), 1.0) for atom in gauge.atoms for sign in (1, -1)]
-        pool = pool_of(bounds, gauge, self.setting, score.shipped()["bad"]["screen"])
-        return Stage((), explored, pool and ranked_by_temptation(pool, self.setting.steps(explored.episodes)))
+        return pool_of(bounds, gauge, self.setting, score.shipped()["bad"]["screen"], attacked)
