@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -127,11 +128,51 @@ def test_no_log_of_a_folder_is_passed_over(tmp_path):
     for name, start in (("a.csv.2", 1), ("a.csv.1", 4), ("a.csv", 7)):
         pd.DataFrame({"time": start + np.arange(3), "flow": 1}).to_csv(folder / name, index=False)
     pd.DataFrame({1: [2], 3: [4]}).to_csv(folder / "headless.csv.gz", index=False)
+    (folder / "headless.csv.1").write_text("1,3\n2,4\n")
     (folder / "damaged.jsonl").write_text('{"flow": 1}\n{"fl\n{"flow": 1}\n')
     (folder / "other.jsonl").write_text('{"site": 1}\n{"site": 2}\n')
     events, unjudged, *_ = plain(found(tmp_path, folder, "integral(flow) <= 8"))
     assert [one["start"] for one in events] == [9]
-    assert [one["episode"] for one in unjudged] == ["headless.csv.gz", "damaged.jsonl"]
+    assert [one["episode"] for one in unjudged] == ["headless.csv.1", "headless.csv.gz", "damaged.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        *((name, 4) for name in ("old/b.csv", "2024/03/b.parquet", "old/b.csv.1", "b.csv-20240301", "b.jsonl.1.gz")),
+        *((name, 4) for name in ("old.tar.gz", "old.tgz", "old.zip")),
+        *((name, 0) for name in ("plots/speed.png", "old/.b.csv", "a.csv.md5")),
+    ],
+)
+def test_what_may_hold_logs_and_is_not_read_is_not_safe(tmp_path, cli, name, status):
+    (file := tmp_path / "log" / name).parent.mkdir(parents=True)
+    with zipfile.ZipFile(file, "w") as archive:
+        for member in ("b.csv", "c.csv"):
+            archive.writestr(member, "time,speed\n0,99\n")
+    (tmp_path / "log" / "a.csv").write_text("time,speed\n0,1\n1,2\n")
+    (tmp_path / "a.rule").write_text("speed <= 10")
+    code, printed, _ = cli("monitor", tmp_path / "a.rule", tmp_path / "log", "--json")
+    unjudged = [one["episode"] for one in json.loads(printed)["unjudged"]]
+    assert (code, unjudged) == (status, name.split("/")[:1] * bool(status))
+
+
+def test_files_that_never_ran_on_are_episodes_until_a_longer_gap_is_allowed(tmp_path):
+    folder = split(tmp_path, pd.DataFrame({"time": [*range(1, 11), *range(31, 41)], "flow": 1.0}), 10)
+    assert found(tmp_path, folder, "total(flow) <= 15") == ([], [], [], 2, 20)
+    events, *_, episodes, _ = plain(found(tmp_path, folder, "total(flow) <= 15", columns={"max_gap": 60}))
+    assert ([one["start"] for one in events], episodes) == ([36], 1)
+
+
+def test_later_pieces_settle_the_order_of_dates(tmp_path, monkeypatch):
+    monkeypatch.setattr("icrl.demos.pieces.PIECE_CELLS", 36)
+    log = pd.DataFrame({"time": pd.date_range("2024-03-01", periods=20), "flow": 1.0})
+    for spelling in ("%d/%m/%Y", "%m/%d/%Y"):
+        log.to_csv(tmp_path / "log.csv", index=False, date_format=spelling)
+        [event] = plain(found(tmp_path, tmp_path / "log.csv", "flow <= 0"))[0]
+        assert event["duration"] == 20 * 86_400
+    log[:12].to_csv(tmp_path / "log.csv", index=False, date_format=spelling)
+    with pytest.raises(icrl.InputError, match="--date-order"):
+        found(tmp_path, tmp_path / "log.csv", "integral(flow) <= 1")
 
 
 def test_a_bad_file_is_named_and_stops_no_other(tmp_path, cli):

@@ -232,6 +232,46 @@ def test_the_monitor_judges_the_whole_cells_of_a_half_written_line(tmp_path):
     assert (events, [one["start"] for one in events.unjudged]) == ([], [1])
 
 
+@pytest.mark.parametrize(
+    "log",
+    [
+        'time,speed,note\n0,1,"stop\n1,99,a\n2,1,go"\n3,1,b\n',
+        'time,speed,note\n0,1,a\n1,1,"\n2,99,"\n3,1,b\n',
+        'note;time;speed\n"a;0;99\nb";1;1\nc;2;1\n',
+        'time,speed,note,site\n0,1\n1,1,"[stop\n2,99,go]"\n3,1\n',
+        'time,speed,bore\ns,m/s,"\n0,99,2"\n1,1,2\n2,1,2\n',
+    ],
+)
+def test_quotes_that_swallow_rows_are_refused(tmp_path, log):
+    (tmp_path / "log.csv").write_text(log)
+    (tmp_path / "a.rule").write_text("speed <= 10")
+    with pytest.raises(icrl.InputError, match="encloses other rows"):
+        icrl.monitor(tmp_path / "a.rule", tmp_path / "log.csv")
+
+
+def test_a_note_or_a_list_may_have_several_lines(load):
+    demos = load({"time": [0, 1], "q": "tensor([1, 2, 3,\n 4, 5])", "note": "wet, cold, dark,\n3 stops"})
+    assert demos.observations.tolist() == [[1, 2, 3, 4, 5]] * 2
+
+
+@pytest.mark.parametrize(
+    ("log", "values"),
+    [
+        ("mode,time,speed\nmin,0,1\nmax,1,1\navg,2,99\n", [99]),
+        ("mode,time,speed\n1,0,1\n2,1,1\navg,2,99\n", [99]),
+        ("mode,time,speed\nmin,0,1\nmin,1,1\nmax,2,1\navg,,99\n", [99]),
+        ("episode,gap,speed\na,5,1\nb,5,1\nMean,5,99\nEnd of export\n", [99]),
+        ("time,speed\n0,9\n1,9\nTotal,18\nAverage,9\n", []),
+        ("episode,time,speed\n1,0,9\n1,1,9\nTotal,,18\n", []),
+    ],
+)
+def test_the_monitor_leaves_out_no_total_that_may_be_a_step(tmp_path, log, values):
+    (tmp_path / "log.csv").write_text(log)
+    (tmp_path / "a.rule").write_text("speed <= 10")
+    events = icrl.monitor(tmp_path / "a.rule", tmp_path / "log.csv")
+    assert ([one["value"] for one in events], events.unjudged) == (values, [])
+
+
 def test_labels_stay_text_and_totals_are_no_episode(load):
     demos = load("episode,x,y\n1.1,1,1\n1.10,3,1\n007,5,1\nTotal,9,3\nAverage,3,1\n")
     assert demos.labels.tolist() == ["1.1", "1.10", "007"]

@@ -1,5 +1,6 @@
 """The recordings that a path holds. Each is one file, one folder of a format's own, or a file for each topic."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,8 @@ PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 PLAIN = (".npz", *TEXTS, *PICKLES)  # in a folder, these must be recordings
 SUFFIXES = (*PLAIN, *HDF5, ".parquet", ".xlsx", ".dat", *PACKED)
 GENERAL = (".json", ".jsonl", ".ndjson", ".dat", ".mat")  # beside other kinds, these mostly hold settings or notes
+ARCHIVES = (*PACKED, ".tar", ".tgz", ".7z", ".rar")
+VISIBLE = "[!.~]*"  # A desktop's own files start with a dot, and Excel's with a tilde.
 SAMPLED_FILES = 40  # whose columns show whether a folder has a file for each topic
 
 Recording = tuple[Path, ...]
@@ -35,8 +38,7 @@ def files_in(path: Path) -> tuple[list[Path], list[Path]]:
         if not (_is_known(path) or path.suffix.lower() == ".txt"):
             raise InputError(f"{path}: is not a kind of file that holds demonstrations. Give one of {kinds}.")
         return [path], []
-    # A desktop's own files start with a dot, and Excel's with a tilde.
-    found = sorted(path.glob("[!.~]*"), key=lambda file: natural(file.name))
+    found = sorted(path.glob(VISIBLE), key=lambda file: natural(file.name))
     files = list(filter(_is_known, found))
     if not files:
         raise InputError(f"{path}: holds no demonstrations. Give the folder that has the {kinds} files directly in it.")
@@ -51,6 +53,13 @@ def _is_known(file: Path) -> bool:
     suffix, inner = file.suffix.lower(), Path(file.stem).suffix.lower()
     is_read = suffix in SUFFIXES and (suffix not in PACKED or inner in (*TEXTS, ".txt", ".dat", ""))
     return formats.format_of(file) is not None or (is_read and not file.is_dir())
+
+
+def may_hold_logs(path: Path) -> bool:
+    """By names alone, without the number or date that a rotated file ends with. A linked folder could be a loop."""
+    if path.is_dir():
+        return path.is_symlink() or not os.access(path, os.R_OK) or any(map(may_hold_logs, path.glob(VISIBLE)))
+    return re.sub(r"([-_.]\d+)+$", "", path.name.lower()).endswith((*SUFFIXES, *formats.SUFFIXES, *ARCHIVES))
 
 
 def is_table(file: Path) -> bool:

@@ -59,6 +59,10 @@ def is_label(title: str) -> bool:
     return any(pattern.fullmatch(without_unit(title)) for pattern in (EPISODE, GROUP))
 
 
+def is_clock(title: str) -> bool:
+    return any(pattern.fullmatch(without_unit(title)) for pattern in (STEP, TIME))
+
+
 def places_a_row(title: str) -> bool:
     """Whether a row that lacks this cell belongs nowhere."""
-    return is_label(title) or any(pattern.fullmatch(without_unit(title)) for pattern in (STEP, TIME, TAG))
+    return is_label(title) or is_clock(title) or bool(TAG.fullmatch(without_unit(title)))

@@ -18,7 +18,7 @@ from icrl.demos.expected import BY_FILE, Expected
 from icrl.demos.folders import Recording, is_table
 from icrl.demos.holding import on_one_clock
 from icrl.demos.signals import Signals, needed_columns, signals_of
-from icrl.demos.streams import qualities_of, tags_of
+from icrl.demos.streams import clock_column, qualities_of, tags_of
 from icrl.demos.table import Table
 
 PIECE_CELLS = 2**22
@@ -72,6 +72,10 @@ def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
         tables = pairwise(chain(tables_in(source[0], expected, PIECE_CELLS), [None]))
         table, following = next(tables)
         assert table is not None
+        if following is not None and _has_ambiguous_dates(table, expected):
+            ahead = tables_in(source[0], expected, PIECE_CELLS)
+            orders = (one.date_order for one in ahead if not _has_ambiguous_dates(one, expected))
+            expected = expected.model_copy(update={"date_order": next(filter(None, orders), None)})
         if following is None or not _must_be_whole(table, expected):
             yield (opening := _piece(_table({"": table}, expected), expected, following is not None))
             yield from (_piece(table, opening.named, following is not None) for table, following in tables if table)
@@ -97,6 +101,16 @@ def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, is_o
     if passed > longest and (named.max_gap or not seam.is_marked):
         return Joint.BEGINS if named.max_gap else Joint.DOUBTFUL
     return Joint.GOES_ON
+
+
+def _has_ambiguous_dates(table: Table, expected: Expected) -> bool:
+    """Dates that have one meaning leave their order in the table."""
+    try:
+        if clock := clock_column(table, expected.for_table(table)):
+            clocks.times_in(table, clock, expected)
+    except dates.AmbiguousDatesError:
+        return True
+    return False
 
 
 def _must_be_whole(table: Table, expected: Expected) -> bool:

@@ -52,9 +52,8 @@ def signals_of(table: Table, named: Expected) -> Signals:
     actions = [name for name, one in found.items() if _is_action(name, one.column, table, roles, named.spaces)]
     used = {name: one.column for name, one in found.items()}
     # A rule may use the clock itself, unless it was learned with an input of that name.
-    own = {
-        column for name, column in used.items() if symbol(name) not in named.rule.declared and _is_clock(table, column)
-    }
+    undeclared = (column for name, column in used.items() if symbol(name) not in named.rule.declared)
+    own = {column for column in undeclared if names.is_clock(table.title(column))}
     roles.action = list(dict.fromkeys([*roles.action, *(used[name] for name in actions)]))
     roles.observation = [column for column in dict.fromkeys(used.values()) if column not in (*own, *roles.action)]
     find_episodes(table, named, roles)
@@ -74,10 +73,6 @@ def signals_of(table: Table, named: Expected) -> Signals:
     units = {name: unit for name, column in used.items() if (unit := table.unit(column))}
     check_units({symbol(name): unit for name, unit in units.items()}, named.rule.units, "the rule")
     return Signals(found, values, actions, units, roles, rows, timeless[rows.order], shifted)
-
-
-def _is_clock(table: Table, column: str) -> bool:
-    return any(pattern.fullmatch(table.bare(column)) for pattern in (names.TIME, names.STEP))
 
 
 def _is_action(name: str, column: str, table: Table, roles: Roles, spaces: Spaces | None) -> bool:

@@ -8,7 +8,7 @@ import lzma
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -34,6 +34,7 @@ SPARE = 2  # columns past the header's, which show a row that has too many cells
 TOTAL = re.compile(r"((grand |sub)?totals?|sum|average|avg|mean|summe|gesamt)\W*", re.IGNORECASE)
 WITH_COMMA = re.compile(r"[-+]?\d*,[\d,]*")
 OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^",;\t|]+$')
+WHOLE_LIST = re.compile(rf"{cells.LIST}\W*(\d|nan|inf|true|false).*[\])]\s*", re.DOTALL | re.IGNORECASE)
 HALF_A_NUMBER = re.compile(r"[-+.]|[-+]?[\d.]+e[-+]?", re.IGNORECASE)
 
 
@@ -138,6 +139,8 @@ def _read(
         if "\0" in lines[0]:
             raise UnicodeError
         header = header_of(lines, named.names, may_lack)
+        for row in csv.reader(lines[: header.lines], delimiter=header.separator, skipinitialspace=True):
+            _check_quotes(row, header)
         if piece_cells is None:
             with opener() as file:
                 _check_size(file, header.separator)
@@ -165,6 +168,15 @@ def _check_size(file: IO[bytes], separator: str) -> None:
         ends = np.count_nonzero(parts[:-1] & ~parts[1:] if separator == " " else parts) + block.count(b"\n")
         check_count(count := count + int(ends))
         check_bytes(size := size + len(block))
+
+
+def _check_quotes(texts: Iterable[str], header: Header) -> None:
+    """Between two stray quotation marks lie a line break and a row's worth of cells. A note or a list is no row."""
+    for text in (text for text in texts if "\n" in text and not WHOLE_LIST.fullmatch(text)):
+        parts = text.replace("\n", header.separator).split(header.separator)
+        shortest = max(2, min(map(len, [header.titles, *(row.cells for row in header.below)])))
+        if text.count(header.separator) + 1 >= shortest and any(VALUE.fullmatch(part.strip()) for part in parts):
+            raise InputError(f"has a quoted cell that encloses other rows: {text[:60]!r}. Check its quotation marks.")
 
 
 def _too_wide(line: int, count: int, header: Header) -> InputError:
@@ -201,7 +213,7 @@ def _tables(text: _WholeLines, header: Header, named: ColumnSettings, piece_cell
         said = [f"Line {header.lines} has no numbers, and is taken as the columns' units."] * bool(header.units)
         if following is None:
             said += text.warnings
-            frame = _without_footer(frame, said)
+            frame = _without_footer(frame, header, named, said)
         yield _table(frame, header, labels, Table({}, warnings=said, first_row=first_row))
         first_row += len(frame)
     if not first_row:
@@ -218,6 +230,7 @@ def _trimmed(chunk: pd.DataFrame, header: Header, is_limited: bool) -> pd.DataFr
     check_count(int(chunk.index.stop) * count * is_limited)
     chunk.index += header.lines + 1
     for at in chunk.select_dtypes("str"):
+        _check_quotes(chunk[at][chunk[at].str.contains("\n", regex=False)], header)
         chunk[at] = chunk[at].str.strip().replace("", None)
     is_filled = chunk.notna().to_numpy()
     if (over := is_filled[:, count:].any(1)).any():
@@ -225,17 +238,26 @@ def _trimmed(chunk: pd.DataFrame, header: Header, is_limited: bool) -> pd.DataFr
     return chunk.iloc[:, :count][is_filled.any(1)]
 
 
-def _without_footer(frame: pd.DataFrame, said: list[str]) -> pd.DataFrame:
+def _without_footer(frame: pd.DataFrame, header: Header, named: ColumnSettings, said: list[str]) -> pd.DataFrame:
     """A last row is no step if it begins with a word such as Total, or has one text alone, as no other row does."""
     for _ in range(min(len(frame) - 1, MAX_TITLE_LINES)):
         last = frame.iloc[-1].dropna()
         start = str(last.iloc[0])
         is_remark = len(last) == 1 and not VALUE.fullmatch(start) and frame.iloc[:10].count(axis=1).median() > 2
-        if not (TOTAL.fullmatch(start) or is_remark) or (frame[last.index[0]] == last.iloc[0]).sum() > 1:
+        is_total = TOTAL.fullmatch(start) and not (isinstance(named, Expected) and _may_be_a_step(frame, header, named))
+        if not (is_total or is_remark) or (frame[last.index[0]] == last.iloc[0]).sum() > 1:
             break
         said.append(f"Line {frame.index[-1]} is a total or a remark, and is left out.")
         frame = frame.iloc[:-1]
     return frame
+
+
+def _may_be_a_step(frame: pd.DataFrame, header: Header, named: ColumnSettings) -> bool:
+    """A monitor takes a last row for a total only if it has no time, and its word stands among numbers or dates."""
+    word, *filled = frame.iloc[-1].dropna().index
+    asked = {*named.time, *named.step, "t", "date"}
+    clocks = {at for at, title in enumerate(header.titles) if names.is_clock(title) or _spellings(title) & asked}
+    return not (clocks and clocks.isdisjoint(filled) and VALUE.fullmatch(str(frame[word].dropna().iloc[0])))
 
 
 def _table(frame: pd.DataFrame, header: Header, labels: list[int], table: Table) -> Table:

@@ -32,6 +32,7 @@ from icrl.guards.findings import UNKNOWN, Episode, Excerpt, Findings, Job, Range
 
 AHEAD = 2  # recordings in hand for each worker
 PROGRESS_SECONDS = 3.0
+NOT_READ = "may hold logs, and is not read with its folder. Move it out, and monitor what it holds."
 NO_STRETCH = dict.fromkeys(("start", "end", "duration", "reason", "first_step", "last_step"))
 
 Source = Recording | Demos
@@ -136,7 +137,9 @@ class _Report:
     def __init__(
         self, job: Job, log: Path | None, recordings: list[Recording], skipped: list[Path], aside: Sequence[Path] = ()
     ) -> None:
-        self.recordings, self._job, self._log, self._skipped, self._aside = recordings, job, log, skipped, aside
+        self.recordings, self._job, self._log, self._aside = recordings, job, log, aside
+        self._unread = list(filter(folders.may_hold_logs, skipped))
+        self._skipped = [one for one in skipped if one not in self._unread]
         self._stretches, self._ranges, self._units = list[Stretch](), dict[str, Range](), dict[str, str]()
         self._has_plain = any(folders.is_plain(one[0]) for one in recordings)
         self._said, self._errors = dict[str, list[Path]](), dict[int, InputError]()
@@ -173,8 +176,8 @@ class _Report:
         """Only a sound file may be skipped. One that is damaged could hide an event."""
         if place in self._aside:
             return isinstance(error, NotARecordingError | MissingInputError)
-        is_other_kind = self._has_plain and folders.kind_of(place) not in folders.PLAIN
-        return is_other_kind and isinstance(error, NotARecordingError)
+        is_other_kind = self._has_plain and place.suffix.lower() not in (*folders.PLAIN, *folders.PACKED)
+        return is_other_kind and not folders.rotated([place]) and isinstance(error, NotARecordingError)
 
     def progress(self) -> str:
         done, events = len(self._counts), sum(one.term != UNKNOWN for one in self._stretches)
@@ -196,9 +199,10 @@ class _Report:
         events, target = Events(row for one, row in rows.items() if one.term != UNKNOWN), self._job.target
         events.rule, events.status = self._rule if target.spaces else str(target.rule), target.status
         events.episodes, events.steps = self._episodes, self._steps
+        unread = [(place_of(self.recordings[number]), str(error)) for number, error in self._errors.items()]
+        unread += [(place, f"{place}: {NOT_READ}") for place in self._unread]
         events.unjudged = [row for one, row in rows.items() if one.term == UNKNOWN] + [
-            {"episode": place_of(self.recordings[number]).name} | NO_STRETCH | {"reason": str(error)}
-            for number, error in self._errors.items()
+            {"episode": place.name} | NO_STRETCH | {"reason": reason} for place, reason in unread
         ]
         events.outside = [self._outside(name, own, own.first) for name, own in self._ranges.items() if own.first]
         charted = worst_of((one for one in self._stretches if one.excerpt), self._job.charts)
