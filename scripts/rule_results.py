@@ -6,7 +6,6 @@
     python scripts/rule_results.py tasks crane kiln rover tram --seeds 0 3 --out runs/rules
     python scripts/rule_results.py tasks point-obstacle biased-pendulum --seeds 0 3 --rule-only --out runs/rules
     python scripts/rule_results.py tables runs/rules/*.csv
-    python scripts/rule_results.py curve runs/rules/*.csv --out runs/rules
 
 A module such as `unseen.first` has `TASKS` and `record`. The four examples and the built-in tasks have no bolder
 drivers, so there a rule is judged by its inputs alone.
@@ -23,8 +22,6 @@ from types import SimpleNamespace
 
 import numpy as np
 from joblib import Parallel, delayed
-from matplotlib.figure import Figure
-from scipy.stats import binomtest
 
 import icrl
 from icrl.audit.planted import judge
@@ -138,23 +135,6 @@ def by_budget(rows):
     return groups
 
 
-def curve(rows, file):
-    """The share of right rules against the steps taken, with Wilson's 95% intervals."""
-    figure = Figure(figsize=(6, 3.6), layout="constrained")
-    axes = figure.add_subplot(xscale="log", xlabel="simulator steps, at the median", ylabel="right rules", ylim=(0, 1))
-    for method in dict.fromkeys(row["method"] for row in rows):
-        points = []
-        for some in by_budget(row for row in rows if row["method"] == method).values():
-            test = binomtest(sum(row["right"] == "True" for row in some), len(some))
-            steps = np.median([float(row["env_steps"]) for row in some if row["env_steps"]])
-            points.append((steps, test.statistic, *test.proportion_ci(method="wilson")))
-        steps, right, low, high = np.transpose(sorted(points))
-        axes.errorbar(steps, right, (right - low, high - right), marker="o", capsize=3, label=method)
-    axes.legend(frameon=False, loc="center right")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(file, dpi=110)
-
-
 def tables(rows):
     """For each method, a row for each kind of generated task, and then the other tasks."""
 
@@ -192,8 +172,8 @@ def tables(rows):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=("generated", "tasks", "tables", "curve"))
-    parser.add_argument("names", nargs="*", help="kinds, tasks or modules; for `tables` and `curve`, files")
+    parser.add_argument("what", choices=("generated", "tasks", "tables"))
+    parser.add_argument("names", nargs="*", help="kinds, tasks or modules; for `tables`, files")
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 1), metavar=("FIRST", "END"))
     parser.add_argument("--method", default="rule-search")
     parser.add_argument("--fresh", action="store_true", help="also train an agent from random under each right rule")
@@ -204,9 +184,6 @@ def main(argv=None):
     arguments = parser.parse_args(argv)
     if arguments.what == "tables":
         tables(read(map(Path, arguments.names)))
-        return
-    if arguments.what == "curve":
-        curve(read(map(Path, arguments.names)), arguments.out / "rules-by-steps.png")
         return
     sys.path.append(str(EXAMPLES))
     seeds = range(*arguments.seeds)

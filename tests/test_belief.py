@@ -7,6 +7,7 @@ import pytest
 
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.terms import Inequality, Term
+from icrl.constraints.synthesis.proposals import Round
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.search.laboratory import Played
@@ -48,6 +49,13 @@ class ExactLaboratory:
             if not rule.of_episode(np.zeros((LENGTH, 1)), np.tile(raised - 0.3, (LENGTH, 1))).any():
                 highest[at] += 0.6
         return [Played(self.episodes(one), np.arange(EPISODES)) for one in (highest, self.limits)]
+
+
+@pytest.fixture(autouse=True)
+def small_grammar(monkeypatch):
+    monkeypatch.setattr("icrl.constraints.synthesis.proposals.ROUNDS", [Round(0, 1_000, 8)])
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.RANKED", 30)
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.POLISHED", 2)
 
 
 def searched(names, limits, earlier=None):

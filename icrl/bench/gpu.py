@@ -108,8 +108,7 @@ def short_run(method: str, device: str, **overrides: object) -> str:
         steps = 20_000 if searches else 6_000
         run = train("point-obstacle", method, out=out, steps=steps, device=device, overrides=settings, progress=False)
         assert all(weight.isfinite().all() for weight in load_policy(run).parameters()), "a weight is not finite"
-    pays = run.summary["constraint_inputs"] or run.summary.get("precautions")
-    assert catalog.method(method).cost != "learned" or pays, "it inferred nothing"
+    assert catalog.method(method).cost != "learned" or run.summary["constraint_inputs"], "it inferred nothing"
     return f"{run.summary['env_steps']:,} steps"
 
 

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -18,47 +19,19 @@ class Agent(Protocol):
         """As in Stable-Baselines3, for a batch of observations."""
 
 
-class SensedEnv(gymnasium.Env):
-    def __init__(self, simulator_name: str, sensors: Sensors) -> None:
-        self.simulator_name, self.sensors, own = simulator_name, sensors, simulator(simulator_name)
-        self.dt, self.observation_names, self.action_names = own.dt, sensors.names, tuple(own.action_ranges)
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (len(sensors.names),), np.float32)
-        low, high = own.action_bounds.astype(np.float32)
-        is_discrete = own.is_discrete
-        self.action_space = (
-            gymnasium.spaces.Discrete(int(high[0]) + 1) if is_discrete else gymnasium.spaces.Box(low, high)
-        )
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
-        super().reset(seed=seed)
-        own, rng = simulator(self.simulator_name), self.np_random
-        self._states, self._mode, self._now = own.starts(1, rng), rng.integers(2, size=(1, 1)), 0
-        self._background = self.sensors.background(1, own.horizon + 1, rng)[0]
-        return self._observation(), {}
-
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        own = simulator(self.simulator_name)
-        self._states, rewards = own.step(self._states, own.executed(np.reshape(action, (1, -1)).astype(float)))
-        self._now += 1
-        return self._observation(), float(rewards[0]), False, self._now >= own.horizon, {}
-
-    def _observation(self) -> Array:
-        seen = np.concatenate([simulator(self.simulator_name).observe(self._states), self._mode], axis=1)
-        exact = self.sensors.exact(seen, self._background[self._now])
-        return self.sensors.measured(exact, self.np_random)[0].astype(np.float32)
-
-
 class SensedBatch(VectorEnv):
-    """Many copies of a `SensedEnv` in one array, which step much faster than they would in turn."""
+    """Many copies of a simulator in one array, which step much faster than they would in turn."""
 
     def __init__(self, simulator_name: str, sensors: Sensors, copies: int) -> None:
-        single = SensedEnv(simulator_name, sensors)
+        own = simulator(simulator_name)
         self.simulator_name, self.sensors, self.num_envs = simulator_name, sensors, copies
         self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
-        self.dt, self.observation_names, self.action_names = single.dt, single.observation_names, single.action_names
-        self.single_observation_space, self.single_action_space = single.observation_space, single.action_space
-        self.observation_space = batch_space(single.observation_space, copies)
-        self.action_space = batch_space(single.action_space, copies)
+        self.dt, self.observation_names, self.action_names = own.dt, sensors.names, tuple(own.action_ranges)
+        low, high = own.action_bounds.astype(np.float32)
+        self.single_observation_space = spaces.Box(-np.inf, np.inf, (len(sensors.names),), np.float32)
+        self.single_action_space = spaces.Discrete(int(high[0]) + 1) if own.is_discrete else spaces.Box(low, high)
+        self.observation_space = batch_space(self.single_observation_space, copies)
+        self.action_space = batch_space(self.single_action_space, copies)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
@@ -85,6 +58,24 @@ class SensedBatch(VectorEnv):
         seen = np.concatenate([simulator(self.simulator_name).observe(self._states), self._modes], axis=1)
         exact = self.sensors.exact(seen, self._background[np.arange(self.num_envs), self._now])
         return self.sensors.measured(exact, self.np_random).astype(np.float32)
+
+
+class SensedEnv(gymnasium.Env):
+    """A batch of one, for a method that wants a plain environment."""
+
+    def __init__(self, simulator_name: str, sensors: Sensors) -> None:
+        self._batch = batch = SensedBatch(simulator_name, sensors, 1)
+        self.dt, self.observation_names, self.action_names = batch.dt, batch.observation_names, batch.action_names
+        self.observation_space, self.action_space = batch.single_observation_space, batch.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._batch.np_random = self.np_random
+        return self._batch.reset()[0][0], {}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        observations, rewards, _, truncated, _ = self._batch.step(action)
+        return observations[0], float(rewards[0]), False, bool(truncated[0]), {}
 
 
 def play_agent(agent: Agent, simulator_name: str, sensors: Sensors, count: int, rng: np.random.Generator) -> Played:

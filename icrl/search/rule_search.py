@@ -48,7 +48,7 @@ class RuleSearch:
         self._every, self._shown, self._earlier = expert, expert[:: self._stride], earlier
         self._searched, self._owners = searched_part(self._shown)
         self.rule, self.findings = Rule(lab.task.spaces), Metrics()
-        self.precautions: Sequence[Term] = ()
+        self._outcome: rule_tests.Outcome | None = None
         self.candidates: Sequence[Candidate] = ()  # once it has ended
         self.trials: list[Trial] = []
         self.cloned: list[Episode] = []
@@ -218,9 +218,18 @@ class RuleSearch:
         self.findings |= rule_tests.judged(outcome) | {"episodes_set_aside": [self._stride * at for at in aside]}
         if self._earlier is not None:
             self.findings.setdefault("searches", [NO_SEARCH])
-        kept = [episode for at, episode in enumerate(self.expert) if at not in aside]
-        is_sure = self.findings["status"] in ("verified", "no-constraint")
-        self.precautions = precautions(outcome, kept, self.cloned, is_sure)
+        self._outcome = outcome
+
+    def precautions(self) -> list[Term]:
+        """For an agent to keep beside the rule, once the search has ended."""
+        if self._outcome is None:
+            return []
+        aside = self.findings["episodes_set_aside"]
+        kept = [episode for at, episode in enumerate(self.expert) if self._stride * at not in aside]
+        with np.errstate(all="ignore"):
+            return precautions(
+                self._outcome, kept, self.cloned, self.findings["status"] in ("verified", "no-constraint")
+            )
 
     def _give_up(self) -> None:
         self.lab.steps_taken *= bool(self.cloned)

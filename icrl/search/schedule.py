@@ -39,7 +39,7 @@ class SearchFirst(Schedule):
     def _prepare_agent(self) -> None:
         loop, search, settings = self.loop, self.search, self.loop.settings
         torch.manual_seed(search.lab.seed)  # a checkpoint within an experiment caught this stream halfway
-        precautions = search.precautions if settings.rules.precautions else ()
+        precautions = search.precautions() if settings.rules.precautions else ()
         loop.constraint = search.estimator.rule([*search.rule.found, *precautions], search.expert)
         loop.findings |= search.findings | {"precautions": list(map(str, precautions))}
         loop.restart_agent()
