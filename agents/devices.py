@@ -45,8 +45,10 @@ def _device(settings: Settings) -> str:
     if settings.device == "cuda" and not torch.cuda.is_available():
         fix = "It is a CPU build: run `make install TORCH=cuda`"
         if build := torch.version.cuda:
-            driver = "R580" if int(build.partition(".")[0]) >= 13 else "R525"
-            fix = f"It is built for CUDA {build}: check that `nvidia-smi` shows a GPU, with driver {driver} or later"
+            # Warp's wheels are built for CUDA 13, whatever torch is built for.
+            needs_cuda_13 = int(build.partition(".")[0]) >= 13 or settings.physics == "warp"
+            gpu = "a Turing GPU or newer, with driver R580" if needs_cuda_13 else "a GPU, with driver R525"
+            fix = f"It is built for CUDA {build}: check that `nvidia-smi` shows {gpu} or later"
         raise InputError(
             f"device 'cuda' needs a GPU, and torch {torch.__version__} finds none. {fix}, or use --device cpu."
         )

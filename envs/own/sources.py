@@ -6,6 +6,7 @@ from functools import partial
 from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -37,10 +38,24 @@ def imported(module: str) -> Any:
     try:
         return import_module(module)
     except Exception as error:  # the user's code can raise anything
-        raise InputError(
-            f"importing '{module}' failed ({type(error).__name__}: {error}). "
-            "Run the command in its folder, or put that folder on PYTHONPATH."
-        ) from error
+        advice = _import_advice(module, error)
+        raise InputError(f"importing '{module}' failed ({type(error).__name__}: {error}). {advice}") from error
+
+
+def _import_advice(module: str, error: Exception) -> str:
+    """The path is at fault only if the module itself was not found."""
+    missing = error.name if isinstance(error, ModuleNotFoundError) else None
+    running = [frame.f_globals.get("__name__", "") for frame, _ in walk_tb(error.__traceback__)]
+    if any(name.partition(".")[0] == "safety_gymnasium" for name in (*running, missing or "")):
+        return (
+            "Safety-Gymnasium 1.0.0 needs Gymnasium 0.28.1 and MuJoCo 2.3.3, so it cannot be used beside icrl. "
+            "Record episodes with it in a Python environment of its own, and give them to `icrl infer`."
+        )
+    if missing and f"{module}.".startswith(f"{missing}."):
+        return "Run the command in its folder, or put that folder on PYTHONPATH."
+    if missing:
+        return f"The module was found, but it needs '{missing}'. Install that, or put it on PYTHONPATH."
+    return "The module was found, and the error comes from its code or from a package that it imports."
 
 
 def is_at_hand(task: str) -> bool:
