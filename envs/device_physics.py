@@ -35,10 +35,13 @@ class DeviceRobots(Robots):
     remembered: ClassVar[tuple[str, ...]] = ("state",)
 
     def bind(self, state: tuple[Tensor, ...], controls: Tensor, sensors: Tensor) -> None:
-        """`state` is at its start, and holds positions, velocities, the solver's warm start and actuator states."""
+        """`state` is at its start, and holds all that a step carries over to the next.
+
+        It begins with the positions, the velocities, the solver's warm start and the actuator states.
+        """
         self._state, self.controls, self.sensors = state, controls, sensors
-        self.positions, self.velocities, _, self.activations = state
-        self._start = [field[0].clone() for field in state]
+        self.positions, self.velocities, _, self.activations = state[:4]
+        self._start: list[Any] = [field[0].clone() for field in state]
         self._is_sound: Any = torch.ones((), dtype=torch.bool, device=controls.device)
 
     @property
@@ -47,16 +50,18 @@ class DeviceRobots(Robots):
 
     @state.setter
     def state(self, saved: tuple[Tensor, ...]) -> None:
-        for own, values in zip(self._state, saved, strict=False):  # the first release saved no actuator states
+        for own, values in zip(self._state, saved, strict=False):  # earlier releases saved only the first few
             own.copy_(values)
         self._sense()
 
     def reset(self, which: Array) -> Array:
         """Indexing by a mask would read it, so every copy draws a start, and some take it."""
-        noise: list[Any] = [*self._start_noise(self.size), 0, 0]
-        chosen = beside(which, self.positions)[:, None]
-        for field, start, moved in zip(self._state, self._start, noise, strict=True):
-            field.copy_(torch.where(chosen, start + moved, field))
+        positions, velocities, *others = self._start
+        starts: list[Any] = [*self._noisy_starts(positions, velocities, self.size), *others]
+        chosen = beside(which, self.positions)
+        for field, start in zip(self._state, starts, strict=True):
+            by_row = chosen.reshape(-1, *[1] * (field.ndim - 1))
+            field.copy_(torch.where(by_row, start, field))
         self._sense()
         return self.observe()
 

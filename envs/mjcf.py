@@ -39,7 +39,8 @@ class MujocoTask:
         terminated: `terminated(next_observations)` says which episodes are over.
         frame_skip: Steps of the physics in one step of the task.
         horizon: Most steps in an episode.
-        reset_noise: The reach of the uniform noise on a start's positions and velocities.
+        reset_noise: The reach of the uniform noise on a start's positions and velocities. Quaternions are then
+            normalised.
         keyframe: The name of the keyframe that episodes start from, in place of the model's own pose.
         warp_options: Passed to `mujoco_warp.make_data`, such as `nconmax` and `njmax`.
     """
@@ -72,6 +73,8 @@ def mjcf_task(own: MujocoTask, observation_names: Sequence[str] | None, action_n
         if not (isinstance(value := getattr(own, name), int | np.integer) and 1 <= value <= 100_000):
             raise InputError(f"bad value {value!r} for '{name}'. Give a whole number from 1 to 100,000")
     model = own._compiled()
+    _keep_awake(model, own.model)
+    _refuse_ipc(model, own.model)
     keyframe = -1 if own.keyframe is None else mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_KEY, own.keyframe)
     if own.keyframe is not None and keyframe < 0:
         raise InputError(f"{own.model}: has no keyframe '{own.keyframe}'")
@@ -79,6 +82,7 @@ def mjcf_task(own: MujocoTask, observation_names: Sequence[str] | None, action_n
     spaces = replace(spaces, dt=float(f"{model.opt.timestep * own.frame_skip:.12g}"))
     ends = own.terminated and (lambda after: _shaped("terminated", own.terminated(after), after) != 0)  # type: ignore[misc]
     robot = Robot(model, "", spaces, own.frame_skip, own.reset_noise, False, ends, keyframe, own.warp_options)
+    robot = replace(robot, normalises_starts=True)
 
     def reward(before: Array, actions: Array, after: Array) -> Array:
         return _shaped("reward", own.reward(before, actions, after), after)
@@ -103,12 +107,41 @@ def mjcf_task(own: MujocoTask, observation_names: Sequence[str] | None, action_n
     )
 
 
+def _keep_awake(model: mujoco.MjModel, file: object) -> None:
+    """Sleep only saves time on bodies at rest, and which of them sleep is no part of a state that can be saved."""
+    sleep = int(getattr(mujoco.mjtEnableBit, "mjENBL_SLEEP", 0))  # older MuJoCo has none
+    if not model.opt.enableflags & sleep:
+        return
+    if (model.tree_sleep_policy == mujoco.mjtSleepPolicy.mjSLEEP_INIT).any():
+        raise InputError(
+            f'{file}: a body has sleep="init", but bodies never sleep here, so it would move at once. '
+            "Remove that attribute, and start the body at rest"
+        )
+    model.opt.enableflags &= ~sleep
+
+
+def _refuse_ipc(model: mujoco.MjModel, file: object) -> None:
+    ipc = int(getattr(mujoco.mjtEnableBit, "mjENBL_IPC", 0))
+    if model.opt.enableflags & ipc or np.any(getattr(model, "flex_ipc", False)):
+        raise InputError(f"{file}: uses IPC contact, whose state cannot be batched or saved. Turn `ipc` off")
+
+
 def _shaped(name: str, values: Any, rows: Array, most_axes: int = 1) -> Array:
     if library(values) is not library(rows):
         raise InputError(f"`{name}` was given tensors, and gave a {type(values).__name__}. Use operators, or torch")
     if (shape := tuple(getattr(values, "shape", ())))[:1] != (len(rows),) or len(shape) > most_axes:
         raise InputError(f"`{name}` gave shape {shape} for {len(rows)} rows. Give an array with one value a row")
     return values
+
+
+def _actuator_inputs(model: mujoco.MjModel) -> list[tuple[int, str]]:
+    """For each control, its actuator, and its own name if that actuator has several, as a `pid` does."""
+    counts = getattr(model, "actuator_ctrlnum", [1] * model.nu)  # in older MuJoCo, each has one
+    return [
+        (actuator, input_name(mujoco.mj_actuatorInputName(model, actuator, at) or f"input_{at}") if count > 1 else "")
+        for actuator, count in enumerate(counts)
+        for at in range(count)
+    ]
 
 
 def _spaces(model: mujoco.MjModel) -> Spaces:
@@ -120,9 +153,12 @@ def _spaces(model: mujoco.MjModel) -> Spaces:
 
     if not model.nu:
         raise InputError("the model has no actuator. Add one for each action")
-    motors = [f"{stem('actuator', at)}_control" for at in range(model.nu)]
+    inputs = [(stem("actuator", at), part) for at, part in _actuator_inputs(model)]
+    motors = [f"{actuator}_{part}_control" if part else f"{actuator}_control" for actuator, part in inputs]
     if not (limited := model.actuator_ctrllimited.astype(bool)).all():
-        raise InputError(f"the actuator '{stem('actuator', int(limited.argmin()))}' has no limits. Give a ctrlrange")
+        actuator, part = inputs[int(limited.argmin())]
+        fix = f" on its input '{part}'. Give a range for each input" if part else ". Give a ctrlrange"
+        raise InputError(f"the actuator '{actuator}' has no limits{fix}")
     parts = [JOINT_PARTS.get(kind, (("",), ("velocity",))) for kind in model.jnt_type.tolist()]
     names = [f"{stem('joint', at)} {part}" for side in (0, 1) for at, own in enumerate(parts) for part in own[side]]
     names += numbered("actuator", model.actuator_actnum, "state")

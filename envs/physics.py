@@ -15,6 +15,7 @@ from icrl.core.arrays import library
 from icrl.core.errors import DivergedError
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Device, Scene, Simulator, Step, Task
+from icrl.envs.plain_batch import state_of
 
 try:
     from mujoco.batch import Batch, SimulationError
@@ -24,6 +25,8 @@ except ModuleNotFoundError:
     from icrl.envs.plain_batch import PlainBatch as Batch
 
 _BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC", "CTRL")]
+# Where a joint's quaternion begins among its positions.
+_QUATERNION_AT = {int(mujoco.mjtJoint.mjJNT_FREE): 3, int(mujoco.mjtJoint.mjJNT_BALL): 0}
 
 
 def _shipped(name: str) -> mujoco.MjModel:
@@ -53,6 +56,7 @@ class Robot:
     view_width: float = 6.0  # metres
     from_above: bool = False
     has_friction: bool = True
+    normalises_starts: bool = False  # Gymnasium's robots start with the noise left in their quaternions
 
     def load(self, mass: float = 1.0, friction: float = 1.0) -> mujoco.MjModel:
         """`mass` and `friction` are factors. A swimmer's friction is the drag of its water."""
@@ -65,10 +69,10 @@ class Robot:
         mujoco.mj_setConst(model, mujoco.MjData(model))
         return model
 
-    def start(self, model: mujoco.MjModel) -> tuple[Array, ...]:
-        """Positions, velocities, the solver's warm start and actuator states."""
+    def start(self, model: mujoco.MjModel) -> mujoco.MjData:
+        """The state that episodes start from, before any noise."""
         mujoco.mj_resetDataKeyframe(model, data := mujoco.MjData(model), self.keyframe)
-        return tuple(values.copy() for values in (data.qpos, data.qvel, data.qacc_warmstart, data.act))
+        return data
 
     def scene(self, observations: Array) -> Scene:
         """Every moving part of these robots is a capsule or a sphere."""
@@ -97,7 +101,8 @@ class Robots:
     def __init__(self, robot: Robot, task: Task, size: int, rng: Any) -> None:
         self.robot, self.task, self.size, self.rng = robot, task, size, rng
         self.model = model = robot.load(task.mass, task.friction)
-        self._quaternions = (model.jnt_qposadr[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE] + 3).tolist()
+        joints = zip(model.jnt_type.tolist(), model.jnt_qposadr.tolist(), strict=True)
+        self._quaternions = [first + _QUATERNION_AT[kind] for kind, first in joints if kind in _QUATERNION_AT]
 
     def advance(self) -> None:
         """The physics of one step, under `controls`."""
@@ -112,6 +117,13 @@ class Robots:
     def observe(self) -> Array:
         parts = [self.positions, self.velocities, self.activations, self.sensors]
         return library(self.positions).concatenate(parts, axis=1)
+
+    def _noisy_starts(self, positions: Array, velocities: Array, count: int) -> tuple[Array, Array]:
+        position_noise, velocity_noise = self._start_noise(count)
+        positions = positions + position_noise
+        if self.robot.normalises_starts:
+            self._normalise(positions)
+        return positions, velocities + velocity_noise
 
     def _start_noise(self, count: int) -> tuple[Array, Array]:
         model, noise = self.model, self.robot.reset_noise
@@ -141,8 +153,11 @@ class Robots:
                 state += self.rng.uniform(-size, size, state.shape)
             else:
                 state += size * self.rng.standard_normal(state.shape)
+        self._normalise(self.positions)
+
+    def _normalise(self, positions: Array) -> None:
         for start in self._quaternions:
-            quaternions = self.positions[:, start : start + 4]
+            quaternions = positions[:, start : start + 4]
             quaternions /= library(quaternions).linalg.norm(quaternions, axis=1, keepdims=True)
 
 
@@ -155,7 +170,8 @@ class RobotSimulator(Robots):
         self.positions, self.velocities, self.controls = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
         self.activations = self.batch.bind("act")
         self.sensors = self.batch.bind("sensordata") if self.model.nsensor else np.zeros((size, 0))
-        self._start = robot.start(self.model)
+        start = robot.start(self.model)
+        self._start, self._start_motion = state_of(self.model, start), (start.qpos.copy(), start.qvel.copy())
         self.core_is_taken: Callable[[], bool] = lambda: False
 
     @property
@@ -170,8 +186,8 @@ class RobotSimulator(Robots):
 
     def reset(self, which: Array) -> Array:
         self.batch.reset(which, stage=mujoco.mjtStage.mjSTAGE_NONE)
-        (positions, velocities, _, self.activations[which]), noise = self._start, self._start_noise(int(which.sum()))
-        self.positions[which], self.velocities[which] = positions + noise[0], velocities + noise[1]
+        self.batch.state[which] = self._start  # a keyframe also sets the clock, the controls and the mocap bodies
+        self.positions[which], self.velocities[which] = self._noisy_starts(*self._start_motion, int(which.sum()))
         self._sense()
         return self.observe()
 

@@ -13,13 +13,19 @@ from icrl.core.types import Array
 STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
+def state_of(model: mujoco.MjModel, data: mujoco.MjData) -> Array:
+    """As a row of a batch's `state`."""
+    row = np.zeros(mujoco.mj_stateSize(model, STATE))
+    mujoco.mj_getState(model, data, row, STATE)
+    return row
+
+
 class PlainBatch:
     nthread = 1
 
     def __init__(self, model: mujoco.MjModel, size: int, threads: int) -> None:
         self.model, self._data = model, mujoco.MjData(model)
-        self._rest = np.zeros(mujoco.mj_stateSize(model, STATE))
-        mujoco.mj_getState(model, self._data, self._rest, STATE)
+        self._rest = state_of(model, self._data)
         self.state = np.tile(self._rest, (size, 1))
         self._sensors = np.zeros((size, model.nsensordata))
         self.warning = np.zeros((size, len(self._data.warning), 2), int)

@@ -54,6 +54,70 @@ def test_free_joints_actuator_states_and_a_keyframe(tmp_path):
     assert task.spaces.action_ranges == ((0, 5),) and not task.has_true_cost
 
 
+ARM = '<body><joint name="j"/><geom size=".1" pos=".2 0 0"/></body>'
+MOTOR = '<actuator><motor name="m" joint="j" ctrlrange="-1 1"/></actuator>'
+SLEEP = '<option><flag sleep="enable"/></option>'
+
+
+def task_of(folder, bodies, rest, **options):
+    (folder / "m.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody>{rest}</mujoco>")
+    return task_from(icrl.MujocoTask(folder / "m.xml", lambda before, actions, after: after[:, 0], **options))
+
+
+def started(task):
+    simulator = task.simulate(2, np.random.default_rng(0))
+    simulator.reset(np.ones(2, bool))
+    return simulator
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_every_episode_starts_from_the_whole_keyframe(tmp_path, monkeypatch, plain):
+    if plain:
+        monkeypatch.setattr("icrl.envs.physics.Batch", PlainBatch)
+    sensors = '<framepos objtype="xbody" objname="g"/><framequat objtype="xbody" objname="g"/><clock/>'
+    key = '<key name="k" time="5" ctrl=".5" mpos="4 5 6" mquat="0 1 0 0"/>'
+    rest = f'{MOTOR}<sensor>{sensors}<actuatorfrc actuator="m"/></sensor><keyframe>{key}</keyframe>'
+    simulator = started(task_of(tmp_path, ARM + '<body name="g" mocap="true"/>', rest, keyframe="k"))
+    simulator.step(np.ones((2, 1)))
+    fresh, going_on = simulator.reset(np.array([True, False]))[:, 2:]
+    assert fresh == pytest.approx([4, 5, 6, 0, 1, 0, 0, 5, 0.5])
+    assert going_on == pytest.approx([4, 5, 6, 0, 1, 0, 0, 5.002, 1])
+
+
+def test_the_quaternions_of_a_noisy_start_are_rotations(tmp_path):
+    bodies = ARM + '<body><freejoint/><geom size=".1"/><body><joint type="ball"/><geom size=".1"/></body></body>'
+    starts = started(task_of(tmp_path, bodies, MOTOR, reset_noise=0.3)).observe()
+    quaternions = starts[:, 4:12].reshape(4, 4)
+    assert np.linalg.norm(quaternions, axis=1) == pytest.approx(1) and (quaternions[:, 1:] != 0).all()
+
+
+def test_each_input_of_an_actuator_is_an_action(tmp_path):
+    pid = '<actuator><pid name="arm" joint="j" kp="1" kv=".1" ctrlrange="-2 2" velrange="-3 3"/></actuator>'
+    task = task_of(tmp_path, ARM, pid + MOTOR + '<sensor><actuatorfrc actuator="m"/></sensor>')
+    assert task.spaces.action_names == ("arm_pos_control", "arm_vel_control", "m_control")
+    assert task.spaces.action_ranges == ((-2, 2), (-3, 3), (-1, 1))
+    assert started(task).step(np.array([[2, 3, 0.5]] * 2)).observations[:, -1] == pytest.approx(0.5)
+    with pytest.raises(icrl.InputError, match="'arm' has no limits on its input 'vel'"):
+        task_of(tmp_path, ARM, pid.replace('velrange="-3 3"', "") + MOTOR)
+
+
+def test_a_model_with_sleep_steps_as_it_does_without(tmp_path):
+    steps = [started(task_of(tmp_path, ARM, rest)).step(np.ones((2, 1))) for rest in (MOTOR, MOTOR + SLEEP)]
+    assert steps[0].observations.tolist() == steps[1].observations.tolist()
+
+
+@pytest.mark.parametrize(
+    ("body", "option", "message"),
+    [
+        ('<body sleep="init" pos="0 0 3"><freejoint/><geom size=".1"/></body>', SLEEP, "never sleep here"),
+        ("", '<option integrator="discrete"><flag ipc="enable"/></option>', "uses IPC contact"),
+    ],
+)
+def test_physics_whose_state_cannot_be_saved_is_refused(tmp_path, body, option, message):
+    with pytest.raises(icrl.InputError, match=message):
+        task_of(tmp_path, ARM + body, MOTOR + option)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

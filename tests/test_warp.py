@@ -11,6 +11,7 @@ import icrl
 from icrl.api.recordings import task_from
 from icrl.bench.simulators import HOPPER
 from icrl.core.arrays import on_host
+from icrl.core.snapshot import capture, restore
 from icrl.core.types import Device
 from icrl.envs.tasks import TASKS
 
@@ -124,3 +125,60 @@ def test_a_run_trains_through_warp_and_goes_on_from_its_checkpoint(tiny_run, mon
 def test_warp_is_refused_where_there_is_no_robot(tiny_run):
     with pytest.raises(icrl.InputError, match="physics=mujoco"):
         tiny_run(overrides={"physics": "warp"})
+
+
+DELAYED = """<mujoco><worldbody><body mocap="true"/><body><joint name="j"/><geom size=".1"/>
+<body><joint type="ball"/><geom size=".1"/></body></body></worldbody>
+<actuator><motor joint="j" ctrlrange="-1 1" delay="0.004" nsample="3"/></actuator>
+<keyframe><key name="k" time="5" ctrl=".5" mpos="4 5 6" mquat="0 1 0 0"/></keyframe></mujoco>"""
+CARRIED = ("time", "ctrl", "history", "mocap_pos", "mocap_quat", "qacc_warmstart")
+
+
+@pytest.fixture
+def stepped(tmp_path, monkeypatch):
+    """A simulator after a step, and its fields. The step only adds 1 to them, since Warp's takes minutes to compile."""
+    import warp
+
+    fields = {}
+
+    def step(model, data):
+        for name in CARRIED:
+            fields[name] = warp.to_torch(getattr(data, name)).add_(1)
+
+    monkeypatch.setattr("mujoco_warp.step", step)
+    (tmp_path / "m.xml").write_text(DELAYED)
+    task = task_from(icrl.MujocoTask(tmp_path / "m.xml", lambda *rows: rows[0][:, 0], keyframe="k", reset_noise=0.3))
+    simulator = task.on_warp(task, 2, np.random.default_rng(0), Device("cpu"))
+    simulator.step(torch.ones(2, 1))
+    return simulator, fields
+
+
+def test_a_reset_restores_all_that_mujocos_does(stepped):
+    simulator, fields = stepped
+    start, before = simulator.robot.start(simulator.model), {name: field.clone() for name, field in fields.items()}
+    observations = simulator.reset(np.array([True, False]))
+    for name in CARRIED:
+        np.testing.assert_allclose(fields[name][0], getattr(start, name), atol=1e-6, err_msg=name)
+        assert fields[name][1].equal(before[name][1]), name
+    assert observations[0, 1:5].norm().item() == pytest.approx(1)
+
+
+def test_a_saved_state_holds_all_of_that_and_an_older_one_still_loads(stepped):
+    simulator, fields = stepped
+    saved, before = capture(simulator), {name: field.clone() for name, field in fields.items()}
+    saved["state"] = tuple(field.clone() for field in saved["state"])
+    simulator.reset(np.ones(2, bool))
+    restore(simulator, saved | {"state": saved["state"][:4]})
+    assert simulator.positions.equal(saved["state"][0]) and fields["time"].tolist() == [5, 5]
+    restore(simulator, saved)
+    assert all(fields[name].equal(before[name]) for name in CARRIED)
+
+
+@pytest.mark.parametrize(("supported", "gpu"), [([], (8, 0)), ([75, 80], (7, 0))], ids=["old driver", "old GPU"])
+def test_a_gpu_that_warp_cannot_use_is_named(monkeypatch, supported, gpu):
+    monkeypatch.setattr("warp.get_cuda_supported_archs", lambda: supported)
+    monkeypatch.setattr("torch.cuda.get_device_capability", lambda: gpu)
+    monkeypatch.setattr("icrl.envs.warp_physics.DeviceRandom", lambda rng, device: rng)
+    task = TASKS["biased-pendulum"]
+    with pytest.raises(icrl.InputError, match="R580 or later, and a Turing GPU"):
+        task.on_warp(task, 1, np.random.default_rng(0), Device("cuda"))
