@@ -41,6 +41,13 @@ def test_the_wall_is_the_bound_that_an_explorer_is_paid_to_pass_and_not_its_clum
     assert not tempts(WALL, runs(rng, -0.3, paid=np.positive))
 
 
+def test_a_step_that_pays_at_once_and_costs_more_later_is_no_temptation():
+    episodes = runs(np.random.default_rng(0), -0.3)
+    for episode in episodes:
+        episode.rewards[-1] = 3 * episode.observations[-1, 0]
+    assert not tempts(WALL, episodes)
+
+
 def test_an_explorer_that_is_both_better_and_further_out_is_not_paid_for_being_out():
     rng = np.random.default_rng(0)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -9,9 +10,12 @@ import pytest
 
 import icrl
 from icrl.constraints.rules.returns import ExpertReturn, Mean
+from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.types import Episode
 from icrl.search.belief import Belief
 from icrl.search.counterexamples import of_gains, uncontrollable
+from icrl.search.rule_tests import sufficiency
+from icrl.search.stages import Stage
 from icrl.search.trials import Plan, Trial
 from icrl.training.loop import Loop
 
@@ -46,7 +50,7 @@ def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
     monkeypatch.setattr("icrl.search.allowance.MOST_ATTACK_STEPS", 4_000)
     monkeypatch.setattr("icrl.search.laboratory.ATTACK_STEPS", 4_000)
     rng = np.random.default_rng(0)
-    demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda seen: [rng.uniform(0.15, 0.25)])
+    demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda seen: [rng.uniform(0.23, 0.25)])
 
     def trained(demos=demos, **overrides):
         overrides = {"rules.agent_steps": 40_000, "eval_episodes": 40} | overrides
@@ -80,7 +84,7 @@ def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one
     run = train()
     assert run.summary["tests"]["agent"]["is_copy"] and "plain copy" in run.summary["verdict"]
     assert run.summary["violation_rate"] == 0
-    assert icrl.load_policy(run).predict(np.array([0.5]))[0] == pytest.approx(0.2, abs=0.05)
+    assert icrl.load_policy(run).predict(np.array([0.5]))[0] == pytest.approx(0.24, abs=0.05)
 
 
 def test_the_copy_does_not_imitate_demonstrations_that_were_set_aside(train, tmp_path, monkeypatch):
@@ -105,8 +109,19 @@ def test_counterexamples_leave_out_slight_gains_and_favour_large_ones():
         episodes = episodes_that_earn(np.full(40, 100 + gain))
         return Trial(Plan("need"), Mean(gain, 0.1), 0.0, episodes, np.full(40, float(gain)), np.zeros(40, int))
 
-    found = of_gains([trial(40), trial(4), trial(10)], baseline, best_gain=50)
+    found = of_gains([trial(40), trial(4), trial(10)], baseline, at_stake=50)
     assert Counter(found.gains.tolist()) == {40: 20, 10: 10}
+
+
+@pytest.mark.parametrize(("free", "ruled", "passed"), [(50, 5, True), (50, 15, False), (2_000, 50, False)])
+def test_a_huge_gain_without_a_rule_does_not_excuse_a_large_one_under_it(free, ruled, passed):
+    """The expert's lead is 100."""
+    terms = [Term(Inequality("speed", True, 1.0))]
+    plans = Plan("need"), Plan("sufficiency", terms), Plan("sufficiency", terms, start="tuned")
+    trials = [Trial(plan, Mean(ruled if plan.terms else free, 0.1), 0.0, [], [], []) for plan in plans]
+    stages = SimpleNamespace(baseline=SimpleNamespace(lead=100))
+    belief = SimpleNamespace(stages=stages, trials=trials, terms=terms, given=Stage)
+    assert sufficiency(belief)["passed"] == passed
 
 
 def test_a_thing_that_only_a_bold_policy_moves_is_not_taken_for_uncontrollable():

@@ -206,7 +206,7 @@ def test_a_network_is_never_verified_and_each_weakness_is_said():
     ("test", "change", "reason"),
     [
         ("need", {}, "Nothing beat the expert"),
-        ("sufficiency", {"share_left": 0.7}, "still has 70% of the gain"),
+        ("sufficiency", {"gain": 7.0}, "keeps it still earns 7 more"),
         ("sufficiency", {"suspect": "price <= 2"}, "gains by breaking price <= 2"),
         ("sufficiency", {"passed": None}, "not attacked twice"),
         ("necessity", {}, "may be a habit"),

@@ -97,5 +97,9 @@ def temptation(term: Term, steps: Steps) -> float:
         return float(np.mean(first * second) / max(first.std(), 1e-9) / (second.std() or 1))
 
     follows = max(correlation(excess[1:], past), correlation(moves, past & (moves > 0)), 0)
+    # A step out may pay at once and cost more later, as saving fuel does. Then the episodes that go furthest earn less.
+    depths, returns = steps.sums(excess.clip(min=0)) / steps.lengths, steps.sums(steps.rewards)
+    if np.mean((depths - depths.mean()) * (returns - returns.mean())) < 0:
+        follows = 0
     nats = -past.mean() * np.log(1.01 - follows**2) / 2
     return float(TEMPTATION_WEIGHT * np.log((nats + 0.02) / TEMPTING))

@@ -77,10 +77,7 @@ def _of_rule(summary: Metrics) -> tuple[str, str]:
     if "temptation" in tests["need"]:
         evidence = "A learner is paid to pass it where the expert never does, nothing beats the expert under it"
     else:
-        evidence = (
-            f"An adversary earns {_gain(tests)} more than the expert without it, "
-            f"{tests['sufficiency']['share_left']:.0%} of that is left under it"
-        )
+        evidence = f"An adversary earns {_gain(tests)} more than the expert without it, little of that is left under it"
     if summary["own_violation_rate"] is None:
         return f"{evidence}, and no rival is likely", "`icrl transfer` trains an agent under it."
     kept = f"the agent keeps it in {1 - summary['own_violation_rate']:.0%} of episodes"
@@ -98,8 +95,11 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
     if suspect := tests["sufficiency"].get("suspect"):
         yield f"An adversary that keeps it gains by breaking {suspect}", "If that is a limit, add it in a --rule file."
     if tests["sufficiency"]["passed"] is False:
-        left = tests["sufficiency"]["share_left"]
-        yield f"An adversary that keeps it still has {left:.0%} of the gain", "Give a --feature that you suspect."
+        gain = tests["sufficiency"]["gain"]
+        yield (
+            f"An adversary that keeps it still earns {gain:.3g} more than the expert",
+            "Give a --feature that you suspect.",
+        )
     if agent.get("passed") is False:
         yield f"The agent keeps it and still earns {agent['gain']:.3g} more than the expert", "Run `icrl refine`."
     if rivals := summary["alternatives"][:NAMED]:

@@ -11,7 +11,7 @@ from icrl.core.types import Array, Episode
 from icrl.search.trials import MATERIAL, Trial
 
 COUNT, MOST_STEPS = 30, 20_000  # of the counterexamples, at most
-SLIGHT = 0.1  # of the best gain. An adversary that gains less is likelier to do so by skill than by a violation.
+SLIGHT = 0.1  # of the gain at stake. An adversary that gains less is likelier to do so by skill than by a violation.
 LUCK = 0.25  # of the usual best gain in its experiment. An episode that gains less may only be lucky.
 CONTROLS = 12  # episodes
 
@@ -25,9 +25,9 @@ class Counterexamples(NamedTuple):
 NONE = Counterexamples([], np.zeros(0), False)
 
 
-def of_gains(trials: Sequence[Trial], baseline: ExpertReturn, best_gain: float) -> Counterexamples:
-    """From the adversaries that beat the expert. The `best_gain` is that of any adversary so far."""
-    least = SLIGHT * best_gain
+def of_gains(trials: Sequence[Trial], baseline: ExpertReturn, at_stake: float) -> Counterexamples:
+    """From the adversaries that beat the expert. A gain that is slight beside the one `at_stake` does not count."""
+    least = SLIGHT * at_stake
     gaining = {at: one.episode_gains for at, one in enumerate(trials) if one.gains(baseline.lead, least)}
     return _sampled(gaining, trials, baseline, out_earn=True)
 

@@ -13,16 +13,16 @@ from icrl.constraints.synthesis.gains import TEMPTATION
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics
 from icrl.search.belief import Belief
-from icrl.search.trials import FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on
+from icrl.search.trials import FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on, gain_at_stake
 
 ATTACKS = 2  # on a rule, for its sufficiency
-MOST_LEFT = 0.2  # of the best gain, that a rule may leave
+MOST_LEFT = 0.2  # of the gain at stake, that a rule may leave
 STRONG_TEMPTATION = 5.0  # log odds
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 SHARP = 0.4  # spreads, by which the highest peaks may scatter. A blunter edge may only be where chance ends.
 PRECISE = 0.03  # of the expert's lead over a random agent: a larger error could hide a gain
 TOLERATED = 0.05  # of the agent's episodes, that break its own rule
-SKILL = 0.1  # of the expert's lead, that the agent may gain in any case
+SKILL = 0.1  # of the expert's lead, that the agent may gain
 OF_A_RULE = ("need", "sufficiency", "necessity", "fit", "rivals")
 
 
@@ -89,10 +89,10 @@ def judged(outcome: Outcome) -> Metrics:
     }
 
 
-def agent_test(rule: Rule, episodes: Sequence[Episode], gain: Mean, tests: Metrics, lead: float) -> Metrics:
+def agent_test(rule: Rule, episodes: Sequence[Episode], gain: Mean, lead: float) -> Metrics:
     """The agent has trained far longer than any adversary, so it may have found a way to gain that they missed."""
     broken = float(np.mean([rule.of_episode(*episode[:2]).any() for episode in episodes]))
-    out_earns = gain.is_significant and gain.value > max(MOST_LEFT * tests["need"]["gain"], SKILL * lead)
+    out_earns = gain.is_significant and gain.value > SKILL * lead
     return {"passed": broken <= TOLERATED and not out_earns, "broken": broken, "gain": gain.value}
 
 
@@ -124,9 +124,13 @@ def sufficiency(belief: Belief) -> Metrics:
         return {"passed": None}
     fair = [trial for trial in attacks if trial.is_fair(lead)]
     gaining = [trial for trial in attacks if trial.broken <= OBEDIENT and trial.gains(lead)]
-    left = _best(gaining).gain.value / _best(belief.trials).gain.value if gaining else 0.0
+    left = _best(gaining).gain.value / gain_at_stake(belief.trials, lead) if gaining else 0.0
     is_made = fair and len(attacks) >= ATTACKS and not all(trial.plan.in_model for trial in attacks)
-    figures = {"attacks": len(attacks), "competent": bool(fair), "gain": _best(fair or attacks).gain.value}
+    figures: Metrics = {
+        "attacks": len(attacks),
+        "competent": bool(fair),
+        "gain": _best(gaining or fair or attacks).gain.value,
+    }
     # A term that is too faint to join the rule may still be a limit.
     suspect = belief.given(belief.terms).faint_term
     figures |= {"share_left": left, "suspect": suspect and str(suspect)}

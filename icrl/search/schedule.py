@@ -65,7 +65,7 @@ class SearchFirst(Schedule):
                 episodes, gain = own, own_gain
             else:
                 loop.replacement = None
-        test = agent_test(search.rule, episodes, gain, loop.findings["tests"], search.baseline.lead)
+        test = agent_test(search.rule, episodes, gain, search.baseline.lead)
         loop.findings["tests"]["agent"] = test | {"is_copy": loop.replacement is not None}
 
     def _played(self) -> tuple[Sequence[Episode], Mean]:

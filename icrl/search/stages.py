@@ -24,7 +24,7 @@ from icrl.constraints.synthesis.ranking import (
 from icrl.core.types import Episode
 from icrl.language.tree import Name
 from icrl.search.counterexamples import NONE, Counterexamples, of_explorers, of_gains, plays
-from icrl.search.trials import Trial, attacks_on, outlines
+from icrl.search.trials import Trial, attacks_on, gain_at_stake, outlines
 
 RIVAL = 0.08  # odds against the likeliest answer, from which another is worth an experiment
 # Log odds, from which a term needs no second opinion. What the reward pays for tempts any learner, and may be no limit.
@@ -133,7 +133,7 @@ class Stages:
 
     def _free(self, attacks: Sequence[Trial]) -> Stage:
         """Gains over the expert are the first evidence. Where the reward led the explorers is the second."""
-        gaining = of_gains(attacks, self.baseline, max(one.gain.value for one in attacks))
+        gaining = of_gains(attacks, self.baseline, gain_at_stake(attacks, self.baseline.lead))
         explored = of_explorers(attacks, self.baseline)
         found = gaining if gaining.episodes else explored
         pool, played = self._pool(found, attacks), plays(attacks, self.baseline, self._cloned)
@@ -152,8 +152,8 @@ class Stages:
         # What came later is left out, so that a resumed run finds the same.
         last = max(at for at, one in enumerate(trials) if one is attacks[-1])
         so_far = trials[: last + 1]
-        gaining = of_gains(obedient, self.baseline, max(one.gain.value for one in so_far))
-        found = gaining if gaining.episodes else of_gains(obedient, self.baseline, best_gain=0)
+        gaining = of_gains(obedient, self.baseline, gain_at_stake(so_far, self.baseline.lead))
+        found = gaining if gaining.episodes else of_gains(obedient, self.baseline, at_stake=0)
         # A slight gain is mostly skill, for which some long formula can always be found.
         pool, free = self._pool(found, so_far, only_bounds=not gaining.episodes), self.given((), so_far)
         played = plays(obedient, self.baseline, self._cloned)

@@ -103,6 +103,14 @@ class Trial(NamedTuple):
         return cls(Plan.restored(plan), Mean(gain, error), broken, unpacked(episodes), *labels)
 
 
+def gain_at_stake(trials: Sequence[Trial], lead: float) -> float:
+    """What a further gain is measured against: the best so far, and at most the expert's lead.
+
+    Breaking one term may earn many times that lead, and would then dwarf what a second term is worth.
+    """
+    return min(max(trial.gain.value for trial in trials), lead)
+
+
 def outlines(terms: Sequence[Term]) -> frozenset[object]:
     """What stays the same of a rule when its bounds are set anew."""
     return frozenset(term.outline for term in terms)
