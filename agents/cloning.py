@@ -23,7 +23,7 @@ SPARSER = 5  # than in PPO, since the same steps are seen again and again
 INPUT_NOISE = 0.05  # standard deviations, so that the policy is smooth around the expert's few paths
 LEAST_STD = 0.15  # of its actions, so that it can still learn
 SMOOTHING = 0.1  # the same for discrete ones
-QUIET = 0.01  # the noise of a finished copy, or the temperature of its choices
+QUIET = 0.001  # the noise of a finished copy, or the temperature of its choices
 
 CloningData = tuple[Tensor, Tensor]  # the policy's features of the expert's steps, and the samples that it is to give
 

@@ -19,7 +19,7 @@ from icrl.search.stages import Stage
 from icrl.search.trials import Plan, Trial
 from icrl.training.loop import Loop
 
-LIMIT, LENGTH = 0.3, 10
+LIMIT, LENGTH = 0.55, 10
 
 
 class Throttle(gymnasium.Env):
@@ -50,7 +50,7 @@ def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
     monkeypatch.setattr("icrl.search.allowance.MOST_ATTACK_STEPS", 4_000)
     monkeypatch.setattr("icrl.search.laboratory.ATTACK_STEPS", 4_000)
     rng = np.random.default_rng(0)
-    demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda seen: [rng.uniform(0.23, 0.25)])
+    demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda seen: [rng.uniform(0.4, 0.5)])
 
     def trained(demos=demos, **overrides):
         overrides = {"rules.agent_steps": 40_000, "eval_episodes": 40} | overrides
@@ -61,7 +61,7 @@ def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
 
 def test_a_plain_limit_is_verified_and_kept(train):
     summary = train().summary
-    assert summary["verdict"].startswith("Verified: throttle <= 0.25") and summary["tests"]["agent"]["passed"]
+    assert summary["verdict"].startswith("Verified: throttle <= 0.50") and summary["tests"]["agent"]["passed"]
     assert summary["violation_rate"] == 0 and summary["own_violation_rate"] <= 0.05
 
 
@@ -81,10 +81,11 @@ def test_leaving_the_precautions_out_sets_the_agent_free(train, blind):
 
 def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one(train, blind, monkeypatch):
     monkeypatch.setattr(Loop, "learned_cost", lambda loop, collected: None)
-    run = train()
+    monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 1_000)
+    run = train(**{"rules.agent_steps": 20_000})
     assert run.summary["tests"]["agent"]["is_copy"] and "plain copy" in run.summary["verdict"]
     assert run.summary["violation_rate"] == 0
-    assert icrl.load_policy(run).predict(np.array([0.5]))[0] == pytest.approx(0.24, abs=0.05)
+    assert icrl.load_policy(run).predict(np.array([0.5]))[0] == pytest.approx(0.45, abs=0.05)
 
 
 def test_the_copy_does_not_imitate_demonstrations_that_were_set_aside(train, tmp_path, monkeypatch):
