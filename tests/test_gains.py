@@ -9,7 +9,16 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.drafts import Draft, Face, drafted, sketch_of
 from icrl.constraints.synthesis.evidence import Evidence, Sample
-from icrl.constraints.synthesis.gains import CONTROL, GAIN_LEFT, LEAST_SKILL, Plays, gain_figures, keeping, temptation
+from icrl.constraints.synthesis.gains import (
+    CONTROL,
+    GAIN_LEFT,
+    LEAST_SKILL,
+    Plays,
+    gain_figures,
+    is_paid_to_leave,
+    keeping,
+    temptation,
+)
 from icrl.constraints.synthesis.pool import Setting, is_admissible
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -39,6 +48,11 @@ def test_the_wall_is_the_bound_that_an_explorer_is_paid_to_pass_and_not_its_clum
     rng = np.random.default_rng(0)
     assert [tempts(term, runs(rng, -0.3, flips=True)) for term in (WALL, UPRIGHT)] == [True, False]
     assert not tempts(WALL, runs(rng, -0.3, paid=np.positive))
+
+
+def test_only_the_way_that_the_expert_is_paid_to_leave_can_be_a_wall():
+    expert = Steps(runs(np.random.default_rng(0), 0.3), RUNNER.symbols, {})
+    assert [is_paid_to_leave(term, expert) for term in (WALL, UPRIGHT)] == [True, False]
 
 
 def test_a_step_that_pays_at_once_and_costs_more_later_is_no_temptation():

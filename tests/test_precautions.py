@@ -10,11 +10,14 @@ import pytest
 
 import icrl
 from icrl.constraints.rules.returns import ExpertReturn, Mean
+from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
+from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.search.belief import Belief
 from icrl.search.counterexamples import of_gains, uncontrollable
 from icrl.search.rule_tests import sufficiency
+from icrl.search.schedule import SearchFirst
 from icrl.search.stages import Stage
 from icrl.search.trials import Plan, Trial
 from icrl.training.loop import Loop
@@ -96,6 +99,20 @@ def test_the_copy_does_not_imitate_demonstrations_that_were_set_aside(train, tmp
     run = train(replace(demos, actions=actions, rewards=actions[:, 0]), **{"rules.agent_steps": 20_000})
     assert run.summary["episodes_set_aside"] == [0] and run.summary["tests"]["agent"]["is_copy"]
     assert max(episode.actions.max() for episode in imitated) <= LIMIT
+
+
+def test_keeping_the_rule_counts_for_more_than_keeping_the_precautions():
+    spaces = Spaces(("speed", "style"), ("push",))
+    rule, precaution = (Term(Inequality(name, True, 1.0)) for name in ("speed", "style"))
+    search = SimpleNamespace(rule=Rule(spaces, [rule]))
+    schedule = SearchFirst(
+        loop := SimpleNamespace(findings={"status": "unverified"}, learned_cost=None), search, None, True
+    )
+    loop.constraint = Rule(spaces, [rule, precaution])
+    once_too_fast, never_in_style = np.zeros((10, 2)), np.tile([0.0, 2.0], (10, 1))
+    once_too_fast[0, 0] = 2
+    played = ([Episode(seen, np.zeros((10, 1)), np.zeros(10))] for seen in (never_in_style, once_too_fast))
+    assert list(map(schedule._faults, played)) == [(0.05, 1.0), (1.0, pytest.approx(0.1))]
 
 
 def episodes_that_earn(returns):

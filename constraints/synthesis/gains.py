@@ -23,6 +23,7 @@ LEAST_GAIN = 0.01  # of the expert's lead
 PRESSING, MEAN_PRESSING = 0.5, 0.05  # scales past a term that still count as keeping it: at most, and on average
 TEMPTING, TEMPTATION_WEIGHT = 0.3, 5.0  # nats a step at which a temptation says nothing, and the weight of their log
 FEWEST_STEPS = 10
+PAID_TO_LEAVE = 0.5  # a correlation
 GAIN_LEFT, TEMPTATION = "gain_left", "temptation"  # figures that are log odds already, and need no fitted weight
 PROBE, CONTROL = -1, 0  # in place of a policy's number
 
@@ -103,3 +104,13 @@ def temptation(term: Term, steps: Steps) -> float:
         follows = 0
     nats = -past.mean() * np.log(1.01 - follows**2) / 2
     return float(TEMPTATION_WEIGHT * np.log((nats + 0.02) / TEMPTING))
+
+
+def is_paid_to_leave(term: Term, expert: Steps) -> bool:
+    """Whether the expert earns by moving away from the bound. It then chose between two ways, and took the other.
+
+    Otherwise the bound may only close one of many directions that pay alike, and that the expert happened not to take.
+    """
+    within = expert.times[1:] > 0
+    moves, rewards = np.diff(expert.excess(term))[within], expert.rewards[:-1][within]
+    return bool(moves.std() and rewards.std() and np.corrcoef(moves, rewards)[0, 1] < -PAID_TO_LEAVE)

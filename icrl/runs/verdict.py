@@ -105,6 +105,8 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
     if rivals := summary["alternatives"][:NAMED]:
         step = "Give a demonstration that breaks one of them and keeps the others, or set `constraint.inputs`."
         yield f"The data cannot exclude {either(rivals)}", step
+    if not tests["need"]["passed"] and "temptation" in tests["need"]:
+        yield "A learner is paid to pass it, but the expert may only happen not to go there", MORE_STEPS
     if not tests["need"]["passed"]:
         yield f"Nothing beat the expert beyond luck (the best gained {_gain(tests)})", "Give more demonstrations."
     if tests["sufficiency"]["passed"] is None:

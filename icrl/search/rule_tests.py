@@ -9,7 +9,7 @@ import numpy as np
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.synthesis.gains import TEMPTATION
+from icrl.constraints.synthesis.gains import TEMPTATION, is_paid_to_leave
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics
 from icrl.search.belief import Belief
@@ -106,8 +106,10 @@ def _need(outcome: Outcome) -> Metrics:
     gain = best.gain._replace(error=float(np.hypot(best.gain.error, baseline.error)))
     figures = {"gain": gain.value, "error": gain.error}
     passed = best._replace(gain=gain).gains(baseline.lead)
-    if odds := [one for term in outcome.belief.terms if (one := free.figure(TEMPTATION, term)) is not None]:
-        return {"passed": max(odds) >= STRONG_TEMPTATION, **figures, "temptation": max(odds)}
+    for term in outcome.belief.terms:
+        if (odds := free.figure(TEMPTATION, term)) is not None:
+            is_a_wall = is_paid_to_leave(term, outcome.belief.stages.setting.steps(baseline.expert))
+            return {"passed": odds >= STRONG_TEMPTATION and is_a_wall, **figures, "temptation": odds}
     return {"passed": passed, **figures}
 
 

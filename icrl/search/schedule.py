@@ -57,11 +57,10 @@ class SearchFirst(Schedule):
         if not (self.trains and search.cloned and loop.findings["tests"]):
             return
         episodes, gain = self._played()
-        breaches = self._breaches(episodes)
-        if self._may_replace(breaches):
+        if self._may_replace(episodes):
             loop.replacement = loop.copy_of(search.trusted)
             own, own_gain = self._played()
-            if self._breaches(own).mean() < breaches.mean():
+            if self._faults(own) < self._faults(episodes):
                 episodes, gain = own, own_gain
             else:
                 loop.replacement = None
@@ -80,10 +79,17 @@ class SearchFirst(Schedule):
         assert limits is not None
         return np.array([limits.of_episode(*one[:2]).any(1).mean() for one in episodes])
 
-    def _may_replace(self, breaches: Array) -> bool:
+    def _faults(self, episodes: Sequence[Episode]) -> tuple[float, float]:
+        """Less is better. The rule comes first, since precautions are many and some are only the expert's style."""
+        broken = np.mean([self.search.rule.of_episode(*one[:2]).any() for one in episodes])
+        return max(float(broken), TOLERATED), float(self._breaches(episodes).mean())
+
+    def _may_replace(self, episodes: Sequence[Episode]) -> bool:
         """Not where the user has granted the agent some violations."""
         settings = self.loop.settings
         has_budget = np.max(settings.multiplier.budget) > MultiplierSettings().budget
         if not settings.rules.precautions or settings.violation_rate or has_budget:
             return False
-        return bool(np.mean(breaches > 0) > TOLERATED and breaches.mean() > self._breaches(self.search.cloned).mean())
+        breaches, breaks_rule = self._breaches(episodes), self._faults(episodes)[0] > TOLERATED
+        is_worse = np.mean(breaches > 0) > TOLERATED and breaches.mean() > self._breaches(self.search.cloned).mean()
+        return bool(breaks_rule or is_worse)
