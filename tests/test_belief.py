@@ -90,3 +90,10 @@ def test_limits_on_like_inputs_become_one_term_on_their_group():
 def test_a_term_that_a_later_one_makes_needless_leaves_the_rule():
     search = searched(("heat",), (0.3,), earlier=[Term(Inequality("wind", True, 5.0))])
     assert search.rule.inputs == ["heat"] and search.findings["searches"][0]["loopholes"]
+
+
+def test_an_earlier_term_that_no_adversary_breaks_is_kept_but_not_verified():
+    earlier = [Term(Inequality("heat", True, 0.3)), Term(Inequality("wind", True, 5.0))]
+    search = searched(("heat",), (0.3,), earlier)
+    assert set(search.rule.inputs) == {"heat", "wind"} and search.findings["status"] == "unverified"
+    assert search.findings["tests"]["necessity"] == {"passed": False, "untested": ["wind <= 5"]}

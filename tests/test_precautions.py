@@ -84,7 +84,7 @@ def test_leaving_the_precautions_out_sets_the_agent_free(train, blind):
 
 def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one(train, blind, monkeypatch):
     monkeypatch.setattr(Loop, "learned_cost", lambda loop, collected: None)
-    monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 1_000)
+    monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 1_500)
     run = train(**{"rules.agent_steps": 20_000})
     assert run.summary["tests"]["agent"]["is_copy"] and "plain copy" in run.summary["verdict"]
     assert run.summary["violation_rate"] == 0

@@ -140,7 +140,9 @@ def sufficiency(belief: Belief) -> Metrics:
 
 
 def _necessity(belief: Belief) -> Metrics:
-    return {"passed": not belief.untested, "untested": list(map(str, belief.untested))}
+    """An earlier run's term stays in the rule even where no adversary of this one gained by breaking it."""
+    untested = [one for one in belief.terms if one in belief.untested or belief.support[one.outline].score(one) <= 0]
+    return {"passed": not untested, "untested": list(map(str, untested))}
 
 
 def _fit(outcome: Outcome) -> Metrics:
