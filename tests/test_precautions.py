@@ -88,7 +88,9 @@ def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one
     run = train(**{"rules.agent_steps": 20_000})
     assert run.summary["tests"]["agent"]["is_copy"] and "plain copy" in run.summary["verdict"]
     assert run.summary["violation_rate"] == 0
-    assert icrl.load_policy(run).predict(np.array([0.5]))[0] == pytest.approx(0.45, abs=0.05)
+    policy = icrl.load_policy(run)
+    throttles = [policy.predict(np.array([0.5]), episode_start=[not step])[0] for step in range(LENGTH)]
+    assert np.mean(throttles) == pytest.approx(0.45, abs=0.05) and np.max(throttles) <= LIMIT
 
 
 def test_the_copy_does_not_imitate_demonstrations_that_were_set_aside(train, tmp_path, monkeypatch):
