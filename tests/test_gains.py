@@ -22,6 +22,7 @@ from icrl.constraints.synthesis.gains import (
 from icrl.constraints.synthesis.pool import Setting, is_admissible
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
+from icrl.language.reading import parsed
 from icrl.language.tree import Name
 
 LENGTH = 60
@@ -147,3 +148,10 @@ def test_the_return_so_far_is_no_term_but_a_spent_budget_or_a_steady_speed_is(is
     x = sample.values(Name("x"))
     term, setting = Term(Inequality("x", True, x.max() + 0.01)), Setting(RUNNER, Knowledge(), {})
     assert is_admissible(term, (x - x.max()) / x.std(), sample, setting) == expected
+
+
+def test_the_search_adds_up_a_fading_sum_without_a_loop_over_its_rows(monkeypatch):
+    monkeypatch.delattr("icrl.language.past.accumulate")
+    episodes = [Episode(np.zeros((3, 2)), np.ones((3, 1)), np.zeros(3))] * 2
+    sums = Sample(Evidence(episodes), RUNNER, Knowledge()).values(parsed("decayed(push, 1)"))
+    assert sums / sums[0] == pytest.approx(np.tile(np.cumsum(np.exp(-np.arange(3))), 2))

@@ -57,7 +57,7 @@ def _evenly(items: Array, most: int) -> Array:
 class _QuickPast(WholeEpisodes):
     """Its sums are faster, and round otherwise than a monitor's. Each pass doubles how far back they reach."""
 
-    def _sums(self, keep: Array, add: Array) -> Array:
+    def sums(self, keep: Array, add: Array) -> Array:
         keep, sums, reach = np.where(self.first, 0.0, keep), np.zeros(self.first.shape) + add, 1
         while keep.any():
             sums[reach:] += keep[reach:] * sums[:-reach]
