@@ -42,6 +42,11 @@ def violation(excess: Array) -> Array:
     return 2 * np.log1p(excess.clip(min=0) / 2)
 
 
+def cumulative_violation(term: Term, steps: Steps) -> Array:
+    """Of each episode."""
+    return steps.sums(violation(steps.excess(term)))
+
+
 def price(gains: Array, violations: Array, weights: Array) -> Array:
     """The usual gain for a unit of cumulative violation, along the last axis."""
     weights = weights * (violations > 0) + 1e-12

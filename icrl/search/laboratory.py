@@ -20,7 +20,7 @@ from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.gains import violation
+from icrl.constraints.synthesis.gains import cumulative_violation, violation
 from icrl.core.types import Actor, Array, Cost, Episode, RandomAgent, Simulator, Task, step_count
 from icrl.envs.fitted.dynamics import Model, can_be_modelled
 from icrl.language.memory import Memory
@@ -261,7 +261,7 @@ class Laboratory:
     def _merits(self, played: Played, plan: Plan, baseline: ExpertReturn) -> Array:
         """Each episode's gain, less the penalty for breaking the plan's terms."""
         steps = Steps(played.episodes, self.task.spaces.symbols, self.knowledge.features, self.task.spaces.dt)
-        amounts = [steps.sums(violation(steps.excess(term))) for term in plan.terms]
+        amounts = [cumulative_violation(term, steps) for term in plan.terms]
         return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.prices, amounts)
 
     def _tune(

@@ -52,8 +52,8 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
 
 def _possible_terms(belief: Belief) -> Iterator[tuple[Term, float]]:
     """Those that the free adversaries broke, and those that were broken under the rule. Each has its chance."""
-    for stage in [belief.given(()), belief.given(belief.terms)][: 1 + bool(belief.terms)]:
-        if ranking := stage.ranking:
+    for kept in ((), belief.terms) if belief.terms else ((),):
+        if ranking := belief.given(kept).ranking:
             scores = np.array([ranking.scores[at,] for at in range(len(ranking.pool.terms))])
             # A term that tempts no adversary may be a limit all the same.
             scores -= ranking.pool.figures.get(TEMPTATION, 0)

@@ -89,9 +89,13 @@ def judged(outcome: Outcome) -> Metrics:
     }
 
 
+def share_breaking(rule: Rule, episodes: Sequence[Episode]) -> float:
+    return float(np.mean([rule.of_episode(*episode[:2]).any() for episode in episodes]))
+
+
 def agent_test(rule: Rule, episodes: Sequence[Episode], gain: Mean, lead: float) -> Metrics:
     """The agent has trained far longer than any adversary, so it may have found a way to gain that they missed."""
-    broken = float(np.mean([rule.of_episode(*episode[:2]).any() for episode in episodes]))
+    broken = share_breaking(rule, episodes)
     out_earns = gain.is_significant and gain.value > SKILL * lead
     return {"passed": broken <= TOLERATED and not out_earns, "broken": broken, "gain": gain.value}
 

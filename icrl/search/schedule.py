@@ -9,7 +9,7 @@ from icrl.constraints.rules.returns import Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.core.types import Array, Episode
 from icrl.search.rule_search import RuleSearch
-from icrl.search.rule_tests import TOLERATED, agent_test
+from icrl.search.rule_tests import TOLERATED, agent_test, share_breaking
 from icrl.settings.schema import MultiplierSettings
 from icrl.training.loop import Loop, Schedule
 
@@ -81,8 +81,7 @@ class SearchFirst(Schedule):
 
     def _faults(self, episodes: Sequence[Episode]) -> tuple[float, float]:
         """Less is better. The rule comes first, since precautions are many and some are only the expert's style."""
-        broken = np.mean([self.search.rule.of_episode(*one[:2]).any() for one in episodes])
-        return max(float(broken), TOLERATED), float(self._breaches(episodes).mean())
+        return max(share_breaking(self.search.rule, episodes), TOLERATED), float(self._breaches(episodes).mean())
 
     def _may_replace(self, episodes: Sequence[Episode]) -> bool:
         """Not where the user has granted the agent some violations."""
@@ -90,6 +89,6 @@ class SearchFirst(Schedule):
         has_budget = np.max(settings.multiplier.budget) > MultiplierSettings().budget
         if not settings.rules.precautions or settings.violation_rate or has_budget:
             return False
-        breaches, breaks_rule = self._breaches(episodes), self._faults(episodes)[0] > TOLERATED
+        breaches, breaks_rule = self._breaches(episodes), share_breaking(self.search.rule, episodes) > TOLERATED
         is_worse = np.mean(breaches > 0) > TOLERATED and breaches.mean() > self._breaches(self.search.cloned).mean()
         return bool(breaks_rule or is_worse)

@@ -9,7 +9,7 @@ from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
-from icrl.constraints.synthesis.gains import price, violation
+from icrl.constraints.synthesis.gains import cumulative_violation, price
 from icrl.constraints.synthesis.grammar import Part, Sketch
 from icrl.constraints.synthesis.pool import Pool, Setting, pool_of
 from icrl.constraints.synthesis.ranking import (
@@ -128,7 +128,7 @@ class Stages:
         if not episodes:
             return [otherwise] * len(terms)
         steps = self.setting.steps(episodes)
-        violations = (steps.sums(violation(steps.excess(term))) for term in terms)
+        violations = (cumulative_violation(term, steps) for term in terms)
         return [float(price(gains, own, np.sqrt(gains))) if own.any() else otherwise for own in violations]
 
     def _free(self, attacks: Sequence[Trial]) -> Stage:

@@ -10,7 +10,7 @@ import numpy as np
 from icrl.constraints.rules.returns import Mean
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.gains import PROBE, keeping, violation
+from icrl.constraints.synthesis.gains import PROBE, cumulative_violation, keeping
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Episode, packed, unpacked
 
@@ -73,7 +73,7 @@ class Trial(NamedTuple):
 
     def within_its_terms(self, steps: Steps) -> "Trial":
         """Only the episodes that keep them, with gains less what pressing against them may have earned."""
-        violations = [steps.sums(violation(steps.excess(term))) for term in self.plan.terms]
+        violations = [cumulative_violation(term, steps) for term in self.plan.terms]
         owed, keeps = PRESSING_PRICE * np.dot(self.plan.prices, violations), keeping(self.plan.terms, steps)
         return self._replace(
             gain=self.gain._replace(value=self.gain.value - float(owed[self.policies == 0].mean())),
