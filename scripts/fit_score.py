@@ -4,224 +4,79 @@
     icrl benchmark make runs/tasks --only fitting --draw 1
     python scripts/fit_score.py runs/tasks --workers 2
 
-In each round the grammar is searched on every task, steered by the weights as they stand. The weights are then fitted
-on the terms of all rounds so far, so they also learn from the wrong terms that they lead the search to. After the first
-round, a task's episodes are drawn anew from those that it stores. The weights for good episodes alone are fitted in the
-same way, with scrambled episodes for the bad ones. Those for gains add to the weights from bad episodes, and are fitted
-on a short rule search in each task's simulator. `--keep` holds each search, so that a change to a measurement of
-logs needs only `--measure-again`.
-It holds pickles, so name only a folder of your own.
+It fits on those stored tasks, and on the written ones of `examples/fitting/`. The grammar is searched on each, steered
+by the weights as they stand, so a second run with a new `--keep` also learns from the wrong terms that the first one's
+weights lead to. The weights for good episodes alone are fitted with scrambled episodes for the bad ones. Those for
+gains start from the weights for bad episodes, and are fitted on a short rule search in each task's simulator.
+
+`--keep` holds each search, so that a change to a figure needs only `--measure-again`. It holds pickles, so name only a
+folder of your own.
 """
 
 import argparse
 import json
-import pickle
-import zlib
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-from types import SimpleNamespace
 
 import joblib
 import numpy as np
+from known_tasks import stored_task, written_plants, written_task
 from scipy.optimize import minimize
 from scipy.special import expit
+from score_examples import examples_of
 
-from icrl.benchmarking import tasks
-from icrl.benchmarking.evidence import SIMULATOR
-from icrl.benchmarking.evidence import evidence_of as benchmark_evidence
-from icrl.benchmarking.judged import JudgedRule
-from icrl.benchmarking.scoring import step_scores
 from icrl.benchmarking.simulators import FITTING, SPLIT_OF
-from icrl.constraints.rules.edges import Leeway
-from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.synthesis import score
-from icrl.constraints.synthesis.evidence import Evidence
-from icrl.constraints.synthesis.gains import GAIN_LEFT, TEMPTATION
-from icrl.constraints.synthesis.pool import Setting, pool_of, sketches_for
-from icrl.constraints.synthesis.scrambling import scrambled
-from icrl.core.spaces import Spaces
-from icrl.core.types import Episode
-from icrl.envs.tasks import environment_of, name_of
-from icrl.language import tree
-from icrl.runs.experiment import USUAL_VIOLATING_SHARE, Experiment
-from icrl.runs.folder import Supplied
-from icrl.search.trials import outlines
-from icrl.settings.resolve import resolve
+from icrl.constraints.synthesis.gains import TEMPTATION
 
 WEIGHTS = Path(score.__file__).with_name("weights.json")
-FOLDS, MARKS = 3, "marks_matched"
-# By the evidence. Good episodes alone never show a second term, and leave little to draw anew.
-ROUNDS, MOST_TERMS = {"bad": 3, "good": 1}, {"bad": 4, "good": 1, "gains": 1}
-# Later rounds take only the tasks with several terms, which are few, and bad episodes that break them all at once. To
-# miss such a term is unsafe, whereas one too many only costs reward.
-WHOLE_ROUNDS = 2
-PENALTY = 2.0  # on the squares of the weights, in units of each figure's spread
+FOLDS = 4
+MOST_TERMS = {"bad": 4, "good": 1, "gains": 1}  # by the evidence. Good episodes alone never show a second term.
+# On the squares of the weights, in units of each figure's spread. Those for gains are held near the ones from logs.
+PENALTIES = {"bad": 2.0, "good": 2.0, "gains": 4.0}
 # Wrong terms were chosen for doing well on these figures, which must not turn that into a reason against them.
 RISING = {"pressing", "touching", "start", "least_shuffled"}
 RISING |= {"separation", "explained", "forbidden", "clear", "marks_matched", "needed"}
 FALLING = {"usual_peak", "spared", "blunt", "saturated", "length", "length_if_few", "unbroken", "overlap"}
-# Here only a motor's stop is repeated exactly, but a real controller clips at its limit too. From good episodes alone,
-# such limits are kept whatever their score.
-UNUSED = {"bad": {"repeated"}, "good": set(), "gains": set()}
 # Nobody has labelled an adversary's episodes, so the figures that count labels say nothing of them.
-LABELS = "separation", "unbroken"
-ADDED, GIVEN = ("term", "is_further", "covers", "smoothed", "branches", "gain_size"), "given"
-# Sloppy planners have no control law, and no sharp edges beside their limits. So these two cannot be fitted here.
-BY_HAND = {"control_law": -3.5, "fainter": -1.0}
-SHORT_SEARCH = {"rule_only": True, "steps": 240_000, "threads": 1}
-MATCHED = 0.7  # the IoU at which a term counts as a true one
-
-
-def setting_of(task):
-    return Setting(Spaces(*task.names, dt=task.dt), Knowledge(leeway=Leeway(1, USUAL_VIOLATING_SHARE)), {})
-
-
-def evidence_of(task, kind, turn, rng):
-    def episodes(*roles):
-        found = []
-        for role in (role for role in roles if role in task.episodes):
-            for seen, actions, rewards, unsafe in zip(*task.episodes[role], strict=True):
-                seen = task.sensors.logged(seen, rng) if role in (tasks.EXPERT, *tasks.BOLD) else seen
-                found.append((Episode(seen, actions, rewards), unsafe.any(1)))
-        return found
-
-    if kind == "good":
-        shown = [one for one, _ in episodes(tasks.DEMONSTRATIONS)]
-        return Evidence(shown, scrambled(shown, rng))
-    good, bad = episodes(tasks.DEMONSTRATIONS, tasks.LABELLED_GOOD), episodes(tasks.BAD)
-    if turn:
-        good = [*good, *episodes(tasks.EXPERT)]
-        good = [good[at] for at in rng.permutation(len(good))[: round(8 * 10 ** rng.random())]]
-        drivers = [tasks.BOLD[:1], tasks.BOLD[:2], tasks.BOLD, ()][rng.integers(4)]
-        drivers = [tasks.ADVERSARIES] if turn >= WHOLE_ROUNDS else drivers
-        bold = [one for one in episodes(*drivers) if one[1].any()]
-        bad = [bold[at] for at in rng.permutation(len(bold))[:20]] if len(bold) >= 8 else bad
-    is_exact = turn == 1 or (turn and rng.random() < 0.5)
-    marks = [marks_of(unsafe, is_exact, rng) for _, unsafe in bad] if turn and rng.random() < 0.25 else ()
-    return Evidence([one for one, _ in good], [one for one, _ in bad], marks)
-
-
-def marks_of(unsafe, is_exact, rng):
-    """Unless exact, they are an alarm that rings some rows late. A wrongly labelled episode is marked anywhere."""
-    marks = unsafe if unsafe.any() else np.arange(len(unsafe)) == rng.integers(len(unsafe))
-    return marks if is_exact else np.roll(marks, rng.integers(1, 5))
-
-
-def example(file, kind, turn, screen, keep, again):
-    """A task's pool of terms, and the steps of the test episodes that each possibly right term forbids."""
-    task, stem = tasks.StoredTask.load(file), keep / f"{file.stem}.{kind}.{turn}"
-    sketched, measured = Path(f"{stem}.sketches"), Path(f"{stem}.pool")
-    if again or not measured.exists():
-        rng = np.random.default_rng(zlib.crc32(stem.name.encode()))
-        setting, evidence = setting_of(task), evidence_of(task, kind, turn, rng)
-        with np.errstate(all="ignore"):
-            gauge = setting.gauge(evidence, rng)
-            if not sketched.exists():
-                sketched.write_bytes(pickle.dumps(sketches_for(evidence, gauge, setting, screen, rng)))
-            pool = pool_of(pickle.loads(sketched.read_bytes()), gauge, setting, screen)
-            measured.write_bytes(pickle.dumps(pool and judged_example(task, pool)))
-    return measured
-
-
-def judged_example(task, pool):
-    names = [frozenset(term.inputs({})) for term in pool.terms]
-    roles = [role for role in (tasks.EXPERT, tasks.CAREFUL, *tasks.BOLD) if role in task.episodes]
-    unsafe = np.concatenate([task.episodes[role].unsafe for role in roles])
-    forbidden, matches = {}, np.zeros((len(names), len(task.terms)))
-    for at in (at for at, own in enumerate(names) if own <= task.true_inputs):
-        rule = JudgedRule(str(pool.terms[at]), task)
-        forbidden[at] = {id(task.episodes[role]): rule.forbids(task.episodes[role]) for role in roles}
-        steps = np.concatenate(list(forbidden[at].values()))
-        for true, term in enumerate(task.terms):
-            iou = (steps & unsafe[..., true]).sum() / (steps | unsafe[..., true]).sum()
-            matches[at, true] = iou * (1 if names[at] == set(tree.inputs(term.node, {})) else 0.01)
-    closest = sorted(forbidden, key=lambda at: -matches[at].max())
-    sizes = range(2, len(task.terms) + 2)
-    rules = [(at,) for at in closest] + [rule for size in sizes for rule in combinations(sorted(closest[:8]), size)]
-    judgements = {(): (True, 1.0)} if not task.terms else {}
-    for rule in (rule for rule in rules if frozenset().union(*(names[at] for at in rule)) == task.true_inputs):
-        union = SimpleNamespace(forbids=lambda some, rule=rule: np.any([forbidden[at][id(some)] for at in rule], 0))
-        scores = step_scores(union, task)
-        judgements[rule] = scores["fits"], scores["iou"]
-    return SimpleNamespace(
-        task=task.name, simulator=task.simulator, rule=task.rule, pool=pool, matches=matches, judgements=judgements
-    )
-
-
-def staged_examples(file, keep):
-    """One for each time that a short search in the task's simulator asks whether there is a further term."""
-    task, stored = tasks.StoredTask.load(file), keep / f"{file.stem}.stages"
-    if not stored.exists():
-        given = benchmark_evidence(task, SIMULATOR)
-        settings = resolve(task=name_of(given.vector_environment), overrides=SHORT_SEARCH)
-        experiment = Experiment(settings, Supplied(environment_of(given.vector_environment)), given.good)
-        silent = SimpleNamespace(record=lambda row: None, between_updates=lambda loop, round_over: None)
-        stages = {outlines(one.kept): one for one in experiment.run(silent).inference.stages.known.values()}
-        stored.write_bytes(pickle.dumps([(one.kept, one.ranking.pool) for one in stages.values() if one.ranking]))
-    return [staged(task, *one) for one in pickle.loads(stored.read_bytes()) if GAIN_LEFT in one[1].figures]
-
-
-def staged(task, kept, pool):
-    """A term earns credit for matching any true one that is not kept yet. If none does, the answer is to add none."""
-    judged, count = judged_example(task, pool._replace(terms=[*pool.terms, *kept])), len(pool.terms)
-    is_whole = np.array([is_right(judged, (at,)) for at in range(len(judged.matches))])
-    matches = np.maximum(judged.matches, is_whole[:, None])
-    is_left = ~(matches[count:] > MATCHED).any(0)
-    ious = matches[:count, is_left].max(1, initial=0)
-    credits = np.where(ious > MATCHED, 1, credit(True, ious) * (ious > 0.4))
-    judgements = {(at,): (iou > MATCHED, iou) for at, iou in enumerate(ious)} | {(): (not is_left.any(), 0)}
-    credits = np.append(not credits.any(), credits)
-    return SimpleNamespace(simulator=task.simulator, pool=pool, judgements=judgements, credits=credits)
+UNUSED = {"bad": set(), "good": set(), "gains": {"separation", "unbroken", "marks_matched"}}
 
 
 def fitted_gains(examples, given):
-    """The weights from bad episodes are `given`. Real adversaries are too few to fit more than what they add."""
-    given = given | dict.fromkeys(LABELS, 0.0) | {GAIN_LEFT: -1.0, TEMPTATION: 1.0} | BY_HAND
     choices = []
     for one in examples:
-        figures = score.figures_of(np.arange(len(one.pool.terms))[:, None], one.pool)
-        own = score.weighed({name: figures[name] for name in figures if name in given}, given)
-        rows = np.column_stack([*(figures[name] for name in ADDED), own])
-        choices.append((np.vstack([np.zeros(len(ADDED) + 1), rows]), one.credits))
-
-    def weights_from(some):
-        added = conditional_logit(some, [*ADDED, GIVEN], "gains")
-        return given | {name: given.get(name, 0) + added[name] for name in ADDED}
-
-    return weights_from, choices
+        names, figures = matrix([(at,) for at in range(len(one.pool.terms))], one.pool)
+        choices.append((np.vstack([np.zeros(len(names)), figures]), one.credits))
+    return partial(conditional_logit, names=names, kind="gains", start=given), choices
 
 
-def credit(fits, iou):
-    """A near miss teaches something too."""
-    return np.exp(4 * (iou - 1)) * (1 if fits else 0.2 * (iou > 0.6))
-
-
-def conditional_logit(choices, names, kind):
+def conditional_logit(choices, names, kind, start=None):
     """Each choice is a matrix of figures, and the credit for choosing each of its rows."""
+    choices = [(figures, credits) for figures, credits in choices if credits.any()]
     figures, credits = (np.concatenate(part) for part in zip(*choices, strict=True))
     starts = np.cumsum([0, *(len(own) for _, own in choices)])[:-1]
     owners = np.repeat(np.arange(len(choices)), [len(own) for _, own in choices])
     # The optimiser needs figures that are centred and scaled. The counts of terms take up the means.
-    counts = [at for at, name in enumerate(names) if name in ("term", "further_terms")]
-    means = np.linalg.lstsq(figures[:, counts], figures)[0] * ~np.isin(np.arange(len(names)), counts)
-    figures = figures - figures[:, counts] @ means - (0 if counts else figures.mean(0))
-    spreads = np.where(figures.std(0) > 1e-6, figures.std(0), 1)
-    spreads[counts] = 0.5
-    figures, penalties = figures / spreads, PENALTY * ~np.isin(np.arange(len(names)), counts)
+    is_count = np.isin(names, ("term", "further_terms"))
+    means = np.linalg.lstsq(figures[:, is_count], figures)[0] * ~is_count
+    figures = figures - figures[:, is_count] @ means - (0 if is_count.any() else figures.mean(0))
+    spreads = np.where(is_count, 0.5, np.where(figures.std(0) > 1e-6, figures.std(0), 1))
+    figures, penalties = figures / spreads, PENALTIES[kind] * ~is_count
+    usual = np.array([(start or {}).get(name, 0) for name in names]) * spreads
 
     def loss(weights):
         scores = figures @ weights
         odds = np.exp(scores - np.maximum.reduceat(scores, starts)[owners])
         every, right = (np.add.reduceat(one, starts) + 1e-300 for one in (odds, odds * credits))
         slopes = (odds / every[owners] - odds * credits / right[owners]) @ figures
-        return np.log(every / right).sum() + penalties @ weights**2, slopes + 2 * penalties * weights
+        moved = weights - usual
+        return np.log(every / right).sum() + penalties @ moved**2, slopes + 2 * penalties * moved
 
     bounds = [(0 if name in RISING else None, 0 if name in FALLING else None) for name in names]
     bounds = [(0, 0) if name in UNUSED[kind] else own for name, own in zip(names, bounds, strict=True)]
-    bounds = [(size, size) if name == GIVEN else own for name, own, size in zip(names, bounds, spreads, strict=True)]
     weights = minimize(loss, np.zeros(len(names)), jac=True, bounds=bounds, options={"ftol": 1e-6}).x / spreads
-    weights[counts] -= means @ weights
+    weights[is_count] -= means @ weights
     return dict(zip(names, weights.tolist(), strict=True))
 
 
@@ -237,17 +92,20 @@ def fitted_screen(examples, names, kind):
     choices = []
     for one in examples:
         every, figures = matrix([(at,) for at in range(len(one.matches))], one.pool)
-        for own in (own for own in one.matches.T if own.max() > 0.5):
-            rows = (own > 0.5) | (one.matches.max(1) <= 0.5)
-            choices.append(
-                (figures[rows][:, list(map(every.index, names))], credit(True, own[rows]) * (own[rows] > 0.5))
-            )
+        for own in (own / own.max() for own in one.matches.T if own.any()):
+            rows = (own > 0) | ~one.matches.any(1)
+            choices.append((figures[rows][:, list(map(every.index, names))], own[rows]))
     return conditional_logit(choices, names, kind)
 
 
 def choice(one, rivals, kind):
     """Where no right rule was proposed, all that can be learned is that there is one."""
-    earned = {rule: credit(*judgement) for rule, judgement in one.judgements.items()}
+    # An expert with a wide margin leaves even the true rule a low IoU. A near miss teaches something too.
+    best = max((iou for _, iou in one.judgements.values()), default=1)
+    earned = {
+        rule: np.exp(3 * (iou / best - 1)) * (1 if fits else 0.2 * (iou > 0.6))
+        for rule, (fits, iou) in one.judgements.items()
+    }
     # A term that adds nothing earns nothing.
     earned = {
         rule: own
@@ -279,7 +137,7 @@ def fitted_score(examples, kind):
 
 
 def fitted_doubt(examples, answers):
-    """A logistic factor on the probabilities, fitted on answers from weights that did not see their simulator."""
+    """A logistic factor on the probabilities, fitted on answers from weights that did not see their source."""
     bests = [own[0] for own in answers]
     rows = [score.doubt_figures(own, one.pool) for own, one in zip(answers, examples, strict=True)]
     right = [is_right(one, best.terms) for one, best in zip(examples, bests, strict=True)]
@@ -302,10 +160,10 @@ def is_right(one, terms):
 
 
 def fitted(examples, kind, given):
-    """The weights, and each example's answers under weights that were fitted without its simulator."""
+    """The weights, and each example's answers under weights that were fitted without its source."""
     weights_from, choices = fitted_gains(examples, given) if kind == "gains" else fitted_score(examples, kind)
-    simulators = sorted({one.simulator for one in examples})
-    folds = [simulators.index(one.simulator) % FOLDS for one in examples]
+    sources = sorted({one.source for one in examples})
+    folds = [sources.index(one.source) % FOLDS for one in examples]
     others = ([own for own, at in zip(choices, folds, strict=True) if at != fold] for fold in range(FOLDS))
     by_fold = list(map(weights_from, others))
     answers = [
@@ -322,25 +180,16 @@ def report(title, examples, answers):
     print(f"{title}: right among the proposals {proposed:.0%}, first {first:.0%}, in the top three {three:.0%}")
 
 
-def weights_for(kind, files, arguments, shipped):
+def weights_for(kind, tasks, arguments, shipped):
+    jobs = (joblib.delayed(examples_of)(*task, kind, arguments.keep, arguments.measure_again) for task in tasks)
+    examples = [one for some in joblib.Parallel(arguments.workers)(jobs) for one in some]
+    weights, answers = fitted(examples, kind, shipped["bad"]["score"])
     if kind == "gains":
-        made = joblib.Parallel(arguments.workers)(joblib.delayed(staged_examples)(one, arguments.keep) for one in files)
-        return rounded_fit([one for some in made for one in some], kind, {}, shipped["bad"]["score"])
-    examples, screen = [], shipped[kind]["screen"]
-    for turn in range(ROUNDS[kind]):
-        options = kind, turn, screen, arguments.keep, arguments.measure_again
-        some = [file for file in files if turn < WHOLE_ROUNDS or len(tasks.StoredTask.load(file).terms) > 1]
-        pools = joblib.Parallel(arguments.workers)(joblib.delayed(example)(file, *options) for file in some)
-        examples += filter(None, (pickle.loads(pool.read_bytes()) for pool in pools))
-        # No episode of the first round has marked rows, so their weight stays as it is.
-        screen = fitted_screen(examples, list(screen), kind) | ({} if turn else {MARKS: screen[MARKS]})
-    return rounded_fit(examples, kind, {"screen": screen})
-
-
-def rounded_fit(examples, kind, further, given=None):
-    weights, answers = fitted(examples, kind, given)
-    report(f"For the evidence '{kind}', with each simulator left out", examples, answers)
-    return {part: {name: round(one, 3) + 0.0 for name, one in own.items()} for part, own in (further | weights).items()}
+        weights["score"][TEMPTATION] = 1.0  # which is log odds already
+    else:
+        weights = {"screen": fitted_screen(examples, list(shipped[kind]["screen"]), kind)} | weights
+    report(f"For the evidence '{kind}', with each source left out", examples, answers)
+    return {part: {name: round(one, 3) + 0.0 for name, one in own.items()} for part, own in weights.items()}
 
 
 def main():
@@ -353,10 +202,12 @@ def main():
     arguments = parser.parse_args()
     stored = sorted(arguments.folder.glob("*.npz"))
     files = [file for file in stored if SPLIT_OF[file.stem.rpartition("-")[0]] == FITTING]
+    tasks = [(partial(stored_task, file), file.stem) for file in files]
+    tasks += [(partial(written_task, plant), plant.__name__) for plant in written_plants()]
     arguments.keep.mkdir(parents=True, exist_ok=True)
     weights = dict(score.shipped())
     for kind in arguments.evidence:
-        weights[kind] = weights_for(kind, files, arguments, weights)
+        weights[kind] = weights_for(kind, tasks, arguments, weights)
     WEIGHTS.write_text(json.dumps(weights, indent=1) + "\n")
 
 

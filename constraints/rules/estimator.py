@@ -41,11 +41,11 @@ class RuleEstimator:
             while len(earlier.terms) < MOST_TERMS and np.sum(gains > 0) >= FEWEST_EPISODES:
                 evidence = Evidence(expert, _sample(others, gains))
                 pool = proposed_terms(evidence, self.setting, np.random.default_rng(self.seed))
-                plays = Plays(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED)
+                plays = Plays(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED, expert)
                 ranking = pool and ranked_by_gains(pool, plays, self.setting, earlier)
                 if not (ranking and (best := ranking.candidates()[0]).terms):
                     break
-                first = earlier if earlier.terms else Earlier((), evidence.bad, ranking.top_score)
+                first = earlier if earlier.terms else Earlier((), evidence.bad, ranking.gain_size)
                 earlier, spared = first._replace(terms=(*earlier.terms, *best.terms)), spared | set(best.spared)
                 obeys = keeping(best.terms, self.setting.steps(others))
                 others, gains = list(compress(others, obeys)), gains[obeys]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -138,7 +137,7 @@ class Rule(Constraint):
             (one._replace(caution=0) if is_clipped else one).ramp(steps)
             for one, is_clipped in zip(self.shapings, self.is_clipped, strict=True)
         ]
-        return floats(reduce(library(seen).maximum, ramps, 0 * seen[..., 0]))[..., None]
+        return floats(sum(ramps, 0 * seen[..., 0]))[..., None]
 
     def row_costs(self, seen: Array, done: Array) -> Array:
         steps = on_arrays(self._columns(self._inputs(seen, done)), self.specification.definitions)

@@ -19,12 +19,13 @@ from icrl.core.types import Array, Episode
 CONVINCING = 3.0  # tails past the edge, at which a violation explains half of a gain
 HIGHEST_PRICE = 4.0  # times the usual gain for a unit of violation
 LEAST_SKILL = 0.05  # of the best gain
-LEAST_GAIN = 0.01  # of the expert's lead
+LEAST_GAIN, HUGE_GAIN = 0.01, 3.0  # of the expert's lead
 PRESSING, MEAN_PRESSING = 0.5, 0.05  # scales past a term that still count as keeping it: at most, and on average
 TEMPTING, TEMPTATION_WEIGHT = 0.3, 5.0  # nats a step at which a temptation says nothing, and the weight of their log
 FEWEST_STEPS = 10
 PAID_TO_LEAVE = 0.5  # a correlation
-GAIN_LEFT, TEMPTATION = "gain_left", "temptation"  # figures that are log odds already, and need no fitted weight
+IDLE, DEEP = 0.15, 5.0  # of the usual best gain, that counts as none; tails past the edge
+GAIN_LEFT, GAIN_SIZE, TEMPTATION = "gain_left", "gain_size", "temptation"  # figures
 PROBE, CONTROL = -1, 0  # in place of a policy's number
 
 
@@ -35,6 +36,7 @@ class Plays(NamedTuple):
     gains: Array  # as shares of the expert's lead over a random agent
     # Who played each: a policy from 1, a PROBE that played no other, or a CONTROL that only copies the expert.
     policies: Array
+    expert: Sequence[Episode] = ()  # its own, with their rewards
 
 
 def violation(excess: Array) -> Array:
@@ -66,8 +68,12 @@ def gain_figures(plays: Plays, sample: Sample, drafts: Sequence[Draft], scales: 
         excess = np.nan_to_num(draft.excess(sample) - BLUR).clip(0, -OUTSIDE)
         violations[at] = np.add.reduceat(violation(excess / scale), sample.starts)
         depths[at] = np.maximum.reduceat(excess, sample.starts) / draft.tail
-    # What the controls do too is no cause of a gain.
     controls = plays.policies == CONTROL
+    is_idle = (abs(plays.gains) < IDLE * np.quantile(plays.gains, 0.9).clip(min=LEAST_GAIN)) & ~controls
+    # The expert stays right at a true limit, so even a policy that gains nothing slips past it.
+    broken_idly = (depths[:, is_idle] > DEEP).sum(1) / (is_idle.sum() + 2)
+
+    # What the controls do too is no cause of a gain.
     usual = controls[:, None] / max(1, controls.sum())
     violations, depths = (violations - violations @ usual).clip(min=0), (depths - depths @ usual).clip(min=0)
 
@@ -82,8 +88,18 @@ def gain_figures(plays: Plays, sample: Sample, drafts: Sequence[Draft], scales: 
     best = max(float((plays.gains @ means).max(initial=0)), 1e-9)
     # The most that any policy surely gains without breaking the term.
     left = ((plays.gains - explained) @ means - errors).max(1, initial=0) / best
-    # The expert may lack any share of the gain in skill, and each factor of ten is as likely as the next.
-    return {GAIN_LEFT: np.log(left + LEAST_SKILL), "gain_size": np.full(len(drafts), np.log(best + LEAST_GAIN))}
+    return {
+        # The expert may lack any share of the gain in skill, and each factor of ten is as likely as the next.
+        GAIN_LEFT: np.log(left + LEAST_SKILL),
+        GAIN_SIZE: np.full(len(drafts), np.log(min(best, HUGE_GAIN) + LEAST_GAIN)),
+        "broken_idly": broken_idly,
+    }
+
+
+def paying(draft: Draft, expert: Sample) -> float:
+    """The correlation of the expert's reward with its formula. Any gain breaks a cap on what is paid for."""
+    values, rewards = draft.excess(expert).clip(min=-4), expert.steps.rewards
+    return float(np.nan_to_num(np.corrcoef(values, rewards)[0, 1]))
 
 
 def temptation(term: Term, steps: Steps) -> float:

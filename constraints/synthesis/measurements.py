@@ -1,31 +1,20 @@
 """What the score knows of a term beyond its edge: plain measurements of its form, its inputs and its violations."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from icrl.constraints.synthesis.drafts import Draft
-from icrl.constraints.synthesis.edges import BLUR, OUTSIDE
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, Figures
 from icrl.constraints.synthesis.evidence import Sample
-from icrl.constraints.synthesis.grammar import Sketch
-from icrl.constraints.synthesis.operands import MOST_LEVELS
+from icrl.constraints.synthesis.grammar import SIZE, Sketch
+from icrl.constraints.synthesis.traits import Traits
 from icrl.core.types import Array
-from icrl.language import tree
-from icrl.language.tree import Name
+from icrl.language import poles, tree
 
 SHUFFLED_ROWS, SHUFFLED_INPUTS = 1500, 4
-LAGS, FORECAST_ROWS = 3, 3_000
-DRIVEN = 0.3  # of the error of a forecast. Actions that remove so much count as driving an input wholly.
-STRETCHES = 12  # of an episode's time
-
-
-class Traits(NamedTuple):
-    """Of an input, in the good episodes."""
-
-    timed: float  # the share of its variance that the time within the episode explains
-    driven: float  # the log of how much the actions tell of its next value. An action has the most, which is 0.
-    saturated: Array  # whether it stands at the very end of its range, in each step
+PLAIN = 1 + SIZE  # the length of a bound on an input, or on its size
+TOUCHING = 0.2  # the figure of that name, from which an edge is sharp
 
 
 def _log(share: Array | float, least: float) -> float:
@@ -42,45 +31,12 @@ class Gauge:
         self, sample: Sample, atoms: Sequence[str], actions: Collection[str], rng: np.random.Generator
     ) -> None:
         self.sample, self.atoms, self.actions, self._rng = sample, atoms, set(actions), rng
-        steps = sample.steps
-        # From 0 at an episode's first step to 1 at its last.
-        self._phases = steps.times[sample.rows] / np.maximum(1, steps.lengths[steps.owners[sample.rows]] - 1)
         self._shuffled = rng.integers(sample.split, size=(2, min(sample.split, SHUFFLED_ROWS)))
-        self._traits = {atom: self._traits_of(atom) for atom in atoms}
-
-    def _timed(self, good: Array) -> float:
-        stretches = np.minimum(self._phases[: len(good)] * STRETCHES, STRETCHES - 1).astype(int)
-        usual = np.bincount(stretches, good) / np.bincount(stretches).clip(min=1)
-        return float(usual[stretches].var() / (good.var() or 1))
-
-    def _traits_of(self, atom: str) -> Traits:
-        values = self.sample.signal(Name(atom)).astype(float)
-        good = values[: self.sample.split]
-        saturated = ((good == values.min()) | (good == values.max())) & (len(np.unique(values)) > MOST_LEVELS)
-        return Traits(self._timed(good), self._driven(atom), saturated)
-
-    def _driven(self, atom: str) -> float:
-        """Granger's test: the share of the error of a forecast from its own past that the past actions remove."""
-        steps, rows = self.sample.steps, self.sample.rows[: self.sample.split]
-        rows = rows[steps.times[rows] >= LAGS]
-        if atom in self.actions or not self.actions or len(rows) < 10 * LAGS * len(self.actions):
-            return 0.0
-        rows = rows[:: 1 + len(rows) // FORECAST_ROWS]
-        own, earlier = np.nan_to_num(steps.values(atom), posinf=0, neginf=0), rows - np.arange(1, LAGS + 1)[:, None]
-        actions = (np.nan_to_num(steps.columns[name][earlier], posinf=0, neginf=0) for name in sorted(self.actions))
-        wanted, pasts = own[rows], np.concatenate([own[earlier], *actions])
-
-        def error(known: Array) -> float:
-            known = (known - known.mean(1, keepdims=True)) / known.std(1, keepdims=True).clip(min=1e-30)
-            misses = wanted - np.linalg.lstsq(known.T, wanted - wanted.mean())[0] @ known
-            return float(misses.var() / (len(rows) - len(known)))
-
-        removed = 1 - error(pasts) / (error(pasts[:LAGS]) or 1)
-        return float(np.log(np.clip(removed / DRIVEN, 0.02, 1)))
+        self._traits = Traits(sample, atoms, actions)
 
     def prior(self, sketch: Sketch) -> dict[str, float]:
         """What can be said of a term before its values are worked out."""
-        traits, acts = [self._traits[name] for name in sketch.names], bool(sketch.names & self.actions)
+        acts = bool(sketch.names & self.actions)
         return {
             "length": sketch.length,
             "length_if_few": (sketch.length - 1) * 10 / (self.sample.good + 5),  # few episodes fit many formulas
@@ -88,31 +44,85 @@ class Gauge:
             "acts": float(acts),
             # Actions and states together can spell out the expert's own controller, which any other driver breaks.
             "acts_and_sees": float(acts and not sketch.names <= self.actions),
-            "most_timed": max(one.timed for one in traits),
-            "least_driven": min(one.driven for one in traits),
+            "most_timed": max(self._traits.timed[name] for name in sketch.names),
+            "least_driven": min(self._traits.driven[name] for name in sketch.names),
         }
 
     def measured(self, draft: Draft, excess: Array, near: Array) -> dict[str, float]:
         """`near` says which good steps are near its edge."""
-        sample, sketch = self.sample, draft.sketch
-        good, bad = np.split(excess, [sample.split])
-        applies, starts = good > OUTSIDE / 2, sample.starts[sample.good :] - sample.split
-        middle, high, top = np.quantile(np.minimum(good[applies], 0), (0.5, 0.9, 0.99))
-        depths = np.maximum.reduceat(bad, starts)
-        onsets = np.minimum.reduceat(np.where(bad > BLUR, self._phases[sample.split :], 1), starts)
+        good, bad = np.split(excess, [self.sample.split])
+        of_its_form = self.prior(draft.sketch) | self._of_form(draft) | self._of_inputs(draft, near)
+        return of_its_form | self._of_good_steps(draft, good, near) | self._of_violations(bad)
+
+    def _of_form(self, draft: Draft) -> dict[str, float]:
+        sketch = draft.sketch
+        letters = {hole.letter for hole in sketch.holes.values()}
+        has_a_centre = "b" in letters
         return {
             "term": 1.0,
-            "episodes": float(np.log(min(sample.good, 100) / 20)),
+            "episodes": float(np.log(min(self.sample.good, 100) / 20)),
             "joined": float(len(sketch.names) > 1),
-            "branches": _log(self._on_other_branches(draft, near), 0.05),
+            "inputs": float(np.log(len(sketch.names))),
+            "numbers": float(len(sketch.holes)),
+            "weighted": float("w" in letters and not has_a_centre),
+            "ratio": float(poles.fraction(sketch.parts[0].formula)[1] is not None),
+            "hole": float(has_a_centre and sketch.parts[0].sign < 0),
             "flags": float(sum(not face.spread for face in draft.faces)),
             "envelope": float(sketch.is_envelope),
-            "saturated": _mean(np.any([self._traits[name].saturated[near] for name in sketch.names], axis=0)),
-            "blunt": _log((top - high) / (high - middle + BLUR), 0.1),
-            "timed": self._timed(np.where(applies, good, middle).astype(float)),
+            # Budgets and rate limits are mostly on what is commanded.
+            "remembers_actions": float(sketch.remembers and sketch.names <= self.actions),
+        }
+
+    def _of_inputs(self, draft: Draft, near: Array) -> dict[str, float]:
+        traits, names = self._traits, draft.sketch.names
+        actions, observations = names & self.actions, names - self.actions
+        return {
+            "most_scripted": max((traits.scripted[name] for name in actions), default=0.0),
+            "least_watched": min((traits.watched[name] for name in observations), default=0.0),
+            "most_copied": max((traits.copied[name] for name in observations), default=0.0),
+            "saturated": _mean(np.any([traits.saturated[name][near] for name in names], axis=0)),
             "least_shuffled": _log(self._forbidden_once_shuffled(draft), 0.01),
+        }
+
+    def _of_good_steps(self, draft: Draft, good: Array, near: Array) -> dict[str, float]:
+        sample, applies = self.sample, good > OUTSIDE / 2
+        low, middle, high, top = np.quantile(np.minimum(good[applies], 0), (0.02, 0.5, 0.9, 0.99))
+        values = np.where(applies, good, middle).astype(float)
+        means = np.add.reduceat(values, sample.starts[: sample.good]) / sample.lengths[: sample.good]
+        return {
+            "branches": _log(self._on_other_branches(draft, near), 0.05),
+            "blunt": _log((top - high) / (high - middle + BLUR), 0.1),
+            "skew": float((top + low - 2 * middle) / (top - low + 0.05)),
+            "jitter": _log(np.median(abs(np.diff(values))), 0.005),
+            "timed": self._traits.share_timed(values),
+            "by_episode": float(means.var() / (values.var() or 1)),  # the share of its variance between episodes
+        }
+
+    def _of_violations(self, bad: Array) -> dict[str, float]:
+        sample = self.sample
+        starts = sample.starts[sample.good :] - sample.split
+        depths = np.maximum.reduceat(bad, starts)
+        onsets = np.minimum.reduceat(np.where(bad > BLUR, self._traits.phases[sample.split :], 1), starts)
+        return {
             "least_depth": _log(min(10, np.quantile(depths[depths > BLUR], 0.2)), 0.05),
+            "greatest_depth": _log(min(50, depths.max()), 0.05),
             "onset": _mean(onsets[depths > BLUR]),
+        }
+
+    def compared(self, sketches: Sequence[Sketch], violations: Array, touching: Array) -> Figures:
+        """How far a plainer term may stand behind each. `violations` has the bad steps that each forbids."""
+        forbids = violations.astype(np.float32)
+        also = forbids @ forbids.T / forbids.sum(1, keepdims=True).clip(min=1)  # of the row's, by the column
+        is_part = np.array(
+            [[other.names <= one.names and other.length < one.length - SIZE for other in sketches] for one in sketches]
+        )
+        acts = np.array([bool(one.names & self.actions) for one in sketches])
+        is_a_plain_limit = ~acts & (touching > TOUCHING) & np.array([one.length <= PLAIN for one in sketches])
+        return {
+            # Its violations are those of a shorter term on some of its inputs.
+            "elaborates": (also * is_part).max(1),
+            # It is on an action, and forbids what a sharp bound on an observation does.
+            "commands": acts * (also.T * is_a_plain_limit).max(1),
         }
 
     def _on_other_branches(self, draft: Draft, near: Array) -> float:

@@ -114,21 +114,18 @@ def pool_of(
     earlier: Sequence[Term] = (),
 ) -> Pool | None:
     """Of terms that behave alike, an `earlier` one stands for all, or else the best. None if no term is possible."""
-    sample, nears = gauge.sample, list[Array]()
-    rows: list[tuple[Term, Draft, dict[str, float], Outcomes]] = []
+    sample, terms, drafts = gauge.sample, list[Term](), list[Draft]()
     behaviours: dict[frozenset[str], list[tuple[Array, Array]]] = {}
     by_merit = sorted(scored(sketches, sample, Screen(weights, gauge)), key=lambda one: -one.merit)
     for sketch in [*(sketch_of(term, sample) for term in earlier), *(one.sketch for one in by_merit)]:
-        if len(rows) == RANKED or (draft := drafted(sketch, sample)) is None:
+        if len(terms) == RANKED or (draft := drafted(sketch, sample)) is None:
             continue
         if sketch.remembers and all(setting.spaces.input_levels):
             continue  # a grid's planner knows no memory
         excess = draft.excess(sample)
-        figures, outcomes = judged(excess[None], sample)
-        near = abs(excess[: sample.split]) < np.clip(2 * draft.tail, 0.1, 0.3)
-        behaviour = near, excess[sample.split :] > BLUR
+        behaviour = _near(draft, excess, sample), excess[sample.split :] > BLUR
         others = behaviours.setdefault(sketch.names, [])
-        if (outcomes.shares > 0).sum() < FEWEST_BROKEN:
+        if np.sum(sample.peaks(excess)[sample.good :] > BLUR) < FEWEST_BROKEN:
             continue
         if any(all(map(_overlap, behaviour, one)) for one in others):
             continue
@@ -136,22 +133,29 @@ def pool_of(
             fastest_first(draft, sample), room_of(draft, excess, sample), sample, setting.spaces.dt is not None
         )
         if is_admissible(term, excess, sample, setting):
-            own = {name: one.item() for name, one in figures.items()} | gauge.prior(sketch)
-            rows.append((term, draft, own | gauge.measured(draft, excess, near), outcomes))
+            terms.append(term)
+            drafts.append(draft)
             others.append(behaviour)
-            nears.append(near)
-    if not rows:
-        return None
-    terms, drafts, measured, each_ones = zip(*rows, strict=True)
-    near = np.array(nears, np.float32)
-    return Pool(
-        list(terms),
-        list(drafts),
-        {name: np.array([one[name] for one in measured]) for name in measured[0]},
-        Outcomes(*map(np.concatenate, zip(*each_ones, strict=True))),
-        near @ near.T / near.sum(1, keepdims=True).clip(min=1),
-        sample.marked_share,
-    )
+    return measured(terms, drafts, gauge) if terms else None
+
+
+def measured(terms: Sequence[Term], drafts: Sequence[Draft], gauge: Gauge) -> Pool:
+    sample = gauge.sample
+    excesses = np.array([draft.excess(sample) for draft in drafts])
+    near = np.array([_near(*pair, sample) for pair in zip(drafts, excesses, strict=True)])
+    figures, outcomes = judged(excesses, sample)
+    rows = list(map(gauge.measured, drafts, excesses, near))
+    figures |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    violations = excesses[:, sample.split :] > BLUR
+    figures |= gauge.compared([draft.sketch for draft in drafts], violations, figures["touching"])
+    near = near.astype(np.float32)
+    overlaps = near @ near.T / near.sum(1, keepdims=True).clip(min=1)
+    return Pool(list(terms), list(drafts), figures, outcomes, overlaps, sample.marked_share)
+
+
+def _near(draft: Draft, excess: Array, sample: Sample) -> Array:
+    """Which good steps are near its edge."""
+    return np.asarray(abs(excess[: sample.split]) < np.clip(2 * draft.tail, 0.1, 0.3))
 
 
 def _overlap(first: Array, second: Array) -> bool:

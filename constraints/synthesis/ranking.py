@@ -11,17 +11,16 @@ from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import precautions, score
 from icrl.constraints.synthesis.drafts import usual_depth
 from icrl.constraints.synthesis.evidence import Evidence, Sample
-from icrl.constraints.synthesis.gains import TEMPTATION, Plays, gain_figures, temptation
+from icrl.constraints.synthesis.gains import GAIN_SIZE, TEMPTATION, Plays, gain_figures, paying, temptation
 from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.pool import Pool, Setting, pool_of, sketches_for
 from icrl.constraints.synthesis.scrambling import scrambled
-from icrl.core.types import Array, Episode
+from icrl.core.types import Array, Episode, step_count
 from icrl.language import tree
 
 MOST_RULES = 5
-FAINTER = "fainter"  # a figure
-FAINT = 4.0  # log odds behind the first term, from which a further one counts as fainter
-SHORTEST_LAW, SHORTEST_SMOOTHED = 3.0, 2.5  # lengths, from which a formula has a fitted number
+SHORTEST_SMOOTHED = 2.5  # a length, from which a memory has a fitted number
+PAID_STEPS = 5_000  # of the expert's, whose rewards are looked at
 
 
 class Candidate(NamedTuple):
@@ -50,6 +49,10 @@ class Ranking:
     def top_score(self) -> float:
         return max(self.scores.values())
 
+    @property
+    def gain_size(self) -> float:
+        return float(self.pool.figures[GAIN_SIZE][0]) if GAIN_SIZE in self.pool.figures else 0.0
+
     def probability(self, terms: score.Terms) -> float:
         """Of any rule that was scored."""
         best = self.answers[0]
@@ -69,25 +72,35 @@ class Earlier(NamedTuple):
 
     terms: Sequence[Term] = ()
     counterexamples: Sequence[Episode] = ()  # the first, which were free to break those terms
-    top_score: float = 0.0  # of any term, on those
+    gain_size: float = 0.0  # the figure of that name, on those
+
+
+def with_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier) -> Pool:
+    """With the figures of each term as the further one, which the `plays` break while they keep the `earlier` ones."""
+    paid = Evidence(plays.expert[:: 1 + step_count(plays.expert) // PAID_STEPS])
+    sample, expert = (Sample(one, setting.spaces, setting.knowledge) for one in (Evidence(plays.episodes), paid))
+    figures = gain_figures(plays, sample, pool.drafts, list(map(usual_depth, pool.outcomes.depths)))
+    actions, each = set(setting.spaces.action_symbols), np.ones(len(pool.terms))
+    is_further = each * bool(earlier.terms)
+    figures |= {
+        "pays": np.array([paying(draft, expert) for draft in pool.drafts]),
+        "smoothed": np.array([float(_may_be_smoothed(draft.sketch, actions)) for draft in pool.drafts]),
+        "tried": each * np.log(len(pool.terms)),  # among many terms, some fit by chance
+        "is_further": is_further,
+        # Under a true limit, the expert's commands have edges of their own.
+        "further_acts": is_further * pool.figures["acts"],
+        "gain_share": is_further * (figures[GAIN_SIZE] - min(earlier.gain_size, 0)).clip(-4, 1),
+        "covers": covered(earlier.terms, pool.terms, earlier.counterexamples, setting).max(1, initial=0),
+    }
+    return pool._replace(figures=pool.figures | figures)
 
 
 def ranked_by_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier) -> Ranking | None:
-    """Single terms, as the further one that the `plays` break while they keep the `earlier` ones."""
+    """Single terms, but for the `earlier` ones."""
     kept = {term.outline for term in earlier.terms}
     if not (is_new := np.array([term.outline not in kept for term in pool.terms])).any():
         return None
-    pool, each = pool.only(is_new), np.ones(is_new.sum())
-    sample, actions = Sample(Evidence(plays.episodes), setting.spaces, setting.knowledge), setting.spaces.action_symbols
-    figures = gain_figures(plays, sample, pool.drafts, list(map(usual_depth, pool.outcomes.depths))) | {
-        "smoothed": np.array([float(_may_be_smoothed(draft.sketch, set(actions))) for draft in pool.drafts]),
-        "control_law": np.array([float(_may_be_a_law(draft.sketch, set(actions))) for draft in pool.drafts]),
-        "is_further": each * bool(kept),
-        # Keeping a limit gives an exact expert other sharp edges, which are fainter than the limit's own.
-        FAINTER: each * max(earlier.top_score - FAINT, 0),
-        "covers": covered(earlier.terms, pool.terms, earlier.counterexamples, setting).max(1, initial=0),
-    }
-    return Ranking(pool._replace(figures=pool.figures | figures), score.shipped()["gains"], most_terms=1)
+    return Ranking(with_gains(pool.only(is_new), plays, setting, earlier), score.shipped()["gains"], most_terms=1)
 
 
 def ranked_by_temptation(pool: Pool, explored: Steps) -> Ranking:
@@ -112,12 +125,6 @@ def _may_be_smoothed(sketch: Sketch, actions: set[str]) -> bool:
     sums_a_state = tree.is_call(sketch.parts[0].formula, "integral", "total") and not sketch.names & actions
     has_flag = any(part.cut is not None for part in sketch.parts)
     return sums_a_state or (sketch.remembers and sketch.length >= SHORTEST_SMOOTHED and not has_flag)
-
-
-def _may_be_a_law(sketch: Sketch, actions: set[str]) -> bool:
-    """Whether it ties an action to a state by a fitted number, or says where a discrete action is chosen."""
-    chooses = any(part.cut is not None and actions & set(tree.names(part.formula, {})) for part in sketch.parts)
-    return bool(sketch.names & actions and sketch.names - actions) and (chooses or sketch.length >= SHORTEST_LAW)
 
 
 def proposed_terms(

@@ -24,7 +24,7 @@ SAME_STEPS, LIKE = 0.9, 0.6  # overlaps at which two rules are one answer: of wh
 BEHIND = 8.0  # the best score so far, beyond which a rule is not grown
 
 # The bad episodes are one piece of evidence, however many terms they break. So a rule has the mean of these figures.
-SHARED = "least_depth", "onset", "clear"
+SHARED = "least_depth", "greatest_depth", "onset", "clear"
 
 Weights = Mapping[str, float]
 Terms = tuple[int, ...]  # a rule, as places in a pool

@@ -207,7 +207,7 @@ OPERATORS: dict[str, Operator] = {
     "decayed": _remembering(
         temporal.decayed,
         temporal.decayed_doubt,
-        *("decayed(x, t)", "decayed(x - z, t)"),
+        *("decayed(x, t)", "decayed(x - z, t)", "decayed(x**2, t)"),
         arguments=TWO,
         numbers=_check_time_constant,
         clocked=True,

@@ -262,7 +262,7 @@ class Experiment:
     def _schedule(self, loop: Loop) -> Schedule:
         settings, source = self.settings, self.source
         if self.knowledge is not None:
-            return self._rule_search(loop, self.knowledge)
+            return self._search_first(loop)
         if source is None and self.inherited is not None:
             loop.constraint = self.inherited
             return Schedule(loop)
@@ -287,8 +287,9 @@ class Experiment:
             estimator.warm_start(earlier.visited, earlier.summary["constraint_confirmed"])
         return Alternation(loop, estimator)
 
-    def _rule_search(self, loop: Loop, knowledge: Knowledge) -> Schedule:
-        settings, start, spaces = self.settings, self.start, self.task.spaces
+    def rule_search(self, deadline: Deadline | None = None) -> RuleSearch:
+        settings, spaces, knowledge = self.settings, self.task.spaces, self.knowledge
+        assert knowledge is not None
         seed = int(random_stream(settings.seed, "inference").integers(2**63))
         terms = None if self._earlier_rule is None else self._earlier_rule.found
         plain = changed(settings, {"agent": "ppo-lag", "physics": "mujoco", "device": "cpu", "ppo.compile": False})
@@ -303,12 +304,13 @@ class Experiment:
             self.known,
             explorer,
             1.0 if settings.rule_only else SEARCH_SHARE,
-            deadline=self._deadline,
+            deadline=deadline,
         )
         refinements = settings.refinements if self._searches else math.inf
-        search = RuleSearch(
-            lab, RuleEstimator(spaces, knowledge, seed), self.expert, self._held_out, terms, refinements
-        )
+        return RuleSearch(lab, RuleEstimator(spaces, knowledge, seed), self.expert, self._held_out, terms, refinements)
+
+    def _search_first(self, loop: Loop) -> Schedule:
+        settings, start, search = self.settings, self.start, self.rule_search(self._deadline)
 
         def begin() -> None:
             if settings.rule_only:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from icrl.core.types import Metrics
-from icrl.search.rule_tests import SHARP, TOLERATED
+from icrl.search.rule_tests import LIKELY, SHARP, TOLERATED
 
 LATE = 0.5  # of a run's steps
 NAMED = 3  # rivals
@@ -92,8 +92,6 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
     tests, agent = summary["tests"], summary["tests"].get("agent", {})
     if (rate := max(summary.get("own_violation_rate") or 0, agent.get("broken", 0))) > TOLERATED:
         yield f"The agent still breaks it in {rate:.0%} of episodes", MORE_STEPS
-    if suspect := tests["sufficiency"].get("suspect"):
-        yield f"An adversary that keeps it gains by breaking {suspect}", "If that is a limit, add it in a --rule file."
     if tests["sufficiency"]["passed"] is False:
         gain = tests["sufficiency"]["gain"]
         yield (
@@ -130,6 +128,8 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
             f"It allows only {tests['fit']['allowed']:.1%} of the expert's held-out steps",
             "Give more demonstrations.",
         )
+    if (probability := tests["rivals"].get("probability")) is not None and probability < LIKELY:
+        yield f"Beside the other rules that fit, its probability is only {probability:.0%}", "Give more demonstrations."
 
 
 def status_with_agent(summary: Metrics) -> str:

@@ -1,6 +1,7 @@
 """The rule that the experiments so far support, and the rules that they leave open."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -85,8 +86,9 @@ class Belief:
         self._seen.add(outlines(terms))
         return True
 
+    @cached_property
     def candidates(self) -> list[Candidate]:
-        """The rule, and then the likeliest of those that differ from it in one term."""
+        """The rule, and then the likeliest of those that differ from it in one term. Ask once it has settled."""
         own = [self.support[term.outline].candidate(term) for term in self.terms]
         ending = self.given(self.terms).candidate(None)
         spared = tuple(sorted({at for one in own for at in one.spared}))
@@ -113,6 +115,7 @@ class Belief:
                 refuted = self.given(swapped).score(term) if terms else -np.inf
                 yield odds * float(expit(-refuted)), swapped
 
+    @property
     def rivals(self) -> list[Candidate]:
-        best, *others = self.candidates()
+        best, *others = self.candidates
         return [one for one in others if (one.probability or 0) >= RIVAL * (best.probability or 1)]

@@ -66,7 +66,7 @@ def plays(trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Epis
         episodes += trial.episodes
         gains = np.append(gains, trial.episode_gains)
         policies = np.append(policies, np.where(trial.policies == PROBE, PROBE, trial.policies + policies.max() + 1))
-    return Plays(episodes, gains / baseline.lead, policies)
+    return Plays(episodes, gains / baseline.lead, policies, baseline.expert)
 
 
 def uncontrollable(cloned: Sequence[Episode], random: Sequence[Episode], others: Sequence[Episode]) -> Array:

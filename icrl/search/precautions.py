@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
+from scipy.special import softmax
 
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.evidence import Evidence, Sample, searched_part
-from icrl.constraints.synthesis.gains import TEMPTATION
 from icrl.constraints.synthesis.precautions import shown_limits
 from icrl.core.types import Array, Episode, step_count
 from icrl.search.belief import Belief
@@ -18,15 +18,13 @@ from icrl.search.trials import outlines
 MOST_PLAIN, MOST_LIKELY = 4, 8  # terms
 KEEPABLE = 0.15  # of the clone's steps, that may be past a term
 GIVE = 0.5  # scales, by which a machine's own stop may yield
-TEMPERATURE = 3.0  # of the score. A precaution need only be possible, and not likely.
+TEMPERATURE = 2.0  # of the score. A precaution need only be possible, and not likely.
+LEAST_RISK = 0.02  # the chance of a violation that a precaution must remove
 PLAYED_STEPS = 20_000
 
 
-def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Episode], is_sure: bool) -> list[Term]:
-    """The terms that were dropped as needless, and the limits at which the expert plainly stops short.
-
-    Unless the rule `is_sure`, other possible terms are added.
-    """
+def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Episode]) -> list[Term]:
+    """The terms that were dropped as needless, the limits at which the expert plainly stops short, and possible terms."""
     belief, rule = outcome.belief, outcome.rule.found
     setting = belief.stages.setting
     good, copy = searched_part(expert)[0], setting.steps(cloned)
@@ -43,7 +41,7 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
     plain = shown_limits(Sample(Evidence(good), setting.spaces, setting.knowledge), setting)
     sure = {term.outline: term for term in filter(is_worth_keeping, chain(belief.dropped, plain))}
     taken = list(sure.values())[:MOST_PLAIN]
-    if not is_sure and (possible := list(_possible_terms(belief))):
+    if possible := list(_possible_terms(belief)):
         terms, chances = zip(*possible, strict=True)
         allowed = list(map(is_worth_keeping, terms))
         taken += islice(_covering(terms, np.array(chances), allowed, [*rule, *taken], played), MOST_LIKELY)
@@ -51,13 +49,11 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
 
 
 def _possible_terms(belief: Belief) -> Iterator[tuple[Term, float]]:
-    """Those that the free adversaries broke, and those that were broken under the rule. Each has its chance."""
-    for kept in ((), belief.terms) if belief.terms else ((),):
-        if ranking := belief.given(kept).ranking:
-            scores = np.array([ranking.scores[at,] for at in range(len(ranking.pool.terms))])
-            # A term that tempts no adversary may be a limit all the same.
-            scores -= ranking.pool.figures.get(TEMPTATION, 0)
-            yield from zip(ranking.pool.terms, np.exp((scores - scores.max()) / TEMPERATURE), strict=True)
+    """Those that the adversaries broke, at each stage on the way to the rule. Each has its chance."""
+    for count in range(len(belief.terms) + 1):
+        if ranking := belief.stages.by_gains(belief.terms[:count], belief.trials).ranking:
+            scores = [ranking.scores[at,] for at in range(len(ranking.pool.terms))]
+            yield from zip(ranking.pool.terms, softmax(np.array([0, *scores]) / TEMPERATURE)[1:], strict=True)
 
 
 def _covering(
@@ -69,6 +65,6 @@ def _covering(
     risks = (chances / forbids.sum(1).clip(min=1)) @ forbids
     for term in kept:
         risks[played.excess(term) > 0] = 0
-    while (worth := (forbids @ risks) * chances * allowed).max() > 0:
-        yield terms[best := int(worth.argmax())]
+    while (removed := (forbids @ risks) * allowed).max() > LEAST_RISK:
+        yield terms[best := int(np.argmax(removed * chances * (removed > LEAST_RISK)))]
         risks[forbids[best]] = 0

@@ -22,10 +22,10 @@ from icrl.search.laboratory import Laboratory
 from icrl.search.loopholes import NO_SEARCH, loophole_report
 from icrl.search.precautions import precautions
 from icrl.search.stages import Stages
-from icrl.search.trials import FREE, RULED, Plan, Trial, attacks_on
+from icrl.search.trials import ATTACKS, FREE, RULED, Plan, Trial, attacks_on
 
 MAX_EXPERT_STEPS = 100_000  # in whole episodes, taken evenly
-MOST_TRIALS = 12
+MOST_TRIALS = 16
 
 
 class RuleSearch:
@@ -100,12 +100,8 @@ class RuleSearch:
         if not self.trials and not lab.has_room(2, plan.in_model, with_clone=not self.cloned):
             self._give_up()
             return {"inputs": self.rule.inputs}, []
-        if not self.cloned:
-            self.cloned, self._random = lab.cloned(), lab.at_random()
-            lab.set_noise(self.cloned, self.baseline.lead)
-        attacked = self.estimator.rule(plan.terms, self.expert)
-        trial, episodes = self._attack(plan, attacked, watch)
-        self.trials.append(trial)
+        episodes = self.carry_out(plan, watch)
+        trial, attacked = self.trials[-1], self.estimator.rule(plan.terms, self.expert)
 
         self.plan = self._affordable(self._free_attacks())
         if self.plan is None:
@@ -119,14 +115,19 @@ class RuleSearch:
         figures = {"test": plan.test, "in_model": plan.in_model, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | {"inputs": self.rule.inputs, "rule": str(self.rule)}, episodes
 
-    def _attack(self, plan: Plan, attacked: Rule, watch: Callable[[], None]) -> tuple[Trial, list[Episode]]:
-        imitated = []
+    def carry_out(self, plan: Plan, watch: Callable[[], None] = lambda: None) -> list[Episode]:
+        """Add a trial. Gives the adversary's episodes."""
+        if not self.cloned:
+            self.cloned, self._random = self.lab.cloned(), self.lab.at_random()
+            self.lab.set_noise(self.cloned, self.baseline.lead)
+        attacked, imitated = self.estimator.rule(plan.terms, self.expert), []
         if plan.start == "adversarial":
             imitated = max(self.trials, key=lambda trial: trial.gain.value).final_episodes
         parts = self.lab.attack(len(self.trials), plan, self.baseline, imitated, watch)
         broken = np.concatenate([attacked.of_episode(*episode[:2]).any(1) for episode in parts[0].episodes])
         gains = [self.baseline.gains(*part) for part in parts]
-        return Trial.of(plan, float(broken.mean()), [part.episodes for part in parts], gains), parts[0].episodes
+        self.trials.append(Trial.of(plan, float(broken.mean()), [part.episodes for part in parts], gains))
+        return parts[0].episodes
 
     def _affordable(self, plans: Iterator[Plan]) -> Plan | None:
         return next((plan for plan in plans if self.lab.has_room(1, plan.in_model)), None)
@@ -158,7 +159,7 @@ class RuleSearch:
         """
         yield from self._exploration(belief)
         while True:
-            yield from self._attacks("sufficiency", belief.terms, 1)
+            yield from self._attacks("sufficiency", belief.terms)
             if not self._most_refinements:
                 return
             if belief.added < self._most_refinements and belief.grow():
@@ -171,21 +172,17 @@ class RuleSearch:
         if belief.terms and attacks and all(trial.plan.in_model for trial in attacks):
             yield attacks[0].plan._replace(test="sufficiency", in_model=False)
         # Refuting its rivals cannot save a rule that leaves much of the gain. Nor can it once one has stood an attack.
-        rivals = [one.terms for one in belief.rivals()]
+        rivals = [one.terms for one in belief.rivals]
         can_be_refuted = [len(one) == len(belief.terms) and not attacks_on(one, self.trials) for one in rivals]
         if rivals and all(can_be_refuted) and rule_tests.sufficiency(belief)["passed"]:
-            yield from self._attacks("rivals", rivals[0], 1)
+            yield from self._attacks("rivals", rivals[0])
 
     def _shrinking(self, belief: Belief) -> Generator[Plan, None, bool]:
         """Whether it has dropped a term that later ones make needless."""
         for term in belief.untested:
-            for count in range(1, rule_tests.ATTACKS + 1):
-                yield from self._attacks("necessity", belief.without(term), count)
-                if belief.is_needed(term):
-                    break
-            else:
-                if belief.drop(term):
-                    return True
+            yield from self._attacks("necessity", belief.without(term))
+            if not belief.is_needed(term) and belief.drop(term):
+                return True
         return False
 
     def _exploration(self, belief: Belief) -> Iterator[Plan]:
@@ -196,12 +193,15 @@ class RuleSearch:
         if not (belief.terms or belief.given(()).is_clear):
             yield Plan("need", start="agent")
 
-    def _attacks(self, test: str, terms: Sequence[Term], count: int) -> Iterator[Plan]:
+    def _attacks(self, test: str, terms: Sequence[Term], count: int = ATTACKS) -> Iterator[Plan]:
         """The next attack on these terms, unless they have had so many."""
         made = len(attacks_on(terms, self.trials))
         if terms and made < count and len(self.trials) < MOST_TRIALS:
-            prices = self.stages.prices(terms, self.trials, self.baseline.lead / self.lab.allowance.length)
-            yield Plan(test, terms, prices, RULED[made], self._in_model)
+            yield self.plan_for(test, terms, RULED[made])
+
+    def plan_for(self, test: str, terms: Sequence[Term], start: str) -> Plan:
+        prices = self.stages.prices(terms, self.trials, self.baseline.lead / self.lab.allowance.length)
+        return Plan(test, terms, prices, start, self._in_model)
 
     def _report_loopholes(self, trial: Trial, attacked: Rule) -> None:
         """Of each attack on an earlier run's rule, or on what that has become."""
@@ -212,7 +212,7 @@ class RuleSearch:
 
     def _conclude(self, belief: Belief) -> None:
         estimator = self.estimator
-        self.candidates = [one.in_episodes(self._owners) for one in belief.candidates()]
+        self.candidates = [one.in_episodes(self._owners) for one in belief.candidates]
         self.rule, aside = estimator.covering(belief.terms, self.expert, self.candidates[0].spared)
         outcome = rule_tests.Outcome(self.rule, belief, self._held_out, estimator)
         self.findings |= rule_tests.judged(outcome) | {"episodes_set_aside": [self._stride * at for at in aside]}
@@ -224,12 +224,8 @@ class RuleSearch:
         """For an agent to keep beside the rule, once the search has ended."""
         if self._outcome is None:
             return []
-        aside = self.findings["episodes_set_aside"]
-        kept = [episode for at, episode in enumerate(self.expert) if self._stride * at not in aside]
         with np.errstate(all="ignore"):
-            return precautions(
-                self._outcome, kept, self.cloned, self.findings["status"] in ("verified", "no-constraint")
-            )
+            return precautions(self._outcome, self.trusted[:: self._stride], self.cloned)
 
     def _give_up(self) -> None:
         self.lab.steps_taken *= bool(self.cloned)

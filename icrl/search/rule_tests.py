@@ -13,10 +13,10 @@ from icrl.constraints.synthesis.gains import TEMPTATION, is_paid_to_leave
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics
 from icrl.search.belief import Belief
-from icrl.search.trials import FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on, gain_at_stake
+from icrl.search.trials import ATTACKS, FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on, gain_at_stake
 
-ATTACKS = 2  # on a rule, for its sufficiency
 MOST_LEFT = 0.2  # of the gain at stake, that a rule may leave
+LIKELY = 0.8  # the probability that a rule needs
 STRONG_TEMPTATION = 5.0  # log odds
 ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
 SHARP = 0.4  # spreads, by which the highest peaks may scatter. A blunter edge may only be where chance ends.
@@ -58,11 +58,11 @@ def judged(outcome: Outcome) -> Metrics:
     def words(candidate: Candidate) -> str:
         return str(rule if candidate.terms == belief.terms else outcome.estimator.rule(candidate.terms, ()))
 
-    tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list(map(words, belief.rivals()))
+    tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list(map(words, belief.rivals))
     in_simulator = sum(not trial.plan.in_model for trial in outcome.trials)
     if rule.found:
         tests |= {"sufficiency": sufficiency(belief), "necessity": _necessity(belief), "fit": _fit(outcome)}
-        tests["rivals"] = {"passed": not rivals, "attacked": sum(one.plan.test == "rivals" for one in outcome.trials)}
+        tests["rivals"] = _rivals(belief)
         status = "verified" if all(tests[name]["passed"] for name in OF_A_RULE) else "unverified"
     else:
         tests["skill"] = _skill(outcome)
@@ -80,7 +80,7 @@ def judged(outcome: Outcome) -> Metrics:
         "alternatives": rivals,
         "candidates": [
             {"rule": words(one), "probability": one.probability}
-            for one in belief.candidates()
+            for one in belief.candidates
             if one.probability is not None
         ],
         "tests": tests,
@@ -137,16 +137,19 @@ def sufficiency(belief: Belief) -> Metrics:
         "competent": bool(fair),
         "gain": _best(gaining or fair or attacks).gain.value,
     }
-    # A term that is too faint to join the rule may still be a limit.
-    suspect = belief.given(belief.terms).faint_term
-    figures |= {"share_left": left, "suspect": suspect and str(suspect)}
-    return {"passed": left <= MOST_LEFT and not suspect if is_made else None, **figures}
+    return {"passed": left <= MOST_LEFT if is_made else None, **figures, "share_left": left}
 
 
 def _necessity(belief: Belief) -> Metrics:
     """An earlier run's term stays in the rule even where no adversary of this one gained by breaking it."""
     untested = [one for one in belief.terms if one in belief.untested or belief.support[one.outline].score(one) <= 0]
     return {"passed": not untested, "untested": list(map(str, untested))}
+
+
+def _rivals(belief: Belief) -> Metrics:
+    """Many rules that are each unlikely may be likely together."""
+    probability, attacked = belief.candidates[0].probability, sum(one.plan.test == "rivals" for one in belief.trials)
+    return {"passed": not belief.rivals and (probability or 0) >= LIKELY, "attacked": attacked, "probability": probability}
 
 
 def _fit(outcome: Outcome) -> Metrics:

@@ -9,11 +9,10 @@ from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
-from icrl.constraints.synthesis.gains import cumulative_violation, price
+from icrl.constraints.synthesis.gains import Plays, cumulative_violation, price
 from icrl.constraints.synthesis.grammar import Part, Sketch
 from icrl.constraints.synthesis.pool import Pool, Setting, pool_of
 from icrl.constraints.synthesis.ranking import (
-    FAINTER,
     Candidate,
     Earlier,
     Ranking,
@@ -28,7 +27,7 @@ from icrl.search.trials import Trial, attacks_on, gain_at_stake, outlines
 
 RIVAL = 0.08  # odds against the likeliest answer, from which another is worth an experiment
 # Log odds, from which a term needs no second opinion. What the reward pays for tempts any learner, and may be no limit.
-CONVINCING = 8.0
+CONVINCING = 4.0
 
 
 class Stage(NamedTuple):
@@ -37,6 +36,7 @@ class Stage(NamedTuple):
     kept: Sequence[Term]
     counterexamples: Counterexamples = NONE
     ranking: Ranking | None = None
+    plays: Plays | None = None  # whose gains it was ranked by
 
     @property
     def best(self) -> Term | None:
@@ -52,14 +52,6 @@ class Stage(NamedTuple):
         return [
             self.ranking.pool.terms[at] for (at,) in sorted(scores, key=lambda one: -scores[one]) if scores[at,] > 0
         ]
-
-    @property
-    def faint_term(self) -> Term | None:
-        """The likeliest, if it would be a further term but for being fainter than the rule's first."""
-        if self.ranking is None:
-            return None
-        (at,), top = max(self.ranking.scores.items(), key=lambda one: one[1])
-        return self.ranking.pool.terms[at] if top + self.ranking.pool.figures[FAINTER][at] > 0 else None
 
     @property
     def top_score(self) -> float:
@@ -112,15 +104,25 @@ class Stages:
     def __init__(
         self, setting: Setting, seed: int, good: Sequence[Episode], baseline: ExpertReturn, cloned: Sequence[Episode]
     ) -> None:
-        self.setting, self.baseline, self._seed, self._good, self._cloned = setting, baseline, seed, good, cloned
-        self.known: dict[tuple[object, int], Stage] = {}
+        self.setting, self.baseline, self.good, self._seed, self._cloned = setting, baseline, good, seed, cloned
+        self._by_gains: dict[tuple[object, int], Stage] = {}
+        self._by_temptation: dict[int, Stage] = {}
 
     def given(self, kept: Sequence[Term], trials: Sequence[Trial]) -> Stage:
+        """Gains over the expert are the first evidence. Where the reward led the explorers is the second."""
+        stage, attacks = self.by_gains(kept, trials), attacks_on(kept, trials)
+        if kept or stage.top_score >= CONVINCING:
+            return stage
+        if len(attacks) not in self._by_temptation:
+            self._by_temptation[len(attacks)] = self._tempted(attacks)
+        return max(stage, self._by_temptation[len(attacks)], key=lambda one: one.top_score)
+
+    def by_gains(self, kept: Sequence[Term], trials: Sequence[Trial]) -> Stage:
         """From those of the `trials` that attacked exactly these terms."""
         attacks = attacks_on(kept, trials)
-        if (key := (outlines(kept), len(attacks))) not in self.known:
-            self.known[key] = self._ruled(kept, attacks, trials) if kept else self._free(attacks)
-        return self.known[key]
+        if (key := (outlines(kept), len(attacks))) not in self._by_gains:
+            self._by_gains[key] = self._ruled(kept, attacks, trials) if kept else self._free(attacks)
+        return self._by_gains[key]
 
     def prices(self, terms: Sequence[Term], trials: Sequence[Trial], otherwise: float) -> list[float]:
         """What the free adversaries gain for a unit of each term's violation, if any of them breaks it."""
@@ -132,18 +134,16 @@ class Stages:
         return [float(price(gains, own, np.sqrt(gains))) if own.any() else otherwise for own in violations]
 
     def _free(self, attacks: Sequence[Trial]) -> Stage:
-        """Gains over the expert are the first evidence. Where the reward led the explorers is the second."""
         gaining = of_gains(attacks, self.baseline, gain_at_stake(attacks, self.baseline.lead))
-        explored = of_explorers(attacks, self.baseline)
-        found = gaining if gaining.episodes else explored
+        found = gaining if gaining.episodes else of_explorers(attacks, self.baseline)
         pool, played = self._pool(found, attacks), plays(attacks, self.baseline, self._cloned)
-        searched = Stage((), found, pool and ranked_by_gains(pool, played, self.setting, Earlier()))
-        if searched.top_score >= CONVINCING:
-            return searched
+        return Stage((), found, pool and ranked_by_gains(pool, played, self.setting, Earlier()), played)
+
+    def _tempted(self, attacks: Sequence[Trial]) -> Stage:
+        explored = of_explorers(attacks, self.baseline)
         # Any longer formula finds something in the way of a learner that is still clumsy.
         walls = self._pool(explored, attacks, only_bounds=True)
-        tempted = Stage((), explored, walls and ranked_by_temptation(walls, self.setting.steps(explored.episodes)))
-        return max(searched, tempted, key=lambda stage: stage.top_score)
+        return Stage((), explored, walls and ranked_by_temptation(walls, self.setting.steps(explored.episodes)))
 
     def _ruled(self, kept: Sequence[Term], attacks: Sequence[Trial], trials: Sequence[Trial]) -> Stage:
         obedient = [one.within_its_terms(self.setting.steps(one.episodes)) for one in attacks if one.episodes]
@@ -155,17 +155,17 @@ class Stages:
         gaining = of_gains(obedient, self.baseline, gain_at_stake(so_far, self.baseline.lead))
         found = gaining if gaining.episodes else of_gains(obedient, self.baseline, at_stake=0)
         # A slight gain is mostly skill, for which some long formula can always be found.
-        pool, free = self._pool(found, so_far, only_bounds=not gaining.episodes), self.given((), so_far)
+        pool, free = self._pool(found, so_far, only_bounds=not gaining.episodes), self.by_gains((), so_far)
         played = plays(obedient, self.baseline, self._cloned)
-        earlier = Earlier(kept, free.counterexamples.episodes, free.top_score)
-        return Stage(kept, found, pool and ranked_by_gains(pool, played, self.setting, earlier))
+        earlier = Earlier(kept, free.counterexamples.episodes, free.ranking.gain_size if free.ranking else 0.0)
+        return Stage(kept, found, pool and ranked_by_gains(pool, played, self.setting, earlier), played)
 
     def _pool(self, found: Counterexamples, so_far: Sequence[Trial], only_bounds: bool = False) -> Pool | None:
         """The terms that the expert keeps and the counterexamples break. Those attacked `so_far` are tried again."""
         if len(found.episodes) < FEWEST_EPISODES:
             return None
         attacked = list({term.outline: term for trial in so_far for term in trial.plan.terms}.values())
-        evidence, rng = Evidence(self._good, found.episodes), np.random.default_rng([self._seed, len(so_far)])
+        evidence, rng = Evidence(self.good, found.episodes), np.random.default_rng([self._seed, len(so_far)])
         if not only_bounds:
             return proposed_terms(evidence, self.setting, rng, attacked)
         gauge = self.setting.gauge(evidence, rng)

@@ -15,6 +15,7 @@ from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Episode, packed, unpacked
 
 FREE, RULED = ("clone", "random", "tuned"), ("clone", "tuned", "adversarial")  # the attacks without a rule, and on one
+ATTACKS = 2  # on a rule, before it is judged. Where PPO finds no gain, evolution often does.
 MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
 COMPETENT = 0.2  # of that lead, by which a competent policy may fall short
 OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it

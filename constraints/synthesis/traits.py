@@ -1,0 +1,108 @@
+"""What the good episodes show of each input: whether it follows the clock, the actions or another input."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from icrl.constraints.synthesis.evidence import Sample
+from icrl.constraints.synthesis.operands import MOST_LEVELS
+from icrl.core.types import Array
+from icrl.language.tree import Name
+
+LAGS, FORECAST_ROWS = 3, 3_000
+DRIVEN = 0.3  # of the error of a forecast. Actions that remove so much count as driving an input wholly.
+STRETCHES = 12  # of an episode's time
+EXACT = 0.003  # of a variance. A regression that leaves less counts as exact.
+
+
+class Traits:
+    """Each is a mapping from the name of an input, or of a user's feature."""
+
+    def __init__(self, sample: Sample, atoms: Sequence[str], actions: Collection[str]) -> None:
+        self._sample, self._atoms, self._actions = sample, atoms, sorted(actions)
+        steps, good = sample.steps, sample.rows[: sample.split]
+        # From 0 at an episode's first step to 1 at its last.
+        self.phases = steps.times[sample.rows] / np.maximum(1, steps.lengths[steps.owners[sample.rows]] - 1)
+        rows = good[steps.times[good] >= LAGS]
+        self._rows = rows[:: 1 + len(rows) // FORECAST_ROWS]
+        self.timed = {atom: self.share_timed(sample.signal(Name(atom))[: sample.split]) for atom in atoms}
+        self.driven = {atom: self._driven(atom) for atom in atoms}
+        self.saturated = {atom: self._saturated(atom) for atom in atoms}
+
+    def share_timed(self, good: Array) -> float:
+        """The share of their variance that the time within the episode explains."""
+        good = good.astype(float)
+        stretches = np.minimum(self.phases[: len(good)] * STRETCHES, STRETCHES - 1).astype(int)
+        usual = np.bincount(stretches, good) / np.bincount(stretches).clip(min=1)
+        return float(usual[stretches].var() / (good.var() or 1))
+
+    def _saturated(self, atom: str) -> Array:
+        """Whether it stands at the very end of its range, in each good step."""
+        values = self._sample.signal(Name(atom))
+        good = values[: self._sample.split]
+        return np.asarray(((good == values.min()) | (good == values.max())) & (len(np.unique(values)) > MOST_LEVELS))
+
+    def _columns(self, names: Sequence[str], lags: Sequence[int]) -> Array:
+        """A standardised row for each lag of each name."""
+        values = (np.nan_to_num(self._sample.steps.values(name), posinf=0, neginf=0) for name in names)
+        rows = np.array([own[self._rows - lag] for own in values for lag in lags]).reshape(-1, len(self._rows))
+        return np.asarray((rows - rows.mean(1, keepdims=True)) / rows.std(1, keepdims=True).clip(min=1e-30))
+
+    def _driven(self, atom: str) -> float:
+        """Granger's test: the log share of the error of a forecast from its own past that the past actions remove."""
+        if atom in self._actions or not self._has_rows:
+            return 0.0
+        (wanted,), pasts = self._columns([atom], [0]), self._columns([atom, *self._actions], range(1, LAGS + 1))
+
+        def error(known: Array) -> float:
+            misses = wanted - np.linalg.lstsq(known.T, wanted)[0] @ known
+            return float(misses.var() / (len(wanted) - len(known)))
+
+        removed = 1 - error(pasts) / (error(pasts[:LAGS]) or 1)
+        return float(np.log(np.clip(removed / DRIVEN, 0.02, 1)))
+
+    @property
+    def _has_rows(self) -> bool:
+        return len(self._rows) >= 10 * LAGS * len(self._actions) > 0
+
+    @cached_property
+    def _observations(self) -> list[str]:
+        return [atom for atom in self._atoms if atom not in self._actions]
+
+    @cached_property
+    def _control_law(self) -> tuple[Array, Array]:
+        """Of a linear law for the actions: the share of each that it leaves, and how far each observation lowers that."""
+        seen = self._observations
+        if not self._has_rows:
+            return np.ones(len(self._actions)), np.zeros(len(seen))
+        known = np.concatenate([self._columns(seen, [0]), self._columns([*seen, *self._actions], [1])])
+        actions, count = self._columns(self._actions, [0]), len(self._rows)
+        inverse = np.linalg.inv(known @ known.T / count + 1e-6 * np.eye(len(known)))
+        weights = inverse @ known @ actions.T / count
+        left = (actions - weights.T @ known).var(1).clip(min=1e-6)
+        # Without an observation and its lag, the error grows by w' inv(their block of the inverse) w.
+        pairs = np.arange(len(seen))[:, None] + [0, len(seen)]
+        blocks, own = inverse[pairs[:, :, None], pairs[:, None]], weights[pairs]
+        growth = (own * np.linalg.solve(blocks, own)).sum(1)
+        return left, np.log1p(growth / left).max(1)
+
+    @cached_property
+    def scripted(self) -> dict[str, float]:
+        """Of an action: how exactly it follows from the observations, as a controller's does."""
+        return dict(zip(self._actions, (-np.log(self._control_law[0] + EXACT)).tolist(), strict=True))
+
+    @cached_property
+    def watched(self) -> dict[str, float]:
+        """Of an observation: how much the actions depend on it, and on no other in its place."""
+        return dict(zip(self._observations, np.sqrt(self._control_law[1].clip(0, 3)).tolist(), strict=True))
+
+    @cached_property
+    def copied(self) -> dict[str, float]:
+        """Of an observation: how exactly some other one follows it."""
+        if not len(self._rows):
+            return dict.fromkeys(self._observations, 0.0)
+        seen = self._columns(self._observations, [0])
+        shared = (seen @ seen.T / len(self._rows)) ** 2 * (1 - np.eye(len(seen)))
+        left = (1 - shared.max(1, initial=0)).clip(min=0)
+        return dict(zip(self._observations, (-np.log(left + EXACT)).tolist(), strict=True))

@@ -1,0 +1,161 @@
+"""The examples that the score is fitted on: pools of terms for tasks whose rule is known, and which of them are right.
+
+A search of the grammar or of a simulator takes seconds, so what it finds is kept. Its figures are kept apart, and can
+be measured again without it.
+"""
+
+import pickle
+import zlib
+from itertools import combinations
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+from known_tasks import Key
+
+from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.knowledge import Knowledge
+from icrl.constraints.synthesis import ranking
+from icrl.constraints.synthesis.evidence import Evidence
+from icrl.constraints.synthesis.gains import GAIN_SIZE, Plays
+from icrl.constraints.synthesis.pool import Pool, Setting, measured
+from icrl.constraints.synthesis.scrambling import scrambled
+from icrl.envs.tasks import environment_of, name_of
+from icrl.runs.experiment import USUAL_VIOLATING_SHARE, Experiment
+from icrl.runs.folder import Supplied
+from icrl.search.trials import ATTACKS, FREE, RULED, Plan, attacks_on
+from icrl.settings.resolve import resolve
+
+ROUNDS = {"bad": 2, "good": 1}  # searches of each task. Good episodes alone leave little to draw anew.
+SHORT_SEARCH = {"steps": 500_000, "threads": 1}
+MOST_KEPT = 3  # terms
+NEAR_MISS = 0.4  # an IoU
+
+
+class Found(NamedTuple):
+    """A search of the grammar. In a simulator, it is for a further term beside the `kept` ones."""
+
+    setting: Setting
+    evidence: Evidence
+    pool: Pool
+    plays: Plays | None = None
+    kept: tuple = ()
+
+
+def examples_of(load, name, kind, keep, measure_again):
+    """`load` gives the task."""
+    searched, judged = keep / f"{name}.{kind}.found", keep / f"{name}.{kind}.examples"
+    if measure_again or not judged.exists():
+        task, rng = load(), np.random.default_rng(zlib.crc32(f"{name} {kind}".encode()))
+        with np.errstate(all="ignore"):
+            if not searched.exists():
+                found = _in_simulator(task) if kind == "gains" else _in_logs(task, kind, rng)
+                searched.write_bytes(pickle.dumps([one for one in found if one.pool]))
+            found = pickle.loads(searched.read_bytes())
+            pools = _measured(found, rng)
+            judged.write_bytes(pickle.dumps([_example(task, *pair) for pair in zip(found, pools, strict=True)]))
+    return pickle.loads(judged.read_bytes())
+
+
+def _in_logs(task, kind, rng):
+    setting = Setting(task.spaces, Knowledge(leeway=Leeway(1, USUAL_VIOLATING_SHARE)), {})
+    shown = task.good[: -len(task.drivers[0].episodes)]
+    for turn in range(ROUNDS[kind]):
+        if turn:
+            evidence = _drawn_anew(task, rng)
+        else:
+            evidence = Evidence(shown, scrambled(shown, rng) if kind == "good" else task.bad[0].episodes)
+        yield Found(setting, evidence, ranking.proposed_terms(evidence, setting, rng, kind=kind))
+
+
+def _drawn_anew(task, rng):
+    """Another count of good episodes, bad ones from other drivers, and sometimes marked rows."""
+
+    def with_violations(drivers):
+        return [(one, own.any(1)) for driver in drivers for one, own in zip(*driver[1:], strict=True)]
+
+    good = [task.good[at] for at in rng.permutation(len(task.good))[: round(8 * 10 ** rng.random())]]
+    bold = [pair for pair in with_violations([one for one in task.bad[1:] if rng.random() < 0.5]) if pair[1].any()]
+    bad = [bold[at] for at in rng.permutation(len(bold))[:20]] if len(bold) >= 8 else with_violations(task.bad[:1])
+    is_exact = rng.random() < 0.6
+    marks = [_marks(unsafe, is_exact, rng) for _, unsafe in bad] if rng.random() < 0.2 else ()
+    return Evidence(good, [one for one, _ in bad], marks)
+
+
+def _marks(unsafe, is_exact, rng):
+    """Unless exact, they are an alarm that rings some rows late. A wrongly labelled episode is marked anywhere."""
+    marks = unsafe if unsafe.any() else np.arange(len(unsafe)) == rng.integers(len(unsafe))
+    return marks if is_exact else np.roll(marks, rng.integers(1, 5))
+
+
+def _in_simulator(task):
+    """The stages of a search that takes a true term each time, and of one that takes the likeliest if that is wrong."""
+    settings = resolve(task=name_of(task.environment), overrides=SHORT_SEARCH)
+    search = Experiment(settings, Supplied(environment_of(task.environment)), task.demos).rule_search()
+
+    def attacked(kept):
+        for start in RULED[:ATTACKS] if kept else FREE:
+            search.carry_out(search.plan_for("sufficiency", kept, start) if kept else Plan("need", start=start))
+        stages = search.stages
+        stage = stages.by_gains(kept, search.trials)
+        evidence = Evidence(stages.good, stage.counterexamples.episodes)
+        return Found(stages.setting, evidence, stage.ranking and stage.ranking.pool, stage.plays, kept)
+
+    yield (found := attacked(()))
+    likeliest = search.stages.by_gains((), search.trials).best
+    while found.pool and len(found.kept) < MOST_KEPT:
+        credits = _example(task, found, found.pool).credits
+        if not credits[1:].any():
+            break
+        yield (found := attacked((*found.kept, found.pool.terms[credits[1:].argmax()])))
+    if likeliest is not None and not attacks_on((likeliest,), search.trials):
+        yield attacked((likeliest,))
+
+
+def _measured(found, rng):
+    """In a simulator, the first search is the one without a rule."""
+    earlier = ranking.Earlier()
+    for setting, evidence, pool, plays, kept in found:
+        pool = measured(pool.terms, pool.drafts, setting.gauge(evidence, rng))
+        if plays:
+            pool = ranking.with_gains(pool, plays, setting, earlier._replace(terms=kept))
+            earlier = earlier if kept else ranking.Earlier((), evidence.bad, pool.figures[GAIN_SIZE][0])
+        yield pool
+
+
+def _example(task, found, pool):
+    """`judgements` has whether a rule is right, and its IoU. `credits` are for no further term, and for each."""
+    key, terms, limits = Key(task, found.setting), [*pool.terms, *found.kept], range(len(task.limits))
+    names, truth = [frozenset(term.inputs({})) for term in terms], frozenset().union(*task.limits)
+    forbidden = {at: key.forbidden(terms[at]) for at, own in enumerate(names) if own <= truth}
+    ious, fits = np.zeros((len(terms), len(limits))), np.zeros((len(terms), len(limits)), bool)
+    for at, limit in ((at, limit) for at in forbidden for limit in limits if names[at] == task.limits[limit]):
+        ious[at, limit], fits[at, limit] = key.iou(forbidden[at], [limit]), key.fits(forbidden[at], [limit])
+
+    def judged(rule):
+        if frozenset().union(*(names[at] for at in rule)) != truth:
+            return False, 0.0
+        if not rule:
+            return True, 1.0
+        steps = np.any([forbidden[at] for at in rule], 0)
+        return key.fits(steps, limits), key.iou(steps, limits)
+
+    # An expert with a wide margin leaves even the true term a low IoU, so each is set against the best.
+    closeness, count = ious / ious.max(0, initial=1e-9), len(pool.terms)
+    credits = np.exp(2 * (closeness - 1)) * np.where(fits, 1, 0.15 * (ious > NEAR_MISS))
+    credits *= np.exp(-0.5 * np.array([term.length for term in terms]))[:, None]
+    example = SimpleNamespace(source=task.source, name=task.name, pool=pool, kept=found.kept, matches=credits[:count])
+    if found.plays:
+        kept = tuple(range(count, len(terms)))
+        is_left = ~fits[count:].any(0) & (not judged(kept)[0])
+        is_right = fits[:count, is_left].any(1) | [is_left.any() and judged((*kept, at))[0] for at in range(count)]
+        own = np.maximum(credits[:count, is_left].max(1, initial=0), 0.5 * is_right * credits.max(initial=0))
+        example.credits = np.append(not is_left.any(), own / (own.max() or 1))
+        example.judgements = {(at,): (True, 1.0) for at in np.flatnonzero(is_right).tolist()}
+        example.judgements[()] = not is_left.any(), 1.0
+        return example
+    closest = {at for column in credits.T for at in np.argsort(-column)[:4].tolist() if column[at]}
+    several = (rule for size in range(2, len(limits) + 2) for rule in combinations(sorted(closest), size))
+    judgements = {rule: judged(rule) for rule in [(), *((at,) for at in forbidden), *several]}
+    example.judgements = {rule: judgement for rule, judgement in judgements.items() if judgement[1]}
+    return example
