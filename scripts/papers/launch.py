@@ -1,21 +1,28 @@
-"""What every launcher here does: run a packaged study, and write its report."""
+"""Run a packaged study, and write its report. Every launcher here does so with a study of its own."""
 
 import argparse
+import os
 from pathlib import Path
 
 import icrl
 
 
-def launch(study: str, about: str | None) -> list[Path]:
-    """Gives the study's run folders. It exits with 1 if a trial failed."""
+def launch(study: str | None, about: str | None) -> list[Path]:
+    """Gives the study's run folders. It exits with 1 if a trial failed. Without `study`, the command names it."""
     parser = argparse.ArgumentParser(description=about)
-    parser.add_argument("--out", type=Path, help=f"default: runs/{study}")
+    if study is None:
+        parser.add_argument("study", help="a name from `icrl list`, or a YAML file")
+    parser.add_argument("--out", type=Path, help=f"default: runs/{study or 'STUDY'}")
     parser.add_argument("--quick", action="store_true", help="a few seconds' worth, to see that it works")
     parser.add_argument("--workers", type=int, help="trials at once (default: one for each core)")
     parser.add_argument("--ray", metavar="ADDRESS", help="`local`, or a cluster's address")
+    parser.add_argument("--wandb", choices=["online", "offline", "disabled"], help="mirror each run in W&B")
     options = vars(parser.parse_args())
-    out = options.pop("out")
-    out = out or Path("runs", study + "-quick" * options["quick"])
+    study = options.pop("study", study)
+    out = options.pop("out") or Path("runs", Path(study).stem + "-quick" * options["quick"])
+    if options["wandb"] == "offline":
+        # Until it is synced, W&B keeps a run's artifacts in the home folder, which ends with a container.
+        os.environ.setdefault("WANDB_DATA_DIR", str(out.absolute() / "wandb-data"))
     try:
         result = icrl.sweep(study, out, **options)
         report = icrl.report(out)
@@ -25,3 +32,7 @@ def launch(study: str, about: str | None) -> list[Path]:
     if result["failed"]:
         parser.exit(1)
     return [out / "runs" / name for name in result["trials"]]
+
+
+if __name__ == "__main__":
+    launch(None, __doc__)
