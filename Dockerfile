@@ -1,6 +1,8 @@
 # docker build -t icrl .                        for the CPU
 # docker build -t icrl:cuda --target cuda .     for NVIDIA GPUs; torch's wheels bring CUDA, and the host its driver
-FROM debian:bookworm-slim AS base
+# Without a Docker engine, `make image` builds either with buildah, on a base of its own.
+ARG BASE=debian:bookworm-slim
+FROM $BASE AS base
 # Debian drops a package's old versions with each fix, so these cannot be pinned.
 # hadolint ignore=DL3008
 RUN apt-get update \
@@ -26,6 +28,7 @@ COPY docker/cuda.txt /opt/icrl/locked.txt
 RUN pip install --no-deps -r /opt/icrl/locked.txt
 COPY --from=wheel /wheels /wheels
 RUN pip install --no-deps /wheels/icrl-*.whl && pip check
+COPY scripts/papers scripts/papers
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 
@@ -35,4 +38,5 @@ COPY docker/cpu.txt /opt/icrl/locked.txt
 RUN pip install --no-deps --find-links "$TORCH_WHEELS" -r /opt/icrl/locked.txt
 COPY --from=wheel /wheels /wheels
 RUN pip install --no-deps /wheels/icrl-*.whl && pip check
+COPY scripts/papers scripts/papers
 USER 1000
