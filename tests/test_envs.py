@@ -1,4 +1,5 @@
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 from gymnasium.envs.mujoco import MujocoEnv
@@ -14,6 +15,8 @@ from icrl.envs.tasks import get_task
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import play
+
+ON_MUJOCO_3 = mujoco.__version__.startswith("3.")
 
 
 def either_way(reward, info, state):
@@ -63,6 +66,7 @@ def test_physics_and_reward_match_gymnasium_step_for_step(name, tmp_path, monkey
         start = ours.reset(everyone(ours))[1]
         theirs.reset(seed=0)
         theirs.set_state(start[: theirs.model.nq], start[theirs.model.nq :])
+        theirs.data.qacc_warmstart[:] = 0  # in early MuJoCo 3, `set_state` also gives the solver a first guess
         for _ in range(100):
             actions = task.spaces.action_limit * rng.uniform(-1, 1, (3, task.spaces.action_size))
             step = ours.step(actions)
@@ -83,6 +87,9 @@ def test_start_states_spread_as_gymnasiums_do(name, tmp_path, monkeypatch):
         simulator.reset(everyone(simulator)),
         np.array([env.reset(seed=seed) and env.state_vector() for seed in range(600)]),
     )
+    if ON_MUJOCO_3 and name == "blocked-ant":  # early releases normalise the torso's quaternion at Gymnasium's reset
+        for starts in (ours, theirs):
+            starts[:, 3:7] /= np.linalg.norm(starts[:, 3:7], axis=1, keepdims=True)
     np.testing.assert_allclose(ours.std(0), theirs.std(0), rtol=0.15)
     assert (np.abs(ours.mean(0) - theirs.mean(0)) < 0.25 * theirs.std(0)).all()
 

@@ -11,9 +11,11 @@ import pytest
 import icrl
 from icrl.api.recordings import task_from
 from icrl.bench.simulators import HOPPER
+from icrl.envs.physics import Batch
 from icrl.envs.plain_batch import PlainBatch
 
 QUIET = {"threads": 1, "progress": False}
+needs_mujoco_4 = pytest.mark.skipif(mujoco.__version__.startswith("3."), reason="the model is written for MuJoCo 4")
 
 
 def test_the_hopper_as_a_model_steps_pays_and_ends_as_gymnasiums_does():
@@ -91,6 +93,7 @@ def test_the_quaternions_of_a_noisy_start_are_rotations(tmp_path):
     assert np.linalg.norm(quaternions, axis=1) == pytest.approx(1) and (quaternions[:, 1:] != 0).all()
 
 
+@needs_mujoco_4
 def test_each_input_of_an_actuator_is_an_action(tmp_path):
     pid = '<actuator><pid name="arm" joint="j" kp="1" kv=".1" ctrlrange="-2 2" velrange="-3 3"/></actuator>'
     task = task_of(tmp_path, ARM, pid + MOTOR + '<sensor><actuatorfrc actuator="m"/></sensor>')
@@ -101,11 +104,13 @@ def test_each_input_of_an_actuator_is_an_action(tmp_path):
         task_of(tmp_path, ARM, pid.replace('velrange="-3 3"', "") + MOTOR)
 
 
+@needs_mujoco_4
 def test_a_model_with_sleep_steps_as_it_does_without(tmp_path):
     steps = [started(task_of(tmp_path, ARM, rest)).step(np.ones((2, 1))) for rest in (MOTOR, MOTOR + SLEEP)]
     assert steps[0].observations.tolist() == steps[1].observations.tolist()
 
 
+@needs_mujoco_4
 @pytest.mark.parametrize(
     ("body", "option", "message"),
     [
@@ -136,8 +141,8 @@ def test_a_fault_of_the_task_is_named(change, message):
 
 def test_the_rule_alone_comes_in_few_steps_and_its_run_can_be_used(tmp_path, monkeypatch):
     demos = icrl.make_expert("mixer:MIXER", 20, tmp_path / "e.npz", policy=mixer.expert)
-    taken, step = [], mujoco.batch.Batch.step
-    monkeypatch.setattr(mujoco.batch.Batch, "step", lambda self, **how: taken.append(self.nsim) or step(self, **how))
+    taken, step = [], Batch.step
+    monkeypatch.setattr(Batch, "step", lambda self, **how: taken.append(len(self.state)) or step(self, **how))
     run = icrl.train(
         "mixer:MIXER", demos=replace(demos, rewards=None), out=tmp_path / "run", rule_only=True, steps=10_000, **QUIET
     )

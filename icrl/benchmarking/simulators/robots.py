@@ -1,5 +1,6 @@
 """MuJoCo models from Gymnasium, dm_control and Gymnasium-Robotics, with their authors' starts."""
 
+import inspect
 import io
 import warnings
 from contextlib import redirect_stderr
@@ -14,6 +15,8 @@ from icrl.benchmarking.simulators.base import Simulator
 from icrl.core.types import Array
 
 SEEDS = 2**31
+# A rollout's state begins with the time, except in early MuJoCo 3, which takes the time apart.
+CLOCKS = 0 if "initial_time" in inspect.signature(rollout.rollout).parameters else 1
 
 
 def _named(stems: tuple[str, ...], parts: tuple[str, ...]) -> tuple[str, ...]:
@@ -42,9 +45,10 @@ class Robot(Simulator):
 
     def advanced(self, states: Array, actions: Array, steps: int) -> Array:
         size = self.model.nq + self.model.nv
-        timed = np.column_stack([np.zeros(len(states)), states[:, :size]])
+        timed = np.column_stack([np.zeros((len(states), CLOCKS)), states[:, :size]])
         paths, _ = rollout.rollout(self.model, self.data, timed, actions[:, None].repeat(steps, 1))
-        return np.column_stack([paths[:, -1, 1:], states[:, size:]])
+        paths = paths.reshape(len(states), steps, -1)  # early MuJoCo 3 drops axes of length 1
+        return np.column_stack([paths[:, -1, CLOCKS:], states[:, size:]])
 
 
 class GymnasiumRobot(Robot):
