@@ -1,7 +1,9 @@
-# Every target makes .venv first when it is missing. `make install TORCH=cuda` takes the CUDA build of torch.
+# A target that needs .venv makes it first. `make install TORCH=cuda` takes the CUDA build of torch.
 PYTHON ?= $(if $(wildcard .venv/installed),.venv/bin/python,python3)
 TORCH ?= cpu
 TORCH_VERSION := 2.13.0
+LOWEST ?= build/lowest
+LOWEST_TORCH ?= $(shell sed -n 's/^ *torch>=\([0-9.]*\).*/\1/p' setup.cfg)
 BIN := .venv/bin
 UV := $(BIN)/uv pip install -q --python $(BIN)/python
 INSTALLED := .venv/installed
@@ -11,7 +13,7 @@ DEMO_OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 # The install compiles nothing, which saves a minute. So Python must keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: python install demo test test-all lint docs lock
+.PHONY: python install demo test test-all install-lowest test-lowest lint docs lock image
 
 install: $(if $(filter cuda,$(TORCH)),.venv/installed-cuda,$(INSTALLED))
 
@@ -47,6 +49,22 @@ test: install
 test-all: install
 	$(PYTEST)
 
+# The floors of setup.cfg, in an environment of their own. As in .venv, a torch that is already there stays.
+# Every other package is resolved anew, since uv would keep one that is installed above its floor.
+install-lowest:
+	[ -x $(LOWEST)/bin/pip ] || $(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install -q uv
+	$(LOWEST)/bin/pip show -q torch 2>/dev/null \
+		|| $(LOWEST)/bin/pip install -q --no-compile --no-deps torch==$(LOWEST_TORCH)+cpu 2>/dev/null \
+		|| $(LOWEST)/bin/uv pip install -q --python $(LOWEST)/bin/python --torch-backend cpu torch==$(LOWEST_TORCH)
+	$(LOWEST)/bin/uv pip compile -q --python $(LOWEST)/bin/python setup.cfg --extra test --resolution lowest-direct \
+		--no-header --no-annotate > $(LOWEST)/floors.txt
+	grep -vE '^(torch==|nvidia-|cuda-|triton)' $(LOWEST)/floors.txt \
+		| $(LOWEST)/bin/uv pip install -q --python $(LOWEST)/bin/python --no-deps -r - -e .
+
+test-lowest: install-lowest
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -m "not slow"
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -55,6 +73,10 @@ lint: install
 
 docs: install
 	$(BIN)/mkdocs build
+
+# For a machine with no Docker engine. `make image TORCH=cuda` builds the CUDA image.
+image:
+	docker/buildah.sh $(TORCH)
 
 # The CPU's lock is the CUDA one without the GPU's packages.
 lock: install

@@ -1,8 +1,11 @@
 """What an installation depends on: the Docker build context, the version floors, and the advice when it is wrong."""
 
 import configparser
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -19,6 +22,11 @@ SETUP = configparser.ConfigParser()
 SETUP.read(ROOT / "setup.cfg")
 REQUIRED = {one.name: one.specifier for one in map(Requirement, SETUP["options"]["install_requires"].split())}
 WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def required_with(*extras):
+    lines = "\n".join([SETUP["options"]["install_requires"], *(SETUP["options.extras_require"][one] for one in extras)])
+    return [Requirement(line) for line in lines.splitlines() if line]
 
 
 def is_in_context(path, patterns):
@@ -48,7 +56,7 @@ def read_by_the_wheels_build():
 
 def test_all_that_the_dockerfile_copies_is_in_its_context():
     patterns, copied = (ROOT / ".dockerignore").read_text().split("\n"), set(copied_by_the_dockerfile())
-    assert {".", "docker/cpu.txt", "docker/cuda.txt"} <= copied
+    assert {".", "docker/cpu.txt", "docker/cuda.txt", "scripts/papers"} <= copied
     needed = sorted(copied - {"."} | set(read_by_the_wheels_build()))
     assert [path for path in needed if not ((ROOT / path).exists() and is_in_context(path, patterns))] == []
     assert not any(is_in_context(path, patterns) for path in (".venv/bin/python", "runs/a", "envs/own/__pycache__/a"))
@@ -67,10 +75,38 @@ def test_a_floor_keeps_out_the_release_that_fails(name, fails, works):
     assert fails not in REQUIRED[name] and works in REQUIRED[name]
 
 
-@pytest.mark.parametrize("lock", ["cpu.txt", "cuda.txt"])
-def test_the_locks_meet_the_requirements(lock):
+def test_all_that_the_suite_needs_has_a_floor():
+    """Without one, `make test-lowest` would install a package's first release."""
+    needed = required_with("test")
+    floored = {one.name for one in needed if any(bound.operator == ">=" for bound in one.specifier)}
+    assert {one.name for one in needed} == floored >= {"numpy", "onnx", "pytest"}
+
+
+@pytest.mark.parametrize(("lock", "extras"), [("cpu.txt", []), ("cuda.txt", ["warp"])])
+def test_the_locks_meet_the_requirements(lock, extras):
     locked = dict(line.split("==") for line in (ROOT / "docker" / lock).read_text().split())
-    assert [name for name, allowed in REQUIRED.items() if locked[name] not in allowed] == []
+    needed = required_with("sb3", "ray", "wandb", *extras)
+    assert [one.name for one in needed if locked[one.name] not in one.specifier] == []
+
+
+def test_an_unknown_image_is_refused_before_anything_is_built():
+    done = subprocess.run([ROOT / "docker" / "buildah.sh", "gpu"], capture_output=True, text=True)
+    assert done.returncode == 2 and "cpu or cuda" in done.stderr
+
+
+@pytest.mark.slow
+def test_one_command_leaves_a_studys_report_and_all_of_its_offline_runs_in_one_folder(tmp_path):
+    """A container keeps its volume, and loses its home folder."""
+    pytest.importorskip("wandb")
+    command = [sys.executable, ROOT / "scripts/papers/launch.py", "grids", "--quick", "--wandb", "offline"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("WANDB_")}
+    subprocess.run([*command, "--workers", "0"], cwd=tmp_path, env=environment, check=True)
+    study = tmp_path / "runs" / "grids-quick"
+    run = study / "runs" / "grid-4_meicrl_0"
+    assert (study / "report" / "report.html").exists()
+    assert len(list(run.glob("wandb/offline-run-*/*.wandb"))) == 1
+    staged = [file.read_bytes() for file in (study / "wandb-data").rglob("*") if file.is_file()]
+    assert (run / "constraint.safetensors").read_bytes() in staged
 
 
 @pytest.mark.parametrize(
