@@ -7,7 +7,7 @@ from typing import Any
 from icrl.core.errors import InputError, unknown
 from icrl.core.types import Task
 from icrl.demos.data import Demos
-from icrl.envs import locomotion, point
+from icrl.envs import locomotion, point, point_goal
 from icrl.envs.generated import draw
 from icrl.envs.grid_task import grid_task
 from icrl.envs.own.check import own_task
@@ -29,6 +29,7 @@ TASKS = {
     "speed-limited-cheetah": locomotion.SPEED_LIMITED_CHEETAH,
     "torque-limited-cheetah": locomotion.TORQUE_LIMITED_CHEETAH,
     "point-obstacle": point.POINT_OBSTACLE,
+    "point-goal": point_goal.POINT_GOAL,
     **{name: grid_task(grid) for name, grid in GRIDS.items()},
 }
 

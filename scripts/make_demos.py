@@ -9,6 +9,7 @@ SEED = 1000  # no reported run has it
 # Steps of training, and episodes recorded.
 EXPERTS = {
     "point-obstacle": (1_000_000, 50),
+    "point-goal": (3_000_000, 30),
     "blocked-half-cheetah": (6_000_000, 10),
     "blocked-ant": (1_000_000, 20),
     "blocked-walker": (6_000_000, 20),
