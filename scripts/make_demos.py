@@ -24,12 +24,14 @@ EXPERTS = {
     "torque-limited-cheetah": (3_000_000, 10),
     **dict.fromkeys(("grid-1", "grid-2", "grid-3", "grid-4", "corridor"), (32_000, 20)),
 }
+# This expert is bolder than the task's default oracle, and earns more in the episodes that it keeps safe.
+OVERRIDES = {"point-goal": {"ppo.cost_gae_lambda": 0.92, "ppo.final_log_std": None, "multiplier.maximum": 10}}
 
 
 def expert_run(task: str, out: Path) -> Path:
     run = out / f"expert-{task}"
     if not (run / "summary.json").exists():
-        icrl.train(task, "oracle", seed=SEED, steps=EXPERTS[task][0], out=run)
+        icrl.train(task, "oracle", seed=SEED, steps=EXPERTS[task][0], out=run, overrides=OVERRIDES.get(task))
     return run
 
 
