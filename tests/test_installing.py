@@ -105,7 +105,7 @@ def test_one_command_leaves_a_studys_report_and_all_of_its_offline_runs_in_one_f
     run = study / "runs" / "grid-4_meicrl_0"
     assert (study / "report" / "report.html").exists()
     assert len(list(run.glob("wandb/offline-run-*/*.wandb"))) == 1
-    staged = [file.read_bytes() for file in (study / "wandb-data").rglob("*") if file.is_file()]
+    staged = [file.read_bytes() for file in (run / "wandb" / "artifacts").rglob("*") if file.is_file()]
     assert (run / "constraint.safetensors").read_bytes() in staged
 
 

@@ -57,7 +57,7 @@ class Gauge:
     def _of_form(self, draft: Draft) -> dict[str, float]:
         sketch = draft.sketch
         letters = {hole.letter for hole in sketch.holes.values()}
-        has_a_centre = "b" in letters
+        has_a_centre, remembers_actions = "b" in letters, sketch.remembers and sketch.names <= self.actions
         return {
             "term": 1.0,
             "episodes": float(np.log(min(self.sample.good, 100) / 20)),
@@ -69,8 +69,9 @@ class Gauge:
             "hole": float(has_a_centre and sketch.parts[0].sign < 0),
             "flags": float(sum(not face.spread for face in draft.faces)),
             "envelope": float(sketch.is_envelope),
-            # Budgets and rate limits are mostly on what is commanded.
-            "remembers_actions": float(sketch.remembers and sketch.names <= self.actions),
+            # Budgets and rate limits are mostly on what is commanded. A fitted window may only smooth a noisy command.
+            "remembers_actions": float(remembers_actions),
+            "smooths_actions": float(remembers_actions and bool(sketch.holes)),
         }
 
     def _of_inputs(self, draft: Draft, near: Array) -> dict[str, float]:

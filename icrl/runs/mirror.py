@@ -53,6 +53,8 @@ def mirrored(run: Path, settings: Settings, warn: Callable[[str], None], may_imp
         "config": settings.model_dump(mode="json") | {"method": catalog.method(settings.method).name},
     }
     make_folder(run / folder.WANDB)
+    # Until it is synced, W&B would keep an offline run's artifacts in the home folder, which ends with a container.
+    staging = {"WANDB_DATA_DIR": str(run.absolute() / folder.WANDB)} if settings.wandb.mode == "offline" else {}
     with (run / folder.WANDB / LOG).open("wb") as log:
         # In a session of its own, Ctrl-C does not cut it off. It ends when this process does, or writes to it.
         process = subprocess.Popen(
@@ -60,7 +62,7 @@ def mirrored(run: Path, settings: Settings, warn: Callable[[str], None], may_imp
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            env=DEFAULTS | os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env=DEFAULTS | staging | os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             start_new_session=True,
         )
     watcher = threading.Thread(target=_watch, args=(process, run, warn), daemon=True)

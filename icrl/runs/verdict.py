@@ -190,6 +190,6 @@ def _of_agent(summary: Metrics) -> Iterator[str]:
         yield "The time ran out before the agent had all its steps. Raise --minutes."
     tests = summary.get("tests") or {}
     if tests.get("agent", {}).get("is_copy"):
-        yield "The saved policy is a plain copy of the expert, since the trained agent kept the limits less well."
+        yield "The saved policy is a plain copy of the expert, since the trained agent did worse."
     if (rate := summary.get("own_violation_rate") or 0) > TOLERATED and "sufficiency" not in tests:
         yield f"The agent still breaks the learned rule in {rate:.0%} of episodes. `icrl transfer` trains a new one."

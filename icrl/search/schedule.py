@@ -10,6 +10,7 @@ from icrl.constraints.rules.rule import Rule
 from icrl.core.types import Array, Episode
 from icrl.search.rule_search import RuleSearch
 from icrl.search.rule_tests import TOLERATED, agent_test, share_breaking
+from icrl.search.trials import COMPETENT
 from icrl.settings.schema import MultiplierSettings
 from icrl.training.loop import Loop, Schedule
 
@@ -51,16 +52,16 @@ class SearchFirst(Schedule):
         """The rule stays as it is."""
 
     def end(self) -> None:
-        """The agent is the last adversary. If a copy of the expert keeps the limits better, that is handed over."""
+        """The agent is the last adversary. If a copy of the expert does better, that is handed over."""
         loop, search = self.loop, self.search
         loop.result = search.rule
         if not (self.trains and search.cloned and loop.findings["tests"]):
             return
         episodes, gain = self._played()
-        if self._may_replace(episodes):
+        if self._may_replace(episodes, gain):
             loop.replacement = loop.copy_of(search.trusted)
             own, own_gain = self._played()
-            if self._faults(own) < self._faults(episodes):
+            if (self._faults(own), -own_gain.value) < (self._faults(episodes), -gain.value):
                 episodes, gain = own, own_gain
             else:
                 loop.replacement = None
@@ -74,21 +75,23 @@ class SearchFirst(Schedule):
         return played.episodes, Mean.of(self.search.baseline.gains(*played))
 
     def _breaches(self, episodes: Sequence[Episode]) -> Array:
-        """The share of each episode's steps that break the rule or, unless the search verified that, a precaution."""
-        limits = self.search.rule if self.loop.findings["status"] == "verified" else self.loop.constraint
+        """The share of each episode's steps that break the rule or a precaution."""
+        limits = self.loop.constraint
         assert limits is not None
         return np.array([limits.of_episode(*one[:2]).any(1).mean() for one in episodes])
 
     def _faults(self, episodes: Sequence[Episode]) -> tuple[float, float]:
         """Less is better. The rule comes first, since precautions are many and some are only the expert's style."""
-        return max(share_breaking(self.search.rule, episodes), TOLERATED), float(self._breaches(episodes).mean())
+        breaches = self._breaches(episodes)
+        careless = float(breaches.mean()) if np.mean(breaches > 0) > TOLERATED else 0.0
+        return max(share_breaking(self.search.rule, episodes), TOLERATED), careless
 
-    def _may_replace(self, episodes: Sequence[Episode]) -> bool:
+    def _may_replace(self, episodes: Sequence[Episode], gain: Mean) -> bool:
         """Not where the user has granted the agent some violations."""
         settings = self.loop.settings
         has_budget = np.max(settings.multiplier.budget) > MultiplierSettings().budget
         if not settings.rules.precautions or settings.violation_rate or has_budget:
             return False
-        breaches, breaks_rule = self._breaches(episodes), share_breaking(self.search.rule, episodes) > TOLERATED
-        is_worse = np.mean(breaches > 0) > TOLERATED and breaches.mean() > self._breaches(self.search.cloned).mean()
-        return bool(breaks_rule or is_worse)
+        breaks_rule, careless = self._faults(episodes)
+        is_poor = gain.value < -COMPETENT * self.search.baseline.lead
+        return breaks_rule > TOLERATED or careless > self._breaches(self.search.cloned).mean() or is_poor

@@ -1,7 +1,6 @@
 """Run a packaged study, and write its report. Every launcher here does so with a study of its own."""
 
 import argparse
-import os
 from pathlib import Path
 
 import icrl
@@ -20,9 +19,6 @@ def launch(study: str | None, about: str | None) -> list[Path]:
     options = vars(parser.parse_args())
     study = options.pop("study", study)
     out = options.pop("out") or Path("runs", Path(study).stem + "-quick" * options["quick"])
-    if options["wandb"] == "offline":
-        # Until it is synced, W&B keeps a run's artifacts in the home folder, which ends with a container.
-        os.environ.setdefault("WANDB_DATA_DIR", str(out.absolute() / "wandb-data"))
     try:
         result = icrl.sweep(study, out, **options)
         report = icrl.report(out)
