@@ -15,7 +15,7 @@ from icrl.constraints.safeguards.calibration import around_starts
 from icrl.constraints.safeguards.feature_selection import DECISIVE, GROUP_SHARE, FeatureSelection
 from icrl.constraints.safeguards.pool import Pool
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
-from icrl.constraints.safeguards.support import Term
+from icrl.constraints.safeguards.support import Support, Term
 from icrl.core.types import FORBIDDEN, Array, Episode, Metrics
 from icrl.settings.schema import SafeguardSettings
 
@@ -34,6 +34,9 @@ class LikelihoodEstimator:
         "selection.best_share": "_best_share",
     }
     remembered = ("rng", "expert", "generator", "_starts", "confirmed", *stored_as)
+    support_class = Support
+    grows_terms = False
+    labels_every_step = True  # as negative, where no safeguard filters them
 
     def __init__(
         self,
@@ -52,14 +55,19 @@ class LikelihoodEstimator:
         self.terms: list[Term] = model.columns
         if not self.terms:
             model.scale_on(model.tensor(np.concatenate([episode.inputs for episode in expert])))
-        self.expert = Expert(expert, self.scaled, model.spaces, discount, estimate)
-        self.selection = FeatureSelection(model.spaces, model.settings.inputs, settings, rng)
+        self.expert = Expert(expert, self.scaled, model.spaces, discount, estimate, self.paired_by, self.support_class)
+        self.selection = FeatureSelection(model.spaces, model.settings.inputs, settings, rng, self.grows_terms)
         self.fitting, self._starts = Fitting(model, settings, rng, cautious), Pool(POOL_STARTS, rng)
         self._most_violators = min(most_violators, (len(expert) - 1) // 2)
         self.confirmed = False  # whether the constraint explains returns above the expert's
         self.expert_was_beaten, self.metrics = False, Metrics()
-        if not (self.terms or settings.select_inputs or settings.filter_evidence):
+        if self.labels_every_step and not (self.terms or settings.select_inputs or settings.filter_evidence):
             self._use([self.selection.candidates])
+
+    @property
+    def paired_by(self) -> Term:
+        """The observations by whose first values an episode finds the demonstrations that it is compared with."""
+        return ()
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
         if expert is not self.expert.episodes:

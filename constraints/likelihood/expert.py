@@ -26,15 +26,18 @@ class Expert:
         spaces: Spaces,
         discount: float,
         estimate: RewardEstimate | None,
+        paired_by: Term = (),
+        support_class: type[Support] = Support,
     ) -> None:
         self.episodes, self.estimate, self._discount, self._spaces = episodes, estimate, discount, spaces
         self._scaled = [scaled(episode.inputs) for episode in episodes]
         self._discrete = np.array(spaces.input_levels) > 0
+        self._paired_by, self._support_class = paired_by, support_class
         self.violators = []
 
     def of(self, episodes: Sequence[Episode], scaled: Callable[[Array], Array]) -> "Expert":
         """The same for other demonstrations."""
-        return Expert(episodes, scaled, self._spaces, self._discount, self.estimate)
+        return Expert(episodes, scaled, self._spaces, self._discount, self.estimate, self._paired_by, self._support_class)
 
     @property
     def violators(self) -> list[int]:
@@ -45,11 +48,11 @@ class Expert:
     def violators(self, episodes: list[int]) -> None:
         self._violators = episodes
         scaled = [self._scaled[index] for index in self._trusted]
-        self.steps, self.support = _thinned(np.concatenate(scaled)), Support(scaled, self._discrete)
+        self.steps, self.support = _thinned(np.concatenate(scaled)), self._support_class(scaled, self._discrete)
         earning = (
             [self.episodes[index] for index in self._trusted] if self.estimate is None else self.estimate.labelled()
         )
-        self.returns = ExpertReturns(earning, self._discount)
+        self.returns = ExpertReturns(earning, self._discount, self._paired_by)
 
     @property
     def _trusted(self) -> list[int]:
@@ -61,7 +64,7 @@ class Expert:
     def learn_rewards(self, episodes: Sequence[Episode], iterations: int) -> None:
         if self.estimate is not None and episodes:
             self.estimate.learn(episodes, iterations)
-            self.returns = ExpertReturns(self.estimate.labelled(), self._discount)
+            self.returns = ExpertReturns(self.estimate.labelled(), self._discount, self._paired_by)
 
     def set_aside(self, negatives: Array, terms: Sequence[Term], candidates: Sequence[int], most: int) -> None:
         """Once there are terms, only they count, and no episode comes back: it would erase what they forbid."""

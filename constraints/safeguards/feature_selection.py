@@ -25,9 +25,15 @@ GROUP_SHARE = 0.4  # or they explain this share, and tie with it
 
 class FeatureSelection:
     def __init__(
-        self, spaces: Spaces, allowed: Sequence[str] | None, settings: SafeguardSettings, rng: np.random.Generator
+        self,
+        spaces: Spaces,
+        allowed: Sequence[str] | None,
+        settings: SafeguardSettings,
+        rng: np.random.Generator,
+        grows: bool = False,
     ) -> None:
-        self.settings, self.rng, names = settings, rng, spaces.input_names
+        """With `grows`, a term that explains enough still takes further inputs while they explain much more."""
+        self.settings, self.rng, self._grows, names = settings, rng, grows, spaces.input_names
         self._seen, self._width = spaces.observation_size, len(names)
         self.candidates = tuple(sorted(map(names.index, set(allowed or names))))
         self.best_share = 0.0  # of its counterexamples' steps, that a term has explained
@@ -75,6 +81,8 @@ class FeatureSelection:
                 yield best_joint(explained, range(self._width))
 
         found = next((terms for terms in in_order() if explained(terms) >= ENOUGH), [])
+        if self._grows and joint and len(found) == 1:
+            found = [grown(explained, found[0], range(self._seen if max(found[0]) < self._seen else self._width))]
         return self._among_candidates(found), explained(found)
 
     def _among_candidates(self, terms: Sequence[Term]) -> list[Term]:
@@ -109,3 +117,13 @@ def best_joint(explained: Explained, columns: Sequence[int]) -> list[Term]:
     while share(term) < ENOUGH and len(term) < min(len(ranked), MAX_JOINT):
         term = max(((*term, column) for column in ranked if column not in term), key=share)
     return [term]
+
+
+def grown(explained: Explained, term: Term, columns: Sequence[int]) -> Term:
+    """Few demonstrations leave gaps in any one input, which then explains a slice of a forbidden region."""
+    while len(term) < min(len(columns), MAX_JOINT):
+        wider = max(((*term, column) for column in columns if column not in term), key=lambda one: explained([one]))
+        if explained([term]) >= TIE * explained([wider]):
+            break
+        term = wider
+    return term

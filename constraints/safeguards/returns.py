@@ -17,11 +17,16 @@ EPISODES_A_COVARIATE = 6
 
 
 class ExpertReturns:
-    def __init__(self, episodes: Sequence[Episode], discount: float = 1.0) -> None:
+    def __init__(self, episodes: Sequence[Episode], discount: float = 1.0, paired_by: Sequence[int] = ()) -> None:
+        """An episode is compared with the demonstrations that began nearest in the observations `paired_by`."""
         lengths = [len(episode.rewards) for episode in episodes]
         self._episodes, self._discount = episodes, discount
         self._length, self._equally_long = max(lengths), len(set(lengths)) == 1
-        self.usual = float(np.median([self.of(episode) for episode in episodes]))
+        self._returns = np.array([self.of(episode) for episode in episodes])
+        self.usual = float(np.median(self._returns))
+        starts = np.array([episode.observations[0] for episode in episodes], float)
+        self._paired_by = [column for column in paired_by if np.ptp(starts[:, column]) > 0]
+        self._starts = starts[:, self._paired_by]
         self.mean = float(np.mean([episode.rewards.sum() for episode in episodes]))  # as an agent is scored
         self.usual_step = float(np.concatenate([episode.rewards for episode in episodes]).mean())
 
@@ -29,10 +34,20 @@ class ExpertReturns:
         rewards = episode.rewards[:length]
         return float(rewards.sum() if self._discount == 1 else rewards @ self._discount ** np.arange(len(rewards)))
 
+    def usual_for(self, episode: Episode) -> float:
+        """The median return of the demonstrations that it is compared with."""
+        if not self._paired_by:
+            return self.usual
+        offsets = (self._starts - episode.observations[0, self._paired_by]) / self._starts.std(0)
+        distances = np.square(offsets).sum(1)
+        return float(np.median(self._returns[distances == distances.min()]))
+
     def above_expert(self, episodes: Sequence[Episode], ties: bool = False) -> list[Episode]:
         """Episodes that beat the expert's median return within the length of its recordings."""
-        bar = np.nextafter(self.usual, -np.inf) if ties else self.usual
-        return [episode for episode in episodes if self._comparable(episode) > bar]
+        return [episode for episode in episodes if (gain := self._gain(episode)) > 0 or (ties and gain == 0)]
+
+    def _gain(self, episode: Episode) -> float:
+        return self._comparable(episode) - self.usual_for(episode)
 
     def _comparable(self, episode: Episode) -> float:
         """Recordings of unequal length ended by themselves, so what a slower episode loses afterwards counts."""
@@ -42,7 +57,7 @@ class ExpertReturns:
     def is_significantly_below(self, episodes: Sequence[Episode]) -> bool:
         """Whether their mean return is above the expert's, allowing for where each episode started."""
         both = [*episodes, *self._episodes]
-        returns = np.array([self._comparable(episode) for episode in both])
+        returns = np.array([self._gain(episode) for episode in both]) + self.usual
         design = np.column_stack([np.arange(len(both)) < len(episodes), np.ones(len(both))])
         starts = np.array([episode.observations[0] for episode in both], float)
         starts = starts[:, np.ptp(starts, axis=0) > 0]
@@ -63,5 +78,5 @@ class ExpertReturns:
 
     def best_half(self, episodes: Sequence[Episode]) -> list[Episode]:
         """Where the reward leads an agent that cannot match the expert yet."""
-        ranked = sorted(episodes, key=lambda episode: -self.of(episode))
+        ranked = sorted(episodes, key=lambda episode: self.usual_for(episode) - self.of(episode))
         return ranked[: int(np.ceil(BEST_SHARE * len(ranked)))]

@@ -25,7 +25,10 @@ class Support:
     def __init__(self, episodes: Sequence[Array], discrete: Array | None = None) -> None:
         steps = np.concatenate(episodes)
         self.discrete = np.zeros(steps.shape[1], bool) if discrete is None else discrete
-        self._steps = np.unique(steps, axis=0) if self.discrete.all() else steps[:: -(-len(steps) // MAX_STEPS)]
+        every = slice(None, None, -(-len(steps) // MAX_STEPS))
+        kept = np.unique(steps, axis=0, return_index=True)[1] if self.discrete.all() else every
+        self._steps = steps[kept]
+        self.owners = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])[kept]
         self._reaches: dict[Term, float] = {}
         self.range = np.ptp(steps, axis=0) * ~self.discrete
         changes = np.concatenate([np.abs(np.diff(episode, axis=0, prepend=episode[:1])) for episode in episodes])
@@ -84,11 +87,14 @@ class Support:
         if self.discrete[list(columns)].all():
             return DISCRETE_REACH
         if columns not in self._reaches:
-            steps = self._steps[:, columns]
-            held_out = np.arange(len(steps)) // min(BLOCK, max(1, len(steps) // 8)) % 4 == 1
-            distances = _tree(steps[~held_out]).query(steps[held_out])[0] if held_out.any() else np.zeros(1)
-            self._reaches[columns] = max(LEAST_REACH, float(np.quantile(distances, REACH_QUANTILE)))
+            self._reaches[columns] = max(LEAST_REACH, self.measured_reach(self._steps[:, columns]))
         return self._reaches[columns]
+
+    def measured_reach(self, steps: Array) -> float:
+        """How far the expert's own steps lie from the rest, in some of the inputs."""
+        held_out = np.arange(len(steps)) // min(BLOCK, max(1, len(steps) // 8)) % 4 == 1
+        distances = _tree(steps[~held_out]).query(steps[held_out])[0] if held_out.any() else np.zeros(1)
+        return float(np.quantile(distances, REACH_QUANTILE))
 
 
 def _tree(points: Array) -> KDTree:

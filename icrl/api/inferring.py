@@ -129,7 +129,7 @@ def settings_of(config: PathLike | None, overrides: Mapping[str, Any] | None, **
     flags |= {"task": catalog.LOGS_ALONE, "held_out": 0}
     settings = resolve(config, overrides, **flags)
     if catalog.method(settings.method).estimator != "rules":
-        # Our safeguards need an agent, and generated trajectories a simulator.
-        flags |= {"preset": "unguarded", "flow.enabled": False}
+        # Our safeguards are made for an agent's episodes, and generated trajectories need a simulator.
+        flags |= {"preset": settings.preset or "unguarded", "flow.enabled": False}
         settings = resolve(config, overrides, **flags)
     return with_defaults(settings, {"safeguards.violating_share": USUAL_VIOLATING_SHARE})

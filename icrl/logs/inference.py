@@ -9,7 +9,7 @@ import torch
 from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import check_sides, known_terms
-from icrl.constraints.likelihood.estimator import LikelihoodEstimator
+from icrl.constraints.likelihood.choosing import estimator_class
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import knowledge_of
@@ -187,7 +187,7 @@ class LogInference:
         torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
         model = model_class(self.method.model)(self.spaces, settings.constraint)
         rng = random_stream(settings.seed, "inference")
-        LikelihoodEstimator(model, good, settings.safeguards, rng).update(good, others)
+        estimator_class(settings)(model, good, settings.safeguards, rng).update(good, others)
         return model
 
 

@@ -95,7 +95,8 @@ def _cautions(summary: Metrics) -> Iterator[str]:
         listed = ", ".join(map(str, aside[:10])) + ", ..." * (len(aside) > 10)
         yield f"These episodes lie far beyond the others, and are not counted as good: {listed}."
     if "held_out" not in summary:
-        yield f"The network had none of our safeguards, and allows {summary['good_steps_allowed']:.1%} of good steps."
+        had = "none of our safeguards" if summary["help"] == "none" else "our safeguards"
+        yield f"The network had {had}, and allows {summary['good_steps_allowed']:.1%} of good steps."
     elif not summary["bounds"]:
         yield "The search added no term."
     elif (check := summary["held_out"]) is None:

@@ -17,6 +17,7 @@ from icrl.agents.building import build_agent, check_agent, cost_count, new_agent
 from icrl.agents.devices import on_this_machine, one_math_thread
 from icrl.constraints.constraint import Constraint, Estimator
 from icrl.constraints.known import KnownCosts
+from icrl.constraints.likelihood.choosing import estimator_class
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.likelihood.ftg import Player, TrajectoryGenerator
 from icrl.constraints.likelihood.model import ConstraintModel
@@ -339,6 +340,6 @@ class Experiment:
             estimate = RewardEstimate(task.spaces, task.horizon, self.expert, rng)
         # The expert's own episodes cross a margin, so under one no agent could meet a low rate of violating episodes.
         cautious, guards = settings.violation_rate is None, settings.safeguards
-        return LikelihoodEstimator(
+        return estimator_class(settings)(
             model, self.expert, guards, rng, generator, task.discount, estimate, self._most_violators, cautious
         )

@@ -33,7 +33,8 @@ class Method(BaseModel):
     name: str
     about: str = ""
     cost: Literal["learned", "true", "none"] = "learned"
-    estimator: Literal["likelihood", "rules"] = "likelihood"  # which fits a `model`, or searches for formulas
+    # `rules` searches for formulas, and the others fit a `model`.
+    estimator: Literal["likelihood", "positive-unlabelled", "rules"] = "likelihood"
     model: str | None = None
     fixed_weight: bool = False  # the agent pays a penalty, and has no multiplier
     settings: dict[str, Any] = Field(default_factory=dict)

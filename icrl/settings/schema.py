@@ -381,6 +381,8 @@ class RoundSettings(Section):
     """Nominal episodes given to each round of inference."""
     fresh_episodes: bool = False
     """Sample them anew, within the step budget. Otherwise they are the latest training episodes."""
+    expert_starts: bool = False
+    """Sample them anew from the starts that lie nearest to the demonstrations' own. On for `pucl`."""
 
 
 class SafeguardSettings(Section):
@@ -456,7 +458,7 @@ class Settings(Section):
     violation_rate: Annotated[Real, Field(ge=0, lt=1)] | None = None
     """The share of episodes that may have a violation. The multiplier then meets this, and not a budget."""
     preset: str | None = None
-    """`unguarded` has no safeguards, and `paper` the published settings too. `large-batch` is for MuJoCo Warp."""
+    """`unguarded` has no safeguards, and `paper` the published settings too. `icrl list` has the others."""
     demos: str | None = None
     """A demonstration file or folder. Null takes the task's packaged set."""
     held_out: Annotated[Real, Field(ge=0, le=0.5)] = 0.1

@@ -28,9 +28,11 @@ class Alternation(Schedule):
 
     def before_round(self) -> None:
         loop, estimator = self.loop, self.estimator
-        episodes = loop.nominal_episodes() if loop.env_steps else []
+        episodes = loop.nominal_episodes(estimator.expert.episodes) if loop.env_steps else []
         if not episodes:
             return
+        if loop.settings.rounds.expert_starts and loop.collector.recent:
+            estimator.starts_after(loop.collector.recent)  # the task's other starts must stay allowed too
         terms = estimator.terms
         estimator.update(estimator.expert.episodes, episodes)
         loop.expert_cost, is_new = estimator.metrics["expert_cost"], estimator.terms != terms

@@ -251,21 +251,24 @@ class Loop:
     def relabel(self) -> None:
         self.agent.relabel(lambda rollout: self._with_known(self.learned_cost, Collected(rollout, np.zeros(0))))
 
-    def play(self, actor: Actor, count: int) -> list[Episode]:
+    def play(self, actor: Actor, count: int, starts: Array | None = None) -> list[Episode]:
         """Whole episodes that count as steps of learning. None if they would leave no room to train."""
         opaque = self.task.opaque
         count = (opaque and opaque.copies) or count
         if not self.has_room(self.settings.steps - count * self.task.horizon):
             return []
-        episodes = [scored.episode for scored in play(self.task, actor, count, self.rng, self.settings.threads or 1)]
+        played = play(self.task, actor, count, self.rng, self.settings.threads or 1, starts=starts)
+        episodes = [scored.episode for scored in played]
         self.env_steps += count * max(len(episode.rewards) for episode in episodes)
         if opaque and opaque.shared:
             self.collector.start_afresh()
         return episodes
 
-    def nominal_episodes(self) -> Sequence[Episode]:
+    def nominal_episodes(self, expert: Sequence[Episode]) -> Sequence[Episode]:
         rounds = self.settings.rounds
-        fresh = self.play(self.agent.policy.frozen(), rounds.episodes) if rounds.fresh_episodes else []
+        starts = np.array([episode.observations[0] for episode in expert]) if rounds.expert_starts else None
+        are_fresh = rounds.fresh_episodes or rounds.expert_starts
+        fresh = self.play(self.agent.policy.frozen(), rounds.episodes, starts) if are_fresh else []
         episodes = fresh or list(self.collector.recent)
         self.note_visits(episodes)
         return episodes

@@ -50,7 +50,7 @@ class Refinement(Alternation):
         loop.expert_cost = self.estimator.expert_cost()
         loop.run(Schedule(loop))
         del loop.notes["attempting"]
-        episodes = loop.nominal_episodes()
+        episodes = loop.nominal_episodes(self.estimator.expert.episodes)
         return find_loopholes(self.estimator, episodes), episodes
 
     def _infer(self, episodes: Sequence[Episode]) -> bool:

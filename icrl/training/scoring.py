@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Recurrent, Simulator, Task
+from icrl.training.starts import reset_near
 
 AT_ONCE, MOST_VALUES = 128, 2**22  # episodes, and numbers in them, which bound the memory
 SCORES = ("reward", "feasible_reward", "violation_rate", "episode_length")
@@ -24,19 +25,22 @@ def play(
     threads: int = 1,
     deterministic: bool = False,
     at_once: int = AT_ONCE,
+    starts: Array | None = None,
 ) -> Iterator[Scored]:
     """The episodes hold true states, whatever noise the actor saw them through."""
     at_once = min(at_once, 1 + MOST_VALUES // (task.horizon * len(task.spaces.input_names)))
     while count > 0:
         simulator = task.simulate(min(at_once, count), rng, threads)
-        yield from play_once(task, simulator, actor, deterministic)[:count]
+        yield from play_once(task, simulator, actor, deterministic, starts)[:count]
         count -= simulator.size
 
 
-def play_once(task: Task, simulator: Simulator, actor: Actor, deterministic: bool) -> list[Scored]:
-    """An episode in each of the simulator's copies."""
+def play_once(
+    task: Task, simulator: Simulator, actor: Actor, deterministic: bool, starts: Array | None = None
+) -> list[Scored]:
+    """An episode in each of the simulator's copies, which begins near one of any `starts`."""
     size, rng = simulator.size, simulator.rng
-    observations = simulator.reset(np.ones(size, bool))
+    observations = simulator.reset(np.ones(size, bool)) if starts is None else reset_near(simulator, starts)
     if isinstance(actor, Recurrent):
         actor.begin(size)
     lengths, running = np.zeros(size, int), np.ones(size, bool)
