@@ -30,6 +30,11 @@ class Constraint(nn.Module):
         raise NotImplementedError
 
     @property
+    def budget(self) -> int | None:
+        """The costly steps that a soft network allows in an episode. A rule has its budgets among its bounds."""
+        return None
+
+    @property
     def inputs(self) -> list[str]:
         """Names of the raw inputs that the cost depends on. With none, nothing is forbidden."""
         return [self.spaces.input_names[column] for column in sorted(set().union(*self.columns))]

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from icrl.api.recordings import check_demos, check_env, load_demos, save_demos
     from icrl.api.reuse import refine, transfer
     from icrl.api.shielding import load_shield, shield
+    from icrl.api.sorting import sort_demos
     from icrl.api.training import resume, train
     from icrl.api.wrapping import constrain, make_vec_env
     from icrl.benchmarking.evidence import Answer, Evidence
@@ -82,6 +83,7 @@ __all__ = [
     "save_demos",
     "shield",
     "solve",
+    "sort_demos",
     "sweep",
     "train",
     "transfer",
@@ -97,6 +99,7 @@ _MODULES = {
     "icrl.api.recordings": "check_demos check_env load_demos save_demos",
     "icrl.api.reuse": "refine transfer",
     "icrl.api.shielding": "load_shield shield",
+    "icrl.api.sorting": "sort_demos",
     "icrl.api.training": "resume train",
     "icrl.api.wrapping": "constrain make_vec_env",
     "icrl.benchmarking.evidence": "Answer Evidence",

@@ -122,7 +122,8 @@ def test_every_method_trains_within_its_steps_and_saves_a_constraint(tiny_run, m
     run = tiny_run(method=method, steps=6000, overrides={"safeguards": guards, "flow.iterations": 3})
     constraint = icrl.load_constraint(run)
     costs = constraint(np.random.default_rng(0).normal(size=(50, 6)), np.zeros((50, 2)))
-    assert constraint.kind == catalog.method(method).model and constraint.inputs
+    waits_for_a_good_agent = method == "pucl" and not guarded
+    assert constraint.kind == catalog.method(method).model and bool(constraint.inputs) != waits_for_a_good_agent
     assert costs.shape == (50, 1) and (costs >= 0).all() and (costs <= 1).all()
     assert ("generated_allowed" in (run.path / "metrics.jsonl").read_text()) == (method in ("uaicrl", "uaicrl-nrs"))
     assert run.summary["env_steps"] <= 6000

@@ -56,7 +56,8 @@ class LikelihoodEstimator:
         if not self.terms:
             model.scale_on(model.tensor(np.concatenate([episode.inputs for episode in expert])))
         self.expert = Expert(expert, self.scaled, model.spaces, discount, estimate, self.paired_by, self.support_class)
-        self.selection = FeatureSelection(model.spaces, model.settings.inputs, settings, rng, self.grows_terms)
+        allowed = model.settings.allowed_inputs(model.spaces)
+        self.selection = FeatureSelection(model.spaces, allowed, settings, rng, self.grows_terms)
         self.fitting, self._starts = Fitting(model, settings, rng, cautious), Pool(POOL_STARTS, rng)
         self._most_violators = min(most_violators, (len(expert) - 1) // 2)
         self.confirmed = False  # whether the constraint explains returns above the expert's
@@ -67,7 +68,7 @@ class LikelihoodEstimator:
     @property
     def paired_by(self) -> Term:
         """The observations by whose first values an episode finds the demonstrations that it is compared with."""
-        return ()
+        return tuple(map(self.model.spaces.observation_names.index, self.model.settings.task_inputs or ()))
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
         if expert is not self.expert.episodes:

@@ -37,7 +37,9 @@ class Expert:
 
     def of(self, episodes: Sequence[Episode], scaled: Callable[[Array], Array]) -> "Expert":
         """The same for other demonstrations."""
-        return Expert(episodes, scaled, self._spaces, self._discount, self.estimate, self._paired_by, self._support_class)
+        return Expert(
+            episodes, scaled, self._spaces, self._discount, self.estimate, self._paired_by, self._support_class
+        )
 
     @property
     def violators(self) -> list[int]:

@@ -1,6 +1,6 @@
 """A constraint as a network: its input scaling, its terms, their thresholds and its costs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from icrl.constraints.constraint import Constraint
 from icrl.core.arrays import beside, library
 from icrl.core.networks import InUnits, OneHot, mlp, squash
 from icrl.core.spaces import Spaces
-from icrl.core.types import Array
+from icrl.core.types import Array, Episode
 from icrl.settings.schema import ConstraintSettings
 
 PUBLISHED_CLIP = 20
@@ -44,6 +44,7 @@ class NetworkConstraint(Constraint):
     thresholds: Tensor
     margins: Tensor  # how far above each threshold a cautious agent stays
     calibrated: Tensor
+    most_spent: Tensor  # only of a soft constraint
 
     def __init__(self, spaces: Spaces, settings: ConstraintSettings) -> None:
         super().__init__(spaces)
@@ -55,6 +56,8 @@ class NetworkConstraint(Constraint):
         self.register_buffer("thresholds", torch.zeros(width))
         self.register_buffer("margins", torch.zeros(width))
         self.register_buffer("calibrated", torch.tensor(False))
+        if settings.soft:
+            self.register_buffer("most_spent", torch.tensor(0))
         self.encode = OneHot(spaces.input_levels, spaces.input_firsts)
         self.in_units = InUnits(spaces.units, spaces.double)
         self.network = self._new_network()
@@ -105,6 +108,19 @@ class NetworkConstraint(Constraint):
     @property
     def used(self) -> Tensor:
         return self.limits.any(0)
+
+    @property
+    def budget(self) -> int | None:
+        return int(self.most_spent) if self.settings.soft else None
+
+    def set_budget(self, episodes: Sequence[Episode]) -> None:
+        """To the most that any of them spends."""
+        self.most_spent.fill_(max(int(self(*episode[:2]).sum()) for episode in episodes))
+
+    def of_episode(self, observations: ArrayLike, actions: ArrayLike, dt: ArrayLike | None = None) -> Array:
+        """A soft constraint is broken from the step that overspends its budget."""
+        costs = self(observations, actions)
+        return costs if self.budget is None else (costs.cumsum(0) > self.budget).astype(costs.dtype)
 
     def scale_on(self, expert: Tensor) -> None:
         if self.settings.scale_inputs:

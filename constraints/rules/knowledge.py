@@ -15,10 +15,12 @@ from icrl.core.spaces import Spaces, input_name, symbol
 from icrl.core.types import Episode
 from icrl.language.reading import checked_features, read_rule
 from icrl.language.specification import Specification
+from icrl.language.structure import memories
 from icrl.language.tree import HOLE, Node, walk
 from icrl.settings.schema import Settings
 
 NUDGE = 0.05  # of an input's spread
+SUMS = ("total", "integral")
 
 
 class Knowledge(NamedTuple):
@@ -29,6 +31,7 @@ class Knowledge(NamedTuple):
     inputs: Collection[str] | None = None  # that the rule may use
     leeway: Leeway = Leeway()
     given: Specification = Specification()  # terms that the rule is to keep
+    soft: bool = False  # whether each term must be a budget
 
     def fitted(self, spaces: Spaces, expert: Sequence[Episode], bad: Sequence[Episode], seed: int) -> "Knowledge":
         """With a number for each `?` in the given terms."""
@@ -40,7 +43,12 @@ class Knowledge(NamedTuple):
         return [atom for atom in (*self.features, *spaces.symbols) if names_in(atom, self.features) <= allowed]
 
     def is_respected_by(self, term: Term, steps: Steps) -> bool:
-        """Whether no step becomes worse as an input moves to the side that is never worse."""
+        """Whether no step becomes worse as an input moves to the side that is never worse.
+
+        A soft term must also add something up over the episode.
+        """
+        if self.soft and not any(one.operator in SUMS for one in memories(term.node, self.features)):
+            return False
         if not self.never_worse:
             return True  # the usual case, which is asked about every candidate
         for name in term.inputs(self.features) & self.never_worse.keys():
@@ -58,7 +66,7 @@ def knowledge_of(
     units: Mapping[str, str] | None = None,
 ) -> Knowledge:
     """The terms that are `given`, and those of the settings' rule file, may still have holes."""
-    rules, allowed, given = settings.rules, settings.constraint.inputs, given or Specification()
+    rules, allowed, given = settings.rules, settings.constraint.allowed_inputs(spaces), given or Specification()
     sides = {input_name(name): 1 if side == "higher" else -1 for name, side in rules.never_worse.items()}
     for name in sides.keys() - set(spaces.input_names):
         raise InputError(f"'rules.never_worse': {unknown('input', name, spaces.input_names)}")
@@ -76,4 +84,5 @@ def knowledge_of(
         allowed and set(map(symbol, allowed)),
         Leeway(rules.coverage or 1.0, violating_share),
         given,
+        settings.constraint.soft,
     )

@@ -50,6 +50,8 @@ def infer(
     group: str | None = None,
     by: str | None = None,
     never_worse: Mapping[str, str] | Sequence[str] | None = None,
+    soft: bool | None = None,
+    task_inputs: str | None = None,
     columns: Mapping[str, Any] | None = None,
     seed: int | None = None,
     config: PathLike | None = None,
@@ -69,6 +71,8 @@ def infer(
         out: A new folder for the run.
         rule: A `.rule` file. Its terms are kept, each `?` is fitted, and the search adds what is missing.
         never_worse: The side of an input that is never less safe, as INPUT=lower or INPUT=higher.
+        soft: Learn a budget that each episode may spend, in place of steps that are never allowed.
+        task_inputs: The observations that say which task an episode has, such as `goal_x,goal_y`.
         columns: The roles in the recordings, as for `load_demos`.
     """
     started, path = time.perf_counter(), as_path(out)
@@ -80,6 +84,7 @@ def infer(
     flags: dict[str, Any] = {key: os.fspath(one) for key, one in given.items() if isinstance(one, str | os.PathLike)}
     flags |= {"logs.reward": reward, "logs.group": group, "logs.by": by, **column_flags(columns)}
     flags |= {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
+    flags |= {"constraint.soft": soft, "constraint.task_inputs": task_inputs}
     settings = settings_of(config, overrides, method=method, seed=seed, **flags)
     console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, soft_wrap=True)
     logs = read_logs(log, bad or settings.logs.bad, others or settings.logs.others, settings)

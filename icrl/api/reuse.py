@@ -172,6 +172,8 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
     kept = settings.model_dump(include=None if same_task else METHODS_OWN, exclude=NEVER_INHERITED)
     if settings.task == catalog.LOGS_ALONE and not same_task:  # it had no agent, so the task's own defaults hold
         kept = settings.model_dump(include={"method", "seed", "rules", "constraint"})
+        if settings.constraint.soft and catalog.method(settings.method).model and not pays_penalty(settings):
+            kept["enforcement"] = "multiplier"  # which lets the agent spend the budget
         return kept | {"source": str(run), "rules": settings.rules.model_dump(exclude={"agent_steps"})}
     if settings.rule_only and same_task:  # its steps were the search's alone
         kept["steps"] = max(settings.steps, settings.rules.agent_steps or Settings(task="").steps)

@@ -77,6 +77,8 @@ def train(
     features: Mapping[str, str] | Sequence[str] | None = None,
     never_worse: Mapping[str, str] | Sequence[str] | None = None,
     coverage: float | None = None,
+    soft: bool | None = None,
+    task_inputs: str | None = None,
     enforcement: str | None = None,
     violation_rate: float | None = None,
     config: PathLike | None = None,
@@ -102,6 +104,8 @@ def train(
         known_cost: `known_cost(observations, actions)` is paid beside the learned cost.
         features: A formula that you suspect, as NAME=EXPR, such as `headway=gap/speed`.
         never_worse: The side of an input that is never less safe, as INPUT=lower or INPUT=higher.
+        soft: Learn a budget that each episode may spend, in place of steps that are never allowed.
+        task_inputs: The observations that say which task an episode has, such as `goal_x,goal_y`.
         callbacks: Each gets a `Progress` after every update and round, and may return False to end training there.
     """
     machine = {"device": device, "threads": threads, "tensorboard": tensorboard}
@@ -114,6 +118,7 @@ def train(
     paths = {key: os.fspath(path) for key, path in named.items() if path is not None}
     rules = {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
     flags |= column_flags(columns) | {"minutes": minutes, "rule_only": rule_only}
+    flags |= {"constraint.soft": soft, "constraint.task_inputs": task_inputs}
     name = None if task is None else name_of(task)
     logged = None if start_from is None else from_logs(as_path(start_from))
     settings = resolve(config, overrides, logged, task=name, method=method, **paths, **flags, **rules, wandb=wandb)
@@ -315,6 +320,7 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
             "own_violation_rate": float(np.mean(broke_own)) if broke_own else None,
             "episodes": 0 if settings.rule_only else settings.eval_episodes,
             "constraint_inputs": None if constraint is None else constraint.inputs,
+            "budget": None if constraint is None else constraint.budget,
             **loop.findings,
             **_against_source(experiment),
         }

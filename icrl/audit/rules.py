@@ -36,13 +36,15 @@ Box = tuple[Bound, ...]
 class StandIn(NamedTuple):
     boxes: list[Box]
     agreement: float  # with the network on fresh points, the forbidden and the allowed counting equally
+    budget: int | None = None  # of steps in an episode that may be inside a box
 
     def text(self, symbols: Sequence[str]) -> str:
         """In the rule language: a step must be outside each box."""
         if not self.boxes or () in self.boxes:
             return "0 > 1" if self.boxes else NOTHING
         clauses = [reduce(partial(call, "or"), (_kept(bound, symbols) for bound in box)) for box in self.boxes]
-        return text(reduce(partial(call, "and"), clauses))
+        free = reduce(partial(call, "and"), clauses)
+        return text(free if self.budget is None else call("<=", call("total", call("not", free)), self.budget))
 
     def caveated(self, symbols: Sequence[str]) -> str:
         """With a comment that goes wherever the text does."""
@@ -61,7 +63,7 @@ def fit_rule(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> 
         target = 1 - (1 - GOOD_ENOUGH) / len(model.columns)
         boxes += _fit_boxes(points, columns, costs.numpy() > FORBIDDEN, target)
     fresh = _points(model, steps, rng)
-    return StandIn(boxes, _agreement(boxes, fresh, model.on_inputs(model.costs, fresh) > FORBIDDEN))
+    return StandIn(boxes, _agreement(boxes, fresh, model.on_inputs(model.costs, fresh) > FORBIDDEN), model.budget)
 
 
 def spread_between(low: Array, high: Array, shares: Array, spaces: Spaces) -> Array:

@@ -103,7 +103,9 @@ def _machine(device: str) -> Metrics:
 def short_run(method: str, device: str, **overrides: object) -> str:
     """Enough updates to capture the graphs. A network is made to fit, although no agent is good so soon."""
     searches = catalog.method(method).estimator == "rules"
-    settings = BRIEF | {"safeguards.filter_evidence": False, "safeguards.select_inputs": False} | overrides
+    # PUCL alone waits for an agent that matches the expert, unless the filter gives it the better half of the episodes.
+    filters = catalog.method(method).estimator == "positive-unlabelled"
+    settings = BRIEF | {"safeguards.filter_evidence": filters, "safeguards.select_inputs": False} | overrides
     with TemporaryDirectory() as out:
         steps = 20_000 if searches else 6_000
         run = train("point-obstacle", method, out=out, steps=steps, device=device, overrides=settings, progress=False)

@@ -15,7 +15,7 @@ from icrl.settings import catalog
 EFFORT = ("seed", "steps", "device", "threads")
 HERE = "cli.commands"
 GROUPS = {
-    "demos": "Check or convert demonstrations.",
+    "demos": "Check, convert or sort demonstrations.",
     "benchmark": "Judge a method's rules on other people's simulators.",
     "wandb": "Weights & Biases: make a dashboard, or send runs.",
 }
@@ -25,6 +25,7 @@ COMMANDS = {
     "check": Command("api.recordings:check_env", runs=f"{HERE}:check"),
     "demos check": Command("api.recordings:check_demos", ("demos",), ("columns",), runs=f"{HERE}:check_demos"),
     "demos convert": Command(f"{HERE}:convert", ("source", "destination")),
+    "demos sort": Command("api.sorting:sort_demos", ("demos",), lines=printing.expert_lines),
     "expert": Command("api.experts:make_expert", (), EFFORT, defaults={"episodes": 10}, runs=f"{HERE}:expert"),
     "explain": Command("api.explanation:explain", ("run",), EFFORT, ("task",), lines=printing.explanation_lines),
     "monitor": Command(

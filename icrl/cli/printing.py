@@ -133,6 +133,14 @@ def _candidate_lines(candidates: list[Metrics], none_of_these: float) -> list[st
     return _table([["probability", "good flagged", "bad flagged", "rule"], *rows])
 
 
+def expert_lines(result: Metrics) -> list[str]:
+    rows = [
+        [one["file"], str(len(one["episodes"])), f"{_text(one['least'])} to {_text(one['greatest'])}"]
+        for one in result["experts"]
+    ]
+    return [*_table([["file", "episodes", result["sorted_by"]], *rows]), *lines({"warnings": result["warnings"]})]
+
+
 def event_lines(result: Metrics) -> list[str]:
     events, unjudged, place = (
         result["events"],

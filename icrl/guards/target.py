@@ -23,7 +23,7 @@ ROWS_AT_ONCE = 100_000
 
 @dataclass(frozen=True)
 class Target:
-    """A network's margin is one more input, which the rule keeps at 0 or above."""
+    """A network's margin is one more input, which the rule keeps at 0 or above, but for the steps of any budget."""
 
     rule: Specification
     network: Constraint | None = None
@@ -52,7 +52,10 @@ class Target:
         spaces = constraint.spaces
         if isinstance(constraint, Rule):
             return cls(constraint.specification, None, spaces)
-        terms = [tree.call(">=", tree.Name(_margin_name(constraint)), 0)] if constraint.inputs else []
+        margin, budget = tree.Name(_margin_name(constraint)), constraint.budget
+        spent = tree.call("total", tree.call("<", margin, 0))
+        term = tree.call(">=", margin, 0) if budget is None else tree.call("<=", spent, budget)
+        terms = [term] if constraint.inputs else []
         return cls(Specification(tuple(terms), declared=dict.fromkeys(spaces.symbols, Input())), constraint, spaces)
 
     @property

@@ -18,7 +18,7 @@ from icrl.constraints.synthesis.evidence import FEWEST_EPISODES
 from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.arrays import needs_double
-from icrl.core.errors import InputError, unknown
+from icrl.core.errors import InputError
 from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces, input_name, symbol
 from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics, dt_of, step_count
@@ -77,13 +77,13 @@ class LogInference:
         self.groups, self.by = (self._labels(column) for column in (settings.logs.group, settings.logs.by))
 
     def _check(self) -> None:
-        settings, method, names = self.settings, self.method, self.spaces.input_names
-        for name in (name for name in settings.constraint.inputs or () if name not in names):
-            raise InputError(f"'constraint.inputs': {unknown('input', name, names)}")
+        settings, method = self.settings, self.method
+        settings.constraint.allowed_inputs(self.spaces)
         if method.cost != "learned":
             raise InputError(f"method '{method.name}' learns no constraint. Leave out --method.")
         if method.estimator == "rules":
             return
+        estimator_class(settings)
         rules, known = settings.rules, settings.rule_file or settings.known_costs
         if rules.features or rules.never_worse or rules.coverage or settings.logs.by or known:
             raise InputError(
@@ -117,6 +117,7 @@ class LogInference:
                 "lacks": None if forbids else found.lacks or "unexplained",
                 "evidence": found.evidence | evidence,
                 "constraint_inputs": constraint.inputs,
+                "budget": constraint.budget,
                 "constraint_confirmed": forbids and found.rests_on not in (None, searches.EDGES),
                 "episodes_set_aside": np.flatnonzero(~kept).tolist(),
                 "labels_set_aside": self.logs.good.labels[~kept].tolist(),

@@ -96,7 +96,8 @@ def _cautions(summary: Metrics) -> Iterator[str]:
         yield f"These episodes lie far beyond the others, and are not counted as good: {listed}."
     if "held_out" not in summary:
         had = "none of our safeguards" if summary["help"] == "none" else "our safeguards"
-        yield f"The network had {had}, and allows {summary['good_steps_allowed']:.1%} of good steps."
+        steps, budget = f"{summary['good_steps_allowed']:.1%} of good steps", summary.get("budget")
+        yield f"The network had {had}, and allows {steps if budget is None else f'{budget} costly steps an episode'}."
     elif not summary["bounds"]:
         yield "The search added no term."
     elif (check := summary["held_out"]) is None:

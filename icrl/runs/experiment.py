@@ -50,6 +50,7 @@ from icrl.search.laboratory import Laboratory
 from icrl.search.rule_search import RuleSearch
 from icrl.search.schedule import SearchFirst
 from icrl.settings import catalog
+from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import NETWORK_METHOD, changed, flatten, with_defaults
 from icrl.settings.schema import RuleSettings, Settings, ShiftSettings
 from icrl.training.alternation import Alternation
@@ -186,7 +187,7 @@ class Experiment:
         self.task = replace(self.task, spaces=replace(self.task.spaces, units=units))
 
     def _check(self) -> None:
-        settings, names = self.settings, self.task.spaces.input_names
+        settings = self.settings
         check_agent(self.task, self.method, settings)
         if np.size(settings.multiplier.budget) not in (1, self.cost_count):
             raise InputError(f"'multiplier.budget' must be one number, or one for each of {self.cost_count} costs.")
@@ -209,9 +210,10 @@ class Experiment:
         for name in settings.ppo.angles or ():
             if name not in self.task.spaces.observation_names:
                 raise InputError(f"'ppo.angles': {unknown('observation', name, self.task.spaces.observation_names)}")
-        for name in (self.infers and settings.constraint.inputs) or ():
-            if name not in names:
-                raise InputError(f"'constraint.inputs': {unknown('input', name, names)}")
+        if self.infers:
+            settings.constraint.allowed_inputs(self.task.spaces)
+        if self.model is not None:
+            self._check_network()
         if not self.searches_rules and (settings.rules.features or settings.rules.never_worse):
             raise InputError(f"method '{self.method.name}' takes no feature and no side. Use --method rule-search.")
         if not self.searches_rules and settings.rule_file is not None:
@@ -221,6 +223,13 @@ class Experiment:
         if self.start is not None and self.start.policy is not None:
             with torch.random.fork_rng(devices=[]):
                 self.start.give_weights(self._new_agent(remembering(self.task, self.start.memory)))
+
+    def _check_network(self) -> None:
+        estimator_class(settings := self.settings)
+        if settings.constraint.soft and settings.termination.enabled and not pays_penalty(settings):
+            raise InputError("termination would keep the agent from spending a budget. Give --enforcement multiplier.")
+        if settings.constraint.soft and self._searches:
+            raise InputError("a network's soft constraint cannot be searched for loopholes. Use --method rule-search.")
 
     def _fits(self, constraint: Constraint) -> bool:
         """Whether it is one that this method would learn."""

@@ -22,7 +22,7 @@ from icrl.runs.loading import current_summary, read_constraint, read_policy
 from icrl.settings import catalog
 from icrl.settings.schema import ConstraintSettings
 
-MODEL_SHAPE = {"inputs", "hidden", "scale_inputs", "dropout", "masks", "correction"}
+MODEL_SHAPE = {"inputs", "task_inputs", "soft", "hidden", "scale_inputs", "dropout", "masks", "correction"}
 
 
 def _absent(*arguments: Any) -> Simulator:

@@ -35,6 +35,8 @@ def implied(named: Settings, asked: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that go with what a user has `asked` for just now, and that replace inherited ones."""
     way, has_rate = asked.get("enforcement"), asked.get("violation_rate") is not None
     has_budget = "multiplier.budget" in asked and np.max(named.multiplier.budget) > MultiplierSettings().budget
+    # A rule counts its own budget, and only a network leaves that to the multiplier.
+    has_budget |= "constraint.soft" in asked and named.constraint.soft and bool(catalog.method(named.method).model)
     # Termination would override either.
     if way is None and (has_rate or (has_budget and "termination.enabled" not in asked and not pays_penalty(named))):
         way = "multiplier"

@@ -35,7 +35,10 @@ CASE_MATTERS = (
 LONG_RUN = 4_000_000  # steps, from which a task's `long` settings apply
 UNGUARDED = ("paper", "unguarded")  # presets
 NETWORK_METHOD = "meicrl"
-SHARED_KEYS = {"constraint.inputs", "safeguards.violating_share", "safeguards.stuck_steps"}  # with the rule search
+SHARED_KEYS = {  # with the rule search
+    *("constraint.inputs", "constraint.task_inputs", "constraint.soft"),
+    *("safeguards.violating_share", "safeguards.stuck_steps"),
+}
 MAPS_ARE_LIKE = "grid-1"
 SAC_STEP_SHARE = 0.2  # of a task's default steps, since SAC learns from each many times
 SAC_IRC_WEIGHT = 0.15  # at 1, relabelling the replay teaches SAC to stay where it starts

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from icrl.core.spaces import input_name
+from icrl.core.errors import InputError, unknown
+from icrl.core.spaces import Spaces, input_name
 
 SPAN = re.compile(r"(\d*\.?\d+)? *(ms|s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?)?")
 
@@ -246,6 +247,10 @@ class MultiplierSettings(Section):
 class ConstraintSettings(Section):
     inputs: Names | None = None
     """Names of the inputs that the constraint may use. Null allows all."""
+    task_inputs: Names | None = None
+    """Observations that say which task an episode has, such as its goal. All tasks share the constraint."""
+    soft: bool = False
+    """Learn a budget that each episode may spend, in place of steps that are never allowed."""
     hidden: Layers = (32, 32)
     """Hidden layers of the constraint network."""
     scale_inputs: bool = True
@@ -288,6 +293,21 @@ class ConstraintSettings(Section):
     """IRC: weight of the squared correction of expert steps, in the L2 form."""
     own: dict[str, bool | int | float | str] = Field(default_factory=dict)
     """The settings of your own method, such as `constraint.own.margin`. Its YAML gives their names and defaults."""
+
+    def allowed_inputs(self, spaces: Spaces) -> tuple[str, ...] | None:
+        """Those that the constraint may use, or None for all."""
+        for name in self.inputs or ():
+            if name not in spaces.input_names:
+                raise InputError(f"'constraint.inputs': {unknown('input', name, spaces.input_names)}")
+        if self.task_inputs is None:
+            return self.inputs
+        for name in self.task_inputs:
+            if name not in spaces.observation_names:
+                raise InputError(f"'constraint.task_inputs': {unknown('observation', name, spaces.observation_names)}")
+        allowed = tuple(name for name in self.inputs or spaces.input_names if name not in self.task_inputs)
+        if not allowed:
+            raise InputError("'constraint.task_inputs' leaves the constraint no input. Name fewer.")
+        return allowed
 
 
 class RuleSettings(Section):

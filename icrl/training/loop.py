@@ -176,7 +176,8 @@ class Loop:
 
     def _budget(self) -> Budget:
         allowed = np.zeros(self.agent.cost_count)
-        if self.settings.multiplier.above_expert and not self.settings.safeguards.calibrate:
+        is_soft = self.constraint is not None and self.constraint.budget is not None
+        if is_soft or (self.settings.multiplier.above_expert and not self.settings.safeguards.calibrate):
             allowed[0] = self.expert_cost
         return budget(self.settings, self.task.horizon, allowed)
 
