@@ -30,7 +30,9 @@ nav:
       - methods/vicrl.md
       - methods/uaicrl.md
       - methods/irc.md
+      - methods/pucl.md
       - methods/baselines.md
+      - methods/variants.md
       - methods/ppo-lagrangian.md
       - methods/dlpo.md
   - Figures: [results.md, speed.md]

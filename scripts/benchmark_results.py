@@ -20,12 +20,13 @@ from icrl.language.structure import memories
 from icrl.reports.formats import Table, as_csv, as_markdown
 
 RESULTS = Path(__file__).resolve().parents[1] / "docs" / "results"
-NETWORKS = ("meicrl", "vicrl", "uaicrl", "irc")
+NETWORKS = ("meicrl", "vicrl", "uaicrl", "irc", "pucl")
 # A method, its evidence, its settings, and its tasks. The cheapest come first.
 RUNS = [
     *((name, "bad", {}, "all") for name in ("extremes", "tree", "rule-search")),
     *((name, "good", {}, "all") for name in ("extremes", "clone", "rule-search")),
     *((name, "adversaries", {}, "all") for name in ("extremes", "tree", *NETWORKS)),
+    ("pucl", "adversaries", {"preset": "guarded"}, "all"),
     ("rule-search", "simulator", {}, "all"),
 ]
 

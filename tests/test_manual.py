@@ -239,6 +239,15 @@ def test_a_simulator_in_minutes(reader):
 
 
 @pytest.mark.slow
+def test_pucl_and_the_variants(reader):
+    reader("methods/pucl.md")
+    assert icrl.load_constraint("runs/ellipses").spaces.observation_names[:2] == ("x", "y")
+    os.chdir("..")
+    reader("methods/variants.md")
+    assert icrl.load_constraint("runs/network").budget is not None and Path("runs/first/summary.json").exists()
+
+
+@pytest.mark.slow
 def test_your_own_task(reader):
     drives().query("reported == 0").drop(columns="reported").rename(columns={"drive": "episode"}).to_csv(
         "log.csv", index=False

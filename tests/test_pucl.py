@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import icrl
+from icrl.api.inferring import settings_of
 from icrl.api.recordings import task_from
 from icrl.constraints.likelihood.classifiers import B2CL
 from icrl.constraints.likelihood.pucl import Neighbourhood, PositiveUnlabelled, expanded
@@ -58,6 +59,11 @@ def test_only_the_far_steps_of_well_paid_episodes_are_forbidden():
 
 def test_it_forbids_nothing_until_an_episode_earns_as_much_as_the_expert():
     assert fitted([path(0, 0.5)] * 5).inputs == []
+
+
+def test_on_stored_episodes_the_safeguards_are_off_unless_asked_for():
+    plain, guarded = (settings_of(None, overrides, method="pucl") for overrides in ({}, {"preset": "guarded"}))
+    assert (plain.safeguards.calibrate, guarded.safeguards.calibrate) == (False, True)
 
 
 def starts_of(task, wanted):
