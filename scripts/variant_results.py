@@ -16,7 +16,6 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
 import boat
 import ellipses
 
-SEEDS = (0, 1, 2)
 SEARCH = {"method": "rule-search", "rule_only": True}
 GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 101)] * 2), axis=-1).reshape(-1, 2)
 
@@ -110,6 +109,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--seeds", type=int, nargs="+", default=(0, 1, 2))
     arguments = parser.parse_args()
-    for seed in SEEDS:
+    for seed in arguments.seeds:
         TABLES[arguments.table](arguments.out / f"seed-{seed}", seed)
