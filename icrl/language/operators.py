@@ -200,7 +200,7 @@ OPERATORS: dict[str, Operator] = {
     "integral": _remembering(
         temporal.integral,
         temporal.total_doubt,
-        *("integral(x)", "integral(x - z)", "integral(x**2)"),
+        *("integral(x)", "integral(x - z)", "integral(x**2)", "integral(x > a)", "integral(x < a)"),
         clocked=True,
         in_rows="total",
     ),
