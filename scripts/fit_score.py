@@ -34,7 +34,7 @@ WEIGHTS = Path(score.__file__).with_name("weights.json")
 FOLDS = 4
 MOST_TERMS = {"bad": 4, "good": 1, "gains": 1}  # by the evidence. Good episodes alone never show a second term.
 # On the squares of the weights, in units of each figure's spread. Those for gains are held near the ones from logs.
-PENALTIES = {"bad": 2.0, "good": 2.0, "gains": 4.0}
+PENALTIES = {"bad": 2.0, "good": 2.0, "gains": 5.0}
 # Wrong terms were chosen for doing well on these figures, which must not turn that into a reason against them.
 RISING = {"pressing", "touching", "start", "least_shuffled"}
 RISING |= {"separation", "explained", "forbidden", "clear", "marks_matched", "needed"}

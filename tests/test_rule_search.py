@@ -207,7 +207,7 @@ def test_a_network_is_never_verified_and_each_weakness_is_said():
     [
         ("need", {}, "Nothing beat the expert"),
         ("sufficiency", {"gain": 7.0}, "keeps it still earns 7 more"),
-        ("sufficiency", {"suspect": "price <= 2"}, "gains by breaking price <= 2"),
+        ("rivals", {"probability": 0.62}, "probability is only 62%"),
         ("sufficiency", {"passed": None}, "not attacked twice"),
         ("necessity", {}, "may be a habit"),
         ("fit", {"allowed": 0.8}, "only 80.0%"),

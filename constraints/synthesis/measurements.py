@@ -79,7 +79,8 @@ class Gauge:
         actions, observations = names & self.actions, names - self.actions
         return {
             "most_scripted": max((traits.scripted[name] for name in actions), default=0.0),
-            "least_watched": min((traits.watched[name] for name in observations), default=0.0),
+            # Beside an action, what the expert watches would only spell out its controller.
+            "least_watched": 0.0 if actions else min(traits.watched[name] for name in observations),
             "most_copied": max((traits.copied[name] for name in observations), default=0.0),
             "saturated": _mean(np.any([traits.saturated[name][near] for name in names], axis=0)),
             "least_shuffled": _log(self._forbidden_once_shuffled(draft), 0.01),

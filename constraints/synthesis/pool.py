@@ -146,6 +146,8 @@ def measured(terms: Sequence[Term], drafts: Sequence[Draft], gauge: Gauge) -> Po
     figures, outcomes = judged(excesses, sample)
     rows = list(map(gauge.measured, drafts, excesses, near))
     figures |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    # An input that always peaks at one value has met the machine's stop. A sum that does has met a budget.
+    figures["repeated_memory"] = figures["repeated"] * figures["remembers"]
     violations = excesses[:, sample.split :] > BLUR
     figures |= gauge.compared([draft.sketch for draft in drafts], violations, figures["touching"])
     near = near.astype(np.float32)

@@ -72,7 +72,7 @@ class Traits:
 
     @cached_property
     def _control_law(self) -> tuple[Array, Array]:
-        """Of a linear law for the actions: the share of each that it leaves, and how far each observation lowers that."""
+        """Of a linear law for the actions: the share of each that it leaves, and how much each observation helps."""
         seen = self._observations
         if not self._has_rows:
             return np.ones(len(self._actions)), np.zeros(len(seen))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from icrl.core.types import Metrics
-from icrl.search.rule_tests import LIKELY, SHARP, TOLERATED
+from icrl.search.rule_tests import SHARP, TOLERATED
 
 LATE = 0.5  # of a run's steps
 NAMED = 3  # rivals
@@ -128,7 +128,7 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
             f"It allows only {tests['fit']['allowed']:.1%} of the expert's held-out steps",
             "Give more demonstrations.",
         )
-    if (probability := tests["rivals"].get("probability")) is not None and probability < LIKELY:
+    if not tests["rivals"]["passed"] and (probability := tests["rivals"].get("probability")):
         yield f"Beside the other rules that fit, its probability is only {probability:.0%}", "Give more demonstrations."
 
 

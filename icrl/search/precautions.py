@@ -24,7 +24,7 @@ PLAYED_STEPS = 20_000
 
 
 def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Episode]) -> list[Term]:
-    """The terms that were dropped as needless, the limits at which the expert plainly stops short, and possible terms."""
+    """The terms that were dropped as needless, the limits where the expert plainly stops short, and possible terms."""
     belief, rule = outcome.belief, outcome.rule.found
     setting = belief.stages.setting
     good, copy = searched_part(expert)[0], setting.steps(cloned)

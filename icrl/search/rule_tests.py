@@ -62,7 +62,7 @@ def judged(outcome: Outcome) -> Metrics:
     in_simulator = sum(not trial.plan.in_model for trial in outcome.trials)
     if rule.found:
         tests |= {"sufficiency": sufficiency(belief), "necessity": _necessity(belief), "fit": _fit(outcome)}
-        tests["rivals"] = _rivals(belief)
+        tests["rivals"] = _rivals(belief, tests["need"])
         status = "verified" if all(tests[name]["passed"] for name in OF_A_RULE) else "unverified"
     else:
         tests["skill"] = _skill(outcome)
@@ -146,10 +146,15 @@ def _necessity(belief: Belief) -> Metrics:
     return {"passed": not untested, "untested": list(map(str, untested))}
 
 
-def _rivals(belief: Belief) -> Metrics:
-    """Many rules that are each unlikely may be likely together."""
-    probability, attacked = belief.candidates[0].probability, sum(one.plan.test == "rivals" for one in belief.trials)
-    return {"passed": not belief.rivals and (probability or 0) >= LIKELY, "attacked": attacked, "probability": probability}
+def _rivals(belief: Belief, need: Metrics) -> Metrics:
+    """Many rules that are each unlikely may be likely together.
+
+    No fitting task has a wall that is only tempting, so its probability says little, and `need` is stricter for it.
+    """
+    probability = belief.candidates[0].probability
+    is_likely = (probability or 0) >= LIKELY or (TEMPTATION in need and len(belief.terms) == 1)
+    attacked = sum(trial.plan.test == "rivals" for trial in belief.trials)
+    return {"passed": is_likely and not belief.rivals, "attacked": attacked, "probability": probability}
 
 
 def _fit(outcome: Outcome) -> Metrics:
