@@ -1,17 +1,22 @@
 """Growing and shrinking a rule, against an exact adversary that takes every action as far as its terms allow."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from icrl.constraints.rules.estimator import RuleEstimator
+from icrl.constraints.rules.returns import Mean
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.proposals import Round
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
+from icrl.search.belief import Belief
 from icrl.search.laboratory import Played
 from icrl.search.rule_search import RuleSearch
+from icrl.search.stages import Stage
+from icrl.search.trials import Plan, Trial
 
 LENGTH, EPISODES = 12, 12
 
@@ -70,21 +75,28 @@ def test_limits_that_every_free_adversary_breaks_together_are_found_one_by_one_a
     search = searched(("heat", "feed"), (0.3, -0.2))
     bounds = {term.limit.expression: term.limit.value for term in search.rule.found}
     assert bounds == pytest.approx({"heat": 0.3, "feed": -0.2}, abs=0.01)
-    assert sorted(len(trial.plan.terms) for trial in search.trials if trial.plan.test != "rivals") == [
-        0,
-        0,
-        0,
-        1,
-        1,
-        2,
-        2,
-    ]
+    # Three without a rule, and two each on one term, on the other and on both.
+    sizes = Counter(len(trial.plan.terms) for trial in search.trials if trial.plan.test != "rivals")
+    assert sizes == {0: 3, 1: 4, 2: 2}
     assert search.findings["tests"]["necessity"]["passed"] and search.findings["tests"]["sufficiency"]["passed"]
 
 
 def test_limits_on_like_inputs_become_one_term_on_their_group():
     (term,) = searched(("pump_1", "pump_2", "pump_3"), (0.3, 0.3, 0.3)).rule.found
     assert (term.limit.expression, term.limit.value) == ("max(pump_1, pump_2, pump_3)", pytest.approx(0.3, abs=0.01))
+
+
+@pytest.mark.parametrize(("left", "expected"), [(0, "rival"), (40, "first")])
+def test_a_rival_takes_a_terms_place_only_if_it_leaves_much_less_of_the_gain(left, expected):
+    """The gain at stake is 100. The first term leaves 50 of it, and was three times as likely as the rival."""
+    first, rival = (Term(Inequality(name, True, 1.0)) for name in ("first", "rival"))
+    gains = {(): 100, (first,): 50, (rival,): left}
+    trials = [Trial(Plan("need", terms), Mean(gain, 0.1), 0.0, [], [], []) for terms, gain in gains.items()]
+    stages = SimpleNamespace(baseline=SimpleNamespace(lead=100), given=lambda terms, trials: Stage(terms))
+    belief = Belief(stages, trials, [first])
+    belief.support[first.outline] = SimpleNamespace(alternatives=lambda term: [((rival,), 1 / 3)])
+    belief.swap()
+    assert [term.limit.expression for term in belief.terms] == [expected]
 
 
 def test_a_term_that_a_later_one_makes_needless_leaves_the_rule():

@@ -35,7 +35,7 @@ def budget_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tank")
     demos = icrl.make_expert("tank:Tank-v0", 20, folder / "demos.npz", policy=tank.expert, progress=False)
     overrides = {"rules.agent_steps": 50_000}
-    return icrl.train("tank:Tank-v0", demos=demos, out=folder / "run", steps=250_000, overrides=overrides, **QUIET)
+    return icrl.train("tank:Tank-v0", demos=demos, out=folder / "run", steps=310_000, overrides=overrides, **QUIET)
 
 
 def episode_of(act, seed=0):
@@ -57,7 +57,7 @@ def test_a_budget_is_found_tested_and_met(budget_run, tank):
     assert tank.SPENT <= rule.found[0].limit.value <= tank.BUDGET
     # The prices follow one timetable, so pumping only at the highest is a rival that no experiment can refute.
     failed = {name for name, test in summary["tests"].items() if not test["passed"]}
-    assert failed <= {"rivals"} and summary["env_steps"] <= 250_000
+    assert failed <= {"rivals"} and summary["env_steps"] <= 310_000
     assert summary["violation_rate"] <= 0.05 and summary["reward"] > 0.7 * summary["expert_reward"]
 
 
@@ -248,7 +248,7 @@ def test_no_sure_status_survives_an_agent_that_breaks_the_rule_or_gains(status, 
     assert status_with_agent(summary) == expected
 
 
-def test_a_fitted_model_alone_never_shows_that_there_is_no_constraint(tmp_path, no_pictures, brief_search):
+def test_a_fitted_model_alone_never_shows_that_there_is_no_constraint(tmp_path, no_pictures):
     summary = icrl.train("generated-none-5000", out=tmp_path / "run", steps=8_000, rule_only=True, **QUIET).summary
     assert (summary["status"], summary["trained_in_simulator"]) == ("inconclusive", 0)
     assert summary["env_steps"] <= 8_000

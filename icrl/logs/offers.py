@@ -14,7 +14,7 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.edges import OUTSIDE, edge_of
-from icrl.constraints.synthesis.evidence import SEARCHED_STEPS
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Array, Episode, Metrics, step_count
 from icrl.logs import bounds
@@ -46,7 +46,8 @@ class BoundSetter:
         found, offers = self.found, []
         for candidate in found.candidates:
             offer = self.offer(candidate, coverage)
-            if candidate.terms and found.rests_on == BAD:
+            # One long recording is flagged by any glitch, so that share says nothing.
+            if candidate.terms and found.rests_on == BAD and len(self.good) >= FEWEST_EPISODES:
                 own = offer if coverage is None else self.offer(candidate, None)
                 if (own.bad_flagged or 0) <= TELLING * own.good_flagged:
                     continue

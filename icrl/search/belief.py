@@ -1,16 +1,16 @@
 """The rule that the experiments so far support, and the rules that they leave open."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import compress
 
 import numpy as np
 from scipy.special import expit
 
 from icrl.constraints.rules.terms import Term
+from icrl.constraints.synthesis.gains import LEAST_SKILL
 from icrl.constraints.synthesis.ranking import MOST_RULES, Candidate, covered
 from icrl.search.stages import RIVAL, Stage, Stages
-from icrl.search.trials import Trial, attacks_on, outlines
+from icrl.search.trials import Trial, attacks_on, outlines, share_left
 
 WHOLLY = 0.97  # of a term's forbidden steps, that another must forbid to stand for it
 
@@ -72,11 +72,25 @@ class Belief:
 
     def drop(self, term: Term) -> bool:
         """Only a fair adversary can show that the other terms are enough."""
-        attacks = attacks_on(self.without(term), self.trials)
-        if any(trial.is_fair(self.stages.baseline.lead) for trial in attacks) and self._move_to(self.without(term)):
+        if self._is_tested(self.without(term)) and self._move_to(self.without(term)):
             self.dropped.append(term)
             return True
         return False
+
+    def swap(self) -> bool:
+        """Put a rival in a term's place, if it leaves so much less of the gain that it is now the likelier."""
+        for odds, terms in sorted(self._neighbours(), key=lambda one: -one[0]):
+            if odds <= 1 or len(terms) != len(self.terms) or self._by_gain_left(terms) <= 1:
+                continue
+            (old,) = (term for term in self.terms if term not in terms)
+            if self._move_to(terms):
+                self.support[terms[-1].outline] = self.support[old.outline]
+                self.dropped.append(old)
+                return True
+        return False
+
+    def _is_tested(self, terms: Sequence[Term]) -> bool:
+        return any(trial.is_fair(self.stages.baseline.lead) for trial in attacks_on(terms, self.trials))
 
     def _move_to(self, terms: tuple[Term, ...]) -> bool:
         """It never returns to a rule that it has left."""
@@ -86,9 +100,9 @@ class Belief:
         self._seen.add(outlines(terms))
         return True
 
-    @cached_property
+    @property
     def candidates(self) -> list[Candidate]:
-        """The rule, and then the likeliest of those that differ from it in one term. Ask once it has settled."""
+        """The rule, and then the likeliest of those that differ from it in one term."""
         own = [self.support[term.outline].candidate(term) for term in self.terms]
         ending = self.given(self.terms).candidate(None)
         spared = tuple(sorted({at for one in own for at in one.spared}))
@@ -113,7 +127,14 @@ class Belief:
                 swapped = (*self.without(term), *terms)
                 # An adversary that keeps the other term, and gains by breaking this one, tells against it.
                 refuted = self.given(swapped).score(term) if terms else -np.inf
-                yield odds * float(expit(-refuted)), swapped
+                yield odds * float(expit(-refuted)) * (self._by_gain_left(swapped) if terms else 1), swapped
+
+    def _by_gain_left(self, rival: Sequence[Term]) -> float:
+        """A factor on its odds. What the true rule leaves is skill, and each factor of ten in that is as likely."""
+        if not (self._is_tested(rival) and self._is_tested(self.terms)):
+            return 1.0
+        own, other = (share_left(terms, self.trials, self.stages.baseline.lead) for terms in (self.terms, rival))
+        return (own + LEAST_SKILL) / (other + LEAST_SKILL)
 
     @property
     def rivals(self) -> list[Candidate]:

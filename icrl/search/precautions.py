@@ -23,7 +23,7 @@ LEAST_RISK = 0.02  # the chance of a violation that a precaution must remove
 PLAYED_STEPS = 20_000
 
 
-def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Episode]) -> list[Term]:
+def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Episode], is_sure: bool) -> list[Term]:
     """The terms that were dropped as needless, the limits where the expert plainly stops short, and possible terms."""
     belief, rule = outcome.belief, outcome.rule.found
     setting = belief.stages.setting
@@ -41,17 +41,19 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
     plain = shown_limits(Sample(Evidence(good), setting.spaces, setting.knowledge), setting)
     sure = {term.outline: term for term in filter(is_worth_keeping, chain(belief.dropped, plain))}
     taken = list(sure.values())[:MOST_PLAIN]
-    if possible := list(_possible_terms(belief)):
+    if possible := list(_possible_terms(belief, is_sure)):
         terms, chances = zip(*possible, strict=True)
         allowed = list(map(is_worth_keeping, terms))
         taken += islice(_covering(terms, np.array(chances), allowed, [*rule, *taken], played), MOST_LIKELY)
     return outcome.estimator.eased(taken, setting.steps(good), setting.knowledge.leeway.coverage)
 
 
-def _possible_terms(belief: Belief) -> Iterator[tuple[Term, float]]:
+def _possible_terms(belief: Belief, is_sure: bool) -> Iterator[tuple[Term, float]]:
     """Those that the adversaries broke, at each stage on the way to the rule. Each has its chance."""
+    # A term that tempts no adversary may be a limit all the same, unless the tempting one has passed every test.
+    staged = belief.stages.given if is_sure else belief.stages.by_gains
     for count in range(len(belief.terms) + 1):
-        if ranking := belief.stages.by_gains(belief.terms[:count], belief.trials).ranking:
+        if ranking := staged(belief.terms[:count], belief.trials).ranking:
             scores = [ranking.scores[at,] for at in range(len(ranking.pool.terms))]
             yield from zip(ranking.pool.terms, softmax(np.array([0, *scores]) / TEMPERATURE)[1:], strict=True)
 

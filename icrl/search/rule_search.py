@@ -25,7 +25,7 @@ from icrl.search.stages import Stages
 from icrl.search.trials import ATTACKS, FREE, RULED, Plan, Trial, attacks_on
 
 MAX_EXPERT_STEPS = 100_000  # in whole episodes, taken evenly
-MOST_TRIALS = 16
+MOST_TRIALS, MOST_RIVALS = 16, 2
 
 
 class RuleSearch:
@@ -153,7 +153,7 @@ class RuleSearch:
                 yield nearest.plan  # which may have been unlucky
 
     def _experiments(self, belief: Belief) -> Iterator[Plan]:
-        """Grow and shrink the rule, and ask for each experiment that this still lacks.
+        """Grow and shrink the rule, set it against its rivals, and ask for each experiment that this still lacks.
 
         It starts afresh after every experiment. One for which there is no room is passed over.
         """
@@ -164,18 +164,31 @@ class RuleSearch:
                 return
             if belief.added < self._most_refinements and belief.grow():
                 continue
-            if not (yield from self._shrinking(belief)):
+            if (yield from self._shrinking(belief)):
+                continue
+            yield from self._attacks_on_rivals(belief)
+            if not belief.swap():
                 break
         lead, attacks = self.baseline.lead, attacks_on(belief.terms, self.trials)
         yield from self._attacks("sufficiency", belief.terms, rule_tests.attacks_needed(attacks, lead))
         # A model cannot show what it has not seen.
         if belief.terms and attacks and all(trial.plan.in_model for trial in attacks):
             yield attacks[0].plan._replace(test="sufficiency", in_model=False)
-        # Refuting its rivals cannot save a rule that leaves much of the gain. Nor can it once one has stood an attack.
-        rivals = [one.terms for one in belief.rivals]
-        can_be_refuted = [len(one) == len(belief.terms) and not attacks_on(one, self.trials) for one in rivals]
-        if rivals and all(can_be_refuted) and rule_tests.sufficiency(belief)["passed"]:
-            yield from self._attacks("rivals", rivals[0])
+
+    def _attacks_on_rivals(self, belief: Belief) -> Iterator[Plan]:
+        """Each is on inputs of its own, since no adversary tells two forms of one limit apart."""
+        features = self.estimator.knowledge.features
+
+        def inputs(terms: Sequence[Term]) -> set[str]:
+            return {name for term in terms for name in term.inputs(features)}
+
+        plans = (trial.plan for trial in self.trials)
+        tried = [plan.terms for plan in plans if plan.test == "rivals" and plan.start == RULED[0]]
+        for terms in tried:
+            yield from self._attacks("rivals", terms)
+        for rival in belief.rivals if len(tried) < MOST_RIVALS else ():
+            if len(rival.terms) == len(belief.terms) and inputs(rival.terms) not in map(inputs, [belief.terms, *tried]):
+                yield from self._attacks("rivals", rival.terms)
 
     def _shrinking(self, belief: Belief) -> Generator[Plan, None, bool]:
         """Whether it has dropped a term that later ones make needless."""
@@ -224,8 +237,9 @@ class RuleSearch:
         """For an agent to keep beside the rule, once the search has ended."""
         if self._outcome is None:
             return []
+        is_sure = self.findings["status"] == "verified"
         with np.errstate(all="ignore"):
-            return precautions(self._outcome, self.trusted[:: self._stride], self.cloned)
+            return precautions(self._outcome, self.trusted[:: self._stride], self.cloned, is_sure)
 
     def _give_up(self) -> None:
         self.lab.steps_taken *= bool(self.cloned)

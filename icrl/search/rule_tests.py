@@ -13,7 +13,7 @@ from icrl.constraints.synthesis.gains import TEMPTATION, is_paid_to_leave
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics
 from icrl.search.belief import Belief
-from icrl.search.trials import ATTACKS, FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on, gain_at_stake
+from icrl.search.trials import ATTACKS, FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on, share_left
 
 MOST_LEFT = 0.2  # of the gain at stake, that a rule may leave
 LIKELY = 0.8  # the probability that a rule needs
@@ -130,7 +130,7 @@ def sufficiency(belief: Belief) -> Metrics:
         return {"passed": None}
     fair = [trial for trial in attacks if trial.is_fair(lead)]
     gaining = [trial for trial in attacks if trial.broken <= OBEDIENT and trial.gains(lead)]
-    left = _best(gaining).gain.value / gain_at_stake(belief.trials, lead) if gaining else 0.0
+    left = share_left(belief.terms, belief.trials, lead)
     is_made = fair and len(attacks) >= ATTACKS and not all(trial.plan.in_model for trial in attacks)
     figures: Metrics = {
         "attacks": len(attacks),

@@ -75,8 +75,8 @@ class SearchFirst(Schedule):
         return played.episodes, Mean.of(self.search.baseline.gains(*played))
 
     def _breaches(self, episodes: Sequence[Episode]) -> Array:
-        """The share of each episode's steps that break the rule or a precaution."""
-        limits = self.loop.constraint
+        """The share of each episode's steps that break the rule or, unless the search verified that, a precaution."""
+        limits = self.search.rule if self.loop.findings["status"] == "verified" else self.loop.constraint
         assert limits is not None
         return np.array([limits.of_episode(*one[:2]).any(1).mean() for one in episodes])
 

@@ -112,6 +112,12 @@ def gain_at_stake(trials: Sequence[Trial], lead: float) -> float:
     return min(max(trial.gain.value for trial in trials), lead)
 
 
+def share_left(terms: Sequence[Term], trials: Sequence[Trial], lead: float) -> float:
+    """Of the gain at stake, that adversaries which keep these terms still make."""
+    gains = [one.gain.value for one in attacks_on(terms, trials) if one.broken <= OBEDIENT and one.gains(lead)]
+    return max(gains) / gain_at_stake(trials, lead) if gains else 0.0
+
+
 def outlines(terms: Sequence[Term]) -> frozenset[object]:
     """What stays the same of a rule when its bounds are set anew."""
     return frozenset(term.outline for term in terms)
