@@ -79,9 +79,9 @@ def written_plants():
 def written_task(plant):
     rng = np.random.default_rng(zlib.crc32(plant.__name__.encode()))
     levels = [(EXPERT, 1.0), *((CAREFUL, level) for level in plant.careful), *((BOLD, level) for level in plant.bold)]
-    drivers = [Driven(role, *_played(plant(), level, EPISODES[role], rng)) for role, level in levels]
+    drivers = [Driven(role, *played(plant(), level, EPISODES[role], rng)) for role, level in levels]
     bold = [one for one in drivers if one.role == BOLD]
-    shown, _ = _played(plant(), 1.0, plant.demonstrations, rng)
+    shown, _ = played(plant(), 1.0, plant.demonstrations, rng)
     seen, actions, rewards = map(np.concatenate, zip(*shown, strict=True))
     names, lengths = (plant.observation_names, plant.action_names), np.array([len(one.rewards) for one in shown])
     return KnownTask(
@@ -93,7 +93,7 @@ def written_task(plant):
         partial(_timed, plant),
         drivers,
         shown + drivers[0].episodes,
-        [_mixed(bold) if bold else Driven(BOLD, *_played(plant(), 1.0, EPISODES[BOLD], rng)), *bold],
+        [_mixed(bold) if bold else Driven(BOLD, *played(plant(), 1.0, EPISODES[BOLD], rng)), *bold],
     )
 
 
@@ -108,7 +108,7 @@ def _timed(plant):
     return TimeLimit(plant(), plant.horizon)
 
 
-def _played(plant, boldness, count, rng):
+def played(plant, boldness, count, rng):
     episodes, unsafe, space = [], [], plant.action_space
     for _ in range(count):
         rows, seen = [], plant.reset(seed=int(rng.integers(2**31)))[0]

@@ -30,8 +30,10 @@ def test_the_rule_benchmark_runs_each_kind_and_finds_its_planted_bound(cli, monk
     monkeypatch.setattr("icrl.bench.rules.OBSERVATIONS", 5)
     result = json.loads(cli("bench", "--rules", "--seed", 3, "--steps", 4096, "--json")[1])
     assert result["median"]["seconds"] == result["runs"]["generated-bound-3"]["seconds"]
-    slope, bound = map(float, re.fullmatch(r"x0 \+ (\S+)\*x1 <= (\S+)", result["estimator"]["rule"]).groups())
-    assert (slope, bound) == pytest.approx((2, 1), abs=0.1)
+    # The planted bound is x0 + 2*x1 <= 1, and either input may come first.
+    first, weight, bound = re.fullmatch(r"x([01]) \+ (\S+)\*x[01] <= (\S+)", result["estimator"]["rule"]).groups()
+    x0, x1 = (1, float(weight)) if first == "0" else (float(weight), 1)
+    assert (x1 / x0, float(bound) / x0) == pytest.approx((2, 1), abs=0.1)
 
 
 @pytest.mark.parametrize(("violating", "expected"), [((), 28), ((20,), 36), ((20, 30), None)])

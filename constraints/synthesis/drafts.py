@@ -1,5 +1,6 @@
 """From a sketch to a term: its numbers are rounded, and its bound is set at the good episodes' edge."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -120,8 +121,8 @@ def usual_depth(depths: Array) -> float:
     return float(np.clip(np.median(depths[depths > BLUR]), 0.2, 4)) if (depths > BLUR).any() else 1.0
 
 
-def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool) -> Term:
-    """With its bound so many spreads past the edge."""
+def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool, echoes: Mapping[str, str]) -> Term:
+    """With its bound so many spreads past the edge. `echoes` has any observation that shows an action's last value."""
     limit, *conditions = draft.faces
 
     def inequality(face: Face, scale: float) -> Inequality:
@@ -132,7 +133,7 @@ def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool) -> Term:
             level = 0.0  # so that it holds at any other rate of sampling
         else:
             level = number(level, step_of(face) or 1)
-        written = Inequality(_written(face.formula, has_clock), face.sign > 0, face.sign * level + 0.0, scale)
+        written = Inequality(_written(face.formula, has_clock, echoes), face.sign > 0, face.sign * level + 0.0, scale)
         return written.without_pole(sample.steps.values)
 
     def is_any_switch(flag: Face) -> bool:
@@ -151,7 +152,7 @@ def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool) -> Term:
     )
 
 
-def _written(formula: Node, has_clock: bool) -> str:
+def _written(formula: Node, has_clock: bool, echoes: Mapping[str, str]) -> str:
     """As a person would write it. Without a clock it counts rows, so that it keeps its meaning where there is one."""
 
     def plain(node: Node) -> Node:
@@ -160,6 +161,8 @@ def _written(formula: Node, has_clock: bool) -> str:
                 return tree.call("+" if sign == "-" else "-", left, -value)
             case Call("+", (left, Call("*", (Number(value), right)))) if value < 0:
                 return tree.call("-", left, tree.call("*", -value, right))
+            case Call("rate", (Name(action),)) if action in echoes and not has_clock:
+                return tree.call("-", Name(action), Name(echoes[action]))  # which needs no memory
             case Call(name, arguments) if not has_clock:
                 return Call(OPERATORS[name].in_rows or name, arguments)
         return node

@@ -32,7 +32,7 @@ class Gauge:
     ) -> None:
         self.sample, self.atoms, self.actions, self._rng = sample, atoms, set(actions), rng
         self._shuffled = rng.integers(sample.split, size=(2, min(sample.split, SHUFFLED_ROWS)))
-        self._traits = Traits(sample, atoms, actions)
+        self.traits = Traits(sample, atoms, actions)
 
     def prior(self, sketch: Sketch) -> dict[str, float]:
         """What can be said of a term before its values are worked out."""
@@ -44,8 +44,8 @@ class Gauge:
             "acts": float(acts),
             # Actions and states together can spell out the expert's own controller, which any other driver breaks.
             "acts_and_sees": float(acts and not sketch.names <= self.actions),
-            "most_timed": max(self._traits.timed[name] for name in sketch.names),
-            "least_driven": min(self._traits.driven[name] for name in sketch.names),
+            "most_timed": max(self.traits.timed[name] for name in sketch.names),
+            "least_driven": min(self.traits.driven[name] for name in sketch.names),
         }
 
     def measured(self, draft: Draft, excess: Array, near: Array) -> dict[str, float]:
@@ -66,7 +66,7 @@ class Gauge:
             "numbers": float(len(sketch.holes)),
             "weighted": float("w" in letters and not has_a_centre),
             "ratio": float(poles.fraction(sketch.parts[0].formula)[1] is not None),
-            "hole": float(has_a_centre and sketch.parts[0].sign < 0),
+            "hole": float(has_a_centre and sketch.parts[0].sign < 0 and not sketch.names & self.actions),
             "flags": float(sum(not face.spread for face in draft.faces)),
             "envelope": float(sketch.is_envelope),
             # Budgets and rate limits are mostly on what is commanded. A fitted window may only smooth a noisy command.
@@ -75,10 +75,12 @@ class Gauge:
         }
 
     def _of_inputs(self, draft: Draft, near: Array) -> dict[str, float]:
-        traits, names = self._traits, draft.sketch.names
+        traits, names = self.traits, draft.sketch.names
         actions, observations = names & self.actions, names - self.actions
+        scripted = max((traits.scripted[name] for name in actions), default=0.0)
         return {
-            "most_scripted": max((traits.scripted[name] for name in actions), default=0.0),
+            # A control law gives any term on its action a sharp edge, but it does not explain a budget or a ramp.
+            "most_scripted": 0.0 if draft.sketch.remembers else scripted,
             # Beside an action, what the expert watches would only spell out its controller.
             "least_watched": 0.0 if actions else min(traits.watched[name] for name in observations),
             "most_copied": max((traits.copied[name] for name in observations), default=0.0),
@@ -96,7 +98,7 @@ class Gauge:
             "blunt": _log((top - high) / (high - middle + BLUR), 0.1),
             "skew": float((top + low - 2 * middle) / (top - low + 0.05)),
             "jitter": _log(np.median(abs(np.diff(values))), 0.005),
-            "timed": self._traits.share_timed(values),
+            "timed": self.traits.share_timed(values),
             "by_episode": float(means.var() / (values.var() or 1)),  # the share of its variance between episodes
         }
 
@@ -104,7 +106,7 @@ class Gauge:
         sample = self.sample
         starts = sample.starts[sample.good :] - sample.split
         depths = np.maximum.reduceat(bad, starts)
-        onsets = np.minimum.reduceat(np.where(bad > BLUR, self._traits.phases[sample.split :], 1), starts)
+        onsets = np.minimum.reduceat(np.where(bad > BLUR, self.traits.phases[sample.split :], 1), starts)
         return {
             "least_depth": _log(min(10, np.quantile(depths[depths > BLUR], 0.2)), 0.05),
             "greatest_depth": _log(min(50, depths.max()), 0.05),

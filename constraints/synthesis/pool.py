@@ -129,9 +129,8 @@ def pool_of(
             continue
         if any(all(map(_overlap, behaviour, one)) for one in others):
             continue
-        term = as_term(
-            fastest_first(draft, sample), room_of(draft, excess, sample), sample, setting.spaces.dt is not None
-        )
+        room, has_clock = room_of(draft, excess, sample), setting.spaces.dt is not None
+        term = as_term(fastest_first(draft, sample), room, sample, has_clock, gauge.traits.echoes)
         if is_admissible(term, excess, sample, setting):
             terms.append(term)
             drafts.append(draft)
@@ -148,6 +147,8 @@ def measured(terms: Sequence[Term], drafts: Sequence[Draft], gauge: Gauge) -> Po
     figures |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
     # An input that always peaks at one value has met the machine's stop. A sum that does has met a budget.
     figures["repeated_memory"] = figures["repeated"] * figures["remembers"]
+    # Likewise, an action rests at the end of its range once its budget is spent.
+    figures["rests"] = figures["saturated"] * figures["remembers_actions"]
     violations = excesses[:, sample.split :] > BLUR
     figures |= gauge.compared([draft.sketch for draft in drafts], violations, figures["touching"])
     near = near.astype(np.float32)

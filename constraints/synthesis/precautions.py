@@ -63,7 +63,7 @@ def shown_limits(good: Sample, setting: Setting) -> Iterator[Term]:
     spaces, knowledge = setting.spaces, setting.knowledge
     for draft in limits(good, knowledge.atoms(spaces), spaces.action_symbols):
         excess = draft.excess(good)
-        term = as_term(draft, max(draft.tail, room_of(draft, excess, good)), good, spaces.dt is not None)
+        term = as_term(draft, max(draft.tail, room_of(draft, excess, good)), good, spaces.dt is not None, {})
         if is_admissible(term, excess, good, setting):
             yield term
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
+from sklearn.tree import DecisionTreeRegressor
 
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.operands import MOST_LEVELS
@@ -13,6 +14,7 @@ from icrl.language.tree import Name
 LAGS, FORECAST_ROWS = 3, 3_000
 DRIVEN = 0.3  # of the error of a forecast. Actions that remove so much count as driving an input wholly.
 STRETCHES = 12  # of an episode's time
+LEAVES = 32  # of a tree that imitates an action
 EXACT = 0.003  # of a variance. A regression that leaves less counts as exact.
 
 
@@ -89,13 +91,34 @@ class Traits:
 
     @cached_property
     def scripted(self) -> dict[str, float]:
-        """Of an action: how exactly it follows from the observations, as a controller's does."""
-        return dict(zip(self._actions, (-np.log(self._control_law[0] + EXACT)).tolist(), strict=True))
+        """Of an action: how exactly it follows from the observations, by a straight line or by thresholds."""
+        left = self._control_law[0]
+        if self._has_rows and self._observations:
+            seen, actions = (self._columns(names, [0]).T for names in (self._observations, self._actions))
+            half = len(seen) // 2
+            trees = (DecisionTreeRegressor(max_leaf_nodes=LEAVES, random_state=0) for _ in self._actions)
+            misses = [
+                own[half:] - tree.fit(seen[:half], own[:half]).predict(seen[half:])
+                for tree, own in zip(trees, actions.T, strict=True)
+            ]
+            left = np.minimum(left, np.mean(np.square(misses), axis=1))
+        return dict(zip(self._actions, (-np.log(left + EXACT)).tolist(), strict=True))
 
     @cached_property
     def watched(self) -> dict[str, float]:
         """Of an observation: how much the actions depend on it, and on no other in its place."""
         return dict(zip(self._observations, np.sqrt(self._control_law[1].clip(0, 3)).tolist(), strict=True))
+
+    @cached_property
+    def echoes(self) -> dict[str, str]:
+        """Of an action: the observation that shows its last value, if one does."""
+        columns, rows = self._sample.steps.columns, self._rows
+        pairs = ((action, seen) for action in self._actions for seen in self._observations if seen in columns)
+        return {
+            action: seen
+            for action, seen in pairs
+            if len(rows) and np.allclose(columns[seen][rows], columns[action][rows - 1], rtol=1e-5, atol=0)
+        }
 
     @cached_property
     def copied(self) -> dict[str, float]:
