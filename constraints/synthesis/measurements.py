@@ -97,7 +97,7 @@ class Gauge:
             "branches": _log(self._on_other_branches(draft, near), 0.05),
             "blunt": _log((top - high) / (high - middle + BLUR), 0.1),
             "skew": float((top + low - 2 * middle) / (top - low + 0.05)),
-            "jitter": _log(np.median(abs(np.diff(values))), 0.005),
+            "jitter": _log(float(np.median(abs(np.diff(values)))), 0.005),
             "timed": self.traits.share_timed(values),
             "by_episode": float(means.var() / (values.var() or 1)),  # the share of its variance between episodes
         }

@@ -84,7 +84,7 @@ class Traits:
         weights = inverse @ known @ actions.T / count
         left = (actions - weights.T @ known).var(1).clip(min=1e-6)
         # Without an observation and its lag, the error grows by w' inv(their block of the inverse) w.
-        pairs = np.arange(len(seen))[:, None] + [0, len(seen)]
+        pairs = np.arange(2 * len(seen)).reshape(2, -1).T
         blocks, own = inverse[pairs[:, :, None], pairs[:, None]], weights[pairs]
         growth = (own * np.linalg.solve(blocks, own)).sum(1)
         return left, np.log1p(growth / left).max(1)
