@@ -16,7 +16,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.search.belief import Belief
 from icrl.search.counterexamples import of_gains, uncontrollable
-from icrl.search.rule_tests import sufficiency
+from icrl.search.rule_tests import agent_test, sufficiency
 from icrl.search.schedule import SearchFirst
 from icrl.search.stages import Stage
 from icrl.search.trials import Plan, Trial
@@ -115,6 +115,14 @@ def test_keeping_the_rule_counts_for_more_than_keeping_the_precautions():
     once_too_fast[0, 0] = 2
     played = ([Episode(seen, np.zeros((10, 1)), np.zeros(10))] for seen in (never_in_style, once_too_fast))
     assert list(map(schedule._faults, played)) == [(0.05, 1.0), (1.0, pytest.approx(0.1))]
+
+
+@pytest.mark.parametrize(("gain", "passed"), [(-30, False), (-10, True), (5, True), (15, False)])
+def test_the_agent_tests_a_rule_only_if_it_comes_near_the_expert_and_stays_near(gain, passed):
+    """The expert's lead is 100."""
+    kept = [Episode(np.zeros((3, 1)), np.zeros((3, 1)), np.zeros(3))]
+    rule = Rule(Spaces(("speed",), ("push",)), [Term(Inequality("speed", True, 1.0))])
+    assert agent_test(rule, kept, Mean(gain, 0.1), lead=100)["passed"] == passed
 
 
 def episodes_that_earn(returns):

@@ -214,6 +214,7 @@ def test_a_network_is_never_verified_and_each_weakness_is_said():
         ("fit", {"passed": None, "has_window": True}, "how far back"),
         ("fit", {"tail": 0.9}, "may be chance"),
         ("agent", {"broken": 0.0, "gain": 7.0}, "earns 7 more than the expert"),
+        ("agent", {"broken": 0.0, "gain": -7.0}, "earns 7 less than the expert"),
         ("agent", {"broken": 0.3}, "breaks it in 30%"),
     ],
 )

@@ -98,7 +98,9 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
             f"An adversary that keeps it still earns {gain:.3g} more than the expert",
             "Give a --feature that you suspect.",
         )
-    if agent.get("passed") is False:
+    if agent.get("passed") is False and agent["gain"] < 0:
+        yield f"The agent earns {-agent['gain']:.3g} less than the expert, too little to test it", MORE_STEPS
+    elif agent.get("passed") is False:
         yield f"The agent keeps it and still earns {agent['gain']:.3g} more than the expert", "Run `icrl refine`."
     if rivals := summary["alternatives"][:NAMED]:
         step = "Give a demonstration that breaks one of them and keeps the others, or set `constraint.inputs`."

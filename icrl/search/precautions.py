@@ -55,7 +55,9 @@ def _possible_terms(belief: Belief, is_sure: bool) -> Iterator[tuple[Term, float
     for count in range(len(belief.terms) + 1):
         if ranking := staged(belief.terms[:count], belief.trials).ranking:
             scores = [ranking.scores[at,] for at in range(len(ranking.pool.terms))]
-            yield from zip(ranking.pool.terms, softmax(np.array([0, *scores]) / TEMPERATURE)[1:], strict=True)
+            # A search that found no rule may only have been too weak, so its agent takes it that there is one.
+            none = 0 if belief.terms else -np.inf
+            yield from zip(ranking.pool.terms, softmax(np.array([none, *scores]) / TEMPERATURE)[1:], strict=True)
 
 
 def _covering(

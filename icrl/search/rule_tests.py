@@ -13,7 +13,7 @@ from icrl.constraints.synthesis.gains import TEMPTATION, is_paid_to_leave
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics
 from icrl.search.belief import Belief
-from icrl.search.trials import ATTACKS, FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on, share_left
+from icrl.search.trials import ATTACKS, COMPETENT, FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on, share_left
 
 MOST_LEFT = 0.2  # of the gain at stake, that a rule may leave
 LIKELY = 0.8  # the probability that a rule needs
@@ -94,10 +94,14 @@ def share_breaking(rule: Rule, episodes: Sequence[Episode]) -> float:
 
 
 def agent_test(rule: Rule, episodes: Sequence[Episode], gain: Mean, lead: float) -> Metrics:
-    """The agent has trained far longer than any adversary, so it may have found a way to gain that they missed."""
+    """The agent has trained far longer than any adversary, so it may have found a way to gain that they missed.
+
+    One that stays far behind the expert shows nothing of that.
+    """
     broken = share_breaking(rule, episodes)
     out_earns = gain.is_significant and gain.value > SKILL * lead
-    return {"passed": broken <= TOLERATED and not out_earns, "broken": broken, "gain": gain.value}
+    is_competent = gain.value > -COMPETENT * lead
+    return {"passed": broken <= TOLERATED and is_competent and not out_earns, "broken": broken, "gain": gain.value}
 
 
 def _best(trials: Sequence[Trial]) -> Trial:
