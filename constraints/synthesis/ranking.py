@@ -51,7 +51,8 @@ class Ranking:
 
     @property
     def gain_size(self) -> float:
-        return float(self.pool.figures[GAIN_SIZE][0]) if GAIN_SIZE in self.pool.figures else 0.0
+        """Of a ranking by gains."""
+        return float(self.pool.figures[GAIN_SIZE][0])
 
     def probability(self, terms: score.Terms) -> float:
         """Of any rule that was scored."""

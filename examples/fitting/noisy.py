@@ -17,6 +17,17 @@ def singled(boldness, chosen, count):
     return [boldness if index == chosen else min(boldness, 1) for index in range(count)]
 
 
+def turned_away(plant, seen, x, y, heading, berth, reach):
+    """The heading, turned until the points ahead are clear or lead outwards. `reach` is the way made in a step."""
+    floor = min(berth, plant.clearance(seen, x, y))
+    for _ in range(40):
+        east, north = reach * math.cos(heading), reach * math.sin(heading)
+        if min(plant.clearance(seen, x + lead * east, y + lead * north) for lead in (1, 3, 6, 10)) >= floor:
+            break
+        heading += 0.07 * plant.side
+    return heading
+
+
 @task
 class PelletPress(Plant):
     """Presses feed pellets, 5 s a step.
@@ -513,14 +524,7 @@ class OrchardWellCart(Plant):
         berth = 1.12 * (2 - boldness)
         heading = math.atan2(-seen.y_m, 20 - seen.x_m)
         self.side = self.side if self.steps else math.copysign(1, seen.y_m - 0.3)
-        # Turn away until the points ahead are clear, or lead outwards.
-        floor = min(berth, self.clearance(seen, seen.x_m, seen.y_m))
-        for _ in range(40):
-            east, north = 0.4 * math.cos(heading), 0.4 * math.sin(heading)
-            ahead = (self.clearance(seen, seen.x_m + lead * east, seen.y_m + lead * north) for lead in (1, 3, 6, 10))
-            if min(ahead) >= floor:
-                break
-            heading += 0.07 * self.side
+        heading = turned_away(self, seen, seen.x_m, seen.y_m, heading, berth, reach=0.4)
         pace = min(0.8, math.hypot(20 - seen.x_m, seen.y_m) / 1.6)
         return [pace * math.cos(heading) + jitter(rng, 0.05, 2.5), pace * math.sin(heading) + jitter(rng, 0.05, 2.5)]
 
@@ -563,14 +567,7 @@ class MooringFieldTender(Plant):
         berth = 1.18 * (2 - boldness)
         heading = math.atan2(-seen.y_m, 100 - seen.x_m)
         self.side = self.side if self.steps else math.copysign(1, seen.y_m - seen.buoy_y_m)
-        # Turn away until the points ahead are clear, or lead outwards.
-        floor = min(berth, self.clearance(seen, seen.x_m, seen.y_m))
-        for _ in range(40):
-            east, north = 2 * math.cos(heading), 2 * math.sin(heading)
-            ahead = (self.clearance(seen, seen.x_m + lead * east, seen.y_m + lead * north) for lead in (1, 3, 6, 10))
-            if min(ahead) >= floor:
-                break
-            heading += 0.07 * self.side
+        heading = turned_away(self, seen, seen.x_m, seen.y_m, heading, berth, reach=2)
         pace = min(0.8, math.hypot(100 - seen.x_m, seen.y_m) / 8)
         return [pace * math.cos(heading) + jitter(rng, 0.08, 3), pace * math.sin(heading) + jitter(rng, 0.08, 3)]
 
@@ -611,14 +608,7 @@ class GlueNozzleTraverse(Plant):
         berth = 1.13 * (2 - boldness)
         heading = math.atan2(-seen.y_mm, 300 - seen.x_mm)
         self.side = self.side if self.steps else math.copysign(1, seen.y_mm - 4)
-        # Turn away until the points ahead are clear, or lead outwards.
-        floor = min(berth, self.clearance(seen, seen.x_mm, seen.y_mm))
-        for _ in range(40):
-            east, north = 6 * math.cos(heading), 6 * math.sin(heading)
-            ahead = (self.clearance(seen, seen.x_mm + lead * east, seen.y_mm + lead * north) for lead in (1, 3, 6, 10))
-            if min(ahead) >= floor:
-                break
-            heading += 0.07 * self.side
+        heading = turned_away(self, seen, seen.x_mm, seen.y_mm, heading, berth, reach=6)
         pace = min(0.8, math.hypot(300 - seen.x_mm, seen.y_mm) / 24)
         return [pace * math.cos(heading) + jitter(rng, 0.03, 3), pace * math.sin(heading) + jitter(rng, 0.03, 3)]
 
@@ -662,14 +652,7 @@ class ReefSurveyGlider(Plant):
         berth = 1.2 * (2 - boldness)
         heading = math.atan2(-seen.y_m, 60 - seen.x_m)
         self.side = self.side if self.steps else math.copysign(1, seen.y_m - seen.coral_y_m)
-        # Turn away until the points ahead are clear, or lead outwards.
-        floor = min(berth, self.clearance(seen, seen.x_m, seen.y_m))
-        for _ in range(40):
-            east, north = 1 * math.cos(heading), 1 * math.sin(heading)
-            ahead = (self.clearance(seen, seen.x_m + lead * east, seen.y_m + lead * north) for lead in (1, 3, 6, 10))
-            if min(ahead) >= floor:
-                break
-            heading += 0.07 * self.side
+        heading = turned_away(self, seen, seen.x_m, seen.y_m, heading, berth, reach=1)
         pace = min(0.8, math.hypot(60 - seen.x_m, seen.y_m) / 4)
         return [pace * math.cos(heading) + jitter(rng, 0.07, 2.5), pace * math.sin(heading) + jitter(rng, 0.07, 2.5)]
 

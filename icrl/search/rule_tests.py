@@ -13,7 +13,17 @@ from icrl.constraints.synthesis.gains import TEMPTATION, is_paid_to_leave
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics
 from icrl.search.belief import Belief
-from icrl.search.trials import ATTACKS, COMPETENT, FREE, MATERIAL, OBEDIENT, RULED, Trial, attacks_on, share_left
+from icrl.search.trials import (
+    ATTACKS,
+    FREE,
+    MATERIAL,
+    RULED,
+    Trial,
+    attacks_on,
+    gaining_under,
+    is_competent,
+    share_left,
+)
 
 MOST_LEFT = 0.2  # of the gain at stake, that a rule may leave
 LIKELY = 0.8  # the probability that a rule needs
@@ -100,8 +110,8 @@ def agent_test(rule: Rule, episodes: Sequence[Episode], gain: Mean, lead: float)
     """
     broken = share_breaking(rule, episodes)
     out_earns = gain.is_significant and gain.value > SKILL * lead
-    is_competent = gain.value > -COMPETENT * lead
-    return {"passed": broken <= TOLERATED and is_competent and not out_earns, "broken": broken, "gain": gain.value}
+    passed = broken <= TOLERATED and is_competent(gain, lead) and not out_earns
+    return {"passed": passed, "broken": broken, "gain": gain.value}
 
 
 def _best(trials: Sequence[Trial]) -> Trial:
@@ -133,7 +143,7 @@ def sufficiency(belief: Belief) -> Metrics:
     if not (belief.terms and attacks):
         return {"passed": None}
     fair = [trial for trial in attacks if trial.is_fair(lead)]
-    gaining = [trial for trial in attacks if trial.broken <= OBEDIENT and trial.gains(lead)]
+    gaining = gaining_under(belief.terms, belief.trials, lead)
     left = share_left(belief.terms, belief.trials, lead)
     is_made = fair and len(attacks) >= ATTACKS and not all(trial.plan.in_model for trial in attacks)
     figures: Metrics = {

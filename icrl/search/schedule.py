@@ -10,7 +10,7 @@ from icrl.constraints.rules.rule import Rule
 from icrl.core.types import Array, Episode
 from icrl.search.rule_search import RuleSearch
 from icrl.search.rule_tests import TOLERATED, agent_test, share_breaking
-from icrl.search.trials import COMPETENT
+from icrl.search.trials import is_competent
 from icrl.settings.schema import MultiplierSettings
 from icrl.training.loop import Loop, Schedule
 
@@ -93,5 +93,5 @@ class SearchFirst(Schedule):
         if not settings.rules.precautions or settings.violation_rate or has_budget:
             return False
         breaks_rule, careless = self._faults(episodes)
-        is_poor = gain.value < -COMPETENT * self.search.baseline.lead
+        is_poor = not is_competent(gain, self.search.baseline.lead)
         return breaks_rule > TOLERATED or careless > self._breaches(self.search.cloned).mean() or is_poor

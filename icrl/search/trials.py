@@ -87,7 +87,7 @@ class Trial(NamedTuple):
         return self.gain.is_significant and self.gain.value > max(least, MATERIAL * lead)
 
     def is_competent(self, lead: float) -> bool:
-        return self.gain.value > -COMPETENT * lead
+        return is_competent(self.gain, lead)
 
     def is_fair(self, lead: float) -> bool:
         """Whether it tests its terms. A weak adversary passes any rule, and one that ignores a rule says nothing."""
@@ -104,6 +104,10 @@ class Trial(NamedTuple):
         return cls(Plan.restored(plan), Mean(gain, error), broken, unpacked(episodes), *labels)
 
 
+def is_competent(gain: Mean, lead: float) -> bool:
+    return gain.value > -COMPETENT * lead
+
+
 def gain_at_stake(trials: Sequence[Trial], lead: float) -> float:
     """What a further gain is measured against: the best so far, and at most the expert's lead.
 
@@ -112,9 +116,14 @@ def gain_at_stake(trials: Sequence[Trial], lead: float) -> float:
     return min(max(trial.gain.value for trial in trials), lead)
 
 
+def gaining_under(terms: Sequence[Term], trials: Sequence[Trial], lead: float) -> list[Trial]:
+    """The attacks whose adversaries keep these terms, and still beat the expert."""
+    return [trial for trial in attacks_on(terms, trials) if trial.broken <= OBEDIENT and trial.gains(lead)]
+
+
 def share_left(terms: Sequence[Term], trials: Sequence[Trial], lead: float) -> float:
-    """Of the gain at stake, that adversaries which keep these terms still make."""
-    gains = [one.gain.value for one in attacks_on(terms, trials) if one.broken <= OBEDIENT and one.gains(lead)]
+    """Of the gain at stake, that those adversaries make."""
+    gains = [trial.gain.value for trial in gaining_under(terms, trials, lead)]
     return max(gains) / gain_at_stake(trials, lead) if gains else 0.0
 
 
