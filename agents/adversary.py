@@ -50,6 +50,8 @@ class Scaling(NamedTuple):
 
 
 class Adversary:
+    remembered = ("_noise",)  # which a worker that acts for it hands back
+
     def __init__(self, spaces: Spaces, scaling: Scaling, rng: np.random.Generator) -> None:
         self.spaces, self.scaling, self.rng = spaces, scaling, rng
         inputs = spaces.observation_size + scaling.hot.shape[1]

@@ -16,9 +16,10 @@ from icrl.core.errors import DivergedError, InputError
 from icrl.core.layout import bounded_actions, changing_wrappers, renamed, spaces_of
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Opaque, RandomAgent, Simulator, Task, not_known
-from icrl.envs.own.copies import Copies, Group
+from icrl.envs.own.copies import Copies
 from icrl.envs.own.copying import Borrowed, act_apart, are_coupled, call_in, close, lent
 from icrl.envs.own.costs import TrueCosts
+from icrl.envs.own.crew import copies_of
 from icrl.envs.own.random_play import TRIAL_SECONDS, TRIAL_STEPS, USUAL_HORIZON, random_episodes, timed
 from icrl.envs.own.simulators import Vector, is_interruptible
 from icrl.envs.own.sources import Maker, maker, named_object
@@ -85,7 +86,7 @@ def _tried(source: Maker, settings: EnvSettings) -> Task:
     if why_alone:
         only = Borrowed(env) if is_given else lent(env if is_the_only else source.make())
         opaque = replace(task.opaque, copies=1, shared=True)
-        task = replace(task, simulator=partial(Copies, lambda: only, costs), opaque=opaque)
+        task = replace(task, simulator=partial(copies_of, lambda: only, costs), opaque=opaque)
     assert task.opaque is not None
     why_here = _why_no_workers(task, source, slowest + making) if CAN_FORK and not task.opaque.copies else None
     simulator = task.simulate(2, np.random.default_rng(0))
@@ -120,7 +121,7 @@ def _borrowing(task: Task, costs: TrueCosts, *envs: Any) -> Simulator:
     if isinstance(envs[0], VectorEnv):
         borrowed = replace(task, opaque=replace(task.opaque, shared=True))
         return Vector(lambda: envs[0], costs, borrowed, 1, np.random.default_rng(0), 1)
-    return Copies(map(Borrowed, envs).__next__, costs, task, len(envs), np.random.default_rng(0), 1)
+    return Copies(map(Borrowed, envs).__next__, costs, task, len(envs), np.random.default_rng(0))
 
 
 def _path_steps(task: Task) -> int:
@@ -130,11 +131,11 @@ def _path_steps(task: Task) -> int:
 
 def _why_no_workers(task: Task, source: Maker, slowest: float) -> str | None:
     """One that uses CUDA or JAX, say, fails or hangs after a fork."""
-    worker = Worker(partial(Group, source.make, 1, task.spaces, np.zeros(2), 0))
+    worker = Worker(partial(Copies, source.make, TrueCosts(), task, 1, np.random.default_rng(0)))
     due = time.monotonic() + TRIAL_SECONDS + 4 * slowest
     actions = task.spaces.executed(RandomAgent(task.spaces).sample(np.zeros(1), np.random.default_rng(0)))
     try:
-        for call in (("restart", {0: 0}), ("advance", actions)):
+        for call in (("reset", np.ones(1, bool)), ("step", actions)):
             worker.send(*call)
             worker.receive(lambda: time.monotonic() < due)
     except Exception as error:  # the user's code can raise anything
@@ -184,7 +185,7 @@ def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts)
     opaque = replace(opaque, timeout=settings.timeout or opaque.timeout)
     if vector:
         opaque = replace(opaque, copies=env.num_envs, interruptible=is_interruptible(env))
-    simulator = partial(Vector if vector else Copies, source.make, costs)
+    simulator = partial(Vector if vector else copies_of, source.make, costs)
     return Task(renamed(spaces, *names), USUAL_HORIZON, not_known, not_known, (), simulator, opaque=opaque)
 
 

@@ -3,7 +3,7 @@
 import gc
 import random
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import combinations, product
@@ -50,7 +50,7 @@ def call_in() -> None:
         gc.collect()
 
 
-def close(envs: list[Any]) -> None:
+def close(envs: Iterable[Any]) -> None:
     for env in envs:
         if hasattr(env, "close"):
             env.close()

@@ -1,4 +1,4 @@
-"""Call an object's methods in this process or in a worker, and notice when a call hangs or its process dies.
+"""Call an object's methods in a worker, and notice when a call hangs or its process dies.
 
 A worker is forked, so a closure or a class of `__main__` needs no pickling and a script no `__main__` guard. The
 standard pools need both, and give up every task when one worker dies.
@@ -31,20 +31,6 @@ CLOSING_SECONDS = 5.0
 
 class WorkerLostError(Exception):
     """The message says how: it hung, or it died."""
-
-
-class InProcess:
-    def __init__(self, build: Callable[[], Any]) -> None:
-        self._served = build()
-
-    def send(self, method: str, *arguments: Any) -> None:
-        self._result = getattr(self._served, method)(*arguments)
-
-    def receive(self, is_alive: Callable[[], bool]) -> Any:
-        return self._result
-
-    def close(self) -> None:
-        self._served.close()
 
 
 class Worker:

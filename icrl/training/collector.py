@@ -1,6 +1,8 @@
 """Step a batch of simulations for training."""
 
+import weakref
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +11,11 @@ from icrl.core.arrays import beside, library, on_host
 from icrl.core.errors import NotRestorableError
 from icrl.core.snapshot import capture, restore
 from icrl.core.types import Actor, Array, Device, Episode, Rollout, Task
+from icrl.envs.own.copies import Copies
+from icrl.envs.own.crew import Crew
 from icrl.envs.physics import Robots, RobotSimulator
 from icrl.training.episode_log import EpisodeLog
+from icrl.training.remembering import Remembering
 
 
 class Collected(NamedTuple):
@@ -30,8 +35,26 @@ def every_transition(task: Task) -> Collected:
     return Collected(Rollout(*rollout), true_costs)
 
 
+class Storage(NamedTuple):
+    """Arrays of shape (T, n, ...)."""
+
+    rollout: Rollout
+    true_costs: Array
+    whole: Array  # the ends that the environment itself made
+    real: Array  # the rows that are steps
+
+    @property
+    def columns(self) -> list[Array]:
+        return [*self.rollout, *self[1:]]
+
+
 class Collector:
-    """Its storage is where the physics is. `warp` names the device of MuJoCo Warp, where that takes the steps."""
+    """Its storage is where the physics is. `warp` names the device of MuJoCo Warp, where that takes the steps.
+
+    Where a user's environment runs in workers, each has a fork of the collector, and takes a whole rollout alone.
+    It acts for all n copies, of which only its own move. So every array has the shape that it has in one process,
+    and no number is drawn or rounded differently.
+    """
 
     remembered = ("steps_left", "log", "_simulations")
 
@@ -49,23 +72,29 @@ class Collector:
         self.simulator = (
             task.on_warp(task, envs, rng, warp) if warp and task.on_warp else task.simulate(envs, rng, threads)
         )
+        self._physics = self.simulator.inner if isinstance(self.simulator, Remembering) else self.simulator
+        if isinstance(self._physics, Crew):
+            self._physics.driver = weakref.proxy(self)  # so that the workers end with the collector
         self.rng, self.log = self.simulator.rng, EpisodeLog(task, envs, keep)
         self.interruptible = task.opaque is None or task.opaque.interruptible
         # Where a restart takes up a step, a copy that restarts needs more of them to fill its part of a rollout.
-        room = length if self.interruptible else 2 * length
-        self.most_steps, self.steps_taken = room * envs, 0
+        self._room = length if self.interruptible else 2 * length
+        self.most_steps, self.steps_taken = self._room * envs, 0
         self.steps_left = np.zeros(envs, int)
         self.start_afresh()
 
-        def storage(*width: int, dtype: Any = np.float32) -> Array:
-            return beside(np.zeros((room, envs, *width), dtype), self._observations)
+    @cached_property
+    def _storage(self) -> Storage:
+        spaces, shape = self.task.spaces, (self._room, self.simulator.size)
 
-        observed, acted = task.spaces.observation_size, task.spaces.action_size
-        self._real = np.zeros((room, envs), bool)
-        terminated, ended, self._whole = (storage(dtype=bool) for _ in range(3))
-        before, done, after = (storage(width, dtype=task.spaces.dtype) for width in (observed, acted, observed))
-        self._rollout = Rollout(before, storage(acted), done, storage(), after, terminated, ended)
-        self._true_costs = storage(task.cost_count)
+        def storage(*width: int, dtype: Any = np.float32) -> Array:
+            return beside(np.zeros((*shape, *width), dtype), self._observations)
+
+        observed, acted = spaces.observation_size, spaces.action_size
+        terminated, ended, whole = (storage(dtype=bool) for _ in range(3))
+        before, done, after = (storage(width, dtype=spaces.dtype) for width in (observed, acted, observed))
+        rollout = Rollout(before, storage(acted), done, storage(), after, terminated, ended)
+        return Storage(rollout, storage(self.task.cost_count), whole, np.zeros(shape, bool))
 
     @property
     def recent(self) -> Sequence[Episode]:
@@ -91,43 +120,78 @@ class Collector:
 
     def collect(self, actor: Actor, core_is_taken: Callable[[], bool] = lambda: False) -> Collected:
         """The arrays are overwritten by the next call."""
-        physics = getattr(self.simulator, "inner", self.simulator)
+        physics, (rollout, true_costs, whole, real) = self._physics, self._storage
         if isinstance(physics, RobotSimulator):
             physics.core_is_taken = core_is_taken
-        rollout, t, left = self._rollout, 0, beside(self.steps_left, self._observations)
-        while t < self.length or self._real[:t].sum(0).min() < self.length:
+        t = self._unroll_in_workers(physics, actor) if isinstance(physics, Crew) else self._unroll(actor)
+        if isinstance(physics, Robots):
+            physics.check()
+        rollout = rollout._replace(terminated=on_host(rollout.terminated), ended=on_host(rollout.ended))
+        self.log.add(Rollout(*(rows[:t] for rows in rollout)), true_costs[:t], real[:t], on_host(whole[:t]))
+        self.steps_taken = t * self.simulator.size
+        if self.interruptible:
+            return Collected(rollout, true_costs)
+        rows = np.argsort(~real[:t], axis=0, kind="stable")[: self.length], np.arange(self.simulator.size)
+        return Collected(Rollout(*(column[rows] for column in rollout)), true_costs[rows])
+
+    def _unroll(self, actor: Actor) -> int:
+        """Fill the storage. Gives the number of its rows that this took."""
+        (rollout, true_costs, whole, real), t, left = self._storage, 0, beside(self.steps_left, self._observations)
+        while t < self.length or real[:t].sum(0).min() < self.length:
             rollout.observations[t] = self._observations
             rollout.samples[t] = actor.sample(rollout.observations[t], self.rng)
             rollout.actions[t] = self.task.spaces.executed(rollout.samples[t])
             step = self.simulator.step(rollout.actions[t])
-            rollout.rewards[t], self._true_costs[t] = step.rewards, step.true_costs
+            rollout.rewards[t], true_costs[t] = step.rewards, step.true_costs
             rollout.terminated[t] = beside(step.terminated, left)
-            self._whole[t], self._real[t] = rollout.terminated[t] | step.truncated, np.logical_not(step.idle)
+            whole[t], real[t] = rollout.terminated[t] | step.truncated, np.logical_not(step.idle)
             rollout.next_observations[t] = self._observations = self.task.sense(step.observations, self.rng)
             left -= int(self.interruptible)
-            rollout.ended[t] = self._whole[t] | (left == 0)
+            rollout.ended[t] = whole[t] | (left == 0)
             self._reset(rollout.ended[t], left)
             t += 1
-        if isinstance(physics, Robots):
-            physics.check()
-        self.steps_left[:], whole = on_host(left), on_host(self._whole[:t])
-        rollout = rollout._replace(terminated=on_host(rollout.terminated), ended=on_host(rollout.ended))
-        self.log.add(Rollout(*(rows[:t] for rows in rollout)), self._true_costs[:t], self._real[:t], whole)
-        self.steps_taken = t * self.simulator.size
-        if self.interruptible:
-            return Collected(rollout, self._true_costs)
-        rows = np.argsort(~self._real[:t], axis=0, kind="stable")[: self.length], np.arange(self.simulator.size)
-        return Collected(Rollout(*(column[rows] for column in rollout)), self._true_costs[rows])
+        self.steps_left[:] = on_host(left)
+        return t
+
+    def _unroll_in_workers(self, crew: Crew, actor: Actor) -> int:
+        stored, carried, actors = zip(*crew.drive(actor, self._carried), strict=True)
+        for column, *parts in zip(self._storage.columns, *stored, strict=True):
+            np.concatenate(parts, axis=1, out=column)
+        self._carried = [np.concatenate(parts) for parts in zip(*carried, strict=True)]
+        restore(actor, actors[0])
+        return self.length
+
+    def drive(self, part: Copies, actor: Actor, carried: list[Array]) -> tuple[list[Array], list[Array], Any]:
+        """In a worker: its part of the storage and of what is carried on, and whatever the actor remembers."""
+        if isinstance(self.simulator, Remembering):
+            self.simulator.inner = part
+        else:
+            self.simulator = part
+        self._carried = carried
+        self._unroll(actor)
+        stored = [column[:, part.own] for column in self._storage.columns]
+        return stored, [rows[part.own] for rows in self._carried], capture(actor)
+
+    @property
+    def _carried(self) -> list[Array]:
+        """From one rollout to the next, beside the environments, with a row for each copy."""
+        memory = [self.simulator.states, self.simulator.seen] if isinstance(self.simulator, Remembering) else []
+        return [self._observations, self.steps_left, *memory]
+
+    @_carried.setter
+    def _carried(self, arrays: list[Array]) -> None:
+        self._observations, self.steps_left, *memory = arrays
+        if isinstance(self.simulator, Remembering):
+            self.simulator.states, self.simulator.seen = memory
 
     def _reset(self, which: Array, left: Array) -> None:
-        """On a device, asking whether any simulation is to restart would wait for the device."""
-        if (xp := library(self._observations)) is not np:
-            fresh, chosen = self.task.sense(self.simulator.reset(which), self.rng), beside(which, self._observations)
-            self._observations = xp.where(chosen[:, None], fresh, self._observations)
-            left[:] = library(left).where(which, self.task.horizon, left)
-        elif which.any():
-            self._observations[which] = self.task.sense(self.simulator.reset(which)[which], self.rng)
-            left[which] = self.task.horizon
+        xp = library(self._observations)
+        # To ask whether any is to restart would wait for a device, and would make workers draw unlike numbers.
+        if xp is np and not isinstance(self._physics, Copies) and not which.any():
+            return
+        fresh, chosen = self.task.sense(self.simulator.reset(which), self.rng), beside(which, self._observations)
+        self._observations = xp.where(chosen[:, None], fresh, self._observations)
+        left[:] = library(left).where(which, self.task.horizon, left)
 
     @property
     def _simulations(self) -> tuple[Any, Array]:
