@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import count
 from math import nan
 
-from icrl.exports.tracing import Instruction, Symbol, Tracer
 from icrl.language.judging import judge
 from icrl.language.past import OneStep
 from icrl.language.specification import Specification
+from icrl.language.tracing import Instruction, Symbol, Tracer
 
 
 @dataclass(frozen=True)

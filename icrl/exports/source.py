@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from icrl.exports.program import Program
-from icrl.exports.tracing import CONDITIONS
+from icrl.language.tracing import CONDITIONS
 
 LONGEST_INLINED = 44  # characters
 

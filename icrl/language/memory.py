@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from icrl.core.arrays import library
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 from icrl.language import tree
-from icrl.language.backends import Arrays
+from icrl.language.backends import Arrays, Backend, Value
 from icrl.language.evaluation import Evaluation, evaluate, on_arrays
 from icrl.language.past import OneStep, WholeEpisodes
 from icrl.language.printer import text
 from icrl.language.reading import checked_features, checked_formula
 from icrl.language.structure import memories
+from icrl.language.tape import Tape
 from icrl.language.tree import Call, Definitions, Name, Node
 
 NUDGE = 0.01  # of an input's unit
@@ -152,15 +154,25 @@ class Memory:
 
     def shown(self, observations: Array, states: Array) -> Array:
         xp, columns = library(observations), self._columns(observations)
-        gauges = [self._gauged(*one, columns) for one in zip(self.gauges, self._sloped, strict=True)]
-        # NumPy's `nan_to_num` takes longer than a gauge does.
-        finite = (one if xp is np and np.isfinite(one).all() else xp.nan_to_num(one) for one in gauges)
-        return xp.concatenate([observations, states, *finite], axis=-1)
+        if not self.gauges:
+            return xp.concatenate([observations, states], axis=-1)
+        plain = iter(self._plain_gauges(columns, observations[..., 0]))
+        parts = [
+            self._with_slopes(gauge, sloped, columns) if sloped else next(plain)[..., None]
+            for gauge, sloped in zip(self.gauges, self._sloped, strict=True)
+        ]
+        gauges = xp.concatenate(parts, axis=-1)
+        if xp is not np or not np.isfinite(gauges).all():  # NumPy's `nan_to_num` takes longer than a gauge does
+            gauges = xp.nan_to_num(gauges)
+        return xp.concatenate([observations, states, gauges], axis=-1)
 
-    def _gauged(self, gauge: Node, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
+    @cached_property
+    def _plain_gauges(self) -> Tape:
+        plain = [gauge for gauge, sloped in zip(self.gauges, self._sloped, strict=True) if not sloped]
+        return Tape(self.input_names, lambda xp, own: list(map(Evaluation(xp, own, self.definitions).value, plain)))
+
+    def _with_slopes(self, gauge: Node, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
         """Its value and its slopes, from one evaluation."""
-        if not sloped:
-            return evaluate(gauge, columns, self.definitions)[..., None]
         xp = library(next(iter(columns.values())))
         nudged = {
             name: xp.stack([columns[name] + NUDGE * self.sizes[name] * (name == one) for one in ("", *sloped)], -1)
@@ -173,11 +185,11 @@ class Memory:
         """For steps that begin in these states. None if nothing is remembered."""
         if not self.size:
             return None
-        xp = Arrays(states[..., 0])
-        held: dict[Hashable, list[Array]] = {
-            call: [states[..., at] for at in range(place.start, place.stop)] for call, place in self.places.items()
-        }
-        return OneStep(xp, states[..., 0] <= 0, xp.constant(self.dt), held)
+        return self._one_step(Arrays(states[..., 0]), [states[..., at] for at in range(self.size)])
+
+    def _one_step(self, xp: Backend, cells: Sequence[Value]) -> OneStep:
+        held: dict[Hashable, Sequence[Value]] = {call: cells[place] for call, place in self.places.items()}
+        return OneStep(xp, cells[0] <= 0, xp.constant(self.dt), held)
 
     def evaluation(self, inputs: Array, states: Array) -> Evaluation:
         """Of rows of an observation and an action, for steps that begin in these states."""
@@ -185,11 +197,23 @@ class Memory:
 
     def after(self, states: Array, inputs: Array) -> Array:
         """The states that follow steps with these rows of an observation and an action."""
-        if (past := self.past(states)) is None:
+        if not self.size:
             return states
-        self._remember(inputs, past)
-        cells = (past.xp.spread(cell) for call in self.calls for cell in past.following[call])
-        return library(states).stack([states[..., 0] + 1, *cells], -1)
+        cells = {at: states[..., at] for at in range(self.size)}
+        return library(states).stack(self._following(self._columns(inputs) | cells, cells[0]), -1)
+
+    @cached_property
+    def _following(self) -> Tape:
+        """From the inputs by their names, and the state's cells by their numbers."""
+
+        def following(xp: Backend, given: Mapping[Any, Value]) -> list[Value]:
+            past = self._one_step(xp, [given[at] for at in range(self.size)])
+            evaluation = Evaluation(xp, given, self.definitions, past)
+            for call in self.calls:
+                evaluation.value(call)
+            return [given[0] + 1, *(cell for call in self.calls for cell in past.following[call])]
+
+        return Tape([*self.input_names, *range(self.size)], following)
 
     def along(self, inputs: Array) -> Array:
         """The state in which each step of one episode begins."""
@@ -200,11 +224,8 @@ class Memory:
 
     def _held_along(self, inputs: Array) -> dict[Hashable, list[Array]]:
         past = WholeEpisodes(np.arange(len(inputs)), self.dt)
-        self._remember(inputs.astype(float), past)
-        return past.held
-
-    def _remember(self, inputs: Array, past: OneStep | WholeEpisodes) -> None:
-        evaluation = on_arrays(self._columns(inputs), self.definitions, past)
+        evaluation = on_arrays(self._columns(inputs.astype(float)), self.definitions, past)
         with np.errstate(all="ignore"):
             for call in self.calls:
                 evaluation.value(call)
+        return past.held
