@@ -24,7 +24,7 @@ LENGTH, EPISODES = 12, 12
 class ExactLaboratory:
     """The reward is the sum of the actions, which the expert holds just under its `limits`."""
 
-    prefers_model, seed, steps_taken = False, 0, 0
+    prefers_model, seed, steps_taken, threads = False, 0, 0, 1
 
     def __init__(self, names, limits):
         self.rng, self.limits = np.random.default_rng(0), np.array(limits)
@@ -46,6 +46,8 @@ class ExactLaboratory:
 
     def set_noise(self, *arguments):
         pass
+
+    make_ahead = set_noise
 
     def attack(self, number, plan, *arguments):
         """Each action goes far past its limit, unless that alone breaks a term."""

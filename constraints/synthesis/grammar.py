@@ -4,7 +4,7 @@ Each operator lists the formulas that are built with it, in `proposes`. There, x
 flag, and g is each member of a group of like inputs. The other letters are numbers to fit: see `first_tries`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -134,17 +134,20 @@ def _template(text: str) -> Node:
 
 
 def first_tries(
-    production: Production, x: Array, y: Array, count: int, sample: Sample, rng: np.random.Generator
+    production: Production, x: Array, y: Array, orders: Sequence[Array], sample: Sample
 ) -> dict[str, list[Array]]:
-    """For each letter, its values and their steps, by partner and by try. `y` has a row of values for each partner."""
+    """For each letter, its values and their steps, by partner and by try. `y` has a row of values for each partner.
+
+    `orders` has a random permutation of the tries for each letter.
+    """
     if not production.letters:
         return {}
     _, centre_x, spread_x = standardised(x, sample)
     _, centre_y, spread_y = standardised(y, sample)
-    ratio, tries = spread_x / spread_y, {}
+    ratio, count, tries = spread_x / spread_y, len(orders[0]), {}
     rows, tick = float(np.clip(sample.steps.lengths.mean() / 2, 8, MAX_WINDOW)), float(sample.steps.dt.mean())
-    for letter in production.letters:
-        even = (rng.permutation(count) + 0.5) / count  # a Latin hypercube: each letter's tries cover its range
+    for letter, order in zip(production.letters, orders, strict=True):
+        even = (order + 0.5) / count  # a Latin hypercube: each letter's tries cover its range
         normal = ndtri(even)
         by_letter: dict[str, tuple[Array, Array | float]] = {
             "a": (centre_x + 1.1 * spread_x * normal, 0.4 * spread_x),  # a value of x

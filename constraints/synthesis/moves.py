@@ -42,14 +42,18 @@ class Apply:
     def tries(self, partner: Operand | None) -> int:
         return self.effort * self.production.tries
 
+    def drawn(self, rng: np.random.Generator) -> list[Array]:
+        """All that is random in one call of `tried`."""
+        return [rng.permutation(self.tries(None)) for _ in self.production.letters]
+
     def tried(
-        self, partners: Sequence[Operand | None], sample: Sample, merits_of: Merits, rng: np.random.Generator
+        self, partners: Sequence[Operand | None], sample: Sample, merits_of: Merits, drawn: Sequence[Array]
     ) -> Iterator[Tried]:
         """For each partner, the best numbers and side of the formula, and those of its size."""
         formula, template = self.sketch.formula(self.at), self.production.template
         x = sample.values(formula)
         y = np.array([x if one is None else one.values for one in partners])
-        tries = first_tries(self.production, x, y, self.tries(None), sample, rng)
+        tries = first_tries(self.production, x, y, drawn, sample)
         if self.production.remembers:
             numbers = {letter: values.reshape(-1, 1) for letter, (values, _) in tries.items()}
             values = sample.values(filled(template, {"x": formula}), numbers)
@@ -97,8 +101,11 @@ class Restrict:
     def tries(self, partner: Operand) -> int:
         return len(partner.cuts or OFFSETS)
 
+    def drawn(self, rng: np.random.Generator) -> list[Array]:
+        return []
+
     def tried(
-        self, partners: Sequence[Operand], sample: Sample, merits_of: Merits, rng: np.random.Generator
+        self, partners: Sequence[Operand], sample: Sample, merits_of: Merits, drawn: Sequence[Array]
     ) -> Iterator[Tried]:
         """For each side of each partner, the best place for its edge."""
         values, rows = self.sketch.values(sample), []

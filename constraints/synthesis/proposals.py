@@ -1,9 +1,14 @@
-"""Search the grammar for the terms that are worth ranking: the shortest first, and then by growing the best."""
+"""Search the grammar for the terms that are worth ranking: the shortest first, and then by growing the best.
+
+Random numbers are drawn before each `team_map`, so that no result depends on who works out an item.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,10 +16,11 @@ from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Production, Sketch, productions
 from icrl.constraints.synthesis.maps import telling_maps
 from icrl.constraints.synthesis.measurements import Gauge
-from icrl.constraints.synthesis.moves import Apply, Move, Step, Tried, applications, restrictions
+from icrl.constraints.synthesis.moves import Apply, Move, Step, applications, restrictions
 from icrl.constraints.synthesis.operands import Operand, differences, operands
 from icrl.constraints.synthesis.screen import Screen
 from icrl.constraints.synthesis.units import makes_sense
+from icrl.core.parallel import team_map
 from icrl.core.types import Array
 from icrl.language.tree import Name, Node, call
 
@@ -31,6 +37,8 @@ MOST_OPERANDS = 256  # that longer formulas are built from. Of more, those that 
 BATCH = 48  # tries at once, which fit in a processor's cache
 PARTNERS = 4  # of one move, that are kept
 MAPS, EFFORT = 6, 3  # pairs of inputs, and how many times the usual tries they get
+
+Item = TypeVar("Item")
 
 
 class Scored(NamedTuple):
@@ -64,8 +72,7 @@ def proposed(
         known = {_outline(one.sketch) for one in found}
         new = [
             one
-            for move, partners in chosen.items()
-            for one in _tried(move, partners, sample, screen, rng)
+            for one in _tried(chosen, sample, screen, rng)
             if _outline(one.sketch) not in known and all(makes_sense(part.formula, units) for part in one.sketch.parts)
         ]
         found += varied((one for one in new if not one.sketch.holes), kept)
@@ -74,13 +81,17 @@ def proposed(
     return [one.sketch for one in found if np.isfinite(one.merit)]
 
 
+def _batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    size = max(1, size)
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
 def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[Scored]:
-    found = []
-    for first in range(0, len(sketches), BATCH):
-        some = sketches[first : first + BATCH]
-        merits = screen.merits(np.concatenate([one.values(sample) for one in some]), sample)
-        found += [Scored(merit + screen.prior(one), one) for merit, one in zip(merits, some, strict=True)]
-    return found
+    def merits(some: Sequence[Sketch]) -> Array:
+        return screen.merits(np.concatenate([one.values(sample) for one in some]), sample)
+
+    every = chain.from_iterable(team_map(merits, _batches(sketches, BATCH)))
+    return [Scored(merit + screen.prior(one), one) for merit, one in zip(every, sketches, strict=True)]
 
 
 def _is_rare(production: Production) -> bool:
@@ -155,13 +166,21 @@ def _within(steps: Sequence[Step], tries: float, sample: Sample) -> dict[Move, l
 
 
 def _tried(
-    move: Move, partners: Sequence[Any], sample: Sample, screen: Screen, rng: np.random.Generator
-) -> list[Scored]:
-    size, found = max(1, BATCH // move.tries(partners[-1])), list[Tried]()
-    for first in range(0, len(partners), size):
-        found += move.tried(partners[first : first + size], sample, lambda values: screen.merits(values, sample), rng)
-    best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]
-    return [Scored(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
+    chosen: Mapping[Move, Sequence[Any]], sample: Sample, screen: Screen, rng: np.random.Generator
+) -> Iterator[Scored]:
+    """Each move with its best partners."""
+    batches = {
+        move: [(some, move.drawn(rng)) for some in _batches(partners, BATCH // move.tries(partners[-1]))]
+        for move, partners in chosen.items()
+    }
+
+    def best_of(move: Move) -> list[Scored]:
+        merits_of = partial(screen.merits, sample=sample)
+        found = [one for some, drawn in batches[move] for one in move.tried(some, sample, merits_of, drawn)]
+        best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]
+        return [Scored(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
+
+    return chain.from_iterable(team_map(best_of, list(chosen)))
 
 
 def refined(
@@ -170,20 +189,23 @@ def refined(
     """By a random search of each one's numbers, whose steps shrink. More `effort` takes more and finer steps."""
     best, momenta = list(found), [np.zeros(len(one.sketch.holes)) for one in found]
     turns = [np.geomspace(1, 1 / (8 * effort), effort * (1 + 2 * len(one.sketch.holes))) for one in best]
-    size = max(1, 300_000 // len(sample.rows) // 10)  # sketches, whose tries are judged together
+    size = 300_000 // len(sample.rows) // 10  # sketches, whose tries are judged together
+
+    def judged(some: Sequence[tuple[Sketch, Mapping[str, Array]]]) -> list[Array]:
+        values = [sketch.values(sample, own) for sketch, own in some]
+        return np.split(screen.merits(np.concatenate(values), sample), np.cumsum(list(map(len, values)))[:-1])
+
     for turn in range(max(map(len, turns), default=0)):
         left = [at for at, one in enumerate(best) if one.sketch.holes and turn < len(turns[at])]
-        for some in (left[first : first + size] for first in range(0, len(left), size)):
-            steps = [_steps(best[at].sketch, turns[at][turn], momenta[at], rng) for at in some]
-            tries = [_moved(best[at].sketch, own) for at, own in zip(some, steps, strict=True)]
-            values = [best[at].sketch.values(sample, own) for at, own in zip(some, tries, strict=True)]
-            merits = np.split(screen.merits(np.concatenate(values), sample), np.cumsum(list(map(len, values)))[:-1])
-            for at, own, taken, merit in zip(some, tries, steps, merits, strict=True):
-                sketch, top = best[at].sketch, merit.argmax()
-                momenta[at] /= 2
-                if (total := merit[top] + screen.prior(sketch)) > best[at].merit:
-                    holes = {name: one._replace(value=own[name][top].item()) for name, one in sketch.holes.items()}
-                    best[at], momenta[at] = Scored(total, replace(sketch, holes=holes)), taken[top]
+        steps = [_steps(best[at].sketch, turns[at][turn], momenta[at], rng) for at in left]
+        tries = [(best[at].sketch, _moved(best[at].sketch, own)) for at, own in zip(left, steps, strict=True)]
+        merits = chain.from_iterable(team_map(judged, _batches(tries, size)))
+        for at, (sketch, own), taken, merit in zip(left, tries, steps, merits, strict=True):
+            top = merit.argmax()
+            momenta[at] /= 2
+            if (total := merit[top] + screen.prior(sketch)) > best[at].merit:
+                holes = {name: one._replace(value=own[name][top].item()) for name, one in sketch.holes.items()}
+                best[at], momenta[at] = Scored(total, replace(sketch, holes=holes)), taken[top]
     return best
 
 

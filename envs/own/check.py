@@ -181,7 +181,7 @@ def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts)
     spaces = replace(spaces, wrappers=changing_wrappers(env), dt=settings.dt or _dt(env))
     names = [getattr(settings, key) or attribute(env, key) for key in ("observation_names", "action_names")]
     opaque = Opaque((), bounds, lambda: costs.seen, shared=source.shared, own_spaces=own)
-    opaque = replace(opaque, timeout=settings.timeout or opaque.timeout)
+    opaque = replace(opaque, timeout=settings.timeout or opaque.timeout, note_true_cost=costs.note)
     if vector:
         opaque = replace(opaque, copies=env.num_envs, interruptible=is_interruptible(env))
     simulator = partial(Vector if vector else Copies, source.make, costs)

@@ -45,6 +45,9 @@ class TrueCosts:
         self.settled = False  # once it is, costs of a first sighting are added up, so that the count stays
         self.batch_kinds: set[str] = set()
 
+    def note(self) -> None:
+        self.seen = True
+
     def rows(self, costs: Sequence[Any]) -> Array:
         """From the cost of each copy, or None."""
         given = {index: self._numbers(cost) for index, cost in enumerate(costs) if cost is not None}

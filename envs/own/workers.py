@@ -4,16 +4,12 @@ A worker is forked, so a closure or a class of `__main__` needs no pickling and 
 standard pools need both, and give up every task when one worker dies.
 """
 
-import gc
 import os
 import pickle
-import random
 import select
 import signal
-import sys
 import threading
 import traceback
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
@@ -23,9 +19,8 @@ from typing import Any
 import numpy as np
 
 from icrl.core.errors import DivergedError
-from icrl.core.processes import end_with
+from icrl.core.processes import CAN_FORK, detach, fork
 
-CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
 CLOSING_SECONDS = 5.0
 
 
@@ -52,8 +47,7 @@ class Worker:
         self._pipe, theirs = Pipe()
         self._parent, self._is_asked = os.getpid(), False
         seed = np.random.randint(2**31)  # or environments that use the global streams would all draw alike
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads that it never uses
-            self._pid = os.fork()
+        self._pid = fork()
         if not self._pid:
             try:
                 _detach(self._parent, seed, core)
@@ -114,17 +108,7 @@ def _detach(parent: int, seed: int, core: int | None) -> None:
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         if core is not None:
             os.sched_setaffinity(0, {core})
-    gc.freeze()  # so that the parent's garbage closes nothing from here
-    for number in (signal.SIGINT, signal.SIGTERM):  # the run saves itself first, and then stops its workers
-        signal.signal(number, lambda *_: None)
-    # A progress bar takes these over, under a lock that its thread may have held.
-    sys.stdout, sys.stderr = (open(number, "w", buffering=1, closefd=False) for number in (1, 2))  # noqa: SIM115
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)  # its pool of threads was not forked
-        torch.default_generator.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed)
-    end_with(parent)
+    detach(parent, seed)
 
 
 def _serve(build: Callable[[], Any], pipe: Connection) -> None:

@@ -86,7 +86,7 @@ class Method(NamedTuple):
 
     def _inferred(self, evidence: Evidence) -> Answer:
         """As `icrl infer` does, without its files and its picture."""
-        settings = settings_of(None, self.overrides, method=self.name)
+        settings = settings_of(None, self.overrides, method=self.name, threads=1)
         logs = read_logs(evidence.good, evidence.bad, evidence.adversaries, settings)
         inference = LogInference(logs, settings, lambda metrics, done: None)
         if inference.method.estimator != "rules":

@@ -80,6 +80,7 @@ class Opaque:
     timeout: float = 60.0  # seconds for a step
     rate: float | None = None  # steps a second in one process, as the check measured
     trial_steps: int | None = None  # that the check took
+    note_true_cost: Callable[[], None] = lambda: None  # takes word that it has reported one in another process
 
 
 class Device(NamedTuple):

@@ -19,6 +19,7 @@ from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError
+from icrl.core.processes import default_threads
 from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces, input_name, symbol
 from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics, dt_of, step_count
@@ -73,7 +74,8 @@ class LogInference:
         knowledge = knowledge.fitted(self.spaces, self.good, episodes_of(logs.bad), settings.seed)
         self.estimator, self.offers = RuleEstimator(self.spaces, knowledge, settings.seed), list[Offer]()
         units = {symbol(name): unit for name, unit in logs.good.units.items()}
-        self.search = searches.Search(Setting(self.spaces, knowledge, units), settings.seed, advance)
+        threads = settings.threads or default_threads()
+        self.search = searches.Search(Setting(self.spaces, knowledge, units), settings.seed, advance, threads)
         self.groups, self.by = (self._labels(column) for column in (settings.logs.group, settings.logs.by))
 
     def _check(self) -> None:
@@ -139,7 +141,9 @@ class LogInference:
         if logs.good.rewards is None:
             return search.from_good(good)
         found = search.from_better_paid(good, episodes_of(logs.others))
-        return found if found.terms else modelled.from_reward(self.estimator, good, logs.formula, self.record)
+        if found.terms:
+            return found
+        return modelled.from_reward(self.estimator, good, logs.formula, self.record, search.threads)
 
     def _explains(self, found: Found) -> bool:
         """Whether the likeliest rule forbids a step of most of the other episodes."""

@@ -28,6 +28,7 @@ def from_reward(
     good: Sequence[Episode],
     formula: RewardFormula | None,
     record: Callable[[Metrics, float], None],
+    threads: int = 1,
 ) -> Found:
     """The rule search, with a fitted model for its simulator. `record` takes each experiment, and the share done."""
     rng = np.random.default_rng(estimator.seed)
@@ -42,7 +43,8 @@ def from_reward(
     evidence["model"]["reward_explained"] = None if model.pay is None else float(model.pay.explained[0])
     if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
         return Found(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
-    lab = Laboratory(model.task(spaces), pieces, estimator.knowledge, MODEL_STEPS, estimator.seed, is_model=True)
+    task = model.task(spaces)
+    lab = Laboratory(task, pieces, estimator.knowledge, MODEL_STEPS, estimator.seed, threads, is_model=True)
     search, played = RuleSearch(lab, estimator, pieces), list[Episode]()
     while search.plan is not None:
         is_free = not search.plan.terms

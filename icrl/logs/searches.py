@@ -12,6 +12,7 @@ from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, Evidence, searched_part
 from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate, likeliest_rules
+from icrl.core.parallel import in_team, is_helper
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, dt_of
 from icrl.envs.fitted.dynamics import Model, can_be_modelled
@@ -42,6 +43,7 @@ class Search(NamedTuple):
     setting: Setting
     seed: int
     advance: Callable[[], None]
+    threads: int = 1
 
     def from_good(self, good: Sequence[Episode]) -> Found:
         return Found(EDGES, self._candidates(good), lacks="no edge")
@@ -75,7 +77,12 @@ class Search(NamedTuple):
     ) -> list[Candidate]:
         shown, owners = searched_part(good)
         evidence = Evidence((), bad, marks).fewer(0, SEARCHED_BAD, SEARCHED_STEPS)._replace(good=shown)
-        found = likeliest_rules(evidence, self.setting, self.seed, self.advance)
+
+        def advance() -> None:
+            if not is_helper():
+                self.advance()
+
+        found = in_team(self.threads, lambda: likeliest_rules(evidence, self.setting, self.seed, advance))
         return [one.in_episodes(owners) for one in found]
 
 

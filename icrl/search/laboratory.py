@@ -1,9 +1,11 @@
 """Ask the simulator what can still be gained over the expert under a rule."""
 
+import signal
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from math import ceil
 from typing import NamedTuple
@@ -21,6 +23,9 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.gains import cumulative_violation, violation
+from icrl.core.errors import InputWarning
+from icrl.core.parallel import side_by_side
+from icrl.core.processes import CAN_FORK
 from icrl.core.types import Actor, Array, Cost, Episode, RandomAgent, Simulator, Task, step_count
 from icrl.envs.fitted.dynamics import Model, can_be_modelled
 from icrl.language.memory import Memory
@@ -40,11 +45,22 @@ KNOWN_PENALTY = 3  # times the largest reward
 SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
 TUNING_SHARE = 0.4  # of an attack's steps, for evolution
 LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on the noise, and the share of the clone's lead that it must leave
+SLOW = 2_000  # steps a second. A slower simulator keeps all cores busy within one attack.
+SILENCE = 60  # seconds beyond a step's timeout, after which an attack in another process is taken to hang
 
 
 class Played(NamedTuple):
     episodes: list[Episode]
     seeds: Array  # for each, the number of the clone's episode that began as it did
+
+
+class Made(NamedTuple):
+    """An attack, as another process has made it."""
+
+    plan: Plan
+    parts: list[Played]
+    steps: int
+    saw_true_cost: bool
 
 
 class Laboratory:
@@ -81,6 +97,7 @@ class Laboratory:
         self.has_model = saves and narrow and not is_model and can_be_modelled(self.expert)
         self.prefers_model = self.has_model and allowance.attack < ATTACK_STEPS
         self._clones: dict[tuple[Node, ...], Adversary] = {}
+        self._made: dict[int, Made | None] = {}  # by their numbers, until their turn comes
         self._given = self._rule([])
         samples = [task.spaces.as_samples(episode.actions) for episode in self.expert]
         self._samples, self._changes = np.concatenate(samples), np.concatenate([np.diff(x, axis=0) for x in samples])
@@ -96,7 +113,8 @@ class Laboratory:
             return False
         opening = with_clone * (allowance.seed_sets + len(LOUDNESS)) * allowance.batch
         steps = attacks * allowance.most_steps(in_model) + opening
-        return self.steps_taken + steps <= allowance.total and self._deadline.allows(steps, self._share)
+        has_time = bool(self._made) or self._deadline.allows(steps, self._share)  # what is made takes no more
+        return self.steps_taken + steps <= allowance.total and has_time
 
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
@@ -181,6 +199,43 @@ class Laboratory:
         self._simulator.rng = self._rng(2, seed_set)
         return Played(self._batch(probe, deterministic=True), seed_set * size + np.arange(size))
 
+    @property
+    def _can_fork(self) -> bool:
+        """Whether attacks may run in processes of their own, each with its own copies of the simulator."""
+        opaque = self.task.opaque
+        if opaque is None or opaque.rate is None:  # it is built in, or a fitted model
+            return CAN_FORK
+        return CAN_FORK and (opaque.forks or opaque.has_functions) and opaque.rate >= SLOW
+
+    def make_ahead(self, first: int, plans: Sequence[Plan], baseline: ExpertReturn, watch: Callable[[], None]) -> None:
+        """Make as many of these attacks side by side as there are cores. `attack` hands each over in its turn.
+
+        They are numbered from `first`, and none may depend on another.
+        """
+        plans = plans[: self.threads]
+        if len(plans) < 2 or self._made or not self._can_fork:
+            return
+        self._clone(self._rule(plans[0].terms).memory)  # once for all
+        threads = self.threads // len(plans)
+        calls = [partial(self._apart, number, plan, baseline, threads) for number, plan in enumerate(plans, first)]
+        self._made = dict(enumerate(side_by_side(calls, watch), first))
+        if not all(self._made.values()):
+            warnings.warn("An experiment failed in a process of its own, and is made again.", InputWarning, 1)
+
+    def _apart(self, number: int, plan: Plan, baseline: ExpertReturn, threads: int) -> Made:
+        """In a forked process. The alarm ends that even where the simulator hangs in compiled code."""
+        lab, seconds = copy(self), ceil(SILENCE + (self.task.opaque.timeout if self.task.opaque else 0))
+        vars(lab).pop("_simulator", None)  # whose threads and workers are the parent's
+        lab.threads = threads
+
+        def watch() -> None:
+            signal.alarm(seconds)
+
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        watch()
+        parts = lab.attack(number, plan, baseline, (), watch)
+        return Made(plan, parts, lab.steps_taken - self.steps_taken, self.task.has_true_cost)
+
     def attack(
         self,
         number: int,
@@ -193,6 +248,11 @@ class Laboratory:
 
         One that does not start as the expert's clone imitates the `adversarial` episodes, if any.
         """
+        if (made := self._made.pop(number, None)) and made.plan == plan:
+            self.steps_taken += made.steps
+            if made.saw_true_cost and self.task.opaque:
+                self.task.opaque.note_true_cost()
+            return made.parts
         rng = self._rng(3 + 4 * plan.in_model, number)
         allowance, batch = self.allowance, self.allowance.batch
         if plan.in_model:
@@ -249,11 +309,11 @@ class Laboratory:
                 deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(adversarial, memory, rng)
             )
             training = trainer.improve(adversary, rule, plan, self.loudness, rng)
-        for progress, steps, copy in training:
+        for progress, steps, snapshot in training:
             watch()
             trained += steps
             while len(players) < len(SNAPSHOTS) and progress >= SNAPSHOTS[len(players)]:
-                players.append(Player(copy(), memory))
+                players.append(Player(snapshot(), memory))
         self.steps_taken += trained
         selves = [(player, self._play(player, number)) for player in players]
         return sorted(selves, key=lambda one: self._merits(one[1], plan, baseline).sum())

@@ -1,7 +1,7 @@
 """Counterexample-guided synthesis of a rule. docs/methods/rule-search.md has this loop as pseudocode."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -14,6 +14,7 @@ from icrl.constraints.rules.terms import Term
 from icrl.constraints.safeguards.reward_estimate import with_estimated_rewards
 from icrl.constraints.synthesis.evidence import searched_part
 from icrl.constraints.synthesis.ranking import Candidate
+from icrl.core.parallel import in_team
 from icrl.core.types import Episode, Metrics, packed, step_count, unpacked
 from icrl.search import rule_tests
 from icrl.search.belief import Belief
@@ -29,7 +30,7 @@ MOST_TRIALS, MOST_RIVALS = 16, 2
 
 
 class RuleSearch:
-    """Its state changes only between experiments, so a run that is stopped loses at most one."""
+    """Its state changes only between experiments, so a run that is stopped loses only those under way."""
 
     remembered = ("rule", "findings", "_stored")
 
@@ -91,7 +92,7 @@ class RuleSearch:
         setting = self.estimator.setting._replace(
             uncontrollable=frozenset(compress(self.rule.spaces.symbols, is_fixed))
         )
-        return Stages(setting, self.estimator.seed, self._searched, self.baseline, self.cloned)
+        return Stages(setting, self.estimator.seed, self._searched, self.baseline, self.cloned, self.lab.threads)
 
     def step(self, watch: Callable[[], None] = lambda: None) -> tuple[Metrics, Sequence[Episode]]:
         """Carry out the plan, and make the next. Gives what came of it, and the adversary's episodes."""
@@ -100,6 +101,9 @@ class RuleSearch:
         if not self.trials and not lab.has_room(2, plan.in_model, with_clone=not self.cloned):
             self._give_up()
             return {"inputs": self.rule.inputs}, []
+        self._play_clone()
+        if sequels := self._sequels(plan):
+            lab.make_ahead(len(self.trials), [plan, *sequels], self.baseline, watch)
         episodes = self.carry_out(plan, watch)
         trial, attacked = self.trials[-1], self.estimator.rule(plan.terms, self.expert)
 
@@ -107,19 +111,38 @@ class RuleSearch:
         if self.plan is None:
             with np.errstate(all="ignore"):  # a formula may have no value, and an input no spread
                 self._report_loopholes(trial, attacked)
-                belief = Belief(self.stages, self.trials, self._earlier or ())
-                self.plan = self._affordable(self._experiments(belief))
-                self.rule = self.estimator.rule(belief.terms, self.expert)
-                if self.plan is None:
-                    self._conclude(belief)
+                self.plan = sequels[0] if sequels else self._revised()
         figures = {"test": plan.test, "in_model": plan.in_model, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | {"inputs": self.rule.inputs, "rule": str(self.rule)}, episodes
 
-    def carry_out(self, plan: Plan, watch: Callable[[], None] = lambda: None) -> list[Episode]:
-        """Add a trial. Gives the adversary's episodes."""
+    def _revised(self) -> Plan | None:
+        """Bring the rule up to the trials. Gives the next experiment, or else concludes."""
+        belief = Belief(self.stages, self.trials, self._earlier or ())
+        plan = self._affordable(self._experiments(belief))
+        self.rule = self.estimator.rule(belief.terms, self.expert)
+        if plan is None:
+            self._conclude(belief)
+        return plan
+
+    def _sequels(self, plan: Plan) -> list[Plan]:
+        """The attacks on the same terms that follow this one whatever comes of it, so that they can run beside it."""
+        if self.lab.prefers_model:
+            return []  # the model is fitted to each attack before the next
+        tried = {plan.start, *(trial.plan.start for trial in attacks_on(plan.terms, self.trials))}
+        starts = [start for start in (RULED[:ATTACKS] if plan.terms else FREE) if start not in tried]
+        # Those without a rule must leave room for an attack on one.
+        count = 1 + len(starts) + (not plan.terms)
+        fits = len(self.trials) + count <= MOST_TRIALS and self.lab.has_room(count)
+        return [plan._replace(start=start) for start in starts] if fits else []
+
+    def _play_clone(self) -> None:
         if not self.cloned:
             self.cloned, self._random = self.lab.cloned(), self.lab.at_random()
             self.lab.set_noise(self.cloned, self.baseline.lead)
+
+    def carry_out(self, plan: Plan, watch: Callable[[], None] = lambda: None) -> list[Episode]:
+        """Add a trial. Gives the adversary's episodes."""
+        self._play_clone()
         attacked, imitated = self.estimator.rule(plan.terms, self.expert), []
         if plan.start == "adversarial":
             imitated = max(self.trials, key=lambda trial: trial.gain.value).final_episodes
@@ -238,8 +261,9 @@ class RuleSearch:
         if self._outcome is None:
             return []
         is_sure = self.findings["status"] == "verified"
+        chosen = partial(precautions, self._outcome, self.trusted[:: self._stride], self.cloned, is_sure)
         with np.errstate(all="ignore"):
-            return precautions(self._outcome, self.trusted[:: self._stride], self.cloned, is_sure)
+            return in_team(self.lab.threads, chosen)
 
     def _give_up(self) -> None:
         self.lab.steps_taken *= bool(self.cloned)

@@ -1,6 +1,7 @@
 """The one question that a rule search asks of its experiments: given some terms, is there a further one?"""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from icrl.constraints.synthesis.ranking import (
     ranked_by_gains,
     ranked_by_temptation,
 )
+from icrl.core.parallel import in_team
 from icrl.core.types import Episode
 from icrl.language.tree import Name
 from icrl.search.counterexamples import NONE, Counterexamples, of_explorers, of_gains, plays
@@ -102,9 +104,16 @@ class Stages:
     """A search of the grammar takes seconds, so it is not made twice for the same experiments."""
 
     def __init__(
-        self, setting: Setting, seed: int, good: Sequence[Episode], baseline: ExpertReturn, cloned: Sequence[Episode]
+        self,
+        setting: Setting,
+        seed: int,
+        good: Sequence[Episode],
+        baseline: ExpertReturn,
+        cloned: Sequence[Episode],
+        threads: int = 1,
     ) -> None:
         self.setting, self.baseline, self.good, self._seed, self._cloned = setting, baseline, good, seed, cloned
+        self._threads = threads
         self._by_gains: dict[tuple[object, int], Stage] = {}
         self._by_temptation: dict[int, Stage] = {}
 
@@ -121,7 +130,8 @@ class Stages:
         """From those of the `trials` that attacked exactly these terms."""
         attacks = attacks_on(kept, trials)
         if (key := (outlines(kept), len(attacks))) not in self._by_gains:
-            self._by_gains[key] = self._ruled(kept, attacks, trials) if kept else self._free(attacks)
+            staged = partial(self._ruled, kept, attacks, trials) if kept else partial(self._free, attacks)
+            self._by_gains[key] = in_team(self._threads if attacks else 1, staged)
         return self._by_gains[key]
 
     def prices(self, terms: Sequence[Term], trials: Sequence[Trial], otherwise: float) -> list[float]:

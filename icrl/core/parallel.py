@@ -1,0 +1,129 @@
+"""Work on several cores, in forked copies of this process. Only results are pickled.
+
+The standard pools would need the evidence sent to them, or a new fork for each map, and a map may last only 20 ms.
+"""
+
+import mmap
+import os
+import pickle
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple, TypeVar
+
+from icrl.core.processes import CAN_FORK, detach, fork
+
+MOST_MEMBERS = 4  # of a team. Each repeats what is not shared out, and needs memory for it.
+WATCH_SECONDS = 0.1
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+
+@contextmanager
+def _helpers(jobs: Sequence[Callable[[Connection], object]]) -> Iterator[list[Connection]]:
+    """A process for each job, and a pipe to it. None outlives the block, and one that fails only closes its pipe."""
+    parent, pids, pipes = os.getpid(), list[int](), list[Connection]()
+    try:
+        for job in jobs:
+            ours, theirs = Pipe()
+            if not (pid := fork()):
+                try:
+                    detach(parent, seed=os.getpid())
+                    job(theirs)
+                finally:
+                    os._exit(0)
+            theirs.close()
+            pids.append(pid)
+            pipes.append(ours)
+        yield pipes
+    finally:
+        for pid in pids:
+            with suppress(ProcessLookupError, ChildProcessError):  # something else has reaped it
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+
+
+def side_by_side(calls: Sequence[Callable[[], Result]], watch: Callable[[], None]) -> list[Result | None]:
+    """Make each call in a process of its own, and call `watch` meanwhile. One that raises or dies gives None."""
+
+    def answer(call: Callable[[], Result], pipe: Connection) -> None:
+        pipe.send(call())
+
+    with _helpers([partial(answer, call) for call in calls]) as pipes:
+        results: dict[Any, Result | None] = {}
+        while busy := [pipe for pipe in pipes if pipe not in results]:
+            for pipe in wait(busy, WATCH_SECONDS):
+                results[pipe] = _received(pipe)
+            watch()
+        return [results[pipe] for pipe in pipes]
+
+
+def _received(pipe: Any) -> Any:
+    try:
+        return pipe.recv()
+    except (EOFError, OSError):
+        return None
+
+
+class _Team(NamedTuple):
+    pipes: list[Connection]  # the leader's to each helper, or a helper's to the leader
+    taken: memoryview  # one number that all share: how many items of the current map are begun
+    leads: bool
+
+    def exchange(self, own: bytes) -> list[bytes]:
+        """Wait for the other members, and give what they found."""
+        if not self.leads:
+            self.pipes[0].send(own)
+            return self.pipes[0].recv()
+        found = {pipe: part for pipe in self.pipes if (part := _received(pipe))}
+        self.taken[0] = 0
+        for pipe in found:
+            with suppress(OSError):  # it has died since
+                pipe.send([own, *(part for other, part in found.items() if other is not pipe)])
+        return list(found.values())
+
+
+_TEAM: ContextVar[_Team | None] = ContextVar("team", default=None)
+
+
+def in_team(threads: int, function: Callable[[], Result]) -> Result:
+    """Call the function in several processes, which share out the items of each `team_map` in it, as under MPI.
+
+    All must come to the same maps, so it may read neither the clock nor a global random stream.
+    """
+    if threads == 1 or not CAN_FORK or _TEAM.get():
+        return function()
+    taken = memoryview(mmap.mmap(-1, 8)).cast("q")
+
+    def as_member(pipes: list[Connection], leads: bool) -> Result:
+        token = _TEAM.set(_Team(pipes, taken, leads))
+        try:
+            return function()
+        finally:
+            _TEAM.reset(token)
+
+    with _helpers([lambda pipe: as_member([pipe], leads=False)] * (min(threads, MOST_MEMBERS) - 1)) as pipes:
+        return as_member(pipes, leads=True)
+
+
+def is_helper() -> bool:
+    """Whether this process only helps a team, and so must print nothing."""
+    return (team := _TEAM.get()) is not None and not team.leads
+
+
+def team_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """The function's result for each item. It must change nothing but caches, and make no such map itself."""
+    done: dict[int, Result] = {}
+    if (team := _TEAM.get()) and len(items) > 1:
+        # This needs no lock. At worst, two members both work out an item.
+        while (at := team.taken[0]) < len(items):
+            team.taken[0] = at + 1
+            done[at] = function(items[at])
+        for part in team.exchange(pickle.dumps(done)):
+            done |= pickle.loads(part)
+    # Without a team that leaves all items, and otherwise those of a member that was lost.
+    return [done[at] if at in done else function(item) for at, item in enumerate(items)]
