@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from icrl.agents.neural_policy import NeuralPolicy
-from icrl.agents.optimiser import shrink_inputs
+from icrl.agents.optimiser import Optimiser, shrink_inputs
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array
@@ -37,12 +37,10 @@ def clone_behaviour(policy: NeuralPolicy, steps: Array) -> CloningData:
     observations, samples = policy.raw(seen), torch.as_tensor(spaces.as_samples(done), device=device).float()
     policy.track(observations)
     policy.moments.variance.clamp_(min=LEAST_SPREAD**2)
-    features, optimizer = policy.features(observations), torch.optim.Adam(policy.mean.parameters(), fused=True)
+    features, optimiser = policy.features(observations), Optimiser(policy.mean.parameters(), LEARNING_RATE, np.inf)
     for iteration in range(ITERATIONS):
-        rate = optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - iteration / ITERATIONS)
-        optimizer.zero_grad()
-        cloning_loss(policy, (features, samples)).backward()
-        optimizer.step()
+        rate = LEARNING_RATE * (1 - iteration / ITERATIONS)
+        optimiser.plain_step(cloning_loss(policy, (features, samples)), rate)
         if sparsity := policy.settings.input_sparsity:
             shrink_inputs(policy.mean.parameters(), SPARSER * sparsity * rate)
     if not spaces.choices:

@@ -5,11 +5,12 @@ those directly. Every number that changes is a tensor that stays in place, as a 
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-5, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+ADAM = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
 
 
 @torch.no_grad()
@@ -28,15 +29,24 @@ class Optimiser:
         self._means, self._squares = ([torch.zeros_like(weight) for weight in self.weights] for _ in range(2))
 
     def step(self, loss: Tensor) -> None:
-        # The kernel reads each gradient in the order of its weight's memory.
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.weights)]
+        gradients = self._gradients(loss)
         excess = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).div_(self._max_norm)
-        counts = [self._count.add_(self._one)] * len(gradients)
-        state: tuple[list[Tensor], ...] = self._means, self._squares, [], counts
-        with torch.no_grad():
-            torch._fused_adam_(self.weights, gradients, *state, lr=self.rate, grad_scale=excess.clamp_(min=1), **ADAM)  # type: ignore[call-overload]
+        self._adam(gradients, lr=self.rate, eps=1e-5, grad_scale=excess.clamp_(min=1))
         if self._sparsity:
             shrink_inputs(self.weights, self._sparsity * self.rate)
+
+    def plain_step(self, loss: Tensor, rate: float) -> None:
+        """As `torch.optim.Adam` takes it, which spends a second on imports when it is first used."""
+        self._adam(self._gradients(loss), lr=rate, eps=1e-8)
+
+    def _gradients(self, loss: Tensor) -> list[Tensor]:
+        # The kernel reads each gradient in the order of its weight's memory.
+        return [gradient.contiguous() for gradient in torch.autograd.grad(loss, self.weights)]
+
+    def _adam(self, gradients: list[Tensor], **options: Any) -> None:
+        counts = [self._count.add_(self._one)] * len(gradients)
+        with torch.no_grad():
+            torch._fused_adam_(self.weights, gradients, self._means, self._squares, [], counts, **options, **ADAM)  # type: ignore[call-overload]
 
     @property
     def state(self) -> list[Tensor]:
