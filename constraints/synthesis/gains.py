@@ -14,6 +14,7 @@ from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.drafts import Draft
 from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, Figures
 from icrl.constraints.synthesis.evidence import Sample
+from icrl.core.parallel import team_map
 from icrl.core.types import Array, Episode
 
 CONVINCING = 3.0  # tails past the edge, at which a violation explains half of a gain
@@ -63,11 +64,13 @@ def keeping(terms: Sequence[Term], steps: Steps) -> Array:
 
 def gain_figures(plays: Plays, sample: Sample, drafts: Sequence[Draft], scales: Sequence[float]) -> Figures:
     """Of each draft. The `sample` has the plays' rows. The `scales` are the usual depths of a violation, in spreads."""
-    violations, depths = np.zeros((2, len(drafts), len(plays.gains)))
-    for at, (draft, scale) in enumerate(zip(drafts, scales, strict=True)):
-        excess = np.nan_to_num(draft.excess(sample) - BLUR).clip(0, -OUTSIDE)
-        violations[at] = np.add.reduceat(violation(excess / scale), sample.starts)
-        depths[at] = np.maximum.reduceat(excess, sample.starts) / draft.tail
+
+    def by_episode(at: int) -> tuple[Array, Array]:
+        excess = np.nan_to_num(drafts[at].excess(sample) - BLUR).clip(0, -OUTSIDE)
+        depths = np.maximum.reduceat(excess, sample.starts) / drafts[at].tail
+        return np.add.reduceat(violation(excess / scales[at]), sample.starts), depths
+
+    violations, depths = np.stack(team_map(by_episode, range(len(drafts))), axis=1, dtype=float)
     controls = plays.policies == CONTROL
     is_idle = (abs(plays.gains) < IDLE * np.quantile(plays.gains, 0.9).clip(min=LEAST_GAIN)) & ~controls
     # The expert stays right at a true limit, so even a policy that gains nothing slips past it.

@@ -9,6 +9,7 @@ from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, Figures
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import SIZE, Sketch
 from icrl.constraints.synthesis.traits import Traits
+from icrl.core.parallel import team_map
 from icrl.core.types import Array
 from icrl.language import poles, tree
 
@@ -48,11 +49,18 @@ class Gauge:
             "least_driven": min(self.traits.driven[name] for name in sketch.names),
         }
 
-    def measured(self, draft: Draft, excess: Array, near: Array) -> dict[str, float]:
-        """`near` says which good steps are near its edge."""
-        good, bad = np.split(excess, [self.sample.split])
-        of_its_form = self.prior(draft.sketch) | self._of_form(draft) | self._of_inputs(draft, near)
-        return of_its_form | self._of_good_steps(draft, good, near) | self._of_violations(bad)
+    def measured(self, drafts: Sequence[Draft], excesses: Array, near: Array) -> list[dict[str, float]]:
+        """Of each draft. `near` says which good steps are near its edge."""
+        shuffled = [self._inputs_to_shuffle(draft.sketch) for draft in drafts]
+
+        def figures(at: int) -> dict[str, float]:
+            draft, (good, bad) = drafts[at], np.split(excesses[at], [self.sample.split])
+            of_its_form = (
+                self.prior(draft.sketch) | self._of_form(draft) | self._of_inputs(draft, near[at], shuffled[at])
+            )
+            return of_its_form | self._of_good_steps(draft, good, near[at]) | self._of_violations(bad)
+
+        return team_map(figures, range(len(drafts)))
 
     def _of_form(self, draft: Draft) -> dict[str, float]:
         sketch = draft.sketch
@@ -74,7 +82,7 @@ class Gauge:
             "smooths_actions": float(remembers_actions and bool(sketch.holes)),
         }
 
-    def _of_inputs(self, draft: Draft, near: Array) -> dict[str, float]:
+    def _of_inputs(self, draft: Draft, near: Array, shuffled: Sequence[str]) -> dict[str, float]:
         traits, names = self.traits, draft.sketch.names
         actions, observations = names & self.actions, names - self.actions
         scripted = max((traits.scripted[name] for name in actions), default=0.0)
@@ -85,7 +93,7 @@ class Gauge:
             "least_watched": 0.0 if actions else min(traits.watched[name] for name in observations),
             "most_copied": max((traits.copied[name] for name in observations), default=0.0),
             "saturated": _mean(np.any([traits.saturated[name][near] for name in names], axis=0)),
-            "least_shuffled": _log(self._forbidden_once_shuffled(draft), 0.01),
+            "least_shuffled": _log(self._forbidden_once_shuffled(draft, shuffled), 0.01),
         }
 
     def _of_good_steps(self, draft: Draft, good: Array, near: Array) -> dict[str, float]:
@@ -141,10 +149,12 @@ class Gauge:
         counts = np.bincount(branches[:, : len(near)][:, near].argmax(0), minlength=1)
         return float(1 - counts.max() / counts.sum()) if near.any() else 0.0
 
-    def _forbidden_once_shuffled(self, draft: Draft) -> float:
+    def _inputs_to_shuffle(self, sketch: Sketch) -> list[str]:
+        return self._rng.permutation(sorted(sketch.names))[:SHUFFLED_INPUTS].tolist() if len(sketch.names) > 1 else []
+
+    def _forbidden_once_shuffled(self, draft: Draft, names: Sequence[str]) -> float:
         """The share of the good steps that would break it, had its least needed input been as it is at other times."""
-        if len(draft.sketch.names) == 1:
+        if not names:
             return 0.0
-        names = self._rng.permutation(sorted(draft.sketch.names))[:SHUFFLED_INPUTS].tolist()
         rows, others = self._shuffled
         return min(_mean(draft.excess(self.sample.displaced(rows, name, others)) > draft.tail) for name in names)

@@ -1,7 +1,8 @@
 """The terms that are ranked for some evidence, with all that the score needs of each."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import compress
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, compress, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.measurements import Gauge
 from icrl.constraints.synthesis.proposals import ROUNDS, Scored, proposed, refined, scored, varied
 from icrl.constraints.synthesis.screen import Screen
+from icrl.core.parallel import batches, team_map
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 from icrl.language import poles, tree
@@ -94,16 +96,23 @@ def sketches_for(
     for own, effort in ((screen, 1), (tight, 3)):
         fitted = [one.sketch for one in refined(scored(fitted, sample, own), sample, own, rng, effort)]
         found += scored(fitted, sample, screen)
-    found += scored(list(_envelopes(found, sample)), sample, screen)
+    found += scored(_envelopes(found, sample), sample, screen)
     return [one.sketch for one in found]
 
 
-def _envelopes(found: Sequence[Scored], sample: Sample) -> Iterator[Sketch]:
+def _envelopes(found: Sequence[Scored], sample: Sample) -> list[Sketch]:
     smooth = (one.sketch for one in found if all(part.cut is None for part in one.sketch.parts))
     pairs = dict.fromkeys(sketch.names for sketch in smooth if len(sketch.names) == 2 and not sketch.remembers)
-    for first, second in map(sorted, list(pairs)[:ENVELOPED]):
-        for name, key in ((first, second), (second, first)):
-            yield from filter(None, (enveloped(name, key, sign, sample) for sign in (1, -1)))
+    ordered = [both for names in list(pairs)[:ENVELOPED] for both in permutations(sorted(names))]
+    sides = [(name, key, sign) for name, key in ordered for sign in (1, -1)]
+    return list(filter(None, team_map(lambda side: enveloped(*side, sample), sides)))
+
+
+class Entry(NamedTuple):
+    place: int  # of its sketch, among those that were tried
+    term: Term
+    draft: Draft
+    behaviour: tuple[Array, Array]  # the good steps that are near its edge, and the bad steps that it forbids
 
 
 def pool_of(
@@ -114,17 +123,36 @@ def pool_of(
     earlier: Sequence[Term] = (),
 ) -> Pool | None:
     """Of terms that behave alike, an `earlier` one stands for all, or else the best. None if no term is possible."""
-    sample, terms, drafts = gauge.sample, list[Term](), list[Draft]()
-    behaviours: dict[frozenset[str], list[tuple[Array, Array]]] = {}
+    sample, entries = gauge.sample, list[Entry]()
     by_merit = sorted(scored(sketches, sample, Screen(weights, gauge)), key=lambda one: -one.merit)
-    for sketch in [*(sketch_of(term, sample) for term in earlier), *(one.sketch for one in by_merit)]:
-        if len(terms) == RANKED or (draft := drafted(sketch, sample)) is None:
-            continue
+    ordered = [*(sketch_of(term, sample) for term in earlier), *(one.sketch for one in by_merit)]
+    for some in batches(list(enumerate(ordered)), RANKED // 2):
+        # Only terms on the same inputs can stand for each other, so each set of inputs is a job of its own.
+        by_inputs = defaultdict(list)
+        for place, sketch in some:
+            by_inputs[sketch.names].append((place, sketch))
+        jobs = sorted(by_inputs.values(), key=len, reverse=True)
+        found = team_map(lambda job: _distinct(job, entries, gauge, setting), jobs)
+        entries.extend(sorted(chain.from_iterable(found), key=lambda entry: entry.place))
+        if len(entries) >= RANKED:
+            break
+    kept = entries[:RANKED]
+    return measured([one.term for one in kept], [one.draft for one in kept], gauge) if kept else None
+
+
+def _distinct(
+    sketches: Sequence[tuple[int, Sketch]], known: Sequence[Entry], gauge: Gauge, setting: Setting
+) -> list[Entry]:
+    """Of sketches on the same inputs, each with its place: those that make a term, and behave like none before."""
+    sample, names, found = gauge.sample, sketches[0][1].names, list[Entry]()
+    others = [one.behaviour for one in known if one.draft.sketch.names == names]
+    for place, sketch in sketches:
         if sketch.remembers and all(setting.spaces.input_levels):
             continue  # a grid's planner knows no memory
+        if (draft := drafted(sketch, sample)) is None:
+            continue
         excess = draft.excess(sample)
         behaviour = _near(draft, excess, sample), excess[sample.split :] > BLUR
-        others = behaviours.setdefault(sketch.names, [])
         if np.sum(sample.peaks(excess)[sample.good :] > BLUR) < FEWEST_BROKEN:
             continue
         if any(all(map(_overlap, behaviour, one)) for one in others):
@@ -132,10 +160,9 @@ def pool_of(
         room, has_clock = room_of(draft, excess, sample), setting.spaces.dt is not None
         term = as_term(fastest_first(draft, sample), room, sample, has_clock, gauge.traits.echoes)
         if is_admissible(term, excess, sample, setting):
-            terms.append(term)
-            drafts.append(draft)
+            found.append(Entry(place, term, draft, behaviour))
             others.append(behaviour)
-    return measured(terms, drafts, gauge) if terms else None
+    return found
 
 
 def measured(terms: Sequence[Term], drafts: Sequence[Draft], gauge: Gauge) -> Pool:
@@ -143,7 +170,7 @@ def measured(terms: Sequence[Term], drafts: Sequence[Draft], gauge: Gauge) -> Po
     excesses = np.array([draft.excess(sample) for draft in drafts])
     near = np.array([_near(*pair, sample) for pair in zip(drafts, excesses, strict=True)])
     figures, outcomes = judged(excesses, sample)
-    rows = list(map(gauge.measured, drafts, excesses, near))
+    rows = gauge.measured(drafts, excesses, near)
     figures |= {name: np.array([row[name] for row in rows]) for name in rows[0]}
     # An input that always peaks at one value has met the machine's stop. A sum that does has met a budget.
     figures["repeated_memory"] = figures["repeated"] * figures["remembers"]
@@ -162,7 +189,7 @@ def _near(draft: Draft, excess: Array, sample: Sample) -> Array:
 
 
 def _overlap(first: Array, second: Array) -> bool:
-    return bool((first & second).sum() >= SAME * (first | second).sum())
+    return bool(np.count_nonzero(first & second) >= SAME * np.count_nonzero(first | second))
 
 
 def _is_the_return(excess: Array, sample: Sample) -> bool:

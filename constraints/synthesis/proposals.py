@@ -6,9 +6,9 @@ Random numbers are drawn before each `team_map`, so that no result depends on wh
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from icrl.constraints.synthesis.moves import Apply, Move, Step, applications, re
 from icrl.constraints.synthesis.operands import Operand, differences, operands
 from icrl.constraints.synthesis.screen import Screen
 from icrl.constraints.synthesis.units import makes_sense
-from icrl.core.parallel import team_map
+from icrl.core.parallel import batches, team_map
 from icrl.core.types import Array
 from icrl.language.tree import Name, Node, call
 
@@ -37,8 +37,6 @@ MOST_OPERANDS = 256  # that longer formulas are built from. Of more, those that 
 BATCH = 48  # tries at once, which fit in a processor's cache
 PARTNERS = 4  # of one move, that are kept
 MAPS, EFFORT = 6, 3  # pairs of inputs, and how many times the usual tries they get
-
-Item = TypeVar("Item")
 
 
 class Scored(NamedTuple):
@@ -81,16 +79,11 @@ def proposed(
     return [one.sketch for one in found if np.isfinite(one.merit)]
 
 
-def _batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
-    size = max(1, size)
-    return [items[first : first + size] for first in range(0, len(items), size)]
-
-
 def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[Scored]:
     def merits(some: Sequence[Sketch]) -> Array:
         return screen.merits(np.concatenate([one.values(sample) for one in some]), sample)
 
-    every = chain.from_iterable(team_map(merits, _batches(sketches, BATCH)))
+    every = chain.from_iterable(team_map(merits, batches(sketches, BATCH)))
     return [Scored(merit + screen.prior(one), one) for merit, one in zip(every, sketches, strict=True)]
 
 
@@ -169,14 +162,14 @@ def _tried(
     chosen: Mapping[Move, Sequence[Any]], sample: Sample, screen: Screen, rng: np.random.Generator
 ) -> Iterator[Scored]:
     """Each move with its best partners."""
-    batches = {
-        move: [(some, move.drawn(rng)) for some in _batches(partners, BATCH // move.tries(partners[-1]))]
+    calls = {
+        move: [(some, move.drawn(rng)) for some in batches(partners, BATCH // move.tries(partners[-1]))]
         for move, partners in chosen.items()
     }
 
     def best_of(move: Move) -> list[Scored]:
         merits_of = partial(screen.merits, sample=sample)
-        found = [one for some, drawn in batches[move] for one in move.tried(some, sample, merits_of, drawn)]
+        found = [one for some, drawn in calls[move] for one in move.tried(some, sample, merits_of, drawn)]
         best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]
         return [Scored(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
 
@@ -188,32 +181,38 @@ def refined(
 ) -> list[Scored]:
     """By a random search of each one's numbers, whose steps shrink. More `effort` takes more and finer steps."""
     best, momenta = list(found), [np.zeros(len(one.sketch.holes)) for one in found]
+    priors = [screen.prior(one.sketch) for one in found]
     turns = [np.geomspace(1, 1 / (8 * effort), effort * (1 + 2 * len(one.sketch.holes))) for one in best]
     size = 300_000 // len(sample.rows) // 10  # sketches, whose tries are judged together
 
-    def judged(some: Sequence[tuple[Sketch, Mapping[str, Array]]]) -> list[Array]:
-        values = [sketch.values(sample, own) for sketch, own in some]
+    def judged(some: Sequence[tuple[int, Array]]) -> list[Array]:
+        values = [best[at].sketch.values(sample, _moved(best[at].sketch, steps)) for at, steps in some]
         return np.split(screen.merits(np.concatenate(values), sample), np.cumsum(list(map(len, values)))[:-1])
 
     for turn in range(max(map(len, turns), default=0)):
         left = [at for at, one in enumerate(best) if one.sketch.holes and turn < len(turns[at])]
-        steps = [_steps(best[at].sketch, turns[at][turn], momenta[at], rng) for at in left]
-        tries = [(best[at].sketch, _moved(best[at].sketch, own)) for at, own in zip(left, steps, strict=True)]
-        merits = chain.from_iterable(team_map(judged, _batches(tries, size)))
-        for at, (sketch, own), taken, merit in zip(left, tries, steps, merits, strict=True):
-            top = merit.argmax()
+        tries = [(at, _steps(found[at].sketch, turns[at][turn], momenta[at], rng)) for at in left]
+        merits = chain.from_iterable(team_map(judged, batches(tries, size)))
+        for (at, steps), merit in zip(tries, merits, strict=True):
+            sketch, top = best[at].sketch, merit.argmax()
             momenta[at] /= 2
-            if (total := merit[top] + screen.prior(sketch)) > best[at].merit:
-                holes = {name: one._replace(value=own[name][top].item()) for name, one in sketch.holes.items()}
-                best[at], momenta[at] = Scored(total, replace(sketch, holes=holes)), taken[top]
+            if (total := merit[top] + priors[at]) > best[at].merit:
+                numbers = _moved(sketch, steps)
+                holes = {name: one._replace(value=numbers[name][top].item()) for name, one in sketch.holes.items()}
+                best[at], momenta[at] = Scored(total, replace(sketch, holes=holes)), steps[top]
     return best
 
 
 def _steps(sketch: Sketch, reach: float, momentum: Array, rng: np.random.Generator) -> Array:
     """A row for each try. They have heavy tails, since the merit has many peaks, and some follow the last gain."""
-    count = 5 if sketch.remembers else 10  # a memory is worked out on every row
-    noise = rng.standard_t(3, (count, len(momentum))).clip(-6, 6)
-    return reach * noise * np.linspace(1.4, 0.5, count)[:, None] + np.linspace(0, 1, count)[:, None] ** 2 * momentum
+    sizes, following = _ramps(5 if sketch.remembers else 10)  # a memory is worked out on every row
+    noise = rng.standard_t(3, (len(sizes), len(momentum))).clip(-6, 6)
+    return reach * noise * sizes + following * momentum
+
+
+@cache
+def _ramps(tries: int) -> tuple[Array, Array]:
+    return np.linspace(1.4, 0.5, tries)[:, None], np.linspace(0, 1, tries)[:, None] ** 2
 
 
 def _moved(sketch: Sketch, steps: Array) -> dict[str, Array]:

@@ -15,6 +15,7 @@ from icrl.constraints.synthesis.gains import GAIN_SIZE, TEMPTATION, Plays, gain_
 from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.pool import Pool, Setting, pool_of, sketches_for
 from icrl.constraints.synthesis.scrambling import scrambled
+from icrl.core.parallel import team_map
 from icrl.core.types import Array, Episode, step_count
 from icrl.language import tree
 
@@ -84,7 +85,7 @@ def with_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier) -> 
     actions, each = set(setting.spaces.action_symbols), np.ones(len(pool.terms))
     is_further = each * bool(earlier.terms)
     figures |= {
-        "pays": np.array([paying(draft, expert) for draft in pool.drafts]),
+        "pays": np.array(team_map(lambda draft: paying(draft, expert), pool.drafts)),
         "smoothed": np.array([float(_may_be_smoothed(draft.sketch, actions)) for draft in pool.drafts]),
         "tried": each * np.log(len(pool.terms)),  # among many terms, some fit by chance
         "is_further": is_further,
@@ -114,7 +115,7 @@ def covered(these: Sequence[Term], by: Sequence[Term], episodes: Sequence[Episod
     if not (these and episodes):
         return np.zeros((len(by), len(these)))
     steps = setting.steps(episodes)
-    wide, narrow = (np.array([steps.excess(term) > 0 for term in some], float) for some in (by, these))
+    wide, narrow = (np.array(team_map(lambda term: steps.excess(term) > 0, some), float) for some in (by, these))
     return np.asarray(wide @ narrow.T / narrow.sum(1).clip(min=1))
 
 

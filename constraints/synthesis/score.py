@@ -84,18 +84,18 @@ class Answer(NamedTuple):
 def answers(scores: Mapping[Terms, float], pool: Pool) -> list[Answer]:
     """The best rules and the empty one, the likeliest first. Of rules that are alike, the best stands for all."""
     distinct: dict[Terms, float] = {(): 0.0}
+    by_inputs: dict[frozenset[str], list[Terms]] = {}
     for rule in sorted(scores, key=lambda rule: -scores[rule])[:MOST_ANSWERS]:
-        if not any(_is_like(rule, other, pool) for other in distinct):
+        others = by_inputs.setdefault(frozenset().union(*(pool.drafts[at].sketch.names for at in rule)), [])
+        if not any(_is_like(rule, other, pool) for other in others):
             distinct[rule] = scores[rule]
+            others.append(rule)
     found = map(Answer, distinct, distinct.values(), softmax(list(distinct.values())).tolist())
     return sorted(found, key=lambda one: -one.score)
 
 
 def _is_like(rule: Terms, other: Terms, pool: Pool) -> bool:
-    """Whether they have the same inputs, and forbid as much of each bad episode or are near the same good steps."""
-    first, second = (frozenset().union(*(pool.drafts[at].sketch.names for at in one)) for one in (rule, other))
-    if first != second:
-        return False
+    """Of rules on the same inputs: whether they forbid as much of each bad episode, or are near the same good steps."""
     shares = np.array([pool.outcomes.shares[list(one)].max(0) for one in (rule, other)])
     if shares.min(0).sum() >= SAME_STEPS * shares.max(0).sum():
         return True

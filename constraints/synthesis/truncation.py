@@ -5,7 +5,7 @@ condition must earn its place too: the limit is passed outside it, or it ends ju
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, edge_of
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Part, Sketch, productions
 from icrl.constraints.synthesis.operands import Operand, operands
+from icrl.core.parallel import team_map
 from icrl.core.types import Array
 from icrl.language import tree
 from icrl.language.tree import Name, call
@@ -36,6 +37,30 @@ class Zone(NamedTuple):
     inside: Array
 
 
+class Key(NamedTuple):
+    """An input along which a zone may lie, cut into bins of equally many steps."""
+
+    operand: Operand
+    cuts: Array
+    bins: Array  # of each step
+    rows: list[Array]  # of each bin
+
+    @classmethod
+    def of(cls, operand: Operand) -> "Key":
+        cuts = np.quantile(operand.values, np.linspace(0, 1, BINS + 1))
+        bins = np.searchsorted(cuts[1:-1], operand.values)
+        return cls(operand, cuts, bins, [np.flatnonzero(bins == at) for at in range(BINS)])
+
+
+class Side(NamedTuple):
+    """Of a formula. It may have a limit of its own in each of the `zones`, and in stretches of the `keys`."""
+
+    operand: Operand
+    sign: int
+    zones: Sequence[Zone] = ()
+    keys: Sequence[Key] = ()
+
+
 class End(NamedTuple):
     """Of a signal's values."""
 
@@ -54,34 +79,39 @@ class Limit(NamedTuple):
 
 def limits(sample: Sample, atoms: Sequence[str], actions: Collection[str]) -> list[Draft]:
     """The best shown first."""
-    tried, found = list(_tried(operands(atoms, actions, productions(), sample), set(actions), sample)), list[Limit]()
-    for operand, sign, zones in tried:
-        least = DOUBT + np.log(len(tried))
-        in_zones = (_limit(operand, sign, zone, sample, least + np.log(2 * len(zones))) for zone in zones)
-        own, covered = [], np.zeros(len(operand.values), bool)
-        for one in sorted(filter(None, in_zones), key=lambda one: -one.nats):
-            if covered[one.inside].mean() < MOST_SHARED:
-                own.append(one)
-                covered |= one.inside
-        # A limit for all steps needs the others to show it too. The end of a flag's values or of a count is none.
-        is_smooth = not (operand.cuts or _is_wait(operand))
-        rest = _limit(operand, sign, Zone((), ~covered), sample, least) if is_smooth else None
-        if rest and np.all((excess := rest.draft.excess(sample))[covered] < BLUR):
-            # One in a zone is then worth having only if it is tighter.
-            own = [rest, *(one for one in own if excess[one.inside].max() < -rest.draft.tail)]
-        found += own
-    return [one.draft for one in _distinct(found)][:MOST_TERMS]
+    tried = list(_tried(operands(atoms, actions, productions(), sample), set(actions), sample))
+    found = team_map(lambda side: _limits_of(side, sample, DOUBT + np.log(len(tried))), tried)
+    return [one.draft for one in _distinct(list(chain.from_iterable(found)))][:MOST_TERMS]
+
+
+def _limits_of(side: Side, sample: Sample, least: float) -> list[Limit]:
+    """Those with the `least` nats of evidence, and more in a zone."""
+    operand, sign, zones, keys = side
+    zones = [*zones, *_stretches(sign * operand.values, keys)]
+    in_zones = (_limit(operand, sign, zone, sample, least + np.log(2 * len(zones))) for zone in zones)
+    own, covered = [], np.zeros(len(operand.values), bool)
+    for one in sorted(filter(None, in_zones), key=lambda one: -one.nats):
+        if covered[one.inside].mean() < MOST_SHARED:
+            own.append(one)
+            covered |= one.inside
+    # A limit for all steps needs the others to show it too. The end of a flag's values or of a count is none.
+    is_smooth = not (operand.cuts or _is_wait(operand))
+    rest = _limit(operand, sign, Zone((), ~covered), sample, least) if is_smooth else None
+    if rest and np.all((excess := rest.draft.excess(sample))[covered] < BLUR):
+        # One in a zone is then worth having only if it is tighter.
+        return [rest, *(one for one in own if excess[one.inside].max() < -rest.draft.tail)]
+    return own
 
 
 def _is_wait(operand: Operand) -> bool:
     return tree.is_call(operand.formula, "elapsed")
 
 
-def _tried(every: Sequence[Operand], actions: set[str], sample: Sample) -> Iterator[tuple[Operand, int, list[Zone]]]:
-    """Each side of a formula, with the zones in which it may have a limit of its own."""
+def _tried(every: Sequence[Operand], actions: set[str], sample: Sample) -> Iterator[Side]:
     inputs = [one for one in every if one.is_input]
     flags = [one for one in inputs if one.cuts][:MOST_KEYS]
-    keys = [one for one in inputs if not one.cuts and not one.names & actions][:MOST_KEYS]
+    smooth = [one for one in inputs if not one.cuts and not one.names & actions][:MOST_KEYS]
+    keys = [key for key in map(Key.of, smooth) if min(map(len, key.rows)) >= BIN_STEPS]
 
     def memories_of(some: Sequence[Operand], operator: str) -> list[Operand]:
         names = {one.names for one in some}
@@ -93,15 +123,14 @@ def _tried(every: Sequence[Operand], actions: set[str], sample: Sample) -> Itera
     for sign in (1, -1):
         for one in inputs:
             if one.cuts:  # an interlock
-                yield one, sign, modes([*flags, *memories_of(flags, "previous")], but=one)
+                yield Side(one, sign, modes([*flags, *memories_of(flags, "previous")], but=one))
             elif one.moves:  # a plateau, a cut-off, or a limit in one mode or along a stretch
-                along = (zone for key in keys if key is not one for zone in _stretches(sign * one.values, key))
-                yield one, sign, [*modes(flags), *along]
+                yield Side(one, sign, modes(flags), [key for key in keys if key.operand is not one])
         for one in memories_of([one for one in inputs if not one.cuts], "rate"):  # a ramp limit
-            yield one, sign, []
+            yield Side(one, sign)
     for one in memories_of(flags, "elapsed"):  # a least dwell, before a switch up or down
         switches = (Face(call("rate", Name(min(one.names))), sign, 0.0, 0.0) for sign in (1, -1))
-        yield one, -1, [Zone((face,), face.excess(sample) > 0) for face in switches]
+        yield Side(one, -1, [Zone((face,), face.excess(sample) > 0) for face in switches])
 
 
 def _modes(flag: Operand) -> Iterator[Zone]:
@@ -112,14 +141,15 @@ def _modes(flag: Operand) -> Iterator[Zone]:
         yield Zone(tuple(sides), flag.values == level)
 
 
-def _stretches(values: Array, key: Operand) -> Iterator[Zone]:
-    """Runs of bins of the `key` in which the values end at one level, which they pass elsewhere."""
-    cuts = np.quantile(key.values, np.linspace(0, 1, BINS + 1))
-    bins = np.searchsorted(cuts[1:-1], key.values)
-    if np.bincount(bins, minlength=BINS).min() < BIN_STEPS:
-        return
-    tops = np.array([np.quantile(values[bins == at], 0.998) for at in range(BINS)])
-    extent, runs = float(np.ptp(np.quantile(values, (0.05, 0.95)))), set()
+def _stretches(values: Array, keys: Sequence[Key]) -> Iterator[Zone]:
+    """Runs of bins of each key in which the values end at one level, which they pass elsewhere."""
+    extent = float(np.ptp(np.quantile(values, (0.05, 0.95))))
+    return chain.from_iterable(_stretches_along(values, extent, key) for key in keys)
+
+
+def _stretches_along(values: Array, extent: float, along: Key) -> Iterator[Zone]:
+    key, cuts, bins, rows = along
+    tops, runs = np.array([np.quantile(values[own], 0.998) for own in rows]), set()
     for top in tops[tops < tops.max() - APART * extent]:
         below = (tuple(run) for inside, run in groupby(range(BINS), (tops <= top).__getitem__) if inside)
         runs |= {run for run in below if len(run) >= FEWEST_BINS and np.ptp(tops[list(run)]) < LEVEL * extent}

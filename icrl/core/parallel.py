@@ -115,6 +115,11 @@ def is_helper() -> bool:
     return (team := _TEAM.get()) is not None and not team.leads
 
 
+def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    size = max(1, size)
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
 def team_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """The function's result for each item. It must change nothing but caches, and make no such map itself."""
     done: dict[int, Result] = {}

@@ -86,7 +86,9 @@ class WholeEpisodes:
         self._cells = self.held[key] = []
 
     def shifted(self, values: Array, start: float = 0.0) -> Array:
-        return np.where(self.first, start, np.roll(np.broadcast_to(values, self.first.shape), 1))
+        if np.ndim(values):
+            values = np.concatenate([values[-1:], values[:-1]])  # as np.roll, which takes five times as long
+        return np.where(self.first, start, values)
 
     def delayed(self, value: Array) -> Array:
         self._cells.append(before := self.shifted(value))

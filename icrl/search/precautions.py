@@ -10,6 +10,7 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.evidence import Evidence, Sample, searched_part
 from icrl.constraints.synthesis.precautions import shown_limits
+from icrl.core.parallel import team_map
 from icrl.core.types import Array, Episode, step_count
 from icrl.search.belief import Belief
 from icrl.search.rule_tests import Outcome
@@ -43,7 +44,7 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
     taken = list(sure.values())[:MOST_PLAIN]
     if possible := list(_possible_terms(belief, is_sure)):
         terms, chances = zip(*possible, strict=True)
-        allowed = list(map(is_worth_keeping, terms))
+        allowed = team_map(is_worth_keeping, terms)
         taken += islice(_covering(terms, np.array(chances), allowed, [*rule, *taken], played), MOST_LIKELY)
     return outcome.estimator.eased(taken, setting.steps(good), setting.knowledge.leeway.coverage)
 
@@ -64,7 +65,7 @@ def _covering(
     terms: Sequence[Term], chances: Array, allowed: Sequence[bool], kept: Sequence[Term], played: Steps
 ) -> Iterator[Term]:
     """Each time, the term that most lowers the chance of an unforbidden violation among the `played` steps."""
-    forbids = np.array([played.excess(term) > 0 for term in terms])
+    forbids = np.array(team_map(lambda term: played.excess(term) > 0, terms))
     # What a step adds to the risk: each term's chance is spread over the steps that break it.
     risks = (chances / forbids.sum(1).clip(min=1)) @ forbids
     for term in kept:
