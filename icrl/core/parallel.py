@@ -3,6 +3,7 @@
 The standard pools would need the evidence sent to them, or a new fork for each map, and a map may last only 20 ms.
 """
 
+import gc
 import mmap
 import os
 import pickle
@@ -95,19 +96,36 @@ def in_team(threads: int, function: Callable[[], Result]) -> Result:
 
     All must come to the same maps, so it may read neither the clock nor a global random stream.
     """
-    if threads == 1 or not CAN_FORK or _TEAM.get():
-        return function()
-    taken = memoryview(mmap.mmap(-1, 8)).cast("q")
+    taken, size = memoryview(mmap.mmap(-1, 8)).cast("q"), min(threads, MOST_MEMBERS) if CAN_FORK else 1
 
     def as_member(pipes: list[Connection], leads: bool) -> Result:
-        token = _TEAM.set(_Team(pipes, taken, leads))
-        try:
+        with _in(_Team(pipes, taken, leads) if pipes else None):
             return function()
-        finally:
-            _TEAM.reset(token)
 
-    with _helpers([lambda pipe: as_member([pipe], leads=False)] * (min(threads, MOST_MEMBERS) - 1)) as pipes:
+    with _frozen_heap(), _helpers([lambda pipe: as_member([pipe], leads=False)] * (size - 1)) as pipes:
         return as_member(pipes, leads=True)
+
+
+@contextmanager
+def _in(team: _Team | None) -> Iterator[None]:
+    token = _TEAM.set(team)
+    try:
+        yield
+    finally:
+        _TEAM.reset(token)
+
+
+@contextmanager
+def _frozen_heap() -> Iterator[None]:
+    """A full garbage collection would walk all that is imported, and copy its pages. A caller's own freeze stays."""
+    if gc.get_freeze_count():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def is_helper() -> bool:
@@ -121,13 +139,14 @@ def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 
 def team_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """The function's result for each item. It must change nothing but caches, and make no such map itself."""
+    """The function's result for each item. It must change nothing but caches."""
     done: dict[int, Result] = {}
     if (team := _TEAM.get()) and len(items) > 1:
-        # This needs no lock. At worst, two members both work out an item.
-        while (at := team.taken[0]) < len(items):
-            team.taken[0] = at + 1
-            done[at] = function(items[at])
+        with _in(None):  # a map within an item is one member's alone
+            # This needs no lock. At worst, two members both work out an item.
+            while (at := team.taken[0]) < len(items):
+                team.taken[0] = at + 1
+                done[at] = function(items[at])
         for part in team.exchange(pickle.dumps(done)):
             done |= pickle.loads(part)
     # Without a team that leaves all items, and otherwise those of a member that was lost.

@@ -83,6 +83,7 @@ class Laboratory:
         """The experiments take a `share` of `run_steps`. Every policy pays for a `known` cost and the given terms."""
         self.task, self.expert, self.knowledge = task, expert[:: 1 + step_count(expert) // CLONED_STEPS], knowledge
         self.seed, self.threads, self.known, self._new_agent = seed, threads, known, new_agent
+        self._playing_threads = threads
         self.allowance = allowance = Allowance.of(task, expert, run_steps, share)
         self._deadline, self._share = deadline or Deadline(), share
         # The check's steps are fitted too, so they count.
@@ -104,7 +105,7 @@ class Laboratory:
 
     @cached_property
     def _simulator(self) -> Simulator:
-        return self.task.simulate(self.allowance.episodes, self._rng(0), self.threads)
+        return self.task.simulate(self.allowance.episodes, self._rng(0), self._playing_threads)
 
     def has_room(self, attacks: int, in_model: bool = False, with_clone: bool = False) -> bool:
         """Whether so many more experiments are sure to fit."""
@@ -208,25 +209,26 @@ class Laboratory:
         return CAN_FORK and (opaque.forks or opaque.has_functions) and opaque.rate >= SLOW
 
     def make_ahead(self, first: int, plans: Sequence[Plan], baseline: ExpertReturn, watch: Callable[[], None]) -> None:
-        """Make as many of these attacks side by side as there are cores. `attack` hands each over in its turn.
+        """Make these attacks side by side, where that is possible. `attack` hands each over in its turn.
 
         They are numbered from `first`, and none may depend on another.
         """
-        plans = plans[: self.threads]
-        if len(plans) < 2 or self._made or not self._can_fork:
+        if self.threads == 1 or self._made or not self._can_fork:
             return
         self._clone(self._rule(plans[0].terms).memory)  # once for all
-        threads = self.threads // len(plans)
-        calls = [partial(self._apart, number, plan, baseline, threads) for number, plan in enumerate(plans, first)]
+        calls = [partial(self._apart, number, plan, baseline, len(plans)) for number, plan in enumerate(plans, first)]
         self._made = dict(enumerate(side_by_side(calls, watch), first))
         if not all(self._made.values()):
             warnings.warn("An experiment failed in a process of its own, and is made again.", InputWarning, 1)
 
-    def _apart(self, number: int, plan: Plan, baseline: ExpertReturn, threads: int) -> Made:
-        """In a forked process. The alarm ends that even where the simulator hangs in compiled code."""
+    def _apart(self, number: int, plan: Plan, baseline: ExpertReturn, among: int) -> Made:
+        """In one `among` so many forked processes. The alarm ends it even if the simulator hangs in compiled code."""
         lab, seconds = copy(self), ceil(SILENCE + (self.task.opaque.timeout if self.task.opaque else 0))
         vars(lab).pop("_simulator", None)  # whose threads and workers are the parent's
-        lab.threads = threads
+        lab.threads = max(1, self.threads // among)
+        # Evolution takes fewer steps, so it has left its cores by the time that PPO's adversary is played.
+        outlasts = among == 2 and plan.start != "tuned"
+        lab._playing_threads = self.threads if outlasts else lab.threads
 
         def watch() -> None:
             signal.alarm(seconds)

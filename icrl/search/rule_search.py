@@ -126,10 +126,12 @@ class RuleSearch:
 
     def _sequels(self, plan: Plan) -> list[Plan]:
         """The attacks on the same terms that follow this one whatever comes of it, so that they can run beside it."""
-        if self.lab.prefers_model:
-            return []  # the model is fitted to each attack before the next
+        group = RULED[:ATTACKS] if plan.terms else FREE
+        # A model is fitted to each attack's episodes before the next.
+        if self.lab.prefers_model or plan.start not in group:
+            return []
         tried = {plan.start, *(trial.plan.start for trial in attacks_on(plan.terms, self.trials))}
-        starts = [start for start in (RULED[:ATTACKS] if plan.terms else FREE) if start not in tried]
+        starts = [start for start in group if start not in tried]
         # Those without a rule must leave room for an attack on one.
         count = 1 + len(starts) + (not plan.terms)
         fits = len(self.trials) + count <= MOST_TRIALS and self.lab.has_room(count)
