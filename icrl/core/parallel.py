@@ -21,7 +21,8 @@ from icrl.core.processes import CAN_FORK, detach, fork
 MOST_MEMBERS = 4  # of a team. Each repeats what is not shared out, and needs memory for it.
 WATCH_SECONDS = 0.1
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @contextmanager
