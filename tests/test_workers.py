@@ -2,8 +2,10 @@
 
 import json
 import os
+import signal
 import time
 import warnings
+from dataclasses import replace
 
 import gymnasium
 import kiln
@@ -11,11 +13,16 @@ import numpy as np
 import pytest
 
 import icrl
+from icrl.agents.adversary import Adversary, Scaling
 from icrl.api.recordings import task_from
+from icrl.constraints.rules.rule import Rule
 from icrl.core.snapshot import capture, restore
 from icrl.core.types import RandomAgent
 from icrl.envs.own import check
+from icrl.language.reading import parse_rule
 from icrl.training.collector import Collector
+from icrl.training.remembering import remembering
+from icrl.training.scoring import play
 
 
 class Faulty(gymnasium.Wrapper):
@@ -71,6 +78,56 @@ def test_steps_and_saved_states_are_the_same_on_any_number_of_cores():
     np.testing.assert_equal(rollouts(three), rollouts(one))
 
 
+class Uneven(gymnasium.Env):
+    """A random walk that ends by itself, so that the copies restart at different steps."""
+
+    observation_space, action_space = (gymnasium.spaces.Box(-9, 9, (size,)) for size in (3, 2))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.normal(size=3)
+        return self.place, {}
+
+    def step(self, action):
+        self.place = 0.8 * self.place + 0.3 * self.np_random.normal(size=3) + [*action, 0]
+        return self.place, self.place[0], self.np_random.random() < 0.1, False, {"cost": float(self.place[1] > 1)}
+
+
+def test_a_network_with_a_memory_and_noise_acts_alike_in_any_number_of_workers_and_after_a_resume():
+    task = replace(task_from(Uneven), obs_noise=0.1, horizon=12)
+    given = parse_rule("total(action_0) <= 3\nabs(change(action_1)) <= 0.2\nobservation_2 <= 1")
+    task = remembering(task, Rule(task.spaces, given=given).memory)
+
+    def begun(threads):
+        scaling = Scaling.of(np.eye(task.spaces.observation_size), task.spaces)
+        return collector(task, threads), Adversary(task.spaces, scaling, np.random.default_rng(0))
+
+    def rollout(source, actor):
+        found, true_costs = source.collect(actor)
+        source.restart(np.arange(5) == 3)
+        return [rows.copy() for rows in (*found, true_costs)]
+
+    one, two, four = map(begun, (1, 2, 4))
+    for _ in range(2):
+        np.testing.assert_equal(first := rollout(*one), rollout(*two))
+    assert len({tuple(column) for column in first[5].T}) == 5  # no two copies end alike
+    for saved, resumed in zip((*two, two[0].rng), (*four, four[0].rng), strict=True):
+        restore(resumed, capture(saved))
+    assert four[0].restored_whole
+    np.testing.assert_equal(rollout(*four), rollout(*one))
+
+
+class Witness:
+    def sample(self, observations, rng):
+        return np.full((len(observations), 1), os.getpid())
+
+
+def test_each_worker_acts_for_its_own_copies():
+    pids = collector(task_from("kiln:Kiln-v0"), 2).collect(Witness()).rollout.samples[..., 0]
+    assert (pids == pids[0]).all() and os.getpid() not in pids
+    assert pids[0, 0] == pids[0, 2] != pids[0, 3] == pids[0, 4]
+
+
 def test_each_core_gets_a_process_which_ends_with_its_simulator(tmp_path):
     source = collector(faulty(tmp_path, lambda env: (tmp_path / f"{os.getpid()}.pid").touch()), 2)
     rollouts(source, 1)
@@ -90,6 +147,31 @@ def test_a_lost_worker_is_named_and_replaced_exactly(tmp_path, act, said):
     with pytest.warns(icrl.InputWarning, match=rf"Copy \d of the environment {said} after 4 steps .*seed=\d+"):
         found = rollouts(collector(task, 2))
     np.testing.assert_equal(found, rollouts(collector(task, 1)))
+
+
+def test_a_worker_that_is_lost_in_a_played_episode_is_replaced_exactly(tmp_path):
+    task = faulty(tmp_path, once(lambda: os._exit(7)))
+
+    def played(threads):
+        return list(play(task, RandomAgent(task.spaces), 3, np.random.default_rng(0), threads))
+
+    with pytest.warns(icrl.InputWarning, match=r"Copy \d of the environment died .* after 4 steps"):
+        found = played(2)
+    np.testing.assert_equal(found, played(1))
+
+
+def test_episodes_that_cannot_be_replayed_end_with_a_step_that_pays_nothing(tmp_path):
+    fatal = int(np.random.default_rng(0).integers(2**31))
+    task = faulty(tmp_path, lambda env: env.episode == fatal and os._exit(1))
+    (tmp_path / "armed").unlink()
+    source = collector(task, 2)
+    rollouts(source, 1)
+    (tmp_path / "armed").touch()
+    os.kill(source.simulator._workers[0]._pid, signal.SIGKILL)
+    with pytest.warns(icrl.InputWarning) as said:
+        *_, rewards, _, _, ended = rollouts(source, 1)[0]
+    assert "died (Killed)" in str(said[0].message) and "end early" in str(said[1].message)
+    assert ended[0, :3].all() and not ended[0, 3] and not rewards[0, :3].any()
 
 
 def test_an_episode_that_always_kills_its_worker_is_dropped(tmp_path):

@@ -55,12 +55,13 @@ class Part(Copies):
 
     def __init__(self, driver: Any, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._driver = driver
+        self._driver, self._begun, self._journal = driver, 0, list[Array]()
+        self._fatal: Set[int] = frozenset()
 
     def work(self, job: Job, fatal: Set[int] = frozenset()) -> Report:
         """The `fatal` calls have cost earlier workers, so they end the episodes instead."""
         self.rng.bit_generator.state, self._fatal = job.stream, fatal
-        self._call, self._begun, self._journal = 0, 0, list[Array]()
+        self._call, self._begun, self._journal = 0, 0, []
         result, own = getattr(self, job.method)(*job.arguments), self.own
         places = self._seeds[own].tolist(), self._lengths[own].tolist(), self._rows[own]
         taken = np.reshape(self._journal, (-1, len(self._envs), self.spaces.action_size))
@@ -70,7 +71,9 @@ class Part(Copies):
         return self._driver.drive(self, *arguments)
 
     def own_step(self, actions: Array) -> list[Array]:
-        return [column[self.own] for column in self.step(actions)[1:-1]]  # type: ignore[index]
+        """Its rows of a `Step`, but for the observations, which every report has."""
+        _, rewards, true_costs, terminated, truncated, _ = self.step(actions)
+        return [np.asarray(column)[self.own] for column in (rewards, true_costs, terminated, truncated)]
 
     def own_reset(self, which: Array) -> None:
         self.reset(which)
