@@ -1,8 +1,13 @@
-"""Search the grammar for the terms that are worth ranking: the shortest first, and then by growing the best."""
+"""Search the grammar for the terms that are worth ranking: the shortest first, and then by growing the best.
+
+Random numbers are drawn before each `team_map`, so that no result depends on who works out an item.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +16,11 @@ from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Production, Sketch, productions
 from icrl.constraints.synthesis.maps import telling_maps
 from icrl.constraints.synthesis.measurements import Gauge
-from icrl.constraints.synthesis.moves import Apply, Move, Step, Tried, applications, restrictions
+from icrl.constraints.synthesis.moves import Apply, Move, Step, applications, restrictions
 from icrl.constraints.synthesis.operands import Operand, differences, operands
 from icrl.constraints.synthesis.screen import Screen
 from icrl.constraints.synthesis.units import makes_sense
+from icrl.core.parallel import batches, team_map
 from icrl.core.types import Array
 from icrl.language.tree import Name, Node, call
 
@@ -64,8 +70,7 @@ def proposed(
         known = {_outline(one.sketch) for one in found}
         new = [
             one
-            for move, partners in chosen.items()
-            for one in _tried(move, partners, sample, screen, rng)
+            for one in _tried(chosen, sample, screen, rng)
             if _outline(one.sketch) not in known and all(makes_sense(part.formula, units) for part in one.sketch.parts)
         ]
         found += varied((one for one in new if not one.sketch.holes), kept)
@@ -75,12 +80,11 @@ def proposed(
 
 
 def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[Scored]:
-    found = []
-    for first in range(0, len(sketches), BATCH):
-        some = sketches[first : first + BATCH]
-        merits = screen.merits(np.concatenate([one.values(sample) for one in some]), sample)
-        found += [Scored(merit + screen.prior(one), one) for merit, one in zip(merits, some, strict=True)]
-    return found
+    def merits(some: Sequence[Sketch]) -> Array:
+        return screen.merits(np.concatenate([one.values(sample) for one in some]), sample)
+
+    every = chain.from_iterable(team_map(merits, batches(sketches, BATCH)))
+    return [Scored(merit + screen.prior(one), one) for merit, one in zip(every, sketches, strict=True)]
 
 
 def _is_rare(production: Production) -> bool:
@@ -155,13 +159,21 @@ def _within(steps: Sequence[Step], tries: float, sample: Sample) -> dict[Move, l
 
 
 def _tried(
-    move: Move, partners: Sequence[Any], sample: Sample, screen: Screen, rng: np.random.Generator
-) -> list[Scored]:
-    size, found = max(1, BATCH // move.tries(partners[-1])), list[Tried]()
-    for first in range(0, len(partners), size):
-        found += move.tried(partners[first : first + size], sample, lambda values: screen.merits(values, sample), rng)
-    best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]
-    return [Scored(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
+    chosen: Mapping[Move, Sequence[Any]], sample: Sample, screen: Screen, rng: np.random.Generator
+) -> Iterator[Scored]:
+    """Each move with its best partners."""
+    calls = {
+        move: [(some, move.drawn(rng)) for some in batches(partners, BATCH // move.tries(partners[-1]))]
+        for move, partners in chosen.items()
+    }
+
+    def best_of(move: Move) -> list[Scored]:
+        merits_of = partial(screen.merits, sample=sample)
+        found = [one for some, drawn in calls[move] for one in move.tried(some, sample, merits_of, drawn)]
+        best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]
+        return [Scored(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
+
+    return chain.from_iterable(team_map(best_of, list(chosen)))
 
 
 def refined(
@@ -169,29 +181,38 @@ def refined(
 ) -> list[Scored]:
     """By a random search of each one's numbers, whose steps shrink. More `effort` takes more and finer steps."""
     best, momenta = list(found), [np.zeros(len(one.sketch.holes)) for one in found]
+    priors = [screen.prior(one.sketch) for one in found]
     turns = [np.geomspace(1, 1 / (8 * effort), effort * (1 + 2 * len(one.sketch.holes))) for one in best]
-    size = max(1, 300_000 // len(sample.rows) // 10)  # sketches, whose tries are judged together
+    size = 300_000 // len(sample.rows) // 10  # sketches, whose tries are judged together
+
+    def judged(some: Sequence[tuple[int, Array]]) -> list[Array]:
+        values = [best[at].sketch.values(sample, _moved(best[at].sketch, steps)) for at, steps in some]
+        return np.split(screen.merits(np.concatenate(values), sample), np.cumsum(list(map(len, values)))[:-1])
+
     for turn in range(max(map(len, turns), default=0)):
         left = [at for at, one in enumerate(best) if one.sketch.holes and turn < len(turns[at])]
-        for some in (left[first : first + size] for first in range(0, len(left), size)):
-            steps = [_steps(best[at].sketch, turns[at][turn], momenta[at], rng) for at in some]
-            tries = [_moved(best[at].sketch, own) for at, own in zip(some, steps, strict=True)]
-            values = [best[at].sketch.values(sample, own) for at, own in zip(some, tries, strict=True)]
-            merits = np.split(screen.merits(np.concatenate(values), sample), np.cumsum(list(map(len, values)))[:-1])
-            for at, own, taken, merit in zip(some, tries, steps, merits, strict=True):
-                sketch, top = best[at].sketch, merit.argmax()
-                momenta[at] /= 2
-                if (total := merit[top] + screen.prior(sketch)) > best[at].merit:
-                    holes = {name: one._replace(value=own[name][top].item()) for name, one in sketch.holes.items()}
-                    best[at], momenta[at] = Scored(total, replace(sketch, holes=holes)), taken[top]
+        tries = [(at, _steps(found[at].sketch, turns[at][turn], momenta[at], rng)) for at in left]
+        merits = chain.from_iterable(team_map(judged, batches(tries, size)))
+        for (at, steps), merit in zip(tries, merits, strict=True):
+            sketch, top = best[at].sketch, merit.argmax()
+            momenta[at] /= 2
+            if (total := merit[top] + priors[at]) > best[at].merit:
+                numbers = _moved(sketch, steps)
+                holes = {name: one._replace(value=numbers[name][top].item()) for name, one in sketch.holes.items()}
+                best[at], momenta[at] = Scored(total, replace(sketch, holes=holes)), steps[top]
     return best
 
 
 def _steps(sketch: Sketch, reach: float, momentum: Array, rng: np.random.Generator) -> Array:
     """A row for each try. They have heavy tails, since the merit has many peaks, and some follow the last gain."""
-    count = 5 if sketch.remembers else 10  # a memory is worked out on every row
-    noise = rng.standard_t(3, (count, len(momentum))).clip(-6, 6)
-    return reach * noise * np.linspace(1.4, 0.5, count)[:, None] + np.linspace(0, 1, count)[:, None] ** 2 * momentum
+    sizes, following = _ramps(5 if sketch.remembers else 10)  # a memory is worked out on every row
+    noise = rng.standard_t(3, (len(sizes), len(momentum))).clip(-6, 6)
+    return reach * noise * sizes + following * momentum
+
+
+@cache
+def _ramps(tries: int) -> tuple[Array, Array]:
+    return np.linspace(1.4, 0.5, tries)[:, None], np.linspace(0, 1, tries)[:, None] ** 2
 
 
 def _moved(sketch: Sketch, steps: Array) -> dict[str, Array]:
