@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from torch import nn
 
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
@@ -14,7 +13,7 @@ from icrl.core.types import Array, Episode, Metrics
 from icrl.language.memory import Memory
 
 
-class Constraint(nn.Module):
+class Constraint:
     """Maps raw steps to a cost for each of K terms: 0 is feasible and 1 forbidden."""
 
     kind: ClassVar[str]
@@ -60,6 +59,13 @@ class Constraint(nn.Module):
 
     def save(self, path: str | Path) -> None:
         raise NotImplementedError
+
+    def on_device(self, device: str) -> Self:
+        """Itself, with any weights moved there."""
+        return self
+
+    def __call__(self, observations: ArrayLike, actions: ArrayLike) -> Array:
+        return self.forward(observations, actions)
 
     def forward(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         """The cost of raw observations and actions, row by row, with shape (n, K)."""

@@ -1,12 +1,14 @@
 """Infer the safety constraints that an expert obeys, and train agents that respect them.
 
-The names in `__all__` are the public interface. Importing the package also registers its Gymnasium environments.
+The names in `__all__` are the public interface. Importing the package also registers its Gymnasium environments, as
+soon as Gymnasium is imported too.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from icrl.core.errors import DivergedError, InputError, InputWarning
+from icrl.core.lazy import when_imported
 from icrl.core.version import VERSION as __version__  # noqa: F401
 
 try:
@@ -19,13 +21,14 @@ except ModuleNotFoundError as error:
     raise
 
 if TYPE_CHECKING:
+    from icrl.api.environments import check_env
     from icrl.api.evaluation import evaluate, plot_risk
     from icrl.api.experts import make_expert
     from icrl.api.explanation import explain
     from icrl.api.exporting import export
     from icrl.api.inferring import infer
     from icrl.api.loading import load_constraint, load_policy
-    from icrl.api.recordings import check_demos, check_env, load_demos, save_demos
+    from icrl.api.recordings import check_demos, load_demos, save_demos
     from icrl.api.reuse import refine, transfer
     from icrl.api.shielding import load_shield, shield
     from icrl.api.sorting import sort_demos
@@ -90,13 +93,14 @@ __all__ = [
 ]
 
 _MODULES = {
+    "icrl.api.environments": "check_env",
     "icrl.api.evaluation": "evaluate plot_risk",
     "icrl.api.experts": "make_expert",
     "icrl.api.explanation": "explain",
     "icrl.api.exporting": "export",
     "icrl.api.inferring": "infer",
     "icrl.api.loading": "load_constraint load_policy",
-    "icrl.api.recordings": "check_demos check_env load_demos save_demos",
+    "icrl.api.recordings": "check_demos load_demos save_demos",
     "icrl.api.reuse": "refine transfer",
     "icrl.api.shielding": "load_shield shield",
     "icrl.api.sorting": "sort_demos",
@@ -119,11 +123,11 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
-register_all()
+when_imported("gymnasium", register_all)
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, so that `icrl --help` and `icrl solve` do not wait for torch.
+    # On first use, so that each function waits only for the libraries that it needs.
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'icrl' has no attribute '{name}'")

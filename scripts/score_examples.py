@@ -21,10 +21,11 @@ from icrl.constraints.synthesis.gains import GAIN_SIZE, Plays
 from icrl.constraints.synthesis.pool import Pool, Setting, measured
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.envs.tasks import environment_of, name_of
-from icrl.runs.experiment import USUAL_VIOLATING_SHARE, Experiment
+from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
 from icrl.search.trials import ATTACKS, FREE, RULED, Plan, attacks_on
 from icrl.settings.resolve import resolve
+from icrl.settings.safeguards import USUAL_VIOLATING_SHARE
 
 ROUNDS = {"bad": 2, "good": 1}  # searches of each task. Good episodes alone leave little to draw anew.
 SHORT_SEARCH = {"steps": 500_000, "threads": 1}

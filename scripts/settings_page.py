@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from icrl.settings.schema import Section, Settings
+from icrl.settings.fields import Section
+from icrl.settings.schema import Settings
 
 INTRODUCTION = """# Settings
 

@@ -11,7 +11,7 @@ from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
-from icrl.runs.loading import MODELS
+from icrl.runs.networks import MODELS
 from icrl.settings.schema import ConstraintSettings, SafeguardSettings
 
 SPACES, LENGTH = Spaces(("noise", "speed"), ("push",)), 40

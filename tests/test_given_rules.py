@@ -228,7 +228,7 @@ def test_train_keeps_a_given_term_and_finds_the_missing_one(tmp_path, no_picture
 
 
 def test_opening_a_constraint_imports_no_module_unless_asked(stored_run, tmp_path, monkeypatch):
-    from icrl.runs.loading import model_class
+    from icrl.runs.networks import model_class
     from icrl.settings.schema import ConstraintSettings
 
     monkeypatch.chdir(tmp_path)

@@ -16,7 +16,6 @@ from conftest import STORED
 
 import icrl
 from icrl.cli import parser_for
-from icrl.cli.commands import COMMANDS
 from icrl.language.reading import parse_rule
 from icrl.settings.resolve import changed
 from icrl.settings.yaml_input import parse_assignments
@@ -24,7 +23,7 @@ from icrl.training.pace import Pace
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-PARSER = parser_for([words.split()[0] for words in COMMANDS])
+PARSER = parser_for()
 
 
 def blocks(page):

@@ -10,7 +10,8 @@ from scipy import stats
 from icrl.constraints.likelihood.model import Nominal
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
-from icrl.runs.loading import MODELS, read_constraint
+from icrl.runs.loading import read_constraint
+from icrl.runs.networks import MODELS
 from icrl.settings.schema import ConstraintSettings
 
 SPACES = Spaces(("s",), ("a",), action_limit=20)

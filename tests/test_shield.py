@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 import icrl
 from icrl.api.shielding import stored_shield
-from icrl.core.model_files import load_tensors, save_tensors
+from icrl.core.model_files import save_tensors
+from icrl.core.torch_files import load_tensors
 from icrl.guards.repertoire import Repertoire, Span
 
 SHIELD = "shield.safetensors"

@@ -10,7 +10,7 @@ import icrl
 from icrl.agents.ppo import PPO
 from icrl.constraints.transplant import transplant
 from icrl.core.spaces import Spaces
-from icrl.runs.loading import MODELS
+from icrl.runs.networks import MODELS
 from icrl.settings.schema import ConstraintSettings
 
 SPACES = Spaces(("p", "q", "r", "s"), ("u", "v"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ class Encoded(nn.Module):
         return self.network(self.encode(features), **options)
 
 
-class NetworkConstraint(Constraint):
+class NetworkConstraint(Constraint, nn.Module):
     """A union of terms, each on a few inputs.
 
     The network judges a step once for each term, on a view in which every other input is zero. The cost is the maximum
@@ -61,6 +62,9 @@ class NetworkConstraint(Constraint):
         self.encode = OneHot(spaces.input_levels, spaces.input_firsts)
         self.in_units = InUnits(spaces.units, spaces.double)
         self.network = self._new_network()
+
+    def on_device(self, device: str) -> Self:
+        return self.to(device)
 
     def build_network(self, width: int) -> nn.Module:
         return mlp(width, self.settings.hidden, 1)

@@ -10,8 +10,7 @@ from icrl.audit.probes import audit_constraint
 from icrl.audit.rules import fit_rule
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.errors import InputError
-from icrl.core.figures import optional
-from icrl.core.files import write_json
+from icrl.core.files import optional, write_json
 from icrl.core.randomness import random_stream
 from icrl.core.types import FORBIDDEN, Array, Episode, Metrics, Task
 from icrl.runs import folder

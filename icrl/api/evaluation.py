@@ -30,6 +30,7 @@ from icrl.guards.placing import columns_in
 from icrl.guards.wrapper import Guarded
 from icrl.language.memory import Memory
 from icrl.runs import folder
+from icrl.runs.checkpoint import read_agent_state
 from icrl.runs.folder import Supplied, supplied_to
 from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
@@ -173,7 +174,7 @@ def _played(run: Path, environment: Any) -> risk_picture.PlayedRun:
         raise InputError(f"{run}: its agent {kind} no critic to draw. Give a run of --agent dlpo or ppo-lag.")
     task, method = shifted_task(settings, environment), catalog.method(settings.method)
     with damage_in(run / folder.CHECKPOINT), torch.random.fork_rng(devices=[]):
-        weights = folder.read_agent_state(run)
+        weights = read_agent_state(run)
         policy = load_policy(run)
         memory = policy.memory if isinstance(policy, RememberingPolicy) else Memory([], {}, ())
         agent = build_agent(memory.added_to(policy.spaces), len(weights["multiplier.value"]), settings)

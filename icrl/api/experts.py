@@ -22,8 +22,8 @@ from icrl.envs.own.sources import imported
 from icrl.envs.tasks import environment_of, name_of
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
-from icrl.runs.loading import read_policy
 from icrl.runs.monitor import Monitor
+from icrl.runs.networks import read_policy
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import AT_ONCE, play
 

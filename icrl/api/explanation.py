@@ -6,14 +6,13 @@ from typing import Any
 
 from icrl.agents.devices import one_math_thread
 from icrl.api.audits import expert_episodes, findings, steps_of, visitors
-from icrl.api.recordings import named_columns
 from icrl.api.reuse import inherited_with_demos
 from icrl.audit import constraint_picture
 from icrl.audit.probes import MEASURES
 from icrl.audit.scores import CONSTRAINT_SCORES
 from icrl.core.arguments import PathLike, as_path, new_file
 from icrl.core.errors import InputError
-from icrl.core.figures import optional
+from icrl.core.files import optional
 from icrl.core.types import Cost, Metrics
 from icrl.demos import files
 from icrl.envs.own.sources import is_at_hand
@@ -23,6 +22,7 @@ from icrl.runs.experiment import Experiment
 from icrl.runs.folder import supplied_to
 from icrl.runs.monitor import Monitor
 from icrl.runs.sources import Source
+from icrl.settings.columns import named_columns
 from icrl.settings.resolve import resolve
 
 
@@ -73,7 +73,7 @@ def explain(
     task = replace(task, spaces=source.spaces) if task.opaque else task
     expert, held_out = expert_episodes(source)
     if demos is not None:
-        held_out = files.load(as_path(demos), task, named_columns(columns or {})).episodes(task)
+        held_out = files.load(as_path(demos), task, named_columns(columns)).episodes(task)
     destination = path / folder.EXPLANATION if picture is None else new_file(picture, (".png", ".pdf", ".svg"))
 
     with one_math_thread():

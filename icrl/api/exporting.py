@@ -1,26 +1,22 @@
 """A rule, and a run's policy and shield, as files that need nothing of this package."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path, new_file
-from icrl.core.errors import InputError, InputWarning, require, unknown
+from icrl.core.errors import InputError, unknown
 from icrl.core.files import write_whole
 from icrl.core.spaces import input_name, symbol
 from icrl.exports.c import c_files
 from icrl.exports.casadi_module import casadi_module
 from icrl.exports.stl import stl_file
-from icrl.guards.target import Target
 from icrl.language.reading import is_rule_file, read_rule
 from icrl.language.specification import Input
-from icrl.runs import folder
-from icrl.runs.loading import on_its_own_inputs, read_constraint, read_policy
+from icrl.runs.loading import on_its_own_inputs, read_constraint
 
 FORMATS = ("onnx", "c", "casadi", "stl")
 
@@ -56,11 +52,13 @@ def export(
         raise InputError(f"{path}: a run knows its inputs. Give 'inputs' only with a .rule file.")
     if format != "onnx":
         rule = _rule_of_file(path, inputs) if is_rule_file(path) else read_constraint(path, trust)
-        files = _source(rule, path, format, name)
-    elif is_rule_file(path):
-        files = _onnx_of_rule(_rule_of_file(path, inputs)) | _onnx_of_shield(path, trust)
+        return _written(_source(rule, path, format, name), as_path(out))
+    from icrl.api import onnx_files  # which loads torch
+
+    if is_rule_file(path):
+        files = onnx_files.of_rule(_rule_of_file(path, inputs)) | onnx_files.of_shield(path, trust)
     else:
-        files = _onnx_of_run(path, trust)
+        files = onnx_files.of_run(path, trust)
     return _written(files, as_path(out))
 
 
@@ -93,49 +91,6 @@ def _source(rule: Constraint, path: Path, format: str, name: str) -> Files:
     # A run without a clock counts time in steps. A file may just not say how long they take.
     step = terms.step if is_rule_file(path) else rule.memory.dt
     return {"stl": (f"{name}.stl", stl_file(terms, name, step).encode())}
-
-
-def _onnx(**graphs: bytes) -> Files:
-    return {name: (f"{name}.onnx", graph) for name, graph in graphs.items()}
-
-
-def _onnx_of_rule(rule: Rule) -> Files:
-    require("onnx", "onnx")
-    from icrl.exports.onnx_rules import cost_graph, verdict_graph
-
-    declared = dict.fromkeys(rule.spaces.symbols, Input()) | dict(rule.specification.declared)
-    return _onnx(constraint=cost_graph(rule), rule=verdict_graph(replace(rule.specification, declared=declared)))
-
-
-def _onnx_of_run(path: Path, trust: bool) -> Files:
-    require("onnxscript", "onnx")
-    from icrl.exports import onnx_networks
-
-    files = _onnx(policy=onnx_networks.policy_graph(read_policy(path))) if folder.has_agent(path) else {}
-    if files and not (path / folder.CONSTRAINT).exists():
-        return files
-    constraint = read_constraint(path, trust)
-    if isinstance(constraint, ConstraintModel):
-        costs, verdicts = onnx_networks.network_graphs(constraint, Target.read(path, trust).rule)
-        return files | _onnx(constraint=costs, rule=verdicts)
-    assert isinstance(constraint, Rule)
-    return files | _onnx_of_rule(constraint) | _onnx_of_shield(path, trust)
-
-
-def _onnx_of_shield(path: Path, trust: bool) -> Files:
-    from icrl.api.shielding import stored_shield
-
-    try:
-        shield = stored_shield(path, trust)
-    except InputError as refusal:
-        warnings.warn(f"shield.onnx is left out. {refusal}", InputWarning, stacklevel=3)
-        return {}
-    if shield is None:
-        return {}
-    require("onnxscript", "onnx")
-    from icrl.exports.onnx_networks import shield_graph
-
-    return _onnx(shield=shield_graph(shield))
 
 
 def _written(files: Files, out: Path) -> dict[str, str]:

@@ -6,29 +6,25 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Any
 
-import torch
 from rich.console import Console
+from threadpoolctl import threadpool_limits
 
-from icrl.agents.devices import one_math_thread
 from icrl.constraints.synthesis.pool import STAGES
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError
-from icrl.core.figures import optional
-from icrl.core.files import write_json
+from icrl.core.files import optional, write_json
 from icrl.core.types import Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.logs import picture
-from icrl.logs.inference import LogInference, sampled_steps
-from icrl.logs.inputs import read_logs
+from icrl.logs.inference import LogInference
+from icrl.logs.inputs import read_logs, sampled_steps
 from icrl.logs.verdict import verdict
 from icrl.runs import folder
-from icrl.runs.experiment import USUAL_VIOLATING_SHARE
 from icrl.runs.folder import Run
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
 from icrl.settings.resolve import column_flags, resolve, with_defaults
-from icrl.settings.safeguards import help_given
+from icrl.settings.safeguards import USUAL_VIOLATING_SHARE, help_given
 from icrl.settings.schema import Settings
 from icrl.training.scoring import SCORES
 
@@ -106,7 +102,7 @@ def infer(
             console.print(f"{stage / STAGES:4.0%}  of the search for a formula is done.")
 
     inference = LogInference(logs, settings, record, advance)
-    with RunWriter(path) as writer, one_math_thread(), torch.random.fork_rng(devices=[]):
+    with RunWriter(path) as writer, threadpool_limits(1, "blas"):
         console.print(f"Searching {len(logs.good.actions):,} steps of {len(inference.good):,} episodes.")
         constraint, found, findings = inference.run()
         summary: Metrics = {"task": settings.task, "method": inference.method.name, "seed": settings.seed}
@@ -125,6 +121,8 @@ def infer(
         seconds = round(time.perf_counter() - started, 2)
         summary = write_json(path / folder.SUMMARY, summary | {"train_seconds": seconds, "verdict": verdict(summary)})
         with optional(path / folder.PICTURE):
+            from icrl.logs import picture  # which loads Matplotlib
+
             picture.draw(path, summary, constraint, inference.offers[1:], inference.good, found.others)
     return Run(path, summary)
 

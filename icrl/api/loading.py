@@ -3,7 +3,8 @@
 from icrl.agents.policy import Policy
 from icrl.constraints.constraint import Constraint
 from icrl.core.arguments import PathLike, as_path
-from icrl.runs.loading import read_constraint, read_policy
+from icrl.runs.loading import read_constraint
+from icrl.runs.networks import read_policy
 
 
 def load_constraint(run: PathLike, *, trust: bool = False) -> Constraint:

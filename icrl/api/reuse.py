@@ -14,6 +14,7 @@ from icrl.core.types import Cost
 from icrl.envs.tasks import environment_of, name_of
 from icrl.language.reading import is_rule_file
 from icrl.runs import folder
+from icrl.runs.checkpoint import read_agent_state
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.runs.sources import is_from_logs
@@ -199,4 +200,4 @@ def _reward_unit(run: Path, settings: Settings) -> float:
     if settings.agent == "exact":
         return settings.penalty.reward_unit or 1.0
     with damage_in(run / folder.CHECKPOINT):
-        return float(reward_unit(settings.penalty, folder.read_agent_state(run)["reward_moments.variance"]))
+        return float(reward_unit(settings.penalty, read_agent_state(run)["reward_moments.variance"]))

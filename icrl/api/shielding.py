@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 from rich.console import Console
 
-from icrl.api.recordings import named_columns, task_from
+from icrl.api.recordings import task_from
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
@@ -24,6 +24,7 @@ from icrl.guards.wrapper import Shielded, check_wrappers
 from icrl.language.reading import is_rule_file
 from icrl.runs import folder
 from icrl.runs.folder import supplied_to
+from icrl.settings.columns import named_columns
 
 FEWEST_STEPS, MOST_STEPS = 1_000, 2_000_000
 WRAPPED = "the environment"
@@ -107,7 +108,7 @@ def load_shield(
         if log is None:
             return shields.kept(shields.in_task(task_from(task), steps, say))
         source = log if isinstance(log, Demos) else as_path(log)
-        return shields.in_log(files.load(source, None, named_columns(columns or {})), steps, say)
+        return shields.in_log(files.load(source, None, named_columns(columns)), steps, say)
     if (home := _run_of(path)) is None:
         shields = FileShields(path)
         if steps or (stored := shields.stored()) is None:

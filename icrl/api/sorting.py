@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from icrl.api.recordings import named_columns
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import InputError
 from icrl.core.spaces import symbol
@@ -16,6 +15,7 @@ from icrl.demos.experts import FEWEST_EPISODES, sorted_among
 from icrl.language.evaluation import evaluate
 from icrl.language.past import WholeEpisodes
 from icrl.language.reading import checked_formula
+from icrl.settings.columns import named_columns
 
 
 def sort_demos(
@@ -38,7 +38,7 @@ def sort_demos(
         by: An input or a formula that the limits may be on, such as `gap/speed`. By default, every input.
         columns: The roles in the recordings, as for `load_demos`.
     """
-    roles = named_columns(columns or {})
+    roles = named_columns(columns)
     log, reading = files.read(demos if isinstance(demos, Demos) else as_path(demos), None, roles)
     if not (isinstance(experts, int) and experts >= 2):
         raise InputError(f"bad value {experts!r} for 'experts'. Give a whole number from 2.")

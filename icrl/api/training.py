@@ -22,8 +22,7 @@ from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import DivergedError, InputError, InputWarning, Interrupted, SimulatorLostError, require
-from icrl.core.figures import optional
-from icrl.core.files import write_json, write_whole
+from icrl.core.files import optional, write_json, write_whole
 from icrl.core.processes import default_threads
 from icrl.core.randomness import random_stream
 from icrl.core.types import FORBIDDEN, Actor, Cost, Metrics, Task
@@ -232,7 +231,7 @@ def _carry_out(
                 write_whole(path / folder.MAP, map_text(load_grid(settings.task).cells).encode())
             if catalog.is_yaml(settings.method):
                 write_whole(path / folder.METHOD, yaml.safe_dump(experiment.method.model_dump()).encode())
-            writer.go_back_to(checkpoint)
+            writer.go_back_to(checkpoint.metrics_bytes if checkpoint else None)
             monitor = follow(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
             for line in experiment.reading.lines():
                 monitor.console.print(line)
@@ -302,7 +301,7 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
         migrations.without_poles(constraint, experiment.expert)  # of a search that ended under format version 1
         constraint.note_origin(experiment.expert, experiment.demos.units)
     if constraint is not None:
-        writer.write_constraint(constraint.cpu())  # where it is judged and drawn
+        writer.write_constraint(constraint.on_device("cpu"))  # where it is judged and drawn
     if loop.findings.get("precautions") and isinstance(kept := loop.constraint, Rule):
         terms = kept.specification.terms[-len(loop.findings["precautions"]) :]
         write_whole(writer.path / folder.PRECAUTIONS, kept.specification.only(terms).file_text().encode())

@@ -1,4 +1,4 @@
-"""The `icrl` command. It imports torch only for the verbs that need it."""
+"""The `icrl` command. Each verb imports only the libraries that it needs."""
 
 import argparse
 import json
@@ -7,25 +7,23 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any, TextIO
 
 import icrl
 from icrl.cli.commands import COMMANDS, GROUPS
-from icrl.cli.parser import ROLE, Command, add_options, declared
+from icrl.cli.parser import ROLE, Command, add_options, function_of
 from icrl.core.errors import DivergedError, InputError, InputWarning, Interrupted
 from icrl.core.terminal import printable
 from icrl.core.types import Metrics
-from icrl.settings.yaml_input import parse_assignments
 
 EVENTS_FOUND, NOT_ALL_JUDGED = 3, 4  # exit statuses
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = _with_formulas(sys.argv[1:] if argv is None else argv)
-    arguments = vars(parser_for(words[:1]).parse_args(words))
-    command, as_json = arguments.pop("command"), arguments.pop("json")
     try:
+        arguments = vars(parser_for(words[:2]).parse_args(words))
+        command, as_json = arguments.pop("command"), arguments.pop("json")
         with warnings.catch_warnings(action="default", category=InputWarning):
             warnings.showwarning = lambda message, *_, **__: _say(f"icrl: warning: {message}", sys.stderr)
             result = _result(command, arguments)
@@ -54,9 +52,10 @@ def _result(command: Command, arguments: dict[str, Any]) -> Metrics:
     if columns := {name.removeprefix(ROLE): arguments[name] for name in arguments if name not in options}:
         options["columns"] = columns
     if "overrides" in options:
+        from icrl.settings.yaml_input import parse_assignments
+
         options["overrides"] = parse_assignments(options["overrides"])
-    module, name = (command.runs or command.function).split(":")
-    result = getattr(import_module(f"icrl.{module}"), name)(**{**command.defaults, **options})
+    result = function_of(command.runs or command.function)(**{**command.defaults, **options})
     if isinstance(result, dict):
         return result
     files = {"learned_rule": result.path / "learned.rule", "picture": result.path / "result.png"}
@@ -72,21 +71,21 @@ def _with_formulas(words: Sequence[str]) -> list[str]:
     return joined
 
 
-def parser_for(verbs: Sequence[str]) -> argparse.ArgumentParser:
-    """Only these verbs get their flags, since some take time to find."""
+def parser_for(asked: Sequence[str] | None = None) -> argparse.ArgumentParser:
+    """Only the command that the `asked` words begin with gets its flags, or with None every command."""
     about = (icrl.__doc__ or "").partition("\n")[0]
     parser = argparse.ArgumentParser(prog="icrl", description=about, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=icrl.__version__)
     groups = {"": parser.add_subparsers(required=True, metavar="COMMAND")}
     for words, command in COMMANDS.items():
-        (group, _, name), about = words.rpartition(" "), declared(command.function)[0]
+        group, _, name = words.rpartition(" ")
         if group not in groups:
             groups[group] = (
                 groups[""].add_parser(group, help=GROUPS[group]).add_subparsers(required=True, metavar="ACTION")
             )
-        own = groups[group].add_parser(name, help=about, description=about, allow_abbrev=False)
+        own = groups[group].add_parser(name, help=command.about, description=command.about, allow_abbrev=False)
         own.set_defaults(command=command)
-        if (group or name) in verbs:
+        if asked is None or f"{' '.join(asked)} ".startswith(f"{words} "):
             add_options(own, command)
         own.add_argument("--json", action="store_true", help="Print the result as one JSON object.")
     return parser

@@ -10,7 +10,6 @@ from icrl.core.arguments import as_path
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.core.waiting import waiting
-from icrl.settings import catalog
 
 EFFORT = ("seed", "steps", "device", "threads")
 HERE = "cli.commands"
@@ -20,41 +19,139 @@ GROUPS = {
     "wandb": "Weights & Biases: make a dashboard, or send runs.",
 }
 COMMANDS = {
-    "infer": Command("api.inferring:infer", ("log",), lines=printing.inference_lines),
-    "train": Command("api.training:train", settings=("resume",), defaults={"out": None}, runs=f"{HERE}:train"),
-    "check": Command("api.recordings:check_env", runs=f"{HERE}:check"),
-    "demos check": Command("api.recordings:check_demos", ("demos",), ("columns",), runs=f"{HERE}:check_demos"),
-    "demos convert": Command(f"{HERE}:convert", ("source", "destination")),
-    "demos sort": Command("api.sorting:sort_demos", ("demos",), lines=printing.expert_lines),
-    "expert": Command("api.experts:make_expert", (), EFFORT, defaults={"episodes": 10}, runs=f"{HERE}:expert"),
-    "explain": Command("api.explanation:explain", ("run",), EFFORT, ("task",), lines=printing.explanation_lines),
+    "infer": Command(
+        "Infer a rule from logs alone, with no simulator.",
+        "api.inferring:infer",
+        ("log",),
+        lines=printing.inference_lines,
+    ),
+    "train": Command(
+        "Infer a constraint in a simulator, and train an agent that keeps it.",
+        "api.training:train",
+        settings=("resume",),
+        defaults={"out": None},
+        runs=f"{HERE}:train",
+    ),
+    "check": Command(
+        "Try an environment with random actions, and name what is wrong with it.",
+        "api.environments:check_env",
+        runs=f"{HERE}:check",
+    ),
+    "demos check": Command(
+        "Describe recordings: counts, ranges, what each column was taken for, and warnings.",
+        "api.recordings:check_demos",
+        ("demos",),
+        ("columns",),
+        runs=f"{HERE}:check_demos",
+    ),
+    "demos convert": Command("Save recordings in another format.", f"{HERE}:convert", ("source", "destination")),
+    "demos sort": Command(
+        "Sort unlabelled episodes among experts that keep different limits.",
+        "api.sorting:sort_demos",
+        ("demos",),
+        lines=printing.expert_lines,
+    ),
+    "expert": Command(
+        "Record an expert's episodes.",
+        "api.experts:make_expert",
+        (),
+        EFFORT,
+        defaults={"episodes": 10},
+        runs=f"{HERE}:expert",
+    ),
+    "explain": Command(
+        "Show what a run's constraint learned, audit it, and say where the data cannot tell.",
+        "api.explanation:explain",
+        ("run",),
+        EFFORT,
+        ("task",),
+        lines=printing.explanation_lines,
+    ),
     "monitor": Command(
-        "reports.monitoring:monitor", ("run", "log"), runs=f"{HERE}:monitor", lines=printing.event_lines
+        "Find the stretches of a log in which a rule is broken, and those that it cannot judge.",
+        "reports.monitoring:monitor",
+        ("run", "log"),
+        runs=f"{HERE}:monitor",
+        lines=printing.event_lines,
     ),
-    "shield": Command("api.shielding:load_shield", ("run",), runs=f"{HERE}:shield"),
-    "export": Command("api.exporting:export", ("run",)),
-    "eval": Command("api.evaluation:evaluate", ("run",)),
-    "transfer": Command("api.reuse:transfer", ("run",), (*EFFORT, "wandb")),
-    "refine": Command("api.reuse:refine", ("run",), (*EFFORT, "wandb"), ("task",)),
-    "risk": Command("api.evaluation:plot_risk", ("run",), python_only=("task",), runs=f"{HERE}:risk"),
-    "solve": Command("tabular.solving:solve", settings=("solve",), lines=printing.solution_lines),
-    "sweep": Command("studies.sweeping:sweep", ("study",), lines=printing.study_lines),
+    "shield": Command(
+        "Fit a safety filter for a rule, and keep it with the run or beside the `.rule` file.",
+        "api.shielding:load_shield",
+        ("run",),
+        runs=f"{HERE}:shield",
+    ),
+    "export": Command(
+        "Write a rule as ONNX, C, CasADi or STL, with its verdict and its margins.", "api.exporting:export", ("run",)
+    ),
+    "eval": Command("Score a run's policy on fresh episodes.", "api.evaluation:evaluate", ("run",)),
+    "transfer": Command(
+        "Train a new agent under a run's frozen constraint, on a changed task.",
+        "api.reuse:transfer",
+        ("run",),
+        (*EFFORT, "wandb"),
+    ),
+    "refine": Command(
+        "Search a run's constraint for loopholes, and close them.",
+        "api.reuse:refine",
+        ("run",),
+        (*EFFORT, "wandb"),
+        ("task",),
+    ),
+    "risk": Command(
+        "Draw the distribution of cost that a DLPO run predicts, and its paths.",
+        "api.evaluation:plot_risk",
+        ("run",),
+        python_only=("task",),
+        runs=f"{HERE}:risk",
+    ),
+    "solve": Command(
+        "Solve a gridworld exactly: learn in its source, and plan in its target.",
+        "tabular.solving:solve",
+        settings=("solve",),
+        lines=printing.solution_lines,
+    ),
+    "sweep": Command(
+        "Run a study of many trials, or go on with one.",
+        "studies.sweeping:sweep",
+        ("study",),
+        lines=printing.study_lines,
+    ),
     "compare": Command(
-        "comparison.ranking:compare", (), ("columns",), runs=f"{HERE}:compare", lines=printing.comparison_lines
+        "Rank methods on the same fixed episodes, with no agent.",
+        "comparison.ranking:compare",
+        (),
+        ("columns",),
+        runs=f"{HERE}:compare",
+        lines=printing.comparison_lines,
     ),
-    "benchmark make": Command("benchmarking.running:make_benchmark", ("folder",)),
-    "benchmark run": Command("benchmarking.running:run_benchmark", ("folder",), lines=printing.benchmark_lines),
-    "report": Command("reports.writing:report", ("path",)),
-    "wandb dashboard": Command(f"{HERE}:dashboard"),
-    "wandb upload": Command(f"{HERE}:upload", ("folder",)),
-    "list": Command(f"{HERE}:list_all"),
-    "bench": Command("bench.choosing:benchmark"),
-    "check-gpu": Command("bench.gpu:check", lines=printing.gpu_lines),
+    "benchmark make": Command(
+        "Make the benchmark's tasks, and store their episodes.", "benchmarking.running:make_benchmark", ("folder",)
+    ),
+    "benchmark run": Command(
+        "Score a method on the benchmark's stored tasks.",
+        "benchmarking.running:run_benchmark",
+        ("folder",),
+        lines=printing.benchmark_lines,
+    ),
+    "report": Command(
+        "Write one HTML page for a run or a study, and its tables as CSV, Markdown and LaTeX.",
+        "reports.writing:report",
+        ("path",),
+    ),
+    "wandb dashboard": Command("Create a workspace with a panel for all that runs log.", f"{HERE}:dashboard"),
+    "wandb upload": Command("Send finished runs, from their records.", f"{HERE}:upload", ("folder",)),
+    "list": Command("List the tasks, methods, presets and studies.", f"{HERE}:list_all"),
+    "bench": Command("Time training against the bare physics and Stable-Baselines3.", "bench.choosing:benchmark"),
+    "check-gpu": Command(
+        "Try all that runs on a GPU, and give a report to paste.", "bench.gpu:check", lines=printing.gpu_lines
+    ),
 }
 
 
 def list_all() -> Metrics:
     """List the tasks, methods, presets and studies."""
+    from icrl.settings import catalog
+
     kinds = {"tasks": "task", "methods": "method", "presets": "preset", "studies": "study"}
     listed = {
         title: {name: catalog.entry(kind, name)["about"] for name in catalog.names(kind)}
@@ -74,11 +171,12 @@ def convert(
         destination: A new .npz, .csv or minari:ID.
         task: Also check that they fit this task.
     """
-    from icrl.api.recordings import named_columns, task_from
+    from icrl.api.recordings import task_from
     from icrl.demos import files
+    from icrl.settings.columns import named_columns
 
     known = None if task is None else task_from(task)
-    demos, reading = files.read(as_path(source), known, named_columns(columns or {}))
+    demos, reading = files.read(as_path(source), known, named_columns(columns))
     files.save(demos, as_path(destination), None if known is None else known.spaces)
     return _written(demos, destination) | {"columns": reading.columns or None, "warnings": reading.warnings}
 

@@ -1,8 +1,6 @@
-"""Save a picture in fonts that have its letters, and never at the cost of a result."""
+"""Save a picture in fonts that have its letters."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -13,14 +11,7 @@ from matplotlib.text import Text
 from icrl.core.errors import InputWarning
 
 USUAL = "DejaVu Sans"
-
-
-@contextmanager
-def optional(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Matplotlib, a full disk or a user's model
-        warnings.warn(f"{path} could not be made ({type(error).__name__}: {error}). The result is whole.", stacklevel=3)
+SVG_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "icrl", "font.size": 10.5}
 
 
 def save(figure: Figure, path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,6 +67,15 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def optional(path: Path) -> Iterator[None]:
+    """For a file, such as a picture, whose failure must not cost the result."""
+    try:
+        yield
+    except Exception as error:  # Matplotlib, a full disk or a user's model
+        warnings.warn(f"{path} could not be made ({type(error).__name__}: {error}). The result is whole.", stacklevel=3)
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -4,14 +4,18 @@ import os
 import threading
 import time
 
-import joblib
+from icrl.core.lazy import joblib
 
 MAX_DEFAULT_THREADS = 8
 
 
-def default_threads() -> int:
+def core_count() -> int:
     """It respects the process's affinity and a container's quota."""
-    return min(joblib.cpu_count(), MAX_DEFAULT_THREADS)
+    return joblib.cpu_count()
+
+
+def default_threads() -> int:
+    return min(core_count(), MAX_DEFAULT_THREADS)
 
 
 def end_with(parent: int) -> None:

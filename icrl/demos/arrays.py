@@ -13,7 +13,7 @@ from icrl.demos import cells, names
 from icrl.demos.data import Demos, checked_lengths, checked_names, checked_rows, runs_of
 from icrl.demos.refusals import some
 from icrl.demos.table import NotARecordingError, Table, natural
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 Arrays = dict[str, Array]  # by their paths, such as data/demo_0/obs/position
 

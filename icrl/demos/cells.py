@@ -1,12 +1,14 @@
 """What cells of text stand for: numbers, lists of them, or marks."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError
+from icrl.core.lazy import pandas as pd
 from icrl.core.types import Array
 from icrl.demos.data import check_count
 from icrl.demos.table import Table
@@ -30,9 +32,23 @@ WRAPPING = r"dtype=[\w.]+|[\w.]*\(|[)\[\],;]"  # of a list, as Python, NumPy and
 
 def coded(values: Any) -> tuple[Array, Array]:
     """The place of each cell among the different ones, and those as text, in the order in which they first come."""
+    if isinstance(values, np.ndarray) and values.dtype == object and set(map(type, values)) == {str}:
+        return _coded_texts(values.tolist())
     codes, cells = pd.factorize(pd.Series(values, copy=False), use_na_sentinel=False)
     places, texts = pd.factorize(pd.Series(cells).astype("str").fillna("").str.strip())
     return places[codes], texts.to_numpy(object)
+
+
+def _coded_texts(cells: list[str]) -> tuple[Array, Array]:
+    """Without pandas, which a log of numbers and their labels need not wait for."""
+    texts: dict[str, int] = {}
+    places = {cell: texts.setdefault(cell.strip(), len(texts)) for cell in dict.fromkeys(cells)}
+    return np.fromiter(map(places.__getitem__, cells), np.intp, len(cells)), np.array(list(texts), object)
+
+
+def distinct_count(values: Array) -> int:
+    """Blanks count as one value."""
+    return len(set(values.ravel().tolist()) if values.dtype == object else np.unique(values))
 
 
 def as_text(values: Any) -> Array:

@@ -3,16 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError
+from icrl.core.lazy import pandas as pd
 from icrl.core.types import Array
 from icrl.demos import cells, dates, names
 from icrl.demos.columns import NONE, Roles, is_mode
 from icrl.demos.data import runs_of
 from icrl.demos.table import Table
 from icrl.demos.units import SECONDS_IN, STEPS
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 STEADY, MOSTLY = 0.25, 0.8  # a regular clock has most of its ticks within this share of the usual one
 MISSED_TICK, LONG_PAUSE = 1.5, 10  # a gap, in usual ticks of a regular clock, and in long ticks of any other
@@ -72,7 +72,7 @@ def times_in(table: Table, name: str, named: ColumnSettings) -> Array | None:
     if times is None or table.columns[name].dtype != object or not dates.is_time_of_day(table.columns[name]):
         return times
     for other in (one for one in table.columns if names.DATE.fullmatch(table.bare(one)) and one != name):
-        if len(pd.unique(table.columns[other].ravel())) > 1 and dates.is_dated(table.columns[other]):
+        if cells.distinct_count(table.columns[other]) > 1 and dates.is_dated(table.columns[other]):
             days = dates.seconds(table, other, named.date_order)
             if days is not None and np.isfinite(days).all():
                 return days - days % dates.DAY + times % dates.DAY
@@ -203,7 +203,9 @@ def restarts(clock: Array | None) -> Array:
         return falls
     # Rows that only changed places go back by a tick or two, and repeat nothing.
     back = np.append(clock[1:], np.inf) <= clock[0] + np.abs(np.median(ticks)) / 2
-    repeats = np.append(pd.Series(clock).duplicated().to_numpy()[1:], False)
+    is_repeat = np.ones(len(clock), bool)
+    is_repeat[np.unique(clock, return_index=True)[1]] = False
+    repeats = np.append(is_repeat[1:], False)
     return falls & (back | repeats) & ((ticks > 0).sum() > (ticks < 0).sum())
 
 

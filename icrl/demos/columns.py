@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import NO_ACTION, Spaces, numbered_names, part_names
 from icrl.core.types import Array
 from icrl.demos import cells, names, refusals
 from icrl.demos.table import NotARecordingError, Table
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 NONE = ("none",)
 PREFIXES = {"observation": names.OBSERVATION, "action": names.ACTION}
@@ -295,7 +294,10 @@ def _is_flag(table: Table, name: str) -> bool:
 
 def _is_measured(values: Array) -> bool:
     """Whether it has another fraction in nearly every row, as a potential energy `Ep` does."""
-    numbers = cells.parsed(values[:1_000], set()) if values.dtype == object else values[:1_000]
+    some = values[:1_000]
+    if cells.distinct_count(some) <= 0.9 * len(some):
+        return False
+    numbers = cells.parsed(some, set()) if some.dtype == object else some
     if numbers is None or numbers.dtype.kind != "f" or len(numbers) < 10:
         return False
     return bool(np.mean(np.modf(numbers)[0] != 0) > 0.5 and len(np.unique(numbers)) > 0.9 * len(numbers))
@@ -305,4 +307,4 @@ def is_grouped(values: Array) -> bool:
     """Whether rows share its values, as they do a label's."""
     some = values[:100_000]
     is_whole = values.dtype.kind != "f" or not (np.modf(some)[0] > 0).any()
-    return values.ndim == 1 and is_whole and len(pd.unique(some)) <= len(some) / 2
+    return values.ndim == 1 and is_whole and cells.distinct_count(some) <= len(some) / 2

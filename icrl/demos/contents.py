@@ -13,7 +13,7 @@ from icrl.demos.expected import BY_FILE, Expected
 from icrl.demos.folders import HDF5, PICKLES, Recording, Signature, is_table, stem_of
 from icrl.demos.refusals import blame, naming_damage
 from icrl.demos.table import Table
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 MAX_PICKLE_BYTES = 2**26
 ANY_SIZE = 2**63
@@ -61,8 +61,7 @@ def signature_of(file: Path, named: ColumnSettings) -> Signature:
 
 def tables_in(file: Path, named: ColumnSettings, piece_cells: int | None) -> Iterator[Table]:
     """Text and Parquet come in pieces of about so many cells, if that is given. A workbook comes whole."""
-    # These need pandas, which icrl's own files need not wait for.
-    from icrl.demos import parquet_files, text_files
+    from icrl.demos import text_files  # which icrl's own files need not wait for
 
     suffix = file.suffix.lower()
     check_size(file, MAX_BYTES if piece_cells is None or suffix == ".xlsx" else ANY_SIZE)
@@ -70,7 +69,9 @@ def tables_in(file: Path, named: ColumnSettings, piece_cells: int | None) -> Ite
         if suffix == ".xlsx":
             yield text_files.read_workbook(file, named)
         elif suffix == ".parquet":
-            yield from parquet_files.read_parquet(file, piece_cells)
+            from icrl.demos.parquet_files import read_parquet
+
+            yield from read_parquet(file, piece_cells)
         else:
             yield from text_files.read_csv(file, named, piece_cells)
 

@@ -1,12 +1,14 @@
 """Times as seconds. pandas tries each spelling of a date on the whole column, and only one reading may fit."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from icrl.core.errors import InputError
+from icrl.core.lazy import pandas as pd
 from icrl.core.types import Array
 from icrl.demos import cells
 from icrl.demos.table import Table
@@ -14,7 +16,6 @@ from icrl.demos.table import Table
 DAY = 86_400
 COMPACT = (1990e10, 2100e10)  # as in 20260314083000, which no count since 1970 comes near
 TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?: ?(?:[+-]\d\d:?\d\d|Z|UTC|GMT))?"
-ARROW_TEXT = pd.ArrowDtype(pa.string())  # on which pandas extracts without a loop in Python
 WEEKDAY = r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*"
 # With a dash for each separator. A spelling that has no order can be read in one way only.
 SPELLINGS = {
@@ -46,7 +47,8 @@ def seconds(table: Table, name: str, order: str | None) -> Array | None:
             return moments
     texts = texts.str.upper()
     codes, days = cells.coded(texts.str.replace(f"T?{TIME_OF_DAY}", " ", regex=True))
-    times = _times_of_day(texts.astype(ARROW_TEXT).str.extract(f"(?P<time>{TIME_OF_DAY})")["time"], any(days))
+    in_arrow = texts.astype(pd.ArrowDtype(pa.string()))  # on which pandas extracts without a loop in Python
+    times = _times_of_day(in_arrow.str.extract(f"(?P<time>{TIME_OF_DAY})")["time"], any(days))
     if not any(days):
         known = np.isfinite(times)
         times[known] = np.unwrap(times[known], period=DAY)

@@ -1,11 +1,14 @@
 """Put a table's rows in order, and cut them into episodes: by label, done flag, restart, gap, span and change."""
 
+from __future__ import annotations
+
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError
+from icrl.core.lazy import pandas as pd
 from icrl.core.types import Array
 from icrl.demos import cells, clocks, dates, names
 from icrl.demos.clocks import Clocks
@@ -14,7 +17,7 @@ from icrl.demos.data import counted, runs_of
 from icrl.demos.expected import BY_FILE, Bridging, Expected
 from icrl.demos.table import Table
 from icrl.demos.units import SECONDS_IN
-from icrl.settings.schema import SPAN, ColumnSettings
+from icrl.settings.columns import SPAN, ColumnSettings
 
 
 class Ordered(NamedTuple):
@@ -93,9 +96,10 @@ def owners_of(table: Table, columns: list[str], kind: str = "episode") -> tuple[
     for codes, texts in found[1:]:
         owners, pairs = pd.factorize(owners * len(texts) + codes)
         labels = labels[pairs // len(texts)] + "/" + texts[pairs % len(texts)]
-    if (alike := pd.Series(labels).str.lower().duplicated(keep=False).to_numpy()).any():
+    spellings = Counter(map(str.lower, labels))
+    if alike := [label for label in labels if spellings[label.lower()] > 1]:
         table.warnings.append(
-            f"Labels such as {labels[alike][0]!r} also come in another letter case. Each spelling is its own {kind}."
+            f"Labels such as {alike[0]!r} also come in another letter case. Each spelling is its own {kind}."
         )
     return owners, labels
 

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from icrl.demos.table import Table
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 BY_FILE = "file"  # as a value of --split
 

@@ -17,7 +17,7 @@ from icrl.demos.data import MAX_BYTES, Demos, Reading, check_count
 from icrl.demos.refusals import blame, some
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 GUESSED = ColumnSettings()
 
@@ -133,8 +133,7 @@ def _joined(parts: dict[Path, Demos], reading: Reading) -> Demos:
 def _with_roles(content: Content, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
     if isinstance(content, Demos) and not (named.names or named.span):
         return content, Reading()
-    # These need pandas, which icrl's own files need not wait for.
-    from icrl.demos import arrays, holding, reading
+    from icrl.demos import arrays, holding, reading  # which icrl's own files need not wait for
 
     if isinstance(content, Demos):
         return reading.demos_of(arrays.as_table(content), named, spaces)

@@ -16,7 +16,7 @@ from icrl.demos.moments import Moments
 from icrl.demos.streams import Stream, as_stream, clock_column, streams_of
 from icrl.demos.table import Table
 from icrl.demos.units import SECONDS_IN
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 AS_FAST = 0.9  # of the fastest signal's samples, with which the action sets the clock
 

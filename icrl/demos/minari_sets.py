@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
 
 from icrl.core.errors import InputError, require
 from icrl.core.files import read_bytes
-from icrl.core.layout import pieces_of
 from icrl.core.spaces import Spaces, leaves, nested
 from icrl.demos.binary_files import datasets
 from icrl.demos.data import Demos, check_bytes, check_count
@@ -51,6 +49,8 @@ def read_minari(path: Path, closing: bool = False) -> Demos:
     folder = _folder(path)
     import minari
     from minari.serialization import deserialize_space
+
+    from icrl.core.layout import pieces_of
 
     if not (folder / METADATA).is_file():
         raise InputError(
@@ -124,6 +124,7 @@ def write_minari(demos: Demos, path: Path, spaces: Spaces | None) -> None:
     """The observation after an episode's last action is not known, so the one before stands for it."""
     check_free(path)
     import minari
+    from gymnasium.spaces import Box, Discrete
     from minari.data_collector import EpisodeBuffer
 
     actions, action_space = demos.actions, Box(-np.inf, np.inf, demos.actions.shape[1:], demos.actions.dtype.type)

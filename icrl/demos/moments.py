@@ -1,11 +1,13 @@
 """The moments at which several streams have samples, and which sample of each holds at any of them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError
+from icrl.core.lazy import pandas as pd
 from icrl.core.types import Array
 from icrl.demos import cells, clocks
 from icrl.demos.episodes import owners_of

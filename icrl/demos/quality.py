@@ -1,9 +1,9 @@
 """Blank the samples that a historian marks as untrustworthy, in a column beside their values."""
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError
+from icrl.core.lazy import pandas as pd
 from icrl.core.types import Array
 from icrl.demos import cells
 from icrl.demos.table import Table

@@ -13,7 +13,7 @@ from icrl.demos.data import Demos, Reading, checked, is_numbered
 from icrl.demos.episodes import Ordered, in_order, is_shifted, step_times
 from icrl.demos.expected import Bridging
 from icrl.demos.table import Table
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 HEADINGS = {"ignore": "left out"}
 MOST_BLANK = 0.5  # of the steps

@@ -1,13 +1,15 @@
 """Part a log into the signals that were sampled together: by their tags, by a table's blanks, or by topic."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError
+from icrl.core.lazy import pandas as pd
 from icrl.core.spaces import MAX_WIDTH
 from icrl.core.types import Array
 from icrl.demos import cells, clocks, names
@@ -17,7 +19,7 @@ from icrl.demos.episodes import owners_of
 from icrl.demos.expected import Bridging
 from icrl.demos.quality import blank_untrusted
 from icrl.demos.table import Table
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 
 @dataclass(eq=False)
@@ -38,7 +40,7 @@ class Stream:
     def signals(self) -> list[str]:
         return [name for name in self.table.columns if name not in self.keys]
 
-    def only(self, columns: list[str], rows: Array | slice = slice(None)) -> "Stream":
+    def only(self, columns: list[str], rows: Array | slice = slice(None)) -> Stream:
         table = self.table.only(self.keys + columns, rows)
         lags = None if self.lags is None else self.lags[rows]
         return replace(self, table=table, times=self.times[rows], runs=self.runs[rows], lags=lags)
@@ -115,7 +117,7 @@ def _is_tag(table: Table, name: str, keys: pd.DataFrame, signals: set[str]) -> b
     """A `signal` of numbers may be one itself, and one `sensor` beside other signals only says where they are from."""
     values = table.columns[name]
     is_name = cells.is_text(values) or bool(re.search("(id|name)$", name))
-    return (is_name and (len(pd.unique(values.ravel())) > 1 or not signals)) or _tells_apart(keys, values)
+    return (is_name and (cells.distinct_count(values) > 1 or not signals)) or _tells_apart(keys, values)
 
 
 def _tells_apart(keys: pd.DataFrame, values: Array) -> bool:

@@ -1,4 +1,6 @@
-"""CSV files and Excel sheets, as a logger or a spreadsheet saves them. pandas reads the cells."""
+"""CSV files and Excel sheets, as a logger or a spreadsheet saves them. pandas reads what is not plain numbers."""
+
+from __future__ import annotations
 
 import bz2
 import csv
@@ -9,23 +11,25 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow
 
 from icrl.core.errors import InputError, unknown
+from icrl.core.lazy import pandas as pd
 from icrl.core.spaces import input_name
 from icrl.demos import cells, names
 from icrl.demos.data import NARROWEST, check_bytes, check_count
 from icrl.demos.expected import Bridging, Expected
 from icrl.demos.headers import MAX_TITLE_LINES, VALUE, Header, header_of, rows_of
+from icrl.demos.plain_numbers import NotPlainError, plain_pieces
 from icrl.demos.table import NotARecordingError, Table, without_unit
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 MAX_LINE = 2**20  # characters
 MAX_WORKBOOK_BYTES = 2**28  # unpacked
@@ -53,6 +57,14 @@ PACKINGS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: pyarrow.input_stream(path, "zstd"),
     ".zip": _only_member,
 }
+
+
+class _Layout(NamedTuple):
+    header: Header
+    width: int  # with spare columns
+    labels: list[int]  # the columns that stay text
+    has_commas: bool  # within its numbers
+    piece_rows: int | None
 
 
 class _WholeLines(io.TextIOBase):
@@ -144,18 +156,27 @@ def _read(
         if piece_cells is None:
             with opener() as file:
                 _check_size(file, header.separator)
-        with io.TextIOWrapper(opener(), encoding or "utf-8") as text:
-            for _ in range(header.lines):
-                text.readline(MAX_LINE)
-            yield from _tables(_WholeLines(text, header, isinstance(named, Expected)), header, named, piece_cells)
+        yield from _tables(partial(_rows, opener, encoding, header, named), header, named, piece_cells)
     except UnicodeError:
         raise InputError(
             f"is not {encoding or 'UTF-8'} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16."
         ) from None
-    except (csv.Error, pd.errors.ParserError) as error:
-        if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
-            raise _too_wide(header.lines + int(found[1]), int(found[2]), header) from None
-        raise InputError(f"is not readable as CSV ({str(error).strip()}). Check its quotation marks.") from None
+    except csv.Error as error:
+        raise _unreadable(error) from None
+
+
+@contextmanager
+def _rows(
+    opener: Callable[[], Any], encoding: str | None, header: Header, named: ColumnSettings
+) -> Iterator[_WholeLines]:
+    with io.TextIOWrapper(opener(), encoding or "utf-8") as text:
+        for _ in range(header.lines):
+            text.readline(MAX_LINE)
+        yield _WholeLines(text, header, isinstance(named, Expected))
+
+
+def _unreadable(error: Exception) -> InputError:
+    return InputError(f"is not readable as CSV ({str(error).strip()}). Check its quotation marks.")
 
 
 def _check_size(file: IO[bytes], separator: str) -> None:
@@ -186,12 +207,51 @@ def _too_wide(line: int, count: int, header: Header) -> InputError:
     )
 
 
-def _tables(text: _WholeLines, header: Header, named: ColumnSettings, piece_cells: int | None) -> Iterator[Table]:
+def _tables(
+    rows: Callable[[], AbstractContextManager[_WholeLines]],
+    header: Header,
+    named: ColumnSettings,
+    piece_cells: int | None,
+) -> Iterator[Table]:
+    """Both readers cut the same pieces, so pandas can take over at the first that is not plain numbers."""
     width = max([len(header.titles), *(len(row.cells) for row in header.below)]) + SPARE
     # As numbers, the labels 1.1 and 1.10 would be one.
     asked = {*named.episode, *named.split, *named.tag, *(named.labels if isinstance(named, Bridging) else ())}
     labels = [at for at, title in enumerate(header.titles) if names.is_label(title) or _spellings(title) & asked]
     has_commas = any(WITH_COMMA.fullmatch(cell) for row in header.below for cell in row.cells)
+    layout = _Layout(header, width, labels, has_commas, piece_cells and _chunk_rows(piece_cells, width))
+    count = 0
+    with suppress(NotPlainError), rows() as text:
+        for table in () if has_commas else _plain_tables(text, layout):
+            yield table
+            count += 1
+        if count:
+            return
+    with rows() as text:
+        try:
+            yield from islice(_any_tables(text, layout, named), count, None)
+        except pd.errors.ParserError as error:
+            if found := re.search(r"in line (\d+), saw (\d+)", str(error)):
+                raise _too_wide(header.lines + int(found[1]), int(found[2]), header) from None
+            raise _unreadable(error) from None
+
+
+def _chunk_rows(cells: int, width: int) -> int:
+    return 2 + cells // max(NARROWEST, width)
+
+
+def _plain_tables(text: _WholeLines, layout: _Layout) -> Iterator[Table]:
+    pieces, first_row = plain_pieces(text, layout.header, layout.labels, layout.piece_rows), 0
+    for piece, following in pairwise(chain(pieces, [None])):
+        assert piece is not None
+        said = _about_units(layout.header) + (text.warnings if following is None else [])
+        table = Table({}, lines=piece.lines, warnings=said, first_row=first_row)
+        yield _with_columns(table, layout, piece.counts, piece.columns)
+        first_row += len(piece.lines)
+
+
+def _any_tables(text: _WholeLines, layout: _Layout, named: ColumnSettings) -> Iterator[Table]:
+    header, width, labels, has_commas, piece_rows = layout
     chunks = pd.read_csv(
         text,
         sep=header.separator,
@@ -202,22 +262,27 @@ def _tables(text: _WholeLines, header: Header, named: ColumnSettings, piece_cell
         skip_blank_lines=False,
         keep_default_na=False,
         na_values=[""],
-        chunksize=2 + (piece_cells or CHUNK_CELLS) // max(NARROWEST, width),
+        chunksize=piece_rows or _chunk_rows(CHUNK_CELLS, width),
         low_memory=False,
     )
-    trimmed = (_trimmed(chunk, header, piece_cells is None) for chunk in chunks)
-    frames = filter(len, trimmed if piece_cells else [pd.concat(trimmed)])
+    trimmed = (_trimmed(chunk, header, piece_rows is None) for chunk in chunks)
+    frames = filter(len, trimmed if piece_rows else [pd.concat(trimmed)])
     first_row = 0
     for frame, following in pairwise(chain(frames, [None])):
         assert frame is not None
-        said = [f"Line {header.lines} has no numbers, and is taken as the columns' units."] * bool(header.units)
+        said = _about_units(header)
         if following is None:
             said += text.warnings
             frame = _without_footer(frame, header, named, said)
-        yield _table(frame, header, labels, Table({}, warnings=said, first_row=first_row))
+        table = Table({}, lines=frame.index.to_numpy(), warnings=said, first_row=first_row)
+        yield _with_columns(table, layout, frame.count().tolist(), frame)
         first_row += len(frame)
     if not first_row:
         raise InputError("has a header and no rows. Record at least one step.")
+
+
+def _about_units(header: Header) -> list[str]:
+    return [f"Line {header.lines} has no numbers, and is taken as the columns' units."] * bool(header.units)
 
 
 def _spellings(title: str) -> set[str]:
@@ -260,15 +325,16 @@ def _may_be_a_step(frame: pd.DataFrame, header: Header, named: ColumnSettings) -
     return not (clocks and clocks.isdisjoint(filled) and VALUE.fullmatch(str(frame[word].dropna().iloc[0])))
 
 
-def _table(frame: pd.DataFrame, header: Header, labels: list[int], table: Table) -> Table:
-    table.lines = frame.index.to_numpy()
-    for at, title in _titles(header.titles, frame.count().tolist()).items():
-        column, marks = frame[at], set[str]()
+def _with_columns(table: Table, layout: _Layout, counts: list[int], columns: Any) -> Table:
+    """`columns` are arrays or series, by their places, and `counts` says how many filled cells each has."""
+    header = layout.header
+    for at, title in _titles(header.titles, counts).items():
+        column, marks = columns[at], set[str]()
         if column.dtype.kind in "biuf":
-            values = column.to_numpy()
-            if np.nansum(np.abs(np.modf(values.astype(float))[0])):
+            values = np.asarray(column)
+            if values.dtype.kind == "f" and (abs(values) > abs(np.trunc(values))).any():
                 marks.add("point")
-        elif at in labels or (values := cells.parsed(column, marks)) is None:
+        elif at in layout.labels or (values := cells.parsed(column, marks)) is None:
             values = cells.as_text(column)
         table.marks[name := table.add(title, values)] = marks
         if at < len(header.units) and header.units[at] not in ("", "-"):

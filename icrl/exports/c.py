@@ -3,11 +3,11 @@
 import math
 from string import Template
 
-from icrl.exports.program import Program, inputs_of, program_of
 from icrl.exports.source import INFIX, MATH, Source, Syntax
 from icrl.exports.spelling import about_input, commented, harmless, heading, identifiers
 from icrl.language.judging import ALLOWED, FORBIDDEN
 from icrl.language.printer import text
+from icrl.language.program import Program, inputs_of, program_of
 from icrl.language.specification import Specification
 
 # The keywords of C and C++, and the macros in lower case that standard headers and compilers define.

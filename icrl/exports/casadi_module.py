@@ -3,10 +3,10 @@
 import keyword
 from string import Template
 
-from icrl.exports.program import inputs_of, program_of
 from icrl.exports.source import INFIX, MATH, Source, Syntax
 from icrl.exports.spelling import PORTS, about_input, commented, heading, identifiers
 from icrl.language.printer import text
+from icrl.language.program import inputs_of, program_of
 from icrl.language.specification import Specification
 
 SYNTAX = Syntax(

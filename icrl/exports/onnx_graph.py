@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import compose, helper, numpy_helper
 
-from icrl.exports.program import Program
+from icrl.language.program import Program
 
 OPSET, IR_VERSION = 18, 8
 OPERATORS = {

@@ -18,8 +18,8 @@ from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces, symbol
 from icrl.exports.onnx_graph import OPSET, Graph
 from icrl.exports.onnx_rules import about_rows, named_inputs, with_verdict
-from icrl.exports.program import inputs_of
 from icrl.guards.shield import Shield
+from icrl.language.program import inputs_of
 from icrl.language.specification import Specification
 
 ROWS = 3  # of the examples that are traced. With 1, torch would fix the number.

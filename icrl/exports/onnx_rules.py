@@ -10,9 +10,9 @@ from icrl.constraints.rules.rule import Rule
 from icrl.core.files import FORMAT_VERSION
 from icrl.core.spaces import Spaces
 from icrl.exports.onnx_graph import Graph
-from icrl.exports.program import inputs_of, program_of
 from icrl.exports.spelling import PORTS, identifiers
 from icrl.language.printer import text
+from icrl.language.program import inputs_of, program_of
 from icrl.language.specification import Specification
 from icrl.language.trigonometry import FOR_ONNX
 

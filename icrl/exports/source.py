@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from icrl.exports.program import Program
-from icrl.exports.tracing import CONDITIONS
+from icrl.language.program import Program
+from icrl.language.tracing import CONDITIONS
 
 LONGEST_INLINED = 44  # characters
 

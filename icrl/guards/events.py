@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from icrl.core.errors import InputError
+from icrl.core.lazy import pandas as pd
 from icrl.core.spaces import symbol
 from icrl.core.types import Array, Metrics
 from icrl.demos import clocks
@@ -143,8 +143,12 @@ class Checked:
         rows = np.flatnonzero(self.unknown)
         apart = (np.diff(rows) > 1) | (np.diff(self.owners[rows]) > 0)
         for some in np.split(rows, np.flatnonzero(apart) + 1) if len(rows) else []:
-            why = self._gaps.get(some[0]) or reason(self.rule, self._judgement, self._columns, self._places[some[0]])
+            why = self._gaps.get(some[0]) or self._reason(self._places[some[0]])
             yield some, self._stretch(some, {"reason": why})
+
+    def _reason(self, place: int) -> str:
+        margins = [one.item(place) for one in self._judgement.margins]
+        return reason(self.rule, margins, {name: values.item(place) for name, values in self._columns.items()})
 
     def outside(self) -> Iterator[tuple[str, Array, Array]]:
         """Each input that has a range, its finite values, and the rows in which it is beyond that.

@@ -11,9 +11,10 @@ import numpy as np
 from icrl.agents.devices import one_math_thread
 from icrl.constraints.constraint import Constraint
 from icrl.core.errors import InputError, InputWarning
-from icrl.core.model_files import damage_in, load_tensors
+from icrl.core.model_files import damage_in
 from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces
+from icrl.core.torch_files import load_tensors
 from icrl.core.types import Task
 from icrl.demos.data import Demos
 from icrl.envs.own.copying import call_in

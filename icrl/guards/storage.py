@@ -38,6 +38,7 @@ def identity(constraint: Constraint) -> dict[str, Any]:
     known = {"inputs": list(constraint.spaces.input_names), "dt": constraint.spaces.dt}
     if isinstance(constraint, Rule):
         return known | {"rule": constraint.specification.file_text()}
+    assert isinstance(constraint, torch.nn.Module)
     weights = (tensor.numpy() for _, tensor in sorted(constraint.state_dict().items()))
     return known | {"rule": f"{constraint.kind} {digest(weights)}"}
 

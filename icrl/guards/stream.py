@@ -3,6 +3,7 @@
 import warnings
 from collections import deque
 from collections.abc import Mapping
+from functools import lru_cache
 from numbers import Real
 from statistics import median
 from typing import Any
@@ -17,14 +18,40 @@ from icrl.core.types import Metrics
 from icrl.demos import names
 from icrl.demos.table import unit_of, without_unit
 from icrl.demos.units import SECONDS_IN, check_units
-from icrl.guards.breaches import has_ended, judged, longest_tick, reason
+from icrl.guards.breaches import amounts, deciding, has_ended, is_near, longest_tick, reason, sides_of
 from icrl.guards.target import Target
-from icrl.language.judging import FORBIDDEN, UNKNOWN, Cells, Judgement, judge_step
+from icrl.language.interpreter import Interpreter
+from icrl.language.judging import FORBIDDEN, UNKNOWN
+from icrl.language.printer import text
+from icrl.language.program import program_of
 from icrl.language.specification import Specification
 
 TICKS = 9  # the latest, whose median is the stream's usual one
+NUMBERS = (float, int, np.floating, np.integer)
 
 Row = dict[str, float]
+
+
+class _Checker(Interpreter):
+    """The program of a rule, which also works out the sides of the comparisons that its terms require."""
+
+    def __init__(self, rule: Specification) -> None:
+        self.rule, self.texts = rule, list(map(text, rule.terms))
+        sides = [sides_of(term, rule.definitions) for term in rule.terms]
+        super().__init__(program_of(rule, watched=[side for term in sides for pair in term for side in pair]))
+        places = iter(self.program.watched)
+        self._sides = [[(next(places), next(places)) for _ in term] for term in sides]
+
+    def margins(self, values: list[float]) -> list[float]:
+        return [values[place] for place in self.program.margins]
+
+    def sides(self, term: int, values: list[float]) -> tuple[float, float]:
+        """The quantity and the bound that give this term its margin."""
+        pairs = [(values[quantity], values[bound]) for quantity, bound in self._sides[term]]
+        if len(pairs) == 1:
+            return pairs[0]
+        quantity, bound = deciding(np.array(pairs), values[self.program.margins[term]]).tolist()
+        return quantity, bound
 
 
 class Monitor:
@@ -39,13 +66,15 @@ class Monitor:
         self._dt = self._target.rule.time_step(check_dt(dt), "the steps")
         # Nothing says how long a first step lasts that comes with a time alone, until the second does.
         self._first_dt = dt or self._target.rule.step or 0.0
-        self._rules: dict[tuple[str, ...], Specification] = {}
+        self._checkers: dict[tuple[str, ...], _Checker] = {}  # by the inputs of a step
+        self._checker: _Checker | None = None
+        self._symbols: dict[Any, str] = {}  # of the keys that have held a single number
         self.reset()
 
     def reset(self) -> None:
         """Begin a new episode."""
         self._step, self._was_unknown, self._ticks = 0, False, deque[float](maxlen=TICKS)
-        self._cells: Cells | None = None
+        self._cells: list[float] | None = None
         self._last: tuple[Row, float | None] = {}, None
         # By term: its event's start, its last breach, and whether it has been clear of the bound since.
         self._open: dict[int, tuple[int, int, bool]] = {}
@@ -58,23 +87,34 @@ class Monitor:
         such a stretch begins here.
         """
         row = self._row(observation, action)
-        if (rule := self._rules.get(key := tuple(row))) is None:
-            rule = self._rules[key] = self._target.on(row, "the step")  # type: ignore[arg-type]
+        checker = self._checker_for(row)
         time = _time_in(observation) if time is None else time
-        row = {name: float(value) for name, value in self._target.completed(row).items()}  # type: ignore[arg-type]
-        dt = self._advance(rule, time) if rule.memories else self._dt
-        judgement, self._cells = judge_step(rule, row, dt, self._cells)
-        found = self._breaches(rule, judgement)
-        if judgement.verdict == UNKNOWN:
-            about = {"verdict": "unknown", "reason": reason(rule, judgement, row, ())}  # type: ignore[arg-type]
-            amounts = dict.fromkeys(("term", "value", "bound", "excess"))
-            found.append(about | amounts | {"step": self._step, "new": not self._was_unknown})
-        self._step, self._last, self._was_unknown = self._step + 1, (row, time), judgement.verdict == UNKNOWN
+        if self._target.network is not None:
+            row = {name: float(value) for name, value in self._target.completed(row).items()}  # type: ignore[arg-type]
+        dt = float(self._advance(checker, time)) if checker.rule.memories else self._dt
+        values = checker.run(row, dt, self._cells)
+        self._cells, verdict = checker.next_cells(values), values[checker.program.verdict]
+        found = self._breaches(checker, values) if verdict == FORBIDDEN or self._open else []
+        if verdict == UNKNOWN:
+            about = {"verdict": "unknown", "reason": reason(checker.rule, checker.margins(values), row)}
+            blanks = dict.fromkeys(("term", "value", "bound", "excess"))
+            found.append(about | blanks | {"step": self._step, "new": not self._was_unknown})
+        self._step, self._last, self._was_unknown = self._step + 1, (row, time), verdict == UNKNOWN
         return found
 
-    def _advance(self, rule: Specification, time: float | None) -> float:
+    def _checker_for(self, row: Row) -> _Checker:
+        """Steps may differ in their inputs, and so in the members of a group. The other terms keep their memories."""
+        if (checker := self._checkers.get(inputs := tuple(row))) is None:
+            checker = self._checkers[inputs] = _Checker(self._target.on(row, "the step"))  # type: ignore[arg-type]
+        if checker is not self._checker and self._checker and self._cells is not None:
+            held = dict(zip(self._checker.program.cell_keys, self._cells, strict=True))
+            self._cells = [held.get(key, 0.0) for key in checker.program.cell_keys]
+        self._checker = checker
+        return checker
+
+    def _advance(self, checker: _Checker, time: float | None) -> float:
         """The time that this step stands for, as `icrl.monitor` takes it from a log."""
-        earlier, then = self._last
+        rule, (earlier, then) = checker.rule, self._last
         if self._step and (time is None) != (then is None):
             raise InputError("some steps of this episode have a time, and some none. Give each one, or none.")
         if time is None and not self._step and not self._first_dt and rule.is_clocked:
@@ -86,7 +126,7 @@ class Monitor:
         if not (tick := time - then) >= 0:
             raise InputError(f"the time goes from {then} to {time}. Give steps in order, and reset() between episodes.")
         if self._step == 1:
-            self._cells = judge_step(rule, earlier, tick, None)[1]
+            self._cells = checker.next_cells(checker.run(earlier, float(tick), None))
         usual = rule.step if rule.step and rule.row_counts else median(self._ticks or [tick])
         if self._step == TICKS and self._ticks:
             # Under jitter, only ticks that are all too long, or all too short, show another rate.
@@ -94,20 +134,26 @@ class Monitor:
         self._ticks += [tick] if tick else []
         if tick <= longest_tick(rule) * usual:
             return tick
-        self._cells = judge_step(rule, dict.fromkeys(earlier, np.nan), tick - usual, self._cells)[1]
+        self._cells = checker.next_cells(checker.run({}, float(tick - usual), self._cells))
         return usual
 
-    def _breaches(self, rule: Specification, judgement: Judgement) -> list[Metrics]:
+    def _breaches(self, checker: _Checker, values: list[float]) -> list[Metrics]:
         found = []
-        for at, (term, margin) in enumerate(zip(rule.terms, judgement.margins, strict=True)):
-            if judgement.verdict == FORBIDDEN and margin < 0:
+        for at, margin in enumerate(checker.margins(values)):
+            if margin < 0:
                 start, last, was_clear = self._open.get(at, (0, -(2**62), True))
                 start = self._step if has_ended(self._step - last - 1, was_clear) else start
                 stretch = {"start": start, "step": self._step, "new": start == self._step}
-                found.append({"verdict": "forbidden"} | judged(term, margin, judgement).at(()) | stretch)
+                found.append(
+                    {"verdict": "forbidden"} | amounts(checker.texts[at], *checker.sides(at, values)) | stretch
+                )
                 self._open[at] = start, self._step, False
-            elif at in self._open and not self._open[at][2]:
-                self._open[at] = *self._open[at][:2], bool(judged(term, margin, judgement).is_clear)
+            elif at in self._open:
+                start, last, was_clear = self._open[at]
+                was_clear = was_clear or not is_near(margin, checker.sides(at, values)[1])
+                self._open[at] = start, last, was_clear
+                if has_ended(self._step - last, was_clear):
+                    del self._open[at]
         return found
 
     def _row(self, observation: Any, action: Any) -> Row:
@@ -115,7 +161,7 @@ class Monitor:
         if isinstance(observation, Mapping) and (action is None or spaces is None):
             if not isinstance(action, Mapping | None):
                 raise InputError("a rule file knows its inputs only by name. Give the action in the dict too.")
-            return self._named({**observation, **(action or {})})
+            return self._named({**observation, **action} if action else observation)
         if spaces is None:
             raise InputError(
                 "a rule file knows its inputs only by name. Give the step as a dict, such as {'speed': 9}."
@@ -131,9 +177,21 @@ class Monitor:
         return {name: value for values, own in parts for name, value in zip(own, values.ravel().tolist(), strict=True)}
 
     def _named(self, step: Mapping[Any, Any]) -> Row:
+        row = Row()
+        for key, value in step.items():
+            if key in self._symbols and isinstance(value, NUMBERS):
+                row[self._symbols[key]] = float(value)
+                continue
+            row |= (numbers := self._numbers_in(key, value))
+            if isinstance(value, NUMBERS):
+                [self._symbols[key]] = numbers
+        return row
+
+    def _numbers_in(self, key: Any, entry: Any) -> Row:
+        """By their names in the rule. An entry of a step may be a number, an array or a dict of those."""
         rule, row = self._target.rule, Row()
         known = {*self._target.needed, *rule.declared}
-        for path, value in leaves(step, tuples=False):
+        for path, value in leaves(entry, (key,), tuples=False):
             title = " ".join(map(str, path))
             name = input_name(title) if symbol(input_name(title)) in known else without_unit(title)
             try:
@@ -152,9 +210,17 @@ class Monitor:
 def _time_in(step: Any) -> float | None:
     """In seconds, if the step is a dict with a time."""
     for title, value in step.items() if isinstance(step, Mapping) else ():
-        if names.TIME.fullmatch(name := without_unit(str(title))):
+        if seconds := _seconds_in(title):
             if hasattr(value, "timestamp"):
                 return float(value.timestamp())
             if isinstance(value, Real):
-                return float(value) * SECONDS_IN.get((unit_of(str(title)) or name.rpartition("_")[2]).lower(), 1.0)
+                return float(value) * seconds
     return None
+
+
+@lru_cache(maxsize=4096)
+def _seconds_in(title: Any) -> float | None:
+    """In the unit of a time that has this title. None if it is the title of something else."""
+    if not names.TIME.fullmatch(name := without_unit(str(title))):
+        return None
+    return SECONDS_IN.get((unit_of(str(title)) or name.rpartition("_")[2]).lower(), 1.0)

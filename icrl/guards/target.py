@@ -1,6 +1,7 @@
 """What a monitor checks against: the rule of a `.rule` file or of a run, or a run's network."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,9 +15,7 @@ from icrl.demos import files
 from icrl.language import tree
 from icrl.language.reading import is_rule_file, read_rule
 from icrl.language.specification import Input, Specification
-from icrl.runs import folder
-from icrl.runs.loading import current_summary, read_constraint
-from icrl.settings.schema import ColumnSettings
+from icrl.settings.columns import ColumnSettings
 
 ROWS_AT_ONCE = 100_000
 
@@ -33,8 +32,14 @@ class Target:
 
     @classmethod
     def read(cls, path: Path, trust: bool = False) -> "Target":
-        if is_rule_file(path):
-            return cls(read_rule(path).finished())
+        return cls(read_rule(path).finished()) if is_rule_file(path) else cls._of_run(path, trust)
+
+    @classmethod
+    def _of_run(cls, path: Path, trust: bool) -> "Target":
+        # These load every setting, which takes longer than checking a short log against a rule's file.
+        from icrl.runs import folder
+        from icrl.runs.loading import current_summary, read_constraint
+
         constraint = read_constraint(path, trust)
         target = cls.of(constraint)
         if target.network is not None and (path / folder.DEMOS).exists():
@@ -62,6 +67,14 @@ class Target:
     def needed(self) -> list[str]:
         """The inputs, and groups of them, that a step must have."""
         return self.rule.inputs if self.network is None else list(map(symbol, self.network.inputs))
+
+    def math_threads(self) -> AbstractContextManager[None]:
+        """Files are judged side by side, so a network takes one thread for each."""
+        if self.network is None:
+            return nullcontext()
+        from icrl.agents.devices import one_math_thread
+
+        return one_math_thread()
 
     def on(self, columns: Mapping[str, Array], whose: str) -> Specification:
         """The rule for data that has these inputs."""

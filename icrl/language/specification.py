@@ -94,7 +94,7 @@ class Specification:
     def is_clocked(self) -> bool:
         return any(OPERATORS[one.operator].clocked for one in self.memories)
 
-    @property
+    @cached_property
     def row_counts(self) -> list[Call]:
         """The calls whose values depend on the sample rate."""
         return [one for one in self.memories if not OPERATORS[one.operator].clocked and one.operator != "previous"]

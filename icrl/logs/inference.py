@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
-from icrl.audit.rules import fit_rule
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import check_sides, known_terms
-from icrl.constraints.likelihood.choosing import estimator_class
-from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import knowledge_of
 from icrl.constraints.rules.rule import Rule
@@ -19,22 +16,22 @@ from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError
-from icrl.core.randomness import random_stream
 from icrl.core.spaces import Spaces, input_name, symbol
-from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics, dt_of, step_count
+from icrl.core.types import FORBIDDEN, LARGEST_VALUE, Array, Episode, Metrics, dt_of
 from icrl.envs.own.fitting import units_of
-from icrl.logs import bounds, modelled, searches
-from icrl.logs.inputs import Logs, episodes_of
+from icrl.logs import bounds, searches
+from icrl.logs.inputs import SAMPLED_STEPS, Logs, episodes_of
 from icrl.logs.offers import BoundSetter, Offer, summary_of
 from icrl.logs.searches import Found
 from icrl.runs.given import check_given, given_terms
-from icrl.runs.loading import model_class
 from icrl.settings import catalog
 from icrl.settings.schema import Settings
 
+if TYPE_CHECKING:
+    from icrl.logs.networks import NetworkInference
+
 FEWEST_STEPS = 100  # of the good episodes
 MOST_BROKEN = 0.6  # of the episodes that are given as bad
-SAMPLED_STEPS = 50_000  # of them, for measuring the inputs and for a network's rule
 
 
 class LogInference:
@@ -81,17 +78,14 @@ class LogInference:
         settings.constraint.allowed_inputs(self.spaces)
         if method.cost != "learned":
             raise InputError(f"method '{method.name}' learns no constraint. Leave out --method.")
-        if method.estimator == "rules":
-            return
-        estimator_class(settings)
-        rules, known = settings.rules, settings.rule_file or settings.known_costs
-        if rules.features or rules.never_worse or rules.coverage or settings.logs.by or known:
-            raise InputError(
-                f"method '{method.name}' fits a network, which takes no --feature, --never-worse, --coverage, --by, "
-                "--rule or known costs. Leave them out, or use --method rule-search."
-            )
-        if self.logs.bad is None and self.logs.good.rewards is None:
-            raise InputError(f"method '{method.name}' needs episodes to learn against. Give --bad or --reward.")
+        if method.estimator != "rules":
+            self._networks().check()
+
+    def _networks(self) -> "NetworkInference":
+        """Only a method that fits a network loads torch."""
+        from icrl.logs.networks import NetworkInference
+
+        return NetworkInference(self.logs, self.settings, self.spaces)
 
     def _labels(self, column: str | None) -> bounds.Labels | None:
         return bounds.Labels.of(self.logs.good.extras[input_name(column)], column) if column else None
@@ -139,7 +133,11 @@ class LogInference:
         if logs.good.rewards is None:
             return search.from_good(good)
         found = search.from_better_paid(good, episodes_of(logs.others))
-        return found if found.terms else modelled.from_reward(self.estimator, good, logs.formula, self.record)
+        if found.terms:
+            return found
+        from icrl.logs.modelled import from_reward  # its adversaries share their code with the agents, and load torch
+
+        return from_reward(self.estimator, good, logs.formula, self.record)
 
     def _explains(self, found: Found) -> bool:
         """Whether the likeliest rule forbids a step of most of the other episodes."""
@@ -170,28 +168,11 @@ class LogInference:
 
     def _network(self, found: Found) -> tuple[Constraint, Array, Metrics]:
         """A published loss, on the same episodes that the search had."""
-        settings, spaces = self.settings, self.spaces
-        kept = ~np.isin(np.arange(len(self.good)), found.better_paid)
+        kept, nothing = ~np.isin(np.arange(len(self.good)), found.better_paid), Rule(self.spaces)
         if len(found.others) < FEWEST_EPISODES:
-            return Rule(spaces), kept, {"forbids": False, "rule": str(Rule(spaces)), "alternatives": []}
-        good = list(compress(self.good, kept))
-        model = self.fitted_network(good, found.others)
-        steps = np.concatenate([self.sample, sampled_steps(found.others)])
-        rule = fit_rule(model, steps, random_stream(settings.seed, "audit"))
-        allowed = 1 - float(np.mean(model.highest_cost(self.sample) > FORBIDDEN))
-        words = rule.caveated(spaces.symbols)
-        return model, kept, {"forbids": rule.boxes, "rule": words, "alternatives": [], "good_steps_allowed": allowed}
+            return nothing, kept, {"forbids": False, "rule": str(nothing), "alternatives": []}
+        model = self.fitted_network(list(compress(self.good, kept)), found.others)
+        return model, kept, self._networks().figures(model, self.sample, found.others)
 
-    def fitted_network(self, good: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
-        settings = self.settings
-        assert self.method.model is not None
-        torch.manual_seed(int(random_stream(settings.seed, "networks").integers(2**63)))
-        model = model_class(self.method.model)(self.spaces, settings.constraint)
-        rng = random_stream(settings.seed, "inference")
-        estimator_class(settings)(model, good, settings.safeguards, rng).update(good, others)
-        return model
-
-
-def sampled_steps(episodes: Sequence[Episode]) -> Array:
-    stride = 1 + step_count(episodes) // SAMPLED_STEPS
-    return np.concatenate([one.inputs[at % stride :: stride] for at, one in enumerate(episodes)])
+    def fitted_network(self, good: Sequence[Episode], others: Sequence[Episode]) -> Constraint:
+        return self._networks().fitted(good, others)

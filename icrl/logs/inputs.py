@@ -14,7 +14,7 @@ from icrl.constraints.synthesis.evidence import FEWEST_EPISODES
 from icrl.core.arguments import as_path
 from icrl.core.errors import InputError, InputWarning, unknown
 from icrl.core.spaces import input_name, symbol
-from icrl.core.types import Array, Episode, timed
+from icrl.core.types import Array, Episode, step_count, timed
 from icrl.demos import files
 from icrl.demos.data import Demos, Reading
 from icrl.demos.expected import Bridging
@@ -27,6 +27,7 @@ from icrl.settings.schema import Settings
 # Any other name alone is an input that pays, such as `speed`, and stays an input.
 PAY = re.compile(r"(.*_)?(rewards?|rews?|r|returns?|scores?|pay|payoff|profit|utility|points)(_.*)?|none")
 FEWEST_PIECES, SHORTEST_PIECE = 40, 10  # of one long recording, and their rows
+SAMPLED_STEPS = 50_000  # of a log, for measuring the inputs and for a network's rule
 
 
 class Logs(NamedTuple):
@@ -86,6 +87,11 @@ def episodes_of(demos: Demos | None) -> list[Episode]:
     paid = np.zeros(len(demos.actions)) if demos.rewards is None else demos.rewards
     episodes = list(map(Episode, *map(demos.split, (demos.observations, demos.actions, paid))))
     return list(map(timed, episodes, demos.split(demos.durations()))) if demos.has_clock else episodes
+
+
+def sampled_steps(episodes: Sequence[Episode]) -> Array:
+    stride = 1 + step_count(episodes) // SAMPLED_STEPS
+    return np.concatenate([one.inputs[at % stride :: stride] for at, one in enumerate(episodes)])
 
 
 def _is_file(name: str) -> bool:

@@ -16,7 +16,7 @@ from icrl.constraints.rules.terms import Term
 from icrl.core.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
 from icrl.core.figures import save
 from icrl.core.types import Array, Episode, Metrics, step_count
-from icrl.logs.inference import SAMPLED_STEPS, sampled_steps
+from icrl.logs.inputs import SAMPLED_STEPS, sampled_steps
 from icrl.logs.offers import Offer
 from icrl.logs.searches import MODEL
 from icrl.runs import folder

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from icrl.core.errors import InputError
+from icrl.core.figures import SVG_STYLE
 from icrl.core.model_files import damage_in
 from icrl.core.types import Array
 from icrl.reports.formats import shown
@@ -28,7 +29,6 @@ MAX_LABEL = 52
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")
 CURVES = ("reward", "feasible_reward", "violation_rate")
 SCALE = "shift.reward_scale"
-STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "icrl", "font.size": 10.5}
 
 Item = TypeVar("Item")
 
@@ -122,7 +122,7 @@ def _points(run: Path) -> Array:
 
 
 def _chart(title: str, across: str, up: str, lines: Sequence[Line]) -> bytes:
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    with matplotlib.rc_context(SVG_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         # Fixed margins, since a layout engine would take most of the time.
         names = [_short(line.name) for line in lines]

@@ -1,23 +1,13 @@
 """Check a log against a rule, and write what was found."""
 
-import base64
-import io
 import json
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.resources import files as package_files
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import matplotlib
-from matplotlib.figure import Figure
-
-from icrl.agents.devices import one_math_thread
-from icrl.api.recordings import named_columns
 from icrl.core.arguments import PathLike, as_path, check_dt, new_file
-from icrl.core.colours import AGENT, FORBIDDEN, NEUTRAL
 from icrl.core.errors import InputWarning
 from icrl.core.files import write_whole
 from icrl.core.types import Metrics
@@ -27,15 +17,15 @@ from icrl.demos.expected import Expected
 from icrl.guards.events import Events
 from icrl.guards.findings import Excerpt, Job
 from icrl.guards.target import Target
-from icrl.reports.charts import STYLE
 from icrl.reports.formats import Table, as_csv
 from icrl.reports.scanning import scan
+from icrl.settings.columns import named_columns
 
 COLUMNS = (
     *("episode", "start", "end", "duration", "term", "value", "bound", "excess", "worst_at"),
     *("first_step", "last_step", "steps_broken", "verdict", "reason"),
 )
-MOST_CHARTS, MOST_ROWS = 6, 500  # on the page
+MOST_CHARTS = 6  # on the page
 
 
 def monitor(
@@ -79,7 +69,7 @@ def monitor(
         needs_clock=target.rule.is_clocked and check_dt(dt) is None,
     )
     charts = MOST_CHARTS * any(file.suffix.lower() == ".html" for file in destinations)
-    with one_math_thread():
+    with target.math_threads():
         source = log if isinstance(log, Demos) else as_path(log)
         events, excerpts, notes = scan(Job(target, expected, check_dt(dt), charts), source, threads, ray, progress)
     for note in (*notes, *cautions(events)):
@@ -117,34 +107,6 @@ def _text(suffix: str, title: str, events: Events, excerpts: list[tuple[Metrics,
         return as_csv(Table(list(COLUMNS), rows))
     if suffix == ".json":
         return json.dumps(as_result(events), indent=2) + "\n"
-    charts = [(event, _chart(excerpt)) for event, excerpt in excerpts]
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["cell"] = lambda value: (
-        f"{value:.10g}" if isinstance(value, float) else "" if value is None else value
-    )
-    page = environment.from_string((package_files("icrl.reports") / "events.html").read_text("utf-8"))
-    about = {"title": Path(title).name, "cautions": list(cautions(events)), "charts": charts, "most_rows": MOST_ROWS}
-    return page.render(**as_result(events), **about)
+    from icrl.reports.events_page import page  # which loads Matplotlib
 
-
-def _chart(excerpt: Excerpt) -> str:
-    times, term = excerpt.times, excerpt.term
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        figure = Figure(figsize=(5.2, 3), layout="constrained")
-        axes = figure.subplots()
-        axes.plot(times, term.values, color=AGENT)
-        axes.plot(times, term.bounds, color=NEUTRAL, ls="--")
-        axes.fill_between(
-            times,
-            0,
-            1,
-            where=term.margins < 0,
-            color=FORBIDDEN,
-            transform=axes.get_xaxis_transform(),
-            step="mid",
-            lw=0,
-        )
-        axes.set(xlabel=excerpt.across, ylabel=term.quantity[:40])
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
+    return page(Path(title).name, as_result(events), list(cautions(events)), excerpts)

@@ -12,9 +12,8 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-import joblib
-
 from icrl.core.errors import InputError, require
+from icrl.core.processes import core_count
 from icrl.core.types import Metrics
 from icrl.core.waiting import waiting
 from icrl.demos import files, folders
@@ -54,7 +53,7 @@ def scan(
     own = folders.recordings_in([one for one in found if one not in aside], partial(signature_of, named=job.expected))
     report, shown = _Report(job, log, [*own, *((file,) for file in aside)], skipped, aside), time.perf_counter()
     with (
-        _workers(threads, ray) as (submit, count),
+        _workers(threads, ray, len(report.recordings) > 1) as (submit, count),
         waiting("Monitoring", progress and len(found) == 1, PROGRESS_SECONDS),
     ):
         for findings in _in_order(job, report.recordings, submit, count):
@@ -66,12 +65,12 @@ def scan(
 
 
 @contextmanager
-def _workers(threads: int | None, address: str | None) -> Iterator[tuple[Submit, int]]:
+def _workers(threads: int | None, address: str | None, is_parallel: bool) -> Iterator[tuple[Submit, int]]:
     """NumPy, Arrow and pandas work without the interpreter's lock, and threads share one copy of the libraries."""
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise InputError(f"bad value {threads!r} for 'threads'. Give a whole number of at least 1.")
     if address is None:
-        pool, stop = ThreadPoolExecutor(count := threads or joblib.cpu_count()), Event()
+        pool, stop = ThreadPoolExecutor(count := threads or (core_count() if is_parallel else 1)), Event()
         try:
             yield partial(pool.submit, stop=stop), count
         finally:

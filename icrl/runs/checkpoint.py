@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from icrl.core.errors import InputError
-from icrl.core.model_files import damage_in, load_tensors, save_tensors
+from icrl.core.model_files import damage_in, save_tensors
 from icrl.core.snapshot import WEIGHTS, capture, from_json, restore, to_json
-from icrl.runs import migrations
+from icrl.core.torch_files import load_tensors
+from icrl.runs import folder, migrations
 from icrl.settings import catalog
 from icrl.settings.old_keys import current, warn_of_retired
 from icrl.settings.resolve import flatten
@@ -93,3 +94,8 @@ class Checkpoint:
     @property
     def agent_weights(self) -> dict[str, Tensor]:
         return self.loop["agent"][WEIGHTS]
+
+
+def read_agent_state(run: Path) -> dict[str, Tensor]:
+    with damage_in(run / folder.CHECKPOINT):
+        return Checkpoint.load(run / folder.CHECKPOINT).agent_weights

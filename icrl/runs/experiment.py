@@ -43,7 +43,8 @@ from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.folder import Supplied
 from icrl.runs.given import carried_over, check_given, is_taken_as_written, written_rule
-from icrl.runs.loading import model_class, read_constraint
+from icrl.runs.loading import read_constraint
+from icrl.runs.networks import model_class
 from icrl.runs.sources import Source, Start, split_held_out
 from icrl.search.allowance import SEARCH_SHARE
 from icrl.search.laboratory import Laboratory
@@ -52,6 +53,7 @@ from icrl.search.schedule import SearchFirst
 from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import NETWORK_METHOD, changed, flatten, with_defaults
+from icrl.settings.safeguards import USUAL_VIOLATING_SHARE
 from icrl.settings.schema import RuleSettings, Settings, ShiftSettings
 from icrl.training.alternation import Alternation
 from icrl.training.deadline import Deadline
@@ -60,7 +62,6 @@ from icrl.training.pace import Pace
 from icrl.training.refinement import Refinement
 from icrl.training.remembering import remembering
 
-USUAL_VIOLATING_SHARE = 0.1
 IMITATED_EPISODES = 16
 MAX_NAMES = 256  # taken over from recordings, so that a run's config stays small
 
@@ -278,7 +279,7 @@ class Experiment:
             return Schedule(loop)
         if source is not None and self.inherited is not None:
             confirmed = loop.findings["constraint_confirmed"] = source.summary["constraint_confirmed"]
-            model = loop.constraint = self.inherited.to(settings.device)
+            model = loop.constraint = self.inherited.on_device(settings.device)
             if not self._searches:
                 loop.expert_cost = source.expert_cost()
                 return Schedule(loop)

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from icrl.core.arguments import PathLike
 from icrl.core.errors import InputError
 from icrl.core.files import check_version, read_bytes
-from icrl.core.model_files import damage_in, load_tensors
+from icrl.core.model_files import damage_in, load_arrays
 from icrl.core.types import Array, Cost, Metrics
 from icrl.runs import migrations
-from icrl.runs.checkpoint import Checkpoint
 from icrl.settings import catalog
 from icrl.settings.old_keys import current
 from icrl.settings.resolve import flatten, resolve
@@ -158,9 +156,4 @@ def read_visited(path: Path, width: int) -> Array:
     if not (path / VISITED).exists():
         return np.zeros((0, width), np.float32)
     with damage_in(path / VISITED):
-        return load_tensors(path / VISITED, "visited")[0]["inputs"].numpy().reshape(-1, width)
-
-
-def read_agent_state(path: Path) -> dict[str, Tensor]:
-    with damage_in(path / CHECKPOINT):
-        return Checkpoint.load(path / CHECKPOINT).agent_weights
+        return load_arrays(path / VISITED, "visited")[0]["inputs"].reshape(-1, width)

@@ -1,48 +1,19 @@
-"""From names and files to constraints and policies."""
+"""From a run or a file to its constraint. Only one that is a network loads torch."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
-from icrl.agents.neural_policy import NeuralPolicy
-from icrl.agents.policy import Policy
-from icrl.agents.remembering_policy import RememberingPolicy
-from icrl.agents.table_policy import TablePolicy
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.likelihood.classifiers import B2CL, GACL
-from icrl.constraints.likelihood.irc import IRC
-from icrl.constraints.likelihood.meicrl import MEICRL
-from icrl.constraints.likelihood.model import ConstraintModel
-from icrl.constraints.likelihood.uaicrl import UAICRL
-from icrl.constraints.likelihood.vicrl import VICRL
 from icrl.constraints.rules.rule import Rule
-from icrl.core.errors import InputError, unknown
-from icrl.core.model_files import load_module
+from icrl.core.errors import InputError
+from icrl.core.model_files import damage_in, load_arrays
 from icrl.core.spaces import Spaces, unescaped
 from icrl.core.types import Episode, Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.envs.own.sources import imported
-from icrl.language.memory import Memory
 from icrl.language.reading import is_rule_file, read_rule
 from icrl.language.specification import CONSTANTS, Specification
 from icrl.runs import folder, migrations
-from icrl.settings.schema import ConstraintSettings, PPOSettings
-
-MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL, VICRL, UAICRL, IRC, B2CL, GACL)}
-
-
-def model_class(name: str) -> type[ConstraintModel]:
-    """A built-in model, or a user's as `module:Class`."""
-    module, colon, attribute = name.rpartition(":")
-    if not colon:
-        if name.lower() not in MODELS:
-            raise InputError(f"{unknown('model', name, MODELS)} For your own, write module:Class.")
-        return MODELS[name.lower()]
-    found = getattr(imported(module), attribute, None)
-    if not (isinstance(found, type) and issubclass(found, ConstraintModel)) or found.loss is ConstraintModel.loss:
-        raise InputError(f"'{name}' is not a subclass of icrl.ConstraintModel with a `loss`. Name one that is.")
-    return type(attribute, (found,), {"kind": name})  # so that its files name it as it was found
 
 
 def read_constraint(path: Path, trust: bool = False) -> Constraint:
@@ -58,32 +29,23 @@ def read_constraint(path: Path, trust: bool = False) -> Constraint:
                 f"{path}: this run is a baseline and learned no constraint. Train with --method rule-search."
             )
         raise InputError(f"{path / folder.CONSTRAINT}: is missing. Copy the whole run folder.")
-
-    def build(spaces: Spaces, about: dict[str, Any]) -> Constraint:
-        if about["model"] == Rule.kind:
-            rule = Rule(spaces)
-            rule.description = migrations.rule_description(about)
-            if migrations.is_old_rule(about):
-                _as_if_learned_now(rule, path)
-            return rule
-        module = str(about["model"]).rpartition(":")[0]
-        settings = ConstraintSettings(**about["settings"])
-        if module and module not in sys.modules:
-            if folder.holds_module(file.parent, module):
-                raise InputError(f"{file}: names the module '{module}' beside it, which is not run. Move it elsewhere.")
-            if about.get("like") in (*MODELS, "plain"):
-                like = MODELS.get(about["like"], ConstraintModel)
-                return type("Stored", (like,), {"kind": about["model"]})(spaces, settings)
-            if not trust:
-                raise InputError(
-                    f"{file}: needs the module {module!r}, which is not run unless you ask. "
-                    "If you trust it, give --trust, or in Python trust=True, or import it first."
-                )
-        return model_class(about["model"])(spaces, settings)
-
     file = path / folder.CONSTRAINT if path.is_dir() else path
-    stored = load_module(file, "constraint", build)
-    return _as_edited(stored, path) if isinstance(stored, Rule) and (path / folder.LEARNED).is_file() else stored
+    _, about = load_arrays(file, "constraint")
+    with damage_in(file):
+        rule = _stored_rule(about, path) if about["model"] == Rule.kind else None
+    if rule is None:
+        from icrl.runs.networks import read_network
+
+        return read_network(file, trust)
+    return _as_edited(rule, path) if (path / folder.LEARNED).is_file() else rule
+
+
+def _stored_rule(about: dict[str, Any], run: Path) -> Rule:
+    rule = Rule(Spaces.from_json(about["spaces"]))
+    rule.description = migrations.rule_description(about)
+    if migrations.is_old_rule(about):
+        _as_if_learned_now(rule, run)
+    return rule
 
 
 def on_its_own_inputs(rule: Specification) -> Rule:
@@ -130,18 +92,3 @@ def current_summary(run: Path, constraint: Constraint) -> Metrics:
         return summary | {"rule": str(constraint)}
     verdict = f"Unverified: {constraint}. The run's files were edited after it, so its tests were of another rule."
     return summary | {"rule": str(constraint), "status": "unverified", "verdict": verdict, "alternatives": []}
-
-
-def read_policy(path: Path) -> Policy:
-    """From a run folder or its policy file."""
-    folder.check_has_agent(path)
-
-    def build(spaces: Spaces, about: dict[str, Any]) -> Policy:
-        if "memory" in about:
-            memory = Memory.from_json(about.pop("memory"), spaces.symbols)
-            return RememberingPolicy(build(memory.added_to(spaces), about), memory, spaces)
-        if "settings" not in about:
-            return TablePolicy(spaces)
-        return NeuralPolicy(spaces, PPOSettings(**about["settings"]), about.get("bounded", False))
-
-    return load_module(path / folder.POLICY if path.is_dir() else path, "policy", build)

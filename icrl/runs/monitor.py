@@ -11,6 +11,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from icrl.core.errors import Interrupted
 from icrl.core.types import Metrics
+from icrl.runs import folder
+from icrl.runs.checkpoint import Checkpoint, fixed_settings
 from icrl.runs.writer import RunWriter
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
@@ -40,6 +42,7 @@ class Monitor:
         self._line = self.bar.add_task("starting", total=self.steps)
         self._latest: dict[str, deque[float]] = {key: deque(maxlen=SMOOTHING) for key in SHOWN}
         self._inputs, self._shown = list[str](), (0, earlier_seconds)
+        self._config: Metrics = {}  # the run's, once a checkpoint has read it
 
     @property
     def seconds(self) -> float:
@@ -70,8 +73,7 @@ class Monitor:
         self.steps = loop.planned_steps
         stopping = bool(self._signals)
         if self.writer is not None and (round_over or stopping or self.seconds - self._saved_at >= self._interval):
-            self.writer.checkpoint(loop, self.seconds)
-            self._saved_at = self.seconds
+            self._checkpoint(loop, self.writer)
         if stopping:
             raise Interrupted(signal_number=self._signals[0])
         due = round_over or self.seconds - self._shown[1] > QUIET_SECONDS
@@ -79,6 +81,11 @@ class Monitor:
             self._shown = loop.env_steps, self.seconds
             left = self.seconds * (self.steps / max(1, loop.env_steps) - 1)
             self.console.print(f"{loop.env_steps / self.steps:4.0%}  {self._status()}  {left:.0f} s left")
+
+    def _checkpoint(self, loop: Loop, writer: RunWriter) -> None:
+        self._config = self._config or fixed_settings(writer.path / folder.CONFIG)
+        Checkpoint.of(loop, self.seconds, writer.recorded_bytes(), self._config).save(writer.path / folder.CHECKPOINT)
+        self._saved_at = self.seconds
 
     def _status(self) -> str:
         return "  ".join(SHOWN[key].format(np.mean(values)) for key, values in self._latest.items() if values)

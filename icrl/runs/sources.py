@@ -18,7 +18,9 @@ from icrl.demos import files
 from icrl.envs.shifts import shifted_task
 from icrl.language.memory import Memory
 from icrl.runs import folder
-from icrl.runs.loading import current_summary, read_constraint, read_policy
+from icrl.runs.checkpoint import read_agent_state
+from icrl.runs.loading import current_summary, read_constraint
+from icrl.runs.networks import read_policy
 from icrl.settings import catalog
 from icrl.settings.schema import ConstraintSettings
 
@@ -73,7 +75,7 @@ class Start:
         self.path, self._spaces = path, task.spaces
         self.policy = read_policy(path) if folder.has_agent(path) else None
         if self.policy is not None:
-            self._weights = folder.read_agent_state(path)
+            self._weights = read_agent_state(path)
             if self.policy.spaces != task.spaces:
                 raise InputError(f"{path}: has other inputs than this task, so its weights do not fit. Check --task.")
         elif self.constraint is None:

@@ -3,13 +3,10 @@
 import json
 import os
 import platform
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from types import TracebackType
 
-import mujoco
-import torch
 import yaml
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
@@ -23,9 +20,7 @@ from icrl.core.types import Array, Metrics
 from icrl.core.version import VERSION
 from icrl.language.reading import file_content
 from icrl.runs import folder
-from icrl.runs.checkpoint import Checkpoint, fixed_settings
 from icrl.settings.schema import Settings
-from icrl.training.loop import Loop
 
 PACKAGES = ("torch", "numpy", "scipy", "gymnasium")
 LOCK = ".lock"
@@ -67,15 +62,15 @@ class RunWriter:
         if isinstance(constraint, Rule):
             write_whole(self.path / folder.LEARNED, constraint.specification.file_text().encode())
 
-    def go_back_to(self, checkpoint: Checkpoint | None) -> None:
-        """Forget what was written after it."""
+    def go_back_to(self, recorded_bytes: int | None) -> None:
+        """Forget what was written after a checkpoint, or with None all that was."""
         for leftover in self.path.glob(".*.partial"):
             leftover.unlink()
         with writing(self._metrics), self._metrics.open("a+b") as file:
             file.seek(0)
-            file.truncate(file.read(checkpoint.metrics_bytes if checkpoint else 0).rfind(b"\n") + 1)
-        if checkpoint is None:
-            packages = {name: version(name) for name in PACKAGES} | {"mujoco-core": mujoco.__version__}
+            file.truncate(file.read(recorded_bytes or 0).rfind(b"\n") + 1)
+        if recorded_bytes is None:
+            packages = {name: version(name) for name in PACKAGES} | {"mujoco-core": version("mujoco")}
             write_json(self.path / "versions.json", {"icrl": VERSION, "python": platform.python_version()} | packages)
 
     def record(self, row: Metrics) -> None:
@@ -83,14 +78,10 @@ class RunWriter:
             file.write(json.dumps({"format_version": FORMAT_VERSION} | row, allow_nan=False) + "\n")
 
     def write_visited(self, inputs: Array) -> None:
-        save_tensors(self.path / folder.VISITED, "visited", {"inputs": torch.tensor(inputs)}, {})
+        save_tensors(self.path / folder.VISITED, "visited", {"inputs": inputs}, {})
 
-    @cached_property
-    def _config(self) -> Metrics:
-        return fixed_settings(self.path / folder.CONFIG)
-
-    def checkpoint(self, loop: Loop, seconds: float) -> None:
+    def recorded_bytes(self) -> int:
+        """The size of the record, once it is safely on the disk."""
         with writing(self._metrics), self._metrics.open("ab") as file:
             os.fsync(file.fileno())
-            written = file.tell()
-        Checkpoint.of(loop, seconds, written, self._config).save(self.path / folder.CHECKPOINT)
+            return file.tell()

@@ -1,12 +1,12 @@
 """The tasks, methods, presets and studies that the package's YAML files describe, and a user's own methods."""
 
 import re
+import sys
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, Literal
 
-import gymnasium
 import yaml
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -65,8 +65,10 @@ def is_label(text: str) -> bool:
 
 def is_environment(task: str) -> bool:
     """Whether a task is a user's own environment: a Gymnasium id, `module:Id`, or one given in Python."""
-    named = re.fullmatch(r"([\w.]+:\w[\w/.-]*)|([\w/.-]+-v\d+)", task) or task in gymnasium.registry
-    return bool(named) or is_label(task)
+    named = re.fullmatch(r"([\w.]+:\w[\w/.-]*)|([\w/.-]+-v\d+)", task)
+    # Gymnasium's own ids all have a version, so one without was registered by someone who has imported it.
+    is_registered = "gymnasium" in sys.modules and task in sys.modules["gymnasium"].registry
+    return bool(named) or is_registered or is_label(task)
 
 
 def is_map(task: str) -> bool:

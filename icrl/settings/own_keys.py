@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from icrl.core.errors import InputError, unknown
-from icrl.settings.schema import Real, Whole
+from icrl.settings.fields import Real, Whole
 
 OWN = "constraint.own"
 

@@ -13,10 +13,11 @@ from pydantic import ValidationError
 from icrl.core.errors import InputError, unknown
 from icrl.settings import catalog
 from icrl.settings.enforcement import for_task, implied, of_way
+from icrl.settings.fields import Section, plain_key
 from icrl.settings.old_keys import RENAMED, RETIRED, current, warn_of_retired
 from icrl.settings.own_keys import OWN, with_own_types
-from icrl.settings.schema import Section, Settings
-from icrl.settings.yaml_input import plain_key, read_config
+from icrl.settings.schema import Settings
+from icrl.settings.yaml_input import read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
 CASE_MATTERS = (

@@ -4,6 +4,7 @@ from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
 from icrl.settings.schema import Settings
 
+USUAL_VIOLATING_SHARE = 0.1  # of a user's demonstrations, that may break the rule
 # The published code has a replay too, so `pool` is no help.
 FOR_INFERENCE = ("filter_evidence", "fill_gap", "select_inputs", "calibrate", "restart_agent")
 

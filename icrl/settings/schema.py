@@ -1,86 +1,27 @@
 """Every setting, with its default, its range and its help text."""
 
-import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from icrl.core.errors import InputError, unknown
-from icrl.core.spaces import Spaces, input_name
-
-SPAN = re.compile(r"(\d*\.?\d+)? *(ms|s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|d|days?)?")
-
-
-def _number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("Input should be a number")
-    # YAML reads 6e6 as text.
-    return float(value) if isinstance(value, str) and "e" in value.lower() else value
-
-
-def _names(value: Any) -> Any:
-    names = value.split(",") if isinstance(value, str) else value
-    return [input_name(name) for name in names] if isinstance(names, list | tuple) else value
-
-
-def _assignments(value: Any) -> Any:
-    """A mapping, or as the flags give it: `NAME=TEXT`, or a list of those."""
-    if not isinstance(value, str | list | tuple):
-        return value
-    pairs = [[part.strip() for part in str(one).split("=", 1)] for one in _texts(value)]
-    if not all(len(pair) == 2 and all(pair) for pair in pairs):
-        raise ValueError("Write each as a name, = and its value")
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError("A name is given twice")
-    return dict(pairs)
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _texts(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _columns(value: Any) -> Any:
-    """Input names, in which `*` stands for anything."""
-    texts = [value] if isinstance(value, str | int) else value
-    if not isinstance(texts, list | tuple):
-        return value
-    pieces = (piece for text in texts for piece in re.split(r",(?![^()]*\))", str(text)))
-    return ["*".join(map(input_name, piece.split("*"))) for piece in pieces]
-
-
-def _span(value: str) -> str:
-    found = SPAN.fullmatch(value.strip().lower())
-    if found is None or not float(found[1] or 1) or not found[0]:
-        raise ValueError("Write a number above 0 and one of ms, s, min, h and d, such as 8h")
-    return found[0]
-
-
-def _encoding(value: str) -> str:
-    try:
-        "a".encode(value)
-    except LookupError:
-        raise ValueError("Name a text encoding, such as cp1252, latin-1 or utf-16") from None
-    return value
-
-
-Whole = Annotated[int, BeforeValidator(_number)]
-Real = Annotated[float, BeforeValidator(_number)]
-Count = Annotated[Whole, Field(ge=1)]
-Positive = Annotated[Real, Field(gt=0)]
-NonNegative = Annotated[Real, Field(ge=0)]
-Share = Annotated[Real, Field(ge=0, le=1)]
-Level = Annotated[Real, Field(gt=0, lt=1)]
-Names = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_names), Field(min_length=1)]
-Columns = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_columns)]
-Layers = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_length=1, max_length=8)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+from icrl.core.spaces import Spaces
+from icrl.settings.columns import ColumnSettings
+from icrl.settings.fields import (
+    Count,
+    Layers,
+    Level,
+    Names,
+    NonNegative,
+    Positive,
+    Real,
+    Section,
+    Share,
+    Whole,
+    as_list,
+    as_mapping,
+    lowered,
+)
 
 
 class EnvSettings(Section):
@@ -98,53 +39,6 @@ class EnvSettings(Section):
     """Seconds after which a step counts as hung; a reset has four times as long. Null takes 30, or more if slow."""
     trial_steps: Annotated[Count, Field(le=100_000)] | None = None
     """Random steps that try it before a run. Null takes 2,000, or fewer where those would take over eight seconds."""
-
-
-class ColumnSettings(Section):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    observation: Columns = ()
-    """The recordings' columns that hold the observation, in order, such as `gap,speed` or `joint_*`."""
-    action: Columns = ()
-    """Those that hold the action, or `none`."""
-    reward: Columns = ()
-    """The one that holds the reward, or `none`."""
-    episode: Columns = ()
-    """Those whose labels together tell episodes apart, or `none`."""
-    done: Columns = ()
-    """Those whose flags end an episode, or `none`."""
-    step: Columns = ()
-    """The one that counts the steps, or `none`."""
-    time: Columns = ()
-    """The one that holds the time, or `none`."""
-    ignore: Columns = ()
-    """Those to leave out."""
-    extra: Columns = ()
-    """Those to keep beside the data, and not as inputs."""
-    max_gap: Positive | None = None
-    """The longest pause within an episode, in the time's own unit or else in steps. Without it, the ticks decide."""
-    span: Annotated[str, AfterValidator(_span)] | None = None
-    """Begin an episode at each multiple of this time, such as `8h` or `1d`. A bare number is as for `max_gap`."""
-    split: Columns = ()
-    """Begin an episode wherever one of these changes, such as a batch or a mode. `file` is the file's name."""
-    tag: Columns = ()
-    """In a table with one value a row, those that name the signal, or `none`."""
-    value: Columns = ()
-    """In such a table, the one that holds the value."""
-    max_age: Positive | None = None
-    """How long a signal's last value is held, in the time's own unit. Without it, for three of its own ticks."""
-    date_order: Annotated[Literal["dmy", "mdy", "ymd"], BeforeValidator(_lower)] | None = None
-    """`dmy`, `mdy` or `ymd`, for dates that can be read in two ways."""
-    observed: Annotated[Literal["before", "after"], BeforeValidator(_lower)] | None = None
-    """In a pickle with Malik et al.'s keys, whether a row's observation is from `before` its action or `after` it."""
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """That of text files, such as `cp1252` or `utf-16`. Without it, UTF-8."""
-    sheet: str | None = None
-    """The sheet of an Excel workbook."""
-
-    @property
-    def names(self) -> set[str]:
-        return {name for columns in vars(self).values() if isinstance(columns, tuple) for name in columns}
 
 
 class PPOSettings(Section):
@@ -311,10 +205,10 @@ class ConstraintSettings(Section):
 
 
 class RuleSettings(Section):
-    features: Annotated[dict[str, str], BeforeValidator(_assignments)] = Field(default_factory=dict)
+    features: Annotated[dict[str, str], BeforeValidator(as_mapping)] = Field(default_factory=dict)
     """Formulas that you suspect, by name, such as `{headway: gap/speed}`. A term may use one as it does an input."""
     never_worse: Annotated[
-        dict[str, Annotated[Literal["lower", "higher"], BeforeValidator(_lower)]], BeforeValidator(_assignments)
+        dict[str, Annotated[Literal["lower", "higher"], BeforeValidator(lowered)]], BeforeValidator(as_mapping)
     ] = Field(default_factory=dict)
     """The side of an input that is never less safe, such as `{speed: lower, gap: higher}`."""
     coverage: Annotated[Real, Field(gt=0.5, le=1)] | None = None
@@ -489,7 +383,7 @@ class Settings(Section):
     """A run whose agent, and constraint if it has one of this kind, this run starts from."""
     rule_file: str | None = None
     """A `.rule` file whose terms the rule keeps. Each `?` in it is fitted, and the search adds what is missing."""
-    known_costs: Annotated[tuple[str, ...], BeforeValidator(_texts), Field(max_length=64)] = ()
+    known_costs: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(max_length=64)] = ()
     """Terms that are paid beside the learned constraint, such as `never x < 0 and y > 1`. `never` may be left out."""
     refinements: Annotated[Whole, Field(ge=0, le=100)] = 0
     """Most refinement rounds, on loopholes in the source's constraint. 0 keeps it frozen."""

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from icrl.core.errors import InputError, unknown
 from icrl.core.files import FORMAT_VERSION, check_version, read_bytes
+from icrl.settings.fields import plain_key
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
@@ -24,10 +25,6 @@ def read_config(path: Path) -> dict[str, Any]:
     tree = tree or {}
     check_version(path, tree.pop("format_version", FORMAT_VERSION))
     return tree
-
-
-def plain_key(name: object) -> str:
-    return str(name).strip().lower().replace("-", "_")
 
 
 def plain_keys(tree: Mapping[Any, Any], source: str) -> dict[str, Any]:

@@ -12,10 +12,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from icrl.api.reuse import SHIFT_KEYS
 from icrl.core.errors import InputError
 from icrl.settings import catalog
+from icrl.settings.fields import Count, Whole, plain_key
 from icrl.settings.old_keys import current
 from icrl.settings.resolve import flatten, resolve
-from icrl.settings.schema import Count, Whole
-from icrl.settings.yaml_input import plain_key, plain_keys, read_config, validated
+from icrl.settings.yaml_input import plain_keys, read_config, validated
 from icrl.tabular.options import solve_settings
 
 MAX_TRIALS = 10_000

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from icrl.core.errors import InputError, unknown
-from icrl.settings.schema import Count, Level, NonNegative, Positive, Real, Section, Share, Whole
+from icrl.settings.fields import Count, Level, NonNegative, Positive, Real, Section, Share, Whole
 
 
 class SolveSettings(Section):

@@ -5,7 +5,7 @@ from typing import Any
 
 from icrl.core.arguments import PathLike, new_file
 from icrl.core.errors import InputError
-from icrl.core.figures import optional
+from icrl.core.files import optional
 from icrl.core.types import Metrics
 from icrl.settings import catalog
 from icrl.tabular import maps

@@ -1,14 +1,16 @@
-"""One step of a rule as a straight-line program, which C, CasADi and ONNX each only have to spell."""
+"""One step of a rule as a straight-line program, which the exports only have to spell, and a stream to run."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from math import nan
 
-from icrl.exports.tracing import Instruction, Symbol, Tracer
+from icrl.language.evaluation import Blanks
 from icrl.language.judging import judge
 from icrl.language.past import OneStep
 from icrl.language.specification import Specification
+from icrl.language.tracing import Instruction, Symbol, Tracer
+from icrl.language.tree import Node
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Program:
     verdict: int
     margins: list[int]  # of each term
     next_cells: list[int]
+    cell_keys: list[Hashable]  # what each cell remembers, alike in every program
+    watched: list[int]
 
 
 def inputs_of(rule: Specification) -> list[str]:
@@ -26,8 +30,13 @@ def inputs_of(rule: Specification) -> list[str]:
     return list(dict.fromkeys([*rule.inputs, *(name for name, one in rule.declared.items() if one.range)]))
 
 
-def program_of(rule: Specification, built: Mapping[str, Callable[..., Symbol]] | None = None) -> Program:
-    """`rule` comes from `Specification.on`. `built` has the functions that the format lacks."""
+def program_of(
+    rule: Specification, built: Mapping[str, Callable[..., Symbol]] | None = None, watched: Sequence[Node] = ()
+) -> Program:
+    """`rule` comes from `Specification.on`. `built` has the functions that the format lacks.
+
+    The program also works out the `watched` parts of its terms, in which `min` and `max` skip a blank.
+    """
     xp, numbers = Tracer(built or {}), count()
     columns = {name: xp.written(Instruction("input", detail=name)) for name in inputs_of(rule)}
     given_dt = xp.written(Instruction("dt"))
@@ -43,14 +52,18 @@ def program_of(rule: Specification, built: Mapping[str, Callable[..., Symbol]] |
     judgement = judge(xp, rule, columns, past := OneStep(xp, has_begun == 0, dt, held))
 
     following = {has_begun.place: xp.constant(1.0).place}
+    keys: dict[int, Hashable] = {has_begun.place: None}
     for key, cells in held.items():
+        keys |= {cell.place: (key, at) for at, cell in enumerate(cells)}
         following |= {cell.place: after.place for cell, after in zip(cells, past.following[key], strict=True)}
     margins = [margin.place for margin in judgement.margins]
-    used = _used(xp.instructions, [judgement.verdict.place, *margins], following)
+    values = [judgement.evaluation.value(node, Blanks.IGNORED).place for node in watched]
+    used = _used(xp.instructions, [judgement.verdict.place, *margins, *values], following)
     instructions = {place: xp.instructions[place] for place in sorted(used)}
     used_cells = [place for place in following if place in used]
     instructions |= {place: Instruction("cell", detail=number) for number, place in enumerate(used_cells)}
-    return Program(instructions, judgement.verdict.place, margins, [following[place] for place in used_cells])
+    next_cells, cell_keys = [following[place] for place in used_cells], [keys[place] for place in used_cells]
+    return Program(instructions, judgement.verdict.place, margins, next_cells, cell_keys, values)
 
 
 def _used(instructions: Sequence[Instruction], results: Sequence[int], following: Mapping[int, int]) -> set[int]:
