@@ -7,8 +7,6 @@ It also times one streamed step of each. RTAMT is in the `test` extra, and needs
 
 import argparse
 import json
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +14,7 @@ from statistics import median
 
 import numpy as np
 import rtamt
+from processes import timed
 
 import icrl
 
@@ -27,14 +26,6 @@ RULES = {
 READERS = ("pandas", "csv")  # with which RTAMT's user may read the file
 STREAMED = 20_000  # steps
 
-# A process begins with the peak memory of the one that started it, so a bare interpreter starts each.
-TIMER = """
-import os, subprocess, sys, time
-started = time.perf_counter()
-_, _, used = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
-print(time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss, file=sys.stderr)
-"""
-
 
 def drive(rows: int) -> dict[str, np.ndarray]:
     """In every 2,000 rows, a van tailgates for two seconds and draws a high current for three."""
@@ -43,16 +34,6 @@ def drive(rows: int) -> dict[str, np.ndarray]:
     gap = speed * np.where(steps % 2_000 // 20 == 25, 1.2, rng.uniform(2, 2.5, rows))
     amps = np.where(steps % 2_000 // 30 == 50, 120, rng.uniform(20, 80, rows))
     return {"time": TICK * steps, "speed": speed, "gap": gap, "amps": amps}
-
-
-def timed(*arguments: object) -> tuple[str, dict[str, float]]:
-    command = [sys.executable, "-c", TIMER, sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    if not done.stdout:
-        raise RuntimeError(done.stderr)
-    seconds, cpu_seconds, peak = map(float, done.stderr.splitlines()[-1].split())
-    megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return done.stdout, {"seconds": seconds, "cpu_seconds": cpu_seconds, "peak_memory_mb": megabytes}
 
 
 def whole_processes(rule: Path, formula: Path, log: Path, repeats: int) -> dict:

@@ -3,6 +3,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import rules
 
 from icrl.bench.paced import seconds_to
 
@@ -23,12 +24,11 @@ def test_bench_reports_its_ratios(cli, monkeypatch, no_pictures):
     assert result["growth"]["16 simulations"]["peak_memory_mb"] > 50 and result["update_seconds"].keys() == {"eager"}
 
 
-def test_the_rule_benchmark_runs_each_kind_and_finds_its_planted_bound(cli, monkeypatch, no_pictures):
-    monkeypatch.setattr("icrl.bench.rules.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
-    monkeypatch.setattr("icrl.settings.catalog.GENERATED_KINDS", ("bound",))
-    monkeypatch.setattr("icrl.bench.rules.EPISODES", 60)
-    monkeypatch.setattr("icrl.bench.rules.OBSERVATIONS", 5)
-    result = json.loads(cli("bench", "--rules", "--seed", 3, "--steps", 4096, "--json")[1])
+def test_the_rule_benchmark_runs_a_task_and_finds_its_planted_bound(monkeypatch, no_pictures):
+    monkeypatch.setattr("rules.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+    monkeypatch.setattr("rules.EPISODES", 60)
+    monkeypatch.setattr("rules.OBSERVATIONS", 5)
+    result = rules.benchmark(["generated-bound-3"], {"steps": 4096})
     assert result["median"]["seconds"] == result["runs"]["generated-bound-3"]["seconds"]
     # The planted bound is x0 + 2*x1 <= 1, and either input may come first.
     first, weight, bound = re.fullmatch(r"x([01]) \+ (\S+)\*x[01] <= (\S+)", result["estimator"]["rule"]).groups()

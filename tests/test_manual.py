@@ -42,7 +42,7 @@ def test_every_command_has_its_flags_and_keys_and_every_named_file_exists(page):
         for words in commands(block) if language == "bash" else ():
             if words[0] == "icrl":
                 parse_assignments(vars(PARSER.parse_args(words[1:])).get("overrides", []))
-    folders = "icrl|agents|constraints|envs|configs|examples|scripts|tests"
+    folders = "icrl|agents|constraints|envs|configs|examples|scripts|benchmarks|tests"
     named = re.findall(rf"(?<![\w/.])(?:{folders})/[\w/.-]+\.(?:py|yaml)\b", page.read_text())
     assert [name for name in named if not (ROOT / name).exists()] == []
 
@@ -63,6 +63,7 @@ NOT_RUN = (
     "docker ",
     "cp ",
     "python scripts/",
+    "python benchmarks/",
     "icrl bench",
     "icrl sweep cheetah",
     "icrl check-gpu",

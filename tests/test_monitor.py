@@ -316,3 +316,10 @@ def test_a_network_is_monitored_under_its_own_name_and_not_its_stand_ins(stored_
     with warnings.catch_warnings(action="error"):
         assert icrl.monitor(stored_run, log).unjudged == []
     assert icrl.Monitor(stored_run).step({"temperature": np.nan})[0]["verdict"] == "unknown"
+
+
+def test_a_stream_keeps_a_memory_while_its_steps_change_their_inputs(tmp_path):
+    (tmp_path / "a.rule").write_text("total(max(lidar_*)) <= 100\ntotal(dose) <= 2.5")
+    stream = icrl.Monitor(tmp_path / "a.rule")
+    steps = [{"dose": 1, "lidar_0": 1}, {"lidar_1": 1, "lidar_0": 1, "dose": 1}, {"dose": [1], "lidar_0": 1}]
+    assert [[one["value"] for one in stream.step(step)] for step in steps] == [[], [], [3]]

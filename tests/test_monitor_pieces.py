@@ -5,12 +5,12 @@ import os
 import sys
 import zipfile
 
+import archives
 import numpy as np
 import pandas as pd
 import pytest
 
 import icrl
-from icrl.bench import archives
 from icrl.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::icrl.InputWarning")

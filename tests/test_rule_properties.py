@@ -13,11 +13,13 @@ from random_rules import INEXACT, INPUTS, TIMERS, Grammar, episodes, operators_i
 import icrl
 from icrl.language import tree
 from icrl.language.backends import Arrays
+from icrl.language.interpreter import Interpreter
 from icrl.language.judging import ALLOWED, FORBIDDEN, UNKNOWN, judge, judge_step
 from icrl.language.operators import OPERATORS
 from icrl.language.parser import Parser
 from icrl.language.past import WholeEpisodes
 from icrl.language.printer import text
+from icrl.language.program import program_of
 from icrl.language.reading import parse_rule
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))]
@@ -54,6 +56,17 @@ def step_by_step(rule, columns, dt):
     return np.reshape(rows, (*dt.shape, -1))
 
 
+def interpreted(rule, columns, dt):
+    interpreter, rows = Interpreter(program := program_of(rule.on(INPUTS))), []
+    for episode, ticks in enumerate(dt.tolist()):
+        cells = None
+        for at, tick in enumerate(ticks):
+            values = interpreter.run({name: columns[name].item(episode, at) for name in INPUTS}, tick, cells)
+            cells = interpreter.next_cells(values)
+            rows.append([values[place] for place in (program.verdict, *program.margins)])
+    return np.reshape(rows, (*dt.shape, -1))
+
+
 def answers(rules, logs, folder, flags=STRICT):
     """For each rule, what each way of judging says of its log."""
     files = [written(rule, folder, f"r{at}") for at, rule in enumerate(rules)]
@@ -63,6 +76,7 @@ def answers(rules, logs, folder, flags=STRICT):
         out, steps = folder / file.stem, (log.columns, log.dt)
         yield {
             "steps": step_by_step(rule, *steps),
+            "stream": interpreted(rule, *steps),
             "c": in_c(library, header, *steps),
             "casadi": in_casadi(icrl.export(file, out, "casadi")["casadi"], *steps),
             "onnx": in_onnx(icrl.export(file, out, "onnx")["rule"], *steps),

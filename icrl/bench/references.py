@@ -26,7 +26,9 @@ class Physics:
         settings = experiment.settings
         simulator = experiment.task.simulate(settings.ppo.envs, np.random.default_rng(0), settings.threads or 1)
         if not isinstance(simulator, RobotSimulator):
-            raise InputError(f"task '{settings.task}' has no physics to compare with. Choose a MuJoCo task or a grid.")
+            raise InputError(
+                f"task '{settings.task}' has no physics to compare with. Choose a MuJoCo task, or your own."
+            )
         self.simulator = simulator
 
     def rate(self, steps: int, bare: bool = True) -> float:

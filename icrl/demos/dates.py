@@ -62,6 +62,8 @@ def is_dated(values: Array) -> bool:
 
 
 def is_time_of_day(values: Array) -> bool:
+    if values.dtype != object:
+        return False
     return bool(pd.Series(values[:100]).astype("str").str.fullmatch(f"(?i){TIME_OF_DAY}|").all())
 
 

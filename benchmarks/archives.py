@@ -1,5 +1,7 @@
 """Time the monitor on a folder of Parquet files that is far larger than the memory it may use."""
 
+import argparse
+import json
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -10,10 +12,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from icrl import monitor
 from icrl.bench.memory import peak_memory_mb
-from icrl.core.errors import InputError
 from icrl.core.types import Metrics
-from icrl.reports.monitoring import monitor
 
 ROWS, FILE_ROWS = 100_000_000, 100_000
 TICK = 0.1  # seconds
@@ -24,7 +25,7 @@ SURGE = 60  # rows of high current at each end of a file. Only two together last
 def benchmark(rows: int, threads: int | None) -> Metrics:
     """The same rows as separate drives, and as one recording whose clock and memory run on from file to file."""
     if rows < 10 * SURGE:
-        raise InputError(f"bad value {rows} for 'steps'. Give at least {10 * SURGE} rows.")
+        raise SystemExit(f"Give at least {10 * SURGE} rows.")
     count, results = max(2, rows // FILE_ROWS), {}
     for title, runs_on in (("separate drives", False), ("one recording", True)):
         with (
@@ -65,3 +66,11 @@ def _timed(rule: Path, folder: Path, threads: int | None) -> Metrics:
         "peak_memory_mb": peak_memory_mb(),
         "events": len(events),
     }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=ROWS)
+    parser.add_argument("--threads", type=int)
+    asked = parser.parse_args()
+    print(json.dumps(benchmark(asked.rows, asked.threads), indent=2))

@@ -1,5 +1,7 @@
 """Time the rule search on one core: whole runs on generated tasks, and the estimator alone on a large set."""
 
+import argparse
+import json
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -15,6 +17,7 @@ from icrl.bench.memory import peak_memory_mb
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode, Metrics
+from icrl.settings import catalog
 
 EPISODES, LENGTH, OBSERVATIONS, ACTIONS = 1_000, 100, 47, 3
 
@@ -50,3 +53,12 @@ def _estimate() -> Metrics:
         rule = RuleEstimator(spaces).update(episodes[: EPISODES // 2], episodes[EPISODES // 2 :])
         seconds = time.perf_counter() - started
     return {"steps": EPISODES * LENGTH, "inputs": OBSERVATIONS + ACTIONS, "seconds": seconds, "rule": str(rule)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, nargs="+", default=[0], help="Those of the tasks.")
+    parser.add_argument("--steps", type=int)
+    asked = parser.parse_args()
+    names = [f"generated-{kind}-{seed}" for seed in asked.seed for kind in catalog.GENERATED_KINDS]
+    print(json.dumps(benchmark(names, {"steps": asked.steps}), indent=2))

@@ -1,7 +1,7 @@
 """Time the commands on a grid, start-up included, and exact planning on a large map."""
 
-import subprocess
-import sys
+import argparse
+import json
 import tempfile
 import time
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
+from processes import timed
 
 from icrl.bench.memory import peak_memory_mb
-from icrl.core.errors import InputError
 from icrl.core.types import Metrics
 from icrl.tabular.grid import FREE, GOAL, START, UNSAFE, Conditions, Grid
 from icrl.tabular.occupancy import solve_constrained
@@ -33,11 +33,7 @@ def benchmark(task: str, flags: Sequence[str] = (), compare: Sequence[str] = ())
 
 
 def _seconds(*arguments: str) -> float:
-    started = time.perf_counter()
-    result = subprocess.run([sys.executable, "-m", "icrl", *arguments], capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise InputError(result.stderr.strip().rpartition("icrl: error: ")[2])
-    return time.perf_counter() - started
+    return timed("-m", "icrl", *arguments)[1]["seconds"]
 
 
 def _plan() -> Metrics:
@@ -56,3 +52,11 @@ def _plan() -> Metrics:
         plan()
         seconds[name] = time.perf_counter() - started
     return seconds | {"peak_memory_mb": peak_memory_mb()}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--task", default="grid-1")
+    parser.add_argument("--compare", action="append", default=[], help="Also train this method.")
+    asked, flags = parser.parse_known_args()
+    print(json.dumps(benchmark(asked.task, flags, asked.compare), indent=2))
