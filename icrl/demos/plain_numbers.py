@@ -37,7 +37,7 @@ def plain_pieces(
     for content in _lines(text, PLAIN + header.separator.encode(), size):
         columns = list(map(_values, _parsed(content, header, labels).columns))
         filled = [values != "" if values.dtype == object else values == values for values in columns]
-        is_kept, counts = np.any(filled, axis=0), list(map(np.count_nonzero, filled))
+        is_kept, counts = np.any(filled, axis=0), [int(np.count_nonzero(one)) for one in filled]
         if is_kept.any():
             kept = columns if is_kept.all() else [values[is_kept] for values in columns]
             yield PlainPiece(kept, counts, first_line + np.flatnonzero(is_kept))

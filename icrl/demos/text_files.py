@@ -334,8 +334,9 @@ def _with_columns(table: Table, layout: _Layout, counts: list[int], columns: Any
             values = np.asarray(column)
             if values.dtype.kind == "f" and (abs(values) > abs(np.trunc(values))).any():
                 marks.add("point")
-        elif at in layout.labels or (values := cells.parsed(column, marks)) is None:
-            values = cells.as_text(column)
+        else:
+            numbers = None if at in layout.labels else cells.parsed(column, marks)
+            values = cells.as_text(column) if numbers is None else numbers
         table.marks[name := table.add(title, values)] = marks
         if at < len(header.units) and header.units[at] not in ("", "-"):
             table.units[name] = header.units[at]

@@ -73,7 +73,7 @@ def judged(term: Node, margins: Array, judgement: Judgement) -> Judged:
 def deciding(pairs: Array, margins: Array | float) -> Array:
     """Of the quantities and bounds of several comparisons, those whose distance is the term's margin."""
     with np.errstate(all="ignore"):
-        misfits = np.nan_to_num(abs(abs(pairs[:, 0] - pairs[:, 1]) - abs(margins)), nan=np.inf)
+        misfits = np.nan_to_num(abs(abs(pairs[:, 0] - pairs[:, 1]) - np.abs(margins)), nan=np.inf)
     return np.take_along_axis(pairs, misfits.argmin(0)[None, None], 0)[0]
 
 

@@ -171,8 +171,9 @@ class LogInference:
         kept, nothing = ~np.isin(np.arange(len(self.good)), found.better_paid), Rule(self.spaces)
         if len(found.others) < FEWEST_EPISODES:
             return nothing, kept, {"forbids": False, "rule": str(nothing), "alternatives": []}
-        model = self.fitted_network(list(compress(self.good, kept)), found.others)
-        return model, kept, self._networks().figures(model, self.sample, found.others)
+        networks = self._networks()
+        model = networks.fitted(list(compress(self.good, kept)), found.others)
+        return model, kept, networks.figures(model, self.sample, found.others)
 
     def fitted_network(self, good: Sequence[Episode], others: Sequence[Episode]) -> Constraint:
         return self._networks().fitted(good, others)

@@ -7,7 +7,6 @@ import torch
 
 from icrl.agents.devices import one_math_thread
 from icrl.audit.rules import fit_rule
-from icrl.constraints.constraint import Constraint
 from icrl.constraints.likelihood.choosing import estimator_class
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.errors import InputError
@@ -46,7 +45,7 @@ class NetworkInference:
             estimator_class(settings)(model, good, settings.safeguards, rng).update(good, others)
         return model
 
-    def figures(self, model: Constraint, good_steps: Array, others: Sequence[Episode]) -> Metrics:
+    def figures(self, model: ConstraintModel, good_steps: Array, others: Sequence[Episode]) -> Metrics:
         """For the summary: a rule that stands in for the network, and the share of the good steps that it allows."""
         steps = np.concatenate([good_steps, sampled_steps(others)])
         with one_math_thread():
