@@ -16,7 +16,6 @@ from conftest import STORED
 
 import icrl
 from icrl.cli import parser_for
-from icrl.cli.commands import COMMANDS
 from icrl.language.reading import parse_rule
 from icrl.settings.resolve import changed
 from icrl.settings.yaml_input import parse_assignments
@@ -24,7 +23,7 @@ from icrl.training.pace import Pace
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-PARSER = parser_for([words.split()[0] for words in COMMANDS])
+PARSER = parser_for()
 
 
 def blocks(page):
@@ -43,7 +42,7 @@ def test_every_command_has_its_flags_and_keys_and_every_named_file_exists(page):
         for words in commands(block) if language == "bash" else ():
             if words[0] == "icrl":
                 parse_assignments(vars(PARSER.parse_args(words[1:])).get("overrides", []))
-    folders = "icrl|agents|constraints|envs|configs|examples|scripts|tests"
+    folders = "icrl|agents|constraints|envs|configs|examples|scripts|benchmarks|tests"
     named = re.findall(rf"(?<![\w/.])(?:{folders})/[\w/.-]+\.(?:py|yaml)\b", page.read_text())
     assert [name for name in named if not (ROOT / name).exists()] == []
 
@@ -64,6 +63,7 @@ NOT_RUN = (
     "docker ",
     "cp ",
     "python scripts/",
+    "python benchmarks/",
     "icrl bench",
     "icrl sweep cheetah",
     "icrl check-gpu",

@@ -9,16 +9,21 @@ import threading
 import time
 import warnings
 
-import joblib
 import numpy as np
+
+from icrl.core.lazy import joblib
 
 CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
 MAX_DEFAULT_THREADS = 8
 
 
-def default_threads() -> int:
+def core_count() -> int:
     """It respects the process's affinity and a container's quota."""
-    return min(joblib.cpu_count(), MAX_DEFAULT_THREADS)
+    return joblib.cpu_count()
+
+
+def default_threads() -> int:
+    return min(core_count(), MAX_DEFAULT_THREADS)
 
 
 def fork() -> int:
