@@ -72,6 +72,14 @@ def test_each_hole_gets_its_planted_value(rule, draw, planted):
     assert fitted(rule, draw) == pytest.approx(planted, rel=0.03)
 
 
+def test_a_fitted_budget_is_one_that_the_expert_spends():
+    def spending(rng):
+        return np.where(rng.permutation(100) < 10, rng.uniform(10, 16, 100), rng.uniform(2, 10, 100)), np.zeros(100)
+
+    threshold, budget = fitted("total(a > ?) <= ?", spending)
+    assert threshold < 16 and budget >= 1
+
+
 def test_a_slope_and_an_offset_together_give_the_planted_line():
     assert np.polyval(fitted("a <= ?*b + ?", slanted), [10, 50]) == pytest.approx([9, 33], rel=0.01)
 

@@ -1,5 +1,6 @@
 """The status and the agent of a run, with its rule and without it, on a task whose answer is known."""
 
+import copy
 from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
@@ -12,15 +13,19 @@ import icrl
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
+from icrl.core.snapshot import capture, restore
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
+from icrl.envs.tasks import get_task
 from icrl.search.belief import Belief
 from icrl.search.counterexamples import of_gains, uncontrollable
 from icrl.search.rule_tests import agent_test, sufficiency
 from icrl.search.schedule import SearchFirst
 from icrl.search.stages import Stage
 from icrl.search.trials import Plan, Trial
+from icrl.training.collector import Collector
 from icrl.training.loop import Loop
+from icrl.training.remembering import remembering
 
 LIMIT, LENGTH = 0.55, 10
 
@@ -46,6 +51,13 @@ class Throttle(gymnasium.Env):
 def blind(monkeypatch):
     """The search always ends on "nothing is forbidden"."""
     monkeypatch.setattr(Belief, "grow", lambda belief: False)
+
+
+@pytest.fixture
+def reckless(monkeypatch):
+    """The agent neither pays for a limit nor is clipped to it."""
+    monkeypatch.setattr(Loop, "learned_cost", lambda loop, collected: None)
+    monkeypatch.setattr("icrl.constraints.rules.rule.action_limits", lambda *arguments: [])
 
 
 @pytest.fixture
@@ -82,8 +94,7 @@ def test_leaving_the_precautions_out_sets_the_agent_free(train, blind):
     assert run.summary["precautions"] == [] and run.summary["violation_rate"] == 1
 
 
-def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one(train, blind, monkeypatch):
-    monkeypatch.setattr(Loop, "learned_cost", lambda loop, collected: None)
+def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one(train, blind, reckless, monkeypatch):
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 1_500)
     run = train(**{"rules.agent_steps": 20_000})
     assert run.summary["tests"]["agent"]["is_copy"] and "plain copy" in run.summary["verdict"]
@@ -93,28 +104,45 @@ def test_an_agent_that_is_less_safe_than_a_copy_of_the_expert_is_replaced_by_one
     assert np.mean(throttles) == pytest.approx(0.45, abs=0.05) and np.max(throttles) <= LIMIT
 
 
-def test_the_copy_does_not_imitate_demonstrations_that_were_set_aside(train, tmp_path, monkeypatch):
+def test_the_copy_does_not_imitate_demonstrations_that_were_set_aside(train, reckless, tmp_path, monkeypatch):
     demos, imitated, copy_of = icrl.load_demos(tmp_path / "demos.npz"), [], Loop.copy_of
     actions = np.where(np.arange(len(demos.actions))[:, None] < LENGTH, 1.0, demos.actions)
-    monkeypatch.setattr(Loop, "learned_cost", lambda loop, collected: None)
     monkeypatch.setattr(Loop, "copy_of", lambda loop, episodes: imitated.extend(episodes) or copy_of(loop, episodes))
     run = train(replace(demos, actions=actions, rewards=actions[:, 0]), **{"rules.agent_steps": 20_000})
     assert run.summary["episodes_set_aside"] == [0] and run.summary["tests"]["agent"]["is_copy"]
     assert max(episode.actions.max() for episode in imitated) <= LIMIT
 
 
-def test_keeping_the_rule_counts_for_more_than_keeping_the_precautions():
-    spaces = Spaces(("speed", "style"), ("push",))
-    rule, precaution = (Term(Inequality(name, True, 1.0)) for name in ("speed", "style"))
-    search = SimpleNamespace(rule=Rule(spaces, [rule]))
-    schedule = SearchFirst(
-        loop := SimpleNamespace(findings={"status": "unverified"}, learned_cost=None), search, None, True
-    )
-    loop.constraint = Rule(spaces, [rule, precaution])
-    once_too_fast, never_in_style = np.zeros((10, 2)), np.tile([0.0, 2.0], (10, 1))
-    once_too_fast[0, 0] = 2
-    played = ([Episode(seen, np.zeros((10, 1)), np.zeros(10))] for seen in (never_in_style, once_too_fast))
-    assert list(map(schedule._faults, played)) == [(0.05, 1.0), (1.0, pytest.approx(0.1))]
+@pytest.mark.parametrize(
+    ("status", "probability", "peaks", "risk"),
+    [
+        ("unverified", 0.8, (2, 0, 0), 0.8),
+        ("unverified", 0.8, (0, 2, 0), 0.1),
+        ("unverified", 0.8, (1.05, 0, 0), 0.8 * 0.2),  # a fifth of the way to a sure violation
+        ("unverified", 0.01, (2, 0, 0), 1 / 3),
+        ("unverified", 0.01, (0, 2, 2), 2 / 3),
+        ("verified", 0.9, (1.05, 0, 0), 1),
+        ("verified", 0.9, (0, 2, 2), 0),
+    ],
+)
+def test_the_rule_counts_by_its_probability_and_the_precautions_share_the_rest(status, probability, peaks, risk):
+    spaces = Spaces(("speed", "heat", "tilt"), ("push",))
+    terms = [Term(Inequality(name, True, 1.0)) for name in spaces.observation_names]
+    loop = SimpleNamespace(findings={"status": status, "candidates": [{"probability": probability}]}, learned_cost=None)
+    schedule = SearchFirst(loop, SimpleNamespace(rule=Rule(spaces, terms[:1])), None, True)
+    loop.constraint = Rule(spaces, terms)
+    observations = np.vstack([peaks, np.zeros((9, 3))])
+    assert schedule._risk([Episode(observations, np.zeros((10, 1)), np.zeros(10))]) == pytest.approx(risk)
+
+
+def test_a_run_that_was_stored_without_clipping_goes_on_under_it():
+    task, rng = get_task("point-obstacle"), np.random.default_rng(0)
+    rule = Rule(task.spaces, [Term(Inequality(task.spaces.action_symbols[0], True, 0.5))])
+    stored = Collector(task, 2, 4, 1, rng, 1)
+    resumed = Collector(remembering(task, rule.memory), 2, 4, 1, np.random.default_rng(1), 1)
+    idle = SimpleNamespace(sample=lambda observations, rng: np.zeros((2, task.spaces.action_size), np.float32))
+    restore(resumed, copy.deepcopy(capture(stored)))
+    np.testing.assert_allclose(*(one.collect(idle).rollout.observations[..., :2] for one in (resumed, stored)))
 
 
 @pytest.mark.parametrize(("gain", "passed"), [(-30, False), (-10, True), (5, True), (15, False)])

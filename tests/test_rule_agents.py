@@ -1,5 +1,6 @@
 """What a rule's agent sees and pays, against hand values."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -26,11 +27,42 @@ def test_a_gauge_is_followed_by_its_slopes_in_each_inputs_unit():
 
 
 def test_the_agent_pays_before_a_limit_and_a_little_outside_its_zone():
-    term = Term(Inequality("push", True, 0.5), (Inequality("x", True, 10, scale=2),), caution=0.2)
-    x, push = np.array([[11, 11, 11, 11, 9, 7.9], [0.2, 0.4, 0.5 + 1e-9, 0.6, 0.5 + 1e-9, 0.9]])
+    term = Term(Inequality("y", True, 0.5), (Inequality("x", True, 10, scale=2),), caution=0.2)
+    x, y = np.array([[11, 11, 11, 11, 9, 7.9], [0.2, 0.4, 0.5 + 1e-9, 0.6, 0.5 + 1e-9, 0.9]])
     rule = Rule(PLANE, [term])
-    seen = rule.memory.shown(np.column_stack([x, 0 * x]), np.zeros((len(x), 0)))
-    np.testing.assert_allclose(rule.agent_costs(seen, push[:, None])[:, 0], [0, 0.25, 1, 1.3, 0.5, 0], atol=1e-6)
+    seen = rule.memory.shown(np.column_stack([x, y]), np.zeros((len(x), 0)))
+    costs = rule.agent_costs(seen, np.zeros((len(x), 1)))
+    np.testing.assert_allclose(costs[:, 0], [0, 0.25, 1, 1.3, 0.5, 0], atol=1e-6)
+
+
+def test_a_bound_on_an_action_is_kept_by_clipping_inside_its_zone():
+    term = Term(Inequality("push", True, 0.5), (Inequality("x", True, 10, scale=2),), caution=0.2)
+    rule, observations, pushes = (
+        Rule(PLANE, [term]),
+        np.array([[11.0, 0], [11, 0], [9, 0]]),
+        np.array([[0.2], [1], [1]]),
+    )
+    stored = Memory.from_json(json.loads(json.dumps(rule.memory.description)), PLANE.symbols)
+    for memory in (rule.memory, stored):
+        # Half of the caution inside the bound, since the true limit may lie a little inside a learned one.
+        assert memory.limited(observations, np.zeros((3, 0)), pushes)[:, 0] == pytest.approx([0.2, 0.4, 1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["max(abs(left), abs(right)) <= 0.7", "min(left, right) >= -0.2", "abs(left) < 0.3 where previous(x) > 0"],
+)
+def test_clipped_actions_keep_the_rule_and_allowed_ones_stay(text):
+    rule, rng = Rule(Spaces(("x",), ("left", "right")), given=parse_rule(text)), np.random.default_rng(0)
+    observations, actions = rng.uniform(-1, 1, (200, 1)), rng.uniform(-1, 1, (200, 2))
+    states = rule.memory.along(np.hstack([observations, actions]))
+    limited, allowed = (
+        rule.memory.limited(observations, states, actions),
+        ~rule.of_episode(observations, actions).any(1),
+    )
+    assert 20 < allowed.sum() < 180
+    assert not rule.of_episode(observations, limited).any()
+    np.testing.assert_allclose(limited[allowed], actions[allowed], atol=1e-4)
 
 
 def test_a_rate_limit_holds_an_action_near_the_last_and_leaves_the_first_free():

@@ -107,6 +107,7 @@ class _Fit:
         term = tree.term(requirement, conditions)
         bound = self._bounding_hole(requirement, conditions, dict.fromkeys(holes, 2.0))
         free = {name: self._scale(name, term, dict.fromkeys(holes, 2.0)) for name in holes if name != bound}
+        fitted_memories = [one for one in memories(requirement, self.rule.definitions) if self._open(one)]
 
         def completed(shares: Sequence[float], steps: Steps) -> Values | None:
             values = {name: scale(share) for (name, scale), share in zip(free.items(), shares, strict=True)}
@@ -114,7 +115,9 @@ class _Fit:
 
         def loss(shares: Sequence[float]) -> float:
             values = completed(shares, self.sample)
-            return np.inf if values is None else -self._merit(term, values, must_fit=bound is None)
+            if values is None or any(self._is_unused(one, values) for one in fitted_memories):
+                return np.inf
+            return -self._merit(term, values, must_fit=bound is None)
 
         best: Sequence[float] = ()
         if free:
@@ -124,6 +127,12 @@ class _Fit:
         if (values := completed(best, self.expert)) is None:
             raise self.rule.fault("?", "no good step shows a value for a ? in this term. Write it out.")
         self.values |= values
+
+    def _is_unused(self, memory: Node, values: Values) -> bool:
+        """Whether it stays at 0 in most episodes. A budget that is never spent would only be a plain bound."""
+        evaluation = self._at(self.sample, values).evaluation()
+        is_used = self.sample.sums(evaluation.xp.spread(evaluation.value(memory)) != 0) > 0
+        return bool(is_used.mean() < 0.5)
 
     def _distances(
         self, requirement: Node, hole: str, values: Values, steps: Steps, tried: Sequence[float]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.shaping import FAR, Shaping, action_limit, memory_of
+from icrl.constraints.rules.shaping import FAR, Shaping, action_limits, memory_of
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.arrays import floats, library
@@ -44,9 +45,15 @@ class Rule(Constraint):
         features: Definitions | None = None,
         episodes: Sequence[Episode] = (),
         given: Specification | None = None,
+        is_attacked: bool = False,
     ) -> None:
-        """The `episodes` give the scales of the `given` terms, and the units of what the terms remember."""
+        """The `episodes` give the scales of the `given` terms, and the units of what the terms remember.
+
+        An adversary is clipped only where its noise would break a term at every step. It pays for any other, since
+        what it gains by pressing against a bound is evidence.
+        """
         super().__init__(spaces)
+        self._is_attacked = is_attacked
         given = (given or Specification()).finished().on(spaces.symbols, "the task")
         whole = given.joined(Specification(definitions=features or {}))
         steps = None
@@ -60,8 +67,13 @@ class Rule(Constraint):
     def _hold(self, specification: Specification, shapings: Sequence[Shaping], found: Sequence[Term]) -> None:
         spaces, definitions = self.spaces, specification.definitions
         self.specification, self.shapings, self.found = specification, tuple(shapings), tuple(found)
-        self.memory = memory_of(specification, shapings, spaces, specification.time_step(spaces.dt))
-        self.is_clipped = [action_limit(term, definitions, spaces) is not None for term in specification.terms]
+        pairs = zip(specification.terms, shapings, strict=True)
+        limits = [action_limits(term, shaping, definitions, spaces) for term, shaping in pairs]
+        if self._is_attacked:
+            limits = [own if all(limit.is_on_change for limit in own) else [] for own in limits]
+        self.is_clipped = list(map(bool, limits))
+        dt = specification.time_step(spaces.dt)
+        self.memory = memory_of(specification, shapings, list(chain(*limits)), spaces, dt)
 
     @property
     def given(self) -> Specification:

@@ -4,7 +4,7 @@ None of this changes what the term forbids.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -48,6 +48,14 @@ class Shaping(NamedTuple):
         with np.errstate(all="ignore"):
             return cls(scaled(term, 1.0), 0.0 if steps is None else USUAL_CAUTION)
 
+    @property
+    def reach(self) -> float:
+        """The caution in the unit of the term's own comparison, or 0 if it has no one scale."""
+        match tree.requirement_and_conditions(self.scaled)[0]:
+            case Call(_, (Call("/", (_, Number(scale))), _)):
+                return self.caution * scale
+        return 0.0
+
     def _excesses(self, steps: Evaluation) -> list[Array]:
         """How far each step is past the requirement, and then inside each condition."""
         requirement, conditions = tree.requirement_and_conditions(self.scaled)
@@ -82,42 +90,55 @@ def _spread(distances: Array) -> float:
     return float(f"{max((high - low) / 3, abs(middle) / 4) or np.ptp(known) or 1:.3g}")
 
 
-def action_limit(term: Node, definitions: Definitions, spaces: Spaces) -> ActionLimit | None:
-    """If the term only bounds how far one continuous action is from its last value, or from an observation."""
-    match tree.resolved(term, definitions):
-        case Call("<=" | "<" | ">=" | ">" as sign, (left, right)) if not (spaces.choices or spaces.rounded):
+def action_limits(term: Node, shaping: Shaping, definitions: Definitions, spaces: Spaces) -> list[ActionLimit]:
+    """The clipping that keeps a term. There is none unless it only bounds continuous actions, each by itself."""
+    requirement, conditions = tree.requirement_and_conditions(tree.resolved(term, definitions))
+    actions = set(spaces.action_symbols)
+    if spaces.choices or spaces.rounded or any(actions & {*tree.inputs(one, definitions)} for one in conditions):
+        return []
+    match tree.resolved(requirement, definitions):
+        case Call("<=" | "<" | ">=" | ">" as sign, (left, right)):
             bounded, bound = tree.resolved(left, definitions), tree.resolved(right, definitions)
         case _:
-            return None
-    is_upper = sign in ("<=", "<")
-    is_size = is_upper and tree.is_call(bounded, "abs")
-    formula = tree.children(bounded)[0] if is_size else bounded
-    if tree.is_call(formula, "-") and tree.children(formula)[-1] in [Name(name) for name in spaces.action_symbols]:
-        # Such as `last - dose`, which is turned round so that the action comes first.
-        turned = call("-", *reversed(tree.children(formula)))
-        if limited_action(formula) not in spaces.action_symbols and isinstance(bound, Number):
-            formula, bound, is_upper = (
-                (turned, bound, True) if is_size else (turned, Number(-bound.value), not is_upper)
-            )
-    action = limited_action(formula)
-    others = set(tree.names(formula, {})) - {action}
-    is_alone = others.isdisjoint({*spaces.action_symbols, *definitions})
-    if not (isinstance(bound, Number) and action in spaces.action_symbols and is_alone):
-        return None
-    # A little short of the bound, which rounding would otherwise cross.
-    value = bound.value - 0.01 * abs(bound.value) * (1 if is_upper else -1)
-    if is_upper:
-        return ActionLimit(formula, -value if is_size else -FARTHEST, value)
-    return ActionLimit(formula, value, FARTHEST)
+            return []
+    if not isinstance(bound, Number):
+        return []
+    ends = (-FARTHEST, bound.value) if sign in ("<=", "<") else (bound.value, FARTHEST)
+    limits = []
+    for formula, least, most in _bounds(bounded, *ends, actions):
+        action = limited_action(formula)
+        others = set(tree.names(formula, {})) - {action}
+        if action not in actions or not others.isdisjoint({*actions, *definitions}):
+            return []
+        # A learned bound lies a little beyond the expert's steps, and rounding could cross even an exact one.
+        if isinstance(formula, Name):
+            margin = max(shaping.reach / 2, 1e-5 * max(abs(bound.value), 1))
+        else:
+            margin = 0.01 * abs(bound.value)
+        margin = min(margin, (most - least) / 2)
+        limits.append(ActionLimit(formula, least + margin, most - margin, tuple(conditions)))
+    return limits
 
 
-def memory_of(rule: Specification, shapings: Sequence[Shaping], spaces: Spaces, dt: float) -> Memory:
-    definitions, limits = rule.definitions, dict[Node, ActionLimit]()
-    for limit in filter(None, (action_limit(term, definitions, spaces) for term in rule.terms)):
-        earlier = limits.get(limit.formula, limit)
-        limits[limit.formula] = limit._replace(
-            least=max(limit.least, earlier.least), most=min(limit.most, earlier.most)
-        )
+def _bounds(formula: Node, least: float, most: float, actions: set[str]) -> Iterator[tuple[Node, float, float]]:
+    """The same bounds, on formulas that begin with an action where that can be."""
+    match formula:
+        case Call("abs", (inner,)) if least == -FARTHEST:
+            yield from _bounds(inner, -most, most, actions)
+        case Call("max", parts) if least == -FARTHEST:
+            yield from (one for part in parts for one in _bounds(part, least, most, actions))
+        case Call("min", parts) if most == FARTHEST:
+            yield from (one for part in parts for one in _bounds(part, least, most, actions))
+        case Call("-", (first, Name(name))) if name in actions and limited_action(formula) not in actions:
+            yield call("-", Name(name), first), -most, -least
+        case _:
+            yield formula, least, most
+
+
+def memory_of(
+    rule: Specification, shapings: Sequence[Shaping], limits: Sequence[ActionLimit], spaces: Spaces, dt: float
+) -> Memory:
+    definitions = rule.definitions
     # A network would need many steps to find a slanted or curved limit in the raw inputs, and would place it roughly.
     distances = (one.arguments[0] for shaping in shapings for one in comparisons(shaping.scaled, definitions))
     gauges = [
@@ -128,4 +149,4 @@ def memory_of(rule: Specification, shapings: Sequence[Shaping], spaces: Spaces, 
         and used.isdisjoint(spaces.action_symbols)
     ]
     sizes = {name: spaces.units[at][1] if spaces.units else 1.0 for at, name in enumerate(spaces.symbols)}
-    return Memory(rule.memories, definitions, spaces.symbols, list(limits.values()), gauges, sizes, dt)
+    return Memory(rule.memories, definitions, spaces.symbols, limits, gauges, sizes, dt)

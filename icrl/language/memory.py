@@ -31,11 +31,19 @@ class ActionLimit(NamedTuple):
     formula: Node
     least: float
     most: float
+    conditions: tuple[Node, ...] = ()  # under which it applies. They have no action in them.
+
+    @property
+    def is_on_change(self) -> bool:
+        """Whether it always holds the action near another value, such as its last."""
+        return not (isinstance(self.formula, Name) or self.conditions)
 
 
 def limited_action(formula: Node) -> str | None:
-    """The `a` of `change(a)`, of `rate(a)`, or of `a` less another input or an earlier value."""
+    """The `a` of `a` itself, of `change(a)`, of `rate(a)`, or of `a` less another input or an earlier value."""
     match formula:
+        case Name(name):
+            return name
         case Call("change" | "rate", (Name(name), *_)) | Call("-", (Name(name), Name() | Call("previous", (_, *_)))):
             return name
     return None
@@ -80,13 +88,18 @@ class Memory:
 
     @property
     def description(self) -> dict[str, Any]:
-        used = {name for node in (*self.calls, *self.gauges) for name in tree.names(node, self.definitions)}
+        conditions = (condition for limit in self.limits for condition in limit.conditions)
+        used = {
+            name for node in (*self.calls, *self.gauges, *conditions) for name in tree.names(node, self.definitions)
+        }
         # In the order of their use, so that each needs only those before it.
         ordered = (name for node in map(Name, sorted(used)) for name in tree.names(node, self.definitions))
         return {
             "features": {name: text(self.definitions[name]) for name in ordered if name in self.definitions},
             "calls": list(map(text, self.calls)),
-            "rate_limits": {text(formula): ends for formula, *ends in self.limits},
+            "action_limits": [
+                [text(formula), least, most, *map(text, conditions)] for formula, least, most, conditions in self.limits
+            ],
             "gauges": list(map(text, self.gauges)),
             "sizes": self.sizes,
             "units": self.units,
@@ -101,8 +114,14 @@ class Memory:
             return checked_formula(formula, names, definitions, constant=True)
 
         calls, gauges = list(map(checked, stored["calls"])), list(map(checked, stored["gauges"]))
-        limits = [ActionLimit(checked(formula), *ends) for formula, ends in stored["rate_limits"].items()]
-        needed = {one for node in (*calls, *(limit.formula for limit in limits)) for one in memories(node, definitions)}
+        # Format version 1 had only limits without conditions, by their formulas.
+        rows = stored.get("action_limits") or [[key, *ends] for key, ends in stored.get("rate_limits", {}).items()]
+        limits = [
+            ActionLimit(checked(formula), float(least), float(most), tuple(map(checked, conditions)))
+            for formula, least, most, *conditions in rows
+        ]
+        nodes = (*calls, *(node for limit in limits for node in (limit.formula, *limit.conditions)))
+        needed = {one for node in nodes for one in memories(node, definitions)}
         if needed != set(calls) or not all(limited_action(limit.formula) in names for limit in limits):
             raise ValueError("its memory does not fit together")
         sizes, dt = dict(stored.get("sizes", {})), float(stored.get("dt", 1))
@@ -120,14 +139,18 @@ class Memory:
             self.units = tuple(zip(((low + high) / 2).tolist(), halves.tolist(), strict=True))
 
     def limited(self, observations: Array, states: Array, actions: Array) -> Array:
-        """The nearest actions within the limits. Action noise alone would break one on their change at every step."""
+        """The nearest actions within the limits. Action noise alone would break one at every step."""
         if not self.limits:
             return actions
         xp = library(actions)
         columns = self._columns(xp.concatenate([observations, actions], axis=-1))
-        for formula, least, most in self.limits:
-            action, values = str(limited_action(formula)), evaluate(formula, columns, {}, self.past(states))
-            moves = values.clip(least, most) - values
+        for formula, least, most, conditions in self.limits:
+            steps, action = on_arrays(columns, self.definitions, self.past(states)), str(limited_action(formula))
+            with np.errstate(all="ignore"):
+                values = steps.value(formula)
+                moves = values.clip(least, most) - values
+                for condition in conditions:
+                    moves = xp.where(steps.truth(condition) == 0, 0 * moves, moves)
             columns[action] = columns[action] + moves * (self.dt if tree.is_call(formula, "rate") else 1)
         return xp.stack([columns[name] for name in self.input_names[observations.shape[-1] :]], -1)
 

@@ -121,7 +121,8 @@ class Laboratory:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     def _rule(self, terms: Sequence[Term]) -> Rule:
-        return Rule(self.task.spaces, terms, self.knowledge.features, self.expert, self.knowledge.given)
+        features, given = self.knowledge.features, self.knowledge.given
+        return Rule(self.task.spaces, terms, features, self.expert, given, is_attacked=True)
 
     def _clone(self, memory: Memory) -> Adversary:
         if (key := memory.calls + memory.gauges) not in self._clones:

@@ -18,9 +18,12 @@ from icrl.search.trials import outlines
 
 MOST_PLAIN, MOST_LIKELY = 4, 8  # terms
 KEEPABLE = 0.15  # of the clone's steps, that may be past a term
+MOST_PAID = 0.1  # of the cost at its limit, that a term may charge the expert in a step
 GIVE = 0.5  # scales, by which a machine's own stop may yield
 TEMPERATURE = 2.0  # of the score. A precaution need only be possible, and not likely.
 LEAST_RISK = 0.02  # the chance of a violation that a precaution must remove
+LEFT_BY_A_STAND_IN = 0.0
+OWN = 0
 PLAYED_STEPS = 20_000
 
 
@@ -29,12 +32,15 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
     belief, rule = outcome.belief, outcome.rule.found
     setting = belief.stages.setting
     good, copy = searched_part(expert)[0], setting.steps(cloned)
+    shown = setting.steps(good)
     episodes = [*cloned, *(episode for trial in outcome.trials for episode in trial.episodes)]
     played = setting.steps(episodes[:: 1 + step_count(episodes) // PLAYED_STEPS])
 
     def is_worth_keeping(term: Term) -> bool:
         # What even a copy of the expert cannot keep is a trait of its style, and would only drown the other costs.
         is_keepable = np.mean(copy.excess(term) > 0) <= KEEPABLE
+        # So is a term that charges the expert itself all the time. The agent could lower that cost only by idling.
+        is_keepable &= term.shaping.ramp(shown.evaluation()).mean() <= MOST_PAID
         # Where every policy stops, the machine does.
         is_a_stop = -term.caution < played.excess(term).max() < GIVE
         return bool(is_keepable and not is_a_stop) and term.outline not in outlines(rule)
@@ -46,7 +52,7 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
         terms, chances = zip(*possible, strict=True)
         allowed = team_map(is_worth_keeping, terms)
         taken += islice(_covering(terms, np.array(chances), allowed, [*rule, *taken], played), MOST_LIKELY)
-    return outcome.estimator.eased(taken, setting.steps(good), setting.knowledge.leeway.coverage)
+    return outcome.estimator.eased(taken, shown, setting.knowledge.leeway.coverage)
 
 
 def _possible_terms(belief: Belief, is_sure: bool) -> Iterator[tuple[Term, float]]:
@@ -66,10 +72,21 @@ def _covering(
 ) -> Iterator[Term]:
     """Each time, the term that most lowers the chance of an unforbidden violation among the `played` steps."""
     forbids = np.array(team_map(lambda term: played.excess(term) > 0, terms))
-    # What a step adds to the risk: each term's chance is spread over the steps that break it.
-    risks = (chances / forbids.sum(1).clip(min=1)) @ forbids
+    # What each step adds to each term's risk: the term's chance is spread over the steps that break it.
+    risks = (chances / forbids.sum(1).clip(min=1)).astype(np.float32)[:, None] * forbids
+    inputs = [term.inputs(played.features) for term in terms]
+
+    def lower_by(term: Term) -> None:
+        # A term on other inputs may only go with the limit in these steps, and the agent may find a way between them.
+        own = term.inputs(played.features)
+        left = np.array([0 if names == own else LEFT_BY_A_STAND_IN for names in inputs])
+        risks[:, played.excess(term) > 0] *= left[:, None]
+
     for term in kept:
-        risks[played.excess(term) > 0] = 0
-    while (removed := (forbids @ risks) * allowed).max() > LEAST_RISK:
-        yield terms[best := int(np.argmax(removed * chances * (removed > LEAST_RISK)))]
-        risks[forbids[best]] = 0
+        lower_by(term)
+    is_open = np.array(allowed)
+    while (removed := (forbids @ risks.sum(0)) * is_open).max() > LEAST_RISK:
+        best = int(np.argmax(removed * risks.sum(1) ** OWN * chances ** (1 - OWN) * (removed > LEAST_RISK)))
+        yield terms[best]
+        is_open[best] = False
+        lower_by(terms[best])

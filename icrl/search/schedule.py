@@ -7,7 +7,7 @@ import torch
 
 from icrl.constraints.rules.returns import Mean
 from icrl.constraints.rules.rule import Rule
-from icrl.core.types import Array, Episode
+from icrl.core.types import Episode
 from icrl.search.rule_search import RuleSearch
 from icrl.search.rule_tests import TOLERATED, agent_test, share_breaking
 from icrl.search.trials import is_competent
@@ -15,6 +15,8 @@ from icrl.settings.schema import MultiplierSettings
 from icrl.training.loop import Loop, Schedule
 
 LAST_BATCHES = 2  # of episodes, for testing the agent and a copy of the expert
+SURELY_PAST = 0.25  # scales past a learned bound
+SLIGHT_RISK = 0.02
 
 
 class SearchFirst(Schedule):
@@ -61,7 +63,7 @@ class SearchFirst(Schedule):
         if self._may_replace(episodes, gain):
             loop.replacement = loop.copy_of(search.trusted)
             own, own_gain = self._played()
-            if (self._faults(own), -own_gain.value) < (self._faults(episodes), -gain.value):
+            if self._faults(own, own_gain) < self._faults(episodes, gain):
                 episodes, gain = own, own_gain
             else:
                 loop.replacement = None
@@ -74,17 +76,29 @@ class SearchFirst(Schedule):
         self.loop.env_steps += lab.steps_taken - before
         return played.episodes, Mean.of(self.search.baseline.gains(*played))
 
-    def _breaches(self, episodes: Sequence[Episode]) -> Array:
-        """The share of each episode's steps that break the rule or, unless the search verified that, a precaution."""
-        limits = self.search.rule if self.loop.findings["status"] == "verified" else self.loop.constraint
-        assert limits is not None
-        return np.array([limits.of_episode(*one[:2]).any(1).mean() for one in episodes])
+    def _risk(self, episodes: Sequence[Episode]) -> float:
+        """How likely an episode is to break the true constraint, by the search's own belief.
 
-    def _faults(self, episodes: Sequence[Episode]) -> tuple[float, float]:
-        """Less is better. The rule comes first, since precautions are many and some are only the expert's style."""
-        breaches = self._breaches(episodes)
-        careless = float(breaches.mean()) if np.mean(breaches > 0) > TOLERATED else 0.0
-        return max(share_breaking(self.search.rule, episodes), TOLERATED), careless
+        The rule counts by its probability, and the precautions share the rest. A bound lies near the expert's steps,
+        so the true one may be a little further out, and a slight excess counts for less.
+        """
+        rule, kept = self.search.rule, self.loop.constraint
+        assert isinstance(kept, Rule)
+        if self.loop.findings["status"] == "verified" or not kept.found:
+            return share_breaking(rule, episodes)
+        chances = np.array([kept.excess(episode.inputs).max(0) / SURELY_PAST for episode in episodes]).clip(0, 1)
+        given, found, further = np.split(chances, [len(rule.given.terms), len(rule.specification.terms)], axis=1)
+        likeliest = next(iter(self.loop.findings.get("candidates", ())), {"probability": 0.0})
+        # However unlikely it is, the rule counts at least as much as one precaution.
+        weight = max(likeliest["probability"], 1 / (1 + further.shape[1])) if rule.found else 0.0
+        risks = weight * found.max(1, initial=0)
+        if further.size:
+            risks += (1 - weight) * further.mean(1)
+        return float(np.maximum(risks, (given > 0).any(1)).mean())
+
+    def _faults(self, episodes: Sequence[Episode], gain: Mean) -> tuple[float, float]:
+        """Less is better. The reward decides only between two that are both safe enough."""
+        return max(self._risk(episodes), SLIGHT_RISK), -gain.value
 
     def _may_replace(self, episodes: Sequence[Episode], gain: Mean) -> bool:
         """Not where the user has granted the agent some violations."""
@@ -92,6 +106,5 @@ class SearchFirst(Schedule):
         has_budget = np.max(settings.multiplier.budget) > MultiplierSettings().budget
         if not settings.rules.precautions or settings.violation_rate or has_budget:
             return False
-        breaks_rule, careless = self._faults(episodes)
         is_poor = not is_competent(gain, self.search.baseline.lead)
-        return breaks_rule > TOLERATED or careless > self._breaches(self.search.cloned).mean() or is_poor
+        return is_poor or self._risk(episodes) > SLIGHT_RISK or share_breaking(self.search.rule, episodes) > TOLERATED
