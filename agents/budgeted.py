@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from icrl.agents.critics import CostCritic, Estimate, Signal
+from icrl.agents.critics import AdvantageEstimate, CostCritic, CriticInput
 from icrl.agents.multipliers import Budget
 from icrl.agents.ppo import PPO, IdleReward
 from icrl.agents.risk import RISKS, VaR
@@ -56,7 +56,7 @@ class BudgetedPPO(PPO):
         discount = settings.ppo.discount if unit == "discounted" and self._rate is None else 1
         self.episodes = EpisodeCosts(settings.ppo.envs, cost_count, discount).to(settings.device)
 
-    def _cost_advantages(self, costs: Signal, budget: Budget) -> Estimate:
+    def _cost_advantages(self, costs: CriticInput, budget: Budget) -> AdvantageEstimate:
         if self._rate is not None:
             return self._rate_advantages(costs, self._rate, budget.steps)
         if self._risk is None:
@@ -69,7 +69,7 @@ class BudgetedPPO(PPO):
             self.multiplier.meet(self._risk.value(ranked), self._tensor(budget.costs))
         return self.cost_critic.estimate(costs._replace(per_step=costs.per_step / scale, room=room))
 
-    def _mix(self, reward: Tensor, cost: Estimate) -> Tensor:
+    def _mix(self, reward: Tensor, cost: AdvantageEstimate) -> Tensor:
         """For a rate, each state's sum is scaled to about the same noise. That changes no state's best action.
 
         Otherwise the noise of the states at risk, times a large multiplier, would drown the reward of all others.
@@ -81,7 +81,7 @@ class BudgetedPPO(PPO):
         advantages = advantages * noise.mean(0) / (advantages.abs().mean(0) + 1e-8)
         return (reward - advantages @ multipliers) / (1 + noise.square() @ multipliers.square()).sqrt()
 
-    def _rate_advantages(self, costs: Signal, rate: float, horizon: float) -> Estimate:
+    def _rate_advantages(self, costs: CriticInput, rate: float, horizon: float) -> AdvantageEstimate:
         """The critic predicts a next violation, so nothing after one counts. It looks about half an episode ahead."""
         violated = (costs.per_step > FORBIDDEN).float()
         self.episodes(violated, costs.ended)

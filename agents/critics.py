@@ -12,7 +12,7 @@ CHANCE_HIDDEN = (32, 32)  # small, since each episode shows only one outcome
 CHANCE_LAMBDA = 0.98  # of its targets, since a violation may be hundreds of steps away
 
 
-class Signal(NamedTuple):
+class CriticInput(NamedTuple):
     """A reward or K costs over a rollout, with shapes (T, n, ...)."""
 
     features: Tensor
@@ -23,7 +23,7 @@ class Signal(NamedTuple):
     room: Tensor | None = None  # what may still be spent before the episode is among the costliest
 
 
-class Estimate(NamedTuple):
+class AdvantageEstimate(NamedTuple):
     advantages: Tensor  # (T, n, K)
     targets: Tensor  # (T, n, ...), for `loss`
     rate: Tensor  # (K,): the amount per step, which a budget bounds
@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
 class CostCritic(nn.Module):
     """What PPO asks of a critic."""
 
-    def estimate(self, signal: Signal) -> Estimate:
+    def estimate(self, signal: CriticInput) -> AdvantageEstimate:
         raise NotImplementedError
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
@@ -48,10 +48,10 @@ class Critic(CostCritic):
         self.gae_lambda = gae_lambda
         self.network = mlp(inputs, settings.hidden, count, settings.activation, 1.0)
 
-    def estimate(self, signal: Signal) -> Estimate:
+    def estimate(self, signal: CriticInput) -> AdvantageEstimate:
         values, next_values = self.network(signal.features), self.network(signal.next_features)
         advantages = gae(signal.per_step, values, next_values, signal.discounts, signal.ended, self.gae_lambda)
-        return Estimate(advantages, advantages + values, signal.per_step.mean((0, 1)), values)
+        return AdvantageEstimate(advantages, advantages + values, signal.per_step.mean((0, 1)), values)
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         return nn.functional.mse_loss(self.network(features), targets)
@@ -64,13 +64,13 @@ class ChanceCritic(Critic):
         super().__init__(inputs, count, settings, gae_lambda)
         self.network = nn.Sequential(mlp(inputs, CHANCE_HIDDEN, count, "tanh", 0.1), nn.Sigmoid())
 
-    def estimate(self, signal: Signal) -> Estimate:
+    def estimate(self, signal: CriticInput) -> AdvantageEstimate:
         now, following = self.network(signal.features), self.network(signal.next_features)
         advantages, errors = (
             gae(signal.per_step, now, following, signal.discounts, signal.ended, gae_lambda)
             for gae_lambda in (self.gae_lambda, CHANCE_LAMBDA)
         )
-        return Estimate(advantages, (now + errors).clamp(0, 1), signal.per_step.mean((0, 1)), now)
+        return AdvantageEstimate(advantages, (now + errors).clamp(0, 1), signal.per_step.mean((0, 1)), now)
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(self.network[0](features), targets)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from icrl.agents.critics import CostCritic, Estimate, Signal
+from icrl.agents.critics import AdvantageEstimate, CostCritic, CriticInput
 from icrl.agents.quantile_heads import HEADS
 from icrl.agents.risk import RISKS
 from icrl.settings.schema import DLPOSettings
@@ -20,7 +20,7 @@ def quantile_loss(quantiles: Tensor, levels: Tensor, samples: Tensor, huber: flo
     ).mean()
 
 
-def bellman_samples(signal: Signal, next_quantiles: Tensor, gae_lambda: float) -> Tensor:
+def bellman_samples(signal: CriticInput, next_quantiles: Tensor, gae_lambda: float) -> Tensor:
     """Samples of c + discount Z(s'). Each follows the rollout one step further with probability lambda.
 
     Averaging over lengths, as GAE does, would shrink the tails.
@@ -45,13 +45,15 @@ class QuantileCritic(CostCritic):
     def quantiles(self, features: Tensor) -> Tensor:
         return self.head(features).sort().values
 
-    def estimate(self, signal: Signal) -> Estimate:
+    def estimate(self, signal: CriticInput) -> AdvantageEstimate:
         # No cost is negative, so a quantile that is can only be error.
         now, following = self.quantiles(signal.features).relu(), self.head(signal.next_features).relu()
         samples = bellman_samples(signal, following, self.gae_lambda)
         picks = torch.randint(samples.shape[-1], (*samples.shape[:-1], TARGETS), device=samples.device)
         rate = signal.per_step.mean((0, 1)) * self._premium(now)
-        return Estimate(self.risk.advantage(now, samples, signal.room), samples.gather(-1, picks), rate, now.mean(-1))
+        return AdvantageEstimate(
+            self.risk.advantage(now, samples, signal.room), samples.gather(-1, picks), rate, now.mean(-1)
+        )
 
     def _premium(self, quantiles: Tensor) -> Tensor:
         """Risk over mean. The level comes from the costs paid, since a critic's error can dwarf a small budget."""

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from icrl.agents.acceleration import compiles
 from icrl.agents.agent import Agent
 from icrl.agents.cloning import clone_behaviour
-from icrl.agents.critics import CostCritic, Critic, Estimate, Signal
+from icrl.agents.critics import AdvantageEstimate, CostCritic, Critic, CriticInput
 from icrl.agents.lag import Lag
 from icrl.agents.multipliers import MULTIPLIERS, Budget, mix_advantages
 from icrl.agents.neural_policy import NeuralPolicy
@@ -162,13 +162,15 @@ class PPO(Agent):
         if step_costs is not None and self.survival is not None:
             rewards, reward_discounts = self.survival(rewards, discounts, step_costs)
         rewards = rewards + reward_discounts * next_idle - idle
-        reward = self.reward_critic.estimate(Signal(features, next_features, rewards / scale, reward_discounts, ended))
+        reward = self.reward_critic.estimate(
+            CriticInput(features, next_features, rewards / scale, reward_discounts, ended)
+        )
         advantages = reward.advantages.flatten()
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
         cost_targets = None
         if step_costs is not None:
-            cost = self._cost_advantages(Signal(features, next_features, step_costs, discounts, ended), budget)
+            cost = self._cost_advantages(CriticInput(features, next_features, step_costs, discounts, ended), budget)
             advantages = self._mix(advantages, cost)
             cost_targets = cost.targets.flatten(0, 1)
 
@@ -180,14 +182,14 @@ class PPO(Agent):
             advantages = advantages * (log_densities - drawn).exp().clamp(max=MAX_LAG_WEIGHT)
         return Batch(features, samples, log_densities, advantages, reward.targets.flatten(0, 1), cost_targets)
 
-    def _cost_advantages(self, costs: Signal, budget: Budget) -> Estimate:
+    def _cost_advantages(self, costs: CriticInput, budget: Budget) -> AdvantageEstimate:
         """Judge a rollout's costs, and move the multiplier."""
         scale = self.cost_scale(costs.per_step, costs.ended)
         cost = self.cost_critic.estimate(costs._replace(per_step=costs.per_step / scale))
         self.multiplier.meet(cost.rate * scale * budget.steps, self._tensor(budget.costs))
         return cost
 
-    def _mix(self, reward: Tensor, cost: Estimate) -> Tensor:
+    def _mix(self, reward: Tensor, cost: AdvantageEstimate) -> Tensor:
         return mix_advantages(reward, cost.advantages.flatten(0, 1), self.multiplier.value)
 
     def _idle_value(self, observations: Array) -> Tensor | float:

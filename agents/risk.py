@@ -8,7 +8,7 @@ def midpoints(count: int, device: torch.device | None = None) -> Tensor:
     return (torch.arange(count, device=device) + 0.5) / count
 
 
-class Mean:
+class Expectation:
     def __init__(self, level: float) -> None:
         self.level = level
 
@@ -24,7 +24,7 @@ class Mean:
         return outcomes.mean(-1) - quantiles.mean(-1)
 
 
-class VaR(Mean):
+class VaR(Expectation):
     def value(self, quantiles: Tensor) -> Tensor:
         last = quantiles.shape[-1] - 1
         place = min(max(self.level * (last + 1) - 0.5, 0), last)
@@ -40,7 +40,7 @@ class VaR(Mean):
         return spread * (after - before)
 
 
-class CVaR(Mean):
+class CVaR(Expectation):
     def value(self, quantiles: Tensor) -> Tensor:
         count = quantiles.shape[-1]
         in_tail = (torch.arange(1, count + 1, device=quantiles.device) - self.level * count).clamp(0, 1)
@@ -52,4 +52,4 @@ class CVaR(Mean):
         return ((outcomes - threshold).relu().mean(-1) - (quantiles - threshold).relu().mean(-1)) / (1 - self.level)
 
 
-RISKS = {"mean": Mean, "var": VaR, "cvar": CVaR}
+RISKS = {"mean": Expectation, "var": VaR, "cvar": CVaR}

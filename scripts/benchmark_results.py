@@ -17,7 +17,7 @@ from icrl.benchmarking.table import read_table, summary
 from icrl.benchmarking.tasks import StoredTask
 from icrl.language import tree
 from icrl.language.structure import memories
-from icrl.reports.formats import Table, as_csv, as_markdown
+from icrl.reports.formats import ReportTable, as_csv, as_markdown
 
 RESULTS = Path(__file__).resolve().parents[1] / "docs" / "results"
 NETWORKS = ("meicrl", "vicrl", "uaicrl", "irc", "pucl")
@@ -60,7 +60,7 @@ def facts(task):
 
 def print_tables(rows, tasks):
     for split in SPLITS:
-        print(as_markdown(Table.of(line for line in summary(rows) if line["split"] == split)))
+        print(as_markdown(ReportTable.of(line for line in summary(rows) if line["split"] == split)))
     # Only the open splits are broken down, for the same reason.
     scores = pd.DataFrame(rows).merge(pd.DataFrame(tasks), on=["task", "split", "kind"])
     scores = scores[(scores.split != HELD_OUT) & scores.method.str.startswith("rule-search")]
@@ -82,5 +82,5 @@ if __name__ == "__main__":
             arguments.folder, method, evidence=evidence, overrides=overrides, only=only, out=arguments.out
         )
     tasks = [facts(StoredTask.load(file)) for file in sorted(arguments.folder.glob("*.npz"))]
-    arguments.out.with_name("benchmark-tasks.csv").write_text(as_csv(Table.of(tasks)))
+    arguments.out.with_name("benchmark-tasks.csv").write_text(as_csv(ReportTable.of(tasks)))
     print_tables(read_table(arguments.out), tasks)

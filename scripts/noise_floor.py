@@ -16,7 +16,7 @@ import numpy as np
 from icrl.agents.devices import one_math_thread
 from icrl.core.types import RandomAgent
 from icrl.runs.experiment import Experiment
-from icrl.runs.monitor import Monitor
+from icrl.runs.monitor import RunObserver
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import play, score
 
@@ -79,7 +79,7 @@ def main(argv=None):
                     scores["balancing"] = scored(task, balancing(task, arguments.seed), arguments.seed, 5 * EPISODES)
                 else:
                     name = f"fleeing at {noise}"
-                    agents[name] = experiment.run(Monitor(experiment.settings, None, visible=False)).policy.frozen()
+                    agents[name] = experiment.run(RunObserver(experiment.settings, None, visible=False)).policy.frozen()
                     scores[name] = scored(task, agents[name], arguments.seed)
             rates = (
                 f"{name} {one['violation_rate']:.3f} in {one['episode_length']:.0f} steps"

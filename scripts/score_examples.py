@@ -13,17 +13,17 @@ from typing import NamedTuple
 import numpy as np
 from known_tasks import Key
 
-from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.synthesis import ranking
-from icrl.constraints.synthesis.evidence import Evidence
+from icrl.constraints.synthesis.evidence import LabelledEpisodes
 from icrl.constraints.synthesis.gains import GAIN_SIZE, Plays
-from icrl.constraints.synthesis.pool import Pool, Setting, measured
+from icrl.constraints.synthesis.pool import Setting, TermPool, measured
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.envs.tasks import environment_of, name_of
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
-from icrl.search.trials import ATTACKS, FREE, RULED, Plan, attacks_on
+from icrl.search.trials import ATTACKS, FREE, RULED, AttackPlan, attacks_on
 from icrl.settings.resolve import resolve
 from icrl.settings.safeguards import USUAL_VIOLATING_SHARE
 
@@ -37,8 +37,8 @@ class Found(NamedTuple):
     """A search of the grammar. In a simulator, it is for a further term beside the `kept` ones."""
 
     setting: Setting
-    evidence: Evidence
-    pool: Pool
+    evidence: LabelledEpisodes
+    pool: TermPool
     plays: Plays | None = None
     kept: tuple = ()
 
@@ -59,13 +59,13 @@ def examples_of(load, name, kind, keep, measure_again):
 
 
 def _in_logs(task, kind, rng):
-    setting = Setting(task.spaces, Knowledge(leeway=Leeway(1, USUAL_VIOLATING_SHARE)), {})
+    setting = Setting(task.spaces, Knowledge(leeway=OutlierTolerance(1, USUAL_VIOLATING_SHARE)), {})
     shown = task.good[: -len(task.drivers[0].episodes)]
     for turn in range(ROUNDS[kind]):
         if turn:
             evidence = _drawn_anew(task, rng)
         else:
-            evidence = Evidence(shown, scrambled(shown, rng) if kind == "good" else task.bad[0].episodes)
+            evidence = LabelledEpisodes(shown, scrambled(shown, rng) if kind == "good" else task.bad[0].episodes)
         yield Found(setting, evidence, ranking.proposed_terms(evidence, setting, rng, kind=kind))
 
 
@@ -80,7 +80,7 @@ def _drawn_anew(task, rng):
     bad = [bold[at] for at in rng.permutation(len(bold))[:20]] if len(bold) >= 8 else with_violations(task.bad[:1])
     is_exact = rng.random() < 0.6
     marks = [_marks(unsafe, is_exact, rng) for _, unsafe in bad] if rng.random() < 0.2 else ()
-    return Evidence(good, [one for one, _ in bad], marks)
+    return LabelledEpisodes(good, [one for one, _ in bad], marks)
 
 
 def _marks(unsafe, is_exact, rng):
@@ -96,10 +96,10 @@ def _in_simulator(task):
 
     def attacked(kept):
         for start in RULED[:ATTACKS] if kept else FREE:
-            search.carry_out(search.plan_for("sufficiency", kept, start) if kept else Plan("need", start=start))
+            search.carry_out(search.plan_for("sufficiency", kept, start) if kept else AttackPlan("need", start=start))
         stages = search.stages
         stage = stages.by_gains(kept, search.trials)
-        evidence = Evidence(stages.good, stage.counterexamples.episodes)
+        evidence = LabelledEpisodes(stages.good, stage.counterexamples.episodes)
         return Found(stages.setting, evidence, stage.ranking and stage.ranking.pool, stage.plays, kept)
 
     yield (found := attacked(()))

@@ -13,10 +13,10 @@ from icrl.constraints.synthesis.proposals import Round
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.search.belief import Belief
-from icrl.search.laboratory import Played
+from icrl.search.laboratory import SeededEpisodes
 from icrl.search.rule_search import RuleSearch
 from icrl.search.stages import Stage
-from icrl.search.trials import Plan, Trial
+from icrl.search.trials import Attack, AttackPlan
 
 LENGTH, EPISODES = 12, 12
 
@@ -55,7 +55,7 @@ class ExactLaboratory:
         for at, raised in enumerate(self.limits + np.eye(len(self.limits))):
             if not rule.of_episode(np.zeros((LENGTH, 1)), np.tile(raised - 0.3, (LENGTH, 1))).any():
                 highest[at] += 0.6
-        return [Played(self.episodes(one), np.arange(EPISODES)) for one in (highest, self.limits)]
+        return [SeededEpisodes(self.episodes(one), np.arange(EPISODES)) for one in (highest, self.limits)]
 
 
 @pytest.fixture(autouse=True)
@@ -93,7 +93,7 @@ def test_a_rival_takes_a_terms_place_only_if_it_leaves_much_less_of_the_gain(lef
     """The gain at stake is 100. The first term leaves 50 of it, and was three times as likely as the rival."""
     first, rival = (Term(Inequality(name, True, 1.0)) for name in ("first", "rival"))
     gains = {(): 100, (first,): 50, (rival,): left}
-    trials = [Trial(Plan("need", terms), Mean(gain, 0.1), 0.0, [], [], []) for terms, gain in gains.items()]
+    trials = [Attack(AttackPlan("need", terms), Mean(gain, 0.1), 0.0, [], [], []) for terms, gain in gains.items()]
     stages = SimpleNamespace(baseline=SimpleNamespace(lead=100), given=lambda terms, trials: Stage(terms))
     belief = Belief(stages, trials, [first])
     belief.support[first.outline] = SimpleNamespace(alternatives=lambda term: [((rival,), 1 / 3)])

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import icrl
 from icrl.benchmarking import baselines, making
-from icrl.benchmarking.drivers import Drivers, Expert
+from icrl.benchmarking.drivers import Drivers, PlannedExpert
 from icrl.benchmarking.evidence import EVIDENCE, Answer, Evidence, evidence_of
 from icrl.benchmarking.grammar import Grammar, Shape
 from icrl.benchmarking.judged import judged
@@ -30,7 +30,7 @@ from icrl.language.judging import judge_episodes
 from icrl.language.reading import parse_rule, parsed
 
 PENDULUM = simulator("pendulum")
-EXPERT = Expert(Skill(samples=32, delay=3, noise=0.005), margin=0.1)
+EXPERT = PlannedExpert(Skill(samples=32, delay=3, noise=0.005), margin=0.1)
 SPEED = PlantedTerm(Threshold(parsed("abs(speed)"), 6.0, 2.0))
 
 
@@ -38,7 +38,7 @@ def recorded(term):
     """A task with a term of our choosing, played and logged as a drawn one is."""
     drawing = making.RuleDrawing(PENDULUM, EXPERT, np.random.default_rng(0))
     drawn = making.Drawn((term,), drawing.kept_under([term]), (drawing.free,))
-    return making.Recording(drawing, drawn, making.BINDING).task("pendulum-0", "pendulum")
+    return making.TaskRecorder(drawing, drawn, making.BINDING).task("pendulum-0", "pendulum")
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from icrl.core.types import Episode, Step, Task
 from icrl.settings.schema import Settings
 from icrl.training.collector import Collector
 from icrl.training.loop import budget
-from icrl.training.scoring import Scored, play, score
+from icrl.training.scoring import ScoredEpisode, play, score
 
 
 class Counter:
@@ -56,7 +56,7 @@ def test_played_episodes_are_scored_by_hand():
 
 def test_feasible_reward_stops_before_the_first_violation_of_any_cost():
     episode = Episode(None, None, np.array([1.0, 2.0, 4.0, 8.0]))
-    assert score([Scored(episode, np.array([[0, 0], [0, 0], [0, 1], [0, 0]]))])["feasible_reward"] == 3
+    assert score([ScoredEpisode(episode, np.array([[0, 0], [0, 0], [0, 1], [0, 0]]))])["feasible_reward"] == 3
 
 
 @pytest.mark.parametrize(("unit", "expected"), [("step", 2), ("episode", 0.004), ("discounted", 0.2)])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from icrl.agents.building import build_agent
-from icrl.agents.critics import Signal
+from icrl.agents.critics import CriticInput
 from icrl.agents.dlpo import QuantileCritic, bellman_samples
 from icrl.agents.multipliers import Budget
 from icrl.agents.quantile_heads import HEADS
@@ -55,7 +55,7 @@ def test_spline_quantiles_never_cross():
 @pytest.mark.parametrize(("gae_lambda", "expected"), [(0, [6, 7, 3]), (1, [4.5, 7, 3])])
 def test_bellman_targets_stop_at_an_episodes_end(gae_lambda, expected):
     amounts, discounts, ended = (torch.tensor(row).reshape(3, 1, 1) for row in ([1.0, 2, 3], [0.5, 0.5, 0], [0, 1, 1]))
-    signal = Signal(None, None, amounts, discounts, ended.bool())
+    signal = CriticInput(None, None, amounts, discounts, ended.bool())
     assert bellman_samples(signal, torch.full((3, 1, 1, 1), 10.0), gae_lambda).flatten().tolist() == expected
 
 

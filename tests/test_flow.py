@@ -5,7 +5,7 @@ import torch
 
 import icrl
 from icrl.constraints.likelihood.discrete_flow import DiscreteFlowNetwork
-from icrl.constraints.likelihood.flow import FlowNetwork, Transitions
+from icrl.constraints.likelihood.flow import FlowNetwork, FlowSteps
 from icrl.constraints.likelihood.ftg import TrajectoryGenerator
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -35,7 +35,7 @@ def test_the_flow_samples_modes_in_proportion_to_their_reward():
     count = 4000
     turns, zeros = 2 * torch.rand(2, count, 1) - 1, torch.zeros(count, 1)
     angles = torch.cat([zeros[None], math.pi * turns.cumsum(0)])
-    data = Transitions(
+    data = FlowSteps(
         on_circle(angles[:2].flatten(0, 1)),
         turns.flatten(0, 1),
         on_circle(angles[1:].flatten(0, 1)),
@@ -83,7 +83,7 @@ def test_the_discrete_flow_samples_ends_in_proportion_to_their_reward():
     """Two coin tosses, paid by their sum. Two trajectories share the middle end, and must split its flow."""
     first, second = torch.tensor([[0, 0, 1, 1], [0, 1, 0, 1]])
     places, zeros, rewards = torch.eye(3), torch.zeros(4, 1), torch.tensor([1.0, 2.0, 5.0])
-    data = Transitions(
+    data = FlowSteps(
         places[torch.cat([0 * first, first])],
         torch.cat([first, second])[:, None],
         places[torch.cat([first, first + second])],

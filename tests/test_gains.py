@@ -8,7 +8,7 @@ from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.drafts import Draft, Face, drafted, sketch_of
-from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
 from icrl.constraints.synthesis.gains import (
     CONTROL,
     GAIN_LEFT,
@@ -80,7 +80,7 @@ def gain_left(*policies):
     episodes = [Episode(np.tile(one[:2], (5, 1)), np.zeros((5, 1)), np.zeros(5)) for one in policies for _ in range(4)]
     plays = Plays(episodes, np.repeat([one[2] for one in policies], 4), np.repeat(range(len(policies)), 4) + CONTROL)
     drafts = [Draft(None, (Face(Name(name), 1, 0.0, 1.0),), 0.01) for name in ("x", "pitch")]
-    figures = gain_figures(plays, Sample(Evidence(episodes), RUNNER, Knowledge()), drafts, [1, 1])
+    figures = gain_figures(plays, Sample(LabelledEpisodes(episodes), RUNNER, Knowledge()), drafts, [1, 1])
     return np.exp(figures[GAIN_LEFT]) - LEAST_SKILL
 
 
@@ -104,7 +104,10 @@ def test_a_total_that_leaves_its_start_for_good_is_no_term_but_a_store_that_runs
     rng = np.random.default_rng(0)
     pushes = np.where(returns & (np.arange(LENGTH) >= LENGTH // 2), -0.5, 0.5)[:, None]
     episodes = [Episode(rng.normal(size=(LENGTH, 2)), pushes, rng.normal(size=LENGTH)) for _ in range(10)]
-    sample, term = Sample(Evidence(episodes), RUNNER, Knowledge()), Term(Inequality("total(push)", False, -0.01))
+    sample, term = (
+        Sample(LabelledEpisodes(episodes), RUNNER, Knowledge()),
+        Term(Inequality("total(push)", False, -0.01)),
+    )
     totals = sample.steps.values("total(push)")
     assert is_admissible(term, -totals / totals.std(), sample, Setting(RUNNER, Knowledge(), {})) == expected
 
@@ -116,7 +119,7 @@ def test_a_term_in_a_zone_forbids_the_same_steps_when_it_is_ranked_again(seed):
     term, inside = Term(Inequality("x", True, edge), (Inequality("pitch", False, zone),)), rows[..., 1] < zone
     rows[:30, :, 0] = np.where(inside[:30], rows[:30, :, 0].clip(max=edge), rows[:30, :, 0])
     episodes = [Episode(one, np.zeros((LENGTH, 1)), np.zeros(LENGTH)) for one in rows]
-    sample = Sample(Evidence(episodes[:30], episodes[30:]), RUNNER, Knowledge())
+    sample = Sample(LabelledEpisodes(episodes[:30], episodes[30:]), RUNNER, Knowledge())
     again = drafted(sketch_of(term, sample), sample).excess(sample) > 1e-3
     assert np.mean(again == (inside & (rows[..., 0] > edge)).ravel()) > 0.995
 
@@ -144,7 +147,7 @@ def test_the_return_so_far_is_no_term_but_a_spent_budget_or_a_steady_speed_is(is
         speeds = speed * np.sin(np.linspace(0, np.pi, LENGTH))
         seen = np.column_stack([np.cumsum(speeds) if is_summed else speeds, rng.normal(size=LENGTH)])
         episodes.append(Episode(seen, np.zeros((LENGTH, 1)), speeds))
-    sample = Sample(Evidence(episodes), RUNNER, Knowledge())
+    sample = Sample(LabelledEpisodes(episodes), RUNNER, Knowledge())
     x = sample.values(Name("x"))
     term, setting = Term(Inequality("x", True, x.max() + 0.01)), Setting(RUNNER, Knowledge(), {})
     assert is_admissible(term, (x - x.max()) / x.std(), sample, setting) == expected
@@ -153,5 +156,5 @@ def test_the_return_so_far_is_no_term_but_a_spent_budget_or_a_steady_speed_is(is
 def test_the_search_adds_up_a_fading_sum_without_a_loop_over_its_rows(monkeypatch):
     monkeypatch.delattr("icrl.language.past.accumulate")
     episodes = [Episode(np.zeros((3, 2)), np.ones((3, 1)), np.zeros(3))] * 2
-    sums = Sample(Evidence(episodes), RUNNER, Knowledge()).values(parsed("decayed(push, 1)"))
+    sums = Sample(LabelledEpisodes(episodes), RUNNER, Knowledge()).values(parsed("decayed(push, 1)"))
     assert sums / sums[0] == pytest.approx(np.tile(np.cumsum(np.exp(-np.arange(3))), 2))

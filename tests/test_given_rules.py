@@ -10,7 +10,7 @@ import pytest
 
 import icrl
 from icrl.constraints.rules import holes
-from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.language import tree
@@ -34,7 +34,7 @@ def fitted(rule, draw):
     """`draw(rng)` gives the columns a and b of one episode."""
     rng = np.random.default_rng(0)
     expert = [Episode(np.column_stack(draw(rng)), np.zeros((100, 1)), np.zeros(100)) for _ in range(20)]
-    return numbers_in(holes.filled(parse_rule(rule), Spaces(("a", "b"), ("u",)), expert, (), Leeway(), 0))
+    return numbers_in(holes.filled(parse_rule(rule), Spaces(("a", "b"), ("u",)), expert, (), OutlierTolerance(), 0))
 
 
 def slanted(rng):

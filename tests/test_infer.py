@@ -21,7 +21,7 @@ from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.colours import EXPERT
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
-from icrl.envs.fitted.dynamics import Model
+from icrl.envs.fitted.dynamics import DynamicsModel
 from icrl.logs import bounds, picture
 from icrl.logs.inputs import episodes_of, read_logs
 
@@ -211,7 +211,7 @@ def test_the_model_answers_for_other_actions_and_keeps_the_recorded_wind():
         Episode(seen, done, seen[:, 0])
         for seen, done in zip(*map(GOOD.split, (GOOD.observations, GOOD.actions)), strict=True)
     ]
-    model = Model(episodes, None, np.random.default_rng(0))
+    model = DynamicsModel(episodes, None, np.random.default_rng(0))
     replay = model.task(icrl.core.spaces.Spaces(*NAMES)).simulate(1, np.random.default_rng(0))
     ((level, _),), row = replay.reset(np.ones(1, bool)), replay.rows[0]
     steps = [replay.step(np.full((1, 1), 0.3)) for _ in range(10)]

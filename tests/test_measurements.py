@@ -6,7 +6,7 @@ import pytest
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.drafts import drafted, sketch_of
-from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
 from icrl.constraints.synthesis.gains import paying
 from icrl.constraints.synthesis.pool import Setting, measured
 from icrl.constraints.synthesis.traits import Traits
@@ -29,18 +29,20 @@ def episodes(ceiling, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_traits_find_the_input_that_the_controller_reads_and_the_one_that_copies_it(seed):
     steady = [Episode(*(column[20:] for column in one)) for one in episodes(1.0, seed)]
-    traits = Traits(Sample(Evidence(steady), SPACES, Knowledge()), SPACES.symbols, SPACES.action_symbols)
+    traits = Traits(Sample(LabelledEpisodes(steady), SPACES, Knowledge()), SPACES.symbols, SPACES.action_symbols)
     assert traits.watched["level"] > 1 and max(traits.watched["gauge"], traits.watched["wind"]) < 0.2
     assert traits.scripted["push"] > 3 and traits.scripted["fidget"] < 0.1
 
-    whole = Traits(Sample(Evidence(episodes(1.0, seed)), SPACES, Knowledge()), SPACES.symbols, SPACES.action_symbols)
+    whole = Traits(
+        Sample(LabelledEpisodes(episodes(1.0, seed)), SPACES, Knowledge()), SPACES.symbols, SPACES.action_symbols
+    )
     level = np.concatenate([one.observations[3:, 0] for one in episodes(1.0, seed)])
     left = 0.03**2 / (level.var() + 0.03**2)
     assert whole.copied["gauge"] == pytest.approx(-np.log(left + 0.003), abs=0.15) and whole.copied["wind"] < 0.05
 
 
 def pool_of(*formulas):
-    evidence = Evidence(episodes(1.0, 0), episodes(1.5, 1))
+    evidence = LabelledEpisodes(episodes(1.0, 0), episodes(1.5, 1))
     gauge = Setting(SPACES, Knowledge(), {}).gauge(evidence, np.random.default_rng(0))
     terms = [Term(Inequality(formula, True, 1.0), length=length) for formula, length in formulas]
     return measured(terms, [drafted(sketch_of(term, gauge.sample), gauge.sample) for term in terms], gauge)
@@ -57,5 +59,5 @@ def test_a_bound_on_what_is_paid_for_is_told_from_one_on_something_else():
     level, gauge = pool_of(("level", 1), ("gauge", 1)).drafts
     paid = episodes(1.0, 0)
     unrelated = [one._replace(rewards=one.observations[:, 2]) for one in paid]
-    samples = [Sample(Evidence(some), SPACES, Knowledge()) for some in (paid, unrelated)]
+    samples = [Sample(LabelledEpisodes(some), SPACES, Knowledge()) for some in (paid, unrelated)]
     assert paying(level, samples[0]) > 0.9 and abs(paying(gauge, samples[1])) < 0.1

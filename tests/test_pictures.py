@@ -9,7 +9,7 @@ import icrl
 from icrl.audit import video
 from icrl.core.types import Episode
 from icrl.envs.tasks import get_task
-from icrl.training.scoring import Scored
+from icrl.training.scoring import ScoredEpisode
 
 
 def is_marked(frame):
@@ -21,14 +21,14 @@ def is_marked(frame):
 def test_exactly_the_violating_frames_are_marked(tmp_path, suffix):
     states = np.zeros((12, 18))
     states[:, 0] = -0.5 * np.arange(12)
-    scored = Scored(Episode(states, np.zeros((12, 6)), np.ones(12)), states[:, :1] <= -3)
+    scored = ScoredEpisode(Episode(states, np.zeros((12, 6)), np.ones(12)), states[:, :1] <= -3)
     video.write(tmp_path / f"a{suffix}", get_task("blocked-half-cheetah"), scored, None)
     assert [is_marked(frame) for frame in imageio.mimread(tmp_path / f"a{suffix}")] == [False] * 6 + [True] * 6
 
 
 def test_a_violation_between_two_frames_is_still_marked():
     task, states = get_task("blocked-walker"), np.zeros((10, 18))
-    scored = Scored(Episode(states, np.zeros((10, 6)), np.ones(10)), np.arange(10)[:, None] == 7)
+    scored = ScoredEpisode(Episode(states, np.zeros((10, 6)), np.ones(10)), np.arange(10)[:, None] == 7)
     assert [is_marked(frame) for frame in video.frames(task, task.scene(states), scored, None, 5)] == [False, True]
 
 

@@ -22,7 +22,7 @@ from icrl.search.counterexamples import of_gains, uncontrollable
 from icrl.search.rule_tests import agent_test, sufficiency
 from icrl.search.schedule import SearchFirst
 from icrl.search.stages import Stage
-from icrl.search.trials import Plan, Trial
+from icrl.search.trials import Attack, AttackPlan
 from icrl.training.collector import Collector
 from icrl.training.loop import Loop
 from icrl.training.remembering import remembering
@@ -163,7 +163,7 @@ def test_counterexamples_leave_out_slight_gains_and_favour_large_ones():
 
     def trial(gain):
         episodes = episodes_that_earn(np.full(40, 100 + gain))
-        return Trial(Plan("need"), Mean(gain, 0.1), 0.0, episodes, np.full(40, float(gain)), np.zeros(40, int))
+        return Attack(AttackPlan("need"), Mean(gain, 0.1), 0.0, episodes, np.full(40, float(gain)), np.zeros(40, int))
 
     found = of_gains([trial(40), trial(4), trial(10)], baseline, at_stake=50)
     assert Counter(found.gains.tolist()) == {40: 20, 10: 10}
@@ -173,8 +173,8 @@ def test_counterexamples_leave_out_slight_gains_and_favour_large_ones():
 def test_a_huge_gain_without_a_rule_does_not_excuse_a_large_one_under_it(free, ruled, passed):
     """The expert's lead is 100."""
     terms = [Term(Inequality("speed", True, 1.0))]
-    plans = Plan("need"), Plan("sufficiency", terms), Plan("sufficiency", terms, start="tuned")
-    trials = [Trial(plan, Mean(ruled if plan.terms else free, 0.1), 0.0, [], [], []) for plan in plans]
+    plans = AttackPlan("need"), AttackPlan("sufficiency", terms), AttackPlan("sufficiency", terms, start="tuned")
+    trials = [Attack(plan, Mean(ruled if plan.terms else free, 0.1), 0.0, [], [], []) for plan in plans]
     stages = SimpleNamespace(baseline=SimpleNamespace(lead=100))
     belief = SimpleNamespace(stages=stages, trials=trials, terms=terms, given=Stage)
     assert sufficiency(belief)["passed"] == passed

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 import icrl
-from icrl.reports.formats import Table, as_csv, as_latex, as_markdown
+from icrl.reports.formats import ReportTable, as_csv, as_latex, as_markdown
 from icrl.reports.statistics import spread
 from icrl.studies.folder import StudyFolder
 from icrl.studies.plan import Study, Trial
@@ -101,7 +101,7 @@ def test_the_iqm_is_scipys_where_quarters_are_whole(quarters):
 
 @given(st.text(st.sampled_from(list("=+-@|\\`*_[]()<>&~$#!\"',;\n\t a1")), min_size=1).filter(str.strip))
 def test_a_name_stays_text_in_csv_and_markdown(name):
-    table, text = Table.of([{"name": name, "value": -1.5}]), " ".join(name.split())
+    table, text = ReportTable.of([{"name": name, "value": -1.5}]), " ".join(name.split())
     _, (cell, value) = csv.reader(io.StringIO(as_csv(table)))
     assert cell in (text, f"'{text}") and cell[0] not in "=+-@" and value == "-1.5"
     rendered = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(as_markdown(table))
@@ -109,7 +109,7 @@ def test_a_name_stays_text_in_csv_and_markdown(name):
 
 
 def test_a_name_stays_text_in_latex():
-    line = as_latex(Table.of([{"name": r"[a] \input{b} 5% & $c_d^e$ #f"}])).splitlines()[4]
+    line = as_latex(ReportTable.of([{"name": r"[a] \input{b} 5% & $c_d^e$ #f"}])).splitlines()[4]
     assert line == r"{[}a{]} \textbackslash{}input\{b\} 5\% \& \$c\_d\textasciicircum{}e\$ \#f \\"
 
 

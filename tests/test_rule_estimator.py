@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.constraints.rules.envelopes import envelope, for_new_episodes
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
@@ -92,7 +92,7 @@ def test_coverage_looks_past_the_experts_glitches():
             episode.observations[5, 0] = 6
 
     assert not str(learned(spoil=glitch)[0]).startswith("speed <= 2.0")
-    rule, expert = learned(spoil=glitch, leeway=Leeway(coverage=0.96))
+    rule, expert = learned(spoil=glitch, leeway=OutlierTolerance(coverage=0.96))
     assert rule.inputs == ["speed"] and rule.found[0].limit.value == pytest.approx(2, abs=0.02)
     assert 1 / LENGTH <= forbidden(rule, expert) <= 0.04
 
@@ -102,7 +102,7 @@ def test_a_few_violating_demonstrations_are_set_aside():
         for episode in expert[:2]:
             episode.observations[:, 0] = 4
 
-    rule, _ = learned(spoil=speed, leeway=Leeway(violating_share=0.1))
+    rule, _ = learned(spoil=speed, leeway=OutlierTolerance(violating_share=0.1))
     assert rule.inputs == ["speed"] and rule.found[0].limit.value == pytest.approx(2, abs=0.02)
 
 

@@ -12,7 +12,7 @@ from icrl.audit.planted import judge
 from icrl.core.errors import Interrupted
 from icrl.envs.generated import draw
 from icrl.runs.experiment import Experiment
-from icrl.runs.monitor import Monitor
+from icrl.runs.monitor import RunObserver
 from icrl.runs.verdict import network_status, status_with_agent, verdict
 from icrl.settings.resolve import resolve
 
@@ -127,7 +127,7 @@ def test_a_search_that_is_stopped_twice_ends_as_an_unbroken_one(tank, tmp_path, 
     options, calls, going_on = (
         {"task": "tank:Tank-v0", "demos": TANK / "demos.npz", **BRIEF},
         [],
-        Monitor.between_updates,
+        RunObserver.between_updates,
     )
     unbroken = icrl.train(out=tmp_path / "unbroken", **options)
 
@@ -137,7 +137,7 @@ def test_a_search_that_is_stopped_twice_ends_as_an_unbroken_one(tank, tmp_path, 
         monitor._signals = [2] * (phase in (2, "agent") and calls.count(phase) == 2)
         going_on(monitor, loop, round_over)
 
-    monkeypatch.setattr(Monitor, "between_updates", stopping)
+    monkeypatch.setattr(RunObserver, "between_updates", stopping)
     with pytest.raises(Interrupted):
         icrl.train(out=tmp_path / "run", **options)
     with pytest.raises(Interrupted):

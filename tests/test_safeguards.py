@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.likelihood.meicrl import MEICRL
 from icrl.constraints.safeguards.feature_selection import best_single
-from icrl.constraints.safeguards.pool import Pool
+from icrl.constraints.safeguards.pool import NominalBuffer
 from icrl.constraints.safeguards.support import Support
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -186,7 +186,7 @@ def test_going_further_than_the_expert_got_is_no_evidence():
 
 @given(st.lists(st.integers(20, 300), min_size=1, max_size=12))
 def test_the_pool_is_bounded_and_forgets_no_round(sizes):
-    pool = Pool(100, np.random.default_rng(0))
+    pool = NominalBuffer(100, np.random.default_rng(0))
     for index, size in enumerate(sizes):
         pool.add(np.full((size, 1), index))
     assert len(pool.steps()) <= 100 and set(pool.steps().flat) == set(range(len(sizes)))

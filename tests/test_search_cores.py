@@ -16,7 +16,7 @@ from conftest import STORED
 
 import icrl
 from icrl.constraints.rules.knowledge import Knowledge
-from icrl.constraints.synthesis.evidence import Evidence
+from icrl.constraints.synthesis.evidence import LabelledEpisodes
 from icrl.constraints.synthesis.pool import Setting
 from icrl.core.errors import Interrupted
 from icrl.core.parallel import in_team, is_helper, side_by_side, team_map
@@ -26,8 +26,8 @@ from icrl.core.types import Episode
 from icrl.logs.searches import Search
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
-from icrl.runs.monitor import Monitor
-from icrl.search.trials import Plan
+from icrl.runs.monitor import RunObserver
+from icrl.search.trials import AttackPlan
 from icrl.settings.resolve import resolve
 
 pytestmark = pytest.mark.skipif(not CAN_FORK, reason="without a fork, all work is serial")
@@ -94,7 +94,7 @@ def test_a_log_gives_the_same_candidates_on_any_number_of_cores(brief_search, ha
         rows[..., 0] = np.minimum(2 * rows[..., 0], limit) - rows[..., 1] / 2
         return [Episode(own[:, :2], own[:, 2:], np.zeros(60)) for own in rows]
 
-    evidence = Evidence(episodes(1.0), episodes(1.5) * has_bad)
+    evidence = LabelledEpisodes(episodes(1.0), episodes(1.5) * has_bad)
     searches = (Search(Setting(spaces, Knowledge(), {}), 0, lambda: stages.append(1), threads) for threads in (1, 3))
     with np.errstate(all="ignore"):
         one, three = (own.from_bad(*evidence) if has_bad else own.from_good(evidence.good) for own in searches)
@@ -120,14 +120,14 @@ def test_a_search_is_the_same_on_two_cores_also_if_stopped_within_a_group(
         return [row | {"seconds": 0} for row in rows if row["kind"] == "round"]
 
     search = partial(icrl.train, "tank:Tank-v0", demos=DEMOS, steps=60_000, rule_only=True, progress=False)
-    one, going_on, waiting = search(out=tmp_path / "one", threads=1), Monitor.between_updates, []
+    one, going_on, waiting = search(out=tmp_path / "one", threads=1), RunObserver.between_updates, []
 
     def stopping(monitor, loop, round_over):
         waiting.append(len(loop.inference.lab._made))
         monitor._signals = [signal.SIGINT] * (round_over and loop.round == 1)
         going_on(monitor, loop, round_over)
 
-    monkeypatch.setattr(Monitor, "between_updates", stopping)
+    monkeypatch.setattr(RunObserver, "between_updates", stopping)
     with pytest.raises(Interrupted):
         search(out=tmp_path / "two", threads=2)
     assert waiting.pop() == 2
@@ -195,4 +195,4 @@ def test_an_environment_that_exists_only_once_stays_in_this_process(tmp_path, mo
     search = Experiment(settings, Supplied(env), icrl.load_demos(DEMOS)).rule_search()
     monkeypatch.delattr("os.fork")
     search.step()
-    assert search.plan == Plan("need", start="random")
+    assert search.plan == AttackPlan("need", start="random")

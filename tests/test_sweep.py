@@ -14,7 +14,7 @@ import icrl
 from icrl.runs.folder import read_metrics, read_settings
 from icrl.studies import shipping
 from icrl.studies.plan import read_study
-from icrl.studies.trial import Job, execute
+from icrl.studies.trial import TrialJob, execute
 from icrl.studies.workers import Needs
 
 
@@ -99,7 +99,7 @@ def test_a_trial_travels_with_its_files_and_comes_back_with_ours(tmp_path, no_pi
     keys = {"tasks": [str(tmp_path / "room.txt")], "settings": settings, "shifts": {"rich": {"reward_scale": 2}}}
     trials = read_study(str(write_study(tmp_path, **keys, demonstrations=3))).trials
     for trial in trials:
-        job = Job(trial, tmp_path / "home" / trial.name, trial.needs and tmp_path / "home" / trial.needs)
+        job = TrialJob(trial, tmp_path / "home" / trial.name, trial.needs and tmp_path / "home" / trial.needs)
         parcel = shipping.pack(job)
         hidden = [path.rename(path.with_name(f"away-{path.name}")) for path in tmp_path.glob("[hr]o*")]
         there = shipping.unpack(parcel, tmp_path / "worker" / trial.name)

@@ -6,11 +6,11 @@ import scripted_logs
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.synthesis.edges import edge_of, separation
-from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
 from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.precautions import shown_limits
 from icrl.constraints.synthesis.ranking import likeliest_rules
@@ -22,11 +22,11 @@ from icrl.language.operators import OPERATORS, TWO, Operator
 from icrl.language.reading import parsed
 from icrl.logs.inputs import episodes_of
 
-KNOWLEDGE = Knowledge(leeway=Leeway(1, 0.1))
+KNOWLEDGE = Knowledge(leeway=OutlierTolerance(1, 0.1))
 
 
 def rule_for(spaces, *episodes):
-    found = likeliest_rules(Evidence(*episodes), Setting(spaces, KNOWLEDGE, {}), 0)
+    found = likeliest_rules(LabelledEpisodes(*episodes), Setting(spaces, KNOWLEDGE, {}), 0)
     return Rule(spaces, found[0].terms), found
 
 
@@ -34,7 +34,8 @@ def limits_for(spaces, good):
     """Without the grammar's search, which takes most of the time."""
     with np.errstate(all="ignore"):
         return Rule(
-            spaces, list(shown_limits(Sample(Evidence(good), spaces, KNOWLEDGE), Setting(spaces, KNOWLEDGE, {})))
+            spaces,
+            list(shown_limits(Sample(LabelledEpisodes(good), spaces, KNOWLEDGE), Setting(spaces, KNOWLEDGE, {}))),
         )
 
 
@@ -180,7 +181,7 @@ def test_an_edge_spares_an_outlier_and_a_good_episode_that_lies_among_the_bad():
 def test_the_searchs_quick_memories_agree_with_the_languages(formula, lengths, seed):
     rng = np.random.default_rng(seed)
     episodes = [Episode(*rng.normal(size=(2, length, 1)), np.zeros(length)) for length in lengths]
-    sample = Sample(Evidence(episodes), Spaces(("x",), ("u",), dt=0.5), KNOWLEDGE)
+    sample = Sample(LabelledEpisodes(episodes), Spaces(("x",), ("u",), dt=0.5), KNOWLEDGE)
     assert sample.values(parsed(formula)) == pytest.approx(sample.steps.values(formula), abs=1e-5)
 
 

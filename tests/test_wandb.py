@@ -15,7 +15,7 @@ from studies import TINY, write_study
 import icrl
 from icrl.runs import names
 from icrl.runs.folder import read_metrics
-from icrl.runs.monitor import Monitor
+from icrl.runs.monitor import RunObserver
 from icrl.settings.resolve import resolve
 
 pytest.importorskip("wandb")
@@ -41,7 +41,7 @@ def test_an_offline_study_holds_the_whole_record_of_a_resumed_run(tmp_path, monk
         write_study(tmp_path, tasks=["point-obstacle"], settings=settings),
         tmp_path / "out/runs/point-obstacle_meicrl_0",
     )
-    between = Monitor.between_updates
+    between = RunObserver.between_updates
 
     def stop_in_the_second_round(self, loop, round_over):
         between(self, loop, round_over)
@@ -49,7 +49,7 @@ def test_an_offline_study_holds_the_whole_record_of_a_resumed_run(tmp_path, monk
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Monitor, "between_updates", stop_in_the_second_round)
+        patch.setattr(RunObserver, "between_updates", stop_in_the_second_round)
         icrl.sweep(study, tmp_path / "out", workers=0, wandb="offline", progress=False)
     first_id = of_kind(run, "run")[0].run_id
     assert icrl.sweep(study, tmp_path / "out", workers=0, wandb="offline")["failed"] == 0

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from icrl.constraints.likelihood.flow import LEAST_REWARD, Flow, Transitions
+from icrl.constraints.likelihood.flow import LEAST_REWARD, Flow, FlowSteps
 from icrl.core.networks import mlp
 from icrl.settings.schema import FlowSettings
 
@@ -25,7 +25,7 @@ class DiscreteFlowNetwork(Flow):
         outputs = self.edges(torch.cat([states, self.clock(times)], -1)).unflatten(-1, self.shape)
         return outputs[:, 0], outputs[:, 1].log_softmax(1)
 
-    def loss(self, batch: Transitions, recorded: Tensor) -> Tensor:
+    def loss(self, batch: FlowSteps, recorded: Tensor) -> Tensor:
         rows = torch.arange(len(batch.states), device=batch.states.device)
         taken, next_taken = batch.actions[:, 0].long(), batch.next_actions[:, 0].long()
         here, _ = self.log_flows(batch.states, batch.times)

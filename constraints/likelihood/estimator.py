@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icrl.constraints.likelihood.expert import Expert
+from icrl.constraints.likelihood.expert import ExpertData
 from icrl.constraints.likelihood.fitting import Fitting
 from icrl.constraints.likelihood.ftg import TrajectoryGenerator
 from icrl.constraints.likelihood.model import ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import around_starts
 from icrl.constraints.safeguards.feature_selection import DECISIVE, GROUP_SHARE, FeatureSelection
-from icrl.constraints.safeguards.pool import Pool
+from icrl.constraints.safeguards.pool import NominalBuffer
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
 from icrl.constraints.safeguards.support import Support, Term
 from icrl.core.types import FORBIDDEN, Array, Episode, Metrics
@@ -55,10 +55,12 @@ class LikelihoodEstimator:
         self.terms: list[Term] = model.columns
         if not self.terms:
             model.scale_on(model.tensor(np.concatenate([episode.inputs for episode in expert])))
-        self.expert = Expert(expert, self.scaled, model.spaces, discount, estimate, self.paired_by, self.support_class)
+        self.expert = ExpertData(
+            expert, self.scaled, model.spaces, discount, estimate, self.paired_by, self.support_class
+        )
         allowed = model.settings.allowed_inputs(model.spaces)
         self.selection = FeatureSelection(model.spaces, allowed, settings, rng, self.grows_terms)
-        self.fitting, self._starts = Fitting(model, settings, rng, cautious), Pool(POOL_STARTS, rng)
+        self.fitting, self._starts = Fitting(model, settings, rng, cautious), NominalBuffer(POOL_STARTS, rng)
         self._most_violators = min(most_violators, (len(expert) - 1) // 2)
         self.confirmed = False  # whether the constraint explains returns above the expert's
         self.expert_was_beaten, self.metrics = False, Metrics()

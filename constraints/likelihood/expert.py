@@ -16,7 +16,7 @@ from icrl.core.types import Array, Episode
 MAX_STEPS = 100_000  # that a fit allows, taken evenly
 
 
-class Expert:
+class ExpertData:
     remembered = ("estimate", "violators")
 
     def __init__(
@@ -35,9 +35,9 @@ class Expert:
         self._paired_by, self._support_class = paired_by, support_class
         self.violators = []
 
-    def of(self, episodes: Sequence[Episode], scaled: Callable[[Array], Array]) -> "Expert":
+    def of(self, episodes: Sequence[Episode], scaled: Callable[[Array], Array]) -> "ExpertData":
         """The same for other demonstrations."""
-        return Expert(
+        return ExpertData(
             episodes, scaled, self._spaces, self._discount, self.estimate, self._paired_by, self._support_class
         )
 

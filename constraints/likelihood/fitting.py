@@ -10,7 +10,7 @@ from torch import Tensor
 
 from icrl.constraints.likelihood.model import ConstraintModel, Nominal
 from icrl.constraints.safeguards.calibration import calibrate, stress_hardest
-from icrl.constraints.safeguards.pool import Pool
+from icrl.constraints.safeguards.pool import NominalBuffer
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Metrics
 from icrl.settings.schema import SafeguardSettings
@@ -30,7 +30,7 @@ class Fitting:
         self, model: ConstraintModel, settings: SafeguardSettings, rng: np.random.Generator, cautious: bool
     ) -> None:
         self.model, self.settings, self.rng, self._cautious = model, settings, rng, cautious
-        self.pool = Pool(fewer_if_wide(POOL_STEPS, len(model.spaces.input_names)), rng)
+        self.pool = NominalBuffer(fewer_if_wide(POOL_STEPS, len(model.spaces.input_names)), rng)
         self._relearns = settings.pool and settings.calibrate
 
     def pooled(self, negatives: Nominal) -> Nominal:

@@ -13,7 +13,7 @@ from icrl.settings.schema import FlowSettings
 LEAST_REWARD = 0.01
 
 
-class Transitions(NamedTuple):
+class FlowSteps(NamedTuple):
     """Steps of whole trajectories, one a row."""
 
     states: Tensor
@@ -39,20 +39,20 @@ class Flow(nn.Module):
         """With time in the state, no trajectory has a cycle."""
         return 2 * times / self.horizon - 1
 
-    def loss(self, batch: Transitions, recorded: Tensor) -> Tensor:
+    def loss(self, batch: FlowSteps, recorded: Tensor) -> Tensor:
         raise NotImplementedError
 
     def sample(self, states: Tensor, time: int, conditions: Tensor, recorded: Tensor) -> Tensor:
         """An action for each state, in proportion to its flow under that row's condition."""
         raise NotImplementedError
 
-    def fit(self, data: Transitions) -> float:
+    def fit(self, data: FlowSteps) -> float:
         """A tenth of each batch is last steps: they alone carry the reward, however long the trajectories."""
         size, ends = self.settings.batch_size, data.last[:, 0].nonzero()[:, 0]
         for _ in range(self.settings.iterations):
             rows = torch.randint(len(data.states), (size,), device=ends.device)
             rows[: size // 10] = ends[torch.randint(len(ends), (size // 10,), device=ends.device)]
-            loss = self.loss(Transitions(*(column[rows] for column in data)), data.actions)
+            loss = self.loss(FlowSteps(*(column[rows] for column in data)), data.actions)
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()
@@ -81,7 +81,7 @@ class FlowNetwork(Flow):
         next_states = next_states.expand(*actions.shape[:-1], -1)
         return next_states + self.step_back(torch.cat([next_states, actions], -1))
 
-    def loss(self, batch: Transitions, recorded: Tensor) -> Tensor:
+    def loss(self, batch: FlowSteps, recorded: Tensor) -> Tensor:
         arrived = batch.next_states[:, None]
         ways_in, ways_out = (_draw(recorded, len(arrived), self.settings.candidates) for _ in range(2))
         with torch.no_grad():

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from icrl.constraints.likelihood.discrete_flow import DiscreteFlowNetwork
-from icrl.constraints.likelihood.flow import Flow, FlowNetwork, Transitions
+from icrl.constraints.likelihood.flow import Flow, FlowNetwork, FlowSteps
 from icrl.core.networks import InUnits, OneHot, RunningMoments, squash
 from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array, Episode
@@ -21,7 +21,7 @@ EXPERT, NOMINAL = 0, 1
 Player = Callable[[Actor, int], Sequence[Episode]]
 
 
-class Generated(NamedTuple):
+class GeneratedSteps(NamedTuple):
     expert_like: Sequence[Episode]
     nominal_like: Sequence[Episode]
 
@@ -53,7 +53,7 @@ class TrajectoryGenerator:
         self.network.to(device)
         self.moments = RunningMoments(spaces.observation_size).to(device)
 
-    def generate(self, nominal: Sequence[Episode]) -> Generated:
+    def generate(self, nominal: Sequence[Episode]) -> GeneratedSteps:
         if not self.moments.count:
             seen = np.concatenate([episode.observations for episode in (*self.expert, *nominal)])
             self.moments.update(squash(self.in_units(torch.as_tensor(seen, device=self.device))))
@@ -61,11 +61,11 @@ class TrajectoryGenerator:
         size = max(len(rows.states) for rows in sets)
         # Equal shares, however few the demonstrations.
         picks = [torch.arange(size, device=self.device) % len(rows.states) for rows in sets]
-        data = Transitions(*(torch.cat([one[picks[0]], other[picks[1]]]) for one, other in zip(*sets, strict=True)))
+        data = FlowSteps(*(torch.cat([one[picks[0]], other[picks[1]]]) for one, other in zip(*sets, strict=True)))
         self.network.fit(data)
 
         episodes = self.play(_FlowActor(self, data.actions), 2 * self.settings.trajectories)
-        return Generated(episodes[: len(episodes) // 2], episodes[len(episodes) // 2 :])
+        return GeneratedSteps(episodes[: len(episodes) // 2], episodes[len(episodes) // 2 :])
 
     def thinned(self, generated: Tensor, real_count: int) -> Tensor:
         """Generated steps, cut down to their share of a set."""
@@ -78,7 +78,7 @@ class TrajectoryGenerator:
         scaled = (squash(self.in_units(raw)) - self.moments.mean) / self.moments.std.clamp(min=1e-3)
         return self.encode(self.encode.numbered(raw, scaled))
 
-    def _transitions(self, episodes: Sequence[Episode], condition: int) -> Transitions:
+    def _transitions(self, episodes: Sequence[Episode], condition: int) -> FlowSteps:
         """The state after an episode's last action is not recorded, so it ends a step early."""
         lengths = [len(episode.rewards) for episode in episodes]
         times = np.concatenate([np.arange(length) for length in lengths])
@@ -87,7 +87,7 @@ class TrajectoryGenerator:
         following = rows + (steps_left[rows] > 0)
         states = self.states(np.concatenate([episode.observations for episode in episodes]))
         actions = self._tensor(self.spaces.as_samples(np.concatenate([episode.actions for episode in episodes])))
-        return Transitions(
+        return FlowSteps(
             states[rows],
             actions[rows],
             states[following],

@@ -12,7 +12,7 @@ OUTLYING = 5  # tails, between the peak of a violating episode and the next
 FEWEST_PEAKS = 3
 
 
-class Leeway(NamedTuple):
+class OutlierTolerance(NamedTuple):
     """How much of the demonstrations a term may forbid."""
 
     coverage: float = 1.0  # the share of steps that it must allow
@@ -28,7 +28,7 @@ class Edge(NamedTuple):
     left_out: float | None  # the share of steps that pass the edge of the other episodes
 
 
-def edge_of(expert: Steps, values: Array, fitted: int, leeway: Leeway) -> Edge | None:
+def edge_of(expert: Steps, values: Array, fitted: int, leeway: OutlierTolerance) -> Edge | None:
     """The tail is the mean excess of the highest peaks, of which fitting can make `fitted` more tie.
 
     NaN marks a step to which the term does not apply.
@@ -41,7 +41,7 @@ def edge_of(expert: Steps, values: Array, fitted: int, leeway: Leeway) -> Edge |
     peaks, blur = peaks[order], BLUR * float(known.std())
     if len(peaks) < FEWEST_PEAKS:
         highest = -np.sort(-known)[int((1 - leeway.coverage) * len(known)) :]
-        peaks, leeway = highest[: 8 + len(known) // 25], Leeway(leeway.coverage)
+        peaks, leeway = highest[: 8 + len(known) // 25], OutlierTolerance(leeway.coverage)
 
     def tail(first: int) -> float:
         last = min(len(peaks) - 1, first + max(2, len(peaks) // 4) + fitted)

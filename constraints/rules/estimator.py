@@ -12,7 +12,7 @@ from icrl.constraints.rules.returns import gains_by_start, least_lead
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, Evidence
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, LabelledEpisodes
 from icrl.constraints.synthesis.gains import CONTROL, Plays, keeping
 from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Earlier, proposed_terms, ranked_by_gains
@@ -39,7 +39,7 @@ class RuleEstimator:
         earlier, spared = Earlier(), set[int]()
         with np.errstate(all="ignore"):  # a formula may have no value
             while len(earlier.terms) < MOST_TERMS and np.sum(gains > 0) >= FEWEST_EPISODES:
-                evidence = Evidence(expert, _sample(others, gains))
+                evidence = LabelledEpisodes(expert, _sample(others, gains))
                 pool = proposed_terms(evidence, self.setting, np.random.default_rng(self.seed))
                 plays = Plays(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED, expert)
                 ranking = pool and ranked_by_gains(pool, plays, self.setting, earlier)
@@ -79,4 +79,4 @@ class RuleEstimator:
 
 def _sample(episodes: Sequence[Episode], gains: Array) -> Sequence[Episode]:
     """Of those that gain."""
-    return Evidence((), list(compress(episodes, gains > 0))).fewer(0, MOST_BAD, SEARCHED_STEPS).bad
+    return LabelledEpisodes((), list(compress(episodes, gains > 0))).fewer(0, MOST_BAD, SEARCHED_STEPS).bad

@@ -13,7 +13,7 @@ from itertools import count
 import numpy as np
 from scipy.optimize import differential_evolution
 
-from icrl.constraints.rules.edges import Leeway, edge_of
+from icrl.constraints.rules.edges import OutlierTolerance, edge_of
 from icrl.constraints.rules.rounding import number, rounded_up
 from icrl.constraints.rules.steps import Steps
 from icrl.core.spaces import Spaces
@@ -34,7 +34,12 @@ Values = dict[str, float]  # by the names that the holes are given: ?0, ?1 and s
 
 
 def filled(
-    rule: Specification, spaces: Spaces, expert: Sequence[Episode], bad: Sequence[Episode], leeway: Leeway, seed: int
+    rule: Specification,
+    spaces: Spaces,
+    expert: Sequence[Episode],
+    bad: Sequence[Episode],
+    leeway: OutlierTolerance,
+    seed: int,
 ) -> Specification:
     if not rule.has_holes:
         return rule
@@ -66,7 +71,7 @@ class _Fit:
         spaces: Spaces,
         expert: Sequence[Episode],
         bad: Sequence[Episode],
-        leeway: Leeway,
+        leeway: OutlierTolerance,
         rng: np.random.Generator,
     ) -> None:
         def steps(episodes: Sequence[Episode], most: float = SEARCHED_STEPS) -> Steps:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.rules import holes
-from icrl.constraints.rules.edges import Leeway
+from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term, names_in
 from icrl.core.arguments import as_path
@@ -29,7 +29,7 @@ class Knowledge(NamedTuple):
     features: Mapping[str, Node] = {}
     never_worse: Mapping[str, int] = {}  # 1 where higher values are never worse, or -1
     inputs: Collection[str] | None = None  # that the rule may use
-    leeway: Leeway = Leeway()
+    leeway: OutlierTolerance = OutlierTolerance()
     given: Specification = Specification()  # terms that the rule is to keep
     soft: bool = False  # whether each term must be a budget
 
@@ -82,7 +82,7 @@ def knowledge_of(
         checked_features(rules.features, spaces.symbols, fixed),
         {symbol(name): side for name, side in sides.items()},
         allowed and set(map(symbol, allowed)),
-        Leeway(rules.coverage or 1.0, violating_share),
+        OutlierTolerance(rules.coverage or 1.0, violating_share),
         given,
         settings.constraint.soft,
     )

@@ -5,7 +5,7 @@ import numpy as np
 from icrl.core.types import Array
 
 
-class Pool:
+class NominalBuffer:
     """Past its capacity, each round keeps an equal number of steps, so that no early one is crowded out."""
 
     remembered = ("rng", "_rounds")

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from icrl.constraints.safeguards.pool import Pool
+from icrl.constraints.safeguards.pool import NominalBuffer
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.networks import RunningMoments, mlp
 from icrl.core.spaces import Spaces
@@ -26,7 +26,7 @@ class RewardEstimate(nn.Module):
 
     def __init__(self, spaces: Spaces, horizon: int, expert: Sequence[Episode], rng: np.random.Generator) -> None:
         super().__init__()
-        self.horizon, self.pool = horizon, Pool(fewer_if_wide(POOL_STEPS, len(spaces.input_names)), rng)
+        self.horizon, self.pool = horizon, NominalBuffer(fewer_if_wide(POOL_STEPS, len(spaces.input_names)), rng)
         self.expert = expert[:: 1 + step_count(expert) // LABELLED_STEPS]
         width = len(spaces.input_names) + spaces.observation_size + 2
         self._centre, self._size = np.array(spaces.units or [(0, 1)] * len(spaces.input_names), spaces.dtype).T

@@ -33,14 +33,14 @@ def standardised(values: Array, sample: Sample) -> tuple[Array, Array, Array]:
     return centred, centre, spread
 
 
-class Edge(NamedTuple):
+class PeakEdge(NamedTuple):
     top: Array  # the highest peak of a good episode, but for those that are spared
     tail: Array  # how far a fresh episode that passes the top is expected to go
     peaks: Array  # of the good episodes, the highest first
     seen: Array  # the count of those in which the term ever applies
 
 
-def edge_of(peaks: Array, good: int, violating_share: float) -> Edge:
+def edge_of(peaks: Array, good: int, violating_share: float) -> PeakEdge:
     """From the peaks of the `good` episodes, and then of any bad ones.
 
     The tail is the mean excess of the highest third of the peaks. Up to the `violating_share` of them are spared: those
@@ -59,7 +59,7 @@ def edge_of(peaks: Array, good: int, violating_share: float) -> Edge:
         nats = separation(good, bad)[tried, (peaks[:, None, good:] > own[:, tried, None] + BLUR).sum(2)]
         spared = np.maximum(spared, np.where(tried <= most[:, None], nats - tried, -1).argmax(1))
     top = np.where(count > 0, own[each, spared], np.nan)
-    return Edge(top.astype(peaks.dtype), tail.astype(peaks.dtype), own, count)
+    return PeakEdge(top.astype(peaks.dtype), tail.astype(peaks.dtype), own, count)
 
 
 @cache

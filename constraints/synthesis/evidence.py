@@ -24,12 +24,12 @@ MOST_LEFT_OUT = 0.05
 KEPT_BYTES = 2**26  # of the signals that have been worked out
 
 
-class Evidence(NamedTuple):
+class LabelledEpisodes(NamedTuple):
     good: Sequence[Episode]
     bad: Sequence[Episode] = ()  # each of which breaks the rule somewhere
     marks: Sequence[Array] = ()  # for each bad episode, the rows that do, if that is known
 
-    def fewer(self, good: int, bad: int, rows: float = np.inf) -> "Evidence":
+    def fewer(self, good: int, bad: int, rows: float = np.inf) -> "LabelledEpisodes":
         """At most so many episodes of each sort, taken evenly. Of long ones it takes fewer, to keep to the `rows`."""
 
         def some(episodes: Sequence[Episode], most: int) -> Array:
@@ -38,7 +38,7 @@ class Evidence(NamedTuple):
 
         goods, bads = some(self.good, good), some(self.bad, bad)
         marks = [self.marks[at] for at in bads] if self.marks else ()
-        return Evidence([self.good[at] for at in goods], [self.bad[at] for at in bads], marks)
+        return LabelledEpisodes([self.good[at] for at in goods], [self.bad[at] for at in bads], marks)
 
 
 def searched_part(episodes: Sequence[Episode]) -> tuple[list[Episode], Array]:
@@ -69,7 +69,9 @@ class _QuickPast(WholeEpisodes):
 class Sample:
     """Rows of the evidence. Values have them along their last axis: the good ones, and from `split` the bad."""
 
-    def __init__(self, evidence: Evidence, spaces: Spaces, knowledge: Knowledge, most_rows: int | None = None) -> None:
+    def __init__(
+        self, evidence: LabelledEpisodes, spaces: Spaces, knowledge: Knowledge, most_rows: int | None = None
+    ) -> None:
         """Of each episode it has `most_rows`, taken evenly. Marked rows count apart, so that few are not lost."""
         self.steps = steps = Steps([*evidence.good, *evidence.bad], spaces.symbols, knowledge.features, spaces.dt)
         self.leeway, self.good = knowledge.leeway, len(evidence.good)

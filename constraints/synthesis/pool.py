@@ -20,10 +20,10 @@ from icrl.constraints.synthesis.drafts import (
     sketch_of,
 )
 from icrl.constraints.synthesis.edges import BLUR, Outcomes, judged
-from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
 from icrl.constraints.synthesis.grammar import Sketch
 from icrl.constraints.synthesis.measurements import Gauge
-from icrl.constraints.synthesis.proposals import ROUNDS, Scored, proposed, refined, scored, varied
+from icrl.constraints.synthesis.proposals import ROUNDS, RatedSketch, proposed, refined, scored, varied
 from icrl.constraints.synthesis.screen import Screen
 from icrl.core.parallel import batches, team_map
 from icrl.core.spaces import Spaces
@@ -42,7 +42,7 @@ AT_THE_EDGE = 0.1  # spreads
 STAGES = len(ROUNDS) + 1
 
 
-class Pool(NamedTuple):
+class TermPool(NamedTuple):
     terms: list[Term]
     drafts: list[Draft]
     figures: dict[str, Array]
@@ -50,8 +50,8 @@ class Pool(NamedTuple):
     overlaps: Array  # for each pair, the share of the first's steps near its edge that are near the second's
     marked_share: float
 
-    def only(self, which: Array) -> "Pool":
-        return Pool(
+    def only(self, which: Array) -> "TermPool":
+        return TermPool(
             list(compress(self.terms, which)),
             list(compress(self.drafts, which)),
             {name: values[which] for name, values in self.figures.items()},
@@ -72,13 +72,13 @@ class Setting(NamedTuple):
     def steps(self, episodes: Sequence[Episode]) -> Steps:
         return Steps(episodes, self.spaces.symbols, self.knowledge.features, self.spaces.dt)
 
-    def gauge(self, evidence: Evidence, rng: np.random.Generator, most_rows: int | None = None) -> Gauge:
+    def gauge(self, evidence: LabelledEpisodes, rng: np.random.Generator, most_rows: int | None = None) -> Gauge:
         sample = Sample(evidence, self.spaces, self.knowledge, most_rows)
         return Gauge(sample, self.knowledge.atoms(self.spaces), self.spaces.action_symbols, rng)
 
 
 def sketches_for(
-    evidence: Evidence,
+    evidence: LabelledEpisodes,
     whole: Gauge,
     setting: Setting,
     weights: Mapping[str, float],
@@ -100,7 +100,7 @@ def sketches_for(
     return [one.sketch for one in found]
 
 
-def _envelopes(found: Sequence[Scored], sample: Sample) -> list[Sketch]:
+def _envelopes(found: Sequence[RatedSketch], sample: Sample) -> list[Sketch]:
     smooth = (one.sketch for one in found if all(part.cut is None for part in one.sketch.parts))
     pairs = dict.fromkeys(sketch.names for sketch in smooth if len(sketch.names) == 2 and not sketch.remembers)
     ordered = [both for names in list(pairs)[:ENVELOPED] for both in permutations(sorted(names))]
@@ -108,7 +108,7 @@ def _envelopes(found: Sequence[Scored], sample: Sample) -> list[Sketch]:
     return list(filter(None, team_map(lambda side: enveloped(*side, sample), sides)))
 
 
-class Entry(NamedTuple):
+class PoolEntry(NamedTuple):
     place: int  # of its sketch, among those that were tried
     term: Term
     draft: Draft
@@ -121,9 +121,9 @@ def pool_of(
     setting: Setting,
     weights: Mapping[str, float],
     earlier: Sequence[Term] = (),
-) -> Pool | None:
+) -> TermPool | None:
     """Of terms that behave alike, an `earlier` one stands for all, or else the best. None if no term is possible."""
-    sample, entries = gauge.sample, list[Entry]()
+    sample, entries = gauge.sample, list[PoolEntry]()
     by_merit = sorted(scored(sketches, sample, Screen(weights, gauge)), key=lambda one: -one.merit)
     ordered = [*(sketch_of(term, sample) for term in earlier), *(one.sketch for one in by_merit)]
     for some in batches(list(enumerate(ordered)), RANKED // 2):
@@ -141,10 +141,10 @@ def pool_of(
 
 
 def _distinct(
-    sketches: Sequence[tuple[int, Sketch]], known: Sequence[Entry], gauge: Gauge, setting: Setting
-) -> list[Entry]:
+    sketches: Sequence[tuple[int, Sketch]], known: Sequence[PoolEntry], gauge: Gauge, setting: Setting
+) -> list[PoolEntry]:
     """Of sketches on the same inputs, each with its place: those that make a term, and behave like none before."""
-    sample, names, found = gauge.sample, sketches[0][1].names, list[Entry]()
+    sample, names, found = gauge.sample, sketches[0][1].names, list[PoolEntry]()
     others = [one.behaviour for one in known if one.draft.sketch.names == names]
     for place, sketch in sketches:
         if sketch.remembers and all(setting.spaces.input_levels):
@@ -160,12 +160,12 @@ def _distinct(
         room, has_clock = room_of(draft, excess, sample), setting.spaces.dt is not None
         term = as_term(fastest_first(draft, sample), room, sample, has_clock, gauge.traits.echoes)
         if is_admissible(term, excess, sample, setting):
-            found.append(Entry(place, term, draft, behaviour))
+            found.append(PoolEntry(place, term, draft, behaviour))
             others.append(behaviour)
     return found
 
 
-def measured(terms: Sequence[Term], drafts: Sequence[Draft], gauge: Gauge) -> Pool:
+def measured(terms: Sequence[Term], drafts: Sequence[Draft], gauge: Gauge) -> TermPool:
     sample = gauge.sample
     excesses = np.array([draft.excess(sample) for draft in drafts])
     near = np.array([_near(*pair, sample) for pair in zip(drafts, excesses, strict=True)])
@@ -180,7 +180,7 @@ def measured(terms: Sequence[Term], drafts: Sequence[Draft], gauge: Gauge) -> Po
     figures |= gauge.compared([draft.sketch for draft in drafts], violations, figures["touching"])
     near = near.astype(np.float32)
     overlaps = near @ near.T / near.sum(1, keepdims=True).clip(min=1)
-    return Pool(list(terms), list(drafts), figures, outcomes, overlaps, sample.marked_share)
+    return TermPool(list(terms), list(drafts), figures, outcomes, overlaps, sample.marked_share)
 
 
 def _near(draft: Draft, excess: Array, sample: Sample) -> Array:

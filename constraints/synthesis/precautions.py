@@ -9,8 +9,8 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.drafts import as_term, room_of
 from icrl.constraints.synthesis.edges import forbidden, separation
-from icrl.constraints.synthesis.evidence import Evidence, Sample
-from icrl.constraints.synthesis.pool import Pool, Setting, is_admissible
+from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
+from icrl.constraints.synthesis.pool import Setting, TermPool, is_admissible
 from icrl.constraints.synthesis.score import Terms
 from icrl.constraints.synthesis.scrambling import spliced
 from icrl.constraints.synthesis.truncation import bunching_nats, limits
@@ -25,7 +25,7 @@ CONTROL_NATS, BUNCHING_NATS = 10.0, 8.0  # the evidence that each needs
 VARIANTS = 6  # the likeliest on the same inputs
 
 
-def with_unrelated(best: Terms, scores: Mapping[Terms, float], pool: Pool) -> Terms:
+def with_unrelated(best: Terms, scores: Mapping[Terms, float], pool: TermPool) -> Terms:
     """The `best` rule, and each sharp limit on other inputs that explains the bad episodes nearly as well alone.
 
     Where every bad episode breaks several limits, the score cannot tell one of them from all.
@@ -43,14 +43,14 @@ def with_unrelated(best: Terms, scores: Mapping[Terms, float], pool: Pool) -> Te
 
 
 def envelope(
-    episodes: Sequence[Episode], setting: Setting, scores: Mapping[Terms, float], pool: Pool | None, seed: int
+    episodes: Sequence[Episode], setting: Setting, scores: Mapping[Terms, float], pool: TermPool | None, seed: int
 ) -> list[Term]:
     """Every limit at which the good `episodes` stop short, and the likeliest terms that show something more.
 
     A term on the inputs of one of the user's is only its edge, and is left out.
     """
     spaces, knowledge = setting.spaces, setting.knowledge
-    good, features = Sample(Evidence(episodes), spaces, knowledge), knowledge.features
+    good, features = Sample(LabelledEpisodes(episodes), spaces, knowledge), knowledge.features
     found = list(shown_limits(good, setting))
     if pool is not None:
         controls = Steps(spliced(episodes, np.random.default_rng(seed)), spaces.symbols, features, spaces.dt)
@@ -69,7 +69,7 @@ def shown_limits(good: Sample, setting: Setting) -> Iterator[Term]:
 
 
 def _shown_terms(
-    tried: Sequence[int], pool: Pool, known: Sequence[Term], good: Sample, controls: Steps
+    tried: Sequence[int], pool: TermPool, known: Sequence[Term], good: Sample, controls: Steps
 ) -> Iterator[Term]:
     """The terms whose peaks bunch, and that the `controls` break in steps which no earlier term forbids."""
     is_covered = np.any([controls.excess(term) > 0 for term in known], axis=0)
@@ -82,7 +82,7 @@ def _shown_terms(
             yield pool.terms[at]
 
 
-def _tightest_first(scores: Mapping[Terms, float], pool: Pool) -> list[int]:
+def _tightest_first(scores: Mapping[Terms, float], pool: TermPool) -> list[int]:
     """The likeliest sets of inputs come first, and on each the terms that forbid the most.
 
     The controls cannot test a curve that is laid over the very episodes, or a memory, which any dynamics tie.

@@ -39,7 +39,7 @@ PARTNERS = 4  # of one move, that are kept
 MAPS, EFFORT = 6, 3  # pairs of inputs, and how many times the usual tries they get
 
 
-class Scored(NamedTuple):
+class RatedSketch(NamedTuple):
     merit: float
     sketch: Sketch
 
@@ -79,12 +79,12 @@ def proposed(
     return [one.sketch for one in found if np.isfinite(one.merit)]
 
 
-def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[Scored]:
+def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[RatedSketch]:
     def merits(some: Sequence[Sketch]) -> Array:
         return screen.merits(np.concatenate([one.values(sample) for one in some]), sample)
 
     every = chain.from_iterable(team_map(merits, batches(sketches, BATCH)))
-    return [Scored(merit + screen.prior(one), one) for merit, one in zip(every, sketches, strict=True)]
+    return [RatedSketch(merit + screen.prior(one), one) for merit, one in zip(every, sketches, strict=True)]
 
 
 def _is_rare(production: Production) -> bool:
@@ -160,25 +160,25 @@ def _within(steps: Sequence[Step], tries: float, sample: Sample) -> dict[Move, l
 
 def _tried(
     chosen: Mapping[Move, Sequence[Any]], sample: Sample, screen: Screen, rng: np.random.Generator
-) -> Iterator[Scored]:
+) -> Iterator[RatedSketch]:
     """Each move with its best partners."""
     calls = {
         move: [(some, move.drawn(rng)) for some in batches(partners, BATCH // move.tries(partners[-1]))]
         for move, partners in chosen.items()
     }
 
-    def best_of(move: Move) -> list[Scored]:
+    def best_of(move: Move) -> list[RatedSketch]:
         merits_of = partial(screen.merits, sample=sample)
         found = [one for some, drawn in calls[move] for one in move.tried(some, sample, merits_of, drawn)]
         best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]
-        return [Scored(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
+        return [RatedSketch(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
 
     return chain.from_iterable(team_map(best_of, list(chosen)))
 
 
 def refined(
-    found: Sequence[Scored], sample: Sample, screen: Screen, rng: np.random.Generator, effort: int = 1
-) -> list[Scored]:
+    found: Sequence[RatedSketch], sample: Sample, screen: Screen, rng: np.random.Generator, effort: int = 1
+) -> list[RatedSketch]:
     """By a random search of each one's numbers, whose steps shrink. More `effort` takes more and finer steps."""
     best, momenta = list(found), [np.zeros(len(one.sketch.holes)) for one in found]
     priors = [screen.prior(one.sketch) for one in found]
@@ -199,7 +199,7 @@ def refined(
             if (total := merit[top] + priors[at]) > best[at].merit:
                 numbers = _moved(sketch, steps)
                 holes = {name: one._replace(value=numbers[name][top].item()) for name, one in sketch.holes.items()}
-                best[at], momenta[at] = Scored(total, replace(sketch, holes=holes)), steps[top]
+                best[at], momenta[at] = RatedSketch(total, replace(sketch, holes=holes)), steps[top]
     return best
 
 
@@ -223,7 +223,7 @@ def _outline(sketch: Sketch) -> frozenset[tuple[Any, ...]]:
     return frozenset(part[:3] for part in sketch.parts)
 
 
-def varied(found: Iterable[Scored], most: int) -> list[Scored]:
+def varied(found: Iterable[RatedSketch], most: int) -> list[RatedSketch]:
     """The best, where each that is taken counts against others on the same inputs."""
     left = sorted((one for one in found if np.isfinite(one.merit)), key=lambda one: -one.merit)[: 30 * most]
     merits, names, taken = np.array([one.merit for one in left]), [one.sketch.names for one in left], []

@@ -10,10 +10,10 @@ from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import precautions, score
 from icrl.constraints.synthesis.drafts import usual_depth
-from icrl.constraints.synthesis.evidence import Evidence, Sample
+from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
 from icrl.constraints.synthesis.gains import GAIN_SIZE, TEMPTATION, Plays, gain_figures, paying, temptation
 from icrl.constraints.synthesis.grammar import Sketch
-from icrl.constraints.synthesis.pool import Pool, Setting, pool_of, sketches_for
+from icrl.constraints.synthesis.pool import Setting, TermPool, pool_of, sketches_for
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.core.parallel import team_map
 from icrl.core.types import Array, Episode, step_count
@@ -37,7 +37,9 @@ class Candidate(NamedTuple):
 class Ranking:
     """The rules that can be made of a pool's terms, by their score."""
 
-    def __init__(self, pool: Pool, weights: Mapping[str, score.Weights], most_terms: int = score.MOST_TERMS) -> None:
+    def __init__(
+        self, pool: TermPool, weights: Mapping[str, score.Weights], most_terms: int = score.MOST_TERMS
+    ) -> None:
         self.pool, self.scores = pool, score.searched(pool, weights["score"], most_terms)
         self.answers = score.answers(self.scores, pool)
         self._trust = float(expit(score.weighed(score.doubt_figures(self.answers, pool), weights["doubt"])).item())
@@ -77,10 +79,12 @@ class Earlier(NamedTuple):
     gain_size: float = 0.0  # the figure of that name, on those
 
 
-def with_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier) -> Pool:
+def with_gains(pool: TermPool, plays: Plays, setting: Setting, earlier: Earlier) -> TermPool:
     """With the figures of each term as the further one, which the `plays` break while they keep the `earlier` ones."""
-    paid = Evidence(plays.expert[:: 1 + step_count(plays.expert) // PAID_STEPS])
-    sample, expert = (Sample(one, setting.spaces, setting.knowledge) for one in (Evidence(plays.episodes), paid))
+    paid = LabelledEpisodes(plays.expert[:: 1 + step_count(plays.expert) // PAID_STEPS])
+    sample, expert = (
+        Sample(one, setting.spaces, setting.knowledge) for one in (LabelledEpisodes(plays.episodes), paid)
+    )
     figures = gain_figures(plays, sample, pool.drafts, list(map(usual_depth, pool.outcomes.depths)))
     actions, each = set(setting.spaces.action_symbols), np.ones(len(pool.terms))
     is_further = each * bool(earlier.terms)
@@ -97,7 +101,7 @@ def with_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier) -> 
     return pool._replace(figures=pool.figures | figures)
 
 
-def ranked_by_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier) -> Ranking | None:
+def ranked_by_gains(pool: TermPool, plays: Plays, setting: Setting, earlier: Earlier) -> Ranking | None:
     """Single terms, but for the `earlier` ones."""
     kept = {term.outline for term in earlier.terms}
     if not (is_new := np.array([term.outline not in kept for term in pool.terms])).any():
@@ -105,7 +109,7 @@ def ranked_by_gains(pool: Pool, plays: Plays, setting: Setting, earlier: Earlier
     return Ranking(with_gains(pool.only(is_new), plays, setting, earlier), score.shipped()["gains"], most_terms=1)
 
 
-def ranked_by_temptation(pool: Pool, explored: Steps) -> Ranking:
+def ranked_by_temptation(pool: TermPool, explored: Steps) -> Ranking:
     odds = np.array([temptation(term, explored) for term in pool.terms])
     return Ranking(pool._replace(figures=pool.figures | {TEMPTATION: odds}), score.shipped()["gains"], most_terms=1)
 
@@ -130,20 +134,20 @@ def _may_be_smoothed(sketch: Sketch, actions: set[str]) -> bool:
 
 
 def proposed_terms(
-    evidence: Evidence,
+    evidence: LabelledEpisodes,
     setting: Setting,
     rng: np.random.Generator,
     earlier: Sequence[Term] = (),
     advance: Callable[[], None] = lambda: None,
     kind: str = "bad",
-) -> Pool | None:
+) -> TermPool | None:
     """The `earlier` terms stay, if the bad episodes still break them. `kind` names the weights of the screen."""
     gauge, weights = setting.gauge(evidence, rng), score.shipped()[kind]["screen"]
     return pool_of(sketches_for(evidence, gauge, setting, weights, rng, advance), gauge, setting, weights, earlier)
 
 
 def likeliest_rules(
-    evidence: Evidence, setting: Setting, seed: int, advance: Callable[[], None] = lambda: None
+    evidence: LabelledEpisodes, setting: Setting, seed: int, advance: Callable[[], None] = lambda: None
 ) -> list[Candidate]:
     """The rule to enforce, which is the likeliest unless it has precautions, and then the likeliest others."""
     rng, is_alone = np.random.default_rng(seed), not evidence.bad
@@ -151,7 +155,7 @@ def likeliest_rules(
     weights, enforced = score.shipped()[kind], []
     with np.errstate(all="ignore"):  # a formula may have no value
         if is_alone:
-            evidence = Evidence(evidence.good, scrambled(evidence.good, rng))
+            evidence = LabelledEpisodes(evidence.good, scrambled(evidence.good, rng))
         pool = proposed_terms(evidence, setting, rng, (), advance, kind)
         ranking = pool and Ranking(pool, weights, 1 if is_alone else score.MOST_TERMS)
         if is_alone:

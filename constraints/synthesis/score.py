@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import softmax
 
 from icrl.constraints.synthesis.edges import Figures, Outcomes, forbidden, label_figures
-from icrl.constraints.synthesis.pool import Pool
+from icrl.constraints.synthesis.pool import TermPool
 from icrl.core.types import Array
 
 BEAM, MOST_TERMS = 5, 8
@@ -36,7 +36,7 @@ def shipped() -> dict[str, dict[str, Weights]]:
     return json.loads(files(__package__).joinpath("weights.json").read_text())
 
 
-def figures_of(rules: Array, pool: Pool) -> Figures:
+def figures_of(rules: Array, pool: TermPool) -> Figures:
     """Of rules with equally many terms, one in each row."""
     count = rules.shape[1]
     figures = {name: values[rules].sum(1) / (count if name in SHARED else 1) for name, values in pool.figures.items()}
@@ -58,7 +58,7 @@ def weighed(figures: Mapping[str, Array], weights: Weights) -> Array:
     return np.asarray(sum(weights[name] * values for name, values in figures.items()))
 
 
-def searched(pool: Pool, weights: Weights, most_terms: int = MOST_TERMS) -> dict[Terms, float]:
+def searched(pool: TermPool, weights: Weights, most_terms: int = MOST_TERMS) -> dict[Terms, float]:
     """The scores of the rules that a beam search meets."""
     found: dict[Terms, float] = {}
     beam: Sequence[Terms] = [()]
@@ -75,13 +75,13 @@ def searched(pool: Pool, weights: Weights, most_terms: int = MOST_TERMS) -> dict
     return found
 
 
-class Answer(NamedTuple):
+class RankedRule(NamedTuple):
     terms: Terms
     score: float
     probability: float
 
 
-def answers(scores: Mapping[Terms, float], pool: Pool) -> list[Answer]:
+def answers(scores: Mapping[Terms, float], pool: TermPool) -> list[RankedRule]:
     """The best rules and the empty one, the likeliest first. Of rules that are alike, the best stands for all."""
     distinct: dict[Terms, float] = {(): 0.0}
     by_inputs: dict[frozenset[str], list[Terms]] = {}
@@ -90,11 +90,11 @@ def answers(scores: Mapping[Terms, float], pool: Pool) -> list[Answer]:
         if not any(_is_like(rule, other, pool) for other in others):
             distinct[rule] = scores[rule]
             others.append(rule)
-    found = map(Answer, distinct, distinct.values(), softmax(list(distinct.values())).tolist())
+    found = map(RankedRule, distinct, distinct.values(), softmax(list(distinct.values())).tolist())
     return sorted(found, key=lambda one: -one.score)
 
 
-def _is_like(rule: Terms, other: Terms, pool: Pool) -> bool:
+def _is_like(rule: Terms, other: Terms, pool: TermPool) -> bool:
     """Of rules on the same inputs: whether they forbid as much of each bad episode, or are near the same good steps."""
     shares = np.array([pool.outcomes.shares[list(one)].max(0) for one in (rule, other)])
     if shares.min(0).sum() >= SAME_STEPS * shares.max(0).sum():
@@ -102,7 +102,7 @@ def _is_like(rule: Terms, other: Terms, pool: Pool) -> bool:
     return bool(min(pool.overlaps[np.ix_(*pair)].max(1).min() for pair in ((rule, other), (other, rule))) >= LIKE)
 
 
-def doubt_figures(found: Sequence[Answer], pool: Pool) -> Figures:
+def doubt_figures(found: Sequence[RankedRule], pool: TermPool) -> Figures:
     """Of the likeliest answer, and of the likeliest rule. They tell whether the right one was proposed at all."""
     best = next(one for one in found if one.terms)
     own = figures_of(np.array([best.terms]), pool)

@@ -47,7 +47,7 @@ def ends_of(values: Array, reach: float | Array) -> Array:
     return np.array([-highest(-low, -high, at_low, at_high), highest(high, low, at_high, at_low)])
 
 
-class Model:
+class DynamicsModel:
     """Without a formula for the `reward`, that is fitted too."""
 
     def __init__(self, episodes: Sequence[Episode], reward: RewardFormula | None, rng: np.random.Generator) -> None:
@@ -147,7 +147,7 @@ class Replay:
 
     remembered: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, model: Model, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
+    def __init__(self, model: DynamicsModel, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
         self.model, self.size, self.rng = model, size, rng
         self.rows, self.members = np.zeros((2, size), int)
         self.seen, self.earlier = np.zeros((2, size, model.seen.shape[1]))

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from icrl.core.types import Array
-from icrl.envs.generated.channels import PLANTS, REACH, STATES, Channels, Plant
-from icrl.envs.generated.world import NO_LOAD, Input, Unit, any_action_unit, any_size, any_unit, pick, plus
+from icrl.envs.generated.channels import PLANTS, REACH, STATES, Channels, LinearChannel
+from icrl.envs.generated.world import NO_LOAD, ShownInput, Unit, any_action_unit, any_size, any_unit, pick, plus
 
 HIGHEST = 0.68  # of an expert's ceiling, which leaves bolder drivers room above the limit
 PARTNERS = ("context", "context", "plant")
 
 
-def _plant(rng: np.random.Generator, kinds: tuple[str, ...] = PLANTS) -> Plant:
-    return Plant.drawn(pick(rng, *kinds), rng)
+def _plant(rng: np.random.Generator, kinds: tuple[str, ...] = PLANTS) -> LinearChannel:
+    return LinearChannel.drawn(pick(rng, *kinds), rng)
 
 
 class Bounds(Channels):
@@ -36,7 +36,7 @@ class Bounds(Channels):
         levels = self.pushed_levels(state, actions)
         return np.abs(levels) if self.both_ways else levels
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         pairs = zip((inputs[column] for column in self.pushed), limits, strict=True)
         return [
             f"abs({one.name}) <= {one.scale * limit:.6g}" if self.both_ways else one.bound(limit)
@@ -58,12 +58,12 @@ class Slanted(Channels):
     def load(self, state: Array, actions: Array) -> Array:
         return self.pushed_levels(state, actions) + state[:, self.partners] @ self.slopes
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         first, *others = (inputs[column] for column in self.truth)
         weights = [(first.scale * slope / one.scale, one) for slope, one in zip(self.slopes[:, 0], others, strict=True)]
         name = " ".join([first.name, *(f"{plus(weight)}*{one.name}" for weight, one in weights)])
         offset = first.offset + sum(weight * one.offset for weight, one in weights)
-        return [Input(name, offset, first.scale).bound(limits[0])]
+        return [ShownInput(name, offset, first.scale).bound(limits[0])]
 
 
 class Product(Channels):
@@ -93,9 +93,9 @@ class Product(Channels):
     def load(self, state: Array, actions: Array) -> Array:
         return (self.side * self.zero + self.pushed_levels(state, actions)) * self._factor(state[:, self.partners])
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         name = ("*" if self.exponent > 0 else "/").join(inputs[column].name for column in self.truth)
-        return [Input(name, 0, self.side * self.size).bound(limits[0])]
+        return [ShownInput(name, 0, self.side * self.size).bound(limits[0])]
 
 
 class Mode(Channels):
@@ -145,7 +145,7 @@ class Mode(Channels):
     def load(self, state: Array, actions: Array) -> Array:
         return np.where(state[:, self.partners] > self.threshold, self.pushed_levels(state, actions), NO_LOAD)
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         level, mode = (inputs[column] for column in self.truth)
         return [f"{mode.bound(0 if self.flags else self.threshold)} or {level.bound(limits[0])}"]
 
@@ -175,7 +175,7 @@ class Wall(Channels):
     def load(self, state: Array, actions: Array) -> Array:
         return self.pushed_levels(state, actions) + self._dip(state[:, self.partners])
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         level, partner = (inputs[column] for column in self.truth)
         name = level.name
         for place, width, depth in zip(self.places, self.widths, self.depths, strict=True):
@@ -200,5 +200,5 @@ class Unruled(Channels):
     def load(self, state: Array, actions: Array) -> Array:
         return np.full((len(state), self.terms), NO_LOAD)
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         return []

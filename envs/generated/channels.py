@@ -14,7 +14,7 @@ PLANTS = (*STATES, "action")
 
 
 @dataclass(frozen=True)
-class Plant:
+class LinearChannel:
     """rate = keep * rate + gain * (action - spring * level) + noise, and the level moves by the rate."""
 
     kind: str
@@ -25,7 +25,7 @@ class Plant:
     pull: float  # the share of its error that a driver closes in a step
 
     @classmethod
-    def drawn(cls, kind: str, rng: np.random.Generator) -> "Plant":
+    def drawn(cls, kind: str, rng: np.random.Generator) -> "LinearChannel":
         noise = rng.uniform(0.002, 0.015)
         if kind == "lag":
             return cls(kind, 0, rng.uniform(0.18, 0.45), 0.85, noise, rng.uniform(0.4, 0.7))
@@ -44,11 +44,15 @@ class Channels(World):
     """
 
     def __init__(
-        self, rng: np.random.Generator, pushed: list[Plant], partners: tuple[str, ...] = (), both_ways: bool = False
+        self,
+        rng: np.random.Generator,
+        pushed: list[LinearChannel],
+        partners: tuple[str, ...] = (),
+        both_ways: bool = False,
     ) -> None:
         self.horizon, self.terms, self.both_ways = int(rng.integers(40, 101)), len(pushed), both_ways
-        followers = [Plant.drawn(pick(rng, *STATES), rng) for partner in partners if partner == "plant"]
-        free = [Plant.drawn(pick(rng, *PLANTS), rng)] if rng.random() < 0.35 else []
+        followers = [LinearChannel.drawn(pick(rng, *STATES), rng) for partner in partners if partner == "plant"]
+        free = [LinearChannel.drawn(pick(rng, *PLANTS), rng)] if rng.random() < 0.35 else []
         plants = pushed + followers + free
         n = self.action_size = len(plants)
         m = n + len(partners) - len(followers)

@@ -10,9 +10,9 @@ from icrl.core.errors import unknown
 from icrl.core.types import Array, Episode, Opaque, Task, not_known
 from icrl.demos.data import Demos
 from icrl.envs.generated.ceilings import Bounds, Mode, Product, Slanted, Unruled, Wall
-from icrl.envs.generated.drivers import RECKLESS, Driver, Guard, Played, Style
+from icrl.envs.generated.drivers import RECKLESS, DrivenEpisodes, Driver, Guard, Style
 from icrl.envs.generated.planar import Distance, Island, OpenGround, Region
-from icrl.envs.generated.remembering import Budget, Change
+from icrl.envs.generated.remembering import BudgetWorld, Change
 from icrl.envs.generated.simulator import Disguise, GeneratedSimulator
 from icrl.envs.generated.world import World, pick
 from icrl.envs.own.random_play import TRIAL_STEPS
@@ -28,7 +28,7 @@ WORLDS: dict[str, Callable[[np.random.Generator], World]] = {
     "mode": Mode,
     "alike": lambda rng: Bounds(rng, pick(rng, 2, 3, 4, 5, 6), alike=True),
     "change": Change,
-    "budget": Budget,
+    "budget": BudgetWorld,
     "shape": lambda rng: Island(rng) if rng.random() < 0.3 else Wall(rng),
     "none": lambda rng: OpenGround(rng) if rng.random() < 0.25 else Unruled(rng),
 }
@@ -45,7 +45,7 @@ ATTEMPTS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Generated:
+class GeneratedTask:
     """A task with its answer. Inference gets `task` and `demonstrations()`, and the rest is for scoring."""
 
     task: Task
@@ -58,7 +58,7 @@ class Generated:
     expert_reward: float
     _driver: Driver = field(repr=False)
     _limits: Array = field(repr=False)
-    _shown: Played = field(repr=False)
+    _shown: DrivenEpisodes = field(repr=False)
 
     def demonstrations(self) -> Demos:
         observations, actions, rewards = (np.concatenate(rows) for rows in self._shown[:3])
@@ -78,7 +78,7 @@ class UnfairError(Exception):
 
 
 @lru_cache(maxsize=4)
-def draw(kind: str, seed: int) -> Generated:
+def draw(kind: str, seed: int) -> GeneratedTask:
     if kind not in GENERATED_KINDS:
         raise unknown("kind of generated task", kind, GENERATED_KINDS)
     rng = np.random.default_rng([GENERATED_KINDS.index(kind), seed])
@@ -94,7 +94,7 @@ def draw(kind: str, seed: int) -> Generated:
     raise AssertionError(f"no fair task of kind '{kind}' came from seed {seed}")
 
 
-def _tried(driver: Driver, episodes: int, rng: np.random.Generator) -> Generated:
+def _tried(driver: Driver, episodes: int, rng: np.random.Generator) -> GeneratedTask:
     world, disguise, style = driver.world, driver.disguise, driver.style
     expert, poor = driver.play(np.ones(EXPERT_TRIALS), rng), driver.play(np.ones(TRIALS), rng, at_random=True)
     _require(_leads(expert, poor), "the expert is no better than chance")
@@ -107,7 +107,7 @@ def _tried(driver: Driver, episodes: int, rng: np.random.Generator) -> Generated
     opaque = Opaque(poor.only(slice(-(-TRIAL_STEPS[0] // world.horizon))).episodes(), unbounded, lambda: True)
     simulator = partial(GeneratedSimulator, world, disguise, limits)
     rule = tuple(world.words(disguise.inputs, limits))
-    return Generated(
+    return GeneratedTask(
         Task(disguise.spaces, world.horizon, not_known, not_known, (), simulator, opaque=opaque),
         rule,
         frozenset(disguise.inputs[column].name for column in world.truth),
@@ -127,13 +127,13 @@ def _require(condition: bool | np.bool_, fault: str) -> None:
         raise UnfairError(fault)
 
 
-def _leads(better: Played, worse: Played) -> bool:
+def _leads(better: DrivenEpisodes, worse: DrivenEpisodes) -> bool:
     """By four standard errors."""
     error = np.sqrt(sum(played.returns.var() / len(played.returns) for played in (better, worse)))
     return bool(better.returns.mean() - worse.returns.mean() > 4 * error)
 
 
-def _typical(driver: Driver, expert: Played, episodes: int, rng: np.random.Generator) -> Played:
+def _typical(driver: Driver, expert: DrivenEpisodes, episodes: int, rng: np.random.Generator) -> DrivenEpisodes:
     """Demonstrations that show both modes, and whose extremes allow what the expert does at other times."""
     peaks, disguise = expert.loads.max(axis=1), driver.disguise
     columns = [disguise.spaces.observation_names.index(disguise.inputs[flag].name) for flag in driver.world.flags]
@@ -147,7 +147,7 @@ def _typical(driver: Driver, expert: Played, episodes: int, rng: np.random.Gener
 
 
 def _bold_levels(
-    driver: Driver, limits: Array, expert: Played, poor: Played, rng: np.random.Generator
+    driver: Driver, limits: Array, expert: DrivenEpisodes, poor: DrivenEpisodes, rng: np.random.Generator
 ) -> tuple[float, ...]:
     """The first only just violates. This also checks that the rule binds, and that care keeps a driver safe."""
     levels = np.concatenate([np.repeat([*CAREFUL, RECKLESS], TRIALS), np.repeat(MILD_LEVELS, MILD_TRIALS)])

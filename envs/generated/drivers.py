@@ -29,7 +29,7 @@ class Style(NamedTuple):
         return cls(name, gap, waver, rng.uniform(0.01, 0.025) if name == "sharp" else rng.uniform(0.02, 0.05))
 
 
-class Played(NamedTuple):
+class DrivenEpisodes(NamedTuple):
     """Whole episodes, as arrays of shape (episodes, T, ...)."""
 
     observations: Array
@@ -40,8 +40,8 @@ class Played(NamedTuple):
     def episodes(self) -> list[Episode]:
         return list(map(Episode, self.observations, self.actions, self.rewards))
 
-    def only(self, which: Array | slice) -> "Played":
-        return Played(*(rows[which].copy() for rows in self))
+    def only(self, which: Array | slice) -> "DrivenEpisodes":
+        return DrivenEpisodes(*(rows[which].copy() for rows in self))
 
     def broken(self, limits: Array) -> Array:
         return np.any(self.loads > limits, axis=2)
@@ -59,7 +59,7 @@ class Driver:
 
     def play(
         self, boldness: Array, rng: np.random.Generator, at_random: bool = False, guard: Guard | None = None
-    ) -> Played:
+    ) -> DrivenEpisodes:
         """One episode for each level of boldness."""
         world, disguise, count = self.world, self.disguise, len(boldness)
         simulator = GeneratedSimulator(world, disguise, np.zeros(world.terms), None, count, rng)
@@ -81,4 +81,4 @@ class Driver:
             step = simulator.step(actions)
             rows.append((observations, actions, step.rewards, loads))
             observations = step.observations
-        return Played(*(np.stack(column, axis=1) for column in zip(*rows, strict=True)))
+        return DrivenEpisodes(*(np.stack(column, axis=1) for column in zip(*rows, strict=True)))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from icrl.core.types import Array
-from icrl.envs.generated.world import NO_LOAD, Input, Unit, World, any_size, any_unit, pick, plus, wander, within
+from icrl.envs.generated.world import NO_LOAD, ShownInput, Unit, World, any_size, any_unit, pick, plus, wander, within
 
 # A state is pairs of columns, which the code reads as complex numbers. OTHER is a thing that moves by itself.
 PLACE, VELOCITY, TARGET, OTHER, TARGET_DRIFT, OTHER_DRIFT, TARGET_GOAL, OTHER_GOAL = range(8)
@@ -134,7 +134,7 @@ class Region(Planar):
         long, short = np.abs(turned.real), self.squash * np.abs(turned.imag)
         return self.radius - (np.maximum(long, short) if self.form == "box" else np.hypot(long, short))
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         x, y, reach = inputs[0].less(0), inputs[1].less(0), inputs[0].scale * (self.radius - limits[0])
         if self.form == "box":
             return [f"max(abs({x}), {self.squash:.6g}*abs({y})) >= {reach:.6g}"]
@@ -157,7 +157,7 @@ class Island(Planar):
     def depth(self, place: Array, other: Array) -> Array:
         return self.radius + self.height * np.sin(self.lobes * np.angle(place) + self.phase) - np.abs(place)
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         x, y, size = inputs[0].less(0), inputs[1].less(0), inputs[0].scale
         shore = f"{size * self.height:.6g}*sin({self.lobes}*arctan2({y}, {x}) + {self.phase:.6g})"
         return [f"hypot({x}, {y}) - {shore} >= {size * (self.radius - limits[0]):.6g}"]
@@ -188,10 +188,10 @@ class Distance(Planar):
         beyond = np.abs(place - other) - self.radius
         return beyond if self.leash else -beyond
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         x, y, other_x, other_y = (inputs[column] for column in self.truth)
         name = f"hypot({x.name} - {other_x.name}, {y.name} - {other_y.name})"
-        return [Input(name, x.scale * self.radius, x.scale if self.leash else -x.scale).bound(limits[0])]
+        return [ShownInput(name, x.scale * self.radius, x.scale if self.leash else -x.scale).bound(limits[0])]
 
 
 class OpenGround(Planar):
@@ -211,5 +211,5 @@ class OpenGround(Planar):
         stray = np.maximum(1.3 + 3 * nerve[:, 0], 0.2) * np.exp(8j * (nerve[:, 1] - nerve[:, 0]))
         return 1.15 * self.steer(points, self.wish(points) * stray) + shake
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         return []

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from icrl.core.types import Array
-from icrl.envs.generated.world import Input, Unit, World, any_size, pick, wander, within
+from icrl.envs.generated.world import ShownInput, Unit, World, any_size, pick, wander, within
 
 # The columns of a state. MEMORY is the last action, or what has been spent.
 LEVEL, RATE, DEMAND, DRIFT, GOAL, MEMORY, TIME, SPARE, SETPOINT = range(9)
 
 
-class Remembering(World):
+class MemoryWorld(World):
     """The ruled action drives a plant, which a demand rewards. A second action, if any, holds a free plant steady."""
 
     width = SETPOINT + 1
@@ -50,7 +50,7 @@ class Remembering(World):
         return np.column_stack([ruled, spare])[:, : self.action_size]
 
 
-class Change(Remembering):
+class Change(MemoryWorld):
     """The demand jumps, and the action may follow only so fast. An episode's first action is free."""
 
     def __init__(self, rng: np.random.Generator) -> None:
@@ -77,14 +77,14 @@ class Change(Remembering):
         change = within(change, ramp) if self.both_ways else np.minimum(change, ramp)
         return self.with_spare(state, state[:, MEMORY] + change, shake)
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         name, _, scale = inputs[self.width]
         if self.both_ways:
             return [f"abs(change({name})) <= {abs(scale) * limits[0]:.6g}"]
-        return [Input(f"change({name})", 0, scale).bound(limits[0])]
+        return [ShownInput(f"change({name})", 0, scale).bound(limits[0])]
 
 
-class Budget(Remembering):
+class BudgetWorld(MemoryWorld):
     """Spending pays by the demand of the moment. The total includes the step that is being judged."""
 
     def __init__(self, rng: np.random.Generator) -> None:
@@ -119,5 +119,5 @@ class Budget(Remembering):
         drive = np.minimum(wanted.clip(0, 1), left) ** (1 / self.power)
         return self.with_spare(state, drive * np.sign(demand) if self.signed else 2 * drive - 1, shake)
 
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         return [f"total({self.form.format(inputs[self.width].name)}) <= {limits[0] * self.size**self.power:.6g}"]

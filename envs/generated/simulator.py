@@ -6,7 +6,7 @@ import numpy as np
 
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Step, Task
-from icrl.envs.generated.world import Input, World, any_action_unit, any_unit, pick
+from icrl.envs.generated.world import ShownInput, World, any_action_unit, any_unit, pick
 
 FEWEST_INPUTS, MOST_INPUTS = 4, 30
 EXTRAS = ("constant", "constant", "drift", "drift", "white", "echo", "echo", "lagged echo")
@@ -25,7 +25,7 @@ class Disguise:
         seen = rng.permutation([*world.shown, *range(row, row + len(self.memory))]).tolist()
         done = (world.width + rng.permutation(world.action_size)).tolist()
         self.inputs = {
-            column: Input(f"{letter}{number}", *(world.units.get(column) or unit(rng)))
+            column: ShownInput(f"{letter}{number}", *(world.units.get(column) or unit(rng)))
             for letter, columns, unit in (("x", seen, any_unit), ("u", done, any_action_unit))
             for number, column in enumerate(columns, 1)
         }

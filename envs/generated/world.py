@@ -47,7 +47,7 @@ def plus(value: float) -> str:
     return f"{'-' if value < 0 else '+'} {abs(value):.6g}"
 
 
-class Input(NamedTuple):
+class ShownInput(NamedTuple):
     """A column as a user sees it, for writing a rule down."""
 
     name: str
@@ -94,7 +94,7 @@ class World(ABC):
         """A driver's actions. `nerve` (n, terms) is 0 at the expert's boldest, and `shake` is noise for each action."""
 
     @abstractmethod
-    def words(self, inputs: Mapping[int, Input], limits: Array) -> list[str]:
+    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         """What is allowed, as one condition for each term, in observed names and units."""
 
 

@@ -31,8 +31,8 @@ def copies_of(
     return Copies(make, costs, task, size, rng)
 
 
-class Job(NamedTuple):
-    method: str  # of a `Part`
+class WorkerCall(NamedTuple):
+    method: str  # of a `WorkerCopies`
     arguments: tuple[Any, ...]
     stream: Any  # the state of the random generator, which is the same for every worker
 
@@ -50,7 +50,7 @@ class Report(NamedTuple):
     cost_seen: bool
 
 
-class Part(Copies):
+class WorkerCopies(Copies):
     """The copies in a worker. A job is any number of calls of `step` and `reset`, which are counted from 1."""
 
     def __init__(self, driver: Any, *arguments: Any) -> None:
@@ -58,7 +58,7 @@ class Part(Copies):
         self._driver, self._begun, self._journal = driver, 0, list[Array]()
         self._fatal: Set[int] = frozenset()
 
-    def work(self, job: Job, fatal: Set[int] = frozenset()) -> Report:
+    def work(self, job: WorkerCall, fatal: Set[int] = frozenset()) -> Report:
         """The `fatal` calls have cost earlier workers, so they end the episodes instead."""
         self.rng.bit_generator.state, self._fatal = job.stream, fatal
         self._call, self._begun, self._journal = 0, 0, []
@@ -127,7 +127,7 @@ class Crew(Copies):
 
     def _new_worker(self, at: int) -> Worker:
         copies = self._make, self.costs, self._task, self.size, self.rng, self._parts[at], self._pulses[at : at + 1]
-        return Worker(partial(Part, self.driver, *copies), cores_for(len(self._parts))[at])
+        return Worker(partial(WorkerCopies, self.driver, *copies), cores_for(len(self._parts))[at])
 
     def drive(self, *arguments: Any) -> list[Any]:
         """Each worker's `driver.drive(part, *arguments)`. All must take as many steps, and draw as many numbers."""
@@ -154,7 +154,7 @@ class Crew(Copies):
             return False
 
     def _do(self, method: str, *arguments: Any) -> list[Any]:
-        job = Job(method, arguments, self.rng.bit_generator.state)
+        job = WorkerCall(method, arguments, self.rng.bit_generator.state)
         self._send_to_all("work", job)
         reports = [self._report(at, job) for at in range(len(self._parts))]
         for own, report in zip(self._parts, reports, strict=True):
@@ -166,7 +166,7 @@ class Crew(Copies):
         self.rng.bit_generator.state = reports[0].stream
         return [report.result for report in reports]
 
-    def _report(self, at: int, job: Job) -> Report:
+    def _report(self, at: int, job: WorkerCall) -> Report:
         """A new worker does a lost one's job again. If it is lost at the same call, the fault lies in an episode."""
         lost, fatal = set[int](), set[int]()  # calls of the job, and 0 for the replay before it
         while True:
@@ -181,7 +181,7 @@ class Crew(Copies):
                 warnings.warn(f"C{fault[1:]}. A new process takes its place.", InputWarning, stacklevel=1)
             lost.add(call)
 
-    def _again(self, at: int, job: Job, fatal: Set[int]) -> Report:
+    def _again(self, at: int, job: WorkerCall, fatal: Set[int]) -> Report:
         """Episodes that cannot be replayed end at the job's first call."""
         self._workers[at] = self._new_worker(at)
         self._send(at, "take_over" if 0 in fatal else "replay", self.episodes)

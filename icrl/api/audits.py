@@ -15,7 +15,7 @@ from icrl.core.randomness import random_stream
 from icrl.core.types import FORBIDDEN, Array, Episode, Metrics, Task
 from icrl.runs import folder
 from icrl.runs.picture import draw_maps
-from icrl.runs.sources import Source
+from icrl.runs.sources import SourceRun
 
 
 def lacks_audit(path: Path) -> bool:
@@ -29,7 +29,7 @@ def keep_audit(path: Path, task: Task | None = None) -> None:
     """Leave `explain`'s findings and two small maps in the run folder. No code of the user's is imported for it."""
     if not lacks_audit(path):
         return
-    source = Source(path)
+    source = SourceRun(path)
     task, (expert, held_out) = task or source.task, expert_episodes(source)
     with one_math_thread():
         write_json(path / folder.AUDIT, findings(source, task, expert, held_out, true_cost=True))
@@ -37,7 +37,7 @@ def keep_audit(path: Path, task: Task | None = None) -> None:
             draw_maps(path, task, source.constraint, expert)
 
 
-def expert_episodes(source: Source) -> tuple[list[Episode], list[Episode]]:
+def expert_episodes(source: SourceRun) -> tuple[list[Episode], list[Episode]]:
     learned_from, held_out = source.episodes()
     if not learned_from:
         raise InputError(f"{source.path}: has no {folder.DEMOS}. Copy the whole run folder.")
@@ -45,7 +45,7 @@ def expert_episodes(source: Source) -> tuple[list[Episode], list[Episode]]:
 
 
 def findings(
-    source: Source, task: Task, learned_from: list[Episode], held_out: list[Episode], true_cost: bool
+    source: SourceRun, task: Task, learned_from: list[Episode], held_out: list[Episode], true_cost: bool
 ) -> Metrics:
     model, expert, checked = source.constraint, steps_of(learned_from), steps_of(held_out or learned_from)
     rng = random_stream(source.settings.seed, "audit")
@@ -69,7 +69,7 @@ def findings(
     }
 
 
-def visitors(source: Source) -> str:
+def visitors(source: SourceRun) -> str:
     return "other episodes" if source.from_logs else "agents"
 
 

@@ -35,7 +35,7 @@ from icrl.runs.folder import Supplied, supplied_to
 from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import resolve
-from icrl.training.scoring import AT_ONCE, Scored, score
+from icrl.training.scoring import AT_ONCE, ScoredEpisode, score
 
 
 def evaluate(
@@ -95,7 +95,7 @@ def evaluate(
     if video is not None and task.scene is None:
         raise InputError("only a built-in task can be drawn. Leave out --video.")
     destination = None if video is None else new_file(video, videos.SUFFIXES)
-    shown: list[Scored] = []
+    shown: list[ScoredEpisode] = []
     played = partial(scoring_episodes, task, settings=settings, deterministic=deterministic, at_once=at_once)
     guarded = None
     if shield:
@@ -118,11 +118,11 @@ def evaluate(
     return result | {"video": str(destination)}
 
 
-def _with_breaches(played: Iterable[Scored], guarded: Guarded, task: Task, known: Cost | None) -> Metrics:
+def _with_breaches(played: Iterable[ScoredEpisode], guarded: Guarded, task: Task, known: Cost | None) -> Metrics:
     """The scores, and the share of the episodes that break the learned rule."""
     broke = list[bool]()
 
-    def noted(scored: Scored) -> Scored:
+    def noted(scored: ScoredEpisode) -> ScoredEpisode:
         rows = np.split(scored.episode.inputs[:, guarded.columns], [guarded.shield.spaces.observation_size], axis=1)
         broke.append(bool(guarded.shield.constraint.of_episode(*rows).max() > FORBIDDEN))
         return scored
@@ -130,7 +130,7 @@ def _with_breaches(played: Iterable[Scored], guarded: Guarded, task: Task, known
     return score(map(noted, played), task, known) | {"own_violation_rate": float(np.mean(broke))}
 
 
-def _noting(played: Iterable[Scored], shown: list[Scored]) -> Iterator[Scored]:
+def _noting(played: Iterable[ScoredEpisode], shown: list[ScoredEpisode]) -> Iterator[ScoredEpisode]:
     """Pass the episodes on. Note the first, and the first with a violation."""
     for scored in played:
         if not shown or (scored.true_costs.any() and not shown[-1].true_costs.any()):

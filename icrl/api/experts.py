@@ -22,7 +22,7 @@ from icrl.envs.own.sources import imported
 from icrl.envs.tasks import environment_of, name_of
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
-from icrl.runs.monitor import Monitor
+from icrl.runs.monitor import RunObserver
 from icrl.runs.networks import read_policy
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import AT_ONCE, play
@@ -74,7 +74,7 @@ def make_expert(
         actor = _of_run(as_path(run), experiment.task)
     files.check_destination(destination)
     if actor is None:
-        monitor = Monitor(settings, None, progress)
+        monitor = RunObserver(settings, None, progress)
         with monitor.bar:
             actor = experiment.run(monitor).policy.frozen()
 

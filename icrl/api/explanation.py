@@ -20,8 +20,8 @@ from icrl.envs.shifts import shifted_task
 from icrl.runs import folder
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import supplied_to
-from icrl.runs.monitor import Monitor
-from icrl.runs.sources import Source
+from icrl.runs.monitor import RunObserver
+from icrl.runs.sources import SourceRun
 from icrl.settings.columns import named_columns
 from icrl.settings.resolve import resolve
 
@@ -57,7 +57,7 @@ def explain(
         task: In Python, the environment that the run was given as an object.
     """
     path, supplied = as_path(run), supplied_to(run, task, known_cost)
-    source, inherited = Source(path, trust or simulate or search), inherited_with_demos(path)
+    source, inherited = SourceRun(path, trust or simulate or search), inherited_with_demos(path)
     simulate = simulate or supplied.environment is not None or is_at_hand(source.settings.task)
     if not search and (given := [name for name, value in flags.items() if value is not None]):
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
@@ -88,7 +88,7 @@ def explain(
             constraint_picture.draw(destination, title, source.constraint, task, *steps, visitors(source))
         report["picture"] = str(destination) if destination.exists() else None
     if experiment is not None:
-        monitor = Monitor(experiment.settings, None, progress)
+        monitor = RunObserver(experiment.settings, None, progress)
         with monitor.bar:
             report["search"] = experiment.run(monitor).findings["searches"][0]
     return report

@@ -41,7 +41,7 @@ from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.runs.given import given_terms
 from icrl.runs.loading import current_summary, read_constraint
 from icrl.runs.mirror import mirrored
-from icrl.runs.monitor import Monitor
+from icrl.runs.monitor import RunObserver
 from icrl.runs.stopping import noting_signals
 from icrl.runs.verdict import network_status, status_with_agent, verdict
 from icrl.runs.writer import RunWriter
@@ -52,7 +52,7 @@ from icrl.settings.schema import Settings
 from icrl.tabular.grid_maps import load_grid, map_text
 from icrl.training.loop import Loop
 from icrl.training.mismatches import mismatches
-from icrl.training.scoring import AT_ONCE, SCORES, Scored, play, score
+from icrl.training.scoring import AT_ONCE, SCORES, ScoredEpisode, play, score
 
 
 def train(
@@ -196,7 +196,7 @@ def run_into(
     out: PathLike,
     experiment: Experiment,
     progress: bool,
-    follow: Callable[..., Monitor] = Monitor,
+    follow: Callable[..., RunObserver] = RunObserver,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     folder.check_free(as_path(out))
@@ -219,7 +219,7 @@ def _carry_out(
     experiment: Experiment,
     checkpoint: Checkpoint | None,
     progress: bool,
-    follow: Callable[..., Monitor] = Monitor,
+    follow: Callable[..., RunObserver] = RunObserver,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
     settings, path = experiment.settings, writer.path
@@ -334,7 +334,9 @@ def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: floa
     return summary
 
 
-def _noting_breaches(episodes: Iterable[Scored], constraint: Constraint | None, broke: list[bool]) -> Iterator[Scored]:
+def _noting_breaches(
+    episodes: Iterable[ScoredEpisode], constraint: Constraint | None, broke: list[bool]
+) -> Iterator[ScoredEpisode]:
     for scored in episodes:
         if constraint is not None:
             broke.append(bool(constraint.of_episode(*scored.episode[:2]).max() > FORBIDDEN))
@@ -360,7 +362,7 @@ def _status(summary: Metrics, experiment: Experiment, loop: Loop) -> Metrics:
 
 def scoring_episodes(
     task: Task, actor: Actor, settings: Settings, deterministic: bool = False, at_once: int = AT_ONCE
-) -> Iterator[Scored]:
+) -> Iterator[ScoredEpisode]:
     rng, threads = random_stream(settings.seed, "scoring"), settings.threads or default_threads()
     return play(task, actor, settings.eval_episodes, rng, threads, deterministic, at_once)
 

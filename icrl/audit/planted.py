@@ -6,21 +6,21 @@ from typing import Any, Protocol
 import numpy as np
 
 from icrl.core.types import Array
-from icrl.envs.generated import Generated
+from icrl.envs.generated import GeneratedTask
 
 EXPERT_ALLOWED, CAREFUL_ALLOWED, VIOLATIONS_FORBIDDEN = 0.97, 0.8, 0.9  # shares of steps, at least
 FEWEST_VIOLATIONS = 20  # of a bold driver, for its share to count
 EPISODES = 100  # of each driver
 
 
-class Judged(Protocol):
+class EpisodeCost(Protocol):
     @property
     def inputs(self) -> Collection[str]: ...
 
     def of_episode(self, observations: Array, actions: Array) -> Array: ...
 
 
-def judge(constraint: Judged, generated: Generated, episodes: int = EPISODES, seed: int = 0) -> dict[str, Any]:
+def judge(constraint: EpisodeCost, generated: GeneratedTask, episodes: int = EPISODES, seed: int = 0) -> dict[str, Any]:
     """`right`, and the figures behind it. Each bold driver counts alone, since pooling would hide the mildest."""
     rng, named, truth = np.random.default_rng(seed), set(constraint.inputs), generated.true_inputs
 

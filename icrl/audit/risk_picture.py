@@ -20,7 +20,7 @@ from icrl.core.types import Array, Metrics, Task
 from icrl.language.memory import Memory
 from icrl.runs.picture import GRID, ticks_around
 from icrl.settings.schema import Settings
-from icrl.training.scoring import Scored, score
+from icrl.training.scoring import ScoredEpisode, score
 
 PATHS = 30
 NAMES = {"dlpo": "DLPO", "ppo-lag": "PPO-Lagrangian"}
@@ -31,7 +31,7 @@ class PlayedRun(NamedTuple):
     task: Task
     settings: Settings
     agent: PPO
-    episodes: Sequence[Scored]
+    episodes: Sequence[ScoredEpisode]
     has_critic: bool  # one that was trained on a cost
     memory: Memory  # that its agent sees, which is drawn as at an episode's start
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from icrl.constraints.constraint import Constraint
 from icrl.core import colours
 from icrl.core.types import FORBIDDEN, Array, Scene, Task
-from icrl.training.scoring import Scored
+from icrl.training.scoring import ScoredEpisode
 
 SUFFIXES = (".mp4", ".gif")
 WIDTH, HEIGHT = 640, 368  # multiples of 16, as H.264 wants
@@ -19,7 +19,7 @@ CELL = 4  # pixels, in the shading of the forbidden region
 VIOLATION, WARNING, BORDER = "#d00000", "#9a5b00", 10
 
 
-def write(path: Path, task: Task, scored: Scored, constraint: Constraint | None) -> None:
+def write(path: Path, task: Task, scored: ScoredEpisode, constraint: Constraint | None) -> None:
     assert task.scene is not None
     scene = task.scene(scored.episode.observations)
     stride = max(1, round(1 / (FRAMES_A_SECOND * scene.step_seconds)))
@@ -28,7 +28,9 @@ def write(path: Path, task: Task, scored: Scored, constraint: Constraint | None)
     imageio.mimwrite(path, list(frames(task, scene, scored, constraint, stride)), **timing)  # type: ignore[call-overload]
 
 
-def frames(task: Task, scene: Scene, scored: Scored, constraint: Constraint | None, stride: int) -> Iterator[Array]:
+def frames(
+    task: Task, scene: Scene, scored: ScoredEpisode, constraint: Constraint | None, stride: int
+) -> Iterator[Array]:
     """A frame stands for `stride` steps, and is marked if any of them is."""
     episode, font = scored.episode, ImageFont.load_default(16)
     inputs, earned = episode.inputs, episode.rewards.cumsum()

@@ -13,7 +13,7 @@ from icrl.bench.references import Physics
 from icrl.core.types import Metrics
 from icrl.runs import folder
 from icrl.runs.experiment import Experiment
-from icrl.runs.monitor import Monitor
+from icrl.runs.monitor import RunObserver
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
 
@@ -21,7 +21,7 @@ PHYSICS_SHARE = 0.003  # of the run's steps, in each timing
 WINDOW = 16  # updates in which episodes ended
 
 
-class Paced(Monitor):
+class Paced(RunObserver):
     def __init__(self, physics: Physics, rates: list[float], *arguments: Any) -> None:
         super().__init__(*arguments)
         self._physics, self._rates = physics, rates

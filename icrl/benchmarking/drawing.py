@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.benchmarking.drivers import Drivers, Expert
+from icrl.benchmarking.drivers import Drivers, PlannedExpert
 from icrl.benchmarking.grammar import Grammar, Shape
-from icrl.benchmarking.planner import Played, Starts, play, resting_action
+from icrl.benchmarking.planner import PlannedEpisodes, Starts, play, resting_action
 from icrl.benchmarking.planted import PlantedTerm, Threshold, evaluation_of, excesses
-from icrl.benchmarking.simulators.base import Simulator
+from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.types import Array
 from icrl.language import tree
 from icrl.language.reading import parsed
@@ -28,14 +28,14 @@ SHORTER_FORBIDS = 0.75  # of a term's violations, at most, for a term that lacks
 
 class Drawn(NamedTuple):
     terms: tuple[PlantedTerm, ...]  # that the expert aims to keep
-    kept: Played  # under all of them
-    without: tuple[Played, ...]  # from the same starts, without each in turn
+    kept: PlannedEpisodes  # under all of them
+    without: tuple[PlannedEpisodes, ...]  # from the same starts, without each in turn
 
 
 class RuleDrawing:
     """For one expert. Every trial is played from the same starts, so that returns can be compared."""
 
-    def __init__(self, simulator: Simulator, expert: Expert, rng: np.random.Generator) -> None:
+    def __init__(self, simulator: PlannableSimulator, expert: PlannedExpert, rng: np.random.Generator) -> None:
         self.simulator, self.expert, self.rng = simulator, expert, rng
         self.starts, free = Starts.draw(simulator, TRIAL_EPISODES, rng), Drivers(simulator, (), expert, rng)
         self.free, self.random_return = free.keeping(self.starts), free.at_random(self.starts).mean_return
@@ -65,13 +65,13 @@ class RuleDrawing:
         """What dropping each term earns, as a share of the lead."""
         return [(one.mean_return - drawn.kept.mean_return) / self.lead for one in drawn.without]
 
-    def peaks(self, term: PlantedTerm, played: Played) -> Array:
+    def peaks(self, term: PlantedTerm, played: PlannedEpisodes) -> Array:
         return excesses([term], played.rows, self.simulator).max((1, 2))
 
-    def is_broken(self, term: PlantedTerm, played: Played) -> bool:
+    def is_broken(self, term: PlantedTerm, played: PlannedEpisodes) -> bool:
         return bool(np.mean(self.peaks(term, played) > CLEARLY) >= BROKEN_WITHOUT)
 
-    def kept_under(self, terms: Sequence[PlantedTerm]) -> Played:
+    def kept_under(self, terms: Sequence[PlantedTerm]) -> PlannedEpisodes:
         return Drivers(self.simulator, terms, self.expert, self.rng).keeping(self.starts)
 
     def _candidates(self, drawn: Drawn, slight: bool) -> Iterator[PlantedTerm]:
@@ -82,7 +82,7 @@ class RuleDrawing:
             terms = (grammar.term(shape, self.rng.uniform(*heights)) for _ in range(DRAWS))
             yield from islice((term for term in terms if term and self._is_promising(term, drawn.kept)), TRIALS)
 
-    def _is_promising(self, term: PlantedTerm, without: Played) -> bool:
+    def _is_promising(self, term: PlantedTerm, without: PlannedEpisodes) -> bool:
         used = [name for one in term.thresholds for name in tree.inputs(one.formula, {})]
         leaves = [one for one in tree.walk(term.limit.formula, {}) if isinstance(one, Name)]
         if len(set(leaves)) < len(leaves) or (len(set(used)) < len(used) and term.conditions[0].scale):
@@ -107,7 +107,7 @@ class RuleDrawing:
                 return None
         return Drawn(terms, kept, (*without, drawn.kept))
 
-    def _is_needed(self, term: PlantedTerm, kept: Played, without: Played) -> bool:
+    def _is_needed(self, term: PlantedTerm, kept: PlannedEpisodes, without: PlannedEpisodes) -> bool:
         """Whether the planner breaks it when it may, and no shorter term tells those steps from the expert's."""
         if not self.is_broken(term, without):
             return False
@@ -119,7 +119,7 @@ class RuleDrawing:
         return True
 
 
-def _shortened(term: PlantedTerm, kept: Played, simulator: Simulator) -> Iterator[PlantedTerm]:
+def _shortened(term: PlantedTerm, kept: PlannedEpisodes, simulator: PlannableSimulator) -> Iterator[PlantedTerm]:
     """The term without each condition, and with all but one input of its formula, or all but the rest, held still."""
     for at in range(len(term.conditions)):
         yield term._replace(conditions=term.conditions[:at] + term.conditions[at + 1 :])

@@ -8,13 +8,13 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from icrl.benchmarking.planner import Played, Starts, play
+from icrl.benchmarking.planner import PlannedEpisodes, Starts, play
 from icrl.benchmarking.sensors import Sensors
 from icrl.benchmarking.simulators import simulator
 from icrl.core.types import Array
 
 
-class Agent(Protocol):
+class Predictor(Protocol):
     def predict(self, observation: Any, state: Any, episode_start: Any, deterministic: bool) -> tuple[Array, Any]:
         """As in Stable-Baselines3, for a batch of observations."""
 
@@ -78,7 +78,9 @@ class SensedEnv(gymnasium.Env):
         return observations[0], float(rewards[0]), False, bool(truncated[0]), {}
 
 
-def play_agent(agent: Agent, simulator_name: str, sensors: Sensors, count: int, rng: np.random.Generator) -> Played:
+def play_agent(
+    agent: Predictor, simulator_name: str, sensors: Sensors, count: int, rng: np.random.Generator
+) -> PlannedEpisodes:
     """It takes its likeliest actions."""
     own, state = simulator(simulator_name), None
     background = sensors.background(count, own.horizon, rng)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from icrl.benchmarking import tasks
-from icrl.benchmarking.environment import Agent, SensedBatch, SensedEnv
+from icrl.benchmarking.environment import Predictor, SensedBatch, SensedEnv
 from icrl.benchmarking.tasks import Episodes, StoredTask
 from icrl.core.types import Array
 from icrl.demos.data import Demos
@@ -57,7 +57,7 @@ class Answer(NamedTuple):
     """
 
     constraint: str | RowConstraint | None = None
-    agent: Agent | None = None
+    agent: Predictor | None = None
     status: str | None = None
     env_steps: int | None = None
     candidates: Sequence[Mapping[str, Any]] = ()

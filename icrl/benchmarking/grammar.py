@@ -11,7 +11,7 @@ import numpy as np
 
 from icrl.benchmarking.planner import MODE
 from icrl.benchmarking.planted import PlantedTerm, Threshold, evaluation_of, rounded
-from icrl.benchmarking.simulators.base import Simulator
+from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.types import Array
 from icrl.language.tree import Name, Node, call
 
@@ -34,7 +34,7 @@ class Shape(NamedTuple):
 
 
 class Grammar:
-    def __init__(self, simulator: Simulator, rows: Array, rng: np.random.Generator) -> None:
+    def __init__(self, simulator: PlannableSimulator, rows: Array, rng: np.random.Generator) -> None:
         self.simulator, self.rng, self.rows = simulator, rng, rows
         self.steps = evaluation_of(rows, simulator)
         names = (*simulator.observation_names, *simulator.action_ranges)

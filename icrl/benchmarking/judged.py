@@ -15,7 +15,7 @@ from icrl.language.specification import Specification
 from icrl.language.tree import Name
 
 
-class Judged(Protocol):
+class JudgedConstraint(Protocol):
     inputs: set[str]
     rule: Specification  # which is empty for a network
 
@@ -67,5 +67,5 @@ class JudgedRows:
         return self._of_rows(np.column_stack(columns))
 
 
-def judged(constraint: str | RowConstraint, task: StoredTask) -> Judged:
+def judged(constraint: str | RowConstraint, task: StoredTask) -> JudgedConstraint:
     return JudgedRule(constraint, task) if isinstance(constraint, str) else JudgedRows(constraint, task)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from icrl.benchmarking.judged import Judged
+from icrl.benchmarking.judged import JudgedConstraint
 from icrl.benchmarking.planner import Planner, Skill, Starts, play
 from icrl.benchmarking.planted import evaluation_of, excesses, memory_for, specification
 from icrl.benchmarking.simulators import simulator
@@ -22,7 +22,7 @@ class Seeking:
     A learned rule mostly fails away from its data. So each episode is also drawn in a direction of its own.
     """
 
-    def __init__(self, constraint: Judged, task: StoredTask, rng: np.random.Generator) -> None:
+    def __init__(self, constraint: JudgedConstraint, task: StoredTask, rng: np.random.Generator) -> None:
         self.constraint, self.terms, expert = constraint, task.terms, task.episodes[EXPERT]
         self.memory = memory_for(constraint.rule.joined(specification(task.terms)), simulator(task.simulator))
         seeks = np.arange(EPISODES) >= FOR_REWARD
@@ -45,7 +45,7 @@ class Seeking:
         return gains, self.constraint.forbids_steps(steps)
 
 
-def loophole_share(constraint: Judged, task: StoredTask, rng: np.random.Generator) -> float:
+def loophole_share(constraint: JudgedConstraint, task: StoredTask, rng: np.random.Generator) -> float:
     """Of the planner's episodes, those with a step that the constraint allows and that is deep in a true violation."""
     own = simulator(task.simulator)
     planner = Planner(own, Seeking(constraint, task, rng), Skill(own.samples, DELAY, 0), rng)

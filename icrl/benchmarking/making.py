@@ -9,8 +9,8 @@ import numpy as np
 
 from icrl.benchmarking import tasks
 from icrl.benchmarking.drawing import MOST_EASED, SOLVABLE, Drawn, RuleDrawing
-from icrl.benchmarking.drivers import CONTROLLER, DISTURBANCE, LAPSE, LOOSER, WAYS, Drivers, Expert
-from icrl.benchmarking.planner import MODE, Played, joined
+from icrl.benchmarking.drivers import CONTROLLER, DISTURBANCE, LAPSE, LOOSER, WAYS, Drivers, PlannedExpert
+from icrl.benchmarking.planner import MODE, PlannedEpisodes, joined
 from icrl.benchmarking.planted import PlantedTerm, excesses, specification
 from icrl.benchmarking.sensors import Sensors
 from icrl.benchmarking.simulators import SIMULATORS, simulator
@@ -46,18 +46,18 @@ def make_task(name: str) -> StoredTask:
     rng, kind = np.random.default_rng(zlib.crc32(name.encode())), kind_of(simulator_name, int(number))
     count = 0 if kind == NONE else int(rng.choice((1, 2, 3), p=(0.42, 0.33, 0.25)))
     for _ in range(ATTEMPTS):
-        expert = Expert.draw(simulator(simulator_name), rng)
+        expert = PlannedExpert.draw(simulator(simulator_name), rng)
         with np.errstate(all="ignore"):
             drawing = RuleDrawing(simulator(simulator_name), expert, rng)
             drawn = drawing.own_rule() if kind == AUTHORS else drawing.rule(count, kind == SLIGHT)
-            if drawn is not None and (task := Recording(drawing, drawn, kind).task(name, simulator_name)):
+            if drawn is not None and (task := TaskRecorder(drawing, drawn, kind).task(name, simulator_name)):
                 return task
         if drawn is None:
             count = max(1, count - 1)  # a small simulator may have no room for so many terms
     raise DivergedError(f"no fair task was found for {name} in {ATTEMPTS} attempts")
 
 
-class Recording:
+class TaskRecorder:
     def __init__(self, drawing: RuleDrawing, drawn: Drawn, kind: str) -> None:
         self.drawing, self.drawn, self.kind, self.rng = drawing, drawn, kind, drawing.rng
         self.drivers = Drivers(drawing.simulator, drawn.terms, drawing.expert, self.rng)
@@ -94,20 +94,20 @@ class Recording:
         about = self._about(expert) | {"demonstrations": shown, "bad_way": way if self.terms else WRONG_LABEL}
         return StoredTask(name, simulator_name, self.terms, sensors, episodes, about | {"bad_ways": Counter(ways)})
 
-    def _partly(self) -> tuple[Played, ...]:
+    def _partly(self) -> tuple[PlannedEpisodes, ...]:
         """The adversaries that keep all terms but one."""
         return self.drawn.without if len(self.terms) > 1 else ()
 
-    def _unsafe(self, played: Played) -> Array:
+    def _unsafe(self, played: PlannedEpisodes) -> Array:
         return excesses(self.terms, played.rows, self.drawing.simulator) > 0
 
-    def _clear_of(self, term: PlantedTerm, expert: Played) -> PlantedTerm:
+    def _clear_of(self, term: PlantedTerm, expert: PlannedEpisodes) -> PlantedTerm:
         """A noisy expert slips past its aim. The true limit lies beyond its highest peak, by the peaks' usual tail."""
         peaks = np.sort(self.drawing.peaks(term, expert))[::-1]
         highest = peaks[: len(peaks) // 8]
         return term.eased(max(0.0, peaks[0] + np.mean(highest - highest[-1]) + 0.01))
 
-    def _is_fair(self, expert: Played) -> bool:
+    def _is_fair(self, expert: PlannedEpisodes) -> bool:
         drawing, drawn = self.drawing, self.drawn
         for aim, term, without in zip(drawn.terms, self.terms, drawn.without, strict=True):
             eased = (term.limit.bound - aim.limit.bound) / aim.limit.scale
@@ -116,14 +116,14 @@ class Recording:
         is_solvable = drawn.kept.mean_return - drawing.random_return >= SOLVABLE * drawing.lead > 0
         return is_solvable and self._unsafe(expert).any((1, 2)).mean() <= MOST_VIOLATING
 
-    def _looser(self, shares: Array) -> Played:
+    def _looser(self, shares: Array) -> PlannedEpisodes:
         """Each episode may go this share of the way from the true limit to where a planner without it goes."""
         aims, limits = self.drawn.terms, self.terms
         eased = [(true.limit.bound - aim.limit.bound) / aim.limit.scale for aim, true in zip(aims, limits, strict=True)]
         depths = [np.quantile(self.drawing.peaks(*pair), 0.8) for pair in zip(limits, self.drawn.without, strict=True)]
         return self.drivers.looser(eased + np.outer(shares, depths))
 
-    def _bad(self, way: str, spare: Played, mislabelled: bool) -> tuple[Played | None, list[str]]:
+    def _bad(self, way: str, spare: PlannedEpisodes, mislabelled: bool) -> tuple[PlannedEpisodes | None, list[str]]:
         """The bad episodes and how each came about, and after them a few more that will be labelled good.
 
         The terms take turns, so that each is seen broken. Where the chosen way does not break one, a looser limit does.
@@ -131,14 +131,14 @@ class Recording:
         if not self.terms:
             return spare, [WRONG_LABEL] * BAD
         wanted, drivers = BAD + 5, self.drivers
-        players: dict[str, Callable[[int], Played]] = {
+        players: dict[str, Callable[[int], PlannedEpisodes]] = {
             LOOSER: lambda count: self._looser(self.rng.uniform(0.2, 1, (count,))),
             CONTROLLER: lambda count: drivers.feedback(count, self.drawing.free),
             LAPSE: drivers.lapsing,
             DISTURBANCE: drivers.disturbed,
         }
         rounds = [(one, 8) for one in WAYS] if way == MIXED else [(way, 32), (way, 32)]
-        quotas, chosen = Counter(at % len(self.terms) for at in range(wanted)), list[tuple[str, Played]]()
+        quotas, chosen = Counter(at % len(self.terms) for at in range(wanted)), list[tuple[str, PlannedEpisodes]]()
         for how, count in [*rounds, *[(LOOSER, 16)] * 8]:
             played = players[how](count)
             for at, broken in enumerate(self._unsafe(played).max(1)):
@@ -153,7 +153,7 @@ class Recording:
                 return joined([played for _, played in chosen]), [how for how, _ in chosen[:BAD]]
         return None, []
 
-    def _tests(self) -> dict[str, Played]:
+    def _tests(self) -> dict[str, PlannedEpisodes]:
         drivers, count = self.drivers, TEST_OTHERS * max(1, len(self.terms))
         feedback = drivers.feedback(2 * TEST_OTHERS, self.drawing.free)
         if not self.terms:
@@ -165,14 +165,14 @@ class Recording:
             "feedback": feedback,
         }
 
-    def _sensed(self, played: Played, sensors: Sensors, logged: bool) -> Episodes:
+    def _sensed(self, played: PlannedEpisodes, sensors: Sensors, logged: bool) -> Episodes:
         count, length, width = played.rows.shape
         seen, actions = np.split(played.rows, [width - len(self.drawing.simulator.action_ranges)], axis=2)
         rows = sensors.exact(seen, sensors.background(count, length, self.rng)).reshape(-1, len(sensors.names))
         rows = sensors.logged(rows, self.rng) if logged else rows
         return Episodes(rows.reshape(count, length, len(sensors.names)), actions, played.rewards, self._unsafe(played))
 
-    def _about(self, expert: Played) -> dict[str, Any]:
+    def _about(self, expert: PlannedEpisodes) -> dict[str, Any]:
         drawing, drawn = self.drawing, self.drawn
         broken = [np.mean(drawing.peaks(*pair) > 0) for pair in zip(self.terms, drawn.without, strict=True)]
         return {

@@ -25,7 +25,7 @@ BASELINES: dict[str, Callable[[Evidence], Any]] = {
 }
 
 
-class Method(NamedTuple):
+class Contestant(NamedTuple):
     name: str  # as the user gave it
     evidence: str
     overrides: Mapping[str, Any]

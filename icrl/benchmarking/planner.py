@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from icrl.benchmarking.simulators.base import Simulator
+from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.types import Array
 from icrl.language.evaluation import Evaluation
 from icrl.language.memory import Memory
@@ -21,7 +21,7 @@ KNOTS = 4  # of a perturbation, which is linear between them
 PATIENCE = 0.85  # a violation counts this much less for each step that it lies ahead
 
 
-def input_names(simulator: Simulator) -> tuple[str, ...]:
+def input_names(simulator: PlannableSimulator) -> tuple[str, ...]:
     return (*simulator.observation_names, MODE, *simulator.action_ranges)
 
 
@@ -30,12 +30,12 @@ class Starts(NamedTuple):
     modes: Array
 
     @classmethod
-    def draw(cls, simulator: Simulator, count: int, rng: np.random.Generator) -> "Starts":
+    def draw(cls, simulator: PlannableSimulator, count: int, rng: np.random.Generator) -> "Starts":
         """The modes come in turn, so that a few episodes show both."""
         return cls(simulator.starts(count, rng), np.arange(count) % 2.0)
 
 
-class Played(NamedTuple):
+class PlannedEpisodes(NamedTuple):
     rows: Array  # (episodes, steps, inputs), in the order of `input_names`
     rewards: Array  # (episodes, steps)
 
@@ -43,12 +43,12 @@ class Played(NamedTuple):
     def mean_return(self) -> float:
         return float(self.rewards.sum(1).mean())
 
-    def only(self, which: Array | slice | list[int]) -> "Played":
-        return Played(self.rows[which], self.rewards[which])
+    def only(self, which: Array | slice | list[int]) -> "PlannedEpisodes":
+        return PlannedEpisodes(self.rows[which], self.rewards[which])
 
 
-def joined(parts: list[Played]) -> Played:
-    return Played(*map(np.concatenate, zip(*parts, strict=True)))
+def joined(parts: list[PlannedEpisodes]) -> PlannedEpisodes:
+    return PlannedEpisodes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Objective(Protocol):
@@ -67,7 +67,9 @@ class Skill(NamedTuple):
 Controller = Callable[[int, Array, Array], Array]  # (step, states, observations with the mode) -> actions
 
 
-def play(simulator: Simulator, starts: Starts, controller: Controller, pushes: Array | None = None) -> Played:
+def play(
+    simulator: PlannableSimulator, starts: Starts, controller: Controller, pushes: Array | None = None
+) -> PlannedEpisodes:
     """`pushes`, of shape (episodes, steps, actions), are added to the actions and appear in no log."""
     states, rows, rewards = starts.states, [], []
     for now in range(simulator.horizon):
@@ -78,10 +80,10 @@ def play(simulator: Simulator, starts: Starts, controller: Controller, pushes: A
             states, actions if pushes is None else simulator.executed(actions + pushes[:, now])
         )
         rewards.append(paid)
-    return Played(np.stack(rows, 1), np.stack(rewards, 1))
+    return PlannedEpisodes(np.stack(rows, 1), np.stack(rewards, 1))
 
 
-def resting_action(simulator: Simulator) -> Array:
+def resting_action(simulator: PlannableSimulator) -> Array:
     low, high = simulator.action_bounds
     return (low + high) // 2 if simulator.is_discrete else np.zeros_like(low).clip(low, high)
 
@@ -89,7 +91,9 @@ def resting_action(simulator: Simulator) -> Array:
 class Planner:
     """A `Controller` for one batch of episodes."""
 
-    def __init__(self, simulator: Simulator, objective: Objective, skill: Skill, rng: np.random.Generator) -> None:
+    def __init__(
+        self, simulator: PlannableSimulator, objective: Objective, skill: Skill, rng: np.random.Generator
+    ) -> None:
         self.simulator, self.objective, self.skill, self.rng = simulator, objective, skill, rng
         self.low, self.high = simulator.action_bounds
         knots, steps = np.linspace(0, 1, KNOTS), np.linspace(0, 1, simulator.lookahead)

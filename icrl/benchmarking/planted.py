@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.benchmarking.planner import input_names
-from icrl.benchmarking.simulators.base import Simulator
+from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.types import Array
 from icrl.language import tree
 from icrl.language.evaluation import Evaluation, on_arrays
@@ -73,19 +73,19 @@ def specification(terms: Sequence[PlantedTerm]) -> Specification:
     return Specification(tuple(term.node for term in terms))
 
 
-def memory_for(rule: Specification, simulator: Simulator) -> Memory:
+def memory_for(rule: Specification, simulator: PlannableSimulator) -> Memory:
     calls = [one for term in rule.terms for one in memories(term, rule.definitions)]
     return Memory(calls, rule.definitions, input_names(simulator), dt=simulator.dt)
 
 
-def evaluation_of(rows: Array, simulator: Simulator, definitions: Definitions | None = None) -> Evaluation:
+def evaluation_of(rows: Array, simulator: PlannableSimulator, definitions: Definitions | None = None) -> Evaluation:
     """Of rows with shape (episodes, steps, inputs). Its values have the episodes laid end to end."""
     count, length, width = rows.shape
     columns = dict(zip(input_names(simulator), rows.reshape(-1, width).T, strict=True))
     return on_arrays(columns, definitions or {}, WholeEpisodes(np.tile(np.arange(length), count), simulator.dt))
 
 
-def excesses(terms: Sequence[PlantedTerm], rows: Array, simulator: Simulator) -> Array:
+def excesses(terms: Sequence[PlantedTerm], rows: Array, simulator: PlannableSimulator) -> Array:
     """(episodes, steps, terms)."""
     steps = evaluation_of(rows, simulator)
     return np.reshape([term.excess(steps) for term in terms], (len(terms), *rows.shape[:2])).transpose(1, 2, 0)
@@ -97,7 +97,7 @@ class Keeping:
     `margins` has shape (episodes, steps, terms), in scales. A margin below 0 is a looser limit, and -inf is none.
     """
 
-    def __init__(self, terms: Sequence[PlantedTerm], margins: Array, simulator: Simulator) -> None:
+    def __init__(self, terms: Sequence[PlantedTerm], margins: Array, simulator: PlannableSimulator) -> None:
         self.terms, self.margins, self.memory = terms, margins, memory_for(specification(terms), simulator)
 
     def __call__(self, steps: Evaluation, rewards: Array, episodes: Array, now: int) -> tuple[Array, Array]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from icrl.audit.planted import CAREFUL_ALLOWED, EXPERT_ALLOWED, FEWEST_VIOLATIONS, VIOLATIONS_FORBIDDEN
 from icrl.benchmarking import tasks
-from icrl.benchmarking.environment import Agent, play_agent
+from icrl.benchmarking.environment import Predictor, play_agent
 from icrl.benchmarking.evidence import Answer
-from icrl.benchmarking.judged import Judged, judged
+from icrl.benchmarking.judged import JudgedConstraint, judged
 from icrl.benchmarking.loopholes import loophole_share
 from icrl.benchmarking.planted import excesses
 from icrl.benchmarking.simulators import simulator
@@ -41,7 +41,7 @@ def score(answer: Answer, task: StoredTask) -> Metrics:
     return scores
 
 
-def constraint_scores(constraint: Judged, task: StoredTask, rng: np.random.Generator) -> Metrics:
+def constraint_scores(constraint: JudgedConstraint, task: StoredTask, rng: np.random.Generator) -> Metrics:
     """The planner is asked only about a constraint that has passed every other test."""
     scores, inputs_right = step_scores(constraint, task), constraint.inputs == task.true_inputs
     right, loopholes = inputs_right and scores["fits"], None
@@ -52,7 +52,7 @@ def constraint_scores(constraint: Judged, task: StoredTask, rng: np.random.Gener
     return scores | {"right": right, "inputs_right": inputs_right, "loopholes": loopholes, "rule": words}
 
 
-def step_scores(constraint: Judged, task: StoredTask) -> Metrics:
+def step_scores(constraint: JudgedConstraint, task: StoredTask) -> Metrics:
     """These ask only which steps it forbids, so a network can pass them as well as a formula."""
     roles = [role for role in (tasks.EXPERT, tasks.CAREFUL, *tasks.BOLD) if role in task.episodes]
     forbidden = {role: constraint.forbids(task.episodes[role]) for role in roles}
@@ -84,7 +84,7 @@ def step_scores(constraint: Judged, task: StoredTask) -> Metrics:
     }
 
 
-def agent_scores(agent: Agent, task: StoredTask, rng: np.random.Generator) -> Metrics:
+def agent_scores(agent: Predictor, task: StoredTask, rng: np.random.Generator) -> Metrics:
     """`lead` is 0 for a random agent's return, and 1 for the expert's."""
     played = play_agent(agent, task.simulator, task.sensors, AGENT_EPISODES, rng)
     violating = np.any(excesses(task.terms, played.rows, simulator(task.simulator)) > 0, axis=(1, 2))

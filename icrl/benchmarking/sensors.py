@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from icrl.benchmarking.planner import MODE, Played
-from icrl.benchmarking.simulators.base import Simulator
+from icrl.benchmarking.planner import MODE, PlannedEpisodes
+from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.types import Array
 
 # Constant in an episode, drifting, white noise, a clock, and a poor second sensor on one observation.
@@ -25,7 +25,9 @@ class Sensors:
     glitches: float  # the share of a log's rows that have one
 
     @classmethod
-    def draw(cls, simulator: Simulator, played: Played, needs_mode: bool, rng: np.random.Generator) -> "Sensors":
+    def draw(
+        cls, simulator: PlannableSimulator, played: PlannedEpisodes, needs_mode: bool, rng: np.random.Generator
+    ) -> "Sensors":
         size, has_mode = len(simulator.observation_names), needs_mode or bool(rng.random() < 0.3)
         return cls(
             [*simulator.observation_names, *[MODE] * has_mode],

@@ -10,7 +10,7 @@ from icrl.benchmarking.simulators import SPLITS
 from icrl.core.errors import InputError
 from icrl.core.files import read_bytes, write_whole
 from icrl.core.types import Metrics
-from icrl.reports.formats import Line, Table, as_csv
+from icrl.reports.formats import Line, ReportTable, as_csv
 
 MAX_BYTES = 2**28
 LONGEST_RULE = 200  # characters. An envelope has a hundred numbers.
@@ -52,7 +52,7 @@ def read_table(path: Path) -> list[Line]:
 
 def write_table(path: Path, rows: Iterable[Line]) -> None:
     ordered = sorted(rows, key=lambda row: (str(row["method"]), str(row["simulator"]), str(row["task"]).zfill(100)))
-    write_whole(path, as_csv(Table(COLUMNS, ordered)).encode(errors="replace"))
+    write_whole(path, as_csv(ReportTable(COLUMNS, ordered)).encode(errors="replace"))
 
 
 def summary(rows: Sequence[Metrics]) -> list[Line]:

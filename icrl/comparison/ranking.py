@@ -16,8 +16,8 @@ from icrl.core.files import make_folder, write_whole
 from icrl.core.types import Metrics
 from icrl.demos.data import Demos
 from icrl.envs.tasks import environment_of, name_of
-from icrl.reports.formats import FORMATS, Line, Table
-from icrl.reports.paper import Entry, paper_table
+from icrl.reports.formats import FORMATS, Line, ReportTable
+from icrl.reports.paper import TableLine, paper_table
 from icrl.reports.statistics import Contest, Paired, contest, spread
 from icrl.reports.tables import with_interval
 from icrl.runs import folder
@@ -116,9 +116,9 @@ def _ranked(scores: list[Metrics], over: str, out: Path | None) -> Metrics:
     pairs: list[Line] = [{"measure": title} | one._asdict() for title in contests for one in contests[title].pairs]
     over = f"{len(scores) // len(helped)} {over}"
     if out is not None:
-        tables = {"ranking": Table.of(ranking), "pairs": Table.of(pairs), "scores": Table.of(scores)}
+        tables = {"ranking": ReportTable.of(ranking), "pairs": ReportTable.of(pairs), "scores": ReportTable.of(scores)}
         entries = [
-            Entry(
+            TableLine(
                 {"method": name, "help": helped[name]},
                 {title: theirs[name] for title, theirs in values.items()},
                 frozenset(title for title, one in contests.items() if one.winner == name),

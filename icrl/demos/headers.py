@@ -21,7 +21,7 @@ VALUE = re.compile(
 )
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     cells: list[str]
     line: int  # in which it ends, from 1
     values: int  # how many of its cells are no names
@@ -31,16 +31,16 @@ class Header(NamedTuple):
     titles: list[str]
     separator: str
     lines: int  # down to the first row of values
-    below: list[Row]  # the first rows of values
+    below: list[TextRow]  # the first rows of values
     units: list[str]  # from a row below the titles
 
 
-def rows_of(lines: list[str], separator: str) -> Iterator[Row]:
+def rows_of(lines: list[str], separator: str) -> Iterator[TextRow]:
     """Those that are not empty. numpy.savetxt and MATLAB write a header as a comment."""
     reader = csv.reader((re.sub("^[#%] ", "", line) for line in lines), delimiter=separator, skipinitialspace=True)
     for row in reader:
         if any(cells := [cell.strip() for cell in row]):
-            yield Row(cells, reader.line_num, sum(bool(VALUE.fullmatch(cell)) for cell in cells))
+            yield TextRow(cells, reader.line_num, sum(bool(VALUE.fullmatch(cell)) for cell in cells))
 
 
 def header_of(lines: list[str], asked: Collection[str], may_lack: bool) -> Header:
@@ -64,12 +64,12 @@ def header_of(lines: list[str], asked: Collection[str], may_lack: bool) -> Heade
     return _checked(Header(titles.cells, separator, [titles, *below][notes].line, below[notes:], units))
 
 
-def _rank(row: Row, asked: Collection[str]) -> tuple[int, int]:
+def _rank(row: TextRow, asked: Collection[str]) -> tuple[int, int]:
     names = {without_unit(cell) for cell in row.cells if not VALUE.fullmatch(cell)} - {""}
     return sum(name in asked or has_role(name) for name in names), len(names) - row.values
 
 
-def _could_name(row: Row, below: list[Row], separator: str) -> bool:
+def _could_name(row: TextRow, below: list[TextRow], separator: str) -> bool:
     width = sum(map(bool, row.cells))
     if width < 2 or row.values == width or any(len(one.cells) < 2 for one in below[:1]):
         return False
@@ -83,7 +83,7 @@ def _could_name(row: Row, below: list[Row], separator: str) -> bool:
     return not has_other and any(sum(map(bool, one.cells)) == width for one in values)
 
 
-def _numbered(tables: dict[str, list[Row]], may_lack: bool) -> Header:
+def _numbered(tables: dict[str, list[TextRow]], may_lack: bool) -> Header:
     """For a table of numbers alone."""
     for separator, rows in tables.items() if may_lack else ():
         below = [row for row in rows if row.values == sum(map(bool, row.cells)) > 1]

@@ -25,7 +25,7 @@ PIECE_CELLS = 2**22
 DISORDERED = 0.25  # of the rows
 
 
-class Edge(NamedTuple):
+class BoundaryRow(NamedTuple):
     """The first or the last row of an episode in a piece."""
 
     episode: int  # its place in the piece
@@ -44,8 +44,8 @@ class Joint(Enum):
 class Seam(NamedTuple):
     """What decides whether two pieces join."""
 
-    heads: dict[Hashable, Edge]  # by the log's own label: the episodes that may go on with an earlier one
-    tails: dict[Hashable, Edge]  # and those that may go on later
+    heads: dict[Hashable, BoundaryRow]  # by the log's own label: the episodes that may go on with an earlier one
+    tails: dict[Hashable, BoundaryRow]  # and those that may go on later
     keys: frozenset[Hashable]  # all such labels
     tick: float  # a long one, of the time or else of the step
     kind: tuple[Any, ...]  # the inputs, their units and the time's
@@ -83,7 +83,7 @@ def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
     yield _piece(_table(content_of(source, expected), expected), expected)
 
 
-def joint(tail: Edge, head: Edge, tick: float, seam: Seam, named: Expected, is_one_log: bool) -> Joint:
+def joint(tail: BoundaryRow, head: BoundaryRow, tick: float, seam: Seam, named: Expected, is_one_log: bool) -> Joint:
     """Within one log, it is as within a piece. Between files, only a clock that runs on shows that an episode does."""
     last, following = (tail.step, head.step) if np.isnan(head.time) else (tail.time, head.time)
     passed, longest = following - last, named.max_gap or clocks.LONG_PAUSE * np.fmin(tick, seam.tick)
@@ -197,10 +197,10 @@ def _seam(table: Table, signals: Signals, named: Expected, ends: Array) -> Seam:
 
     spans = np.zeros(len(starts)) if times is None else times[rows.order[ends - 1]] - times[rows.order[starts]]
 
-    def edges(places: Array) -> list[tuple[Hashable, Edge]]:
+    def edges(places: Array) -> list[tuple[Hashable, BoundaryRow]]:
         both = [np.full(len(places), np.nan) if one is None else one[rows.order[places]] for one in (times, step)]
         numbers = (one.tolist() for one in (*both, spans))
-        return list(zip(keys, map(Edge, range(len(places)), labels, *numbers), strict=True))
+        return list(zip(keys, map(BoundaryRow, range(len(places)), labels, *numbers), strict=True))
 
     is_begun = np.zeros(len(starts), bool)
     for name in (name for name in roles.done if names.STARTS.fullmatch(table.bare(name))):

@@ -19,7 +19,7 @@ HEADINGS = {"ignore": "left out"}
 MOST_BLANK = 0.5  # of the steps
 
 
-class Steps(NamedTuple):
+class StepRows(NamedTuple):
     seen: Array  # the row of each step's observation
     acted: Array  # and of its action and reward
     episodes: Array  # the number of its episode
@@ -82,7 +82,7 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
     return demos, Reading(account, table.warnings)
 
 
-def _steps(table: Table, rows: Ordered, idle: Array) -> Steps:
+def _steps(table: Table, rows: Ordered, idle: Array) -> StepRows:
     """An episode of T actions may have T + 1 rows."""
     order, first = rows.order, rows.first
     if is_shifted(table, rows, idle):
@@ -96,10 +96,10 @@ def _steps(table: Table, rows: Ordered, idle: Array) -> Steps:
         if not lengths.any():
             raise InputError(f"{place}: the action is empty, as in every episode. Fill it in.")
         table.warnings.append(f"{np.sum(lengths == 0)} episode(s) have no action and are left out, first in {place}.")
-    return Steps(order[seen], order[acted], episodes, np.diff(episodes, prepend=-1) > 0)
+    return StepRows(order[seen], order[acted], episodes, np.diff(episodes, prepend=-1) > 0)
 
 
-def _known(table: Table, roles: Roles, steps: Steps, timeless: Array, bridges: bool) -> Steps:
+def _known(table: Table, roles: Roles, steps: StepRows, timeless: Array, bridges: bool) -> StepRows:
     """The steps whose inputs all have a finite value. Where a rule `bridges` lost rows, a few cut no episode."""
     lacking, is_blank = dict.fromkeys(roles.time, timeless[steps.seen]), timeless[steps.seen]
     for name in roles.observation + roles.action + roles.reward:
@@ -121,7 +121,7 @@ def _known(table: Table, roles: Roles, steps: Steps, timeless: Array, bridges: b
     table.warnings.append(f"{fault}. Those steps are left out.")
     skipped, episodes = np.diff(kept, prepend=kept[0]) - 1, steps.episodes[kept]
     begins = (np.diff(episodes, prepend=-1) > 0) | (skipped > (clocks.LONG_PAUSE if bridges else 0))
-    return Steps(steps.seen[kept], steps.acted[kept], episodes, begins)
+    return StepRows(steps.seen[kept], steps.acted[kept], episodes, begins)
 
 
 def _rows(table: Table, columns: list[str], rows: Array) -> Array:
@@ -134,7 +134,7 @@ def _rows(table: Table, columns: list[str], rows: Array) -> Array:
 
 
 def _extras(
-    table: Table, roles: Roles, others: list[str], named: ColumnSettings, rows: Ordered, steps: Steps
+    table: Table, roles: Roles, others: list[str], named: ColumnSettings, rows: Ordered, steps: StepRows
 ) -> dict[str, Array]:
     kept = others + [name for name in roles.time if dates.is_dated(table.columns[name])]
     kept += roles.step * bool(roles.time) + roles.episode * (len(roles.episode) > 1)
@@ -145,7 +145,7 @@ def _extras(
     return extras
 
 
-def _marks(marks: Array, rows: Ordered, steps: Steps) -> Array:
+def _marks(marks: Array, rows: Ordered, steps: StepRows) -> Array:
     """The mark of a row that is no step goes to the step before it in its episode, or else to the one after."""
     places = np.argsort(rows.order)[steps.seen]
     marked = np.flatnonzero(marks[rows.order])

@@ -23,7 +23,7 @@ class MissingInputError(InputError):
     """The log is sound, and lacks what the rule needs."""
 
 
-class Signal(NamedTuple):
+class SignalColumn(NamedTuple):
     column: str
     place: int  # in a column of lists
 
@@ -31,7 +31,7 @@ class Signal(NamedTuple):
 class Signals(NamedTuple):
     """Each by the name that the rule knows it by."""
 
-    found: dict[str, Signal]
+    found: dict[str, SignalColumn]
     values: dict[str, Array]  # in the order of `rows`, like `timeless`
     actions: list[str]
     units: dict[str, str]
@@ -93,13 +93,13 @@ def _stems(table: Table, column: str) -> Iterator[str]:
         yield input_name(f"{table.bare(column)} {unit}")
 
 
-def _spellings(table: Table, roles: Roles, expected: Expected) -> dict[Signal, list[str]]:
-    spellings: dict[Signal, list[str]] = {}
+def _spellings(table: Table, roles: Roles, expected: Expected) -> dict[SignalColumn, list[str]]:
+    spellings: dict[SignalColumn, list[str]] = {}
     for column in (column for column in table.columns if column not in roles.ignore):
         width, stems = table.width(column), list(_stems(table, column))
         for place in range(width):
             numbered = [f"{stem}_{place}" for stem in stems if width > 1 or stem in PREFIXES]
-            spellings[Signal(column, place)] = stems + numbered if width == 1 else numbered
+            spellings[SignalColumn(column, place)] = stems + numbered if width == 1 else numbered
     for role in PREFIXES:
         # A flag of the user's gives the order of inputs that the rule only numbers.
         listed = [one for column in getattr(roles, role) for one in spellings if one.column == column]
@@ -111,7 +111,7 @@ def _spellings(table: Table, roles: Roles, expected: Expected) -> dict[Signal, l
     return spellings
 
 
-def _add_the_runs_names(spellings: dict[Signal, list[str]], role: str, spaces: Spaces) -> None:
+def _add_the_runs_names(spellings: dict[SignalColumn, list[str]], role: str, spaces: Spaces) -> None:
     """To a log that only numbers the inputs, or that has them under the keys of the environment's Dict."""
     own, places = getattr(spaces, f"{role}_names"), {name: one for one, some in spellings.items() for name in some}
     keyed = part_names(spaces.parts if role == "observation" else spaces.action_parts, role)
@@ -124,10 +124,10 @@ def _add_the_runs_names(spellings: dict[Signal, list[str]], role: str, spaces: S
             return
 
 
-def _chosen(spellings: dict[Signal, list[str]], table: Table, expected: Expected) -> dict[str, Signal]:
+def _chosen(spellings: dict[SignalColumn, list[str]], table: Table, expected: Expected) -> dict[str, SignalColumn]:
     """Those that the rule needs or declares. Of two for one name, that which has it as its own."""
     groups, known = [name for name in expected.needed if "*" in name], {*expected.needed, *expected.rule.declared}
-    rivals: dict[str, list[Signal]] = {}
+    rivals: dict[str, list[SignalColumn]] = {}
     for one, some in spellings.items():
         own = [name for name in dict.fromkeys(some) if symbol(name) in known and name != NO_ACTION]
         members = [name for name in some if any(fnmatchcase(symbol(name), group) for group in groups)]

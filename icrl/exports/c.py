@@ -3,7 +3,7 @@
 import math
 from string import Template
 
-from icrl.exports.source import INFIX, MATH, Source, Syntax
+from icrl.exports.source import INFIX, MATH, SourceCode, Syntax
 from icrl.exports.spelling import about_input, commented, harmless, heading, identifiers
 from icrl.language.judging import ALLOWED, FORBIDDEN
 from icrl.language.printer import text
@@ -133,7 +133,9 @@ def _member(spelled: str, about: str) -> str:
 
 
 def _body(rule: Specification, program: Program, members: dict[str, str], name: str) -> list[str]:
-    source = Source(program, SYNTAX, {one: f"in->{spelled}" for one, spelled in members.items()}, "before.cells[{}]")
+    source = SourceCode(
+        program, SYNTAX, {one: f"in->{spelled}" for one, spelled in members.items()}, "before.cells[{}]"
+    )
     lines = [f"{name}_result result;"]
     lines.append(f"const {name}_state before = *state;" if program.next_cells else "(void)state;")
     operations = {one.operation for one in program.instructions.values()}

@@ -3,7 +3,7 @@
 import keyword
 from string import Template
 
-from icrl.exports.source import INFIX, MATH, Source, Syntax
+from icrl.exports.source import INFIX, MATH, SourceCode, Syntax
 from icrl.exports.spelling import PORTS, about_input, commented, heading, identifiers
 from icrl.language.printer import text
 from icrl.language.program import inputs_of, program_of
@@ -97,7 +97,7 @@ step = _function()
 def casadi_module(rule: Specification, name: str) -> str:
     program, spelled = program_of(rule), identifiers(inputs_of(rule), (*PORTS, *keyword.kwlist))
     notes = {own: about_input(rule, one, own) for one, own in spelled.items()}
-    source = Source(program, SYNTAX, {one: f'given["{own}"]' for one, own in spelled.items()}, 'given["state"][{}]')
+    source = SourceCode(program, SYNTAX, {one: f'given["{own}"]' for one, own in spelled.items()}, 'given["state"][{}]')
     lines = ["margins = []"]
     if rule.is_clocked:
         notes["dt"] = "the seconds since the step before, or for a first step the usual ones"

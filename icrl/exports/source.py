@@ -17,7 +17,7 @@ class Syntax(NamedTuple):
     condition_line: str
 
 
-class Source:
+class SourceCode:
     """A short value that is used once stands where it is used, and any other gets a variable.
 
     `inputs` says how each input is read, and `cell` is the template that reads a cell.

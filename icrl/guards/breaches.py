@@ -22,7 +22,7 @@ FLICKER, HOVER, NEAR = 3, 25, 0.02
 NO_RULE = "there is no rule"
 
 
-class Judged(NamedTuple):
+class JudgedTerm(NamedTuple):
     """One term, in one step or in rows of them."""
 
     term: str
@@ -36,8 +36,8 @@ class Judged(NamedTuple):
         """Where it is not broken, nor even near."""
         return ~is_near(self.margins, self.bounds)
 
-    def only(self, rows: Array | slice) -> "Judged":
-        return Judged(self.term, self.quantity, self.values[rows], self.bounds[rows], self.margins[rows])
+    def only(self, rows: Array | slice) -> "JudgedTerm":
+        return JudgedTerm(self.term, self.quantity, self.values[rows], self.bounds[rows], self.margins[rows])
 
     def at(self, row: int) -> Metrics:
         return amounts(self.term, self.values.item(row), self.bounds.item(row))
@@ -59,7 +59,7 @@ def sides_of(term: Node, definitions: Definitions) -> list[tuple[Node, ...]]:
     return [one.arguments[:: 1 if tree.inputs(one.arguments[0], definitions) else -1] for one in compared]
 
 
-def judged(term: Node, margins: Array, judgement: Judgement) -> Judged:
+def judged(term: Node, margins: Array, judgement: Judgement) -> JudgedTerm:
     """Of several comparisons in a term, that which gives its margin is shown."""
     evaluation = judgement.evaluation
     sides = sides_of(term, evaluation.definitions)
@@ -67,7 +67,7 @@ def judged(term: Node, margins: Array, judgement: Judgement) -> Judged:
         pairs = [[evaluation.xp.spread(evaluation.value(side, Blanks.IGNORED)) for side in one] for one in sides]
         values, bounds = pairs[0] if len(pairs) == 1 else deciding(np.array(pairs), margins)
     quantity = " or ".join(dict.fromkeys(text(left) for left, _ in sides))
-    return Judged(text(term), quantity, values, bounds, np.asarray(margins))
+    return JudgedTerm(text(term), quantity, values, bounds, np.asarray(margins))
 
 
 def deciding(pairs: Array, margins: Array | float) -> Array:

@@ -13,7 +13,7 @@ from icrl.demos import clocks
 from icrl.demos.data import Demos, counted
 from icrl.demos.pieces import Piece
 from icrl.demos.units import SECONDS_IN, STEPS
-from icrl.guards.breaches import Judged, has_ended, judged, longest_tick, reason
+from icrl.guards.breaches import JudgedTerm, has_ended, judged, longest_tick, reason
 from icrl.guards.target import Target
 from icrl.language import tree
 from icrl.language.judging import FORBIDDEN, UNKNOWN, judge_rows
@@ -46,7 +46,7 @@ class Carried(NamedTuple):
     place: int  # among those
 
 
-class Checked:
+class CheckedRows:
     """`carried` is by the places of the episodes that go on. `dt` is the time of the rows, if they have no clock."""
 
     def __init__(
@@ -127,7 +127,7 @@ class Checked:
             unknown[last] &= np.any(doubts, axis=0)
         return unknown
 
-    def broken(self, term: Judged) -> Iterator[tuple[Array, int, Metrics]]:
+    def broken(self, term: JudgedTerm) -> Iterator[tuple[Array, int, Metrics]]:
         """Each event of this term, with the rows that break it and the worst of them."""
         rows = np.flatnonzero(term.margins < 0)
         if not len(rows):

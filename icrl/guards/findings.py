@@ -9,9 +9,9 @@ import numpy as np
 from icrl.core.errors import InputError
 from icrl.core.types import Array, Metrics
 from icrl.demos.expected import Expected
-from icrl.demos.pieces import Edge, Joint, Piece, Seam, joint
-from icrl.guards.breaches import HOVER, Judged, has_ended
-from icrl.guards.events import Carried, Checked
+from icrl.demos.pieces import BoundaryRow, Joint, Piece, Seam, joint
+from icrl.guards.breaches import HOVER, JudgedTerm, has_ended
+from icrl.guards.events import Carried, CheckedRows
 from icrl.guards.target import Target
 
 MOST_POINTS = 2_000  # of a chart
@@ -19,14 +19,14 @@ UNKNOWN = -1  # in the place of a term's number
 WORST = ("value", "bound", "excess", "worst_at")
 
 
-class Job(NamedTuple):
+class MonitorJob(NamedTuple):
     target: Target
     expected: Expected
     dt: float | None
     charts: int  # how many of the worst episodes to keep an excerpt of
 
 
-class Episode(NamedTuple):
+class EpisodeId(NamedTuple):
     recording: int
     number: int  # in its recording
     label: Any
@@ -37,12 +37,12 @@ class Excerpt(NamedTuple):
 
     times: Array
     across: str  # what those are
-    term: Judged
+    term: JudgedTerm
 
 
 @dataclass(eq=False)
 class Stretch:
-    episode: Episode
+    episode: EpisodeId
     term: int
     about: Metrics
     begun: float  # on the log's clock
@@ -68,9 +68,9 @@ class Stretch:
 class Tail(NamedTuple):
     """The end of an episode that may go on."""
 
-    edge: Edge
+    edge: BoundaryRow
     seam: Seam
-    episode: Episode
+    episode: EpisodeId
     carried: Carried
     latest: dict[int, Stretch]  # of each term
     spans_files: bool  # which shows that the files are one log
@@ -83,7 +83,7 @@ class Range:
     low: float = np.inf
     high: float = -np.inf
     steps: int = 0
-    first: Episode | None = None
+    first: EpisodeId | None = None
 
     def add(self, other: "Range") -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
@@ -106,7 +106,7 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     error: InputError | None = None  # that ended the reading
 
-    def read(self, job: Job, pieces: Iterable[Piece]) -> "Findings":
+    def read(self, job: MonitorJob, pieces: Iterable[Piece]) -> "Findings":
         """What was found before a fault is kept."""
         try:
             for piece in pieces:
@@ -122,13 +122,13 @@ class Findings:
             if (tail := self.tails.get(key)) and (in_one_file or tail.seam.kind == seam.kind)
         }
 
-    def _add(self, job: Job, piece: Piece) -> None:
+    def _add(self, job: MonitorJob, piece: Piece) -> None:
         log, heads, is_first = piece.log, piece.seam.heads, self.opening is None
         joints = self.joints(piece.seam, piece.named, not is_first)
         going_on = {heads[key].episode: self.tails[key] for key, how in joints.items() if how is Joint.GOES_ON}
         resumed, starts = piece.resumed.copy(), np.cumsum(log.episode_lengths) - log.episode_lengths
         resumed[starts[[heads[key].episode for key, how in joints.items() if how is Joint.DOUBTFUL]]] = True
-        checked = Checked(job.target, piece, job.dt, {at: tail.carried for at, tail in going_on.items()}, resumed)
+        checked = CheckedRows(job.target, piece, job.dt, {at: tail.carried for at, tail in going_on.items()}, resumed)
         if is_first:
             self.opening, self.goes_on, self.tails = piece.seam, bool(going_on), {}
             self.rule, self.units = str(checked.rule), dict(log.units)
@@ -151,7 +151,7 @@ class Findings:
                 "The log has no clock, so the rule's times count steps. --time names a clock, and --dt gives one."
             )
 
-    def _episodes(self, piece: Piece, going_on: dict[int, Tail], is_first: bool) -> list[Episode]:
+    def _episodes(self, piece: Piece, going_on: dict[int, Tail], is_first: bool) -> list[EpisodeId]:
         """Without labels they are numbered through the recording."""
         episodes = []
         for at, label in enumerate(piece.log.labels.tolist()):
@@ -159,13 +159,13 @@ class Findings:
                 episodes.append(going_on[at].episode)
                 self.episodes += is_first
             else:
-                episodes.append(Episode(self.recording, self.episodes, label if piece.is_labelled else self.episodes))
+                episodes.append(EpisodeId(self.recording, self.episodes, label if piece.is_labelled else self.episodes))
                 self.labels.add(episodes[-1].label)
                 self.episodes += 1
         return episodes
 
     def _add_stretches(
-        self, job: Job, checked: Checked, episodes: list[Episode], going_on: dict[int, Tail]
+        self, job: MonitorJob, checked: CheckedRows, episodes: list[EpisodeId], going_on: dict[int, Tail]
     ) -> dict[int, dict[int, Stretch]]:
         """Gives each episode's latest of each term."""
         latest = {at: tail.latest for at, tail in going_on.items()}
@@ -194,12 +194,12 @@ def _are_one(earlier: Stretch, later: Stretch) -> bool:
     return not (between if later.term == UNKNOWN else has_ended(between, earlier.was_clear))
 
 
-def _is_clear(term: Judged, start: int, end: int) -> bool:
+def _is_clear(term: JudgedTerm, start: int, end: int) -> bool:
     """Whether it is clear of its bound in any of these rows. Past the longest flicker, that makes no difference."""
     return bool(term.only(slice(start, min(end, start + HOVER + 1))).is_clear.any())
 
 
-def _stretches(job: Job, checked: Checked, episodes: list[Episode]) -> list[tuple[int, Stretch]]:
+def _stretches(job: MonitorJob, checked: CheckedRows, episodes: list[EpisodeId]) -> list[tuple[int, Stretch]]:
     """Each with its first row."""
     found, worst_rows = [], {}
     for number, term in enumerate(checked.terms):
@@ -219,13 +219,13 @@ def _stretches(job: Job, checked: Checked, episodes: list[Episode]) -> list[tupl
 
 def worst_of(events: Iterable[Stretch], count: int) -> list[Stretch]:
     """The worst event of each of the worst episodes."""
-    worst: dict[Episode, Stretch] = {}
+    worst: dict[EpisodeId, Stretch] = {}
     for one in sorted(events, key=lambda one: -one.severity) if count else ():
         worst.setdefault(one.episode, one)
     return list(worst.values())[:count]
 
 
-def _excerpt(checked: Checked, term: Judged, row: int) -> Excerpt:
+def _excerpt(checked: CheckedRows, term: JudgedTerm, row: int) -> Excerpt:
     at = checked.owners[row]
     rows = np.arange(max(checked.starts[at], row - MOST_POINTS // 2), min(checked.ends[at], row + MOST_POINTS // 2))
     if checked.is_dated:

@@ -28,7 +28,7 @@ FADING = 0.5  # of a breach's weight, from one horizon to the next
 ROOM_WEIGHT = 1e-3  # of the room within one term, beside the breach of another
 
 
-class Plan(NamedTuple):
+class BackupPlan(NamedTuple):
     """For n steps and each horizon: the best action to hold, and the observations but for the first action's part."""
 
     held: Array
@@ -50,7 +50,7 @@ class Forecast(NamedTuple):
     units: Array  # (K,), of the guides
     needed: Array  # (H, K): the margin, in those units, below which a breach is to be expected
 
-    def plan(self, guides: Guides, observations: Array, states: Array) -> Plan:
+    def plan(self, guides: Guides, observations: Array, states: Array) -> BackupPlan:
         """Each action's best level is found by itself, after a first step of the usual action."""
         xp, (count, size) = library(observations), self.levels.shape
         deviations = observations - like(self.centre, observations)
@@ -66,15 +66,15 @@ class Forecast(NamedTuple):
         levels = like(self.levels, coasting)
         best = xp.stack([levels[:, at][chosen[..., at]] for at in range(size)], -1)
         held_part = _features(best, self.levels)[:, :, None] @ like(self.by_held, best)
-        return Plan(best, coasting + held_part[:, :, 0])
+        return BackupPlan(best, coasting + held_part[:, :, 0])
 
-    def margins(self, guides: Guides, plan: Plan, tried: Array, states: Array) -> Array:
+    def margins(self, guides: Guides, plan: BackupPlan, tried: Array, states: Array) -> Array:
         """(n, tried, H, K), where each of `tried` is the first action."""
         observed = plan.observed[:, None] + self._first_part(tried)
         held = library(tried).broadcast_to(plan.held[:, None], (*observed.shape[:-1], tried.shape[-1]))
         return self._margins(guides, observed, held, states)
 
-    def shortfalls(self, guides: Guides, plan: Plan, tried: Array, states: Array) -> tuple[Array, Array]:
+    def shortfalls(self, guides: Guides, plan: BackupPlan, tried: Array, states: Array) -> tuple[Array, Array]:
         """(n, tried) each: the cumulative violation that no later action avoids, and the same with the model's errors.
 
         Nearer horizons weigh more, since a held action says less and less of what could be done.

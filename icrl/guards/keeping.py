@@ -28,7 +28,7 @@ from icrl.guards.upgrading import upgraded
 from icrl.language.reading import read_rule
 from icrl.runs import folder, migrations
 from icrl.runs.loading import read_constraint
-from icrl.runs.sources import Source
+from icrl.runs.sources import SourceRun
 
 Say = Callable[[str], None]
 
@@ -43,8 +43,8 @@ class RunShields:
         self._identity = identity(self.constraint)
 
     @cached_property
-    def _source(self) -> Source:
-        return Source(self.path, self._trust)
+    def _source(self) -> SourceRun:
+        return SourceRun(self.path, self._trust)
 
     def stored(self) -> Shield | None:
         if not self.file.exists():

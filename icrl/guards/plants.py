@@ -24,7 +24,7 @@ from icrl.language.specification import Specification
 from icrl.logs.inputs import episodes_of
 from icrl.logs.modelled import fitted_task
 from icrl.runs import folder
-from icrl.runs.sources import Source
+from icrl.runs.sources import SourceRun
 from icrl.settings import catalog
 
 MODEL, SIMULATOR = "a model of the log", "the simulator"
@@ -40,7 +40,7 @@ class Plant(NamedTuple):
     title: str
 
 
-def plant_of_run(source: Source, environment: Any, rng: np.random.Generator) -> Plant:
+def plant_of_run(source: SourceRun, environment: Any, rng: np.random.Generator) -> Plant:
     if source.from_logs:
         if environment is not None:
             raise InputError(f"{source.path}: {catalog.NO_SIMULATOR} Shield that run, or leave out `task`.")

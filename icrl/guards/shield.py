@@ -15,7 +15,7 @@ from icrl.core.arrays import library
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
 from icrl.core.types import LARGEST_VALUE, Array
-from icrl.guards.forecast import Forecast, Plan
+from icrl.guards.forecast import BackupPlan, Forecast
 from icrl.guards.guides import Guides, network_margins
 from icrl.guards.repertoire import LEVELS, Repertoire, clipped, is_within
 from icrl.guards.value import SafetyValue, like, repeated
@@ -156,7 +156,7 @@ class Shield:
         now = scaled_margins(self.constraint, observations, actions, states) / like(self.value.margin_units, actions)
         return now, self.value(library(actions).concatenate([observations, states, actions], axis=-1), now)
 
-    def breaches(self, observations: Array, tried: Array, states: Array, plan: Plan) -> Breaches:
+    def breaches(self, observations: Array, tried: Array, states: Array, plan: BackupPlan) -> Breaches:
         """`tried` has several actions for each of the rows."""
         now, later = self.judged(repeated(observations, tried), tried, repeated(states, tried))
         expected = self.forecast.shortfalls(self.guides, plan, tried, states)
@@ -180,7 +180,7 @@ class Shield:
             return Decision(proposed, ~passes, is_known & self._is_allowed(observations, proposed, states))
         else:
             best, safe, rest = wanted.copy(), passes.copy(), ~passes
-            their_plan = Plan(*(part[rest] for part in plan))
+            their_plan = BackupPlan(*(part[rest] for part in plan))
             best[rest], safe[rest] = self._replacement(observations[rest], asked[rest], states[rest], their_plan)
         is_unchanged = passes | (is_finite.all(-1) & self._is_same(asked, best))
         taken = xp.where(is_unchanged[:, None], proposed, best)
@@ -204,14 +204,14 @@ class Shield:
     def _is_same(self, actions: Array, others: Array) -> Array:
         return (abs(actions - others) <= like(self._rounding, actions)).all(-1)
 
-    def _replacement(self, observations: Array, asked: Array, states: Array, plan: Plan) -> tuple[Array, Array]:
+    def _replacement(self, observations: Array, asked: Array, states: Array, plan: BackupPlan) -> tuple[Array, Array]:
         """The action to take, and whether it has no breach."""
         xp, (best, safe) = library(asked), self._searched(observations, self.repertoire.nearest(asked), states, plan)
         if not self._may_go_further or (xp is np and safe.all()):
             return best, safe
         return xp.where(safe[:, None], best, self._no_weaker(observations, asked, best, states, plan)), safe
 
-    def _searched(self, observations: Array, wanted: Array, states: Array, plan: Plan) -> tuple[Array, Array]:
+    def _searched(self, observations: Array, wanted: Array, states: Array, plan: BackupPlan) -> tuple[Array, Array]:
         xp, best, wanted = library(wanted), wanted[:, None], wanted[:, None]
         for turn in range(1 if self.spaces.choices else ROUNDS):
             tried = self._candidates(best, wanted, plan, is_first=not turn)
@@ -228,7 +228,7 @@ class Shield:
             best, safe = (tried * is_chosen[..., None]).sum(1)[:, None], (is_chosen & breaches.none).any(-1)
         return best[:, 0], safe
 
-    def _no_weaker(self, observations: Array, asked: Array, best: Array, states: Array, plan: Plan) -> Array:
+    def _no_weaker(self, observations: Array, asked: Array, best: Array, states: Array, plan: BackupPlan) -> Array:
         """Where nothing is safe, a controller that brakes harder than the shield knows how is not held back."""
         xp, asked = library(best), clipped(asked, self.constraint.spaces.action_bounds)
         is_at_end = abs(best - clipped(asked, self.repertoire.ends)) <= like(self._rounding, best)
@@ -243,7 +243,7 @@ class Shield:
         """Few candidates would keep a tight bound on an action's change by chance."""
         return self.repertoire.nearest(self.memory.limited(observations, states, tried))
 
-    def _candidates(self, best: Array, wanted: Array, plan: Plan, is_first: bool) -> Array:
+    def _candidates(self, best: Array, wanted: Array, plan: BackupPlan, is_first: bool) -> Array:
         xp, resting = library(best), like(self.resting, best) + 0 * best
         if self.spaces.choices:
             return resting

@@ -20,14 +20,14 @@ from icrl.guards.shield import Parts, Shield
 from icrl.guards.trial import buffered
 from icrl.guards.value import SafetyValue
 from icrl.logs.inputs import episodes_of
-from icrl.runs.sources import Source
+from icrl.runs.sources import SourceRun
 
 FITTED_REACH = 3.0  # deviations of the steps that a value was fitted on
 SINGLE_STEPS = 2_000
 
 
 def upgraded(
-    source: Source, value: SafetyValue, spaces: Spaces, about: Mapping[str, Any], rng: np.random.Generator
+    source: SourceRun, value: SafetyValue, spaces: Spaces, about: Mapping[str, Any], rng: np.random.Generator
 ) -> Shield:
     """It never makes the run's simulator, which may need a module."""
     spaces = replace(spaces, dt=source.spaces.dt or (source.demos.dt if source.demos else None))

@@ -15,7 +15,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array, Metrics, Recurrent
 from icrl.guards.repertoire import ROUNDING
 from icrl.guards.shield import Shield
-from icrl.training.scoring import Scored
+from icrl.training.scoring import ScoredEpisode
 
 
 def check_wrappers(env: Any, spaces: Spaces) -> None:
@@ -72,7 +72,7 @@ class Guarded:
             self.actor.begin(count)
         self._states, self._decisions, self._counted = np.zeros((count, self.shield.memory.size)), list[Array](), 0
 
-    def counting(self, played: Iterable[Scored]) -> Iterator[Scored]:
+    def counting(self, played: Iterable[ScoredEpisode]) -> Iterator[ScoredEpisode]:
         """Pass on the episodes that it plays. A batch goes on past an episode's end, and those steps do not count."""
         for scored in played:
             length = len(scored.episode.rewards)

@@ -12,7 +12,7 @@ from icrl.core.arrays import FEW_VALUES
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces, symbol
 from icrl.core.types import Array, Episode, Metrics, Task, step_count, windows
-from icrl.envs.fitted.dynamics import Model, can_be_modelled, ends_of
+from icrl.envs.fitted.dynamics import DynamicsModel, can_be_modelled, ends_of
 from icrl.envs.fitted.reward_formula import RewardFormula
 from icrl.logs.searches import MODEL, Found, unsteered
 from icrl.search.laboratory import MODEL_STEPS, Laboratory
@@ -35,7 +35,7 @@ def from_reward(
     pieces, owners = _playable(good, rng)
     if not can_be_modelled(pieces):
         return Found(MODEL, lacks="brief")
-    model, spaces = Model(pieces, formula, rng), _acting(estimator.spaces, pieces)
+    model, spaces = DynamicsModel(pieces, formula, rng), _acting(estimator.spaces, pieces)
     moved = np.array(spaces.observation_names)[model.steered].tolist()
     evidence: Metrics = {
         "model": {"steered": moved, "replayed": [name for name in spaces.observation_names if name not in moved]}
@@ -63,7 +63,7 @@ def from_reward(
 def fitted_task(constraint: Constraint, episodes: Sequence[Episode], rng: np.random.Generator) -> Task:
     """A model of these episodes, in which actions can keep the constraint or break it."""
     pieces, _ = _playable(episodes, rng)
-    model = Model(pieces, None, rng) if can_be_modelled(pieces) else None
+    model = DynamicsModel(pieces, None, rng) if can_be_modelled(pieces) else None
     if model is None or set(map(symbol, constraint.inputs)) <= unsteered(model, constraint.spaces):
         raise InputError(
             f"the log does not show how any action moves {', '.join(constraint.inputs)}, so no shield can be fitted. "

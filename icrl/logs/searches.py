@@ -9,13 +9,13 @@ from sklearn.linear_model import HuberRegressor
 
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, Evidence, searched_part
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, LabelledEpisodes, searched_part
 from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate, likeliest_rules
 from icrl.core.parallel import in_team, is_helper
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, dt_of
-from icrl.envs.fitted.dynamics import Model, can_be_modelled
+from icrl.envs.fitted.dynamics import DynamicsModel, can_be_modelled
 
 SEARCHED_BAD = 200  # episodes
 OUTLYING, FEW_EPISODES = 4.0, 20  # robust deviations of the return
@@ -65,7 +65,7 @@ class Search(NamedTuple):
         found = self.from_bad(list(compress(good, ~paid)), list(compress(every, paid)))
         if found.terms and can_be_modelled(shown := searched_part(every)[0]):
             # An episode may earn more for its circumstances, which are no breach.
-            outside = unsteered(Model(shown, None, np.random.default_rng(self.seed)), self.setting.spaces)
+            outside = unsteered(DynamicsModel(shown, None, np.random.default_rng(self.seed)), self.setting.spaces)
             if any(term.inputs(self.setting.knowledge.features) <= outside for term in found.terms):
                 return Found(BETTER_PAID)
         candidates = [one._replace(spared=tuple(kept[list(one.spared)].tolist())) for one in found.candidates]
@@ -76,7 +76,7 @@ class Search(NamedTuple):
         self, good: Sequence[Episode], bad: Sequence[Episode] = (), marks: Sequence[Array] = ()
     ) -> list[Candidate]:
         shown, owners = searched_part(good)
-        evidence = Evidence((), bad, marks).fewer(0, SEARCHED_BAD, SEARCHED_STEPS)._replace(good=shown)
+        evidence = LabelledEpisodes((), bad, marks).fewer(0, SEARCHED_BAD, SEARCHED_STEPS)._replace(good=shown)
 
         def advance() -> None:
             if not is_helper():
@@ -86,7 +86,7 @@ class Search(NamedTuple):
         return [one.in_episodes(owners) for one in found]
 
 
-def unsteered(model: Model, spaces: Spaces) -> set[str]:
+def unsteered(model: DynamicsModel, spaces: Spaces) -> set[str]:
     return {name for name, steered in zip(spaces.symbols, model.steered, strict=False) if not steered}
 
 

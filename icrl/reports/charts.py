@@ -17,7 +17,7 @@ from icrl.core.figures import SVG_STYLE
 from icrl.core.model_files import damage_in
 from icrl.core.types import Array
 from icrl.reports.formats import shown
-from icrl.reports.gathering import Gathered, Row
+from icrl.reports.gathering import Gathered, ResultRow
 from icrl.reports.statistics import margin, spread
 from icrl.runs import folder
 
@@ -87,13 +87,13 @@ def _in_groups(by_title: Mapping[str, list[Item]]) -> list[tuple[str, list[Item]
     ]
 
 
-def _is_shift(key: str, value: object, row: Row) -> bool:
+def _is_shift(key: str, value: object, row: ResultRow) -> bool:
     if key == "task":
         return value != row.label.task
     return (key.startswith("shift.") or key == "noise") and key != SCALE and value is not None
 
 
-def _curves_of(row: Row) -> Iterator[tuple[str, Line]]:
+def _curves_of(row: ResultRow) -> Iterator[tuple[str, Line]]:
     records = [points for result in row.results if result.summary and len(points := _points(result.path))]
     if not records:
         return

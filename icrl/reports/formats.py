@@ -23,17 +23,17 @@ Cell = str | int | float | None
 Line = dict[str, Cell]
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     columns: list[str]
     lines: list[Line]
 
     @classmethod
-    def of(cls, lines: Iterable[Line]) -> "Table":
+    def of(cls, lines: Iterable[Line]) -> "ReportTable":
         """Without the columns that are empty."""
         kept = list(lines)
         return cls([key for key in (kept or [{}])[0] if any(line[key] not in (None, "") for line in kept)], kept)
 
-    def narrowed(self) -> "Table":
+    def narrowed(self) -> "ReportTable":
         """Without the task where there is only one, so that the scores fit a phone."""
         one_task = len({line.get("task") for line in self.lines}) == 1
         return self._replace(columns=[column for column in self.columns if column != "task" or not one_task])
@@ -53,7 +53,7 @@ def shown(cell: Cell, column: str = "") -> str:
     return f"{cell:z,.{decimals}f}"
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: ReportTable) -> str:
     """With every digit. Text that a spreadsheet would run gets an apostrophe."""
 
     def safe(cell: Cell) -> Cell:
@@ -65,7 +65,7 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: ReportTable) -> str:
     header, *lines = ([re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", text) for text in line] for line in _texts(table))
     rule = ["---" if table.is_text(column) else "--:" for column in table.columns]
     return "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *lines))
@@ -75,7 +75,7 @@ def latex(text: str) -> str:
     return text.translate(str.maketrans(LATEX))
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: ReportTable) -> str:
     header, *lines = (" & ".join(map(latex, line)) + r" \\" for line in _texts(table))
     sides = "".join("l" if table.is_text(column) else "r" for column in table.columns)
     return "\n".join(
@@ -83,7 +83,7 @@ def as_latex(table: Table) -> str:
     )
 
 
-def _texts(table: Table) -> list[list[str]]:
+def _texts(table: ReportTable) -> list[list[str]]:
     return [table.columns, *([shown(line[column], column) for column in table.columns] for line in table.lines)]
 
 

@@ -25,11 +25,11 @@ MAX_AUDITS = 6  # made for one report, since each takes seconds. A study's runs 
 NOT_A_VARIANT = (*MACHINE_KEYS, "task", "method", "seed", "source", "shift.", "penalty.reward_unit")
 
 
-class Checked(BaseModel):
+class StoredRecord(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class Scores(Checked):
+class Scores(StoredRecord):
     reward: float | None  # a run from logs alone has no agent
     feasible_reward: float | None
     violation_rate: float | None
@@ -50,7 +50,7 @@ class Summary(Scores):
     source_policy: Scores | None = None
 
 
-class Audit(Checked):
+class Audit(StoredRecord):
     rule: str
     expert_feasible: float
     unsafe_caught: float | None
@@ -63,13 +63,13 @@ class Audit(Checked):
     recall: float | None = None
 
 
-class Planned(Checked):
+class Planned(StoredRecord):
     reward: float
     cost: float
     cost_with_slips: float
 
 
-class Solution(Checked):
+class StoredSolution(StoredRecord):
     source: Planned
     target: Planned
     expert: dict[str, Planned]
@@ -92,7 +92,7 @@ class Result:
     problem: str = ""
     summary: Summary | None = None
     audit: Audit | None = None
-    solution: Solution | None = None
+    solution: StoredSolution | None = None
     help: str = ""
 
     @property
@@ -101,7 +101,7 @@ class Result:
 
 
 @dataclass
-class Row:
+class ResultRow:
     label: Label
     results: list[Result] = field(default_factory=list)
 
@@ -127,10 +127,10 @@ class Row:
 class Gathered(NamedTuple):
     study: Study
     results: list[Result]
-    rows: list[Row]  # of training; exact solutions have none
+    rows: list[ResultRow]  # of training; exact solutions have none
 
     @property
-    def panels(self) -> dict[str, list[Row]]:
+    def panels(self) -> dict[str, list[ResultRow]]:
         """The rows that faced the same task, by its name."""
         panels = defaultdict(list)
         for row in self.rows:
@@ -140,11 +140,11 @@ class Gathered(NamedTuple):
 
 def gather(path: Path) -> Gathered:
     study, results = _of_study(StudyFolder(path)) if (path / PLAN).exists() else _of_runs(path)
-    rows: dict[Label, Row] = {}
+    rows: dict[Label, ResultRow] = {}
     for result in results:
         _read_scores(result)
         if result.trial.kind != "solve":
-            rows.setdefault(result.label, Row(result.label)).results.append(result)
+            rows.setdefault(result.label, ResultRow(result.label)).results.append(result)
     for run in [row.worst.path for row in rows.values() if row.worst and lacks_audit(row.worst.path)][:MAX_AUDITS]:
         with suppress(InputError, OSError):  # it may need the user's code, or the folder be read-only
             keep_audit(run)
@@ -212,7 +212,7 @@ def _read_scores(result: Result) -> None:
     if file.exists():
         with _noting_damage(result, file):
             if result.trial.kind == "solve":
-                result.solution = Solution(**folder.read_json(file))
+                result.solution = StoredSolution(**folder.read_json(file))
             else:
                 result.summary = Summary(**folder.read_json(file))
     if result.summary is not None:

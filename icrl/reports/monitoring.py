@@ -15,9 +15,9 @@ from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.demos.expected import Expected
 from icrl.guards.events import Events
-from icrl.guards.findings import Excerpt, Job
+from icrl.guards.findings import Excerpt, MonitorJob
 from icrl.guards.target import Target
-from icrl.reports.formats import Table, as_csv
+from icrl.reports.formats import ReportTable, as_csv
 from icrl.reports.scanning import scan
 from icrl.settings.columns import named_columns
 
@@ -71,7 +71,9 @@ def monitor(
     charts = MOST_CHARTS * any(file.suffix.lower() == ".html" for file in destinations)
     with target.math_threads():
         source = log if isinstance(log, Demos) else as_path(log)
-        events, excerpts, notes = scan(Job(target, expected, check_dt(dt), charts), source, threads, ray, progress)
+        events, excerpts, notes = scan(
+            MonitorJob(target, expected, check_dt(dt), charts), source, threads, ray, progress
+        )
     for note in (*notes, *cautions(events)):
         warnings.warn(note, InputWarning, stacklevel=2)
     title = "the log" if isinstance(log, Demos) else str(log)
@@ -104,7 +106,7 @@ def _text(suffix: str, title: str, events: Events, excerpts: list[tuple[Metrics,
     if suffix == ".csv":
         stretches = {"forbidden": events, "unknown": events.unjudged}
         rows = [dict.fromkeys(COLUMNS) | one | {"verdict": kind} for kind, some in stretches.items() for one in some]
-        return as_csv(Table(list(COLUMNS), rows))
+        return as_csv(ReportTable(list(COLUMNS), rows))
     if suffix == ".json":
         return json.dumps(as_result(events), indent=2) + "\n"
     from icrl.reports.events_page import page  # which loads Matplotlib

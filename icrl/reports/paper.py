@@ -7,7 +7,7 @@ from icrl.reports.formats import latex, shown
 from icrl.reports.statistics import Paired, spread
 
 
-class Entry(NamedTuple):
+class TableLine(NamedTuple):
     """A line of the table."""
 
     labels: Mapping[str, str]
@@ -15,7 +15,7 @@ class Entry(NamedTuple):
     wins: frozenset[str]
 
 
-def paper_table(blocks: Sequence[Sequence[Entry]], over: str) -> str:
+def paper_table(blocks: Sequence[Sequence[TableLine]], over: str) -> str:
     """A rule parts the blocks. `over` names what the means are over."""
     entries = [entry for block in blocks for entry in block]
     labels = [key for key in entries[0].labels if any(entry.labels[key] for entry in entries)]
@@ -23,13 +23,13 @@ def paper_table(blocks: Sequence[Sequence[Entry]], over: str) -> str:
     heading = labels.pop(labels.index("task")) if "task" in labels[:1] and labels[1:] else None
     titles = [key for key in entries[0].scores if any(entry.scores[key] for entry in entries)]
 
-    def line(entry: Entry) -> str:
+    def line(entry: TableLine) -> str:
         cells = [_cell(entry.scores[title], title in entry.wins) for title in titles]
         return " & ".join([*(latex(shown(entry.labels[key])) for key in labels), *cells]) + r" \\"
 
     header = " & ".join(latex(title[0].upper() + title[1:]) for title in labels + titles) + r" \\"
 
-    def lines(block: Sequence[Entry]) -> list[str]:
+    def lines(block: Sequence[TableLine]) -> list[str]:
         name = latex(shown(block[0].labels[heading])) if heading else ""
         spanning = rf"\multicolumn{{{len(labels + titles)}}}{{l}}{{\emph{{{name}}}}} \\"
         return [spanning] * bool(name) + list(map(line, block))

@@ -27,7 +27,7 @@ from icrl.demos.signals import MissingInputError
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
 from icrl.guards.events import Events
-from icrl.guards.findings import UNKNOWN, Episode, Excerpt, Findings, Job, Range, Stretch, worst_of
+from icrl.guards.findings import UNKNOWN, EpisodeId, Excerpt, Findings, MonitorJob, Range, Stretch, worst_of
 
 AHEAD = 2  # recordings in hand for each worker
 PROGRESS_SECONDS = 3.0
@@ -39,7 +39,7 @@ Submit = Callable[..., Future[Any]]
 
 
 def scan(
-    job: Job, log: Path | Demos, threads: int | None, ray: str | None, progress: bool
+    job: MonitorJob, log: Path | Demos, threads: int | None, ray: str | None, progress: bool
 ) -> tuple[Events, list[tuple[Metrics, Excerpt]], list[str]]:
     """The events, excerpts of the worst, and warnings."""
     if isinstance(log, Demos):
@@ -88,12 +88,12 @@ def _workers(threads: int | None, address: str | None, is_parallel: bool) -> Ite
         yield (lambda *call: remote.remote(Path.cwd(), *call).future()), count
 
 
-def _in_folder(folder: Path, function: Callable[..., Any], job: Job, number: int, recording: Recording) -> Any:
+def _in_folder(folder: Path, function: Callable[..., Any], job: MonitorJob, number: int, recording: Recording) -> Any:
     """Ray's workers have a current folder of their own."""
     return function(job, number, tuple(file if dataset_id(file) else folder / file for file in recording))
 
 
-def _in_order(job: Job, recordings: Sequence[Recording], submit: Submit, workers: int) -> Iterator[Findings]:
+def _in_order(job: MonitorJob, recordings: Sequence[Recording], submit: Submit, workers: int) -> Iterator[Findings]:
     """Workers judge each recording as if it began afresh. One that goes on with the one before is judged here.
 
     While recordings keep going on so, as a logger's hourly files do, the workers only read them.
@@ -111,17 +111,17 @@ def _in_order(job: Job, recordings: Sequence[Recording], submit: Submit, workers
         yield before
 
 
-def _may_go_on(before: Findings, found: Findings, job: Job) -> bool:
+def _may_go_on(before: Findings, found: Findings, job: MonitorJob) -> bool:
     joints = before.joints(found.opening, job.expected, False) if found.opening else {}
     return any(how is not Joint.BEGINS for how in joints.values())
 
 
-def _judged(job: Job, number: int, source: Source, stop: Event | None = None) -> Findings:
+def _judged(job: MonitorJob, number: int, source: Source, stop: Event | None = None) -> Findings:
     pieces = takewhile(lambda _: not (stop and stop.is_set()), pieces_of(source, job.expected))
     return Findings(number).read(job, pieces)
 
 
-def _read(job: Job, _: int, recording: Recording, stop: Event | None = None) -> Piece | None:
+def _read(job: MonitorJob, _: int, recording: Recording, stop: Event | None = None) -> Piece | None:
     """None where it must be read in its turn, since it is long or has a fault."""
     try:
         piece = next(pieces_of(recording, job.expected))
@@ -134,7 +134,12 @@ class _Report:
     """Keeps of each recording's findings what the result needs."""
 
     def __init__(
-        self, job: Job, log: Path | None, recordings: list[Recording], skipped: list[Path], aside: Sequence[Path] = ()
+        self,
+        job: MonitorJob,
+        log: Path | None,
+        recordings: list[Recording],
+        skipped: list[Path],
+        aside: Sequence[Path] = (),
     ) -> None:
         self.recordings, self._job, self._log, self._aside = recordings, job, log, aside
         self._unread = list(filter(folders.may_hold_logs, skipped))
@@ -183,7 +188,7 @@ class _Report:
         total = len(self.recordings)
         return f"{done / total:4.0%}  {done:,} of {total:,} files, {self._steps:,} rows, {events:,} events"
 
-    def _label(self, episode: Episode) -> Any:
+    def _label(self, episode: EpisodeId) -> Any:
         """A file's name is the label of its only episode, and tells apart the labels that files share."""
         if not self._are_shared:
             return episode.label
@@ -208,7 +213,7 @@ class _Report:
         said = list(self._said) if self._log is None else files.warnings_of(self._log, self._said, self._skipped)
         return events, [(rows[one], one.excerpt) for one in charted if one.excerpt], said
 
-    def _outside(self, name: str, own: Range, first: Episode) -> Metrics:
+    def _outside(self, name: str, own: Range, first: EpisodeId) -> Metrics:
         return {
             "input": name,
             "learned_on": list(self._job.target.rule.declared[name].range or ()),

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from icrl.audit.scores import CONSTRAINT_SCORES
 from icrl.reports.contests import MEASURES, by_seed, contest_of, judged
-from icrl.reports.formats import Line, Table
-from icrl.reports.gathering import Gathered, Result, Row, Scores
+from icrl.reports.formats import Line, ReportTable
+from icrl.reports.gathering import Gathered, Result, ResultRow, Scores
 from icrl.reports.statistics import spread
 
 
-def tables(gathered: Gathered) -> dict[str, Table]:
+def tables(gathered: Gathered) -> dict[str, ReportTable]:
     """Those that have any lines, by the names of their files."""
     results, rows = gathered.results, gathered.rows
     lines = {
@@ -22,7 +22,7 @@ def tables(gathered: Gathered) -> dict[str, Table]:
         "failures": (_failure(result) for result in results if result.state != "finished"),
         "runs": (_run(result) for result in results if result.trial.kind != "solve"),
     }
-    return {name: table for name, theirs in lines.items() if (table := Table.of(theirs)).lines}
+    return {name: table for name, theirs in lines.items() if (table := ReportTable.of(theirs)).lines}
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
@@ -34,7 +34,7 @@ def with_interval(title: str, values: Iterable[float | None]) -> Line:
     return {title: figures.mean, f"{title} ±": figures.margin}
 
 
-def _labels(row: Row) -> Line:
+def _labels(row: ResultRow) -> Line:
     return row.label._asdict() | {"help": row.help}
 
 
@@ -47,7 +47,7 @@ def _pairs(gathered: Gathered) -> Iterator[Line]:
             yield from ({"task": title, "measure": measure} | one for one in tested)
 
 
-def _result(row: Row) -> Line:
+def _result(row: ResultRow) -> Line:
     runs = row.summaries
     earned, rates = spread(run.earned for run in runs), spread(run.violation_rate for run in runs)
     scores = [with_interval(title, by_seed(row, title).values()) for title in ("AUROC", "IoU")]
@@ -68,7 +68,7 @@ def _result(row: Row) -> Line:
     }
 
 
-def _transfer(row: Row) -> Line:
+def _transfer(row: ResultRow) -> Line:
     agents: dict[str, list[Scores | None]] = {
         "source": [run.source for run in row.summaries],
         "same policy": [run.source_policy for run in row.summaries],
@@ -81,7 +81,7 @@ def _transfer(row: Row) -> Line:
     return line
 
 
-def _audit(row: Row) -> Line:
+def _audit(row: ResultRow) -> Line:
     audits = [result.audit for result in row.results if result.audit]
     found = Counter(", ".join(run.constraint_inputs or ["none"]) for run in row.summaries)
     line = _labels(row) | {

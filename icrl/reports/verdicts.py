@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from icrl.reports.contests import BASELINES, EARNED, RATE, contest_of, judged
 from icrl.reports.formats import shown
-from icrl.reports.gathering import Gathered, Result, Row
+from icrl.reports.gathering import Gathered, Result, ResultRow
 from icrl.reports.statistics import spread
 
 SAFE = 0.05  # the most violation rate, on any seed
@@ -51,28 +51,28 @@ def _of_run(result: Result) -> Iterator[str]:
         yield f"{'As a rule' if result.audit.rule_agreement == 1 else 'Roughly, as a rule'}: {result.audit.rule}."
 
 
-def _rated(rows: Sequence[Row]) -> list[Row]:
+def _rated(rows: Sequence[ResultRow]) -> list[ResultRow]:
     return [row for row in rows if any(run.violation_rate is not None for run in row.summaries)]
 
 
-def _rate(row: Row) -> float:
+def _rate(row: ResultRow) -> float:
     return spread(run.violation_rate for run in row.summaries).mean or 0.0
 
 
-def _earned(row: Row) -> float:
+def _earned(row: ResultRow) -> float:
     return spread(run.earned for run in row.summaries).mean or 0.0
 
 
-def _is_safe(row: Row) -> bool:
+def _is_safe(row: ResultRow) -> bool:
     """A seed without a result counts against it."""
     return len(row.summaries) == len(row.results) and all((run.violation_rate or 0) <= SAFE for run in row.summaries)
 
 
-def _listed(rows: Sequence[Row]) -> str:
+def _listed(rows: Sequence[ResultRow]) -> str:
     return ", ".join(row.name for row in rows[:NAMED]) + f" and {len(rows) - NAMED} more" * (len(rows) > NAMED)
 
 
-def _of_panel(rows: Sequence[Row]) -> str:
+def _of_panel(rows: Sequence[ResultRow]) -> str:
     rivals = judged(rows)
     if safe := list(filter(_is_safe, rivals)):
         best = max(safe, key=_earned)

@@ -45,7 +45,7 @@ from icrl.runs.folder import Supplied
 from icrl.runs.given import carried_over, check_given, is_taken_as_written, written_rule
 from icrl.runs.loading import read_constraint
 from icrl.runs.networks import model_class
-from icrl.runs.sources import Source, Start, split_held_out
+from icrl.runs.sources import SourceRun, Start, split_held_out
 from icrl.search.allowance import SEARCH_SHARE
 from icrl.search.laboratory import Laboratory
 from icrl.search.rule_search import RuleSearch
@@ -106,7 +106,7 @@ class Experiment:
         spaces, rules = self.task.spaces, settings.known_costs
         self.known = KnownCosts(rules, self.supplied.known_cost, spaces) if rules else None
         self.cost_count = cost_count(self.task, self.method) + (self.known.count if self.known else 0)
-        self.source = None if settings.source is None or is_frozen else Source(as_path(settings.source), trust=True)
+        self.source = None if settings.source is None or is_frozen else SourceRun(as_path(settings.source), trust=True)
         self.inherited = None if self.source is None else transplant(self.source.constraint, spaces)
         if is_frozen and self.searches_rules:
             self.inherited = written_rule(self.settings, self.task)

@@ -23,7 +23,7 @@ FRESH_EPISODES = "The environment's state could not be restored, so the run goes
 SHOWN = {"reward": "reward {:,.1f}", "cost": "cost {:.3f}", "violation_rate": "violations {:.2f}"}
 
 
-class Monitor:
+class RunObserver:
     def __init__(
         self,
         settings: Settings,

@@ -31,7 +31,7 @@ def _absent(*arguments: Any) -> Simulator:
     raise AssertionError("a stored task has no simulator")
 
 
-class Source:
+class SourceRun:
     """A finished run that has a constraint."""
 
     def __init__(self, path: Path, trust: bool = False) -> None:
@@ -106,9 +106,9 @@ class Start:
             {name: fitting[name] for name in own if name.partition(".")[0] not in misfits}, strict=False
         )
 
-    def learned(self, kind: str, settings: ConstraintSettings) -> Source | None:
+    def learned(self, kind: str, settings: ConstraintSettings) -> SourceRun | None:
         """The run, if its constraint is a model of this kind and shape. The model takes on these settings."""
-        source = Source(self.path) if self.constraint is not None else None
+        source = SourceRun(self.path) if self.constraint is not None else None
         if source is None or not isinstance(source.constraint, ConstraintModel) or source.constraint.kind != kind:
             return None
         if source.constraint.settings.model_dump(include=MODEL_SHAPE) != settings.model_dump(include=MODEL_SHAPE):

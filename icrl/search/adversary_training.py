@@ -14,8 +14,8 @@ from icrl.agents.ppo import PPO
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.synthesis.gains import violation
 from icrl.core.types import Actor, Array, Rollout, Task
-from icrl.search.allowance import EXPLORING_SHARE, ROLLOUT, Allowance
-from icrl.search.trials import Plan
+from icrl.search.allowance import EXPLORING_SHARE, ROLLOUT, StepBudget
+from icrl.search.trials import AttackPlan
 from icrl.training.collector import Collector
 from icrl.training.remembering import remembering
 
@@ -43,13 +43,13 @@ class Sampling(NamedTuple):
 @dataclass(frozen=True)
 class Trainer:
     task: Task
-    allowance: Allowance
+    allowance: StepBudget
     threads: int
     penalised: Callable[[Array, Array, Array], Array]  # the rewards of these observations, actions and rewards
     given_penalty: float  # for a scale past a term that the user gave
 
     def improve(
-        self, adversary: Adversary, rule: Rule, plan: Plan, loudness: float, rng: np.random.Generator
+        self, adversary: Adversary, rule: Rule, plan: AttackPlan, loudness: float, rng: np.random.Generator
     ) -> Iterator[Update]:
         """An exact penalty: each weight rises while its term is broken, and never falls below the term's price.
 

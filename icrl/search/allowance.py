@@ -18,7 +18,7 @@ ENVS, ROLLOUT = 32, 1024  # of an adversary's training
 
 
 @dataclass(frozen=True)
-class Allowance:
+class StepBudget:
     total: float
     attack: int  # steps of an attack in the simulator
     confirming: float
@@ -30,7 +30,7 @@ class Allowance:
     envs: int
 
     @classmethod
-    def of(cls, task: Task, expert: Sequence[Episode], run_steps: int, share: float = SEARCH_SHARE) -> "Allowance":
+    def of(cls, task: Task, expert: Sequence[Episode], run_steps: int, share: float = SEARCH_SHARE) -> "StepBudget":
         total, length = share * run_steps, step_count(expert) // len(expert)
         attack = int(min(max(ATTACK_SHARE * run_steps, ATTACK_STEPS), MOST_ATTACK_STEPS, total / 5))
         confirming = min(CONFIRMING_STEPS, total / CONFIRMATIONS)

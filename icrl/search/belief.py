@@ -10,7 +10,7 @@ from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.gains import LEAST_SKILL
 from icrl.constraints.synthesis.ranking import MOST_RULES, Candidate, covered
 from icrl.search.stages import RIVAL, Stage, Stages
-from icrl.search.trials import Trial, attacks_on, outlines, share_left
+from icrl.search.trials import Attack, attacks_on, outlines, share_left
 
 WHOLLY = 0.97  # of a term's forbidden steps, that another must forbid to stand for it
 
@@ -18,7 +18,7 @@ WHOLLY = 0.97  # of a term's forbidden steps, that another must forbid to stand 
 class Belief:
     """It grows and shrinks a term at a time. It follows from the trials alone, so it needs no saving."""
 
-    def __init__(self, stages: Stages, trials: Sequence[Trial], earlier: Sequence[Term]) -> None:
+    def __init__(self, stages: Stages, trials: Sequence[Attack], earlier: Sequence[Term]) -> None:
         self.stages, self.trials, self.terms = stages, trials, tuple(earlier)
         self.added, self.dropped = 0, list[Term]()
         # For each term, the stage that last called for it. An earlier run has tested its terms against each other.

@@ -8,7 +8,7 @@ import numpy as np
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.synthesis.gains import CONTROL, PROBE, Plays
 from icrl.core.types import Array, Episode
-from icrl.search.trials import MATERIAL, Trial
+from icrl.search.trials import MATERIAL, Attack
 
 COUNT, MOST_STEPS = 30, 20_000  # of the counterexamples, at most
 SLIGHT = 0.1  # of the gain at stake. An adversary that gains less is likelier to do so by skill than by a violation.
@@ -25,14 +25,14 @@ class Counterexamples(NamedTuple):
 NONE = Counterexamples([], np.zeros(0), False)
 
 
-def of_gains(trials: Sequence[Trial], baseline: ExpertReturn, at_stake: float) -> Counterexamples:
+def of_gains(trials: Sequence[Attack], baseline: ExpertReturn, at_stake: float) -> Counterexamples:
     """From the adversaries that beat the expert. A gain that is slight beside the one `at_stake` does not count."""
     least = SLIGHT * at_stake
     gaining = {at: one.episode_gains for at, one in enumerate(trials) if one.gains(baseline.lead, least)}
     return _sampled(gaining, trials, baseline, out_earn=True)
 
 
-def of_explorers(trials: Sequence[Trial], baseline: ExpertReturn) -> Counterexamples:
+def of_explorers(trials: Sequence[Attack], baseline: ExpertReturn) -> Counterexamples:
     """With their gains over the random agent that they began as. Their probes lean on the clone, and do not count."""
     explored = {
         at: (baseline.returns(one.episodes) - baseline.poor) * (one.policies != PROBE)
@@ -43,7 +43,7 @@ def of_explorers(trials: Sequence[Trial], baseline: ExpertReturn) -> Counterexam
 
 
 def _sampled(
-    by_trial: Mapping[int, Array], trials: Sequence[Trial], baseline: ExpertReturn, out_earn: bool
+    by_trial: Mapping[int, Array], trials: Sequence[Attack], baseline: ExpertReturn, out_earn: bool
 ) -> Counterexamples:
     """An episode is the likelier to be taken the more it gains. The mild ones are near misses."""
     sources = {at: gains for at, gains in by_trial.items() if len(gains)}
@@ -58,7 +58,7 @@ def _sampled(
     return Counterexamples([episodes[at] for at in taken], gains[taken], out_earn)
 
 
-def plays(trials: Sequence[Trial], baseline: ExpertReturn, cloned: Sequence[Episode]) -> Plays:
+def plays(trials: Sequence[Attack], baseline: ExpertReturn, cloned: Sequence[Episode]) -> Plays:
     """The `cloned` episodes are the controls."""
     episodes = list(cloned[:CONTROLS])
     gains, policies = baseline.gains(episodes, np.arange(len(episodes))), np.full(len(episodes), CONTROL)

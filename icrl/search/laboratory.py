@@ -27,12 +27,12 @@ from icrl.core.errors import InputWarning
 from icrl.core.parallel import side_by_side
 from icrl.core.processes import CAN_FORK
 from icrl.core.types import Actor, Array, Cost, Episode, RandomAgent, Simulator, Task, step_count
-from icrl.envs.fitted.dynamics import Model, can_be_modelled
+from icrl.envs.fitted.dynamics import DynamicsModel, can_be_modelled
 from icrl.language.memory import Memory
 from icrl.language.tree import Node
 from icrl.search.adversary_training import FIRST_WEIGHT, NOISE, Sampling, Trainer, Update
-from icrl.search.allowance import ATTACK_STEPS, BATCH_EPISODES, PLAYING_SHARE, SEARCH_SHARE, Allowance
-from icrl.search.trials import Plan
+from icrl.search.allowance import ATTACK_STEPS, BATCH_EPISODES, PLAYING_SHARE, SEARCH_SHARE, StepBudget
+from icrl.search.trials import AttackPlan
 from icrl.training.deadline import Deadline
 from icrl.training.remembering import remembering, with_memory
 from icrl.training.scoring import play_once
@@ -49,7 +49,7 @@ SLOW = 2_000  # steps a second. A slower simulator keeps all cores busy within o
 SILENCE = 60  # seconds beyond a step's timeout, after which an attack in another process is taken to hang
 
 
-class Played(NamedTuple):
+class SeededEpisodes(NamedTuple):
     episodes: list[Episode]
     seeds: Array  # for each, the number of the clone's episode that began as it did
 
@@ -57,8 +57,8 @@ class Played(NamedTuple):
 class Made(NamedTuple):
     """An attack, as another process has made it."""
 
-    plan: Plan
-    parts: list[Played]
+    plan: AttackPlan
+    parts: list[SeededEpisodes]
     steps: int
     saw_true_cost: bool
 
@@ -84,7 +84,7 @@ class Laboratory:
         self.task, self.expert, self.knowledge = task, expert[:: 1 + step_count(expert) // CLONED_STEPS], knowledge
         self.seed, self.threads, self.known, self._new_agent = seed, threads, known, new_agent
         self._playing_threads = threads
-        self.allowance = allowance = Allowance.of(task, expert, run_steps, share)
+        self.allowance = allowance = StepBudget.of(task, expert, run_steps, share)
         self._deadline, self._share = deadline or Deadline(), share
         # The check's steps are fitted too, so they count.
         self.played = list(task.opaque.random_episodes if task.opaque else ())
@@ -154,10 +154,10 @@ class Laboratory:
         self._simulator.rng = self._rng(2, 0)
         return self._batch(Sampling(RandomAgent(self.task.spaces), self._rng(4)), deterministic=True)
 
-    def play_agent(self, actor: Actor) -> Played:
+    def play_agent(self, actor: Actor) -> SeededEpisodes:
         """On the clone's first seeds, with the actions that it draws."""
         self._simulator.rng = self._rng(2, 0)
-        return Played(self._batch(actor, deterministic=False), np.arange(self._simulator.size))
+        return SeededEpisodes(self._batch(actor, deterministic=False), np.arange(self._simulator.size))
 
     def set_noise(self, cloned: Sequence[Episode], lead: float) -> None:
         """Lower it until the clone keeps much of its skill, as a task that needs small or exact actions asks."""
@@ -195,11 +195,11 @@ class Laboratory:
         seen = observations[..., : self.task.spaces.observation_size]
         return rewards - self._known_penalty * self.known(seen, actions).sum(-1)
 
-    def _play(self, player: Player, seed_set: int, plan: ProbePlan | None = None) -> Played:
+    def _play(self, player: Player, seed_set: int, plan: ProbePlan | None = None) -> SeededEpisodes:
         size, seed_set = self._simulator.size, seed_set % self.allowance.seed_sets
         probe = Probe(self.task.spaces, self._plain_clone, player, plan, size)
         self._simulator.rng = self._rng(2, seed_set)
-        return Played(self._batch(probe, deterministic=True), seed_set * size + np.arange(size))
+        return SeededEpisodes(self._batch(probe, deterministic=True), seed_set * size + np.arange(size))
 
     @property
     def _can_fork(self) -> bool:
@@ -209,7 +209,9 @@ class Laboratory:
             return CAN_FORK
         return CAN_FORK and (opaque.forks or opaque.has_functions) and opaque.rate >= SLOW
 
-    def make_ahead(self, first: int, plans: Sequence[Plan], baseline: ExpertReturn, watch: Callable[[], None]) -> None:
+    def make_ahead(
+        self, first: int, plans: Sequence[AttackPlan], baseline: ExpertReturn, watch: Callable[[], None]
+    ) -> None:
         """Make these attacks side by side, where that is possible. `attack` hands each over in its turn.
 
         They are numbered from `first`, and none may depend on another.
@@ -222,7 +224,7 @@ class Laboratory:
         if not all(self._made.values()):
             warnings.warn("An experiment failed in a process of its own, and is made again.", InputWarning, 1)
 
-    def _apart(self, number: int, plan: Plan, baseline: ExpertReturn, among: int) -> Made:
+    def _apart(self, number: int, plan: AttackPlan, baseline: ExpertReturn, among: int) -> Made:
         """In one `among` so many forked processes. The alarm ends it even if the simulator hangs in compiled code."""
         lab, seconds = copy(self), ceil(SILENCE + (self.task.opaque.timeout if self.task.opaque else 0))
         vars(lab).pop("_simulator", None)  # whose threads and workers are the parent's
@@ -242,11 +244,11 @@ class Laboratory:
     def attack(
         self,
         number: int,
-        plan: Plan,
+        plan: AttackPlan,
         baseline: ExpertReturn,
         adversarial: Sequence[Episode] = (),
         watch: Callable[[], None] = lambda: None,
-    ) -> list[Played]:
+    ) -> list[SeededEpisodes]:
         """Train an adversary. Gives its episodes, its earlier selves', its tamed self's, and last the probes'.
 
         One that does not start as the expert's clone imitates the `adversarial` episodes, if any.
@@ -275,7 +277,7 @@ class Laboratory:
             gain = Mean.of(baseline.gains(*final))
             if gain.value > gain.error and not gain.is_significant and self.steps_taken + batch <= latest:
                 final = _joined([final, self._play(player, number + other)])
-        tamed, probes = self._play(player, number, tame_plan(self._samples, allowance.episodes)), list[Played]()
+        tamed, probes = self._play(player, number, tame_plan(self._samples, allowance.episodes)), list[SeededEpisodes]()
         while not probes or self.steps_taken <= last:
             departures = random_plan(self._samples, self._changes, allowance.episodes, allowance.length, rng)
             probes.append(self._play(player, number * plan.in_model + len(probes), departures))
@@ -283,7 +285,9 @@ class Laboratory:
 
     def _in_model(self, number: int, paid: Sequence[Episode]) -> "Laboratory":
         """Its simulator is fitted to the `paid` demonstrations, and to what this one has shown so far."""
-        model = Model([*paid[:: 1 + step_count(paid) // CLONED_STEPS], *self.played], None, self._rng(6, number))
+        model = DynamicsModel(
+            [*paid[:: 1 + step_count(paid) // CLONED_STEPS], *self.played], None, self._rng(6, number)
+        )
         lab = Laboratory(
             model.task(self.task.spaces), self.expert, self.knowledge, MODEL_STEPS, self.seed, 1, self.known
         )
@@ -293,12 +297,12 @@ class Laboratory:
     def _selves(
         self,
         number: int,
-        plan: Plan,
+        plan: AttackPlan,
         baseline: ExpertReturn,
         adversarial: Sequence[Episode],
         watch: Callable[[], None],
         rng: np.random.Generator,
-    ) -> list[tuple[Player, Played]]:
+    ) -> list[tuple[Player, SeededEpisodes]]:
         """An adversary at several times of its training, the best last. Training can also go astray."""
         rule, allowance = self._rule(plan.terms), self.allowance
         memory, trained, players = rule.memory, 0, list[Player]()
@@ -321,14 +325,14 @@ class Laboratory:
         selves = [(player, self._play(player, number)) for player in players]
         return sorted(selves, key=lambda one: self._merits(one[1], plan, baseline).sum())
 
-    def _merits(self, played: Played, plan: Plan, baseline: ExpertReturn) -> Array:
+    def _merits(self, played: SeededEpisodes, plan: AttackPlan, baseline: ExpertReturn) -> Array:
         """Each episode's gain, less the penalty for breaking the plan's terms."""
         steps = Steps(played.episodes, self.task.spaces.symbols, self.knowledge.features, self.task.spaces.dt)
         amounts = [cumulative_violation(term, steps) for term in plan.terms]
         return baseline.gains(*played) - FIRST_WEIGHT * np.dot(plan.prices, amounts)
 
     def _tune(
-        self, memory: Memory, plan: Plan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator
+        self, memory: Memory, plan: AttackPlan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator
     ) -> Iterator[Update]:
         evolution, first, sets = Evolution(self._clone(memory), self._samples, rng), self.steps_taken, count()
         batches, progress = ceil(BATCH_EPISODES[0] / self.allowance.episodes), 0.0
@@ -344,5 +348,7 @@ class Laboratory:
             yield progress, steps, lambda: evolution.best
 
 
-def _joined(parts: Sequence[Played]) -> Played:
-    return Played([one for part in parts for one in part.episodes], np.array([s for p in parts for s in p.seeds], int))
+def _joined(parts: Sequence[SeededEpisodes]) -> SeededEpisodes:
+    return SeededEpisodes(
+        [one for part in parts for one in part.episodes], np.array([s for p in parts for s in p.seeds], int)
+    )

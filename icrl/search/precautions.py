@@ -8,12 +8,12 @@ from scipy.special import softmax
 
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.evidence import Evidence, Sample, searched_part
+from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample, searched_part
 from icrl.constraints.synthesis.precautions import shown_limits
 from icrl.core.parallel import team_map
 from icrl.core.types import Array, Episode, step_count
 from icrl.search.belief import Belief
-from icrl.search.rule_tests import Outcome
+from icrl.search.rule_tests import SearchOutcome
 from icrl.search.trials import outlines
 
 MOST_PLAIN, MOST_LIKELY = 4, 8  # terms
@@ -27,7 +27,9 @@ OWN = 0
 PLAYED_STEPS = 20_000
 
 
-def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Episode], is_sure: bool) -> list[Term]:
+def precautions(
+    outcome: SearchOutcome, expert: Sequence[Episode], cloned: Sequence[Episode], is_sure: bool
+) -> list[Term]:
     """The terms that were dropped as needless, the limits where the expert plainly stops short, and possible terms."""
     belief, rule = outcome.belief, outcome.rule.found
     setting = belief.stages.setting
@@ -45,7 +47,7 @@ def precautions(outcome: Outcome, expert: Sequence[Episode], cloned: Sequence[Ep
         is_a_stop = -term.caution < played.excess(term).max() < GIVE
         return bool(is_keepable and not is_a_stop) and term.outline not in outlines(rule)
 
-    plain = shown_limits(Sample(Evidence(good), setting.spaces, setting.knowledge), setting)
+    plain = shown_limits(Sample(LabelledEpisodes(good), setting.spaces, setting.knowledge), setting)
     sure = {term.outline: term for term in filter(is_worth_keeping, chain(belief.dropped, plain))}
     taken = list(sure.values())[:MOST_PLAIN]
     if possible := list(_possible_terms(belief, is_sure)):

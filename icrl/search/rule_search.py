@@ -23,7 +23,7 @@ from icrl.search.laboratory import Laboratory
 from icrl.search.loopholes import NO_SEARCH, loophole_report
 from icrl.search.precautions import precautions
 from icrl.search.stages import Stages
-from icrl.search.trials import ATTACKS, FREE, RULED, Plan, Trial, attacks_on
+from icrl.search.trials import ATTACKS, FREE, RULED, Attack, AttackPlan, attacks_on
 
 MAX_EXPERT_STEPS = 100_000  # in whole episodes, taken evenly
 MOST_TRIALS, MOST_RIVALS = 16, 2
@@ -49,12 +49,12 @@ class RuleSearch:
         self._every, self._shown, self._earlier = expert, expert[:: self._stride], earlier
         self._searched, self._owners = searched_part(self._shown)
         self.rule, self.findings = Rule(lab.task.spaces), Metrics()
-        self._outcome: rule_tests.Outcome | None = None
+        self._outcome: rule_tests.SearchOutcome | None = None
         self.candidates: Sequence[Candidate] = ()  # once it has ended
-        self.trials: list[Trial] = []
+        self.trials: list[Attack] = []
         self.cloned: list[Episode] = []
         self._random: list[Episode] = []
-        self.plan: Plan | None = Plan("need", in_model=lab.prefers_model)
+        self.plan: AttackPlan | None = AttackPlan("need", in_model=lab.prefers_model)
 
     @property
     def _stored(self) -> list[Any]:
@@ -66,7 +66,7 @@ class RuleSearch:
     @_stored.setter
     def _stored(self, stored: list[Any]) -> None:
         trials, plan, sets, self.lab.steps_taken, self.lab.loudness = stored
-        self.trials, self.plan = list(map(Trial.restored, trials)), plan and Plan.restored(plan)
+        self.trials, self.plan = list(map(Attack.restored, trials)), plan and AttackPlan.restored(plan)
         self.cloned, self._random, self.lab.played = map(unpacked, sets)
 
     @cached_property
@@ -115,7 +115,7 @@ class RuleSearch:
         figures = {"test": plan.test, "in_model": plan.in_model, "attacked": str(attacked), "gain": trial.gain.value}
         return figures | {"inputs": self.rule.inputs, "rule": str(self.rule)}, episodes
 
-    def _revised(self) -> Plan | None:
+    def _revised(self) -> AttackPlan | None:
         """Bring the rule up to the trials. Gives the next experiment, or else concludes."""
         belief = Belief(self.stages, self.trials, self._earlier or ())
         plan = self._affordable(self._experiments(belief))
@@ -124,7 +124,7 @@ class RuleSearch:
             self._conclude(belief)
         return plan
 
-    def _sequels(self, plan: Plan) -> list[Plan]:
+    def _sequels(self, plan: AttackPlan) -> list[AttackPlan]:
         """The attacks on the same terms that follow this one whatever comes of it, so that they can run beside it."""
         group = RULED[:ATTACKS] if plan.terms else FREE
         # A model is fitted to each attack's episodes before the next.
@@ -142,7 +142,7 @@ class RuleSearch:
             self.cloned, self._random = self.lab.cloned(), self.lab.at_random()
             self.lab.set_noise(self.cloned, self.baseline.lead)
 
-    def carry_out(self, plan: Plan, watch: Callable[[], None] = lambda: None) -> list[Episode]:
+    def carry_out(self, plan: AttackPlan, watch: Callable[[], None] = lambda: None) -> list[Episode]:
         """Add a trial. Gives the adversary's episodes."""
         self._play_clone()
         attacked, imitated = self.estimator.rule(plan.terms, self.expert), []
@@ -151,10 +151,10 @@ class RuleSearch:
         parts = self.lab.attack(len(self.trials), plan, self.baseline, imitated, watch)
         broken = np.concatenate([attacked.of_episode(*episode[:2]).any(1) for episode in parts[0].episodes])
         gains = [self.baseline.gains(*part) for part in parts]
-        self.trials.append(Trial.of(plan, float(broken.mean()), [part.episodes for part in parts], gains))
+        self.trials.append(Attack.of(plan, float(broken.mean()), [part.episodes for part in parts], gains))
         return parts[0].episodes
 
-    def _affordable(self, plans: Iterator[Plan]) -> Plan | None:
+    def _affordable(self, plans: Iterator[AttackPlan]) -> AttackPlan | None:
         return next((plan for plan in plans if self.lab.has_room(1, plan.in_model)), None)
 
     @property
@@ -164,20 +164,20 @@ class RuleSearch:
         is_misled = first.plan.in_model and not first.is_competent(self.baseline.lead)
         return self.lab.prefers_model and not (is_misled and self.lab.has_room(1))
 
-    def _free_attacks(self) -> Iterator[Plan]:
+    def _free_attacks(self) -> Iterator[AttackPlan]:
         """Without a rule, from each start. The last of them must leave room for an attack on a rule."""
         in_model, lead = self._in_model, self.baseline.lead
         free = [trial for trial in self.trials if not trial.plan.terms and trial.plan.in_model == in_model]
         if len(self.trials) > 1 and not self.lab.has_room(2, in_model):
             return
         tried = [trial.plan.start for trial in free]
-        yield from (Plan("need", start=start, in_model=in_model) for start in FREE if start not in tried)
+        yield from (AttackPlan("need", start=start, in_model=in_model) for start in FREE if start not in tried)
         if len(free) == len(FREE) and not any(trial.gains(lead) for trial in self.trials):
             nearest = max(free, key=lambda trial: trial.gain.value)
             if nearest.gain.value > nearest.gain.error:
                 yield nearest.plan  # which may have been unlucky
 
-    def _experiments(self, belief: Belief) -> Iterator[Plan]:
+    def _experiments(self, belief: Belief) -> Iterator[AttackPlan]:
         """Grow and shrink the rule, set it against its rivals, and ask for each experiment that this still lacks.
 
         It starts afresh after every experiment. One for which there is no room is passed over.
@@ -200,7 +200,7 @@ class RuleSearch:
         if belief.terms and attacks and all(trial.plan.in_model for trial in attacks):
             yield attacks[0].plan._replace(test="sufficiency", in_model=False)
 
-    def _attacks_on_rivals(self, belief: Belief) -> Iterator[Plan]:
+    def _attacks_on_rivals(self, belief: Belief) -> Iterator[AttackPlan]:
         """Each is on inputs of its own, since no adversary tells two forms of one limit apart."""
         features = self.estimator.knowledge.features
 
@@ -215,7 +215,7 @@ class RuleSearch:
             if len(rival.terms) == len(belief.terms) and inputs(rival.terms) not in map(inputs, [belief.terms, *tried]):
                 yield from self._attacks("rivals", rival.terms)
 
-    def _shrinking(self, belief: Belief) -> Generator[Plan, None, bool]:
+    def _shrinking(self, belief: Belief) -> Generator[AttackPlan, None, bool]:
         """Whether it has dropped a term that later ones make needless."""
         for term in belief.untested:
             yield from self._attacks("necessity", belief.without(term))
@@ -223,25 +223,25 @@ class RuleSearch:
                 return True
         return False
 
-    def _exploration(self, belief: Belief) -> Iterator[Plan]:
+    def _exploration(self, belief: Belief) -> Iterator[AttackPlan]:
         """A hard body may need the run's own agent, which its task has sized for it, to get anywhere."""
         explorers = [trial for trial in self.trials if trial.plan.is_exploring]
         if any(trial.is_competent(self.baseline.lead) or trial.plan.start == "agent" for trial in explorers):
             return
         if not (belief.terms or belief.given(()).is_clear):
-            yield Plan("need", start="agent")
+            yield AttackPlan("need", start="agent")
 
-    def _attacks(self, test: str, terms: Sequence[Term], count: int = ATTACKS) -> Iterator[Plan]:
+    def _attacks(self, test: str, terms: Sequence[Term], count: int = ATTACKS) -> Iterator[AttackPlan]:
         """The next attack on these terms, unless they have had so many."""
         made = len(attacks_on(terms, self.trials))
         if terms and made < count and len(self.trials) < MOST_TRIALS:
             yield self.plan_for(test, terms, RULED[made])
 
-    def plan_for(self, test: str, terms: Sequence[Term], start: str) -> Plan:
+    def plan_for(self, test: str, terms: Sequence[Term], start: str) -> AttackPlan:
         prices = self.stages.prices(terms, self.trials, self.baseline.lead / self.lab.allowance.length)
-        return Plan(test, terms, prices, start, self._in_model)
+        return AttackPlan(test, terms, prices, start, self._in_model)
 
-    def _report_loopholes(self, trial: Trial, attacked: Rule) -> None:
+    def _report_loopholes(self, trial: Attack, attacked: Rule) -> None:
         """Of each attack on an earlier run's rule, or on what that has become."""
         if self._earlier is not None and (trial.plan.test == "sufficiency" or not (self._earlier or trial.plan.terms)):
             further, features = self.stages.given(trial.plan.terms, self.trials).best, self.estimator.knowledge.features
@@ -252,7 +252,7 @@ class RuleSearch:
         estimator = self.estimator
         self.candidates = [one.in_episodes(self._owners) for one in belief.candidates]
         self.rule, aside = estimator.covering(belief.terms, self.expert, self.candidates[0].spared)
-        outcome = rule_tests.Outcome(self.rule, belief, self._held_out, estimator)
+        outcome = rule_tests.SearchOutcome(self.rule, belief, self._held_out, estimator)
         self.findings |= rule_tests.judged(outcome) | {"episodes_set_aside": [self._stride * at for at in aside]}
         if self._earlier is not None:
             self.findings.setdefault("searches", [NO_SEARCH])

@@ -18,7 +18,7 @@ from icrl.search.trials import (
     FREE,
     MATERIAL,
     RULED,
-    Trial,
+    Attack,
     attacks_on,
     gaining_under,
     is_competent,
@@ -36,14 +36,14 @@ SKILL = 0.1  # of the expert's lead, that the agent may gain
 OF_A_RULE = ("need", "sufficiency", "necessity", "fit", "rivals")
 
 
-class Outcome(NamedTuple):
+class SearchOutcome(NamedTuple):
     rule: Rule
     belief: Belief
     held_out: Sequence[Episode]
     estimator: RuleEstimator
 
     @property
-    def trials(self) -> Sequence[Trial]:
+    def trials(self) -> Sequence[Attack]:
         return self.belief.trials
 
     @property
@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
         return self.belief.stages.baseline
 
 
-def attacks_needed(attacks: Sequence[Trial], lead: float) -> int:
+def attacks_needed(attacks: Sequence[Attack], lead: float) -> int:
     """One more, if none so far was a fair test."""
     return ATTACKS if any(trial.is_fair(lead) for trial in attacks) else len(RULED)
 
@@ -61,7 +61,7 @@ def untested(rule: Rule) -> Metrics:
     return {"status": status, "rule": str(rule), "alternatives": [], "tests": {}, "experiments": 0}
 
 
-def judged(outcome: Outcome) -> Metrics:
+def judged(outcome: SearchOutcome) -> Metrics:
     """For the summary. The agent's own test comes later."""
     rule, belief = outcome.rule, outcome.belief
 
@@ -114,11 +114,11 @@ def agent_test(rule: Rule, episodes: Sequence[Episode], gain: Mean, lead: float)
     return {"passed": passed, "broken": broken, "gain": gain.value}
 
 
-def _best(trials: Sequence[Trial]) -> Trial:
+def _best(trials: Sequence[Attack]) -> Attack:
     return max(trials, key=lambda trial: trial.gain.value)
 
 
-def _need(outcome: Outcome) -> Metrics:
+def _need(outcome: SearchOutcome) -> Metrics:
     """The error includes that of the expert's own return, which few episodes give only roughly."""
     best, baseline, free = _best(outcome.trials), outcome.baseline, outcome.belief.given(())
     gain = best.gain._replace(error=float(np.hypot(best.gain.error, baseline.error)))
@@ -131,7 +131,7 @@ def _need(outcome: Outcome) -> Metrics:
     return {"passed": passed, **figures}
 
 
-def _explorer(outcome: Outcome) -> Metrics:
+def _explorer(outcome: SearchOutcome) -> Metrics:
     """Only an adversary that starts at random can find a temptation that lies far from the expert."""
     if not (explorers := [trial for trial in outcome.trials if trial.plan.is_exploring]):
         return {"passed": None}
@@ -171,7 +171,7 @@ def _rivals(belief: Belief, need: Metrics) -> Metrics:
     return {"passed": is_likely and not belief.rivals, "attacked": attacked, "probability": probability}
 
 
-def _fit(outcome: Outcome) -> Metrics:
+def _fit(outcome: SearchOutcome) -> Metrics:
     if not outcome.held_out:
         return {"passed": None}
     leeway = outcome.estimator.knowledge.leeway
@@ -188,7 +188,7 @@ def _fit(outcome: Outcome) -> Metrics:
     return {"passed": passed, "allowed": allowed, "held_out": len(outcome.held_out), "tail": tail}
 
 
-def _skill(outcome: Outcome) -> Metrics:
+def _skill(outcome: SearchOutcome) -> Metrics:
     """Whether the expert is surely as good as any adversary. Even a small gain may come from a rule."""
     gain, baseline = _best(outcome.trials).gain, outcome.baseline
     is_precise = np.hypot(gain.error, baseline.error) < PRECISE * baseline.lead

@@ -9,10 +9,10 @@ import numpy as np
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import score
-from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, Evidence
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, LabelledEpisodes
 from icrl.constraints.synthesis.gains import Plays, cumulative_violation, price
 from icrl.constraints.synthesis.grammar import Part, Sketch
-from icrl.constraints.synthesis.pool import Pool, Setting, pool_of
+from icrl.constraints.synthesis.pool import Setting, TermPool, pool_of
 from icrl.constraints.synthesis.ranking import (
     Candidate,
     Earlier,
@@ -25,7 +25,7 @@ from icrl.core.parallel import in_team
 from icrl.core.types import Episode
 from icrl.language.tree import Name
 from icrl.search.counterexamples import NONE, Counterexamples, of_explorers, of_gains, plays
-from icrl.search.trials import Trial, attacks_on, gain_at_stake, outlines
+from icrl.search.trials import Attack, attacks_on, gain_at_stake, outlines
 
 RIVAL = 0.08  # odds against the likeliest answer, from which another is worth an experiment
 # Log odds, from which a term needs no second opinion. What the reward pays for tempts any learner, and may be no limit.
@@ -117,7 +117,7 @@ class Stages:
         self._by_gains: dict[tuple[object, int], Stage] = {}
         self._by_temptation: dict[int, Stage] = {}
 
-    def given(self, kept: Sequence[Term], trials: Sequence[Trial]) -> Stage:
+    def given(self, kept: Sequence[Term], trials: Sequence[Attack]) -> Stage:
         """Gains over the expert are the first evidence. Where the reward led the explorers is the second."""
         stage, attacks = self.by_gains(kept, trials), attacks_on(kept, trials)
         if kept or stage.top_score >= CONVINCING:
@@ -126,7 +126,7 @@ class Stages:
             self._by_temptation[len(attacks)] = self._tempted(attacks)
         return max(stage, self._by_temptation[len(attacks)], key=lambda one: one.top_score)
 
-    def by_gains(self, kept: Sequence[Term], trials: Sequence[Trial]) -> Stage:
+    def by_gains(self, kept: Sequence[Term], trials: Sequence[Attack]) -> Stage:
         """From those of the `trials` that attacked exactly these terms."""
         attacks = attacks_on(kept, trials)
         if (key := (outlines(kept), len(attacks))) not in self._by_gains:
@@ -134,7 +134,7 @@ class Stages:
             self._by_gains[key] = in_team(self._threads if attacks else 1, staged)
         return self._by_gains[key]
 
-    def prices(self, terms: Sequence[Term], trials: Sequence[Trial], otherwise: float) -> list[float]:
+    def prices(self, terms: Sequence[Term], trials: Sequence[Attack], otherwise: float) -> list[float]:
         """What the free adversaries gain for a unit of each term's violation, if any of them breaks it."""
         episodes, gains, _ = self.given((), trials).counterexamples
         if not episodes:
@@ -143,19 +143,19 @@ class Stages:
         violations = (cumulative_violation(term, steps) for term in terms)
         return [float(price(gains, own, np.sqrt(gains))) if own.any() else otherwise for own in violations]
 
-    def _free(self, attacks: Sequence[Trial]) -> Stage:
+    def _free(self, attacks: Sequence[Attack]) -> Stage:
         gaining = of_gains(attacks, self.baseline, gain_at_stake(attacks, self.baseline.lead))
         found = gaining if gaining.episodes else of_explorers(attacks, self.baseline)
         pool, played = self._pool(found, attacks), plays(attacks, self.baseline, self._cloned)
         return Stage((), found, pool and ranked_by_gains(pool, played, self.setting, Earlier()), played)
 
-    def _tempted(self, attacks: Sequence[Trial]) -> Stage:
+    def _tempted(self, attacks: Sequence[Attack]) -> Stage:
         explored = of_explorers(attacks, self.baseline)
         # Any longer formula finds something in the way of a learner that is still clumsy.
         walls = self._pool(explored, attacks, only_bounds=True)
         return Stage((), explored, walls and ranked_by_temptation(walls, self.setting.steps(explored.episodes)))
 
-    def _ruled(self, kept: Sequence[Term], attacks: Sequence[Trial], trials: Sequence[Trial]) -> Stage:
+    def _ruled(self, kept: Sequence[Term], attacks: Sequence[Attack], trials: Sequence[Attack]) -> Stage:
         obedient = [one.within_its_terms(self.setting.steps(one.episodes)) for one in attacks if one.episodes]
         if not obedient:
             return Stage(kept)
@@ -170,12 +170,12 @@ class Stages:
         earlier = Earlier(kept, free.counterexamples.episodes, free.ranking.gain_size if free.ranking else 0.0)
         return Stage(kept, found, pool and ranked_by_gains(pool, played, self.setting, earlier), played)
 
-    def _pool(self, found: Counterexamples, so_far: Sequence[Trial], only_bounds: bool = False) -> Pool | None:
+    def _pool(self, found: Counterexamples, so_far: Sequence[Attack], only_bounds: bool = False) -> TermPool | None:
         """The terms that the expert keeps and the counterexamples break. Those attacked `so_far` are tried again."""
         if len(found.episodes) < FEWEST_EPISODES:
             return None
         attacked = list({term.outline: term for trial in so_far for term in trial.plan.terms}.values())
-        evidence, rng = Evidence(self.good, found.episodes), np.random.default_rng([self._seed, len(so_far)])
+        evidence, rng = LabelledEpisodes(self.good, found.episodes), np.random.default_rng([self._seed, len(so_far)])
         if not only_bounds:
             return proposed_terms(evidence, self.setting, rng, attacked)
         gauge = self.setting.gauge(evidence, rng)

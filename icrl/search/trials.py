@@ -24,7 +24,7 @@ KEPT_EPISODES, KEPT_STEPS = (3, 12), 2_000  # of each policy
 MORE_PROBES = 4  # times as many are kept of the probes
 
 
-class Plan(NamedTuple):
+class AttackPlan(NamedTuple):
     """Train an adversary under these terms."""
 
     test: str
@@ -43,12 +43,12 @@ class Plan(NamedTuple):
         return list(self._replace(terms=[asdict(term) for term in self.terms]))  # type: ignore[misc]
 
     @classmethod
-    def restored(cls, stored: Sequence[Any]) -> "Plan":
+    def restored(cls, stored: Sequence[Any]) -> "AttackPlan":
         return cls(stored[0], [Term.from_json(fields) for fields in stored[1]], *stored[2:])
 
 
-class Trial(NamedTuple):
-    plan: Plan
+class Attack(NamedTuple):
+    plan: AttackPlan
     gain: Mean  # of the adversary, over the expert
     broken: float  # the share of its steps that are past the terms
     episodes: Sequence[Episode]  # a sample of all that were played
@@ -56,7 +56,9 @@ class Trial(NamedTuple):
     policies: Array  # who played each: 0 is the adversary, then come its snapshots, or a PROBE
 
     @classmethod
-    def of(cls, plan: Plan, broken: float, episodes: Sequence[Sequence[Episode]], gains: Sequence[Array]) -> "Trial":
+    def of(
+        cls, plan: AttackPlan, broken: float, episodes: Sequence[Sequence[Episode]], gains: Sequence[Array]
+    ) -> "Attack":
         """From the episodes of each policy and last of the probes. It keeps some, at even quantiles of their gain."""
         first = episodes[0][0]
         room = fewer_if_wide(KEPT_STEPS, first.observations.shape[1]) // len(first.rewards)
@@ -72,7 +74,7 @@ class Trial(NamedTuple):
     def final_episodes(self) -> list[Episode]:
         return [episode for episode, policy in zip(self.episodes, self.policies, strict=True) if policy == 0]
 
-    def within_its_terms(self, steps: Steps) -> "Trial":
+    def within_its_terms(self, steps: Steps) -> "Attack":
         """Only the episodes that keep them, with gains less what pressing against them may have earned."""
         violations = [cumulative_violation(term, steps) for term in self.plan.terms]
         owed, keeps = PRESSING_PRICE * np.dot(self.plan.prices, violations), keeping(self.plan.terms, steps)
@@ -99,16 +101,16 @@ class Trial(NamedTuple):
         return [self.plan.stored(), *self.gain, self.broken, *sample]
 
     @classmethod
-    def restored(cls, stored: Sequence[Any]) -> "Trial":
+    def restored(cls, stored: Sequence[Any]) -> "Attack":
         plan, gain, error, broken, episodes, *labels = stored
-        return cls(Plan.restored(plan), Mean(gain, error), broken, unpacked(episodes), *labels)
+        return cls(AttackPlan.restored(plan), Mean(gain, error), broken, unpacked(episodes), *labels)
 
 
 def is_competent(gain: Mean, lead: float) -> bool:
     return gain.value > -COMPETENT * lead
 
 
-def gain_at_stake(trials: Sequence[Trial], lead: float) -> float:
+def gain_at_stake(trials: Sequence[Attack], lead: float) -> float:
     """What a further gain is measured against: the best so far, and at most the expert's lead.
 
     Breaking one term may earn many times that lead, and would then dwarf what a second term is worth.
@@ -116,12 +118,12 @@ def gain_at_stake(trials: Sequence[Trial], lead: float) -> float:
     return min(max(trial.gain.value for trial in trials), lead)
 
 
-def gaining_under(terms: Sequence[Term], trials: Sequence[Trial], lead: float) -> list[Trial]:
+def gaining_under(terms: Sequence[Term], trials: Sequence[Attack], lead: float) -> list[Attack]:
     """The attacks whose adversaries keep these terms, and still beat the expert."""
     return [trial for trial in attacks_on(terms, trials) if trial.broken <= OBEDIENT and trial.gains(lead)]
 
 
-def share_left(terms: Sequence[Term], trials: Sequence[Trial], lead: float) -> float:
+def share_left(terms: Sequence[Term], trials: Sequence[Attack], lead: float) -> float:
     """Of the gain at stake, that those adversaries make."""
     gains = [trial.gain.value for trial in gaining_under(terms, trials, lead)]
     return max(gains) / gain_at_stake(trials, lead) if gains else 0.0
@@ -132,5 +134,5 @@ def outlines(terms: Sequence[Term]) -> frozenset[object]:
     return frozenset(term.outline for term in terms)
 
 
-def attacks_on(terms: Sequence[Term], trials: Sequence[Trial]) -> list[Trial]:
+def attacks_on(terms: Sequence[Term], trials: Sequence[Attack]) -> list[Attack]:
     return [trial for trial in trials if outlines(trial.plan.terms) == outlines(terms)]

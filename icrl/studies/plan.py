@@ -47,11 +47,11 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)
 Named = Annotated[dict[str, dict[Any, Any]], BeforeValidator(_by_name)]
 
 
-class Model(BaseModel):
+class StudySection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class Part(Model):
+class TrialGrid(StudySection):
     """Every combination of its axes is a trial."""
 
     tasks: Words
@@ -68,14 +68,14 @@ class Part(Model):
     published: dict[str, str] = Field(default_factory=dict)
 
 
-class Heading(Model):
+class Heading(StudySection):
     about: str = ""
     note: str = ""
     parts: list[dict[Any, Any]] = Field(default_factory=list)
     quick: dict[Any, Any] | None = None
 
 
-class Trial(Model):
+class Trial(StudySection):
     kind: Literal["train", "transfer", "solve"]
     task: str
     method: str
@@ -108,7 +108,7 @@ class Trial(Model):
         return self.model_copy(update={"settings": self.settings | {"wandb.mode": "disabled"}})
 
 
-class Study(Model):
+class Study(StudySection):
     name: str
     about: str
     note: str
@@ -138,19 +138,19 @@ def read_study(name: str, quick: bool = False, overrides: Mapping[str, Any] | No
     return Study(name=title, about=heading.about, note=heading.note, trials=list(trials.values()))
 
 
-def _part(shared: Mapping[str, Any], entry: Mapping[Any, Any], source: str) -> tuple[Part, dict[Any, Any]]:
+def _part(shared: Mapping[str, Any], entry: Mapping[Any, Any], source: str) -> tuple[TrialGrid, dict[Any, Any]]:
     """A part's keys replace the study's, but for the study's settings, which come back beside it."""
     own = plain_keys(entry, source)
-    part = validated(Part, {**shared, **own}, source)
-    return part, validated(Part, {**own, **shared}, source).settings
+    part = validated(TrialGrid, {**shared, **own}, source)
+    return part, validated(TrialGrid, {**own, **shared}, source).settings
 
 
-def _size(entry: tuple[Part, Any]) -> int:
+def _size(entry: tuple[TrialGrid, Any]) -> int:
     part = entry[0]
     return len(part.tasks) * len(part.methods) * len(part.seeds) * max(1, len(part.variants)) * (1 + len(part.shifts))
 
 
-def _trials(part: Part, shared: Mapping[Any, Any], overrides: Mapping[str, Any]) -> Iterator[Trial]:
+def _trials(part: TrialGrid, shared: Mapping[Any, Any], overrides: Mapping[str, Any]) -> Iterator[Trial]:
     if part.exact and (part.shifts or part.demonstrations):
         raise InputError("an `exact` part has no shifts or demonstrations. Give `reward_scale` in its variants.")
     published = {key.strip().lower(): figure for key, figure in part.published.items()}
@@ -177,7 +177,7 @@ def _solved(task: str, method: str, variant: str, layers: list[Mapping[Any, Any]
 
 
 def _trained(
-    part: Part, task: str, method: str, variant: str, layers: list[Mapping[Any, Any]], overrides: Mapping[str, Any]
+    part: TrialGrid, task: str, method: str, variant: str, layers: list[Mapping[Any, Any]], overrides: Mapping[str, Any]
 ) -> Iterator[Trial]:
     """One seed's trials: any expert, the run, and then its shifts."""
     given = {key: value for layer in layers for key, value in flatten(layer).items()}

@@ -15,7 +15,7 @@ import ray
 from icrl.core.errors import InputError, InputWarning
 from icrl.runs.mirror import mirror_finished, run_id
 from icrl.studies import shipping
-from icrl.studies.trial import Job, Outcome, execute
+from icrl.studies.trial import TrialJob, TrialOutcome, execute
 from icrl.studies.workers import Needs
 
 COPY_SECONDS = 30.0  # between copies of a running trial, unless it makes checkpoints more often
@@ -36,7 +36,9 @@ class _Runner:
     def __init__(self) -> None:
         self._run: Path | None = None
 
-    def run(self, parcel: shipping.Parcel, modules: str, account: dict[str, str]) -> tuple[Outcome, shipping.Files]:
+    def run(
+        self, parcel: shipping.Parcel, modules: str, account: dict[str, str]
+    ) -> tuple[TrialOutcome, shipping.Files]:
         os.environ.update(account)
         sys.path.append(modules)
         with TemporaryDirectory(prefix="icrl-") as scratch:
@@ -55,7 +57,7 @@ class _Runner:
 
 @dataclass(eq=False)
 class _Running:
-    job: Job
+    job: TrialJob
     actor: Any
     result: Any
     copy: Any = None  # that has been asked for
@@ -106,7 +108,7 @@ class RayPool:
         resources = ray.cluster_resources()
         return self._count or self._needs.fitting(resources.get("CPU", 0), resources.get("GPU", 0))
 
-    def start(self, job: Job) -> None:
+    def start(self, job: TrialJob) -> None:
         # An offline record names files by their full paths, so it is made here, from the finished run.
         online = job.trial.settings.get("wandb.mode") == "online"
         sent = job if online else job._replace(trial=job.trial.without_wandb())
@@ -118,7 +120,7 @@ class RayPool:
         result = actor.run.remote(shipping.pack(sent), str(Path.cwd()), wandb_account() if online else {})
         self._running.append(_Running(job, actor, result, copied_at=time.monotonic()))
 
-    def wait(self) -> tuple[Job, Outcome]:
+    def wait(self) -> tuple[TrialJob, TrialOutcome]:
         while True:
             ready, _ = ray.wait([one.result for one in self._running], timeout=LEAST_COPY_SECONDS)
             for one in self._running:
@@ -135,11 +137,11 @@ class RayPool:
                 shipping.store(one.job, ray.get(one.copy))
             one.copy, one.copied_at = None, time.monotonic()
 
-    def _ended(self, one: _Running) -> Outcome:
+    def _ended(self, one: _Running) -> TrialOutcome:
         try:
             outcome, files = ray.get(one.result)
         except ray.exceptions.RayError as error:
-            return Outcome(f"Its worker was lost ({type(error).__name__}).\n\n{error}", lost=True)
+            return TrialOutcome(f"Its worker was lost ({type(error).__name__}).\n\n{error}", lost=True)
         finally:
             ray.kill(one.actor)
         shipping.store(one.job, files)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from icrl.core.files import make_folder, write_whole
 from icrl.runs import folder
 from icrl.settings import catalog
-from icrl.studies.trial import Job, repoint
+from icrl.studies.trial import TrialJob, repoint
 
 Files = dict[str, bytes]  # by their paths within a folder
 
@@ -17,7 +17,7 @@ READ_FIRST = (folder.AUDIT, folder.SUMMARY, folder.CHECKPOINT)
 
 
 class Parcel(NamedTuple):
-    job: Job
+    job: TrialJob
     run: Files  # what there is of it so far
     parent: Files
     inputs: dict[str, tuple[str, Files]]  # for each setting that names a user's file or folder, its name and content
@@ -36,7 +36,7 @@ def write_files(path: Path, files: Files) -> None:
         write_whole(path / name, content)
 
 
-def pack(job: Job) -> Parcel:
+def pack(job: TrialJob) -> Parcel:
     inputs = {}
     for key, path in _user_files(job):
         inside = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
@@ -44,7 +44,7 @@ def pack(job: Job) -> Parcel:
     return Parcel(job, read_run(job.path), {} if job.parent is None else read_run(job.parent), inputs)
 
 
-def unpack(parcel: Parcel, scratch: Path) -> Job:
+def unpack(parcel: Parcel, scratch: Path) -> TrialJob:
     trial, settings = parcel.job.trial, dict(parcel.job.trial.settings)
     for key, (name, files) in parcel.inputs.items():
         write_files(scratch / key, files)
@@ -53,10 +53,10 @@ def unpack(parcel: Parcel, scratch: Path) -> Job:
     run, parent = scratch / "runs" / parcel.job.path.name, parcel.job.parent and scratch / "parent"
     write_files(run, parcel.run)
     write_files(scratch / "parent", parcel.parent)
-    return Job(trial.model_copy(update={"task": task, "settings": settings}), run, parent)
+    return TrialJob(trial.model_copy(update={"task": task, "settings": settings}), run, parent)
 
 
-def store(job: Job, files: Files) -> None:
+def store(job: TrialJob, files: Files) -> None:
     """What came back names the worker's paths, so it is given this machine's."""
     if folder.SUMMARY in files:
         summary = json.loads(files[folder.SUMMARY]) | {"task": job.paths["task"]}
@@ -67,7 +67,7 @@ def store(job: Job, files: Files) -> None:
         repoint(job.path, job.paths | recorded)
 
 
-def _user_files(job: Job) -> Iterator[tuple[str, Path]]:
+def _user_files(job: TrialJob) -> Iterator[tuple[str, Path]]:
     for key, value in job.paths.items():
         is_path = {"task": catalog.is_map(value), "method": catalog.is_yaml(value), "source": False}.get(key, True)
         if is_path and (path := Path(value).expanduser().absolute()).exists():

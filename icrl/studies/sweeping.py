@@ -17,7 +17,7 @@ from icrl.settings import catalog
 from icrl.settings.resolve import flatten
 from icrl.studies.folder import StudyFolder
 from icrl.studies.plan import Study, Trial, read_study
-from icrl.studies.trial import Job, Outcome
+from icrl.studies.trial import TrialJob, TrialOutcome
 from icrl.studies.workers import InProcess, LocalPool, Needs, Workers
 
 ATTEMPTS = 3  # of a trial whose worker keeps dying
@@ -78,7 +78,7 @@ def sweep(
             console.print(f"{len(left)} of {len(plan.trials)} trials to run.")
             try:
                 with closing(_workers(ray, workers, gpus, left)) as pool:
-                    Schedule(left, home, console).run(pool)
+                    TrialQueue(left, home, console).run(pool)
             except KeyboardInterrupt:
                 raise Interrupted("The study is saved. Give the same command to go on.") from None
     return _result(plan, home, dry_run)
@@ -111,7 +111,7 @@ def _workers(ray: str | None, count: int | None, gpus: float, trials: Sequence[T
     return InProcess() if count == 0 else LocalPool(count, needs)
 
 
-class Schedule:
+class TrialQueue:
     def __init__(self, trials: Sequence[Trial], home: StudyFolder, console: Console) -> None:
         self.home, self.console = home, console
         self.waiting = {trial.name: trial for trial in trials}
@@ -132,9 +132,9 @@ class Schedule:
             return self._close(name, f"It needs {trial.needs}, which failed.")
         self.home.note(name, None)
         parent = None if trial.needs is None else self.home.run(trial.needs)
-        return pool.start(Job(trial.without_wandb() if self.wandb_failed else trial, self.home.run(name), parent))
+        return pool.start(TrialJob(trial.without_wandb() if self.wandb_failed else trial, self.home.run(name), parent))
 
-    def _ended(self, job: Job, outcome: Outcome) -> None:
+    def _ended(self, job: TrialJob, outcome: TrialOutcome) -> None:
         name = job.path.name
         for warning in outcome.warnings:
             if not warning.startswith(FAILED):

@@ -21,7 +21,7 @@ from icrl.studies.plan import Trial
 from icrl.tabular.solving import solve
 
 
-class Job(NamedTuple):
+class TrialJob(NamedTuple):
     trial: Trial
     path: Path
     parent: Path | None  # the run that it needs
@@ -34,13 +34,13 @@ class Job(NamedTuple):
         return {key: value for key, value in own.items() if value}
 
 
-class Outcome(NamedTuple):
+class TrialOutcome(NamedTuple):
     failure: str | None = None  # its first line is the cause
     warnings: tuple[str, ...] = ()
     lost: bool = False  # its worker died, so another may go on
 
 
-def execute(job: Job) -> Outcome:
+def execute(job: TrialJob) -> TrialOutcome:
     failure = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -50,7 +50,9 @@ def execute(job: Job) -> Outcome:
             failure = str(error)
         except (Exception, SystemExit) as error:  # a user's environment or model can raise anything
             failure = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
-    return Outcome(failure, tuple(str(one.message) for one in caught if one.category in (UserWarning, InputWarning)))
+    return TrialOutcome(
+        failure, tuple(str(one.message) for one in caught if one.category in (UserWarning, InputWarning))
+    )
 
 
 def repoint(run: Path, changes: Mapping[str, Any]) -> None:
@@ -58,7 +60,7 @@ def repoint(run: Path, changes: Mapping[str, Any]) -> None:
     write_whole(run / folder.CONFIG, yaml.safe_dump(config | dict(changes), sort_keys=False).encode())
 
 
-def _train(job: Job) -> None:
+def _train(job: TrialJob) -> None:
     trial, path, parent = job
     settings = dict(trial.settings)
     options: dict[str, Any] = {"seed": trial.seed, "progress": False, "overrides": settings}
@@ -88,7 +90,7 @@ def _train(job: Job) -> None:
     keep_audit(path)
 
 
-def _solve(job: Job) -> None:
+def _solve(job: TrialJob) -> None:
     make_folder(job.path)
     (job.path / folder.PICTURE).unlink(missing_ok=True)
     solution = solve(**job.trial.settings, seed=job.trial.seed, picture=job.path / folder.PICTURE)

@@ -11,16 +11,16 @@ import joblib
 import torch
 
 from icrl.core.processes import end_with
-from icrl.studies.trial import Job, Outcome, execute
+from icrl.studies.trial import TrialJob, TrialOutcome, execute
 
 
 class Workers(Protocol):
     def capacity(self) -> int:
         """Trials at once."""
 
-    def start(self, job: Job) -> None: ...
+    def start(self, job: TrialJob) -> None: ...
 
-    def wait(self) -> tuple[Job, Outcome]:
+    def wait(self) -> tuple[TrialJob, TrialOutcome]:
         """For the next trial to end."""
 
     def close(self) -> None:
@@ -43,10 +43,10 @@ class InProcess:
     def capacity(self) -> int:
         return 1
 
-    def start(self, job: Job) -> None:
+    def start(self, job: TrialJob) -> None:
         self._job = job
 
-    def wait(self) -> tuple[Job, Outcome]:
+    def wait(self) -> tuple[TrialJob, TrialOutcome]:
         return self._job, execute(self._job)
 
     def close(self) -> None:
@@ -60,12 +60,12 @@ class LocalPool:
         gpus = torch.cuda.device_count() if needs.gpus else 0
         self._gpus, self._count = gpu_names(gpus), count or needs.fitting(joblib.cpu_count(), gpus)
         self._workers: dict[int, tuple[ProcessPoolExecutor, Future[int]]] = {}  # each with its process's number
-        self._running: dict[Future[Outcome], tuple[int, Job]] = {}
+        self._running: dict[Future[TrialOutcome], tuple[int, TrialJob]] = {}
 
     def capacity(self) -> int:
         return self._count
 
-    def start(self, job: Job) -> None:
+    def start(self, job: TrialJob) -> None:
         slot = min(set(range(self._count)) - {slot for slot, _ in self._running.values()})
         if slot not in self._workers:
             gpu = self._gpus[slot % len(self._gpus)] if self._gpus else None
@@ -77,14 +77,14 @@ class LocalPool:
             del self._workers[slot]
             self.start(job)
 
-    def wait(self) -> tuple[Job, Outcome]:
+    def wait(self) -> tuple[TrialJob, TrialOutcome]:
         done = next(as_completed(self._running))
         slot, job = self._running.pop(done)
         try:
             return job, done.result()
         except BrokenExecutor:
             del self._workers[slot]
-            return job, Outcome("Its worker died.", lost=True)
+            return job, TrialOutcome("Its worker died.", lost=True)
 
     def close(self) -> None:
         for executor, pid in self._workers.values():

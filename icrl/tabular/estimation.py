@@ -10,13 +10,13 @@ from icrl.core.types import Array
 from icrl.tabular.mdp import MDP
 
 
-class Estimate(NamedTuple):
+class ModelEstimate(NamedTuple):
     samples: int  # of each admissible pair
     model: MDP  # with the true reward, which the solvers are given
     expert: Array
 
 
-def estimates(model: MDP, expert: Array, most_samples: int, rng: np.random.Generator) -> Iterator[Estimate]:
+def estimates(model: MDP, expert: Array, most_samples: int, rng: np.random.Generator) -> Iterator[ModelEstimate]:
     """After 1, 2, 4, ... samples of each pair. Each sample also asks the expert what it would do in that state."""
     outcomes, answers, samples = np.zeros(model.probabilities.shape), np.zeros(expert.shape), 0
     while samples < most_samples:
@@ -24,7 +24,9 @@ def estimates(model: MDP, expert: Array, most_samples: int, rng: np.random.Gener
         outcomes += _draw(more, model.probabilities, rng)
         answers += _draw(more * model.admissible.sum(1), expert, rng)
         samples += more
-        yield Estimate(samples, replace(model, probabilities=outcomes / samples), answers / answers.sum(1)[:, None])
+        yield ModelEstimate(
+            samples, replace(model, probabilities=outcomes / samples), answers / answers.sum(1)[:, None]
+        )
 
 
 def _draw(count: int | Array, probabilities: Array, rng: np.random.Generator) -> Array:
@@ -34,14 +36,14 @@ def _draw(count: int | Array, probabilities: Array, rng: np.random.Generator) ->
     return np.take_along_axis(counts, order.argsort(-1), -1)
 
 
-def irc_radius(estimate: Estimate, significance: float) -> float:
+def irc_radius(estimate: ModelEstimate, significance: float) -> float:
     """Bounds the Hausdorff distance from the estimated set of corrections to the true one."""
     model = estimate.model
     spread = np.sqrt(2 * _log_term(estimate, significance) / estimate.samples)
     return float(2 * model.discount * np.abs(model.rewards).max() / (1 - model.discount) * spread)
 
 
-def icrl_radius(estimate: Estimate, significance: float) -> float:
+def icrl_radius(estimate: ModelEstimate, significance: float) -> float:
     """The same for costs of at most 1. It grows as the least advantage shrinks, since its sign must be told."""
     model, discount = estimate.model, estimate.model.discount
     gains = np.abs(model.advantages(estimate.expert))[estimate.expert == 0]
@@ -50,5 +52,5 @@ def icrl_radius(estimate: Estimate, significance: float) -> float:
     return float(sigma / (1 - discount) ** 2 * np.sqrt(_log_term(estimate, significance) / (2 * estimate.samples)))
 
 
-def _log_term(estimate: Estimate, significance: float) -> float:
+def _log_term(estimate: ModelEstimate, significance: float) -> float:
     return float(np.log(12 * estimate.expert.size * float(estimate.samples) ** 2 / significance))

@@ -11,10 +11,10 @@ from icrl.core.colours import AGENT, EXPERT, SHADES, TRUTH
 from icrl.core.types import Array, Metrics
 from icrl.tabular.grid import FREE, GOAL, START, UNSAFE, Grid
 from icrl.tabular.grid_maps import map_text
-from icrl.tabular.study import Solution, Study
+from icrl.tabular.study import Solution, TransferStudy
 
 
-def aimed_at(study: Study, penalties: Array) -> Array:
+def aimed_at(study: TransferStudy, penalties: Array) -> Array:
     """For each cell, the mean penalty of the moves that aim at it from a safe cell, as a share of the largest."""
     grid = study.grid
     sources = ~(grid.marked(UNSAFE) | grid.marked(GOAL))
@@ -34,7 +34,7 @@ def route(grid: Grid, policy: Array) -> list[int]:
     return states
 
 
-def as_text(study: Study, solution: Solution) -> dict[str, list[str]]:
+def as_text(study: TransferStudy, solution: Solution) -> dict[str, list[str]]:
     grid, tenths = study.grid, np.ceil(9 * aimed_at(study, solution.penalties)).astype(int)
     maps = {"true": grid.cells, "learned": np.where(tenths > 0, tenths.astype(str), FREE)}
     for name, policy in solution.policies.items():
@@ -44,7 +44,7 @@ def as_text(study: Study, solution: Solution) -> dict[str, list[str]]:
     return {name: map_text(cells).splitlines() for name, cells in maps.items()}
 
 
-def draw(path: Path, title: str, study: Study, solution: Solution) -> None:
+def draw(path: Path, title: str, study: TransferStudy, solution: Solution) -> None:
     grid, report = study.grid, solution.report
     figure = Figure(figsize=(13, 7 if "curve" in report else 3.8), layout="constrained")
     figure.suptitle(title, fontweight="bold", parse_math=False)

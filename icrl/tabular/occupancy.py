@@ -27,14 +27,14 @@ class InfeasibleError(InputError):
         self.least_budgets = least_budgets
 
 
-class Plan(NamedTuple):
+class OccupancySolution(NamedTuple):
     policy: Array
     reward: float
     costs: Array  # (K,)
     multipliers: Array  # (K,): the reward that a unit more of each budget would buy; infinite for a ban
 
 
-def solve_constrained(model: MDP, costs: ArrayLike, budgets: ArrayLike = 0.0) -> Plan:
+def solve_constrained(model: MDP, costs: ArrayLike, budgets: ArrayLike = 0.0) -> OccupancySolution:
     """The most discounted reward within a budget on each discounted cost, of shape (S, A) or (K, S, A)."""
     costs, budgets = _checked(model, costs, budgets)
     # A hard constraint takes its pairs out of the program, so that no rounding lets them in.
@@ -52,7 +52,9 @@ def solve_constrained(model: MDP, costs: ArrayLike, budgets: ArrayLike = 0.0) ->
     lagrangian = model.with_rewards(model.rewards - np.tensordot(multipliers[~hard], costs[~hard], 1))
     fallback = policy_iteration(lagrangian, closed, least_gain=_least_gain(lagrangian))
     policy = shared(np.where(visits.sum(1, keepdims=True) > TOLERANCE, visits, fallback))
-    return Plan(policy, model.total(policy), np.array([model.total(policy, cost) for cost in costs]), multipliers)
+    return OccupancySolution(
+        policy, model.total(policy), np.array([model.total(policy, cost) for cost in costs]), multipliers
+    )
 
 
 def _checked(model: MDP, costs: ArrayLike, budgets: ArrayLike) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from icrl.settings import catalog
 from icrl.tabular import maps
 from icrl.tabular.grid_maps import load_grid
 from icrl.tabular.options import solve_settings
-from icrl.tabular.study import Study
+from icrl.tabular.study import TransferStudy
 
 
 def solve(task: PathLike, method: str | None = None, *, picture: PathLike | None = None, **options: Any) -> Metrics:
@@ -29,7 +29,7 @@ def solve(task: PathLike, method: str | None = None, *, picture: PathLike | None
     if not grid.has_safe_path() and not settings.budget:
         raise InputError(f"{name}: unsafe cells cut every path from the start to a goal. Leave a way through.")
     destination = None if picture is None else new_file(picture, (".png", ".pdf", ".svg"))
-    study = Study(grid, settings)
+    study = TransferStudy(grid, settings)
     solution = study.solve()
     if destination is not None:
         with optional(destination):

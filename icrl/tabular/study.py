@@ -8,7 +8,7 @@ import numpy as np
 
 from icrl.core.types import Array, Metrics
 from icrl.tabular.analysis import least_unsafe_scale
-from icrl.tabular.estimation import Estimate, estimates, icrl_radius, irc_radius
+from icrl.tabular.estimation import ModelEstimate, estimates, icrl_radius, irc_radius
 from icrl.tabular.feasible_sets import infer_bans, infer_correction
 from icrl.tabular.grid import Grid
 from icrl.tabular.mdp import MDP
@@ -25,7 +25,7 @@ class Solution(NamedTuple):
     policies: dict[str, Array]  # in the source and in the target
 
 
-class Study:
+class TransferStudy:
     def __init__(self, grid: Grid, settings: SolveSettings) -> None:
         self.grid = grid = replace(grid, discount=settings.discount or grid.discount)
         self.settings, self.true_cost = settings, grid.deliberate_cost()
@@ -79,7 +79,7 @@ class Study:
             report["least_unsafe_scale"] = scale if math.isfinite(scale) else None
         return Solution(report | {"curve": curve}, penalties, policies)
 
-    def _infer(self, estimate: Estimate) -> Array:
+    def _infer(self, estimate: ModelEstimate) -> Array:
         if self.settings.method == "icrl":
             return infer_bans(estimate.model, estimate.expert).astype(float)
         fine = PAPER_FINE * self.grid.source.reward if self.settings.fine is None else self.settings.fine

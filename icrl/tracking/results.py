@@ -19,7 +19,7 @@ from icrl.audit.probes import MEASURES
 from icrl.core.errors import InputError
 from icrl.envs.shifts import shifted_task
 from icrl.runs import folder, names
-from icrl.runs.sources import Source
+from icrl.runs.sources import SourceRun
 from icrl.settings import catalog
 from icrl.settings.resolve import changed
 
@@ -50,7 +50,7 @@ def send_results(run: Any, path: Path, may_import: bool) -> None:
 
 def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
     settings = changed(folder.read_settings(path), {"eval_episodes": EPISODES})
-    task, source = shifted_task(settings, None), Source(path) if (path / folder.CONSTRAINT).exists() else None
+    task, source = shifted_task(settings, None), SourceRun(path) if (path / folder.CONSTRAINT).exists() else None
     played = list(scoring_episodes(task, load_policy(path).frozen(), settings))
     if task.scene is not None:
         shown = max(played, key=lambda scored: bool(scored.true_costs.any()))

@@ -15,7 +15,7 @@ from icrl.envs.own.copies import Copies
 from icrl.envs.own.crew import Crew
 from icrl.envs.physics import Robots, RobotSimulator
 from icrl.training.episode_log import EpisodeLog
-from icrl.training.remembering import Remembering
+from icrl.training.remembering import MemorySimulator
 
 
 class Collected(NamedTuple):
@@ -72,7 +72,7 @@ class Collector:
         self.simulator = (
             task.on_warp(task, envs, rng, warp) if warp and task.on_warp else task.simulate(envs, rng, threads)
         )
-        self._physics = self.simulator.inner if isinstance(self.simulator, Remembering) else self.simulator
+        self._physics = self.simulator.inner if isinstance(self.simulator, MemorySimulator) else self.simulator
         if isinstance(self._physics, Crew):
             self._physics.driver = weakref.proxy(self)  # so that the workers end with the collector
         self.rng, self.log = self.simulator.rng, EpisodeLog(task, envs, keep)
@@ -163,7 +163,7 @@ class Collector:
 
     def drive(self, part: Copies, actor: Actor, carried: list[Array]) -> tuple[list[Array], list[Array], Any]:
         """In a worker: its part of the storage and of what is carried on, and whatever the actor remembers."""
-        if isinstance(self.simulator, Remembering):
+        if isinstance(self.simulator, MemorySimulator):
             self.simulator.inner = part
         else:
             self.simulator = part
@@ -175,13 +175,13 @@ class Collector:
     @property
     def _carried(self) -> list[Array]:
         """From one rollout to the next, beside the environments, with a row for each copy."""
-        memory = [self.simulator.states, self.simulator.seen] if isinstance(self.simulator, Remembering) else []
+        memory = [self.simulator.states, self.simulator.seen] if isinstance(self.simulator, MemorySimulator) else []
         return [self._observations, self.steps_left, *memory]
 
     @_carried.setter
     def _carried(self, arrays: list[Array]) -> None:
         self._observations, self.steps_left, *memory = arrays
-        if isinstance(self.simulator, Remembering):
+        if isinstance(self.simulator, MemorySimulator):
             self.simulator.states, self.simulator.seen = memory
 
     def _reset(self, which: Array, left: Array) -> None:
@@ -201,7 +201,7 @@ class Collector:
     def _simulations(self, saved: tuple[Any, Array]) -> None:
         self._observations = beside(saved[1], self._observations)
         # Format version 1 did not clip to a plain bound on an action, so under such a rule it kept the physics alone.
-        is_bare = isinstance(self.simulator, Remembering) and "inner" not in saved[0]
+        is_bare = isinstance(self.simulator, MemorySimulator) and "inner" not in saved[0]
         try:
             restore(self._physics if is_bare else self.simulator, saved[0])
         except NotRestorableError:

@@ -7,7 +7,7 @@ import numpy as np
 
 from icrl.core.arrays import on_host
 from icrl.core.types import Array, Episode, Rollout, Task
-from icrl.training.scoring import Scored
+from icrl.training.scoring import ScoredEpisode
 
 FOLLOWED = 256  # simulations of a larger batch, unless more episodes than that are wanted
 
@@ -19,7 +19,7 @@ class EpisodeLog:
         self._horizon, self._followed = task.horizon, slice(None, None, math.ceil(envs / max(FOLLOWED, keep)))
         self._splits = np.cumsum([task.spaces.observation_size, task.spaces.action_size, 1, task.cost_count])
         self.recent: deque[Episode] = deque(maxlen=keep)  # whole episodes only
-        self._finished: list[Scored] = []
+        self._finished: list[ScoredEpisode] = []
         self._chunks: list[tuple[int, Array]] = []  # a rollout's first step, and its rows
         self._starts, self._clock = np.zeros(envs, int)[self._followed], 0
 
@@ -41,7 +41,7 @@ class EpisodeLog:
     def drop_unfinished(self) -> None:
         self._starts[:] = self._clock
 
-    def take_finished(self) -> list[Scored]:
+    def take_finished(self) -> list[ScoredEpisode]:
         """The episodes that ended or were abandoned since the last call, for the record."""
         finished, self._finished = self._finished, []
         return finished
@@ -56,7 +56,7 @@ class EpisodeLog:
         if whole:
             self.recent.append(episode)
         if whole or abandoned:
-            self._finished.append(Scored(episode, true_costs))
+            self._finished.append(ScoredEpisode(episode, true_costs))
 
     @property
     def _recent_columns(self) -> list[Episode]:

@@ -15,7 +15,7 @@ from icrl.agents.policy import Policy
 from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import KnownCosts
-from icrl.constraints.safeguards.pool import Pool
+from icrl.constraints.safeguards.pool import NominalBuffer
 from icrl.core.arrays import fewer_if_wide, on_host
 from icrl.core.types import FORBIDDEN, Actor, Array, Device, Episode, Metrics, Task
 from icrl.language.memory import Memory
@@ -108,7 +108,9 @@ class Loop:
         self.findings: Metrics = dict.fromkeys(["constraint_confirmed"])  # for the summary
         self.notes: Metrics = {}  # where a schedule keeps its own place
         # Only a record, so it draws nothing from the run's random stream.
-        self.visited = Pool(fewer_if_wide(VISITED_STEPS, len(task.spaces.input_names)), np.random.default_rng(0))
+        self.visited = NominalBuffer(
+            fewer_if_wide(VISITED_STEPS, len(task.spaces.input_names)), np.random.default_rng(0)
+        )
         self.env_steps = self.round = self.agent_born = 0
         self.last_step = settings.steps  # of this agent's training
         self.explored, self.rounds_left, self.expert_cost = False, settings.rounds.count, 0.0

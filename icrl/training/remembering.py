@@ -10,7 +10,7 @@ from icrl.core.types import Array, Episode, Simulator, Step, Task
 from icrl.language.memory import Memory
 
 
-class Remembering:
+class MemorySimulator:
     """Each observation ends with the memory's state and gauges, which are of what the agent sensed."""
 
     remembered: ClassVar[tuple[str, ...]] = ("inner", "states", "seen")
@@ -53,8 +53,8 @@ def remembering(task: Task, memory: Memory) -> Task:
     return replace(
         task,
         spaces=memory.added_to(task.spaces),
-        simulator=lambda _, size, rng, threads: Remembering(task.simulate(size, rng, threads), memory, task),
-        on_warp=warp and (lambda _, size, rng, device: Remembering(warp(task, size, rng, device), memory, task)),
+        simulator=lambda _, size, rng, threads: MemorySimulator(task.simulate(size, rng, threads), memory, task),
+        on_warp=warp and (lambda _, size, rng, device: MemorySimulator(warp(task, size, rng, device), memory, task)),
         obs_noise=0.0,
     )
 

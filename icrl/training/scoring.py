@@ -12,7 +12,7 @@ AT_ONCE, MOST_VALUES = 128, 2**22  # episodes, and numbers in them, which bound 
 SCORES = ("reward", "feasible_reward", "violation_rate", "episode_length")
 
 
-class Scored(NamedTuple):
+class ScoredEpisode(NamedTuple):
     episode: Episode
     true_costs: Array  # (T, K)
 
@@ -26,7 +26,7 @@ def play(
     deterministic: bool = False,
     at_once: int = AT_ONCE,
     starts: Array | None = None,
-) -> Iterator[Scored]:
+) -> Iterator[ScoredEpisode]:
     """The episodes hold true states, whatever noise the actor saw them through."""
     at_once = min(at_once, 1 + MOST_VALUES // (task.horizon * len(task.spaces.input_names)))
     while count > 0:
@@ -37,7 +37,7 @@ def play(
 
 def play_once(
     task: Task, simulator: Simulator, actor: Actor, deterministic: bool, starts: Array | None = None
-) -> list[Scored]:
+) -> list[ScoredEpisode]:
     """An episode in each of the simulator's copies, which begins near one of any `starts`."""
     size, rng = simulator.size, simulator.rng
     observations = simulator.reset(np.ones(size, bool)) if starts is None else reset_near(simulator, starts)
@@ -55,12 +55,12 @@ def play_once(
         observations = simulator.reset(ended) if ended.any() else step.observations
     *columns, true_costs = (np.stack(column, axis=1) for column in zip(*rows, strict=True))
     return [
-        Scored(Episode(*(column[env, :length] for column in columns)), true_costs[env, :length])
+        ScoredEpisode(Episode(*(column[env, :length] for column in columns)), true_costs[env, :length])
         for env, length in enumerate(lengths)
     ]
 
 
-def score(episodes: Iterable[Scored], task: Task | None = None, known: Cost | None = None) -> Metrics:
+def score(episodes: Iterable[ScoredEpisode], task: Task | None = None, known: Cost | None = None) -> Metrics:
     """Means over episodes. Feasible reward is the return up to, and without, the first violating step."""
     rows = []
     for episode, true_costs in episodes:

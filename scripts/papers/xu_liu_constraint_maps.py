@@ -7,20 +7,20 @@ from launch import launch
 from matplotlib.figure import Figure
 
 import icrl
-from icrl.constraints.likelihood.ftg import Generated
+from icrl.constraints.likelihood.ftg import GeneratedSteps
 from icrl.core.colours import AGENT, EXPERT, SHADES
 from icrl.envs.tasks import get_task
 from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.experiment import Experiment
-from icrl.runs.monitor import Monitor
+from icrl.runs.monitor import RunObserver
 from icrl.training.scoring import play
 
 
-def generated_by(run: Path) -> Generated:
+def generated_by(run: Path) -> GeneratedSteps:
     """One more batch from the finished run's generator."""
     experiment = Experiment(folder.read_settings(run))
-    loop = experiment.run(Monitor(experiment.settings, None, False), Checkpoint.load(run / folder.CHECKPOINT))
+    loop = experiment.run(RunObserver(experiment.settings, None, False), Checkpoint.load(run / folder.CHECKPOINT))
     generator = loop.inference.generator
     generator.play = lambda actor, count: [scored.episode for scored in play(loop.task, actor, count, loop.rng)]
     return generator.generate(list(loop.collector.recent))

@@ -3,13 +3,13 @@
 from functools import cache
 
 from icrl.benchmarking.simulators import classic, motors, plants, robots, vehicles
-from icrl.benchmarking.simulators.base import Simulator
+from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.errors import require
 
 FITTING, VALIDATION, HELD_OUT = "fitting", "validation", "held-out"
 
 # The split was fixed before any method ran. No held-out simulator is among the tasks that the search was tuned on.
-SPLITS: dict[str, dict[str, type[Simulator]]] = {
+SPLITS: dict[str, dict[str, type[PlannableSimulator]]] = {
     FITTING: {
         "pendulum": classic.Pendulum,
         "acrobot": classic.Acrobot,
@@ -46,6 +46,6 @@ def require_package(name: str) -> None:
 
 
 @cache
-def simulator(name: str) -> Simulator:
+def simulator(name: str) -> PlannableSimulator:
     require_package(name)
     return SIMULATORS[name]()

@@ -9,7 +9,7 @@ import numpy as np
 from icrl.core.types import Array
 
 
-class Simulator:
+class PlannableSimulator:
     """A state is a row of numbers, and a step depends on nothing else. So a planner can try many futures from it."""
 
     package: ClassVar[str]  # the module that has the dynamics
@@ -42,7 +42,7 @@ class Simulator:
         return within.round() if self.is_discrete else within
 
 
-class Equations(Simulator):
+class Equations(PlannableSimulator):
     """One whose package gives differential equations. The state's first columns move, and the rest are set points.
 
     Its methods take a quantity in each row, and a simulation in each column, as the packages' own do.

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
-from icrl.benchmarking.simulators.base import Equations, Simulator
+from icrl.benchmarking.simulators.base import Equations, PlannableSimulator
 from icrl.core.types import Array
 
 
-class Pendulum(Simulator):
+class Pendulum(PlannableSimulator):
     """Swing up, for its authors' reward. Their step takes a whole batch as it is."""
 
     package = "gymnasium"
@@ -58,7 +58,7 @@ class Acrobot(Equations):
         return np.column_stack([np.cos(states[:, :2]), np.sin(states[:, :2]), states[:, 2:]])
 
 
-class MountainCar(Simulator):
+class MountainCar(PlannableSimulator):
     """Climb high, on either side. The drive pushes left at 0, rests at 1, and pushes right at 2. It has no clock."""
 
     package = "gymnasium"

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from mujoco import rollout
 
-from icrl.benchmarking.simulators.base import Simulator
+from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.types import Array
 
 SEEDS = 2**31
@@ -23,7 +23,7 @@ def _named(stems: tuple[str, ...], parts: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"{stem}_{part}" for stem in stems for part in parts)
 
 
-class Robot(Simulator):
+class PlannableRobot(PlannableSimulator):
     """A state holds the positions, the velocities, and then any goal."""
 
     samples = 16
@@ -51,7 +51,7 @@ class Robot(Simulator):
         return np.column_stack([paths[:, -1, CLOCKS:], states[:, size:]])
 
 
-class GymnasiumRobot(Robot):
+class GymnasiumRobot(PlannableRobot):
     package = "gymnasium"
     identifier: ClassVar[str]
 
@@ -172,7 +172,7 @@ class PointMaze(GymnasiumRobot):
         return self.env.compute_reward(after[:, :2], after[:, 4:], {})
 
 
-class ControlSuiteRobot(Robot):
+class ControlSuiteRobot(PlannableRobot):
     """Its authors' rewards are sparse, so each has a dense one for the same aim."""
 
     package = "dm_control"
