@@ -155,7 +155,8 @@ class PPO(Agent):
         features = self.policy.features(observations)
         next_features = self.policy.features(self.policy.raw(rollout.next_observations))
         (rewards, step_costs), ended = self._signals(rollout, costs), self._tensor(rollout.ended).bool()[..., None]
-        discounts = self.settings.discount * (1 - self._tensor(rollout.terminated)[..., None])
+        terminal = rollout.terminated if self.settings.bootstrap_time_limits else rollout.ended
+        discounts = self.settings.discount * (1 - self._tensor(terminal)[..., None])
 
         idle, next_idle = self._idle_value(rollout.observations), self._idle_value(rollout.next_observations)
         scale, reward_discounts = self.reward_scale(rewards + discounts * next_idle - idle, ended), discounts
@@ -168,10 +169,13 @@ class PPO(Agent):
         advantages = reward.advantages.flatten()
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
-        cost_targets = None
+        cost_targets = unclipped = None
         if step_costs is not None:
             cost = self._cost_advantages(CriticInput(features, next_features, step_costs, discounts, ended), budget)
             advantages = self._mix(advantages, cost)
+            if not self.settings.clip_costs:
+                unclipped = self._mix(torch.zeros_like(advantages), cost)
+                advantages = advantages - unclipped
             cost_targets = cost.targets.flatten(0, 1)
 
         features = features.flatten(0, 1)
@@ -179,8 +183,10 @@ class PPO(Agent):
         if acted is not None:
             # The clip stays around the newest policy, and a weight corrects for the lag (Hilton et al., 2022).
             drawn = acted.log_density(acted.features(observations).flatten(0, 1), samples)
-            advantages = advantages * (log_densities - drawn).exp().clamp(max=MAX_LAG_WEIGHT)
-        return Batch(features, samples, log_densities, advantages, reward.targets.flatten(0, 1), cost_targets)
+            weights = (log_densities - drawn).exp().clamp(max=MAX_LAG_WEIGHT)
+            advantages, unclipped = advantages * weights, None if unclipped is None else unclipped * weights
+        targets = reward.targets.flatten(0, 1)
+        return Batch(features, samples, log_densities, advantages, targets, cost_targets, unclipped)
 
     def _cost_advantages(self, costs: CriticInput, budget: Budget) -> AdvantageEstimate:
         """Judge a rollout's costs, and move the multiplier."""

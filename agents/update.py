@@ -24,6 +24,7 @@ class Batch(NamedTuple):
     advantages: Tensor
     reward_targets: Tensor
     cost_targets: Tensor | None
+    unclipped: Tensor | None = None  # further advantages, outside the clip
 
 
 class ActorLoss:
@@ -34,12 +35,21 @@ class ActorLoss:
         self.cloning_data: CloningData | None = None
         self.cloning_coefficient = 0.0
 
-    def __call__(self, features: Tensor, samples: Tensor, log_densities: Tensor, advantages: Tensor) -> list[Tensor]:
+    def __call__(
+        self,
+        features: Tensor,
+        samples: Tensor,
+        log_densities: Tensor,
+        advantages: Tensor,
+        unclipped: Tensor | None = None,
+    ) -> list[Tensor]:
         log_ratio = self.policy.log_density(features, samples) - log_densities
         ratio = log_ratio.exp()
         # The clipped objective: a step whose ratio has gone far enough in its own direction gives no gradient.
         beyond = (ratio.detach() - 1) * advantages.sign() > self.settings.clip
         loss = -(advantages * torch.where(beyond, 1 + self.settings.clip * advantages.sign(), ratio)).mean()
+        if unclipped is not None:
+            loss = loss - (unclipped * ratio).mean()
         if self.settings.entropy_weight:
             loss = loss - self.settings.entropy_weight * self.policy.entropy(features)
         if self.settings.bounds_weight and not self.policy.spaces.choices:
@@ -83,8 +93,9 @@ class Update:
         if self.cloning_data is not None:  # which a checkpoint gives back on the host
             self.cloning_data = self.cloning_data[0].to(batch.features), self.cloning_data[1].to(batch.features)
         self.loss.cloning_data, self.loss.cloning_coefficient, results = self.cloning_data, self.cloning_coefficient, []
+        columns = batch[:4] if batch.unclipped is None else (*batch[:4], batch.unclipped)
         for order in orders:
-            results.append(self.epochs["actor"](order, *batch[:4]))
+            results.append(self.epochs["actor"](order, *columns))
             if self.settings.target_kl is not None and results[-1][1] > 1.5 * self.settings.target_kl:
                 break
         return results

@@ -33,11 +33,31 @@ def test_importance_weights_by_hand():
     assert importance_weights(torch.tensor([1.0, 3.0]).log()).tolist() == pytest.approx([0.5, 1.5])
 
 
-def test_kl_bounds_by_hand():
+@pytest.mark.parametrize("in_logs", [True, False])
+def test_kl_bounds_by_hand(in_logs):
     # Two trajectories, whose ratios multiply to 1/4 and 1.
-    forward, reverse = kl_bounds(torch.tensor([0.5, 0.5, 1.0]).log(), torch.tensor([0, 0, 1]))
-    assert forward.item() == pytest.approx(math.log(4) / 2)
-    assert reverse.item() == pytest.approx((0.25 - 0.625) * math.log(0.25) / 2 / 0.625)
+    forward, reverse = kl_bounds(torch.tensor([0.5, 0.5, 1.0]).log(), torch.tensor([0, 0, 1]), in_logs)
+    error = 1e-6 if in_logs else 1e-4  # the published form adds 1e-5 to each product
+    assert forward.item() == pytest.approx(math.log(4) / 2, rel=error)
+    assert reverse.item() == pytest.approx((0.25 - 0.625) * math.log(0.25) / 2 / 0.625, rel=error)
+
+
+def test_products_that_underflow_pass_the_forward_limit_and_one_that_overflows_passes_neither():
+    forward, reverse = kl_bounds(torch.tensor([-200.0, -300.0]), torch.arange(2), in_logs=False)
+    assert (forward.item(), reverse.item()) == pytest.approx((-math.log(1e-5), 0))
+    forward, reverse = kl_bounds(torch.tensor([100.0, -300.0]), torch.arange(2), in_logs=False)
+    assert forward == -math.inf and reverse.isnan()
+
+
+def test_a_weights_seed_gives_torchs_network_of_that_seed_and_leaves_the_runs_stream():
+    torch.manual_seed(0)
+    expected = torch.nn.Linear(2, 32).weight
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        assert not torch.equal(model_with().network[0].weight, expected)
+        model, stream = model_with(weights_seed=0), torch.get_rng_state()
+        model.use_terms([(0, 1)])
+        assert torch.equal(model.network[0].weight, expected) and torch.equal(torch.get_rng_state(), stream)
 
 
 @given(st.lists(st.floats(-10, 10), min_size=1, max_size=8))

@@ -69,3 +69,12 @@ def test_a_study_with_old_keys_goes_on_and_warns_once(tmp_path, cli, no_pictures
     assert status == 0 and error.count("no longer act") == 1, error
     assert (study / "runs" / "corridor_meicrl_whole_0" / "summary.json").read_bytes() == before
     assert (study / "runs" / "corridor_meicrl_whole_1" / "summary.json").exists()
+
+
+def test_a_stored_run_of_the_paper_preset_keeps_the_settings_that_it_began_with(tmp_path):
+    config = resolve(task="blocked-half-cheetah", preset="paper").model_dump(mode="json")
+    newer = {"ppo": ("bootstrap_time_limits", "clip_costs"), "constraint": ("weights_seed", "kl_in_logs")}
+    assert [config[part].pop(key) for part, keys in newer.items() for key in keys] == [False, False, 0, False]
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    settings = resolve(inherited=read_settings(tmp_path).model_dump()).model_dump()
+    assert [settings[part][key] for part, keys in newer.items() for key in keys] == [True, True, None, True]

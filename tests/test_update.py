@@ -63,6 +63,42 @@ def test_the_clipped_objective_by_hand():
     before = agent.policy.log_density(features, samples).detach() - ratios.log()
     loss, _ = agent.update.loss(features, samples, before, gains)
     assert loss.item() == pytest.approx(-(1.2 + 0.5 + 1.1 - 3 - 1.6 - 1.8) / 6)
+    unclipped, _ = agent.update.loss(features, samples, before, torch.zeros(6), gains)
+    assert unclipped.item() == pytest.approx(-(1.5 + 0.5 + 1.1 - 3 - 1 - 1.8) / 6)
+
+
+def batch_of(truncated=False, **overrides):
+    """Every step is an episode that earns 1. Costs are 0 and 1 in turn. Both critics say 10, and nothing is scaled."""
+    agent = new_agent(**{"termination.enabled": False, "multiplier.learning_rate": 0} | overrides)
+    for critic, scale in ((agent.reward_critic, agent.reward_scale), (agent.cost_critic, agent.cost_scale)):
+        critic.network[-1].weight.data.zero_()
+        critic.network[-1].bias.data.fill_(10)
+        scale.forward = lambda signal, ended: 1.0
+    rollout, ended = played(agent, np.random.default_rng(0))[0], np.ones((4, 8), bool)
+    rollout = rollout._replace(rewards=np.ones((4, 8)), terminated=ended != truncated, ended=ended)
+    return agent._batch(rollout, np.tile([0.0, 1.0], 16).reshape(4, 8, 1), BUDGET)
+
+
+@pytest.mark.parametrize(("bootstraps", "future"), [(True, 9), (False, 0)])
+def test_the_targets_at_a_time_limit_by_hand(bootstraps, future):
+    batch = batch_of(truncated=True, **{"ppo.bootstrap_time_limits": bootstraps, "ppo.discount": 0.9})
+    assert batch.reward_targets.flatten().tolist() == pytest.approx([1 + future] * 32)
+    assert batch.cost_targets.flatten().tolist() == pytest.approx([future, 1 + future] * 16)
+
+
+def test_the_costs_advantage_leaves_the_clip_by_hand():
+    inside, outside = (batch_of(**{"ppo.clip_costs": clips, "multiplier.initial": 3}) for clips in (True, False))
+    expected = pytest.approx([3 * 0.5 / 4, -3 * 0.5 / 4] * 16)
+    assert inside.advantages.tolist() == expected and inside.unclipped is None
+    assert outside.unclipped.tolist() == expected and not outside.advantages.any()
+
+
+def test_an_unclipped_cost_changes_an_update_only_where_the_clip_acts():
+    def actor(clip, clips_costs):
+        return trained(**{"ppo.clip": clip, "ppo.clip_costs": clips_costs}).policy.mean[0].weight
+
+    assert torch.allclose(actor(100, True), actor(100, False), atol=1e-5)
+    assert not torch.allclose(actor(1e-6, True), actor(1e-6, False), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,17 @@ settings:
     activation: tanh
     initial_log_std: 0
     squash_inputs: false
+    bootstrap_time_limits: false
+    clip_costs: false
   multiplier: {kind: adam, budget: 0, budget_unit: step, above_expert: false, maximum: 1000}
-  constraint: {scale_inputs: false, learning_rate_decay: 0.9, batches: 1, batch_size: null}
+  constraint:
+    scale_inputs: false
+    learning_rate_decay: 0.9
+    batches: 1
+    batch_size: null
+    weights_seed: 0  # the published code seeds torch with 0 just before it builds the network
+    importance_weights: false  # there they cancel
+    kl_in_logs: false
   rounds: {fresh_episodes: true}
   termination: {enabled: false, restart_stuck: false}
   cloning: {enabled: false}
@@ -30,7 +39,7 @@ settings:
     restart_agent: false
 methods:
   vicrl:
-    constraint: {cost_mode: sample, importance_weights: false, forward_kl: null, reverse_kl: null}
+    constraint: {cost_mode: sample, forward_kl: null, reverse_kl: null}
   uaicrl: &uaicrl
     ppo: {activation: relu}
     dlpo: {head: spline, quantiles: 64, spline_bins: 64, hidden: [256, 256], huber: 1, risk: mean}

@@ -9,7 +9,8 @@ from torch.nn.functional import logsigmoid
 from icrl.constraints.likelihood.model import ConstraintModel, Nominal
 from icrl.core.types import Metrics
 
-LOG_FLOOR = math.log(1e-5)
+FLOOR = 1e-5
+LOG_FLOOR = math.log(FLOOR)
 
 
 def floored(log_feasibility: Tensor) -> Tensor:
@@ -22,7 +23,7 @@ def importance_weights(log_ratios: Tensor) -> Tensor:
     return len(log_ratios) * log_ratios.softmax(0)
 
 
-def kl_bounds(log_ratios: Tensor, trajectories: Tensor) -> tuple[Tensor, Tensor]:
+def kl_bounds(log_ratios: Tensor, trajectories: Tensor, in_logs: bool = True) -> tuple[Tensor, Tensor]:
     """The paper's bounds on KL(old || new) and KL(new || old), from each trajectory's product of ratios, omega.
 
     They are 2 log mean(omega), and mean((omega - mean(omega)) log omega) / mean(omega). The first is negative
@@ -30,6 +31,11 @@ def kl_bounds(log_ratios: Tensor, trajectories: Tensor) -> tuple[Tensor, Tensor]
     -mean(log omega) in its place.
     """
     log_omega = log_ratios.new_zeros(int(trajectories.max()) + 1).index_add_(0, trajectories, log_ratios)
+    if not in_logs:
+        # As published. Where omega overflows, the bounds are -inf and NaN, which pass no limit.
+        omega = log_omega.exp()
+        log_omega, mean = (omega + FLOOR).log(), omega.mean()
+        return -log_omega.mean(), ((omega - mean) * log_omega).mean() / (mean + FLOOR)
     return -log_omega.mean(), ((importance_weights(log_omega) - 1) * log_omega).mean()
 
 
@@ -57,7 +63,7 @@ class MEICRL(ConstraintModel):
             log_nominal = self.log_feasibility(nominal.inputs)
             now = self.steady_log_feasibility(nominal.inputs, log_nominal)
             before = now if before is None else before
-            forward, reverse = kl_bounds(now - before, nominal.trajectories)
+            forward, reverse = kl_bounds(now - before, nominal.trajectories, settings.kl_in_logs)
             if forward > (settings.forward_kl or math.inf) or reverse > (settings.reverse_kl or math.inf):
                 break
             weights = importance_weights(now - before) if settings.importance_weights else 1.0
@@ -66,8 +72,8 @@ class MEICRL(ConstraintModel):
         return {
             "loss": loss.item(),
             "gradient_steps": steps,
-            "forward_kl": forward.item(),
-            "reverse_kl": reverse.item(),
+            "forward_kl": forward.item() if forward.isfinite() else None,
+            "reverse_kl": reverse.item() if reverse.isfinite() else None,
         }
 
     def steady_log_feasibility(self, features: Tensor, drawn: Tensor) -> Tensor:

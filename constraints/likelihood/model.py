@@ -60,7 +60,11 @@ class ConstraintModel(NetworkConstraint):
         for row, columns in enumerate(terms):
             self.limits[row, list(columns)] = True
         self.calibrated.fill_(False)
-        self.network = self._new_network().to(self.limits.device)
+        seed = self.settings.weights_seed
+        with torch.random.fork_rng(devices=[], enabled=seed is not None):
+            if seed is not None:
+                torch.default_generator.manual_seed(seed)
+            self.network = self._new_network().to(self.limits.device)
         self.new_optimizer()
 
     def new_optimizer(self) -> torch.optim.Optimizer:

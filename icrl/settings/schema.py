@@ -62,6 +62,8 @@ class PPOSettings(Section):
     """GAE's lambda for rewards."""
     cost_gae_lambda: Share = 0.92
     """GAE's lambda for costs."""
+    bootstrap_time_limits: bool = True
+    """Value what would follow a time limit. The published code does not, and treats the limit as terminal."""
     cost_scale_fading: Share = 0.0
     """Least weight of a new rollout in the costs' scale, so that violations stay costly as they become rare."""
     alive_bonus: NonNegative = 0.0
@@ -70,6 +72,8 @@ class PPOSettings(Section):
     """Let the critic predict only what is earned beyond staying put. For tasks that pay for position."""
     clip: Positive = 0.2
     """How far the probability ratio may move from 1."""
+    clip_costs: bool = True
+    """The clip also covers the costs' advantage. The published code clips only the reward's."""
     target_kl: Positive | None = None
     """Stop an update after an epoch whose KL exceeds 1.5 times this."""
     entropy_weight: NonNegative = 0.0
@@ -147,6 +151,8 @@ class ConstraintSettings(Section):
     """Learn a budget that each episode may spend, in place of steps that are never allowed."""
     hidden: Layers = (32, 32)
     """Hidden layers of the constraint network."""
+    weights_seed: Annotated[int, Field(strict=True, ge=0, lt=2**63)] | None = None
+    """Seed of its first weights, which every run then shares. Null draws them from the run's own seed."""
     scale_inputs: bool = True
     """Squash inputs and standardise them on the expert's. Otherwise they are only clipped to 20."""
     learning_rate: Positive = 0.01
@@ -167,6 +173,8 @@ class ConstraintSettings(Section):
     """Leave a batch when the KL from the old model's trajectories to the new one's passes this."""
     reverse_kl: Positive | None = 2.5
     """The same, from the new to the old."""
+    kl_in_logs: bool = True
+    """Compute both from logarithms. The published code multiplies, and a product that overflows stops nothing."""
     weight_decay: NonNegative = 0.0
     """Adam's weight decay."""
     prior: tuple[Positive, Positive] = (0.9, 0.1)
