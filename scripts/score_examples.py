@@ -92,7 +92,7 @@ def _marks(unsafe, is_exact, rng):
 def _in_simulator(task):
     """The stages of a search that takes a true term each time, and of one that takes the likeliest if that is wrong."""
     settings = resolve(task=name_of(task.environment), overrides=SHORT_SEARCH)
-    search = Experiment(settings, Supplied(environment_of(task.environment)), task.demos).rule_search()
+    search = Experiment(settings, Supplied(environment_of(task.environment)), task.demos).family.rule_search()
 
     def attacked(kept):
         for start in RULED[:ATTACKS] if kept else FREE:

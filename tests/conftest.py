@@ -100,7 +100,7 @@ def stored_run():
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes longer than a short run."""
-    for name in ("icrl.runs.picture.draw", "icrl.api.training.keep_audit"):
+    for name in ("icrl.runs.picture.draw", "icrl.api.finishing.keep_audit"):
         monkeypatch.setattr(name, lambda *arguments: None)
 
 
@@ -115,8 +115,8 @@ def brief_search(monkeypatch):
     monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
     monkeypatch.setattr("icrl.constraints.likelihood.fitting.MAX_FITS", 1)
-    monkeypatch.setattr("icrl.audit.rules.POINTS", 1_000)
-    monkeypatch.setattr("icrl.audit.rules.MAX_LEAVES", 4)
+    monkeypatch.setattr("icrl.constraints.likelihood.stand_in.POINTS", 1_000)
+    monkeypatch.setattr("icrl.constraints.likelihood.stand_in.MAX_LEAVES", 4)
 
 
 @pytest.fixture

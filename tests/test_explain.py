@@ -14,8 +14,8 @@ from scipy.spatial import KDTree
 import icrl
 from icrl.audit.caveats import caveats
 from icrl.audit.probes import audit
-from icrl.audit.rules import fit_rule
 from icrl.constraints.likelihood.meicrl import MEICRL
+from icrl.constraints.likelihood.stand_in import fit_stand_in
 from icrl.demos.files import packaged
 from icrl.envs import point, tasks
 from icrl.settings.schema import ConstraintSettings
@@ -79,7 +79,7 @@ def test_a_gait_detector_fails_both_ways_while_it_allows_the_expert():
 )
 def test_a_planted_rule_is_read_back(limits, unsafe, text):
     spaces, rng = point.POINT_OBSTACLE.spaces, np.random.default_rng(0)
-    rule = fit_rule(planted(spaces, limits, unsafe), rng.uniform(-1, 1, (20_000, 8)), rng)
+    rule = fit_stand_in(planted(spaces, limits, unsafe), rng.uniform(-1, 1, (20_000, 8)), rng)
     rounded = re.sub(r"\d\.\d+", lambda number: f"{round(float(number[0]), 2):g}", rule.text(spaces.input_names))
     assert rounded.endswith(text) and rule.agreement > 0.998
 

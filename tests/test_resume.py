@@ -43,7 +43,11 @@ CASES = {
 }
 
 # For the killed processes too.
-SHORTENED = {"icrl.agents.cloning.ITERATIONS": 100, "icrl.audit.rules.POINTS": 1_000, "icrl.audit.rules.MAX_LEAVES": 4}
+SHORTENED = {
+    "icrl.agents.cloning.ITERATIONS": 100,
+    "icrl.constraints.likelihood.stand_in.POINTS": 1_000,
+    "icrl.constraints.likelihood.stand_in.MAX_LEAVES": 4,
+}
 
 
 def shorten(patch):

@@ -155,7 +155,7 @@ def armed_search(tmp_path, act, threads=2):
     """It has played its clone, and is about to attack."""
     settings = resolve(task="tank:Tank-v0", overrides={"steps": 60_000, "threads": threads, "env.timeout": 1})
     make = partial(Tank, tmp_path / f"armed-{threads}", act)
-    search = Experiment(settings, Supplied(make), icrl.load_demos(DEMOS)).rule_search()
+    search = Experiment(settings, Supplied(make), icrl.load_demos(DEMOS)).family.rule_search()
     search._play_clone()
     (tmp_path / f"armed-{threads}").touch()
     return search
@@ -192,7 +192,7 @@ def test_a_true_cost_that_only_an_attack_has_met_is_known_to_the_run(tmp_path, s
 def test_an_environment_that_exists_only_once_stays_in_this_process(tmp_path, monkeypatch, short_attacks):
     env = gymnasium.vector.SyncVectorEnv([partial(gymnasium.make, "Tank-v0")] * 4)
     settings = resolve(task="tank:Tank-v0", overrides={"steps": 60_000, "threads": 2})
-    search = Experiment(settings, Supplied(env), icrl.load_demos(DEMOS)).rule_search()
+    search = Experiment(settings, Supplied(env), icrl.load_demos(DEMOS)).family.rule_search()
     monkeypatch.delattr("os.fork")
     search.step()
     assert search.plan == AttackPlan("need", start="random")

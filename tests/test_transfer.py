@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import icrl
 from icrl.agents.ppo import PPO
-from icrl.constraints.transplant import transplant
 from icrl.core.spaces import Spaces
 from icrl.runs.networks import MODELS
 from icrl.settings.schema import ConstraintSettings
@@ -31,7 +30,7 @@ def on_limits(kind):
 def test_a_transplanted_constraint_reads_inputs_by_name(kind, names):
     source, rng = on_limits(kind), np.random.default_rng(0)
     values = {name: rng.uniform(-1, 1, 200) for name in (*SPACES.input_names, *names)}
-    target = transplant(source, Spaces(tuple(names), ("v",)))
+    target = source.moved_to(Spaces(tuple(names), ("v",)))
     costs = [
         model(*(np.stack([values[name] for name in part], axis=1) for part in (observed, acted)))
         for model, observed, acted in ((source, "pqrs", "uv"), (target, names, "v"))

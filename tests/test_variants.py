@@ -87,8 +87,8 @@ def test_a_return_is_compared_within_its_task():
 def test_neither_family_may_use_the_inputs_that_name_the_task():
     names = "x", "y", "move_x", "move_y"
     overrides = {"constraint.task_inputs": "sensor_0,sensor_1,sensor_2,sensor_3"}
-    assert Experiment(resolve(None, overrides, task="point-obstacle")).knowledge.inputs == set(names)
-    estimator = Experiment(resolve(None, overrides, task="point-obstacle", method="meicrl")).estimator(None)
+    assert Experiment(resolve(None, overrides, task="point-obstacle")).family.knowledge.inputs == set(names)
+    estimator = Experiment(resolve(None, overrides, task="point-obstacle", method="meicrl")).family.estimator(None)
     assert (estimator.selection.candidates, estimator.paired_by) == ((0, 1, 6, 7), (2, 3, 4, 5))
 
 

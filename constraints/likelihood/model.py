@@ -1,7 +1,7 @@
 """A network constraint with its loss, its training and its file."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from icrl.constraints.constraint import Wording
 from icrl.constraints.likelihood.network import NetworkConstraint
-from icrl.core.errors import DivergedError
+from icrl.constraints.likelihood.stand_in import fit_stand_in
+from icrl.core.digests import digest
+from icrl.core.errors import DivergedError, InputError
 from icrl.core.model_files import save_tensors
-from icrl.core.types import Metrics
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Metrics
 
 TRAINING_ONLY = {
     "loss",
@@ -122,6 +126,39 @@ class ConstraintModel(NetworkConstraint):
             return expert, nominal
         steps = nominal.inputs[torch.randint(len(nominal.inputs), (size,), device=device)]
         return expert[torch.randint(len(expert), (size,), device=device)], Nominal.apart(steps)
+
+    def on(self, spaces: Spaces) -> "ConstraintModel":
+        """A copy whose weights are moved to where the inputs stand in `spaces`."""
+        if self.spaces.levels or spaces.levels:
+            raise InputError(
+                "a constraint with discrete inputs fits only a task with the same ones, "
+                "such as a grid of the same size and moves. Choose another --task."
+            )
+        own_units = dict(zip(self.spaces.input_names, self.spaces.units, strict=False))
+        units = tuple(own_units.get(name, (0.0, 1.0)) for name in spaces.input_names) if own_units else ()
+        with torch.random.fork_rng(devices=[]):
+            moved = type(self)(replace(spaces, double=self.spaces.double, units=units), self.settings)
+        old_columns = [self.spaces.input_names.index(name) for name in self.inputs]
+        new_columns = [spaces.input_names.index(name) for name in self.inputs]
+        term_count, learned, state = len(self.columns), self.state_dict(), moved.state_dict()
+        # A term hides every other input from the network, so only these parts depend on where an input stands.
+        first_layer = next(f"{name}.weight" for name, part in self.named_modules() if isinstance(part, torch.nn.Linear))
+        for name in ("centre", "spread", first_layer):
+            state[name][..., new_columns] = learned.pop(name)[..., old_columns]
+        state["limits"][:term_count, new_columns] = learned.pop("limits")[:term_count, old_columns]
+        for name in ("thresholds", "margins"):
+            state[name][:term_count] = learned.pop(name)[:term_count]
+        moved.load_state_dict(state | learned)
+        return moved
+
+    def wording(self, steps: Array, rng: np.random.Generator) -> Wording:
+        stand_in = fit_stand_in(self, steps, rng)
+        return Wording(stand_in.text(self.spaces.symbols), stand_in.agreement)
+
+    @property
+    def fingerprint(self) -> str:
+        weights = (tensor.numpy() for _, tensor in sorted(self.state_dict().items()))
+        return f"{self.kind} {digest(weights)}"
 
     def save(self, path: str | Path) -> None:
         about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}

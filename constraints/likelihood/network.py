@@ -206,6 +206,14 @@ class NetworkConstraint(Constraint, nn.Module):
 
         return self.on_raw(margins, observations, actions)
 
+    def scaled_margins(self, inputs: Array, states: Array) -> Array:
+        """There is one margin, in logits. Discrete inputs are clipped to their values first."""
+        spaces, rows = self.spaces, inputs.reshape(-1, inputs.shape[-1])
+        firsts, levels = np.array(spaces.input_firsts), np.array(spaces.input_levels)
+        rows = np.where(levels > 0, rows.clip(firsts, firsts + levels - 1), rows)
+        margins = self.margin_of_episode(*np.split(rows, [spaces.observation_size], axis=1))
+        return np.nan_to_num(margins.astype(float), nan=-1.0).reshape(*inputs.shape[:-1], -1)
+
     def row_uncertainty(self, inputs: Array) -> Array:
         return self.on_inputs(self.epistemic_uncertainty, inputs)
 

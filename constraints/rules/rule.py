@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from icrl.constraints.constraint import Constraint
+from icrl.constraints.constraint import Constraint, Wording
 from icrl.constraints.rules.shaping import FAR, Shaping, action_limits, memory_of
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.core.arrays import floats, library
 from icrl.core.errors import InputError
+from icrl.core.files import write_whole
 from icrl.core.model_files import save_tensors
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
@@ -106,6 +107,12 @@ class Rule(Constraint):
         moved.description = self.description
         return moved
 
+    def _is_on(self, spaces: Spaces) -> bool:
+        return spaces == self.spaces and spaces.dt == self.spaces.dt
+
+    def on_clock(self, dt: float | None) -> "Rule":
+        return self.on(replace(self.spaces, dt=dt))
+
     def note_origin(self, expert: Sequence[Episode], units: Mapping[str, str], dt: float | None = None) -> None:
         """Keep with the rule what it was learned on: the inputs' ranges and units, and the time step."""
         ends = np.array([end for one in expert for end in (one.inputs.min(0), one.inputs.max(0))])
@@ -121,8 +128,27 @@ class Rule(Constraint):
         """For each term, whether it needs the episode so far."""
         return [bool(memories(term, self.specification.definitions)) for term in self.specification.terms]
 
+    @property
+    def terms_with_memory(self) -> dict[int, str]:
+        terms = self.specification.terms
+        return {index: text(terms[index]) for index, remembers in enumerate(self.remembers) if remembers}
+
+    @property
+    def input_ranges(self) -> dict[str, tuple[float, float]]:
+        return {name: declared.range for name, declared in self.specification.declared.items() if declared.range}
+
     def __str__(self) -> str:
         return str(self.specification)
+
+    def wording(self, steps: Array, rng: np.random.Generator) -> Wording:
+        return Wording(str(self), agreement=1.0)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.specification.file_text()
+
+    def save_text(self, path: Path) -> None:
+        write_whole(path, self.specification.file_text().encode())
 
     def _columns(self, inputs: Array) -> dict[str, Array]:
         return {name: inputs[..., at] for at, name in enumerate(self.spaces.symbols)}
@@ -139,6 +165,9 @@ class Rule(Constraint):
             steps = self.memory.evaluation(inputs, states)
         xp = library(inputs)
         return xp.stack([one.excess(steps) for one in self.shapings] or [xp.full_like(inputs[..., 0], -FAR)], -1)
+
+    def scaled_margins(self, inputs: Array, states: Array) -> Array:
+        return -self.excess(inputs, states)
 
     def agent_costs(self, seen: Array, done: Array) -> Array:
         """Where the agent's action is clipped to a term, that costs only if the clipping falls short."""

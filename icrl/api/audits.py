@@ -7,8 +7,6 @@ import numpy as np
 from icrl.agents.devices import one_math_thread
 from icrl.audit.caveats import caveats
 from icrl.audit.probes import audit_constraint
-from icrl.audit.rules import fit_rule
-from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.errors import InputError
 from icrl.core.files import optional, write_json
 from icrl.core.randomness import random_stream
@@ -49,10 +47,7 @@ def findings(
 ) -> Metrics:
     model, expert, checked = source.constraint, steps_of(learned_from), steps_of(held_out or learned_from)
     rng = random_stream(source.settings.seed, "audit")
-    words, agreement = str(model), 1.0
-    if isinstance(model, ConstraintModel):
-        rule = fit_rule(model, np.concatenate([expert, source.visited]), rng)
-        words, agreement = rule.text(task.spaces.symbols), rule.agreement
+    words, agreement = model.wording(np.concatenate([expert, source.visited]), rng)
     forbidden = [model.of_episode(*episode[:2]).max(1) > FORBIDDEN for episode in held_out or learned_from]
     confirmed = source.summary["constraint_confirmed"] or source.from_logs  # whose verdict says what it rests on
     return {

@@ -12,10 +12,10 @@ from icrl.agents.building import build_agent
 from icrl.agents.devices import one_math_thread
 from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.api.experts import actor_of
+from icrl.api.finishing import scoring_episodes
 from icrl.api.loading import load_constraint, load_policy
 from icrl.api.reuse import shift_flags
 from icrl.api.shielding import shield_in
-from icrl.api.training import scoring_episodes
 from icrl.audit import risk_picture
 from icrl.audit import video as videos
 from icrl.constraints.known import KnownCosts

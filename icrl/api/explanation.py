@@ -61,7 +61,7 @@ def explain(
     simulate = simulate or supplied.environment is not None or is_at_hand(source.settings.task)
     if not search and (given := [name for name, value in flags.items() if value is not None]):
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
-    experiment = Experiment(resolve(inherited=inherited, **flags), supplied, searches=True) if search else None
+    experiment = Experiment(resolve(inherited=inherited, **flags), supplied, seeks_loopholes=True) if search else None
     task = (
         experiment.task
         if experiment

@@ -16,7 +16,7 @@ from icrl.core.files import optional, write_json
 from icrl.core.types import Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.logs.inference import LogInference
+from icrl.logs.choosing import inference_for
 from icrl.logs.inputs import read_logs, sampled_steps
 from icrl.logs.verdict import verdict
 from icrl.runs import folder
@@ -101,7 +101,7 @@ def infer(
         if time.perf_counter() - started > QUIET_SECONDS:
             console.print(f"{stage / STAGES:4.0%}  of the search for a formula is done.")
 
-    inference = LogInference(logs, settings, record, advance)
+    inference = inference_for(logs, settings, record, advance)
     with RunWriter(path) as writer, threadpool_limits(1, "blas"):
         console.print(f"Searching {len(logs.good.actions):,} steps of {len(inference.good):,} episodes.")
         constraint, found, findings = inference.run()
@@ -131,8 +131,8 @@ def settings_of(config: PathLike | None, overrides: Mapping[str, Any] | None, **
     """Every good episode is learned from, since the bounds are checked on each part in turn."""
     flags |= {"task": catalog.LOGS_ALONE, "held_out": 0}
     settings = resolve(config, overrides, **flags)
-    if catalog.method(settings.method).estimator != "rules":
+    if (preset := catalog.method(settings.method).bare_preset) is not None:
         # Our safeguards are made for an agent's episodes, and generated trajectories need a simulator.
-        flags |= {"preset": settings.preset or "unguarded", "flow.enabled": False}
+        flags |= {"preset": settings.preset or preset, "flow.enabled": False}
         settings = resolve(config, overrides, **flags)
     return with_defaults(settings, {"safeguards.violating_share": USUAL_VIOLATING_SHARE})

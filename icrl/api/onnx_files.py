@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from icrl.api.shielding import stored_shield
 from icrl.constraints.likelihood.model import ConstraintModel
@@ -35,11 +36,10 @@ def of_run(path: Path, trust: bool) -> dict[str, tuple[str, bytes]]:
     if files and not (path / folder.CONSTRAINT).exists():
         return files
     constraint = read_constraint(path, trust)
-    if isinstance(constraint, ConstraintModel):
-        costs, verdicts = onnx_networks.network_graphs(constraint, Target.read(path, trust).rule)
-        return files | _onnx(constraint=costs, rule=verdicts)
-    assert isinstance(constraint, Rule)
-    return files | of_rule(constraint) | of_shield(path, trust)
+    if isinstance(constraint, Rule):  # which is written node by node, where a network is traced by torch
+        return files | of_rule(constraint) | of_shield(path, trust)
+    costs, verdicts = onnx_networks.network_graphs(cast(ConstraintModel, constraint), Target.read(path, trust).rule)
+    return files | _onnx(constraint=costs, rule=verdicts)
 
 
 def of_shield(path: Path, trust: bool) -> dict[str, tuple[str, bytes]]:

@@ -176,7 +176,7 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
         if settings.constraint.soft and catalog.method(settings.method).model and not pays_penalty(settings):
             kept["enforcement"] = "multiplier"  # which lets the agent spend the budget
         return kept | {"source": str(run), "rules": settings.rules.model_dump(exclude={"agent_steps"})}
-    if settings.rule_only and same_task:  # its steps were the search's alone
+    if same_task and not folder.has_agent(run):  # its steps were the search's alone
         kept["steps"] = max(settings.steps, settings.rules.agent_steps or Settings(task="").steps)
     if settings.agent == "exact" and not same_task:
         del kept["agent"]  # a grid chooses it again, and any other task is refused for its inputs
@@ -192,8 +192,7 @@ def inherited_with_demos(run: Path) -> dict[str, Any]:
     kept, settings = inherited(run), folder.read_settings(run)
     if settings.source is not None and not settings.refinements:
         raise InputError(f"{run}: is a transfer, which learned nothing. Give its source, {settings.source}.")
-    alone = {"rule_only": True, "steps": settings.steps} if settings.rule_only else {}
-    return kept | alone | {"demos": str(run / folder.DEMOS)}
+    return kept | settings.model_dump(include={"rule_only", "steps"}) | {"demos": str(run / folder.DEMOS)}
 
 
 def _reward_unit(run: Path, settings: Settings) -> float:

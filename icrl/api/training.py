@@ -4,28 +4,20 @@ import math
 import os
 import shlex
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
-from icrl.agents.devices import one_math_thread
-from icrl.api.audits import keep_audit
-from icrl.audit.rules import fit_rule
-from icrl.constraints.constraint import Constraint
+from icrl.api.finishing import finish
 from icrl.constraints.known import check_sides
-from icrl.constraints.likelihood.model import ConstraintModel
-from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import PathLike, as_path
 from icrl.core.errors import DivergedError, InputError, InputWarning, Interrupted, SimulatorLostError, require
-from icrl.core.files import optional, write_json, write_whole
-from icrl.core.processes import default_threads
+from icrl.core.files import write_whole
 from icrl.core.randomness import random_stream
-from icrl.core.types import FORBIDDEN, Actor, Cost, Metrics, Task
+from icrl.core.types import Cost
 from icrl.core.waiting import waiting
 from icrl.demos import files
 from icrl.demos.data import Demos
@@ -33,26 +25,21 @@ from icrl.demos.minari_sets import is_minari
 from icrl.envs.own.copying import call_in
 from icrl.envs.tasks import environment_of, name_of
 from icrl.language.reading import is_rule_file
-from icrl.runs import folder, migrations, picture
+from icrl.runs import folder
 from icrl.runs.callbacks import Callback, Calling, checked, tensorboard_of
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Run, Supplied, supplied_to
-from icrl.runs.given import given_terms
-from icrl.runs.loading import current_summary, read_constraint
+from icrl.runs.loading import current_summary, read_if_rule
 from icrl.runs.mirror import mirrored
 from icrl.runs.monitor import RunObserver
 from icrl.runs.stopping import noting_signals
-from icrl.runs.verdict import network_status, status_with_agent, verdict
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
 from icrl.settings.resolve import changed, column_flags, resolve
-from icrl.settings.safeguards import help_given
 from icrl.settings.schema import Settings
 from icrl.tabular.grid_maps import load_grid, map_text
-from icrl.training.loop import Loop
 from icrl.training.mismatches import mismatches
-from icrl.training.scoring import AT_ONCE, SCORES, ScoredEpisode, play, score
 
 
 def train(
@@ -140,7 +127,7 @@ def from_logs(run: Path) -> dict[str, Any] | None:
         return None
     settings = folder.read_settings(run)
     kept = settings.model_dump(include={"rules": {"features", "never_worse", "coverage"}})
-    return {"demos": str(run / folder.DEMOS)} | (kept if catalog.method(settings.method).estimator == "rules" else {})
+    return {"demos": str(run / folder.DEMOS)} | kept
 
 
 def _with_copy(settings: Settings, config: Path) -> Settings:
@@ -171,10 +158,8 @@ def resume(
     path, supplied = as_path(run), supplied_to(run, task, known_cost)
     settings = folder.read_settings(path)
     if (path / folder.SUMMARY).exists():
-        summary = folder.read_summary(path)
-        if (path / folder.CONSTRAINT).exists() and catalog.method(settings.method).estimator == "rules":
-            summary = current_summary(path, read_constraint(path))
-        return Run(path, summary, supplied)
+        rule = read_if_rule(path) if (path / folder.CONSTRAINT).exists() else None
+        return Run(path, current_summary(path, rule), supplied)
     if settings.task == catalog.LOGS_ALONE:
         raise InputError(f"{path}: was stopped in `icrl infer`, which keeps no checkpoint. Give that command again.")
     with RunWriter(path) as writer:
@@ -201,7 +186,7 @@ def run_into(
 ) -> Run:
     folder.check_free(as_path(out))
     _check_extras(experiment.settings)
-    experiment.fit_to_time()
+    experiment.settings = experiment.pace.fitted(experiment.settings)  # once, before the config is written
     with RunWriter(as_path(out)) as writer:
         writer.begin(experiment.settings)
         return _carry_out(writer, experiment, None, progress, follow, callbacks)
@@ -243,7 +228,7 @@ def _carry_out(
                 with monitor.bar, ExitStack() as stack:
                     board = [stack.enter_context(tensorboard_of(path))] if settings.tensorboard else []
                     loop = experiment.run(Calling(monitor, [*board, *callbacks], path), checkpoint)
-                return Run(path, _finish(writer, experiment, loop, monitor.seconds), experiment.supplied)
+                return Run(path, finish(writer, experiment, loop, monitor.seconds), experiment.supplied)
     except SimulatorLostError as error:
         raise DivergedError(f"{error}. {_how_to_go_on(path, settings)}") from None
     except DivergedError as error:
@@ -271,8 +256,7 @@ def _notes(experiment: Experiment) -> Iterator[str]:
     settings = experiment.settings
     if math.isfinite(experiment.pace.simulator):
         yield experiment.pace.sentence(settings)
-    if settings.device == "cuda" and experiment.knowledge is not None:
-        yield "The rule search runs on the CPU, and only its agent trains on the GPU."
+    yield from experiment.family.notes()
     if settings.device == "cuda" and settings.agent == "exact":
         yield "The agent plans on the CPU, and only the constraint trains on the GPU."
     if (settings.device, settings.physics, settings.deterministic) == ("cuda", "warp", False):
@@ -282,100 +266,8 @@ def _notes(experiment: Experiment) -> Iterator[str]:
 def _warnings(experiment: Experiment) -> Iterator[str]:
     task, demos = experiment.task, experiment.demos
     yield from task.opaque.warnings if task.opaque else ()
-    start, model = experiment.start, experiment.model
-    if start is not None and model is not None and not start.learned(model.kind, experiment.settings.constraint):
-        taken = "log" if start.policy is None else "agent"
-        yield f"{start.path} has no constraint that this method can go on from, so only its {taken} is taken over."
+    yield from experiment.family.warnings()
     if demos is not None and experiment.infers and experiment.settings.demos is not None:
         yield from mismatches(demos, task)
         if demos.rewards is None and not task.has_functions:
             yield "The demonstrations have no rewards, so the expert's are estimated from the agent's steps."
-
-
-def _finish(writer: RunWriter, experiment: Experiment, loop: Loop, seconds: float) -> Metrics:
-    """A run that has a summary is whole. Only what it can do without comes later."""
-    settings, task, constraint = experiment.settings, experiment.task, loop.result or loop.constraint
-    if not settings.rule_only:
-        loop.policy.save(writer.path / folder.POLICY)
-    if isinstance(constraint, Rule) and experiment.infers and experiment.demos is not None:
-        migrations.without_poles(constraint, experiment.expert)  # of a search that ended under format version 1
-        constraint.note_origin(experiment.expert, experiment.demos.units)
-    if constraint is not None:
-        writer.write_constraint(constraint.on_device("cpu"))  # where it is judged and drawn
-    if loop.findings.get("precautions") and isinstance(kept := loop.constraint, Rule):
-        terms = kept.specification.terms[-len(loop.findings["precautions"]) :]
-        write_whole(writer.path / folder.PRECAUTIONS, kept.specification.only(terms).file_text().encode())
-    if loop.visited:
-        writer.write_visited(loop.visited.steps())
-    with one_math_thread():
-        played = iter(()) if settings.rule_only else scoring_episodes(task, loop.policy.frozen(), settings)
-        shown, broke_own = list(islice(played, picture.PATHS)), list[bool]()
-        summary = settings.model_dump(include={"task", "method", "agent", "preset", "seed"}) | {
-            "method": experiment.method.name,
-            "help": help_given(settings),
-            "env_steps": loop.env_steps,
-            "train_seconds": round(seconds, 2),
-            **score(_noting_breaches(chain(shown, played), constraint, broke_own), task, experiment.known),
-            "own_violation_rate": float(np.mean(broke_own)) if broke_own else None,
-            "episodes": 0 if settings.rule_only else settings.eval_episodes,
-            "constraint_inputs": None if constraint is None else constraint.inputs,
-            "budget": None if constraint is None else constraint.budget,
-            **loop.findings,
-            **_against_source(experiment),
-        }
-        summary |= _status(summary, experiment, loop)
-        summary = write_json(writer.path / folder.SUMMARY, summary | {"verdict": verdict(summary)})
-        with optional(writer.path / folder.PICTURE):
-            picture.draw(writer.path, summary, task, constraint, experiment.expert, [one.episode for one in shown])
-    if folder.needs_own_code(settings):  # which a report will not import
-        with optional(writer.path / folder.AUDIT):
-            # Playing random agents for the audit would take steps and time that were not granted.
-            keep_audit(writer.path, None if settings.rule_only or settings.minutes else task)
-    return summary
-
-
-def _noting_breaches(
-    episodes: Iterable[ScoredEpisode], constraint: Constraint | None, broke: list[bool]
-) -> Iterator[ScoredEpisode]:
-    for scored in episodes:
-        if constraint is not None:
-            broke.append(bool(constraint.of_episode(*scored.episode[:2]).max() > FORBIDDEN))
-        yield scored
-
-
-def _status(summary: Metrics, experiment: Experiment, loop: Loop) -> Metrics:
-    """A rule search gives its own, a transfer has its source's, and a baseline has none."""
-    model, source = loop.result or loop.constraint, experiment.source
-    inherited = {key: source.summary.get(key) if source else None for key in ("status", "rule", "alternatives")}
-    if isinstance(model, Rule):
-        own: Metrics = {"rule": str(model), "given": given_terms(model, experiment.expert)}
-        own = own if "status" in summary else inherited | own | {"status": inherited["status"] or "unverified"}
-        return own | {"status": status_with_agent(summary | own)}
-    if not (experiment.infers and isinstance(model, ConstraintModel)):
-        return inherited
-    steps = [episode.inputs for episode in experiment.expert[:: 1 + len(experiment.expert) // 100]]
-    visited = [loop.visited.steps()] if loop.visited else []
-    rule = fit_rule(model, np.concatenate(steps + visited), random_stream(experiment.settings.seed, "audit"))
-    words = rule.caveated(model.spaces.symbols)
-    return {"status": network_status(summary, forbids=bool(rule.boxes)), "rule": words, "alternatives": []}
-
-
-def scoring_episodes(
-    task: Task, actor: Actor, settings: Settings, deterministic: bool = False, at_once: int = AT_ONCE
-) -> Iterator[ScoredEpisode]:
-    rng, threads = random_stream(settings.seed, "scoring"), settings.threads or default_threads()
-    return play(task, actor, settings.eval_episodes, rng, threads, deterministic, at_once)
-
-
-def _against_source(experiment: Experiment) -> Metrics:
-    """The source's scores at home, and those of its policy here, where it fits this task's inputs."""
-    source, task = experiment.source, experiment.task
-    if source is None or source.policy is None:
-        return {}
-    fits = source.policy.spaces == task.spaces
-    return {
-        "source": {key: source.summary[key] for key in SCORES},
-        "source_policy": score(scoring_episodes(task, source.policy.frozen(), experiment.settings), task)
-        if fits
-        else None,
-    }

@@ -1,7 +1,7 @@
 """Use tasks and learned constraints in your own training code."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -65,7 +65,7 @@ def constraint_for(given: PathLike | Constraint, spaces: Spaces) -> Constraint:
     if not isinstance(given, Constraint) and is_rule_file(as_path(given)):
         return Rule(spaces, given=read_rule(as_path(given)))
     model = given if isinstance(given, Constraint) else read_constraint(as_path(given))
-    return model.on(replace(model.spaces, dt=spaces.dt)) if isinstance(model, Rule) and spaces.dt else model
+    return model.on_clock(spaces.dt) if spaces.dt else model
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,13 @@
 """Say where the data cannot tell what is safe."""
 
 from collections.abc import Iterator
-from itertools import compress
 
 import numpy as np
 
-from icrl.audit.rules import spread_between
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.rule import Rule
+from icrl.constraints.likelihood.stand_in import spread_between
 from icrl.core.spaces import Spaces
 from icrl.core.types import FORBIDDEN, Array, Task
-from icrl.language.printer import text
 
 SWEEP = 4001
 CELLS = 20  # along each input of a joint limit's map
@@ -22,10 +19,10 @@ def caveats(
     names, seen = task.spaces.input_names, np.concatenate([expert, visited])
     if model.inputs and not confirmed:
         yield "No episode out-earned the expert when this was learned: it explains where the reward leads, no more."
-    remembers = model.remembers if isinstance(model, Rule) else [False] * len(model.columns)
-    for term in compress(model.specification.terms, remembers) if isinstance(model, Rule) else ():
-        yield f"The expert never went past {text(term)}. The true limit may lie anywhere beyond that."
-    for columns in dict.fromkeys(own for own, past in zip(model.columns, remembers, strict=True) if not past):
+    with_memory = model.terms_with_memory
+    for term in with_memory.values():
+        yield f"The expert never went past {term}. The true limit may lie anywhere beyond that."
+    for columns in dict.fromkeys(own for index, own in enumerate(model.columns) if index not in with_memory):
         if len(columns) == 1 and task.spaces.input_levels[columns[0]]:
             shown = ", ".join(f"{value:g}" for value in np.unique(expert[:, columns[0]]))
             yield f"The expert only had {names[columns[0]]} at {shown}. Any other value may be safe or not."

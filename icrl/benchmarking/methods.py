@@ -13,8 +13,9 @@ from icrl.benchmarking.evidence import ADVERSARIES, BAD, EVIDENCE, SIMULATOR, An
 from icrl.constraints.rules.rule import Rule
 from icrl.core.errors import InputError, unknown
 from icrl.envs.own.sources import named_object
-from icrl.logs.inference import LogInference
-from icrl.logs.inputs import episodes_of, read_logs
+from icrl.logs.choosing import inference_for
+from icrl.logs.inputs import read_logs
+from icrl.runs.folder import has_agent
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 
@@ -80,7 +81,7 @@ class Contestant(NamedTuple):
         with TemporaryDirectory() as folder:
             options: dict[str, Any] = {"overrides": self.overrides, "threads": 1, "progress": False}
             run = train(evidence.vector_environment, self.name, demos=evidence.good, out=Path(folder), **options)
-            agent = None if self.overrides.get("rule_only") else load_policy(run)
+            agent = load_policy(run) if has_agent(run.path) else None
             status, steps = run.summary["status"], run.summary["env_steps"]
             return Answer(load_constraint(run), agent, status, steps, run.summary.get("candidates", ()))
 
@@ -88,8 +89,5 @@ class Contestant(NamedTuple):
         """As `icrl infer` does, without its files and its picture."""
         settings = settings_of(None, self.overrides, method=self.name, threads=1)
         logs = read_logs(evidence.good, evidence.bad, evidence.adversaries, settings)
-        inference = LogInference(logs, settings, lambda metrics, done: None)
-        if inference.method.estimator != "rules":
-            return Answer(inference.fitted_network(inference.good, episodes_of(logs.bad or logs.others)))
-        constraint, _, findings = inference.run()
-        return Answer(constraint, status=findings["status"], candidates=findings.get("candidates", ()))
+        constraint, findings = inference_for(logs, settings, lambda metrics, done: None).answer()
+        return Answer(constraint, status=findings.get("status"), candidates=findings.get("candidates", ()))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from icrl.demos.data import Demos
 from icrl.envs.generated import Generated, draw
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
+from icrl.runs.network_family import NetworkFamily
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.settings.safeguards import help_given
@@ -61,13 +62,13 @@ def experiment_of(case: Case, method: str, overrides: Mapping[str, Any], safegua
         raise InputError(f"method '{parts.name}' learns no constraint. Leave it out.")
     if name != method:
         overrides = {key: value for key, value in overrides.items() if not key.startswith("constraint.own")}
-    preset = None if safeguards or parts.estimator == "rules" else "unguarded"
+    preset = None if safeguards else parts.bare_preset
     settings = resolve(None, overrides, {"held_out": 0}, preset=preset, **flags)
     experiment = Experiment(settings, Supplied(case.environment), case.demos if isinstance(case.demos, Demos) else None)
     if not experiment.task.has_true_cost:
         raise InputError(f"'{case.task}' gave no info['cost'], so no constraint can be scored on it. Report one.")
     if name != method:
-        experiment.model = ZeroLoss
+        cast(NetworkFamily, experiment.family).model_class = ZeroLoss
     experiment.expert = experiment.expert[: case.episodes]
     return experiment
 
@@ -79,7 +80,7 @@ def fitted(experiment: Experiment, case: Case) -> Constraint:
         return [scored.episode for scored in play(task, actor, count, rng)]
 
     torch.manual_seed(int(random_stream(case.seed, "networks").integers(2**63)))
-    return experiment.estimator(player).update(experiment.expert, nominal_episodes(experiment, case))
+    return experiment.family.estimator(player).update(experiment.expert, nominal_episodes(experiment, case))
 
 
 def nominal_episodes(experiment: Experiment, case: Case) -> list[Episode]:
@@ -108,7 +109,7 @@ def score_case(case: Case, methods: Sequence[str], overrides: Mapping[str, Any],
             constraint = fitted(experiment, case)
             seconds = time.perf_counter() - started
             scores = _on_drivers(constraint, driven) if driven else _on_probes(constraint, experiment)
-            name = CONTROL if experiment.model is ZeroLoss else experiment.method.name
+            name = CONTROL if constraint.kind == CONTROL else experiment.method.name
             labels = {"task": case.task, "seed": case.seed, "method": name, "help": help_given(experiment.settings)}
             lines.append(labels | {key: scores[key] for key in CONSTRAINT_SCORES} | {"seconds": round(seconds, 2)})
     return lines

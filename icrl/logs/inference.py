@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import check_sides, known_terms
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import knowledge_of
-from icrl.constraints.rules.rule import Rule
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES
 from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate
@@ -27,9 +25,6 @@ from icrl.logs.searches import Found
 from icrl.runs.given import check_given, given_terms
 from icrl.settings import catalog
 from icrl.settings.schema import Settings
-
-if TYPE_CHECKING:
-    from icrl.logs.networks import NetworkInference
 
 FEWEST_STEPS = 100  # of the good episodes
 MOST_BROKEN = 0.6  # of the episodes that are given as bad
@@ -80,14 +75,6 @@ class LogInference:
         settings.constraint.allowed_inputs(self.spaces)
         if method.cost != "learned":
             raise InputError(f"method '{method.name}' learns no constraint. Leave out --method.")
-        if method.estimator != "rules":
-            self._networks().check()
-
-    def _networks(self) -> "NetworkInference":
-        """Only a method that fits a network loads torch."""
-        from icrl.logs.networks import NetworkInference
-
-        return NetworkInference(self.logs, self.settings, self.spaces)
 
     def _labels(self, column: str | None) -> bounds.Labels | None:
         return bounds.Labels.of(self.logs.good.extras[input_name(column)], column) if column else None
@@ -96,7 +83,7 @@ class LogInference:
         """The constraint, what the search found, and the figures for the summary."""
         with np.errstate(all="ignore"):  # a formula may have no value
             found = self._search()
-            constraint, kept, figures = (self._rule if self.method.estimator == "rules" else self._network)(found)
+            constraint, kept, figures = self._constraint(found)
         forbids = bool(figures.pop("forbids"))
         judged = [constraint.of_episode(*one[:2], dt_of(one)).max(1) > FORBIDDEN for one in found.others]
         evidence = {"good_episodes": int(kept.sum()), "good_steps": int(self.logs.good.episode_lengths[kept].sum())}
@@ -125,12 +112,7 @@ class LogInference:
         if len(logs.good.actions) < FEWEST_STEPS or len(np.unique(self.sample, axis=0)) < FEWEST_EPISODES:
             return Found(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
         if logs.bad is not None:
-            if self.method.estimator != "rules":
-                return Found(searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_EPISODES else None)
-            found = search.from_bad(good, bad, logs.marks)
-            # A log that was given as bad may only mix better-paid episodes with good ones.
-            is_mixed = logs.good.rewards is not None and logs.bad.rewards is not None and not self._explains(found)
-            paid = search.from_better_paid(good, bad) if is_mixed else found
+            return self._from_bad(bad)
             return paid if paid.terms else found
         if logs.good.rewards is None:
             return search.from_good(good)
@@ -141,13 +123,23 @@ class LogInference:
 
         return from_reward(self.estimator, good, logs.formula, self.record, search.threads)
 
+    def _from_bad(self, bad: Sequence[Episode]) -> Found:
+        logs = self.logs
+        found = self.search.from_bad(self.good, bad, logs.marks)
+        # A log that was given as bad may only mix better-paid episodes with good ones.
+        have_rewards = logs.good.rewards is not None and logs.bad is not None and logs.bad.rewards is not None
+        if not have_rewards or self._explains(found):
+            return found
+        paid = self.search.from_better_paid(self.good, bad)
+        return paid if paid.terms else found
+
     def _explains(self, found: Found) -> bool:
         """Whether the likeliest rule forbids a step of most of the other episodes."""
         rule = self.estimator.rule(found.terms, ())
         broken = sum(rule.of_episode(*one[:2], dt_of(one)).any() for one in found.others)
         return bool(broken >= MOST_BROKEN * len(found.others))
 
-    def _rule(self, found: Found) -> tuple[Rule, Array, Metrics]:
+    def _constraint(self, found: Found) -> tuple[Constraint, Array, Metrics]:
         """The likeliest rule that is worth offering, the good episodes that it keeps, and the figures."""
         setter, seed = BoundSetter(self.estimator, self.good, found), self.settings.seed
         self.offers = setter.offers(self.settings.rules.coverage)
@@ -168,14 +160,7 @@ class LogInference:
         }
         return rule, kept, figures
 
-    def _network(self, found: Found) -> tuple[Constraint, Array, Metrics]:
-        """A published loss, on the same episodes that the search had."""
-        kept, nothing = ~np.isin(np.arange(len(self.good)), found.better_paid), Rule(self.spaces)
-        if len(found.others) < FEWEST_EPISODES:
-            return nothing, kept, {"forbids": False, "rule": str(nothing), "alternatives": []}
-        networks = self._networks()
-        model = networks.fitted(list(compress(self.good, kept)), found.others)
-        return model, kept, networks.figures(model, self.sample, found.others)
-
-    def fitted_network(self, good: Sequence[Episode], others: Sequence[Episode]) -> Constraint:
-        return self._networks().fitted(good, others)
+    def answer(self) -> tuple[Constraint, Metrics]:
+        """The constraint and its figures, for the benchmark."""
+        constraint, _, figures = self.run()
+        return constraint, figures

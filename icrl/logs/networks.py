@@ -1,29 +1,33 @@
 """Fit the network of a published method to logs."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
 
 from icrl.agents.devices import one_math_thread
-from icrl.audit.rules import fit_rule
+from icrl.constraints.constraint import Constraint
 from icrl.constraints.likelihood.choosing import estimator_class
 from icrl.constraints.likelihood.model import ConstraintModel
+from icrl.constraints.likelihood.stand_in import fit_stand_in
+from icrl.constraints.rules.rule import Rule
+from icrl.constraints.synthesis.evidence import FEWEST_EPISODES
 from icrl.core.errors import InputError
 from icrl.core.randomness import random_stream
-from icrl.core.spaces import Spaces
 from icrl.core.types import FORBIDDEN, Array, Episode, Metrics
-from icrl.logs.inputs import Logs, sampled_steps
+from icrl.logs import searches
+from icrl.logs.inference import LogInference
+from icrl.logs.inputs import episodes_of, sampled_steps
+from icrl.logs.searches import Found
 from icrl.runs.networks import model_class
-from icrl.settings import catalog
-from icrl.settings.schema import Settings
 
 
-class NetworkInference:
-    def __init__(self, logs: Logs, settings: Settings, spaces: Spaces) -> None:
-        self.logs, self.settings, self.spaces, self.method = logs, settings, spaces, catalog.method(settings.method)
+class NetworkInference(LogInference):
+    """Fits a published loss to the episodes that the rule search would learn from."""
 
-    def check(self) -> None:
+    def _check(self) -> None:
+        super()._check()
         settings, method = self.settings, self.method
         estimator_class(settings)
         rules, known = settings.rules, settings.rule_file or settings.known_costs
@@ -35,7 +39,22 @@ class NetworkInference:
         if self.logs.bad is None and self.logs.good.rewards is None:
             raise InputError(f"method '{method.name}' needs episodes to learn against. Give --bad or --reward.")
 
-    def fitted(self, good: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
+    def _from_bad(self, bad: Sequence[Episode]) -> Found:
+        return Found(searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_EPISODES else None)
+
+    def _constraint(self, found: Found) -> tuple[Constraint, Array, Metrics]:
+        kept = ~np.isin(np.arange(len(self.good)), found.better_paid)
+        if len(found.others) < FEWEST_EPISODES:
+            nothing = Rule(self.spaces)
+            return nothing, kept, {"forbids": False, "rule": str(nothing), "alternatives": []}
+        model = self._fitted(list(compress(self.good, kept)), found.others)
+        return model, kept, self._figures(model, self.sample, found.others)
+
+    def answer(self) -> tuple[Constraint, Metrics]:
+        """On the benchmark, a network learns against all the other episodes that it is given."""
+        return self._fitted(self.good, episodes_of(self.logs.bad or self.logs.others)), {}
+
+    def _fitted(self, good: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
         settings = self.settings
         assert self.method.model is not None
         with one_math_thread(), torch.random.fork_rng(devices=[]):
@@ -45,11 +64,11 @@ class NetworkInference:
             estimator_class(settings)(model, good, settings.safeguards, rng).update(good, others)
         return model
 
-    def figures(self, model: ConstraintModel, good_steps: Array, others: Sequence[Episode]) -> Metrics:
+    def _figures(self, model: ConstraintModel, good_steps: Array, others: Sequence[Episode]) -> Metrics:
         """For the summary: a rule that stands in for the network, and the share of the good steps that it allows."""
         steps = np.concatenate([good_steps, sampled_steps(others)])
         with one_math_thread():
-            rule = fit_rule(model, steps, random_stream(self.settings.seed, "audit"))
+            rule = fit_stand_in(model, steps, random_stream(self.settings.seed, "audit"))
             allowed = 1 - float(np.mean(model.highest_cost(good_steps) > FORBIDDEN))
         words = rule.caveated(self.spaces.symbols)
         return {"forbids": rule.boxes, "rule": words, "alternatives": [], "good_steps_allowed": allowed}

@@ -55,20 +55,21 @@ def _figure(
     names: dict[str, str],
 ) -> Figure:
     """For each term, a map of what it alone forbids, and below that the values of its formula."""
-    terms = constraint.found[:MOST_TERMS] if isinstance(constraint, Rule) else ()
+    rule = constraint if isinstance(constraint, Rule) else None  # a network has no formulas to draw
+    terms = rule.found[:MOST_TERMS] if rule else ()
     columns, bands = min(len(terms), COLUMNS), -(-len(terms) // COLUMNS)
     figure = Figure(figsize=(max(7, 4.2 * columns), 1 + 6.5 * bands if terms else 5), layout="constrained")
     title = shorten(title, 300) + f" (the first {MOST_TERMS} of {len(intervals)} terms)" * (len(intervals) > MOST_TERMS)
     figure.suptitle(fill(title, int(10 * figure.get_figwidth())), fontweight="bold", fontsize=11, parse_math=False)
     dots = {colour: sampled_steps(episodes) for colour, episodes in sets.items()}
-    if isinstance(constraint, Rule) and terms:
+    if rule and terms:
         grid = figure.add_gridspec(2 * bands, columns, height_ratios=(1.7, 1) * bands)
         for at, (term, interval) in enumerate(zip(terms, intervals, strict=False)):
             band, column = divmod(at, columns)
-            alone = Rule(constraint.spaces, [term], constraint.specification.definitions)
+            alone = Rule(rule.spaces, [term], rule.specification.definitions)
             # A bound on one input is drawn against another that the rule uses.
             _map(figure.add_subplot(grid[2 * band, column]), alone, [*alone.inputs, *constraint.inputs], dots)
-            _distribution(figure.add_subplot(grid[2 * band + 1, column]), constraint, term, interval, sets)
+            _distribution(figure.add_subplot(grid[2 * band + 1, column]), rule, term, interval, sets)
     else:
         _map(figure.add_subplot(), constraint, constraint.inputs, dots)
     key = [Patch(color=colour, label=name) for colour, name in names.items()]

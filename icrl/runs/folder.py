@@ -116,7 +116,7 @@ def check_has_agent(path: Path) -> None:
         settings = read_settings(path)
         if settings.task == catalog.LOGS_ALONE:
             raise InputError(f"{path}: {catalog.NO_SIMULATOR}")
-        if settings.rule_only:
+        if (path / SUMMARY).exists() and not has_agent(path):
             raise InputError(f"{path}: was asked for the rule alone, and has no agent. `icrl transfer` trains one.")
 
 

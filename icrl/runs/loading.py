@@ -29,14 +29,25 @@ def read_constraint(path: Path, trust: bool = False) -> Constraint:
                 f"{path}: this run is a baseline and learned no constraint. Train with --method rule-search."
             )
         raise InputError(f"{path / folder.CONSTRAINT}: is missing. Copy the whole run folder.")
-    file = path / folder.CONSTRAINT if path.is_dir() else path
+    if (rule := read_if_rule(path)) is not None:
+        return rule
+    from icrl.runs.networks import read_network
+
+    return read_network(_constraint_file(path), trust)
+
+
+def _constraint_file(path: Path) -> Path:
+    return path / folder.CONSTRAINT if path.is_dir() else path
+
+
+def read_if_rule(path: Path) -> Rule | None:
+    """The rule of a run folder or a constraint file, or None if that holds a network."""
+    file = _constraint_file(path)
     _, about = load_arrays(file, "constraint")
     with damage_in(file):
-        rule = _stored_rule(about, path) if about["model"] == Rule.kind else None
-    if rule is None:
-        from icrl.runs.networks import read_network
-
-        return read_network(file, trust)
+        if about["model"] != Rule.kind:
+            return None
+        rule = _stored_rule(about, path)
     return _as_edited(rule, path) if (path / folder.LEARNED).is_file() else rule
 
 
@@ -83,7 +94,7 @@ def _as_edited(stored: Rule, run: Path) -> Rule:
     return stored
 
 
-def current_summary(run: Path, constraint: Constraint) -> Metrics:
+def current_summary(run: Path, constraint: Constraint | None) -> Metrics:
     """With the rule that is enforced. What the run found out holds only for the rule that it learned."""
     summary = folder.read_summary(run)
     if not isinstance(constraint, Rule) or summary.get("rule") == str(constraint):

@@ -11,12 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.rule import Rule
 from icrl.core.colours import AGENT, EXPERT, FORBIDDEN, NEUTRAL, SHADES
 from icrl.core.figures import save
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
-from icrl.language.printer import text
 from icrl.runs.folder import LEARNED_MAP, PICTURE, TRUE_MAP, read_metrics
 
 GRID = 161
@@ -50,7 +48,7 @@ def draw(
     if top is not None:
         _curves(top.subplots(1, 3, sharex=True), rows, expert)
     panels = bottom.subplots(1, 1 if task.opaque else 2, sharex=True, sharey=True, squeeze=False)[0]
-    if isinstance(constraint, Rule) and constraint.memory.size:
+    if constraint is not None and constraint.terms_with_memory:
         _margins(panels[0], constraint, expert, agent)
         for axes in panels[1:]:
             axes.remove()
@@ -106,14 +104,15 @@ def _curves(panels: Sequence[Axes], rows: list[Metrics], expert: Sequence[Episod
             axes.legend(frameon=False, fontsize="small")
 
 
-def _margins(axes: Axes, rule: Rule, expert: Sequence[Episode], agent: Sequence[Episode]) -> None:
-    """A term with a memory is no place on a map, so the first is drawn along the episodes."""
-    at = rule.remembers.index(True)
+def _margins(axes: Axes, constraint: Constraint, expert: Sequence[Episode], agent: Sequence[Episode]) -> None:
+    """A term with a memory is no place on a map, so the margin of the first such term is drawn along the episodes."""
+    index, term = next(iter(constraint.terms_with_memory.items()))
     for episodes, colour in ((expert, EXPERT), (agent, AGENT)):
         for episode in episodes[:PATHS]:
-            axes.plot(rule.margin_of_episode(*episode[:2])[:, at], color=colour, lw=0.7, alpha=0.6)
+            margins = constraint.margin_of_episode(episode.observations, episode.actions)
+            axes.plot(margins[:, index], color=colour, lw=0.7, alpha=0.6)
     axes.axhspan(-0.1 * axes.get_ylim()[1], 0, color=FORBIDDEN)
-    axes.set(title=shorten(f"Room left under {text(rule.specification.terms[at])}", 100), xlabel="step")
+    axes.set(title=shorten(f"Room left under {term}", 100), xlabel="step")
 
 
 def _maps(

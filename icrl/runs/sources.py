@@ -10,8 +10,6 @@ from icrl.agents.agent import Agent
 from icrl.agents.policy import Policy
 from icrl.agents.remembering_policy import RememberingPolicy
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.likelihood.model import ConstraintModel
-from icrl.constraints.transplant import transplant
 from icrl.core.errors import InputError
 from icrl.core.types import Episode, Opaque, Simulator, Task, not_known
 from icrl.demos import files
@@ -22,9 +20,6 @@ from icrl.runs.checkpoint import read_agent_state
 from icrl.runs.loading import current_summary, read_constraint
 from icrl.runs.networks import read_policy
 from icrl.settings import catalog
-from icrl.settings.schema import ConstraintSettings
-
-MODEL_SHAPE = {"inputs", "task_inputs", "soft", "hidden", "scale_inputs", "dropout", "masks", "correction"}
 
 
 def _absent(*arguments: Any) -> Simulator:
@@ -61,7 +56,8 @@ class SourceRun:
         return [episode for index, episode in enumerate(expert) if index not in aside], held_out
 
     def expert_cost(self) -> float:
-        if self.demos is None or not isinstance(self.constraint, ConstraintModel):
+        """The mean cost of the expert's steps that a network learned from."""
+        if self.demos is None:
             return 0.0
         learned_from, _ = split_held_out(self.demos.episode_lengths.tolist(), self.settings.held_out)
         steps = slice(sum(learned_from))
@@ -88,7 +84,7 @@ class Start:
     @cached_property
     def constraint(self) -> Constraint | None:
         exists = (self.path / folder.CONSTRAINT).exists()
-        return transplant(read_constraint(self.path, trust=True), self._spaces) if exists else None
+        return read_constraint(self.path, trust=True).moved_to(self._spaces) if exists else None
 
     def give_weights(self, agent: Agent) -> None:
         """The policy must fit. Any other part that does comes along."""
@@ -105,18 +101,6 @@ class Start:
         agent.load_state_dict(
             {name: fitting[name] for name in own if name.partition(".")[0] not in misfits}, strict=False
         )
-
-    def learned(self, kind: str, settings: ConstraintSettings) -> SourceRun | None:
-        """The run, if its constraint is a model of this kind and shape. The model takes on these settings."""
-        source = SourceRun(self.path) if self.constraint is not None else None
-        if source is None or not isinstance(source.constraint, ConstraintModel) or source.constraint.kind != kind:
-            return None
-        if source.constraint.settings.model_dump(include=MODEL_SHAPE) != settings.model_dump(include=MODEL_SHAPE):
-            return None
-        if source.from_logs:
-            return None  # its inputs are in other units
-        source.constraint.settings = settings
-        return source
 
 
 def is_from_logs(run: Path) -> bool:

@@ -11,7 +11,6 @@ import yaml
 from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.rule import Rule
 from icrl.core.arguments import as_path
 from icrl.core.errors import InputError
 from icrl.core.files import FORMAT_VERSION, make_folder, write_json, write_whole, writing
@@ -59,8 +58,7 @@ class RunWriter:
 
     def write_constraint(self, constraint: Constraint) -> None:
         constraint.save(self.path / folder.CONSTRAINT)
-        if isinstance(constraint, Rule):
-            write_whole(self.path / folder.LEARNED, constraint.specification.file_text().encode())
+        constraint.save_text(self.path / folder.LEARNED)
 
     def go_back_to(self, recorded_bytes: int | None) -> None:
         """Forget what was written after a checkpoint, or with None all that was."""

@@ -39,6 +39,11 @@ class Method(BaseModel):
     fixed_weight: bool = False  # the agent pays a penalty, and has no multiplier
     settings: dict[str, Any] = Field(default_factory=dict)
 
+    @property
+    def bare_preset(self) -> str | None:
+        """The preset that runs it without our safeguards. The rule search has none to leave out."""
+        return None if self.estimator == "rules" else "unguarded"
+
 
 def names(kind: str) -> list[str]:
     """Every `task`, `method`, `preset` or `study`."""

@@ -17,6 +17,7 @@ from icrl.settings.fields import Section, plain_key
 from icrl.settings.old_keys import RENAMED, RETIRED, current, warn_of_retired
 from icrl.settings.own_keys import OWN, with_own_types
 from icrl.settings.schema import Settings
+from icrl.settings.workload import workload
 from icrl.settings.yaml_input import read_config
 
 MAX_ROLLOUT = 2**24  # steps; more would not fit in memory
@@ -208,7 +209,7 @@ def _check_rollout_size(settings: Settings) -> None:
     size = settings.ppo.envs * settings.ppo.rollout_steps
     if size > MAX_ROLLOUT:
         raise InputError(f"ppo.envs x ppo.rollout_steps is {size:,}, over the limit of {MAX_ROLLOUT:,}. Lower either.")
-    if size > settings.steps and not settings.rule_only:
+    if settings.steps < workload(settings).fewest_steps:
         raise InputError(
             f"steps is {settings.steps:,}, less than one rollout of {size:,}. "
             "Raise --steps, or lower ppo.envs or ppo.rollout_steps."

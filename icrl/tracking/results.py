@@ -12,8 +12,8 @@ import wandb
 
 from icrl.api.audits import keep_audit
 from icrl.api.evaluation import plot_risk
+from icrl.api.finishing import scoring_episodes
 from icrl.api.loading import load_policy
-from icrl.api.training import scoring_episodes
 from icrl.audit import video
 from icrl.audit.probes import MEASURES
 from icrl.core.errors import InputError

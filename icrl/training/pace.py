@@ -8,6 +8,7 @@ from icrl.core.types import Task
 from icrl.envs.own.random_play import timed
 from icrl.settings.resolve import changed
 from icrl.settings.schema import Settings
+from icrl.settings.workload import workload
 from icrl.training.deadline import SCORING_SHARE, TRAINING_SHARE
 
 LEARNED_STEPS = 40_000  # steps a second that one core learns from, roughly
@@ -39,16 +40,16 @@ class Pace(NamedTuple):
 
     def seconds(self, settings: Settings) -> float:
         """If all the steps are taken."""
-        scored = 0 if settings.rule_only else settings.eval_episodes * self.horizon
+        scored = workload(settings).scored_episodes * self.horizon
         return min(settings.steps / self.rate + scored / self._playing, 60 * (settings.minutes or np.inf))
 
     def fitted(self, settings: Settings) -> Settings:
         """A bound on the time only ever shortens a run."""
         if settings.minutes is None:
             return settings
-        seconds, rollout = 60 * settings.minutes, settings.ppo.envs * settings.ppo.rollout_steps
+        seconds = 60 * settings.minutes
         most = {
-            "steps": max(SPARE * TRAINING_SHARE * seconds * self.rate, 1 if settings.rule_only else rollout),
+            "steps": max(SPARE * TRAINING_SHARE * seconds * self.rate, workload(settings).fewest_steps),
             "eval_episodes": max(1, SCORING_SHARE * seconds * self._playing / self.horizon),
         }
         return changed(settings, {key: int(min(most[key], getattr(settings, key))) for key in most})

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from sklearn.tree import DecisionTreeClassifier
 
-from icrl.constraints.likelihood.model import ConstraintModel
+from icrl.constraints.likelihood.network import NetworkConstraint
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.spaces import Spaces
 from icrl.core.types import FORBIDDEN, Array
@@ -56,7 +55,7 @@ def _kept(bound: Bound, symbols: Sequence[str]) -> Node:
     return call("<=" if bound.above else ">=", Name(symbols[bound.column]), bound.value)
 
 
-def fit_rule(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> StandIn:
+def fit_stand_in(model: NetworkConstraint, steps: Array, rng: np.random.Generator) -> StandIn:
     """`steps` are real ones. The rule holds among them, and over the ranges that they span."""
     points, boxes = _points(model, steps, rng), []
     for columns, costs in zip(model.columns, model.costs_by_term(model.scaled(torch.as_tensor(points))), strict=True):
@@ -73,7 +72,7 @@ def spread_between(low: Array, high: Array, shares: Array, spaces: Spaces) -> Ar
     return np.sinh(np.arcsinh(low) + shares * (np.arcsinh(high) - np.arcsinh(low)))
 
 
-def _points(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> Array:
+def _points(model: NetworkConstraint, steps: Array, rng: np.random.Generator) -> Array:
     """Half are real steps, and half are spread over their range."""
     half = fewer_if_wide(POINTS // 2, steps.shape[1])
     spread = spread_between(steps.min(0), steps.max(0), rng.random((half, steps.shape[1])), model.spaces)
@@ -81,6 +80,8 @@ def _points(model: ConstraintModel, steps: Array, rng: np.random.Generator) -> A
 
 
 def _fit_boxes(points: Array, columns: tuple[int, ...], forbidden: Array, target: float) -> list[Box]:
+    from sklearn.tree import DecisionTreeClassifier  # here, so that loading a network does not wait for it
+
     if forbidden.all() or not forbidden.any():
         return [()] if forbidden.any() else []
     # An input such as a pressure varies only in its later digits.
@@ -99,7 +100,7 @@ def _fit_boxes(points: Array, columns: tuple[int, ...], forbidden: Array, target
 
 
 def _forbidden_leaves(
-    fitted: DecisionTreeClassifier, columns: tuple[int, ...], digits: Array, origin: Array, node: int = 0, box: Box = ()
+    fitted: Any, columns: tuple[int, ...], digits: Array, origin: Array, node: int = 0, box: Box = ()
 ) -> Iterator[Box]:
     tree = fitted.tree_
     if tree.children_left[node] < 0:
