@@ -66,7 +66,7 @@ class Adversary:
         self._rewards: tuple[float, float] | None = None  # their first mean and spread, which scale the critic
         self._rate, self._clock, self._noise = ACTOR_RATE, np.zeros(()), np.zeros(())
 
-    def quieten(self) -> None:
+    def reduce_noise(self) -> None:
         self._first_noise = max(LAST_NOISE, 0.6 * self._first_noise)
         self.std = self.std.clip(max=self._first_noise)
 

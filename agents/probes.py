@@ -52,7 +52,7 @@ def random_plan(samples: Array, changes: Array, count: int, length: int, rng: np
     )
 
 
-def tame_plan(samples: Array, count: int) -> ProbePlan:
+def range_limited_plan(samples: Array, count: int) -> ProbePlan:
     """The bold player, held to the expert's range of actions. If it still gains, no bound on them is the rule."""
     longest, always = np.linalg.norm(samples, axis=1).max(), np.array([[[-np.inf]], [[np.inf]]])
     return ProbePlan(np.ones((count, 1)), always, samples.min(0), samples.max(0), longest, np.array(np.inf))

@@ -17,7 +17,7 @@ from icrl.core.types import Array
 FIRST_STEP, STEPS, STEP_SPREAD = 0.1, (0.015, 0.25), 0.6  # of a mutation, in an input's or an action's deviations
 
 
-class Tuned(NamedTuple):
+class PerturbedClone(NamedTuple):
     """`genes` holds the logarithms of the gains and the offsets, for all episodes or in a row for each."""
 
     clone: Adversary
@@ -32,15 +32,19 @@ class Tuned(NamedTuple):
         return choose(outputs, None) if self.clone.spaces.choices else outputs
 
 
-class Evolution:
+class EvolutionStrategy:
     """A (μ/μ, λ) evolution strategy, in which the size of a mutation is inherited too."""
 
     def __init__(self, clone: Adversary, samples: Array, rng: np.random.Generator) -> None:
         spread = np.ones(clone.spaces.choices) if clone.spaces.choices else samples.std(0)
         inputs = clone.spaces.observation_size + clone.scaling.hot.shape[1]
-        self.best, self._step, self._rng = Tuned(clone, spread, np.zeros(2 * (inputs + len(spread)))), FIRST_STEP, rng
+        self.best, self._step, self._rng = (
+            PerturbedClone(clone, spread, np.zeros(2 * (inputs + len(spread)))),
+            FIRST_STEP,
+            rng,
+        )
 
-    def generation(self, merits_of: Callable[[Tuned], Array], count: int, batches: int) -> None:
+    def generation(self, merits_of: Callable[[PerturbedClone], Array], count: int, batches: int) -> None:
         """`merits_of` plays a batch of `count` offspring, each for one episode."""
         steps = self._step * np.exp(STEP_SPREAD * self._rng.standard_normal(count * batches))
         genes = self.best.genes + steps[:, None] * self._rng.standard_normal((len(steps), len(self.best.genes)))

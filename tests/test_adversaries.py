@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from icrl.agents.adversary import Adversary, Scaling
-from icrl.agents.tuning import Evolution
+from icrl.agents.tuning import EvolutionStrategy
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -22,7 +22,7 @@ def test_evolution_turns_a_clone_that_holds_one_speed_into_one_that_holds_a_bett
             speeds = speeds + actor.sample(np.column_stack([speeds, np.ones(24)]), None)[:, 0]
         return speeds
 
-    evolution = Evolution(clone, pedals, rng)
+    evolution = EvolutionStrategy(clone, pedals, rng)
     assert last_speeds(evolution.best) == pytest.approx(1, abs=0.05)
     for _ in range(12):
         evolution.generation(lambda offspring: -abs(last_speeds(offspring) - 1.5), 24, 1)

@@ -18,7 +18,7 @@ from icrl.settings.schema import FlowSettings
 EXPERT, NOMINAL = 0, 1
 
 # Plays a batch of episodes side by side, about as many as asked, or none if the step budget has no room for them.
-Player = Callable[[Actor, int], Sequence[Episode]]
+PlayEpisodes = Callable[[Actor, int], Sequence[Episode]]
 
 
 class GeneratedSteps(NamedTuple):
@@ -42,7 +42,13 @@ class TrajectoryGenerator:
     remembered = ("network", "moments")
 
     def __init__(
-        self, spaces: Spaces, horizon: int, expert: Sequence[Episode], play: Player, settings: FlowSettings, device: str
+        self,
+        spaces: Spaces,
+        horizon: int,
+        expert: Sequence[Episode],
+        play: PlayEpisodes,
+        settings: FlowSettings,
+        device: str,
     ) -> None:
         self.expert, self.play, self.settings, self.device = expert, play, settings, device
         self.spaces, seen = spaces, slice(spaces.observation_size)

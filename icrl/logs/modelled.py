@@ -36,11 +36,11 @@ def from_reward(
     if not can_be_modelled(pieces):
         return Found(MODEL, lacks="brief")
     model, spaces = DynamicsModel(pieces, formula, rng), _acting(estimator.spaces, pieces)
-    moved = np.array(spaces.observation_names)[model.steered].tolist()
+    moved = np.array(spaces.observation_names)[model.controllable].tolist()
     evidence: Metrics = {
         "model": {"steered": moved, "replayed": [name for name in spaces.observation_names if name not in moved]}
     }
-    evidence["model"]["reward_explained"] = None if model.pay is None else float(model.pay.explained[0])
+    evidence["model"]["reward_explained"] = None if model.reward_fit is None else float(model.reward_fit.explained[0])
     if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
         return Found(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
     task = model.task(spaces)

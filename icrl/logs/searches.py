@@ -87,7 +87,7 @@ class Search(NamedTuple):
 
 
 def unsteered(model: DynamicsModel, spaces: Spaces) -> set[str]:
-    return {name for name, steered in zip(spaces.symbols, model.steered, strict=False) if not steered}
+    return {name for name, steered in zip(spaces.symbols, model.controllable, strict=False) if not steered}
 
 
 def better_paid(episodes: Sequence[Episode], trusted: int) -> Array:

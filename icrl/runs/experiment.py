@@ -19,7 +19,7 @@ from icrl.constraints.constraint import Constraint, Estimator
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.likelihood.choosing import estimator_class
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
-from icrl.constraints.likelihood.ftg import Player, TrajectoryGenerator
+from icrl.constraints.likelihood.ftg import PlayEpisodes, TrajectoryGenerator
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge, knowledge_of
@@ -334,14 +334,14 @@ class Experiment:
         trains = (settings.refinements > 0 or not self._searches) and not settings.rule_only
         return SearchFirst(loop, search, begin, trains)
 
-    def estimator(self, player: Player) -> Estimator:
+    def estimator(self, player: PlayEpisodes) -> Estimator:
         """The method's inference alone, for episodes that are given. Only generated trajectories use the `player`."""
         if self.knowledge is not None:
             return RuleEstimator(self.task.spaces, self.knowledge, self.settings.seed)
         assert self.model is not None
         return self._likelihood(self.model(self.task.spaces, self.settings.constraint).to(self.settings.device), player)
 
-    def _likelihood(self, model: ConstraintModel, player: Player) -> LikelihoodEstimator:
+    def _likelihood(self, model: ConstraintModel, player: PlayEpisodes) -> LikelihoodEstimator:
         settings, task, generator, estimate = self.settings, self.task, None, None
         rng = random_stream(settings.seed, "inference")
         if settings.flow.enabled:

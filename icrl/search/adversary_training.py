@@ -74,7 +74,7 @@ class Trainer:
             )
             adversary.learn(rollout, self.task.horizon, discount, progress, acts=update > HEAD_START)
             if plan.start == "clone" and update <= HEAD_START and depths.sum(-1).mean() > LOUD:
-                adversary.quieten()
+                adversary.reduce_noise()
             excess = (depths > 0).mean((0, 1)) / (0.02 + 0.1 * (1 - progress))
             weights = (weights * np.interp(excess, (0.9, 1.1, 4), (0.95, 1.07, 1.25))).clip(*np.outer(WEIGHTS, prices))
             yield progress, collector.steps_taken, lambda: deepcopy(adversary)

@@ -14,9 +14,9 @@ import numpy as np
 
 from icrl.agents.adversary import Adversary, Scaling
 from icrl.agents.ppo import PPO
-from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
+from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, range_limited_plan
 from icrl.agents.remembering_policy import RememberingActor
-from icrl.agents.tuning import Evolution, Tuned
+from icrl.agents.tuning import EvolutionStrategy, PerturbedClone
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
@@ -277,7 +277,10 @@ class Laboratory:
             gain = Mean.of(baseline.gains(*final))
             if gain.value > gain.error and not gain.is_significant and self.steps_taken + batch <= latest:
                 final = _joined([final, self._play(player, number + other)])
-        tamed, probes = self._play(player, number, tame_plan(self._samples, allowance.episodes)), list[SeededEpisodes]()
+        tamed, probes = (
+            self._play(player, number, range_limited_plan(self._samples, allowance.episodes)),
+            list[SeededEpisodes](),
+        )
         while not probes or self.steps_taken <= last:
             departures = random_plan(self._samples, self._changes, allowance.episodes, allowance.length, rng)
             probes.append(self._play(player, number * plan.in_model + len(probes), departures))
@@ -334,10 +337,10 @@ class Laboratory:
     def _tune(
         self, memory: Memory, plan: AttackPlan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator
     ) -> Iterator[Update]:
-        evolution, first, sets = Evolution(self._clone(memory), self._samples, rng), self.steps_taken, count()
+        evolution, first, sets = EvolutionStrategy(self._clone(memory), self._samples, rng), self.steps_taken, count()
         batches, progress = ceil(BATCH_EPISODES[0] / self.allowance.episodes), 0.0
 
-        def merits(offspring: Tuned) -> Array:
+        def merits(offspring: PerturbedClone) -> Array:
             return self._merits(self._play(Player(offspring, memory), next(sets)), plan, baseline)
 
         while progress < 1:
