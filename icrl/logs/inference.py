@@ -113,7 +113,6 @@ class LogInference:
             return Found(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
         if logs.bad is not None:
             return self._from_bad(bad)
-            return paid if paid.terms else found
         if logs.good.rewards is None:
             return search.from_good(good)
         found = search.from_better_paid(good, episodes_of(logs.others))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from icrl.constraints.constraint import Estimator
-from icrl.constraints.likelihood.ftg import Player
+from icrl.constraints.likelihood.ftg import PlayEpisodes
 from icrl.core.errors import InputError
 from icrl.core.types import Metrics, Task
 from icrl.envs.own import fitting
@@ -85,7 +85,7 @@ class Family:
         if self.setup.start is not None:
             take_over(self.setup.start, loop)
 
-    def estimator(self, player: Player) -> Estimator:
+    def estimator(self, player: PlayEpisodes) -> Estimator:
         """The method's inference alone, for episodes that are given. Only generated trajectories use the `player`."""
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ import numpy as np
 from icrl.constraints.constraint import Constraint, Estimator
 from icrl.constraints.likelihood.choosing import estimator_class
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
-from icrl.constraints.likelihood.ftg import Player, TrajectoryGenerator
+from icrl.constraints.likelihood.ftg import PlayEpisodes, TrajectoryGenerator
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.likelihood.stand_in import fit_stand_in
 from icrl.constraints.safeguards.reward_estimate import RewardEstimate
@@ -103,13 +103,13 @@ class NetworkFamily(Family):
         loop.visited.add(source.visited)
         return Refinement(loop, estimator)
 
-    def estimator(self, player: Player) -> Estimator:
+    def estimator(self, player: PlayEpisodes) -> Estimator:
         return self._likelihood(self._new_model(), player)
 
     def _new_model(self) -> ConstraintModel:
         return self.model_class(self.setup.task.spaces, self.setup.settings.constraint)
 
-    def _likelihood(self, model: ConstraintModel, player: Player) -> LikelihoodEstimator:
+    def _likelihood(self, model: ConstraintModel, player: PlayEpisodes) -> LikelihoodEstimator:
         settings, task, expert = self.setup.settings, self.setup.task, self.setup.expert
         model = model.on_device(settings.device)
         rng = random_stream(settings.seed, "inference")

@@ -7,7 +7,7 @@ from typing import cast
 
 from icrl.agents.building import build_agent
 from icrl.constraints.constraint import Estimator
-from icrl.constraints.likelihood.ftg import Player
+from icrl.constraints.likelihood.ftg import PlayEpisodes
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge, knowledge_of
 from icrl.constraints.rules.rule import Rule
@@ -116,7 +116,7 @@ class RuleFamily(Family):
         only_reports_loopholes = self.setup.seeks_loopholes and not settings.refinements
         return SearchFirst(loop, search, start_agent, trains=not only_reports_loopholes)
 
-    def estimator(self, player: Player) -> Estimator:
+    def estimator(self, player: PlayEpisodes) -> Estimator:
         return RuleEstimator(self.setup.task.spaces, self.knowledge, self.setup.settings.seed)
 
     def save(self, loop: Loop, writer: RunWriter) -> None:
