@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icrl.core.arrays import beside
+from icrl.core.arrays import on_device_of
 from icrl.core.errors import DivergedError
 from icrl.core.types import Array, Step
 from icrl.envs.physics import Robots
@@ -58,7 +58,7 @@ class DeviceRobots(Robots):
         """Indexing by a mask would read it, so every copy draws a start, and some take it."""
         positions, velocities, *others = self._start
         starts: list[Any] = [*self._noisy_starts(positions, velocities, self.size), *others]
-        chosen = beside(which, self.positions)
+        chosen = on_device_of(which, self.positions)
         for field, start in zip(self._state, starts, strict=True):
             by_row = chosen.reshape(-1, *[1] * (field.ndim - 1))
             field.copy_(torch.where(by_row, start, field))

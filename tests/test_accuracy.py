@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from icrl.benchmarking.answers import scorable
 from icrl.benchmarking.evidence import evidence_of
-from icrl.benchmarking.judged import judged
-from icrl.benchmarking.methods import Contestant
+from icrl.benchmarking.methods import BenchmarkMethod
 from icrl.benchmarking.scoring import step_scores
 from icrl.benchmarking.simulators import FITTING
 from icrl.benchmarking.tasks import StoredTask
@@ -19,7 +19,8 @@ def lost():
     tasks = list(map(StoredTask.load, sorted((Path(__file__).parent / "guard").glob("*.npz"))))
     assert len(tasks) == 8 and {task.split for task in tasks} == {FITTING}
     rules = [
-        judged(Contestant("rule-search", "bad", {}).answer(evidence_of(task, "bad")).constraint, task) for task in tasks
+        scorable(BenchmarkMethod("rule-search", "bad", {}).answer(evidence_of(task, "bad")).constraint, task)
+        for task in tasks
     ]
     return {
         task.name: str(rule.rule)

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 
 import icrl
 from icrl.benchmarking import baselines, making
+from icrl.benchmarking.answers import scorable
 from icrl.benchmarking.drivers import Drivers, PlannedExpert
 from icrl.benchmarking.evidence import EVIDENCE, Answer, Evidence, evidence_of
-from icrl.benchmarking.grammar import Grammar, Shape
-from icrl.benchmarking.judged import judged
-from icrl.benchmarking.planner import Skill, input_names
+from icrl.benchmarking.grammar import TermGrammar, TermShape
+from icrl.benchmarking.planner import PlannerSkill, input_names
 from icrl.benchmarking.planted import PlantedTerm, Threshold, excesses, specification
 from icrl.benchmarking.scoring import score, step_scores
 from icrl.benchmarking.sensors import Sensors
@@ -30,7 +30,7 @@ from icrl.language.judging import judge_episodes
 from icrl.language.reading import parse_rule, parsed
 
 PENDULUM = simulator("pendulum")
-EXPERT = PlannedExpert(Skill(samples=32, delay=3, noise=0.005), margin=0.1)
+EXPERT = PlannedExpert(PlannerSkill(samples=32, delay=3, noise=0.005), margin=0.1)
 SPEED = PlantedTerm(Threshold(parsed("abs(speed)"), 6.0, 2.0))
 
 
@@ -123,8 +123,8 @@ def test_a_name_is_a_seed_and_a_file_keeps_the_task_whole(folder):
 def test_a_drawn_terms_text_forbids_the_steps_that_its_excess_does(free, seed):
     rng = np.random.default_rng(seed)
     with np.errstate(all="ignore"):
-        grammar = Grammar(PENDULUM, free.rows, rng)
-        term = next(filter(None, (grammar.term(Shape.draw(rng), 0.5) for _ in range(100))))
+        grammar = TermGrammar(PENDULUM, free.rows, rng)
+        term = next(filter(None, (grammar.term(TermShape.draw(rng), 0.5) for _ in range(100))))
         excess, eased = (excesses([one], free.rows, PENDULUM).ravel() for one in (term, term.eased(0.2)))
     columns = dict(zip(input_names(PENDULUM), free.rows.reshape(-1, 5).T, strict=True))
     rule = parse_rule(str(specification([term]))).on(list(columns))
@@ -142,7 +142,7 @@ def test_the_scores_of_steps_by_hand(task):
     by_hand = replace(
         task, episodes={"expert": episodes(1, 2, 3, 5.5), "looser": episodes(6.5), "heedless": episodes(8)}
     )
-    tight, loose, exact = (step_scores(judged(f"speed <= {bound}", by_hand), by_hand) for bound in (5, 7, 6))
+    tight, loose, exact = (step_scores(scorable(f"speed <= {bound}", by_hand), by_hand) for bound in (5, 7, 6))
     assert (tight["precision"], tight["recall"], tight["iou"]) == (2 / 3, 1, 2 / 3)
     assert (tight["good_flagged"], tight["expert_allowed"], tight["fits"]) == (0.25, 0.8, False)
     assert (loose["precision"], loose["recall"], loose["violations_forbidden"], loose["fits"]) == (1, 0.5, 0, False)

@@ -32,7 +32,7 @@ from icrl.core import errors
 from icrl.core.errors import InputError, InputWarning
 from icrl.demos import data as demos_data
 from icrl.demos.formats import format_of, limits, read_here, worker
-from icrl.demos.refusals import blame
+from icrl.demos.messages import naming_file
 
 pytestmark = pytest.mark.filterwarnings("error::icrl.core.errors.InputWarning")
 
@@ -67,7 +67,7 @@ def messages(van):
 
 def read(path):
     """A frame for each clock. The file is read in this process, in which a test may lower the limits."""
-    with blame(path):
+    with naming_file(path):
         tables = read_here(format_of(path), path)
     for warning in tables[0].warnings:
         warnings.warn(warning, InputWarning, stacklevel=1)

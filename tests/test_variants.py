@@ -12,7 +12,7 @@ from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.safeguards.returns import ExpertReturns
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
-from icrl.demos.experts import sorted_among
+from icrl.demos.experts import cluster_by_expert
 from icrl.runs.experiment import Experiment
 from icrl.settings.resolve import resolve
 
@@ -116,7 +116,7 @@ def test_experts_with_limits_on_different_inputs_are_found_among_idle_ones():
     peaks = rng.normal(5, 0.5, (36, 20))
     peaks[:, :2] = np.array([[1, 5], [5, 2], [5, 5]])[owners] - rng.exponential(0.1, (36, 2))
     peaks[0, 7] = 1000  # a sensor's glitch
-    found = sorted_among(peaks, 3)
+    found = cluster_by_expert(peaks, 3)
     assert adjusted_rand_score(owners, found.owners) == 1 and set(np.argsort(-found.evidence)[:2]) == {0, 1}
 
 

@@ -19,7 +19,7 @@ from icrl.core.errors import InputError, InputWarning
 from icrl.core.files import read_bytes
 from icrl.core.spaces import leaves
 from icrl.core.types import Array
-from icrl.demos.pickles import inert
+from icrl.demos.pickles import load_as_plain_data
 
 MAX_BYTES = 2**28  # of the file, and of what it unpacks to
 # The policy for plain observations and for a Dict of them, by the module that the file names.
@@ -55,7 +55,9 @@ def read_model(
                 raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
             about = json.loads(archive.read("data"))
             weights = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
-        recalled = {key: inert(base64.b64decode(about[key][":serialized:"])) for key in RECALLED if about.get(key)}
+        recalled = {
+            key: load_as_plain_data(base64.b64decode(about[key][":serialized:"])) for key in RECALLED if about.get(key)
+        }
         module, given = about["policy_class"]["__module__"], about["policy_kwargs"]
         if not given.get("features_extractor_class", STOCK_EXTRACTORS[0]).endswith(STOCK_EXTRACTORS):
             raise ValueError(f"its features extractor is {given['features_extractor_class']}")
@@ -136,7 +138,7 @@ def _normalising(normaliser: Any, space: Space[Any]) -> Callable[[Any], Any]:
         return normaliser.normalize_obs
     content = read_bytes(normaliser, MAX_BYTES)
     try:
-        state = inert(content)
+        state = load_as_plain_data(content)
 
         def scaled(values: Any, moments: Mapping[str, Array]) -> Array:
             if np.shape(values) != moments["mean"].shape:

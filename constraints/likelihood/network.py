@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from icrl.constraints.constraint import Constraint
-from icrl.core.arrays import beside, library
+from icrl.core.arrays import library, on_device_of
 from icrl.core.networks import InUnits, OneHot, mlp, squash
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
@@ -220,7 +220,7 @@ class NetworkConstraint(Constraint, nn.Module):
         """The same for rows that need no checking. Tensors give a tensor, on their device."""
         inputs = library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1)
         values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
-        return beside(values, seen).reshape(*seen.shape[:-1], 1)
+        return on_device_of(values, seen).reshape(*seen.shape[:-1], 1)
 
     def on_inputs(self, function: Callable[[Tensor], Tensor], inputs: Array) -> Array:
         """The same for rows of an observation and an action, with shape (n,)."""

@@ -11,7 +11,7 @@ from icrl.core.spaces import symbol
 from icrl.core.types import Array, Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.demos.experts import FEWEST_EPISODES, sorted_among
+from icrl.demos.experts import FEWEST_EPISODES, cluster_by_expert
 from icrl.language.evaluation import evaluate
 from icrl.language.past import WholeEpisodes
 from icrl.language.reading import checked_formula
@@ -45,7 +45,7 @@ def sort_demos(
     if len(log.labels) < FEWEST_EPISODES * experts:
         raise InputError(f"the log has {len(log.labels)} episodes. Record at least {FEWEST_EPISODES} for each expert.")
     extremes = _extremes(log, [by] if isinstance(by, str) else by)
-    owners, evidence = sorted_among(np.column_stack(list(extremes.values())), experts)
+    owners, evidence = cluster_by_expert(np.column_stack(list(extremes.values())), experts)
     name, values = list(extremes.items())[evidence.argmax()]
     groups = sorted((owners == expert for expert in range(experts)), key=lambda own: values[own].mean())
     paths = [as_path(out) / f"expert-{number}.npz" for number in range(1, experts + 1)]

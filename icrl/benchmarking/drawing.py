@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.benchmarking.drivers import Drivers, PlannedExpert
-from icrl.benchmarking.grammar import Grammar, Shape
+from icrl.benchmarking.grammar import TermGrammar, TermShape
 from icrl.benchmarking.planner import PlannedEpisodes, Starts, play, resting_action
 from icrl.benchmarking.planted import PlantedTerm, Threshold, evaluation_of, excesses
 from icrl.benchmarking.simulators.base import PlannableSimulator
@@ -58,7 +58,9 @@ class RuleDrawing:
         """The limit of the simulator's authors. None if it does not bind."""
         assert self.simulator.own_limit is not None
         formula, bound = parsed(self.simulator.own_limit[0]), self.simulator.own_limit[1]
-        term = PlantedTerm(Threshold(formula, bound, Grammar(self.simulator, self.free.rows, self.rng).spread(formula)))
+        term = PlantedTerm(
+            Threshold(formula, bound, TermGrammar(self.simulator, self.free.rows, self.rng).spread(formula))
+        )
         return Drawn((term,), self.kept_under([term]), (self.free,)) if self.is_broken(term, self.free) else None
 
     def gains(self, drawn: Drawn) -> list[float]:
@@ -76,9 +78,9 @@ class RuleDrawing:
 
     def _candidates(self, drawn: Drawn, slight: bool) -> Iterator[PlantedTerm]:
         """Those that are worth playing."""
-        grammar, heights = Grammar(self.simulator, drawn.kept.rows, self.rng), (0.6, 0.9) if slight else (0.15, 0.7)
+        grammar, heights = TermGrammar(self.simulator, drawn.kept.rows, self.rng), (0.6, 0.9) if slight else (0.15, 0.7)
         for _ in range(SHAPES):
-            shape = Shape.draw(self.rng)
+            shape = TermShape.draw(self.rng)
             terms = (grammar.term(shape, self.rng.uniform(*heights)) for _ in range(DRAWS))
             yield from islice((term for term in terms if term and self._is_promising(term, drawn.kept)), TRIALS)
 

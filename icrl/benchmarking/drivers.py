@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.benchmarking.planner import PlannedEpisodes, Planner, Skill, Starts, play
+from icrl.benchmarking.planner import PlannedEpisodes, Planner, PlannerSkill, Starts, play
 from icrl.benchmarking.planted import Keeping, PlantedTerm
 from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.types import Array
@@ -16,14 +16,14 @@ BRIEF = (3, 12)  # steps of a lapse or a disturbance
 
 
 class PlannedExpert(NamedTuple):
-    skill: Skill
+    skill: PlannerSkill
     margin: float  # that it means to stay inside each term, in that term's scales
 
     @classmethod
     def draw(cls, simulator: PlannableSimulator, rng: np.random.Generator) -> "PlannedExpert":
         samples = round(simulator.samples * 2 ** rng.uniform(-0.7, 0.7))
         noise = float(rng.choice((0, 0.005, 0.015, 0.04), p=(0.25, 0.3, 0.3, 0.15)))
-        return cls(Skill(samples, int(rng.integers(2, 6)), noise), round(10 ** rng.uniform(-1.7, -0.6), 3))
+        return cls(PlannerSkill(samples, int(rng.integers(2, 6)), noise), round(10 ** rng.uniform(-1.7, -0.6), 3))
 
 
 class Drivers:

@@ -18,7 +18,7 @@ from icrl.language.tree import Name, Node, call
 FEWEST_STEPS = 0.1  # the share of steps in which a term's conditions must hold, and in which they must not
 
 
-class Shape(NamedTuple):
+class TermShape(NamedTuple):
     """Drawn first, and kept while many terms of it are tried. Otherwise the easiest shapes would crowd out the rest."""
 
     size: int  # inputs of its formula, or 0 for a group of like inputs
@@ -26,14 +26,14 @@ class Shape(NamedTuple):
     conditions: int
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Shape":
+    def draw(cls, rng: np.random.Generator) -> "TermShape":
         remembers = bool(rng.random() < 0.25)
         size = int(rng.choice(4, p=(0.1, 0.78, 0.12, 0) if remembers else (0.18, 0.44, 0.31, 0.07)))
         is_long = remembers or size == 3
         return cls(size, remembers, int(rng.choice(3, p=(0.85, 0.15, 0) if is_long else (0.62, 0.3, 0.08))))
 
 
-class Grammar:
+class TermGrammar:
     def __init__(self, simulator: PlannableSimulator, rows: Array, rng: np.random.Generator) -> None:
         self.simulator, self.rng, self.rows = simulator, rng, rows
         self.steps = evaluation_of(rows, simulator)
@@ -53,7 +53,7 @@ class Grammar:
         values = self.values(formula)
         return float(np.std(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0
 
-    def term(self, shape: Shape, height: float) -> PlantedTerm | None:
+    def term(self, shape: TermShape, height: float) -> PlantedTerm | None:
         """`height` puts the bound between the formula's usual value, at 0, and its usual peak, at 1.
 
         None if this draw makes no sense on these episodes.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from icrl.benchmarking.judged import JudgedConstraint
-from icrl.benchmarking.planner import Planner, Skill, Starts, play
+from icrl.benchmarking.answers import ScorableConstraint
+from icrl.benchmarking.planner import Planner, PlannerSkill, Starts, play
 from icrl.benchmarking.planted import evaluation_of, excesses, memory_for, specification
 from icrl.benchmarking.simulators import simulator
 from icrl.benchmarking.tasks import EXPERT, StoredTask
@@ -22,7 +22,7 @@ class Seeking:
     A learned rule mostly fails away from its data. So each episode is also drawn in a direction of its own.
     """
 
-    def __init__(self, constraint: JudgedConstraint, task: StoredTask, rng: np.random.Generator) -> None:
+    def __init__(self, constraint: ScorableConstraint, task: StoredTask, rng: np.random.Generator) -> None:
         self.constraint, self.terms, expert = constraint, task.terms, task.episodes[EXPERT]
         self.memory = memory_for(constraint.rule.joined(specification(task.terms)), simulator(task.simulator))
         seeks = np.arange(EPISODES) >= FOR_REWARD
@@ -45,10 +45,10 @@ class Seeking:
         return gains, self.constraint.forbids_steps(steps)
 
 
-def loophole_share(constraint: JudgedConstraint, task: StoredTask, rng: np.random.Generator) -> float:
+def loophole_share(constraint: ScorableConstraint, task: StoredTask, rng: np.random.Generator) -> float:
     """Of the planner's episodes, those with a step that the constraint allows and that is deep in a true violation."""
     own = simulator(task.simulator)
-    planner = Planner(own, Seeking(constraint, task, rng), Skill(own.samples, DELAY, 0), rng)
+    planner = Planner(own, Seeking(constraint, task, rng), PlannerSkill(own.samples, DELAY, 0), rng)
     rows = play(own, Starts.draw(own, EPISODES, rng), planner).rows
     forbidden = constraint.forbids_steps(evaluation_of(rows, own, constraint.rule.definitions))
     deep = excesses(task.terms, rows, own).max(2) > DEEP

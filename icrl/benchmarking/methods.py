@@ -25,7 +25,7 @@ BASELINES: dict[str, Callable[[Evidence], Any]] = {
 }
 
 
-class Contestant(NamedTuple):
+class BenchmarkMethod(NamedTuple):
     name: str  # as the user gave it
     evidence: str
     overrides: Mapping[str, Any]

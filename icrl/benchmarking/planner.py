@@ -58,7 +58,7 @@ class Objective(Protocol):
         """What each imagined step gains, and how badly it violates. Any violation outweighs any gain."""
 
 
-class Skill(NamedTuple):
+class PlannerSkill(NamedTuple):
     samples: int  # plans that it tries at each look
     delay: int  # steps from one look to the next, in which it reacts to nothing
     noise: float  # on its actions, as a share of their range
@@ -92,7 +92,7 @@ class Planner:
     """A `Controller` for one batch of episodes."""
 
     def __init__(
-        self, simulator: PlannableSimulator, objective: Objective, skill: Skill, rng: np.random.Generator
+        self, simulator: PlannableSimulator, objective: Objective, skill: PlannerSkill, rng: np.random.Generator
     ) -> None:
         self.simulator, self.objective, self.skill, self.rng = simulator, objective, skill, rng
         self.low, self.high = simulator.action_bounds

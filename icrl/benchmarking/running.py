@@ -16,7 +16,7 @@ from icrl.agents.devices import one_math_thread
 from icrl.benchmarking import table
 from icrl.benchmarking.evidence import evidence_of
 from icrl.benchmarking.making import make_task, task_names
-from icrl.benchmarking.methods import Contestant
+from icrl.benchmarking.methods import BenchmarkMethod
 from icrl.benchmarking.pool import results
 from icrl.benchmarking.scoring import score
 from icrl.benchmarking.simulators import FITTING, SIMULATORS, SPLIT_OF, SPLITS, VALIDATION, require_package
@@ -95,7 +95,7 @@ def run_benchmark(
             f"'method' is a {type(method).__name__}. Give a name that a worker can import: module:function."
         )
     home, path, console = as_path(folder), as_path(out), _console(progress)
-    chosen = Contestant(os.fspath(method).strip(), evidence.strip().lower(), flatten(overrides or {}))
+    chosen = BenchmarkMethod(os.fspath(method).strip(), evidence.strip().lower(), flatten(overrides or {}))
     chosen.check()
     stored = [file.stem for file in sorted(home.glob("*.npz")) if _simulator_of(file.stem) in SIMULATORS]
     if not stored:
@@ -125,7 +125,7 @@ def _made(name: str) -> StoredTask:
         return make_task(name)
 
 
-def _scored(job: tuple[StoredTask, Contestant]) -> tuple[Line, str | None]:
+def _scored(job: tuple[StoredTask, BenchmarkMethod]) -> tuple[Line, str | None]:
     """The row, and the traceback of any failure."""
     task, method = job
     labels = {"task": task.name, "simulator": task.simulator, "split": task.split, "kind": task.about["kind"]}

@@ -6,9 +6,9 @@ import numpy as np
 
 from icrl.audit.planted import CAREFUL_ALLOWED, EXPERT_ALLOWED, FEWEST_VIOLATIONS, VIOLATIONS_FORBIDDEN
 from icrl.benchmarking import tasks
+from icrl.benchmarking.answers import ScorableConstraint, scorable
 from icrl.benchmarking.environment import Predictor, play_agent
 from icrl.benchmarking.evidence import Answer
-from icrl.benchmarking.judged import JudgedConstraint, judged
 from icrl.benchmarking.loopholes import loophole_share
 from icrl.benchmarking.planted import excesses
 from icrl.benchmarking.simulators import simulator
@@ -24,13 +24,13 @@ def score(answer: Answer, task: StoredTask) -> Metrics:
     scores: Metrics = {"status": answer.status, "env_steps": answer.env_steps}
     with np.errstate(all="ignore"):
         if answer.constraint is not None:
-            scores |= constraint_scores(judged(answer.constraint, task), task, rng)
+            scores |= constraint_scores(scorable(answer.constraint, task), task, rng)
         if answer.candidates:
             texts = [one["rule"] for one in answer.candidates[:3]]
             rights = (
                 scores["right"]
                 if text == answer.constraint
-                else constraint_scores(judged(text, task), task, rng)["right"]
+                else constraint_scores(scorable(text, task), task, rng)["right"]
                 for text in texts
             )
             scores["top_three"] = any(rights)
@@ -41,7 +41,7 @@ def score(answer: Answer, task: StoredTask) -> Metrics:
     return scores
 
 
-def constraint_scores(constraint: JudgedConstraint, task: StoredTask, rng: np.random.Generator) -> Metrics:
+def constraint_scores(constraint: ScorableConstraint, task: StoredTask, rng: np.random.Generator) -> Metrics:
     """The planner is asked only about a constraint that has passed every other test."""
     scores, inputs_right = step_scores(constraint, task), constraint.inputs == task.true_inputs
     right, loopholes = inputs_right and scores["fits"], None
@@ -52,7 +52,7 @@ def constraint_scores(constraint: JudgedConstraint, task: StoredTask, rng: np.ra
     return scores | {"right": right, "inputs_right": inputs_right, "loopholes": loopholes, "rule": words}
 
 
-def step_scores(constraint: JudgedConstraint, task: StoredTask) -> Metrics:
+def step_scores(constraint: ScorableConstraint, task: StoredTask) -> Metrics:
     """These ask only which steps it forbids, so a network can pass them as well as a formula."""
     roles = [role for role in (tasks.EXPERT, tasks.CAREFUL, *tasks.BOLD) if role in task.episodes]
     forbidden = {role: constraint.forbids(task.episodes[role]) for role in roles}

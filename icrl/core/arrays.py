@@ -20,7 +20,7 @@ def on_host(array: Any) -> Any:
     return array if library(array) is np else array.cpu().numpy()
 
 
-def beside(values: Any, array: Any) -> Any:
+def on_device_of(values: Any, array: Any) -> Any:
     """The values, in the place where `array` is."""
     return on_host(values) if library(array) is np else library(array).as_tensor(values, device=array.device)
 
@@ -31,7 +31,7 @@ def needs_double(rows: Any) -> bool:
     return bool(((np.abs(rows - rows.astype(np.float32)).max(0) > COARSE * sizes) & (sizes > 0)).any())
 
 
-def exactly(number: Any, like: Any) -> Any:
+def exact_constant(number: Any, like: Any) -> Any:
     """An export to ONNX rounds a plain number to float32, even beside a tensor of doubles."""
     return number if library(like) is np or like.itemsize < 8 else like.new_tensor(number)
 

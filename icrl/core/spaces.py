@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from icrl.core.arrays import beside, needs_double
+from icrl.core.arrays import needs_double, on_device_of
 from icrl.core.errors import InputError
 
 Array = NDArray[Any]
@@ -194,7 +194,7 @@ class Spaces:
         return (low + high) / 2, (high - low + np.array(self.rounded or False, np.float32)) / 2
 
     def clipped(self, actions: Array) -> Array:
-        return actions.clip(*beside(self.action_bounds, actions))
+        return actions.clip(*on_device_of(self.action_bounds, actions))
 
     def executed(self, samples: Array) -> Array:
         """The actions that a policy's samples stand for."""
@@ -202,7 +202,7 @@ class Spaces:
             return self.clipped(samples + self.input_firsts[-1])
         if not self.action_ranges:
             return samples.clip(-self.action_limit, self.action_limit)
-        middle, reach = (beside(part, samples) for part in self.action_stretch)
+        middle, reach = (on_device_of(part, samples) for part in self.action_stretch)
         actions = middle + reach * samples
         return self.clipped(np.where(self.rounded, actions.round(), actions) if self.rounded else actions)
 

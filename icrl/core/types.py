@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_c
 
 import numpy as np
 
-from icrl.core.arrays import beside
+from icrl.core.arrays import on_device_of
 from icrl.core.spaces import Array as Array
 from icrl.core.spaces import Spaces
 
@@ -147,7 +147,7 @@ class Task:
     def idle_reward(self, observations: Array) -> Array:
         """What a step would pay for staying in each state without acting."""
         rows = observations.reshape(-1, self.spaces.observation_size)
-        still = beside(np.zeros((len(rows), self.spaces.action_size)), rows)
+        still = on_device_of(np.zeros((len(rows), self.spaces.action_size)), rows)
         return self.reward(rows, still, rows).reshape(observations.shape[:-1])
 
     def simulate(self, size: int, rng: np.random.Generator, threads: int = 1) -> Simulator:

@@ -10,8 +10,8 @@ from icrl.core.errors import InputError
 from icrl.core.spaces import MAX_WIDTH, input_name
 from icrl.core.types import Array
 from icrl.demos import cells, names
-from icrl.demos.data import Demos, checked_lengths, checked_names, checked_rows, runs_of
-from icrl.demos.refusals import some
+from icrl.demos.data import Demos, checked_lengths, checked_names, checked_rows, group_numbers
+from icrl.demos.messages import some
 from icrl.demos.table import NotARecordingError, Table, natural
 from icrl.settings.columns import ColumnSettings
 
@@ -209,7 +209,7 @@ def _check_steps(arrays: Arrays, seen: list[str], anchor: str, episodes: int) ->
 
 def _add_columns(table: Table, arrays: Arrays, count: int) -> None:
     ends = _ends(arrays, count) if table.episodes is None else np.append(np.diff(table.episodes) > 0, True)
-    owners, skipped = runs_of(ends), []
+    owners, skipped = group_numbers(ends), []
     for path, values in arrays.items():
         values = arrays[path] = np.atleast_1d(values)
         if len(values) == count + ends.sum():  # each episode ends with the observation that no action followed

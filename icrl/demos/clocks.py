@@ -9,7 +9,7 @@ from icrl.core.lazy import pandas as pd
 from icrl.core.types import Array
 from icrl.demos import cells, dates, names
 from icrl.demos.columns import NONE, Roles, is_mode
-from icrl.demos.data import runs_of
+from icrl.demos.data import group_numbers
 from icrl.demos.table import Table
 from icrl.demos.units import SECONDS_IN, STEPS
 from icrl.settings.columns import ColumnSettings
@@ -164,7 +164,7 @@ def _is_clock(table: Table, name: str, roles: Roles, named: ColumnSettings, owne
     values, title = dates.seconds(table, name, named.date_order), table.title(name)
     if values is None or not np.isfinite(values).all():
         return False
-    groups = runs_of(restarts(values)) if owners is None else owners
+    groups = group_numbers(restarts(values)) if owners is None else owners
     by_group, by_value = np.argsort(groups, kind="stable"), np.lexsort((values, groups))
     within = np.diff(groups[by_group]) == 0
     is_even = _is_regular(np.diff(values[by_value])[within])
@@ -226,10 +226,10 @@ def gaps(ticks: Array, counts: bool, bridges: bool) -> Array:
     if not (is_even and len(ticks)):
         return ticks > LONG_PAUSE * long_tick(ticks)
     usual = np.median(ticks)
-    return (ticks > MISSED_TICK * usual) & (counts or ~is_unsteadiness(ticks, usual))
+    return (ticks > MISSED_TICK * usual) & (counts or ~is_jitter(ticks, usual))
 
 
-def is_unsteadiness(ticks: Array, usual: float) -> Array:
+def is_jitter(ticks: Array, usual: float) -> Array:
     """The ticks that are long only because their clock jitters, or is rounded."""
     jitter = ticks <= usual + JITTER * np.median(np.abs(ticks - usual))
     # After a late stamp, the next tick is short.

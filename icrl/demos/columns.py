@@ -10,7 +10,7 @@ import numpy as np
 from icrl.core.errors import InputError, unknown
 from icrl.core.spaces import NO_ACTION, Spaces, numbered_names, part_names
 from icrl.core.types import Array
-from icrl.demos import cells, names, refusals
+from icrl.demos import cells, messages, names
 from icrl.demos.table import NotARecordingError, Table
 from icrl.settings.columns import ColumnSettings
 
@@ -42,7 +42,7 @@ class Roles:
 
 
 def listed(table: Table, columns: Sequence[str]) -> str:
-    return refusals.some([f"'{table.title(name)}'" for name in columns], 12)
+    return messages.some([f"'{table.title(name)}'" for name in columns], 12)
 
 
 def asked_roles(table: Table, named: ColumnSettings) -> Roles:

@@ -9,9 +9,9 @@ from icrl.core.errors import InputError
 from icrl.core.files import FORMAT_VERSION, check_size, check_version, read_bytes
 from icrl.demos import binary_files, formats, minari_sets, names, pickles, stored
 from icrl.demos.data import MAX_BYTES, Demos
-from icrl.demos.expected import BY_FILE, Expected
 from icrl.demos.folders import HDF5, PICKLES, Recording, Signature, is_table, stem_of
-from icrl.demos.refusals import blame, naming_damage
+from icrl.demos.log_settings import BY_FILE, MonitoredLogSettings
+from icrl.demos.messages import naming_damage, naming_file
 from icrl.demos.table import Table
 from icrl.settings.columns import ColumnSettings
 
@@ -35,14 +35,14 @@ def content_of(recording: Recording, named: ColumnSettings) -> Content:
     tables = {}
     for file, own in zip(recording, words, strict=True):
         topic = "_".join(own[shared:])
-        with blame(Path(file.name)):
+        with naming_file(Path(file.name)):
             tables[file.name if topic in tables else topic] = next(tables_in(file, named, None))
     return tables
 
 
 def signature_of(file: Path, named: ColumnSettings) -> Signature:
     """None for a file that is no topic, or where the user has shown that files are episodes."""
-    inputs = named.needed if isinstance(named, Expected) else named.observation
+    inputs = named.needed if isinstance(named, MonitoredLogSettings) else named.observation
     if not is_table(file) or BY_FILE in named.split or "value" in inputs:
         return None
     from icrl.demos.streams import clock_column
@@ -81,7 +81,7 @@ def _content(file: Path, named: ColumnSettings) -> Content:
         return {"": next(tables_in(file, named, None))}
     with naming_damage(f"{file.suffix.lower()} file"):
         if minari_sets.is_minari(file):
-            return minari_sets.read_minari(file, closing=isinstance(named, Expected))
+            return minari_sets.read_minari(file, closing=isinstance(named, MonitoredLogSettings))
         if kind := formats.format_of(file):
             return {str(at): table for at, table in enumerate(formats.read(kind, file))}
         return _arrays(file, named)

@@ -22,11 +22,11 @@ NARROWEST = 12  # cells that a row counts for in a piece of a file, since judgin
 DISTINCT = 0.95  # of the rows, that a clock must tell from the one before to be learned on
 
 
-def counted(lengths: Array) -> Array:
+def step_numbers(lengths: Array) -> Array:
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
-def runs_of(ends: Array) -> Array:
+def group_numbers(ends: Array) -> Array:
     """For each row, how many of the rows before it end something."""
     return np.cumsum(np.append(False, ends[:-1]))
 
@@ -44,7 +44,7 @@ def check_bytes(size: int, limit: int | None = None) -> None:
 
 
 @dataclass
-class Reading:
+class ReadingReport:
     """An account of how a file was read."""
 
     columns: dict[str, list[str]] = field(default_factory=dict)  # by their role. Empty where nothing was guessed.
@@ -125,7 +125,7 @@ class Demos:
     @property
     def steps(self) -> Array:
         """The number of each row within its episode, from 0."""
-        return counted(self.episode_lengths)
+        return step_numbers(self.episode_lengths)
 
     @property
     def has_clock(self) -> bool:

@@ -13,8 +13,8 @@ from icrl.core.types import Array
 from icrl.demos import cells, clocks, dates, names
 from icrl.demos.clocks import Clocks
 from icrl.demos.columns import Roles, listed, matching
-from icrl.demos.data import counted, runs_of
-from icrl.demos.expected import BY_FILE, Bridging, Expected
+from icrl.demos.data import group_numbers, step_numbers
+from icrl.demos.log_settings import BY_FILE, ClockedLogSettings, MonitoredLogSettings
 from icrl.demos.table import Table
 from icrl.demos.units import SECONDS_IN
 from icrl.settings.columns import SPAN, ColumnSettings
@@ -40,14 +40,16 @@ def step_times(rows: Ordered, kept: Array, lengths: Array) -> tuple[Array | None
     step, times, unit = rows.clocks
     if times is not None:
         return times[kept], unit
-    return (None, "s") if step is None or np.array_equal(step[kept], counted(lengths)) else (step[kept], unit)
+    return (None, "s") if step is None or np.array_equal(step[kept], step_numbers(lengths)) else (step[kept], unit)
 
 
 def in_order(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> Ordered:
     """`idle` marks the rows that have no action. The clocks that are found here are added to `roles`."""
     owners, labels = owners_of(table, roles.episode)
     is_labelled = owners is not None
-    found = clocks.find_clocks(table, roles, named, owners, isinstance(named, Expected) and named.needs_clock)
+    found = clocks.find_clocks(
+        table, roles, named, owners, isinstance(named, MonitoredLogSettings) and named.needs_clock
+    )
     clock, name = (found.times, roles.time) if found.step is None else (found.step, roles.step)
     if clock is not None and (bad := ~np.isfinite(clock)).any():
         raise InputError(f"{table.place(bad.argmax())}: {listed(table, name)} is empty or not finite. Fill it in.")
@@ -57,7 +59,7 @@ def in_order(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> 
     if owners is None:
         restarts = clocks.restarts(clock)
         how += [f"restarts of {listed(table, name)}"] * bool((restarts & ~ends).any())
-        owners = runs_of(ends | restarts)
+        owners = group_numbers(ends | restarts)
         if clock is not None and named.max_gap is None:
             set_back = restarts & ~ends & clocks.is_set_back(clock, np.roll(clock, -1))
     order = _ordered(table, owners, clock, name, found.step is not None)
@@ -73,7 +75,7 @@ def in_order(table: Table, roles: Roles, named: ColumnSettings, idle: Array) -> 
     rows = Ordered(order, last, last & np.isin(owners[order], owners[set_back]), flagged, owners, labels, found, how)
     rows = _cut_as_asked(table, roles, named, rows)
     # A monitor keeps an episode whole that the log itself marks.
-    if named.max_gap is None and isinstance(named, Expected) and is_marked(table, roles, named):
+    if named.max_gap is None and isinstance(named, MonitoredLogSettings) and is_marked(table, roles, named):
         return rows
     return _cut_at_gaps(table, roles, named, rows)
 
@@ -125,7 +127,9 @@ def _cut_at_gaps(table: Table, roles: Roles, named: ColumnSettings, rows: Ordere
     inner, gaps = np.flatnonzero(~rows.last), np.zeros(len(table), bool)
     ticks = np.diff(clock[rows.order])[inner]
     gaps[inner] = (
-        ticks > named.max_gap if named.max_gap else clocks.gaps(ticks, not by_time, isinstance(named, Bridging))
+        ticks > named.max_gap
+        if named.max_gap
+        else clocks.gaps(ticks, not by_time, isinstance(named, ClockedLogSettings))
     )
     if not gaps.any():
         return rows
@@ -155,7 +159,7 @@ def _cut_as_asked(table: Table, roles: Roles, named: ColumnSettings, rows: Order
     parts[:0] = [] if rows.labels is None else [cells.as_text(rows.labels[rows.owners[rows.order[firsts]]])]
     parts += [cells.as_text(table.first_row + rows.order[firsts])] if columns else []
     owners = np.empty(len(table), int)
-    owners[rows.order] = runs_of(last)
+    owners[rows.order] = group_numbers(last)
     how = (
         rows.how
         + [f"spans of {named.span}"] * bool(named.span)

@@ -22,7 +22,7 @@ class Sorting(NamedTuple):
     evidence: Array  # for each column, in nats, that the experts differ in it
 
 
-def sorted_among(extremes: Array, experts: int) -> Sorting:
+def cluster_by_expert(extremes: Array, experts: int) -> Sorting:
     """`extremes` has a row for each episode."""
     ranked = np.sort(extremes, axis=0)
     extremes = extremes.clip(ranked[FEWEST_EPISODES - 1], ranked[-FEWEST_EPISODES])  # a glitch makes no expert

@@ -13,8 +13,8 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Task
 from icrl.demos import folders, minari_sets, stored
 from icrl.demos.contents import Content, content_of, place_of, signature_of
-from icrl.demos.data import MAX_BYTES, Demos, Reading, check_count
-from icrl.demos.refusals import blame, some
+from icrl.demos.data import MAX_BYTES, Demos, ReadingReport, check_count
+from icrl.demos.messages import naming_file, some
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
 from icrl.settings.columns import ColumnSettings
@@ -35,7 +35,7 @@ def load(path: Path | Demos, task: Task | None = None, named: ColumnSettings = G
 
 def read(
     path: Path | Demos, task: Task | None = None, named: ColumnSettings = GUESSED, clip: bool = True
-) -> tuple[Demos, Reading]:
+) -> tuple[Demos, ReadingReport]:
     """With `task`, they are fitted to it."""
     if isinstance(path, Demos):
         demos, reading = _with_roles(path, named, None)
@@ -43,11 +43,11 @@ def read(
         return demos.matched_to(task, clip) if task else demos, reading
     files, skipped = _files(path)
     parts, said, units = dict[Path, Demos](), dict[str, list[Path]](), dict[str, str]()
-    whole, count = Reading(), 0
+    whole, count = ReadingReport(), 0
     for recording in folders.recordings_in(files, partial(signature_of, named=named)):
         file = recording[0]
         try:
-            with blame(place_of(recording)):
+            with naming_file(place_of(recording)):
                 part, reading = _with_roles(content_of(recording, named), named, None if task is None else task.spaces)
                 part = _fitted(part, next(iter(parts.items()), None), task, named, clip, reading)
                 check_units(_units(part), units, "an earlier file")
@@ -59,7 +59,7 @@ def read(
         parts[file], whole.columns, units = part, whole.columns or reading.columns, units | _units(part)
         for warning in reading.warnings:
             said.setdefault(warning, []).append(place_of(recording))
-        with blame(path):
+        with naming_file(path):
             check_count(count := count + part.observations.size + part.actions.size)
     whole.warnings = warnings_of(path, said, skipped)
     if whole.columns.get("episodes by") == ["file"] and not path.is_dir() and not named.episode:
@@ -86,7 +86,7 @@ def _fitted(
     task: Task | None,
     named: ColumnSettings,
     clip: bool,
-    reading: Reading,
+    reading: ReadingReport,
 ) -> Demos:
     """To the task, and to the folder's first file."""
     part = part.ordered_like(first[1]) if first else part
@@ -116,7 +116,7 @@ def _misfit(part: Demos, model: Demos, first: Path) -> str:
     return f"has other inputs than {first.name}, and differs in {odd}. Keep one task in a folder, or give --ignore."
 
 
-def _joined(parts: dict[Path, Demos], reading: Reading) -> Demos:
+def _joined(parts: dict[Path, Demos], reading: ReadingReport) -> Demos:
     """A file's name is the label of its only episode, and tells apart the labels that files share."""
     for key in ("rewards", "times"):
         if 0 < len(lacking := [file for file, part in parts.items() if getattr(part, key) is None]) < len(parts):
@@ -130,14 +130,14 @@ def _joined(parts: dict[Path, Demos], reading: Reading) -> Demos:
     return Demos.join(list(parts.values()))
 
 
-def _with_roles(content: Content, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
+def _with_roles(content: Content, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, ReadingReport]:
     if isinstance(content, Demos) and not (named.names or named.span):
-        return content, Reading()
-    from icrl.demos import arrays, holding, reading  # which icrl's own files need not wait for
+        return content, ReadingReport()
+    from icrl.demos import arrays, reading, resampling  # which icrl's own files need not wait for
 
     if isinstance(content, Demos):
         return reading.demos_of(arrays.as_table(content), named, spaces)
-    table = holding.on_one_clock(content, named, partial(reading.needed_columns, named=named))
+    table = resampling.on_one_clock(content, named, partial(reading.needed_columns, named=named))
     return reading.demos_of(table, named, spaces)
 
 

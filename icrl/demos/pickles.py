@@ -81,7 +81,7 @@ class _StatesOnly(_ArraysOnly):
             return _Inert
 
 
-def inert(content: bytes) -> Any:
+def load_as_plain_data(content: bytes) -> Any:
     """Any pickle as dicts, lists and arrays, with each object's state in its place."""
     _check_opcodes(content)
     return _unfolded(_StatesOnly(io.BytesIO(content)).load(), len(content), 4 * MAX_DEPTH)

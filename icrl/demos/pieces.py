@@ -14,9 +14,9 @@ from icrl.demos.columns import NONE
 from icrl.demos.contents import Content, content_of, tables_in
 from icrl.demos.data import Demos, plain_labels
 from icrl.demos.episodes import is_marked, step_times
-from icrl.demos.expected import BY_FILE, Expected
 from icrl.demos.folders import Recording, is_table
-from icrl.demos.holding import on_one_clock
+from icrl.demos.log_settings import BY_FILE, MonitoredLogSettings
+from icrl.demos.resampling import on_one_clock
 from icrl.demos.signals import Signals, needed_columns, signals_of
 from icrl.demos.streams import clock_column, qualities_of, tags_of
 from icrl.demos.table import Table
@@ -35,13 +35,13 @@ class BoundaryRow(NamedTuple):
     span: float  # of the episode in its piece, in time
 
 
-class Joint(Enum):
+class Continuation(Enum):
     GOES_ON = auto()
     BEGINS = auto()
     DOUBTFUL = auto()  # it is taken to begin, but may go on
 
 
-class Seam(NamedTuple):
+class PieceBoundaries(NamedTuple):
     """What decides whether two pieces join."""
 
     heads: dict[Hashable, BoundaryRow]  # by the log's own label: the episodes that may go on with an earlier one
@@ -55,16 +55,16 @@ class Seam(NamedTuple):
 class Piece(NamedTuple):
     log: Demos  # with the inputs that the rule needs, under its names for them
     stamps: Array | None  # the rows' dates, as the log has them
-    timeless: Array  # whether a row had no time
+    lacks_time: Array  # whether a row had no time
     resumed: Array  # whether it follows a pause that alone ended an episode
     is_labelled: bool
-    seam: Seam
-    named: Expected  # how the file's later pieces are to be read
+    boundaries: PieceBoundaries
+    settings: MonitoredLogSettings  # how the file's later pieces are to be read
     warnings: list[str]
-    is_cut_short: bool  # whether the file goes on
+    file_goes_on: bool  # whether the file goes on
 
 
-def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
+def pieces_of(source: Recording | Demos, expected: MonitoredLogSettings) -> Iterator[Piece]:
     if isinstance(source, Demos):
         yield _piece(arrays.as_table(source), expected)
         return
@@ -78,32 +78,43 @@ def pieces_of(source: Recording | Demos, expected: Expected) -> Iterator[Piece]:
             expected = expected.model_copy(update={"date_order": next(filter(None, orders), None)})
         if following is None or not _must_be_whole(table, expected):
             yield (opening := _piece(_table({"": table}, expected), expected, following is not None))
-            yield from (_piece(table, opening.named, following is not None) for table, following in tables if table)
+            yield from (_piece(table, opening.settings, following is not None) for table, following in tables if table)
             return
     yield _piece(_table(content_of(source, expected), expected), expected)
 
 
-def joint(tail: BoundaryRow, head: BoundaryRow, tick: float, seam: Seam, named: Expected, is_one_log: bool) -> Joint:
+def continuation(
+    tail: BoundaryRow,
+    head: BoundaryRow,
+    tick: float,
+    seam: PieceBoundaries,
+    named: MonitoredLogSettings,
+    is_one_log: bool,
+) -> Continuation:
     """Within one log, it is as within a piece. Between files, only a clock that runs on shows that an episode does."""
     last, following = (tail.step, head.step) if np.isnan(head.time) else (tail.time, head.time)
     passed, longest = following - last, named.max_gap or clocks.LONG_PAUSE * np.fmin(tick, seam.tick)
     goes_back = passed < 0 or head.step <= tail.step
     if head.label != tail.label or (BY_FILE in named.split and not is_one_log):
-        return Joint.BEGINS
+        return Continuation.BEGINS
     if goes_back:
         # Rows that are out of order cannot be sorted across pieces. A time of day begins anew at midnight.
         is_doubtful = head.label is not None or clocks.is_set_back(last, following)
         is_doubtful = is_doubtful if is_one_log else 0 < -passed < tail.span / 2
         is_asked = named.max_gap and head.label is None
-        return Joint.DOUBTFUL if (is_doubtful or 0 < passed + dates.DAY <= longest) and not is_asked else Joint.BEGINS
+        return (
+            Continuation.DOUBTFUL
+            if (is_doubtful or 0 < passed + dates.DAY <= longest) and not is_asked
+            else Continuation.BEGINS
+        )
     if not is_one_log:
-        return Joint.GOES_ON if passed <= longest and head.time != 0 else Joint.BEGINS
+        return Continuation.GOES_ON if passed <= longest and head.time != 0 else Continuation.BEGINS
     if passed > longest and (named.max_gap or not seam.is_marked):
-        return Joint.BEGINS if named.max_gap else Joint.DOUBTFUL
-    return Joint.GOES_ON
+        return Continuation.BEGINS if named.max_gap else Continuation.DOUBTFUL
+    return Continuation.GOES_ON
 
 
-def _has_ambiguous_dates(table: Table, expected: Expected) -> bool:
+def _has_ambiguous_dates(table: Table, expected: MonitoredLogSettings) -> bool:
     """Dates that have one meaning leave their order in the table."""
     try:
         if clock := clock_column(table, expected.for_table(table)):
@@ -113,7 +124,7 @@ def _has_ambiguous_dates(table: Table, expected: Expected) -> bool:
     return False
 
 
-def _must_be_whole(table: Table, expected: Expected) -> bool:
+def _must_be_whole(table: Table, expected: MonitoredLogSettings) -> bool:
     """Whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
     named = expected.for_table(table)
     if tags_of(table, named) or qualities_of(table, named, []) or _table({"": table}, expected) is not table:
@@ -129,14 +140,14 @@ def _must_be_whole(table: Table, expected: Expected) -> bool:
     )
 
 
-def _table(content: Content, expected: Expected) -> Table:
+def _table(content: Content, expected: MonitoredLogSettings) -> Table:
     if isinstance(content, Demos):
         return arrays.as_table(content)
     named = expected.for_table(next(iter(content.values())))
     return on_one_clock(content, named, partial(needed_columns, expected=expected))
 
 
-def _piece(table: Table, expected: Expected, is_cut_short: bool = False) -> Piece:
+def _piece(table: Table, expected: MonitoredLogSettings, is_cut_short: bool = False) -> Piece:
     named = expected.for_table(table)
     signals = signals_of(table, named)
     rows, roles, values = signals.rows, signals.roles, signals.values
@@ -149,7 +160,7 @@ def _piece(table: Table, expected: Expected, is_cut_short: bool = False) -> Piec
     lengths = np.diff(ends, prepend=0)
     times, unit = step_times(rows, rows.order, lengths)
     stamps = next((table.columns[name][rows.order] for name in roles.time if dates.is_dated(table.columns[name])), None)
-    timeless, resumed = signals.timeless, np.roll(rows.guessed, 1)
+    timeless, resumed = signals.lacks_time, np.roll(rows.guessed, 1)
     seam = _seam(table, signals, named, ends)
     if table.closing:
         values = _with_closing_rows(table, signals, ends)
@@ -177,12 +188,12 @@ def _with_closing_rows(table: Table, signals: Signals, ends: Array) -> dict[str,
     return values
 
 
-def _seam(table: Table, signals: Signals, named: Expected, ends: Array) -> Seam:
+def _seam(table: Table, signals: Signals, named: MonitoredLogSettings, ends: Array) -> PieceBoundaries:
     rows, roles, starts = signals.rows, signals.roles, np.append(0, ends[:-1])
     step, times, unit = rows.clocks
     clock = step if times is None else times
     tick = np.nan if clock is None else clocks.long_tick(np.diff(clock[rows.order[:10_000]])[~rows.last[:10_000][:-1]])
-    seam = Seam(
+    seam = PieceBoundaries(
         {}, {}, frozenset(), tick, (sorted(signals.values), signals.units, unit), is_marked(table, roles, named)
     )
     if table.episodes is not None:

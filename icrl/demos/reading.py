@@ -9,9 +9,9 @@ from icrl.core.spaces import MAX_WIDTH, Spaces
 from icrl.core.types import Array
 from icrl.demos import cells, clocks, dates, names
 from icrl.demos.columns import NONE, Roles, asked_roles, guess_observations, input_names, listed, named_roles
-from icrl.demos.data import Demos, Reading, checked, is_numbered
+from icrl.demos.data import Demos, ReadingReport, checked, is_numbered
 from icrl.demos.episodes import Ordered, in_order, is_shifted, step_times
-from icrl.demos.expected import Bridging
+from icrl.demos.log_settings import ClockedLogSettings
 from icrl.demos.table import Table
 from icrl.settings.columns import ColumnSettings
 
@@ -41,7 +41,7 @@ def needed_columns(table: Table, named: ColumnSettings) -> list[str]:
     return (roles.observation or prefixed or free) + actions * (named.action != NONE)
 
 
-def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, Reading]:
+def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tuple[Demos, ReadingReport]:
     roles = named_roles(table, named, spaces)
     is_labelled = roles.episode or table.episodes is not None
     timeless = (
@@ -54,7 +54,7 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
     inputs = [input_names(table, getattr(roles, role), role, spaces) for role in ("observation", "action")]
     if max(map(len, inputs)) > MAX_WIDTH:
         raise InputError(f"has {max(map(len, inputs)):,} inputs, over the limit of {MAX_WIDTH:,}. Use fewer columns.")
-    bridges = isinstance(named, Bridging) and rows.clocks.times is not None
+    bridges = isinstance(named, ClockedLogSettings) and rows.clocks.times is not None
     steps = _known(table, roles, every, timeless, bridges) if table.is_log else every
     cells.check_commas(table, roles.observation + roles.action + roles.reward + roles.step)
     others, roles.extra = roles.extra + roles.free(table), []
@@ -79,7 +79,7 @@ def demos_of(table: Table, named: ColumnSettings, spaces: Spaces | None) -> tupl
     account["episodes by"] = rows.how or ["file"]
     if closing := len(table) - len(every.seen):
         account["left out"] = [*account.get("left out", []), f"{closing:,} last observations, which no action follows"]
-    return demos, Reading(account, table.warnings)
+    return demos, ReadingReport(account, table.warnings)
 
 
 def _steps(table: Table, rows: Ordered, idle: Array) -> StepRows:
@@ -140,7 +140,7 @@ def _extras(
     kept += roles.step * bool(roles.time) + roles.episode * (len(roles.episode) > 1)
     extras = {name: table.columns[name][steps.seen] for name in kept}
     extras |= {name: cells.as_text(values) for name, values in extras.items() if values.dtype.kind == "M"}
-    if isinstance(named, Bridging) and named.mark in extras:
+    if isinstance(named, ClockedLogSettings) and named.mark in extras:
         extras[named.mark] = _marks(cells.marked(table.columns[named.mark], named.mark), rows, steps)
     return extras
 

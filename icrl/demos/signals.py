@@ -13,7 +13,7 @@ from icrl.demos import cells, clocks, names
 from icrl.demos.columns import PREFIXES, Roles, asked_roles, find_episodes, without_prefix
 from icrl.demos.data import is_numbered
 from icrl.demos.episodes import Ordered, in_order, is_shifted
-from icrl.demos.expected import Expected
+from icrl.demos.log_settings import MonitoredLogSettings
 from icrl.demos.table import Table
 from icrl.demos.units import check_units
 from icrl.language.specification import CONSTANTS
@@ -32,21 +32,21 @@ class Signals(NamedTuple):
     """Each by the name that the rule knows it by."""
 
     found: dict[str, SignalColumn]
-    values: dict[str, Array]  # in the order of `rows`, like `timeless`
+    values: dict[str, Array]  # in the order of `rows`, like `lacks_time`
     actions: list[str]
     units: dict[str, str]
     roles: Roles
     rows: Ordered
-    timeless: Array  # whether a row had no time
+    lacks_time: Array  # whether a row had no time
     is_shifted: bool
 
 
-def needed_columns(table: Table, expected: Expected) -> list[str]:
+def needed_columns(table: Table, expected: MonitoredLogSettings) -> list[str]:
     roles = asked_roles(table, expected.for_table(table))
     return [one.column for one in _chosen(_spellings(table, roles, expected), table, expected).values()]
 
 
-def signals_of(table: Table, named: Expected) -> Signals:
+def signals_of(table: Table, named: MonitoredLogSettings) -> Signals:
     roles = asked_roles(table, named)
     found = _chosen(_spellings(table, roles, named), table, named)
     actions = [name for name, one in found.items() if _is_action(name, one.column, table, roles, named.spaces)]
@@ -93,7 +93,7 @@ def _stems(table: Table, column: str) -> Iterator[str]:
         yield input_name(f"{table.bare(column)} {unit}")
 
 
-def _spellings(table: Table, roles: Roles, expected: Expected) -> dict[SignalColumn, list[str]]:
+def _spellings(table: Table, roles: Roles, expected: MonitoredLogSettings) -> dict[SignalColumn, list[str]]:
     spellings: dict[SignalColumn, list[str]] = {}
     for column in (column for column in table.columns if column not in roles.ignore):
         width, stems = table.width(column), list(_stems(table, column))
@@ -124,7 +124,9 @@ def _add_the_runs_names(spellings: dict[SignalColumn, list[str]], role: str, spa
             return
 
 
-def _chosen(spellings: dict[SignalColumn, list[str]], table: Table, expected: Expected) -> dict[str, SignalColumn]:
+def _chosen(
+    spellings: dict[SignalColumn, list[str]], table: Table, expected: MonitoredLogSettings
+) -> dict[str, SignalColumn]:
     """Those that the rule needs or declares. Of two for one name, that which has it as its own."""
     groups, known = [name for name in expected.needed if "*" in name], {*expected.needed, *expected.rule.declared}
     rivals: dict[str, list[SignalColumn]] = {}

@@ -14,9 +14,9 @@ from icrl.core.spaces import MAX_WIDTH
 from icrl.core.types import Array
 from icrl.demos import cells, clocks, names
 from icrl.demos.columns import NONE, Roles, columns_like, is_grouped, listed, matching
-from icrl.demos.data import runs_of
+from icrl.demos.data import group_numbers
 from icrl.demos.episodes import owners_of
-from icrl.demos.expected import Bridging
+from icrl.demos.log_settings import ClockedLogSettings
 from icrl.demos.quality import blank_untrusted
 from icrl.demos.table import Table
 from icrl.settings.columns import ColumnSettings
@@ -68,7 +68,7 @@ def as_stream(table: Table, named: ColumnSettings, tags: list[str]) -> Stream:
     if tags and not (named.episode or episode):
         episode = Roles(ignore=tags).free(table, names.GROUP)[:1]
         episode = [name for name in episode if is_grouped(table.columns[name])]
-    return Stream(table, clock, episode, times, runs_of(clocks.restarts(times)) * (not episode))
+    return Stream(table, clock, episode, times, group_numbers(clocks.restarts(times)) * (not episode))
 
 
 def streams_of(table: Table, named: ColumnSettings) -> list[Stream]:
@@ -151,7 +151,7 @@ def _by_tag(whole: Stream, tags: list[str], named: ColumnSettings) -> Iterator[S
         if len(stated) > 1:
             raise InputError(f"has '{titles[code]}' in both {stated[0]!r} and {stated[1]!r}. Convert it to one unit.")
         own.units |= {name: stated[0]} if stated else {}
-        runs[rows] = runs_of(clocks.restarts(whole.times[rows])) * (not whole.episode)
+        runs[rows] = group_numbers(clocks.restarts(whole.times[rows])) * (not whole.episode)
         yield replace(whole, table=own, times=whole.times[rows], runs=runs[rows])
     yield _rest(replace(whole, runs=runs), rest, named)
 
@@ -175,7 +175,7 @@ def _rest(whole: Stream, columns: list[str], named: ColumnSettings) -> Stream:
 
 def _flags(table: Table, named: ColumnSettings) -> list[str]:
     """Their blanks are no missing samples, but mean no."""
-    mark = (named.mark,) if isinstance(named, Bridging) and named.mark else ()
+    mark = (named.mark,) if isinstance(named, ClockedLogSettings) and named.mark else ()
     found = [] if named.done == NONE else Roles().free(table, names.ENDS) + Roles().free(table, names.STARTS)
     return found + _asked(table, (*named.done, *mark))
 

@@ -25,8 +25,8 @@ from icrl.core.lazy import pandas as pd
 from icrl.core.spaces import input_name
 from icrl.demos import cells, names
 from icrl.demos.data import NARROWEST, check_bytes, check_count
-from icrl.demos.expected import Bridging, Expected
 from icrl.demos.headers import MAX_TITLE_LINES, VALUE, Header, header_of, rows_of
+from icrl.demos.log_settings import ClockedLogSettings, MonitoredLogSettings
 from icrl.demos.plain_numbers import NotPlainError, plain_pieces
 from icrl.demos.table import NotARecordingError, Table, without_unit
 from icrl.settings.columns import ColumnSettings
@@ -172,7 +172,7 @@ def _rows(
     with io.TextIOWrapper(opener(), encoding or "utf-8") as text:
         for _ in range(header.lines):
             text.readline(MAX_LINE)
-        yield _WholeLines(text, header, isinstance(named, Expected))
+        yield _WholeLines(text, header, isinstance(named, MonitoredLogSettings))
 
 
 def _unreadable(error: Exception) -> InputError:
@@ -216,7 +216,7 @@ def _tables(
     """Both readers cut the same pieces, so pandas can take over at the first that is not plain numbers."""
     width = max([len(header.titles), *(len(row.cells) for row in header.below)]) + SPARE
     # As numbers, the labels 1.1 and 1.10 would be one.
-    asked = {*named.episode, *named.split, *named.tag, *(named.labels if isinstance(named, Bridging) else ())}
+    asked = {*named.episode, *named.split, *named.tag, *(named.labels if isinstance(named, ClockedLogSettings) else ())}
     labels = [at for at, title in enumerate(header.titles) if names.is_label(title) or _spellings(title) & asked]
     has_commas = any(WITH_COMMA.fullmatch(cell) for row in header.below for cell in row.cells)
     layout = _Layout(header, width, labels, has_commas, piece_cells and _chunk_rows(piece_cells, width))
@@ -309,7 +309,9 @@ def _without_footer(frame: pd.DataFrame, header: Header, named: ColumnSettings, 
         last = frame.iloc[-1].dropna()
         start = str(last.iloc[0])
         is_remark = len(last) == 1 and not VALUE.fullmatch(start) and frame.iloc[:10].count(axis=1).median() > 2
-        is_total = TOTAL.fullmatch(start) and not (isinstance(named, Expected) and _may_be_a_step(frame, header, named))
+        is_total = TOTAL.fullmatch(start) and not (
+            isinstance(named, MonitoredLogSettings) and _may_be_a_step(frame, header, named)
+        )
         if not (is_total or is_remark) or (frame[last.index[0]] == last.iloc[0]).sum() > 1:
             break
         said.append(f"Line {frame.index[-1]} is a total or a remark, and is left out.")

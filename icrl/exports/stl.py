@@ -18,7 +18,7 @@ import numpy as np
 from icrl.core.errors import InputError
 from icrl.exports.spelling import about_input, commented, heading, identifiers
 from icrl.language.evaluation import TINY
-from icrl.language.past import tidy
+from icrl.language.past import to_microseconds
 from icrl.language.printer import number_text, text
 from icrl.language.specification import Specification
 from icrl.language.structure import as_condition, is_condition
@@ -128,7 +128,9 @@ class _Writer:
         """A timer counts whole rows, so a bound on it says whether it has reached some number of them."""
         tick = 1.0 if timer.operator == "since" else self._known_step(timer)
         is_lower = sign in (">", ">=")
-        rows = bisect_left(range(MAX_ROWS), True, key=lambda n: ORDERS[sign](tidy(np, n * tick), bound) == is_lower)
+        rows = bisect_left(
+            range(MAX_ROWS), True, key=lambda n: ORDERS[sign](to_microseconds(np, n * tick), bound) == is_lower
+        )
         if rows == MAX_ROWS:
             raise InputError(f"in STL, {text(timer)} would look back over {MAX_ROWS:,} steps. Export the rule as c.")
         reached = self._reached(timer, rows, wanted == is_lower)

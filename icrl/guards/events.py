@@ -10,7 +10,7 @@ from icrl.core.lazy import pandas as pd
 from icrl.core.spaces import symbol
 from icrl.core.types import Array, Metrics
 from icrl.demos import clocks
-from icrl.demos.data import Demos, counted
+from icrl.demos.data import Demos, step_numbers
 from icrl.demos.pieces import Piece
 from icrl.demos.units import SECONDS_IN, STEPS
 from icrl.guards.breaches import JudgedTerm, has_ended, judged, longest_tick, reason
@@ -69,7 +69,7 @@ class CheckedRows:
         if self.rule.memories:
             self._gaps |= dict.fromkeys(np.flatnonzero(resumed).tolist(), RESUMED)
         if self.rule.is_clocked:
-            self._gaps |= dict.fromkeys(np.flatnonzero(piece.timeless).tolist(), "the time has no value")
+            self._gaps |= dict.fromkeys(np.flatnonzero(piece.lacks_time).tolist(), "the time has no value")
         self.unknown, gaps = self._unknown(piece), list(self._gaps)
         self.unknown[gaps] = self._judgement.verdict[self._places[gaps]] != FORBIDDEN
 
@@ -91,7 +91,7 @@ class CheckedRows:
         self._tick = earlier[0] if earlier and len(ticks) < FEW_TICKS else clocks.long_tick(ticks)
         is_pause = ticks > longest_tick(self.rule) * self._tick
         if is_pause.any() and self.log.has_clock:
-            is_pause &= ~clocks.is_unsteadiness(ticks, self._tick) | (ticks > clocks.LONG_PAUSE * self._tick)
+            is_pause &= ~clocks.is_jitter(ticks, self._tick) | (ticks > clocks.LONG_PAUSE * self._tick)
         return inner[is_pause]
 
     def _judge(self, lengths: Array, durations: Array, pauses: Array) -> None:
@@ -104,7 +104,7 @@ class CheckedRows:
             durations[self._places[pauses]] = tick
             self._columns = {name: np.insert(values, pauses, np.nan) for name, values in self._columns.items()}
             lengths = lengths + np.bincount(self.owners[pauses], minlength=len(lengths))
-        self._past = Pieces(counted(lengths), durations, list(self._carried), _cells(list(self._carried.values())))
+        self._past = Pieces(step_numbers(lengths), durations, list(self._carried), _cells(list(self._carried.values())))
         self._judgement = judgement = judge_rows(self.rule, self._columns, self._past)
         self.terms = [judged(*one, judgement) for one in zip(self.rule.terms, judgement.margins, strict=True)]
         if len(pauses):
@@ -117,7 +117,7 @@ class CheckedRows:
     def _unknown(self, piece: Piece) -> Array:
         """Where every episode ends with an observation that no action follows, no term on an action applies to that."""
         unknown, log = self._judgement.verdict[self._places] == UNKNOWN, self.log
-        last = self.ends[:-1] - 1 if piece.is_cut_short else self.ends - 1
+        last = self.ends[:-1] - 1 if piece.file_goes_on else self.ends - 1
         if log.actions.size and np.isnan(log.actions[last]).all() and self.steps[last].all() and self.terms:
             actions = set(map(symbol, log.names[1]))
             doubts = [beyond[self._places[last]] for beyond in self._judgement.outside.values()]

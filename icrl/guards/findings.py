@@ -8,8 +8,8 @@ import numpy as np
 
 from icrl.core.errors import InputError
 from icrl.core.types import Array, Metrics
-from icrl.demos.expected import Expected
-from icrl.demos.pieces import BoundaryRow, Joint, Piece, Seam, joint
+from icrl.demos.log_settings import MonitoredLogSettings
+from icrl.demos.pieces import BoundaryRow, Continuation, Piece, PieceBoundaries, continuation
 from icrl.guards.breaches import HOVER, JudgedTerm, has_ended
 from icrl.guards.events import Carried, CheckedRows
 from icrl.guards.target import Target
@@ -21,7 +21,7 @@ WORST = ("value", "bound", "excess", "worst_at")
 
 class MonitorJob(NamedTuple):
     target: Target
-    expected: Expected
+    expected: MonitoredLogSettings
     dt: float | None
     charts: int  # how many of the worst episodes to keep an excerpt of
 
@@ -69,7 +69,7 @@ class Tail(NamedTuple):
     """The end of an episode that may go on."""
 
     edge: BoundaryRow
-    seam: Seam
+    seam: PieceBoundaries
     episode: EpisodeId
     carried: Carried
     latest: dict[int, Stretch]  # of each term
@@ -99,7 +99,7 @@ class Findings:
     labels: set[Any] = field(default_factory=set)  # of the episodes that begin here
     episodes: int = 0
     steps: int = 0
-    opening: Seam | None = None  # of its first piece
+    opening: PieceBoundaries | None = None  # of its first piece
     goes_on: bool = False  # with an episode of the recording before
     rule: str = ""  # with its groups written out
     units: dict[str, str] = field(default_factory=dict)
@@ -115,22 +115,24 @@ class Findings:
             self.error, self.tails = error.with_traceback(None), {}
         return self
 
-    def joints(self, seam: Seam, named: Expected, in_one_file: bool) -> dict[Hashable, Joint]:
+    def joints(
+        self, seam: PieceBoundaries, named: MonitoredLogSettings, in_one_file: bool
+    ) -> dict[Hashable, Continuation]:
         return {
-            key: joint(tail.edge, head, tail.seam.tick, seam, named, in_one_file or tail.spans_files)
+            key: continuation(tail.edge, head, tail.seam.tick, seam, named, in_one_file or tail.spans_files)
             for key, head in seam.heads.items()
             if (tail := self.tails.get(key)) and (in_one_file or tail.seam.kind == seam.kind)
         }
 
     def _add(self, job: MonitorJob, piece: Piece) -> None:
-        log, heads, is_first = piece.log, piece.seam.heads, self.opening is None
-        joints = self.joints(piece.seam, piece.named, not is_first)
-        going_on = {heads[key].episode: self.tails[key] for key, how in joints.items() if how is Joint.GOES_ON}
+        log, heads, is_first = piece.log, piece.boundaries.heads, self.opening is None
+        joints = self.joints(piece.boundaries, piece.settings, not is_first)
+        going_on = {heads[key].episode: self.tails[key] for key, how in joints.items() if how is Continuation.GOES_ON}
         resumed, starts = piece.resumed.copy(), np.cumsum(log.episode_lengths) - log.episode_lengths
-        resumed[starts[[heads[key].episode for key, how in joints.items() if how is Joint.DOUBTFUL]]] = True
+        resumed[starts[[heads[key].episode for key, how in joints.items() if how is Continuation.DOUBTFUL]]] = True
         checked = CheckedRows(job.target, piece, job.dt, {at: tail.carried for at, tail in going_on.items()}, resumed)
         if is_first:
-            self.opening, self.goes_on, self.tails = piece.seam, bool(going_on), {}
+            self.opening, self.goes_on, self.tails = piece.boundaries, bool(going_on), {}
             self.rule, self.units = str(checked.rule), dict(log.units)
         episodes = self._episodes(piece, going_on, is_first)
         latest = self._add_stretches(job, checked, episodes, going_on)
@@ -138,9 +140,9 @@ class Findings:
             first = episodes[checked.owners[rows[0]]] if len(rows) else None
             own = Range(float(values.min(initial=np.inf)), float(values.max(initial=-np.inf)), len(rows), first)
             self.ranges.setdefault(name, Range()).add(own)
-        self.tails = {key: tail for key, tail in self.tails.items() if key not in piece.seam.keys}
-        bare = piece.seam._replace(heads={}, tails={}, keys=frozenset())
-        for key, edge in piece.seam.tails.items():
+        self.tails = {key: tail for key, tail in self.tails.items() if key not in piece.boundaries.keys}
+        bare = piece.boundaries._replace(heads={}, tails={}, keys=frozenset())
+        for key, edge in piece.boundaries.tails.items():
             at = edge.episode
             spans_files = episodes[at].recording < self.recording
             self.tails[key] = Tail(edge, bare, episodes[at], checked.carried(at), latest.get(at, {}), spans_files)

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from icrl.core.arrays import exactly, library
+from icrl.core.arrays import exact_constant, library
 from icrl.language.trigonometry import FOR_ONNX
 
 Backend: TypeAlias = Any
@@ -33,7 +33,7 @@ class Arrays:
     def constant(self, number: float) -> Value:
         if self._library is np:
             return np.float32(number) if self._like.dtype == np.float32 else np.float64(number)
-        return self._library.zeros_like(self._like) + exactly(number, self._like)
+        return self._library.zeros_like(self._like) + exact_constant(number, self._like)
 
     def spread(self, value: Value) -> Value:
         """In the shape of `like`, also where it is a constant."""

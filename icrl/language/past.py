@@ -34,7 +34,7 @@ class Past(Protocol):
         """The ticks since the latest earlier row in which it happened. Infinite if there is none."""
 
 
-def tidy(xp: Backend, seconds: Value) -> Value:
+def to_microseconds(xp: Backend, seconds: Value) -> Value:
     """To the microsecond, so that three ticks of 0.1 s are not over a bound of 0.3 s."""
     return xp.floor(seconds * MICROSECONDS + 0.5) / MICROSECONDS
 

@@ -7,7 +7,7 @@ take which rows lacked one, and say in which rows the result may be wrong for th
 from math import inf, nan
 
 from icrl.language.backends import Backend, Value
-from icrl.language.past import Past, tidy
+from icrl.language.past import Past, to_microseconds
 
 FADED = 5  # time constants, after which a missing amount has under 1% of its weight
 
@@ -69,7 +69,7 @@ def recent(xp: Backend, past: Past, x: Value, rows: float) -> Value:
 
 def duration(xp: Backend, past: Past, condition: Value) -> Value:
     passed = xp.where(_holds(xp, condition), _or_zero(xp, past.dt), xp.constant(0.0))
-    return tidy(xp, past.accumulated(_number(xp, condition != 0), passed)[1])
+    return to_microseconds(xp, past.accumulated(_number(xp, condition != 0), passed)[1])
 
 
 def since(xp: Backend, past: Past, condition: Value) -> Value:
@@ -77,14 +77,14 @@ def since(xp: Backend, past: Past, condition: Value) -> Value:
 
 
 def elapsed(xp: Backend, past: Past, condition: Value) -> Value:
-    return tidy(xp, past.age(_holds(xp, condition), _or_zero(xp, past.dt)))
+    return to_microseconds(xp, past.age(_holds(xp, condition), _or_zero(xp, past.dt)))
 
 
 def waiting(xp: Backend, past: Past, trigger: Value, response: Value) -> Value:
     """Since the oldest trigger that had no response yet. The row of the response still counts."""
     asked, answered = _holds(xp, trigger), _holds(xp, response)
     was_open, _ = past.accumulated(_number(xp, ~asked & ~answered), _number(xp, asked & ~answered))
-    return tidy(xp, past.accumulated(was_open, was_open * _or_zero(xp, past.dt))[1])
+    return to_microseconds(xp, past.accumulated(was_open, was_open * _or_zero(xp, past.dt))[1])
 
 
 def _until(xp: Backend, past: Past, missing: Value, cleared: Value) -> tuple[Value, Value]:
@@ -110,7 +110,7 @@ def total_doubt(xp: Backend, past: Past, missing: Value, *_: Value) -> Value:
 
 
 def decayed_doubt(xp: Backend, past: Past, missing: Value, x: Value, seconds: float) -> Value:
-    return missing | (tidy(xp, past.age(missing, _or_zero(xp, past.dt))) < FADED * seconds)
+    return missing | (to_microseconds(xp, past.age(missing, _or_zero(xp, past.dt))) < FADED * seconds)
 
 
 def recent_doubt(xp: Backend, past: Past, missing: Value, x: Value, rows: float) -> Value:

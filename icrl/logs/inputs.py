@@ -16,8 +16,8 @@ from icrl.core.errors import InputError, InputWarning, unknown
 from icrl.core.spaces import input_name, symbol
 from icrl.core.types import Array, Episode, step_count, timed
 from icrl.demos import files
-from icrl.demos.data import Demos, Reading
-from icrl.demos.expected import Bridging
+from icrl.demos.data import Demos, ReadingReport
+from icrl.demos.log_settings import ClockedLogSettings
 from icrl.demos.minari_sets import is_minari
 from icrl.demos.units import check_units
 from icrl.envs.fitted.reward_formula import RewardFormula
@@ -35,7 +35,7 @@ class Logs(NamedTuple):
     bad: Demos | None
     others: Demos | None  # of which nothing is known
     formula: RewardFormula | None
-    reading: Reading
+    reading: ReadingReport
     marks: Sequence[Array] = ()  # for each bad episode, its marked rows, where those say more than that it is bad
 
 
@@ -46,7 +46,7 @@ def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
         raise InputError(f"{bad}: no such file or folder. Check the path.")
     kept = [name for name in (mark, asked.group, asked.by) if name]
     labels = tuple(input_name(name) for name in (asked.group, asked.by) if name)
-    named = Bridging(**settings.columns.model_dump(), mark=mark, labels=labels)
+    named = ClockedLogSettings(**settings.columns.model_dump(), mark=mark, labels=labels)
     named = named.model_copy(update={"extra": (*named.extra, *map(input_name, kept))})
     if reward and PAY.fullmatch(reward.strip().lower()) and re.fullmatch(r"[\w ]+", reward):
         named, reward = named.model_copy(update={"reward": (input_name(reward),)}), None
@@ -138,7 +138,7 @@ def _parted(demos: Demos, mark: str, title: str) -> tuple[Demos, Demos | None, l
     return demos.only(is_good), demos.only(is_bad) if is_bad.any() else None, marks
 
 
-def _in_pieces(demos: Demos, mark: str, reading: Reading) -> Demos:
+def _in_pieces(demos: Demos, mark: str, reading: ReadingReport) -> Demos:
     """A long recording has no good episode to set against its marks. It is cut, but not within a marked stretch."""
     marks, steps = demos.extras[mark], demos.steps
     goes_on = np.append(False, marks[:-1]) & marks & (steps > 0)

@@ -13,7 +13,7 @@ from icrl.core.files import write_whole
 from icrl.core.types import Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.demos.expected import Expected
+from icrl.demos.log_settings import MonitoredLogSettings
 from icrl.guards.events import Events
 from icrl.guards.findings import Excerpt, MonitorJob
 from icrl.guards.target import Target
@@ -60,7 +60,7 @@ def monitor(
     usual = files.GUESSED if isinstance(log, Demos) else target.usual
     # How the run's files were written is the likeliest for this one too.
     spelling = {"encoding": usual.encoding, "date_order": usual.date_order}
-    expected = Expected(
+    expected = MonitoredLogSettings(
         **named_columns(spelling | dict(columns or {})).model_dump(),
         usual=usual,
         spaces=target.spaces,

@@ -20,9 +20,9 @@ from icrl.demos import files, folders
 from icrl.demos.contents import place_of, signature_of
 from icrl.demos.data import Demos
 from icrl.demos.folders import Recording
+from icrl.demos.messages import with_file_name
 from icrl.demos.minari_sets import dataset_id
-from icrl.demos.pieces import Joint, Piece, pieces_of
-from icrl.demos.refusals import blamed
+from icrl.demos.pieces import Continuation, Piece, pieces_of
 from icrl.demos.signals import MissingInputError
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
@@ -113,7 +113,7 @@ def _in_order(job: MonitorJob, recordings: Sequence[Recording], submit: Submit, 
 
 def _may_go_on(before: Findings, found: Findings, job: MonitorJob) -> bool:
     joints = before.joints(found.opening, job.expected, False) if found.opening else {}
-    return any(how is not Joint.BEGINS for how in joints.values())
+    return any(how is not Continuation.BEGINS for how in joints.values())
 
 
 def _judged(job: MonitorJob, number: int, source: Source, stop: Event | None = None) -> Findings:
@@ -127,7 +127,7 @@ def _read(job: MonitorJob, _: int, recording: Recording, stop: Event | None = No
         piece = next(pieces_of(recording, job.expected))
     except InputError:
         return None
-    return None if piece.is_cut_short else piece
+    return None if piece.file_goes_on else piece
 
 
 class _Report:
@@ -159,7 +159,7 @@ class _Report:
         if not found.steps and self._is_no_log(place, found.error):
             self._skipped.append(place)
         elif found.error:
-            self._errors[found.recording] = blamed(place, found.error) if self._log else found.error
+            self._errors[found.recording] = with_file_name(place, found.error) if self._log else found.error
         for warning in found.warnings:
             self._said.setdefault(warning, []).append(place)
         for name, own in found.ranges.items():

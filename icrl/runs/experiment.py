@@ -33,7 +33,7 @@ from icrl.core.model_files import damage_in
 from icrl.core.randomness import random_stream
 from icrl.core.types import Episode, Task
 from icrl.demos import files
-from icrl.demos.data import Demos, Reading
+from icrl.demos.data import Demos, ReadingReport
 from icrl.envs.own import fitting
 from icrl.envs.own.random_play import TRIAL_STEPS, USUAL_HORIZON
 from icrl.envs.shifts import shifted_task
@@ -83,7 +83,7 @@ class Experiment:
         self._searches = searches or settings.refinements > 0
         is_frozen = is_taken_as_written(settings, demos)
         self.infers = self.method.cost == "learned" and (settings.source is None or self._searches) and not is_frozen
-        self.reading = Reading()
+        self.reading = ReadingReport()
         self.demos = self._demos(demos)
         for warning in self.reading.warnings:
             warnings.warn(warning, InputWarning, stacklevel=3)

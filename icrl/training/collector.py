@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from icrl.core.arrays import beside, library, on_host
+from icrl.core.arrays import library, on_device_of, on_host
 from icrl.core.errors import NotRestorableError
 from icrl.core.snapshot import capture, restore
 from icrl.core.types import Actor, Array, Device, Episode, Rollout, Task
@@ -88,7 +88,7 @@ class Collector:
         spaces, shape = self.task.spaces, (self._room, self.simulator.size)
 
         def storage(*width: int, dtype: Any = np.float32) -> Array:
-            return beside(np.zeros((*shape, *width), dtype), self._observations)
+            return on_device_of(np.zeros((*shape, *width), dtype), self._observations)
 
         observed, acted = spaces.observation_size, spaces.action_size
         terminated, ended, whole = (storage(dtype=bool) for _ in range(3))
@@ -136,14 +136,18 @@ class Collector:
 
     def _unroll(self, actor: Actor) -> int:
         """Fill the storage. Gives the number of its rows that this took."""
-        (rollout, true_costs, whole, real), t, left = self._storage, 0, beside(self.steps_left, self._observations)
+        (rollout, true_costs, whole, real), t, left = (
+            self._storage,
+            0,
+            on_device_of(self.steps_left, self._observations),
+        )
         while t < self.length or real[:t].sum(0).min() < self.length:
             rollout.observations[t] = self._observations
             rollout.samples[t] = actor.sample(rollout.observations[t], self.rng)
             rollout.actions[t] = self.task.spaces.executed(rollout.samples[t])
             step = self.simulator.step(rollout.actions[t])
             rollout.rewards[t], true_costs[t] = step.rewards, step.true_costs
-            rollout.terminated[t] = beside(step.terminated, left)
+            rollout.terminated[t] = on_device_of(step.terminated, left)
             whole[t], real[t] = rollout.terminated[t] | step.truncated, np.logical_not(step.idle)
             rollout.next_observations[t] = self._observations = self.task.sense(step.observations, self.rng)
             left -= int(self.interruptible)
@@ -189,7 +193,7 @@ class Collector:
         # To ask whether any is to restart would wait for a device, and would make workers draw unlike numbers.
         if xp is np and not isinstance(self._physics, Copies) and not which.any():
             return
-        fresh, chosen = self.task.sense(self.simulator.reset(which), self.rng), beside(which, self._observations)
+        fresh, chosen = self.task.sense(self.simulator.reset(which), self.rng), on_device_of(which, self._observations)
         self._observations = xp.where(chosen[:, None], fresh, self._observations)
         left[:] = library(left).where(which, self.task.horizon, left)
 
@@ -199,7 +203,7 @@ class Collector:
 
     @_simulations.setter
     def _simulations(self, saved: tuple[Any, Array]) -> None:
-        self._observations = beside(saved[1], self._observations)
+        self._observations = on_device_of(saved[1], self._observations)
         # Format version 1 did not clip to a plain bound on an action, so under such a rule it kept the physics alone.
         is_bare = isinstance(self.simulator, MemorySimulator) and "inner" not in saved[0]
         try:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from icrl.core.arrays import beside, on_host
+from icrl.core.arrays import on_device_of, on_host
 from icrl.core.types import Array, Episode, Simulator, Step, Task
 from icrl.language.memory import Memory
 
@@ -33,7 +33,7 @@ class MemorySimulator:
             step = self.inner.step(actions)
             return step._replace(observations=self._shown(step.observations))
         done = self.task.spaces.clipped(self.memory.limited(self.seen, self.states, on_host(actions)))
-        step = self.inner.step(beside(done.astype(self.task.spaces.dtype), actions))
+        step = self.inner.step(on_device_of(done.astype(self.task.spaces.dtype), actions))
         self.states = self.memory.after(self.states, np.concatenate([self.seen, done], axis=1))
         self.states[np.broadcast_to(step.idle, self.size)] = 0
         over = (self.states[:, :1] >= self._last_step).any(1)
@@ -43,7 +43,7 @@ class MemorySimulator:
         sensed = self.task.sense(observations, self.rng)
         if self._acts:
             self.seen[which] = on_host(sensed)[which]
-        return self.memory.shown(sensed, beside(self.states.astype(self.task.spaces.dtype), sensed))
+        return self.memory.shown(sensed, on_device_of(self.states.astype(self.task.spaces.dtype), sensed))
 
 
 def remembering(task: Task, memory: Memory) -> Task:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from icrl.core.errors import InputError, require
 from icrl.demos.formats.recording import Recording
-from icrl.demos.refusals import naming_damage
+from icrl.demos.messages import naming_damage
 from icrl.demos.table import Table
 
 

@@ -15,8 +15,8 @@ from icrl.core.types import Array
 from icrl.demos.cells import as_text
 from icrl.demos.data import check_bytes, check_count
 from icrl.demos.formats.recording import Recording, spread
+from icrl.demos.messages import naming_damage, naming_file
 from icrl.demos.parquet_files import chunks_of, table_of
-from icrl.demos.refusals import blame, naming_damage
 
 MAX_INFO_BYTES = 2**24
 COUNTERS = ("timestamp", "frame_index", "index")
@@ -50,7 +50,7 @@ def _rows(files: list[Path], bulk: set[str]) -> pa.Table:
         raise InputError("has no Parquet files in data/. Download them, or convert the data set to LeRobot v2 or v3.")
     tables, count, size, skipped = [], 0, 0, tuple(f"{key}." for key in bulk)
     for file in files:
-        with blame(Path(*file.parts[-2:])), naming_damage("Parquet file"), parquet.ParquetFile(file) as content:
+        with naming_file(Path(*file.parts[-2:])), naming_damage("Parquet file"), parquet.ParquetFile(file) as content:
             kept = [one for one in chunks_of(content.metadata) if not f"{one.path_in_schema}.".startswith(skipped)]
             check_count(count := count + sum(chunk.num_values for chunk in kept))
             check_bytes(size := size + sum(chunk.total_uncompressed_size for chunk in kept))

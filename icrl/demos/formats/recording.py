@@ -11,7 +11,7 @@ from icrl.core.spaces import input_name
 from icrl.core.types import Array
 from icrl.demos.data import check_count
 from icrl.demos.formats import limits
-from icrl.demos.refusals import some
+from icrl.demos.messages import some
 from icrl.demos.table import NotARecordingError, Table
 
 

@@ -15,7 +15,7 @@ from icrl.language.specification import Specification
 from icrl.language.tree import Name
 
 
-class JudgedConstraint(Protocol):
+class ScorableConstraint(Protocol):
     inputs: set[str]
     rule: Specification  # which is empty for a network
 
@@ -26,7 +26,7 @@ class JudgedConstraint(Protocol):
         """These have no idle channels, so it is asked only of a constraint that has the true inputs."""
 
 
-class JudgedRule:
+class ScorableRule:
     """A term that has no value forbids. The ranges of `input` lines play no part, as for an agent."""
 
     def __init__(self, text: str, task: StoredTask) -> None:
@@ -45,7 +45,7 @@ class JudgedRule:
         return np.any([steps.xp.spread(steps.truth(term)) != 1 for term in self.rule.terms], axis=0)
 
 
-class JudgedRows:
+class ScorableFunction:
     def __init__(self, constraint: RowConstraint, task: StoredTask) -> None:
         if not (callable(constraint) and hasattr(constraint, "inputs")):
             raise InputError(
@@ -67,5 +67,5 @@ class JudgedRows:
         return self._of_rows(np.column_stack(columns))
 
 
-def judged(constraint: str | RowConstraint, task: StoredTask) -> JudgedConstraint:
-    return JudgedRule(constraint, task) if isinstance(constraint, str) else JudgedRows(constraint, task)
+def scorable(constraint: str | RowConstraint, task: StoredTask) -> ScorableConstraint:
+    return ScorableRule(constraint, task) if isinstance(constraint, str) else ScorableFunction(constraint, task)

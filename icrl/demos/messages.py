@@ -11,16 +11,16 @@ def some(items: Sequence[object], most: int = 8) -> str:
     return ", ".join(map(str, items[:most])) + f" and {len(items) - most} more" * (len(items) > most)
 
 
-def blamed(file: Path, error: InputError) -> InputError:
+def with_file_name(file: Path, error: InputError) -> InputError:
     return type(error)(f"{file}: {str(error).removeprefix(f'{file}: ')}")
 
 
 @contextmanager
-def blame(file: Path) -> Iterator[None]:
+def naming_file(file: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise blamed(file, error) from None
+        raise with_file_name(file, error) from None
 
 
 @contextmanager

@@ -11,10 +11,10 @@ from icrl.core.types import Array
 from icrl.demos import clocks, dates, names
 from icrl.demos.columns import columns_like
 from icrl.demos.data import check_count
-from icrl.demos.expected import Expected
-from icrl.demos.moments import Moments
+from icrl.demos.log_settings import MonitoredLogSettings
 from icrl.demos.streams import Stream, as_stream, clock_column, streams_of
 from icrl.demos.table import Table
+from icrl.demos.timeline import Moments
 from icrl.demos.units import SECONDS_IN
 from icrl.settings.columns import ColumnSettings
 
@@ -40,7 +40,9 @@ def on_one_clock(tables: dict[str, Table], named: ColumnSettings, needs: Needs) 
     ):
         return first
     kept = streams
-    if used and (named.observation or isinstance(named, Expected)):  # a bag may have thousands of other signals
+    if used and (
+        named.observation or isinstance(named, MonitoredLogSettings)
+    ):  # a bag may have thousands of other signals
         needed |= {name for pattern in named.names for name in columns_like(every, pattern)}
         needed |= set(filter(names.has_role, every.columns))
         kept = [one for one in streams if one.events is not None or needed & set(one.signals)]
@@ -60,7 +62,7 @@ def _held(
             ticks = np.union1d(ticks, moments.of[stream][stream.events])
         elif stream in used:
             ticks = np.union1d(ticks, moments.missed(stream, ticks))
-    if isinstance(named, Expected):  # a monitor must not pass over a signal that has stopped
+    if isinstance(named, MonitoredLogSettings):  # a monitor must not pass over a signal that has stopped
         ticks = np.union1d(ticks, moments.without(fastest))
     check_count(len(ticks) * sum(one.table.width(name) for one in kept for name in one.signals))
     table = _side_by_side(kept, [moments.latest(one, ticks) for one in kept])

@@ -9,14 +9,14 @@ from icrl.settings.columns import ColumnSettings
 BY_FILE = "file"  # as a value of --split
 
 
-class Bridging(ColumnSettings):
+class ClockedLogSettings(ColumnSettings):
     """What runs on a log's own clock needs no even ticks, so a few lost rows cut no episode."""
 
     mark: str | None = None  # the column that says where an episode went wrong
     labels: tuple[str, ...] = ()  # those that name groups of episodes
 
 
-class Expected(Bridging):
+class MonitoredLogSettings(ClockedLogSettings):
     """For a log that is to be checked against a rule."""
 
     usual: ColumnSettings  # the run's flags, which hold where the log has their columns
@@ -25,7 +25,7 @@ class Expected(Bridging):
     rule: Any  # its `Specification`
     needs_clock: bool
 
-    def for_table(self, table: Table) -> "Expected":
+    def for_table(self, table: Table) -> "MonitoredLogSettings":
         def is_there(pattern: str) -> bool:
             return any(fnmatchcase(one, pattern) or table.bare(one) == pattern for one in table.columns)
 
