@@ -16,7 +16,7 @@ from icrl.core.errors import InputError, InputWarning
 from icrl.core.layout import renamed
 from icrl.core.types import Episode, Task
 from icrl.demos import files
-from icrl.demos.data import Demos, Reading
+from icrl.demos.data import Demos, ReadingReport
 from icrl.envs.own import fitting
 from icrl.envs.own.random_play import TRIAL_STEPS, USUAL_HORIZON
 from icrl.envs.shifts import shifted_task
@@ -50,7 +50,7 @@ class Setup:
         is_transfer = settings.source is not None and not self.seeks_loopholes
         self.infers = self.method.cost == "learned" and not is_transfer and not self.takes_rule_as_written
 
-        self.reading = Reading()
+        self.reading = ReadingReport()
         self.demos = self._read_demos(demos)
         for warning in self.reading.warnings:
             warnings.warn(warning, InputWarning, stacklevel=4)
