@@ -19,7 +19,7 @@ from icrl.core.randomness import random_stream
 from icrl.core.types import FORBIDDEN, Actor, Array, Episode, Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.envs.generated import Generated, draw
+from icrl.envs.generated import GeneratedTask, draw
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
 from icrl.settings import catalog
@@ -114,7 +114,7 @@ def score_case(case: Case, methods: Sequence[str], overrides: Mapping[str, Any],
     return lines
 
 
-def _generated(case: Case) -> Generated | None:
+def _generated(case: Case) -> GeneratedTask | None:
     return draw(*catalog.kind_and_seed(case.task)) if catalog.is_generated(case.task) else None
 
 
