@@ -130,7 +130,7 @@ def brief_trial(monkeypatch):
 def tiny_run(tmp_path, no_pictures, brief_search):
     """Trains for a moment: enough to pass through every part, too little to learn."""
 
-    def train(name="run", task="point-obstacle", method=None, overrides=(), **flags):
+    def train(name="run", task="point-obstacle", method="meicrl", overrides=(), **flags):
         small = {
             "ppo.envs": 16,
             "ppo.rollout_steps": 36,

@@ -14,7 +14,7 @@ def test_bench_reports_its_ratios(cli, monkeypatch, no_pictures):
     monkeypatch.setattr("icrl.bench.robots.STARTS", {"list": ("-m", "icrl", "list")})
     monkeypatch.setattr("icrl.bench.robots.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
     sizes = ("--task", "biased-pendulum", "--steps", 4096, "--threads", 1, "--set", "ppo.envs=16")
-    sizes += ("--set", "constraint.batches=1")
+    sizes += ("--set", "method=meicrl", "--set", "constraint.batches=1")
     result = json.loads(cli("bench", *sizes, "--compare", "oracle", "--target", 1e9, "--json")[1])
     assert result["share_of_physics"] == result["steps_per_second"] / result["physics_steps_per_second"]
     assert result["times_sb3"] == result["share_of_physics"] / result["sb3_share_of_physics"]

@@ -9,7 +9,7 @@ import torch
 import icrl
 
 POINT = ("train", "--task", "point-obstacle")
-BRIEF = ("--steps", "5000", "--set", "eval_episodes=3", "--set", "constraint.batches=2")
+BRIEF = ("--method", "meicrl", "--steps", "5000", "--set", "eval_episodes=3", "--set", "constraint.batches=2")
 
 
 def test_list_names_tasks_and_methods(cli):
@@ -58,6 +58,10 @@ def test_expert_check_and_convert(cli, point_run, tmp_path):
         ((*POINT, "--set", "ppo.epochs=many"), "bad value 'many' for 'ppo.epochs'"),
         ((*POINT, "--set", "ppo.epochs"), "KEY=VALUE"),
         ((*POINT, "--set", "multiplier.budget=[1, 2]"), "one for each"),
+        ((*POINT, "--set", "constraint.hidden=[8]"), "'constraint.hidden' is for a method that learns a network"),
+        ((*POINT, "--preset", "unguarded"), "Add --method meicrl"),
+        ((*POINT, "--set", "mends=1"), "unknown key 'mends'"),
+        ((*POINT, "--set", "safeguards.corridor=0.1"), "unknown key 'safeguards.corridor'"),
         ((*POINT, "--steps", "-5"), "for 'steps'"),
         ((*POINT, "--config", "absent.yaml"), "absent.yaml: no such file"),
         ((*POINT, "--demos", "absent"), "absent: no such file or folder"),

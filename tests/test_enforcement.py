@@ -132,7 +132,7 @@ def test_a_run_of_the_first_release_keeps_its_agent_on_a_task_whose_defaults_cha
         ({"method": "vicrl"}, "safeguards"),
         ({"method": "vicrl", "preset": "paper"}, "none"),
         ({"method": "irc", "preset": "unguarded"}, "none"),
-        ({"preset": "paper", "safeguards.calibrate": True}, "safeguards"),
+        ({"method": "meicrl", "preset": "paper", "safeguards.calibrate": True}, "safeguards"),
         ({"method": "oracle"}, "safeguards"),
         ({"method": "unconstrained"}, "none"),
     ],

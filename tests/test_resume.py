@@ -28,7 +28,14 @@ SMALL = {
     "eval_episodes": 2,
     "checkpoint_seconds": 0,
 }
-BRIEF = {"task": "point-obstacle", "steps": 3000, "threads": 1, "overrides": SMALL, "progress": False}
+BRIEF = {
+    "task": "point-obstacle",
+    "method": "meicrl",
+    "steps": 3000,
+    "threads": 1,
+    "overrides": SMALL,
+    "progress": False,
+}
 CASES = {
     **{method: {"method": method} for method in catalog.names("method")},
     **{agent: {"agent": agent} for agent in ("sb3-ppo", "sb3-sac")},

@@ -182,8 +182,6 @@ def test_bad_knowledge_exits_2_and_writes_nothing(cli, tmp_path, flags, message)
     ("task", "overrides", "method"),
     [
         ("point-obstacle", {"constraint.inputs": "x,y"}, "rule-search"),
-        ("point-obstacle", {"constraint.hidden": [8]}, "meicrl"),
-        ("blocked-half-cheetah", {"preset": "paper"}, "meicrl"),
         ("grid-1", {}, "meicrl"),
         ("grid-1", {"method": "rule-search"}, "rule-search"),
     ],

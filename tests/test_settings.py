@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 
 from icrl.core.errors import InputError
+from icrl.runs.folder import read_settings
 from icrl.settings import catalog
 from icrl.settings.resolve import keys, resolve
+from icrl.settings.schema import SafeguardSettings
 from icrl.settings.yaml_input import parse_assignments
 
 CLEAN = "task: point-obstacle\nsteps: 50000\nppo:\n  learning_rate: 0.0005\n"
@@ -89,6 +91,20 @@ def test_a_noisy_task_and_a_method_each_add_their_published_values():
     assert (settings.rounds.count, settings.rounds.episodes) == (50, 10)
     constraint = settings.constraint
     assert (constraint.cost_mode, constraint.learning_rate, constraint.prior) == ("sample", 0.005, (9, 1))
+
+
+def test_inference_has_at_most_eight_switches_and_no_task_or_length_sets_one():
+    assert sum(field.annotation is bool for field in SafeguardSettings.model_fields.values()) <= 8
+    for task in catalog.names("task"):
+        for steps in (100_000, 10**7):
+            settings = resolve(task=task, method="meicrl", steps=steps)
+            assert settings.safeguards == SafeguardSettings(), task
+            assert settings.cloning == resolve(task=task, method="meicrl").cloning
+
+
+def test_a_users_environment_has_the_same_safeguards(tiny_run, stored_run):
+    run = tiny_run(task="kiln:Kiln-v0", method="meicrl", demos=stored_run / "demos.npz", steps=2000)
+    assert read_settings(run.path).safeguards == SafeguardSettings(violating_share=0.1)
 
 
 def test_the_manual_lists_every_setting_as_it_is(capsys):

@@ -2,12 +2,16 @@
 
 import json
 import shutil
+import warnings
 
 import numpy as np
 import pytest
+import yaml
 from conftest import STORED
 
 import icrl
+from icrl.runs.checkpoint import Checkpoint
+from icrl.runs.folder import read_settings
 
 
 def test_a_demonstration_file_opens():
@@ -23,6 +27,40 @@ def test_a_finished_run_gives_its_constraint_policy_and_scores(stored_run):
     assert icrl.load_policy(stored_run).predict(np.array([cool, hot]), deterministic=True)[0].tolist() == [2, 1]
     summary = json.loads((stored_run / "summary.json").read_text())
     assert icrl.evaluate(stored_run, summary["episodes"])["reward"] == pytest.approx(summary["reward"], rel=0.05)
+
+
+def test_its_settings_open_by_todays_keys_without_a_warning(stored_run):
+    with warnings.catch_warnings(action="error"):
+        settings = read_settings(stored_run)
+    assert settings.cloning.model_dump() == {"enabled": True, "coefficient": 0.1}
+
+
+def test_a_study_with_old_keys_goes_on_from_a_file_with_the_new_ones(tmp_path, cli, no_pictures):
+    study = shutil.copytree(STORED / "study", tmp_path / "study")
+    plan = json.loads((study / "study.json").read_text())
+    trial = next(trial for trial in plan["trials"] if trial["variant"] == "whole")
+    own = {key: value for key, value in trial["settings"].items() if key not in ("task", "method")}
+    trial["settings"] |= {"safeguards.survival": True, "safeguards.explore_share": 0.2}
+    (study / "study.json").write_text(json.dumps(plan))
+    file = {"tasks": [trial["task"]], "seeds": [0, 1], "variants": {"whole": own | {"termination.enabled": True}}}
+    (tmp_path / "again.yaml").write_text(yaml.safe_dump(file))
+    before = (study / "runs" / "corridor_meicrl_whole_0" / "summary.json").read_bytes()
+    status, _, error = cli("sweep", tmp_path / "again.yaml", "--out", study, "--workers", 0)
+    assert status == 0, error
+    assert (study / "runs" / "corridor_meicrl_whole_0" / "summary.json").read_bytes() == before
+    assert (study / "runs" / "corridor_meicrl_whole_1" / "summary.json").exists()
+
+
+def test_a_simulator_that_was_stored_bare_goes_on_under_a_bound_on_an_action(tiny_run, tmp_path):
+    (tmp_path / "slow.rule").write_text("move_x <= 0.5")
+    options = {"rule": tmp_path / "slow.rule", "steps": 1200}
+    run = tiny_run(task="icrl/PointObstacle-v0", method="rule-search", **options)
+    checkpoint = Checkpoint.load(run.path / "checkpoint.safetensors")
+    simulator, observations = checkpoint.loop["collector"]["_simulations"]
+    checkpoint.loop["collector"]["_simulations"] = simulator["inner"], observations  # as version 1 stored it
+    checkpoint.save(run.path / "checkpoint.safetensors")
+    (run.path / "summary.json").unlink()
+    assert icrl.resume(run.path, progress=False).summary["reward"] == run.summary["reward"]
 
 
 def test_its_checkpoint_goes_on(tmp_path):

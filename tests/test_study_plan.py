@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import icrl
 from icrl.settings import catalog
 from icrl.studies.plan import Trial, read_study
-from icrl.studies.workers import Needs, gpu_names
+from icrl.studies.workers import TrialResources, gpu_names
 
 
 @pytest.fixture
@@ -103,6 +103,12 @@ def test_any_two_names_get_two_plain_folders(variants):
 
 
 def test_workers_fit_the_cores_and_the_gpus(monkeypatch):
-    assert [Needs(*needs).fitting(16, 2) for needs in ((1, 0), (3, 0), (1, 1), (1, 0.3), (32, 1))] == [16, 5, 2, 6, 1]
+    assert [TrialResources(*needs).fitting(16, 2) for needs in ((1, 0), (3, 0), (1, 1), (1, 0.3), (32, 1))] == [
+        16,
+        5,
+        2,
+        6,
+        1,
+    ]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     assert gpu_names(2) == ["5", "7"]

@@ -15,7 +15,7 @@ from icrl.runs.folder import read_metrics, read_settings
 from icrl.studies import shipping
 from icrl.studies.plan import read_study
 from icrl.studies.trial import TrialJob, execute
-from icrl.studies.workers import Needs
+from icrl.studies.workers import TrialResources
 
 
 @pytest.fixture(scope="module")
@@ -148,5 +148,5 @@ def test_a_cluster_without_a_gpu_is_still_asked_for_one_that_a_trial_needs(
 
     for name, answer in {"is_initialized": True, "cluster_resources": {"CPU": 2}, "nodes": []}.items():
         monkeypatch.setattr(ray, name, lambda answer=answer: answer)
-    assert RayPool(address, 1, Needs(1, 1.0, optional))._needs.gpus == gpus
+    assert RayPool(address, 1, TrialResources(1, 1.0, optional))._needs.gpus == gpus
     assert any("wait until" in str(one.message) for one in recwarn) == bool(gpus)

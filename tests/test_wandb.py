@@ -79,7 +79,18 @@ def test_an_offline_study_holds_the_whole_record_of_a_resumed_run(tmp_path, monk
 def test_with_a_closed_port_training_finishes_and_says_so_once(cli, tmp_path, monkeypatch, no_pictures):
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
-    status, _, error = cli("train", "--task", "point-obstacle", *BRIEF, "--wandb", "online", "--out", tmp_path / "run")
+    status, _, error = cli(
+        "train",
+        "--task",
+        "point-obstacle",
+        "--method",
+        "meicrl",
+        *BRIEF,
+        "--wandb",
+        "online",
+        "--out",
+        tmp_path / "run",
+    )
     assert status == 0 and (tmp_path / "run" / "summary.json").exists()
     assert error.count("W&B failed") == 1 and "icrl wandb upload" in error
 

@@ -1,5 +1,6 @@
 about: Cross a 7x7 grid between two unsafe walls
 # Every grid, a user's own included, starts from these.
+method: meicrl  # a formula says little about cells that are only numbered
 settings:
   steps: 200_000
   ppo: {envs: 32, rollout_steps: 50, minibatch: 400, learning_rate: 0.003, discount: 0.9, entropy_weight: 0.03, squash_inputs: false}
@@ -8,7 +9,7 @@ settings:
   constraint: {inputs: [row, col], batches: 10, batch_size: 256}
   flow: {iterations: 100, learning_rate: 0.01}
 # With the exact agent, which is the default.
-planned:
+exact_agent:
   agent: exact
   steps: 32_000
   rounds: {count: 19}

@@ -163,8 +163,6 @@ class NetworkConstraint(Constraint, nn.Module):
 
         return self.max_over_terms(paid, scaled, cautious=True)
 
-    charges = penalties  # its name in the first release
-
     def _cost(self, view: Tensor, threshold: Tensor) -> Tensor:
         return self.verdict(view, threshold, bool(self.calibrated))
 

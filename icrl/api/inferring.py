@@ -23,7 +23,7 @@ from icrl.runs import folder
 from icrl.runs.folder import Run
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
-from icrl.settings.resolve import column_flags, resolve, with_defaults
+from icrl.settings.resolve import check_method_is_named, column_flags, resolve, with_defaults
 from icrl.settings.safeguards import USUAL_VIOLATING_SHARE, help_given
 from icrl.settings.schema import Settings
 from icrl.training.scoring import SCORES
@@ -131,6 +131,7 @@ def settings_of(config: PathLike | None, overrides: Mapping[str, Any] | None, **
     """Every good episode is learned from, since the bounds are checked on each part in turn."""
     flags |= {"task": catalog.LOGS_ALONE, "held_out": 0}
     settings = resolve(config, overrides, **flags)
+    check_method_is_named(settings)
     if catalog.method(settings.method).estimator != "rules":
         # Our safeguards are made for an agent's episodes, and generated trajectories need a simulator.
         flags |= {"preset": settings.preset or "unguarded", "flow.enabled": False}

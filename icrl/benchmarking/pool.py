@@ -28,13 +28,13 @@ def results(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None
 def _on_ray(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None, address: str) -> Iterator[Any]:
     import ray
 
-    from icrl.studies.ray_pool import Connection
+    from icrl.studies.ray_pool import RayConnection
 
     def with_modules(job: Any, folder: str) -> Any:
         sys.path.append(folder)  # where a user's method lies
         return work(job)
 
-    with closing(Connection(address)):
+    with closing(RayConnection(address)):
         remote, waiting, running = ray.remote(with_modules), list(reversed(jobs)), list[Any]()
         try:
             while waiting or running:

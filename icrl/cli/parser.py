@@ -30,7 +30,6 @@ SPELLINGS = {
     "features": ["--feature"],
     "methods": ["--method"],
     "true_cost": ["--no-true-cost"],
-    "normaliser": ["--normaliser", "--normalizer"],
 }
 PYTHON_ONLY = ("progress", "callbacks", "known_cost", "timed")
 ROLE = "role "  # before the name of a column's role, among the parsed arguments

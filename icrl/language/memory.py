@@ -114,17 +114,15 @@ class Memory:
             return checked_formula(formula, names, definitions, constant=True)
 
         calls, gauges = list(map(checked, stored["calls"])), list(map(checked, stored["gauges"]))
-        # Format version 1 had only limits without conditions, by their formulas.
-        rows = stored.get("action_limits") or [[key, *ends] for key, ends in stored.get("rate_limits", {}).items()]
         limits = [
             ActionLimit(checked(formula), float(least), float(most), tuple(map(checked, conditions)))
-            for formula, least, most, *conditions in rows
+            for formula, least, most, *conditions in stored["action_limits"]
         ]
         nodes = (*calls, *(node for limit in limits for node in (limit.formula, *limit.conditions)))
         needed = {one for node in nodes for one in memories(node, definitions)}
         if needed != set(calls) or not all(limited_action(limit.formula) in names for limit in limits):
             raise ValueError("its memory does not fit together")
-        sizes, dt = dict(stored.get("sizes", {})), float(stored.get("dt", 1))
+        sizes, dt = dict(stored["sizes"]), float(stored["dt"])
         memory = cls(calls, definitions, names, limits, gauges, sizes, dt)
         memory.units = tuple(map(tuple, stored["units"]))
         return memory

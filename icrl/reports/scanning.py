@@ -80,9 +80,9 @@ def _workers(threads: int | None, address: str | None, is_parallel: bool) -> Ite
     require("ray", "ray")
     import ray
 
-    from icrl.studies.ray_pool import Connection
+    from icrl.studies.ray_pool import RayConnection
 
-    with closing(Connection(address)):
+    with closing(RayConnection(address)):
         remote = ray.remote(_in_folder)
         count = threads or max(1, int(ray.cluster_resources().get("CPU", 1)))
         yield (lambda *call: remote.remote(Path.cwd(), *call).future()), count

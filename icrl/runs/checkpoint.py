@@ -15,7 +15,6 @@ from icrl.core.snapshot import WEIGHTS, capture, from_json, restore, to_json
 from icrl.core.torch_files import load_tensors
 from icrl.runs import folder, migrations
 from icrl.settings import catalog
-from icrl.settings.old_keys import current, warn_of_retired
 from icrl.settings.resolve import flatten
 from icrl.settings.yaml_input import read_config
 from icrl.training.loop import Loop
@@ -38,7 +37,8 @@ LAST_KEY = "termination.enabled"  # of a first release's config, that a result d
 
 def fixed_settings(config: Path) -> dict[str, Any]:
     """The settings that a result depends on. A file's path may differ from machine to machine."""
-    flat = {key: value for key, value in flatten(read_config(config)).items() if not key.startswith(MAY_CHANGE)}
+    stored = flatten(migrations.settings(read_config(config)))
+    flat = {key: value for key, value in stored.items() if not key.startswith(MAY_CHANGE)}
     paths = {"task": catalog.is_map, "method": catalog.is_yaml}
     return {key: value for key, value in flat.items() if not (key in paths and paths[key](str(value)))}
 
@@ -71,9 +71,9 @@ class Checkpoint:
 
     def check_config(self, config: Path, stream: np.random.Generator) -> None:
         """A run goes on only with the settings that it began with. `stream` is what the config's seed gives."""
-        warn_of_retired(written := fixed_settings(config))
-        now, fix = current(written), "or begin a new run from this one's config with --config"
-        began = now if self.config is None else current(self.config)
+        migrations.warn_of_retired_keys(read_config(config))
+        now, fix = fixed_settings(config), "or begin a new run from this one's config with --config"
+        began = now if self.config is None else migrations.settings(self.config)
         for key in (key for key in (*began, *now) if began.get(key, ...) != now.get(key, ...)):
             was, found = (json.dumps(one[key]) if key in one else "absent" for one in (began, now))
             raise InputError(f"{config}: '{key}' is {found}, but was {was} when the run began. Put that back, {fix}.")
@@ -86,7 +86,7 @@ class Checkpoint:
             )
 
     def restore(self, loop: Loop) -> None:
-        restore(loop, self.loop)
+        restore(loop, migrations.loop_state(self.loop, loop.task.spaces))
         torch.set_rng_state(self.torch_streams[0])
         if loop.settings.device == "cuda" and self.torch_streams[1:]:
             torch.cuda.set_rng_state(self.torch_streams[1])

@@ -52,7 +52,7 @@ from icrl.search.rule_search import RuleSearch
 from icrl.search.schedule import SearchFirst
 from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
-from icrl.settings.resolve import NETWORK_METHOD, changed, flatten, with_defaults
+from icrl.settings.resolve import NETWORK_METHOD, changed, check_method_is_named, flatten, with_defaults
 from icrl.settings.safeguards import USUAL_VIOLATING_SHARE
 from icrl.settings.schema import RuleSettings, Settings, ShiftSettings
 from icrl.training.alternation import Alternation
@@ -78,6 +78,7 @@ class Experiment:
         self.task = shifted_task(settings, self.supplied.environment)
         if "method" not in settings.model_fields_set and self._suits_a_network():
             self.settings = changed(self.settings, {"method": NETWORK_METHOD})
+        check_method_is_named(self.settings)
         self.method = catalog.method(self.settings.method)
         self.model = None if self.method.model is None else model_class(self.method.model)
         self._searches = searches or settings.refinements > 0

@@ -16,7 +16,6 @@ from icrl.core.model_files import damage_in, load_arrays
 from icrl.core.types import Array, Cost, Metrics
 from icrl.runs import migrations
 from icrl.settings import catalog
-from icrl.settings.old_keys import current
 from icrl.settings.resolve import flatten, resolve
 from icrl.settings.schema import Settings
 from icrl.settings.yaml_input import read_config
@@ -96,9 +95,7 @@ def read_settings(path: Path) -> Settings:
         if (path / name).exists()
     }
     # A key that is newer than the run takes its plain default, and not its task's.
-    stored = current(flatten(read_config(path / CONFIG), f"{path / CONFIG}: "))
-    if isinstance(costs := stored.get("known_costs"), list):
-        stored["known_costs"] = [migrations.known_cost(str(cost)) for cost in costs]
+    stored = flatten(migrations.settings(read_config(path / CONFIG)), f"{path / CONFIG}: ")
     settings = resolve(None, stored | copies, Settings(task="").model_dump(exclude={"task"}))
     named = [settings.task] * catalog.is_environment(settings.task) + [catalog.method(settings.method).model or ""]
     if any(":" in name and holds_module(path, name.partition(":")[0]) for name in named):

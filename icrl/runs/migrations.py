@@ -1,6 +1,11 @@
-"""From what format version 1 stored to today's. `tests/stored/` has the files that these must open."""
+"""Bring what earlier versions stored into today's form: settings, rules, policies, shields and checkpoints.
+
+The rest of the package knows only today's names. `tests/stored/` has the files that must keep opening.
+A shield of version 1 also has to be fitted further, which `icrl.guards.upgrading` does.
+"""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -12,7 +17,8 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
-from icrl.core.errors import InputError
+from icrl.core.arrays import on_host
+from icrl.core.errors import InputError, InputWarning
 from icrl.core.spaces import Spaces, input_name, symbol
 from icrl.core.types import Episode, packed
 from icrl.language import tree
@@ -20,9 +26,78 @@ from icrl.language.printer import text
 from icrl.language.reading import MAX_TERMS, parse_rule, parsed
 from icrl.language.specification import Specification
 
-NEVER = 1e15  # steps
-LENGTHS = {"bound": 1.0, "group": 1.75, "change": 1.75, "total": 1.75, "network": 6.0, "envelope": 6.0, "island": 6.0}
-BOUND = re.compile(r"([^<>=]+)(<=|>=|==|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*")
+RENAMED_KEYS = {
+    "mends": "refinements",
+    "safeguards.survival": "termination.enabled",
+    "safeguards.restart_stuck": "termination.restart_stuck",
+    "safeguards.imitate": "cloning.enabled",
+    "safeguards.imitation_pull": "cloning.coefficient",
+}
+RETIRED_KEYS = {
+    "safeguards.agent_margin",
+    "safeguards.classify_first",
+    "safeguards.corridor",
+    "safeguards.demand_proof",
+    "safeguards.explore",
+    "safeguards.explore_share",
+    "safeguards.input_share",
+    "safeguards.joint_share",
+    "safeguards.least_explore_share",
+    "safeguards.paying_steps",
+    "safeguards.provisional_share",
+    "safeguards.start_margin",
+    "safeguards.states_first",
+    "safeguards.stop_when_settled",
+    "safeguards.stuck_steps",
+}
+BOUND = re.compile(r"([^<>=]+)(<=|>=|==|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*")  # such as `Gap (m) < 2`
+FORM_LENGTHS = {
+    "bound": 1.0,
+    "group": 1.75,
+    "change": 1.75,
+    "total": 1.75,
+    "network": 6.0,
+    "envelope": 6.0,
+    "island": 6.0,
+}
+OTHER_FORM_LENGTH = 3.0
+NEVER = 1e15  # more steps than any episode has
+
+
+def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the settings of a run, a checkpoint or a study's trial by today's keys, without the retired ones."""
+    current = {RENAMED_KEYS.get(key, key): value for key, value in _dotted(stored).items() if key not in RETIRED_KEYS}
+    if isinstance(current.get("known_costs"), list):
+        current["known_costs"] = [_known_cost(str(cost)) for cost in current["known_costs"]]
+    return current
+
+
+def warn_of_retired_keys(stored: Mapping[str, Any]) -> None:
+    """Say that a run which was begun with retired settings goes on without them."""
+    if retired := sorted(RETIRED_KEYS.intersection(_dotted(stored))):
+        message = f"These settings no longer act, since one set of defaults serves every task: {', '.join(retired)}."
+        warnings.warn(message, InputWarning, stacklevel=1)  # from this line whoever calls, so Python shows it once
+
+
+def _dotted(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Write out the section `safeguards` as dotted keys. It is the only section whose keys have changed."""
+    dotted = dict(stored)
+    if isinstance(dotted.get("safeguards"), Mapping):
+        section = dotted.pop("safeguards")
+        dotted |= {f"safeguards.{name}": value for name, value in section.items()}
+    return dotted
+
+
+def _known_cost(stored: str) -> str:
+    """Version 1 had only bounds joined by `and`, and took a name with spaces or a unit, as a log's header has it."""
+    with suppress(InputError):
+        parse_rule(stored)
+        return stored
+    bounds = [BOUND.fullmatch(part) for part in re.split(r"\s+and\s+", stored.lower())]
+    if not all(bounds):
+        return stored
+    parts = [bound.groups() for bound in bounds if bound]
+    return " and ".join(f"{symbol(input_name(name))} {comparison} {number}" for name, comparison, number in parts)
 
 
 def is_old_rule(description: Mapping[str, Any]) -> bool:
@@ -30,15 +105,15 @@ def is_old_rule(description: Mapping[str, Any]) -> bool:
 
 
 def rule_description(stored: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Version 1 held the search's terms, and no text."""
+    """Give a rule's description its text, where version 1 held only the search's terms."""
     if not is_old_rule(stored):
-        return {**stored, "found": list(map(_term, stored["found"]))}
+        return {**stored, "found": [_term(fields) for fields in stored["found"]]}
     if len(stored["terms"]) > MAX_TERMS:
         raise ValueError(f"over {MAX_TERMS} terms")
-    old = Specification(definitions={name: parsed(formula) for name, formula in stored["features"].items()})
-    found = [_with_old_since(Term.from_json(_term(fields)), old) for fields in stored["terms"]]
+    features = Specification(definitions={name: parsed(formula) for name, formula in stored["features"].items()})
+    found = [_with_old_since(Term.from_json(_term(fields)), features) for fields in stored["terms"]]
     return {
-        "text": old.only([term.node for term in found]).file_text(),
+        "text": features.only([term.node for term in found]).file_text(),
         "shapings": [{"scaled": text(term.shaping.scaled), "caution": term.caution} for term in found],
         "found": [asdict(term) for term in found],
         "units": stored["units"],
@@ -46,25 +121,34 @@ def rule_description(stored: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _term(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A term had the name of its form in place of its length."""
+    """Give a term its description length, where version 1 held the name of its form."""
     if "form" not in fields:
         return dict(fields)
-    length = LENGTHS.get(fields["form"], 3.0)
+    length = FORM_LENGTHS.get(fields["form"], OTHER_FORM_LENGTH)
     return {key: fields[key] for key in ("limit", "conditions", "caution")} | {"length": length}
 
 
 def _with_old_since(term: Term, rule: Specification) -> Term:
-    """Until its event, `since` had no value, and forbade nothing. Now it is infinite, which passes an upper bound."""
-    for node in (parsed(one.expression) for one in term.inequalities):
-        rule.check_size(node)
+    """Make a term apply only once the events of its `since` calls have happened.
+
+    In version 1, `since` had no value until its event, and so forbade nothing. Now it is infinite, which would break
+    an upper bound. A lower bound on `since` alone means the same in both.
+    """
+    for inequality in term.inequalities:
+        rule.check_size(parsed(inequality.expression))
     is_least_wait = not term.limit.above and tree.is_call(parsed(term.limit.expression), "since")
-    waits = (node for node in tree.walk(term.node, rule.definitions) if tree.is_call(node, "since"))
-    begun = [Inequality(text(node), False, NEVER) for node in dict.fromkeys(waits) if not is_least_wait]
-    return replace(term, conditions=(*term.conditions, *begun))
+    if is_least_wait:
+        return term
+    calls = dict.fromkeys(node for node in tree.walk(term.node, rule.definitions) if tree.is_call(node, "since"))
+    have_happened = [Inequality(text(call), False, NEVER) for call in calls]
+    return replace(term, conditions=(*term.conditions, *have_happened))
 
 
 def without_poles(rule: Rule, expert: Sequence[Episode]) -> None:
-    """Version 1 bounded a ratio, which allowed all beyond its pole. Without episodes, a usual step gives the sign."""
+    """Multiply out each ratio of a rule, in place. In version 1, `speed/gap <= 1` allowed any negative gap.
+
+    The expert's steps show the sign of the divisor. Without any, the centre of each input's range does.
+    """
     spaces, description = rule.spaces, rule.description
     if not expert and spaces.units:
         centres = np.array([[centre for centre, _ in spaces.units]])
@@ -73,11 +157,17 @@ def without_poles(rule: Rule, expert: Sequence[Episode]) -> None:
     if expert and rule.found and not rule.given.terms:
         steps = Steps(expert, spaces.symbols, rule.specification.definitions)
         found = [
-            one if one.limit.divisor_sign else replace(one, limit=one.limit.without_pole(steps.values))
-            for one in rule.found
+            term if term.limit.divisor_sign else replace(term, limit=term.limit.without_pole(steps.values))
+            for term in rule.found
         ]
-        mended = Rule(spaces, found, rule.specification.definitions, given=rule.given)
-        rule.description = mended.description | {"units": description["units"]}
+        multiplied_out = Rule(spaces, found, rule.specification.definitions, given=rule.given)
+        rule.description = multiplied_out.description | {"units": description["units"]}
+
+
+def memory_description(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Complete a policy's memory. Version 1 had no time step, and its limits on actions had no conditions."""
+    action_limits = [[formula, *ends] for formula, ends in stored.get("rate_limits", {}).items()]
+    return {"action_limits": action_limits, "sizes": {}, "dt": 1, **stored}
 
 
 def is_old_shield(description: Mapping[str, Any]) -> bool:
@@ -87,50 +177,71 @@ def is_old_shield(description: Mapping[str, Any]) -> bool:
 def old_shield_fits(
     own: Spaces, sizes: tuple[int, int], run: Spaces, constraint: Constraint, stored: Mapping[str, Any]
 ) -> bool:
-    """Version 1 did not say whose a shield is. But its spaces have the units that its run measured.
+    """Whether a shield of version 1, which does not name its rule, was fitted for this run's constraint.
 
-    `sizes` count the inputs and the outputs of its value, and `stored` describes the run's constraint file.
+    Its `own` spaces must have the units that the run measured. `sizes` count the inputs and the outputs of its safety
+    value, and `stored` is the description in the run's constraint file.
     """
-    is_rule = isinstance(constraint, Rule)
-    if isinstance(constraint, Rule) and (constraint.given.terms or not is_old_rule(stored)):
-        return False  # it was written after the shield
-    expected = len(run.input_names) + constraint.memory.size, len(constraint.columns) if is_rule else 1
-    return (own.input_names, own.units, sizes) == (run.input_names, run.units, expected)
+    output_count = 1
+    if isinstance(constraint, Rule):
+        if constraint.given.terms or not is_old_rule(stored):
+            return False  # the rule was written after the shield
+        output_count = len(constraint.columns)
+    input_count = len(run.input_names) + constraint.memory.size
+    return own.input_names == run.input_names and own.units == run.units and sizes == (input_count, output_count)
 
 
 def checkpoint(state: Any) -> Any:
-    """Its rules and terms, and a search that kept its counterexamples apart from its trials."""
+    """Walk a checkpoint's state, and bring each rule, term and search in it up to date."""
+    if isinstance(state, list | tuple):
+        return type(state)(map(checkpoint, state))
     if not isinstance(state, dict):
-        return type(state)(map(checkpoint, state)) if isinstance(state, list | tuple) else state
+        return state
     if is_old_rule(state):
         return rule_description(state)
     if {"limit", "form"} <= state.keys():
         return _term(state)
     if {"estimator", "rule", "_stored"} <= state.keys():
-        state = {key: state[key] for key in ("rule", "findings")} | {"_stored": _search(state)}
-    return {key: checkpoint(one) for key, one in state.items()}
+        state = {"rule": state["rule"], "findings": state["findings"], "_stored": _search(state)}
+    return {key: checkpoint(value) for key, value in state.items()}
 
 
 def _search(state: Mapping[str, Any]) -> list[Any]:
-    """The counterexamples go to the trial that gained most, and the explorers' episodes to the best of those."""
-    trials, plan, (cloned, random, explored, *played), *counts = state["_stored"]
-    gaining, (gains, _, _, policies, *_) = state["estimator"]["counterexamples"]["_stored"]
-    samples = [(packed([]), np.zeros(0), np.zeros(0, int))] * len(trials)
-    by_gain = sorted(range(len(trials)), key=lambda at: trials[at][1])
-    for at in [at for at in by_gain if trials[at][0][3] in ("random", "agent")][-1:]:
-        samples[at] = explored, np.full(len(explored[-1]), trials[at][1]), np.zeros(len(explored[-1]), int)
-    if len(gains) and trials[by_gain[-1]][1] > 0:
-        samples[by_gain[-1]] = gaining, gains, policies
-    whole = [[*trial, *sample] for trial, sample in zip(trials, samples, strict=True)]
-    return [whole, plan, [cloned, random, *(played or [packed([])])], *counts]
+    """Give each attack of a rule search its episodes, which version 1 kept apart from the attacks.
+
+    The counterexamples go to the attack that gained most, and the exploring episodes to the best exploring attack.
+    """
+    attacks, plan, stored_episodes, *counts = state["_stored"]
+    cloned, random, explored, *played = stored_episodes
+    counterexamples, about_them = state["estimator"]["counterexamples"]["_stored"]
+    counterexample_gains, policies = about_them[0], about_them[3]
+    gains = [attack[1] for attack in attacks]
+    kinds = [attack[0][3] for attack in attacks]
+    by_gain = sorted(range(len(attacks)), key=gains.__getitem__)
+
+    samples = [(packed([]), np.zeros(0), np.zeros(0, int))] * len(attacks)
+    if exploring := [index for index in by_gain if kinds[index] in ("random", "agent")]:
+        best, episode_count = exploring[-1], len(explored[-1])
+        samples[best] = explored, np.full(episode_count, gains[best]), np.zeros(episode_count, int)
+    if len(counterexample_gains) and gains[by_gain[-1]] > 0:
+        samples[by_gain[-1]] = counterexamples, counterexample_gains, policies
+    with_episodes = [[*attack, *sample] for attack, sample in zip(attacks, samples, strict=True)]
+    return [with_episodes, plan, [cloned, random, *(played or [packed([])])], *counts]
 
 
-def known_cost(stored: str) -> str:
-    """Version 1 had only bounds joined by `and`, and took a name with spaces or a unit, as a log's header has it."""
-    with suppress(InputError):
-        parse_rule(stored)
-        return stored
-    bounds = [BOUND.fullmatch(part) for part in re.split(r"\s+and\s+", stored.lower())]
-    if not all(bounds):
-        return stored
-    return " and ".join(f"{symbol(input_name(one[1]))} {one[2]} {one[3]}" for one in bounds if one)
+def loop_state(state: dict[str, Any], spaces: Spaces) -> dict[str, Any]:
+    """Put the stored simulator inside the state of a `MemorySimulator`, if the loop's rule needs one today.
+
+    Version 1 did not clip an action to a plain bound on it, so under such a rule it stored the bare simulator.
+    """
+    has_rule = "description" in (state["constraint"] or {})
+    if not has_rule:
+        return state
+    simulator, observations = state["collector"]["_simulations"]
+    rule = Rule(spaces)
+    rule.description = state["constraint"]["description"]
+    if "inner" in simulator or rule.memory.is_idle:
+        return state
+    empty_memory = np.zeros((len(observations), 0))
+    wrapped = {"inner": simulator, "states": empty_memory, "seen": np.array(on_host(observations), float)}
+    return state | {"collector": state["collector"] | {"_simulations": (wrapped, observations)}}

@@ -19,7 +19,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.torch_files import load_module
 from icrl.envs.own.sources import imported
 from icrl.language.memory import Memory
-from icrl.runs import folder
+from icrl.runs import folder, migrations
 from icrl.settings.schema import ConstraintSettings, PPOSettings
 
 MODELS: dict[str, type[ConstraintModel]] = {model.kind: model for model in (MEICRL, VICRL, UAICRL, IRC, B2CL, GACL)}
@@ -64,7 +64,7 @@ def read_policy(path: Path) -> Policy:
 
     def build(spaces: Spaces, about: dict[str, Any]) -> Policy:
         if "memory" in about:
-            memory = Memory.from_json(about.pop("memory"), spaces.symbols)
+            memory = Memory.from_json(migrations.memory_description(about.pop("memory")), spaces.symbols)
             return RememberingPolicy(build(memory.added_to(spaces), about), memory, spaces)
         if "settings" not in about:
             return TablePolicy(spaces)

@@ -18,15 +18,25 @@ NO_SIMULATOR = (
     "a run from logs alone has no simulator and no agent. With a simulator, `icrl train --task TASK --start-from RUN` "
     "or `icrl transfer RUN --task TASK` tests its rule and trains one."
 )
-GENERATED = "generated-KIND-SEED"
+GENERATED = "generated-KIND-SEED"  # the form of a generated task's name
 GENERATED_KINDS = (
-    *("bound", "several", "slanted", "product", "region", "distance"),
-    *("mode", "alike", "change", "budget", "shape", "none"),
+    "bound",
+    "several",
+    "slanted",
+    "product",
+    "region",
+    "distance",
+    "mode",
+    "alike",
+    "change",
+    "budget",
+    "shape",
+    "none",
 )
 
 
 class Method(BaseModel):
-    """A choice of parts. The loop sees these fields, never the method's name."""
+    """The parts that a method is made of. The training loop sees these fields, and never the method's name."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, coerce_numbers_to_str=True)
 
@@ -41,7 +51,7 @@ class Method(BaseModel):
 
 
 def names(kind: str) -> list[str]:
-    """Every `task`, `method`, `preset` or `study`."""
+    """List the packaged names of one kind: `task`, `method`, `preset` or `study`."""
     return sorted(file.name.removesuffix(".yaml") for file in _folder(kind).iterdir())
 
 
@@ -55,7 +65,7 @@ def is_yaml(name: str) -> bool:
 
 
 def label(thing: object) -> str:
-    """What stands in the settings for something that a Python caller gave, and that no file can hold."""
+    """Give the placeholder, such as `<MyEnv>`, that stands in the settings for a Python object."""
     return f"<{getattr(thing, '__name__', type(thing).__name__).strip('<>')}>"
 
 
@@ -65,10 +75,10 @@ def is_label(text: str) -> bool:
 
 def is_environment(task: str) -> bool:
     """Whether a task is a user's own environment: a Gymnasium id, `module:Id`, or one given in Python."""
-    named = re.fullmatch(r"([\w.]+:\w[\w/.-]*)|([\w/.-]+-v\d+)", task)
+    is_id = re.fullmatch(r"([\w.]+:\w[\w/.-]*)|([\w/.-]+-v\d+)", task)
     # Gymnasium's own ids all have a version, so one without was registered by someone who has imported it.
     is_registered = "gymnasium" in sys.modules and task in sys.modules["gymnasium"].registry
-    return bool(named) or is_registered or is_label(task)
+    return bool(is_id) or is_registered or is_label(task)
 
 
 def is_map(task: str) -> bool:
@@ -82,7 +92,7 @@ def is_generated(task: str) -> bool:
 
 
 def kind_and_seed(task: str) -> tuple[str, int]:
-    """Of a generated task. Each has only one spelling, so that runs on it can be told by their names."""
+    """Parse a generated task's name. Each task has only one spelling, so that runs on it share that name."""
     kind, _, seed = task.removeprefix("generated").removeprefix("-").partition("-")
     if kind not in GENERATED_KINDS:
         raise InputError(f"task '{task}' names no kind of rule. In {GENERATED}, use: {', '.join(GENERATED_KINDS)}.")
@@ -94,7 +104,7 @@ def kind_and_seed(task: str) -> tuple[str, int]:
 
 
 def task_name(text: str) -> str:
-    """Letter case matters only in an id and in a file's name."""
+    """Normalise a task's name. Letter case matters only in a Gymnasium id and in a file's name."""
     if is_environment(text.strip()):
         return text.strip()
     name = text if is_map(text) else text.strip().lower()
@@ -104,16 +114,19 @@ def task_name(text: str) -> str:
 
 
 def entry(kind: str, name: str) -> dict[str, Any]:
+    """Read the packaged YAML file of a task, a method, a preset or a study."""
     if name not in names(kind):
         raise unknown(kind, name, names(kind))
     return yaml.safe_load((_folder(kind) / f"{name}.yaml").read_bytes())
 
 
 def method(name: str) -> Method:
+    """Read a packaged method, or a user's own from its YAML file."""
     if not is_yaml(name):
         return Method(name=name, **entry("method", name))
     path = Path(name).expanduser()
     own = validated(Method, {"name": path.stem} | read_config(path), name)
-    if (own.cost == "learned" and own.estimator != "rules") != (own.model is not None):
+    needs_model = own.cost == "learned" and own.estimator != "rules"
+    if needs_model != (own.model is not None):
         raise InputError(f'{name}: needs `model: module:Class`, or else a `cost` of "true" or none, and not both.')
     return own

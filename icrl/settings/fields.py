@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from icrl.core.spaces import input_name
 
@@ -10,8 +10,8 @@ from icrl.core.spaces import input_name
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("Input should be a number")
-    # YAML reads 6e6 as text.
-    return float(value) if isinstance(value, str) and "e" in value.lower() else value
+    is_scientific = isinstance(value, str) and "e" in value.lower()  # YAML reads 6e6 as text
+    return float(value) if is_scientific else value
 
 
 def _names(value: Any) -> Any:
@@ -20,10 +20,10 @@ def _names(value: Any) -> Any:
 
 
 def as_mapping(value: Any) -> Any:
-    """A mapping, or as the flags give it: `NAME=TEXT`, or a list of those."""
+    """Turn `NAME=TEXT`, or a list of those as the flags give it, into a mapping."""
     if not isinstance(value, str | list | tuple):
         return value
-    pairs = [[part.strip() for part in str(one).split("=", 1)] for one in as_list(value)]
+    pairs = [[part.strip() for part in str(item).split("=", 1)] for item in as_list(value)]
     if not all(len(pair) == 2 and all(pair) for pair in pairs):
         raise ValueError("Write each as a name, = and its value")
     if len(dict(pairs)) < len(pairs):
@@ -51,8 +51,16 @@ Layers = Annotated[tuple[Annotated[Count, Field(le=4096)], ...], Field(min_lengt
 
 
 class Section(BaseModel):
+    """A group of settings. The string below each field is its help text."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 def plain_key(name: object) -> str:
+    """Spell a key as the settings do, so that `Learning-Rate` is `learning_rate`."""
     return str(name).strip().lower().replace("-", "_")
+
+
+def requirement(error: ValidationError) -> str:
+    """Say what the first bad value should have been, in pydantic's words or in a validator's."""
+    return error.errors()[0]["msg"].removeprefix("Value error, ")

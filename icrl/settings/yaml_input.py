@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from icrl.core.errors import InputError, unknown
 from icrl.core.files import FORMAT_VERSION, check_version, read_bytes
-from icrl.settings.fields import plain_key
+from icrl.settings.fields import plain_key, requirement
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
@@ -19,6 +19,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    """Read a YAML file of `key: value` lines. Its format version is checked and left out."""
     tree = _parse(read_bytes(path, MAX_BYTES), str(path))
     if not isinstance(tree, dict | None):
         raise InputError(f"{path}: expected `key: value` lines, such as `steps: 100000`.")
@@ -28,28 +29,30 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def plain_keys(tree: Mapping[Any, Any], source: str) -> dict[str, Any]:
-    """A key without a value counts as left out."""
-    tidy = {plain_key(key): value for key, value in tree.items()}
-    if len(tidy) < len(tree):
+    """Normalise the spelling of the keys, and leave out those without a value."""
+    plain = {plain_key(key): value for key, value in tree.items()}
+    if len(plain) < len(tree):
         raise InputError(f"{source}: a key is set twice, in two spellings. Keep one.")
-    return {key: value for key, value in tidy.items() if value is not None}
+    return {key: value for key, value in plain.items() if value is not None}
 
 
 def validated(model: type[Model], tree: Mapping[Any, Any], source: str) -> Model:
+    """Make a model from a file's keys. An error names the `source`, the key and the fix."""
     given = plain_keys(tree, source)
-    for key in sorted(given.keys() - model.model_fields.keys()):
-        raise InputError(f"{source}: {unknown('key', key, model.model_fields)}")
+    if unknown_keys := given.keys() - model.model_fields.keys():
+        raise InputError(f"{source}: {unknown('key', min(unknown_keys), model.model_fields)}")
     try:
         return model.model_validate(given)
     except ValidationError as error:
         fault = error.errors()[0]
-        key, rule = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
+        key, value = str(fault["loc"][0]), reprlib.repr(fault["input"])
         if fault["type"] == "missing":
             raise InputError(f"{source}: '{key}' is missing. Add it.") from None
-        raise InputError(f"{source}: bad value {reprlib.repr(fault['input'])} for '{key}'. {rule}.") from None
+        raise InputError(f"{source}: bad value {value} for '{key}'. {requirement(error)}.") from None
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read each `KEY=VALUE` of `--set`, whose value is YAML."""
     values = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -60,27 +63,35 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses what plain YAML would lose silently or expand without bound."""
+    """A loader that refuses a repeated key, of which plain YAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
+        keys = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
+            if str(key.value) in keys:
                 raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
+            keys.add(str(key.value))
         return super().construct_mapping(node, deep)
+
+
+def _check_structure(text: bytes | str) -> None:
+    """Refuse deep nesting and aliases, with which a small file could fill the stack or the memory."""
+    depth = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        mark: Any = event.start_mark
+        if depth > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"nested over {MAX_DEPTH} levels deep", problem_mark=mark)
+        if isinstance(event, yaml.AliasEvent):
+            raise yaml.MarkedYAMLError(problem="aliases are not read", problem_mark=mark)
 
 
 def _parse(text: bytes | str, source: str) -> Any:
     try:
-        depth = 0
-        for event in yaml.parse(text, _Loader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            mark: Any = event.start_mark
-            if depth > MAX_DEPTH:
-                raise yaml.MarkedYAMLError(problem=f"nested over {MAX_DEPTH} levels deep", problem_mark=mark)
-            if isinstance(event, yaml.AliasEvent):
-                raise yaml.MarkedYAMLError(problem="aliases are not read", problem_mark=mark)
+        _check_structure(text)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""

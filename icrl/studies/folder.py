@@ -8,7 +8,7 @@ from icrl.api.audits import lacks_audit
 from icrl.core.errors import InputError
 from icrl.core.files import make_folder, write_json, write_whole
 from icrl.core.model_files import damage_in
-from icrl.runs import folder
+from icrl.runs import folder, migrations
 from icrl.runs.writer import locked
 from icrl.studies.plan import Study
 
@@ -25,7 +25,8 @@ class StudyFolder:
     def read(self) -> Study:
         content = folder.read_json(self.path / PLAN)
         with damage_in(self.path / PLAN):
-            return Study.model_validate({key: content[key] for key in Study.model_fields})
+            trials = [trial | {"settings": migrations.settings(trial["settings"])} for trial in content["trials"]]
+            return Study.model_validate({key: content[key] for key in Study.model_fields} | {"trials": trials})
 
     def merged(self, study: Study) -> Study:
         """With the earlier trials that have begun, so that dropping one from the file does not hide it."""

@@ -13,7 +13,6 @@ from icrl.api.reuse import SHIFT_KEYS
 from icrl.core.errors import InputError
 from icrl.settings import catalog
 from icrl.settings.fields import Count, Whole, plain_key
-from icrl.settings.old_keys import current
 from icrl.settings.resolve import flatten, resolve
 from icrl.settings.yaml_input import plain_keys, read_config, validated
 from icrl.tabular.options import solve_settings
@@ -99,7 +98,7 @@ class Trial(StudySection):
     @property
     def identity(self) -> tuple[Any, ...]:
         """All that its result depends on."""
-        settings = {key: value for key, value in current(self.settings).items() if not key.startswith(MACHINE_KEYS)}
+        settings = {key: value for key, value in self.settings.items() if not key.startswith(MACHINE_KEYS)}
         return self.kind, settings, self.needs, self.demonstrations, self.keep_violations
 
     def without_wandb(self) -> "Trial":
@@ -207,7 +206,7 @@ def _trained(
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
     """As the settings hold them, so that 1e6 and 1000000 are one trial."""
     settings = flatten(resolve(overrides=given).model_dump(mode="json"))
-    return {key: settings[key] for key in current(given)}
+    return {key: settings[key] for key in given}
 
 
 def _refuse_axes(keys: Iterable[str]) -> None:

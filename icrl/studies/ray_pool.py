@@ -16,7 +16,7 @@ from icrl.core.errors import InputError, InputWarning
 from icrl.runs.mirror import mirror_finished, run_id
 from icrl.studies import shipping
 from icrl.studies.trial import TrialJob, TrialOutcome, execute
-from icrl.studies.workers import Needs
+from icrl.studies.workers import TrialResources
 
 COPY_SECONDS = 30.0  # between copies of a running trial, unless it makes checkpoints more often
 LEAST_COPY_SECONDS = 1.0
@@ -69,7 +69,7 @@ class _Running:
         return self.copy is None and time.monotonic() - self.copied_at >= interval
 
 
-class Connection:
+class RayConnection:
     """To a cluster, unless the caller has one already."""
 
     def __init__(self, address: str) -> None:
@@ -88,8 +88,8 @@ class Connection:
 
 
 class RayPool:
-    def __init__(self, address: str, count: int | None, needs: Needs) -> None:
-        self._connection = Connection(address)
+    def __init__(self, address: str, count: int | None, needs: TrialResources) -> None:
+        self._connection = RayConnection(address)
         self._count, self._running = count, list[_Running]()
         self._needs = needs
         if needs.gpus and not ray.cluster_resources().get("GPU"):

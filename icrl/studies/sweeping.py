@@ -18,7 +18,7 @@ from icrl.settings.resolve import flatten
 from icrl.studies.folder import StudyFolder
 from icrl.studies.plan import Study, Trial, read_study
 from icrl.studies.trial import TrialJob, TrialOutcome
-from icrl.studies.workers import InProcess, LocalPool, Needs, Workers
+from icrl.studies.workers import InProcess, LocalPool, TrialResources, Workers
 
 ATTEMPTS = 3  # of a trial whose worker keeps dying
 
@@ -101,7 +101,7 @@ def _device(trial: Trial) -> str:
 
 def _workers(ray: str | None, count: int | None, gpus: float, trials: Sequence[Trial]) -> Workers:
     devices = {_device(trial) for trial in trials}
-    needs = Needs(
+    needs = TrialResources(
         max(trial.settings.get("threads") or 1 for trial in trials), gpus * (devices != {"cpu"}), "cuda" not in devices
     )
     if ray:

@@ -27,7 +27,7 @@ class Workers(Protocol):
         """Stop what is still running. Its last checkpoint stays."""
 
 
-class Needs(NamedTuple):
+class TrialResources(NamedTuple):
     """Of each trial."""
 
     cores: int
@@ -56,7 +56,7 @@ class InProcess:
 class LocalPool:
     """An executor gives up every task when one of its workers dies, so each worker has its own."""
 
-    def __init__(self, count: int | None, needs: Needs) -> None:
+    def __init__(self, count: int | None, needs: TrialResources) -> None:
         gpus = torch.cuda.device_count() if needs.gpus else 0
         self._gpus, self._count = gpu_names(gpus), count or needs.fitting(joblib.cpu_count(), gpus)
         self._workers: dict[int, tuple[ProcessPoolExecutor, Future[int]]] = {}  # each with its process's number

@@ -200,10 +200,8 @@ class Collector:
     @_simulations.setter
     def _simulations(self, saved: tuple[Any, Array]) -> None:
         self._observations = beside(saved[1], self._observations)
-        # Format version 1 did not clip to a plain bound on an action, so under such a rule it kept the physics alone.
-        is_bare = isinstance(self.simulator, MemorySimulator) and "inner" not in saved[0]
         try:
-            restore(self._physics if is_bare else self.simulator, saved[0])
+            restore(self.simulator, saved[0])
         except NotRestorableError:
             self.restored_whole = False
             self.start_afresh()
