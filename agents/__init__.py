@@ -1,1 +1,1 @@
-"""Forward solvers: policies that earn reward under a cost."""
+"""The agents, or forward solvers. Each learns a policy that earns reward while it is held to a cost."""

@@ -1,4 +1,4 @@
-"""Run the same update faster: compiled, or replayed as a CUDA graph. Also where each is worth its start-up."""
+"""Run the same update faster, compiled or replayed as a CUDA graph, in runs that are long enough to gain."""
 
 import gc
 import warnings
@@ -14,9 +14,9 @@ from torch import Tensor
 from icrl.settings.schema import PPOSettings, Settings
 
 WARM_UPS = 3  # calls that run as they are, so that libraries have set themselves up before a capture
-USUAL_INPUTS = 24
-COMPILED_FROM = 100_000  # gradient steps
-COMPILED_MINIBATCH = 256  # steps. On fewer, calling compiled code costs more than it saves.
+USUAL_INPUTS = 24  # of a network, for an estimate of its size before the task is known
+COMPILED_FROM = 100_000  # the fewest gradient steps that repay compiling
+COMPILED_MINIBATCH = 256  # on a smaller minibatch, calling compiled code costs more than it saves
 CUDA_FROM = 2e10  # multiplications in a network's forward passes over a run: about ten seconds of one core's updates
 CUDA_STEP_FROM = 2e6  # the same in one gradient step. Below it, launching the kernels takes as long as a core does.
 
@@ -26,21 +26,23 @@ def _weight_count(ppo: PPOSettings) -> int:
 
 
 def repays_cuda(settings: Settings) -> bool:
+    """Whether the run would be faster on a GPU."""
     ppo, weights = settings.ppo, _weight_count(settings.ppo)
-    large = ppo.minibatch * weights >= CUDA_STEP_FROM and settings.steps * ppo.epochs * weights >= CUDA_FROM
-    return settings.physics == "warp" or (large and settings.agent != "exact")
+    is_large = ppo.minibatch * weights >= CUDA_STEP_FROM and settings.steps * ppo.epochs * weights >= CUDA_FROM
+    return settings.physics == "warp" or (is_large and settings.agent != "exact")
 
 
 def compiles(settings: Settings) -> bool:
+    """Whether the run's losses go through `torch.compile`."""
     ppo = settings.ppo
     if ppo.compile is not None:
         return ppo.compile
-    long = settings.steps * ppo.epochs / ppo.minibatch >= COMPILED_FROM
-    return settings.device == "cpu" and long and ppo.minibatch >= COMPILED_MINIBATCH
+    is_long = settings.steps * ppo.epochs / ppo.minibatch >= COMPILED_FROM
+    return settings.device == "cpu" and is_long and ppo.minibatch >= COMPILED_MINIBATCH
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Without a compiler, it warns and runs the function as it is."""
+    """Compile a function. Where there is no compiler, the result warns and runs the function as it is."""
     chosen = torch.compile(function, dynamic=False)
 
     def call(*arguments: Any) -> Any:
@@ -48,7 +50,8 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return chosen(*arguments)
         except RuntimeError as error:
-            result, chosen = function(*arguments), function  # which raises again, if the fault is its own
+            result = function(*arguments)  # this raises again if the fault is the function's own
+            chosen = function
             warnings.warn(f"torch.compile failed, so updates are slower: {str(error)[:200]}", stacklevel=2)
             return result
 
@@ -57,7 +60,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _side_stream(device: int) -> torch.cuda.Stream:
-    """One for every graph. Torch hands out 32 streams in rotation, so a new one may be another agent's."""
+    """All graphs share this stream. Torch hands out 32 in rotation, so a new one may be another agent's."""
     return torch.cuda.Stream(device)
 
 
@@ -85,7 +88,7 @@ class Graphed:
             with torch.cuda.graph(graph, stream=self._stream):
                 self.graphs[shapes] = graph, inputs, self.function(*inputs)
         graph, inputs, result = self.graphs[shapes]
-        for place, argument in zip(inputs, arguments, strict=True):
-            place.copy_(argument)
+        for recorded_input, argument in zip(inputs, arguments, strict=True):
+            recorded_input.copy_(argument)
         graph.replay()
         return result.clone()

@@ -1,4 +1,4 @@
-"""What the loop asks of a forward solver."""
+"""The interface between the training loop and a forward solver."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,8 @@ from icrl.core.types import Actor, Array, Metrics, Rollout
 
 
 class Agent(nn.Module):
+    """A forward solver: it holds a policy, and improves it from rollouts and their costs."""
+
     policy: Policy
     plans = False  # whether it learns from every transition of a finite task, and not from a rollout
     is_off_policy = False
@@ -19,11 +21,11 @@ class Agent(nn.Module):
         self.cost_count = cost_count
 
     def actor(self) -> Actor:
-        """What collects the next rollout."""
+        """Return the policy that is to collect the next rollout."""
         return self.policy.frozen()
 
     def learn(self, rollout: Rollout, costs: Array | None, budget: Budget, progress: float) -> Metrics:
-        """One update. `costs` is (T, n, K), and `progress` runs from 0 to 1."""
+        """Make one update. `costs` has shape (T, n, K), and `progress` runs from 0 to 1 over the agent's training."""
         raise NotImplementedError
 
     def is_busy(self) -> bool:
@@ -34,7 +36,7 @@ class Agent(nn.Module):
         """Finish whatever the last update left running. Call it before reading the agent's state."""
 
     def clone(self, steps: Array, coefficient: float) -> None:
-        """Behaviour cloning, if it `can_clone`. `coefficient` weighs the same loss in later updates."""
+        """Start as a behaviour clone, if it `can_clone`. `coefficient` weighs the cloning loss in later updates."""
         raise NotImplementedError
 
     @property
@@ -42,4 +44,4 @@ class Agent(nn.Module):
         return False
 
     def relabel(self, costs: Callable[[Rollout], Array | None]) -> None:
-        """Give the steps that an off-policy agent keeps their costs under a new constraint."""
+        """Recompute the costs of the steps in an off-policy agent's replay, after the constraint has changed."""

@@ -1,4 +1,4 @@
-"""From settings to an agent."""
+"""Build the agent that the settings ask for, and refuse one that does not suit the task."""
 
 from icrl.agents.agent import Agent
 from icrl.agents.budgeted import BudgetedPPO
@@ -21,17 +21,26 @@ def cost_count(task: Task, method: catalog.Method) -> int:
 
 
 def build_agent(spaces: Spaces, cost_count: int, settings: Settings, idle_reward: IdleReward | None = None) -> PPO:
-    sizes, ppo = (feature_size(spaces, settings.ppo), cost_count), settings.ppo
+    """Build one of our own PPO agents: `ppo-lag` or `dlpo`."""
+    ppo = settings.ppo
+    inputs = feature_size(spaces, ppo)
     critic: CostCritic
     if settings.agent == "dlpo":
-        critic = QuantileCritic(*sizes, settings.dlpo, ppo.cost_gae_lambda)
+        critic = QuantileCritic(inputs, cost_count, settings.dlpo, ppo.cost_gae_lambda)
+    elif settings.violation_rate is not None:
+        critic = ChanceCritic(inputs, cost_count, ppo, ppo.cost_gae_lambda)
     else:
-        critic = (Critic if settings.violation_rate is None else ChanceCritic)(*sizes, ppo, ppo.cost_gae_lambda)
-    kind = FixedWeightPPO if pays_penalty(settings) else BudgetedPPO if settings.enforcement == "multiplier" else PPO
-    return kind(spaces, critic, cost_count, settings, idle_reward)
+        critic = Critic(inputs, cost_count, ppo, ppo.cost_gae_lambda)
+
+    if pays_penalty(settings):
+        return FixedWeightPPO(spaces, critic, cost_count, settings, idle_reward)
+    if settings.enforcement == "multiplier":
+        return BudgetedPPO(spaces, critic, cost_count, settings, idle_reward)
+    return PPO(spaces, critic, cost_count, settings, idle_reward)
 
 
 def new_agent(task: Task, cost_count: int, settings: Settings) -> Agent:
+    """Build any of the agents. Stable-Baselines3 is imported only if it is asked for."""
     fixed_weight = pays_penalty(settings)
     if settings.agent == "exact" and task.dynamics is not None:
         return ExactAgent(task.spaces, task.dynamics(task), settings, fixed_weight, cost_count)

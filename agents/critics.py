@@ -1,4 +1,4 @@
-"""Critics: what the future holds of a reward or of K costs."""
+"""Critics, which predict the discounted sum of a reward or of K costs, and estimate advantages from it."""
 
 from typing import NamedTuple
 
@@ -8,30 +8,32 @@ from icrl.agents.returns import gae
 from icrl.core.networks import mlp
 from icrl.settings.schema import PPOSettings
 
-CHANCE_HIDDEN = (32, 32)  # small, since each episode shows only one outcome
-CHANCE_LAMBDA = 0.98  # of its targets, since a violation may be hundreds of steps away
+CHANCE_HIDDEN = (32, 32)  # the chance critic is small, since each episode shows only one outcome
+CHANCE_LAMBDA = 0.98  # GAE's lambda for its targets is high, since a violation may be hundreds of steps away
 
 
 class CriticInput(NamedTuple):
-    """A reward or K costs over a rollout, with shapes (T, n, ...)."""
+    """A reward or K costs over a rollout, as tensors of shape (T, n, ...)."""
 
     features: Tensor
     next_features: Tensor
-    per_step: Tensor
+    per_step: Tensor  # the reward or the costs of each step
     discounts: Tensor  # each step's discount on what follows
     ended: Tensor
-    room: Tensor | None = None  # what may still be spent before the episode is among the costliest
+    room: Tensor | None = None  # the cost that would still keep the episode below the VaR of all episodes
 
 
 class AdvantageEstimate(NamedTuple):
+    """What a critic makes of a rollout."""
+
     advantages: Tensor  # (T, n, K)
     targets: Tensor  # (T, n, ...), for `loss`
-    rate: Tensor  # (K,): the amount per step, which a budget bounds
-    values: Tensor  # (T, n, K): the mean of what is still to come
+    rate: Tensor  # (K,): the cost per step that the multiplier compares with the budget
+    values: Tensor  # (T, n, K): the expected discounted sum from each state
 
 
 class CostCritic(nn.Module):
-    """What PPO asks of a critic."""
+    """The interface that PPO needs of any critic."""
 
     def estimate(self, signal: CriticInput) -> AdvantageEstimate:
         raise NotImplementedError
@@ -58,19 +60,17 @@ class Critic(CostCritic):
 
 
 class ChanceCritic(Critic):
-    """Predicts the chance of a violation. Through a logit, its error shrinks with that chance."""
+    """Predicts the chance of a violation. Its output is a sigmoid, so its error shrinks with that chance."""
 
     def __init__(self, inputs: int, count: int, settings: PPOSettings, gae_lambda: float) -> None:
         super().__init__(inputs, count, settings, gae_lambda)
         self.network = nn.Sequential(mlp(inputs, CHANCE_HIDDEN, count, "tanh", 0.1), nn.Sigmoid())
 
     def estimate(self, signal: CriticInput) -> AdvantageEstimate:
-        now, following = self.network(signal.features), self.network(signal.next_features)
-        advantages, errors = (
-            gae(signal.per_step, now, following, signal.discounts, signal.ended, gae_lambda)
-            for gae_lambda in (self.gae_lambda, CHANCE_LAMBDA)
-        )
-        return AdvantageEstimate(advantages, (now + errors).clamp(0, 1), signal.per_step.mean((0, 1)), now)
+        chances, next_chances = self.network(signal.features), self.network(signal.next_features)
+        advantages = gae(signal.per_step, chances, next_chances, signal.discounts, signal.ended, self.gae_lambda)
+        errors = gae(signal.per_step, chances, next_chances, signal.discounts, signal.ended, CHANCE_LAMBDA)
+        return AdvantageEstimate(advantages, (chances + errors).clamp(0, 1), signal.per_step.mean((0, 1)), chances)
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         return nn.functional.binary_cross_entropy_with_logits(self.network[0](features), targets)

@@ -1,4 +1,4 @@
-"""Where the networks train."""
+"""Choose the device and the threads that the networks train on."""
 
 import warnings
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from icrl.settings.schema import Settings
 
 @contextmanager
 def one_math_thread() -> Iterator[None]:
-    """Networks this small gain nothing from a second thread of torch or NumPy, and its spinning slows the physics."""
+    """Hold torch and NumPy to one thread. Small networks gain nothing from more, which slow the physics."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -27,6 +27,7 @@ def one_math_thread() -> Iterator[None]:
 
 
 def on_this_machine(settings: Settings) -> Settings:
+    """Return the settings with the device and the number of threads decided."""
     return changed(settings, {"device": _device(settings), "threads": settings.threads or default_threads()})
 
 
@@ -35,10 +36,10 @@ def _device(settings: Settings) -> str:
         return "cuda"
     if settings.device == "auto":
         why = "the run is too small to gain from a GPU" if torch.cuda.is_available() else "torch finds no GPU"
-        slow = f" MuJoCo Warp is very slow there, and the run has {settings.steps:,} steps." * (
-            settings.physics == "warp"
-        )
-        warnings.warn(f"Device 'auto' takes the CPU, since {why}.{slow}", InputWarning, stacklevel=2)
+        message = f"Device 'auto' takes the CPU, since {why}."
+        if settings.physics == "warp":
+            message += f" MuJoCo Warp is very slow there, and the run has {settings.steps:,} steps."
+        warnings.warn(message, InputWarning, stacklevel=2)
         return "cpu"
     if (settings.device, settings.physics) == ("cpu", "warp"):
         warnings.warn("MuJoCo Warp is very slow on the CPU. Give --device cuda.", InputWarning, stacklevel=2)

@@ -1,4 +1,4 @@
-"""PPO on the reward less a penalty. It has no multiplier, no cost critic and no terminations."""
+"""PPO on the reward minus a fixed penalty. It has no multiplier, no cost critic and no terminations."""
 
 from torch import Tensor
 
@@ -11,6 +11,8 @@ from icrl.settings.schema import PenaltySettings, Settings
 
 
 class FixedWeightPPO(PPO):
+    """The agent of IRC, GACL and `--enforcement penalty`."""
+
     def __init__(
         self,
         spaces: Spaces,
@@ -26,17 +28,22 @@ class FixedWeightPPO(PPO):
         rewards, step_costs = super()._signals(rollout, costs)
         self.reward_moments.update(rewards.reshape(-1, 1))
         rewards = rewards / self._unit()
-        return rewards if step_costs is None else rewards - self.penalty.weight * step_costs.sum(-1, keepdim=True), None
+        if step_costs is not None:
+            # r <- r - weight sum_k c_k
+            rewards = rewards - self.penalty.weight * step_costs.sum(-1, keepdim=True)
+        return rewards, None
 
-    def _idle_value(self, observations: Array) -> Tensor | float:
-        return super()._idle_value(observations) / self._unit()
+    def _potential(self, observations: Array) -> Tensor | float:
+        return super()._potential(observations) / self._unit()
 
     def _unit(self) -> Tensor | float:
         return reward_unit(self.penalty, self.reward_moments.variance)
 
 
 def reward_unit(penalty: PenaltySettings, variance: Tensor) -> Tensor | float:
-    """What the task's reward is divided by."""
-    if penalty.reward_unit or not penalty.scale_reward:
-        return penalty.reward_unit or 1.0
+    """Return what the task's reward is divided by: a given unit, or else the reward's standard deviation."""
+    if penalty.reward_unit:
+        return penalty.reward_unit
+    if not penalty.scale_reward:
+        return 1.0
     return variance.where(variance > 0, 1.0).sqrt().squeeze()

@@ -15,28 +15,35 @@ ADAM = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "amsgrad": False, "ma
 
 @torch.no_grad()
 def shrink_inputs(weights: Iterable[Tensor], amount: Tensor | float) -> None:
-    """A proximal step of the group lasso on the first layer. A few episodes fit any input, so each has a price."""
+    """Take a proximal step of the group lasso on the first layer, which drops inputs that do not help."""
     first = next(weight for weight in weights if weight.ndim == 2)
     first.mul_((1 - amount / (first.square().mean(0).sqrt() + 1e-9)).clamp_(min=0))
 
 
 class Optimiser:
+    """Adam on the weights of one network. `sparsity` is the strength of a group lasso on its inputs."""
+
     remembered = ("state",)
 
     def __init__(self, weights: Iterable[Tensor], rate: float, max_norm: float, sparsity: float = 0.0) -> None:
-        self.weights, self._sparsity = [weight for weight in weights if weight.numel()], sparsity
-        self.rate, self._max_norm, self._count, self._one = map(self.weights[0].new_tensor, (rate, max_norm, 0, 1))
-        self._means, self._squares = ([torch.zeros_like(weight) for weight in self.weights] for _ in range(2))
+        self.weights = [weight for weight in weights if weight.numel()]
+        self._sparsity = sparsity
+        scalar = self.weights[0].new_tensor
+        self.rate, self._max_norm = scalar(rate), scalar(max_norm)
+        self._count, self._one = scalar(0), scalar(1)
+        self._means = [torch.zeros_like(weight) for weight in self.weights]
+        self._squares = [torch.zeros_like(weight) for weight in self.weights]
 
     def step(self, loss: Tensor) -> None:
         gradients = self._gradients(loss)
+        # g <- g / max(1, |g| / max_norm)
         excess = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients))).div_(self._max_norm)
         self._adam(gradients, lr=self.rate, eps=1e-5, grad_scale=excess.clamp_(min=1))
         if self._sparsity:
             shrink_inputs(self.weights, self._sparsity * self.rate)
 
     def plain_step(self, loss: Tensor, rate: float) -> None:
-        """As `torch.optim.Adam` takes it, which spends a second on imports when it is first used."""
+        """Step as `torch.optim.Adam` does, without the second that it spends on imports at its first use."""
         self._adam(self._gradients(loss), lr=rate, eps=1e-8)
 
     def _gradients(self, loss: Tensor) -> list[Tensor]:

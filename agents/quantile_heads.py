@@ -1,4 +1,4 @@
-"""Networks from (..., inputs) features to (..., K, N) quantiles of K discounted costs."""
+"""DLPO's networks. Each maps features of shape (..., inputs) to N quantiles of K discounted costs, (..., K, N)."""
 
 import math
 
@@ -9,13 +9,13 @@ from icrl.agents.risk import midpoints
 from icrl.core.networks import mlp
 from icrl.settings.schema import DLPOSettings
 
-COSINES = 32
-DRAWN_LEVELS = 8  # for each state in a gradient step
-LEAST = 1e-3  # width, height and slope of a spline's bin
+COSINES = 32  # features of IQN's embedding of a level
+DRAWN_LEVELS = 8  # levels that IQN draws for each state in a gradient step
+MIN_BIN = 1e-3  # the least width, height and slope of a spline's bin
 
 
 class FixedQuantiles(nn.Module):
-    """QR (Dabney et al., 2018): an output for each level."""
+    """Quantile regression (QR; Dabney et al., 2018), with one output for each fixed level."""
 
     levels: Tensor
 
@@ -32,12 +32,12 @@ class FixedQuantiles(nn.Module):
         return self.network(features).unflatten(-1, (self.count, -1))
 
     def for_training(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Quantiles, and the levels that they are at."""
+        """Return the quantiles that a gradient step fits, and their levels."""
         return self(features), self.levels
 
 
 class ImplicitQuantiles(FixedQuantiles):
-    """IQN (Dabney et al., 2018): the level is an input, drawn anew in each gradient step."""
+    """An implicit quantile network (IQN; Dabney et al., 2018). The level is an input, drawn in each step."""
 
     remembered = ("_generator",)
 
@@ -45,7 +45,7 @@ class ImplicitQuantiles(FixedQuantiles):
         super().__init__(inputs, count, settings)
         self.embedding = nn.Linear(COSINES, settings.hidden[-1])
         self.output = mlp(settings.hidden[-1], settings.hidden[-1:], count, output_gain=0.01)
-        # Its own stream, since critics may learn on another thread.
+        # It has its own random stream, since critics may learn on another thread.
         self._generator = torch.Generator().manual_seed(int(torch.randint(2**62, ())))
 
     def build_network(self, inputs: int) -> nn.Module:
@@ -73,18 +73,20 @@ class SplineQuantiles(FixedQuantiles):
     def forward(self, features: Tensor) -> Tensor:
         bins = self.settings.spline_bins
         widths, heights, slopes, scale, shift = super().forward(features).split([bins, bins, bins + 1, 1, 1], -1)
-        xs, ys, slopes = _knots(widths), _knots(heights), nn.functional.softplus(slopes) + LEAST
+        xs, ys, slopes = _knots(widths), _knots(heights), nn.functional.softplus(slopes) + MIN_BIN
+        # Each level lies in a bin between the knots (x0, y0) and (x1, y1), whose derivatives are d0 and d1.
         index = (xs[..., None, 1:-1] <= self.levels[:, None]).sum(-1)
         (x0, x1), (y0, y1), (d0, d1) = ((row.gather(-1, index), row.gather(-1, index + 1)) for row in (xs, ys, slopes))
-        along, slope = (self.levels - x0) / (x1 - x0), (y1 - y0) / (x1 - x0)
-        bend = along * (1 - along)
-        unit = y0 + (y1 - y0) * (slope * along**2 + d0 * bend) / (slope + (d0 + d1 - 2 * slope) * bend)
-        return shift + nn.functional.softplus(scale) * unit
+        position, slope = (self.levels - x0) / (x1 - x0), (y1 - y0) / (x1 - x0)
+        # y = y0 + (y1 - y0) (s t^2 + d0 t (1 - t)) / (s + (d0 + d1 - 2 s) t (1 - t)), at position t and slope s
+        product = position * (1 - position)
+        spline = y0 + (y1 - y0) * (slope * position**2 + d0 * product) / (slope + (d0 + d1 - 2 * slope) * product)
+        return shift + nn.functional.softplus(scale) * spline
 
 
 def _knots(logits: Tensor) -> Tensor:
-    """Rising from 0 to 1."""
-    sizes = (logits.softmax(-1) + LEAST) / (1 + LEAST * logits.shape[-1])
+    """Turn the logits of the bins' sizes into knots that rise from 0 to 1."""
+    sizes = (logits.softmax(-1) + MIN_BIN) / (1 + MIN_BIN * logits.shape[-1])
     return nn.functional.pad(sizes.cumsum(-1), (1, 0))
 
 

@@ -1,4 +1,4 @@
-"""A policy that also sees what a rule's terms remember, and keeps that memory by itself."""
+"""A policy for a rule about history. It also sees the rule's memory, such as a running total, and updates it itself."""
 
 import warnings
 from typing import Any
@@ -28,7 +28,7 @@ class RememberingActor:
         self.states = np.zeros((count, self.memory.size))
 
     def choose(self, observations: Array, rng: np.random.Generator | None) -> Array:
-        """Samples within the limits on actions. Nothing is remembered yet."""
+        """Draw samples within the rule's limits on actions, and leave the memory as it is."""
         if len(self.states) != len(observations):
             self.begin(len(observations))
         samples = self.actor.sample(self.memory.shown(observations, self.states), rng)
@@ -45,11 +45,12 @@ class RememberingActor:
 
 
 class RememberingPolicy(Policy):
-    """`spaces` are the task's own. Those of `inner` end with the memory's state and gauges."""
+    """Wraps a policy whose observations end with the memory's state and the rule's margin features."""
 
     def __init__(self, inner: Policy, memory: Memory, spaces: Spaces) -> None:
         super().__init__(spaces)
-        self.inner, self.memory, self._states = inner, memory, np.zeros((0, memory.size))
+        self.inner, self.memory = inner, memory
+        self._states = np.zeros((0, memory.size))  # for a caller who does not pass the state back
         self._caller_keeps_state = self._warned = False
 
     def frozen(self) -> RememberingActor:
@@ -61,7 +62,7 @@ class RememberingPolicy(Policy):
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Array, Any]:
-        """As for Stable-Baselines3's recurrent policies: pass the state back, or mark where episodes start."""
+        """Act as Stable-Baselines3's recurrent policies do: pass the state back, or mark the starts."""
         observations, actor = self.checked(observation), self.frozen()
         rows = observations.reshape(-1, observations.shape[-1])
         actor.begin(len(rows))
@@ -78,13 +79,13 @@ class RememberingPolicy(Policy):
                 warnings.warn(NO_STATE, stacklevel=2)
                 self._warned = True
         if episode_start is not None:
-            actor.states, self._warned = np.where(np.reshape(episode_start, (-1, 1)), 0, actor.states), True
+            actor.states = np.where(np.reshape(episode_start, (-1, 1)), 0, actor.states)
+            self._warned = True  # this caller marks the starts, and needs no warning
         actions = self._actions(actor, observations, deterministic)
         self._states = actor.states
         return actions, actor.states
 
     def _actions(self, actor: RememberingActor, observations: Array, deterministic: bool) -> Array:
         samples = actor.sample(observations.reshape(len(actor.states), -1), None if deterministic else self._rng)
-        return self.spaces.own_actions(
-            self.spaces.executed(samples).astype(self.spaces.action_bounds.dtype).reshape(*observations.shape[:-1], -1)
-        )
+        actions = self.spaces.executed(samples).astype(self.spaces.action_bounds.dtype)
+        return self.spaces.own_actions(actions.reshape(*observations.shape[:-1], -1))

@@ -1,4 +1,4 @@
-"""Advantages, reward scaling and constraints as terminations, on tensors of shape (T, n, K)."""
+"""Advantages, reward scaling and constraints as terminations, on tensors of shape (T steps, n copies, K signals)."""
 
 import torch
 from torch import Tensor, nn
@@ -9,16 +9,21 @@ from icrl.core.networks import RunningMoments
 def gae(
     signal: Tensor, values: Tensor, next_values: Tensor, discounts: Tensor, ended: Tensor, gae_lambda: float
 ) -> Tensor:
-    """GAE. `discounts` has each step's discount on what follows: 0 at a terminal state, but not at a time limit."""
-    result = signal + discounts * next_values - values
+    """Generalised advantage estimation (Schulman et al., 2016) of a reward or a cost.
+
+    `discounts` holds each step's gamma_t, which is 0 at a terminal state. `ended` also marks the time limits.
+    """
+    # delta_t = r_t + gamma_t V(s_t+1) - V(s_t)
+    advantages = signal + discounts * next_values - values
+    # A_t = delta_t + lambda gamma_t A_t+1, within an episode
     decay = gae_lambda * discounts * ~ended
-    for t in reversed(range(len(result) - 1)):
-        result[t].addcmul_(decay[t], result[t + 1])
-    return result
+    for t in reversed(range(len(advantages) - 1)):
+        advantages[t].addcmul_(decay[t], advantages[t + 1])
+    return advantages
 
 
 class ReturnScale(nn.Module):
-    """The running spread of a signal's discounted sum. Dividing by it frees learning from the signal's unit."""
+    """The running standard deviation of a signal's discounted sum. Dividing by it removes the signal's unit."""
 
     running: Tensor
 
@@ -29,10 +34,10 @@ class ReturnScale(nn.Module):
         self.register_buffer("running", torch.zeros(envs, size))
 
     def forward(self, signal: Tensor, ended: Tensor) -> Tensor:
-        sums, keep = torch.empty_like(signal), self.discount * ~ended
+        sums, carried_share = torch.empty_like(signal), self.discount * ~ended
         for t in range(len(signal)):
             torch.add(self.running, signal[t], out=sums[t])
-            torch.mul(sums[t], keep[t], out=self.running)
+            torch.mul(sums[t], carried_share[t], out=self.running)
         self.moments.update(sums.flatten(0, 1), self.fading)
         return self.value
 
@@ -43,10 +48,10 @@ class ReturnScale(nn.Module):
 
 
 class ConstraintsAsTerminations(nn.Module):
-    """Treats a violation as the end of all earning.
+    """Treats a violation as the end of all earning (Chane-Sane et al., 2024).
 
-    Where rewards can be negative, an end would be a relief. So a violation is worth the worst rate of reward that
-    any simulation has kept up over a rollout, paid for ever, and never more than zero.
+    Where rewards can be negative, an agent would seek such an end. So a violation is worth the worst mean reward that
+    any simulation has had over a rollout, paid for ever, and never more than zero.
     """
 
     worst_rate: Tensor
@@ -58,5 +63,7 @@ class ConstraintsAsTerminations(nn.Module):
 
     def forward(self, rewards: Tensor, discounts: Tensor, costs: Tensor) -> tuple[Tensor, Tensor]:
         self.worst_rate.copy_(torch.minimum(self.worst_rate, rewards.mean(0).min()))
+        # p = prod_k (1 - c_k) is the chance that the episode goes on.
         feasible = (1 - costs.clamp(0, 1)).prod(-1, keepdim=True)
+        # r <- p r + (1 - p) r_worst / (1 - gamma), and gamma_t <- p gamma_t
         return feasible * rewards + (1 - feasible) * self.worst_rate / (1 - self.discount), feasible * discounts

@@ -13,6 +13,8 @@ from icrl.core.types import Array
 
 @dataclass(frozen=True)
 class FrozenTable:
+    """A copy of a table that only acts."""
+
     spaces: Spaces
     logits: Array
 
@@ -21,6 +23,8 @@ class FrozenTable:
 
 
 class TablePolicy(Policy):
+    """Holds the probability of each action in each state."""
+
     table: Tensor  # (S, A)
 
     def __init__(self, spaces: Spaces) -> None:

@@ -13,10 +13,12 @@ from icrl.settings.schema import Settings
 
 
 class SB3PPO(SB3Agent):
+    """The agent `sb3-ppo`. Our policy shares its layers with the algorithm's actor."""
+
     def __init__(self, spaces: Spaces, cost_count: int, settings: Settings, fixed_weight: bool) -> None:
         super().__init__(spaces, cost_count, settings, fixed_weight, bounded=False)
         ppo = settings.ppo
-        self.model = self.built(
+        self.model = self.build_algorithm(
             PPO,
             {"log_std_init": ppo.initial_log_std},
             n_steps=ppo.rollout_steps,
@@ -34,27 +36,26 @@ class SB3PPO(SB3Agent):
             self.policy.log_std = networks.log_std
         self.reward_scale = ReturnScale(ppo.envs, 1, ppo.discount).to(settings.device)
 
-    def train_on(self, rollout: Rollout, costs: Array | None, rate_share: float) -> None:
+    def train_on(self, rollout: Rollout, costs: Array | None, rate_factor: float) -> None:
         self._fill(rollout, costs)
-        self.model.lr_schedule = ConstantSchedule(self.settings.ppo.learning_rate * rate_share)
+        self.model.lr_schedule = ConstantSchedule(self.settings.ppo.learning_rate * rate_factor)
         self.model.train()
         self.policy.track(self.policy.raw(rollout.observations).flatten(0, 1))
 
     @torch.no_grad()
     def _fill(self, rollout: Rollout, costs: Array | None) -> None:
+        """Put a rollout, with its advantages and returns, into the algorithm's buffer."""
         ppo, shape = self.settings.ppo, (*rollout.rewards.shape, 1)
-        features, following = (
-            self.policy.features(self.policy.raw(rows)).flatten(0, 1)
-            for rows in (rollout.observations, rollout.next_observations)
-        )
+        features = self.policy.features(self.policy.raw(rollout.observations)).flatten(0, 1)
+        next_features = self.policy.features(self.policy.raw(rollout.next_observations)).flatten(0, 1)
         samples = self.tensor(rollout.samples).flatten(0, 1)
         taken = samples[:, 0].long() if self.policy.spaces.choices else samples
         values, log_densities, _ = self.networks.evaluate_actions(features, taken)
-        values, next_values = values.reshape(shape), self.networks.predict_values(following).reshape(shape)
-        rewards, going_on = (rows[..., None] for rows in self.paid(rollout, costs))
+        values, next_values = values.reshape(shape), self.networks.predict_values(next_features).reshape(shape)
+        rewards, continuing = (rows[..., None] for rows in self.penalised_rewards(rollout, costs))
         ended = self.tensor(rollout.ended).bool()[..., None]
         rewards = rewards / self.reward_scale(rewards, ended)
-        advantages = gae(rewards, values, next_values, ppo.discount * going_on, ended, ppo.gae_lambda)
+        advantages = gae(rewards, values, next_values, ppo.discount * continuing, ended, ppo.gae_lambda)
 
         buffer = self.model.rollout_buffer
         buffer.reset()

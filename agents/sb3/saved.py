@@ -39,15 +39,17 @@ SHAPE_OPTIONS = (
     "normalize_images",
 )
 STOCK_EXTRACTORS = ("torch_layers.FlattenExtractor'>", "torch_layers.CombinedExtractor'>")
-RECALLED = ("observation_space", "action_space", "_last_obs", "_last_original_obs")
+STORED_KEYS = ("observation_space", "action_space", "_last_obs", "_last_original_obs")
 NO_NORMALISER = "none"
-GIVE_IT = f"Give its VecNormalize file with --normaliser, or --normaliser {NO_NORMALISER} if it saw raw observations."
+NORMALISER_ADVICE = (
+    f"Give its VecNormalize file with --normaliser, or --normaliser {NO_NORMALISER} if it saw raw observations."
+)
 
 
 def read_model(
     path: Path, observation_space: Space[Any], action_space: Space[Any]
 ) -> tuple[BasePolicy, dict[str, Any]]:
-    """Its policy, and what the file recalls of the environment that it was trained in."""
+    """Return a saved model's policy, and what its file holds of the environment that it was trained in."""
     content = read_bytes(path, MAX_BYTES)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -55,8 +57,10 @@ def read_model(
                 raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
             about = json.loads(archive.read("data"))
             weights = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
-        recalled = {
-            key: load_as_plain_data(base64.b64decode(about[key][":serialized:"])) for key in RECALLED if about.get(key)
+        stored = {
+            key: load_as_plain_data(base64.b64decode(about[key][":serialized:"]))
+            for key in STORED_KEYS
+            if about.get(key)
         }
         module, given = about["policy_class"]["__module__"], about["policy_kwargs"]
         if not given.get("features_extractor_class", STOCK_EXTRACTORS[0]).endswith(STOCK_EXTRACTORS):
@@ -68,7 +72,7 @@ def read_model(
         if about.get("use_sde"):
             options["use_sde"] = True
         if isinstance(action_space, Box):
-            action_space = Box(*_bounds(recalled["action_space"]), action_space.shape, action_space.low.dtype.type)
+            action_space = Box(*_bounds(stored["action_space"]), action_space.shape, action_space.low.dtype.type)
         with torch.random.fork_rng(devices=[]):
             policy = getattr(import_module(module), name)(observation_space, action_space, lambda _: 0.0, **options)
         policy.load_state_dict(weights)
@@ -77,7 +81,7 @@ def read_model(
             f"{path}: is not a PPO, A2C, SAC, TD3 or DQN model with a stock network for this task "
             f"({' '.join(str(error).split())[:200]}). Check --task, or load it in Python and give it to make_expert."
         ) from None
-    return policy, recalled
+    return policy, stored
 
 
 def _bounds(space: Any) -> tuple[Any, Any]:
@@ -87,26 +91,38 @@ def _bounds(space: Any) -> tuple[Any, Any]:
 
 
 def as_trained(
-    model: Any, recalled: Mapping[str, Any], own_spaces: tuple[Any, ...], normaliser: Any
+    model: Any, stored: Mapping[str, Any], own_spaces: tuple[Any, ...], normaliser: Any
 ) -> Callable[[Any], Any]:
-    """From one of the task's raw observations to one of its actions."""
+    """Return a function from one of the task's raw observations to the model's action for it."""
     if normaliser is None:
-        _check_raw(model, recalled, own_spaces[0])
-    normalise = (lambda seen: seen) if normaliser in (None, NO_NORMALISER) else _normalising(normaliser, own_spaces[0])
-    (low, high), (first, last) = _bounds(own_spaces[1]), _bounds(model.action_space)
-    if low is None or first is None or (np.array_equal(low, first) and np.array_equal(high, last)):
-        return lambda seen: model.predict(normalise(seen), deterministic=True)[0]
-    if np.shape(low) != np.shape(first):
-        raise InputError(f"the model's actions have shape {np.shape(first)}, and the task's {low.shape}. Check --task.")
-    said = "The model's actions have other bounds than the task's, so they are rescaled, as RescaleAction does."
-    warnings.warn(said, InputWarning, stacklevel=2)
-    stretch = (high - low) / (last - first)
-    return lambda seen: low + stretch * (model.predict(normalise(seen), deterministic=True)[0] - first)
+        _check_raw(model, stored, own_spaces[0])
+    normalise = (
+        (lambda observation: observation)
+        if normaliser in (None, NO_NORMALISER)
+        else _normalising(normaliser, own_spaces[0])
+    )
+    (low, high), (model_low, model_high) = _bounds(own_spaces[1]), _bounds(model.action_space)
+    if low is None or model_low is None or (np.array_equal(low, model_low) and np.array_equal(high, model_high)):
+        return lambda observation: model.predict(normalise(observation), deterministic=True)[0]
+    if np.shape(low) != np.shape(model_low):
+        raise InputError(
+            f"the model's actions have shape {np.shape(model_low)}, and the task's {low.shape}. Check --task."
+        )
+    message = "The model's actions have other bounds than the task's, so they are rescaled, as RescaleAction does."
+    warnings.warn(message, InputWarning, stacklevel=2)
+    stretch = (high - low) / (model_high - model_low)
+    return lambda observation: (
+        low + stretch * (model.predict(normalise(observation), deterministic=True)[0] - model_low)
+    )
 
 
-def _check_raw(model: Any, recalled: Mapping[str, Any], space: Space[Any]) -> None:
-    """A model keeps its last observation twice, once before any normaliser. An off-policy one always does."""
-    bounds = zip(_bounds(recalled["observation_space"]), _bounds(space), strict=True)
+def _check_raw(model: Any, stored: Mapping[str, Any], space: Space[Any]) -> None:
+    """Raise unless the model saw raw observations.
+
+    A model that was trained behind a normaliser keeps its last observation twice, once raw. An off-policy one always
+    does.
+    """
+    bounds = zip(_bounds(stored["observation_space"]), _bounds(space), strict=True)
     if any(
         theirs is not None and not (np.shape(theirs) == np.shape(ours) and np.allclose(theirs, ours))
         for theirs, ours in bounds
@@ -115,16 +131,18 @@ def _check_raw(model: Any, recalled: Mapping[str, Any], space: Space[Any]) -> No
             "the model was trained on observations with other bounds than the task's, as behind a wrapper that "
             f"normalises or rescales. Give the task with that wrapper, or --normaliser {NO_NORMALISER} to go on."
         )
-    if recalled.get("_last_original_obs") is None:
+    if stored.get("_last_original_obs") is None:
         return
-    last = recalled.get("_last_obs")
-    if last is not None and np.array_equal(_first_row(last), _first_row(recalled["_last_original_obs"])):
+    last = stored.get("_last_obs")
+    if last is not None and np.array_equal(_first_row(last), _first_row(stored["_last_original_obs"])):
         return
     if isinstance(getattr(model, "policy", model), ActorCriticPolicy):
-        raise InputError(f"the model was trained behind VecNormalize. {GIVE_IT}")
+        raise InputError(f"the model was trained behind VecNormalize. {NORMALISER_ADVICE}")
     # A normaliser gives single precision. Nothing else in an off-policy model's file rules one out.
     if last is None or any(np.asarray(rows).dtype == np.float32 for _, rows in leaves(last)):
-        raise InputError(f"an off-policy model does not show whether it was trained behind VecNormalize. {GIVE_IT}")
+        raise InputError(
+            f"an off-policy model does not show whether it was trained behind VecNormalize. {NORMALISER_ADVICE}"
+        )
 
 
 def _first_row(batch: Any) -> Array:
@@ -146,12 +164,15 @@ def _normalising(normaliser: Any, space: Space[Any]) -> Callable[[Any], Any]:
             standard = (values - moments["mean"]) / np.sqrt(moments["var"] + state["epsilon"])
             return standard.clip(-state["clip_obs"], state["clip_obs"]).astype(np.float32)
 
-        def normalise(seen: Any) -> Any:
+        def normalise(observation: Any) -> Any:
             if not state["norm_obs"]:
-                return seen
-            if isinstance(seen, Mapping):
-                return {**seen, **{key: scaled(seen[key], moments) for key, moments in state["obs_rms"].items()}}
-            return scaled(seen, state["obs_rms"])
+                return observation
+            if isinstance(observation, Mapping):
+                return {
+                    **observation,
+                    **{key: scaled(observation[key], moments) for key, moments in state["obs_rms"].items()},
+                }
+            return scaled(observation, state["obs_rms"])
 
         normalise(space.sample())
     except Exception as error:  # a pickle can hold nearly anything

@@ -26,7 +26,7 @@ Algorithm = TypeVar("Algorithm", bound=BaseAlgorithm)
 
 
 class SB3Agent(Agent):
-    """These algorithms have no channel for a cost, so they get the reward less its penalty."""
+    """The base of both solvers. They know nothing of costs, so they are given the reward minus a penalty."""
 
     remembered = ("optimizers", "multiplier")
     policy: NeuralPolicy
@@ -38,12 +38,12 @@ class SB3Agent(Agent):
         self.policy = NeuralPolicy(spaces, settings.ppo, bounded)
         self.reward_moments = RunningMoments(1)
         self.multiplier = MULTIPLIERS[settings.multiplier.kind](cost_count, settings.multiplier)
-        survives = settings.termination.enabled and not fixed_weight
-        self.survival = ConstraintsAsTerminations(settings.ppo.discount) if survives else None
+        has_terminations = settings.termination.enabled and not fixed_weight
+        self.survival = ConstraintsAsTerminations(settings.ppo.discount) if has_terminations else None
         self.to(settings.device)
 
-    def built(self, kind: type[Algorithm], policy_options: dict[str, Any], **options: Any) -> Algorithm:
-        """The algorithm without an environment, on the policy's features."""
+    def build_algorithm(self, kind: type[Algorithm], policy_options: dict[str, Any], **options: Any) -> Algorithm:
+        """Build the algorithm without an environment. Its observations are the policy's features."""
         ppo, spaces = self.settings.ppo, self.policy.spaces
         shape = {"net_arch": list(ppo.hidden), "activation_fn": nn.ReLU if ppo.activation == "relu" else nn.Tanh}
         options |= {"gamma": ppo.discount, "device": self.settings.device, "policy_kwargs": shape | policy_options}
@@ -60,25 +60,27 @@ class SB3Agent(Agent):
         if costs is not None and has_costs:
             self.multiplier.meet(self.tensor(costs.mean((0, 1)) * budget.steps), self.tensor(budget.costs))
         with _own_numpy_stream():
-            self.train_on(rollout, costs, 1 - progress * self.settings.ppo.anneal)
+            self.train_on(rollout, costs, rate_factor=1 - progress if self.settings.ppo.anneal else 1)
         check_finite(list(self.parameters()), "agent")
         return {"multiplier": self.multiplier.value.tolist() if has_costs else None}
 
-    def train_on(self, rollout: Rollout, costs: Array | None, rate_share: float) -> None:
+    def train_on(self, rollout: Rollout, costs: Array | None, rate_factor: float) -> None:
         raise NotImplementedError
 
-    def paid(self, rollout: Rollout, costs: Array | None) -> tuple[Tensor, Tensor]:
-        """Each step's reward, and the share of what follows it that counts."""
+    def penalised_rewards(self, rollout: Rollout, costs: Array | None) -> tuple[Tensor, Tensor]:
+        """Return each step's reward after the penalty, and the chance that its episode continues."""
         rewards = self.tensor(rollout.rewards) / reward_unit(self.settings.penalty, self.reward_moments.variance)
-        going_on = 1 - self.tensor(rollout.terminated)
+        continuing = 1 - self.tensor(rollout.terminated)
         if costs is None:
-            return rewards, going_on
-        charged = self.tensor(costs)
+            return rewards, continuing
+        step_costs = self.tensor(costs)
         if self.fixed_weight:
-            return rewards - self.settings.penalty.weight * charged.sum(-1), going_on
+            return rewards - self.settings.penalty.weight * step_costs.sum(-1), continuing
         if self.survival is not None:
-            rewards, going_on = (one[..., 0] for one in self.survival(rewards[..., None], going_on[..., None], charged))
-        return rewards - charged @ self.multiplier.value, going_on
+            rewards, continuing = self.survival(rewards[..., None], continuing[..., None], step_costs)
+            rewards, continuing = rewards[..., 0], continuing[..., 0]
+        # r <- r - sum_k lambda_k c_k
+        return rewards - step_costs @ self.multiplier.value, continuing
 
     def tensor(self, array: Array) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=self.settings.device)
