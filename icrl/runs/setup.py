@@ -27,7 +27,7 @@ from icrl.runs.given import is_taken_as_written
 from icrl.runs.loading import read_constraint
 from icrl.runs.sources import SourceRun, Start, split_held_out
 from icrl.settings import catalog
-from icrl.settings.resolve import NETWORK_METHOD, changed
+from icrl.settings.resolve import NETWORK_METHOD, changed, check_method_is_named
 from icrl.settings.safeguards import USUAL_VIOLATING_SHARE
 from icrl.settings.schema import RuleSettings, Settings
 from icrl.training.pace import Pace
@@ -43,6 +43,7 @@ class Setup:
         self.task = shifted_task(settings, supplied.environment)
         if "method" not in settings.model_fields_set and self._suits_a_network():
             self.settings = changed(self.settings, {"method": NETWORK_METHOD})
+        check_method_is_named(self.settings)
         self.method = catalog.method(self.settings.method)
 
         self.seeks_loopholes = seeks_loopholes or settings.refinements > 0
