@@ -17,6 +17,7 @@ plugins:
 nav:
   - index.md
   - install.md
+  - glossary.md
   - rules.md
   - From logs: [logs.md, recordings.md, log-formats.md]
   - With a simulator: [tutorial.md, your-task.md, simulators.md, explain.md, transfer.md]
