@@ -22,8 +22,6 @@ MOST_PAID = 0.1  # of the cost at its limit, that a term may charge the expert i
 GIVE = 0.5  # scales, by which a machine's own stop may yield
 TEMPERATURE = 2.0  # of the score. A precaution need only be possible, and not likely.
 LEAST_RISK = 0.02  # the chance of a violation that a precaution must remove
-LEFT_BY_A_STAND_IN = 0.0
-OWN = 0
 PLAYED_STEPS = 20_000
 
 
@@ -74,21 +72,11 @@ def _covering(
 ) -> Iterator[Term]:
     """Each time, the term that most lowers the chance of an unforbidden violation among the `played` steps."""
     forbids = np.array(team_map(lambda term: played.excess(term) > 0, terms))
-    # What each step adds to each term's risk: the term's chance is spread over the steps that break it.
-    risks = (chances / forbids.sum(1).clip(min=1)).astype(np.float32)[:, None] * forbids
-    inputs = [term.inputs(played.features) for term in terms]
-
-    def lower_by(term: Term) -> None:
-        # A term on other inputs may only go with the limit in these steps, and the agent may find a way between them.
-        own = term.inputs(played.features)
-        left = np.array([0 if names == own else LEFT_BY_A_STAND_IN for names in inputs])
-        risks[:, played.excess(term) > 0] *= left[:, None]
-
+    # What a step adds to the risk: each term's chance is spread over the steps that break it.
+    risks = (chances / forbids.sum(1).clip(min=1)) @ forbids
     for term in kept:
-        lower_by(term)
-    is_open = np.array(allowed)
-    while (removed := (forbids @ risks.sum(0)) * is_open).max() > LEAST_RISK:
-        best = int(np.argmax(removed * risks.sum(1) ** OWN * chances ** (1 - OWN) * (removed > LEAST_RISK)))
+        risks[played.excess(term) > 0] = 0
+    while (removed := (forbids @ risks) * allowed).max() > LEAST_RISK:
+        best = int(np.argmax(removed * chances * (removed > LEAST_RISK)))
         yield terms[best]
-        is_open[best] = False
-        lower_by(terms[best])
+        risks[forbids[best]] = 0
