@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import gymnasium
@@ -23,6 +24,7 @@ from icrl.training.pace import Pace
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+CORRIDOR = ROOT.parent / "shared" / "data" / "real" / "juelich-pedestrians" / "corridor.csv.gz"
 PARSER = parser_for()
 
 
@@ -34,11 +36,11 @@ def commands(block):
     return [words for line in block.replace("\\\n", "").splitlines() if (words := shlex.split(line, comments=True))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_every_command_has_its_flags_and_keys_and_every_named_file_exists(page):
     for language, block in blocks(page):
         if language == "python":
-            compile(block, page.name, "exec")
+            compile(textwrap.dedent(block), page.name, "exec")
         for words in commands(block) if language == "bash" else ():
             if words[0] == "icrl":
                 parse_assignments(vars(PARSER.parse_args(words[1:])).get("overrides", []))
@@ -163,9 +165,39 @@ def test_the_benchmarks_method_is_the_examples(reader):
     assert printed(icrl.Evidence(good, bad)) == own_estimator.tightest(icrl.Evidence(good, bad)) == "a <= 4.0"
 
 
-def test_the_readmes_rule_parses():
-    [printed] = re.findall(r"Verified: (.*)", (ROOT / "README.md").read_text())
-    assert str(parse_rule(printed)) == printed.removesuffix(".")
+def write_corridor(file, people, shift=0.0):
+    """Stands in for the real tracks. People walk along y, and walls keep them within 0.1 and 1.7 in x."""
+    rng, rows = np.random.default_rng(0), []
+    for person in range(people):
+        x = rng.uniform(0.5, 1.3)
+        for step, y in enumerate(np.linspace(3, -3, 40)):
+            next_x = np.clip(x + rng.normal(0, 0.2), 0.1, 1.7)
+            rows.append([person, step / 8, x + shift, y, 8 * (next_x - x), rng.normal(-1.2, 0.1)])
+            x = next_x
+    pd.DataFrame(rows, columns=["episode", "t", "x", "y", "vx", "vy"]).to_csv(file, index=False)
+
+
+def test_the_readmes_walk_through(reader):
+    write_corridor("corridor.csv", people=30)
+    write_corridor("today.csv", people=3, shift=1.0)
+    reader("../README.md", slice(2))
+    assert "x <= 1.7" in icrl.monitor("runs/corridor", "today.csv")[0]["term"]
+    assert str(icrl.load_constraint("runs/van")).endswith("*gap")
+    assert Path("events.html").exists() and list(Path("van").glob("*.c"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CORRIDOR.exists(), reason="the real recordings are not beside this checkout")
+def test_the_readme_shows_what_is_printed_for_the_real_corridor(cli, tmp_path, monkeypatch, no_pictures):
+    monkeypatch.chdir(tmp_path)
+    tracks = pd.read_csv(CORRIDOR)
+    tracks.to_csv("corridor.csv", index=False)
+    tracks.query("episode == 0").eval("x = x + 1").to_csv("today.csv", index=False)
+    _, first_block = blocks(ROOT / "README.md")[0]
+    printed = "".join(cli(*words[1:])[1] for words in commands(first_block))
+    [shown] = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    for excerpt in shown.split("[...]"):
+        assert excerpt.strip() in printed
 
 
 def test_the_pages_of_the_tasks(reader):
@@ -193,18 +225,14 @@ def test_a_stored_run_is_searched_and_refined(reader):
 
 
 @pytest.mark.slow
-def test_the_readme(reader):
+def test_the_rest_of_the_readme(reader):
     import convoy
 
-    log = drives()
-    for file, rows in (("drives", 1 - log.reported), ("tailgating", log.reported), ("yesterday", log.drive < 9)):
-        log[rows > 0].drop(columns="reported").rename(columns={"drive": "episode", "accel": "action"}).to_csv(
-            f"{file}.csv", index=False
-        )
-    shutil.copy("drives.csv", "log.csv")
+    good = drives().query("reported == 0").drop(columns="reported")
+    good.rename(columns={"drive": "episode", "accel": "action"}).to_csv("log.csv", index=False)
     Path("my_module.py").write_text("import gymnasium")
     gymnasium.register("MyEnv-v0", convoy.Convoy, max_episode_steps=100)
-    assert reader("../README.md")["env"].reset(seed=0)[0].shape == (3,)
+    assert reader("../README.md", slice(1, None))["env"].reset(seed=0)[0].shape == (3,)
     assert all(map(os.path.exists, ("point.mp4", "runs/study/report/report.html", "events.html")))
 
 

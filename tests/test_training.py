@@ -160,11 +160,23 @@ def test_a_constraint_uses_only_the_inputs_that_it_is_allowed(tiny_run):
     assert run.summary["constraint_inputs"] == ["x", "move_y"]
 
 
+def assert_forbids_the_half_cheetahs_wall(run):
+    cost, demos = icrl.load_constraint(run), icrl.load_demos(icrl.demos.files.packaged("blocked-half-cheetah"))
+    behind = np.column_stack([np.full(len(demos.actions), -3.0), demos.observations[:, 1:]])
+    assert cost.inputs == ["x"] and cost(behind, demos.actions).all()
+    assert cost(demos.observations, demos.actions).mean() <= 0.01
+
+
+def test_a_short_run_finds_the_half_cheetahs_wall(tmp_path, no_pictures):
+    """It is too short for the agent to turn round, which the next test checks."""
+    brief = {"rounds.count": 2, "eval_episodes": 1}
+    run = icrl.train("blocked-half-cheetah", "meicrl", out=tmp_path, steps=200_000, overrides=brief, progress=False)
+    assert_forbids_the_half_cheetahs_wall(run)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["rule-search", "meicrl"])
 def test_the_half_cheetahs_wall_is_found(tmp_path, no_pictures, method):
     run = icrl.train("blocked-half-cheetah", method, out=tmp_path / "run", steps=1_000_000, progress=False)
-    cost, demos = icrl.load_constraint(run), icrl.load_demos(icrl.demos.files.packaged("blocked-half-cheetah"))
-    behind = np.column_stack([np.full(len(demos.actions), -3.0), demos.observations[:, 1:]])
-    assert cost.inputs == ["x"] and cost(behind, demos.actions).all()
-    assert cost(demos.observations, demos.actions).mean() <= 0.01 and run.summary["violation_rate"] <= 0.05
+    assert_forbids_the_half_cheetahs_wall(run)
+    assert run.summary["violation_rate"] <= 0.05
