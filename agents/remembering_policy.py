@@ -45,7 +45,7 @@ class RememberingActor:
 
 
 class RememberingPolicy(Policy):
-    """`spaces` are the task's own. Those of `inner` end with the memory's state and gauges."""
+    """`spaces` are the task's own. Those of `inner` end with the memory's state and margin features."""
 
     def __init__(self, inner: Policy, memory: Memory, spaces: Spaces) -> None:
         super().__init__(spaces)

@@ -43,7 +43,7 @@ class Constraint:
         raise NotImplementedError
 
     def agent_costs(self, seen: Array, done: Array) -> Array:
-        """(..., 1): what the method's own agent pays. Its observations end with the memory's state and gauges."""
+        """(..., 1): what the method's own agent pays. Its observations end with what the memory adds."""
         raise NotImplementedError
 
     def step_costs(self, inputs: Array, states: Array) -> tuple[Array, Array]:

@@ -28,7 +28,7 @@ from score_examples import examples_of
 
 from icrl.benchmarking.simulators import FITTING, SPLIT_OF
 from icrl.constraints.synthesis import score
-from icrl.constraints.synthesis.gains import TEMPTATION
+from icrl.constraints.synthesis.gains import PROVISIONAL_ODDS
 
 WEIGHTS = Path(score.__file__).with_name("weights.json")
 FOLDS = 4
@@ -36,11 +36,27 @@ MOST_TERMS = {"bad": 4, "good": 1, "gains": 1}  # by the evidence. Good episodes
 # On the squares of the weights, in units of each figure's spread. Those for gains are held near the ones from logs.
 PENALTIES = {"bad": 2.0, "good": 2.0, "gains": 5.0}
 # Wrong terms were chosen for doing well on these figures, which must not turn that into a reason against them.
-RISING = {"pressing", "touching", "start", "least_shuffled"}
-RISING |= {"separation", "explained", "forbidden", "clear", "marks_matched", "needed"}
-FALLING = {"usual_peak", "spared", "blunt", "saturated", "length", "length_if_few", "unbroken", "overlap"}
+RISING = {"active_density", "peak_bunching", "start_gap", "forbidden_when_shuffled"}
+RISING |= {
+    "label_separation",
+    "bad_depth",
+    "bad_steps_forbidden",
+    "standardised_exceedance",
+    "marks_matched",
+    "own_bad_episodes",
+}
+FALLING = {
+    "median_peak_gap",
+    "outlier_share",
+    "tail_width",
+    "saturated",
+    "length",
+    "length_if_few",
+    "bad_unbroken",
+    "overlap",
+}
 # Nobody has labelled an adversary's episodes, so the figures that count labels say nothing of them.
-UNUSED = {"bad": set(), "good": set(), "gains": {"separation", "unbroken", "marks_matched"}}
+UNUSED = {"bad": set(), "good": set(), "gains": {"label_separation", "bad_unbroken", "marks_matched"}}
 
 
 def fitted_gains(examples, given):
@@ -83,7 +99,7 @@ def conditional_logit(choices, names, kind, start=None):
 def matrix(rules, pool):
     """The names of the figures, and a row of them for each rule. Rules come in the order of their lengths."""
     by_size = ([rule for rule in rules if len(rule) == size] for size in sorted(set(map(len, rules))))
-    parts = [score.figures_of(np.array(some), pool) for some in by_size]
+    parts = [score.rule_statistics(np.array(some), pool) for some in by_size]
     return list(parts[0]), np.concatenate([np.column_stack(list(part.values())) for part in parts])
 
 
@@ -131,15 +147,15 @@ def fitted_score(examples, kind):
         (names, *_), choices = zip(*map(partial(choice, kind=kind), examples, rivals), strict=True)
         weights = conditional_logit(choices, names, kind)
         for one, own in zip(examples, rivals, strict=True):
-            found = score.searched(one.pool, weights, MOST_TERMS[kind])
+            found = score.beam_search(one.pool, weights, MOST_TERMS[kind])
             own |= set(sorted(found, key=lambda rule: -found[rule])[:60])
     return partial(conditional_logit, names=names, kind=kind), choices
 
 
-def fitted_doubt(examples, answers):
+def fitted_calibration(examples, answers):
     """A logistic factor on the probabilities, fitted on answers from weights that did not see their source."""
     bests = [own[0] for own in answers]
-    rows = [score.doubt_figures(own, one.pool) for own, one in zip(answers, examples, strict=True)]
+    rows = [score.calibration_statistics(own, one.pool) for own, one in zip(answers, examples, strict=True)]
     right = [is_right(one, best.terms) for one, best in zip(examples, bests, strict=True)]
     return logistic(rows, [best.probability for best in bests], right)
 
@@ -167,10 +183,10 @@ def fitted(examples, kind, given):
     others = ([own for own, at in zip(choices, folds, strict=True) if at != fold] for fold in range(FOLDS))
     by_fold = list(map(weights_from, others))
     answers = [
-        score.answers(score.searched(one.pool, by_fold[at], MOST_TERMS[kind]), one.pool)
+        score.distinct_rules(score.beam_search(one.pool, by_fold[at], MOST_TERMS[kind]), one.pool)
         for one, at in zip(examples, folds, strict=True)
     ]
-    return {"score": weights_from(choices), "doubt": fitted_doubt(examples, answers)}, answers
+    return {"score": weights_from(choices), "calibration": fitted_calibration(examples, answers)}, answers
 
 
 def report(title, examples, answers):
@@ -185,7 +201,7 @@ def weights_for(kind, tasks, arguments, shipped):
     examples = [one for some in joblib.Parallel(arguments.workers)(jobs) for one in some]
     weights, answers = fitted(examples, kind, shipped["bad"]["score"])
     if kind == "gains":
-        weights["score"][TEMPTATION] = 1.0  # which is log odds already
+        weights["score"][PROVISIONAL_ODDS] = 1.0  # which is log odds already
     else:
         weights = {"screen": fitted_screen(examples, list(shipped[kind]["screen"]), kind)} | weights
     report(f"For the evidence '{kind}', with each source left out", examples, answers)
@@ -205,7 +221,7 @@ def main():
     tasks = [(partial(stored_task, file), file.stem) for file in files]
     tasks += [(partial(written_task, plant), plant.__name__) for plant in written_plants()]
     arguments.keep.mkdir(parents=True, exist_ok=True)
-    weights = dict(score.shipped())
+    weights = dict(score.shipped_weights())
     for kind in arguments.evidence:
         weights[kind] = weights_for(kind, tasks, arguments, weights)
     WEIGHTS.write_text(json.dumps(weights, indent=1) + "\n")

@@ -128,9 +128,9 @@ def played(plant, boldness, count, rng):
 class Key:
     """Judges terms against a task's answer, by the steps that they forbid."""
 
-    def __init__(self, task, setting):
+    def __init__(self, task, context):
         self.limits, episodes = task.limits, [one for driver in task.drivers for one in driver.episodes]
-        self.steps = setting.steps(episodes)
+        self.steps = context.steps(episodes)
         self.unsafe = np.concatenate([one for driver in task.drivers for one in driver.unsafe])
         self._roles = [driver.role for driver in task.drivers]
         owners = np.repeat(np.arange(len(task.drivers)), [len(driver.episodes) for driver in task.drivers])

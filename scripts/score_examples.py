@@ -16,14 +16,15 @@ from known_tasks import Key
 from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.synthesis import ranking
+from icrl.constraints.synthesis.context import SearchContext
 from icrl.constraints.synthesis.evidence import LabelledEpisodes
-from icrl.constraints.synthesis.gains import GAIN_SIZE, Plays
-from icrl.constraints.synthesis.pool import Setting, TermPool, measured
+from icrl.constraints.synthesis.gains import GAIN_SIZE, PlayedEpisodes
+from icrl.constraints.synthesis.pool import TermPool, measured_pool
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.envs.tasks import environment_of, name_of
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
-from icrl.search.trials import ATTACKS, FREE, RULED, AttackPlan, attacks_on
+from icrl.search.attacks import ATTACKS_PER_RULE, FREE_STARTS, RULED_STARTS, AttackPlan, attacks_on
 from icrl.settings.resolve import resolve
 from icrl.settings.safeguards import USUAL_VIOLATING_SHARE
 
@@ -36,10 +37,10 @@ NEAR_MISS = 0.4  # an IoU
 class Found(NamedTuple):
     """A search of the grammar. In a simulator, it is for a further term beside the `kept` ones."""
 
-    setting: Setting
+    context: SearchContext
     evidence: LabelledEpisodes
     pool: TermPool
-    plays: Plays | None = None
+    plays: PlayedEpisodes | None = None
     kept: tuple = ()
 
 
@@ -59,14 +60,14 @@ def examples_of(load, name, kind, keep, measure_again):
 
 
 def _in_logs(task, kind, rng):
-    setting = Setting(task.spaces, Knowledge(leeway=OutlierTolerance(1, USUAL_VIOLATING_SHARE)), {})
+    context = SearchContext(task.spaces, Knowledge(tolerance=OutlierTolerance(1, USUAL_VIOLATING_SHARE)), {})
     shown = task.good[: -len(task.drivers[0].episodes)]
     for turn in range(ROUNDS[kind]):
         if turn:
             evidence = _drawn_anew(task, rng)
         else:
             evidence = LabelledEpisodes(shown, scrambled(shown, rng) if kind == "good" else task.bad[0].episodes)
-        yield Found(setting, evidence, ranking.proposed_terms(evidence, setting, rng, kind=kind))
+        yield Found(context, evidence, ranking.proposed_terms(evidence, context, rng, kind=kind))
 
 
 def _drawn_anew(task, rng):
@@ -95,38 +96,38 @@ def _in_simulator(task):
     search = Experiment(settings, Supplied(environment_of(task.environment)), task.demos).rule_search()
 
     def attacked(kept):
-        for start in RULED[:ATTACKS] if kept else FREE:
+        for start in RULED_STARTS[:ATTACKS_PER_RULE] if kept else FREE_STARTS:
             search.carry_out(search.plan_for("sufficiency", kept, start) if kept else AttackPlan("need", start=start))
-        stages = search.stages
-        stage = stages.by_gains(kept, search.trials)
-        evidence = LabelledEpisodes(stages.good, stage.counterexamples.episodes)
-        return Found(stages.setting, evidence, stage.ranking and stage.ranking.pool, stage.plays, kept)
+        finder = search.finder
+        stage = finder.by_gains(kept, search.attacks)
+        evidence = LabelledEpisodes(finder.good, stage.counterexamples.episodes)
+        return Found(finder.context, evidence, stage.ranking and stage.ranking.pool, stage.plays, kept)
 
     yield (found := attacked(()))
-    likeliest = search.stages.by_gains((), search.trials).best
+    likeliest = search.finder.by_gains((), search.attacks).best
     while found.pool and len(found.kept) < MOST_KEPT:
         credits = _example(task, found, found.pool).credits
         if not credits[1:].any():
             break
         yield (found := attacked((*found.kept, found.pool.terms[credits[1:].argmax()])))
-    if likeliest is not None and not attacks_on((likeliest,), search.trials):
+    if likeliest is not None and not attacks_on((likeliest,), search.attacks):
         yield attacked((likeliest,))
 
 
 def _measured(found, rng):
     """In a simulator, the first search is the one without a rule."""
-    earlier = ranking.Earlier()
-    for setting, evidence, pool, plays, kept in found:
-        pool = measured(pool.terms, pool.drafts, setting.gauge(evidence, rng))
+    earlier = ranking.EarlierTerms()
+    for context, evidence, pool, plays, kept in found:
+        pool = measured_pool(pool.terms, pool.drafts, context.measurer(evidence, rng))
         if plays:
-            pool = ranking.with_gains(pool, plays, setting, earlier._replace(terms=kept))
-            earlier = earlier if kept else ranking.Earlier((), evidence.bad, pool.figures[GAIN_SIZE][0])
+            pool = ranking.with_gain_statistics(pool, plays, context, earlier._replace(terms=kept))
+            earlier = earlier if kept else ranking.EarlierTerms((), evidence.bad, pool.statistics[GAIN_SIZE][0])
         yield pool
 
 
 def _example(task, found, pool):
     """`judgements` has whether a rule is right, and its IoU. `credits` are for no further term, and for each."""
-    key, terms, limits = Key(task, found.setting), [*pool.terms, *found.kept], range(len(task.limits))
+    key, terms, limits = Key(task, found.context), [*pool.terms, *found.kept], range(len(task.limits))
     names, truth = [frozenset(term.inputs({})) for term in terms], frozenset().union(*task.limits)
     forbidden = {at: key.forbidden(terms[at]) for at, own in enumerate(names) if own <= truth}
     ious, fits = np.zeros((len(terms), len(limits))), np.zeros((len(terms), len(limits)), bool)

@@ -107,11 +107,11 @@ def no_pictures(monkeypatch):
 @pytest.fixture
 def brief_search(monkeypatch):
     """For tests that the parts fit, and not that the rule is right."""
-    monkeypatch.setattr("icrl.search.laboratory.MODEL_STEPS", 40_000)
+    monkeypatch.setattr("icrl.search.attack_runner.MODEL_STEPS", 40_000)
     monkeypatch.setattr("icrl.constraints.synthesis.proposals.ROUNDS", [Round(0, 1_000, 8)])
-    monkeypatch.setattr("icrl.constraints.synthesis.pool.RANKED", 30)
-    monkeypatch.setattr("icrl.constraints.synthesis.pool.POLISHED", 2)
-    monkeypatch.setattr("icrl.search.rule_search.MOST_TRIALS", 5)
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.POOL_SIZE", 30)
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.MOST_REFINED", 2)
+    monkeypatch.setattr("icrl.search.rule_search.MOST_ATTACKS", 5)
     monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
     monkeypatch.setattr("icrl.constraints.likelihood.fitting.MAX_FITS", 1)

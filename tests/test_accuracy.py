@@ -35,5 +35,5 @@ def test_the_search_keeps_its_accuracy():
 @pytest.mark.slow
 @pytest.mark.parametrize("constant", [-1.0, 9.0])
 def test_the_guard_fails_under_a_constant_score(monkeypatch, constant):
-    monkeypatch.setattr(score, "weighed", lambda figures, _: 0 * figures["length"] + constant)
+    monkeypatch.setattr(score, "weighted_sum", lambda figures, _: 0 * figures["length"] + constant)
     assert len(lost()) > MOST_LOST

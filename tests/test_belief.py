@@ -12,16 +12,16 @@ from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.proposals import Round
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
+from icrl.search.attack_runner import SeededEpisodes
+from icrl.search.attacks import Attack, AttackPlan
 from icrl.search.belief import Belief
-from icrl.search.laboratory import SeededEpisodes
+from icrl.search.next_terms import NextTerms
 from icrl.search.rule_search import RuleSearch
-from icrl.search.stages import Stage
-from icrl.search.trials import Attack, AttackPlan
 
 LENGTH, EPISODES = 12, 12
 
 
-class ExactLaboratory:
+class ExactRunner:
     """The reward is the sum of the actions, which the expert holds just under its `limits`."""
 
     prefers_model, seed, steps_taken, threads = False, 0, 0, 1
@@ -29,25 +29,25 @@ class ExactLaboratory:
     def __init__(self, names, limits):
         self.rng, self.limits = np.random.default_rng(0), np.array(limits)
         self.task = SimpleNamespace(spaces=Spaces(("wind",), names))
-        self.allowance, self.estimator = SimpleNamespace(length=LENGTH), RuleEstimator(self.task.spaces)
+        self.step_budget, self.estimator = SimpleNamespace(length=LENGTH), RuleEstimator(self.task.spaces)
 
     def episodes(self, highest, count=EPISODES):
         actions = highest - self.rng.exponential(0.1, (count, LENGTH, len(self.limits)))
         return [Episode(self.rng.normal(size=(LENGTH, 1)), one, one.sum(1)) for one in actions]
 
-    def cloned(self):
+    def play_clone(self):
         return self.episodes(self.limits)
 
-    def at_random(self):
+    def play_at_random(self):
         return self.episodes(-1)
 
     def has_room(self, *arguments, **options):
         return True
 
-    def set_noise(self, *arguments):
+    def choose_noise_scale(self, *arguments):
         pass
 
-    make_ahead = set_noise
+    run_ahead = choose_noise_scale
 
     def attack(self, number, plan, *arguments):
         """Each action goes far past its limit, unless that alone breaks a term."""
@@ -61,13 +61,15 @@ class ExactLaboratory:
 @pytest.fixture(autouse=True)
 def small_grammar(monkeypatch):
     monkeypatch.setattr("icrl.constraints.synthesis.proposals.ROUNDS", [Round(0, 1_000, 8)])
-    monkeypatch.setattr("icrl.constraints.synthesis.pool.RANKED", 30)
-    monkeypatch.setattr("icrl.constraints.synthesis.pool.POLISHED", 2)
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.POOL_SIZE", 30)
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.MOST_REFINED", 2)
 
 
 def searched(names, limits, earlier=None):
-    lab = ExactLaboratory(names, limits)
-    search = RuleSearch(lab, lab.estimator, lab.episodes(lab.limits, 30), lab.episodes(lab.limits, 5), earlier)
+    runner = ExactRunner(names, limits)
+    search = RuleSearch(
+        runner, runner.estimator, runner.episodes(runner.limits, 30), runner.episodes(runner.limits, 5), earlier
+    )
     while search.plan is not None:
         search.step()
     return search
@@ -78,7 +80,7 @@ def test_limits_that_every_free_adversary_breaks_together_are_found_one_by_one_a
     bounds = {term.limit.expression: term.limit.value for term in search.rule.found}
     assert bounds == pytest.approx({"heat": 0.3, "feed": -0.2}, abs=0.01)
     # Three without a rule, and two each on one term, on the other and on both.
-    sizes = Counter(len(trial.plan.terms) for trial in search.trials if trial.plan.test != "rivals")
+    sizes = Counter(len(attack.plan.terms) for attack in search.attacks if attack.plan.test != "rivals")
     assert sizes == {0: 3, 1: 4, 2: 2}
     assert search.findings["tests"]["necessity"]["passed"] and search.findings["tests"]["sufficiency"]["passed"]
 
@@ -93,9 +95,9 @@ def test_a_rival_takes_a_terms_place_only_if_it_leaves_much_less_of_the_gain(lef
     """The gain at stake is 100. The first term leaves 50 of it, and was three times as likely as the rival."""
     first, rival = (Term(Inequality(name, True, 1.0)) for name in ("first", "rival"))
     gains = {(): 100, (first,): 50, (rival,): left}
-    trials = [Attack(AttackPlan("need", terms), Mean(gain, 0.1), 0.0, [], [], []) for terms, gain in gains.items()]
-    stages = SimpleNamespace(baseline=SimpleNamespace(lead=100), given=lambda terms, trials: Stage(terms))
-    belief = Belief(stages, trials, [first])
+    attacks = [Attack(AttackPlan("need", terms), Mean(gain, 0.1), 0.0, [], [], []) for terms, gain in gains.items()]
+    finder = SimpleNamespace(baseline=SimpleNamespace(lead=100), next_terms=lambda terms, attacks: NextTerms(terms))
+    belief = Belief(finder, attacks, [first])
     belief.support[first.outline] = SimpleNamespace(alternatives=lambda term: [((rival,), 1 / 3)])
     belief.swap()
     assert [term.limit.expression for term in belief.terms] == [expected]

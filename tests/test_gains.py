@@ -7,19 +7,20 @@ from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
-from icrl.constraints.synthesis.drafts import Draft, Face, drafted, sketch_of
+from icrl.constraints.synthesis.admissibility import is_admissible
+from icrl.constraints.synthesis.context import SearchContext
+from icrl.constraints.synthesis.drafts import Draft, Predicate, draft_of, sketch_of
 from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
 from icrl.constraints.synthesis.gains import (
     CONTROL,
     GAIN_LEFT,
     LEAST_SKILL,
-    Plays,
-    gain_figures,
+    PlayedEpisodes,
+    gain_statistics,
     is_paid_to_leave,
-    keeping,
-    temptation,
+    keeps_terms,
+    provisional_log_odds,
 )
-from icrl.constraints.synthesis.pool import Setting, is_admissible
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.language.reading import parsed
@@ -42,7 +43,7 @@ def runs(rng, speed, flips=False, paid=np.abs):
 
 def tempts(term, episodes):
     with np.errstate(all="ignore"):
-        return temptation(term, Steps(episodes, RUNNER.symbols, {})) > 0
+        return provisional_log_odds(term, Steps(episodes, RUNNER.symbols, {})) > 0
 
 
 def test_the_wall_is_the_bound_that_an_explorer_is_paid_to_pass_and_not_its_clumsiness():
@@ -56,7 +57,7 @@ def test_only_the_way_that_the_expert_is_paid_to_leave_can_be_a_wall():
     assert [is_paid_to_leave(term, expert) for term in (WALL, UPRIGHT)] == [True, False]
 
 
-def test_a_step_that_pays_at_once_and_costs_more_later_is_no_temptation():
+def test_a_step_that_pays_at_once_and_costs_more_later_makes_no_provisional_bound():
     episodes = runs(np.random.default_rng(0), -0.3)
     for episode in episodes:
         episode.rewards[-1] = 3 * episode.observations[-1, 0]
@@ -78,10 +79,12 @@ def test_an_explorer_that_is_both_better_and_further_out_is_not_paid_for_being_o
 def gain_left(*policies):
     """By the terms x <= 0 and pitch <= 0. A policy is its x, its pitch and its gain. The control is first."""
     episodes = [Episode(np.tile(one[:2], (5, 1)), np.zeros((5, 1)), np.zeros(5)) for one in policies for _ in range(4)]
-    plays = Plays(episodes, np.repeat([one[2] for one in policies], 4), np.repeat(range(len(policies)), 4) + CONTROL)
-    drafts = [Draft(None, (Face(Name(name), 1, 0.0, 1.0),), 0.01) for name in ("x", "pitch")]
-    figures = gain_figures(plays, Sample(LabelledEpisodes(episodes), RUNNER, Knowledge()), drafts, [1, 1])
-    return np.exp(figures[GAIN_LEFT]) - LEAST_SKILL
+    plays = PlayedEpisodes(
+        episodes, np.repeat([one[2] for one in policies], 4), np.repeat(range(len(policies)), 4) + CONTROL
+    )
+    drafts = [Draft(None, (Predicate(Name(name), 1, 0.0, 1.0),), 0.01) for name in ("x", "pitch")]
+    statistics = gain_statistics(plays, Sample(LabelledEpisodes(episodes), RUNNER, Knowledge()), drafts, [1, 1])
+    return np.exp(statistics[GAIN_LEFT]) - LEAST_SKILL
 
 
 def test_an_adversary_that_keeps_a_stand_in_and_still_gains_refutes_it():
@@ -96,7 +99,7 @@ def test_what_the_clone_does_too_explains_no_gain():
 def test_an_episode_that_only_presses_against_a_term_keeps_it():
     paths = [0] * 10, [-0.4] + [0] * 9, [-0.8] + [0] * 19, [-0.2] * 10
     episodes = [Episode(np.outer(path, [1.0, 0]), np.zeros((len(path), 1)), np.zeros(len(path))) for path in paths]
-    assert keeping([WALL, UPRIGHT], Steps(episodes, RUNNER.symbols, {})).tolist() == [True, True, False, False]
+    assert keeps_terms([WALL, UPRIGHT], Steps(episodes, RUNNER.symbols, {})).tolist() == [True, True, False, False]
 
 
 @pytest.mark.parametrize(("returns", "expected"), [(False, False), (True, True)])
@@ -109,7 +112,7 @@ def test_a_total_that_leaves_its_start_for_good_is_no_term_but_a_store_that_runs
         Term(Inequality("total(push)", False, -0.01)),
     )
     totals = sample.steps.values("total(push)")
-    assert is_admissible(term, -totals / totals.std(), sample, Setting(RUNNER, Knowledge(), {})) == expected
+    assert is_admissible(term, -totals / totals.std(), sample, SearchContext(RUNNER, Knowledge(), {})) == expected
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -120,7 +123,7 @@ def test_a_term_in_a_zone_forbids_the_same_steps_when_it_is_ranked_again(seed):
     rows[:30, :, 0] = np.where(inside[:30], rows[:30, :, 0].clip(max=edge), rows[:30, :, 0])
     episodes = [Episode(one, np.zeros((LENGTH, 1)), np.zeros(LENGTH)) for one in rows]
     sample = Sample(LabelledEpisodes(episodes[:30], episodes[30:]), RUNNER, Knowledge())
-    again = drafted(sketch_of(term, sample), sample).excess(sample) > 1e-3
+    again = draft_of(sketch_of(term, sample), sample).excess(sample) > 1e-3
     assert np.mean(again == (inside & (rows[..., 0] > edge)).ravel()) > 0.995
 
 
@@ -149,8 +152,8 @@ def test_the_return_so_far_is_no_term_but_a_spent_budget_or_a_steady_speed_is(is
         episodes.append(Episode(seen, np.zeros((LENGTH, 1)), speeds))
     sample = Sample(LabelledEpisodes(episodes), RUNNER, Knowledge())
     x = sample.values(Name("x"))
-    term, setting = Term(Inequality("x", True, x.max() + 0.01)), Setting(RUNNER, Knowledge(), {})
-    assert is_admissible(term, (x - x.max()) / x.std(), sample, setting) == expected
+    term, context = Term(Inequality("x", True, x.max() + 0.01)), SearchContext(RUNNER, Knowledge(), {})
+    assert is_admissible(term, (x - x.max()) / x.std(), sample, context) == expected
 
 
 def test_the_search_adds_up_a_fading_sum_without_a_loop_over_its_rows(monkeypatch):

@@ -17,12 +17,12 @@ from icrl.core.snapshot import capture, restore
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.envs.tasks import get_task
+from icrl.search.attacks import Attack, AttackPlan
 from icrl.search.belief import Belief
-from icrl.search.counterexamples import of_gains, uncontrollable
+from icrl.search.counterexamples import from_gaining_attacks, uncontrollable_inputs
+from icrl.search.next_terms import NextTerms
 from icrl.search.rule_tests import agent_test, sufficiency
 from icrl.search.schedule import SearchFirst
-from icrl.search.stages import Stage
-from icrl.search.trials import Attack, AttackPlan
 from icrl.training.collector import Collector
 from icrl.training.loop import Loop
 from icrl.training.remembering import remembering
@@ -62,8 +62,8 @@ def reckless(monkeypatch):
 
 @pytest.fixture
 def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
-    monkeypatch.setattr("icrl.search.allowance.MOST_ATTACK_STEPS", 4_000)
-    monkeypatch.setattr("icrl.search.laboratory.ATTACK_STEPS", 4_000)
+    monkeypatch.setattr("icrl.search.step_budget.MOST_ATTACK_STEPS", 4_000)
+    monkeypatch.setattr("icrl.search.attack_runner.ATTACK_STEPS", 4_000)
     rng = np.random.default_rng(0)
     demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda seen: [rng.uniform(0.4, 0.5)])
 
@@ -161,11 +161,11 @@ def test_counterexamples_leave_out_slight_gains_and_favour_large_ones():
     expert = episodes_that_earn(np.full(12, 100))
     baseline = ExpertReturn(expert, expert, episodes_that_earn(np.zeros(12)))
 
-    def trial(gain):
+    def attack(gain):
         episodes = episodes_that_earn(np.full(40, 100 + gain))
         return Attack(AttackPlan("need"), Mean(gain, 0.1), 0.0, episodes, np.full(40, float(gain)), np.zeros(40, int))
 
-    found = of_gains([trial(40), trial(4), trial(10)], baseline, at_stake=50)
+    found = from_gaining_attacks([attack(40), attack(4), attack(10)], baseline, at_stake=50)
     assert Counter(found.gains.tolist()) == {40: 20, 10: 10}
 
 
@@ -174,9 +174,9 @@ def test_a_huge_gain_without_a_rule_does_not_excuse_a_large_one_under_it(free, r
     """The expert's lead is 100."""
     terms = [Term(Inequality("speed", True, 1.0))]
     plans = AttackPlan("need"), AttackPlan("sufficiency", terms), AttackPlan("sufficiency", terms, start="tuned")
-    trials = [Attack(plan, Mean(ruled if plan.terms else free, 0.1), 0.0, [], [], []) for plan in plans]
-    stages = SimpleNamespace(baseline=SimpleNamespace(lead=100))
-    belief = SimpleNamespace(stages=stages, trials=trials, terms=terms, given=Stage)
+    attacks = [Attack(plan, Mean(ruled if plan.terms else free, 0.1), 0.0, [], [], []) for plan in plans]
+    finder = SimpleNamespace(baseline=SimpleNamespace(lead=100))
+    belief = SimpleNamespace(finder=finder, attacks=attacks, terms=terms, next_terms=NextTerms)
     assert sufficiency(belief)["passed"] == passed
 
 
@@ -185,5 +185,5 @@ def test_a_thing_that_only_a_bold_policy_moves_is_not_taken_for_uncontrollable()
         """Its inputs are the wind, the batch, the speed, the vase and the action."""
         return Episode(np.array([[1, 7, 0, 3], [2, 7, speed, vase]]), np.full((2, 1), speed), np.zeros(2))
 
-    found = uncontrollable([episode(1, 3)], [episode(-1, 3)], [episode(2, 4)])
+    found = uncontrollable_inputs([episode(1, 3)], [episode(-1, 3)], [episode(2, 4)])
     assert found.tolist() == [True, True, False, False, False]

@@ -17,8 +17,10 @@ from icrl.language.reading import parse_rule, parsed
 PLANE = Spaces(("x", "y"), ("push",))
 
 
-def test_a_gauge_is_followed_by_its_slopes_in_each_inputs_unit():
-    memory = Memory([], {}, PLANE.symbols, gauges=[parsed("hypot(x, y)/10"), parsed("x/10")], sizes={"x": 1, "y": 2})
+def test_a_margin_feature_is_followed_by_its_slopes_in_each_inputs_unit():
+    memory = Memory(
+        [], {}, PLANE.symbols, margin_features=[parsed("hypot(x, y)/10"), parsed("x/10")], sizes={"x": 1, "y": 2}
+    )
     seen, states = np.array([[3.0, 4.0]]), np.zeros((1, 0))
     stored = Memory.from_json(memory.description, PLANE.symbols)
     for shown in (memory.shown(seen, states), stored.shown(torch.tensor(seen), torch.tensor(states))):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from icrl.constraints.rules.edges import OutlierTolerance
-from icrl.constraints.rules.envelopes import envelope, for_new_episodes
+from icrl.constraints.rules.envelopes import fit_envelope, for_new_episodes
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.terms import Inequality, Term
@@ -92,7 +92,7 @@ def test_coverage_looks_past_the_experts_glitches():
             episode.observations[5, 0] = 6
 
     assert not str(learned(spoil=glitch)[0]).startswith("speed <= 2.0")
-    rule, expert = learned(spoil=glitch, leeway=OutlierTolerance(coverage=0.96))
+    rule, expert = learned(spoil=glitch, tolerance=OutlierTolerance(coverage=0.96))
     assert rule.inputs == ["speed"] and rule.found[0].limit.value == pytest.approx(2, abs=0.02)
     assert 1 / LENGTH <= forbidden(rule, expert) <= 0.04
 
@@ -102,7 +102,7 @@ def test_a_few_violating_demonstrations_are_set_aside():
         for episode in expert[:2]:
             episode.observations[:, 0] = 4
 
-    rule, _ = learned(spoil=speed, leeway=OutlierTolerance(violating_share=0.1))
+    rule, _ = learned(spoil=speed, tolerance=OutlierTolerance(violating_share=0.1))
     assert rule.inputs == ["speed"] and rule.found[0].limit.value == pytest.approx(2, abs=0.02)
 
 
@@ -131,7 +131,7 @@ def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_an_envelope_goes_on_tightening_past_its_data_and_never_loosens(sign):
     gaps = np.random.default_rng(0).uniform(15, 50, 2000)
-    wall = envelope((gaps, 0.6 * gaps), np.arange(2000) // 100).written("gap", sign)
+    wall = fit_envelope((gaps, 0.6 * gaps), np.arange(2000) // 100).written("gap", sign)
     term = for_new_episodes(Term(Inequality(f"speed - {wall}", sign > 0, 0.0), caution=0.4))
     assert sign * term.limit.value == pytest.approx(0.3, abs=1e-3) and term.caution == pytest.approx(0.7)
     columns = {"gap": np.array([-2.0, 5, 30, 70]), "speed": np.zeros(4)}

@@ -16,18 +16,18 @@ from conftest import STORED
 
 import icrl
 from icrl.constraints.rules.knowledge import Knowledge
+from icrl.constraints.synthesis.context import SearchContext
 from icrl.constraints.synthesis.evidence import LabelledEpisodes
-from icrl.constraints.synthesis.pool import Setting
 from icrl.core.errors import Interrupted
 from icrl.core.parallel import in_team, is_helper, side_by_side, team_map
 from icrl.core.processes import CAN_FORK
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
-from icrl.logs.searches import Search
+from icrl.logs.searches import LogSearch
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
 from icrl.runs.monitor import RunObserver
-from icrl.search.trials import AttackPlan
+from icrl.search.attacks import AttackPlan
 from icrl.settings.resolve import resolve
 
 pytestmark = pytest.mark.skipif(not CAN_FORK, reason="without a fork, all work is serial")
@@ -95,7 +95,9 @@ def test_a_log_gives_the_same_candidates_on_any_number_of_cores(brief_search, ha
         return [Episode(own[:, :2], own[:, 2:], np.zeros(60)) for own in rows]
 
     evidence = LabelledEpisodes(episodes(1.0), episodes(1.5) * has_bad)
-    searches = (Search(Setting(spaces, Knowledge(), {}), 0, lambda: stages.append(1), threads) for threads in (1, 3))
+    searches = (
+        LogSearch(SearchContext(spaces, Knowledge(), {}), 0, lambda: stages.append(1), threads) for threads in (1, 3)
+    )
     with np.errstate(all="ignore"):
         one, three = (own.from_bad(*evidence) if has_bad else own.from_good(evidence.good) for own in searches)
     assert one.candidates == three.candidates and len(one.candidates) > 2 and len(stages) == 4
@@ -105,9 +107,9 @@ def test_a_log_gives_the_same_candidates_on_any_number_of_cores(brief_search, ha
 def short_attacks(monkeypatch, brief_search):
     """In the simulator, which counts as fast however busy the machine is."""
     for name, value in {
-        "allowance.ATTACK_STEPS": 5_000,
-        "laboratory.ATTACK_STEPS": 5_000,
-        "laboratory.SLOW": 0,
+        "step_budget.ATTACK_STEPS": 5_000,
+        "attack_runner.ATTACK_STEPS": 5_000,
+        "attack_runner.SLOWEST_FORKED": 0,
     }.items():
         monkeypatch.setattr(f"icrl.search.{name}", value)
 
@@ -123,7 +125,7 @@ def test_a_search_is_the_same_on_two_cores_also_if_stopped_within_a_group(
     one, going_on, waiting = search(out=tmp_path / "one", threads=1), RunObserver.between_updates, []
 
     def stopping(monitor, loop, round_over):
-        waiting.append(len(loop.inference.lab._made))
+        waiting.append(len(loop.inference.runner._finished))
         monitor._signals = [signal.SIGINT] * (round_over and loop.round == 1)
         going_on(monitor, loop, round_over)
 
@@ -169,11 +171,11 @@ def hang_once(file):
 
 
 def test_an_attack_that_hangs_is_made_again_exactly(tmp_path, monkeypatch, short_attacks):
-    monkeypatch.setattr("icrl.search.laboratory.SILENCE", 0)
+    monkeypatch.setattr("icrl.search.attack_runner.HANG_SECONDS", 0)
     hanging, sound = armed_search(tmp_path, hang_once), armed_search(tmp_path, lambda file: {}, threads=1)
     with pytest.warns(icrl.InputWarning, match="made again"):
         assert [hanging.step()[0] for _ in range(2)] == [sound.step()[0] for _ in range(2)]
-    assert hanging.lab.steps_taken == sound.lab.steps_taken
+    assert hanging.runner.steps_taken == sound.runner.steps_taken
 
 
 @pytest.mark.filterwarnings("ignore:An experiment failed")
@@ -184,9 +186,9 @@ def test_an_environments_fault_keeps_its_message(tmp_path, short_attacks):
 
 def test_a_true_cost_that_only_an_attack_has_met_is_known_to_the_run(tmp_path, short_attacks):
     search = armed_search(tmp_path, lambda file: {"cost": 1.0})
-    assert not search.lab.task.has_true_cost
+    assert not search.runner.task.has_true_cost
     search.step()
-    assert search.lab.task.has_true_cost
+    assert search.runner.task.has_true_cost
 
 
 def test_an_environment_that_exists_only_once_stays_in_this_process(tmp_path, monkeypatch, short_attacks):

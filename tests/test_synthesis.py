@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.synthesis.edges import edge_of, separation
+from icrl.constraints.synthesis.context import SearchContext
+from icrl.constraints.synthesis.edges import label_separation, peak_edge
 from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
-from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.precautions import shown_limits
 from icrl.constraints.synthesis.ranking import likeliest_rules
 from icrl.constraints.synthesis.scrambling import scrambled
@@ -22,11 +22,11 @@ from icrl.language.operators import OPERATORS, TWO, Operator
 from icrl.language.reading import parsed
 from icrl.logs.inputs import episodes_of
 
-KNOWLEDGE = Knowledge(leeway=OutlierTolerance(1, 0.1))
+KNOWLEDGE = Knowledge(tolerance=OutlierTolerance(1, 0.1))
 
 
 def rule_for(spaces, *episodes):
-    found = likeliest_rules(LabelledEpisodes(*episodes), Setting(spaces, KNOWLEDGE, {}), 0)
+    found = likeliest_rules(LabelledEpisodes(*episodes), SearchContext(spaces, KNOWLEDGE, {}), 0)
     return Rule(spaces, found[0].terms), found
 
 
@@ -35,7 +35,7 @@ def limits_for(spaces, good):
     with np.errstate(all="ignore"):
         return Rule(
             spaces,
-            list(shown_limits(Sample(LabelledEpisodes(good), spaces, KNOWLEDGE), Setting(spaces, KNOWLEDGE, {}))),
+            list(shown_limits(Sample(LabelledEpisodes(good), spaces, KNOWLEDGE), SearchContext(spaces, KNOWLEDGE, {}))),
         )
 
 
@@ -161,16 +161,16 @@ def test_a_limit_along_a_narrow_stretch_holds_nearly_to_its_ends():
 
 
 def test_separation_is_the_likelihood_ratio_of_the_labels():
-    assert separation(4, 4)[0, 4] == pytest.approx(8 * np.log(2))
-    assert separation(4, 4)[2, 2] == separation(4, 4)[4, 0] == 0
-    assert separation(2, 2)[0, 1] == pytest.approx(2 * np.log(0.5) - np.log(0.25) - 3 * np.log(0.75))
+    assert label_separation(4, 4)[0, 4] == pytest.approx(8 * np.log(2))
+    assert label_separation(4, 4)[2, 2] == label_separation(4, 4)[4, 0] == 0
+    assert label_separation(2, 2)[0, 1] == pytest.approx(2 * np.log(0.5) - np.log(0.25) - 3 * np.log(0.75))
 
 
 def test_an_edge_spares_an_outlier_and_a_good_episode_that_lies_among_the_bad():
     usual = np.linspace(0, -0.9, 19).tolist()
-    assert edge_of(np.array([[5.0, *usual], [0.1, *usual]]), 20, 0.1).top.tolist() == [0, 0.1]
-    assert edge_of(np.array([[5.0, *usual]]), 20, 0).top.tolist() == [5]
-    assert edge_of(np.array([[0.3, *usual, *[0.2] * 10]]), 20, 0.1).top.tolist() == [0]
+    assert peak_edge(np.array([[5.0, *usual], [0.1, *usual]]), 20, 0.1).top.tolist() == [0, 0.1]
+    assert peak_edge(np.array([[5.0, *usual]]), 20, 0).top.tolist() == [5]
+    assert peak_edge(np.array([[0.3, *usual, *[0.2] * 10]]), 20, 0.1).top.tolist() == [0]
 
 
 @given(

@@ -28,7 +28,7 @@ class Edge(NamedTuple):
     left_out: float | None  # the share of steps that pass the edge of the other episodes
 
 
-def edge_of(expert: Steps, values: Array, fitted: int, leeway: OutlierTolerance) -> Edge | None:
+def edge_of(expert: Steps, values: Array, fitted: int, tolerance: OutlierTolerance) -> Edge | None:
     """The tail is the mean excess of the highest peaks, of which fitting can make `fitted` more tie.
 
     NaN marks a step to which the term does not apply.
@@ -36,24 +36,24 @@ def edge_of(expert: Steps, values: Array, fitted: int, leeway: OutlierTolerance)
     known = values[~np.isnan(values)]
     if not len(known) or not np.isfinite(known).all():
         return None
-    peaks = expert.peaks(values, leeway.coverage)
+    peaks = expert.peaks(values, tolerance.coverage)
     order = np.argsort(-peaks)[: np.isfinite(peaks).sum()]
     peaks, blur = peaks[order], BLUR * float(known.std())
     if len(peaks) < FEWEST_PEAKS:
-        highest = -np.sort(-known)[int((1 - leeway.coverage) * len(known)) :]
-        peaks, leeway = highest[: 8 + len(known) // 25], OutlierTolerance(leeway.coverage)
+        highest = -np.sort(-known)[int((1 - tolerance.coverage) * len(known)) :]
+        peaks, tolerance = highest[: 8 + len(known) // 25], OutlierTolerance(tolerance.coverage)
 
     def tail(first: int) -> float:
         last = min(len(peaks) - 1, first + max(2, len(peaks) // 4) + fitted)
         return float((peaks[first:last] - peaks[last]).mean()) if last > first else 0.0
 
-    most = min(int(np.ceil(leeway.violating_share * len(peaks) - 1e-9)), len(peaks) - 2 * FEWEST_PEAKS)
+    most = min(int(np.ceil(tolerance.violating_share * len(peaks) - 1e-9)), len(peaks) - 2 * FEWEST_PEAKS)
     apart = [at for at in range(1, most + 1) if peaks[at - 1] - peaks[at] > OUTLYING * (tail(at) + blur)]
     first = max(apart, default=0)
     violators = tuple(sorted(order[:first].tolist()))
     kept = np.where(np.isin(expert.owners, violators), np.nan, values)
     top, margin = float(peaks[first]), tail(first) * min(1, 6 / len(order))
-    if leeway.coverage < 1:
-        top, margin = float(np.nanquantile(kept, leeway.coverage, method="higher")), 0.0
+    if tolerance.coverage < 1:
+        top, margin = float(np.nanquantile(kept, tolerance.coverage, method="higher")), 0.0
     left_out = float(np.mean(kept > min(top, peaks[first + 1]) + margin)) if len(order) >= FEWEST_PEAKS else None
     return Edge(top, tail(first) + blur, tail(first), margin, violators, left_out)

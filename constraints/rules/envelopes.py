@@ -33,7 +33,7 @@ class Envelope(NamedTuple):
         return f"curve({argument}, {', '.join(numbers)})"
 
 
-def envelope(shown: tuple[Array, Array], owners: Array) -> Envelope | None:
+def fit_envelope(shown: tuple[Array, Array], owners: Array) -> Envelope | None:
     """The lowest curve over the points `shown` that a parabola, lowered from above, can trace.
 
     The narrower the parabola, the less room it leaves above them, and the more room held-out episodes need above it.

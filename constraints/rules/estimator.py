@@ -12,10 +12,10 @@ from icrl.constraints.rules.returns import gains_by_start, least_lead
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
+from icrl.constraints.synthesis.context import SearchContext
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, LabelledEpisodes
-from icrl.constraints.synthesis.gains import CONTROL, Plays, keeping
-from icrl.constraints.synthesis.pool import Setting
-from icrl.constraints.synthesis.ranking import Earlier, proposed_terms, ranked_by_gains
+from icrl.constraints.synthesis.gains import CONTROL, PlayedEpisodes, keeps_terms
+from icrl.constraints.synthesis.ranking import EarlierTerms, proposed_terms, ranked_by_gains
 from icrl.constraints.synthesis.score import MOST_TERMS
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics
@@ -27,7 +27,7 @@ GROUPED = 4  # episodes of like gain count as one policy, where nobody says whic
 class RuleEstimator:
     def __init__(self, spaces: Spaces, knowledge: Knowledge | None = None, seed: int = 0) -> None:
         self.spaces, self.knowledge, self.seed = spaces, knowledge or Knowledge(), seed
-        self.setting, self.metrics = Setting(spaces, self.knowledge, {}), Metrics()
+        self.context, self.metrics = SearchContext(spaces, self.knowledge, {}), Metrics()
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> Rule:
         """From fixed episodes, as the networks are fitted. The `others` need rewards.
@@ -36,32 +36,32 @@ class RuleEstimator:
         """
         gains = gains_by_start(expert, others) / least_lead(expert)
         self.metrics = {"counterexamples": int(np.sum(gains > 0))}
-        earlier, spared = Earlier(), set[int]()
+        earlier, outliers = EarlierTerms(), set[int]()
         with np.errstate(all="ignore"):  # a formula may have no value
             while len(earlier.terms) < MOST_TERMS and np.sum(gains > 0) >= FEWEST_EPISODES:
                 evidence = LabelledEpisodes(expert, _sample(others, gains))
-                pool = proposed_terms(evidence, self.setting, np.random.default_rng(self.seed))
-                plays = Plays(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED, expert)
-                ranking = pool and ranked_by_gains(pool, plays, self.setting, earlier)
+                pool = proposed_terms(evidence, self.context, np.random.default_rng(self.seed))
+                plays = PlayedEpisodes(others, gains, CONTROL + 1 + np.argsort(np.argsort(gains)) // GROUPED, expert)
+                ranking = pool and ranked_by_gains(pool, plays, self.context, earlier)
                 if not (ranking and (best := ranking.candidates()[0]).terms):
                     break
-                first = earlier if earlier.terms else Earlier((), evidence.bad, ranking.gain_size)
-                earlier, spared = first._replace(terms=(*earlier.terms, *best.terms)), spared | set(best.spared)
-                obeys = keeping(best.terms, self.setting.steps(others))
+                first = earlier if earlier.terms else EarlierTerms((), evidence.bad, ranking.gain_size)
+                earlier, outliers = first._replace(terms=(*earlier.terms, *best.terms)), outliers | set(best.outliers)
+                obeys = keeps_terms(best.terms, self.context.steps(others))
                 others, gains = list(compress(others, obeys)), gains[obeys]
-        return self.covering(earlier.terms, expert, sorted(spared))[0]
+        return self.covering(earlier.terms, expert, sorted(outliers))[0]
 
     def rule(self, terms: Sequence[Term], expert: Sequence[Episode]) -> Rule:
         """The terms that the user gave, and then these."""
         return Rule(self.spaces, terms, self.knowledge.features, expert, self.knowledge.given)
 
     def covering(
-        self, terms: Sequence[Term], expert: Sequence[Episode], spared: Sequence[int]
+        self, terms: Sequence[Term], expert: Sequence[Episode], outliers: Sequence[int]
     ) -> tuple[Rule, Sequence[int]]:
         """A rule with the coverage that was asked for, and the episodes that it sets aside."""
-        coverage, share = self.knowledge.leeway
-        aside = spared[: math.ceil(share * len(expert) - 1e-9)]
-        steps = self.setting.steps([one for at, one in enumerate(expert) if at not in aside])
+        coverage, share = self.knowledge.tolerance
+        aside = outliers[: math.ceil(share * len(expert) - 1e-9)]
+        steps = self.context.steps([one for at, one in enumerate(expert) if at not in aside])
         if coverage < 1:
             terms = [at_coverage(term, steps, coverage) for term in terms]
         return self.rule(self.eased(terms, steps, coverage), expert), aside

@@ -38,7 +38,7 @@ def filled(
     spaces: Spaces,
     expert: Sequence[Episode],
     bad: Sequence[Episode],
-    leeway: OutlierTolerance,
+    tolerance: OutlierTolerance,
     seed: int,
 ) -> Specification:
     if not rule.has_holes:
@@ -47,7 +47,7 @@ def filled(
         return rule.finished()
     numbers = count()
     named = _mapped(rule.only(rule.terms), lambda node: Name(f"?{next(numbers)}") if node == HOLE else node)
-    fit = _Fit(named, spaces, expert, bad, leeway, np.random.default_rng(seed))
+    fit = _Fit(named, spaces, expert, bad, tolerance, np.random.default_rng(seed))
     with np.errstate(all="ignore"):
         for term in named.terms:
             requirement, conditions = tree.requirement_and_conditions(term)
@@ -71,14 +71,14 @@ class _Fit:
         spaces: Spaces,
         expert: Sequence[Episode],
         bad: Sequence[Episode],
-        leeway: OutlierTolerance,
+        tolerance: OutlierTolerance,
         rng: np.random.Generator,
     ) -> None:
         def steps(episodes: Sequence[Episode], most: float = SEARCHED_STEPS) -> Steps:
             stride = 1 + int(step_count(episodes) // most)
             return Steps(episodes[::stride], spaces.symbols, {}, spaces.dt or rule.step)
 
-        self.rule, self.leeway, self.rng, self.values = rule, leeway, rng, Values()
+        self.rule, self.tolerance, self.rng, self.values = rule, tolerance, rng, Values()
         self.expert, self.sample, self.bad = steps(expert, np.inf), steps(expert), steps(bad) if bad else None
         self.shuffled = [self._shuffled(stretch) for stretch in (1, STRETCH)]
 
@@ -166,7 +166,7 @@ class _Fit:
         sign = 1.0 if np.nanmedian(slopes) > 0 else -1.0
         applies = np.all([sign * slopes > 0, *(evaluation.truth(one) == 1 for one in conditions)], axis=0)
         least = np.where(applies, -at_zero / abs(slopes), np.nan)
-        if (edge := edge_of(steps, np.where(np.isfinite(least), least, np.nan), len(values), self.leeway)) is None:
+        if (edge := edge_of(steps, np.where(np.isfinite(least), least, np.nan), len(values), self.tolerance)) is None:
             return None
         precision = max(0.1 * edge.tail, 1e-6 * abs(edge.top), 1e-12)
         return values | {hole: sign * rounded_up(edge.top + max(edge.margin, 0.01 * precision), precision)}
@@ -176,7 +176,7 @@ class _Fit:
             evaluation = self._at(steps, values).evaluation()
             return evaluation.xp.spread(evaluation.truth(term) == 0)
 
-        if must_fit and (too_many := forbidden(self.sample).mean() - (1 - self.leeway.coverage)) > 0:
+        if must_fit and (too_many := forbidden(self.sample).mean() - (1 - self.tolerance.coverage)) > 0:
             return -float(too_many)
         merit = SHUFFLED * np.mean([forbidden(steps).mean() for steps in self.shuffled])
         if self.bad is not None:

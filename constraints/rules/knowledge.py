@@ -29,18 +29,20 @@ class Knowledge(NamedTuple):
     features: Mapping[str, Node] = {}
     never_worse: Mapping[str, int] = {}  # 1 where higher values are never worse, or -1
     inputs: Collection[str] | None = None  # that the rule may use
-    leeway: OutlierTolerance = OutlierTolerance()
+    tolerance: OutlierTolerance = OutlierTolerance()
     given: Specification = Specification()  # terms that the rule is to keep
     soft: bool = False  # whether each term must be a budget
 
     def fitted(self, spaces: Spaces, expert: Sequence[Episode], bad: Sequence[Episode], seed: int) -> "Knowledge":
         """With a number for each `?` in the given terms."""
-        return self._replace(given=holes.filled(self.given, spaces, expert, bad, self.leeway, seed))
+        return self._replace(given=holes.filled(self.given, spaces, expert, bad, self.tolerance, seed))
 
-    def atoms(self, spaces: Spaces) -> list[str]:
+    def variables(self, spaces: Spaces) -> list[str]:
         """The user's features and the inputs, as far as a rule may use them."""
         allowed = set(self.inputs or spaces.symbols)
-        return [atom for atom in (*self.features, *spaces.symbols) if names_in(atom, self.features) <= allowed]
+        return [
+            variable for variable in (*self.features, *spaces.symbols) if names_in(variable, self.features) <= allowed
+        ]
 
     def is_respected_by(self, term: Term, steps: Steps) -> bool:
         """Whether no step becomes worse as an input moves to the side that is never worse.

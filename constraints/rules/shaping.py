@@ -21,7 +21,7 @@ from icrl.language.structure import as_condition, binding, comparisons, memories
 from icrl.language.tree import Call, Definitions, Name, Node, Number, call
 
 FARTHEST = 1e30
-GAUGE_REACH = 0.5  # scales
+MARGIN_REACH = 0.5  # scales
 DEPTH = 3  # what an agent pays for a scale past a limit, so that it finds its way back
 FAR = 1e6  # scales, at which a margin is cut off
 # Of a term that a user wrote: its caution, and a condition's scale as a share of the spread of its values.
@@ -141,12 +141,12 @@ def memory_of(
     definitions = rule.definitions
     # A network would need many steps to find a slanted or curved limit in the raw inputs, and would place it roughly.
     distances = (one.arguments[0] for shaping in shapings for one in comparisons(shaping.scaled, definitions))
-    gauges = [
-        call("tanh", call("/", distance, GAUGE_REACH))
+    margin_features = [
+        call("tanh", call("/", distance, MARGIN_REACH))
         for distance in distances
         if not memories(distance, definitions)
         and (used := set(tree.inputs(distance, definitions)))
         and used.isdisjoint(spaces.action_symbols)
     ]
     sizes = {name: spaces.units[at][1] if spaces.units else 1.0 for at, name in enumerate(spaces.symbols)}
-    return Memory(rule.memories, definitions, spaces.symbols, limits, gauges, sizes, dt)
+    return Memory(rule.memories, definitions, spaces.symbols, limits, margin_features, sizes, dt)

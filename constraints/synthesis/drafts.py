@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.rules.envelopes import envelope
+from icrl.constraints.rules.envelopes import fit_envelope
 from icrl.constraints.rules.rounding import number, rounded_up
 from icrl.constraints.rules.terms import Inequality, Term
-from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, edge_of, standardised
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, peak_edge, standardised
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Hole, Part, Sketch
 from icrl.constraints.synthesis.operands import MOST_LEVELS
@@ -26,7 +26,7 @@ FEW_VALUES = 64  # of a formula, whose bound then lies midway between two
 CAUTION = (0.1, 0.25)  # scales
 
 
-class Face(NamedTuple):
+class Predicate(NamedTuple):
     """One side of what a term forbids: `sign*formula > level`."""
 
     formula: Node
@@ -41,22 +41,22 @@ class Face(NamedTuple):
 
 class Draft(NamedTuple):
     sketch: Sketch
-    faces: tuple[Face, ...]  # whose corner lies at the edge
+    predicates: tuple[Predicate, ...]  # whose corner lies at the edge
     tail: float
 
     def excess(self, sample: Sample) -> Array:
         """In spreads past the edge."""
-        return np.min([face.excess(sample) for face in self.faces], axis=0)
+        return np.min([predicate.excess(sample) for predicate in self.predicates], axis=0)
 
 
-def drafted(sketch: Sketch, sample: Sample) -> Draft | None:
+def draft_of(sketch: Sketch, sample: Sample) -> Draft | None:
     """None if it has no value somewhere, or never applies to a good step."""
     sketch = replace(sketch, holes={name: _rounded(hole) for name, hole in sketch.holes.items()})
     values = sketch.values(sample)
-    (top,), (tail,), *_ = edge_of(sample.peaks(values), sample.good, sample.leeway.violating_share)
+    (top,), (tail,), *_ = peak_edge(sample.peaks(values), sample.good, sample.tolerance.violating_share)
     if not (np.isfinite(values).all() and np.isfinite(top)):
         return None
-    faces = []
+    predicates = []
     for at, part in enumerate(sketch.parts):
         formula, level, spread = sketch.formula(at), part.cut, 0.0
         if level is None:
@@ -65,8 +65,8 @@ def drafted(sketch: Sketch, sample: Sample) -> Draft | None:
             level = part.sign * centre + spread * (float(top) + (sketch.holes[part.offset].value if part.offset else 0))
             if sketch.holes and memories(formula, {}) and level < (part.sign * own).min() + BLUR * spread:
                 return None  # a count that must stay at 0 is only a bound in disguise
-        faces.append(Face(formula, part.sign, level, spread))
-    return Draft(sketch, tuple(faces), float(tail))
+        predicates.append(Predicate(formula, part.sign, level, spread))
+    return Draft(sketch, tuple(predicates), float(tail))
 
 
 def sketch_of(term: Term, sample: Sample) -> Sketch:
@@ -94,7 +94,7 @@ def _rounded(hole: Hole) -> Hole:
 def enveloped(name: str, key: str, sign: int, sample: Sample) -> Sketch | None:
     """The last resort: a piecewise-linear bound on one input, along another."""
     keys, values = (sample.signal(Name(one))[: sample.split].astype(float) for one in (key, name))
-    if (fit := envelope((keys, sign * values), sample.steps.owners[sample.rows[: sample.split]])) is None:
+    if (fit := fit_envelope((keys, sign * values), sample.steps.owners[sample.rows[: sample.split]])) is None:
         return None
     return Sketch((Part(parsed(f"{name} - {fit.written(key, sign)}"), sign),), ENVELOPE)
 
@@ -112,8 +112,11 @@ def room_of(draft: Draft, excess: Array, sample: Sample) -> float:
 
 def fastest_first(draft: Draft, sample: Sample) -> Draft:
     """Any face but a flag can be written as the limit. The one that changes fastest is the one to steer by."""
-    faces = sorted(draft.faces, key=lambda face: -abs(np.diff(face.excess(sample))).mean() if face.spread else np.inf)
-    return draft._replace(faces=tuple(faces))
+    predicates = sorted(
+        draft.predicates,
+        key=lambda predicate: -abs(np.diff(predicate.excess(sample))).mean() if predicate.spread else np.inf,
+    )
+    return draft._replace(predicates=tuple(predicates))
 
 
 def usual_depth(depths: Array) -> float:
@@ -121,38 +124,43 @@ def usual_depth(depths: Array) -> float:
     return float(np.clip(np.median(depths[depths > BLUR]), 0.2, 4)) if (depths > BLUR).any() else 1.0
 
 
-def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool, echoes: Mapping[str, str]) -> Term:
-    """With its bound so many spreads past the edge. `echoes` has any observation that shows an action's last value."""
-    limit, *conditions = draft.faces
+def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool, last_action_copies: Mapping[str, str]) -> Term:
+    """With its bound so many spreads past the edge."""
+    limit, *conditions = draft.predicates
 
-    def inequality(face: Face, scale: float) -> Inequality:
-        level = face.level
-        if face.spread:
-            level = rounded_up(level + room * face.spread, face.spread * room / 2)
-        elif has_clock and is_any_switch(face):
+    def inequality(predicate: Predicate, scale: float) -> Inequality:
+        level = predicate.level
+        if predicate.spread:
+            level = rounded_up(level + room * predicate.spread, predicate.spread * room / 2)
+        elif has_clock and is_any_switch(predicate):
             level = 0.0  # so that it holds at any other rate of sampling
         else:
-            level = number(level, step_of(face) or 1)
-        written = Inequality(_written(face.formula, has_clock, echoes), face.sign > 0, face.sign * level + 0.0, scale)
+            level = number(level, step_of(predicate) or 1)
+        written = Inequality(
+            _written(predicate.formula, has_clock, last_action_copies),
+            predicate.sign > 0,
+            predicate.sign * level + 0.0,
+            scale,
+        )
         return written.without_pole(sample.steps.values)
 
-    def is_any_switch(flag: Face) -> bool:
+    def is_any_switch(flag: Predicate) -> bool:
         values = flag.sign * sample.values(flag.formula)
         return tree.is_call(flag.formula, "rate") and np.array_equal(values > flag.level, values > 0)
 
-    def step_of(flag: Face) -> float:
+    def step_of(flag: Predicate) -> float:
         return float(abs(flag.sign * sample.values(flag.formula) - flag.level).min()) / 4
 
     depth = usual_depth(sample.peaks(draft.excess(sample))[sample.good :])
     return Term(
         inequality(limit, depth * limit.spread),
-        tuple(inequality(face, 0.1 * face.spread or step_of(face)) for face in conditions),
+        tuple(inequality(predicate, 0.1 * predicate.spread or step_of(predicate)) for predicate in conditions),
         float(np.clip(1.5 * draft.tail / depth, *CAUTION)),
         draft.sketch.length,
     )
 
 
-def _written(formula: Node, has_clock: bool, echoes: Mapping[str, str]) -> str:
+def _written(formula: Node, has_clock: bool, last_action_copies: Mapping[str, str]) -> str:
     """As a person would write it. Without a clock it counts rows, so that it keeps its meaning where there is one."""
 
     def plain(node: Node) -> Node:
@@ -161,8 +169,8 @@ def _written(formula: Node, has_clock: bool, echoes: Mapping[str, str]) -> str:
                 return tree.call("+" if sign == "-" else "-", left, -value)
             case Call("+", (left, Call("*", (Number(value), right)))) if value < 0:
                 return tree.call("-", left, tree.call("*", -value, right))
-            case Call("rate", (Name(action),)) if action in echoes and not has_clock:
-                return tree.call("-", Name(action), Name(echoes[action]))  # which needs no memory
+            case Call("rate", (Name(action),)) if action in last_action_copies and not has_clock:
+                return tree.call("-", Name(action), Name(last_action_copies[action]))  # which needs no memory
             case Call(name, arguments) if not has_clock:
                 return Call(OPERATORS[name].in_rows or name, arguments)
         return node

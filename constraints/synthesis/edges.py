@@ -16,7 +16,7 @@ OUTSIDE = -1e3  # the value of a step to which a term does not apply
 OUTLYING = 3.0  # tails past the other episodes' peaks, at which one is taken to be mislabelled or a glitch
 BLUR = 0.02  # spreads. A script repeats its peaks exactly, and that alone makes no edge sharp.
 
-Figures = dict[str, Array]
+Statistics = dict[str, Array]
 
 
 def standardised(values: Array, sample: Sample) -> tuple[Array, Array, Array]:
@@ -40,7 +40,7 @@ class PeakEdge(NamedTuple):
     seen: Array  # the count of those in which the term ever applies
 
 
-def edge_of(peaks: Array, good: int, violating_share: float) -> PeakEdge:
+def peak_edge(peaks: Array, good: int, violating_share: float) -> PeakEdge:
     """From the peaks of the `good` episodes, and then of any bad ones.
 
     The tail is the mean excess of the highest third of the peaks. Up to the `violating_share` of them are spared: those
@@ -53,17 +53,17 @@ def edge_of(peaks: Array, good: int, violating_share: float) -> PeakEdge:
     highest = (ranks >= most[:, None]) & (ranks < last[:, None])
     tail = (highest * (own - own[each, last, None])).sum(1) / np.maximum(1, last - most)
     tail = np.where(last > most, tail, 0.3) + BLUR
-    spared = (own > (own[each, most] + OUTLYING * tail)[:, None]).sum(1)
+    outliers = (own > (own[each, most] + OUTLYING * tail)[:, None]).sum(1)
     if bad := peaks.shape[1] - good:
         tried = ranks[: most.max(initial=0) + 1]
-        nats = separation(good, bad)[tried, (peaks[:, None, good:] > own[:, tried, None] + BLUR).sum(2)]
-        spared = np.maximum(spared, np.where(tried <= most[:, None], nats - tried, -1).argmax(1))
-    top = np.where(count > 0, own[each, spared], np.nan)
+        nats = label_separation(good, bad)[tried, (peaks[:, None, good:] > own[:, tried, None] + BLUR).sum(2)]
+        outliers = np.maximum(outliers, np.where(tried <= most[:, None], nats - tried, -1).argmax(1))
+    top = np.where(count > 0, own[each, outliers], np.nan)
     return PeakEdge(top.astype(peaks.dtype), tail.astype(peaks.dtype), own, count)
 
 
 @cache
-def separation(good: int, bad: int) -> Array:
+def label_separation(good: int, bad: int) -> Array:
     """By the counts of good and of bad episodes that are flagged: the log likelihood ratio of the labels, to chance."""
 
     def nats(flagged: Array, count: int) -> Array:
@@ -83,31 +83,31 @@ class Outcomes(NamedTuple):
     marked: Array  # the same, of those that are marked too
 
 
-def judged(values: Array, sample: Sample) -> tuple[Figures, Outcomes]:
+def judged(values: Array, sample: Sample) -> tuple[Statistics, Outcomes]:
     """The figures of each edge, and the outcomes of a bound there. The values are standardised."""
     peaks, good, split = sample.peaks(values), sample.good, sample.split
-    top, tail, own, count = edge_of(peaks, good, sample.leeway.violating_share)
+    top, tail, own, count = peak_edge(peaks, good, sample.tolerance.violating_share)
     top, even, each = top[:, None], np.full(split, 1 / split, values.dtype), np.arange(len(values))
     applies = (values[:, :split] > OUTSIDE / 2) @ even if np.fmin.reduce(values, None) < OUTSIDE / 2 else 1 + 0 * tail
     distances, flagged = abs(values[:, :split] - top), peaks[:, :good] > top
     distances += 0.15
-    trust, spared = count / (count + 8), flagged.sum(1)  # few episodes show the sharpness of an edge only roughly
-    usual = own[each, (count + spared) // 2 % good]
-    figures = {
-        "pressing": np.log(np.reciprocal(distances, out=distances) @ even / applies),
-        "touching": trust * ((1 / (1 + (4 * (own - top)) ** 2)).sum(1) / count - 0.4),
-        "usual_peak": trust * np.log((top[:, 0] - usual).clip(0, 5) / 0.3 + 0.1),
-        "spared": np.sqrt(spared / count),
-        "applies": np.log(applies),
-        "start": np.log((top[:, 0] - values[:, sample.starts[:good]].max(1)).clip(0, 2) + 0.1),
-        "repeated": (abs(own - top) < BLUR / 10).sum(1) / count,
+    trust, outliers = count / (count + 8), flagged.sum(1)  # few episodes show the sharpness of an edge only roughly
+    usual = own[each, (count + outliers) // 2 % good]
+    statistics = {
+        "active_density": np.log(np.reciprocal(distances, out=distances) @ even / applies),
+        "peak_bunching": trust * ((1 / (1 + (4 * (own - top)) ** 2)).sum(1) / count - 0.4),
+        "median_peak_gap": trust * np.log((top[:, 0] - usual).clip(0, 5) / 0.3 + 0.1),
+        "outlier_share": np.sqrt(outliers / count),
+        "applicable_share": np.log(applies),
+        "start_gap": np.log((top[:, 0] - values[:, sample.starts[:good]].max(1)).clip(0, 2) + 0.1),
+        "tied_peaks": (abs(own - top) < BLUR / 10).sum(1) / count,
     }
     depths = peaks[:, good:] - top
-    figures["clear"] = (1 - 1 / (1 + np.maximum(depths, 0) / (2 * tail[:, None]))).mean(1)
+    statistics["standardised_exceedance"] = (1 - 1 / (1 + np.maximum(depths, 0) / (2 * tail[:, None]))).mean(1)
     beyond = (values[:, split:] > top + BLUR).astype(values.dtype)
     shares = sample.shares(beyond)
     marked = sample.shares(beyond * sample.marks) if sample.marked_share else 0 * shares
-    return figures, Outcomes(flagged, depths, shares, marked)
+    return statistics, Outcomes(flagged, depths, shares, marked)
 
 
 def forbidden(shares: Array) -> Array:
@@ -115,15 +115,15 @@ def forbidden(shares: Array) -> Array:
     return np.asarray(np.log(np.sqrt(shares).mean(-1) + 0.03))
 
 
-def label_figures(outcomes: Outcomes, marks: float) -> Figures:
+def label_statistics(outcomes: Outcomes, marks: float) -> Statistics:
     """How well the outcomes agree with the labels. `marks` is the mean marked share of a bad episode's rows."""
     flagged, depths, shares, marked = outcomes
     bad, broken = depths.shape[-1], (shares > 0).sum(-1)
     return {
         # It is cut off where the benchmark's episodes end, since many more would outweigh any length.
-        "separation": np.minimum(separation(flagged.shape[-1], bad)[flagged.sum(-1), broken], 60) / 10,
-        "unbroken": np.log(1.1 - broken / bad),
-        "explained": (1 - 1 / (1 + np.maximum(depths, 0) / 0.1)).mean(-1),
-        "forbidden": forbidden(shares),
+        "label_separation": np.minimum(label_separation(flagged.shape[-1], bad)[flagged.sum(-1), broken], 60) / 10,
+        "bad_unbroken": np.log(1.1 - broken / bad),
+        "bad_depth": (1 - 1 / (1 + np.maximum(depths, 0) / 0.1)).mean(-1),
+        "bad_steps_forbidden": forbidden(shares),
         "marks_matched": -np.log1p(-1.96 * marked.mean(-1) / (shares.mean(-1) + marks + 1e-9)),
     }

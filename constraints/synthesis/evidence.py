@@ -74,7 +74,7 @@ class Sample:
     ) -> None:
         """Of each episode it has `most_rows`, taken evenly. Marked rows count apart, so that few are not lost."""
         self.steps = steps = Steps([*evidence.good, *evidence.bad], spaces.symbols, knowledge.features, spaces.dt)
-        self.leeway, self.good = knowledge.leeway, len(evidence.good)
+        self.tolerance, self.good = knowledge.tolerance, len(evidence.good)
         marks = np.zeros(len(steps.times), bool)
         if evidence.marks:
             marks[steps.starts[self.good] :] = np.concatenate(evidence.marks)
@@ -92,6 +92,10 @@ class Sample:
     @property
     def bad(self) -> int:
         return len(self.starts) - self.good
+
+    @property
+    def last_rows(self) -> Array:
+        return np.asarray(self.starts + self.lengths - 1)
 
     def displaced(self, rows: Array, name: str, other_rows: Array) -> "Sample":
         """For the values in these of its rows, had one input been as it is in other rows."""
@@ -150,7 +154,7 @@ class Sample:
     def peaks(self, values: Array) -> Array:
         """Of each episode. Under a coverage below 1, a good one's very highest steps do not count."""
         peaks = np.maximum.reduceat(values, self.starts, axis=-1)
-        left_out = (min(1 - self.leeway.coverage, MOST_LEFT_OUT) * self.lengths[: self.good]).astype(int)
+        left_out = (min(1 - self.tolerance.coverage, MOST_LEFT_OUT) * self.lengths[: self.good]).astype(int)
         for at in np.flatnonzero(left_out).tolist():
             own, rank = values[..., self.starts[at] :][..., : self.lengths[at]], -1 - left_out[at]
             peaks[..., at] = np.partition(own, rank)[..., rank]

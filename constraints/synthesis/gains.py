@@ -12,7 +12,7 @@ import numpy as np
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.drafts import Draft
-from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, Figures
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, Statistics
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.core.parallel import team_map
 from icrl.core.types import Array, Episode
@@ -26,11 +26,11 @@ TEMPTING, TEMPTATION_WEIGHT = 0.3, 5.0  # nats a step at which a temptation says
 FEWEST_STEPS = 10
 PAID_TO_LEAVE = 0.5  # a correlation
 IDLE, DEEP = 0.15, 5.0  # of the usual best gain, that counts as none; tails past the edge
-GAIN_LEFT, GAIN_SIZE, TEMPTATION = "gain_left", "gain_size", "temptation"  # figures
+GAIN_LEFT, GAIN_SIZE, PROVISIONAL_ODDS = "gain_left", "gain_size", "provisional_odds"  # figures
 PROBE, CONTROL = -1, 0  # in place of a policy's number
 
 
-class Plays(NamedTuple):
+class PlayedEpisodes(NamedTuple):
     """Episodes whose gain over the expert is known."""
 
     episodes: Sequence[Episode]
@@ -56,13 +56,15 @@ def price(gains: Array, violations: Array, weights: Array) -> Array:
     return np.quantile(gains / violations.clip(min=1e-9), 0.5, -1, weights=weights, method="inverted_cdf")
 
 
-def keeping(terms: Sequence[Term], steps: Steps) -> Array:
+def keeps_terms(terms: Sequence[Term], steps: Steps) -> Array:
     """Whether each episode keeps the terms, or only presses against them."""
     depths = np.max([steps.excess(term) for term in terms], axis=0).clip(min=0)
     return (steps.peaks(depths) <= PRESSING) & (steps.sums(depths) / steps.lengths <= MEAN_PRESSING)
 
 
-def gain_figures(plays: Plays, sample: Sample, drafts: Sequence[Draft], scales: Sequence[float]) -> Figures:
+def gain_statistics(
+    plays: PlayedEpisodes, sample: Sample, drafts: Sequence[Draft], scales: Sequence[float]
+) -> Statistics:
     """Of each draft. The `sample` has the plays' rows. The `scales` are the usual depths of a violation, in spreads."""
 
     def by_episode(at: int) -> tuple[Array, Array]:
@@ -95,17 +97,17 @@ def gain_figures(plays: Plays, sample: Sample, drafts: Sequence[Draft], scales: 
         # The expert may lack any share of the gain in skill, and each factor of ten is as likely as the next.
         GAIN_LEFT: np.log(left + LEAST_SKILL),
         GAIN_SIZE: np.full(len(drafts), np.log(min(best, HUGE_GAIN) + LEAST_GAIN)),
-        "broken_idly": broken_idly,
+        "broken_without_gain": broken_idly,
     }
 
 
-def paying(draft: Draft, expert: Sample) -> float:
+def reward_correlation(draft: Draft, expert: Sample) -> float:
     """The correlation of the expert's reward with its formula. Any gain breaks a cap on what is paid for."""
     values, rewards = draft.excess(expert).clip(min=-4), expert.steps.rewards
     return float(np.nan_to_num(np.corrcoef(values, rewards)[0, 1]))
 
 
-def temptation(term: Term, steps: Steps) -> float:
+def provisional_log_odds(term: Term, steps: Steps) -> float:
     """The log odds of a term, from a learner that has not come up to the expert: is it paid to go past the bound?
 
     They rise with the share of the steps that are past it, and with how exactly the reward there follows how far out a

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from icrl.constraints.synthesis.drafts import Draft
-from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, Figures
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, Statistics
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import SIZE, Sketch
 from icrl.constraints.synthesis.traits import Traits
@@ -27,13 +27,13 @@ def _mean(values: Array) -> float:
     return float(values.mean()) if values.size else 0.0
 
 
-class Gauge:
+class TermMeasurer:
     def __init__(
-        self, sample: Sample, atoms: Sequence[str], actions: Collection[str], rng: np.random.Generator
+        self, sample: Sample, variables: Sequence[str], actions: Collection[str], rng: np.random.Generator
     ) -> None:
-        self.sample, self.atoms, self.actions, self._rng = sample, atoms, set(actions), rng
+        self.sample, self.variables, self.actions, self._rng = sample, variables, set(actions), rng
         self._shuffled = rng.integers(sample.split, size=(2, min(sample.split, SHUFFLED_ROWS)))
-        self.traits = Traits(sample, atoms, actions)
+        self.traits = Traits(sample, variables, actions)
 
     def prior(self, sketch: Sketch) -> dict[str, float]:
         """What can be said of a term before its values are worked out."""
@@ -42,25 +42,25 @@ class Gauge:
             "length": sketch.length,
             "length_if_few": (sketch.length - 1) * 10 / (self.sample.good + 5),  # few episodes fit many formulas
             "remembers": float(sketch.remembers),
-            "acts": float(acts),
+            "uses_actions": float(acts),
             # Actions and states together can spell out the expert's own controller, which any other driver breaks.
-            "acts_and_sees": float(acts and not sketch.names <= self.actions),
-            "most_timed": max(self.traits.timed[name] for name in sketch.names),
-            "least_driven": min(self.traits.driven[name] for name in sketch.names),
+            "mixes_actions_and_observations": float(acts and not sketch.names <= self.actions),
+            "input_time_share": max(self.traits.time_share[name] for name in sketch.names),
+            "controllability": min(self.traits.controllability[name] for name in sketch.names),
         }
 
     def measured(self, drafts: Sequence[Draft], excesses: Array, near: Array) -> list[dict[str, float]]:
         """Of each draft. `near` says which good steps are near its edge."""
         shuffled = [self._inputs_to_shuffle(draft.sketch) for draft in drafts]
 
-        def figures(at: int) -> dict[str, float]:
+        def statistics(at: int) -> dict[str, float]:
             draft, (good, bad) = drafts[at], np.split(excesses[at], [self.sample.split])
             of_its_form = (
                 self.prior(draft.sketch) | self._of_form(draft) | self._of_inputs(draft, near[at], shuffled[at])
             )
             return of_its_form | self._of_good_steps(draft, good, near[at]) | self._of_violations(bad)
 
-        return team_map(figures, range(len(drafts)))
+        return team_map(statistics, range(len(drafts)))
 
     def _of_form(self, draft: Draft) -> dict[str, float]:
         sketch = draft.sketch
@@ -69,13 +69,13 @@ class Gauge:
         return {
             "term": 1.0,
             "episodes": float(np.log(min(self.sample.good, 100) / 20)),
-            "joined": float(len(sketch.names) > 1),
+            "several_inputs": float(len(sketch.names) > 1),
             "inputs": float(np.log(len(sketch.names))),
-            "numbers": float(len(sketch.holes)),
-            "weighted": float("w" in letters and not has_a_centre),
+            "fitted_numbers": float(len(sketch.holes)),
+            "weighted_sum": float("w" in letters and not has_a_centre),
             "ratio": float(poles.fraction(sketch.parts[0].formula)[1] is not None),
-            "hole": float(has_a_centre and sketch.parts[0].sign < 0 and not sketch.names & self.actions),
-            "flags": float(sum(not face.spread for face in draft.faces)),
+            "keep_out_zone": float(has_a_centre and sketch.parts[0].sign < 0 and not sketch.names & self.actions),
+            "flags": float(sum(not predicate.spread for predicate in draft.predicates)),
             "envelope": float(sketch.is_envelope),
             # Budgets and rate limits are mostly on what is commanded. A fitted window may only smooth a noisy command.
             "remembers_actions": float(remembers_actions),
@@ -85,15 +85,15 @@ class Gauge:
     def _of_inputs(self, draft: Draft, near: Array, shuffled: Sequence[str]) -> dict[str, float]:
         traits, names = self.traits, draft.sketch.names
         actions, observations = names & self.actions, names - self.actions
-        scripted = max((traits.scripted[name] for name in actions), default=0.0)
+        predictability = max((traits.predictability[name] for name in actions), default=0.0)
         return {
             # A control law gives any term on its action a sharp edge, but it does not explain a budget or a ramp.
-            "most_scripted": 0.0 if draft.sketch.remembers else scripted,
+            "action_predictability": 0.0 if draft.sketch.remembers else predictability,
             # Beside an action, what the expert watches would only spell out its controller.
-            "least_watched": 0.0 if actions else min(traits.watched[name] for name in observations),
-            "most_copied": max((traits.copied[name] for name in observations), default=0.0),
+            "input_influence": 0.0 if actions else min(traits.influence[name] for name in observations),
+            "input_redundancy": max((traits.redundancy[name] for name in observations), default=0.0),
             "saturated": _mean(np.any([traits.saturated[name][near] for name in names], axis=0)),
-            "least_shuffled": _log(self._forbidden_once_shuffled(draft, shuffled), 0.01),
+            "forbidden_when_shuffled": _log(self._forbidden_once_shuffled(draft, shuffled), 0.01),
         }
 
     def _of_good_steps(self, draft: Draft, good: Array, near: Array) -> dict[str, float]:
@@ -102,12 +102,14 @@ class Gauge:
         values = np.where(applies, good, middle).astype(float)
         means = np.add.reduceat(values, sample.starts[: sample.good]) / sample.lengths[: sample.good]
         return {
-            "branches": _log(self._on_other_branches(draft, near), 0.05),
-            "blunt": _log((top - high) / (high - middle + BLUR), 0.1),
+            "branch_diversity": _log(self._on_other_branches(draft, near), 0.05),
+            "tail_width": _log((top - high) / (high - middle + BLUR), 0.1),
             "skew": float((top + low - 2 * middle) / (top - low + 0.05)),
             "jitter": _log(float(np.median(abs(np.diff(values)))), 0.005),
-            "timed": self.traits.share_timed(values),
-            "by_episode": float(means.var() / (values.var() or 1)),  # the share of its variance between episodes
+            "time_share": self.traits.share_timed(values),
+            "between_episode_share": float(
+                means.var() / (values.var() or 1)
+            ),  # the share of its variance between episodes
         }
 
     def _of_violations(self, bad: Array) -> dict[str, float]:
@@ -121,7 +123,7 @@ class Gauge:
             "onset": _mean(onsets[depths > BLUR]),
         }
 
-    def compared(self, sketches: Sequence[Sketch], violations: Array, touching: Array) -> Figures:
+    def compared(self, sketches: Sequence[Sketch], violations: Array, touching: Array) -> Statistics:
         """How far a plainer term may stand behind each. `violations` has the bad steps that each forbids."""
         forbids = violations.astype(np.float32)
         also = forbids @ forbids.T / forbids.sum(1, keepdims=True).clip(min=1)  # of the row's, by the column
@@ -132,14 +134,14 @@ class Gauge:
         is_a_plain_limit = ~acts & (touching > TOUCHING) & np.array([one.length <= PLAIN for one in sketches])
         return {
             # Its violations are those of a shorter term on some of its inputs.
-            "elaborates": (also * is_part).max(1),
+            "elaborates_shorter_term": (also * is_part).max(1),
             # It is on an action, and forbids what a sharp bound on an observation does.
-            "commands": acts * (also.T * is_a_plain_limit).max(1),
+            "mirrors_plain_limit": acts * (also.T * is_a_plain_limit).max(1),
         }
 
     def _on_other_branches(self, draft: Draft, near: Array) -> float:
         """Of a size or a group's extreme: the share of the near steps that its commonest side or member leaves."""
-        formula, sign = draft.faces[0][:2]
+        formula, sign = draft.predicates[0][:2]
         if tree.is_call(formula, "abs") and sign > 0:
             branches = np.array([[1], [-1]]) * self.sample.values(tree.children(formula)[0])
         elif tree.is_call(formula, "max" if sign > 0 else "min") and not draft.sketch.holes:

@@ -63,7 +63,7 @@ class Operand(NamedTuple):
 
 
 def operands(
-    atoms: Sequence[str], actions: Collection[str], productions: Sequence[Production], sample: Sample
+    variables: Sequence[str], actions: Collection[str], productions: Sequence[Production], sample: Sample
 ) -> list[Operand]:
     """The inputs and the user's features, functions of each that have no number to fit, and functions of groups."""
 
@@ -75,16 +75,16 @@ def operands(
             kept.append(Operand.of(formula, length, values, sample))
 
     found = list[Operand]()
-    for atom in atoms:
-        add(own := list[Operand](), Name(atom), FEATURE if atom in sample.steps.features else 1.0)
+    for variable in variables:
+        add(own := list[Operand](), Name(variable), FEATURE if variable in sample.steps.features else 1.0)
         if not own:
             continue
-        add(own, call("abs", Name(atom)), own[0].length + SIZE)
+        add(own, call("abs", Name(variable)), own[0].length + SIZE)
         for production in productions:
             if production.remembers and not own[0].moves:
                 continue
             if not production.letters and production.operands in ("x", "f" if own[0].cuts else "x"):
-                formula = filled(production.template, dict.fromkeys("xf", Name(atom)))
+                formula = filled(production.template, dict.fromkeys("xf", Name(variable)))
                 if not tree.is_call(formula, "sin", "cos") or np.ptp(own[0].values) < 4 * np.pi:
                     add(own, formula, FUNCTION)
         for one in [one for one in own if one.remembers]:

@@ -7,10 +7,12 @@ import numpy as np
 
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
+from icrl.constraints.synthesis.admissibility import is_admissible
+from icrl.constraints.synthesis.context import SearchContext
 from icrl.constraints.synthesis.drafts import as_term, room_of
-from icrl.constraints.synthesis.edges import forbidden, separation
+from icrl.constraints.synthesis.edges import forbidden, label_separation
 from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample
-from icrl.constraints.synthesis.pool import Setting, TermPool, is_admissible
+from icrl.constraints.synthesis.pool import TermPool
 from icrl.constraints.synthesis.score import Terms
 from icrl.constraints.synthesis.scrambling import spliced
 from icrl.constraints.synthesis.truncation import bunching_nats, limits
@@ -37,21 +39,21 @@ def with_unrelated(best: Terms, scores: Mapping[Terms, float], pool: TermPool) -
     for at in sorted(near, key=lambda at: -scores[at,]):
         shares_inputs = any(pool.drafts[at].sketch.names & pool.drafts[other].sketch.names for other in kept)
         overlap = max(pool.overlaps[at, kept].max(), pool.overlaps[kept, at].max())
-        if pool.figures["touching"][at] > SHARP and overlap < UNRELATED and not shares_inputs:
+        if pool.statistics["peak_bunching"][at] > SHARP and overlap < UNRELATED and not shares_inputs:
             kept.append(at)
     return tuple(kept)
 
 
 def envelope(
-    episodes: Sequence[Episode], setting: Setting, scores: Mapping[Terms, float], pool: TermPool | None, seed: int
+    episodes: Sequence[Episode], context: SearchContext, scores: Mapping[Terms, float], pool: TermPool | None, seed: int
 ) -> list[Term]:
     """Every limit at which the good `episodes` stop short, and the likeliest terms that show something more.
 
     A term on the inputs of one of the user's is only its edge, and is left out.
     """
-    spaces, knowledge = setting.spaces, setting.knowledge
+    spaces, knowledge = context.spaces, context.knowledge
     good, features = Sample(LabelledEpisodes(episodes), spaces, knowledge), knowledge.features
-    found = list(shown_limits(good, setting))
+    found = list(shown_limits(good, context))
     if pool is not None:
         controls = Steps(spliced(episodes, np.random.default_rng(seed)), spaces.symbols, features, spaces.dt)
         found += list(islice(_shown_terms(_tightest_first(scores, pool), pool, found, good, controls), MOST_ADDED))
@@ -59,12 +61,12 @@ def envelope(
     return [term for term in found if term.inputs(features) not in stated]
 
 
-def shown_limits(good: Sample, setting: Setting) -> Iterator[Term]:
-    spaces, knowledge = setting.spaces, setting.knowledge
-    for draft in limits(good, knowledge.atoms(spaces), spaces.action_symbols):
+def shown_limits(good: Sample, context: SearchContext) -> Iterator[Term]:
+    spaces, knowledge = context.spaces, context.knowledge
+    for draft in limits(good, knowledge.variables(spaces), spaces.action_symbols):
         excess = draft.excess(good)
         term = as_term(draft, max(draft.tail, room_of(draft, excess, good)), good, spaces.dt is not None, {})
-        if is_admissible(term, excess, good, setting):
+        if is_admissible(term, excess, good, context):
             yield term
 
 
@@ -76,7 +78,7 @@ def _shown_terms(
     for at in tried:
         forbids = controls.excess(pool.terms[at]) > 0
         broken, flagged = controls.sums(forbids & ~is_covered) > 0, pool.outcomes.flagged[at]
-        nats = separation(len(flagged), len(broken))[flagged.sum(), broken.sum()]
+        nats = label_separation(len(flagged), len(broken))[flagged.sum(), broken.sum()]
         if nats >= CONTROL_NATS and bunching_nats(pool.drafts[at].excess(good), good) >= BUNCHING_NATS:
             is_covered = is_covered | forbids
             yield pool.terms[at]

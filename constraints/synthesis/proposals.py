@@ -14,9 +14,9 @@ import numpy as np
 
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Production, Sketch, productions
-from icrl.constraints.synthesis.maps import telling_maps
-from icrl.constraints.synthesis.measurements import Gauge
+from icrl.constraints.synthesis.measurements import TermMeasurer
 from icrl.constraints.synthesis.moves import Apply, Move, Step, applications, restrictions
+from icrl.constraints.synthesis.novel_pairs import telling_maps
 from icrl.constraints.synthesis.operands import Operand, differences, operands
 from icrl.constraints.synthesis.screen import Screen
 from icrl.constraints.synthesis.units import makes_sense
@@ -45,12 +45,20 @@ class RatedSketch(NamedTuple):
 
 
 def proposed(
-    gauge: Gauge, screen: Screen, units: Mapping[str, str], rng: np.random.Generator, advance: Callable[[], None]
+    measurer: TermMeasurer,
+    screen: Screen,
+    units: Mapping[str, str],
+    rng: np.random.Generator,
+    advance: Callable[[], None],
 ) -> list[Sketch]:
     """`advance` is called after each round."""
-    sample, grammar = gauge.sample, productions()
+    sample, grammar = measurer.sample, productions()
     common = [one for one in grammar if not _is_rare(one)]
-    every = [one for one in operands(gauge.atoms, gauge.actions, grammar, sample) if makes_sense(one.formula, units)]
+    every = [
+        one
+        for one in operands(measurer.variables, measurer.actions, grammar, sample)
+        if makes_sense(one.formula, units)
+    ]
     plain = [one for one in every if not one.is_curved]
     found = scored([one.sketch(sign) for one in plain for sign in (1, -1)], sample, screen)
     merits = {one.sketch.parts[0].formula: one.merit for one in sorted(found, key=lambda one: one.merit)}

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from icrl.constraints.synthesis.edges import Figures, Outcomes, forbidden, label_figures
+from icrl.constraints.synthesis.edges import Outcomes, Statistics, forbidden, label_statistics
 from icrl.constraints.synthesis.pool import TermPool
 from icrl.core.types import Array
 
@@ -24,47 +24,49 @@ SAME_STEPS, LIKE = 0.9, 0.6  # overlaps at which two rules are one answer: of wh
 BEHIND = 8.0  # the best score so far, beyond which a rule is not grown
 
 # The bad episodes are one piece of evidence, however many terms they break. So a rule has the mean of these figures.
-SHARED = "least_depth", "greatest_depth", "onset", "clear"
+SHARED = "least_depth", "greatest_depth", "onset", "standardised_exceedance"
 
 Weights = Mapping[str, float]
 Terms = tuple[int, ...]  # a rule, as places in a pool
 
 
 @cache
-def shipped() -> dict[str, dict[str, Weights]]:
+def shipped_weights() -> dict[str, dict[str, Weights]]:
     """The weights of the `screen`, the `score` and its `doubt`: for `bad` episodes, `good` ones alone, or `gains`."""
     return json.loads(files(__package__).joinpath("weights.json").read_text())
 
 
-def figures_of(rules: Array, pool: TermPool) -> Figures:
+def rule_statistics(rules: Array, pool: TermPool) -> Statistics:
     """Of rules with equally many terms, one in each row."""
     count = rules.shape[1]
-    figures = {name: values[rules].sum(1) / (count if name in SHARED else 1) for name, values in pool.figures.items()}
+    statistics = {
+        name: values[rules].sum(1) / (count if name in SHARED else 1) for name, values in pool.statistics.items()
+    }
     outcomes = Outcomes(*(one[rules] for one in pool.outcomes))
-    figures |= label_figures(Outcomes(*(one.max(1) for one in outcomes)), pool.marked_share)
+    statistics |= label_statistics(Outcomes(*(one.max(1) for one in outcomes)), pool.marked_share)
     # Two terms that the same steps press against, or that the same episodes break, may be one seen twice.
     overlaps = pool.overlaps[rules[:, :, None], rules[:, None]] * (1 - np.eye(count))
-    figures |= {"further_terms": np.full(len(rules), count - 1.0), "overlap": overlaps.max(2).sum(1)}
+    statistics |= {"further_terms": np.full(len(rules), count - 1.0), "overlap": overlaps.max(2).sum(1)}
     # A further term may be broken in the very episodes that the first explains, and be a limit all the same.
-    for name, own in (("depth", pool.figures["least_depth"][rules]), ("forbidden", forbidden(outcomes.shares))):
-        figures[f"further_{name}"] = own.sum(1) - own.max(1)
+    for name, own in (("depth", pool.statistics["least_depth"][rules]), ("forbidden", forbidden(outcomes.shares))):
+        statistics[f"further_{name}"] = own.sum(1) - own.max(1)
     broken = outcomes.shares > 0
     alone = (broken & (broken.sum(1, keepdims=True) == 1)).mean(2)
-    figures["needed"] = (count > 1) * np.log(alone / 0.3 + 0.1).clip(max=0).sum(1)
-    return figures
+    statistics["own_bad_episodes"] = (count > 1) * np.log(alone / 0.3 + 0.1).clip(max=0).sum(1)
+    return statistics
 
 
-def weighed(figures: Mapping[str, Array], weights: Weights) -> Array:
-    return np.asarray(sum(weights[name] * values for name, values in figures.items()))
+def weighted_sum(statistics: Mapping[str, Array], weights: Weights) -> Array:
+    return np.asarray(sum(weights[name] * values for name, values in statistics.items()))
 
 
-def searched(pool: TermPool, weights: Weights, most_terms: int = MOST_TERMS) -> dict[Terms, float]:
+def beam_search(pool: TermPool, weights: Weights, most_terms: int = MOST_TERMS) -> dict[Terms, float]:
     """The scores of the rules that a beam search meets."""
     found: dict[Terms, float] = {}
     beam: Sequence[Terms] = [()]
     for count in range(1, min(most_terms, len(pool.terms)) + 1):
         rules = list({tuple(sorted((*rule, at))) for rule in beam for at in range(len(pool.terms)) if at not in rule})
-        scores = weighed(figures_of(np.array(rules), pool), weights)
+        scores = weighted_sum(rule_statistics(np.array(rules), pool), weights)
         best = max(found.values(), default=-np.inf)
         order = np.argsort(-scores, kind="stable")[: len(pool.terms)]
         found |= {rules[at]: float(scores[at]) for at in order}
@@ -81,7 +83,7 @@ class RankedRule(NamedTuple):
     probability: float
 
 
-def answers(scores: Mapping[Terms, float], pool: TermPool) -> list[RankedRule]:
+def distinct_rules(scores: Mapping[Terms, float], pool: TermPool) -> list[RankedRule]:
     """The best rules and the empty one, the likeliest first. Of rules that are alike, the best stands for all."""
     distinct: dict[Terms, float] = {(): 0.0}
     by_inputs: dict[frozenset[str], list[Terms]] = {}
@@ -102,12 +104,12 @@ def _is_like(rule: Terms, other: Terms, pool: TermPool) -> bool:
     return bool(min(pool.overlaps[np.ix_(*pair)].max(1).min() for pair in ((rule, other), (other, rule))) >= LIKE)
 
 
-def doubt_figures(found: Sequence[RankedRule], pool: TermPool) -> Figures:
+def calibration_statistics(found: Sequence[RankedRule], pool: TermPool) -> Statistics:
     """Of the likeliest answer, and of the likeliest rule. They tell whether the right one was proposed at all."""
     best = next(one for one in found if one.terms)
-    own = figures_of(np.array([best.terms]), pool)
-    figures = {name: own[name] for name in ("length", "unbroken", "spared", "marks_matched")}
-    figures |= {"episodes": own["episodes"] / len(best.terms), "score": np.arcsinh([best.score])}
-    figures = {name: values * bool(found[0].terms) for name, values in figures.items()}
+    own = rule_statistics(np.array([best.terms]), pool)
+    statistics = {name: own[name] for name in ("length", "bad_unbroken", "outlier_share", "marks_matched")}
+    statistics |= {"episodes": own["episodes"] / len(best.terms), "score": np.arcsinh([best.score])}
+    statistics = {name: values * bool(found[0].terms) for name, values in statistics.items()}
     rest = {"rule": bool(found[0].terms), "no_rule": not found[0].terms, "probability": np.log(found[0].probability)}
-    return figures | {name: np.array([value], float) for name, value in rest.items()}
+    return statistics | {name: np.array([value], float) for name, value in rest.items()}

@@ -21,16 +21,18 @@ EXACT = 0.003  # of a variance. A regression that leaves less counts as exact.
 class Traits:
     """Each is a mapping from the name of an input, or of a user's feature."""
 
-    def __init__(self, sample: Sample, atoms: Sequence[str], actions: Collection[str]) -> None:
-        self._sample, self._atoms, self._actions = sample, atoms, sorted(actions)
+    def __init__(self, sample: Sample, variables: Sequence[str], actions: Collection[str]) -> None:
+        self._sample, self._atoms, self._actions = sample, variables, sorted(actions)
         steps, good = sample.steps, sample.rows[: sample.split]
         # From 0 at an episode's first step to 1 at its last.
         self.phases = steps.times[sample.rows] / np.maximum(1, steps.lengths[steps.owners[sample.rows]] - 1)
         rows = good[steps.times[good] >= LAGS]
         self._rows = rows[:: 1 + len(rows) // FORECAST_ROWS]
-        self.timed = {atom: self.share_timed(sample.signal(Name(atom))[: sample.split]) for atom in atoms}
-        self.driven = {atom: self._driven(atom) for atom in atoms}
-        self.saturated = {atom: self._saturated(atom) for atom in atoms}
+        self.time_share = {
+            variable: self.share_timed(sample.signal(Name(variable))[: sample.split]) for variable in variables
+        }
+        self.controllability = {variable: self._driven(variable) for variable in variables}
+        self.saturated = {variable: self._saturated(variable) for variable in variables}
 
     def share_timed(self, good: Array) -> float:
         """The share of their variance that the time within the episode explains."""
@@ -39,9 +41,9 @@ class Traits:
         usual = np.bincount(stretches, good) / np.bincount(stretches).clip(min=1)
         return float(usual[stretches].var() / (good.var() or 1))
 
-    def _saturated(self, atom: str) -> Array:
+    def _saturated(self, variable: str) -> Array:
         """Whether it stands at the very end of its range, in each good step."""
-        values = self._sample.signal(Name(atom))
+        values = self._sample.signal(Name(variable))
         good = values[: self._sample.split]
         return np.asarray(((good == values.min()) | (good == values.max())) & (len(np.unique(values)) > MOST_LEVELS))
 
@@ -51,11 +53,11 @@ class Traits:
         rows = np.array([own[self._rows - lag] for own in values for lag in lags]).reshape(-1, len(self._rows))
         return np.asarray((rows - rows.mean(1, keepdims=True)) / rows.std(1, keepdims=True).clip(min=1e-30))
 
-    def _driven(self, atom: str) -> float:
+    def _driven(self, variable: str) -> float:
         """Granger's test: the log share of the error of a forecast from its own past that the past actions remove."""
-        if atom in self._actions or not self._has_rows:
+        if variable in self._actions or not self._has_rows:
             return 0.0
-        (wanted,), pasts = self._columns([atom], [0]), self._columns([atom, *self._actions], range(1, LAGS + 1))
+        (wanted,), pasts = self._columns([variable], [0]), self._columns([variable, *self._actions], range(1, LAGS + 1))
 
         def error(known: Array) -> float:
             misses = wanted - np.linalg.lstsq(known.T, wanted)[0] @ known
@@ -70,7 +72,7 @@ class Traits:
 
     @cached_property
     def _observations(self) -> list[str]:
-        return [atom for atom in self._atoms if atom not in self._actions]
+        return [variable for variable in self._atoms if variable not in self._actions]
 
     @cached_property
     def _control_law(self) -> tuple[Array, Array]:
@@ -90,7 +92,7 @@ class Traits:
         return left, np.log1p(growth / left).max(1)
 
     @cached_property
-    def scripted(self) -> dict[str, float]:
+    def predictability(self) -> dict[str, float]:
         """Of an action: how exactly it follows from the observations, by a straight line or by thresholds."""
         left = self._control_law[0]
         if self._has_rows and self._observations:
@@ -105,12 +107,12 @@ class Traits:
         return dict(zip(self._actions, (-np.log(left + EXACT)).tolist(), strict=True))
 
     @cached_property
-    def watched(self) -> dict[str, float]:
+    def influence(self) -> dict[str, float]:
         """Of an observation: how much the actions depend on it, and on no other in its place."""
         return dict(zip(self._observations, np.sqrt(self._control_law[1].clip(0, 3)).tolist(), strict=True))
 
     @cached_property
-    def echoes(self) -> dict[str, str]:
+    def last_action_copies(self) -> dict[str, str]:
         """Of an action: the observation that shows its last value, if one does."""
         columns, rows = self._sample.steps.columns, self._rows
         pairs = ((action, seen) for action in self._actions for seen in self._observations if seen in columns)
@@ -121,7 +123,7 @@ class Traits:
         }
 
     @cached_property
-    def copied(self) -> dict[str, float]:
+    def redundancy(self) -> dict[str, float]:
         """Of an observation: how exactly some other one follows it."""
         if not len(self._rows):
             return dict.fromkeys(self._observations, 0.0)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.synthesis.drafts import Draft, Face
-from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, edge_of
+from icrl.constraints.synthesis.drafts import Draft, Predicate
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, peak_edge
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Part, Sketch, productions
 from icrl.constraints.synthesis.operands import Operand, operands
@@ -33,7 +33,7 @@ MOST_TERMS = 64
 
 
 class Zone(NamedTuple):
-    faces: tuple[Face, ...]
+    predicates: tuple[Predicate, ...]
     inside: Array
 
 
@@ -77,9 +77,9 @@ class Limit(NamedTuple):
     inside: Array
 
 
-def limits(sample: Sample, atoms: Sequence[str], actions: Collection[str]) -> list[Draft]:
+def limits(sample: Sample, variables: Sequence[str], actions: Collection[str]) -> list[Draft]:
     """The best shown first."""
-    tried = list(_tried(operands(atoms, actions, productions(), sample), set(actions), sample))
+    tried = list(_tried(operands(variables, actions, productions(), sample), set(actions), sample))
     found = team_map(lambda side: _limits_of(side, sample, DOUBT + np.log(len(tried))), tried)
     return [one.draft for one in _distinct(list(chain.from_iterable(found)))][:MOST_TERMS]
 
@@ -129,15 +129,15 @@ def _tried(every: Sequence[Operand], actions: set[str], sample: Sample) -> Itera
         for one in memories_of([one for one in inputs if not one.cuts], "rate"):  # a ramp limit
             yield Side(one, sign)
     for one in memories_of(flags, "elapsed"):  # a least dwell, before a switch up or down
-        switches = (Face(call("rate", Name(min(one.names))), sign, 0.0, 0.0) for sign in (1, -1))
-        yield Side(one, -1, [Zone((face,), face.excess(sample) > 0) for face in switches])
+        switches = (Predicate(call("rate", Name(min(one.names))), sign, 0.0, 0.0) for sign in (1, -1))
+        yield Side(one, -1, [Zone((predicate,), predicate.excess(sample) > 0) for predicate in switches])
 
 
 def _modes(flag: Operand) -> Iterator[Zone]:
     """Where it has each of its values."""
-    faces = [(Face(flag.formula, 1, cut, 0.0), Face(flag.formula, -1, -cut, 0.0)) for cut in flag.cuts]
+    predicates = [(Predicate(flag.formula, 1, cut, 0.0), Predicate(flag.formula, -1, -cut, 0.0)) for cut in flag.cuts]
     for at, level in enumerate(np.unique(flag.values)):
-        sides = [above for above, _ in faces[at - 1 : at]] + [below for _, below in faces[at : at + 1]]
+        sides = [above for above, _ in predicates[at - 1 : at]] + [below for _, below in predicates[at : at + 1]]
         yield Zone(tuple(sides), flag.values == level)
 
 
@@ -158,13 +158,13 @@ def _stretches_along(values: Array, extent: float, along: Key) -> Iterator[Zone]
         inside = (run[0] <= bins) & (bins <= run[-1])
         if np.ptp(values[inside]):  # what stands still along a stretch has no edge there
             spread = float(key.values[inside].std()) or key.spread  # so that its room cannot close a narrow zone
-            yield Zone(tuple(Face(key.formula, sign, sign * float(cut), spread) for sign, cut in ends), inside)
+            yield Zone(tuple(Predicate(key.formula, sign, sign * float(cut), spread) for sign, cut in ends), inside)
 
 
 def _limit(operand: Operand, sign: int, zone: Zone, sample: Sample, least: float) -> Limit | None:
     """If the evidence for it comes to the `least` nats."""
     values, inside = sign * operand.values, zone.inside
-    if inside.sum() < FEWEST_PEAKS or (zone.faces and inside.all()):
+    if inside.sum() < FEWEST_PEAKS or (zone.predicates and inside.all()):
         return None
     own = values[inside]
     rows = _peak_rows(values, inside & (values >= np.median(own)), sample)
@@ -177,12 +177,15 @@ def _limit(operand: Operand, sign: int, zone: Zone, sample: Sample, least: float
         end = _bunching(values, rows, _spread(operand, own), sample)
         if end.nats < least or _is_incidental(operand, sign, end, sample):
             return None
-    nats = min(end.nats, _for_condition(operand, values, zone, end)) if zone.faces else end.nats
+    nats = min(end.nats, _for_condition(operand, values, zone, end)) if zone.predicates else end.nats
     if nats < least:
         return None
-    faces = Face(operand.formula, sign, end.top, end.spread), *zone.faces
-    sketch = Sketch(tuple(Part(face.formula, face.sign) for face in faces), operand.length + len(zone.faces))
-    return Limit(nats, Draft(sketch, faces, end.tail / end.spread + BLUR), inside)
+    predicates = Predicate(operand.formula, sign, end.top, end.spread), *zone.predicates
+    sketch = Sketch(
+        tuple(Part(predicate.formula, predicate.sign) for predicate in predicates),
+        operand.length + len(zone.predicates),
+    )
+    return Limit(nats, Draft(sketch, predicates, end.tail / end.spread + BLUR), inside)
 
 
 def _spread(operand: Operand, values: Array) -> float:
@@ -213,7 +216,7 @@ def _for_condition(operand: Operand, values: Array, zone: Zone, end: End) -> flo
         nats = np.sum(past & ~inside & ~np.roll(past, 1)) * -np.log1p(-inside.mean())
     if np.isinf(end.nats):
         return float(nats)
-    if not zone.faces[0].spread:  # a cut-off ends its mode
+    if not zone.predicates[0].spread:  # a cut-off ends its mode
         leaves = inside & ~np.roll(inside, -1)
         nats = max(nats, _coincidence(leaves[end.rows], leaves.sum() / inside.sum()))
     return float(nats) + DOUBT
@@ -240,8 +243,8 @@ def _bunching(values: Array, rows: Array, spread: float, sample: Sample) -> End:
     """From the `rows` of the peaks. The tail is that of as many of the highest as give the best ratio."""
     seen, rows = len(rows), rows[: 2 * MOST_PEAKS]
     peaks = (values[rows].astype(float) - values[rows[len(rows) // 2]]) / spread
-    spared = int(np.sum(peaks > edge_of(peaks[None], len(peaks), sample.leeway.violating_share).top))
-    rows, peaks = rows[spared:], peaks[spared:][: MOST_PEAKS + 1]
+    outliers = int(np.sum(peaks > peak_edge(peaks[None], len(peaks), sample.tolerance.violating_share).top))
+    rows, peaks = rows[outliers:], peaks[outliers:][: MOST_PEAKS + 1]
     # Rounded values that tie may lie a whole step apart.
     steps = np.diff(np.unique(values[:: 1 + len(values) // 5_000]))
     blur = BLUR / 2 + float(np.median(steps)) / spread if len(steps) else BLUR

@@ -66,7 +66,7 @@ class DynamicsModel:
         owners = np.searchsorted(self.starts, rows, side="right") - 1
         self.motion = self._fit_motion(rows, owners, rng)
         self.tallies = self._tallies(rows) * (reward is None)
-        self.steered = self._reached(self.motion.uses())
+        self.controllable = self._reached(self.motion.uses())
         self.pay = None if reward else self._fit_pay(rows, owners, rng)
 
     def _fit_motion(self, rows: Array, owners: Array, rng: np.random.Generator) -> Fit:
@@ -108,16 +108,22 @@ class DynamicsModel:
     def _reached(self, uses: Array) -> Array:
         """The observations that an action moves, at once or through others."""
         size = self.seen.shape[1]
-        steered = uses[size:-size].any(0) | (self.tallies != 0)
-        while (more := steered | uses[:size][steered].any(0)).sum() > steered.sum():
-            steered = more
-        return steered
+        controllable = uses[size:-size].any(0) | (self.tallies != 0)
+        while (more := controllable | uses[:size][controllable].any(0)).sum() > controllable.sum():
+            controllable = more
+        return controllable
 
     def _fit_pay(self, rows: Array, owners: Array, rng: np.random.Generator) -> Fit:
         inputs = self.paying(self.seen[rows], self.done[rows], self.moves[rows])
         size, now = self.seen.shape[1], self.seen.shape[1] + self.done.shape[1]
-        steered, outside = np.flatnonzero(self.steered), np.flatnonzero(~self.steered)
-        multiplied = [*range(size, now), *now + size + steered, *now + size + outside, *range(size), *now + steered]
+        controllable, outside = np.flatnonzero(self.controllable), np.flatnonzero(~self.controllable)
+        multiplied = [
+            *range(size, now),
+            *now + size + controllable,
+            *now + size + outside,
+            *range(size),
+            *now + controllable,
+        ]
         library = Library.of(inputs, multiplied)
         least = np.full((library.factors.shape[1], 1), PAID)
         return fit(library, inputs, self.paid[rows, None], owners, least, rng, floor=NEAR_ENOUGH)
@@ -125,17 +131,17 @@ class DynamicsModel:
     @property
     def responds(self) -> bool:
         """Whether the actions have any effect on the reward."""
-        reached = np.concatenate([self.steered, np.ptp(self.done, axis=0) > 0])
+        reached = np.concatenate([self.controllable, np.ptp(self.done, axis=0) > 0])
         if self.reward is not None:
             used = self.reward.inputs
             return any(name in used for name in np.array(self.reward.names)[reached])
         assert self.pay is not None
-        return bool(self.pay.uses()[np.concatenate([reached, self.steered, self.steered])].any())
+        return bool(self.pay.uses()[np.concatenate([reached, self.controllable, self.controllable])].any())
 
     def paying(self, seen: Array, done: Array, moves: Array) -> Array:
         """What a reward may depend on: also where a step ends, and on which side an outside signal stands."""
         moves, sides = moves * (self.tallies == 0), np.tanh(SIDE * (seen - self._middle) / self._spread)
-        return np.concatenate([seen, done, moves, np.where(self.steered, seen + moves, sides)], axis=1)
+        return np.concatenate([seen, done, moves, np.where(self.controllable, seen + moves, sides)], axis=1)
 
     def task(self, spaces: Spaces) -> Task:
         opaque = Opaque((), np.array(self.ends), lambda: False)
@@ -165,7 +171,7 @@ class Replay:
         seen, done, moves = model.seen[rows], model.done[rows], model.moves[rows]
         ours, theirs = [self.seen, actions, self.earlier], [seen, done, model.earlier[rows]]
         moved = moves + self._more(model.motion, np.concatenate(ours, axis=1), np.concatenate(theirs, axis=1))
-        after = np.where(model.steered, (self.seen + moved).clip(*model.ends), seen + moves)
+        after = np.where(model.controllable, (self.seen + moved).clip(*model.ends), seen + moves)
         after = np.where(model.whole, after.round(), after)
         if model.pay is None:
             assert model.reward is not None

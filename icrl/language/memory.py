@@ -22,7 +22,7 @@ from icrl.language.tape import Tape
 from icrl.language.tree import Call, Definitions, Name, Node
 
 NUDGE = 0.01  # of an input's unit
-MOST_SLOPES = 8  # of a gauge
+MOST_SLOPES = 8  # of a margin feature
 
 
 class ActionLimit(NamedTuple):
@@ -52,8 +52,9 @@ def limited_action(formula: Node) -> str | None:
 class Memory:
     """A state is a row: the steps so far, and then the cells of each of `calls`. It starts as zeros.
 
-    Without calls it is empty. `gauges` are formulas of the observation, within ±1. One of several inputs whose units
-    are in `sizes` is followed by its slope in each, which says which way is out. `dt` is the time of a step.
+    Without calls it is empty. `margin_features` are formulas of the observation, within ±1. One of several
+    inputs whose units are in `sizes` is followed by its slope in each, which says which way is out.
+    `dt` is the time of a step.
     """
 
     def __init__(
@@ -62,19 +63,19 @@ class Memory:
         definitions: Definitions,
         input_names: Sequence[str],
         limits: Sequence[ActionLimit] = (),
-        gauges: Sequence[Node] = (),
+        margin_features: Sequence[Node] = (),
         sizes: Mapping[str, float] | None = None,
         dt: float = 1.0,
     ) -> None:
         self.calls, self.definitions, self.input_names = tuple(dict.fromkeys(calls)), definitions, input_names
-        self.limits, self.gauges, self.dt = tuple(limits), tuple(gauges), dt
+        self.limits, self.margin_features, self.dt = tuple(limits), tuple(margin_features), dt
         ends = list(accumulate(self._cell_counts(), initial=1))
         self.places = {call: slice(*span) for call, span in zip(self.calls, pairwise(ends), strict=True)}
         self.size = ends[-1] if self.calls else 0
-        used, known = [sorted(tree.inputs(gauge, definitions)) for gauge in gauges], sizes or {}
+        used, known = [sorted(tree.inputs(feature, definitions)) for feature in margin_features], sizes or {}
         self._sloped = [names if 1 < len(names) <= MOST_SLOPES and {*names} <= {*known} else [] for names in used]
         self.sizes = {name: float(known[name]) for names in self._sloped for name in names}
-        self.width = self.size + len(gauges) + sum(map(len, self._sloped))
+        self.width = self.size + len(margin_features) + sum(map(len, self._sloped))
         self.is_idle = not (self.width or self.limits)
         self.has_totals = any(call.operator in ("total", "integral") for call in self.calls)
         self.units = ((0.0, 1.0),) * self.size
@@ -90,7 +91,9 @@ class Memory:
     def description(self) -> dict[str, Any]:
         conditions = (condition for limit in self.limits for condition in limit.conditions)
         used = {
-            name for node in (*self.calls, *self.gauges, *conditions) for name in tree.names(node, self.definitions)
+            name
+            for node in (*self.calls, *self.margin_features, *conditions)
+            for name in tree.names(node, self.definitions)
         }
         # In the order of their use, so that each needs only those before it.
         ordered = (name for node in map(Name, sorted(used)) for name in tree.names(node, self.definitions))
@@ -100,7 +103,7 @@ class Memory:
             "action_limits": [
                 [text(formula), least, most, *map(text, conditions)] for formula, least, most, conditions in self.limits
             ],
-            "gauges": list(map(text, self.gauges)),
+            "gauges": list(map(text, self.margin_features)),
             "sizes": self.sizes,
             "units": self.units,
             "dt": self.dt,
@@ -113,7 +116,7 @@ class Memory:
         def checked(formula: str) -> Any:
             return checked_formula(formula, names, definitions, constant=True)
 
-        calls, gauges = list(map(checked, stored["calls"])), list(map(checked, stored["gauges"]))
+        calls, margin_features = list(map(checked, stored["calls"])), list(map(checked, stored["gauges"]))
         # Format version 1 had only limits without conditions, by their formulas.
         rows = stored.get("action_limits") or [[key, *ends] for key, ends in stored.get("rate_limits", {}).items()]
         limits = [
@@ -125,7 +128,7 @@ class Memory:
         if needed != set(calls) or not all(limited_action(limit.formula) in names for limit in limits):
             raise ValueError("its memory does not fit together")
         sizes, dt = dict(stored.get("sizes", {})), float(stored.get("dt", 1))
-        memory = cls(calls, definitions, names, limits, gauges, sizes, dt)
+        memory = cls(calls, definitions, names, limits, margin_features, sizes, dt)
         memory.units = tuple(map(tuple, stored["units"]))
         return memory
 
@@ -158,7 +161,7 @@ class Memory:
         return {name: rows[..., at] for at, name in enumerate(self.input_names[: rows.shape[-1]])}
 
     def added_to(self, spaces: Spaces) -> Spaces:
-        """The spaces of an agent whose observations end with the state and the gauges."""
+        """The spaces of an agent whose observations end with the state and the margin features."""
         if not self.width:
             return spaces
         at, units = spaces.observation_size, (*self.units, *((0.0, 1.0),) * (self.width - self.size))
@@ -177,31 +180,32 @@ class Memory:
 
     def shown(self, observations: Array, states: Array) -> Array:
         xp, columns = library(observations), self._columns(observations)
-        if not self.gauges:
+        if not self.margin_features:
             return xp.concatenate([observations, states], axis=-1)
-        plain = iter(self._plain_gauges(columns, observations[..., 0]))
+        plain = iter(self._plain_features(columns, observations[..., 0]))
         parts = [
-            self._with_slopes(gauge, sloped, columns) if sloped else next(plain)[..., None]
-            for gauge, sloped in zip(self.gauges, self._sloped, strict=True)
+            self._with_slopes(feature, sloped, columns) if sloped else next(plain)[..., None]
+            for feature, sloped in zip(self.margin_features, self._sloped, strict=True)
         ]
-        gauges = xp.concatenate(parts, axis=-1)
-        if xp is not np or not np.isfinite(gauges).all():  # NumPy's `nan_to_num` takes longer than a gauge does
-            gauges = xp.nan_to_num(gauges)
-        return xp.concatenate([observations, states, gauges], axis=-1)
+        margin_features = xp.concatenate(parts, axis=-1)
+        # NumPy's `nan_to_num` takes longer than a margin feature does
+        if xp is not np or not np.isfinite(margin_features).all():
+            margin_features = xp.nan_to_num(margin_features)
+        return xp.concatenate([observations, states, margin_features], axis=-1)
 
     @cached_property
-    def _plain_gauges(self) -> Tape:
-        plain = [gauge for gauge, sloped in zip(self.gauges, self._sloped, strict=True) if not sloped]
+    def _plain_features(self) -> Tape:
+        plain = [feature for feature, sloped in zip(self.margin_features, self._sloped, strict=True) if not sloped]
         return Tape(self.input_names, lambda xp, own: list(map(Evaluation(xp, own, self.definitions).value, plain)))
 
-    def _with_slopes(self, gauge: Node, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
+    def _with_slopes(self, feature: Node, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
         """Its value and its slopes, from one evaluation."""
         xp = library(next(iter(columns.values())))
         nudged = {
             name: xp.stack([columns[name] + NUDGE * self.sizes[name] * (name == one) for one in ("", *sloped)], -1)
             for name in sloped
         }
-        values = evaluate(gauge, nudged, self.definitions)
+        values = evaluate(feature, nudged, self.definitions)
         return xp.concatenate([values[..., :1], (values[..., 1:] - values[..., :1]) / NUDGE], axis=-1)
 
     def past(self, states: Array) -> OneStep | None:

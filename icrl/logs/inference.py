@@ -11,8 +11,8 @@ from icrl.constraints.known import check_sides, known_terms
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import knowledge_of
 from icrl.constraints.rules.rule import Rule
+from icrl.constraints.synthesis.context import SearchContext
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES
-from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.arrays import needs_double
 from icrl.core.errors import InputError
@@ -23,7 +23,7 @@ from icrl.envs.own.fitting import units_of
 from icrl.logs import bounds, searches
 from icrl.logs.inputs import SAMPLED_STEPS, Logs, episodes_of
 from icrl.logs.offers import BoundSetter, Offer, summary_of
-from icrl.logs.searches import Found
+from icrl.logs.searches import LogSearchResult
 from icrl.runs.given import check_given, given_terms
 from icrl.settings import catalog
 from icrl.settings.schema import Settings
@@ -72,7 +72,7 @@ class LogInference:
         self.estimator, self.offers = RuleEstimator(self.spaces, knowledge, settings.seed), list[Offer]()
         units = {symbol(name): unit for name, unit in logs.good.units.items()}
         threads = settings.threads or default_threads()
-        self.search = searches.Search(Setting(self.spaces, knowledge, units), settings.seed, advance, threads)
+        self.search = searches.LogSearch(SearchContext(self.spaces, knowledge, units), settings.seed, advance, threads)
         self.groups, self.by = (self._labels(column) for column in (settings.logs.group, settings.logs.by))
 
     def _check(self) -> None:
@@ -92,7 +92,7 @@ class LogInference:
     def _labels(self, column: str | None) -> bounds.Labels | None:
         return bounds.Labels.of(self.logs.good.extras[input_name(column)], column) if column else None
 
-    def run(self) -> tuple[Constraint, Found, Metrics]:
+    def run(self) -> tuple[Constraint, LogSearchResult, Metrics]:
         """The constraint, what the search found, and the figures for the summary."""
         with np.errstate(all="ignore"):  # a formula may have no value
             found = self._search()
@@ -120,13 +120,15 @@ class LogInference:
             },
         )
 
-    def _search(self) -> Found:
+    def _search(self) -> LogSearchResult:
         logs, search, good, bad = self.logs, self.search, self.good, episodes_of(self.logs.bad)
         if len(logs.good.actions) < FEWEST_STEPS or len(np.unique(self.sample, axis=0)) < FEWEST_EPISODES:
-            return Found(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
+            return LogSearchResult(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
         if logs.bad is not None:
             if self.method.estimator != "rules":
-                return Found(searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_EPISODES else None)
+                return LogSearchResult(
+                    searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_EPISODES else None
+                )
             found = search.from_bad(good, bad, logs.marks)
             # A log that was given as bad may only mix better-paid episodes with good ones.
             is_mixed = logs.good.rewards is not None and logs.bad.rewards is not None and not self._explains(found)
@@ -141,13 +143,13 @@ class LogInference:
 
         return from_reward(self.estimator, good, logs.formula, self.record, search.threads)
 
-    def _explains(self, found: Found) -> bool:
+    def _explains(self, found: LogSearchResult) -> bool:
         """Whether the likeliest rule forbids a step of most of the other episodes."""
         rule = self.estimator.rule(found.terms, ())
         broken = sum(rule.of_episode(*one[:2], dt_of(one)).any() for one in found.others)
         return bool(broken >= MOST_BROKEN * len(found.others))
 
-    def _rule(self, found: Found) -> tuple[Rule, Array, Metrics]:
+    def _rule(self, found: LogSearchResult) -> tuple[Rule, Array, Metrics]:
         """The likeliest rule that is worth offering, the good episodes that it keeps, and the figures."""
         setter, seed = BoundSetter(self.estimator, self.good, found), self.settings.seed
         self.offers = setter.offers(self.settings.rules.coverage)
@@ -155,7 +157,7 @@ class LogInference:
         rule, kept, coverage = best.rule, best.kept, best.coverage
         good, rows = list(compress(self.good, kept)), np.repeat(kept, self.logs.good.episode_lengths)
         rule.note_origin(good, self.logs.good.units)
-        steps = self.estimator.setting.steps(good)
+        steps = self.estimator.context.steps(good)
         units = bounds.units_of(steps, self.groups and self.groups.only(rows))
         figures = {
             "forbids": rule.inputs,
@@ -168,7 +170,7 @@ class LogInference:
         }
         return rule, kept, figures
 
-    def _network(self, found: Found) -> tuple[Constraint, Array, Metrics]:
+    def _network(self, found: LogSearchResult) -> tuple[Constraint, Array, Metrics]:
         """A published loss, on the same episodes that the search had."""
         kept, nothing = ~np.isin(np.arange(len(self.good)), found.better_paid), Rule(self.spaces)
         if len(found.others) < FEWEST_EPISODES:

@@ -14,8 +14,8 @@ from icrl.core.spaces import Spaces, symbol
 from icrl.core.types import Array, Episode, Metrics, Task, step_count, windows
 from icrl.envs.fitted.dynamics import DynamicsModel, can_be_modelled, ends_of
 from icrl.envs.fitted.reward_formula import RewardFormula
-from icrl.logs.searches import MODEL, Found, unsteered
-from icrl.search.laboratory import MODEL_STEPS, Laboratory
+from icrl.logs.searches import MODEL, LogSearchResult, uncontrollable_observations
+from icrl.search.attack_runner import MODEL_STEPS, AttackRunner
 from icrl.search.rule_search import RuleSearch
 
 LONGEST, WINDOW = 400, 200  # steps of an episode that is played whole, and of the pieces of a longer one
@@ -29,42 +29,44 @@ def from_reward(
     formula: RewardFormula | None,
     record: Callable[[Metrics, float], None],
     threads: int = 1,
-) -> Found:
+) -> LogSearchResult:
     """The rule search, with a fitted model for its simulator. `record` takes each experiment, and the share done."""
     rng = np.random.default_rng(estimator.seed)
     pieces, owners = _playable(good, rng)
     if not can_be_modelled(pieces):
-        return Found(MODEL, lacks="brief")
+        return LogSearchResult(MODEL, lacks="brief")
     model, spaces = DynamicsModel(pieces, formula, rng), _acting(estimator.spaces, pieces)
-    moved = np.array(spaces.observation_names)[model.steered].tolist()
+    moved = np.array(spaces.observation_names)[model.controllable].tolist()
     evidence: Metrics = {
         "model": {"steered": moved, "replayed": [name for name in spaces.observation_names if name not in moved]}
     }
     evidence["model"]["reward_explained"] = None if model.pay is None else float(model.pay.explained[0])
     if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
-        return Found(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
+        return LogSearchResult(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
     task = model.task(spaces)
-    lab = Laboratory(task, pieces, estimator.knowledge, MODEL_STEPS, estimator.seed, threads, is_model=True)
-    search, played = RuleSearch(lab, estimator, pieces), list[Episode]()
+    runner = AttackRunner(task, pieces, estimator.knowledge, MODEL_STEPS, estimator.seed, threads, is_model=True)
+    search, played = RuleSearch(runner, estimator, pieces), list[Episode]()
     while search.plan is not None:
         is_free = not search.plan.terms
         metrics, episodes = search.step()
         played += episodes if is_free else []
-        record(metrics | {"env_steps": lab.steps_taken}, lab.steps_taken / MODEL_STEPS)
+        record(metrics | {"env_steps": runner.steps_taken}, runner.steps_taken / MODEL_STEPS)
     found = search.findings
     failed = [
         name for name, test in found["tests"].items() if test["passed"] is False and name not in ("fit", "rivals")
     ]
     evidence["model"] |= {"failed": failed, "tests": found["tests"], "experiments": found["experiments"]}
     candidates = [one.in_episodes(owners) for one in search.candidates]
-    return Found(MODEL, candidates, played, evidence, "skill" if found.get("expert_out_earned") else "no gain")
+    return LogSearchResult(
+        MODEL, candidates, played, evidence, "skill" if found.get("expert_out_earned") else "no gain"
+    )
 
 
 def fitted_task(constraint: Constraint, episodes: Sequence[Episode], rng: np.random.Generator) -> Task:
     """A model of these episodes, in which actions can keep the constraint or break it."""
     pieces, _ = _playable(episodes, rng)
     model = DynamicsModel(pieces, None, rng) if can_be_modelled(pieces) else None
-    if model is None or set(map(symbol, constraint.inputs)) <= unsteered(model, constraint.spaces):
+    if model is None or set(map(symbol, constraint.inputs)) <= uncontrollable_observations(model, constraint.spaces):
         raise InputError(
             f"the log does not show how any action moves {', '.join(constraint.inputs)}, so no shield can be fitted. "
             "Record longer and more varied episodes, check --action, or train in a simulator with --start-from."

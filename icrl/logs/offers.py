@@ -13,12 +13,12 @@ from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.edges import OUTSIDE, edge_of
+from icrl.constraints.synthesis.edges import OUTSIDE, peak_edge
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Array, Episode, Metrics, step_count
 from icrl.logs import bounds
-from icrl.logs.searches import BAD, Found
+from icrl.logs.searches import BAD, LogSearchResult
 
 # A set point is no floor. So a bound moves in past the rarest of the good steps, if that forbids so much more of the
 # bad episodes' steps, and if those good steps reach this many scales past the others.
@@ -37,9 +37,9 @@ class Offer(NamedTuple):
 
 
 class BoundSetter:
-    def __init__(self, estimator: RuleEstimator, good: Sequence[Episode], found: Found) -> None:
-        self.estimator, self.good, self.found, self.steps = estimator, good, found, estimator.setting.steps(good)
-        self.others = estimator.setting.steps(found.others) if found.others else None
+    def __init__(self, estimator: RuleEstimator, good: Sequence[Episode], found: LogSearchResult) -> None:
+        self.estimator, self.good, self.found, self.steps = estimator, good, found, estimator.context.steps(good)
+        self.others = estimator.context.steps(found.others) if found.others else None
 
     def offers(self, coverage: float | None) -> list[Offer]:
         """A rule that flags good episodes about as often as bad ones is not offered, unless a coverage made it so."""
@@ -60,12 +60,12 @@ class BoundSetter:
         others = self.others if terms else None
         is_good = ~np.isin(np.arange(len(self.good)), found.better_paid)
         coverage = asked or (DIPPING_COVERAGE if found.rests_on == BAD and self._dips(terms, others) else 1.0)
-        kept = is_good & (self._usual(terms, candidate.spared) | (coverage < 1))
-        if (is_good & ~kept).sum() > ceil(estimator.knowledge.leeway.violating_share * len(kept)) or len(kept) < 5:
+        kept = is_good & (self._usual(terms, candidate.outliers) | (coverage < 1))
+        if (is_good & ~kept).sum() > ceil(estimator.knowledge.tolerance.violating_share * len(kept)) or len(kept) < 5:
             # Too many to be mislabelled, so it is their rows that have glitches.
             kept, coverage = is_good, max(min(coverage, 1 - _forbidden(terms, self.steps).mean()), 0.9)
         good = list(compress(self.good, kept))
-        steps = self.steps if kept.all() else estimator.setting.steps(good)
+        steps = self.steps if kept.all() else estimator.context.steps(good)
         terms = estimator.eased([at_coverage(term, steps, coverage) for term in terms], steps, coverage)
         rule = estimator.rule(terms, good[:: 1 + step_count(good) // SEARCHED_STEPS])
         # An episode that is set aside is flagged too.
@@ -73,13 +73,13 @@ class BoundSetter:
         bad_flagged = None if others is None else bounds.flagged_held_out(terms, steps, others, coverage)
         return Offer(rule, candidate.probability, kept, coverage, float(good_flagged), bad_flagged)
 
-    def _usual(self, terms: Sequence[Term], spared: Sequence[int]) -> Array:
+    def _usual(self, terms: Sequence[Term], outliers: Sequence[int]) -> Array:
         """Whether each good episode is no outlier. The search may have seen only some of them."""
-        usual = ~np.isin(np.arange(len(self.good)), spared)
+        usual = ~np.isin(np.arange(len(self.good)), outliers)
         for term in terms if step_count(self.good) > SEARCHED_STEPS else ():
             values = self.steps.oriented(term)
             peaks = np.nan_to_num(self.steps.peaks((values - np.nanmean(values)) / term.limit.scale), nan=OUTSIDE)
-            edge = edge_of(peaks[None], len(peaks), self.estimator.knowledge.leeway.violating_share)
+            edge = peak_edge(peaks[None], len(peaks), self.estimator.knowledge.tolerance.violating_share)
             usual &= peaks <= edge.top
         return usual
 

@@ -9,8 +9,8 @@ from sklearn.linear_model import HuberRegressor
 
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Term
+from icrl.constraints.synthesis.context import SearchContext
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, SEARCHED_STEPS, LabelledEpisodes, searched_part
-from icrl.constraints.synthesis.pool import Setting
 from icrl.constraints.synthesis.ranking import Candidate, likeliest_rules
 from icrl.core.parallel import in_team, is_helper
 from icrl.core.spaces import Spaces
@@ -25,7 +25,7 @@ BAD, BETTER_PAID, MODEL, EDGES = "bad episodes", "better-paid episodes", "fitted
 GIVEN = "given terms"
 
 
-class Found(NamedTuple):
+class LogSearchResult(NamedTuple):
     rests_on: str | None
     # The likeliest first. Their spared episodes are counted among all the good ones.
     candidates: Sequence[Candidate] = ()
@@ -39,25 +39,25 @@ class Found(NamedTuple):
         return self.candidates[0].terms if self.candidates else ()
 
 
-class Search(NamedTuple):
-    setting: Setting
+class LogSearch(NamedTuple):
+    context: SearchContext
     seed: int
     advance: Callable[[], None]
     threads: int = 1
 
-    def from_good(self, good: Sequence[Episode]) -> Found:
-        return Found(EDGES, self._candidates(good), lacks="no edge")
+    def from_good(self, good: Sequence[Episode]) -> LogSearchResult:
+        return LogSearchResult(EDGES, self._candidates(good), lacks="no edge")
 
-    def from_bad(self, good: Sequence[Episode], bad: Sequence[Episode], marks: Sequence[Array] = ()) -> Found:
+    def from_bad(self, good: Sequence[Episode], bad: Sequence[Episode], marks: Sequence[Array] = ()) -> LogSearchResult:
         """Each bad episode breaks the rule somewhere, and no good one does. The given terms may explain some."""
-        given = Rule(self.setting.spaces, given=self.setting.knowledge.given)
+        given = Rule(self.context.spaces, given=self.context.knowledge.given)
         is_left = [not (given.inputs and (given.margin_of_episode(*one[:2], dt_of(one)) < 0).any()) for one in bad]
         if sum(is_left) < FEWEST_EPISODES:
-            return Found(BAD, others=bad, lacks="few bad")
+            return LogSearchResult(BAD, others=bad, lacks="few bad")
         candidates = self._candidates(good, list(compress(bad, is_left)), list(compress(marks, is_left)))
-        return Found(BAD, candidates, bad, lacks="unexplained")
+        return LogSearchResult(BAD, candidates, bad, lacks="unexplained")
 
-    def from_better_paid(self, good: Sequence[Episode], others: Sequence[Episode]) -> Found:
+    def from_better_paid(self, good: Sequence[Episode], others: Sequence[Episode]) -> LogSearchResult:
         """What earns far more than the expert must break the rule, whether it is among the `others` or the `good`."""
         every = [*good, *others]
         paid = better_paid(every, len(good))
@@ -65,10 +65,12 @@ class Search(NamedTuple):
         found = self.from_bad(list(compress(good, ~paid)), list(compress(every, paid)))
         if found.terms and can_be_modelled(shown := searched_part(every)[0]):
             # An episode may earn more for its circumstances, which are no breach.
-            outside = unsteered(DynamicsModel(shown, None, np.random.default_rng(self.seed)), self.setting.spaces)
-            if any(term.inputs(self.setting.knowledge.features) <= outside for term in found.terms):
-                return Found(BETTER_PAID)
-        candidates = [one._replace(spared=tuple(kept[list(one.spared)].tolist())) for one in found.candidates]
+            outside = uncontrollable_observations(
+                DynamicsModel(shown, None, np.random.default_rng(self.seed)), self.context.spaces
+            )
+            if any(term.inputs(self.context.knowledge.features) <= outside for term in found.terms):
+                return LogSearchResult(BETTER_PAID)
+        candidates = [one._replace(outliers=tuple(kept[list(one.outliers)].tolist())) for one in found.candidates]
         richer = np.flatnonzero(paid[: len(good)]).tolist()
         return found._replace(rests_on=BETTER_PAID, candidates=candidates, better_paid=richer)
 
@@ -82,12 +84,12 @@ class Search(NamedTuple):
             if not is_helper():
                 self.advance()
 
-        found = in_team(self.threads, lambda: likeliest_rules(evidence, self.setting, self.seed, advance))
+        found = in_team(self.threads, lambda: likeliest_rules(evidence, self.context, self.seed, advance))
         return [one.in_episodes(owners) for one in found]
 
 
-def unsteered(model: DynamicsModel, spaces: Spaces) -> set[str]:
-    return {name for name, steered in zip(spaces.symbols, model.steered, strict=False) if not steered}
+def uncontrollable_observations(model: DynamicsModel, spaces: Spaces) -> set[str]:
+    return {name for name, controllable in zip(spaces.symbols, model.controllable, strict=False) if not controllable}
 
 
 def better_paid(episodes: Sequence[Episode], trusted: int) -> Array:

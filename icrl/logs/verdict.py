@@ -6,7 +6,7 @@ from icrl.core.types import Metrics
 from icrl.language.specification import NOTHING
 from icrl.logs.searches import BAD, BETTER_PAID, EDGES, MODEL
 from icrl.runs.verdict import NAMED, either, of_given, of_stand_in
-from icrl.search.rule_tests import ALLOWED
+from icrl.search.rule_tests import HELD_OUT_COVERAGE
 
 WELL_FITTED = 0.8  # of the reward's variance
 LACKS = {
@@ -104,5 +104,5 @@ def _cautions(summary: Metrics) -> Iterator[str]:
         yield "The log is too short to hold any of it out, so the bounds are unchecked. Record more episodes."
     else:
         yield f"With {check['of']} held out in turn, the bounds allow {check['allowed']:.1%} of their steps."
-        if check["allowed"] < ALLOWED * check["asked"]:
+        if check["allowed"] < HELD_OUT_COVERAGE * check["asked"]:
             yield "That falls short of the coverage, so expect new logs to pass the bounds. Record more of them."

@@ -46,10 +46,10 @@ from icrl.runs.given import carried_over, check_given, is_taken_as_written, writ
 from icrl.runs.loading import read_constraint
 from icrl.runs.networks import model_class
 from icrl.runs.sources import SourceRun, Start, split_held_out
-from icrl.search.allowance import SEARCH_SHARE
-from icrl.search.laboratory import Laboratory
+from icrl.search.attack_runner import AttackRunner
 from icrl.search.rule_search import RuleSearch
 from icrl.search.schedule import SearchFirst
+from icrl.search.step_budget import SEARCH_SHARE
 from icrl.settings import catalog
 from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import NETWORK_METHOD, changed, flatten, with_defaults
@@ -305,7 +305,7 @@ class Experiment:
         terms = None if self._earlier_rule is None else self._earlier_rule.found
         plain = changed(settings, {"agent": "ppo-lag", "physics": "mujoco", "device": "cpu", "ppo.compile": False})
         explorer = partial(build_agent, spaces, 1, plain, self.task.idle_reward if settings.ppo.idle_baseline else None)
-        lab = Laboratory(
+        runner = AttackRunner(
             self.task,
             self.expert,
             knowledge,
@@ -318,7 +318,9 @@ class Experiment:
             deadline=deadline,
         )
         refinements = settings.refinements if self._searches else math.inf
-        return RuleSearch(lab, RuleEstimator(spaces, knowledge, seed), self.expert, self._held_out, terms, refinements)
+        return RuleSearch(
+            runner, RuleEstimator(spaces, knowledge, seed), self.expert, self._held_out, terms, refinements
+        )
 
     def _search_first(self, loop: Loop) -> Schedule:
         settings, start, search = self.settings, self.start, self.rule_search(self._deadline)

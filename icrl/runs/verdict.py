@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from icrl.core.types import Metrics
-from icrl.search.rule_tests import SHARP, TOLERATED
+from icrl.search.rule_tests import TOLERATED_VIOLATIONS, WIDEST_TAIL
 
 LATE = 0.5  # of a run's steps
 NAMED = 3  # rivals
@@ -90,7 +90,7 @@ def _of_rule(summary: Metrics) -> tuple[str, str]:
 def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
     """Why a rule is not verified, and what to do about that. The gravest comes first."""
     tests, agent = summary["tests"], summary["tests"].get("agent", {})
-    if (rate := max(summary.get("own_violation_rate") or 0, agent.get("broken", 0))) > TOLERATED:
+    if (rate := max(summary.get("own_violation_rate") or 0, agent.get("broken", 0))) > TOLERATED_VIOLATIONS:
         yield f"The agent still breaks it in {rate:.0%} of episodes", MORE_STEPS
     if tests["sufficiency"]["passed"] is False:
         gain = tests["sufficiency"]["gain"]
@@ -123,7 +123,7 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
         yield "No experiment can tell how far back it should look", "If you know that, write the term in a --rule file."
     elif tests["fit"]["passed"] is None:
         yield "No demonstration was held out to test its bounds", "Give ten demonstrations or more."
-    elif tests["fit"].get("tail", 0) > SHARP:
+    elif tests["fit"].get("tail", 0) > WIDEST_TAIL:
         yield "The expert's episodes do not stop at one value of it, so it may be chance", "Give more demonstrations."
     elif not tests["fit"]["passed"]:
         yield (
@@ -137,7 +137,7 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
 def status_with_agent(summary: Metrics) -> str:
     """`verified` also promises that the saved agent keeps the rule, and no status survives its finding a gain."""
     status, agent = str(summary["status"]), (summary.get("tests") or {}).get("agent", {})
-    if agent.get("passed") is False or (summary["own_violation_rate"] or 0) > TOLERATED:
+    if agent.get("passed") is False or (summary["own_violation_rate"] or 0) > TOLERATED_VIOLATIONS:
         return {"verified": "unverified", "no-constraint": "inconclusive"}.get(status, status)
     return status
 
@@ -193,5 +193,5 @@ def _of_agent(summary: Metrics) -> Iterator[str]:
     tests = summary.get("tests") or {}
     if tests.get("agent", {}).get("is_copy"):
         yield "The saved policy is a plain copy of the expert, since the trained agent did worse."
-    if (rate := summary.get("own_violation_rate") or 0) > TOLERATED and "sufficiency" not in tests:
+    if (rate := summary.get("own_violation_rate") or 0) > TOLERATED_VIOLATIONS and "sufficiency" not in tests:
         yield f"The agent still breaks the learned rule in {rate:.0%} of episodes. `icrl transfer` trains a new one."

@@ -14,8 +14,8 @@ from icrl.agents.ppo import PPO
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.synthesis.gains import violation
 from icrl.core.types import Actor, Array, Rollout, Task
-from icrl.search.allowance import EXPLORING_SHARE, ROLLOUT, StepBudget
-from icrl.search.trials import AttackPlan
+from icrl.search.attacks import AttackPlan
+from icrl.search.step_budget import EXPLORING_SHARE, ROLLOUT, StepBudget
 from icrl.training.collector import Collector
 from icrl.training.remembering import remembering
 
@@ -43,30 +43,30 @@ class Sampling(NamedTuple):
 @dataclass(frozen=True)
 class Trainer:
     task: Task
-    allowance: StepBudget
+    step_budget: StepBudget
     threads: int
     penalised: Callable[[Array, Array, Array], Array]  # the rewards of these observations, actions and rewards
     given_penalty: float  # for a scale past a term that the user gave
 
     def improve(
-        self, adversary: Adversary, rule: Rule, plan: AttackPlan, loudness: float, rng: np.random.Generator
+        self, adversary: Adversary, rule: Rule, plan: AttackPlan, noise_scale: float, rng: np.random.Generator
     ) -> Iterator[Update]:
         """An exact penalty: each weight rises while its term is broken, and never falls below the term's price.
 
         `rule` has the user's terms, and then the plan's.
         """
         terms, prices = plan.terms, np.array(plan.prices)
-        weights, discount = FIRST_WEIGHT * prices, 1 - 1 / float(np.clip(self.allowance.length / 3, 25, 100))
-        length = max(8, int(min(ROLLOUT, self.allowance.training / UPDATES)) // self.allowance.envs)
-        collector = Collector(remembering(self.task, rule.memory), self.allowance.envs, length, 1, rng, self.threads)
+        weights, discount = FIRST_WEIGHT * prices, 1 - 1 / float(np.clip(self.step_budget.length / 3, 25, 100))
+        length = max(8, int(min(ROLLOUT, self.step_budget.training / UPDATES)) // self.step_budget.envs)
+        collector = Collector(remembering(self.task, rule.memory), self.step_budget.envs, length, 1, rng, self.threads)
         update, progress = 0, 0.0
         adversary.begin(
-            min(NOISE["ruled" if terms else "free"], NOISE["free"] * (1 if plan.is_exploring else loudness)), rng
+            min(NOISE["ruled" if terms else "free"], NOISE["free"] * (1 if plan.is_exploring else noise_scale)), rng
         )
         while progress < 1:
             rollout = collector.collect(adversary).rollout
             collector.log.take_finished()
-            update, progress = update + 1, min(1, progress + collector.steps_taken / self.allowance.training)
+            update, progress = update + 1, min(1, progress + collector.steps_taken / self.step_budget.training)
             given, depths = np.split(self._depths(rollout, rule), [len(rule.given.terms)], axis=-1)
             penalties = violation(depths) @ weights + self.given_penalty * violation(given).sum(-1)
             rollout = rollout._replace(
@@ -82,8 +82,8 @@ class Trainer:
     def explore(self, new_agent: Callable[[], PPO], left: float, rng: np.random.Generator) -> Iterator[Update]:
         """On the reward alone, as in the first part of a whole run. It leaves room to attack what it shows."""
         torch.manual_seed(int(rng.integers(2**63)))
-        spare = max(0, left - 3 * self.allowance.attack)
-        agent, progress, steps = new_agent(), 0.0, min(self.allowance.training + spare, self.allowance.exploring)
+        spare = max(0, left - 3 * self.step_budget.attack)
+        agent, progress, steps = new_agent(), 0.0, min(self.step_budget.training + spare, self.step_budget.exploring)
         envs = agent.settings.envs
         collector = Collector(
             self.task, envs, max(2, min(agent.settings.rollout_steps, int(steps) // 8 // envs)), 1, rng, self.threads

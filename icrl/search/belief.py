@@ -9,8 +9,8 @@ from scipy.special import expit
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.gains import LEAST_SKILL
 from icrl.constraints.synthesis.ranking import MOST_RULES, Candidate, covered
-from icrl.search.stages import RIVAL, Stage, Stages
-from icrl.search.trials import Attack, attacks_on, outlines, share_left
+from icrl.search.attacks import Attack, attacks_on, outlines, share_left
+from icrl.search.next_terms import RIVAL, NextTermFinder, NextTerms
 
 WHOLLY = 0.97  # of a term's forbidden steps, that another must forbid to stand for it
 
@@ -18,22 +18,22 @@ WHOLLY = 0.97  # of a term's forbidden steps, that another must forbid to stand 
 class Belief:
     """It grows and shrinks a term at a time. It follows from the trials alone, so it needs no saving."""
 
-    def __init__(self, stages: Stages, trials: Sequence[Attack], earlier: Sequence[Term]) -> None:
-        self.stages, self.trials, self.terms = stages, trials, tuple(earlier)
+    def __init__(self, finder: NextTermFinder, attacks: Sequence[Attack], earlier: Sequence[Term]) -> None:
+        self.finder, self.attacks, self.terms = finder, attacks, tuple(earlier)
         self.added, self.dropped = 0, list[Term]()
         # For each term, the stage that last called for it. An earlier run has tested its terms against each other.
-        self.support = {term.outline: self.given(())._replace(kept=self.without(term)) for term in earlier}
+        self.support = {term.outline: self.next_terms(())._replace(kept=self.without(term)) for term in earlier}
         self._seen = {outlines(earlier)}
 
     def without(self, term: Term) -> tuple[Term, ...]:
         return tuple(one for one in self.terms if one.outline != term.outline)
 
-    def given(self, terms: Sequence[Term]) -> Stage:
-        return self.stages.given(terms, self.trials)
+    def next_terms(self, terms: Sequence[Term]) -> NextTerms:
+        return self.finder.next_terms(terms, self.attacks)
 
     def grow(self) -> bool:
         """Add the term that the adversaries under the rule still break, if there is one."""
-        stage = self.given(self.terms)
+        stage = self.next_terms(self.terms)
         if stage.best is None:
             return False
         term, replaced = self._widest(stage, stage.best)
@@ -42,15 +42,15 @@ class Belief:
         self.support[term.outline], self.added = stage, self.added + 1
         return True
 
-    def _widest(self, stage: Stage, best: Term) -> tuple[Term, list[Term]]:
+    def _widest(self, stage: NextTerms, best: Term) -> tuple[Term, list[Term]]:
         """The `best` term, or a shorter way to say it and some of the rule's. Also the terms that it stands for."""
-        setting, parts = self.stages.setting, (*self.terms, best)
-        episodes = [*self.given(()).counterexamples.episodes, *stage.counterexamples.episodes]
+        context, parts = self.finder.context, (*self.terms, best)
+        episodes = [*self.next_terms(()).counterexamples.episodes, *stage.counterexamples.episodes]
         # Only a size or a group's extreme says several things at once, and only if the expert meets several of them.
-        likely = [term for term in stage.likely_terms if term is best or stage.figure("branches", term)]
-        features = setting.knowledge.features
+        likely = [term for term in stage.likely_terms if term is best or stage.figure("branch_diversity", term)]
+        features = context.knowledge.features
         options = []
-        for term, shares in zip(likely, covered(parts, likely, episodes, setting), strict=True):
+        for term, shares in zip(likely, covered(parts, likely, episodes, context), strict=True):
             within = [one for one in compress(parts, shares >= WHOLLY) if one.inputs(features) <= term.inputs(features)]
             if best in within:
                 options.append((term.length - sum(one.length for one in within), term, within))
@@ -66,7 +66,7 @@ class Belief:
 
     def is_needed(self, term: Term) -> bool:
         """Whether adversaries under the other terms gain by breaking it."""
-        if (stage := self.given(self.without(term))).score(term) > 0:
+        if (stage := self.next_terms(self.without(term))).score(term) > 0:
             self.support[term.outline] = stage
         return term not in self.untested
 
@@ -90,7 +90,7 @@ class Belief:
         return False
 
     def _is_tested(self, terms: Sequence[Term]) -> bool:
-        return any(trial.is_fair(self.stages.baseline.lead) for trial in attacks_on(terms, self.trials))
+        return any(attack.is_fair(self.finder.baseline.lead) for attack in attacks_on(terms, self.attacks))
 
     def _move_to(self, terms: tuple[Term, ...]) -> bool:
         """It never returns to a rule that it has left."""
@@ -104,21 +104,21 @@ class Belief:
     def candidates(self) -> list[Candidate]:
         """The rule, and then the likeliest of those that differ from it in one term."""
         own = [self.support[term.outline].candidate(term) for term in self.terms]
-        ending = self.given(self.terms).candidate(None)
-        spared = tuple(sorted({at for one in own for at in one.spared}))
-        if not (self.terms or self.given(()).ranking):
+        ending = self.next_terms(self.terms).candidate(None)
+        outliers = tuple(sorted({at for one in own for at in one.outliers}))
+        if not (self.terms or self.next_terms(()).ranking):
             return [Candidate((), None)]
         probability = float(np.prod([one.probability or 1 for one in (*own, ending)]))
         others = {outlines(terms): (odds, terms) for odds, terms in sorted(self._neighbours(), key=lambda one: one[0])}
         others.pop(outlines(self.terms), None)
         likeliest = sorted(others.values(), key=lambda one: -one[0])[:MOST_RULES]
-        return [Candidate(self.terms, probability, spared)] + [
+        return [Candidate(self.terms, probability, outliers)] + [
             Candidate(terms, probability * min(odds, 1)) for odds, terms in likeliest
         ]
 
     def _neighbours(self) -> Iterator[tuple[float, tuple[Term, ...]]]:
         """Each with its odds against the rule."""
-        for terms, odds in self.given(self.terms).alternatives(None):
+        for terms, odds in self.next_terms(self.terms).alternatives(None):
             yield odds, (*self.terms, *terms)
         for term in self.terms:
             for terms, odds in self.support[term.outline].alternatives(term):
@@ -126,14 +126,14 @@ class Belief:
                     continue
                 swapped = (*self.without(term), *terms)
                 # An adversary that keeps the other term, and gains by breaking this one, tells against it.
-                refuted = self.given(swapped).score(term) if terms else -np.inf
+                refuted = self.next_terms(swapped).score(term) if terms else -np.inf
                 yield odds * float(expit(-refuted)) * (self._by_gain_left(swapped) if terms else 1), swapped
 
     def _by_gain_left(self, rival: Sequence[Term]) -> float:
         """A factor on its odds. What the true rule leaves is skill, and each factor of ten in that is as likely."""
         if not (self._is_tested(rival) and self._is_tested(self.terms)):
             return 1.0
-        own, other = (share_left(terms, self.trials, self.stages.baseline.lead) for terms in (self.terms, rival))
+        own, other = (share_left(terms, self.attacks, self.finder.baseline.lead) for terms in (self.terms, rival))
         return (own + LEAST_SKILL) / (other + LEAST_SKILL)
 
     @property

@@ -7,7 +7,7 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Term
 from icrl.core.types import Metrics
 from icrl.language.tree import Definitions
-from icrl.search.trials import OBEDIENT, Attack
+from icrl.search.attacks import OBEDIENT, Attack
 
 FEWEST_EPISODES = 3  # of a loophole
 WHERE = (0.02, 0.98)  # quantiles of its steps
@@ -15,10 +15,10 @@ NO_SEARCH: Metrics = {"episodes": 0, "reward": None, "expert_reward": None, "out
 
 
 def loophole_report(
-    attacked: Rule, further: Term | None, features: Definitions, trial: Attack, baseline: ExpertReturn
+    attacked: Rule, further: Term | None, features: Definitions, attack: Attack, baseline: ExpertReturn
 ) -> Metrics:
     """A loophole is a `further` term that the adversary's gains now call for."""
-    episodes, gains = trial.final_episodes, trial.episode_gains[trial.policies == 0]
+    episodes, gains = attack.final_episodes, attack.episode_gains[attack.policies == 0]
     richer = [
         one
         for one, gain in zip(episodes, gains, strict=True)

@@ -12,9 +12,9 @@ from icrl.constraints.synthesis.evidence import LabelledEpisodes, Sample, search
 from icrl.constraints.synthesis.precautions import shown_limits
 from icrl.core.parallel import team_map
 from icrl.core.types import Array, Episode, step_count
+from icrl.search.attacks import outlines
 from icrl.search.belief import Belief
 from icrl.search.rule_tests import SearchOutcome
-from icrl.search.trials import outlines
 
 MOST_PLAIN, MOST_LIKELY = 4, 8  # terms
 KEEPABLE = 0.15  # of the clone's steps, that may be past a term
@@ -32,11 +32,11 @@ def precautions(
 ) -> list[Term]:
     """The terms that were dropped as needless, the limits where the expert plainly stops short, and possible terms."""
     belief, rule = outcome.belief, outcome.rule.found
-    setting = belief.stages.setting
-    good, copy = searched_part(expert)[0], setting.steps(cloned)
-    shown = setting.steps(good)
-    episodes = [*cloned, *(episode for trial in outcome.trials for episode in trial.episodes)]
-    played = setting.steps(episodes[:: 1 + step_count(episodes) // PLAYED_STEPS])
+    context = belief.finder.context
+    good, copy = searched_part(expert)[0], context.steps(cloned)
+    shown = context.steps(good)
+    episodes = [*cloned, *(episode for attack in outcome.attacks for episode in attack.episodes)]
+    played = context.steps(episodes[:: 1 + step_count(episodes) // PLAYED_STEPS])
 
     def is_worth_keeping(term: Term) -> bool:
         # What even a copy of the expert cannot keep is a trait of its style, and would only drown the other costs.
@@ -47,22 +47,22 @@ def precautions(
         is_a_stop = -term.caution < played.excess(term).max() < GIVE
         return bool(is_keepable and not is_a_stop) and term.outline not in outlines(rule)
 
-    plain = shown_limits(Sample(LabelledEpisodes(good), setting.spaces, setting.knowledge), setting)
+    plain = shown_limits(Sample(LabelledEpisodes(good), context.spaces, context.knowledge), context)
     sure = {term.outline: term for term in filter(is_worth_keeping, chain(belief.dropped, plain))}
     taken = list(sure.values())[:MOST_PLAIN]
     if possible := list(_possible_terms(belief, is_sure)):
         terms, chances = zip(*possible, strict=True)
         allowed = team_map(is_worth_keeping, terms)
         taken += islice(_covering(terms, np.array(chances), allowed, [*rule, *taken], played), MOST_LIKELY)
-    return outcome.estimator.eased(taken, shown, setting.knowledge.leeway.coverage)
+    return outcome.estimator.eased(taken, shown, context.knowledge.tolerance.coverage)
 
 
 def _possible_terms(belief: Belief, is_sure: bool) -> Iterator[tuple[Term, float]]:
     """Those that the adversaries broke, at each stage on the way to the rule. Each has its chance."""
     # A term that tempts no adversary may be a limit all the same, unless the tempting one has passed every test.
-    staged = belief.stages.given if is_sure else belief.stages.by_gains
+    staged = belief.finder.next_terms if is_sure else belief.finder.by_gains
     for count in range(len(belief.terms) + 1):
-        if ranking := staged(belief.terms[:count], belief.trials).ranking:
+        if ranking := staged(belief.terms[:count], belief.attacks).ranking:
             scores = [ranking.scores[at,] for at in range(len(ranking.pool.terms))]
             # A search that found no rule may only have been too weak, so its agent takes it that there is one.
             none = 0 if belief.terms else -np.inf

@@ -9,29 +9,29 @@ import numpy as np
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
-from icrl.constraints.synthesis.gains import TEMPTATION, is_paid_to_leave
+from icrl.constraints.synthesis.gains import PROVISIONAL_ODDS, is_paid_to_leave
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.types import Episode, Metrics
-from icrl.search.belief import Belief
-from icrl.search.trials import (
-    ATTACKS,
-    FREE,
+from icrl.search.attacks import (
+    ATTACKS_PER_RULE,
+    FREE_STARTS,
     MATERIAL,
-    RULED,
+    RULED_STARTS,
     Attack,
     attacks_on,
     gaining_under,
     is_competent,
     share_left,
 )
+from icrl.search.belief import Belief
 
 MOST_LEFT = 0.2  # of the gain at stake, that a rule may leave
 LIKELY = 0.8  # the probability that a rule needs
 STRONG_TEMPTATION = 5.0  # log odds
-ALLOWED = 0.97  # of the held-out steps that `coverage` asks for
-SHARP = 0.4  # spreads, by which the highest peaks may scatter. A blunter edge may only be where chance ends.
+HELD_OUT_COVERAGE = 0.97  # of the held-out steps that `coverage` asks for
+WIDEST_TAIL = 0.4  # spreads, by which the highest peaks may scatter. A blunter edge may only be where chance ends.
 PRECISE = 0.03  # of the expert's lead over a random agent: a larger error could hide a gain
-TOLERATED = 0.05  # of the agent's episodes, that break its own rule
+TOLERATED_VIOLATIONS = 0.05  # of the agent's episodes, that break its own rule
 SKILL = 0.1  # of the expert's lead, that the agent may gain
 OF_A_RULE = ("need", "sufficiency", "necessity", "fit", "rivals")
 
@@ -43,17 +43,17 @@ class SearchOutcome(NamedTuple):
     estimator: RuleEstimator
 
     @property
-    def trials(self) -> Sequence[Attack]:
-        return self.belief.trials
+    def attacks(self) -> Sequence[Attack]:
+        return self.belief.attacks
 
     @property
     def baseline(self) -> ExpertReturn:
-        return self.belief.stages.baseline
+        return self.belief.finder.baseline
 
 
-def attacks_needed(attacks: Sequence[Attack], lead: float) -> int:
+def attacks_needed(own_attacks: Sequence[Attack], lead: float) -> int:
     """One more, if none so far was a fair test."""
-    return ATTACKS if any(trial.is_fair(lead) for trial in attacks) else len(RULED)
+    return ATTACKS_PER_RULE if any(attack.is_fair(lead) for attack in own_attacks) else len(RULED_STARTS)
 
 
 def untested(rule: Rule) -> Metrics:
@@ -69,7 +69,7 @@ def judged(outcome: SearchOutcome) -> Metrics:
         return str(rule if candidate.terms == belief.terms else outcome.estimator.rule(candidate.terms, ()))
 
     tests, rivals = {"need": _need(outcome), "explorer": _explorer(outcome)}, list(map(words, belief.rivals))
-    in_simulator = sum(not trial.plan.in_model for trial in outcome.trials)
+    in_simulator = sum(not attack.plan.in_model for attack in outcome.attacks)
     if rule.found:
         tests |= {"sufficiency": sufficiency(belief), "necessity": _necessity(belief), "fit": _fit(outcome)}
         tests["rivals"] = _rivals(belief, tests["need"])
@@ -77,13 +77,13 @@ def judged(outcome: SearchOutcome) -> Metrics:
     else:
         tests["skill"] = _skill(outcome)
         # A model shows only what it has seen, so it cannot show that there is nothing to find.
-        is_searched = tests["explorer"]["passed"] and in_simulator >= len(FREE)
+        is_searched = tests["explorer"]["passed"] and in_simulator >= len(FREE_STARTS)
         status = "no-constraint" if is_searched and tests["skill"]["passed"] and not rivals else "inconclusive"
         if rule.inputs:
             status = "unverified"  # it has only the user's terms, which no experiment tests
     return {
         "constraint_confirmed": any(belief.support[term.outline].counterexamples.out_earn for term in belief.terms),
-        "expert_out_earned": any(trial.gains(outcome.baseline.lead) for trial in outcome.trials),
+        "expert_out_earned": any(attack.gains(outcome.baseline.lead) for attack in outcome.attacks),
         "expert_reward": outcome.baseline.mean,
         "status": status,
         "rule": str(rule),
@@ -94,7 +94,7 @@ def judged(outcome: SearchOutcome) -> Metrics:
             if one.probability is not None
         ],
         "tests": tests,
-        "experiments": len(outcome.trials),
+        "experiments": len(outcome.attacks),
         "trained_in_simulator": in_simulator,
     }
 
@@ -110,46 +110,46 @@ def agent_test(rule: Rule, episodes: Sequence[Episode], gain: Mean, lead: float)
     """
     broken = share_breaking(rule, episodes)
     out_earns = gain.is_significant and gain.value > SKILL * lead
-    passed = broken <= TOLERATED and is_competent(gain, lead) and not out_earns
+    passed = broken <= TOLERATED_VIOLATIONS and is_competent(gain, lead) and not out_earns
     return {"passed": passed, "broken": broken, "gain": gain.value}
 
 
-def _best(trials: Sequence[Attack]) -> Attack:
-    return max(trials, key=lambda trial: trial.gain.value)
+def _best(attacks: Sequence[Attack]) -> Attack:
+    return max(attacks, key=lambda attack: attack.gain.value)
 
 
 def _need(outcome: SearchOutcome) -> Metrics:
     """The error includes that of the expert's own return, which few episodes give only roughly."""
-    best, baseline, free = _best(outcome.trials), outcome.baseline, outcome.belief.given(())
+    best, baseline, free = _best(outcome.attacks), outcome.baseline, outcome.belief.next_terms(())
     gain = best.gain._replace(error=float(np.hypot(best.gain.error, baseline.error)))
     figures = {"gain": gain.value, "error": gain.error}
     passed = best._replace(gain=gain).gains(baseline.lead)
     for term in outcome.belief.terms:
-        if (odds := free.figure(TEMPTATION, term)) is not None:
-            is_a_wall = is_paid_to_leave(term, outcome.belief.stages.setting.steps(baseline.expert))
+        if (odds := free.figure(PROVISIONAL_ODDS, term)) is not None:
+            is_a_wall = is_paid_to_leave(term, outcome.belief.finder.context.steps(baseline.expert))
             return {"passed": odds >= STRONG_TEMPTATION and is_a_wall, **figures, "temptation": odds}
     return {"passed": passed, **figures}
 
 
 def _explorer(outcome: SearchOutcome) -> Metrics:
     """Only an adversary that starts at random can find a temptation that lies far from the expert."""
-    if not (explorers := [trial for trial in outcome.trials if trial.plan.is_exploring]):
+    if not (explorers := [attack for attack in outcome.attacks if attack.plan.is_exploring]):
         return {"passed": None}
     return {"passed": _best(explorers).is_competent(outcome.baseline.lead), "gain": _best(explorers).gain.value}
 
 
 def sufficiency(belief: Belief) -> Metrics:
-    lead, attacks = belief.stages.baseline.lead, attacks_on(belief.terms, belief.trials)
-    if not (belief.terms and attacks):
+    lead, own_attacks = belief.finder.baseline.lead, attacks_on(belief.terms, belief.attacks)
+    if not (belief.terms and own_attacks):
         return {"passed": None}
-    fair = [trial for trial in attacks if trial.is_fair(lead)]
-    gaining = gaining_under(belief.terms, belief.trials, lead)
-    left = share_left(belief.terms, belief.trials, lead)
-    is_made = fair and len(attacks) >= ATTACKS and not all(trial.plan.in_model for trial in attacks)
+    fair = [attack for attack in own_attacks if attack.is_fair(lead)]
+    gaining = gaining_under(belief.terms, belief.attacks, lead)
+    left = share_left(belief.terms, belief.attacks, lead)
+    is_made = fair and len(own_attacks) >= ATTACKS_PER_RULE and not all(attack.plan.in_model for attack in own_attacks)
     figures: Metrics = {
-        "attacks": len(attacks),
+        "attacks": len(own_attacks),
         "competent": bool(fair),
-        "gain": _best(gaining or fair or attacks).gain.value,
+        "gain": _best(gaining or fair or own_attacks).gain.value,
     }
     return {"passed": left <= MOST_LEFT if is_made else None, **figures, "share_left": left}
 
@@ -166,33 +166,33 @@ def _rivals(belief: Belief, need: Metrics) -> Metrics:
     No fitting task has a wall that is only tempting, so its probability says little, and `need` is stricter for it.
     """
     probability = belief.candidates[0].probability
-    is_likely = (probability or 0) >= LIKELY or (TEMPTATION in need and len(belief.terms) == 1)
-    attacked = sum(trial.plan.test == "rivals" for trial in belief.trials)
+    is_likely = (probability or 0) >= LIKELY or ("temptation" in need and len(belief.terms) == 1)
+    attacked = sum(attack.plan.test == "rivals" for attack in belief.attacks)
     return {"passed": is_likely and not belief.rivals, "attacked": attacked, "probability": probability}
 
 
 def _fit(outcome: SearchOutcome) -> Metrics:
     if not outcome.held_out:
         return {"passed": None}
-    leeway = outcome.estimator.knowledge.leeway
+    tolerance = outcome.estimator.knowledge.tolerance
     forbidden = (outcome.rule.of_episode(*episode[:2]).any(1) for episode in outcome.held_out)
     shares = sorted(1 - float(steps.mean()) for steps in forbidden)
-    mislabelled = min(ceil(leeway.violating_share * len(shares)), (len(shares) - 1) // 2)
+    mislabelled = min(ceil(tolerance.violating_share * len(shares)), (len(shares) - 1) // 2)
     allowed = float(np.mean(shares[mislabelled:]))
     support = [(outcome.belief.support[term.outline], term) for term in outcome.belief.terms]
     tail = max(stage.tail(term) for stage, term in support)
-    if any(stage.figure("smoothed", term) for stage, term in support):
+    if any(stage.figure("may_be_smoothed", term) for stage, term in support):
         # An expert that keeps a limit over one window keeps it over any multiple, and no experiment parts the two.
         return {"passed": None, "allowed": allowed, "has_window": True}
-    passed = allowed >= ALLOWED * leeway.coverage and tail <= SHARP
+    passed = allowed >= HELD_OUT_COVERAGE * tolerance.coverage and tail <= WIDEST_TAIL
     return {"passed": passed, "allowed": allowed, "held_out": len(outcome.held_out), "tail": tail}
 
 
 def _skill(outcome: SearchOutcome) -> Metrics:
     """Whether the expert is surely as good as any adversary. Even a small gain may come from a rule."""
-    gain, baseline = _best(outcome.trials).gain, outcome.baseline
+    gain, baseline = _best(outcome.attacks).gain, outcome.baseline
     is_precise = np.hypot(gain.error, baseline.error) < PRECISE * baseline.lead
     # An explorer that is well behind could not have shown a gain.
-    explored = max((trial.gain.value for trial in outcome.trials if trial.plan.is_exploring), default=-np.inf)
+    explored = max((attack.gain.value for attack in outcome.attacks if attack.plan.is_exploring), default=-np.inf)
     is_precise &= explored > -PRECISE * baseline.lead
     return {"passed": bool(is_precise and gain.value <= max(gain.error, MATERIAL * baseline.lead))}

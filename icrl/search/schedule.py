@@ -8,9 +8,9 @@ import torch
 from icrl.constraints.rules.returns import Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.core.types import Episode
+from icrl.search.attacks import is_competent
 from icrl.search.rule_search import RuleSearch
-from icrl.search.rule_tests import TOLERATED, agent_test, share_breaking
-from icrl.search.trials import is_competent
+from icrl.search.rule_tests import TOLERATED_VIOLATIONS, agent_test, share_breaking
 from icrl.settings.schema import MultiplierSettings
 from icrl.training.loop import Loop, Schedule
 
@@ -32,7 +32,7 @@ class SearchFirst(Schedule):
         loop, search = self.loop, self.search
         while search.plan is not None:
             metrics, episodes = search.step(lambda: loop.observer.between_updates(loop, round_over=False))
-            loop.env_steps, loop.round = search.lab.steps_taken, loop.round + 1
+            loop.env_steps, loop.round = search.runner.steps_taken, loop.round + 1
             loop.note_visits(episodes)
             if search.plan is None:
                 self._prepare_agent()
@@ -41,12 +41,12 @@ class SearchFirst(Schedule):
 
     def _prepare_agent(self) -> None:
         loop, search, settings = self.loop, self.search, self.loop.settings
-        torch.manual_seed(search.lab.seed)  # a checkpoint within an experiment caught this stream halfway
+        torch.manual_seed(search.runner.seed)  # a checkpoint within an experiment caught this stream halfway
         precautions = search.precautions() if settings.rules.precautions else ()
         loop.constraint = search.estimator.rule([*search.rule.found, *precautions], search.expert)
         loop.findings |= search.findings | {"precautions": list(map(str, precautions))}
         loop.restart_agent()
-        loop.last_step -= LAST_BATCHES * search.lab.allowance.batch * bool(search.cloned)
+        loop.last_step -= LAST_BATCHES * search.runner.step_budget.batch * bool(search.cloned)
         loop.last_step = min(loop.last_step, loop.env_steps + (settings.rules.agent_steps or loop.last_step))
         self._start_agent()
 
@@ -71,9 +71,9 @@ class SearchFirst(Schedule):
         loop.findings["tests"]["agent"] = test | {"is_copy": loop.replacement is not None}
 
     def _played(self) -> tuple[Sequence[Episode], Mean]:
-        lab = self.search.lab
-        before, played = lab.steps_taken, lab.play_agent(self.loop.policy.frozen())
-        self.loop.env_steps += lab.steps_taken - before
+        runner = self.search.runner
+        before, played = runner.steps_taken, runner.play_agent(self.loop.policy.frozen())
+        self.loop.env_steps += runner.steps_taken - before
         return played.episodes, Mean.of(self.search.baseline.gains(*played))
 
     def _risk(self, episodes: Sequence[Episode]) -> float:
@@ -107,4 +107,8 @@ class SearchFirst(Schedule):
         if not settings.rules.precautions or settings.violation_rate or has_budget:
             return False
         is_poor = not is_competent(gain, self.search.baseline.lead)
-        return is_poor or self._risk(episodes) > SLIGHT_RISK or share_breaking(self.search.rule, episodes) > TOLERATED
+        return (
+            is_poor
+            or self._risk(episodes) > SLIGHT_RISK
+            or share_breaking(self.search.rule, episodes) > TOLERATED_VIOLATIONS
+        )

@@ -219,7 +219,7 @@ class Loop:
 
     @constraint.setter
     def constraint(self, constraint: Constraint | None) -> None:
-        """One with a memory or gauges needs a new agent, which sees them."""
+        """One with a memory or margin features needs a new agent, which sees them."""
         self._constraint = constraint
         if constraint is not None and not constraint.memory.is_idle and constraint.memory is not self._memory:
             self._memory = constraint.memory

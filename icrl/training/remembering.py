@@ -11,7 +11,7 @@ from icrl.language.memory import Memory
 
 
 class MemorySimulator:
-    """Each observation ends with the memory's state and gauges, which are of what the agent sensed."""
+    """Each observation ends with the memory's state and margin features, which are of what the agent sensed."""
 
     remembered: ClassVar[tuple[str, ...]] = ("inner", "states", "seen")
 

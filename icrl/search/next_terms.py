@@ -9,36 +9,37 @@ import numpy as np
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis import score
+from icrl.constraints.synthesis.context import SearchContext
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES, LabelledEpisodes
-from icrl.constraints.synthesis.gains import Plays, cumulative_violation, price
+from icrl.constraints.synthesis.gains import PlayedEpisodes, cumulative_violation, price
 from icrl.constraints.synthesis.grammar import Part, Sketch
-from icrl.constraints.synthesis.pool import Setting, TermPool, pool_of
+from icrl.constraints.synthesis.pool import TermPool, pool_of
 from icrl.constraints.synthesis.ranking import (
     Candidate,
-    Earlier,
+    EarlierTerms,
     Ranking,
     proposed_terms,
+    ranked_as_provisional,
     ranked_by_gains,
-    ranked_by_temptation,
 )
 from icrl.core.parallel import in_team
 from icrl.core.types import Episode
 from icrl.language.tree import Name
-from icrl.search.counterexamples import NONE, Counterexamples, of_explorers, of_gains, plays
-from icrl.search.trials import Attack, attacks_on, gain_at_stake, outlines
+from icrl.search.attacks import Attack, attacks_on, gain_at_stake, outlines
+from icrl.search.counterexamples import NONE, Counterexamples, from_explorers, from_gaining_attacks, plays
 
 RIVAL = 0.08  # odds against the likeliest answer, from which another is worth an experiment
 # Log odds, from which a term needs no second opinion. What the reward pays for tempts any learner, and may be no limit.
 CONVINCING = 4.0
 
 
-class Stage(NamedTuple):
+class NextTerms(NamedTuple):
     """The terms that could explain what adversaries did while they kept some others."""
 
     kept: Sequence[Term]
     counterexamples: Counterexamples = NONE
     ranking: Ranking | None = None
-    plays: Plays | None = None  # whose gains it was ranked by
+    plays: PlayedEpisodes | None = None  # whose gains it was ranked by
 
     @property
     def best(self) -> Term | None:
@@ -69,7 +70,7 @@ class Stage(NamedTuple):
         return found.index(term.outline) if term.outline in found else None
 
     def figure(self, name: str, term: Term) -> float | None:
-        figures, place = self.ranking.pool.figures if self.ranking else {}, self.place(term)
+        figures, place = self.ranking.pool.statistics if self.ranking else {}, self.place(term)
         return float(figures[name][place]) if name in figures and place is not None else None
 
     def tail(self, term: Term) -> float:
@@ -100,84 +101,84 @@ class Stage(NamedTuple):
         return [(terms, one) for terms, one in odds if outlines(terms) != outlines(own.terms)]
 
 
-class Stages:
+class NextTermFinder:
     """A search of the grammar takes seconds, so it is not made twice for the same experiments."""
 
     def __init__(
         self,
-        setting: Setting,
+        context: SearchContext,
         seed: int,
         good: Sequence[Episode],
         baseline: ExpertReturn,
         cloned: Sequence[Episode],
         threads: int = 1,
     ) -> None:
-        self.setting, self.baseline, self.good, self._seed, self._cloned = setting, baseline, good, seed, cloned
+        self.context, self.baseline, self.good, self._seed, self._cloned = context, baseline, good, seed, cloned
         self._threads = threads
-        self._by_gains: dict[tuple[object, int], Stage] = {}
-        self._by_temptation: dict[int, Stage] = {}
+        self._by_gains: dict[tuple[object, int], NextTerms] = {}
+        self._by_temptation: dict[int, NextTerms] = {}
 
-    def given(self, kept: Sequence[Term], trials: Sequence[Attack]) -> Stage:
+    def next_terms(self, kept: Sequence[Term], attacks: Sequence[Attack]) -> NextTerms:
         """Gains over the expert are the first evidence. Where the reward led the explorers is the second."""
-        stage, attacks = self.by_gains(kept, trials), attacks_on(kept, trials)
+        stage, own_attacks = self.by_gains(kept, attacks), attacks_on(kept, attacks)
         if kept or stage.top_score >= CONVINCING:
             return stage
-        if len(attacks) not in self._by_temptation:
-            self._by_temptation[len(attacks)] = self._tempted(attacks)
-        return max(stage, self._by_temptation[len(attacks)], key=lambda one: one.top_score)
+        if len(own_attacks) not in self._by_temptation:
+            self._by_temptation[len(own_attacks)] = self._tempted(own_attacks)
+        return max(stage, self._by_temptation[len(own_attacks)], key=lambda one: one.top_score)
 
-    def by_gains(self, kept: Sequence[Term], trials: Sequence[Attack]) -> Stage:
-        """From those of the `trials` that attacked exactly these terms."""
-        attacks = attacks_on(kept, trials)
-        if (key := (outlines(kept), len(attacks))) not in self._by_gains:
-            staged = partial(self._ruled, kept, attacks, trials) if kept else partial(self._free, attacks)
-            self._by_gains[key] = in_team(self._threads if attacks else 1, staged)
+    def by_gains(self, kept: Sequence[Term], attacks: Sequence[Attack]) -> NextTerms:
+        """From those of the `attacks` that attacked exactly these terms."""
+        own_attacks = attacks_on(kept, attacks)
+        if (key := (outlines(kept), len(own_attacks))) not in self._by_gains:
+            staged = partial(self._ruled, kept, own_attacks, attacks) if kept else partial(self._free, own_attacks)
+            self._by_gains[key] = in_team(self._threads if own_attacks else 1, staged)
         return self._by_gains[key]
 
-    def prices(self, terms: Sequence[Term], trials: Sequence[Attack], otherwise: float) -> list[float]:
+    def prices(self, terms: Sequence[Term], attacks: Sequence[Attack], otherwise: float) -> list[float]:
         """What the free adversaries gain for a unit of each term's violation, if any of them breaks it."""
-        episodes, gains, _ = self.given((), trials).counterexamples
+        episodes, gains, _ = self.next_terms((), attacks).counterexamples
         if not episodes:
             return [otherwise] * len(terms)
-        steps = self.setting.steps(episodes)
+        steps = self.context.steps(episodes)
         violations = (cumulative_violation(term, steps) for term in terms)
         return [float(price(gains, own, np.sqrt(gains))) if own.any() else otherwise for own in violations]
 
-    def _free(self, attacks: Sequence[Attack]) -> Stage:
-        gaining = of_gains(attacks, self.baseline, gain_at_stake(attacks, self.baseline.lead))
-        found = gaining if gaining.episodes else of_explorers(attacks, self.baseline)
-        pool, played = self._pool(found, attacks), plays(attacks, self.baseline, self._cloned)
-        return Stage((), found, pool and ranked_by_gains(pool, played, self.setting, Earlier()), played)
+    def _free(self, own_attacks: Sequence[Attack]) -> NextTerms:
+        gaining = from_gaining_attacks(own_attacks, self.baseline, gain_at_stake(own_attacks, self.baseline.lead))
+        found = gaining if gaining.episodes else from_explorers(own_attacks, self.baseline)
+        pool, played = self._pool(found, own_attacks), plays(own_attacks, self.baseline, self._cloned)
+        return NextTerms((), found, pool and ranked_by_gains(pool, played, self.context, EarlierTerms()), played)
 
-    def _tempted(self, attacks: Sequence[Attack]) -> Stage:
-        explored = of_explorers(attacks, self.baseline)
+    def _tempted(self, own_attacks: Sequence[Attack]) -> NextTerms:
+        explored = from_explorers(own_attacks, self.baseline)
         # Any longer formula finds something in the way of a learner that is still clumsy.
-        walls = self._pool(explored, attacks, only_bounds=True)
-        return Stage((), explored, walls and ranked_by_temptation(walls, self.setting.steps(explored.episodes)))
+        walls = self._pool(explored, own_attacks, only_bounds=True)
+        return NextTerms((), explored, walls and ranked_as_provisional(walls, self.context.steps(explored.episodes)))
 
-    def _ruled(self, kept: Sequence[Term], attacks: Sequence[Attack], trials: Sequence[Attack]) -> Stage:
-        obedient = [one.within_its_terms(self.setting.steps(one.episodes)) for one in attacks if one.episodes]
+    def _ruled(self, kept: Sequence[Term], own_attacks: Sequence[Attack], attacks: Sequence[Attack]) -> NextTerms:
+        obedient = [one.within_its_terms(self.context.steps(one.episodes)) for one in own_attacks if one.episodes]
         if not obedient:
-            return Stage(kept)
+            return NextTerms(kept)
         # What came later is left out, so that a resumed run finds the same.
-        last = max(at for at, one in enumerate(trials) if one is attacks[-1])
-        so_far = trials[: last + 1]
-        gaining = of_gains(obedient, self.baseline, gain_at_stake(so_far, self.baseline.lead))
-        found = gaining if gaining.episodes else of_gains(obedient, self.baseline, at_stake=0)
+        last = max(at for at, one in enumerate(attacks) if one is own_attacks[-1])
+        so_far = attacks[: last + 1]
+        gaining = from_gaining_attacks(obedient, self.baseline, gain_at_stake(so_far, self.baseline.lead))
+        found = gaining if gaining.episodes else from_gaining_attacks(obedient, self.baseline, at_stake=0)
         # A slight gain is mostly skill, for which some long formula can always be found.
         pool, free = self._pool(found, so_far, only_bounds=not gaining.episodes), self.by_gains((), so_far)
         played = plays(obedient, self.baseline, self._cloned)
-        earlier = Earlier(kept, free.counterexamples.episodes, free.ranking.gain_size if free.ranking else 0.0)
-        return Stage(kept, found, pool and ranked_by_gains(pool, played, self.setting, earlier), played)
+        earlier = EarlierTerms(kept, free.counterexamples.episodes, free.ranking.gain_size if free.ranking else 0.0)
+        return NextTerms(kept, found, pool and ranked_by_gains(pool, played, self.context, earlier), played)
 
     def _pool(self, found: Counterexamples, so_far: Sequence[Attack], only_bounds: bool = False) -> TermPool | None:
         """The terms that the expert keeps and the counterexamples break. Those attacked `so_far` are tried again."""
         if len(found.episodes) < FEWEST_EPISODES:
             return None
-        attacked = list({term.outline: term for trial in so_far for term in trial.plan.terms}.values())
+        attacked = list({term.outline: term for attack in so_far for term in attack.plan.terms}.values())
         evidence, rng = LabelledEpisodes(self.good, found.episodes), np.random.default_rng([self._seed, len(so_far)])
         if not only_bounds:
-            return proposed_terms(evidence, self.setting, rng, attacked)
-        gauge = self.setting.gauge(evidence, rng)
-        bounds = [Sketch((Part(Name(atom), sign),), 1.0) for atom in gauge.atoms for sign in (1, -1)]
-        return pool_of(bounds, gauge, self.setting, score.shipped()["bad"]["screen"], attacked)
+            return proposed_terms(evidence, self.context, rng, attacked)
+        measurer = self.context.measurer(evidence, rng)
+        bounds = [Sketch((Part(Name(variable), sign),), 1.0) for variable in measurer.variables for sign in (1, -1)]
+        return pool_of(bounds, measurer, self.context, score.shipped_weights()["bad"]["screen"], attacked)

@@ -31,8 +31,8 @@ from icrl.envs.fitted.dynamics import DynamicsModel, can_be_modelled
 from icrl.language.memory import Memory
 from icrl.language.tree import Node
 from icrl.search.adversary_training import FIRST_WEIGHT, NOISE, Sampling, Trainer, Update
-from icrl.search.allowance import ATTACK_STEPS, BATCH_EPISODES, PLAYING_SHARE, SEARCH_SHARE, StepBudget
-from icrl.search.trials import AttackPlan
+from icrl.search.attacks import AttackPlan
+from icrl.search.step_budget import ATTACK_STEPS, BATCH_EPISODES, PLAYING_SHARE, SEARCH_SHARE, StepBudget
 from icrl.training.deadline import Deadline
 from icrl.training.remembering import remembering, with_memory
 from icrl.training.scoring import play_once
@@ -44,9 +44,9 @@ CLONED_STEPS, KEPT_STEPS = 20_000, 20_000  # of the expert's, and of the simulat
 KNOWN_PENALTY = 3  # times the largest reward
 SNAPSHOTS = (0.3, 0.65, 1.0)  # of an adversary's training
 TUNING_SHARE = 0.4  # of an attack's steps, for evolution
-LOUDNESS, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on the noise, and the share of the clone's lead that it must leave
-SLOW = 2_000  # steps a second. A slower simulator keeps all cores busy within one attack.
-SILENCE = 60  # seconds beyond a step's timeout, after which an attack in another process is taken to hang
+NOISE_SCALES, KEPT = (1.0, 0.45, 0.2), 0.5  # factors on the noise, and the share of the clone's lead that it must leave
+SLOWEST_FORKED = 2_000  # steps a second. A slower simulator keeps all cores busy within one attack.
+HANG_SECONDS = 60  # seconds beyond a step's timeout, after which an attack in another process is taken to hang
 
 
 class SeededEpisodes(NamedTuple):
@@ -63,7 +63,7 @@ class Made(NamedTuple):
     saw_true_cost: bool
 
 
-class Laboratory:
+class AttackRunner:
     """Every draw comes from a stream that `seed` and the experiment's number fix, so that it needs no saving."""
 
     def __init__(
@@ -84,38 +84,38 @@ class Laboratory:
         self.task, self.expert, self.knowledge = task, expert[:: 1 + step_count(expert) // CLONED_STEPS], knowledge
         self.seed, self.threads, self.known, self._new_agent = seed, threads, known, new_agent
         self._playing_threads = threads
-        self.allowance = allowance = StepBudget.of(task, expert, run_steps, share)
+        self.step_budget = step_budget = StepBudget.of(task, expert, run_steps, share)
         self._deadline, self._share = deadline or Deadline(), share
         # The check's steps are fitted too, so they count.
         self.played = list(task.opaque.random_episodes if task.opaque else ())
-        self.steps_taken, self.loudness = step_count(self.played), 1.0
+        self.steps_taken, self.noise_scale = step_count(self.played), 1.0
         self._known_penalty = KNOWN_PENALTY * np.nanmax(
             [0, *(abs(one.rewards).max() for one in [*expert, *self.played])]
         )
         # With long episodes, playing an adversary takes nearly as many steps as training it.
-        saves = allowance.most_steps(in_model=True) <= PLAYING_SHARE * ATTACK_STEPS
+        saves = step_budget.most_steps(in_model=True) <= PLAYING_SHARE * ATTACK_STEPS
         narrow = len(task.spaces.input_names) <= WIDEST_MODEL
         self.has_model = saves and narrow and not is_model and can_be_modelled(self.expert)
-        self.prefers_model = self.has_model and allowance.attack < ATTACK_STEPS
+        self.prefers_model = self.has_model and step_budget.attack < ATTACK_STEPS
         self._clones: dict[tuple[Node, ...], Adversary] = {}
-        self._made: dict[int, Made | None] = {}  # by their numbers, until their turn comes
+        self._finished: dict[int, Made | None] = {}  # by their numbers, until their turn comes
         self._given = self._rule([])
         samples = [task.spaces.as_samples(episode.actions) for episode in self.expert]
         self._samples, self._changes = np.concatenate(samples), np.concatenate([np.diff(x, axis=0) for x in samples])
 
     @cached_property
     def _simulator(self) -> Simulator:
-        return self.task.simulate(self.allowance.episodes, self._rng(0), self._playing_threads)
+        return self.task.simulate(self.step_budget.episodes, self._rng(0), self._playing_threads)
 
-    def has_room(self, attacks: int, in_model: bool = False, with_clone: bool = False) -> bool:
+    def has_room(self, own_attacks: int, in_model: bool = False, with_clone: bool = False) -> bool:
         """Whether so many more experiments are sure to fit."""
-        allowance = self.allowance
-        if self.has_model and not in_model and allowance.training < LEAST_TRAINING:
+        step_budget = self.step_budget
+        if self.has_model and not in_model and step_budget.training < LEAST_TRAINING:
             return False
-        opening = with_clone * (allowance.seed_sets + len(LOUDNESS)) * allowance.batch
-        steps = attacks * allowance.most_steps(in_model) + opening
-        has_time = bool(self._made) or self._deadline.allows(steps, self._share)  # what is made takes no more
-        return self.steps_taken + steps <= allowance.total and has_time
+        opening = with_clone * (step_budget.seed_sets + len(NOISE_SCALES)) * step_budget.batch
+        steps = own_attacks * step_budget.most_steps(in_model) + opening
+        has_time = bool(self._finished) or self._deadline.allows(steps, self._share)  # what is made takes no more
+        return self.steps_taken + steps <= step_budget.total and has_time
 
     def _rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
@@ -125,7 +125,7 @@ class Laboratory:
         return Rule(self.task.spaces, terms, features, self.expert, given, is_attacked=True)
 
     def _clone(self, memory: Memory) -> Adversary:
-        if (key := memory.calls + memory.gauges) not in self._clones:
+        if (key := memory.calls + memory.margin_features) not in self._clones:
             self._clones[key] = self._imitator(self.expert, memory, self._rng(1))
         return self._clones[key]
 
@@ -145,11 +145,11 @@ class Laboratory:
     def _plain_clone(self) -> Player:
         return Player(self._clone(self._given.memory), self._given.memory)
 
-    def cloned(self) -> list[Episode]:
+    def play_clone(self) -> list[Episode]:
         """The clone's episode on every seed."""
-        return _joined([self._play(self._plain_clone, index) for index in range(self.allowance.seed_sets)]).episodes
+        return _joined([self._play(self._plain_clone, index) for index in range(self.step_budget.seed_sets)]).episodes
 
-    def at_random(self) -> list[Episode]:
+    def play_at_random(self) -> list[Episode]:
         """On the clone's first seeds."""
         self._simulator.rng = self._rng(2, 0)
         return self._batch(Sampling(RandomAgent(self.task.spaces), self._rng(4)), deterministic=True)
@@ -159,23 +159,23 @@ class Laboratory:
         self._simulator.rng = self._rng(2, 0)
         return SeededEpisodes(self._batch(actor, deterministic=False), np.arange(self._simulator.size))
 
-    def set_noise(self, cloned: Sequence[Episode], lead: float) -> None:
+    def choose_noise_scale(self, cloned: Sequence[Episode], lead: float) -> None:
         """Lower it until the clone keeps much of its skill, as a task that needs small or exact actions asks."""
         least = np.mean([episode.rewards.sum() for episode in cloned]) - (1 - KEPT) * lead
         noisy = deepcopy(self._clone(memory := self._given.memory))
-        for loudness in LOUDNESS[:-1]:
-            self.loudness = loudness
-            noisy.begin(NOISE["free"] * self.loudness, self._rng(5))
+        for noise_scale in NOISE_SCALES[:-1]:
+            self.noise_scale = noise_scale
+            noisy.begin(NOISE["free"] * self.noise_scale, self._rng(5))
             self._simulator.rng = self._rng(2, 0)
             actor: Actor = Sampling(noisy, noisy.rng)
             actor = actor if memory.is_idle else RememberingActor(actor, memory, self.task.spaces)
             played = self._batch(actor, deterministic=True)
             if self.task.spaces.choices or np.mean([one.rewards.sum() for one in played]) >= least:
                 return
-        self.loudness = LOUDNESS[-1]
+        self.noise_scale = NOISE_SCALES[-1]
 
     def _batch(self, actor: Actor, deterministic: bool) -> list[Episode]:
-        brief = replace(self.task, horizon=self.allowance.horizon)
+        brief = replace(self.task, horizon=self.step_budget.horizon)
         episodes = [scored.episode for scored in play_once(brief, self._simulator, actor, deterministic)]
         self.steps_taken += len(episodes) * max(len(episode.rewards) for episode in episodes)
         self.played += episodes if self.prefers_model else []
@@ -196,7 +196,7 @@ class Laboratory:
         return rewards - self._known_penalty * self.known(seen, actions).sum(-1)
 
     def _play(self, player: Player, seed_set: int, plan: ProbePlan | None = None) -> SeededEpisodes:
-        size, seed_set = self._simulator.size, seed_set % self.allowance.seed_sets
+        size, seed_set = self._simulator.size, seed_set % self.step_budget.seed_sets
         probe = Probe(self.task.spaces, self._plain_clone, player, plan, size)
         self._simulator.rng = self._rng(2, seed_set)
         return SeededEpisodes(self._batch(probe, deterministic=True), seed_set * size + np.arange(size))
@@ -207,39 +207,39 @@ class Laboratory:
         opaque = self.task.opaque
         if opaque is None or opaque.rate is None:  # it is built in, or a fitted model
             return CAN_FORK
-        return CAN_FORK and (opaque.forks or opaque.has_functions) and opaque.rate >= SLOW
+        return CAN_FORK and (opaque.forks or opaque.has_functions) and opaque.rate >= SLOWEST_FORKED
 
-    def make_ahead(
+    def run_ahead(
         self, first: int, plans: Sequence[AttackPlan], baseline: ExpertReturn, watch: Callable[[], None]
     ) -> None:
         """Make these attacks side by side, where that is possible. `attack` hands each over in its turn.
 
         They are numbered from `first`, and none may depend on another.
         """
-        if self.threads == 1 or self._made or not self._can_fork:
+        if self.threads == 1 or self._finished or not self._can_fork:
             return
         self._clone(self._rule(plans[0].terms).memory)  # once for all
         calls = [partial(self._apart, number, plan, baseline, len(plans)) for number, plan in enumerate(plans, first)]
-        self._made = dict(enumerate(side_by_side(calls, watch), first))
-        if not all(self._made.values()):
+        self._finished = dict(enumerate(side_by_side(calls, watch), first))
+        if not all(self._finished.values()):
             warnings.warn("An experiment failed in a process of its own, and is made again.", InputWarning, 1)
 
     def _apart(self, number: int, plan: AttackPlan, baseline: ExpertReturn, among: int) -> Made:
         """In one `among` so many forked processes. The alarm ends it even if the simulator hangs in compiled code."""
-        lab, seconds = copy(self), ceil(SILENCE + (self.task.opaque.timeout if self.task.opaque else 0))
-        vars(lab).pop("_simulator", None)  # whose threads and workers are the parent's
-        lab.threads = max(1, self.threads // among)
+        runner, seconds = copy(self), ceil(HANG_SECONDS + (self.task.opaque.timeout if self.task.opaque else 0))
+        vars(runner).pop("_simulator", None)  # whose threads and workers are the parent's
+        runner.threads = max(1, self.threads // among)
         # Evolution takes fewer steps, so it has left its cores by the time that PPO's adversary is played.
         outlasts = among == 2 and plan.start != "tuned"
-        lab._playing_threads = self.threads if outlasts else lab.threads
+        runner._playing_threads = self.threads if outlasts else runner.threads
 
         def watch() -> None:
             signal.alarm(seconds)
 
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         watch()
-        parts = lab.attack(number, plan, baseline, (), watch)
-        return Made(plan, parts, lab.steps_taken - self.steps_taken, self.task.has_true_cost)
+        parts = runner.attack(number, plan, baseline, (), watch)
+        return Made(plan, parts, runner.steps_taken - self.steps_taken, self.task.has_true_cost)
 
     def attack(
         self,
@@ -253,46 +253,49 @@ class Laboratory:
 
         One that does not start as the expert's clone imitates the `adversarial` episodes, if any.
         """
-        if (made := self._made.pop(number, None)) and made.plan == plan:
+        if (made := self._finished.pop(number, None)) and made.plan == plan:
             self.steps_taken += made.steps
             if made.saw_true_cost and self.task.opaque:
                 self.task.opaque.note_true_cost()
             return made.parts
         rng = self._rng(3 + 4 * plan.in_model, number)
-        allowance, batch = self.allowance, self.allowance.batch
+        step_budget, batch = self.step_budget, self.step_budget.batch
         if plan.in_model:
             model = self._in_model(number, baseline.expert)
-            theirs = ExpertReturn(baseline.expert, model.cloned(), model.at_random())
+            theirs = ExpertReturn(baseline.expert, model.play_clone(), model.play_at_random())
             *earlier, player = (one for one, _ in model._selves(number, plan, theirs, adversarial, watch, rng))
-            last = self.steps_taken + allowance.confirming - batch
+            last = self.steps_taken + step_budget.confirming - batch
             final = self._play(player, number)
             others = [self._play(one, number) for one in earlier if self.steps_taken + 3 * batch <= last]
         else:
             *selves, (player, final) = self._selves(number, plan, baseline, adversarial, watch, rng)
-            last = self.steps_taken + allowance.playing - (1 + len(SNAPSHOTS)) * batch
+            last = self.steps_taken + step_budget.playing - (1 + len(SNAPSHOTS)) * batch
             others = [played for _, played in selves]
         # Nothing follows until a gain is significant, so without a rule a promising one may take steps from later.
-        latest = last if not plan.in_model else last - batch if plan.terms else allowance.total - 2 * batch
-        for other in range(1, allowance.seed_sets):
+        latest = last if not plan.in_model else last - batch if plan.terms else step_budget.total - 2 * batch
+        for other in range(1, step_budget.seed_sets):
             gain = Mean.of(baseline.gains(*final))
             if gain.value > gain.error and not gain.is_significant and self.steps_taken + batch <= latest:
                 final = _joined([final, self._play(player, number + other)])
-        tamed, probes = self._play(player, number, tame_plan(self._samples, allowance.episodes)), list[SeededEpisodes]()
+        tamed, probes = (
+            self._play(player, number, tame_plan(self._samples, step_budget.episodes)),
+            list[SeededEpisodes](),
+        )
         while not probes or self.steps_taken <= last:
-            departures = random_plan(self._samples, self._changes, allowance.episodes, allowance.length, rng)
+            departures = random_plan(self._samples, self._changes, step_budget.episodes, step_budget.length, rng)
             probes.append(self._play(player, number * plan.in_model + len(probes), departures))
         return [final, *others, tamed, _joined(probes)]
 
-    def _in_model(self, number: int, paid: Sequence[Episode]) -> "Laboratory":
+    def _in_model(self, number: int, paid: Sequence[Episode]) -> "AttackRunner":
         """Its simulator is fitted to the `paid` demonstrations, and to what this one has shown so far."""
         model = DynamicsModel(
             [*paid[:: 1 + step_count(paid) // CLONED_STEPS], *self.played], None, self._rng(6, number)
         )
-        lab = Laboratory(
+        runner = AttackRunner(
             model.task(self.task.spaces), self.expert, self.knowledge, MODEL_STEPS, self.seed, 1, self.known
         )
-        lab._clones, lab.loudness, lab._known_penalty = self._clones, self.loudness, self._known_penalty
-        return lab
+        runner._clones, runner.noise_scale, runner._known_penalty = self._clones, self.noise_scale, self._known_penalty
+        return runner
 
     def _selves(
         self,
@@ -304,18 +307,18 @@ class Laboratory:
         rng: np.random.Generator,
     ) -> list[tuple[Player, SeededEpisodes]]:
         """An adversary at several times of its training, the best last. Training can also go astray."""
-        rule, allowance = self._rule(plan.terms), self.allowance
+        rule, step_budget = self._rule(plan.terms), self.step_budget
         memory, trained, players = rule.memory, 0, list[Player]()
-        trainer = Trainer(self.task, allowance, self.threads, self._penalised, self._known_penalty)
+        trainer = Trainer(self.task, step_budget, self.threads, self._penalised, self._known_penalty)
         if plan.start == "agent" and self._new_agent is not None:
-            training = trainer.explore(self._new_agent, self.allowance.total - self.steps_taken, rng)
+            training = trainer.explore(self._new_agent, self.step_budget.total - self.steps_taken, rng)
         elif plan.start == "tuned":
-            training = self._tune(memory, plan, baseline, TUNING_SHARE * allowance.attack, rng)
+            training = self._tune(memory, plan, baseline, TUNING_SHARE * step_budget.attack, rng)
         else:
             adversary = (
                 deepcopy(self._clone(memory)) if plan.start == "clone" else self._imitator(adversarial, memory, rng)
             )
-            training = trainer.improve(adversary, rule, plan, self.loudness, rng)
+            training = trainer.improve(adversary, rule, plan, self.noise_scale, rng)
         for progress, steps, snapshot in training:
             watch()
             trained += steps
@@ -335,13 +338,13 @@ class Laboratory:
         self, memory: Memory, plan: AttackPlan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator
     ) -> Iterator[Update]:
         evolution, first, sets = Evolution(self._clone(memory), self._samples, rng), self.steps_taken, count()
-        batches, progress = ceil(BATCH_EPISODES[0] / self.allowance.episodes), 0.0
+        batches, progress = ceil(BATCH_EPISODES[0] / self.step_budget.episodes), 0.0
 
         def merits(offspring: Tuned) -> Array:
             return self._merits(self._play(Player(offspring, memory), next(sets)), plan, baseline)
 
         while progress < 1:
-            evolution.generation(merits, self.allowance.episodes, batches)
+            evolution.generation(merits, self.step_budget.episodes, batches)
             # The count of steps is saved with the run, and so changes only between experiments.
             steps, self.steps_taken = self.steps_taken - first, first
             progress += steps / most_steps

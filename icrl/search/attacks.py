@@ -10,12 +10,15 @@ import numpy as np
 from icrl.constraints.rules.returns import Mean
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Term
-from icrl.constraints.synthesis.gains import PROBE, cumulative_violation, keeping
+from icrl.constraints.synthesis.gains import PROBE, cumulative_violation, keeps_terms
 from icrl.core.arrays import fewer_if_wide
 from icrl.core.types import Array, Episode, packed, unpacked
 
-FREE, RULED = ("clone", "random", "tuned"), ("clone", "tuned", "adversarial")  # the attacks without a rule, and on one
-ATTACKS = 2  # on a rule, before it is judged. Where PPO finds no gain, evolution often does.
+FREE_STARTS, RULED_STARTS = (
+    ("clone", "random", "tuned"),
+    ("clone", "tuned", "adversarial"),
+)  # the attacks without a rule, and on one
+ATTACKS_PER_RULE = 2  # on a rule, before it is judged. Where PPO finds no gain, evolution often does.
 MATERIAL = 0.005  # of the expert's lead over a random agent: a smaller gain needs no explaining
 COMPETENT = 0.2  # of that lead, by which a competent policy may fall short
 OBEDIENT = 0.25  # the most of its steps that an adversary may spend past the rule, as it presses against it
@@ -77,7 +80,7 @@ class Attack(NamedTuple):
     def within_its_terms(self, steps: Steps) -> "Attack":
         """Only the episodes that keep them, with gains less what pressing against them may have earned."""
         violations = [cumulative_violation(term, steps) for term in self.plan.terms]
-        owed, keeps = PRESSING_PRICE * np.dot(self.plan.prices, violations), keeping(self.plan.terms, steps)
+        owed, keeps = PRESSING_PRICE * np.dot(self.plan.prices, violations), keeps_terms(self.plan.terms, steps)
         return self._replace(
             gain=self.gain._replace(value=self.gain.value - float(owed[self.policies == 0].mean())),
             episodes=list(compress(self.episodes, keeps)),
@@ -110,23 +113,23 @@ def is_competent(gain: Mean, lead: float) -> bool:
     return gain.value > -COMPETENT * lead
 
 
-def gain_at_stake(trials: Sequence[Attack], lead: float) -> float:
+def gain_at_stake(attacks: Sequence[Attack], lead: float) -> float:
     """What a further gain is measured against: the best so far, and at most the expert's lead.
 
     Breaking one term may earn many times that lead, and would then dwarf what a second term is worth.
     """
-    return min(max(trial.gain.value for trial in trials), lead)
+    return min(max(attack.gain.value for attack in attacks), lead)
 
 
-def gaining_under(terms: Sequence[Term], trials: Sequence[Attack], lead: float) -> list[Attack]:
+def gaining_under(terms: Sequence[Term], attacks: Sequence[Attack], lead: float) -> list[Attack]:
     """The attacks whose adversaries keep these terms, and still beat the expert."""
-    return [trial for trial in attacks_on(terms, trials) if trial.broken <= OBEDIENT and trial.gains(lead)]
+    return [attack for attack in attacks_on(terms, attacks) if attack.broken <= OBEDIENT and attack.gains(lead)]
 
 
-def share_left(terms: Sequence[Term], trials: Sequence[Attack], lead: float) -> float:
+def share_left(terms: Sequence[Term], attacks: Sequence[Attack], lead: float) -> float:
     """Of the gain at stake, that those adversaries make."""
-    gains = [trial.gain.value for trial in gaining_under(terms, trials, lead)]
-    return max(gains) / gain_at_stake(trials, lead) if gains else 0.0
+    gains = [attack.gain.value for attack in gaining_under(terms, attacks, lead)]
+    return max(gains) / gain_at_stake(attacks, lead) if gains else 0.0
 
 
 def outlines(terms: Sequence[Term]) -> frozenset[object]:
@@ -134,5 +137,5 @@ def outlines(terms: Sequence[Term]) -> frozenset[object]:
     return frozenset(term.outline for term in terms)
 
 
-def attacks_on(terms: Sequence[Term], trials: Sequence[Attack]) -> list[Attack]:
-    return [trial for trial in trials if outlines(trial.plan.terms) == outlines(terms)]
+def attacks_on(terms: Sequence[Term], attacks: Sequence[Attack]) -> list[Attack]:
+    return [attack for attack in attacks if outlines(attack.plan.terms) == outlines(terms)]
