@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from icrl.constraints.constraint import Constraint
-from icrl.core.arrays import beside, library
+from icrl.core.arrays import library, on_device_of
 from icrl.core.networks import InUnits, OneHot, mlp, squash
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
@@ -163,8 +163,6 @@ class NetworkConstraint(Constraint, nn.Module):
 
         return self.max_over_terms(paid, scaled, cautious=True)
 
-    charges = penalties  # its name in the first release
-
     def _cost(self, view: Tensor, threshold: Tensor) -> Tensor:
         return self.verdict(view, threshold, bool(self.calibrated))
 
@@ -206,6 +204,14 @@ class NetworkConstraint(Constraint, nn.Module):
 
         return self.on_raw(margins, observations, actions)
 
+    def scaled_margins(self, inputs: Array, states: Array) -> Array:
+        """There is one margin, in logits. Discrete inputs are clipped to their values first."""
+        spaces, rows = self.spaces, inputs.reshape(-1, inputs.shape[-1])
+        firsts, levels = np.array(spaces.input_firsts), np.array(spaces.input_levels)
+        rows = np.where(levels > 0, rows.clip(firsts, firsts + levels - 1), rows)
+        margins = self.margin_of_episode(*np.split(rows, [spaces.observation_size], axis=1))
+        return np.nan_to_num(margins.astype(float), nan=-1.0).reshape(*inputs.shape[:-1], -1)
+
     def row_uncertainty(self, inputs: Array) -> Array:
         return self.on_inputs(self.epistemic_uncertainty, inputs)
 
@@ -220,7 +226,7 @@ class NetworkConstraint(Constraint, nn.Module):
         """The same for rows that need no checking. Tensors give a tensor, on their device."""
         inputs = library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1)
         values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
-        return beside(values, seen).reshape(*seen.shape[:-1], 1)
+        return on_device_of(values, seen).reshape(*seen.shape[:-1], 1)
 
     def on_inputs(self, function: Callable[[Tensor], Tensor], inputs: Array) -> Array:
         """The same for rows of an observation and an action, with shape (n,)."""

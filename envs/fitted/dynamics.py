@@ -67,7 +67,11 @@ class DynamicsModel:
         self.motion = self._fit_motion(rows, owners, rng)
         self.tallies = self._tallies(rows) * (reward is None)
         self.controllable = self._reached(self.motion.uses())
+<<<<<<< HEAD
         self.pay = None if reward else self._fit_pay(rows, owners, rng)
+=======
+        self.reward_fit = None if reward else self._fit_pay(rows, owners, rng)
+>>>>>>> next
 
     def _fit_motion(self, rows: Array, owners: Array, rng: np.random.Generator) -> Fit:
         inputs = np.concatenate([self.seen[rows], self.done[rows], self.earlier[rows]], axis=1)
@@ -135,8 +139,13 @@ class DynamicsModel:
         if self.reward is not None:
             used = self.reward.inputs
             return any(name in used for name in np.array(self.reward.names)[reached])
+<<<<<<< HEAD
         assert self.pay is not None
         return bool(self.pay.uses()[np.concatenate([reached, self.controllable, self.controllable])].any())
+=======
+        assert self.reward_fit is not None
+        return bool(self.reward_fit.uses()[np.concatenate([reached, self.controllable, self.controllable])].any())
+>>>>>>> next
 
     def paying(self, seen: Array, done: Array, moves: Array) -> Array:
         """What a reward may depend on: also where a step ends, and on which side an outside signal stands."""
@@ -173,7 +182,7 @@ class Replay:
         moved = moves + self._more(model.motion, np.concatenate(ours, axis=1), np.concatenate(theirs, axis=1))
         after = np.where(model.controllable, (self.seen + moved).clip(*model.ends), seen + moves)
         after = np.where(model.whole, after.round(), after)
-        if model.pay is None:
+        if model.reward_fit is None:
             assert model.reward is not None
             inputs = np.concatenate([self.seen, actions], axis=1)
             rewards = model.reward(inputs, self.states)
@@ -181,7 +190,7 @@ class Replay:
             self.states = model.reward.memory.after(self.states, inputs)
         else:
             both = model.paying(self.seen, actions, after - self.seen), model.paying(seen, done, moves)
-            more = self._more(model.pay, *both)
+            more = self._more(model.reward_fit, *both)
             after = np.where(model.tallies, self.seen + moves + model.tallies * more, after)
             rewards = model.paid[rows] + more[:, 0]
         self.seen, self.earlier, self.rows = after, after - self.seen, rows + ~model.last[rows]

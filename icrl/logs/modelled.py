@@ -40,7 +40,7 @@ def from_reward(
     evidence: Metrics = {
         "model": {"steered": moved, "replayed": [name for name in spaces.observation_names if name not in moved]}
     }
-    evidence["model"]["reward_explained"] = None if model.pay is None else float(model.pay.explained[0])
+    evidence["model"]["reward_explained"] = None if model.reward_fit is None else float(model.reward_fit.explained[0])
     if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
         return LogSearchResult(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
     task = model.task(spaces)

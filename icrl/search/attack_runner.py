@@ -14,9 +14,9 @@ import numpy as np
 
 from icrl.agents.adversary import Adversary, Scaling
 from icrl.agents.ppo import PPO
-from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, tame_plan
+from icrl.agents.probes import Player, Probe, ProbePlan, random_plan, range_limited_plan
 from icrl.agents.remembering_policy import RememberingActor
-from icrl.agents.tuning import Evolution, Tuned
+from icrl.agents.tuning import EvolutionStrategy, PerturbedClone
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
@@ -278,7 +278,11 @@ class AttackRunner:
             if gain.value > gain.error and not gain.is_significant and self.steps_taken + batch <= latest:
                 final = _joined([final, self._play(player, number + other)])
         tamed, probes = (
+<<<<<<< HEAD:icrl/search/attack_runner.py
             self._play(player, number, tame_plan(self._samples, step_budget.episodes)),
+=======
+            self._play(player, number, range_limited_plan(self._samples, allowance.episodes)),
+>>>>>>> next:icrl/search/laboratory.py
             list[SeededEpisodes](),
         )
         while not probes or self.steps_taken <= last:
@@ -337,10 +341,15 @@ class AttackRunner:
     def _tune(
         self, memory: Memory, plan: AttackPlan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator
     ) -> Iterator[Update]:
+<<<<<<< HEAD:icrl/search/attack_runner.py
         evolution, first, sets = Evolution(self._clone(memory), self._samples, rng), self.steps_taken, count()
         batches, progress = ceil(BATCH_EPISODES[0] / self.step_budget.episodes), 0.0
+=======
+        evolution, first, sets = EvolutionStrategy(self._clone(memory), self._samples, rng), self.steps_taken, count()
+        batches, progress = ceil(BATCH_EPISODES[0] / self.allowance.episodes), 0.0
+>>>>>>> next:icrl/search/laboratory.py
 
-        def merits(offspring: Tuned) -> Array:
+        def merits(offspring: PerturbedClone) -> Array:
             return self._merits(self._play(Player(offspring, memory), next(sets)), plan, baseline)
 
         while progress < 1:
