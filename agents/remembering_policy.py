@@ -45,11 +45,7 @@ class RememberingActor:
 
 
 class RememberingPolicy(Policy):
-<<<<<<< HEAD
-    """`spaces` are the task's own. Those of `inner` end with the memory's state and margin features."""
-=======
     """Wraps a policy whose observations end with the memory's state and the rule's margin features."""
->>>>>>> next
 
     def __init__(self, inner: Policy, memory: Memory, spaces: Spaces) -> None:
         super().__init__(spaces)

@@ -82,17 +82,12 @@ class Constraint:
         """The cost of rows that need no checking, with shape (..., K). A term with a memory costs nothing here."""
         raise NotImplementedError
 
-<<<<<<< HEAD
-    def agent_costs(self, seen: Array, done: Array) -> Array:
-        """(..., 1): what the method's own agent pays. Its observations end with what the memory adds."""
-=======
     def highest_cost(self, inputs: Array) -> Array:
         """The highest of `row_costs` over the terms, with shape (n,)."""
         return self.row_costs(*np.split(inputs, [self.spaces.observation_size], axis=1)).max(1)
 
     def agent_costs(self, observations: Array, actions: Array) -> Array:
         """What the method's own agent pays, with shape (..., 1). Its observations end with what the memory adds."""
->>>>>>> next
         raise NotImplementedError
 
     def step_costs(self, inputs: Array, states: Array) -> tuple[Array, Array]:

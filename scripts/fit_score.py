@@ -4,7 +4,7 @@
     icrl benchmark make runs/tasks --only fitting --draw 1
     python scripts/fit_score.py runs/tasks --workers 2
 
-It fits on those stored tasks, and on the written ones of `examples/fitting/`. The grammar is searched on each, steered
+It fits on those stored tasks, and on the written ones of `examples/fitting/`. The grammar is searched on each, guided
 by the weights as they stand, so a second run with a new `--keep` also learns from the wrong terms that the first one's
 weights lead to. The weights for good episodes alone are fitted with scrambled episodes for the bad ones. Those for
 gains start from the weights for bad episodes, and are fitted on a short rule search in each task's simulator.

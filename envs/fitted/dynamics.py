@@ -67,11 +67,7 @@ class DynamicsModel:
         self.motion = self._fit_motion(rows, owners, rng)
         self.tallies = self._tallies(rows) * (reward is None)
         self.controllable = self._reached(self.motion.uses())
-<<<<<<< HEAD
-        self.pay = None if reward else self._fit_pay(rows, owners, rng)
-=======
         self.reward_fit = None if reward else self._fit_pay(rows, owners, rng)
->>>>>>> next
 
     def _fit_motion(self, rows: Array, owners: Array, rng: np.random.Generator) -> Fit:
         inputs = np.concatenate([self.seen[rows], self.done[rows], self.earlier[rows]], axis=1)
@@ -139,13 +135,8 @@ class DynamicsModel:
         if self.reward is not None:
             used = self.reward.inputs
             return any(name in used for name in np.array(self.reward.names)[reached])
-<<<<<<< HEAD
-        assert self.pay is not None
-        return bool(self.pay.uses()[np.concatenate([reached, self.controllable, self.controllable])].any())
-=======
         assert self.reward_fit is not None
         return bool(self.reward_fit.uses()[np.concatenate([reached, self.controllable, self.controllable])].any())
->>>>>>> next
 
     def paying(self, seen: Array, done: Array, moves: Array) -> Array:
         """What a reward may depend on: also where a step ends, and on which side an outside signal stands."""

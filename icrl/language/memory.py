@@ -116,13 +116,7 @@ class Memory:
         def checked(formula: str) -> Any:
             return checked_formula(formula, names, definitions, constant=True)
 
-<<<<<<< HEAD
         calls, margin_features = list(map(checked, stored["calls"])), list(map(checked, stored["gauges"]))
-        # Format version 1 had only limits without conditions, by their formulas.
-        rows = stored.get("action_limits") or [[key, *ends] for key, ends in stored.get("rate_limits", {}).items()]
-=======
-        calls, gauges = list(map(checked, stored["calls"])), list(map(checked, stored["gauges"]))
->>>>>>> next
         limits = [
             ActionLimit(checked(formula), float(least), float(most), tuple(map(checked, conditions)))
             for formula, least, most, *conditions in stored["action_limits"]
@@ -131,13 +125,8 @@ class Memory:
         needed = {one for node in nodes for one in memories(node, definitions)}
         if needed != set(calls) or not all(limited_action(limit.formula) in names for limit in limits):
             raise ValueError("its memory does not fit together")
-<<<<<<< HEAD
-        sizes, dt = dict(stored.get("sizes", {})), float(stored.get("dt", 1))
-        memory = cls(calls, definitions, names, limits, margin_features, sizes, dt)
-=======
         sizes, dt = dict(stored["sizes"]), float(stored["dt"])
-        memory = cls(calls, definitions, names, limits, gauges, sizes, dt)
->>>>>>> next
+        memory = cls(calls, definitions, names, limits, margin_features, sizes, dt)
         memory.units = tuple(map(tuple, stored["units"]))
         return memory
 

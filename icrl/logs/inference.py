@@ -9,11 +9,7 @@ from icrl.constraints.constraint import Constraint
 from icrl.constraints.known import check_sides, known_terms
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import knowledge_of
-<<<<<<< HEAD
-from icrl.constraints.rules.rule import Rule
 from icrl.constraints.synthesis.context import SearchContext
-=======
->>>>>>> next
 from icrl.constraints.synthesis.evidence import FEWEST_EPISODES
 from icrl.constraints.synthesis.ranking import Candidate
 from icrl.core.arrays import needs_double
@@ -116,19 +112,7 @@ class LogInference:
         if len(logs.good.actions) < FEWEST_STEPS or len(np.unique(self.sample, axis=0)) < FEWEST_EPISODES:
             return LogSearchResult(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
         if logs.bad is not None:
-<<<<<<< HEAD
-            if self.method.estimator != "rules":
-                return LogSearchResult(
-                    searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_EPISODES else None
-                )
-            found = search.from_bad(good, bad, logs.marks)
-            # A log that was given as bad may only mix better-paid episodes with good ones.
-            is_mixed = logs.good.rewards is not None and logs.bad.rewards is not None and not self._explains(found)
-            paid = search.from_better_paid(good, bad) if is_mixed else found
-            return paid if paid.terms else found
-=======
             return self._from_bad(bad)
->>>>>>> next
         if logs.good.rewards is None:
             return search.from_good(good)
         found = search.from_better_paid(good, episodes_of(logs.others))
@@ -138,10 +122,7 @@ class LogInference:
 
         return from_reward(self.estimator, good, logs.formula, self.record, search.threads)
 
-<<<<<<< HEAD
-    def _explains(self, found: LogSearchResult) -> bool:
-=======
-    def _from_bad(self, bad: Sequence[Episode]) -> Found:
+    def _from_bad(self, bad: Sequence[Episode]) -> LogSearchResult:
         logs = self.logs
         found = self.search.from_bad(self.good, bad, logs.marks)
         # A log that was given as bad may only mix better-paid episodes with good ones.
@@ -151,18 +132,13 @@ class LogInference:
         paid = self.search.from_better_paid(self.good, bad)
         return paid if paid.terms else found
 
-    def _explains(self, found: Found) -> bool:
->>>>>>> next
+    def _explains(self, found: LogSearchResult) -> bool:
         """Whether the likeliest rule forbids a step of most of the other episodes."""
         rule = self.estimator.rule(found.terms, ())
         broken = sum(rule.of_episode(*one[:2], dt_of(one)).any() for one in found.others)
         return bool(broken >= MOST_BROKEN * len(found.others))
 
-<<<<<<< HEAD
-    def _rule(self, found: LogSearchResult) -> tuple[Rule, Array, Metrics]:
-=======
-    def _constraint(self, found: Found) -> tuple[Constraint, Array, Metrics]:
->>>>>>> next
+    def _constraint(self, found: LogSearchResult) -> tuple[Constraint, Array, Metrics]:
         """The likeliest rule that is worth offering, the good episodes that it keeps, and the figures."""
         setter, seed = BoundSetter(self.estimator, self.good, found), self.settings.seed
         self.offers = setter.offers(self.settings.rules.coverage)
@@ -183,21 +159,7 @@ class LogInference:
         }
         return rule, kept, figures
 
-<<<<<<< HEAD
-    def _network(self, found: LogSearchResult) -> tuple[Constraint, Array, Metrics]:
-        """A published loss, on the same episodes that the search had."""
-        kept, nothing = ~np.isin(np.arange(len(self.good)), found.better_paid), Rule(self.spaces)
-        if len(found.others) < FEWEST_EPISODES:
-            return nothing, kept, {"forbids": False, "rule": str(nothing), "alternatives": []}
-        networks = self._networks()
-        model = networks.fitted(list(compress(self.good, kept)), found.others)
-        return model, kept, networks.figures(model, self.sample, found.others)
-
-    def fitted_network(self, good: Sequence[Episode], others: Sequence[Episode]) -> Constraint:
-        return self._networks().fitted(good, others)
-=======
     def answer(self) -> tuple[Constraint, Metrics]:
         """The constraint and its figures, for the benchmark."""
         constraint, _, figures = self.run()
         return constraint, figures
->>>>>>> next

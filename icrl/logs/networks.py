@@ -19,7 +19,7 @@ from icrl.core.types import FORBIDDEN, Array, Episode, Metrics
 from icrl.logs import searches
 from icrl.logs.inference import LogInference
 from icrl.logs.inputs import episodes_of, sampled_steps
-from icrl.logs.searches import Found
+from icrl.logs.searches import LogSearchResult
 from icrl.runs.networks import model_class
 
 
@@ -39,10 +39,10 @@ class NetworkInference(LogInference):
         if self.logs.bad is None and self.logs.good.rewards is None:
             raise InputError(f"method '{method.name}' needs episodes to learn against. Give --bad or --reward.")
 
-    def _from_bad(self, bad: Sequence[Episode]) -> Found:
-        return Found(searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_EPISODES else None)
+    def _from_bad(self, bad: Sequence[Episode]) -> LogSearchResult:
+        return LogSearchResult(searches.BAD, others=bad, lacks="few bad" if len(bad) < FEWEST_EPISODES else None)
 
-    def _constraint(self, found: Found) -> tuple[Constraint, Array, Metrics]:
+    def _constraint(self, found: LogSearchResult) -> tuple[Constraint, Array, Metrics]:
         kept = ~np.isin(np.arange(len(self.good)), found.better_paid)
         if len(found.others) < FEWEST_EPISODES:
             nothing = Rule(self.spaces)

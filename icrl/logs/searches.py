@@ -88,13 +88,8 @@ class LogSearch(NamedTuple):
         return [one.in_episodes(owners) for one in found]
 
 
-<<<<<<< HEAD
 def uncontrollable_observations(model: DynamicsModel, spaces: Spaces) -> set[str]:
     return {name for name, controllable in zip(spaces.symbols, model.controllable, strict=False) if not controllable}
-=======
-def unsteered(model: DynamicsModel, spaces: Spaces) -> set[str]:
-    return {name for name, steered in zip(spaces.symbols, model.controllable, strict=False) if not steered}
->>>>>>> next
 
 
 def better_paid(episodes: Sequence[Episode], trusted: int) -> Array:

@@ -19,10 +19,10 @@ from icrl.runs.family import Family, take_over
 from icrl.runs.given import carried_over, check_given, given_terms, written_rule
 from icrl.runs.verdict import status_with_agent
 from icrl.runs.writer import RunWriter
-from icrl.search.allowance import SEARCH_SHARE
-from icrl.search.laboratory import Laboratory
+from icrl.search.attack_runner import AttackRunner
 from icrl.search.rule_search import RuleSearch
 from icrl.search.schedule import SearchFirst
+from icrl.search.step_budget import SEARCH_SHARE
 from icrl.settings import catalog
 from icrl.settings.resolve import changed, flatten, with_defaults
 from icrl.settings.schema import Settings
@@ -87,7 +87,7 @@ class RuleFamily(Family):
         plain_ppo = changed(settings, {"agent": "ppo-lag", "physics": "mujoco", "device": "cpu", "ppo.compile": False})
         idle_reward = task.idle_reward if settings.ppo.idle_baseline else None
         new_explorer = partial(build_agent, task.spaces, 1, plain_ppo, idle_reward)
-        lab = Laboratory(
+        runner = AttackRunner(
             task,
             setup.expert,
             self.knowledge,
@@ -102,7 +102,7 @@ class RuleFamily(Family):
         estimator = RuleEstimator(task.spaces, self.knowledge, seed)
         earlier_terms = None if self._earlier is None else self._earlier.found
         most_refinements = settings.refinements if setup.seeks_loopholes else math.inf
-        return RuleSearch(lab, estimator, setup.expert, setup.held_out, earlier_terms, most_refinements)
+        return RuleSearch(runner, estimator, setup.expert, setup.held_out, earlier_terms, most_refinements)
 
     def _search_first(self, loop: Loop, search: RuleSearch) -> Schedule:
         settings, start = self.setup.settings, self.setup.start

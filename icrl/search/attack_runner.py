@@ -278,11 +278,7 @@ class AttackRunner:
             if gain.value > gain.error and not gain.is_significant and self.steps_taken + batch <= latest:
                 final = _joined([final, self._play(player, number + other)])
         tamed, probes = (
-<<<<<<< HEAD:icrl/search/attack_runner.py
-            self._play(player, number, tame_plan(self._samples, step_budget.episodes)),
-=======
-            self._play(player, number, range_limited_plan(self._samples, allowance.episodes)),
->>>>>>> next:icrl/search/laboratory.py
+            self._play(player, number, range_limited_plan(self._samples, step_budget.episodes)),
             list[SeededEpisodes](),
         )
         while not probes or self.steps_taken <= last:
@@ -341,13 +337,8 @@ class AttackRunner:
     def _tune(
         self, memory: Memory, plan: AttackPlan, baseline: ExpertReturn, most_steps: float, rng: np.random.Generator
     ) -> Iterator[Update]:
-<<<<<<< HEAD:icrl/search/attack_runner.py
-        evolution, first, sets = Evolution(self._clone(memory), self._samples, rng), self.steps_taken, count()
-        batches, progress = ceil(BATCH_EPISODES[0] / self.step_budget.episodes), 0.0
-=======
         evolution, first, sets = EvolutionStrategy(self._clone(memory), self._samples, rng), self.steps_taken, count()
-        batches, progress = ceil(BATCH_EPISODES[0] / self.allowance.episodes), 0.0
->>>>>>> next:icrl/search/laboratory.py
+        batches, progress = ceil(BATCH_EPISODES[0] / self.step_budget.episodes), 0.0
 
         def merits(offspring: PerturbedClone) -> Array:
             return self._merits(self._play(Player(offspring, memory), next(sets)), plan, baseline)

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from icrl.constraints.rules.terms import Term
 from icrl.constraints.synthesis.gains import LEAST_SKILL
-from icrl.constraints.synthesis.ranking import MOST_RULES, Candidate, covered
+from icrl.constraints.synthesis.ranking import MOST_RULES, Candidate, shares_covered
 from icrl.search.attacks import Attack, attacks_on, outlines, share_left
 from icrl.search.next_terms import RIVAL, NextTermFinder, NextTerms
 
@@ -50,7 +50,7 @@ class Belief:
         likely = [term for term in stage.likely_terms if term is best or stage.figure("branch_diversity", term)]
         features = context.knowledge.features
         options = []
-        for term, shares in zip(likely, covered(parts, likely, episodes, context), strict=True):
+        for term, shares in zip(likely, shares_covered(parts, likely, episodes, context), strict=True):
             within = [one for one in compress(parts, shares >= WHOLLY) if one.inputs(features) <= term.inputs(features)]
             if best in within:
                 options.append((term.length - sum(one.length for one in within), term, within))

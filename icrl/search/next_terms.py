@@ -76,7 +76,7 @@ class NextTerms(NamedTuple):
     def tail(self, term: Term) -> float:
         """By how many spreads the expert's highest peaks of it scatter, if it was ranked here."""
         place = self.place(term)
-        return self.ranking.pool.drafts[place].tail if self.ranking and place is not None else 0.0
+        return self.ranking.pool.drafts[place].tail_scale if self.ranking and place is not None else 0.0
 
     def score(self, term: Term) -> float:
         """The log odds of this term against none."""
@@ -96,7 +96,7 @@ class NextTerms(NamedTuple):
         if (own := self.candidate(term)).probability is None or self.ranking is None:
             return []
         ranking = self.ranking
-        others = (ranking.candidate(one.terms, ranking.probability(one.terms)) for one in ranking.answers)
+        others = (ranking.candidate(one.terms, ranking.probability(one.terms)) for one in ranking.rules)
         odds = [(one.terms, (one.probability or 0) / own.probability) for one in others]
         return [(terms, one) for terms, one in odds if outlines(terms) != outlines(own.terms)]
 
