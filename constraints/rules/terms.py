@@ -34,6 +34,11 @@ class Inequality:
     scale: float = 1.0  # a telling distance from the value, in the expression's unit
     divisor_sign: int = 0  # that the denominator of a ratio has in the expert's steps, if it keeps one
 
+    @property
+    def sign(self) -> int:
+        """The factor that makes the values for which it holds the high ones."""
+        return 1 if self.above else -1
+
     def excess(self, values: Values) -> Array:
         """In scales, and above 0 where it holds. It does not hold where the expression has no value, as at 0/0."""
         with np.errstate(all="ignore"):

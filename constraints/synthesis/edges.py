@@ -72,7 +72,7 @@ def peak_edge(peaks: Array, good: int, violating_share: float) -> PeakEdge:
 
 @cache
 def label_separation(good: int, bad: int) -> Array:
-    """A table, by how many good and how many bad episodes a term flags, of the labels' log likelihood ratio to chance."""
+    """The labels' log likelihood ratio to chance, as a table by how many good and bad episodes a term flags."""
 
     def log_likelihood(flagged: Array, count: int) -> Array:
         return xlogy(flagged, flagged / count) + xlogy(count - flagged, 1 - flagged / count)

@@ -13,7 +13,7 @@ USUAL_SHIFT = 0.25  # standard deviations by which it is shifted
 
 
 def scrambled(good: Sequence[Episode], rng: np.random.Generator) -> list[Episode]:
-    """Episodes in which each input takes its course from another place in the log. All but flags go a little further."""
+    """Episodes in which each input takes its course from another place in the log. All but flags go further too."""
     rows, starts, _ = _joined(good)
     is_continuous = np.array([len(np.unique(column)) > MOST_LEVELS for column in rows.T])
     median, spread, width = np.nanmedian(rows, 0), np.nanstd(rows, 0), rows.shape[1]

@@ -72,7 +72,7 @@ class Traits:
 
     @cached_property
     def _control_law(self) -> tuple[Array, Array]:
-        """Fit a linear law for the actions. Gives the share of each that it leaves, and each observation's use to it."""
+        """Fit a linear law for the actions. Gives the share of each that it leaves, and each observation's part."""
         observations = self._observations
         if not self._can_regress:
             return np.ones(len(self._actions)), np.zeros(len(observations))
