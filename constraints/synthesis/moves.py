@@ -99,7 +99,7 @@ class Apply:
         named = {f"?{at}": hole for at, hole in enumerate(holes, len(self.sketch.holes))}
         operands = {"x": parts[self.at].formula, "y": partner.formula if partner else Name("y")}
         numbers = {hole.letter: Name(name) for name, hole in named.items()}
-        formula = substituted(self.production.template, operands | numbers)
+        formula = substituted(self.production.template, {**operands, **numbers})
         parts[self.at] = parts[self.at]._replace(formula=call("abs", formula) if with_abs else formula, sign=sign)
         return Sketch(tuple(parts), length, {**self.sketch.holes, **named})
 
@@ -136,7 +136,7 @@ class Restrict:
         ends = np.cumsum(list(map(len, restricted)))
         by_condition = np.split(merits_of(np.concatenate(restricted)), ends[:-1])
         for (partner, sign), merits in zip(conditions, by_condition, strict=True):
-            build = partial(self._grown, partner, sign, _borders(partner)[merits.argmax()])
+            build = partial(self._grown, partner, sign, _borders(partner)[int(merits.argmax())])
             yield MoveResult(merits.max(), self.sketch.length + self.added_length(partner), build)
 
     def _grown(self, partner: Operand, sign: int, border: float) -> Sketch:
