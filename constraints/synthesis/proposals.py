@@ -1,12 +1,8 @@
-"""Search the grammar for the terms that are worth ranking: the shortest first, and then by growing the best.
-
-Random numbers are drawn before each `team_map`, so that no result depends on who works out an item.
-"""
+"""Search the grammar for the sketches that are worth ranking: the shortest first, and then by growing the best."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -14,142 +10,137 @@ import numpy as np
 
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Production, Sketch, productions
-from icrl.constraints.synthesis.maps import telling_maps
-from icrl.constraints.synthesis.measurements import Gauge
-from icrl.constraints.synthesis.moves import Apply, Move, Step, applications, restrictions
+from icrl.constraints.synthesis.moves import SIGNS, Apply, Expansion, Move, applications, restrictions
+from icrl.constraints.synthesis.novel_pairs import novel_pairs
 from icrl.constraints.synthesis.operands import Operand, differences, operands
-from icrl.constraints.synthesis.screen import Screen
+from icrl.constraints.synthesis.refinement import refined
+from icrl.constraints.synthesis.screen import BATCH, RatedSketch, Screen
 from icrl.constraints.synthesis.units import makes_sense
 from icrl.core.parallel import batches, team_map
-from icrl.core.types import Array
-from icrl.language.tree import Name, Node, call
+from icrl.language.tree import Name, call
 
 
 class Round(NamedTuple):
-    grown: int  # of the best sketches so far. The first round grows every operand.
-    tries: int
+    """The size of one round of the beam search."""
+
+    grown: int  # how many of the best sketches so far are made longer. The first round grows every operand.
+    tries: int  # how many formulas are worked out
     kept: int  # of the new sketches that have numbers to refine, and as many of those that have none
 
 
 ROUNDS = Round(0, 16_000, 70), Round(16, 14_000, 40), Round(6, 5_000, 16)
-REMEMBERED_ROWS = 60_000_000  # that the tries of memories may work through, in a round
-MOST_OPERANDS = 256  # that longer formulas are built from. Of more, those that do best alone.
-BATCH = 48  # tries at once, which fit in a processor's cache
-PARTNERS = 4  # of one move, that are kept
-MAPS, EFFORT = 6, 3  # pairs of inputs, and how many times the usual tries they get
+MEMORY_ROWS = 60_000_000  # that the tries of formulas with a memory may work through, in a round
+MOST_OPERANDS = 256  # that longer formulas are built from. Of more, those that do best alone are taken.
+MOST_COORDINATES = 64  # inputs, among which the coordinates of two bodies are sought
+KEPT_PER_MOVE = 4  # results
+NOVEL_PAIRS, NOVEL_EFFORT = 6, 3  # pairs of inputs, and how many times the usual tries they get
 
 
-class RatedSketch(NamedTuple):
-    merit: float
-    sketch: Sketch
-
-
-def proposed(
-    gauge: Gauge, screen: Screen, units: Mapping[str, str], rng: np.random.Generator, advance: Callable[[], None]
+def search_grammar(
+    screen: Screen, units: Mapping[str, str], rng: np.random.Generator, advance: Callable[[], None]
 ) -> list[Sketch]:
-    """`advance` is called after each round."""
-    sample, grammar = gauge.sample, productions()
-    common = [one for one in grammar if not _is_rare(one)]
-    every = [one for one in operands(gauge.atoms, gauge.actions, grammar, sample) if makes_sense(one.formula, units)]
-    plain = [one for one in every if not one.is_curved]
-    found = scored([one.sketch(sign) for one in plain for sign in (1, -1)], sample, screen)
-    merits = {one.sketch.parts[0].formula: one.merit for one in sorted(found, key=lambda one: one.merit)}
+    """A beam search on the screen's sample. `advance` is called after each round."""
+    measurer, sample, grammar = screen.measurer, screen.sample, productions()
+    common = [production for production in grammar if not _is_rare(production)]
+    all_operands = operands(measurer.variables, measurer.actions, grammar, sample)
+    all_operands = [one for one in all_operands if makes_sense(one.formula, units)]
+    plain = [one for one in all_operands if not one.is_curved]
+    if not plain:
+        return []
+
+    found = screen.rate([one.sketch(sign) for one in plain for sign in SIGNS])
+    best_merits = {one.sketch.parts[0].formula: one.merit for one in sorted(found, key=lambda one: one.merit)}
+    by_merit = sorted(plain, key=lambda one: -best_merits[one.formula])[:MOST_OPERANDS]
     if len(plain) > MOST_OPERANDS:
-        plain = sorted(plain, key=lambda one: -merits[one.formula])[:MOST_OPERANDS]
-    for turn, (grown, tries, kept) in enumerate(ROUNDS if plain else ()):
-        beam = [one.sketch for one in varied(found, grown)]
-        steps: list[Step] = [] if turn else list(_first_steps(merits, plain, common, sample))
+        plain = by_merit
+
+    for number, size in enumerate(ROUNDS):
+        beam = [one.sketch for one in diverse_best(found, size.grown)]
+        expansions = list(_of_operands(by_merit, common, sample)) if number == 0 else []
         for sketch in beam:
-            steps += [*applications(sketch, plain, common, sample), *restrictions(sketch, plain)]
-        chosen = _within(steps, tries, sample)
-        if turn == 0:  # these have tries of their own, since the shorter steps would use up all
-            inputs = sorted((one for one in plain if one.is_input), key=lambda one: -merits[one.formula])
-            chosen |= _within([*_distances(inputs, grammar, sample), *_mapped(inputs, grammar, sample)], tries, sample)
-        if turn == 1:
-            chosen |= _within(list(_rare_steps(beam, every, grammar, sample)), tries // 8, sample)
+            expansions += [*applications(sketch, plain, common, sample), *restrictions(sketch, plain)]
+        chosen = _affordable(expansions, size.tries, sample)
+        # Long expansions get tries of their own, since the short ones would use up all.
+        if number == 0:
+            inputs = [one for one in by_merit if one.is_input]
+            expansions = [*_distances(inputs, grammar, sample), *_of_novel_pairs(inputs, grammar, sample)]
+            chosen |= _affordable(expansions, size.tries, sample)
+        if number == 1:
+            chosen |= _affordable(list(_rare(beam, all_operands, grammar, sample)), size.tries // 8, sample)
+
         known = {_outline(one.sketch) for one in found}
-        new = [
-            one
-            for one in _tried(chosen, sample, screen, rng)
-            if _outline(one.sketch) not in known and all(makes_sense(part.formula, units) for part in one.sketch.parts)
-        ]
-        found += varied((one for one in new if not one.sketch.holes), kept)
-        found += refined(varied((one for one in new if one.sketch.holes), kept), sample, screen, rng)
+        new = [one for one in _carried_out(chosen, screen, rng) if _outline(one.sketch) not in known]
+        new = [one for one in new if all(makes_sense(part.formula, units) for part in one.sketch.parts)]
+        found += diverse_best((one for one in new if not one.sketch.holes), size.kept)
+        found += refined(diverse_best((one for one in new if one.sketch.holes), size.kept), screen, rng)
         advance()
     return [one.sketch for one in found if np.isfinite(one.merit)]
 
 
-def scored(sketches: Sequence[Sketch], sample: Sample, screen: Screen) -> list[RatedSketch]:
-    def merits(some: Sequence[Sketch]) -> Array:
-        return screen.merits(np.concatenate([one.values(sample) for one in some]), sample)
-
-    every = chain.from_iterable(team_map(merits, batches(sketches, BATCH)))
-    return [RatedSketch(merit + screen.prior(one), one) for merit, one in zip(every, sketches, strict=True)]
-
-
 def _is_rare(production: Production) -> bool:
-    """It takes many tries or is slow, so it is kept for inputs that a map or another production shows to matter."""
+    """Whether it takes many tries or is slow. It is then kept for inputs that are already known to matter."""
     return len(production.letters) > 2 or "p" in production.letters
 
 
-def _first_steps(
-    merits: Mapping[Node, float], plain: Sequence[Operand], grammar: Sequence[Production], sample: Sample
-) -> Iterator[Step]:
-    """Each pair of operands is joined once. The most telling come first, in case there are too many."""
-    ordered = sorted(plain, key=lambda one: -merits[one.formula])
-    flags = [one for one in ordered if one.cuts]
-    for at, one in enumerate(ordered):
-        partners = [other for other in (ordered if one.remembers else ordered[:at]) if not other.cuts] + flags
-        yield from applications(one.sketch(), partners, grammar, sample)
-        for sign in (1, -1):
-            yield from restrictions(one.sketch(sign), partners)
+def _of_operands(by_merit: Sequence[Operand], grammar: Sequence[Production], sample: Sample) -> Iterator[Expansion]:
+    """Join each pair of operands once. The best come first, in case there are too many."""
+    flags = [one for one in by_merit if one.is_flag]
+    for at, operand in enumerate(by_merit):
+        others = by_merit if operand.remembers else by_merit[:at]
+        partners = [other for other in others if not other.is_flag] + flags
+        yield from applications(operand.sketch(), partners, grammar, sample)
+        for sign in SIGNS:
+            yield from restrictions(operand.sketch(sign), partners)
 
 
-def _distances(inputs: Sequence[Operand], grammar: Sequence[Production], sample: Sample) -> Iterator[Step]:
-    """Between two bodies."""
-    gaps = differences([one for one in inputs if not one.cuts][:64], sample)
+def _distances(inputs: Sequence[Operand], grammar: Sequence[Production], sample: Sample) -> Iterator[Expansion]:
+    """Join two differences of coordinates into the distance between two bodies."""
+    gaps = differences([one for one in inputs if not one.is_flag][:MOST_COORDINATES], sample)
     for distance in (one for one in grammar if one.template == call("hypot", Name("x"), Name("y"))):
-        for at, one in enumerate(gaps):
-            yield from applications(one.sketch(), gaps[:at], [distance], sample)
+        for at, gap in enumerate(gaps):
+            yield from applications(gap.sketch(), gaps[:at], [distance], sample)
 
 
-def _mapped(inputs: Sequence[Operand], grammar: Sequence[Production], sample: Sample) -> Iterator[Step]:
-    """The pairs that stand out on a map are joined in every way, and with more tries."""
-    for x, y, mode in telling_maps(inputs, sample, MAPS):
-        sketches = [x.sketch(sign) for sign in (1, -1)]
+def _of_novel_pairs(inputs: Sequence[Operand], grammar: Sequence[Production], sample: Sample) -> Iterator[Expansion]:
+    """Join the pairs that stand out without any formula in every way, and with more tries."""
+    for x, y, mode in novel_pairs(inputs, sample, NOVEL_PAIRS):
+        sketches = [x.sketch(sign) for sign in SIGNS]
         if mode:
             sketches = [Sketch((*one.parts, mode), one.length + 1) for one in sketches]
         for move, partner in applications(sketches[0], [y], grammar, sample):
             if partner:
-                yield replace(move, effort=EFFORT), partner
+                yield replace(move, effort=NOVEL_EFFORT), partner
         for sketch in sketches:
             yield from restrictions(sketch, [y])
 
 
-def _rare_steps(
-    beam: Sequence[Sketch], every: Sequence[Operand], grammar: Sequence[Production], sample: Sample
-) -> Iterator[Step]:
-    """The pairs of inputs that did well are joined in the rarer ways too, and as squares and sines."""
+def _rare(
+    beam: Sequence[Sketch], all_operands: Sequence[Operand], grammar: Sequence[Production], sample: Sample
+) -> Iterator[Expansion]:
+    """Join the pairs of inputs that did well in the rarer ways too, and as squares and sines."""
     for names in dict.fromkeys(sketch.names for sketch in beam if len(sketch.names) == 2):
-        own = [one for one in every if one.names < names]
-        for one in (one for one in own if one.is_input):
-            for move, partner in applications(one.sketch(), own, grammar, sample):
+        of_either = [one for one in all_operands if one.names < names]
+        for operand in (one for one in of_either if one.is_input):
+            for move, partner in applications(operand.sketch(), of_either, grammar, sample):
                 if partner and (partner.is_curved or _is_rare(move.production)):
                     yield move, partner
 
 
-def _within(steps: Sequence[Step], tries: float, sample: Sample) -> dict[Move, list[Any]]:
-    """The steps that add the least length, as far as the tries go. Each move comes with its partners."""
-    chosen, rows = defaultdict(list), REMEMBERED_ROWS
+def _affordable(expansions: Sequence[Expansion], tries: float, sample: Sample) -> dict[Move, list[Any]]:
+    """The expansions that add the least length, as far as the tries go. Each move comes with its partners."""
+    chosen, memory_rows = defaultdict(list), MEMORY_ROWS
 
-    def length(step: tuple[Any, Operand | None]) -> float:
-        return step[0].added(step[1]) + step[0].sketch.length * (step[0].sketch.length < 2)
+    def cost(expansion: tuple[Any, Operand | None]) -> float:
+        move, partner = expansion
+        # An operand's own length counts too. A longer sketch has already earned its place in the beam.
+        own_length = move.sketch.length if move.sketch.length < 2 else 0
+        return move.added_length(partner) + own_length
 
-    for move, partner in sorted(steps, key=length):
+    for move, partner in sorted(expansions, key=cost):
         count = move.tries(partner)  # type: ignore[arg-type]
         if isinstance(move, Apply) and move.production.remembers:
-            rows -= count * len(sample.steps.times)
-            is_affordable = rows >= 0
+            memory_rows -= count * len(sample.steps.times)
+            is_affordable = memory_rows >= 0
         else:
             tries -= count
             is_affordable = tries >= 0
@@ -158,80 +149,42 @@ def _within(steps: Sequence[Step], tries: float, sample: Sample) -> dict[Move, l
     return chosen
 
 
-def _tried(
-    chosen: Mapping[Move, Sequence[Any]], sample: Sample, screen: Screen, rng: np.random.Generator
+def _carried_out(
+    chosen: Mapping[Move, Sequence[Any]], screen: Screen, rng: np.random.Generator
 ) -> Iterator[RatedSketch]:
-    """Each move with its best partners."""
-    calls = {
-        move: [(some, move.drawn(rng)) for some in batches(partners, BATCH // move.tries(partners[-1]))]
+    """The sketches that each move gives with its best partners."""
+    # All is drawn before the `team_map`, so that no result depends on which process works out an item.
+    jobs = {
+        move: [(batch, move.draw(rng)) for batch in batches(partners, BATCH // move.tries(partners[-1]))]
         for move, partners in chosen.items()
     }
 
-    def best_of(move: Move) -> list[RatedSketch]:
-        merits_of = partial(screen.merits, sample=sample)
-        found = [one for some, drawn in calls[move] for one in move.tried(some, sample, merits_of, drawn)]
-        best = sorted(found, key=lambda one: -one.merit - screen.weights["length"] * one.length)[:PARTNERS]
-        return [RatedSketch(one.merit + screen.prior(sketch := one.sketch()), sketch) for one in best]
+    def best_of(move: Move) -> Iterator[RatedSketch]:
+        results = (move.results(batch, screen.sample, screen.merits, drawn) for batch, drawn in jobs[move])
+        ranked = sorted(chain(*results), key=lambda one: -one.merit - screen.weights["length"] * one.length)
+        for result in ranked[:KEPT_PER_MOVE]:
+            sketch = result.build()
+            yield RatedSketch(result.merit + screen.prior(sketch), sketch)
 
-    return chain.from_iterable(team_map(best_of, list(chosen)))
-
-
-def refined(
-    found: Sequence[RatedSketch], sample: Sample, screen: Screen, rng: np.random.Generator, effort: int = 1
-) -> list[RatedSketch]:
-    """By a random search of each one's numbers, whose steps shrink. More `effort` takes more and finer steps."""
-    best, momenta = list(found), [np.zeros(len(one.sketch.holes)) for one in found]
-    priors = [screen.prior(one.sketch) for one in found]
-    turns = [np.geomspace(1, 1 / (8 * effort), effort * (1 + 2 * len(one.sketch.holes))) for one in best]
-    size = 300_000 // len(sample.rows) // 10  # sketches, whose tries are judged together
-
-    def judged(some: Sequence[tuple[int, Array]]) -> list[Array]:
-        values = [best[at].sketch.values(sample, _moved(best[at].sketch, steps)) for at, steps in some]
-        return np.split(screen.merits(np.concatenate(values), sample), np.cumsum(list(map(len, values)))[:-1])
-
-    for turn in range(max(map(len, turns), default=0)):
-        left = [at for at, one in enumerate(best) if one.sketch.holes and turn < len(turns[at])]
-        tries = [(at, _steps(found[at].sketch, turns[at][turn], momenta[at], rng)) for at in left]
-        merits = chain.from_iterable(team_map(judged, batches(tries, size)))
-        for (at, steps), merit in zip(tries, merits, strict=True):
-            sketch, top = best[at].sketch, merit.argmax()
-            momenta[at] /= 2
-            if (total := merit[top] + priors[at]) > best[at].merit:
-                numbers = _moved(sketch, steps)
-                holes = {name: one._replace(value=numbers[name][top].item()) for name, one in sketch.holes.items()}
-                best[at], momenta[at] = RatedSketch(total, replace(sketch, holes=holes)), steps[top]
-    return best
-
-
-def _steps(sketch: Sketch, reach: float, momentum: Array, rng: np.random.Generator) -> Array:
-    """A row for each try. They have heavy tails, since the merit has many peaks, and some follow the last gain."""
-    sizes, following = _ramps(5 if sketch.remembers else 10)  # a memory is worked out on every row
-    noise = rng.standard_t(3, (len(sizes), len(momentum))).clip(-6, 6)
-    return reach * noise * sizes + following * momentum
-
-
-@cache
-def _ramps(tries: int) -> tuple[Array, Array]:
-    return np.linspace(1.4, 0.5, tries)[:, None], np.linspace(0, 1, tries)[:, None] ** 2
-
-
-def _moved(sketch: Sketch, steps: Array) -> dict[str, Array]:
-    return {name: hole.moved(steps[:, [at]]) for at, (name, hole) in enumerate(sketch.holes.items())}
+    return chain.from_iterable(team_map(lambda move: list(best_of(move)), list(chosen)))
 
 
 def _outline(sketch: Sketch) -> frozenset[tuple[Any, ...]]:
-    return frozenset(part[:3] for part in sketch.parts)
+    """What stays the same of a sketch when its numbers change."""
+    return frozenset((part.formula, part.sign, part.cut) for part in sketch.parts)
 
 
-def varied(found: Iterable[RatedSketch], most: int) -> list[RatedSketch]:
-    """The best, where each that is taken counts against others on the same inputs."""
+def diverse_best(found: Iterable[RatedSketch], most: int) -> list[RatedSketch]:
+    """The best sketches, where each that is taken lowers the merit of the others on the same inputs."""
     left = sorted((one for one in found if np.isfinite(one.merit)), key=lambda one: -one.merit)[: 30 * most]
-    merits, names, taken = np.array([one.merit for one in left]), [one.sketch.names for one in left], []
-    uses = {name: np.array([name in own for own in names]) for name in frozenset().union(*names)}
-    sizes = np.array(list(map(len, names)))
+    merits, names = np.array([one.merit for one in left]), [one.sketch.names for one in left]
+    users = {name: np.array([name in used for used in names]) for name in frozenset().union(*names)}
+    input_counts, taken = np.array(list(map(len, names))), []
     for _ in range(min(most, len(left))):
-        taken.append(left[best := int(merits.argmax())])
-        shared = sum(uses[name] for name in names[best])
-        merits -= 0.6 * ((shared == sizes) & (sizes == sizes[best])) + 8 / most * shared / sizes
+        best = int(merits.argmax())
+        taken.append(left[best])
+        shared_counts = sum(users[name] for name in names[best])
+        has_same_inputs = (shared_counts == input_counts) & (input_counts == input_counts[best])
+        merits -= np.where(has_same_inputs, 0.6, 0) + 8 / most * shared_counts / input_counts
         merits[best] = -np.inf
     return taken
