@@ -171,14 +171,14 @@ def write_corridor(file, people, shift=0.0):
     for person in range(people):
         x = rng.uniform(0.5, 1.3)
         for step, y in enumerate(np.linspace(3, -3, 40)):
-            next_x = np.clip(x + rng.normal(0, 0.2), 0.1, 1.7)
+            next_x = np.clip(x + rng.normal(0, 0.3), 0.1, 1.7)
             rows.append([person, step / 8, x + shift, y, 8 * (next_x - x), rng.normal(-1.2, 0.1)])
             x = next_x
     pd.DataFrame(rows, columns=["episode", "t", "x", "y", "vx", "vy"]).to_csv(file, index=False)
 
 
 def test_the_readmes_walk_through(reader):
-    write_corridor("corridor.csv", people=30)
+    write_corridor("corridor.csv", people=60)
     write_corridor("today.csv", people=3, shift=1.0)
     reader("../README.md", slice(2))
     assert "x <= 1.7" in icrl.monitor("runs/corridor", "today.csv")[0]["term"]
