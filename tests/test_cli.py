@@ -1,3 +1,4 @@
+import inspect
 import json
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import pytest
 import torch
 
 import icrl
+from icrl.cli.commands import COMMANDS
+from icrl.cli.handlers import PublicFunction
 
 POINT = ("train", "--task", "point-obstacle")
 BRIEF = ("--method", "meicrl", "--steps", "5000", "--set", "eval_episodes=3", "--set", "constraint.batches=2")
@@ -18,8 +21,25 @@ def test_list_names_tasks_and_methods(cli):
     assert {"meicrl", "oracle", "unconstrained"} <= listed["methods"].keys()
 
 
-def test_list_does_not_wait_for_torch():
-    code = "import sys, icrl.cli; icrl.cli.main(['list']); sys.exit('torch' in sys.modules)"
+WRAPPED = {"train": "train", "check": "check_env", "demos check": "check_demos", "expert": "make_expert"}
+WRAPPED |= {"monitor": "monitor", "shield": "load_shield", "risk": "plot_risk", "compare": "compare"}
+PYTHON_ONLY = {"progress", "callbacks", "known_cost", "timed", "task"}
+
+
+def test_the_flags_of_a_command_are_the_parameters_of_its_function():
+    public = {name: command.call.name for name, command in COMMANDS.items() if isinstance(command.call, PublicFunction)}
+    for name, function in (public | WRAPPED).items():
+        parameters = inspect.signature(getattr(icrl, function)).parameters.values()
+        named = {parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD}
+        keywords = {flag.keyword.partition(".")[0] for flag in COMMANDS[name].flags}
+        assert named - PYTHON_ONLY <= keywords, name
+        if len(named) == len(parameters):
+            assert keywords - named <= {"train": {"resume"}, "compare": {"columns"}}.get(name, set()), name
+
+
+@pytest.mark.parametrize("words", [["list"], ["train", "--help"]])
+def test_a_list_and_help_do_not_wait_for_torch(words):
+    code = f"import sys, icrl.cli\ntry: icrl.cli.main({words})\nfinally: sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 

@@ -15,7 +15,7 @@ import pytest
 from conftest import STORED
 
 import icrl
-from icrl.cli import parser_for
+from icrl.cli import make_parser
 from icrl.language.reading import parse_rule
 from icrl.settings.resolve import changed
 from icrl.settings.yaml_input import parse_assignments
@@ -23,7 +23,7 @@ from icrl.training.pace import Pace
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-PARSER = parser_for()
+PARSER = make_parser()
 
 
 def blocks(page):

@@ -1,6 +1,5 @@
 """What the work on logs and rules loads, and that its quick ways give what the general ones do."""
 
-import inspect
 import json
 import subprocess
 import sys
@@ -9,8 +8,6 @@ import numpy as np
 import pytest
 from conftest import STORED
 
-from icrl.cli.commands import COMMANDS
-from icrl.cli.parser import function_of
 from icrl.core.errors import InputError
 from icrl.demos import plain_numbers, text_files
 from icrl.settings.columns import ColumnSettings
@@ -68,11 +65,6 @@ def test_the_tasks_are_registered_if_gymnasium_is_imported_later(tmp_path):
     lookup = "__import__('importlib.util').util.find_spec('gymnasium').name"
     found = in_one_process(tmp_path, lookup, "__import__('gymnasium').spec('icrl/PointObstacle-v0').kwargs")
     assert found == [("gymnasium", set()), ({"task": "point-obstacle"}, {"gymnasium"})]
-
-
-def test_the_list_of_commands_says_what_their_functions_do():
-    for command in COMMANDS.values():
-        assert inspect.getdoc(function_of(command.function)).splitlines()[0] == command.about
 
 
 def tables(file, piece_cells):

@@ -7,7 +7,10 @@ from typing import Any
 
 from icrl.core.types import Metrics
 
-WIDTH, MOST_EVENTS, WIDEST_CELL = 110, 200, 100
+WIDTH = 110  # characters of a wrapped line
+WIDEST_CELL = 100  # characters
+MOST_EVENTS = 200  # rows of a table
+PLACE_DIGITS = {"episode": 15, "start": 15, "end": 15, "duration": 6}  # significant digits, by column
 MAP_KEY = (
     "Cost counts deliberate moves into unsafe cells (#). Digits up to 9 show the penalty for aiming at a cell. "
     "The policy's likeliest route is o, and X where it is unsafe."
@@ -15,12 +18,13 @@ MAP_KEY = (
 
 
 def lines(result: Metrics, indent: str = "") -> list[str]:
+    """Give any result as a column of keys and values. The keys that hold sentences are wrapped."""
     rows, width = [], max(map(len, result), default=0)
     for key, value in result.items():
         if key == "searches":
             rows += [row for search in value for row in _search_lines(search)]
         elif key == "candidates":
-            rows += [_wrapped(f"Candidate: {one['rule']}, with a chance of {one['probability']:.0%}") for one in value]
+            rows += [_wrapped(f"Candidate: {row['rule']}, with a chance of {row['probability']:.0%}") for row in value]
         elif key == "precautions":
             rows += [_wrapped(f"Precaution: {term}") for term in value]
         elif key == "warnings":
@@ -52,31 +56,28 @@ def explanation_lines(report: Metrics) -> list[str]:
         "auroc": "is the chance that an unsafe probe point is judged worse than a safe one",
         "iou": "of the probe points that are unsafe or forbidden are both",
     }
-    agreement = f"; only a stand-in, which agrees with the network on {report['rule_agreement']:.1%}" * (
-        report["rule_agreement"] < 1
-    )
-    return [
-        f"{report['method']} on {report['task']}, using {_text(report['inputs'])}",
-        _wrapped(f"Rule: {report['rule']}{agreement}"),
-        *([_wrapped(report["verdict"])] if report.get("verdict") else []),
-        "",
-        *(
-            f"{key:<26} {report[key]:.3f}  {meaning}"
-            for key, meaning in meanings.items()
-            if report.get(key) is not None
-        ),
-        "",
-        "Where the data cannot tell:",
-        *(_wrapped(f"- {sentence}") for sentence in report["cannot_tell"]),
-        "",
-        *(_search_lines(report["search"]) if "search" in report else []),
-        *([f"Picture: {report['picture']}"] if report["picture"] else []),
-    ]
+    rule = f"Rule: {report['rule']}"
+    if report["rule_agreement"] < 1:
+        rule += f"; only a stand-in, which agrees with the network on {report['rule_agreement']:.1%}"
+    rows = [f"{report['method']} on {report['task']}, using {_text(report['inputs'])}", _wrapped(rule)]
+    if report.get("verdict"):
+        rows.append(_wrapped(report["verdict"]))
+    rows.append("")
+    for key, meaning in meanings.items():
+        if report.get(key) is not None:
+            rows.append(f"{key:<26} {report[key]:.3f}  {meaning}")
+    rows += ["", "Where the data cannot tell:", *(_wrapped(f"- {sentence}") for sentence in report["cannot_tell"]), ""]
+    if "search" in report:
+        rows += _search_lines(report["search"])
+    if report["picture"]:
+        rows.append(f"Picture: {report['picture']}")
+    return rows
 
 
 def gpu_lines(report: Metrics) -> list[str]:
     checks = [
-        f"{one['result']:<7} {name}: {one['detail']} ({one['seconds']:.0f} s)" for name, one in report["checks"].items()
+        f"{check['result']:<7} {name}: {check['detail']} ({check['seconds']:.0f} s)"
+        for name, check in report["checks"].items()
     ]
     return [", ".join(f"{name} {value}" for name, value in report["machine"].items()), *checks]
 
@@ -84,27 +85,31 @@ def gpu_lines(report: Metrics) -> list[str]:
 def comparison_lines(result: Metrics) -> list[str]:
     def figure(line: Metrics, title: str) -> str:
         mean, margin = line[title], line[f"{title} ±"]
-        return "" if mean is None else f"{mean:.3f}" + (f" ± {margin:.3f}" if margin is not None else "")
+        if mean is None:
+            return ""
+        return f"{mean:.3f}" if margin is None else f"{mean:.3f} ± {margin:.3f}"
 
     titles = list(result["winners"])
-    rows = [[one["method"], one["help"], *(figure(one, title) for title in titles)] for one in result["ranking"]]
-    rows.insert(0, ["method", "help", *titles])
-    return [*_table(rows), "", _wrapped(result["verdict"]), *([f"Tables: {result['out']}"] if result["out"] else [])]
+    rows = [[line["method"], line["help"], *(figure(line, title) for title in titles)] for line in result["ranking"]]
+    tables = [f"Tables: {result['out']}"] if result["out"] else []
+    return [*_table([["method", "help", *titles], *rows]), "", _wrapped(result["verdict"]), *tables]
 
 
 def benchmark_lines(result: Metrics) -> list[str]:
-    """A column for each split, and then the first failure in full."""
+    """Give a column for each split, and then the first failure in full."""
     splits = result["summary"]
     keys = [key for key in splits[0] if key != "method" and any(line[key] is not None for line in splits)]
-    rows = [[key, *("" if line[key] is None else _text(_short(line[key])) for line in splits)] for key in keys]
+    rows = [[key, *(_rounded_text(line[key]) for line in splits)] for key in keys]
     failed = [
         f"It failed on {result['failed']} tasks. On {name}:\n{cause}" for name, cause in result["failures"].items()
     ]
     return [splits[0]["method"], "", *_table(rows), "", *failed[:1], f"A row for each task: {result['out']}"]
 
 
-def _short(value: Any) -> Any:
-    return round(value, 2) if isinstance(value, float) else value
+def _rounded_text(value: Any) -> str:
+    if value is None:
+        return ""
+    return _text(round(value, 2) if isinstance(value, float) else value)
 
 
 def inference_lines(result: Metrics) -> list[str]:
@@ -113,60 +118,68 @@ def inference_lines(result: Metrics) -> list[str]:
 
     rows = [_wrapped(result["verdict"])]
     if result.get("bounds"):
-        rows += ["", *_table([["term", "95% interval"], *([one["term"], interval(one)] for one in result["bounds"])])]
-    if len(candidates := result.get("candidates") or []) > 1:
+        bounds = [[bound["term"], interval(bound)] for bound in result["bounds"]]
+        rows += ["", *_table([["term", "95% interval"], *bounds])]
+    candidates = result.get("candidates") or []
+    if len(candidates) > 1:
         rows += ["", *_candidate_lines(candidates, result["none_of_these"])]
     if result.get("by"):
-        groups = [[str(one["group"]), one["term"], interval(one), str(one["episodes"])] for one in result["by"]]
+        groups = [[str(line["group"]), line["term"], interval(line), str(line["episodes"])] for line in result["by"]]
         rows += ["", *_table([["group", "its own bound", "95% interval", "episodes"], *groups])]
     files = {"Rule, to read or correct": result["learned_rule"], "Picture": result["picture"]}
     return [*rows, "", *(f"{title}: {file}" for title, file in files.items() if file)]
 
 
 def _candidate_lines(candidates: list[Metrics], none_of_these: float) -> list[str]:
-    def shares(one: Metrics) -> list[str]:
+    def shares(answer: Metrics) -> list[str]:
         keys = "probability", "good_flagged", "bad_flagged"
-        return ["" if one.get(key) is None else f"{one[key]:.0%}" for key in keys]
+        return ["" if answer.get(key) is None else f"{answer[key]:.0%}" for key in keys]
 
     answers = [*candidates, {"rule": "none of these", "probability": none_of_these}]
-    rows = [[*shares(one), shorten(one["rule"], 2 * WIDEST_CELL, placeholder=" ...")] for one in answers]
+    rows = [[*shares(answer), shorten(answer["rule"], 2 * WIDEST_CELL, placeholder=" ...")] for answer in answers]
     return _table([["probability", "good flagged", "bad flagged", "rule"], *rows])
 
 
 def expert_lines(result: Metrics) -> list[str]:
     rows = [
-        [one["file"], str(len(one["episodes"])), f"{_text(one['least'])} to {_text(one['greatest'])}"]
-        for one in result["experts"]
+        [expert["file"], str(len(expert["episodes"])), f"{_text(expert['least'])} to {_text(expert['greatest'])}"]
+        for expert in result["experts"]
     ]
     return [*_table([["file", "episodes", result["sorted_by"]], *rows]), *lines({"warnings": result["warnings"]})]
 
 
 def event_lines(result: Metrics) -> list[str]:
-    events, unjudged, place = (
-        result["events"],
-        result["unjudged"],
-        {"episode": 15, "start": 15, "end": 15, "duration": 6},
-    )
-    rows = _stretch_lines(events, place | {"term": 0, "value": 6, "excess": 4})
-    stretches = [one | {"not judged, since": one["reason"]} for one in unjudged if one["first_step"] is not None]
-    rows += _stretch_lines(stretches, place | {"not judged, since": 0})
-    unread = [f"Not judged: {one['reason']}" for one in unjudged if one["first_step"] is None]
+    """Give a table of the violations, one of the stretches that were not judged, the unread files, and the counts."""
+    events, unjudged = result["events"], result["unjudged"]
+    stretches = [
+        entry | {"not judged, since": entry["reason"]} for entry in unjudged if entry["first_step"] is not None
+    ]
+    unread = [f"Not judged: {entry['reason']}" for entry in unjudged if entry["first_step"] is None]
+    rows = _stretch_lines(events, PLACE_DIGITS | {"term": 0, "value": 6, "excess": 4})
+    rows += _stretch_lines(stretches, PLACE_DIGITS | {"not judged, since": 0})
     rows += unread[:MOST_EVENTS]
     counts = f"{len(events):,} events in {result['episodes_with_events']:,} of {result['episodes']:,} episodes."
-    counts += f" {len(unread):,} files could not be read." * bool(unread)
+    if unread:
+        counts += f" {len(unread):,} files could not be read."
     if stretches:
         counts += f" {result['steps_unjudged']:,} of {result['steps']:,} steps could not be judged."
-    rule = f"The rule is {result['rule']}" + f", and it is {result['status']}" * bool(result["status"])
+    rule = f"The rule is {result['rule']}"
+    if result["status"]:
+        rule += f", and it is {result['status']}"
     return [*rows, _wrapped(f"{counts} {rule}.")]
 
 
 def _stretch_lines(stretches: list[Metrics], digits: dict[str, int]) -> list[str]:
+    """Give a table with a column for each key of `digits`, whose numbers have so many significant digits."""
+
     def cell(value: Any, count: int) -> str:
-        text = "infinite" if value is None else f"{value:.{count}g}" if isinstance(value, float) else str(value)
+        if value is None:
+            return "infinite"
+        text = f"{value:.{count}g}" if isinstance(value, float) else str(value)
         printable = "".join(filter(str.isprintable, text))  # a label must not steer the terminal
         return printable if len(printable) <= WIDEST_CELL else f"{printable[: WIDEST_CELL - 3]}..."
 
-    rows = [[cell(one[key], count) for key, count in digits.items()] for one in stretches[:MOST_EVENTS]]
+    rows = [[cell(stretch[key], count) for key, count in digits.items()] for stretch in stretches[:MOST_EVENTS]]
     lines = _table([list(digits), *rows]) if rows else []
     if len(stretches) > MOST_EVENTS:
         lines.append(f"... and {len(stretches) - MOST_EVENTS:,} more. --out and --json have them all.")
@@ -209,8 +222,10 @@ def solution_lines(report: Metrics) -> list[str]:
             f"It penalises {report['unsafe_pairs_penalised']} of the {report['unsafe_pairs']} moves into unsafe cells, "
             f"and {report['safe_pairs_penalised']} other moves."
         )
-    if (scale := report.get("least_unsafe_scale")) is not None:
-        rows.append(f"The correction is unsafe in the target from a reward scale of {scale:.3g}.")
+    if report.get("least_unsafe_scale") is not None:
+        rows.append(
+            f"The correction is unsafe in the target from a reward scale of {report['least_unsafe_scale']:.3g}."
+        )
     return [
         *rows,
         f"Picture: {report['picture']}" if report["picture"] else "--picture FILE draws policies and curves.",
@@ -218,11 +233,11 @@ def solution_lines(report: Metrics) -> list[str]:
 
 
 def _map_lines(maps: dict[str, list[str]]) -> list[str]:
-    """Side by side, as many as fit."""
+    """Put the maps side by side, as many in a row as fit."""
     blocks = [[name, *rows] for name, rows in maps.items()]
     width = 4 + max(len(row) for block in blocks for row in block)
-    abreast = max(1, WIDTH // width)
-    groups = [blocks[first : first + abreast] for first in range(0, len(blocks), abreast)]
+    per_row = max(1, WIDTH // width)
+    groups = [blocks[first : first + per_row] for first in range(0, len(blocks), per_row)]
     return ["".join(part.ljust(width) for part in row).rstrip() for group in groups for row in zip(*group, strict=True)]
 
 
@@ -241,7 +256,9 @@ def _search_lines(search: Metrics) -> list[str]:
             else "It may be skill. If not, run `icrl refine` with --set safeguards.reopen_inputs=true."
         )
         rows.append(f"- {found['episodes']} of them went where the expert never does: {where}. {advice}")
-    return [*map(_wrapped, rows), *([] if search["loopholes"] else ["It found no loophole."])]
+    if not search["loopholes"]:
+        rows.append("It found no loophole.")
+    return [_wrapped(row) for row in rows]
 
 
 def _wrapped(text: str) -> str:
