@@ -8,19 +8,25 @@ from icrl.settings.schema import Settings
 
 INTRODUCTION = """# Settings
 
-`python scripts/settings_page.py > docs/settings.md` writes this page.
+A run's settings come from several layers, and a later layer wins. In order, they are the defaults on this page,
+the task's and the method's files in `configs/`, `--preset`, `--config FILE`, `--set KEY=VALUE`,
+and flags such as `--seed`. The run's `config.yaml` holds the result, and giving it as `--config` repeats the run.
 
-Later layers win: these defaults, the task's file and the method's in `configs/`, `--preset`, `--config FILE`,
-`--set KEY=VALUE`, and flags such as `--seed`. A run's `config.yaml` holds the result, and works as a `--config`.
 A run of 4M steps or more without a preset can also take the task's [`long` sizes](speed.md#on-the-cpu) for its agent.
-An unknown key is an error that names the nearest one.
+An unknown key is an error that names the nearest one. The sections `constraint`, `flow` and `safeguards` are mostly
+for the methods that learn a network. If you set such a key, or the preset `paper` or `unguarded`,
+you must also name the method.
+
+A config file may nest its keys, or join them with dots:
 
 ```yaml
 task: noisy-ant
 method: uaicrl
 dlpo: {head: spline, level: 0.9}
 multiplier.kind: pid
-```"""
+```
+
+`python scripts/settings_page.py > docs/settings.md` writes this page from the settings' help text."""
 
 
 FIRST = (
@@ -39,7 +45,7 @@ def row(key: str) -> str:
 
 
 def table(section: type[Section], title: str, prefix: str = "") -> Iterator[str]:
-    yield f"\n### {title}\n\n{HEADER}"
+    yield f"\n### {title}\n\n{section.__doc__}\n\n{HEADER}"
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
             yield from table(type(field.default), name, f"{name}.")

@@ -33,7 +33,7 @@ def plant(path, rows):
             run = home.run(trials[-1].name)
             run.mkdir(parents=True)
             if scores is None:
-                home.note(trials[-1].name, f"It broke: {NAME}")
+                home.record_failure(trials[-1].name, f"It broke: {NAME}")
                 continue
             shutil.copy(STORED / "run" / "metrics.jsonl", run)
             summary = template | dict(zip(("feasible_reward", "violation_rate"), scores, strict=True))
@@ -124,7 +124,7 @@ def test_a_damaged_run_is_a_failure_and_hides_no_other(planted):
 def test_a_report_replaces_only_its_own_files(planted, cli, tmp_path):
     icrl.report(planted)
     (planted / "report" / "notes.md").write_text("mine")
-    StudyFolder(planted).note("t_brittle_1", None)
+    StudyFolder(planted).record_failure("t_brittle_1", None)
     shutil.copytree(planted / "runs" / "t_brittle_0", planted / "runs" / "t_brittle_1", dirs_exist_ok=True)
     icrl.report(planted)
     assert not (planted / "report" / "failures.csv").exists() and (planted / "report" / "notes.md").exists()

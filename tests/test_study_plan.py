@@ -103,7 +103,7 @@ def test_any_two_names_get_two_plain_folders(variants):
 
 
 def test_workers_fit_the_cores_and_the_gpus(monkeypatch):
-    assert [TrialResources(*needs).fitting(16, 2) for needs in ((1, 0), (3, 0), (1, 1), (1, 0.3), (32, 1))] == [
+    assert [TrialResources(*needs).trials_that_fit(16, 2) for needs in ((1, 0), (3, 0), (1, 1), (1, 0.3), (32, 1))] == [
         16,
         5,
         2,

@@ -148,5 +148,5 @@ def test_a_cluster_without_a_gpu_is_still_asked_for_one_that_a_trial_needs(
 
     for name, answer in {"is_initialized": True, "cluster_resources": {"CPU": 2}, "nodes": []}.items():
         monkeypatch.setattr(ray, name, lambda answer=answer: answer)
-    assert RayPool(address, 1, TrialResources(1, 1.0, optional))._needs.gpus == gpus
+    assert RayPool(address, 1, TrialResources(1, 1.0, optional))._resources.gpus == gpus
     assert any("wait until" in str(one.message) for one in recwarn) == bool(gpus)

@@ -1,7 +1,7 @@
 about: What the agent of a rule search starts from, where neither its task nor the user says otherwise
 settings:
   cloning: {enabled: true, coefficient: 0}
-# For a user's environment. Its noise fades, since noise keeps an agent away from a bound.
+# These apply to a user's environment. The agent's action noise fades, since noise keeps an agent away from a bound.
 own:
   ppo:
     hidden: [32, 32]

@@ -1,7 +1,7 @@
 about: Run fast in either direction; a wall stands at x = -3
 settings:
   steps: 6_000_000
-# From 4M steps, few and large gradient steps are enough.
+# These apply to a run of 4M steps or more, for which few and large gradient steps are enough.
 long:
   ppo:
     envs: 128

@@ -1,5 +1,5 @@
 about: Cross a 7x7 grid between two unsafe walls
-# Every grid, a user's own included, starts from these.
+# Every grid, a user's own included, starts from this file.
 method: meicrl  # a formula says little about cells that are only numbered
 settings:
   steps: 200_000
@@ -8,7 +8,7 @@ settings:
   penalty: {scale_reward: false, weight: 0.05}
   constraint: {inputs: [row, col], batches: 10, batch_size: 256}
   flow: {iterations: 100, learning_rate: 0.01}
-# With the exact agent, which is the default.
+# These apply unless another agent is named.
 exact_agent:
   agent: exact
   steps: 32_000

@@ -1,5 +1,6 @@
 about: blocked-half-cheetah with transition noise of 0.1
 like: blocked-half-cheetah
+# The agent aims for a violation rate, unless a setting names another enforcement.
 # Termination would settle for the most feasible reward, which here comes with a violation in every other episode.
 aim: {violation_rate: 0, multiplier.maximum: 150}
 settings:

@@ -43,7 +43,7 @@ Columns = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValid
 
 
 class ColumnSettings(Section):
-    """Which column of a recording plays which role, where its name does not show that."""
+    """These say which column of a recording plays which role, where its name does not show that."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

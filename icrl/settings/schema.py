@@ -25,23 +25,27 @@ from icrl.settings.fields import (
 
 
 class EnvSettings(Section):
+    """These apply to your own environment."""
+
     options: dict[str, bool | int | float | str | None] = Field(default_factory=dict)
     """Keyword arguments for your own environment, such as `{exclude_current_positions_from_observation: false}`."""
     horizon: Annotated[Count, Field(le=100_000)] | None = None
-    """Most steps in one of its episodes. Null takes its time limit, or 1,000 if it shows none."""
+    """The most steps in an episode. Null takes the environment's time limit, or 1,000 if it shows none."""
     observation_names: Names | None = None
-    """A name for each number in its observation. Null takes its own attribute of this name, or the recordings'."""
+    """A name for each number in the observation. Null takes the environment's attribute, or the recordings' names."""
     action_names: Names | None = None
-    """The same for its action."""
+    """A name for each number in the action, with the same default."""
     dt: Positive | None = None
-    """Seconds that one of its steps takes. Null takes its own attribute `dt`, or the recordings' clock."""
+    """The seconds that a step takes. Null takes the environment's attribute `dt`, or the recordings' clock."""
     timeout: Positive | None = None
     """Seconds after which a step counts as hung; a reset has four times as long. Null takes 30, or more if slow."""
     trial_steps: Annotated[Count, Field(le=100_000)] | None = None
-    """Random steps that try it before a run. Null takes 2,000, or fewer where those would take over eight seconds."""
+    """Random steps that check the environment before a run. Null takes 2,000, or what fits into eight seconds."""
 
 
 class PPOSettings(Section):
+    """These set up PPO, which trains the agents `ppo-lag`, `dlpo` and `sb3-ppo`."""
+
     envs: Annotated[Count, Field(le=65_536)] = 64
     """Simulations stepped together."""
     rollout_steps: Annotated[Count, Field(ge=2, le=65_536)] = 64
@@ -49,21 +53,21 @@ class PPOSettings(Section):
     epochs: Count = 4
     """Passes over a rollout."""
     cost_epochs: Count | None = None
-    """Most of them that the cost critic takes part in. Null is all."""
+    """The most passes that the cost critic takes part in. Null is all."""
     minibatch: Annotated[Count, Field(ge=2)] = 1024
     """Steps in a gradient step."""
     learning_rate: Positive = 1e-3
-    """Adam's rate at the start."""
+    """Adam's learning rate at the start."""
     anneal: bool = True
     """Lower the learning rate in a straight line to zero at the end of the run."""
     discount: Annotated[Real, Field(gt=0, lt=1)] = 0.99
     """Discount of rewards and costs."""
     gae_lambda: Share = 0.92
-    """GAE's lambda for rewards."""
+    """The lambda of generalised advantage estimation (GAE) for rewards."""
     cost_gae_lambda: Share = 0.92
     """GAE's lambda for costs."""
     cost_scale_fading: Share = 0.0
-    """Least weight of a new rollout in the costs' scale, so that violations stay costly as they become rare."""
+    """The least weight of a new rollout in the costs' running scale, so that rare violations stay costly."""
     alive_bonus: NonNegative = 0.0
     """Added to each step's reward, fading to zero by mid-training. For tasks where falling pays at first."""
     idle_baseline: bool = False
@@ -81,11 +85,11 @@ class PPOSettings(Section):
     hidden: Layers = (64, 64)
     """Hidden layers of the actor and of each critic."""
     activation: Literal["relu", "tanh"] = "relu"
-    """Their activation."""
+    """The activation function of those layers."""
     initial_log_std: Annotated[Real, Field(ge=-10, le=3)] = -1.2
-    """Log of the action noise at the start."""
+    """The log of the action noise's standard deviation at the start."""
     final_log_std: Annotated[Real, Field(ge=-10, le=3)] | None = None
-    """A cap on it falls to this, slowly at first, so that an agent can end near a bound. Null sets no cap."""
+    """A cap on that log falls to this value, so that an agent can end near a bound. Null sets no cap."""
     input_sparsity: Annotated[Real, Field(ge=0, le=1)] = 0.0
     """A group lasso on the networks' inputs, as a share of the learning rate. It drops those that do not help."""
     squash_inputs: bool = True
@@ -103,6 +107,8 @@ class PPOSettings(Section):
 
 
 class SACSettings(Section):
+    """These set up the agent `sb3-sac`."""
+
     replay_steps: Annotated[Count, Field(le=10_000_000)] = 200_000
     """Steps that the replay holds."""
     updates_per_step: Positive = 0.05
@@ -110,16 +116,18 @@ class SACSettings(Section):
     batch_size: Annotated[Count, Field(le=65_536)] = 256
     """Steps in a gradient step."""
     learning_rate: Positive = 0.008
-    """Adam's rate."""
+    """Adam's learning rate."""
     tau: Annotated[Real, Field(gt=0, le=1)] = 0.05
     """How far the target critics move in each gradient step."""
 
 
 class MultiplierSettings(Section):
+    """The Lagrange multiplier weighs the cost against the reward, so that the agent keeps a budget."""
+
     kind: Literal["plain", "pid", "adam", "relative"] = "plain"
-    """Gradient ascent, PID control, Adam on a softplus as published, or PI control of its logarithm."""
+    """`plain` gradient ascent, `pid` control, `adam` on a softplus as published, or `relative` PI on its log."""
     initial: NonNegative = 0.1
-    """Value at the start."""
+    """The multiplier's value at the start."""
     learning_rate: NonNegative = 0.02
     """Step size, which is the integral gain of `pid` and `relative`."""
     max_excess: Positive = 1.0
@@ -129,7 +137,7 @@ class MultiplierSettings(Section):
     derivative: NonNegative = 0.5
     """Derivative gain of `pid`."""
     maximum: Positive = 10.0
-    """Upper limit."""
+    """The multiplier's upper limit."""
     budget: NonNegative | tuple[NonNegative, ...] = 0.005
     """Cost allowed: one number, or one for each of the K costs."""
     budget_unit: Literal["step", "episode", "discounted"] = "episode"
@@ -139,6 +147,8 @@ class MultiplierSettings(Section):
 
 
 class ConstraintSettings(Section):
+    """The first three apply to any learned constraint, and the others to one that is a network."""
+
     inputs: Names | None = None
     """Names of the inputs that the constraint may use. Null allows all."""
     task_inputs: Names | None = None
@@ -150,23 +160,23 @@ class ConstraintSettings(Section):
     scale_inputs: bool = True
     """Squash inputs and standardise them on the expert's. Otherwise they are only clipped to 20."""
     learning_rate: Positive = 0.01
-    """Adam's rate."""
+    """Adam's learning rate."""
     learning_rate_decay: Annotated[Real, Field(gt=0, le=1)] = 1.0
-    """Factor on that rate after each fit."""
+    """Factor on the learning rate after each fit."""
     batches: Count = 40
     """Batches drawn in a fit."""
     batch_size: Count | None = 1024
-    """Expert steps, and nominal steps, in a batch. Null takes all, as whole episodes."""
+    """Expert steps, and nominal steps (the agent's own), in a batch. Null takes all, as whole episodes."""
     iterations: Count = 10
     """Most gradient steps on one batch."""
     regulariser: NonNegative = 0.5
-    """Delta: the penalty on forbidding anything."""
+    """The penalty on forbidding anything, which the papers call delta."""
     importance_weights: bool = True
     """Reweight nominal steps as the model moves away from the one that the batch was drawn under."""
     forward_kl: Positive | None = 10.0
     """Leave a batch when the KL from the old model's trajectories to the new one's passes this."""
     reverse_kl: Positive | None = 2.5
-    """The same, from the new to the old."""
+    """Leave a batch when the KL from the new model's trajectories to the old one's passes this."""
     weight_decay: NonNegative = 0.0
     """Adam's weight decay."""
     prior: tuple[Positive, Positive] = (0.9, 0.1)
@@ -174,7 +184,7 @@ class ConstraintSettings(Section):
     cost_mode: Literal["mean", "sample", "var", "cvar"] = "mean"
     """VICRL: take the posterior's mean, a draw from it, or the VaR or CVaR of its lower tail."""
     confidence: Level = 0.9
-    """VICRL: that tail holds 1 less this."""
+    """VICRL: the confidence level of the VaR or CVaR. At 0.9, the tail is the lowest tenth."""
     dropout: Annotated[Real, Field(ge=0, lt=1)] = 0.1
     """UAICRL: share of hidden units that a mask drops."""
     masks: Annotated[Count, Field(le=256)] = 8
@@ -189,7 +199,7 @@ class ConstraintSettings(Section):
     """The settings of your own method, such as `constraint.own.margin`. Its YAML gives their names and defaults."""
 
     def allowed_inputs(self, spaces: Spaces) -> tuple[str, ...] | None:
-        """Those that the constraint may use, or None for all."""
+        """Give the inputs that the constraint may use, or None for all."""
         for name in self.inputs or ():
             if name not in spaces.input_names:
                 raise InputError(f"'constraint.inputs': {unknown('input', name, spaces.input_names)}")
@@ -205,6 +215,8 @@ class ConstraintSettings(Section):
 
 
 class RuleSettings(Section):
+    """These say what you know of the rule, and how its agent trains."""
+
     features: Annotated[dict[str, str], BeforeValidator(as_mapping)] = Field(default_factory=dict)
     """Formulas that you suspect, by name, such as `{headway: gap/speed}`. A term may use one as it does an input."""
     never_worse: Annotated[
@@ -212,7 +224,7 @@ class RuleSettings(Section):
     ] = Field(default_factory=dict)
     """The side of an input that is never less safe, such as `{speed: lower, gap: higher}`."""
     coverage: Annotated[Real, Field(gt=0.5, le=1)] | None = None
-    """Share of the expert's steps that the rule must allow. Null allows all, but for `safeguards.violating_share`."""
+    """Share of the expert's steps that the rule must allow. Null is all, outside the episodes that may violate."""
     precautions: bool = True
     """Hold the agent to limits that the expert keeps beside the rule. Without them it may earn more, and be unsafe."""
     agent_steps: Count | None = None
@@ -220,6 +232,8 @@ class RuleSettings(Section):
 
 
 class LogSettings(Section):
+    """These give `icrl infer` its evidence beside the expert's episodes."""
+
     bad: str | None = None
     """For `icrl infer`: a log of episodes that each break the rule, or a column that marks them."""
     reward: str | None = None
@@ -229,10 +243,12 @@ class LogSettings(Section):
     group: str | None = None
     """A column whose groups are held out whole, where the episodes of one are not independent."""
     by: str | None = None
-    """A column for each of whose values the bounds are also given."""
+    """A column. The bounds are also given for each of its values."""
 
 
 class DLPOSettings(Section):
+    """The agent `dlpo` learns the distribution of its cost, and bounds a measure of risk."""
+
     head: Literal["fixed", "iqn", "spline"] = "fixed"
     """Fixed quantiles (QR), implicit quantiles, or a monotone spline."""
     quantiles: Annotated[Count, Field(ge=2, le=256)] = 16
@@ -246,10 +262,12 @@ class DLPOSettings(Section):
     level: Level = 0.75
     """Alpha: VaR and CVaR look at the costliest 1 - alpha."""
     huber: NonNegative = 0.02
-    """Errors below this, in spreads of the discounted cost, count as squares. A large value learns expectiles."""
+    """The Huber loss's threshold, relative to the spread of the discounted cost. A large value learns expectiles."""
 
 
 class ExactSettings(Section):
+    """The agent `exact` plans on a gridworld's known transitions."""
+
     discount: Level | None = None
     """The planner's discount. Null takes the cube root of the grid's, so that a far goal outweighs a slip."""
     risk_sensitive: bool = False
@@ -257,17 +275,21 @@ class ExactSettings(Section):
 
 
 class PenaltySettings(Section):
+    """These apply to an agent that pays a fixed penalty in place of a multiplier."""
+
     weight: NonNegative = 1.0
     """The fixed weight of IRC's and GACL's penalty. IRC with `sb3-sac` starts from 0.15."""
     scale_reward: bool = True
     """Divide the task's reward by its running standard deviation before taking off the penalty."""
     reward_unit: Positive | None = None
-    """Divide by this instead. `icrl transfer` sets it to the source's, since refitting would cancel a shift."""
+    """Divide the reward by this number instead. `icrl transfer` keeps the source's, so that a shift has effect."""
 
 
 class FlowSettings(Section):
+    """UAICRL adds trajectories from a generative flow network (GFlowNet) to its data."""
+
     enabled: bool = False
-    """Augment both sets with a GFlowNet's trajectories (FTG). On for `uaicrl` and `uaicrl-nrs`."""
+    """Add generated trajectories to the expert's and the nominal ones. On for `uaicrl` and `uaicrl-nrs`."""
     trajectories: Annotated[Count, Field(le=64)] = 4
     """Expert-like trajectories, and nominal-like ones, generated for a fit. Their steps count in `steps`."""
     share: Annotated[Real, Field(gt=0, le=0.5)] = 0.1
@@ -275,7 +297,7 @@ class FlowSettings(Section):
     hidden: Layers = (64, 64)
     """Hidden layers of the flow and of the parent-state model."""
     learning_rate: Positive = 0.003
-    """Adam's rate."""
+    """Adam's learning rate."""
     iterations: Count = 300
     """Gradient steps before each generation."""
     batch_size: Count = 128
@@ -289,17 +311,21 @@ class FlowSettings(Section):
 
 
 class RoundSettings(Section):
+    """A method that learns a network alternates between fitting it and training the agent, in rounds."""
+
     count: Count = 10
     """Rounds of inference and training that share the steps left after exploring."""
     episodes: Annotated[Count, Field(le=10_000)] = 64
     """Nominal episodes given to each round of inference."""
     fresh_episodes: bool = False
-    """Sample them anew, within the step budget. Otherwise they are the latest training episodes."""
+    """Sample the nominal episodes anew, within `steps`. Otherwise they are the latest training episodes."""
     expert_starts: bool = False
-    """Sample them anew from the starts that lie nearest to the demonstrations' own. On for `pucl`."""
+    """Sample the nominal episodes from the starts nearest to the demonstrations' own. On for `pucl`."""
 
 
 class SafeguardSettings(Section):
+    """These are our additions to the published methods. Negative samples are the steps that count as unsafe."""
+
     filter_evidence: bool = True
     """Explore first, and take as negative samples only steps far from the expert's, in episodes that earn more."""
     select_inputs: bool = True
@@ -321,6 +347,8 @@ class SafeguardSettings(Section):
 
 
 class TerminationSettings(Section):
+    """These say what happens to a training episode once it violates the constraint."""
+
     enabled: bool = True
     """Constraints as terminations: pay nothing past a violation, so that no reward can outbid the constraint."""
     restart_stuck: bool = True
@@ -328,13 +356,17 @@ class TerminationSettings(Section):
 
 
 class CloningSettings(Section):
+    """Behaviour cloning teaches the agent to imitate the expert's actions."""
+
     enabled: bool = False
     """Start the constrained agent as a behaviour clone of the expert. On for the rule search and your own tasks."""
     coefficient: NonNegative = 0.1
-    """The weight of the cloning loss in that agent's updates. The rule search takes 0."""
+    """The weight of the cloning loss in the agent's later updates. The rule search takes 0."""
 
 
 class ShiftSettings(Section):
+    """These change the task, for `icrl transfer` and `icrl eval`."""
+
     reward_scale: Annotated[Real, Field(ge=1e-3, le=1e6)] = 1.0
     """Factor on the reward."""
     lure: bool = False
@@ -348,39 +380,43 @@ class ShiftSettings(Section):
 
 
 class WandbSettings(Section):
+    """These say whether and where a run is mirrored in Weights & Biases."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     mode: Literal["online", "offline", "disabled"] = "disabled"
     """Mirror the run in Weights & Biases: `online`, `disabled`, or `offline`, which writes to `RUN/wandb`."""
     project: str | None = None
-    """Its project. Null takes `WANDB_PROJECT`, or else `icrl`."""
+    """The project. Null takes `WANDB_PROJECT`, or else `icrl`."""
     entity: str | None = None
-    """Its user or team. Null takes W&B's default."""
+    """The user or team. Null takes W&B's default."""
     group: str | None = None
-    """Its group. A study gives its name."""
+    """The run's group. A study gives its name."""
 
 
 class Settings(Section):
+    """These apply to the run as a whole."""
+
     task: str
     """A name from `icrl list`, a map file, or a Gymnasium id, which may be `module:Id`."""
     method: str = "rule-search"
-    """A name from `icrl list`, or your own method's YAML file. Discrete states, or a network's keys, take `meicrl`."""
+    """A name from `icrl list`, or your own method's YAML file. Where all states are discrete, it is `meicrl`."""
     agent: Literal["ppo-lag", "dlpo", "exact", "sb3-ppo", "sb3-sac"] = "ppo-lag"
-    """The forward solver: ppo-lag, dlpo, exact, sb3-ppo or sb3-sac. Each method has its own, and grids `exact`."""
+    """What learns the policy: ppo-lag, dlpo, exact, sb3-ppo or sb3-sac. UAICRL takes `dlpo`, and grids `exact`."""
     enforcement: Literal["termination", "multiplier", "penalty"] | None = None
     """`termination`, `multiplier` or `penalty`. Null is the method's own, or `multiplier` if you give a budget."""
     violation_rate: Annotated[Real, Field(ge=0, lt=1)] | None = None
     """The share of episodes that may have a violation. The multiplier then meets this, and not a budget."""
     preset: str | None = None
-    """`unguarded` has no safeguards, and `paper` the published settings too. `icrl list` has the others."""
+    """A name from `icrl list`. `unguarded` has no safeguards, and `paper` also has the published settings."""
     demos: str | None = None
     """A demonstration file or folder. Null takes the task's packaged set."""
     held_out: Annotated[Real, Field(ge=0, le=0.5)] = 0.1
-    """Share of their episodes, the last ones and rounded down, that inference leaves for `icrl explain` to check."""
+    """Share of the demonstrations, the last ones and rounded down, that are kept for `icrl explain` to check."""
     source: str | None = None
     """A run or a `.rule` file whose constraint is taken over. `icrl transfer` and `icrl refine` set it."""
     start_from: str | None = None
-    """A run whose agent, and constraint if it has one of this kind, this run starts from."""
+    """A run to start from: its agent, and its constraint if that is of the same kind."""
     rule_file: str | None = None
     """A `.rule` file whose terms the rule keeps. Each `?` in it is fitted, and the search adds what is missing."""
     known_costs: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(max_length=64)] = ()
@@ -394,9 +430,9 @@ class Settings(Section):
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     """Seeds every random stream of the run."""
     steps: Count = 1_000_000
-    """Bound on all environment steps spent on learning."""
+    """The most environment steps that are spent on learning."""
     minutes: Positive | None = None
-    """Bound on the run's time. It lowers `steps` and `eval_episodes` to what the simulator's rate allows."""
+    """The most time that the run may take. It lowers `steps` and `eval_episodes` to what the simulator's rate allows."""
     rule_only: bool = False
     """Stop once the rule search ends, and train no agent. The search may then take all of `steps`."""
     device: Literal["cpu", "cuda", "auto"] = "cpu"

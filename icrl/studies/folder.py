@@ -16,6 +16,8 @@ PLAN = "study.json"
 
 
 class StudyFolder:
+    """Reads and writes the plan and the failures, and tells the state of each trial from its files."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -29,7 +31,7 @@ class StudyFolder:
             return Study.model_validate({key: content[key] for key in Study.model_fields} | {"trials": trials})
 
     def merged(self, study: Study) -> Study:
-        """With the earlier trials that have begun, so that dropping one from the file does not hide it."""
+        """Add the stored trials that have begun, so that dropping one from the study's file does not hide it."""
         if not (self.path / PLAN).exists():
             folder.check_free(self.path)
             return study
@@ -47,30 +49,33 @@ class StudyFolder:
 
     @contextmanager
     def opened(self, study: Study) -> Iterator[None]:
-        self.merged(study)  # before anything is written
+        """Lock the folder, and store the plan in it."""
+        self.merged(study)  # refuses a changed trial before anything is written
         with locked(self.path, "study"):
             write_json(self.path / PLAN, self.merged(study).model_dump())
             yield
 
     def state(self, name: str) -> str:
-        if self._failure(name).exists():
+        """Say whether a trial is `waiting`, `unfinished`, `finished` or `failed`."""
+        if self._failure_file(name).exists():
             return "failed"
         if self._has_result(name) and not lacks_audit(self.run(name)):
             return "finished"
         return "unfinished" if (self.run(name) / folder.CONFIG).exists() else "waiting"
 
     def failure(self, name: str) -> str:
-        """The cause, and then any traceback."""
-        return self._failure(name).read_text("utf-8", "replace").strip() or "It failed."
+        """Read why a trial failed: the cause, and then any traceback."""
+        return self._failure_file(name).read_text("utf-8", "replace").strip() or "It failed."
 
-    def note(self, name: str, failure: str | None) -> None:
+    def record_failure(self, name: str, failure: str | None) -> None:
+        """Store why a trial failed, or with None forget that it did."""
         if failure is None:
-            self._failure(name).unlink(missing_ok=True)
+            self._failure_file(name).unlink(missing_ok=True)
         else:
-            make_folder(self._failure(name).parent)
-            write_whole(self._failure(name), failure.encode(errors="replace") + b"\n")
+            make_folder(self._failure_file(name).parent)
+            write_whole(self._failure_file(name), failure.encode(errors="replace") + b"\n")
 
-    def _failure(self, name: str) -> Path:
+    def _failure_file(self, name: str) -> Path:
         return self.path / "failures" / f"{name}.txt"
 
     def _has_result(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""From a study's YAML to its trials."""
+"""Read a study's YAML file, and expand it into trials."""
 
 import hashlib
 import re
@@ -18,13 +18,15 @@ from icrl.settings.yaml_input import plain_keys, read_config, validated
 from icrl.tabular.options import solve_settings
 
 MAX_TRIALS = 10_000
-MAX_WORD = 40  # characters of each name that go into a folder's
+MAX_WORD = 40  # characters of a task's, a method's or a variant's name that go into a trial's name
 # These may change while a study is under way.
 MACHINE_KEYS = ("threads", "device", "checkpoint_seconds", "tensorboard", "wandb.")
+# These settings are not set directly, but by the study's key that is given beside each.
 AXES = {"task": "tasks", "method": "methods", "seed": "seeds", "source": "shifts"}
 
 
 def _listed(value: Any) -> Any:
+    """Split a text at its commas or semicolons."""
     return [word for word in re.split(r"\s*[,;]\s*", value.strip()) if word] if isinstance(value, str) else value
 
 
@@ -47,11 +49,13 @@ Named = Annotated[dict[str, dict[Any, Any]], BeforeValidator(_by_name)]
 
 
 class StudySection(BaseModel):
+    """The base of what is read from a study's file or from its stored plan."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
 class TrialGrid(StudySection):
-    """Every combination of its axes is a trial."""
+    """One part of a study. Every combination of a task, a method, a seed and a variant is a trial."""
 
     tasks: Words
     methods: Words = ("meicrl",)
@@ -67,7 +71,9 @@ class TrialGrid(StudySection):
     published: dict[str, str] = Field(default_factory=dict)
 
 
-class Heading(StudySection):
+class StudyHeader(StudySection):
+    """The keys of a study's file that no part of it can have."""
+
     about: str = ""
     note: str = ""
     parts: list[dict[Any, Any]] = Field(default_factory=list)
@@ -75,6 +81,8 @@ class Heading(StudySection):
 
 
 class Trial(StudySection):
+    """One run of a study."""
+
     kind: Literal["train", "transfer", "solve"]
     task: str
     method: str
@@ -89,11 +97,11 @@ class Trial(StudySection):
 
     @property
     def name(self) -> str:
-        """Also its folder's, whatever the user's names hold."""
-        words = [self.task, self.method, self.variant, self.shift, "exact" * (self.kind == "solve")]
+        """A name that is safe for its folder. Where that changes a word, a hash keeps different trials apart."""
+        words = [self.task, self.method, self.variant, self.shift, "exact" if self.kind == "solve" else ""]
         plain = [re.sub(r"[^a-z0-9.]+", "-", word.lower())[-MAX_WORD:].strip("-.") for word in words]
-        mark = hashlib.sha256(repr(words).encode()).hexdigest()[:8] * (plain != words)
-        return "_".join(word for word in (*plain, mark, str(self.seed)) if word)
+        digest = "" if plain == words else hashlib.sha256(repr(words).encode()).hexdigest()[:8]
+        return "_".join(word for word in (*plain, digest, str(self.seed)) if word)
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -108,6 +116,8 @@ class Trial(StudySection):
 
 
 class Study(StudySection):
+    """A study's plan, as `study.json` stores it."""
+
     name: str
     about: str
     note: str
@@ -115,37 +125,41 @@ class Study(StudySection):
 
 
 def read_study(name: str, quick: bool = False, overrides: Mapping[str, Any] | None = None) -> Study:
-    """Finds every unknown name and bad setting."""
+    """Plan a packaged study or a user's file. Any unknown name or bad setting is refused now, before a trial runs."""
     path = Path(name).expanduser()
     is_file = catalog.is_yaml(name) or path.is_file()
     tree = plain_keys(read_config(path) if is_file else catalog.entry("study", name.strip().lower()), name)
-    heading = validated(Heading, {key: tree.pop(key) for key in Heading.model_fields if key in tree}, name)
-    if quick and heading.quick is None:
+    header = validated(StudyHeader, {key: tree.pop(key) for key in StudyHeader.model_fields if key in tree}, name)
+    if quick and header.quick is None:
         raise InputError(f"{name}: has no `quick` part. Add one, or lower --steps.")
-    entries = [heading.quick or {}] if quick else heading.parts or [{}]
+    entries = [header.quick or {}] if quick else header.parts or [{}]
     parts = [_part(tree, entry, name) for entry in entries]
-    if (count := sum(map(_size, parts))) > MAX_TRIALS:
+    count = sum(_trial_count(part) for part, _ in parts)
+    if count > MAX_TRIALS:
         raise InputError(f"{name}: has {count:,} trials, over the limit of {MAX_TRIALS:,}. Split it.")
     trials: dict[str, Trial] = {}
     try:
-        for trial in (trial for part in parts for trial in _trials(*part, overrides or {})):
-            if trials.setdefault(trial.name, trial).identity != trial.identity:
-                raise InputError(f"two trials are named {trial.name}, with different settings. Give one a variant.")
+        for part, shared_settings in parts:
+            for trial in _trials(part, shared_settings, overrides or {}):
+                first = trials.setdefault(trial.name, trial)
+                if first.identity != trial.identity:
+                    raise InputError(f"two trials are named {trial.name}, with different settings. Give one a variant.")
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    title = (path.stem if is_file else name.strip().lower()) + "-quick" * quick
-    return Study(name=title, about=heading.about, note=heading.note, trials=list(trials.values()))
+    title = path.stem if is_file else name.strip().lower()
+    if quick:
+        title += "-quick"
+    return Study(name=title, about=header.about, note=header.note, trials=list(trials.values()))
 
 
 def _part(shared: Mapping[str, Any], entry: Mapping[Any, Any], source: str) -> tuple[TrialGrid, dict[Any, Any]]:
-    """A part's keys replace the study's, but for the study's settings, which come back beside it."""
+    """Give a part, whose keys replace the study's, and the study's settings, which still lie under the part's."""
     own = plain_keys(entry, source)
     part = validated(TrialGrid, {**shared, **own}, source)
     return part, validated(TrialGrid, {**own, **shared}, source).settings
 
 
-def _size(entry: tuple[TrialGrid, Any]) -> int:
-    part = entry[0]
+def _trial_count(part: TrialGrid) -> int:
     return len(part.tasks) * len(part.methods) * len(part.seeds) * max(1, len(part.variants)) * (1 + len(part.shifts))
 
 
@@ -156,18 +170,25 @@ def _trials(part: TrialGrid, shared: Mapping[Any, Any], overrides: Mapping[str, 
     for task, (variant, changes), method in product(part.tasks, (part.variants or {"": {}}).items(), part.methods):
         layers = [shared, part.settings, changes]
         if part.exact:
-            rows = [_solved(task, method, variant, layers)]
+            templates = [_exact_trial(task, method, variant, layers)]
         else:
-            rows = list(_trained(part, task, method, variant, [*layers, overrides], overrides))
+            templates = list(_training_trials(part, task, method, variant, [*layers, overrides], overrides))
         for seed in part.seeds:
-            for row in rows:
-                figure = published.get("/".join(filter(None, (row.method, row.variant, row.shift))).lower())
-                figure = figure or ("" if row.shift else published.get(row.method.lower(), ""))
-                needs = row.needs and f"{row.needs.rpartition('_')[0]}_{seed}"
-                yield row.model_copy(update={"seed": seed, "needs": needs, "published": figure})
+            for trial in templates:
+                # A template has seed 0, and so has the name of the trial that it needs.
+                needs = None if trial.needs is None else f"{trial.needs.removesuffix('_0')}_{seed}"
+                yield trial.model_copy(update={"seed": seed, "needs": needs, "published": _published(trial, published)})
 
 
-def _solved(task: str, method: str, variant: str, layers: list[Mapping[Any, Any]]) -> Trial:
+def _published(trial: Trial, figures: Mapping[str, str]) -> str:
+    """Look up the figure for `method/variant/shift`. A trial without a shift may also take its method's."""
+    key = "/".join(word for word in (trial.method, trial.variant, trial.shift) if word).lower()
+    if figures.get(key):
+        return figures[key]
+    return "" if trial.shift else figures.get(trial.method.lower(), "")
+
+
+def _exact_trial(task: str, method: str, variant: str, layers: list[Mapping[Any, Any]]) -> Trial:
     given = {plain_key(key): value for layer in layers for key, value in layer.items()}
     _refuse_axes(given)
     task, options = catalog.task_name(task), solve_settings(given | {"method": method})
@@ -175,16 +196,17 @@ def _solved(task: str, method: str, variant: str, layers: list[Mapping[Any, Any]
     return Trial(kind="solve", task=task, method=options.method, variant=variant, seed=0, settings=settings)
 
 
-def _trained(
+def _training_trials(
     part: TrialGrid, task: str, method: str, variant: str, layers: list[Mapping[Any, Any]], overrides: Mapping[str, Any]
 ) -> Iterator[Trial]:
-    """One seed's trials: any expert, the run, and then its shifts."""
+    """Yield the trials of seed 0: any expert that records demonstrations, the run, and then its shifts."""
     given = {key: value for layer in layers for key, value in flatten(layer).items()}
     _refuse_axes(given)
     settings = _checked(given | {"task": task, "method": method})
-    parts = catalog.method(settings["method"])
-    run = Trial(kind="train", task=settings["task"], method=parts.name, variant=variant, seed=0, settings=settings)
-    if part.demonstrations and parts.model:
+    described = catalog.method(settings["method"])
+    learns_network = bool(described.model)
+    run = Trial(kind="train", task=settings["task"], method=described.name, variant=variant, seed=0, settings=settings)
+    if part.demonstrations and learns_network:
         if "demos" in settings:
             raise InputError("both `demonstrations` and the setting `demos` are given. Keep one.")
         expert = run.model_copy(update={"method": "oracle", "settings": settings | {"method": "oracle"}})
@@ -198,17 +220,18 @@ def _trained(
         own = flatten({SHIFT_KEYS.get(plain_key(key), str(key)): value for key, value in changes.items()})
         _refuse_axes(own.keys() - {"task"})
         # A baseline has no constraint to take over, so it trains under the shift from the start.
-        how = {"kind": "transfer", "needs": run.name} if parts.model else {"needs": None}
+        how = {"kind": "transfer", "needs": run.name} if learns_network else {"needs": None}
         shifted = _checked(kept | own | flatten(overrides))
         yield run.model_copy(update=how | {"shift": shift, "settings": shifted, "demonstrations": None})
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
-    """As the settings hold them, so that 1e6 and 1000000 are one trial."""
+    """Validate the values and give them as the settings hold them, so that 1e6 and 1000000 are one trial."""
     settings = flatten(resolve(overrides=given).model_dump(mode="json"))
     return {key: settings[key] for key in given}
 
 
 def _refuse_axes(keys: Iterable[str]) -> None:
-    for key in sorted(AXES.keys() & set(keys)):
+    if axes := AXES.keys() & set(keys):
+        key = min(axes)
         raise InputError(f"'{key}' is not a setting of a study. List it under `{AXES[key]}`.")

@@ -23,7 +23,7 @@ LEAST_COPY_SECONDS = 1.0
 
 
 def wandb_account() -> dict[str, str]:
-    """What another machine needs to act as this user: W&B's variables, and the key that `wandb login` stored."""
+    """Give what another machine needs to act as this user: W&B's variables, and the key of `wandb login`."""
     from wandb.sdk.lib.wbauth import read_netrc_auth
 
     account = {name: value for name, value in os.environ.items() if name.startswith("WANDB_")}
@@ -33,6 +33,8 @@ def wandb_account() -> dict[str, str]:
 
 
 class _Runner:
+    """The actor that runs one trial on a node, in a temporary folder."""
+
     def __init__(self) -> None:
         self._run: Path | None = None
 
@@ -48,7 +50,7 @@ class _Runner:
             self._run = None
             return outcome, shipping.read_run(job.path)
 
-    def so_far(self) -> shipping.Files:
+    def files_so_far(self) -> shipping.Files:
         try:
             return {} if self._run is None else shipping.read_run(self._run)
         except FileNotFoundError:  # it has just ended
@@ -56,11 +58,13 @@ class _Runner:
 
 
 @dataclass(eq=False)
-class _Running:
+class _RunningTrial:
+    """A trial on an actor. `result` and `copy` are Ray's references to values that are still to come."""
+
     job: TrialJob
     actor: Any
     result: Any
-    copy: Any = None  # that has been asked for
+    copy: Any = None  # of its files so far, once one has been asked for
     copied_at: float = 0.0
 
     @property
@@ -70,7 +74,7 @@ class _Running:
 
 
 class RayConnection:
-    """To a cluster, unless the caller has one already."""
+    """A connection to a cluster. If the caller has one already, that is used and left open."""
 
     def __init__(self, address: str) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -88,70 +92,73 @@ class RayConnection:
 
 
 class RayPool:
-    def __init__(self, address: str, count: int | None, needs: TrialResources) -> None:
+    """Runs trials on a Ray cluster, and copies their files back while they run."""
+
+    def __init__(self, address: str, count: int | None, resources: TrialResources) -> None:
         self._connection = RayConnection(address)
-        self._count, self._running = count, list[_Running]()
-        self._needs = needs
-        if needs.gpus and not ray.cluster_resources().get("GPU"):
-            if address == "local" or needs.can_do_without:
-                self._needs = needs._replace(gpus=0)  # each trial then says that it has none
+        self._count, self._running = count, list[_RunningTrial]()
+        self._resources = resources
+        if resources.gpus and not ray.cluster_resources().get("GPU"):
+            if address == "local" or resources.gpu_is_optional:
+                self._resources = resources._replace(gpus=0)  # each trial then says that it has none
             else:
                 message = "No node of the cluster has a GPU yet. The trials ask for one, and wait until it has."
                 warnings.warn(message, InputWarning, stacklevel=2)
-        if not any(node["Resources"].get("CPU", 0) >= needs.cores for node in ray.nodes()) and count is None:
+        if not any(node["Resources"].get("CPU", 0) >= resources.cores for node in ray.nodes()) and count is None:
             self.close()
             raise InputError(
-                f"no node of the cluster has {needs.cores} cores. Lower --threads, or give --workers to wait for one."
+                f"no node of the cluster has {resources.cores} cores. "
+                "Lower --threads, or give --workers to wait for one."
             )
 
     def capacity(self) -> int:
-        resources = ray.cluster_resources()
-        return self._count or self._needs.fitting(resources.get("CPU", 0), resources.get("GPU", 0))
+        cluster = ray.cluster_resources()
+        return self._count or self._resources.trials_that_fit(cluster.get("CPU", 0), cluster.get("GPU", 0))
 
     def start(self, job: TrialJob) -> None:
         # An offline record names files by their full paths, so it is made here, from the finished run.
         online = job.trial.settings.get("wandb.mode") == "online"
         sent = job if online else job._replace(trial=job.trial.without_wandb())
         if online:
-            run_id(job.path)  # so that it outlives the worker
-        options = {"num_cpus": self._needs.cores, "num_gpus": self._needs.gpus, "max_concurrency": 2}
+            run_id(job.path)  # made on this machine, so that it outlives the worker
+        options = {"num_cpus": self._resources.cores, "num_gpus": self._resources.gpus, "max_concurrency": 2}
         actor = ray.remote(_Runner).options(**options).remote()
         # As an argument, since Ray's dashboard shows a runtime environment to all who open it.
         result = actor.run.remote(shipping.pack(sent), str(Path.cwd()), wandb_account() if online else {})
-        self._running.append(_Running(job, actor, result, copied_at=time.monotonic()))
+        self._running.append(_RunningTrial(job, actor, result, copied_at=time.monotonic()))
 
     def wait(self) -> tuple[TrialJob, TrialOutcome]:
         while True:
-            ready, _ = ray.wait([one.result for one in self._running], timeout=LEAST_COPY_SECONDS)
-            for one in self._running:
-                if one.result in ready:
-                    self._running.remove(one)
-                    return one.job, self._ended(one)
-                self._copy(one)
+            ready, _ = ray.wait([running.result for running in self._running], timeout=LEAST_COPY_SECONDS)
+            for running in self._running:
+                if running.result in ready:
+                    self._running.remove(running)
+                    return running.job, self._collect(running)
+                self._copy(running)
 
-    def _copy(self, one: _Running) -> None:
-        if one.copy_is_due:
-            one.copy = one.actor.so_far.remote()
-        if one.copy is not None and ray.wait([one.copy], timeout=0)[0]:
+    def _copy(self, running: _RunningTrial) -> None:
+        if running.copy_is_due:
+            running.copy = running.actor.files_so_far.remote()
+        if running.copy is not None and ray.wait([running.copy], timeout=0)[0]:
             with suppress(ray.exceptions.RayError):  # its result will say why
-                shipping.store(one.job, ray.get(one.copy))
-            one.copy, one.copied_at = None, time.monotonic()
+                shipping.store(running.job, ray.get(running.copy))
+            running.copy, running.copied_at = None, time.monotonic()
 
-    def _ended(self, one: _Running) -> TrialOutcome:
+    def _collect(self, running: _RunningTrial) -> TrialOutcome:
         try:
-            outcome, files = ray.get(one.result)
+            outcome, files = ray.get(running.result)
         except ray.exceptions.RayError as error:
             return TrialOutcome(f"Its worker was lost ({type(error).__name__}).\n\n{error}", lost=True)
         finally:
-            ray.kill(one.actor)
-        shipping.store(one.job, files)
-        if one.job.trial.settings.get("wandb.mode") == "offline" and outcome.failure is None:
-            said: list[str] = []
-            mirror_finished(one.job.path, {"wandb.mode": "offline"}, said.append)
-            return outcome._replace(warnings=(*outcome.warnings, *said))
+            ray.kill(running.actor)
+        shipping.store(running.job, files)
+        if running.job.trial.settings.get("wandb.mode") == "offline" and outcome.failure is None:
+            messages: list[str] = []
+            mirror_finished(running.job.path, {"wandb.mode": "offline"}, messages.append)
+            return outcome._replace(warnings=(*outcome.warnings, *messages))
         return outcome
 
     def close(self) -> None:
-        for one in self._running:
-            ray.kill(one.actor)
+        for running in self._running:
+            ray.kill(running.actor)
         self._connection.close()

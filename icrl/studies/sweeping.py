@@ -57,7 +57,8 @@ def sweep(
     flags = {"threads": threads, "device": device, "steps": steps, "wandb.mode": wandb}
     given = flatten(overrides or {}) | {key: value for key, value in flags.items() if value is not None}
     plan = read_study(os.fspath(study), quick, given)
-    if workers is not None and workers < bool(ray):
+    fewest_workers = 1 if ray else 0
+    if workers is not None and workers < fewest_workers:
         raise InputError(f"bad value {workers} for 'workers'. Give at least 1, or without Ray 0 for this process.")
     if not 0 < gpus <= 1:
         raise InputError(f"bad value {gpus} for 'gpus'. A trial takes a share of one GPU: above 0, and at most 1.")
@@ -65,85 +66,99 @@ def sweep(
         raise InputError("--out is missing. Name a folder for the study, or list its trials with --dry-run.")
     if out is None:
         return _result(plan, None, dry_run)
-    home = StudyFolder(as_path(out))
+    folder = StudyFolder(as_path(out))
     if dry_run:
-        home.merged(plan)
-        return _result(plan, home, dry_run)
-    for module, wanted in (("ray", ray), ("wandb", any(map(_is_mirrored, plan.trials)))):
-        if wanted:
-            require(module, module)
-    with home.opened(plan):
+        folder.merged(plan)  # refuses a trial whose settings have changed
+        return _result(plan, folder, dry_run)
+    if ray:
+        require("ray", "ray")
+    if any(map(_is_mirrored, plan.trials)):
+        require("wandb", "wandb")
+    with folder.opened(plan):
         console = Console(stderr=True, quiet=not progress, markup=False, highlight=False, soft_wrap=True, emoji=False)
-        if left := [_filled_in(trial, plan) for trial in plan.trials if home.state(trial.name) != "finished"]:
+        left = [_with_study_defaults(trial, plan) for trial in plan.trials if folder.state(trial.name) != "finished"]
+        if left:
             console.print(f"{len(left)} of {len(plan.trials)} trials to run.")
             try:
                 with closing(_workers(ray, workers, gpus, left)) as pool:
-                    TrialQueue(left, home, console).run(pool)
+                    TrialQueue(left, folder, console).run(pool)
             except KeyboardInterrupt:
                 raise Interrupted("The study is saved. Give the same command to go on.") from None
-    return _result(plan, home, dry_run)
+    return _result(plan, folder, dry_run)
 
 
 def _is_mirrored(trial: Trial) -> bool:
     return trial.settings.get("wandb.mode", "disabled") != "disabled"
 
 
-def _filled_in(trial: Trial, study: Study) -> Trial:
+def _with_study_defaults(trial: Trial, study: Study) -> Trial:
     defaults = {} if trial.kind == "solve" else {"threads": 1, "wandb.group": study.name}
     return trial.model_copy(update={"settings": defaults | trial.settings})
 
 
 def _device(trial: Trial) -> str:
-    """A preset may ask for a GPU too."""
+    """Give the device that the trial's own settings ask for, or else its preset."""
     preset = trial.settings.get("preset")
-    return ((catalog.entry("preset", preset)["settings"] if preset else {}) | trial.settings).get("device", "cpu")
+    preset_settings = catalog.entry("preset", preset)["settings"] if preset else {}
+    return (preset_settings | trial.settings).get("device", "cpu")
 
 
 def _workers(ray: str | None, count: int | None, gpus: float, trials: Sequence[Trial]) -> Workers:
     devices = {_device(trial) for trial in trials}
-    needs = TrialResources(
-        max(trial.settings.get("threads") or 1 for trial in trials), gpus * (devices != {"cpu"}), "cuda" not in devices
+    resources = TrialResources(
+        cores=max(trial.settings.get("threads") or 1 for trial in trials),
+        gpus=0 if devices == {"cpu"} else gpus,
+        gpu_is_optional="cuda" not in devices,
     )
     if ray:
         from icrl.studies.ray_pool import RayPool
 
-        return RayPool(ray, count, needs)
-    return InProcess() if count == 0 else LocalPool(count, needs)
+        return RayPool(ray, count, resources)
+    return InProcess() if count == 0 else LocalPool(count, resources)
 
 
 class TrialQueue:
-    def __init__(self, trials: Sequence[Trial], home: StudyFolder, console: Console) -> None:
-        self.home, self.console = home, console
+    """Hands the trials to a pool of workers in their order, records how each ends, and retries a lost one."""
+
+    def __init__(self, trials: Sequence[Trial], folder: StudyFolder, console: Console) -> None:
+        self.folder, self.console = folder, console
         self.waiting = {trial.name: trial for trial in trials}
-        self.open = set(self.waiting)  # waiting or running
+        self.pending = set(self.waiting)  # waiting or running
         self.total, self.losses = len(trials), Counter[str]()
         self.wandb_failed = False
 
     def run(self, pool: Workers) -> None:
-        while self.open:
-            room = pool.capacity() - (len(self.open) - len(self.waiting))
-            for name in [name for name, trial in self.waiting.items() if trial.needs not in self.open][: max(0, room)]:
+        while self.pending:
+            free_workers = max(0, pool.capacity() - self._running_count)
+            ready = [name for name, trial in self.waiting.items() if trial.needs not in self.pending]
+            for name in ready[:free_workers]:
                 self._start(self.waiting.pop(name), name, pool)
-            if len(self.open) > len(self.waiting):
-                self._ended(*pool.wait())
+            if self._running_count:
+                self._on_outcome(*pool.wait())
+
+    @property
+    def _running_count(self) -> int:
+        return len(self.pending) - len(self.waiting)
 
     def _start(self, trial: Trial, name: str, pool: Workers) -> None:
-        if trial.needs is not None and self.home.state(trial.needs) != "finished":
-            return self._close(name, f"It needs {trial.needs}, which failed.")
-        self.home.note(name, None)
-        parent = None if trial.needs is None else self.home.run(trial.needs)
-        return pool.start(TrialJob(trial.without_wandb() if self.wandb_failed else trial, self.home.run(name), parent))
+        if trial.needs is not None and self.folder.state(trial.needs) != "finished":
+            self._close(name, f"It needs {trial.needs}, which failed.")
+            return
+        self.folder.record_failure(name, None)
+        parent = None if trial.needs is None else self.folder.run(trial.needs)
+        pool.start(TrialJob(trial.without_wandb() if self.wandb_failed else trial, self.folder.run(name), parent))
 
-    def _ended(self, job: TrialJob, outcome: TrialOutcome) -> None:
+    def _on_outcome(self, job: TrialJob, outcome: TrialOutcome) -> None:
         name = job.path.name
         for warning in outcome.warnings:
             if not warning.startswith(FAILED):
                 self.console.print(f"{name}: {warning}")
             elif not self.wandb_failed:
                 self.wandb_failed = True
-                later = f"icrl wandb upload {shlex.quote(str(self.home.path))}"
+                later = f"icrl wandb upload {shlex.quote(str(self.folder.path))}"
                 self.console.print(f"{warning.splitlines()[0]}\nThe study goes on without it. Send it later: {later}")
-        self.losses[name] += outcome.lost
+        if outcome.lost:
+            self.losses[name] += 1
         if outcome.lost and self.losses[name] < ATTEMPTS:
             self.console.print(f"{name}: its worker died, and another goes on.")
             self.waiting = {name: job.trial} | self.waiting
@@ -151,18 +166,18 @@ class TrialQueue:
             self._close(name, outcome.failure)
 
     def _close(self, name: str, failure: str | None) -> None:
-        self.open.remove(name)
-        self.home.note(name, failure)
-        how = "finished" if failure is None else f"FAILED: {self.home.failure(name).splitlines()[0]}"
-        self.console.print(f"[{self.total - len(self.open)}/{self.total}] {name} {how}")
+        self.pending.remove(name)
+        self.folder.record_failure(name, failure)
+        how = "finished" if failure is None else f"FAILED: {self.folder.failure(name).splitlines()[0]}"
+        self.console.print(f"[{self.total - len(self.pending)}/{self.total}] {name} {how}")
 
 
-def _result(study: Study, home: StudyFolder | None, dry_run: bool) -> Metrics:
-    states = {trial.name: home.state(trial.name) if home else "waiting" for trial in study.trials}
-    failures = {name: home.failure(name) for name, state in states.items() if home and state == "failed"}
+def _result(study: Study, folder: StudyFolder | None, dry_run: bool) -> Metrics:
+    states = {trial.name: folder.state(trial.name) if folder else "waiting" for trial in study.trials}
+    failures = {name: folder.failure(name) for name, state in states.items() if folder and state == "failed"}
     return {
         "study": study.name,
-        "out": home and str(home.path),
+        "out": None if folder is None else str(folder.path),
         "dry_run": dry_run,
         "trials": states,
         "failed": 0 if dry_run else len(failures),

@@ -1,4 +1,4 @@
-"""Carry one trial out, or on, in this process."""
+"""Run one trial in this process, or go on with it."""
 
 import traceback
 import warnings
@@ -22,6 +22,8 @@ from icrl.tabular.solving import solve
 
 
 class TrialJob(NamedTuple):
+    """A trial, with the folders that it writes and reads."""
+
     trial: Trial
     path: Path
     parent: Path | None  # the run that it needs
@@ -35,27 +37,33 @@ class TrialJob(NamedTuple):
 
 
 class TrialOutcome(NamedTuple):
+    """How a job ended."""
+
     failure: str | None = None  # its first line is the cause
     warnings: tuple[str, ...] = ()
     lost: bool = False  # its worker died, so another may go on
 
 
 def execute(job: TrialJob) -> TrialOutcome:
+    """Run a job. Its error and its warnings are returned, so that they stop no other trial."""
     failure = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
-            (_solve if job.trial.kind == "solve" else _train)(job)
+            if job.trial.kind == "solve":
+                _solve(job)
+            else:
+                _train(job)
         except (InputError, DivergedError, OSError) as error:
             failure = str(error)
         except (Exception, SystemExit) as error:  # a user's environment or model can raise anything
             failure = f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
-    return TrialOutcome(
-        failure, tuple(str(one.message) for one in caught if one.category in (UserWarning, InputWarning))
-    )
+    messages = [str(warning.message) for warning in caught if warning.category in (UserWarning, InputWarning)]
+    return TrialOutcome(failure, tuple(messages))
 
 
-def repoint(run: Path, changes: Mapping[str, Any]) -> None:
+def update_config(run: Path, changes: Mapping[str, Any]) -> None:
+    """Change keys in a run's config, such as paths that differ on this machine."""
     config = {"format_version": FORMAT_VERSION} | read_config(run / folder.CONFIG)
     write_whole(run / folder.CONFIG, yaml.safe_dump(config | dict(changes), sort_keys=False).encode())
 
@@ -65,7 +73,7 @@ def _train(job: TrialJob) -> None:
     settings = dict(trial.settings)
     options: dict[str, Any] = {"seed": trial.seed, "progress": False, "overrides": settings}
     if (path / folder.CONFIG).exists():
-        repoint(path, job.paths)
+        update_config(path, job.paths)
         machine: dict[str, Any] = {key: settings.get(key) for key in ("device", "threads", "tensorboard")}
         resume(path, **machine, wandb=settings.get("wandb.mode", "disabled"), progress=False)
     elif parent is None:

@@ -15,31 +15,38 @@ from icrl.studies.trial import TrialJob, TrialOutcome, execute
 
 
 class Workers(Protocol):
+    """A pool that runs trials."""
+
     def capacity(self) -> int:
-        """Trials at once."""
+        """Give the number of trials that can run at once."""
 
     def start(self, job: TrialJob) -> None: ...
 
     def wait(self) -> tuple[TrialJob, TrialOutcome]:
-        """For the next trial to end."""
+        """Wait for the next trial to end."""
 
     def close(self) -> None:
         """Stop what is still running. Its last checkpoint stays."""
 
 
 class TrialResources(NamedTuple):
-    """Of each trial."""
+    """The cores and the share of a GPU that each trial takes."""
 
     cores: int
     gpus: float
-    can_do_without: bool = False  # a GPU, as under device `auto`
+    gpu_is_optional: bool = False  # as under device `auto`
 
-    def fitting(self, cores: float, gpus: float) -> int:
-        by_cores = cores // self.cores
-        return max(1, int(min(by_cores, gpus * int(1 / self.gpus)) if self.gpus and gpus else by_cores))
+    def trials_that_fit(self, cores: float, gpus: float) -> int:
+        count = cores // self.cores
+        if self.gpus and gpus:
+            trials_per_gpu = int(1 / self.gpus)
+            count = min(count, gpus * trials_per_gpu)
+        return max(1, int(count))
 
 
 class InProcess:
+    """Runs one trial at a time in this process, where a debugger can follow it."""
+
     def capacity(self) -> int:
         return 1
 
@@ -54,12 +61,13 @@ class InProcess:
 
 
 class LocalPool:
-    """An executor gives up every task when one of its workers dies, so each worker has its own."""
+    """Runs trials in local processes. Each has its own executor, which drops all its tasks if a process dies."""
 
-    def __init__(self, count: int | None, needs: TrialResources) -> None:
-        gpus = torch.cuda.device_count() if needs.gpus else 0
-        self._gpus, self._count = gpu_names(gpus), count or needs.fitting(joblib.cpu_count(), gpus)
-        self._workers: dict[int, tuple[ProcessPoolExecutor, Future[int]]] = {}  # each with its process's number
+    def __init__(self, count: int | None, resources: TrialResources) -> None:
+        gpus = torch.cuda.device_count() if resources.gpus else 0
+        self._gpus = gpu_names(gpus)
+        self._count = count or resources.trials_that_fit(joblib.cpu_count(), gpus)
+        self._workers: dict[int, tuple[ProcessPoolExecutor, Future[int]]] = {}  # each with its process id
         self._running: dict[Future[TrialOutcome], tuple[int, TrialJob]] = {}
 
     def capacity(self) -> int:
@@ -78,10 +86,10 @@ class LocalPool:
             self.start(job)
 
     def wait(self) -> tuple[TrialJob, TrialOutcome]:
-        done = next(as_completed(self._running))
-        slot, job = self._running.pop(done)
+        finished = next(as_completed(self._running))
+        slot, job = self._running.pop(finished)
         try:
-            return job, done.result()
+            return job, finished.result()
         except BrokenExecutor:
             del self._workers[slot]
             return job, TrialOutcome("Its worker died.", lost=True)
@@ -94,7 +102,7 @@ class LocalPool:
 
 
 def gpu_names(count: int) -> list[str]:
-    """As a child process must name the GPUs that this one sees."""
+    """Name the GPUs that this process sees, as a child's `CUDA_VISIBLE_DEVICES` must name them."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return (visible.split(",") if visible else list(map(str, range(count))))[:count]
 

@@ -12,7 +12,7 @@ FINAL_KEYS = ("feasible_reward", "violation_rate")
 
 
 def create(entity: str, project: str | None) -> str:
-    """Gives its address."""
+    """Save the workspace in W&B, and give its address."""
     require("wandb_workspaces", "wandb")
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
@@ -24,7 +24,7 @@ def create(entity: str, project: str | None) -> str:
 
 def workspace(entity: str, project: str) -> Any:
     import wandb_workspaces.reports.v2 as panels
-    import wandb_workspaces.workspaces as spaces
+    import wandb_workspaces.workspaces as workspaces
 
     def lines(group: str, keys: tuple[str, ...], axis: str) -> list[Any]:
         return [panels.LinePlot(title=key.replace("_", " "), x=axis, y=[f"{group}/{key}"]) for key in keys]
@@ -44,13 +44,13 @@ def workspace(entity: str, project: str) -> Any:
             panels.WeavePanelSummaryTable(table_name=names.AUDIT),
         ],
     }
-    return spaces.Workspace(
+    return workspaces.Workspace(
         entity=entity,
         project=project,
         name="icrl",
-        sections=[spaces.Section(name=name, panels=shown, is_open=True) for name, shown in sections.items()],
-        settings=spaces.WorkspaceSettings(x_axis=names.STEPS),
-        runset_settings=spaces.RunsetSettings(
-            groupby=[spaces.Metric("Group"), spaces.Config("task"), spaces.Config("method")]
+        sections=[workspaces.Section(name=name, panels=shown, is_open=True) for name, shown in sections.items()],
+        settings=workspaces.WorkspaceSettings(x_axis=names.STEPS),
+        runset_settings=workspaces.RunsetSettings(
+            groupby=[workspaces.Metric("Group"), workspaces.Config("task"), workspaces.Config("method")]
         ),
     )

@@ -1,4 +1,8 @@
-"""The process behind `icrl.runs.mirror`. It sends a run's record as it grows, and its results at the first input."""
+"""The process that `icrl.runs.mirror` starts, so that training never waits for W&B.
+
+It sends the rows of a run's `metrics.jsonl` as they come. Once its standard input has a byte or is closed, the run is
+over, and it sends the results.
+"""
 
 import json
 import os
@@ -18,10 +22,11 @@ POLL_SECONDS = 1.0
 
 
 def follow(request: dict[str, Any]) -> None:
-    over = threading.Event()
-    threading.Thread(target=_listen, args=(over,), daemon=True).start()
+    run_is_over = threading.Event()
+    threading.Thread(target=_wait_for_end, args=(run_is_over,), daemon=True).start()
     path, config = Path(request["run"]), request["config"]
-    online, earlier = config["wandb"]["mode"] == "online", list(path.glob("wandb/offline-run-*"))
+    online = config["wandb"]["mode"] == "online"
+    earlier_offline_runs = list(path.glob("wandb/offline-run-*"))
     run = wandb.init(
         **config.pop("wandb"),
         id=request["id"],
@@ -40,7 +45,7 @@ def follow(request: dict[str, Any]) -> None:
     run.define_metric(f"{names.INFERENCE}/*", step_metric=names.ROUNDS)
     # W&B cannot resume offline, so the whole record is written anew. Online, it has the rows before `run.step`.
     sent = run.step
-    for step, row in enumerate(_rows(Path(request["record"]), over)):
+    for step, row in enumerate(_rows(Path(request["record"]), run_is_over)):
         if step >= sent:
             run.log(names.grouped(row), step=step, commit=True)
     finished = (path / "summary.json").exists()
@@ -49,21 +54,22 @@ def follow(request: dict[str, Any]) -> None:
 
         send_results(run, path, request["may_import"])
     run.finish(exit_code=0 if finished else 1)
-    for superseded in () if online else earlier:
-        shutil.rmtree(superseded, ignore_errors=True)
+    if not online:
+        for superseded in earlier_offline_runs:
+            shutil.rmtree(superseded, ignore_errors=True)
 
 
-def _listen(over: threading.Event) -> None:
+def _wait_for_end(run_is_over: threading.Event) -> None:
     os.read(sys.stdin.fileno(), 1)  # without the lock of `sys.stdin`, which Python takes as it exits
-    over.set()
+    run_is_over.set()
 
 
-def _rows(record: Path, over: threading.Event) -> Iterator[dict[str, Any]]:
-    """Without the marks of a resume, so that a row has the same number in a resumed run as in an unbroken one."""
+def _rows(record: Path, run_is_over: threading.Event) -> Iterator[dict[str, Any]]:
+    """Yield the rows as they are written. Those that mark a resume are left out, so that a resume shifts no row."""
     with record.open("rb") as file:
         unread, last = b"", False
         while not last:
-            last = over.wait(POLL_SECONDS)
+            last = run_is_over.wait(POLL_SECONDS)
             *lines, unread = (unread + file.read()).split(b"\n")
             yield from (row for row in map(json.loads, lines) if row["kind"] != "resume")
 

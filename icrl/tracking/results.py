@@ -23,11 +23,12 @@ from icrl.runs.sources import SourceRun
 from icrl.settings import catalog
 from icrl.settings.resolve import changed
 
-EPISODES = 20  # behind the distribution of cost
+EPISODES = 20  # played for the histogram of costs
 BINS = 20
 
 
 def send_results(run: Any, path: Path, may_import: bool) -> None:
+    """Log the run at `path` to the W&B `run`. The user's own modules are imported only with `may_import`."""
     summary = folder.read_summary(path)
     for key in summary.keys() - {"format_version"}:
         run.summary.update(dict(names.scalars(f"{names.FINAL}/{key}", summary[key])))
@@ -37,31 +38,35 @@ def send_results(run: Any, path: Path, may_import: bool) -> None:
         artifact.add_file(str(path / folder.CONSTRAINT))
         run.log_artifact(artifact)
     with TemporaryDirectory() as scratch:
-        media = dict(_audit(path))
-        # An environment given in Python cannot be made again here.
-        if (
-            folder.has_agent(path)
-            and not catalog.is_label(summary["task"])
-            and (may_import or not folder.needs_own_code(folder.read_settings(path)))
-        ):
-            media.update(_by_playing(path, Path(scratch)))
+        media = dict(_audit_media(path))
+        if _can_play(path, summary["task"], may_import):
+            media.update(_episode_media(path, Path(scratch)))
         run.log(media)
 
 
-def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
+def _can_play(path: Path, task: str, may_import: bool) -> bool:
+    # An environment that was given as a Python object cannot be made again here.
+    if not folder.has_agent(path) or catalog.is_label(task):
+        return False
+    return may_import or not folder.needs_own_code(folder.read_settings(path))
+
+
+def _episode_media(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
+    """Play the run's policy, and yield a video, histograms of cost and DLPO's picture of risk, each with its name."""
     settings = changed(folder.read_settings(path), {"eval_episodes": EPISODES})
-    task, source = shifted_task(settings, None), SourceRun(path) if (path / folder.CONSTRAINT).exists() else None
+    task = shifted_task(settings, None)
+    source = SourceRun(path) if (path / folder.CONSTRAINT).exists() else None
     played = list(scoring_episodes(task, load_policy(path).frozen(), settings))
     if task.scene is not None:
         shown = max(played, key=lambda scored: bool(scored.true_costs.any()))
         video.write(scratch / "episode.mp4", task, shown, source.constraint if source else None)
         yield names.VIDEO, wandb.Video(str(scratch / "episode.mp4"), format="mp4")
     if source is None:
-        costs = {"agent": [scored.true_costs.sum() for scored in played] * task.has_true_cost}
+        costs = {"agent": [scored.true_costs.sum() for scored in played]} if task.has_true_cost else {}
     else:
         episodes = {"agent": [scored.episode for scored in played], "expert": source.episodes()[0]}
         costs = {
-            whose: [source.constraint.of_episode(one.observations, one.actions).sum() for one in theirs]
+            whose: [source.constraint.of_episode(episode.observations, episode.actions).sum() for episode in theirs]
             for whose, theirs in episodes.items()
         }
     for whose, totals in costs.items():
@@ -71,7 +76,8 @@ def _by_playing(path: Path, scratch: Path) -> Iterator[tuple[str, Any]]:
         yield names.PICTURES["risk"], wandb.Image(plot_risk(path, out=scratch / "risk.png")["picture"])
 
 
-def _audit(path: Path) -> Iterator[tuple[str, Any]]:
+def _audit_media(path: Path) -> Iterator[tuple[str, Any]]:
+    """Yield the run's pictures and the table of its audit, each with its name."""
     with suppress(InputError):  # it may need the user's code
         keep_audit(path)
     for key, name in (("result", folder.PICTURE), ("learned", folder.LEARNED_MAP), ("true", folder.TRUE_MAP)):

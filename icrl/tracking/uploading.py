@@ -13,9 +13,8 @@ def upload_all(path: Path, mode: str, entity: str | None, project: str | None) -
     runs = [run for run in folder.runs_in(path) if (run / folder.SUMMARY).exists()]
     if not runs or mode.strip().lower() == "disabled":
         raise InputError(f"{path}: nothing to send. Give a finished run or a folder of them, online or offline.")
-    changes = {
-        f"wandb.{key}": value for key, value in (("mode", mode), ("entity", entity), ("project", project)) if value
-    }
+    given = {"wandb.mode": mode, "wandb.entity": entity, "wandb.project": project}
+    changes = {key: value for key, value in given.items() if value}
     failures: list[str] = []
     for sent, run in enumerate(runs):
         mirror_finished(run, changes, failures.append)
