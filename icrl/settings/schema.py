@@ -412,7 +412,7 @@ class Settings(Section):
     demos: str | None = None
     """A demonstration file or folder. Null takes the task's packaged set."""
     held_out: Annotated[Real, Field(ge=0, le=0.5)] = 0.1
-    """Share of the demonstrations, the last ones and rounded down, that are kept for `icrl explain` to check."""
+    """Share of the demonstrations, the last ones and rounded down, that `icrl explain` checks and nothing learns."""
     source: str | None = None
     """A run or a `.rule` file whose constraint is taken over. `icrl transfer` and `icrl refine` set it."""
     start_from: str | None = None
@@ -432,7 +432,7 @@ class Settings(Section):
     steps: Count = 1_000_000
     """The most environment steps that are spent on learning."""
     minutes: Positive | None = None
-    """The most time that the run may take. It lowers `steps` and `eval_episodes` to what the simulator's rate allows."""
+    """The run's time limit. It lowers `steps` and `eval_episodes` to what the simulator's speed allows."""
     rule_only: bool = False
     """Stop once the rule search ends, and train no agent. The search may then take all of `steps`."""
     device: Literal["cpu", "cuda", "auto"] = "cpu"
