@@ -1,7 +1,8 @@
 """What the commands call. Each imports the libraries that it needs only once it runs, since some take seconds."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import icrl
 from icrl.cli import flags
@@ -13,7 +14,8 @@ from icrl.core.waiting import waiting
 MAY_CHANGE_ON_RESUME = ("device", "threads", "wandb", "tensorboard")
 
 
-class PublicFunction(NamedTuple):
+@dataclass(frozen=True)
+class PublicFunction:
     """The function `icrl.<name>`, for a command whose flags it takes as they are."""
 
     name: str
