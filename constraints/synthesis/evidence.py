@@ -18,34 +18,38 @@ from icrl.language.past import WholeEpisodes
 from icrl.language.tree import Call, Name, Node, Number
 
 SEARCHED_STEPS = 60_000  # of the good episodes, and as many of the bad. The bounds are then set on all.
-FEWEST_EPISODES = 3  # of either sort
-# Of a good episode's steps, while formulas are ranked. With more, any brief start-up would seem a violation.
+FEWEST_EPISODES = 3  # good ones, and as many bad ones
+# The share of a good episode's steps that a coverage may leave out while formulas are ranked. With more, any brief
+# start-up would seem a violation.
 MOST_LEFT_OUT = 0.05
-KEPT_BYTES = 2**26  # of the signals that have been worked out
+CACHE_BYTES = 2**26  # for the signals that have been worked out
 
 
 class LabelledEpisodes(NamedTuple):
+    """Episodes that keep the rule, and episodes that break it."""
+
     good: Sequence[Episode]
     bad: Sequence[Episode] = ()  # each of which breaks the rule somewhere
     marks: Sequence[Array] = ()  # for each bad episode, the rows that do, if that is known
 
-    def fewer(self, good: int, bad: int, rows: float = np.inf) -> "LabelledEpisodes":
-        """At most so many episodes of each sort, taken evenly. Of long ones it takes fewer, to keep to the `rows`."""
+    def fewer(self, most_good: int, most_bad: int, most_rows: float = np.inf) -> "LabelledEpisodes":
+        """At most so many episodes of each sort, taken evenly. Of long ones it takes fewer, to keep to the rows."""
 
-        def some(episodes: Sequence[Episode], most: int) -> Array:
-            room = rows * most / (good + bad) * len(episodes) / max(1, step_count(episodes))
-            return _evenly(np.arange(len(episodes)), min(most, max(5, int(room))))
+        def taken(episodes: Sequence[Episode], most: int) -> Array:
+            fitting = most_rows * most / (most_good + most_bad) * len(episodes) / max(1, step_count(episodes))
+            return _evenly(np.arange(len(episodes)), min(most, max(5, int(fitting))))
 
-        goods, bads = some(self.good, good), some(self.bad, bad)
-        marks = [self.marks[at] for at in bads] if self.marks else ()
-        return LabelledEpisodes([self.good[at] for at in goods], [self.bad[at] for at in bads], marks)
+        good, bad = taken(self.good, most_good), taken(self.bad, most_bad)
+        marks = [self.marks[at] for at in bad] if self.marks else ()
+        return LabelledEpisodes([self.good[at] for at in good], [self.bad[at] for at in bad], marks)
 
 
 def searched_part(episodes: Sequence[Episode]) -> tuple[list[Episode], Array]:
-    """Whole episodes, taken evenly, and where each came from. Few or very long ones count as pieces."""
+    """The episodes that a search looks at, and the number of each among all. Few or very long ones are cut up."""
     total, longest = step_count(episodes), max(len(episode.rewards) for episode in episodes)
-    few = len(episodes) < FEWEST_EPISODES or longest > SEARCHED_STEPS // 20
-    pieces, owners = windows(episodes, max(25, min(total, SEARCHED_STEPS) // 40) if few else longest)
+    needs_cutting = len(episodes) < FEWEST_EPISODES or longest > SEARCHED_STEPS // 20
+    piece_length = max(25, min(total, SEARCHED_STEPS) // 40) if needs_cutting else longest
+    pieces, owners = windows(episodes, piece_length)
     stride = 1 + total // SEARCHED_STEPS
     return pieces[::stride], owners[::stride]
 
@@ -55,7 +59,7 @@ def _evenly(items: Array, most: int) -> Array:
 
 
 class _QuickPast(WholeEpisodes):
-    """Its sums are faster, and round otherwise than a monitor's. Each pass doubles how far back they reach."""
+    """Works out running sums by a parallel prefix scan. That is faster than a monitor's loop, and rounds otherwise."""
 
     def sums(self, keep: Array, add: Array) -> Array:
         keep, sums, reach = np.where(self.first, 0.0, keep), np.zeros(self.first.shape) + add, 1
@@ -67,60 +71,68 @@ class _QuickPast(WholeEpisodes):
 
 
 class Sample:
-    """Rows of the evidence. Values have them along their last axis: the good ones, and from `split` the bad."""
+    """Rows of labelled episodes, on which formulas are worked out.
+
+    An array of values has the rows along its last axis: the good ones, and from `split` on the bad ones. Likewise an
+    array of peaks has the `good` episodes first.
+    """
 
     def __init__(
         self, evidence: LabelledEpisodes, spaces: Spaces, knowledge: Knowledge, most_rows: int | None = None
     ) -> None:
-        """Of each episode it has `most_rows`, taken evenly. Marked rows count apart, so that few are not lost."""
+        """It takes `most_rows` of each episode, evenly. Marked rows are taken apart, so that a few are not lost."""
         self.steps = steps = Steps([*evidence.good, *evidence.bad], spaces.symbols, knowledge.features, spaces.dt)
-        self.leeway, self.good = knowledge.leeway, len(evidence.good)
+        self.tolerance, self.good = knowledge.tolerance, len(evidence.good)
         marks = np.zeros(len(steps.times), bool)
         if evidence.marks:
             marks[steps.starts[self.good] :] = np.concatenate(evidence.marks)
-        rows = np.split(np.arange(len(marks)), steps.starts[1:])
+        by_episode = np.split(np.arange(len(marks)), steps.starts[1:])
         if most_rows:
-            rows = [np.union1d(_evenly(own, most_rows), _evenly(own[marks[own]], most_rows // 4)) for own in rows]
-        self.rows, self.lengths = np.concatenate(rows), np.array(list(map(len, rows)))
-        self.starts, self.split = np.cumsum(self.lengths) - self.lengths, int(self.lengths[: self.good].sum())
+            by_episode = [
+                np.union1d(_evenly(rows, most_rows), _evenly(rows[marks[rows]], most_rows // 4)) for rows in by_episode
+            ]
+        self.rows = np.concatenate(by_episode)  # among all the steps
+        self.lengths = np.array(list(map(len, by_episode)))
+        self.starts = np.cumsum(self.lengths) - self.lengths
+        self.last_rows = self.starts + self.lengths - 1
+        self.split = int(self.lengths[: self.good].sum())
         self.marks = marks[self.rows[self.split :]]  # of the bad rows
         self.marked_share = float(self.shares(self.marks * 1.0).mean()) if evidence.marks else 0.0
         self.dtype = np.float64 if any(map(needs_double, steps.columns.values())) else np.float32
-        self._known: dict[Node, Array] = {}
-        self._displaced: tuple[str, Array] | None = None
+        self._signals: dict[Node, Array] = {}
+        self._shuffled_input: str | None = None
+        self._shuffled_rows = self.rows
 
-    @property
-    def bad(self) -> int:
-        return len(self.starts) - self.good
-
-    def displaced(self, rows: Array, name: str, other_rows: Array) -> "Sample":
-        """For the values in these of its rows, had one input been as it is in other rows."""
+    def shuffled(self, rows: Array, name: str, other_rows: Array) -> "Sample":
+        """A sample of these `rows`, in which one input has the values that it has in `other_rows`."""
         moved = copy(self)
-        moved.rows, moved._displaced = self.rows[rows], (name, self.rows[other_rows])
+        moved.rows = self.rows[rows]
+        moved._shuffled_input, moved._shuffled_rows = name, self.rows[other_rows]
         return moved
 
     def signal(self, node: Node) -> Array:
-        """An input, a user's feature, or a formula that remembers."""
-        if node not in self._known:
-            if len(self._known) * self.steps.times.nbytes > KEPT_BYTES:
-                self._known.clear()
-            self._known[node] = self._in_every_row(node).astype(self.dtype)
-        if self._displaced and self._displaced[0] in tree.names(node, {}):
-            return self._known[node][self._displaced[1]]
-        return self._known[node][self.rows]
+        """The values of a variable, or of a formula with a memory. They are worked out on every row, and cached."""
+        if node not in self._signals:
+            if len(self._signals) * self.steps.times.nbytes > CACHE_BYTES:
+                self._signals.clear()
+            self._signals[node] = self._in_every_row(node).astype(self.dtype)
+        if self._shuffled_input and self._shuffled_input in tree.names(node, {}):
+            return self._signals[node][self._shuffled_rows]
+        return self._signals[node][self.rows]
 
     def _in_every_row(self, node: Node) -> Array:
-        """Finite, so that a few rows without a value do not spoil a formula."""
+        """The values are made finite, so that a few rows without one do not spoil a formula."""
         steps = self.steps
         values = evaluate(node, steps.columns, steps.features, _QuickPast(steps.times, steps.dt))
-        if (finite := np.isfinite(values)).all():
+        is_finite = np.isfinite(values)
+        if is_finite.all():
             return values
-        known = values[finite] if finite.any() else np.zeros(1)
+        known = values[is_finite] if is_finite.any() else np.zeros(1)
         room = np.ptp(known) / 10
         return np.nan_to_num(values, nan=np.median(known), posinf=known.max() + room, neginf=known.min() - room)
 
     def values(self, formula: Node, given: Mapping[str, Array] | None = None) -> Array:
-        """`given` has the values of further names: rows, or a column of numbers to try. Arrays broadcast."""
+        """Work out a formula. `given` has the values of further names: rows, or a column of numbers to try."""
         given = given or {}
         columns = dict(given)
 
@@ -130,39 +142,39 @@ class Sample:
             if isinstance(node, Call) and not OPERATORS[node.operator].doubt:
                 return Call(node.operator, tuple(map(with_signals_named, node.arguments)))
             name = f"<{len(columns)}>"
-            columns[name] = self._tried_signal(node, given)
+            columns[name] = self._signal_for_each_try(node, given)
             return Name(name)
 
         node = with_signals_named(formula)
         return on_arrays(columns, {}).value(node)
 
-    def _tried_signal(self, node: Node, given: Mapping[str, Array]) -> Array:
-        """A memory needs every row, so each number in it is tried alone."""
+    def _signal_for_each_try(self, node: Node, given: Mapping[str, Array]) -> Array:
+        """A memory needs every row, so it is worked out for one set of numbers at a time."""
         names = [name for name in tree.names(node, {}) if name in given]
         if not names:
             return self.signal(node)
         tries = np.column_stack([given[name].ravel() for name in names]).tolist()
-        values = np.array([self.signal(filled(node, dict(zip(names, one, strict=True)))) for one in tries])
-        # A count of what the good episodes hardly ever do is only a bound in disguise.
-        counts = np.mean(self.peaks(values)[:, : self.good] > values.min(1, keepdims=True), axis=1) > 0.3
-        return np.where(counts[:, None], values, np.nan)
+        values = np.array([self.signal(substituted(node, dict(zip(names, one, strict=True)))) for one in tries])
+        # A count of what the good episodes hardly ever do says no more than a plain bound.
+        is_used = np.mean(self.peaks(values)[:, : self.good] > values.min(1, keepdims=True), axis=1) > 0.3
+        return np.where(is_used[:, None], values, np.nan)
 
     def peaks(self, values: Array) -> Array:
-        """Of each episode. Under a coverage below 1, a good one's very highest steps do not count."""
+        """The highest value in each episode. Under a coverage below 1, a good one's very highest steps do not count."""
         peaks = np.maximum.reduceat(values, self.starts, axis=-1)
-        left_out = (min(1 - self.leeway.coverage, MOST_LEFT_OUT) * self.lengths[: self.good]).astype(int)
+        left_out = (min(1 - self.tolerance.coverage, MOST_LEFT_OUT) * self.lengths[: self.good]).astype(int)
         for at in np.flatnonzero(left_out).tolist():
-            own, rank = values[..., self.starts[at] :][..., : self.lengths[at]], -1 - left_out[at]
-            peaks[..., at] = np.partition(own, rank)[..., rank]
+            episode, rank = values[..., self.starts[at] : self.last_rows[at] + 1], -1 - left_out[at]
+            peaks[..., at] = np.partition(episode, rank)[..., rank]
         return peaks
 
     def shares(self, holds: Array) -> Array:
-        """Of each bad episode's rows, from a value for each bad row."""
+        """The share of each bad episode's rows in which something holds, from a value for each bad row."""
         return np.add.reduceat(holds, self.starts[self.good :] - self.split, axis=-1) / self.lengths[self.good :]
 
 
-def filled(node: Node, values: Mapping[str, float | Node]) -> Node:
-    """With these in the place of their names."""
+def substituted(node: Node, values: Mapping[str, float | Node]) -> Node:
+    """The formula with these numbers or formulas in the place of their names."""
 
     def replaced(one: Node) -> Node:
         value = values.get(one.name, one) if isinstance(one, Name) else one

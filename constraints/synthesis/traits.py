@@ -1,4 +1,4 @@
-"""What the good episodes show of each input: whether it follows the clock, the actions or another input."""
+"""What the good episodes show of each variable: whether it follows the clock, the actions or another input."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -11,121 +11,120 @@ from icrl.constraints.synthesis.operands import MOST_LEVELS
 from icrl.core.types import Array
 from icrl.language.tree import Name
 
-LAGS, FORECAST_ROWS = 3, 3_000
-DRIVEN = 0.3  # of the error of a forecast. Actions that remove so much count as driving an input wholly.
-STRETCHES = 12  # of an episode's time
+LAGS = 3  # earlier steps from which a variable is forecast
+REGRESSION_ROWS = 3_000
+FULLY_CONTROLLABLE = 0.3  # the share of a forecast's error that the actions must remove, to control a variable wholly
+TIME_BINS = 12  # of an episode
 LEAVES = 32  # of a tree that imitates an action
-EXACT = 0.003  # of a variance. A regression that leaves less counts as exact.
+EXACT = 0.003  # the share of a variance that a regression may leave, and count as exact
 
 
 class Traits:
-    """Each is a mapping from the name of an input, or of a user's feature."""
+    """The traits of the variables in one sample. Each is a mapping from a variable's name."""
 
-    def __init__(self, sample: Sample, atoms: Sequence[str], actions: Collection[str]) -> None:
-        self._sample, self._atoms, self._actions = sample, atoms, sorted(actions)
+    def __init__(self, sample: Sample, variables: Sequence[str], actions: Collection[str]) -> None:
+        self._sample, self._actions = sample, sorted(actions)
+        self._observations = [name for name in variables if name not in actions]
         steps, good = sample.steps, sample.rows[: sample.split]
-        # From 0 at an episode's first step to 1 at its last.
+        # For each row, from 0 at an episode's first step to 1 at its last.
         self.phases = steps.times[sample.rows] / np.maximum(1, steps.lengths[steps.owners[sample.rows]] - 1)
         rows = good[steps.times[good] >= LAGS]
-        self._rows = rows[:: 1 + len(rows) // FORECAST_ROWS]
-        self.timed = {atom: self.share_timed(sample.signal(Name(atom))[: sample.split]) for atom in atoms}
-        self.driven = {atom: self._driven(atom) for atom in atoms}
-        self.saturated = {atom: self._saturated(atom) for atom in atoms}
+        self._rows = rows[:: 1 + len(rows) // REGRESSION_ROWS]
+        self._can_regress = bool(actions) and len(self._rows) >= 10 * LAGS * len(actions)
+        self.time_share = {
+            name: self.share_explained_by_time(sample.signal(Name(name))[: sample.split]) for name in variables
+        }
+        self.controllability = {name: self._controllability(name) for name in variables}
+        self.saturated = {name: self._saturated(name) for name in variables}
 
-    def share_timed(self, good: Array) -> float:
-        """The share of their variance that the time within the episode explains."""
+    def share_explained_by_time(self, good: Array) -> float:
+        """The share of the variance of these good values that the time within the episode explains."""
         good = good.astype(float)
-        stretches = np.minimum(self.phases[: len(good)] * STRETCHES, STRETCHES - 1).astype(int)
-        usual = np.bincount(stretches, good) / np.bincount(stretches).clip(min=1)
-        return float(usual[stretches].var() / (good.var() or 1))
+        bins = np.minimum(self.phases[: len(good)] * TIME_BINS, TIME_BINS - 1).astype(int)
+        bin_means = np.bincount(bins, good) / np.bincount(bins).clip(min=1)
+        return float(bin_means[bins].var() / (good.var() or 1))
 
-    def _saturated(self, atom: str) -> Array:
-        """Whether it stands at the very end of its range, in each good step."""
-        values = self._sample.signal(Name(atom))
+    def _saturated(self, name: str) -> Array:
+        """Whether it stands at the very end of its range, in each good step. A flag never counts."""
+        values = self._sample.signal(Name(name))
         good = values[: self._sample.split]
         return np.asarray(((good == values.min()) | (good == values.max())) & (len(np.unique(values)) > MOST_LEVELS))
 
-    def _columns(self, names: Sequence[str], lags: Sequence[int]) -> Array:
+    def _lagged(self, names: Sequence[str], lags: Sequence[int]) -> Array:
         """A standardised row for each lag of each name."""
-        values = (np.nan_to_num(self._sample.steps.values(name), posinf=0, neginf=0) for name in names)
-        rows = np.array([own[self._rows - lag] for own in values for lag in lags]).reshape(-1, len(self._rows))
+        columns = (np.nan_to_num(self._sample.steps.values(name), posinf=0, neginf=0) for name in names)
+        rows = np.array([column[self._rows - lag] for column in columns for lag in lags]).reshape(-1, len(self._rows))
         return np.asarray((rows - rows.mean(1, keepdims=True)) / rows.std(1, keepdims=True).clip(min=1e-30))
 
-    def _driven(self, atom: str) -> float:
+    def _controllability(self, name: str) -> float:
         """Granger's test: the log share of the error of a forecast from its own past that the past actions remove."""
-        if atom in self._actions or not self._has_rows:
+        if name in self._actions or not self._can_regress:
             return 0.0
-        (wanted,), pasts = self._columns([atom], [0]), self._columns([atom, *self._actions], range(1, LAGS + 1))
+        (target,) = self._lagged([name], [0])
+        pasts = self._lagged([name, *self._actions], range(1, LAGS + 1))
 
-        def error(known: Array) -> float:
-            misses = wanted - np.linalg.lstsq(known.T, wanted)[0] @ known
-            return float(misses.var() / (len(wanted) - len(known)))
+        def error(predictors: Array) -> float:
+            residuals = target - np.linalg.lstsq(predictors.T, target)[0] @ predictors
+            return float(residuals.var() / (len(target) - len(predictors)))
 
         removed = 1 - error(pasts) / (error(pasts[:LAGS]) or 1)
-        return float(np.log(np.clip(removed / DRIVEN, 0.02, 1)))
-
-    @property
-    def _has_rows(self) -> bool:
-        return len(self._rows) >= 10 * LAGS * len(self._actions) > 0
-
-    @cached_property
-    def _observations(self) -> list[str]:
-        return [atom for atom in self._atoms if atom not in self._actions]
+        return float(np.log(np.clip(removed / FULLY_CONTROLLABLE, 0.02, 1)))
 
     @cached_property
     def _control_law(self) -> tuple[Array, Array]:
-        """Of a linear law for the actions: the share of each that it leaves, and how much each observation helps."""
-        seen = self._observations
-        if not self._has_rows:
-            return np.ones(len(self._actions)), np.zeros(len(seen))
-        known = np.concatenate([self._columns(seen, [0]), self._columns([*seen, *self._actions], [1])])
-        actions, count = self._columns(self._actions, [0]), len(self._rows)
-        inverse = np.linalg.inv(known @ known.T / count + 1e-6 * np.eye(len(known)))
-        weights = inverse @ known @ actions.T / count
-        left = (actions - weights.T @ known).var(1).clip(min=1e-6)
+        """Fit a linear law for the actions. Gives the share of each that it leaves, and each observation's part."""
+        observations = self._observations
+        if not self._can_regress:
+            return np.ones(len(self._actions)), np.zeros(len(observations))
+        now, before = self._lagged(observations, [0]), self._lagged([*observations, *self._actions], [1])
+        predictors, actions, count = np.concatenate([now, before]), self._lagged(self._actions, [0]), len(self._rows)
+        inverse = np.linalg.inv(predictors @ predictors.T / count + 1e-6 * np.eye(len(predictors)))
+        weights = inverse @ predictors @ actions.T / count
+        left = (actions - weights.T @ predictors).var(1).clip(min=1e-6)
         # Without an observation and its lag, the error grows by w' inv(their block of the inverse) w.
-        pairs = np.arange(2 * len(seen)).reshape(2, -1).T
-        blocks, own = inverse[pairs[:, :, None], pairs[:, None]], weights[pairs]
-        growth = (own * np.linalg.solve(blocks, own)).sum(1)
+        pairs = np.arange(2 * len(observations)).reshape(2, -1).T
+        blocks, pair_weights = inverse[pairs[:, :, None], pairs[:, None]], weights[pairs]
+        growth = (pair_weights * np.linalg.solve(blocks, pair_weights)).sum(1)
         return left, np.log1p(growth / left).max(1)
 
     @cached_property
-    def scripted(self) -> dict[str, float]:
-        """Of an action: how exactly it follows from the observations, by a straight line or by thresholds."""
+    def predictability(self) -> dict[str, float]:
+        """For each action, how exactly it follows from the observations, by a straight line or by thresholds."""
         left = self._control_law[0]
-        if self._has_rows and self._observations:
-            seen, actions = (self._columns(names, [0]).T for names in (self._observations, self._actions))
-            half = len(seen) // 2
-            trees = (DecisionTreeRegressor(max_leaf_nodes=LEAVES, random_state=0) for _ in self._actions)
-            misses = [
-                own[half:] - tree.fit(seen[:half], own[:half]).predict(seen[half:])
-                for tree, own in zip(trees, actions.T, strict=True)
-            ]
-            left = np.minimum(left, np.mean(np.square(misses), axis=1))
+        if self._can_regress and self._observations:
+            observations, residuals = self._lagged(self._observations, [0]).T, []
+            half = len(observations) // 2
+            for action in self._lagged(self._actions, [0]):
+                tree = DecisionTreeRegressor(max_leaf_nodes=LEAVES, random_state=0)
+                tree.fit(observations[:half], action[:half])
+                residuals.append(action[half:] - tree.predict(observations[half:]))
+            left = np.minimum(left, np.mean(np.square(residuals), axis=1))
         return dict(zip(self._actions, (-np.log(left + EXACT)).tolist(), strict=True))
 
     @cached_property
-    def watched(self) -> dict[str, float]:
-        """Of an observation: how much the actions depend on it, and on no other in its place."""
+    def influence(self) -> dict[str, float]:
+        """For each observation, how much the actions depend on it, and on no other in its place."""
         return dict(zip(self._observations, np.sqrt(self._control_law[1].clip(0, 3)).tolist(), strict=True))
 
     @cached_property
-    def echoes(self) -> dict[str, str]:
-        """Of an action: the observation that shows its last value, if one does."""
+    def last_action_copies(self) -> dict[str, str]:
+        """For each action whose last value an observation shows, that observation."""
         columns, rows = self._sample.steps.columns, self._rows
-        pairs = ((action, seen) for action in self._actions for seen in self._observations if seen in columns)
+        if not len(rows):
+            return {}
         return {
-            action: seen
-            for action, seen in pairs
-            if len(rows) and np.allclose(columns[seen][rows], columns[action][rows - 1], rtol=1e-5, atol=0)
+            action: name
+            for action in self._actions
+            for name in self._observations
+            if name in columns and np.allclose(columns[name][rows], columns[action][rows - 1], rtol=1e-5, atol=0)
         }
 
     @cached_property
-    def copied(self) -> dict[str, float]:
-        """Of an observation: how exactly some other one follows it."""
+    def redundancy(self) -> dict[str, float]:
+        """For each observation, how exactly some other one follows it."""
         if not len(self._rows):
             return dict.fromkeys(self._observations, 0.0)
-        seen = self._columns(self._observations, [0])
-        shared = (seen @ seen.T / len(self._rows)) ** 2 * (1 - np.eye(len(seen)))
-        left = (1 - shared.max(1, initial=0)).clip(min=0)
+        values = self._lagged(self._observations, [0])
+        squared_correlations = (values @ values.T / len(self._rows)) ** 2 * (1 - np.eye(len(values)))
+        left = (1 - squared_correlations.max(1, initial=0)).clip(min=0)
         return dict(zip(self._observations, (-np.log(left + EXACT)).tolist(), strict=True))
