@@ -16,7 +16,7 @@ import pytest
 from conftest import STORED
 
 import icrl
-from icrl.cli import parser_for
+from icrl.cli import make_parser
 from icrl.language.reading import parse_rule
 from icrl.settings.resolve import changed
 from icrl.settings.yaml_input import parse_assignments
@@ -25,7 +25,7 @@ from icrl.training.pace import Pace
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 CORRIDOR = ROOT.parent / "shared" / "data" / "real" / "juelich-pedestrians" / "corridor.csv.gz"
-PARSER = parser_for()
+PARSER = make_parser()
 
 
 def blocks(page):
