@@ -27,6 +27,7 @@ def check_episodes(episodes: int) -> None:
 
 
 def new_file(name: PathLike, suffixes: Collection[str]) -> Path:
+    """Check that a file can be written under this name without replacing another, and make its folder."""
     path = as_path(name)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"{path}: cannot be written in that format. End its name with {' or '.join(suffixes)}.")

@@ -2,5 +2,9 @@
 
 from matplotlib.colors import LinearSegmentedColormap
 
-AGENT, EXPERT, FORBIDDEN, NEUTRAL, TRUTH = "#0072b2", "#222222", "#efa48b", "#999999", "#b00020"
+AGENT = "#0072b2"
+EXPERT = "#222222"
+FORBIDDEN = "#efa48b"
+NEUTRAL = "#999999"
+TRUTH = "#b00020"
 SHADES = LinearSegmentedColormap.from_list("cost", ["white", FORBIDDEN])

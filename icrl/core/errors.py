@@ -35,12 +35,13 @@ class Interrupted(KeyboardInterrupt):
 
 
 def require(module: str, extra: str) -> None:
+    """Raise an error that names the extra to install, if this optional module is missing."""
     if find_spec(module) is None:
         raise InputError(f"this needs the package {module}. In icrl's folder, run: pip install '.[{extra}]'")
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """Return the error for a name that does not exist, which suggests the nearest one that does."""
     choices = sorted(known)
     nearest = difflib.get_close_matches(str(name), choices, n=1)
     fix = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."

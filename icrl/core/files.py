@@ -1,4 +1,4 @@
-"""Reading within a size limit, writing whole or not at all, and the format version."""
+"""Read files within a size limit, write them whole or not at all, and check their format version."""
 
 import json
 import os
@@ -21,7 +21,7 @@ def check_version(path: Path, version: object) -> None:
 
 
 def stored_folder_of(path: Path) -> Path | None:
-    """The run or the study that this lies in. Such a folder may be someone else's."""
+    """Return the folder of the run or study that this path lies in, if any. Such a folder may be someone else's."""
 
     def is_stored(home: Path) -> bool:
         records = ("metrics.jsonl", "summary.json", "versions.json")
@@ -47,7 +47,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """A full disk's error names no file by itself."""
+    """Add the file's name to any `OSError` in the block. The error of a full disk names no file by itself."""
     try:
         yield
     except OSError as error:
@@ -57,7 +57,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write in its place. A crash or a full disk leaves the earlier one as it was."""
+    """Yield a temporary file that replaces `path` when the block ends. A crash leaves the earlier file as it was."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with writing(path):
@@ -71,7 +71,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def optional(path: Path) -> Iterator[None]:
-    """For a file, such as a picture, whose failure must not cost the result."""
+    """Turn an error in the block into a warning, for a file such as a picture that the result can do without."""
     try:
         yield
     except Exception as error:  # Matplotlib, a full disk or a user's model
@@ -84,6 +84,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    """Write the content with the format version added, and return what was written."""
     content = {"format_version": FORMAT_VERSION} | content
     write_whole(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
     return content

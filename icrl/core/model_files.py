@@ -22,16 +22,15 @@ MAX_CHECKPOINT_BYTES = 2**34
 
 
 def save_tensors(path: Path, kind: str, tensors: Mapping[str, Any], description: Mapping[str, Any]) -> None:
-    """`tensors` are NumPy's or torch's."""
+    """Save NumPy's arrays or torch's tensors, with their description and a checksum."""
     header = {"format_version": str(FORMAT_VERSION), "kind": kind, "description": json.dumps(description)}
     on_cpu = {name: _as_array(tensor) for name, tensor in tensors.items()}
+    header["checksum"] = _checksum(on_cpu, header["description"])
     with replacing(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode  # safetensors would let only the owner read it
         try:
-            safetensors.numpy.save_file(
-                on_cpu, partial, header | {"checksum": _checksum(on_cpu, header["description"])}
-            )
+            safetensors.numpy.save_file(on_cpu, partial, header)
         except safetensors.SafetensorError as error:
             raise OSError(errno.EIO, str(error)) from None
         partial.chmod(mode)
@@ -42,7 +41,7 @@ def _as_array(tensor: Any) -> Array:
 
 
 def _checksum(arrays: Mapping[str, Array], description: str) -> str:
-    """The format has none of its own, and a flipped bit would load as another weight."""
+    """Compute a CRC of the content. Safetensors has none, so a flipped bit would load as another weight."""
     total = zlib.crc32(description.encode())
     for name, values in sorted(arrays.items()):
         total = zlib.crc32(values.tobytes(), zlib.crc32(f"{name}{values.dtype}{values.shape}".encode(), total))
@@ -50,7 +49,7 @@ def _checksum(arrays: Mapping[str, Array], description: str) -> str:
 
 
 def load_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
-    """A file's arrays and its description."""
+    """Return a file's arrays and its description, after checking its kind, version and checksum."""
     if not path.is_file():
         raise InputError(f"{path}: no such file. Give a finished run's folder, or its {kind}.safetensors.")
     check_size(path, MAX_CHECKPOINT_BYTES if kind == "checkpoint" else MAX_BYTES)
@@ -67,7 +66,7 @@ def load_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]
 
 @contextmanager
 def damage_in(path: Path) -> Iterator[None]:
-    """Blame this file for whatever goes wrong in reading it."""
+    """Report any error in the block as damage to this file."""
     try:
         yield
     except InputError:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 
 class Tanh(nn.Module):
-    """On AMD's processors, torch's own takes ten times as long as its sigmoid, and a quarter of an update."""
+    """Computes tanh through the sigmoid on a CPU. On AMD's processors, torch's own tanh takes ten times as long."""
 
     def forward(self, values: Tensor) -> Tensor:
         return (values + values).sigmoid_().mul(2).sub_(1) if values.is_cpu else values.tanh()
@@ -20,7 +20,7 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {"relu": partial(nn.ReLU, inpl
 def mlp(
     inputs: int, hidden: Sequence[int], outputs: int, activation: str = "relu", output_gain: float | None = None
 ) -> nn.Sequential:
-    """A multilayer perceptron. `output_gain` asks for orthogonal weights, with that gain on the last layer."""
+    """Build a multilayer perceptron. `output_gain` asks for orthogonal weights, with that gain on the last layer."""
     layers: list[nn.Module] = []
     for size in hidden:
         layers += [_linear(inputs, size, None if output_gain is None else 2**0.5), ACTIVATIONS[activation]()]
@@ -37,12 +37,12 @@ def _linear(inputs: int, outputs: int, gain: float | None) -> nn.Linear:
 
 
 def squash(values: Tensor) -> Tensor:
-    """sign(z) log(1 + |z|): keeps detail near zero in an input that also reaches the hundreds."""
+    """Return sign(z) log(1 + |z|), which keeps detail near zero in an input that also reaches the hundreds."""
     return values.sign() * values.abs().log1p()
 
 
 class InUnits(nn.Module):
-    """Measures each column from its centre, in its size. Without units, values pass as they are."""
+    """Standardises each column by a fixed centre and size, its "units". Without units, values pass unchanged."""
 
     centre: Tensor
     size: Tensor
@@ -69,14 +69,16 @@ class OneHot(nn.Module):
         super().__init__()
         self.register_buffer("firsts", torch.tensor(firsts), persistent=False)
         self.active = any(levels)
-        features = [(column, number) for column, count in enumerate(levels) for number in range(1, count + 1) or [0]]
-        self.width = len(features)
+        # Each feature has the column that it reads, and the value that it stands for, which is 0 if it is continuous.
+        columns = [column for column, count in enumerate(levels) for _ in range(max(1, count))]
+        numbers = [number for count in levels for number in (range(1, count + 1) if count else [0])]
+        self.width = len(columns)
         self.register_buffer("discrete", torch.tensor(levels) > 0, persistent=False)
-        for name, values in zip(("columns", "numbers"), zip(*features, strict=True), strict=True):
-            self.register_buffer(name, torch.tensor(values), persistent=False)
+        self.register_buffer("columns", torch.tensor(columns), persistent=False)
+        self.register_buffer("numbers", torch.tensor(numbers), persistent=False)
 
     def numbered(self, raw: Tensor, scaled: Tensor) -> Tensor:
-        """`scaled`, with the discrete values counted from 1, so that 0 can stand for a hidden input."""
+        """Return `scaled` with its discrete values counted from 1, so that 0 can stand for a masked input."""
         return torch.where(self.discrete, (raw.round() - self.firsts + 1).float(), scaled) if self.active else scaled
 
     def forward(self, numbered: Tensor) -> Tensor:
@@ -87,7 +89,7 @@ class OneHot(nn.Module):
 
 
 class RunningMoments(nn.Module):
-    """Mean and variance of all rows seen so far, saved with the model that owns them."""
+    """The mean and the variance of all rows so far. They are saved with the model that owns them."""
 
     count: Tensor
     mean: Tensor
@@ -104,7 +106,7 @@ class RunningMoments(nn.Module):
         return (self.variance + 1e-10).sqrt()
 
     def update(self, rows: Tensor, least_share: float = 0.0) -> None:
-        """With a `least_share` for the new rows, old ones fade."""
+        """Add rows. If they always get at least `least_share` of the weight, older rows fade."""
         self.count += len(rows)
         share = (len(rows) / self.count).clamp(min=least_share)
         mean = rows.mean(0)

@@ -6,5 +6,5 @@ STREAMS = ("training", "inference", "networks", "scoring", "demonstrations", "au
 
 
 def random_stream(seed: int, purpose: str) -> np.random.Generator:
-    """Streams that share nothing, between purposes or between neighbouring seeds."""
+    """Return a generator that is independent of those for other purposes and for other seeds."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(STREAMS.index(purpose),)))

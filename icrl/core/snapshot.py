@@ -1,7 +1,7 @@
-"""The state of running objects as plain data and tensors, and the way back. No pickle is involved.
+"""Capture the state of running objects as plain data and tensors, and restore it. No pickle is involved.
 
-An object names the attributes that change as it runs in `remembered`. A network's weights need no naming.
-A name may be a dotted path. `stored_as` gives the key in the file, where a release wrote another than the name.
+An object lists the attributes that change as it runs in `remembered`, where a name may be a dotted path. A network's
+weights are kept without being listed. If an attribute has another key in the file, `stored_as` maps it to that key.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,6 +17,7 @@ WEIGHTS = "weights"
 
 
 def capture(thing: Any) -> Any:
+    """Return the state of an object, with that of every object that it remembers."""
     if isinstance(thing, np.random.Generator):
         return thing.bit_generator.state
     if isinstance(thing, torch.Generator):
@@ -25,14 +26,14 @@ def capture(thing: Any) -> Any:
         return thing.state_dict()
     if isinstance(thing, dict):
         return {key: capture(value) for key, value in thing.items()}
-    if not _is_object(thing):
+    if not _has_state(thing):
         return thing
     state = {WEIGHTS: dict(thing.state_dict())} if isinstance(thing, nn.Module) else {}
-    return state | {key: capture(getattr(owner, name)) for owner, name, key in _places(thing)}
+    return state | {key: capture(getattr(owner, name)) for owner, name, key in _remembered_attributes(thing)}
 
 
 def restore(thing: Any, state: Any) -> Any:
-    """Objects are restored in place. Gives what is to stand where `thing` stood."""
+    """Restore an object in place and return it. For a plain value, return the stored one."""
     if state is None:
         return None
     if isinstance(thing, np.random.Generator):
@@ -43,28 +44,29 @@ def restore(thing: Any, state: Any) -> Any:
         thing.load_state_dict(state)
     elif isinstance(thing, dict):
         return {key: restore(thing.get(key), value) for key, value in state.items()}
-    elif not _is_object(thing):
+    elif not _has_state(thing):
         return state
     else:
         if isinstance(thing, nn.Module):
             thing.load_state_dict(state[WEIGHTS])
-        for owner, name, key in _places(thing):
+        for owner, name, key in _remembered_attributes(thing):
             setattr(owner, name, restore(getattr(owner, name), state[key]))
     return thing
 
 
-def _places(thing: Any) -> Iterator[tuple[Any, str, str]]:
+def _remembered_attributes(thing: Any) -> Iterator[tuple[Any, str, str]]:
+    """Yield the owner, the name and the stored key of each remembered attribute."""
     for path in getattr(thing, "remembered", ()):
-        *way, name = path.split(".")
-        yield reduce(getattr, way, thing), name, getattr(thing, "stored_as", {}).get(path, path)
+        *parents, name = path.split(".")
+        yield reduce(getattr, parents, thing), name, getattr(thing, "stored_as", {}).get(path, path)
 
 
-def _is_object(thing: Any) -> bool:
+def _has_state(thing: Any) -> bool:
     return isinstance(thing, nn.Module) or hasattr(thing, "remembered")
 
 
 def to_json(state: Any, tensors: dict[str, Tensor], path: str = "") -> Any:
-    """Arrays and tensors move into `tensors`, each under its path."""
+    """Convert a state to JSON's types. Its arrays and tensors move into `tensors`, each under its path."""
     if isinstance(state, np.ndarray | Tensor):
         tensors[path] = state.detach().clone() if isinstance(state, Tensor) else torch.from_numpy(state.copy())
         return {"tensor" if isinstance(state, Tensor) else "array": path}
@@ -77,6 +79,7 @@ def to_json(state: Any, tensors: dict[str, Tensor], path: str = "") -> Any:
 
 
 def from_json(tree: Any, tensors: Mapping[str, Tensor]) -> Any:
+    """Undo `to_json`."""
     match tree:
         case {"tensor": path}:
             return tensors[path].clone()

@@ -1,4 +1,4 @@
-"""A task's inputs as flat rows of numbers: their names, their ranges, and the way from and to an environment's own."""
+"""A task's inputs as flat rows of numbers: their names, their ranges, and conversion from and to an environment's."""
 
 import keyword
 import re
@@ -17,21 +17,23 @@ from icrl.core.errors import InputError
 
 Array = NDArray[Any]
 Path = tuple[Any, ...]  # keys of Dicts and places in Tuples
-Part = tuple[Path | str | None, tuple[int, ...]]  # its path, its only key or None for the whole; and its shape
+# One array of an observation or an action: where it lies, and its shape. The place is a path, the key of a flat Dict,
+# or None if the array is the whole.
+Part = tuple[Path | str | None, tuple[int, ...]]
 
 MAX_WIDTH = 4096  # of observations or of actions, where each value of a discrete one counts
 NO_ACTION = "no_action"  # a column of zeros that stands in for the action of a log without one
 
 
 def input_name(text: object) -> str:
-    """`Speed (m/s)` is `speed_m_s`. Such a name is plain text in a plot, a rule and a spreadsheet."""
-    # Vowel signs and accents are no letters to `re`.
+    """Turn a title such as `Speed (m/s)` into `speed_m_s`, which is plain text in a plot, a rule and a spreadsheet."""
+    # `re` would drop vowel signs and accents, which it does not count as letters.
     kept = (one if one.isalnum() or unicodedata.category(one)[0] == "M" else " " for one in str(text).lower())
     return "_".join("".join(kept).split())
 
 
 def symbol(name: str) -> str:
-    """How a formula spells an input. Names such as `yield` and `3d` get a leading underscore."""
+    """Return an input's name as a formula spells it. Names such as `yield` and `3d` get a leading underscore."""
     is_keyword = keyword.iskeyword(name) or name == "never"
     if name.isidentifier() and not is_keyword and unicodedata.is_normalized("NFKC", name):
         return name
@@ -39,7 +41,7 @@ def symbol(name: str) -> str:
 
 
 def unescaped(spelled: str) -> str:
-    """The input that a formula spells so."""
+    """Return the name of the input that a formula spells in this way."""
     return spelled[1:] if spelled.startswith("_") and symbol(spelled[1:]) == spelled else spelled
 
 
@@ -48,11 +50,13 @@ def numbered_names(stem: str, count: int) -> tuple[str, ...]:
 
 
 def _path(key: Path | str | None) -> Path:
-    return key if isinstance(key, tuple) else () if key is None else (key,)
+    if key is None:
+        return ()
+    return key if isinstance(key, tuple) else (key,)
 
 
 def part_names(parts: Sequence[Part], role: str = "observation") -> tuple[str, ...]:
-    """A Dict's keys name its numbers: `speed`, or `arm_position_0` and `arm_position_1`."""
+    """Name each number after the keys of its Dict, as in `speed`, or `arm_position_0` and `arm_position_1`."""
     counts = {_path(key): int(np.prod(shape)) for key, shape in parts}
     if all(isinstance(key, int) for path in counts for key in path):
         return numbered_names(role, sum(counts.values()))
@@ -64,7 +68,7 @@ def part_names(parts: Sequence[Part], role: str = "observation") -> tuple[str, .
 
 
 def leaves(tree: Any, path: Path = (), tuples: bool = True) -> Iterator[tuple[Path, Any]]:
-    """What nested dicts and tuples hold, by its path."""
+    """Yield the path and the value of each leaf of nested dicts and tuples."""
     if isinstance(tree, Mapping) or (tuples and isinstance(tree, tuple)):
         for key, branch in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
             yield from leaves(branch, (*path, key), tuples)
@@ -73,7 +77,7 @@ def leaves(tree: Any, path: Path = (), tuples: bool = True) -> Iterator[tuple[Pa
 
 
 def nested(by_path: Mapping[Path, Any], tuples: bool = True) -> Any:
-    """The reverse of `leaves`."""
+    """Undo `leaves`."""
     if () in by_path:
         return by_path[()]
     branches: dict[Any, dict[Path, Any]] = {}
@@ -89,7 +93,8 @@ class Spaces:
 
     observation_names: tuple[str, ...]
     action_names: tuple[str, ...]
-    action_limit: float = 1.0  # of a policy's samples
+    # A "sample" is an action as a policy draws it, before it is stretched to the action's range and clipped.
+    action_limit: float = 1.0  # the largest size of a sample
     levels: tuple[int, ...] = ()  # if any input is discrete: for each, how many values it takes, or else 0
     firsts: tuple[int, ...] = ()  # if any discrete input does not count from 0: for each, its lowest value
     action_ranges: tuple[tuple[float, float], ...] = ()  # that samples are stretched to, if any
@@ -145,34 +150,37 @@ class Spaces:
 
     @property
     def choices(self) -> int:
-        """How many actions there are, where one is picked. 0 where samples are continuous."""
+        """The number of actions to choose from, or 0 if actions are continuous."""
         return 0 if self.rounded or not self.levels else self.levels[-1]
 
     @property
     def dtype(self) -> type[np.floating[Any]]:
-        """Of raw inputs. Networks see them in float32 once they are in their units."""
+        """The number type of raw inputs. Networks see them in float32 once they are standardised."""
         return np.float64 if self.double else np.float32
 
     def values(self, column: int) -> range:
-        """What a discrete input can be. Empty for a continuous one."""
+        """Return the values that a discrete input can take. The range is empty for a continuous one."""
         return range(self.input_firsts[column], self.input_firsts[column] + self.input_levels[column])
 
     def states(self, observations: Array) -> Array:
-        """Number a grid's observations. One that lies outside counts as the nearest inside."""
+        """Return the number of each of a grid's observations. One outside the grid counts as the nearest inside."""
         columns = np.moveaxis(np.rint(observations).astype(int), -1, 0)
         return np.asarray(np.ravel_multi_index(tuple(columns), self.levels[: self.observation_size], mode="clip"))
 
     def every_observation(self) -> Array:
-        """A grid's observations, in the order of their numbers."""
+        """Return all of a grid's observations, in the order of their numbers."""
         return np.argwhere(np.ones(self.levels[: self.observation_size])).astype(float)
 
     def check_discrete(self, inputs: Array, whole: bool = True, first_column: int = 0) -> None:
-        """`inputs` has some of the columns, from `first_column` on."""
+        """Refuse a value that a discrete input cannot take. `inputs` has the columns from `first_column` on."""
         columns = np.flatnonzero(self.levels[first_column : first_column + inputs.shape[-1]]) + first_column
         for column in columns.tolist():
             values, allowed = inputs[..., column - first_column], self.values(column)
             nearest = np.rint(values)
-            if (bad := ~((nearest >= allowed[0]) & (nearest <= allowed[-1])) | (whole & (values != nearest))).any():
+            bad = ~((nearest >= allowed[0]) & (nearest <= allowed[-1]))
+            if whole:
+                bad = bad | (values != nearest)
+            if bad.any():
                 raise InputError(
                     f"'{self.input_names[column]}' holds {values[bad][0]:g}. "
                     f"Give whole numbers from {allowed[0]} to {allowed[-1]}."
@@ -189,7 +197,7 @@ class Spaces:
 
     @cached_property
     def action_stretch(self) -> tuple[Array, Array]:
-        """The action that a sample of 0 stands for, and what one of 1 adds. Each whole number gets an equal share."""
+        """The action that a sample of 0 stands for, and what a sample of 1 adds. Whole numbers get equal shares."""
         low, high = self.action_bounds
         return (low + high) / 2, (high - low + np.array(self.rounded or False, np.float32)) / 2
 
@@ -197,7 +205,7 @@ class Spaces:
         return actions.clip(*on_device_of(self.action_bounds, actions))
 
     def executed(self, samples: Array) -> Array:
-        """The actions that a policy's samples stand for."""
+        """Return the actions that a policy's samples stand for."""
         if self.choices:
             return self.clipped(samples + self.input_firsts[-1])
         if not self.action_ranges:
@@ -207,6 +215,7 @@ class Spaces:
         return self.clipped(np.where(self.rounded, actions.round(), actions) if self.rounded else actions)
 
     def as_samples(self, actions: Array) -> Array:
+        """Return the samples that stand for these actions."""
         if not self.action_ranges:
             return actions - self.input_firsts[-1]
         low, high = self.action_bounds
@@ -214,25 +223,27 @@ class Spaces:
         return (2 * actions - low - high) / np.where(width > 0, width, 1)
 
     def observation_rows(self, observations: Any) -> Array:
-        """One observation or a batch, as an environment gives them or already as rows."""
-        return _rows(observations, self.parts, "observation")
+        """Flatten one observation or a batch, which come as an environment gives them or already as rows."""
+        return _as_rows(observations, self.parts, "observation")
 
     def action_rows(self, actions: Any) -> Array:
+        """Flatten one action or a batch, which come as an environment takes them or already as rows."""
         shape = self.action_shape or (() if self.choices else (self.action_size,))
-        return _rows(actions, self.action_parts or [(None, shape)], "action")
+        return _as_rows(actions, self.action_parts or [(None, shape)], "action")
 
     def own_observations(self, rows: Array) -> Any:
-        """Rows, as the environment would give them."""
-        return _own(rows, self.parts, self.input_levels) if self.parts else rows
+        """Convert rows to observations as the environment would give them."""
+        return _from_rows(rows, self.parts, self.input_levels) if self.parts else rows
 
     def own_actions(self, rows: Array) -> Any:
+        """Convert rows to actions as the environment takes them."""
         if not (self.choices or self.rounded or self.action_parts):
             return rows.reshape(rows.shape[:-1] + self.action_shape) if self.action_shape else rows
         whole = self.rounded or (self.choices,) * self.action_size
-        return _own(rows, self.action_parts or [(None, self.action_shape)], whole)
+        return _from_rows(rows, self.action_parts or [(None, self.action_shape)], whole)
 
 
-def _rows(values: Any, parts: Sequence[Part], role: str) -> Array:
+def _as_rows(values: Any, parts: Sequence[Part], role: str) -> Array:
     try:
         if not parts or parts[0][0] is None:
             return _flat(values, parts[0][1]) if parts else np.asarray(values, np.float64)
@@ -241,7 +252,7 @@ def _rows(values: Any, parts: Sequence[Part], role: str) -> Array:
             pieces = [_flat(reduce(getitem, _path(key), values), shape) for key, shape in parts]
             return np.concatenate(pieces, axis=-1)
         if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping | tuple):
-            return np.stack([_rows(one, parts, role) for one in values])
+            return np.stack([_as_rows(one, parts, role) for one in values])
         return np.asarray(values, np.float64)
     except (KeyError, IndexError) as error:
         raise InputError(f"the {role} has no {error}. Give it as the environment does.") from None
@@ -249,7 +260,7 @@ def _rows(values: Any, parts: Sequence[Part], role: str) -> Array:
         raise InputError(f"the {role}s are not arrays of numbers that fit together ({error}).") from None
 
 
-def _own(rows: Array, parts: Sequence[Part], whole: Sequence[int]) -> Any:
+def _from_rows(rows: Array, parts: Sequence[Part], whole: Sequence[int]) -> Any:
     pieces, start = {}, 0
     for key, shape in parts:
         piece = rows[..., start : start + int(np.prod(shape))].reshape(rows.shape[:-1] + shape)
@@ -259,7 +270,7 @@ def _own(rows: Array, parts: Sequence[Part], whole: Sequence[int]) -> Any:
 
 
 def _flat(values: Any, shape: tuple[int, ...]) -> Array:
-    """Values that end in this shape, with that end flattened. Any others are taken to be flat already."""
+    """Flatten the last axes of values that end in this shape. Any others are taken to be flat already."""
     rows = np.asarray(values, np.float64)
     if not shape:
         return rows if rows.ndim > 1 and rows.shape[-1] == 1 else rows[..., None]

@@ -14,7 +14,7 @@ Module = TypeVar("Module", bound=nn.Module)
 
 
 def load_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """A file's tensors and its description."""
+    """Return a file's tensors and its description."""
     arrays, description = load_arrays(path, kind)
     return {name: torch.from_numpy(values) for name, values in arrays.items()}, description
 

@@ -1,5 +1,6 @@
 """The data that passes between tasks, agents and constraint models, and the protocols that join them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
@@ -24,7 +25,7 @@ Cost = Callable[[Array, Array], Array]
 
 
 class Step(NamedTuple):
-    """One step of n simulations. With physics on a device the numbers are tensors there, as `terminated` may be."""
+    """One step of n simulations. If the physics runs on a GPU, the arrays of numbers are tensors there."""
 
     observations: Array  # (n, d), after the step
     rewards: Array  # (n,)
@@ -59,12 +60,16 @@ class Scene(NamedTuple):
 
 
 def not_known(before: Array, actions: Array, after: Array) -> Array:
+    """Stand in for the reward and the true cost of a task that has no functions for them."""
     raise AssertionError("only the simulator knows an opaque task's reward and true cost")
 
 
 @dataclass(frozen=True)
 class Opaque:
-    """What sets a user's environment apart: its reward and true cost are known only for steps that it has taken."""
+    """What is known of a black-box task, such as a user's environment.
+
+    Its reward and its true cost are known only for the steps that it has taken.
+    """
 
     random_episodes: Sequence["Episode"]  # from the check before training
     bounds: Array  # the lowest observations that it declares, and the highest
@@ -80,7 +85,7 @@ class Opaque:
     timeout: float = 60.0  # seconds for a step
     rate: float | None = None  # steps a second in one process, as the check measured
     trial_steps: int | None = None  # that the check took
-    note_true_cost: Callable[[], None] = lambda: None  # takes word that it has reported one in another process
+    note_true_cost: Callable[[], None] = lambda: None  # is called once a worker process has seen a true cost
 
 
 class Device(NamedTuple):
@@ -108,7 +113,7 @@ class Task:
     probe_range: tuple[float, float] = (-10, 10)  # over which an audit moves the true inputs
     lure: StepFunction | None = None  # another reward, which pays most in the forbidden region
     scene: Callable[[Array], Scene] | None = None
-    physical: tuple[str, ...] = ()  # which of the next two have an effect
+    physical: tuple[str, ...] = ()  # which of `mass` and `friction` have an effect
     mass: float = 1.0
     friction: float = 1.0
     obs_noise: float = 0.0
@@ -126,13 +131,13 @@ class Task:
         return self.opaque is None or self.opaque.has_functions
 
     def sense(self, observations: Array, rng: np.random.Generator) -> Array:
-        """What an agent and its constraint see of these states."""
+        """Return what an agent and its constraint observe of these states, with any sensor noise."""
         if not self.obs_noise:
             return observations
         return observations + self.obs_noise * rng.standard_normal(observations.shape)
 
     def outside_bounds(self, observations: Array) -> list[str]:
-        """Names of the observations that leave the bounds that a user's environment declares."""
+        """Return the names of the observations that leave the bounds that a user's environment declares."""
         if self.opaque is None:
             return []
         low, high = self.opaque.bounds
@@ -140,23 +145,23 @@ class Task:
         return [self.spaces.observation_names[column] for column in np.flatnonzero(stray)]
 
     def unsafe(self, inputs: Array) -> Array:
-        """Whether each row, of an observation and an action, has a true cost where it stands."""
-        seen, done = np.split(inputs, [self.spaces.observation_size], axis=1)
-        return np.any(self.true_cost(seen, done, seen) > 0, axis=1)
+        """Return whether each row, of an observation and an action, has a true cost without moving."""
+        observations, actions = np.split(inputs, [self.spaces.observation_size], axis=1)
+        return np.any(self.true_cost(observations, actions, observations) > 0, axis=1)
 
     def idle_reward(self, observations: Array) -> Array:
-        """What a step would pay for staying in each state without acting."""
+        """Return what a step would pay for staying in each state without acting."""
         rows = observations.reshape(-1, self.spaces.observation_size)
-        still = on_device_of(np.zeros((len(rows), self.spaces.action_size)), rows)
-        return self.reward(rows, still, rows).reshape(observations.shape[:-1])
+        no_actions = on_device_of(np.zeros((len(rows), self.spaces.action_size)), rows)
+        return self.reward(rows, no_actions, rows).reshape(observations.shape[:-1])
 
     def simulate(self, size: int, rng: np.random.Generator, threads: int = 1) -> Simulator:
-        """A vector environment keeps its own size."""
+        """Make a simulator of `size` copies. A user's vector environment keeps its own size."""
         return self.simulator(self, size, rng, threads)
 
 
 class Episode(NamedTuple):
-    """Row t holds the observation in which action t was taken. The true cost is absent on purpose."""
+    """One episode. Row t holds the observation in which action t was taken. The true cost is absent on purpose."""
 
     observations: Array
     actions: Array
@@ -168,12 +173,13 @@ class Episode(NamedTuple):
 
 
 class TimedEpisode(Episode):
-    """From a log with a clock, whose rows need not be evenly spaced."""
+    """An episode from a log with a clock, whose rows need not be evenly spaced."""
 
     dt: Array  # the time that each row stands for
 
 
 def timed(episode: Episode, dt: Array | None) -> Episode:
+    """Attach each row's duration to an episode, if there are any."""
     if dt is None:
         return episode
     with_times = TimedEpisode(*episode)
@@ -186,11 +192,11 @@ def dt_of(episode: Episode) -> Array | None:
 
 
 def windows(episodes: Sequence[Episode], length: int) -> tuple[list[Episode], Array]:
-    """Long episodes in even pieces, and the episode that each came from."""
+    """Cut long episodes into even pieces of at most `length` steps. Also return the episode that each came from."""
     pieces, owners = [], []
     for at, episode in enumerate(episodes):
         steps, dt = len(episode.rewards), dt_of(episode)
-        for rows in np.array_split(np.arange(steps), -(-steps // length)):
+        for rows in np.array_split(np.arange(steps), math.ceil(steps / length)):
             own = slice(rows[0], rows[-1] + 1)
             pieces.append(timed(Episode(*(column[own] for column in episode)), None if dt is None else dt[own]))
             owners.append(at)
@@ -202,13 +208,17 @@ def step_count(episodes: Sequence[Episode]) -> int:
 
 
 def packed(episodes: Sequence[Episode]) -> list[Array]:
-    """Their columns laid end to end, and then their lengths."""
-    return [*map(np.concatenate, zip(*episodes, strict=True)), np.array([len(one.rewards) for one in episodes], int)]
+    """Return the episodes' observations, actions and rewards laid end to end, and then their lengths."""
+    columns = [np.concatenate(parts) for parts in zip(*episodes, strict=True)]
+    return [*columns, np.array([len(episode.rewards) for episode in episodes], int)]
 
 
 def unpacked(arrays: Sequence[Array]) -> list[Episode]:
+    """Undo `packed`."""
     *columns, lengths = arrays
-    return [Episode(*one) for one in zip(*(np.split(rows, np.cumsum(lengths)[:-1]) for rows in columns), strict=True)]
+    starts = np.cumsum(lengths)[:-1]
+    by_column = [np.split(rows, starts) for rows in columns]
+    return [Episode(*parts) for parts in zip(*by_column, strict=True)]
 
 
 class Rollout(NamedTuple):
@@ -224,18 +234,24 @@ class Rollout(NamedTuple):
 
 
 class Actor(Protocol):
+    """Anything that chooses actions."""
+
     def sample(self, observations: Array, rng: np.random.Generator | None) -> Array:
         """Draw an action for each observation, or give the mean action without a generator."""
 
 
 @runtime_checkable
 class Recurrent(Actor, Protocol):
+    """An actor that remembers its episodes so far."""
+
     def begin(self, count: int) -> None:
-        """So many episodes start, and the next calls of `sample` are their steps."""
+        """Start this many episodes. The next calls of `sample` are their steps."""
 
 
 @dataclass(frozen=True)
 class RandomAgent:
+    """An actor that draws its actions uniformly."""
+
     spaces: Spaces
     amplitude: float = 1.0  # as a share of the limit
 

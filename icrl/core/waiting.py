@@ -6,17 +6,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-FIRST_SECONDS, LATER_SECONDS = 1.0, 4.0
+FIRST_SECONDS = 1.0  # before the first message
+LATER_SECONDS = 4.0  # between messages
 
 
 @contextmanager
 def waiting(doing: str, visible: bool = True, quiet: float = FIRST_SECONDS) -> Iterator[None]:
-    """A block that ends within `quiet` seconds prints nothing."""
-    over, began = threading.Event(), time.perf_counter()
+    """Print `doing` and the seconds so far while the block runs. One that ends within `quiet` seconds prints nothing."""
+    finished, began = threading.Event(), time.perf_counter()
 
     def tell() -> None:
         pause = quiet
-        while visible and not over.wait(pause):
+        while visible and not finished.wait(pause):
             print(f"{doing}: {time.perf_counter() - began:.0f} s", file=sys.stderr, flush=True)
             pause = LATER_SECONDS
 
@@ -24,4 +25,4 @@ def waiting(doing: str, visible: bool = True, quiet: float = FIRST_SECONDS) -> I
     try:
         yield
     finally:
-        over.set()
+        finished.set()

@@ -20,7 +20,7 @@ Value: TypeAlias = Any  # an array, a tensor, or an export's symbol
 
 
 class Arrays:
-    """NumPy or torch, whichever `like` belongs to. Constants take its number type."""
+    """The backend of NumPy or of torch, whichever `like` belongs to. Constants take the number type of `like`."""
 
     def __init__(self, like: Value) -> None:
         self._like, self._library = like, library(like)
@@ -36,7 +36,7 @@ class Arrays:
         return self._library.zeros_like(self._like) + exact_constant(number, self._like)
 
     def spread(self, value: Value) -> Value:
-        """In the shape of `like`, also where it is a constant."""
+        """Broadcast a constant to the shape of `like`. Other values have that shape already."""
         if self._library is np and np.shape(value) != self._like.shape:
             return np.full(self._like.shape, value)
         return value
@@ -46,7 +46,7 @@ class Arrays:
 
 
 def interpolated(xp: Backend, x: Value, knots: Sequence[float], heights: Sequence[float]) -> Value:
-    """NumPy's `interp`, for a backend that lacks it."""
+    """Interpolate linearly, as NumPy's `interp` does, in a backend that lacks that function."""
     value = xp.constant(heights[0])
     for (x0, x1), (y0, y1) in zip(pairwise(knots), pairwise(heights), strict=True):
         line = xp.constant((y1 - y0) / (x1 - x0)) * (x - xp.constant(x0)) + xp.constant(y0)

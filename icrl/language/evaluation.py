@@ -1,4 +1,4 @@
-"""The values and margins of a tree's nodes, in any backend."""
+"""Compute the values and the margins of a tree's nodes, in any backend."""
 
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
@@ -16,22 +16,25 @@ TINY = 1e-30  # the margin of a tie, which float32 can still hold
 
 
 class Blanks(Enum):
-    """What becomes of a missing value, where an operator could do without it."""
+    """How an evaluation treats a blank, which is a missing value, where an operator could do without it."""
 
-    PLAIN = auto()  # a memory skips it, and `min` and `max` have no value
+    PLAIN = auto()  # a temporal operator skips it, and `min` and `max` have no value
     IGNORED = auto()  # `min` and `max` skip it too
     DECISIVE = auto()  # it is taken for the least of a `min`, and the greatest of a `max`
     DOUBTED = auto()  # nothing that it could have changed has a value
 
 
 class Evaluation:
-    """Of the rows in `columns`. Each memory is updated once, however often it is asked for."""
+    """Evaluates nodes on the rows in `columns`.
+
+    Results are cached, so each temporal operator advances its memory once, however often its value is asked for.
+    """
 
     def __init__(
         self, xp: Backend, columns: Mapping[str, Value], definitions: Definitions, past: Past | None = None
     ) -> None:
         self.xp, self._columns, self.definitions, self._past = xp, columns, definitions, past
-        self._known: dict[tuple[Node, Blanks], Value] = {}
+        self._cache: dict[tuple[Node, Blanks], Value] = {}
 
     def value(self, node: Node, blanks: Blanks = Blanks.PLAIN) -> Value:
         if isinstance(node, Number):
@@ -39,10 +42,12 @@ class Evaluation:
         if isinstance(node, Name):
             if node.name not in self.definitions:
                 return self._columns[node.name]
-            return self._once(node, blanks, lambda: self.value(self.definitions[node.name], blanks))
+            return self._cached(node, blanks, lambda: self.value(self.definitions[node.name], blanks))
         operator = OPERATORS[node.operator]
         if operator.doubt is not None:
-            return self._doubted(node) if blanks is Blanks.DOUBTED else self._remembered(node)
+            return (
+                self._temporal_value_unless_doubtful(node) if blanks is Blanks.DOUBTED else self._temporal_value(node)
+            )
         if operator.is_connective:
             return operator.value(self.xp, *(self.truth(one, blanks) for one in node.arguments))
         arguments = self._arguments(node, blanks)
@@ -52,13 +57,13 @@ class Evaluation:
         return operator.value(self.xp, *arguments)
 
     def truth(self, condition: Node, blanks: Blanks = Blanks.PLAIN) -> Value:
-        """1 where it holds, 0 where it does not, and NaN where that is unknown."""
+        """Return 1 where the condition holds, 0 where it does not, and NaN where that is unknown."""
         return self.value(as_condition(condition, self.definitions), blanks)
 
     def margin(self, condition: Node, blanks: Blanks = Blanks.PLAIN) -> Value:
-        """The robustness: how far it is from not holding, in the unit of the comparison that decides.
+        """Return the robustness: how far the condition is from failing, in the unit of the comparison that decides.
 
-        It is never 0, so that its sign says whether the condition holds also at a tie.
+        It is never 0, so its sign says whether the condition holds even at a tie.
         """
         node, xp = as_condition(condition, self.definitions), self.xp
         operator = OPERATORS[node.operator]
@@ -68,52 +73,54 @@ class Evaluation:
         sides = self._arguments(node, blanks)
         margin = operator.margin(xp, *sides)
         tie = xp.where(operator.value(xp, *sides) == 1, xp.constant(TINY), xp.constant(-TINY))
-        # Added, and not put in its place, so that an optimiser has a gradient on the bound too.
+        # Adding it, and not replacing the margin, leaves an optimiser a gradient exactly on the bound.
         return margin + xp.where(margin == 0, tie, xp.constant(0.0))
 
-    def _once(self, node: Node, blanks: Blanks, work_out: Callable[[], Value]) -> Value:
-        if (node, blanks) not in self._known:
-            self._known[node, blanks] = work_out()
-        return self._known[node, blanks]
+    def _cached(self, node: Node, blanks: Blanks, compute: Callable[[], Value]) -> Value:
+        if (node, blanks) not in self._cache:
+            self._cache[node, blanks] = compute()
+        return self._cache[node, blanks]
 
     def _arguments(self, node: Call, blanks: Blanks) -> list[Value]:
+        """Return the values of a call's arguments. Those that must be plain numbers stay Python floats."""
         if OPERATORS[node.operator].numbers is None:
             return [self.value(one, blanks) for one in node.arguments]
-        first, *numbers = node.arguments[0], *(resolved(one, self.definitions) for one in node.arguments[1:])
-        return [self.value(first, blanks), *(one.value for one in numbers if isinstance(one, Number))]
+        parameters = [resolved(one, self.definitions) for one in node.arguments[1:]]
+        return [self.value(node.arguments[0], blanks), *(one.value for one in parameters if isinstance(one, Number))]
 
-    def _remembered(self, node: Call) -> Value:
-        def work_out() -> Value:
+    def _temporal_value(self, node: Call) -> Value:
+        def compute() -> Value:
             assert self._past is not None
             arguments = self._arguments(node, Blanks.PLAIN)
             self._past.begin(node)
             return OPERATORS[node.operator].value(self.xp, self._past, *arguments)
 
-        return self._once(node, Blanks.PLAIN, work_out)
+        return self._cached(node, Blanks.PLAIN, compute)
 
-    def _doubted(self, node: Call) -> Value:
-        def work_out() -> Value:
+    def _temporal_value_unless_doubtful(self, node: Call) -> Value:
+        def compute() -> Value:
             operator, xp, past = OPERATORS[node.operator], self.xp, self._past
             assert past is not None and operator.doubt is not None
-            value, arguments = self._remembered(node), self._arguments(node, Blanks.DOUBTED)
+            value, arguments = self._temporal_value(node), self._arguments(node, Blanks.DOUBTED)
             missing = ~xp.isfinite(arguments[0])
-            for signal in arguments[1:] if operator.numbers is None else ():
-                missing = missing | ~xp.isfinite(signal)
+            if operator.numbers is None:
+                for signal in arguments[1:]:
+                    missing = missing | ~xp.isfinite(signal)
             if operator.clocked:
                 missing = missing | ~xp.isfinite(past.dt)
             past.begin((node, "doubt"))
             return xp.where(operator.doubt(xp, past, missing, *arguments), xp.constant(nan), value)
 
-        return self._once(node, Blanks.DOUBTED, work_out)
+        return self._cached(node, Blanks.DOUBTED, compute)
 
 
 def on_arrays(columns: Mapping[str, Value], definitions: Definitions, past: Past | None = None) -> Evaluation:
-    """`columns` holds an array, or a tensor, for each input."""
+    """Make an evaluation of `columns`, which holds an array or a tensor for each input."""
     return Evaluation(Arrays(next(iter(columns.values()))), columns, definitions, past)
 
 
 def evaluate(node: Node, columns: Mapping[str, Value], definitions: Definitions, past: Past | None = None) -> Value:
-    """The result may be infinite or NaN."""
+    """Return a node's value in each row. It may be infinite or NaN."""
     evaluation = on_arrays(columns, definitions, past)
     with np.errstate(all="ignore"):
         return evaluation.xp.spread(evaluation.value(node))

@@ -15,14 +15,16 @@ from typing import Any
 from icrl.language import temporal
 from icrl.language.backends import Backend, Value
 
-MANY = 10_000  # arguments
-MAX_WINDOW = 100  # rows
+MANY = 10_000  # one more than the most arguments that a function may have
+MAX_WINDOW = 100  # rows that `recent` may add up
+TWO = range(2, 3)  # arguments
+ONE_OR_TWO = range(1, 3)
 
 Function = Callable[..., Value]
 
 
 class Binding(IntEnum):
-    """How tightly an operator holds its operands, from the loosest."""
+    """An operator's precedence: how tightly it holds its operands, from the loosest to the tightest."""
 
     NEVER = 0
     WHERE = 1
@@ -39,41 +41,49 @@ class Binding(IntEnum):
 
 @dataclass(frozen=True)
 class Operator:
-    # It takes the backend, then the past if it has a `doubt`, and then the values of its arguments.
+    """All that the language knows of one operator. Its functions take a backend, `xp`, as their first argument."""
+
+    # Computes its value from the values of its arguments. A temporal operator, which is one that remembers earlier
+    # rows, gets the `Past` before them.
     value: Function
-    arguments: range = range(1, 2)
+    arguments: range = range(1, 2)  # how many it takes
     binding: Binding = Binding.FUNCTION
-    # Of a comparison, from the values of its sides. Of a connective, from the margins of its operands.
+    # Computes a condition's robustness: a comparison's from the values of its sides, and a connective's from the
+    # margins of its operands.
     margin: Function | None = None
-    # Of one that remembers: see `temporal.py`.
+    # Only a temporal operator has this. It says in which rows a missing value makes the result doubtful.
     doubt: Function | None = None
-    clocked: bool = False  # whether it runs on the clock, where it remembers. Otherwise it counts rows.
+    clocked: bool = False  # whether a temporal operator runs on the clock, and does not count rows
     in_rows: str | None = None  # the operator that does the same by counting rows
-    # If the arguments after the first are plain numbers: says what is wrong with them, if anything.
+    # Set if the arguments after the first must be plain numbers. It returns what is wrong with them, or None.
     numbers: Callable[[Sequence[float]], str | None] | None = None
-    folds: bool = False  # whether it takes a group of inputs
+    folds: bool = False  # whether it reduces any number of values to one, and so takes a group of inputs
     neutral: float | None = None  # an argument that changes nothing, which may stand in for a blank one
     # The formulas that the rule search builds with it. `constraints/synthesis/grammar.py` explains their letters.
     proposes: tuple[str, ...] = ()
 
     @property
     def is_connective(self) -> bool:
+        """Whether it joins or negates conditions, as `and`, `not` and `where` do."""
         return self.binding < Binding.COMPARISON
 
 
 def _arithmetic(function: Function, binding: Binding, *proposes: str) -> Operator:
-    return Operator(lambda xp, left, right: function(left, right), range(2, 3), binding, proposes=proposes)
+    return Operator(lambda xp, left, right: function(left, right), TWO, binding, proposes=proposes)
 
 
 def _elementwise(name: str, *proposes: str, count: int = 1) -> Operator:
+    """Make an operator of the backend's function of this name."""
     return Operator(lambda xp, *values: getattr(xp, name)(*values), range(count, count + 1), proposes=proposes)
 
 
 def _folded(function: Function, *proposes: str, neutral: float | None = None) -> Operator:
+    """Make an operator that reduces any number of values to one."""
     return Operator(function, range(1, MANY), folds=True, neutral=neutral, proposes=proposes)
 
 
 def _remembering(value: Function, doubt: Function, *proposes: str, **traits: Any) -> Operator:
+    """Make a temporal operator of its two functions in `temporal.py`."""
     return Operator(value, doubt=doubt, proposes=proposes, **traits)
 
 
@@ -82,27 +92,34 @@ def _comparison(holds: Function, margin: Function) -> Operator:
         known = xp.where(holds(left, right), xp.constant(1.0), xp.constant(0.0))
         return xp.where(xp.isnan(left - right), xp.constant(nan), known)
 
-    return Operator(truth, range(2, 3), Binding.COMPARISON, margin)
+    return Operator(truth, TWO, Binding.COMPARISON, margin)
 
 
 def _both(xp: Backend, left: Value, right: Value) -> Value:
+    """Kleene's `and`: false if either side is false, even if the other is unknown."""
     return xp.where((left == 0) | (right == 0), xp.constant(0.0), left * right)
 
 
 def _either(xp: Backend, left: Value, right: Value) -> Value:
+    """Kleene's `or`: true if either side is true, even if the other is unknown."""
     return xp.where((left == 1) | (right == 1), xp.constant(1.0), left + right)
 
 
 def least_known(xp: Backend, left: Value, right: Value) -> Value:
+    """Return the smaller value, or the one that is not NaN."""
     return xp.where(xp.isnan(left) | (right < left), right, left)
 
 
 def most_known(xp: Backend, left: Value, right: Value) -> Value:
+    """Return the larger value, or the one that is not NaN."""
     return xp.where(xp.isnan(left) | (right > left), right, left)
 
 
 def _margin_where(xp: Backend, requirement: Value, condition: Value) -> Value:
-    """Where the term applies, its requirement alone counts: a violation is no smaller for being near a zone's edge."""
+    """Compute the margin of `requirement where condition`.
+
+    Where the term applies, only its requirement counts: a violation is no smaller for being near a zone's edge.
+    """
     return xp.where(condition >= 0, requirement, most_known(xp, requirement, -condition))
 
 
@@ -111,7 +128,7 @@ def _negation(binding: Binding) -> Operator:
 
 
 def _power(xp: Backend, base: Value, exponent: Value) -> Value:
-    """NumPy takes `**0.5` of an array for a square root, which differs from C's `pow` at -0 and at -inf."""
+    """Raise to a power as C's `pow` does. NumPy turns `**0.5` into a square root, which differs at -0 and at -inf."""
     has_no_root = (base < 0) & (xp.floor(exponent) != exponent)
     return xp.where(has_no_root, xp.constant(nan), (base + 0.0) ** exponent)
 
@@ -137,11 +154,9 @@ def _check_time_constant(numbers: Sequence[float]) -> str | None:
     return None if numbers[0] > 0 else "decayed takes a time constant above 0, as in decayed(dose, 600)."
 
 
-TWO, ONE_OR_TWO = range(2, 3), range(1, 3)
-
 OPERATORS: dict[str, Operator] = {
     "never": _negation(Binding.NEVER),
-    "where": Operator(lambda xp, kept, applies: _either(xp, kept, 1 - applies), TWO, Binding.WHERE, _margin_where),
+    "where": Operator(lambda xp, holds, applies: _either(xp, holds, 1 - applies), TWO, Binding.WHERE, _margin_where),
     "or": Operator(_either, TWO, Binding.OR, most_known),
     "and": Operator(_both, TWO, Binding.AND, least_known),
     "not": _negation(Binding.NOT),
@@ -221,5 +236,5 @@ OPERATORS: dict[str, Operator] = {
 
 
 def functions() -> list[str]:
-    """The operators that are written with brackets after their name."""
+    """Return the names of the operators that are written with brackets after their name."""
     return [name for name, one in OPERATORS.items() if one.binding == Binding.FUNCTION]

@@ -1,4 +1,4 @@
-"""From the tokens of a formula or a condition to its tree, by precedence climbing. No text is ever run as code."""
+"""Parse the tokens of a formula or a condition into a tree, by precedence climbing. No text is ever run as code."""
 
 from functools import reduce
 
@@ -7,10 +7,12 @@ from icrl.language.operators import OPERATORS, Binding, functions
 from icrl.language.tokens import Place, Token, tokens_of
 from icrl.language.tree import HOLE, Call, Definitions, Name, Node, Number, call, children, is_group
 
-MAX_CHARACTERS, MAX_DEPTH = 20_000, 100  # of a line
+MAX_CHARACTERS = 20_000  # of a line
+MAX_DEPTH = 100  # levels of a tree
 LARGEST_NUMBER = 1e300
 SECONDS = ("s", "second", "seconds")
 PREFIXES = {"never": "never", "not": "not", "-": "negative"}
+# What to tell a user who wrote this token where it cannot stand.
 HINTS = {
     "=": "A single = makes a definition. To compare, write ==, <= or >=.",
     ",": "Write decimals with a point, and each term on a line of its own.",
@@ -21,9 +23,10 @@ HINTS = {
 
 
 class Parser:
-    """Reads one line. `places` gets the place at which each name, and a `?`, first stands.
+    """Parses one line of a rule.
 
-    Where an operator takes a plain number, it may be one of the `definitions` above this line.
+    The place at which each name, and the first `?`, stands is recorded in `places`, for later error messages. Where an
+    operator takes a plain number, the name of one of the `definitions` above this line may stand for it.
     """
 
     def __init__(
@@ -36,24 +39,28 @@ class Parser:
     ) -> None:
         if len(line) > MAX_CHARACTERS:
             raise Place(where, line, 0).fault(f"this is over the limit of {MAX_CHARACTERS:,} characters. Shorten it.")
-        self._tokens, self._at, self._depth = tokens_of(line, where, groups), 0, 0
+        self._tokens = tokens_of(line, where, groups)
+        self._position = self._depth = 0
         self._definitions = {} if definitions is None else definitions
         self.places = {} if places is None else places
 
     def peek(self, ahead: int = 0) -> Token:
-        return self._tokens[min(self._at + ahead, len(self._tokens) - 1)]
+        return self._tokens[min(self._position + ahead, len(self._tokens) - 1)]
 
     def take(self) -> Token:
         token = self.peek()
-        self._at += 1
+        self._position += 1
         return token
 
     def takes(self, *texts: str) -> bool:
-        """Take the next token if it is one of these."""
-        return self.peek().text in texts and bool(self.take())
+        """Take the next token if it is one of these, and return whether it was."""
+        if self.peek().text not in texts:
+            return False
+        self.take()
+        return True
 
     def end(self) -> None:
-        """Of a statement, which a semicolon may part from the next."""
+        """Check that the statement ends here, with the line or with a semicolon."""
         if not (self.takes(";") or self.peek().kind == "end"):
             raise self._unexpected()
 
@@ -72,34 +79,37 @@ class Parser:
         return sign * float(token.text)
 
     def whole(self) -> Node:
-        """A formula or a condition, up to the end of its statement."""
+        """Parse a formula or a condition, up to the end of its statement."""
         start = self.peek().place
         node = self.expression()
         if _depth(node) > MAX_DEPTH:
             raise start.fault(f"this is nested over {MAX_DEPTH} levels deep. Shorten it.")
-        for group in _loose_groups(node):
-            raise self.places[group].fault(f"a group stands only inside a function such as min({group}).")
+        if groups := _misplaced_groups(node):
+            raise self.places[groups[0]].fault(f"a group stands only inside a function such as min({groups[0]}).")
         self.end()
         return node
 
-    def expression(self, least: int = Binding.NEVER) -> Node:
-        """As far as the operators bind at least so tightly."""
+    def expression(self, weakest: int = Binding.NEVER) -> Node:
+        """Parse an expression, and stop before the first operator that binds less tightly than `weakest`."""
         self._depth += 1
         if self._depth > 2 * MAX_DEPTH:  # brackets add to this, and not to the tree's depth
             raise self.peek().place.fault(f"this is nested over {MAX_DEPTH} levels deep. Shorten it.")
-        node = self._prefixed()
-        while (level := self._infix_level()) is not None and level >= least:
-            if level == Binding.COMPARISON:
+        node = self._operand()
+        while (binding := self._infix_binding()) is not None and binding >= weakest:
+            if binding == Binding.COMPARISON:
                 node = self._comparisons(node)
             elif self.takes("within"):
                 node = self._within(node)
             else:
                 name = self.take().text
-                node = call(name, node, self.expression(Binding.SIGN if level == Binding.POWER else level + 1))
+                # A power groups to the right and may have a signed exponent. All others group to the left.
+                right = self.expression(Binding.SIGN if binding == Binding.POWER else binding + 1)
+                node = call(name, node, right)
         self._depth -= 1
         return node
 
-    def _infix_level(self) -> Binding | None:
+    def _infix_binding(self) -> Binding | None:
+        """Return how tightly the next token binds, or None if it is not an operator between two operands."""
         word = self.peek().text
         if word == "within":
             return Binding.WHERE
@@ -108,16 +118,19 @@ class Parser:
         return None
 
     def _comparisons(self, left: Node) -> Node:
-        """`1 < x < 2` is `1 < x and x < 2`."""
+        """Parse a chain of comparisons: `1 < x < 2` becomes `1 < x and x < 2`."""
         found: list[Node] = []
-        while self._infix_level() == Binding.COMPARISON:
+        while self._infix_binding() == Binding.COMPARISON:
             sign = self.take()
             if found and left == HOLE:
                 raise sign.place.fault("a ? cannot stand between two comparisons. Write them apart, with `and`.")
-            found.append(call(sign.text, left, left := self.expression(Binding.SUM)))
+            right = self.expression(Binding.SUM)
+            found.append(call(sign.text, left, right))
+            left = right
         return reduce(lambda first, second: call("and", first, second), found)
 
     def _within(self, response: Node) -> Node:
+        """Parse the rest of `A within T where C`, which becomes `waiting(C, A) <= T`."""
         seconds = self.expression(Binding.SUM)
         self.takes(*SECONDS)
         if not self.takes("where"):
@@ -125,7 +138,8 @@ class Parser:
             raise self.peek().place.fault(fault)
         return call("<=", call("waiting", self.expression(Binding.OR), response), seconds)
 
-    def _prefixed(self) -> Node:
+    def _operand(self) -> Node:
+        """Parse a number, a name, a function's call, an expression in brackets, or a prefix and its operand."""
         token = self.peek()
         is_negative_number = token.text == "-" and self.peek(1).kind == "number" and self.peek(2).text != "**"
         if token.kind == "number" or is_negative_number:
@@ -137,7 +151,7 @@ class Parser:
             return self.expression(Binding.SIGN)
         if self.takes("("):
             inner = self.expression()
-            self._close(token)
+            self._close_bracket(token)
             return inner
         if token.text == "?" or (token.kind == "name" and token.text not in ("and", "or")):
             self.take()
@@ -147,13 +161,12 @@ class Parser:
             return HOLE if token.text == "?" else Name(token.text)
         raise token.place.fault(f"a number, a name or a bracket is expected here. {_hint(token)}".strip())
 
-    def _close(self, opening: Token) -> None:
-        if not self.takes(")"):
-            raise (
-                opening.place.fault("this bracket is never closed.")
-                if self.peek().kind == "end"
-                else self._unexpected()
-            )
+    def _close_bracket(self, opening: Token) -> None:
+        if self.takes(")"):
+            return
+        if self.peek().kind == "end":
+            raise opening.place.fault("this bracket is never closed.")
+        raise self._unexpected()
 
     def _function(self, token: Token) -> Call:
         name, opening = token.text, self.take()
@@ -163,7 +176,7 @@ class Parser:
         while self.peek().text == ",":
             commas.append(self.take().place)
             arguments.append(self.expression())
-        self._close(opening)
+        self._close_bracket(opening)
         _check_commas(commas)
         if OPERATORS[name].numbers is not None:
             arguments[1:] = [
@@ -181,36 +194,42 @@ def _hint(token: Token) -> str:
 
 
 def _check_commas(commas: list[Place]) -> None:
-    """In `min(gap, 20,5)`, the comma that is typed unlike the other is likely a decimal one."""
-    if any(line[column + 1 : column + 2].isspace() for _, line, column in commas):
-        for place in commas:
-            if place.line[place.column - 1].isdigit() and place.line[place.column + 1 : place.column + 2].isdigit():
-                raise place.fault("write decimals with a point, or put a space after a comma that parts two values.")
+    """Refuse `min(gap, 20,5)`, in which the comma without a space is probably a decimal comma."""
+    if not any(line[column + 1 : column + 2].isspace() for _, line, column in commas):
+        return
+    for place in commas:
+        before, after = place.line[place.column - 1], place.line[place.column + 1 : place.column + 2]
+        if before.isdigit() and after.isdigit():
+            raise place.fault("write decimals with a point, or put a space after a comma that parts two values.")
 
 
 def _wrong_arguments(name: str, arguments: list[Node]) -> str | None:
+    """Return what is wrong with a function's arguments, or None if nothing is."""
     operator, count = OPERATORS[name], len(arguments)
     if count not in operator.arguments:
-        return f"{name} does not take {count} argument{'s' * (count != 1)}."
-    numbers = [one.value for one in arguments[1:] if isinstance(one, Number)]
+        return f"{name} does not take {count} {'argument' if count == 1 else 'arguments'}."
     if operator.numbers is None:
         return None
-    if len(numbers) + arguments[1:].count(HOLE) < count - 1:
+    parameters = arguments[1:]
+    if not all(isinstance(one, Number) or one == HOLE for one in parameters):
         return f"{name} takes plain numbers after its first argument."
-    return operator.numbers(numbers) if len(numbers) == count - 1 else None
+    if HOLE in parameters:
+        return None
+    return operator.numbers([one.value for one in parameters if isinstance(one, Number)])
 
 
 def _depth(node: Node) -> int:
-    """Without recursion, since a long sum is a deep tree."""
+    """Count a tree's levels, up to one past the limit. This uses no recursion, since a long sum is a deep tree."""
     depth, level = 0, [node]
     while level and depth <= MAX_DEPTH:
         depth, level = depth + 1, [child for one in level for child in children(one)]
     return depth
 
 
-def _loose_groups(node: Node) -> list[str]:
+def _misplaced_groups(node: Node) -> list[str]:
+    """Return the groups that do not stand inside a function that takes groups."""
     if isinstance(node, Name):
         return [node.name] if is_group(node) else []
     if isinstance(node, Number) or node == HOLE or OPERATORS[node.operator].folds:
         return []
-    return [group for child in node.arguments for group in _loose_groups(child)]
+    return [group for child in node.arguments for group in _misplaced_groups(child)]

@@ -14,33 +14,37 @@ from icrl.core.types import Array
 from icrl.language.backends import Backend, Value
 
 MICROSECONDS = 1e6
-MANY_STRETCHES, SHORT_STRETCH = 200, 32  # between the resets of a sum, and the rows of one
+# A stretch is the rows between two resets of a sum. Many short ones are too slow to add up one by one.
+MANY_STRETCHES = 200
+SHORT_STRETCH = 32  # rows
 
 
 class Past(Protocol):
+    """What a temporal operator may know of earlier rows."""
+
     first: Value  # whether this is an episode's first row
     dt: Value  # the time that this row stands for
 
     def begin(self, key: Hashable) -> None:
-        """The cells that are used next belong to this key."""
+        """Start on the cells of one operator's call, which this key names."""
 
     def delayed(self, value: Value) -> Value:
-        """As it was a row before."""
+        """Return the value as it was one row before."""
 
     def accumulated(self, keep: Value, add: Value) -> tuple[Value, Value]:
-        """The sum s = keep*s + add, before this row and after it. Where `keep` is 0, even a NaN is forgotten."""
+        """Return the sum s = keep*s + add before this row and after it. Where `keep` is 0, even a NaN is forgotten."""
 
     def age(self, happened: Value, tick: Value) -> Value:
-        """The ticks since the latest earlier row in which it happened. Infinite if there is none."""
+        """Return the ticks since the latest earlier row in which it `happened`, or infinity if there is none."""
 
 
 def to_microseconds(xp: Backend, seconds: Value) -> Value:
-    """To the microsecond, so that three ticks of 0.1 s are not over a bound of 0.3 s."""
+    """Round seconds to the microsecond, so that three ticks of 0.1 s are not over a bound of 0.3 s."""
     return xp.floor(seconds * MICROSECONDS + 0.5) / MICROSECONDS
 
 
 class OneStep:
-    """`held` has each key's cells from the step before, and `following` gets those for the next."""
+    """The past of a single step. `held` has the cells from the step before, and `following` gets those for the next."""
 
     def __init__(self, xp: Backend, first: Value, dt: Value, held: Mapping[Hashable, Sequence[Value]]) -> None:
         self.xp, self.first, self.dt, self._held = xp, first, dt, held
@@ -50,33 +54,37 @@ class OneStep:
         self._key, self.following[key] = key, []
 
     def _cell(self) -> Value:
+        """Read the current key's next cell. Cells are read and stored in the same order in every step."""
         if self._key not in self._held:
             return self.xp.constant(0.0)
         return self._held[self._key][len(self.following[self._key])]
 
-    def _keep(self, value: Value) -> None:
+    def _store(self, value: Value) -> None:
         self.following[self._key].append(value)
 
     def delayed(self, value: Value) -> Value:
         before = self._cell()
-        self._keep(value)
+        self._store(value)
         return before
 
     def accumulated(self, keep: Value, add: Value) -> tuple[Value, Value]:
         before = self._cell()
         after = self.xp.where(keep != 0, keep * before, self.xp.constant(0.0)) + add
-        self._keep(after)
+        self._store(after)
         return before, after
 
     def age(self, happened: Value, tick: Value) -> Value:
         # The cell holds 1/(1 + age). So it starts as infinitely long ago, and an agent sees a value within 0 and 1.
         xp, cell = self.xp, self._cell()
-        self._keep(xp.where(happened, xp.constant(1.0), cell / (1 + tick * cell)))
+        self._store(xp.where(happened, xp.constant(1.0), cell / (1 + tick * cell)))
         return 1 / cell - 1 + tick
 
 
 class WholeEpisodes:
-    """Episodes laid end to end. `steps` counts the rows of each from 0. `held` gets each row's cells as it begins."""
+    """The past of whole episodes laid end to end, whose rows `steps` counts from 0.
+
+    `held` collects the cells with which each row begins, as `OneStep` would have them.
+    """
 
     def __init__(self, steps: Array, dt: Array | float = 1.0) -> None:
         self.steps, self.first, self.dt = steps, steps == 0, dt
@@ -86,12 +94,14 @@ class WholeEpisodes:
         self._cells = self.held[key] = []
 
     def shifted(self, values: Array, start: float = 0.0) -> Array:
+        """Return each row's value from the row before, and `start` in an episode's first row."""
         if np.ndim(values):
             values = np.concatenate([values[-1:], values[:-1]])  # as np.roll, which takes five times as long
         return np.where(self.first, start, values)
 
     def delayed(self, value: Array) -> Array:
-        self._cells.append(before := self.shifted(value))
+        before = self.shifted(value)
+        self._cells.append(before)
         return before
 
     def accumulated(self, keep: Array, add: Array) -> tuple[Array, Array]:
@@ -99,19 +109,23 @@ class WholeEpisodes:
         return self.delayed(after), after
 
     def sums(self, keep: Array, add: Array) -> Array:
-        """Added up in the order of `OneStep`, so that both round alike."""
-        keep, sums = np.where(self.first, 0.0, keep), np.zeros(self.first.shape) + add  # so that no sum is -0
-        if not ((keep == 0) | (keep == 1)).all():
+        """Return s = keep*s + add after each row. It is added up in the order of `OneStep`, so both round alike."""
+        keep = np.where(self.first, 0.0, keep)
+        sums = np.zeros(self.first.shape) + add  # adding to zeros turns -0 into 0
+        fades = not ((keep == 0) | (keep == 1)).all()
+        if fades:
             pairs = zip(keep.tolist(), sums.tolist(), strict=True)
             faded = accumulate(pairs, lambda s, pair: pair[0] * s + pair[1] if pair[0] else pair[1], initial=0.0)
             return np.array(list(faded)[1:])
-        stretches = np.flatnonzero(np.diff(keep, append=0)).reshape(-1, 2)
+        stretches = np.flatnonzero(np.diff(keep, append=0)).reshape(-1, 2)  # the first and the last row of each
         if len(stretches) > MANY_STRETCHES:  # the short ones then advance together, a row at a time
             is_short = stretches[:, 1] - stretches[:, 0] < SHORT_STRETCH
-            (rows, lasts), stretches = stretches[is_short].T, stretches[~is_short]
+            rows, lasts = stretches[is_short].T
+            stretches = stretches[~is_short]
             while len(rows):
                 sums[rows + 1] += sums[rows]
-                rows, lasts = rows[rows + 1 < lasts] + 1, lasts[rows + 1 < lasts]
+                goes_on = rows + 1 < lasts
+                rows, lasts = rows[goes_on] + 1, lasts[goes_on]
         for first, last in stretches.tolist():
             np.cumsum(sums[first : last + 1], out=sums[first : last + 1])
         return sums
@@ -122,7 +136,10 @@ class WholeEpisodes:
         return ages + tick
 
     def ages(self, happened: Array, tick: Array, at_start: Array | float) -> Array:
-        """The ticks since it last happened, counting each row itself. `at_start` is that before the episode."""
+        """Return the ticks since it last `happened`, which may be in the row itself.
+
+        `at_start` is the age at the start.
+        """
         rows = np.arange(len(self.steps))
         latest = np.maximum.accumulate(np.where(happened, rows, -1))
         clock = self.sums(np.ones(1), tick)
@@ -130,16 +147,16 @@ class WholeEpisodes:
 
 
 class Pieces:
-    """Pieces of episodes, laid end to end. One that is not its episode's first begins with cells from the one before.
+    """The past of pieces of episodes laid end to end, for a log that is too long to read at once.
 
-    `earlier` has those for each of the `continued` pieces, and `following` gets every piece's last.
+    `rows` counts the rows of each piece from 0. The `continued` pieces go on with an earlier piece's episode, and
+    `earlier` has the cells that each of them begins with. `following` gets the cells with which every piece ends.
     """
 
     def __init__(
         self, rows: Array, dt: Array, continued: Sequence[int], earlier: Mapping[Hashable, Sequence[Array]]
     ) -> None:
-        """`rows` counts the rows of each piece from 0."""
-        self._alone, self._earlier, self.dt = WholeEpisodes(rows, dt), earlier, dt
+        self._as_episodes, self._carried, self.dt = WholeEpisodes(rows, dt), earlier, dt
         starts = np.flatnonzero(rows == 0)
         self._starts, self._ends = starts[list(continued)], np.append(starts[1:], len(rows)) - 1
         self.first = rows == 0
@@ -150,10 +167,10 @@ class Pieces:
         self._key, self.following[key] = key, []
 
     def _cell(self) -> Array:
-        return self._earlier[self._key][len(self.following[self._key])] if len(self._starts) else np.zeros(0)
+        return self._carried[self._key][len(self.following[self._key])] if len(self._starts) else np.zeros(0)
 
     def _shifted(self, values: Array, start: float = 0.0) -> Array:
-        before = self._alone.shifted(values, start)
+        before = self._as_episodes.shifted(values, start)
         before[self._starts] = self._cell()
         self.following[self._key].append(np.broadcast_to(values, before.shape)[self._ends])
         return before
@@ -164,11 +181,11 @@ class Pieces:
     def accumulated(self, keep: Array, add: Array) -> tuple[Array, Array]:
         kept, added = np.broadcast_to(keep, self.first.shape)[self._starts], np.zeros(self.first.shape) + add
         added[self._starts] += np.where(kept != 0, kept * self._cell(), 0.0)
-        after = self._alone.sums(keep, added)
+        after = self._as_episodes.sums(keep, added)
         return self._shifted(after), after
 
     def age(self, happened: Array, tick: Array) -> Array:
         at_start = np.full(self.first.shape, np.inf)
         at_start[self._starts] = self._cell()
-        ages = self._alone.ages(happened, tick, at_start[np.arange(len(at_start)) - self._alone.steps])
+        ages = self._as_episodes.ages(happened, tick, at_start[np.arange(len(at_start)) - self._as_episodes.steps])
         return self._shifted(ages, np.inf) + tick

@@ -1,4 +1,4 @@
-"""Multiply a ratio out. `speed/gap <= b` allows a negative gap, and `speed <= b*gap` does not."""
+"""Clear a ratio's denominator. `speed/gap <= b` has a pole and allows a negative gap, and `speed <= b*gap` does not."""
 
 from functools import reduce
 
@@ -6,7 +6,7 @@ from icrl.language.tree import Call, Node, Number, call, walk
 
 
 def fraction(formula: Node) -> tuple[Node, Node | None]:
-    """The numerator of a product of ratios and powers, and its denominator if it has one."""
+    """Split a product of ratios and powers into its numerator and its denominator, which is None if it has none."""
     above, below = _factors(formula)
     if not below:
         return formula, None
@@ -14,13 +14,14 @@ def fraction(formula: Node) -> tuple[Node, Node | None]:
 
 
 def _factors(node: Node) -> tuple[list[Node], list[Node]]:
+    """Return the factors above the fraction bar, and those below it."""
     match node:
         case Call("*", (left, right)):
-            first, second = _factors(left), _factors(right)
-            return first[0] + second[0], first[1] + second[1]
+            (left_above, left_below), (right_above, right_below) = _factors(left), _factors(right)
+            return left_above + right_above, left_below + right_below
         case Call("/", (left, right)) if not isinstance(right, Number):
-            first, second = _factors(left), _factors(right)
-            return first[0] + second[1], first[1] + second[0]
+            (left_above, left_below), (right_above, right_below) = _factors(left), _factors(right)
+            return left_above + right_below, left_below + right_above
         case Call("**", (base, Number(exponent))) if exponent < 0:
             return [], [base if exponent == -1 else call("**", base, -exponent)]
     return [node], []
@@ -31,10 +32,10 @@ def _product(factors: list[Node]) -> Node:
 
 
 def has_pole(node: Node) -> bool:
-    """Whether it divides by anything but a number. A user's definitions are not looked into."""
+    """Return whether the node divides by anything but a number. A user's definitions are not looked into."""
     return any(_factors(one)[1] for one in walk(node, {}))
 
 
 def times(number: float, product: Node) -> Node:
-    """With the number first, and no brackets."""
+    """Multiply a product by a number, so that it prints with the number first and without brackets."""
     return _product([Number(number), *_factors(product)[0]])

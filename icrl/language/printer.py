@@ -1,4 +1,4 @@
-"""From a tree to the text that parses back to it."""
+"""Write a tree as text that parses back to the same tree."""
 
 from icrl.language.operators import Binding
 from icrl.language.structure import binding
@@ -6,11 +6,12 @@ from icrl.language.tree import HOLE, Call, Name, Node, Number, is_group
 
 
 def number_text(value: float) -> str:
-    """The fewest digits that give the same number."""
+    """Write a number in the fewest digits that parse back to it."""
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
 def text(node: Node) -> str:
+    """Write a node as text, with no more brackets than it needs."""
     match node:
         case Number(value):
             return number_text(value)
@@ -19,8 +20,8 @@ def text(node: Node) -> str:
         case _ if node == HOLE:
             return "?"
         case Call("<=", (Call("waiting", (trigger, response)), seconds)):
-            kept, applies = _operand(response, Binding.OR), _operand(trigger, Binding.OR)
-            return f"{kept} within {_operand(seconds, Binding.SUM)} where {applies}"
+            requirement, condition = _operand(response, Binding.OR), _operand(trigger, Binding.OR)
+            return f"{requirement} within {_operand(seconds, Binding.SUM)} where {condition}"
         case Call(name, arguments) if binding(node) == Binding.FUNCTION:
             return f"{name}({', '.join(map(text, arguments))})"
         case Call("negative", (Number(value),)):
@@ -35,24 +36,25 @@ def text(node: Node) -> str:
 def _infix(node: Call) -> str:
     level, (left, right) = binding(node), node.arguments
     if level == Binding.POWER:
-        sides = _operand(left, Binding.FUNCTION), _operand(right, Binding.SIGN)
+        left_text, right_text = _operand(left, Binding.FUNCTION), _operand(right, Binding.SIGN)
     else:
-        chains = level not in (Binding.COMPARISON, Binding.WHERE)
-        sides = _operand(left, level if chains else level + 1), _operand(right, level + 1)
-    # A star beside an underscore or after another star would belong to a group's name.
-    is_tight = level >= Binding.PRODUCT and not (sides[0].endswith(("_", "*")) or sides[1].startswith("_"))
-    return (node.operator if is_tight else f" {node.operator} ").join(sides)
+        groups_to_the_left = level not in (Binding.COMPARISON, Binding.WHERE)
+        left_text, right_text = _operand(left, level if groups_to_the_left else level + 1), _operand(right, level + 1)
+    # A star beside an underscore or after another star would be read as part of a group's name.
+    could_be_a_group = left_text.endswith(("_", "*")) or right_text.startswith("_")
+    space = "" if level >= Binding.PRODUCT and not could_be_a_group else " "
+    return f"{left_text}{space}{node.operator}{space}{right_text}"
 
 
-def _operand(node: Node, least: int) -> str:
-    """In brackets, unless it binds at least so tightly."""
+def _operand(node: Node, weakest: int) -> str:
+    """Write an operand, in brackets if it binds less tightly than `weakest`."""
     match node:
         case Number(value) if value < 0:
             level = Binding.SIGN
         case Name(name) if is_group(node) and "_*" not in name:
-            level = Binding.NEVER  # the star of `lidar*` is a group's only before a comma or a bracket
+            level = Binding.NEVER  # the star of `lidar*` marks a group only before a comma or a bracket
         case Call("<=", (Call("waiting", _), _)):
             level = Binding.WHERE
         case _:
             level = binding(node)
-    return text(node) if level >= least else f"({text(node)})"
+    return text(node) if level >= weakest else f"({text(node)})"

@@ -15,8 +15,10 @@ from icrl.language.tokens import Place, Token
 from icrl.language.tree import Definitions, Node
 
 SUFFIX = ".rule"
-MAX_BYTES, MAX_TERMS, MAX_DEFINITIONS = 2**20, 256, 256
-MAX_ALL_PARTS = 100_000  # of all terms, with their definitions written out
+MAX_BYTES = 2**20  # of a file
+MAX_TERMS = 256
+MAX_DEFINITIONS = 256
+MAX_ALL_PARTS = 100_000  # nodes in all terms, with their definitions written out
 
 
 def is_rule_file(path: Path) -> bool:
@@ -31,15 +33,17 @@ def file_content(path: Path) -> str:
 
 
 def read_rule(path: Path) -> Specification:
+    """Read a `.rule` file. An empty file is refused, since it is more likely a mistake than a rule with no terms."""
     content = file_content(path)
-    if (rule := parse_rule(content, str(path))) == Specification() and NOTHING not in content.lower():
+    rule = parse_rule(content, str(path))
+    if rule == Specification() and NOTHING not in content.lower():
         raise InputError(f"{path}: holds no rule. Write a term on each line, such as: speed <= 20")
     return rule
 
 
 def parse_rule(text: str, source: str = "the rule") -> Specification:
-    """A statement stands on each line, or after a semicolon. `source` names the text in an error."""
-    reader = _Reader()
+    """Parse a rule that has a statement on each line, or after each semicolon. `source` names the text in errors."""
+    reader = _StatementReader()
     for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         parser = Parser(line, f"{source}, line {number}", reader.places, reader.definitions)
         while parser.peek().kind != "end":
@@ -47,7 +51,9 @@ def parse_rule(text: str, source: str = "the rule") -> Specification:
     return reader.checked()
 
 
-class _Reader:
+class _StatementReader:
+    """Collects a rule's statements, one at a time."""
+
     def __init__(self) -> None:
         self.terms: list[tuple[Node, Place]] = []
         self.definitions: dict[str, Node] = {}
@@ -57,8 +63,9 @@ class _Reader:
 
     def read_statement(self, parser: Parser) -> None:
         first, second = parser.peek(), parser.peek(1)
-        if [parser.peek(at).text for at in range(3)] == NOTHING.split():
-            for _ in range(3):
+        nothing_words = NOTHING.split()
+        if [parser.peek(ahead).text for ahead in range(len(nothing_words))] == nothing_words:
+            for _ in nothing_words:
                 parser.take()
             parser.end()
         elif first.kind == "name" and second.text == "=":
@@ -82,11 +89,11 @@ class _Reader:
 
     def _read_definition(self, parser: Parser) -> None:
         name = self._new_name(parser.take())
-        parser.take()
+        parser.take()  # the =
         self.definitions[name] = parser.whole()
 
     def _read_input(self, parser: Parser) -> None:
-        """input NAME [UNIT] from LOW to HIGH"""
+        """Read `input NAME [UNIT] from LOW to HIGH`, in which the unit and the range are optional."""
         parser.take()
         name, ends = self._new_name(parser.take()), None
         unit = parser.take().text[1:-1].strip() if parser.peek().kind == "unit" else None
@@ -107,6 +114,7 @@ class _Reader:
         self.step = seconds
 
     def checked(self) -> Specification:
+        """Return the rule, after the checks that need all of its statements."""
         rule = Specification(
             tuple(term for term, _ in self.terms), self.definitions, self.declared, self.step, self.places
         )
@@ -127,12 +135,15 @@ class _Reader:
 
 @lru_cache(maxsize=4096)
 def parsed(formula: str) -> Node:
-    """For text that this package wrote. A user's goes through `checked_formula`."""
+    """Parse a formula that this package wrote. A user's goes through `checked_formula`."""
     return Parser(formula, groups=False).whole()
 
 
 def checked_formula(typed: str, names: Collection[str], definitions: Definitions, constant: bool = False) -> Node:
-    """A formula or a condition on the inputs `names`, with its groups written out. It may be a `constant` if asked."""
+    """Parse a user's formula or condition on the inputs `names`, and write its groups out.
+
+    One that uses no input is refused, unless `constant` allows it.
+    """
     parser = Parser(" ".join(typed.split()))
     typed_node = parser.whole()
     if parser.peek().kind != "end":
@@ -148,7 +159,10 @@ def checked_formula(typed: str, names: Collection[str], definitions: Definitions
 def checked_features(
     features: Mapping[str, str], names: Collection[str], known: Definitions | None = None, constants: bool = False
 ) -> dict[str, Node]:
-    """The `known` definitions, and then these. Each may use the inputs `names`, and those before it."""
+    """Parse a user's named formulas, and return them after the `known` definitions.
+
+    Each may use the inputs `names`, and the definitions before it.
+    """
     if len(features) > MAX_DEFINITIONS:
         raise InputError(f"there are {len(features)} features, over the limit of {MAX_DEFINITIONS}. Give fewer.")
     checked = dict(known or {})
@@ -156,12 +170,12 @@ def checked_features(
         name = typed.strip().lower()
         if symbol(name) != name:
             raise InputError(f"the feature's name '{typed}' is not letters, digits and _, with a letter first.")
+        others = {other: one for other, one in checked.items() if other != name}
         try:
-            node = checked_formula(
-                formula, names, {other: one for other, one in checked.items() if other != name}, constants
-            )
+            node = checked_formula(formula, names, others, constants)
         except InputError as error:
             raise InputError(f"feature '{name}': {error}") from None
-        if name in names or checked.setdefault(name, node) != node:
+        if name in names or checked.get(name, node) != node:
             raise InputError(f"the feature's name '{typed}' is taken. Choose another.")
+        checked[name] = node
     return checked

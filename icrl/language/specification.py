@@ -19,20 +19,25 @@ from icrl.language.tree import HOLE, Call, Definitions, Name, Node, Number
 
 NOTHING = "nothing is forbidden"
 CONSTANTS = {"pi": math.pi, "true": 1.0, "false": 0.0}  # unless an input or a definition has the name
-MAX_PARTS, MAX_LEVELS = 10_000, 100  # of a term, with its definitions and groups written out
-BEYOND = 0.5  # of the range that a rule was learned on: a step that is further out than this is unknown
+MAX_PARTS = 10_000  # nodes of a term, with its definitions and groups written out
+MAX_LEVELS = 100  # of the same tree
+BEYOND = 0.5  # of the range that a rule was learned on. A step that lies further outside that range is unknown.
 SAME_RATE = 0.05  # the share by which two time steps may differ
 
 
 @dataclass(frozen=True)
 class Input:
+    """What an `input` line declares."""
+
     unit: str | None = None
     range: tuple[float, float] | None = None  # outside it, the rule allows nothing
 
 
 def _widened(low: float, high: float) -> tuple[float, float]:
-    """Rounded outwards. An input that never varied gets a tenth of its size."""
-    room = BEYOND * (high - low) or 0.1 * abs(high) or 0.1
+    """Widen a range by `BEYOND` on each side, and round it outwards. One of no width gets a tenth of its value."""
+    room = BEYOND * (high - low)
+    if not room:
+        room = 0.1 * abs(high) or 0.1
     digits = 1 - math.floor(math.log10(room))
     half = 0.5 * 10.0**-digits
     return round(low - room - half, digits) + 0.0, round(high + room + half, digits) + 0.0
@@ -40,7 +45,7 @@ def _widened(low: float, high: float) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Specification:
-    """A step is allowed where it keeps every term."""
+    """A rule in the rule language. A step is allowed where it keeps every term."""
 
     terms: tuple[Node, ...] = ()
     definitions: Definitions = field(default_factory=dict)
@@ -49,7 +54,7 @@ class Specification:
     places: Mapping[str, Place] = field(default_factory=dict, compare=False, repr=False)  # of names in its text
 
     def __str__(self) -> str:
-        """Its definitions and terms, on one line."""
+        """Write the definitions and the terms on one line."""
         return "; ".join(self._statements())
 
     def _statements(self) -> list[str]:
@@ -57,7 +62,7 @@ class Specification:
         return defined + (list(map(text, self.terms)) or [NOTHING])
 
     def file_text(self) -> str:
-        """All of it, as a `.rule` file holds it."""
+        """Write the whole rule as a `.rule` file holds it."""
         lines = self._statements()
         if self.step is not None:
             lines += [
@@ -69,7 +74,8 @@ class Specification:
             lines += ["", "# Where an input leaves its range, a step is unknown unless it is forbidden."]
         for name, one in self.declared.items():
             ends = "" if one.range is None else " from {} to {}".format(*map(number_text, one.range))
-            lines.append(f"input {name}{f' [{one.unit}]' if one.unit else ''}{ends}")
+            unit = f" [{one.unit}]" if one.unit else ""
+            lines.append(f"input {name}{unit}{ends}")
         return "\n".join(lines) + "\n"
 
     @cached_property
@@ -78,12 +84,13 @@ class Specification:
 
     @cached_property
     def inputs(self) -> list[str]:
-        """Those that its terms use, in the order in which they first come."""
+        """The inputs that the terms use, in the order in which they first come."""
         names = dict.fromkeys(node.name for node in self._nodes if isinstance(node, Name))
         return [name for name in names if name not in self.definitions]
 
     @cached_property
     def memories(self) -> list[Call]:
+        """The terms' calls of temporal operators."""
         return list(dict.fromkeys(one for term in self.terms for one in memories(term, self.definitions)))
 
     @property
@@ -96,16 +103,18 @@ class Specification:
 
     @cached_property
     def row_counts(self) -> list[Call]:
-        """The calls whose values depend on the sample rate."""
+        """The calls that count rows, so that their values depend on the sample rate."""
         return [one for one in self.memories if not OPERATORS[one.operator].clocked and one.operator != "previous"]
 
     @property
     def has_holes(self) -> bool:
+        """Whether any term has a `?`."""
         return HOLE in self._nodes
 
     def time_step(self, dt: float | None, whose: str = "the task") -> float:
-        """The time of a step, for data whose steps take `dt` seconds or that have no clock."""
-        if dt and self.step and abs(dt - self.step) > SAME_RATE * self.step and self.row_counts:
+        """Return the duration of a step, for data whose steps take `dt` seconds or that have no clock."""
+        is_other_rate = dt and self.step and abs(dt - self.step) > SAME_RATE * self.step
+        if is_other_rate and self.row_counts:
             raise InputError(
                 f"{text(self.row_counts[0])} counts rows of {self.step:g} s, and those of {whose} take {dt:g} s. "
                 "Write the term with rate, integral or elapsed, which run on the clock, or resample."
@@ -113,7 +122,7 @@ class Specification:
         return dt or self.step or 1.0
 
     def learned_on(self, spaces: Spaces, rows: Array, units: Mapping[str, str]) -> "Specification":
-        """With the ranges of these rows of inputs, widened, where it has no range yet."""
+        """Declare each input's unit, and its widened range in these rows, unless the rule already does."""
         declared = {}
         for name, low, high in zip(spaces.input_names, rows.min(0), rows.max(0), strict=True):
             own = self.declared.get(symbol(name), Input())
@@ -123,29 +132,31 @@ class Specification:
         return replace(self, declared={**self.declared, **declared}, step=spaces.dt or self.step)
 
     def in_names_of(self, names: Collection[str], units: Mapping[str, str]) -> "Specification":
-        """A log calls its column `Speed (m/s)` speed_m_s, and a rule may just say speed."""
-        longer = {symbol(name.removesuffix(f"_{input_name(unit)}")): symbol(name) for name, unit in units.items()}
-        stems = Counter(symbol(name.removesuffix(f"_{input_name(units.get(name, ''))}")) for name in names)
-        new = {stem: name for stem, name in longer.items() if stems[stem] == 1 and stem not in self.definitions}
+        """Rename the rule's inputs to a log's. A rule may say `speed` for the column `Speed (m/s)`, or `speed_m_s`."""
+        with_unit = {symbol(name.removesuffix(f"_{input_name(unit)}")): symbol(name) for name, unit in units.items()}
+        stem_counts = Counter(symbol(name.removesuffix(f"_{input_name(units.get(name, ''))}")) for name in names)
+        new_names = {
+            stem: name for stem, name in with_unit.items() if stem_counts[stem] == 1 and stem not in self.definitions
+        }
 
         def renamed(node: Node) -> Node:
-            return Name(new.get(node.name, node.name)) if isinstance(node, Name) else node
+            return Name(new_names.get(node.name, node.name)) if isinstance(node, Name) else node
 
         return replace(
             self,
             terms=tuple(tree.rewritten(term, renamed) for term in self.terms),
             definitions={name: tree.rewritten(node, renamed) for name, node in self.definitions.items()},
-            declared={new.get(name, name): one for name, one in self.declared.items()},
+            declared={new_names.get(name, name): one for name, one in self.declared.items()},
         )
 
     def only(self, terms: Collection[Node]) -> "Specification":
-        """With these terms, and no definition that they do not use."""
+        """Return the rule with only these terms, and only the definitions that they use."""
         used = {name for term in terms for name in tree.names(term, self.definitions)}
         definitions = {name: node for name, node in self.definitions.items() if name in used}
         return replace(self, terms=tuple(terms), definitions=definitions)
 
     def joined(self, other: "Specification") -> "Specification":
-        """With the other's terms after its own."""
+        """Return the rule with the other's terms after its own."""
         for name in self.definitions.keys() & other.definitions.keys():
             if self.definitions[name] != other.definitions[name]:
                 raise other.fault(name, f"'{name}' is already defined as {text(self.definitions[name])}. Rename one.")
@@ -158,24 +169,25 @@ class Specification:
         )
 
     def fault(self, name: str, message: str) -> InputError:
-        """An error that points at this name, if the rule came from a text."""
+        """Return an error that points at this name, if the rule came from a text."""
         return self.places[name].fault(message) if name in self.places else InputError(message)
 
     def finished(self) -> "Specification":
-        """Itself, if no number is left to fit."""
+        """Return the rule itself, or raise an error if it still has a `?` to fit."""
         if self.has_holes:
             raise self.fault("?", "this ? has no value yet. Write a number, or fit it with `icrl infer --rule`.")
         return self
 
     def on(self, names: Collection[str], whose: str = "") -> "Specification":
-        """For data with these inputs: its groups are written out, and every input that it uses must be among them.
+        """Bind the rule to data with these inputs: write out its groups, and check that it has every input it uses.
 
-        `whose` says what has the inputs, for the error.
+        `whose` names the data in an error.
         """
         known = list(dict.fromkeys([*self.declared, *names]))
         used = self.only(self.terms).definitions
         for name, node in self.definitions.items():
-            if name in names and (name not in used or not tree.inputs(node, self.definitions)):
+            looks_like_a_comparison = name not in used or not tree.inputs(node, self.definitions)
+            if name in names and looks_like_a_comparison:
                 raise self.fault(name, f"'{name}' is an input, and a single = defines it anew. To compare, write ==.")
 
         def written_out(node: Node) -> Node:
@@ -183,7 +195,8 @@ class Specification:
                 return Number(CONSTANTS[node.name])
             if isinstance(node, Call) and node != HOLE and OPERATORS[node.operator].folds:
                 members = tuple(one for argument in node.arguments for one in self._members(argument, known))
-                self.check_size(node := Call(node.operator, members))
+                node = Call(node.operator, members)
+                self.check_size(node)
             return node
 
         bound = replace(
@@ -193,21 +206,26 @@ class Specification:
         )
         for term in bound.terms:
             bound.check_size(term)
-        for name in (name for name in bound.inputs if name not in names):
+        if missing := [name for name in bound.inputs if name not in names]:
+            name = missing[0]
             lacks = f"{whose} lacks the input {name}, which the rule needs: " if whose else ""
             raise self.fault(name, f"{lacks}{unknown('input', name, [*list(names)[:200], *self.definitions])}")
         return bound
 
     def _members(self, argument: Node, names: Collection[str]) -> Iterator[Node]:
-        """The argument once for each member of its group. Several groups in it go in step, by what the star matches."""
+        """Yield the argument once for each member of its group.
+
+        Several groups in it are paired by what the star matches.
+        """
         groups = [name for name in tree.names(argument, {}) if "*" in name]
         if not groups:
             yield argument
-        for key in dict.fromkeys(key for group in groups for key in self._keys(group, names)):
+        for key in dict.fromkeys(key for group in groups for key in self._star_matches(group, names)):
             members: dict[Node, Node] = {Name(group): Name(group.replace("*", key)) for group in groups}
             yield tree.rewritten(argument, lambda node: members.get(node, node))  # noqa: B023 - used at once
 
-    def _keys(self, group: str, names: Collection[str]) -> list[str]:
+    def _star_matches(self, group: str, names: Collection[str]) -> list[str]:
+        """Return what the group's star stands for in each of the names that fit it."""
         head, _, tail = group.partition("*")
         fitting = (name for name in names if len(name) >= len(group) and name not in self.definitions)
         keys = [
@@ -218,7 +236,7 @@ class Specification:
         return keys
 
     def check_size(self, node: Node) -> None:
-        """Definitions that use each other twice could grow without end, so this stops at the limit."""
+        """Refuse a node that is too large once written out. Definitions that use each other could grow without end."""
         levels, parts, level = 0, 0, [node]
         while level:
             levels, parts = levels + 1, parts + len(level)

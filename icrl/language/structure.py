@@ -1,10 +1,11 @@
-"""What a tree is made of, as the table of operators tells it."""
+"""Questions about a tree that need the table of operators."""
 
 from icrl.language.operators import OPERATORS, Binding
 from icrl.language.tree import HOLE, Call, Definitions, Node, call, children, resolved, walk
 
 
 def binding(node: Node) -> Binding:
+    """Return the precedence of a node's outermost operator."""
     return OPERATORS[node.operator].binding if isinstance(node, Call) and node != HOLE else Binding.FUNCTION
 
 
@@ -13,13 +14,13 @@ def is_condition(node: Node, definitions: Definitions) -> bool:
 
 
 def as_condition(node: Node, definitions: Definitions) -> Call:
-    """A number holds where it is not 0, as a flag does."""
+    """Return the node as a condition. A formula holds where it is not 0, as a flag does."""
     node = resolved(node, definitions)
     return node if isinstance(node, Call) and is_condition(node, {}) else call("!=", node, 0)
 
 
 def comparisons(condition: Node, definitions: Definitions) -> list[Call]:
-    """Those that its connectives join, from left to right."""
+    """Return the comparisons that a condition's connectives join, from left to right."""
     node = as_condition(condition, definitions)
     if binding(node) == Binding.COMPARISON:
         return [node]
@@ -27,6 +28,6 @@ def comparisons(condition: Node, definitions: Definitions) -> list[Call]:
 
 
 def memories(node: Node, definitions: Definitions) -> list[Call]:
-    """Its calls of the operators that remember, inner ones first."""
+    """Return a node's calls of temporal operators, which remember earlier rows. Inner ones come first."""
     calls = (one for one in walk(node, definitions) if isinstance(one, Call) and one != HOLE)
     return list(dict.fromkeys(one for one in calls if OPERATORS[one.operator].doubt))

@@ -1,4 +1,4 @@
-"""Cut a line into tokens, and point at a place in it."""
+"""Cut a line of a rule into tokens, and point an error message at a place in that line."""
 
 import keyword
 import re
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from icrl.core.errors import InputError
 
-SHOWN = 60  # characters on each side of a fault
+CONTEXT_CHARACTERS = 60  # that an error message shows on each side of a fault
 # Other ways to type a sign, as word processors and other languages have them.
 SPELLINGS = {
     "^": "**",
@@ -20,9 +20,10 @@ SPELLINGS = {
     "||": "or",
 }
 _SIGNS = "|".join(map(re.escape, SPELLINGS))
-# Vowel signs and accents are no letters to `re`, so a name runs up to a space or a sign.
+# `re` does not count vowel signs and accents as letters, so a name runs up to a space or a sign.
 _WORD = rf"[^\W\d](?:(?!{_SIGNS})[^\s!-/:-@\[-^`{{-~])*"
-# A star is a group's beside an underscore, or before a comma or a bracket. `a*_yield` and `a*_3d` are products.
+# A star marks a group if it stands beside an underscore, or before a comma or a bracket. But `a*_yield` and `a*_3d`
+# are products, since `_yield` and `_3d` are escaped names.
 _ESCAPED = rf"_(?:[0-9]|(?:never|{'|'.join(keyword.kwlist)})\b)"
 _GROUP = rf"""{_WORD}(?:(?<=_)\*(?!\*)(?:_\w+)?|\*(?=\s*[,)])|\*(?!{_ESCAPED})_\w+)
     | (?:(?<=[(,])|(?<=[(,][ ]))\*_\w+"""
@@ -30,31 +31,37 @@ _TOKEN = rf"""(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-
     | (?P<name>GROUP{_WORD})
     | (?P<unit>\[[^][]*\])
     | (?P<sign>{_SIGNS}|\*\*|<=|>=|==|!=|\S)"""
-WITH_GROUPS, WITHOUT_GROUPS = (re.compile(_TOKEN.replace("GROUP", one), re.VERBOSE) for one in (f"{_GROUP}|", ""))
+WITH_GROUPS = re.compile(_TOKEN.replace("GROUP", f"{_GROUP}|"), re.VERBOSE)
+WITHOUT_GROUPS = re.compile(_TOKEN.replace("GROUP", ""), re.VERBOSE)
 
 
 class Place(NamedTuple):
+    """A position in a rule's text."""
+
     where: str  # such as `van.rule, line 3`
     line: str
     column: int
 
     def fault(self, message: str) -> InputError:
-        first = max(0, self.column - SHOWN)
-        # The line is the user's, and must not steer a terminal.
-        shown = "".join(one if one.isprintable() else " " for one in self.line[first : self.column + SHOWN])
-        return InputError(
-            f"{self.where}{': ' * bool(self.where)}{message}\n  {shown}\n  {' ' * (self.column - first)}^"
-        )
+        """Return an error that shows the line, with a caret under this place."""
+        first = max(0, self.column - CONTEXT_CHARACTERS)
+        excerpt = self.line[first : self.column + CONTEXT_CHARACTERS]
+        # The line is the user's, and its control characters must not reach the terminal.
+        shown = "".join(character if character.isprintable() else " " for character in excerpt)
+        heading = f"{self.where}: {message}" if self.where else message
+        return InputError(f"{heading}\n  {shown}\n  {' ' * (self.column - first)}^")
 
 
 class Token(NamedTuple):
+    """One number, name, unit or sign of a line."""
+
     kind: str  # number, name, unit, sign or end
     text: str
     place: Place
 
 
 def tokens_of(line: str, where: str, groups: bool = True) -> list[Token]:
-    """Names are in lower case. A comment is left out, and the last token marks the end."""
+    """Return the line's tokens, with names in lower case. A comment is left out, and the last token marks the end."""
     code, found = line.partition("#")[0].rstrip(), []
     for match in (WITH_GROUPS if groups else WITHOUT_GROUPS).finditer(code):
         kind = str(match.lastgroup)

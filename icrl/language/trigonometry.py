@@ -1,4 +1,4 @@
-"""The functions that ONNX Runtime lacks in float64, from those that it has, to within a few units in the last place."""
+"""Build the functions that ONNX Runtime lacks in float64 from those that it has, to a few units in the last place."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ TERMS = 22  # of the series for arctan, after which the rest is under 1e-18 with
 
 
 def _arctan_within_one(xp: Backend, ratio: Value) -> Value:
-    """For a ratio from 0 to 1. The upper part is measured from pi/4, so that the series converges quickly."""
+    """Compute arctan of a ratio from 0 to 1. Large ones are measured from pi/4, so the series converges quickly."""
     is_upper = ratio > xp.constant(tan(pi / 8))
     small = xp.where(is_upper, (ratio - 1) / (ratio + 1), ratio)
     square, series = small * small, xp.constant(0.0)
@@ -24,7 +24,7 @@ def _arctan_within_one(xp: Backend, ratio: Value) -> Value:
 
 
 def _has_minus_sign(x: Value) -> Value:
-    """Also for -0, which decides the side of the cut."""
+    """Return whether x is negative or -0, whose sign decides the side of the branch cut."""
     return (x < 0) | (1 / x < 0)
 
 
@@ -40,6 +40,7 @@ def _arctan2(xp: Backend, y: Value, x: Value) -> Value:
 
 
 def _other_leg(xp: Backend, x: Value) -> Value:
+    """Return the other leg of a right triangle whose hypotenuse is 1."""
     return xp.sqrt((1 - x) * (1 + x))
 
 
