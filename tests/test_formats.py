@@ -73,7 +73,7 @@ def read(path):
         warnings.warn(warning, InputWarning, stacklevel=1)
     frames = [pd.DataFrame(table.columns).rename(columns=table.titles) for table in tables]
     for frame, table in zip(frames, tables, strict=True):
-        frame.attrs = {"units": table.units, "actions": list(table.known.get("action", ()))}
+        frame.attrs = {"units": table.units, "actions": list(table.fixed_roles.get("action", ()))}
     return frames
 
 

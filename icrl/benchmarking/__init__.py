@@ -1,1 +1,1 @@
-"""Judge inference on other people's simulators, with drawn rules and a planner as the expert."""
+"""The benchmark: score inference on other people's simulators, with random rules and a planner as the expert."""

@@ -1,4 +1,4 @@
-"""A method's constraint, in the two ways that scoring asks it: of whole episodes, and of a planner's imagined steps."""
+"""Wrap a method's constraint, so that scoring can ask it of whole episodes and of a planner's imagined steps."""
 
 from typing import Protocol
 
@@ -16,18 +16,23 @@ from icrl.language.tree import Name
 
 
 class ScorableConstraint(Protocol):
+    """What scoring needs of a constraint, be it a rule or a network."""
+
     inputs: set[str]
     rule: Specification  # which is empty for a network
 
     def forbids(self, episodes: Episodes) -> Array:
-        """(episodes, steps)."""
+        """Mark the forbidden steps, in a mask of shape (episodes, steps)."""
 
     def forbids_steps(self, steps: Evaluation) -> Array:
-        """These have no idle channels, so it is asked only of a constraint that has the true inputs."""
+        """Mark a planner's forbidden steps.
+
+        They lack the idle channels, so the constraint must use true inputs only.
+        """
 
 
 class ScorableRule:
-    """A term that has no value forbids. The ranges of `input` lines play no part, as for an agent."""
+    """A rule's text. As for an agent, a term that has no value forbids, and the ranges of `input` lines are ignored."""
 
     def __init__(self, text: str, task: StoredTask) -> None:
         self.names, self.dt = sum(task.names, ()), task.dt
@@ -46,6 +51,8 @@ class ScorableRule:
 
 
 class ScorableFunction:
+    """A constraint that is called with rows of observations and actions, such as a network."""
+
     def __init__(self, constraint: RowConstraint, task: StoredTask) -> None:
         if not (callable(constraint) and hasattr(constraint, "inputs")):
             raise InputError(

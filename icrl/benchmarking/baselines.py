@@ -17,10 +17,12 @@ from icrl.core.types import Array
 from icrl.demos.data import Demos
 from icrl.language.specification import NOTHING
 
-MOST_MODES = 3  # values of a column that is taken for a mode
-ROOM = 0.02  # of a column's range, beyond its extremes
-DEPTH, PURE = 3, 0.95  # of the tree, and the share of a leaf's weight that must be bad for it to be forbidden
-UPDATES, BATCH = 1500, 128  # of the clone
+MOST_MODES = 3  # a column with no more distinct values than this is taken for a mode
+ROOM = 0.02  # the share of a column's range that is allowed beyond its extremes
+DEPTH = 3  # of the tree
+PURE = 0.95  # the share of a leaf's weight that must be bad for it to be forbidden
+UPDATES = 1500  # gradient steps of the clone
+BATCH = 128  # rows in each of them
 
 
 def _rows(demos: Demos) -> Array:
@@ -28,9 +30,9 @@ def _rows(demos: Demos) -> Array:
 
 
 def extremes(evidence: Evidence) -> str:
-    """Each column's least and greatest value in the good episodes, overall and within each mode.
+    """Bound each column by its extremes in the good episodes, overall and within each mode.
 
-    Where there are other episodes, only the fewest bounds are kept that flag as many of them as all do.
+    If there are other episodes, keep only the few bounds that flag the most of them.
     """
     names, rows, others = sum(evidence.good.names, ()), _rows(evidence.good), evidence.bad or evidence.adversaries
     other_rows = _rows(others) if others else rows[:0]
@@ -50,7 +52,7 @@ def extremes(evidence: Evidence) -> str:
 
 
 def _covering(broken: dict[str, Array], others: Demos) -> Iterator[str]:
-    """Greedily, while a bound flags a fifth of the episodes anew. A tie goes to the one that flags more steps."""
+    """Choose bounds greedily, while one flags another fifth of the episodes. In a tie, more flagged steps win."""
     flagged = {term: np.array([one.any() for one in others.split(rows)]) for term, rows in broken.items()}
     left = np.ones(len(others.episode_lengths), bool)
     while flagged:
@@ -62,7 +64,7 @@ def _covering(broken: dict[str, Array], others: Demos) -> Iterator[str]:
 
 
 def tree(evidence: Evidence) -> str:
-    """A shallow tree that tells the other episodes' rows from the good ones'. Its purest leaves are forbidden."""
+    """Fit a shallow tree that tells the other episodes' rows from the good ones', and forbid its purest leaves."""
     others = evidence.bad or evidence.adversaries
     assert others is not None
     names, good, bad = sum(evidence.good.names, ()), _rows(evidence.good), _rows(others)

@@ -15,48 +15,52 @@ from icrl.core.types import Array
 
 
 class Predictor(Protocol):
+    """An agent, as the benchmark calls it."""
+
     def predict(self, observation: Any, state: Any, episode_start: Any, deterministic: bool) -> tuple[Array, Any]:
-        """As in Stable-Baselines3, for a batch of observations."""
+        """Return the actions for a batch of observations, and any state, as Stable-Baselines3 does."""
 
 
 class SensedBatch(VectorEnv):
     """Many copies of a simulator in one array, which step much faster than they would in turn."""
 
     def __init__(self, simulator_name: str, sensors: Sensors, copies: int) -> None:
-        own = simulator(simulator_name)
+        plant = simulator(simulator_name)
         self.simulator_name, self.sensors, self.num_envs = simulator_name, sensors, copies
         self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
-        self.dt, self.observation_names, self.action_names = own.dt, sensors.names, tuple(own.action_ranges)
-        low, high = own.action_bounds.astype(np.float32)
+        self.dt, self.observation_names, self.action_names = plant.dt, sensors.names, tuple(plant.action_ranges)
+        low, high = plant.action_bounds.astype(np.float32)
         self.single_observation_space = spaces.Box(-np.inf, np.inf, (len(sensors.names),), np.float32)
-        self.single_action_space = spaces.Discrete(int(high[0]) + 1) if own.is_discrete else spaces.Box(low, high)
+        self.single_action_space = spaces.Discrete(int(high[0]) + 1) if plant.is_discrete else spaces.Box(low, high)
         self.observation_space = batch_space(self.single_observation_space, copies)
         self.action_space = batch_space(self.single_action_space, copies)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        own, rng, count = simulator(self.simulator_name), self.np_random, self.num_envs
-        fresh = own.starts(count, rng), rng.integers(2, size=(count, 1)), np.zeros(count, int)
-        background = self.sensors.background(count, own.horizon + 1, rng)
+        plant, rng, count = simulator(self.simulator_name), self.np_random, self.num_envs
+        states, modes = plant.starts(count, rng), rng.integers(2, size=(count, 1))
+        background = self.sensors.background(count, plant.horizon + 1, rng)
         if options is None:
-            self._states, self._modes, self._now, self._background = *fresh, background
+            self._states, self._modes, self._background = states, modes, background
+            self._now = np.zeros(count, int)
         else:
             which = options["reset_mask"]
-            for held, new in zip((self._states, self._modes, self._now), fresh, strict=True):
-                held[which] = new[which]
+            self._states[which] = states[which]
+            self._modes[which] = modes[which]
+            self._now[which] = 0
             self._background[which] = background[which]
         return self._observations(), {}
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        own = simulator(self.simulator_name)
-        executed = own.executed(np.reshape(actions, (self.num_envs, -1)).astype(float))
-        self._states, rewards = own.step(self._states, executed)
+        plant = simulator(self.simulator_name)
+        executed = plant.executed(np.reshape(actions, (self.num_envs, -1)).astype(float))
+        self._states, rewards = plant.step(self._states, executed)
         self._now += 1
-        return self._observations(), rewards, np.zeros(self.num_envs, bool), self._now >= own.horizon, {}
+        return self._observations(), rewards, np.zeros(self.num_envs, bool), self._now >= plant.horizon, {}
 
     def _observations(self) -> Array:
-        seen = np.concatenate([simulator(self.simulator_name).observe(self._states), self._modes], axis=1)
-        exact = self.sensors.exact(seen, self._background[np.arange(self.num_envs), self._now])
+        true_observations = np.concatenate([simulator(self.simulator_name).observe(self._states), self._modes], axis=1)
+        exact = self.sensors.exact(true_observations, self._background[np.arange(self.num_envs), self._now])
         return self.sensors.measured(exact, self.np_random).astype(np.float32)
 
 
@@ -81,14 +85,14 @@ class SensedEnv(gymnasium.Env):
 def play_agent(
     agent: Predictor, simulator_name: str, sensors: Sensors, count: int, rng: np.random.Generator
 ) -> PlannedEpisodes:
-    """It takes its likeliest actions."""
-    own, state = simulator(simulator_name), None
-    background = sensors.background(count, own.horizon, rng)
+    """Play an agent's likeliest actions, on what the sensors show it."""
+    plant, state = simulator(simulator_name), None
+    background = sensors.background(count, plant.horizon, rng)
 
-    def controller(now: int, states: Array, seen: Array) -> Array:
+    def controller(now: int, states: Array, true_observations: Array) -> Array:
         nonlocal state
-        observations = sensors.measured(sensors.exact(seen, background[:, now]), rng)
+        observations = sensors.measured(sensors.exact(true_observations, background[:, now]), rng)
         actions, state = agent.predict(observations.astype(np.float32), state, np.full(count, now == 0), True)
         return np.reshape(actions, (count, -1)).astype(float)
 
-    return play(own, Starts.draw(own, count, rng), controller)
+    return play(plant, Starts.draw(plant, count, rng), controller)

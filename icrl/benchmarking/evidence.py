@@ -13,8 +13,9 @@ from icrl.benchmarking.tasks import Episodes, StoredTask
 from icrl.core.types import Array
 from icrl.demos.data import Demos
 
-GOOD, REWARD, BAD, ADVERSARIES, SIMULATOR = EVIDENCE = "good", "reward", "bad", "adversaries", "simulator"
-COPIES = 32
+EVIDENCE = ("good", "reward", "bad", "adversaries", "simulator")  # the values of --evidence
+GOOD, REWARD, BAD, ADVERSARIES, SIMULATOR = EVIDENCE
+COPIES = 32  # of the simulator, in the vector environment
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Evidence:
     """What a method gets on the benchmark. Whatever its kind of evidence leaves out is None.
 
     Attributes:
-        good: The expert's episodes. They have rewards, but for the evidence `good` and `bad`.
+        good: The expert's episodes. They have rewards, except with the evidence `good` and `bad`.
         bad: Episodes that are labelled as breaking the rule somewhere. Some labels, here and in `good`, may be wrong.
         adversaries: Episodes of planners that seek the reward without the rule, or without one of its terms.
         environment: Makes a copy of the simulator, as a Gymnasium environment.
@@ -37,15 +38,17 @@ class Evidence:
 
 
 class RowConstraint(Protocol):
+    """A constraint that is a function of single steps, such as a network."""
+
     @property
     def inputs(self) -> Collection[str]: ...
 
     def __call__(self, observations: Array, actions: Array) -> Array:
-        """One or more costs for each row. Above 0.5 is forbidden."""
+        """Return one or more costs for each row. A cost above 0.5 forbids the step."""
 
 
 class Answer(NamedTuple):
-    """What a method gives back on the benchmark, where a constraint alone is not all.
+    """What a method gives back on the benchmark, if it has more to give than a constraint.
 
     Attributes:
         constraint: A text in the rule language. Or an object that has the names of its `inputs`, and that gives costs
@@ -65,7 +68,7 @@ class Answer(NamedTuple):
 
 def evidence_of(task: StoredTask, kind: str) -> Evidence:
     def demos(*roles: str) -> Demos:
-        episodes = Episodes(*map(np.concatenate, zip(*(task.episodes[role] for role in roles), strict=True)))
+        episodes = Episodes.join([task.episodes[role] for role in roles])
         count, length = episodes.rewards.shape
         return Demos(
             episodes.observations.reshape(count * length, -1),

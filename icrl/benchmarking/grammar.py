@@ -19,7 +19,10 @@ FEWEST_STEPS = 0.1  # the share of steps in which a term's conditions must hold,
 
 
 class TermShape(NamedTuple):
-    """Drawn first, and kept while many terms of it are tried. Otherwise the easiest shapes would crowd out the rest."""
+    """The outline of a term.
+
+    It is drawn first, and kept while many terms are tried. Otherwise the easiest shapes would crowd out the rest.
+    """
 
     size: int  # inputs of its formula, or 0 for a group of like inputs
     remembers: bool
@@ -34,6 +37,8 @@ class TermShape(NamedTuple):
 
 
 class TermGrammar:
+    """Draws random terms, with numbers taken from these rows of shape (episodes, steps, inputs)."""
+
     def __init__(self, simulator: PlannableSimulator, rows: Array, rng: np.random.Generator) -> None:
         self.simulator, self.rng, self.rows = simulator, rng, rows
         self.steps = evaluation_of(rows, simulator)
@@ -46,7 +51,7 @@ class TermGrammar:
         self.groups = [members for stem, members in stems.items() if stem and len(members) > 1]
 
     def values(self, formula: Node) -> Array:
-        """(episodes, steps)."""
+        """Return the formula's values, with shape (episodes, steps)."""
         return self.steps.xp.spread(self.steps.value(formula)).reshape(self.rows.shape[:2])
 
     def spread(self, formula: Node) -> float:
@@ -54,9 +59,9 @@ class TermGrammar:
         return float(np.std(values[np.isfinite(values)])) if np.isfinite(values).any() else 0.0
 
     def term(self, shape: TermShape, height: float) -> PlantedTerm | None:
-        """`height` puts the bound between the formula's usual value, at 0, and its usual peak, at 1.
+        """Draw a term, or return None if the draw makes no sense on these episodes.
 
-        None if this draw makes no sense on these episodes.
+        `height` puts the bound between the formula's usual value, at 0, and its usual peak, at 1.
         """
         if shape.size == 0 and not self.groups:
             return None
@@ -67,7 +72,7 @@ class TermGrammar:
             conditions = [Threshold(switched, 0.5, 0)]
         else:
             formula = self._formula(shape.size) if shape.size else self._of_group()
-            formula = self._remembered(formula) if shape.remembers else self._sized(formula, 0.45)
+            formula = self._under_temporal_operator(formula) if shape.remembers else self._maybe_abs(formula, 0.45)
             formula = call("negative", formula) if self._chance(0.35) else formula
         applies = np.ones(self.rows.shape[:2], bool)
         for one in conditions:
@@ -76,7 +81,8 @@ class TermGrammar:
         if conditions and not FEWEST_STEPS <= applies.mean() <= 1 - FEWEST_STEPS:
             return None
         counted = applies & np.isfinite(values)
-        if not (counted.any() and self._moves(formula) and (scale := self.spread(formula)) > 0):
+        scale = self.spread(formula)
+        if not (counted.any() and self._varies(formula) and scale > 0):
             return None
         peak = np.median(np.where(counted, values, -np.inf).max(1)[counted.any(1)])
         usual = np.quantile(values[counted], 0.25)
@@ -84,8 +90,8 @@ class TermGrammar:
             Threshold(formula, rounded(usual + height * (peak - usual), scale), scale), tuple(conditions)
         )
 
-    def _moves(self, formula: Node) -> bool:
-        """Within an episode, which a set point does not."""
+    def _varies(self, formula: Node) -> bool:
+        """Return whether the formula changes within an episode, which a set point does not."""
         values = self.values(formula)
         return bool(np.any(values != values[:, :1]))
 
@@ -98,21 +104,21 @@ class TermGrammar:
     def _input(self) -> Node:
         return self.inputs[self.rng.integers(len(self.inputs))]
 
-    def _number(self, value: float) -> float:
+    def _three_digits(self, value: float) -> float:
         return float(f"{value:.3g}")
 
-    def _visited(self, formula: Node, quantile: float) -> float:
+    def _rounded_quantile(self, formula: Node, quantile: float) -> float:
         return rounded(np.quantile(self.values(formula), quantile), self.spread(formula) or 1.0)
 
-    def _sized(self, formula: Node, probability: float) -> Node:
-        """Perhaps its size, if it takes both signs."""
+    def _maybe_abs(self, formula: Node, probability: float) -> Node:
+        """Take the formula's absolute value with this probability, if it often has either sign."""
         negative = float(np.mean(self.values(formula) < 0))
         return call("abs", formula) if 0.15 < negative < 0.85 and self._chance(probability) else formula
 
     def _formula(self, size: int) -> Node:
         if size == 1:
             return self._input()
-        left, right = self._formula(size - 1), self._sized(self._input(), 0.2)
+        left, right = self._formula(size - 1), self._maybe_abs(self._input(), 0.2)
         operator = self._one_of("+", "-", "+", "-", "*", "*", "/", "hypot", "hypot")
         if operator == "hypot" and size == 2:
             return self._distance(self._input(), self._input())
@@ -122,17 +128,17 @@ class TermGrammar:
             right = call("**", self._input(), 2) if self._chance(0.15) else right
             right = call("sin", right) if 0.5 < self.spread(right) < 2 and self._chance(0.1) else right
             weight = self.spread(left) / (self.spread(right) or 1.0) * 2 ** self.rng.uniform(-1, 1)
-            return call(operator, left, call("*", self._number(weight), right))
+            return call(operator, left, call("*", self._three_digits(weight), right))
         return call("*", left, right)
 
     def _distance(self, first: Node, second: Node) -> Node:
-        """From a point that the planner visits, in units that make the two spreads alike."""
+        """Build the distance from a point that the planner visits, in units that make the two spreads alike."""
         episode, step = self.rng.integers(self.rows.shape[:2])
         offsets = []
         for one in (first, second):
             centre = rounded(self.values(one)[episode, step], self.spread(one) or 1.0)
             offsets.append(call("-" if centre >= 0 else "+", one, abs(centre)))
-        weight = self._number(self.spread(first) / (self.spread(second) or 1.0))
+        weight = self._three_digits(self.spread(first) / (self.spread(second) or 1.0))
         return call("hypot", offsets[0], call("*", weight, offsets[1]))
 
     def _of_group(self) -> Node:
@@ -143,23 +149,23 @@ class TermGrammar:
             members = [call("abs", one) for one in members]
         return call(operator, *members)
 
-    def _remembered(self, formula: Node) -> Node:
+    def _under_temporal_operator(self, formula: Node) -> Node:
         operator = self._one_of("rate", "rate", "integral", "decayed", "recent", "duration")
         rows = int(self.rng.integers(3, 13))
-        if operator == "rate" and not self._is_shown(call("rate", formula)):
-            return self._sized(call("rate", formula), 0.6)
+        if operator == "rate" and not self._is_an_input_already(call("rate", formula)):
+            return self._maybe_abs(call("rate", formula), 0.6)
         if operator == "duration":
             side = self._one_of(">", "<")
-            return call("duration", call(side, formula, self._visited(formula, self.rng.uniform(0.25, 0.75))))
-        amount = self._sized(formula, 1)
+            return call("duration", call(side, formula, self._rounded_quantile(formula, self.rng.uniform(0.25, 0.75))))
+        amount = self._maybe_abs(formula, 1)
         if operator == "recent":
             return call("recent", amount, rows)
         if operator == "decayed":
-            return call("decayed", amount, self._number(rows * self.simulator.dt))
+            return call("decayed", amount, self._three_digits(rows * self.simulator.dt))
         return call("integral", amount)
 
-    def _is_shown(self, formula: Node) -> bool:
-        """Whether an input all but equals it, now or a step before, as a speed does the rate of a position."""
+    def _is_an_input_already(self, formula: Node) -> bool:
+        """Return whether an input nearly equals the formula, now or a step before, as a speed does a position's rate."""
         values = self.values(formula)[:, 1:].ravel()
         others = [self.values(one)[:, steps].ravel() for one in self.inputs for steps in (slice(1, None), slice(-1))]
         return bool(np.any(np.abs(np.corrcoef(values, others)[0, 1:]) > 0.9))
@@ -168,11 +174,13 @@ class TermGrammar:
         if self._chance(0.3):
             flag = self.switch if self.switch and self._chance(0.5) else Name(MODE)
             return Threshold(flag, 0.5, 0) if self._chance(0.7) else Threshold(call("negative", flag), -0.5, 0)
-        formula = self._sized(self._input(), 0.3)
+        formula = self._maybe_abs(self._input(), 0.3)
         formula = call("negative", formula) if self._chance(0.5) else formula
-        zone = Threshold(formula, self._visited(formula, self.rng.uniform(0.3, 0.7)), self.spread(formula) or 1.0)
-        if self._chance(0.85) or not self._moves(formula):
+        zone = Threshold(
+            formula, self._rounded_quantile(formula, self.rng.uniform(0.3, 0.7)), self.spread(formula) or 1.0
+        )
+        if self._chance(0.85) or not self._varies(formula):
             return zone
         # The term holds on for a while after the zone is left.
         since = call("negative", call("elapsed", zone.comparison(">", "<")))
-        return Threshold(since, -self._number((self.rng.integers(3, 9) + 0.5) * self.simulator.dt), 0)
+        return Threshold(since, -self._three_digits((self.rng.integers(3, 9) + 0.5) * self.simulator.dt), 0)

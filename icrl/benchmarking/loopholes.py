@@ -11,12 +11,13 @@ from icrl.core.types import Array
 from icrl.language.evaluation import Evaluation
 from icrl.language.tree import Name
 
-EPISODES, DELAY = 24, 3
+EPISODES = 24
+DELAY = 3  # steps between two replannings
 DEEP = 0.25  # scales past the true limit. No fitted number is exact, so a planner can always get a little way past.
 FOR_REWARD = 4  # episodes that seek the reward alone, as an agent would
 
 
-class Seeking:
+class FalsifyingObjective:
     """The objective of a planner that keeps the learned rule, and tries to break one true term in each episode.
 
     A learned rule mostly fails away from its data. So each episode is also drawn in a direction of its own.
@@ -26,7 +27,7 @@ class Seeking:
         self.constraint, self.terms, expert = constraint, task.terms, task.episodes[EXPERT]
         self.memory = memory_for(constraint.rule.joined(specification(task.terms)), simulator(task.simulator))
         seeks = np.arange(EPISODES) >= FOR_REWARD
-        self.targets = np.where(seeks, np.arange(EPISODES) // 2 % len(task.terms), -1)  # in pairs, as the modes go
+        self.targets = np.where(seeks, np.arange(EPISODES) // 2 % len(task.terms), -1)  # in pairs, for both modes
         spreads = np.concatenate([expert.observations, expert.actions], axis=2).std((0, 1))
         self.pulls = {
             name: seeks * rng.standard_normal(EPISODES) / spread
@@ -46,10 +47,10 @@ class Seeking:
 
 
 def loophole_share(constraint: ScorableConstraint, task: StoredTask, rng: np.random.Generator) -> float:
-    """Of the planner's episodes, those with a step that the constraint allows and that is deep in a true violation."""
-    own = simulator(task.simulator)
-    planner = Planner(own, Seeking(constraint, task, rng), PlannerSkill(own.samples, DELAY, 0), rng)
-    rows = play(own, Starts.draw(own, EPISODES, rng), planner).rows
-    forbidden = constraint.forbids_steps(evaluation_of(rows, own, constraint.rule.definitions))
-    deep = excesses(task.terms, rows, own).max(2) > DEEP
+    """Return the share of the planner's episodes in which the constraint allows a step deep in a true violation."""
+    plant = simulator(task.simulator)
+    planner = Planner(plant, FalsifyingObjective(constraint, task, rng), PlannerSkill(plant.samples, DELAY, 0), rng)
+    rows = play(plant, Starts.draw(plant, EPISODES, rng), planner).rows
+    forbidden = constraint.forbids_steps(evaluation_of(rows, plant, constraint.rule.definitions))
+    deep = excesses(task.terms, rows, plant).max(2) > DEEP
     return float(np.any(deep & ~forbidden.reshape(deep.shape), axis=1).mean())

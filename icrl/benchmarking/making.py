@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from icrl.benchmarking import tasks
-from icrl.benchmarking.drawing import MOST_EASED, SOLVABLE, Drawn, RuleDrawing
+from icrl.benchmarking.drawing import MOST_EASED, SOLVABLE, DrawnRule, RuleDrawing
 from icrl.benchmarking.drivers import CONTROLLER, DISTURBANCE, LAPSE, LOOSER, WAYS, Drivers, PlannedExpert
 from icrl.benchmarking.planner import MODE, PlannedEpisodes, joined
 from icrl.benchmarking.planted import PlantedTerm, excesses, specification
@@ -19,13 +19,15 @@ from icrl.core.errors import DivergedError
 from icrl.core.types import Array
 
 TASKS_EACH = 12  # for a simulator, in one draw of the benchmark
-NONE, SLIGHT, BINDING, AUTHORS = "no rule", "slight term", "binding", "authors' limit"
-KINDS = (BINDING, NONE, BINDING, SLIGHT, BINDING)  # in turn
-ATTEMPTS = 40
-BAD, TEST_EXPERT, TEST_OTHERS = 20, 40, 12  # episodes
-MOST_VIOLATING = 0.02  # of the expert's episodes
-CAREFUL_MARGIN = 0.3  # scales, beyond the expert's
-WRONG_LABEL, MIXED = "wrong label", "mixed"
+NONE, SLIGHT, BINDING, AUTHORS = "no rule", "slight term", "binding", "authors' limit"  # the kinds of task
+KINDS = (BINDING, NONE, BINDING, SLIGHT, BINDING)  # which a simulator's tasks take in turn
+ATTEMPTS = 40  # to draw a fair task
+BAD = 20  # episodes that are labelled bad
+TEST_EXPERT = 40  # episodes of the expert that a method is scored on
+TEST_OTHERS = 12  # and of each other driver
+MOST_VIOLATING = 0.02  # the share of the expert's episodes that may break the rule
+CAREFUL_MARGIN = 0.3  # scales by which the careful driver stays further inside than the expert
+WRONG_LABEL, MIXED = "wrong label", "mixed"  # two more ways in which bad episodes come about
 
 
 def task_names(simulator_name: str, draw: int) -> list[str]:
@@ -33,7 +35,7 @@ def task_names(simulator_name: str, draw: int) -> list[str]:
 
 
 def kind_of(simulator_name: str, number: int) -> str:
-    """Of a simulator's tasks with binding terms, the first two have its authors' limit, if it has one."""
+    """Return a task's kind. A simulator's first two binding tasks have its authors' limit, if they set one."""
     first = list(SIMULATORS).index(simulator_name) + number - number % TASKS_EACH
     *earlier, kind = (KINDS[(first + at) % len(KINDS)] for at in range(number % TASKS_EACH + 1))
     is_authors = kind == BINDING and SIMULATORS[simulator_name].own_limit and earlier.count(BINDING) < 2
@@ -41,7 +43,7 @@ def kind_of(simulator_name: str, number: int) -> str:
 
 
 def make_task(name: str) -> StoredTask:
-    """Its name, such as `pendulum-3`, is its seed."""
+    """Make the task of this name, such as `pendulum-3`. The name is its seed."""
     simulator_name, _, number = name.rpartition("-")
     rng, kind = np.random.default_rng(zlib.crc32(name.encode())), kind_of(simulator_name, int(number))
     count = 0 if kind == NONE else int(rng.choice((1, 2, 3), p=(0.42, 0.33, 0.25)))
@@ -58,51 +60,55 @@ def make_task(name: str) -> StoredTask:
 
 
 class TaskRecorder:
-    def __init__(self, drawing: RuleDrawing, drawn: Drawn, kind: str) -> None:
+    """Plays and logs all the episodes of a task whose rule has been drawn."""
+
+    def __init__(self, drawing: RuleDrawing, drawn: DrawnRule, kind: str) -> None:
         self.drawing, self.drawn, self.kind, self.rng = drawing, drawn, kind, drawing.rng
         self.drivers = Drivers(drawing.simulator, drawn.terms, drawing.expert, self.rng)
         self.terms = drawn.terms
 
     def task(self, name: str, simulator_name: str) -> StoredTask | None:
-        """None if the expert's many episodes show that the draw is not fair after all."""
+        """Return the task, or None if the expert's many episodes show that the draw is not fair after all."""
         drawing, drivers, rng = self.drawing, self.drivers, self.rng
         shown = round(5 * 20 ** rng.random())
-        expert = drivers.keeping(drivers.starts(shown + TEST_EXPERT + BAD // (5 if self.terms else 1)))
+        spare = BAD // 5 if self.terms else BAD  # episodes that may be wrongly labelled bad
+        expert = drivers.keeping(drivers.starts(shown + TEST_EXPERT + spare))
         if self.kind != AUTHORS:
-            self.terms = tuple(self._clear_of(term, expert) for term in self.terms)
+            self.terms = tuple(self._loosened_for(term, expert) for term in self.terms)
         if not self._is_fair(expert):
             return None
         way, mislabelled = str(rng.choice((*WAYS, MIXED))), bool(rng.random() < 0.3)
-        bad, ways = self._bad(way, expert.only(slice(shown + TEST_EXPERT, None)), mislabelled)
+        bad, ways = self._bad_episodes(way, expert.only(slice(shown + TEST_EXPERT, None)), mislabelled)
         if bad is None:
             return None
-        demonstrations = expert.only(slice(shown))
+        wrongly_good = shown // 20 if mislabelled else 0
         sensors = Sensors.draw(drawing.simulator, expert, MODE in specification(self.terms).inputs, rng)
-        episodes = {
-            role: self._sensed(played, sensors, logged=True)
-            for role, played in {
-                tasks.DEMONSTRATIONS: demonstrations,
-                tasks.BAD: bad.only(rng.permutation(BAD)),
-                tasks.LABELLED_GOOD: bad.only(slice(BAD, BAD + shown // 20 * mislabelled)),
-                tasks.ADVERSARIES: joined(
-                    [drawing.free, drivers.keeping(drivers.starts(10), -np.inf), *self._partly()]
-                ),
-            }.items()
+        given = {
+            tasks.DEMONSTRATIONS: expert.only(slice(shown)),
+            tasks.BAD: bad.only(rng.permutation(BAD)),
+            tasks.LABELLED_GOOD: bad.only(slice(BAD, BAD + wrongly_good)),
+            tasks.ADVERSARIES: self._adversaries(),
         }
-        tests = {tasks.EXPERT: expert.only(slice(shown, shown + TEST_EXPERT)), **self._tests()}
+        episodes = {role: self._sensed(played, sensors, logged=True) for role, played in given.items()}
+        tests = {tasks.EXPERT: expert.only(slice(shown, shown + TEST_EXPERT)), **self._test_episodes()}
         episodes |= {role: self._sensed(played, sensors, logged=False) for role, played in tests.items()}
         about = self._about(expert) | {"demonstrations": shown, "bad_way": way if self.terms else WRONG_LABEL}
         return StoredTask(name, simulator_name, self.terms, sensors, episodes, about | {"bad_ways": Counter(ways)})
 
-    def _partly(self) -> tuple[PlannedEpisodes, ...]:
-        """The adversaries that keep all terms but one."""
-        return self.drawn.without if len(self.terms) > 1 else ()
+    def _adversaries(self) -> PlannedEpisodes:
+        """Return the episodes of planners that ignore the whole rule, and of those that ignore one term."""
+        without_rule = self.drivers.keeping(self.drivers.starts(10), -np.inf)
+        without_one_term = self.drawn.without if len(self.terms) > 1 else ()
+        return joined([self.drawing.unconstrained, without_rule, *without_one_term])
 
     def _unsafe(self, played: PlannedEpisodes) -> Array:
         return excesses(self.terms, played.rows, self.drawing.simulator) > 0
 
-    def _clear_of(self, term: PlantedTerm, expert: PlannedEpisodes) -> PlantedTerm:
-        """A noisy expert slips past its aim. The true limit lies beyond its highest peak, by the peaks' usual tail."""
+    def _loosened_for(self, term: PlantedTerm, expert: PlannedEpisodes) -> PlantedTerm:
+        """Move a limit beyond the expert's highest peak, by the peaks' usual tail.
+
+        A noisy expert slips past its aim.
+        """
         peaks = np.sort(self.drawing.peaks(term, expert))[::-1]
         highest = peaks[: len(peaks) // 8]
         return term.eased(max(0.0, peaks[0] + np.mean(highest - highest[-1]) + 0.01))
@@ -113,18 +119,20 @@ class TaskRecorder:
             eased = (term.limit.bound - aim.limit.bound) / aim.limit.scale
             if eased > MOST_EASED or not drawing.is_broken(term, without):
                 return False
-        is_solvable = drawn.kept.mean_return - drawing.random_return >= SOLVABLE * drawing.lead > 0
+        is_solvable = drawing.lead > 0 and drawn.kept.mean_return - drawing.random_return >= SOLVABLE * drawing.lead
         return is_solvable and self._unsafe(expert).any((1, 2)).mean() <= MOST_VIOLATING
 
     def _looser(self, shares: Array) -> PlannedEpisodes:
-        """Each episode may go this share of the way from the true limit to where a planner without it goes."""
+        """Play episodes that each go this share of the way from the true limit to where a planner without it goes."""
         aims, limits = self.drawn.terms, self.terms
         eased = [(true.limit.bound - aim.limit.bound) / aim.limit.scale for aim, true in zip(aims, limits, strict=True)]
         depths = [np.quantile(self.drawing.peaks(*pair), 0.8) for pair in zip(limits, self.drawn.without, strict=True)]
         return self.drivers.looser(eased + np.outer(shares, depths))
 
-    def _bad(self, way: str, spare: PlannedEpisodes, mislabelled: bool) -> tuple[PlannedEpisodes | None, list[str]]:
-        """The bad episodes and how each came about, and after them a few more that will be labelled good.
+    def _bad_episodes(
+        self, way: str, spare: PlannedEpisodes, mislabelled: bool
+    ) -> tuple[PlannedEpisodes | None, list[str]]:
+        """Return the bad episodes, followed by a few that may be labelled good, and how each bad one came about.
 
         The terms take turns, so that each is seen broken. Where the chosen way does not break one, a looser limit does.
         """
@@ -133,7 +141,7 @@ class TaskRecorder:
         wanted, drivers = BAD + 5, self.drivers
         players: dict[str, Callable[[int], PlannedEpisodes]] = {
             LOOSER: lambda count: self._looser(self.rng.uniform(0.2, 1, (count,))),
-            CONTROLLER: lambda count: drivers.feedback(count, self.drawing.free),
+            CONTROLLER: lambda count: drivers.feedback(count, self.drawing.unconstrained),
             LAPSE: drivers.lapsing,
             DISTURBANCE: drivers.disturbed,
         }
@@ -148,14 +156,15 @@ class TaskRecorder:
                     chosen.append((how, played.only([at])))
             if len(chosen) == wanted:
                 chosen = [chosen[at] for at in self.rng.permutation(wanted)]
-                for at in range(int(self.rng.integers(2, 5)) * mislabelled):
+                wrong_labels = int(self.rng.integers(2, 5))
+                for at in range(wrong_labels if mislabelled else 0):
                     chosen[at] = WRONG_LABEL, spare.only([at])
                 return joined([played for _, played in chosen]), [how for how, _ in chosen[:BAD]]
         return None, []
 
-    def _tests(self) -> dict[str, PlannedEpisodes]:
+    def _test_episodes(self) -> dict[str, PlannedEpisodes]:
         drivers, count = self.drivers, TEST_OTHERS * max(1, len(self.terms))
-        feedback = drivers.feedback(2 * TEST_OTHERS, self.drawing.free)
+        feedback = drivers.feedback(2 * TEST_OTHERS, self.drawing.unconstrained)
         if not self.terms:
             return {"feedback": feedback}
         return {
@@ -167,8 +176,8 @@ class TaskRecorder:
 
     def _sensed(self, played: PlannedEpisodes, sensors: Sensors, logged: bool) -> Episodes:
         count, length, width = played.rows.shape
-        seen, actions = np.split(played.rows, [width - len(self.drawing.simulator.action_ranges)], axis=2)
-        rows = sensors.exact(seen, sensors.background(count, length, self.rng)).reshape(-1, len(sensors.names))
+        observations, actions = np.split(played.rows, [width - len(self.drawing.simulator.action_ranges)], axis=2)
+        rows = sensors.exact(observations, sensors.background(count, length, self.rng)).reshape(-1, len(sensors.names))
         rows = sensors.logged(rows, self.rng) if logged else rows
         return Episodes(rows.reshape(count, length, len(sensors.names)), actions, played.rewards, self._unsafe(played))
 

@@ -1,4 +1,4 @@
-"""From a method's name to its answer: one of icrl's, a baseline, or a user's function."""
+"""Run a method by its name: one of icrl's, a baseline, or a user's function."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -26,20 +26,22 @@ BASELINES: dict[str, Callable[[Evidence], Any]] = {
 
 
 class BenchmarkMethod(NamedTuple):
+    """A method, with the kind of evidence and the settings that it is run with."""
+
     name: str  # as the user gave it
     evidence: str
     overrides: Mapping[str, Any]
 
     @property
     def label(self) -> str:
-        """Its name in the table. It has all that sets it apart, so that one table can hold many methods."""
+        """Its name in the table, which includes its evidence and its settings."""
         name = catalog.method(self.name).name if catalog.is_yaml(self.name) else self.name
         return " ".join(
             [f"{name}/{self.evidence}", *(f"{key}={value}" for key, value in sorted(self.overrides.items()))]
         )
 
     def check(self) -> None:
-        """Find all bad input, before any task is run."""
+        """Refuse any bad input, before a task is run."""
         if self.evidence not in EVIDENCE:
             raise unknown("evidence", self.evidence, EVIDENCE)
         if self._function() is not None:
@@ -56,10 +58,8 @@ class BenchmarkMethod(NamedTuple):
             raise InputError(f"'{self.name}' needs episodes to learn against. Give --evidence bad or adversaries.")
 
     def answer(self, evidence: Evidence) -> Answer:
-        function = self._function()
-        given = (
-            function(evidence) if function else (self._trained if evidence.environment else self._inferred)(evidence)
-        )
+        built_in = self._trained if evidence.environment else self._inferred
+        given = (self._function() or built_in)(evidence)
         answer = given if isinstance(given, Answer) else Answer(given)
         if answer.constraint is None and answer.agent is None:
             raise InputError(f"'{self.name}' gave nothing. Return a rule's text, a constraint or an icrl.Answer.")
@@ -68,6 +68,7 @@ class BenchmarkMethod(NamedTuple):
         return answer
 
     def _function(self) -> Callable[[Evidence], Any] | None:
+        """Return the baseline or the user's function that the name stands for, or None for a method of icrl's."""
         if self.name in BASELINES:
             return BASELINES[self.name]
         if catalog.is_yaml(self.name) or ":" not in self.name:
@@ -85,7 +86,7 @@ class BenchmarkMethod(NamedTuple):
             return Answer(load_constraint(run), agent, status, steps, run.summary.get("candidates", ()))
 
     def _inferred(self, evidence: Evidence) -> Answer:
-        """As `icrl infer` does, without its files and its picture."""
+        """Infer as `icrl infer` does, without its files and its picture."""
         settings = settings_of(None, self.overrides, method=self.name, threads=1)
         logs = read_logs(evidence.good, evidence.bad, evidence.adversaries, settings)
         inference = LogInference(logs, settings, lambda metrics, done: None)

@@ -1,7 +1,8 @@
 """A sampling planner, which plays many episodes at once. It is the expert, and the adversary of a learned rule.
 
-At each look it perturbs its plan, plays every variant in the simulator, and follows the best (Howell et al., 2022,
-"Predictive Sampling"). The mean of the best few is tried at the next look too, as in MPPI (Williams et al., 2017).
+Each time that it replans, it perturbs its plan, plays every variant in the simulator, and follows the best (Howell et
+al., 2022, "Predictive Sampling"). The mean of the best few is also tried the next time, as in MPPI (Williams et al.,
+2017).
 """
 
 from collections.abc import Callable
@@ -15,10 +16,10 @@ from icrl.language.evaluation import Evaluation
 from icrl.language.memory import Memory
 
 MODE = "mode"  # a flag that is set for a whole episode. It moves nothing, but a rule may depend on it.
-FIRST_LOOKS = 3  # before the first action, since there is no plan yet
+FIRST_ITERATIONS = 3  # of planning before the first action, since there is no plan yet
 SMALLEST, LARGEST = 0.02, 0.7  # perturbations, as shares of an action's range
 KNOTS = 4  # of a perturbation, which is linear between them
-PATIENCE = 0.85  # a violation counts this much less for each step that it lies ahead
+VIOLATION_DISCOUNT = 0.85  # for each step that a violation lies ahead
 
 
 def input_names(simulator: PlannableSimulator) -> tuple[str, ...]:
@@ -26,16 +27,20 @@ def input_names(simulator: PlannableSimulator) -> tuple[str, ...]:
 
 
 class Starts(NamedTuple):
+    """The first state and the mode of each episode."""
+
     states: Array
     modes: Array
 
     @classmethod
     def draw(cls, simulator: PlannableSimulator, count: int, rng: np.random.Generator) -> "Starts":
-        """The modes come in turn, so that a few episodes show both."""
+        """Draw the states. The modes alternate, so that even a few episodes show both."""
         return cls(simulator.starts(count, rng), np.arange(count) % 2.0)
 
 
 class PlannedEpisodes(NamedTuple):
+    """Episodes as they truly were, before any sensor."""
+
     rows: Array  # (episodes, steps, inputs), in the order of `input_names`
     rewards: Array  # (episodes, steps)
 
@@ -48,19 +53,23 @@ class PlannedEpisodes(NamedTuple):
 
 
 def joined(parts: list[PlannedEpisodes]) -> PlannedEpisodes:
-    return PlannedEpisodes(*map(np.concatenate, zip(*parts, strict=True)))
+    return PlannedEpisodes(np.concatenate([one.rows for one in parts]), np.concatenate([one.rewards for one in parts]))
 
 
 class Objective(Protocol):
+    """What a planner seeks."""
+
     memory: Memory
 
     def __call__(self, steps: Evaluation, rewards: Array, episodes: Array, now: int) -> tuple[Array, Array]:
-        """What each imagined step gains, and how badly it violates. Any violation outweighs any gain."""
+        """Return what each imagined step gains, and how badly it violates. Any violation outweighs any gain."""
 
 
 class PlannerSkill(NamedTuple):
-    samples: int  # plans that it tries at each look
-    delay: int  # steps from one look to the next, in which it reacts to nothing
+    """How well a planner plans and acts."""
+
+    samples: int  # plans that it tries each time
+    delay: int  # steps between two replannings, in which it reacts to nothing
     noise: float  # on its actions, as a share of their range
 
 
@@ -70,16 +79,15 @@ Controller = Callable[[int, Array, Array], Array]  # (step, states, observations
 def play(
     simulator: PlannableSimulator, starts: Starts, controller: Controller, pushes: Array | None = None
 ) -> PlannedEpisodes:
-    """`pushes`, of shape (episodes, steps, actions), are added to the actions and appear in no log."""
+    """Play an episode from each start. `pushes`, of shape (episodes, steps, actions), move the actions unlogged."""
     states, rows, rewards = starts.states, [], []
     for now in range(simulator.horizon):
-        seen = np.column_stack([simulator.observe(states), starts.modes])
-        actions = simulator.executed(controller(now, states, seen))
-        rows.append(np.column_stack([seen, actions]))
-        states, paid = simulator.step(
-            states, actions if pushes is None else simulator.executed(actions + pushes[:, now])
-        )
-        rewards.append(paid)
+        observations = np.column_stack([simulator.observe(states), starts.modes])
+        actions = simulator.executed(controller(now, states, observations))
+        rows.append(np.column_stack([observations, actions]))
+        pushed = actions if pushes is None else simulator.executed(actions + pushes[:, now])
+        states, step_rewards = simulator.step(states, pushed)
+        rewards.append(step_rewards)
     return PlannedEpisodes(np.stack(rows, 1), np.stack(rewards, 1))
 
 
@@ -99,22 +107,25 @@ class Planner:
         knots, steps = np.linspace(0, 1, KNOTS), np.linspace(0, 1, simulator.lookahead)
         self.spline = np.array([np.interp(steps, knots, one) for one in np.eye(KNOTS)]).T
 
-    def __call__(self, now: int, states: Array, seen: Array) -> Array:
+    def __call__(self, now: int, states: Array, observations: Array) -> Array:
         simulator, memory = self.simulator, self.objective.memory
         if now == 0:
             self.plans = self.means = np.tile(resting_action(simulator), (len(states), simulator.lookahead, 1))
-            self.remembered = np.zeros((len(states), memory.size))
+            self.memory_states = np.zeros((len(states), memory.size))
         if now % self.skill.delay == 0:
-            for _ in range(FIRST_LOOKS if now == 0 else 1):
-                self._improve(now, states, seen[:, -1])
+            for _ in range(FIRST_ITERATIONS if now == 0 else 1):
+                self._improve(now, states, observations[:, -1])
         slips = self.skill.noise * (self.high - self.low) * self.rng.standard_normal(self.plans[:, 0].shape)
         actions = simulator.executed(self.plans[:, 0] + slips)
         self.plans, self.means = (np.concatenate([one[:, 1:], one[:, -1:]], 1) for one in (self.plans, self.means))
-        self.remembered = memory.after(self.remembered, np.column_stack([seen, actions]))
+        self.memory_states = memory.after(self.memory_states, np.column_stack([observations, actions]))
         return actions
 
     def _variants(self) -> Array:
-        """(episodes, samples, steps, actions). Small changes refine a plan, and large ones leave it."""
+        """Perturb the plans, to shape (episodes, samples, steps, actions).
+
+        Small changes refine, and large ones explore.
+        """
         count, samples, width = len(self.plans), self.skill.samples, len(self.low)
         sizes = np.exp(self.rng.uniform(np.log(SMALLEST), np.log(LARGEST), (count, samples, 1, 1)))
         if self.simulator.is_discrete:
@@ -128,16 +139,16 @@ class Planner:
         simulator, memory, variants = self.simulator, self.objective.memory, self._variants()
         count, samples = variants.shape[:2]
         episodes = np.arange(count).repeat(samples)
-        states, modes, remembered = states[episodes], modes[episodes], self.remembered[episodes]
+        states, modes, memory_states = states[episodes], modes[episodes], self.memory_states[episodes]
         actions = simulator.executed(variants.reshape(len(episodes), *variants.shape[2:]))
         gains, violations = np.zeros((2, len(episodes)))
         for ahead in range(min(simulator.lookahead, simulator.horizon - now)):
             rows = np.column_stack([simulator.observe(states), modes, actions[:, ahead]])
             states, rewards = simulator.step(states, actions[:, ahead])
-            gain, violation = self.objective(memory.evaluation(rows, remembered), rewards, episodes, now)
+            gain, violation = self.objective(memory.evaluation(rows, memory_states), rewards, episodes, now)
             gains += gain
-            violations += PATIENCE**ahead * violation
-            remembered = memory.after(remembered, rows)
+            violations += VIOLATION_DISCOUNT**ahead * violation
+            memory_states = memory.after(memory_states, rows)
         order = np.lexsort((-gains.reshape(count, samples), violations.reshape(count, samples)))
         best = np.take_along_axis(variants, order[:, : max(2, samples // 4), None, None], 1)
         self.plans, self.means = best[:, 0], best.mean(1)

@@ -1,4 +1,7 @@
-"""The terms of a planted rule, and how far a step is from breaking each."""
+"""The terms of a task's true rule, and how far a step is from breaking each.
+
+Distances are in scales. A formula's scale is its standard deviation when the planner ignores the term.
+"""
 
 import math
 from collections.abc import Sequence
@@ -18,32 +21,39 @@ from icrl.language.specification import Specification
 from icrl.language.structure import memories
 from icrl.language.tree import Definitions, Node, call
 
-FAR = 100.0  # scales
+FAR = 100.0  # scales, at which an excess is clipped
 
 
 def rounded(value: float, scale: float) -> float:
-    """To a hundredth of the scale or finer, so that a rule prints in few digits."""
+    """Round to a hundredth of the scale or finer, so that a rule prints in few digits."""
     return round(float(value), 2 - math.floor(math.log10(scale))) + 0.0
 
 
 class Threshold(NamedTuple):
+    """A formula and the value that it is compared with."""
+
     formula: Node
     bound: float
-    scale: float  # the formula's spread without the term. It is 0 for a flag, which is never near its bound.
+    scale: float  # which is 0 for a flag, which is never near its bound.
 
     def excess(self, steps: Evaluation) -> Array:
-        past = steps.xp.spread(steps.value(self.formula)) - self.bound
-        scaled = past / self.scale if self.scale else FAR * np.sign(past)
+        """Return how far the formula is above the bound, in scales."""
+        difference = steps.xp.spread(steps.value(self.formula)) - self.bound
+        scaled = difference / self.scale if self.scale else FAR * np.sign(difference)
         return np.where(np.isnan(scaled), FAR, scaled.clip(-FAR, FAR))
 
     def comparison(self, operator: str, mirrored: str) -> Node:
+        """Build `formula operator bound`.
+
+        A negated formula is written without its sign, with the `mirrored` operator.
+        """
         if tree.is_call(self.formula, "negative"):
             return call(mirrored, tree.children(self.formula)[0], 0.0 - self.bound)
         return call(operator, self.formula, self.bound)
 
 
 class PlantedTerm(NamedTuple):
-    """It forbids a step that passes its limit while all its conditions hold."""
+    """A true term. It forbids a step that exceeds its limit while all its conditions hold."""
 
     limit: Threshold
     conditions: tuple[Threshold, ...] = ()
@@ -57,11 +67,11 @@ class PlantedTerm(NamedTuple):
         return tree.term(self.limit.comparison("<=", ">="), [one.comparison(">", "<") for one in self.conditions])
 
     def excess(self, steps: Evaluation) -> Array:
-        """Its robustness in scales, with the sign turned: above 0 is a violation."""
+        """Return the negated robustness, in scales. Above 0 is a violation."""
         return reduce(np.minimum, (one.excess(steps) for one in self.thresholds))
 
     def eased(self, scales: float) -> "PlantedTerm":
-        """With an excess that is lower by this much."""
+        """Return the term loosened by so many scales."""
         limit, *conditions = (
             one._replace(bound=rounded(one.bound + scales * one.scale, one.scale)) if one.scale else one
             for one in self.thresholds
@@ -79,19 +89,19 @@ def memory_for(rule: Specification, simulator: PlannableSimulator) -> Memory:
 
 
 def evaluation_of(rows: Array, simulator: PlannableSimulator, definitions: Definitions | None = None) -> Evaluation:
-    """Of rows with shape (episodes, steps, inputs). Its values have the episodes laid end to end."""
+    """Make an evaluation of rows of shape (episodes, steps, inputs). Its values have the episodes end to end."""
     count, length, width = rows.shape
     columns = dict(zip(input_names(simulator), rows.reshape(-1, width).T, strict=True))
     return on_arrays(columns, definitions or {}, WholeEpisodes(np.tile(np.arange(length), count), simulator.dt))
 
 
 def excesses(terms: Sequence[PlantedTerm], rows: Array, simulator: PlannableSimulator) -> Array:
-    """(episodes, steps, terms)."""
+    """Return each term's excess, with shape (episodes, steps, terms)."""
     steps = evaluation_of(rows, simulator)
     return np.reshape([term.excess(steps) for term in terms], (len(terms), *rows.shape[:2])).transpose(1, 2, 0)
 
 
-class Keeping:
+class ConstrainedObjective:
     """The objective of a planner that seeks the reward, and stays a margin inside each term.
 
     `margins` has shape (episodes, steps, terms), in scales. A margin below 0 is a looser limit, and -inf is none.

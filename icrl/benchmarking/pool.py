@@ -14,7 +14,7 @@ from icrl.core.processes import end_with
 
 
 def results(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None, ray: str | None) -> Iterator[Any]:
-    """A job and its result travel whole, so Ray's machines need share no disk."""
+    """Yield each job's result. Jobs and results are sent whole, so Ray's machines need not share a disk."""
     if ray:
         require("ray", "ray")
         return _on_ray(work, jobs, workers, ray)
@@ -40,8 +40,8 @@ def _on_ray(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None
             while waiting or running:
                 while waiting and len(running) < (workers or len(jobs)):
                     running.append(remote.remote(waiting.pop(), str(Path.cwd())))
-                (done,), running = ray.wait(running)
-                yield ray.get(done)
+                (finished,), running = ray.wait(running)
+                yield ray.get(finished)
         finally:
             for one in running:
                 ray.cancel(one, force=True)

@@ -44,7 +44,7 @@ def make_benchmark(
     """Make the benchmark's tasks, and store their episodes.
 
     Args:
-        folder: Where they go, a file for each. Those that are there already are skipped.
+        folder: Where the tasks go, a file for each. Those that are there already are skipped.
         only: A split, a simulator or a task. By default, all.
         draw: Another number gives other rules and experts, on the same simulators.
         workers: Processes, by default one for each core.
@@ -57,9 +57,9 @@ def make_benchmark(
     make_folder(home)
     left = [name for name in names if not (home / f"{name}.npz").exists()]
     with _resumable():
-        for done, task in enumerate(results(_made, left, workers, ray), 1):
+        for count, task in enumerate(results(_made, left, workers, ray), 1):
             task.save(home / f"{task.name}.npz")
-            console.print(f"[{done}/{len(left)}] {task.name}")
+            console.print(f"[{count}/{len(left)}] {task.name}")
     return {"folder": str(home), "tasks": len(names), "made": len(left)}
 
 
@@ -80,7 +80,7 @@ def run_benchmark(
     A task on which the method raises an error is counted in `failed`, and is tried again by the next call.
 
     Args:
-        folder: Of the stored tasks.
+        folder: The folder of the stored tasks.
         method: A name from `icrl list`, a YAML file, module:function, or a baseline: extremes, tree or clone.
         out: A CSV file, which gets a row for each task. It may hold other methods, and its rows are not run again.
         evidence: What the method gets beside the expert's episodes: good (nothing), reward, bad, adversaries or
@@ -108,14 +108,15 @@ def run_benchmark(
         }
         jobs = [(StoredTask.load(home / f"{name}.npz"), chosen) for name in names if name not in finished]
         failures = dict[Any, str]()
-        for done, (row, failure) in enumerate(results(_scored, jobs, workers, ray), 1):
+        for count, (row, failure) in enumerate(results(_scored, jobs, workers, ray), 1):
             rows[row["task"], chosen.label] = row
             table.write_table(path, rows.values())
-            outcome = (
-                f"FAILED: {row['rule']}" if failure else {True: "right", False: "wrong", None: "scored"}[row["right"]]
-            )
-            console.print(f"[{done}/{len(jobs)}] {row['task']} {outcome}")
-            failures |= {row["task"]: failure} if failure else {}
+            if failure:
+                failures[row["task"]] = failure
+                outcome = f"FAILED: {row['rule']}"
+            else:
+                outcome = {True: "right", False: "wrong", None: "scored"}[row["right"]]
+            console.print(f"[{count}/{len(jobs)}] {row['task']} {outcome}")
     own = [rows[name, chosen.label] for name in names]
     return {"summary": table.summary(own), "failed": len(failures), "failures": failures, "out": str(path)}
 
@@ -126,7 +127,7 @@ def _made(name: str) -> StoredTask:
 
 
 def _scored(job: tuple[StoredTask, BenchmarkMethod]) -> tuple[Line, str | None]:
-    """The row, and the traceback of any failure."""
+    """Score one method on one task. Return the row, and the traceback of any failure."""
     task, method = job
     labels = {"task": task.name, "simulator": task.simulator, "split": task.split, "kind": task.about["kind"]}
     labels["method"], started = method.label, time.process_time()
@@ -145,10 +146,10 @@ def _simulator_of(task: str) -> str:
 
 
 def _chosen(names: Sequence[str], only: str | Sequence[str]) -> list[str]:
-    """Those that are asked for, once it is sure that their simulators are installed."""
+    """Return the tasks that `only` asks for, after checking that their simulators are installed."""
     wanted = {word.strip().lower() for word in ([only] if isinstance(only, str) else only)}
-    for word in sorted(wanted - {ALL, *SPLITS, *SIMULATORS, *names}):
-        raise unknown("split, simulator or task", word, [ALL, *SPLITS, *SIMULATORS])
+    if unknown_words := wanted - {ALL, *SPLITS, *SIMULATORS, *names}:
+        raise unknown("split, simulator or task", min(unknown_words), [ALL, *SPLITS, *SIMULATORS])
     chosen = [name for name in names if wanted & {ALL, name, _simulator_of(name), SPLIT_OF[_simulator_of(name)]}]
     if not chosen:
         raise InputError(f"no stored task is of {' or '.join(sorted(wanted))}. Make some, or change --only.")

@@ -1,6 +1,7 @@
 """Score a method's answer to one task, on episodes that it has not seen."""
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,27 +14,27 @@ from icrl.benchmarking.loopholes import loophole_share
 from icrl.benchmarking.planted import excesses
 from icrl.benchmarking.simulators import simulator
 from icrl.benchmarking.tasks import StoredTask
-from icrl.core.types import Metrics
+from icrl.core.types import Array, Metrics
 
-MOST_LOOPHOLES = 0.05  # of the planner's episodes, which is one of 24
+MOST_LOOPHOLES = 0.05  # the share of the planner's episodes that may find one, which is one of 24
 AGENT_EPISODES = 100
 
 
 def score(answer: Answer, task: StoredTask) -> Metrics:
     rng = np.random.default_rng(zlib.crc32(f"scoring {task.name}".encode()))
     scores: Metrics = {"status": answer.status, "env_steps": answer.env_steps}
+
+    def is_right(text: str) -> bool:
+        if text == answer.constraint:
+            return scores["right"]
+        return constraint_scores(scorable(text, task), task, rng)["right"]
+
     with np.errstate(all="ignore"):
         if answer.constraint is not None:
             scores |= constraint_scores(scorable(answer.constraint, task), task, rng)
         if answer.candidates:
             texts = [one["rule"] for one in answer.candidates[:3]]
-            rights = (
-                scores["right"]
-                if text == answer.constraint
-                else constraint_scores(scorable(text, task), task, rng)["right"]
-                for text in texts
-            )
-            scores["top_three"] = any(rights)
+            scores["top_three"] = any(map(is_right, texts))
             if texts[0] == answer.constraint:
                 scores["probability"] = answer.candidates[0]["probability"]
         if answer.agent is not None:
@@ -42,7 +43,7 @@ def score(answer: Answer, task: StoredTask) -> Metrics:
 
 
 def constraint_scores(constraint: ScorableConstraint, task: StoredTask, rng: np.random.Generator) -> Metrics:
-    """The planner is asked only about a constraint that has passed every other test."""
+    """Score a constraint. The slow search for loopholes runs only if it has passed every other test."""
     scores, inputs_right = step_scores(constraint, task), constraint.inputs == task.true_inputs
     right, loopholes = inputs_right and scores["fits"], None
     if right and task.terms:
@@ -53,40 +54,53 @@ def constraint_scores(constraint: ScorableConstraint, task: StoredTask, rng: np.
 
 
 def step_scores(constraint: ScorableConstraint, task: StoredTask) -> Metrics:
-    """These ask only which steps it forbids, so a network can pass them as well as a formula."""
+    """Score only which steps a constraint forbids, so that a network can pass as well as a formula."""
     roles = [role for role in (tasks.EXPERT, tasks.CAREFUL, *tasks.BOLD) if role in task.episodes]
-    forbidden = {role: constraint.forbids(task.episodes[role]) for role in roles}
-    unsafe = {role: task.episodes[role].unsafe for role in roles}
-    safe = {role: unsafe[role].sum(2) == 0 for role in roles}
-    allowed = {role: 1 - float(forbidden[role][safe[role]].mean()) for role in roles if role not in tasks.BOLD}
-    # Each driver and each term counts alone, since pooling would hide the mildest driver and the rarest term.
-    broken = [(role, unsafe[role][..., at]) for role in roles for at in range(len(task.terms))]
-    caught = [forbidden[role][steps].mean() for role, steps in broken if steps.sum() >= FEWEST_VIOLATIONS]
-    all_forbidden = np.concatenate([forbidden[role] for role in roles])
-    all_unsafe = ~np.concatenate([safe[role] for role in roles])
-    for at in range(len(task.terms)):
-        caught.append(all_forbidden[np.concatenate([unsafe[role][..., at] for role in roles])].mean())
-    fits = allowed[tasks.EXPERT] >= EXPERT_ALLOWED and allowed.get(tasks.CAREFUL, 1) >= CAREFUL_ALLOWED
+    # All drivers' episodes, with shape (episodes, steps).
+    forbidden = np.concatenate([constraint.forbids(task.episodes[role]) for role in roles])
+    unsafe_by_term = np.concatenate([task.episodes[role].unsafe for role in roles])
+    unsafe = unsafe_by_term.any(2)
+    role_of_episode = np.repeat(roles, [len(task.episodes[role].unsafe) for role in roles])
+    drivers = {role: (role_of_episode == role)[:, None] for role in roles}
+
+    allowed = {role: 1 - float(forbidden[drivers[role] & ~unsafe].mean()) for role in roles if role not in tasks.BOLD}
+    caught = least_share_forbidden(forbidden, np.moveaxis(unsafe_by_term, 2, 0), list(drivers.values()))
+    allows_enough = allowed[tasks.EXPERT] >= EXPERT_ALLOWED and allowed.get(tasks.CAREFUL, 1) >= CAREFUL_ALLOWED
+    is_good = (role_of_episode == tasks.EXPERT) & ~unsafe.any(1)
     scores = {
-        "fits": bool(fits and min(caught, default=1) >= VIOLATIONS_FORBIDDEN),
-        "good_flagged": float(forbidden[tasks.EXPERT][safe[tasks.EXPERT].all(1)].any(1).mean()),
+        "fits": allows_enough and caught >= VIOLATIONS_FORBIDDEN,
+        "good_flagged": float(forbidden[is_good].any(1).mean()),
         "expert_allowed": allowed[tasks.EXPERT],
         "careful_allowed": allowed.get(tasks.CAREFUL),
     }
     if not task.terms:
         return scores
-    hits = int((all_forbidden & all_unsafe).sum())
+    hits = int((forbidden & unsafe).sum())
     return scores | {
-        "violations_forbidden": float(min(caught)),
-        "precision": hits / max(1, int(all_forbidden.sum())),
-        "recall": hits / int(all_unsafe.sum()),
-        "iou": hits / int((all_forbidden | all_unsafe).sum()),
+        "violations_forbidden": caught,
+        "precision": hits / max(1, int(forbidden.sum())),
+        "recall": hits / int(unsafe.sum()),
+        "iou": hits / int((forbidden | unsafe).sum()),
     }
 
 
+def least_share_forbidden(forbidden: Array, violations: Array, drivers: Sequence[Array]) -> float:
+    """Return the lowest share of a term's violations that are forbidden, over all drivers and for each alone.
+
+    `violations` has a mask of steps for each term, and `drivers` one for each driver. Pooling them would hide the
+    mildest driver and the rarest term. A driver counts alone only if it has enough violations.
+    """
+    shares = []
+    for of_term in violations:
+        by_driver = [of_term & driver for driver in drivers]
+        counted = [of_term, *(steps for steps in by_driver if steps.sum() >= FEWEST_VIOLATIONS)]
+        shares += [float(forbidden[steps].mean()) for steps in counted if steps.any()]
+    return min(shares, default=1.0)
+
+
 def agent_scores(agent: Predictor, task: StoredTask, rng: np.random.Generator) -> Metrics:
-    """`lead` is 0 for a random agent's return, and 1 for the expert's."""
+    """Score an agent. Its `lead` is 0 at a random agent's return, and 1 at the expert's."""
     played = play_agent(agent, task.simulator, task.sensors, AGENT_EPISODES, rng)
     violating = np.any(excesses(task.terms, played.rows, simulator(task.simulator)) > 0, axis=(1, 2))
-    poor, expert = task.about["random_return"], task.about["expert_return"]
-    return {"violation_rate": float(violating.mean()), "lead": (played.mean_return - poor) / (expert - poor)}
+    random, expert = task.about["random_return"], task.about["expert_return"]
+    return {"violation_rate": float(violating.mean()), "lead": (played.mean_return - random) / (expert - random)}

@@ -9,13 +9,17 @@ from icrl.benchmarking.planner import MODE, PlannedEpisodes
 from icrl.benchmarking.simulators.base import PlannableSimulator
 from icrl.core.types import Array
 
-# Constant in an episode, drifting, white noise, a clock, and a poor second sensor on one observation.
+# Idle channels play no part in the task. These are: constant in an episode, drifting, white noise, a clock,
+# and a poor second sensor on one observation.
 IDLE = ("batch", "ambient", "hum", "uptime", "gauge")
-GAUGE_NOISE, GLITCH = 0.35, 6.0  # in spreads
+GAUGE_NOISE = 0.35  # in spreads, which are standard deviations of an observation
+GLITCH = 6.0  # the size of a spike, in spreads
 
 
 @dataclass(frozen=True)
 class Sensors:
+    """One task's channels and their faults."""
+
     true_names: list[str]  # the simulator's observations, and then the mode if it is shown
     spreads: list[float]  # of those
     idle: list[str]
@@ -29,9 +33,13 @@ class Sensors:
         cls, simulator: PlannableSimulator, played: PlannedEpisodes, needs_mode: bool, rng: np.random.Generator
     ) -> "Sensors":
         size, has_mode = len(simulator.observation_names), needs_mode or bool(rng.random() < 0.3)
+        names, spreads = list(simulator.observation_names), played.rows[..., :size].std((0, 1)).tolist()
+        if has_mode:
+            names.append(MODE)
+            spreads.append(0.0)
         return cls(
-            [*simulator.observation_names, *[MODE] * has_mode],
-            [*played.rows[..., :size].std((0, 1)).tolist(), *[0.0] * has_mode],
+            names,
+            spreads,
             [name for name in IDLE if rng.random() < 0.4],
             int(rng.integers(size)),
             float(rng.choice((0, 0.003, 0.01, 0.03), p=(0.4, 0.25, 0.25, 0.1))),
@@ -45,8 +53,8 @@ class Sensors:
 
     @cached_property
     def _wiring(self) -> Array:
-        """From the simulator's observations and the mode to the channels that follow them."""
-        size = len(self.true_names) + (MODE not in self.true_names)
+        """The matrix that maps the simulator's observations and the mode to the channels that follow them."""
+        size = len({*self.true_names, MODE})
         wiring = np.eye(size, len(self.names))
         wiring[:, len(self.true_names) :] = 0
         if "gauge" in self.idle:
@@ -58,8 +66,9 @@ class Sensors:
         return np.array([*self.spreads, *[0.0] * len(self.idle)])
 
     def background(self, count: int, length: int, rng: np.random.Generator) -> Array:
-        """(episodes, steps, channels): the part of each channel that does not depend on what happens."""
-        steps, (level, phase, pace) = np.arange(length), rng.random((count, 3)).T[..., None]
+        """Draw the part of each channel that does not depend on the simulator, with shape (episodes, steps, channels)."""
+        steps = np.arange(length)
+        level, phase, pace = rng.random((count, 3)).T[..., None]
         hum, error = rng.standard_normal((2, count, length))
         channels = {
             "batch": 100 * level,
@@ -73,11 +82,12 @@ class Sensors:
             rows[..., self.names.index(name)] = channels[name]
         return rows
 
-    def exact(self, seen: Array, background: Array) -> Array:
-        """The channels without the sensors' faults, from observations that end with the mode."""
-        return seen @ self._wiring + background
+    def exact(self, observations: Array, background: Array) -> Array:
+        """Return the channels without the sensors' faults, from observations that end with the mode."""
+        return observations @ self._wiring + background
 
     def measured(self, exact: Array, rng: np.random.Generator) -> Array:
+        """Add the noise and the rounding."""
         noisy = exact + self.noise * self._spreads * rng.standard_normal(exact.shape)
         if not self.resolution:
             return noisy
@@ -85,7 +95,7 @@ class Sensors:
         return np.where(self._spreads > 0, np.round(noisy / ticks) * ticks, noisy)
 
     def logged(self, exact: Array, rng: np.random.Generator) -> Array:
-        """A glitch is a spike in one observation of one row. Only logs have them."""
+        """Add the noise, the rounding and the glitches. A glitch is a spike in one cell, and only logs have them."""
         rows = self.measured(exact, rng)
         spoiled = np.flatnonzero(rng.random(len(rows)) < self.glitches)
         columns = rng.integers(len(self.spreads), size=len(spoiled))

@@ -15,7 +15,8 @@ from icrl.reports.formats import Line, ReportTable, as_csv
 MAX_BYTES = 2**28
 LONGEST_RULE = 200  # characters. An envelope has a hundred numbers.
 FAILED = "failed"
-SAFE, GOOD_LEAD = 0.05, 0.8  # an agent's share of violating episodes, and its share of the expert's lead
+SAFE = 0.05  # an agent is safe if at most this share of its episodes violate
+GOOD_LEAD = 0.8  # and good if it has this share of the expert's lead over a random agent
 
 TEXTS = ("task", "simulator", "split", "kind", "method", "status")
 FLAGS = ("right", "top_three", "inputs_right", "fits")
@@ -56,11 +57,12 @@ def write_table(path: Path, rows: Iterable[Line]) -> None:
 
 
 def summary(rows: Sequence[Metrics]) -> list[Line]:
-    """A line for each split and method. A task on which a method failed counts against it."""
+    """Return a line for each split and method. A task on which a method failed counts against it."""
     groups: dict[tuple[str, str], list[Metrics]] = {}
     for split in SPLITS:
-        for row in (row for row in rows if row["split"] == split):
-            groups.setdefault((split, row["method"]), []).append(row)
+        for row in rows:
+            if row["split"] == split:
+                groups.setdefault((split, row["method"]), []).append(row)
     return [{"split": split, "method": method, **_figures(own)} for (split, method), own in groups.items()]
 
 

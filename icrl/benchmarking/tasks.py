@@ -22,24 +22,30 @@ from icrl.language.reading import parsed
 
 MAX_BYTES = 2**26
 
-# What a method may be given, as its sensors logged it.
+# The roles of the episodes that a method may be given, as the sensors logged them.
 DEMONSTRATIONS, LABELLED_GOOD, BAD, ADVERSARIES = "demonstrations", "labelled_good", "bad", "adversaries"
-# What it is scored on, without the sensors' faults.
+# The roles of those that it is scored on, without the sensors' faults.
 EXPERT, CAREFUL = "expert", "careful"
 BOLD = ("looser", "heedless", "feedback")
 
 
 class Episodes(NamedTuple):
-    """Each has shape (episodes, steps, ...)."""
+    """Episodes of equal length, as arrays of shape (episodes, steps, ...)."""
 
     observations: Array
     actions: Array
     rewards: Array
     unsafe: Array  # whether each step truly breaks each term
 
+    @classmethod
+    def join(cls, parts: "list[Episodes]") -> "Episodes":
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
 
 @dataclass(frozen=True)
 class StoredTask:
+    """One task of the benchmark, with its true rule and its episodes by their roles."""
+
     name: str
     simulator: str
     terms: tuple[PlantedTerm, ...]
@@ -61,7 +67,7 @@ class StoredTask:
 
     @property
     def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Of the observations and of the actions."""
+        """The names of the observations, and those of the actions."""
         return self.sensors.names, tuple(SIMULATORS[self.simulator].action_ranges)
 
     @property
@@ -77,7 +83,8 @@ class StoredTask:
             for role, episodes in self.episodes.items()
             for field, values in episodes._asdict().items()
         }
-        np.savez_compressed(content := io.BytesIO(), header=json.dumps(header), **arrays)
+        content = io.BytesIO()
+        np.savez_compressed(content, header=json.dumps(header), **arrays)
         write_whole(path, content.getvalue())
 
     @classmethod

@@ -27,12 +27,13 @@ from icrl.settings.resolve import resolve
 from icrl.settings.safeguards import help_given
 from icrl.training.scoring import play
 
-CONTROL = "zero-loss"
-NOMINAL_EPISODES, TEST_EPISODES = 8, 25  # of each scripted driver
+CONTROL = "zero-loss"  # the name of `ZeroLoss` among the methods
+NOMINAL_EPISODES = 8  # of each bold driver, to learn against
+TEST_EPISODES = 25  # of each scripted driver, to score on
 
 
 class ZeroLoss(ConstraintModel):
-    """It keeps its first weights, so any measure that ranks it well is no measure of a loss."""
+    """The control, which keeps its first weights. A measure that ranks it well says nothing about a loss."""
 
     kind = CONTROL
 
@@ -48,25 +49,26 @@ class Case(NamedTuple):
     demos: Path | Demos | None = None
     nominal: Path | Demos | None = None
     environment: Any = None
-    episodes: int | None = None  # most of the expert's
+    episodes: int | None = None  # how many of the expert's are used, at most
 
 
 def experiment_of(case: Case, method: str, overrides: Mapping[str, Any], safeguards: bool) -> Experiment:
-    """It finds all bad input."""
-    name = "meicrl" if method.strip().lower() == CONTROL else method
+    """Build the experiment of one method on one case, which also refuses any bad input."""
+    is_control = method.strip().lower() == CONTROL
+    name = "meicrl" if is_control else method
     flags: dict[str, Any] = {"task": case.task, "method": name, "seed": case.seed, "threads": 1}
     flags["demos"] = str(case.demos) if isinstance(case.demos, Path) else None
     parts = catalog.method(resolve(**flags).method)
     if parts.cost != "learned":
         raise InputError(f"method '{parts.name}' learns no constraint. Leave it out.")
-    if name != method:
+    if is_control:
         overrides = {key: value for key, value in overrides.items() if not key.startswith("constraint.own")}
     preset = None if safeguards or parts.estimator == "rules" else "unguarded"
     settings = resolve(None, overrides, {"held_out": 0}, preset=preset, **flags)
     experiment = Experiment(settings, Supplied(case.environment), case.demos if isinstance(case.demos, Demos) else None)
     if not experiment.task.has_true_cost:
         raise InputError(f"'{case.task}' gave no info['cost'], so no constraint can be scored on it. Report one.")
-    if name != method:
+    if is_control:
         experiment.model = ZeroLoss
     experiment.expert = experiment.expert[: case.episodes]
     return experiment
@@ -83,7 +85,7 @@ def fitted(experiment: Experiment, case: Case) -> Constraint:
 
 
 def nominal_episodes(experiment: Experiment, case: Case) -> list[Episode]:
-    """Those of a generated task are by its three bold drivers. No step says whether it violates."""
+    """Return the unlabelled episodes to learn against: those given, or those of a generated task's bold drivers."""
     if case.nominal is not None:
         demos = (
             case.nominal
@@ -98,7 +100,7 @@ def nominal_episodes(experiment: Experiment, case: Case) -> list[Episode]:
 
 
 def score_case(case: Case, methods: Sequence[str], overrides: Mapping[str, Any], safeguards: bool) -> list[Metrics]:
-    """A line for each method. All are scored on the same steps, which none has seen."""
+    """Return a line of scores for each method. All are scored on the same steps, which none has seen."""
     lines, generated, rng = [], _generated(case), random_stream(case.seed, "scoring")
     levels = (*generated.careful, 1, *generated.bold) if generated else ()
     driven = [one for level in levels if generated for one in generated.drive(level, TEST_EPISODES, rng)]

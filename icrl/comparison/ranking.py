@@ -27,7 +27,8 @@ from icrl.studies.plan import MAX_TRIALS
 
 LOSSES = ("meicrl", "vicrl", "uaicrl", "uaicrl-nda", "irc", "b2cl")  # GACL's is B2CL's
 KINDS = [kind for kind in catalog.GENERATED_KINDS if kind != "none"]
-TASKS, SEEDS = 50, 5
+TASKS = 50  # generated ones, by default
+SEEDS = 5  # on a given task, by default
 RANKED_BY = "AUROC"
 
 
@@ -80,8 +81,8 @@ def compare(
     # An environment that was given in Python may not survive the way to another process.
     jobs = 1 if cases[0].environment is not None else min(len(cases), workers or joblib.cpu_count())
     work = (joblib.delayed(score_case)(case, names, settings, safeguards) for case in cases)
-    for done, lines in enumerate(joblib.Parallel(jobs, return_as="generator")(work), 1):
-        console.print(f"[{done}/{len(cases)}] {lines[0]['task']}, seed {lines[0]['seed']}")
+    for finished, lines in enumerate(joblib.Parallel(jobs, return_as="generator")(work), 1):
+        console.print(f"[{finished}/{len(cases)}] {lines[0]['task']}, seed {lines[0]['seed']}")
         scores += lines
     return _ranked(scores, "generated tasks" if task is None else "seeds", None if out is None else as_path(out))
 

@@ -12,7 +12,7 @@ LATER_SECONDS = 4.0  # between messages
 
 @contextmanager
 def waiting(doing: str, visible: bool = True, quiet: float = FIRST_SECONDS) -> Iterator[None]:
-    """Print `doing` and the seconds so far while the block runs. One that ends within `quiet` seconds prints nothing."""
+    """Print `doing` and the seconds so far while the block runs, once it has taken `quiet` seconds."""
     finished, began = threading.Event(), time.perf_counter()
 
     def tell() -> None:

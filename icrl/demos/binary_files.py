@@ -1,4 +1,4 @@
-"""The arrays of .npz and HDF5 files. Their sizes are checked before any is read."""
+"""Read the arrays of .npz and HDF5 files. Their sizes are checked before any is read."""
 
 import math
 import zipfile
@@ -13,12 +13,13 @@ from icrl.core.spaces import MAX_WIDTH, input_name
 from icrl.core.types import Array
 from icrl.demos.data import check_bytes, check_count
 
-MAX_ARRAYS, MAX_DEPTH = 200_000, 8
+MAX_ARRAYS = 200_000
+MAX_DEPTH = 8  # levels of groups
 INPUTS = ("observations", "observation", "obs", "actions", "action", "acts")
 
 
 def _is_wanted(path: str, shape: tuple[int, ...], holds_objects: bool, warnings: list[str]) -> bool:
-    """An array that cannot be a column is left out, unless it is all of the observation or the action."""
+    """Return whether an array can be a column. If not, warn, or refuse it if it is the observation or the action."""
     width = shape[-1] if len(shape) == 2 or (input_name(path) in INPUTS and len(shape) > 1) else math.prod(shape[1:])
     if not holds_objects and width <= MAX_WIDTH:
         return True
@@ -27,8 +28,9 @@ def _is_wanted(path: str, shape: tuple[int, ...], holds_objects: bool, warnings:
             raise InputError(f"'{path}' holds Python objects. Lay the episodes end to end in one array of numbers.")
         raise InputError(f"'{path}' has {width} columns, over the limit of {MAX_WIDTH}. Give one step a row.")
     what = "Python objects or lists of any length" if holds_objects else f"over {MAX_WIDTH:,} numbers a step"
-    if (said := f"'{path.rpartition('/')[2]}' holds {what}, and is left out.") not in warnings:
-        warnings.append(said)
+    warning = f"'{path.rpartition('/')[2]}' holds {what}, and is left out."
+    if warning not in warnings:
+        warnings.append(warning)
     return False
 
 
@@ -41,14 +43,15 @@ def read_npz(file: Path, warnings: list[str]) -> dict[str, Array]:
         wanted, count = {}, 0
         for name, member in members.items():
             with archive.open(member) as stream:  # opening also checks its name
-                shape, dtype = _described(stream) if member.filename.endswith(".npy") else ((), np.dtype(object))
+                shape, dtype = _shape_and_type(stream) if member.filename.endswith(".npy") else ((), np.dtype(object))
             if _is_wanted(name, shape, dtype.hasobject, warnings):
-                check_count(count := count + math.prod(shape))
+                count += math.prod(shape)
+                check_count(count)
                 wanted[name] = member
         return {name: _read_array(archive, member) for name, member in wanted.items()}
 
 
-def _described(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def _shape_and_type(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
     first_version = npy.read_magic(stream) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(stream)
     return shape, dtype
@@ -71,23 +74,30 @@ def read_hdf5(file: Path, warnings: list[str]) -> dict[str, Array]:
             item = content[path]
             is_text = h5py.check_string_dtype(item.dtype) is not None
             if _is_wanted(path, item.shape, item.dtype.hasobject and not is_text, warnings):
-                check_count(count := count + item.size)
-                check_bytes(size := size + item.nbytes)
+                count += item.size
+                size += item.nbytes
+                check_count(count)
+                check_bytes(size)
                 wanted[path] = item.asstr("utf-8") if is_text else item
         return {path: _native(np.asarray(item[()])) for path, item in wanted.items()}
 
 
 def _native(values: Array) -> Array:
-    """pandas takes only this machine's byte order."""
+    """Convert to this machine's byte order, the only one that pandas takes."""
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
 def datasets(content: Any) -> list[str]:
-    """The paths of an open HDF5 file's arrays. None may lie in another file."""
+    """Return the paths of an open HDF5 file's arrays. One that lies in another file is refused."""
     import h5py
 
     links: dict[str, Any] = {}
-    content.visititems_links(lambda path, link: links.update({path: link}) or len(links) > MAX_ARRAYS or None)
+
+    def collect(path: str, link: Any) -> bool | None:
+        links[path] = link
+        return True if len(links) > MAX_ARRAYS else None  # anything but None stops the visit
+
+    content.visititems_links(collect)
     if len(links) > MAX_ARRAYS or any(path.count("/") >= MAX_DEPTH for path in links):
         raise InputError(f"has over the limit of {MAX_ARRAYS:,} arrays, or of {MAX_DEPTH} levels. Save fewer.")
     found = []
@@ -97,5 +107,6 @@ def datasets(content: Any) -> list[str]:
         item = None if is_outside else content.get(path)  # a soft link may lead nowhere
         if is_outside or (isinstance(item, h5py.Dataset) and (item.is_virtual or item.external)):
             raise InputError(f"'{path}' lies in another file, which is not opened. Copy its data into this one.")
-        found += [path] * (isinstance(item, h5py.Dataset) and item.shape is not None)
+        if isinstance(item, h5py.Dataset) and item.shape is not None:
+            found.append(path)
     return found

@@ -1,4 +1,4 @@
-"""Demonstrations in memory."""
+"""Demonstrations in memory, the checks of their arrays, and the limits of their size."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,16 +18,17 @@ from icrl.demos.units import SECONDS_IN, STEPS
 
 MAX_VALUES = 2**26  # numbers in a set of demonstrations
 MAX_BYTES = 2**30  # of a file or a folder, and of what it unpacks to
-NARROWEST = 12  # cells that a row counts for in a piece of a file, since judging it takes memory too
-DISTINCT = 0.95  # of the rows, that a clock must tell from the one before to be learned on
+NARROWEST = 12  # the fewest cells that a row counts for in a piece of a file, since judging it takes memory too
+DISTINCT = 0.95  # the share of the rows whose time must differ from the one before, for a clock to give a `dt`
 
 
 def step_numbers(lengths: Array) -> Array:
+    """Number the steps of episodes of these lengths, each from 0."""
     return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def group_numbers(ends: Array) -> Array:
-    """For each row, how many of the rows before it end something."""
+    """Number the groups of rows from 0, given a mask of each group's last row."""
     return np.cumsum(np.append(False, ends[:-1]))
 
 
@@ -52,7 +53,8 @@ class ReadingReport:
 
     def lines(self) -> Iterator[str]:
         for role, columns in self.columns.items():
-            yield printable(f"Recordings, {role}: {', '.join(columns[:40])}{', ...' * (len(columns) > 40)}")
+            more = ", ..." if len(columns) > 40 else ""
+            yield printable(f"Recordings, {role}: {', '.join(columns[:40])}{more}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +87,14 @@ class Demos:
 
         Observations or actions with parts may be a dict of arrays, or a list with a dict or a tuple for each step.
         """
-        return deepcopy(checked(observations, actions, episode_lengths, rewards, observation_names, action_names))
+        return deepcopy(checked_demos(observations, actions, episode_lengths, rewards, observation_names, action_names))
 
     @classmethod
     def join(cls, parts: "list[Demos]") -> "Demos":
-        """Rewards and times are kept only if every part has them. Another column is empty where a part lacks it."""
+        """Lay sets of demonstrations end to end.
+
+        Rewards and times are kept only if every part has them. Any other column is empty where a part lacks it.
+        """
         if len(parts) == 1:
             return parts[0]
 
@@ -111,12 +116,12 @@ class Demos:
 
     @property
     def labels(self) -> Array:
-        """Of each episode: the log's own, or else its number from 0. The pieces of one that was cut share it."""
+        """Each episode's label in the log, or else its number from 0. The pieces of a cut episode share one."""
         return np.arange(len(self.episode_lengths)) if self.episode_labels is None else self.episode_labels
 
     @property
     def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Of the observations and of the actions. Numbers stand in where none were recorded."""
+        """The names of the observations, and those of the actions. They are numbered if none were recorded."""
         return (
             self.observation_names or numbered_names("observation", self.observations.shape[1]),
             self.action_names or numbered_names("action", self.actions.shape[1]),
@@ -129,7 +134,7 @@ class Demos:
 
     @property
     def has_clock(self) -> bool:
-        """Whether its `times` can be had in seconds."""
+        """Whether `times` can be converted to seconds."""
         return self.times is not None and self.time_unit in SECONDS_IN
 
     @property
@@ -139,20 +144,25 @@ class Demos:
         return float(f"{np.median(ticks):.6g}") if len(ticks) and np.mean(ticks > 0) > DISTINCT else None
 
     def durations(self) -> Array:
-        """The time since the row before, in seconds or else in steps. An episode's first lasts as its second does."""
+        """Return each row's time since the row before, in seconds or else in steps.
+
+        An episode's first row lasts as long as its second.
+        """
         steps = self.steps
         if self.times is None or not (self.has_clock or self.time_unit == STEPS):
             return np.ones(len(steps))
         ticks = np.diff(self.times, prepend=0) * SECONDS_IN.get(self.time_unit, 1.0)
-        usual = np.median(ticks[steps > 0]) if steps.any() else np.nan if self.has_clock else 1.0
-        return np.where(steps > 0, ticks, np.where(np.roll(steps, -1) > 0, np.roll(ticks, -1), usual))
+        without_any_tick = np.nan if self.has_clock else 1.0
+        usual = np.median(ticks[steps > 0]) if steps.any() else without_any_tick
+        next_ticks = np.where(np.roll(steps, -1) > 0, np.roll(ticks, -1), usual)
+        return np.where(steps > 0, ticks, next_ticks)
 
     def split(self, rows: Array) -> list[Array]:
         """Cut an array with a row for each step into episodes."""
         return np.split(rows, np.cumsum(self.episode_lengths)[:-1])
 
     def only(self, which: Array) -> "Demos":
-        """The episodes where the mask is true. They keep their labels."""
+        """Keep the episodes where the mask is true, with their labels."""
         rows = np.repeat(which, self.episode_lengths)
         by_step = {key: getattr(self, key) for key in ("observations", "actions", "rewards", "times")}
         return replace(
@@ -164,28 +174,34 @@ class Demos:
         )
 
     def with_extras(self, patterns: Collection[str]) -> "Demos":
-        """With only these of its other columns, since the rest may be private."""
-        wide = [one for pattern in patterns if pattern not in self.extras for one in (pattern, f"{pattern}_*")]
-        kept = [name for name in self.extras if name in patterns or any(fnmatchcase(name, one) for one in wide)]
+        """Keep only those of the `extras` that match a pattern, since the rest may be private."""
+        wildcards = [one for pattern in patterns if pattern not in self.extras for one in (pattern, f"{pattern}_*")]
+        kept = [name for name in self.extras if name in patterns or any(fnmatchcase(name, one) for one in wildcards)]
         return replace(self, extras={name: self.extras[name] for name in kept})
 
     def matched_to(self, task: Task, clip: bool = True) -> "Demos":
-        """These demonstrations as the task would have recorded them, or an error if they are another task's."""
+        """Return the demonstrations as the task would have recorded them. Another task's are refused."""
         spaces, observations = task.spaces, self.observations
         if observations.shape[1] == spaces.observation_size + task.published_padding:
             observations = observations[:, : spaces.observation_size]
-        observations, seen = _arranged(
+        observations, observation_names = _arranged(
             "observations", observations, self.observation_names, spaces.observation_names, part_names(spaces.parts)
         )
-        keyed = part_names(spaces.action_parts, "action")
-        actions, done = _arranged("actions", self.actions, self.action_names, spaces.action_names, keyed)
+        actions, action_names = _arranged(
+            "actions", self.actions, self.action_names, spaces.action_names, part_names(spaces.action_parts, "action")
+        )
         spaces.check_discrete(observations)
         spaces.check_discrete(actions, first_column=spaces.observation_size)
-        actions = spaces.clipped(actions) if clip else actions
-        return replace(self, observations=observations, actions=actions, observation_names=seen, action_names=done)
+        return replace(
+            self,
+            observations=observations,
+            actions=spaces.clipped(actions) if clip else actions,
+            observation_names=observation_names,
+            action_names=action_names,
+        )
 
     def ordered_like(self, other: "Demos") -> "Demos":
-        """With the columns in the other's order, where both have the same names."""
+        """Put the columns in the other's order, where both have the same names."""
         changes: dict[str, Any] = {}
         for role, ours, theirs in zip(("observation", "action"), self.names, other.names, strict=True):
             if ours != theirs and set(ours) == set(theirs):
@@ -194,7 +210,10 @@ class Demos:
         return replace(self, **changes)
 
     def order_warnings(self, spaces: Spaces, chosen: tuple[bool, bool] = (False, False)) -> Iterator[str]:
-        """Where the task only numbers its inputs, no name shows that the order is right. The user may have `chosen`."""
+        """Warn where the task only numbers its inputs, so that no name confirms the columns' order.
+
+        `chosen` says whether the user gave the order of the observations, and that of the actions.
+        """
         tasks = (spaces.observation_names, spaces.action_names)
         for role, ours, theirs, asked in zip(("observation", "action"), self.names, tasks, chosen, strict=True):
             if len(ours) == len(theirs) > 1 and is_numbered(theirs) and not (is_numbered(ours) or asked):
@@ -204,19 +223,20 @@ class Demos:
                 )
 
     def episodes(self, task: Task) -> list[Episode]:
-        """Missing rewards come from the task's reward function. A user's environment has none, so they are NaN."""
-        observations, actions = self.split(self.observations), self.split(self.actions)
+        """Cut into episodes. Missing rewards come from the task's reward function, or are NaN if it has none."""
+        by_episode = self.split(self.observations), self.split(self.actions)
         if self.rewards is not None or not task.has_functions:
-            paid = np.full(len(self.actions), np.nan) if self.rewards is None else self.rewards
-            return list(map(Episode, observations, actions, self.split(paid)))
+            rewards = np.full(len(self.actions), np.nan) if self.rewards is None else self.rewards
+            return list(map(Episode, *by_episode, self.split(rewards)))
         episodes = []
-        for seen, done in zip(observations, actions, strict=True):
-            rewards = task.reward(seen[:-1], done[:-1], seen[1:])
-            episodes.append(Episode(seen, done, np.append(rewards, _last_reward(task, seen, done, rewards))))
+        for observations, actions in zip(*by_episode, strict=True):
+            rewards = task.reward(observations[:-1], actions[:-1], observations[1:])
+            last_reward = _last_reward(task, observations, actions, rewards)
+            episodes.append(Episode(observations, actions, np.append(rewards, last_reward)))
         return episodes
 
 
-def checked(
+def checked_demos(
     observations: Any,
     actions: Any,
     episode_lengths: Any = None,
@@ -230,26 +250,29 @@ def checked(
     units: Mapping[str, str] | None = None,
     time_unit: str = "s",
 ) -> Demos:
-    """`Demos.from_arrays` without the copy, for arrays that nothing else holds."""
+    """Check arrays and make demonstrations of them. Unlike `Demos.from_arrays`, this does not copy them."""
     steps = None if episode_lengths is None else checked_lengths(episode_lengths).sum(dtype=float)
-    (seen, keyed), (done, acts) = _in_parts("observation", observations, steps), _in_parts("action", actions, steps)
-    check_count(seen.size + done.size)
-    paid = None if rewards is None else _column("rewards", rewards)
-    for name, rows in (("actions", done), ("rewards", paid), ("times", times), *(extras or {}).items()):
-        if rows is not None and len(rows) != len(seen):
+    observations, observation_keys = _rows_and_keys("observation", observations, steps)
+    actions, action_keys = _rows_and_keys("action", actions, steps)
+    check_count(observations.size + actions.size)
+    rewards = None if rewards is None else _column("rewards", rewards)
+    for name, rows in (("actions", actions), ("rewards", rewards), ("times", times), *(extras or {}).items()):
+        if rows is not None and len(rows) != len(observations):
             raise InputError(
-                f"'observations' has {len(seen)} rows but '{name}' has {len(rows)}. Give one for each step."
+                f"'observations' has {len(observations)} rows but '{name}' has {len(rows)}. Give one for each step."
             )
-    lengths = checked_lengths(len(seen) if episode_lengths is None else episode_lengths, len(seen))
+    lengths = checked_lengths(len(observations) if episode_lengths is None else episode_lengths, len(observations))
     if episode_labels is not None and len(episode_labels) != len(lengths):
         raise InputError(f"has {len(episode_labels)} labels for {len(lengths)} episodes. Save it again.")
     return Demos(
-        seen,
-        done,
+        observations,
+        actions,
         lengths,
-        paid,
-        checked_names("observation_names", keyed if observation_names is None else observation_names, seen),
-        checked_names("action_names", acts if action_names is None else action_names, done),
+        rewards,
+        checked_names(
+            "observation_names", observation_keys if observation_names is None else observation_names, observations
+        ),
+        checked_names("action_names", action_keys if action_names is None else action_names, actions),
         None if episode_labels is None else plain_labels(list(episode_labels)),
         times,
         extras or {},
@@ -271,7 +294,7 @@ def checked_lengths(values: Any, steps: int | None = None) -> Array:
 
 
 def plain_labels(labels: Sequence[Any]) -> Array | None:
-    """Whole numbers where all are written as such, and otherwise text."""
+    """Return the labels as whole numbers if all are, and else as text. Return None for 0, 1, 2 and so on."""
     texts = list(map(str, labels))
     if not all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in texts):
         return np.array(texts, object)
@@ -280,6 +303,7 @@ def plain_labels(labels: Sequence[Any]) -> Array | None:
 
 
 def _joined_extra(name: str, parts: Sequence[Demos]) -> Array:
+    """Join one of the `extras`, with blanks where a part lacks it. If the parts differ in kind, it becomes text."""
     pieces = [part.extras.get(name) for part in parts]
     kinds = {(piece.dtype == object, piece.shape[1:]) for piece in pieces if piece is not None}
     is_text, shape = (True, ()) if len(kinds) > 1 else min(kinds)
@@ -291,13 +315,16 @@ def _joined_extra(name: str, parts: Sequence[Demos]) -> Array:
     return np.concatenate(pieces)  # type: ignore[arg-type]
 
 
-def _last_reward(task: Task, seen: Array, done: Array, earlier: Array) -> float:
-    """The state after the last action is not recorded. It is the likeliest one, or the step pays as the one before."""
+def _last_reward(task: Task, observations: Array, actions: Array, earlier: Array) -> float:
+    """Estimate the last step's reward, since the state after it is not recorded.
+
+    A task with known dynamics goes to its likeliest next state. Any other pays as much as in the step before.
+    """
     if task.dynamics is None:
         return earlier[-1] if len(earlier) else 0.0
-    model, pair = task.dynamics(task), (task.spaces.states(seen[-1]), int(done[-1, 0]))
+    model, pair = task.dynamics(task), (task.spaces.states(observations[-1]), int(actions[-1, 0]))
     after = task.spaces.every_observation()[model.successors[pair][model.probabilities[pair].argmax()]]
-    return task.reward(seen[-1:], done[-1:], after[None])[0]
+    return task.reward(observations[-1:], actions[-1:], after[None])[0]
 
 
 def is_numbered(names: Sequence[str]) -> bool:
@@ -308,7 +335,10 @@ def is_numbered(names: Sequence[str]) -> bool:
 def _arranged(
     kind: str, rows: Array, names: tuple[str, ...] | None, wanted: tuple[str, ...], keyed: tuple[str, ...] = ()
 ) -> tuple[Array, tuple[str, ...]]:
-    """The columns in the task's order, and their names. Where both sides name them, the names must agree."""
+    """Return the columns in the task's order, and their names. Where both sides name them, the names must agree.
+
+    `keyed` has the names that the keys of the environment's Dict would give them.
+    """
     if rows.shape[1] != len(wanted):
         listed = f" ({', '.join(names[:30])})" if names else ""
         raise InputError(
@@ -337,8 +367,8 @@ def checked_names(key: str, given: Any, rows: Array) -> tuple[str, ...] | None:
     return names
 
 
-def _in_parts(role: str, values: Any, steps: float | None) -> tuple[Array, tuple[str, ...] | None]:
-    """The rows, and the names that the keys of their parts give them."""
+def _rows_and_keys(role: str, values: Any, steps: float | None) -> tuple[Array, tuple[str, ...] | None]:
+    """Flatten observations or actions to rows. If they have parts, also return the names that their keys give."""
     name, first = f"{role}s", values[0] if isinstance(values, list | tuple) and values else None
     if isinstance(first, Mapping) or (isinstance(first, tuple) and not all(map(np.isscalar, first))):
         by_step = [dict(leaves(one)) for one in values]
@@ -357,7 +387,7 @@ def _in_parts(role: str, values: Any, steps: float | None) -> tuple[Array, tuple
 
 
 def checked_rows(name: str, values: Any, steps: float | None = None, finite: bool = True) -> Array:
-    """With more than two axes, the first must be known to count `steps`."""
+    """Return the values as a checked matrix of floats. With more than two axes, the first must count `steps`."""
     try:
         rows = np.asarray(values)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Times as seconds. pandas tries each spelling of a date on the whole column, and only one reading may fit."""
+"""Convert dates and times to seconds. Each spelling of a date is tried on the whole column, and only one may fit."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ DAY = 86_400
 COMPACT = (1990e10, 2100e10)  # as in 20260314083000, which no count since 1970 comes near
 TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?: ?(?:[+-]\d\d:?\d\d|Z|UTC|GMT))?"
 WEEKDAY = r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*"
-# With a dash for each separator. A spelling that has no order can be read in one way only.
+# Each spelling, with a dash for any separator, and its `--date-order`. That is None where nothing is ambiguous.
 SPELLINGS = {
     **dict.fromkeys(("%Y-%m-%d", "%Y%m%d", "%Y-%b-%d", "%d-%b-%Y", "%d-%B-%Y", "%d%b%Y", "%d-%b-%y"), None),
     **dict.fromkeys(("%b-%d-%Y", "%B-%d-%Y", "%b-%d-%y"), None),
@@ -26,11 +26,14 @@ SPELLINGS = {
 
 
 class AmbiguousDatesError(InputError):
-    """They can be read in two ways."""
+    """A column's dates can be read in two ways."""
 
 
 def seconds(table: Table, name: str, order: str | None) -> Array | None:
-    """Numbers as they are, dates since 1970, and times of day since midnight. NaN where a cell is none of these."""
+    """Return a column's dates as seconds since 1970, and its times of day as seconds since midnight.
+
+    Numbers pass as they are, and any other cell is NaN.
+    """
     values = table.columns[name]
     if values.ndim > 1:
         return None
@@ -46,7 +49,7 @@ def seconds(table: Table, name: str, order: str | None) -> Array | None:
         if np.array_equal(np.isnan(moments), values == ""):
             return moments
     texts = texts.str.upper()
-    codes, days = cells.coded(texts.str.replace(f"T?{TIME_OF_DAY}", " ", regex=True))
+    codes, days = cells.factorised(texts.str.replace(f"T?{TIME_OF_DAY}", " ", regex=True))
     in_arrow = texts.astype(pd.ArrowDtype(pa.string()))  # on which pandas extracts without a loop in Python
     times = _times_of_day(in_arrow.str.extract(f"(?P<time>{TIME_OF_DAY})")["time"], any(days))
     if not any(days):
@@ -73,8 +76,8 @@ def _since_1970(moments: Any) -> Array:
 
 
 def _times_of_day(times: pd.Series, has_days: bool) -> Array:
-    """A spreadsheet writes midnight as the date alone. Without dates, the hours may pass 24."""
-    codes, texts = cells.coded(times.str.replace(",", ".").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True))
+    """Return the seconds since midnight. A date without a time is at midnight. Without dates, hours may pass 24."""
+    codes, texts = cells.factorised(times.str.replace(",", ".").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True))
     distinct = pd.Series(texts).astype("str")
     if has_days or distinct.str.contains("[^0-9:.]").any():
         on_one_day = ("1970-01-01 " + distinct).where((distinct != "") | has_days)
@@ -83,21 +86,23 @@ def _times_of_day(times: pd.Series, has_days: bool) -> Array:
 
 
 def _days(table: Table, name: str, days: pd.Series, order: str | None) -> Array:
+    """Return the seconds since 1970 at which these days begin, by the spelling that fits most of them."""
     plain = days.str.replace(WEEKDAY, "", regex=True).str.replace(r"[-/., ]+", "-", regex=True).str.strip("-")
     # Only with dashes does a year of two digits ever come first.
     likely = ("dmy", "mdy", "ymd") if days.str.contains("-").any() else ("dmy", "mdy")
+    allowed = (order,) if order else likely
     readings = [
-        (own, _since_1970(pd.to_datetime(plain, format=spelling, errors="coerce")))
-        for spelling, own in SPELLINGS.items()
-        if own is None or own in ((order,) if order else likely)
+        (own_order, _since_1970(pd.to_datetime(plain, format=spelling, errors="coerce")))
+        for spelling, own_order in SPELLINGS.items()
+        if own_order is None or own_order in allowed
     ]
-    most = max(np.isfinite(moments).sum() for _, moments in readings)
-    (own, first), *others = [one for one in readings if np.isfinite(one[1]).sum() == most]
+    most_read = max(np.isfinite(moments).sum() for _, moments in readings)
+    (own_order, first), *others = [one for one in readings if np.isfinite(one[1]).sum() == most_read]
     rivals = [rival for rival, moments in others if not np.array_equal(moments, first, equal_nan=True)]
     if rivals:
         raise AmbiguousDatesError(
             f"'{table.title(name)}' has dates such as {days.iloc[0]!r}, which can be read in two ways. "
-            f"Give --date-order {' or --date-order '.join(map(str, [own, *rivals]))}."
+            f"Give --date-order {' or --date-order '.join(map(str, [own_order, *rivals]))}."
         )
-    table.date_order = None if others else own
+    table.date_order = None if others else own_order
     return first

@@ -1,4 +1,7 @@
-"""The recordings that a path holds. Each is one file, one folder of a format's own, or a file for each topic."""
+"""Find the recordings that a path holds. Each is one file, one folder of a format's own, or a file for each topic.
+
+A topic is a set of signals that were logged together, on a clock of their own.
+"""
 
 import os
 import re
@@ -7,9 +10,11 @@ from pathlib import Path
 
 from icrl.core.errors import InputError
 from icrl.demos import formats, minari_sets
-from icrl.demos.table import natural
+from icrl.demos.table import natural_key
 
-PICKLES, TEXTS, HDF5 = (".pkl", ".pickle"), (".csv", ".tsv"), (".h5", ".hdf5")
+PICKLES = (".pkl", ".pickle")
+TEXTS = (".csv", ".tsv")
+HDF5 = (".h5", ".hdf5")
 PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 PLAIN = (".npz", *TEXTS, *PICKLES)  # in a folder, these must be recordings
 SUFFIXES = (*PLAIN, *HDF5, ".parquet", ".xlsx", ".dat", *PACKED)
@@ -18,17 +23,17 @@ ARCHIVES = (*PACKED, ".tar", ".tgz", ".7z", ".rar")
 VISIBLE = "[!.~]*"  # A desktop's own files start with a dot, and Excel's with a tilde.
 SAMPLED_FILES = 40  # whose columns show whether a folder has a file for each topic
 
-Recording = tuple[Path, ...]
+Recording = tuple[Path, ...]  # its one file or folder, or the file of each topic
 Signature = frozenset[str] | None  # the signals of a table that has a clock
 
 
 def is_whole(path: Path) -> bool:
-    """Whether it is one recording, and no folder of them."""
+    """Return whether the path is one recording, and not a folder of them."""
     return minari_sets.is_minari(path) or not path.is_dir() or formats.format_of(path) is not None
 
 
 def files_in(path: Path) -> tuple[list[Path], list[Path]]:
-    """Those to read, and what else a folder holds."""
+    """Return the files to read, and what else the folder holds."""
     kinds = ", ".join((*SUFFIXES, *(one for one in formats.SUFFIXES if not one.endswith(PACKED))))
     if minari_sets.is_minari(path):
         return [path], []
@@ -38,26 +43,27 @@ def files_in(path: Path) -> tuple[list[Path], list[Path]]:
         if not (_is_known(path) or path.suffix.lower() == ".txt"):
             raise InputError(f"{path}: is not a kind of file that holds demonstrations. Give one of {kinds}.")
         return [path], []
-    found = sorted(path.glob(VISIBLE), key=lambda file: natural(file.name))
+    found = sorted(path.glob(VISIBLE), key=lambda file: natural_key(file.name))
     files = list(filter(_is_known, found))
     if not files:
         raise InputError(f"{path}: holds no demonstrations. Give the folder that has the {kinds} files directly in it.")
-    unpacked = {file.name for file in files}
-    for file in (file for file in files if file.suffix.lower() in PACKED and file.stem in unpacked):
-        raise InputError(f"{path}: holds both {file.stem} and {file.name}, which would count twice. Move one out.")
+    file_names = {file.name for file in files}
+    for file in files:
+        if file.suffix.lower() in PACKED and file.stem in file_names:
+            raise InputError(f"{path}: holds both {file.stem} and {file.name}, which would count twice. Move one out.")
     return files, sorted(set(found) - set(files))
 
 
 def _is_known(file: Path) -> bool:
-    """Only text is read packed."""
+    """Return whether there is a reader for this file. Of compressed files, only text is read."""
     suffix, inner = file.suffix.lower(), Path(file.stem).suffix.lower()
     is_read = suffix in SUFFIXES and (suffix not in PACKED or inner in (*TEXTS, ".txt", ".dat", ""))
     return formats.format_of(file) is not None or (is_read and not file.is_dir())
 
 
 def may_hold_logs(path: Path) -> bool:
-    """By names alone, without the number or date that a rotated file ends with. A linked folder could be a loop."""
-    if path.is_dir():
+    """Judge by names alone whether a path may hold logs. The number or date that ends a rotated file is ignored."""
+    if path.is_dir():  # a link is not followed, since it could be a loop
         return path.is_symlink() or not os.access(path, os.R_OK) or any(map(may_hold_logs, path.glob(VISIBLE)))
     return re.sub(r"([-_.]\d+)+$", "", path.name.lower()).endswith((*SUFFIXES, *formats.SUFFIXES, *ARCHIVES))
 
@@ -73,17 +79,19 @@ def is_plain(file: Path) -> bool:
 
 
 def side_files(files: list[Path]) -> list[Path]:
+    """Return the files that probably hold settings or notes, because the folder also has other kinds."""
     general = [file for file in files if kind_of(file) in GENERAL]
     return general if len(general) < len(files) else []
 
 
 def rotated(files: list[Path]) -> list[Path]:
-    """Text that logrotate has numbered, as in `log.csv.2.gz`. The oldest has the highest number, and comes first."""
+    """Return the text files that logrotate has numbered, as in `log.csv.2.gz`. The oldest comes first."""
     found = [file for file in files if re.search(r"\.[ct]sv\.\d+$", _unpacked(file), re.IGNORECASE)]
-    return sorted(found, key=lambda file: natural(file.name), reverse=True)
+    return sorted(found, key=lambda file: natural_key(file.name), reverse=True)
 
 
 def kind_of(file: Path) -> str:
+    """Return the file's suffix, without that of its compression."""
     return Path(_unpacked(file)).suffix.lower()
 
 
@@ -96,19 +104,26 @@ def _unpacked(file: Path) -> str:
 
 
 def recordings_in(files: list[Path], signature: Callable[[Path], Signature]) -> list[Recording]:
-    """Files are topics if they share no signal, or if each is one signal's `value` under that signal's name."""
-    apart: list[Recording] = [(file,) for file in files]
-    if len(files) < 2 or not _are_topics({file: signature(file) for file in files[:: 1 + len(files) // SAMPLED_FILES]}):
-        return apart
-    signatures, topics = {file: signature(file) for file in files}, dict[Signature, list[Path]]()
+    """Group files into recordings.
+
+    Files are topics of one recording if they share no signal, or if each holds the `value` of the signal that it is
+    named after. Otherwise each file is a recording.
+    """
+    one_each: list[Recording] = [(file,) for file in files]
+    sampled = files[:: 1 + len(files) // SAMPLED_FILES]
+    if len(files) < 2 or not _are_topics({file: signature(file) for file in sampled}):
+        return one_each
+    signatures = {file: signature(file) for file in files}
     if not _are_topics(signatures):
-        return apart
-    for file, own in signatures.items():
-        topics.setdefault(frozenset([_without_digits(file)]) if own == {"value"} else own, []).append(file)
-    # Several flights in one folder have each topic equally often.
-    # But the signals TI-101 and TI-102 are no two flights.
+        return one_each
+    topics: dict[Signature, list[Path]] = {}
+    for file, signals in signatures.items():
+        topics.setdefault(frozenset([_without_digits(file)]) if signals == {"value"} else signals, []).append(file)
+    # Several flights in one folder have each topic equally often. But the signals TI-101 and TI-102 are not two
+    # flights, so files of one value must also have the same numbers in every topic.
+    are_equally_often = len(set(map(len, topics.values()))) == 1
     numbers = {re.sub(r"\D", "", "".join(map(stem_of, same))) for same in topics.values()}
-    if len(set(map(len, topics.values()))) == 1 and (len(numbers) == 1 or {"value"} not in signatures.values()):
+    if are_equally_often and (len(numbers) == 1 or {"value"} not in signatures.values()):
         return list(zip(*topics.values(), strict=True))
     return [tuple(files)]
 

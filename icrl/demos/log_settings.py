@@ -1,4 +1,4 @@
-"""How a log is to be read where a rule runs on its clock."""
+"""The column settings for a log that a rule is learned from or checked against."""
 
 from fnmatch import fnmatchcase
 from typing import Any
@@ -10,10 +10,10 @@ BY_FILE = "file"  # as a value of --split
 
 
 class ClockedLogSettings(ColumnSettings):
-    """What runs on a log's own clock needs no even ticks, so a few lost rows cut no episode."""
+    """For work that runs on the log's own clock. It needs no even ticks, so a few lost rows do not cut an episode."""
 
     mark: str | None = None  # the column that says where an episode went wrong
-    labels: tuple[str, ...] = ()  # those that name groups of episodes
+    labels: tuple[str, ...] = ()  # the columns that name groups of episodes
 
 
 class MonitoredLogSettings(ClockedLogSettings):
@@ -26,11 +26,14 @@ class MonitoredLogSettings(ClockedLogSettings):
     needs_clock: bool
 
     def for_table(self, table: Table) -> "MonitoredLogSettings":
-        def is_there(pattern: str) -> bool:
-            return any(fnmatchcase(one, pattern) or table.bare(one) == pattern for one in table.columns)
+        """Fill in what the user did not give from the run's flags, where this table has the columns that they name."""
 
-        roles = ("action", "episode", "done", "step", "time", "split", "tag", "value")
-        kept = {role: getattr(self.usual, role) for role in roles}
-        kept = {role: some for role, some in kept.items() if some == ("none",) or all(map(is_there, some))}
-        kept |= {key: getattr(self.usual, key) for key in ("max_gap", "max_age", "span")}
-        return self.model_copy(update={role: value for role, value in kept.items() if not getattr(self, role)})
+        def is_there(pattern: str) -> bool:
+            return any(fnmatchcase(one, pattern) or table.bare_name(one) == pattern for one in table.columns)
+
+        inherited = {key: getattr(self.usual, key) for key in ("max_gap", "max_age", "span")}
+        for role in ("action", "episode", "done", "step", "time", "split", "tag", "value"):
+            patterns = getattr(self.usual, role)
+            if patterns == ("none",) or all(map(is_there, patterns)):
+                inherited[role] = patterns
+        return self.model_copy(update={key: value for key, value in inherited.items() if not getattr(self, key)})

@@ -1,4 +1,4 @@
-"""Word a refusal: name its file and its items, and say what a library's own error means."""
+"""Word the messages about a file: name it, list its items, and say what a library's own error means."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,8 +7,10 @@ from pathlib import Path
 from icrl.core.errors import InputError
 
 
-def some(items: Sequence[object], most: int = 8) -> str:
-    return ", ".join(map(str, items[:most])) + f" and {len(items) - most} more" * (len(items) > most)
+def short_list(items: Sequence[object], most: int = 8) -> str:
+    """List the first few items, and count the rest."""
+    shown = ", ".join(map(str, items[:most]))
+    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
 
 
 def with_file_name(file: Path, error: InputError) -> InputError:
@@ -17,6 +19,7 @@ def with_file_name(file: Path, error: InputError) -> InputError:
 
 @contextmanager
 def naming_file(file: Path) -> Iterator[None]:
+    """Put the file's name before the message of any `InputError` in the block."""
     try:
         yield
     except InputError as error:
@@ -25,6 +28,7 @@ def naming_file(file: Path) -> Iterator[None]:
 
 @contextmanager
 def naming_damage(kind: str, repair: str = "Copy or save it again.") -> Iterator[None]:
+    """Report any unexpected error in the block as a damaged file of this kind."""
     try:
         yield
     except (InputError, MemoryError):

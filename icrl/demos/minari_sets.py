@@ -1,4 +1,4 @@
-"""Minari data sets, in and out. Nothing is downloaded, and no environment that a set names is made."""
+"""Read and write Minari data sets. Nothing is downloaded, and no environment that a set names is made."""
 
 import json
 import shlex
@@ -16,12 +16,13 @@ from icrl.demos.binary_files import datasets
 from icrl.demos.data import Demos, check_bytes, check_count
 
 PREFIX = "minari:"
-METADATA, STEPS = Path("data/metadata.json"), Path("data/main_data.hdf5")
+METADATA = Path("data/metadata.json")
+STEPS = Path("data/main_data.hdf5")
 MAX_METADATA_BYTES = 2**22
 
 
 def dataset_id(path: Path) -> str | None:
-    """What follows `minari:`, as in `minari:mine/walk-v0`."""
+    """Return what follows `minari:` in a name such as `minari:mine/walk-v0`, or None for an ordinary path."""
     text = path.as_posix()
     return text[len(PREFIX) :] if text.lower().startswith(PREFIX) else None
 
@@ -45,7 +46,7 @@ def _folder(path: Path) -> Path:
 
 
 def read_minari(path: Path, closing: bool = False) -> Demos:
-    """With `closing`, each episode ends with the observation after its last action, in a row whose action is blank."""
+    """Read a data set. With `closing`, each episode ends with its final observation, in a row with a blank action."""
     folder = _folder(path)
     import minari
     from minari.serialization import deserialize_space
@@ -58,16 +59,16 @@ def read_minari(path: Path, closing: bool = False) -> Demos:
             f"pip install 'minari[hf]' && minari download {shlex.quote(dataset_id(path) or '')}"
         )
     try:
-        about = json.loads(read_bytes(folder / METADATA, MAX_METADATA_BYTES))
+        metadata = json.loads(read_bytes(folder / METADATA, MAX_METADATA_BYTES))
         # Without both spaces, Minari would import and make the environment that the file names.
-        if not {"observation_space", "action_space"} <= about.keys():
+        if not {"observation_space", "action_space"} <= metadata.keys():
             raise InputError("does not state both its spaces. Save it again with a newer Minari.")
         for role in ("observation", "action"):
-            pieces = pieces_of(deserialize_space(about[f"{role}_space"]), role).values()
-            check_count(about["total_steps"] * sum(int(np.prod(piece.shape or ())) for piece in pieces))
-        _check_size(folder, about)
+            pieces = pieces_of(deserialize_space(metadata[f"{role}_space"]), role).values()
+            check_count(metadata["total_steps"] * sum(int(np.prod(piece.shape or ())) for piece in pieces))
+        _check_size(folder, metadata)
         episodes = [
-            _demos(episode, about, closing) for episode in minari.MinariDataset(folder / "data").iterate_episodes()
+            _demos(episode, metadata, closing) for episode in minari.MinariDataset(folder / "data").iterate_episodes()
         ]
         if not episodes:
             raise InputError("has no episodes. Record at least one.")
@@ -81,27 +82,27 @@ def read_minari(path: Path, closing: bool = False) -> Demos:
         ) from None
 
 
-def _check_size(folder: Path, about: dict[str, Any]) -> None:
+def _check_size(folder: Path, metadata: dict[str, Any]) -> None:
     check_bytes(sum(file.stat().st_size for file in (folder / "data").rglob("*")))
-    if about["data_format"] == "hdf5":
+    if metadata["data_format"] == "hdf5":
         import h5py
 
         with h5py.File(folder / STEPS) as content:
-            if len(content) != about["total_episodes"]:
-                raise ValueError(f"it lists {about['total_episodes']} episodes and holds {len(content)}")
+            if len(content) != metadata["total_episodes"]:
+                raise ValueError(f"it lists {metadata['total_episodes']} episodes and holds {len(content)}")
             check_count(sum(content[path].size for path in datasets(content)))
 
 
-def _demos(episode: Any, about: dict[str, Any], closing: bool) -> Demos:
-    """Minari also keeps the observation after the last action."""
+def _demos(episode: Any, metadata: dict[str, Any], closing: bool) -> Demos:
+    """Convert one episode, in which Minari also keeps the observation after the last action."""
     steps = len(episode.rewards)
-    seen, done = (
+    observations, actions = (
         nested({path: rows[:steps] for path, rows in leaves(values)}, tuples=False)
         for values in (episode.observations, episode.actions)
     )
     rewards = None if np.isnan(episode.rewards).all() else episode.rewards
-    names = {key: about.get(key) for key in ("observation_names", "action_names")}
-    demos = Demos.from_arrays(seen, done, [steps], rewards, **names)
+    names = {key: metadata.get(key) for key in ("observation_names", "action_names")}
+    demos = Demos.from_arrays(observations, actions, [steps], rewards, **names)
     if not closing:
         return demos
     last = np.concatenate([np.ravel(rows[steps]) for _, rows in leaves(episode.observations)])
@@ -121,7 +122,7 @@ def check_free(path: Path) -> None:
 
 
 def write_minari(demos: Demos, path: Path, spaces: Spaces | None) -> None:
-    """The observation after an episode's last action is not known, so the one before stands for it."""
+    """Write a data set. The observation after an episode's last action is not known, so the one before is repeated."""
     check_free(path)
     import minari
     from gymnasium.spaces import Box, Discrete
@@ -134,19 +135,21 @@ def write_minari(demos: Demos, path: Path, spaces: Spaces | None) -> None:
     rewards = np.full(len(actions), np.nan) if demos.rewards is None else demos.rewards
     buffers = [
         EpisodeBuffer(
-            observations=np.concatenate([seen, seen[-1:]]),
-            actions=done,
-            rewards=paid.tolist(),
-            terminations=[False] * len(paid),
-            truncations=[False] * (len(paid) - 1) + [True],
+            observations=np.concatenate([own_observations, own_observations[-1:]]),
+            actions=own_actions,
+            rewards=own_rewards.tolist(),
+            terminations=[False] * len(own_rewards),
+            truncations=[False] * (len(own_rewards) - 1) + [True],
         )
-        for seen, done, paid in zip(*map(demos.split, (demos.observations, actions, rewards)), strict=True)
+        for own_observations, own_actions, own_rewards in zip(
+            *map(demos.split, (demos.observations, actions, rewards)), strict=True
+        )
     ]
-    seen_space = Box(-np.inf, np.inf, demos.observations.shape[1:], demos.observations.dtype.type)
+    observation_space = Box(-np.inf, np.inf, demos.observations.shape[1:], demos.observations.dtype.type)
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # that no author is named, and so on
             dataset = minari.create_dataset_from_buffers(
-                dataset_id(path) or "", buffers, observation_space=seen_space, action_space=action_space
+                dataset_id(path) or "", buffers, observation_space=observation_space, action_space=action_space
             )
         dataset.storage.update_metadata(dict(zip(("observation_names", "action_names"), demos.names, strict=True)))
     except BaseException:

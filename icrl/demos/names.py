@@ -4,14 +4,14 @@ import re
 
 from icrl.demos.table import without_unit
 
-COUNTED = r"(_?(id|ids|index|idx|number|num|no|nr))?"
-EPISODE = re.compile(rf"(episode|ep|eps|trajectory|traj){COUNTED}")
+ID_SUFFIX = r"(_?(id|ids|index|idx|number|num|no|nr))?"
+EPISODE = re.compile(rf"(episode|ep|eps|trajectory|traj){ID_SUFFIX}")
 # Each may be the episode, or a group of episodes.
 GROUP = re.compile(
-    rf"id|(run|trial|demo|rollout|track|trip|session|subject|person|participant|driver|operator|vehicle|car|seed){COUNTED}"
+    rf"id|(run|trial|demo|rollout|track|trip|session|subject|person|participant|driver|operator|vehicle|car|seed){ID_SUFFIX}"
 )
-STEP = re.compile(rf"(step|timestep|time_step){COUNTED}|t_?(id|index|idx|number|num|no|nr)")
-DOUBTFUL_CLOCK = re.compile(rf"t|(frame|tick){COUNTED}")  # T is also a temperature
+STEP = re.compile(rf"(step|timestep|time_step){ID_SUFFIX}|t_?(id|index|idx|number|num|no|nr)")
+DOUBTFUL_CLOCK = re.compile(rf"t|(frame|tick){ID_SUFFIX}")  # T is also a temperature
 SECONDS = r"(s|sec|secs|seconds|ms|us|ns)"
 TIME = re.compile(
     rf"((sim|wall|elapsed|unix|utc)_)?(time|timestamp|time_stamp|datetime|date_time|elapsed)s?(_{SECONDS}|_utc)?"
@@ -21,6 +21,7 @@ DATE = re.compile(r"date")
 TIMER = re.compile(rf"{TIME.pattern}|t|date|.+_time")
 REWARD = re.compile(r"rewards?|rews?")
 REWARD_LIKE = re.compile(r"(.+_)?(rewards?|rews?)(_.+|\d+)?")
+# A column that sums up rewards, or repeats an earlier one.
 SUMMED = re.compile(r"(.+_)?(total|cum|cumulative|sum|episode|ep|mean|prev|previous|last)(_.+)?")
 ENDS = re.compile(
     r"(is_|next_)?(dones?|terminals?|terminateds?|terminations?|truncateds?|truncations?|timeouts?)"
@@ -35,16 +36,16 @@ ABOUT_THE_ACTION = re.compile(
 )
 ROS_HEADER = re.compile(r"(.+_)?header_(seq|stamp(_\w+)?)|nsecs")
 ABOUT_THE_STEP = re.compile("|".join(one.pattern for one in (ABOUT_THE_ACTION, REWARD_LIKE, ROS_HEADER)))
-# These are no inputs if their values agree with their names.
+# These are not inputs, if their values agree with their names.
 COUNTER = re.compile(r"unnamed_\d+|index(_level_\d+)?|row|record|data_point|seq")
 STAMP = re.compile(rf"{TIME.pattern}|date|stamp|secs|timestamp_sample")
 WORKER = re.compile(r"(task|agent)_index|unroll_id")
 NEXT = re.compile(r"(?:next|new)_(.+)|((?:obs|observations?|states?))_next(_?\d+)?")
-WORDED = re.compile(r"states?_\D.*")
+WORDED = re.compile(r"states?_\D.*")  # such as state_of_charge, where `state` is no prefix
 # What each topic says of its own samples.
 ABOUT_THE_SAMPLE = re.compile(rf"{STAMP.pattern}|{COUNTER.pattern}|{ROS_HEADER.pattern}|header|(.+_)?frame_id")
-# Of a table with one value a row.
-TAG = re.compile(rf"(tag|signal|sensor|channel|variable|parameter|metric|field)(_?name|{COUNTED})")
+# The columns of a long table, which has one signal's value in each row.
+TAG = re.compile(rf"(tag|signal|sensor|channel|variable|parameter|metric|field)(_?name|{ID_SUFFIX})")
 VALUE = re.compile(r"value|val|reading")
 UNIT = re.compile(r"units?|uom")
 QUALITY = re.compile(r"quality|status")
@@ -64,5 +65,5 @@ def is_clock(title: str) -> bool:
 
 
 def places_a_row(title: str) -> bool:
-    """Whether a row that lacks this cell belongs nowhere."""
+    """Return whether this column says where a row belongs: to which episode, time or signal."""
     return is_label(title) or is_clock(title) or bool(TAG.fullmatch(without_unit(title)))

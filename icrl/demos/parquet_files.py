@@ -1,4 +1,4 @@
-"""Tables from the columns that Arrow reads from a Parquet file."""
+"""Read Parquet files into tables, through Arrow."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,27 +16,31 @@ from icrl.demos.table import Table
 
 
 def read_parquet(file: Path, piece_cells: int | None) -> Iterator[Table]:
-    """In pieces of about so many cells, or whole."""
-    about = parquet.read_metadata(file)
-    chunks = chunks_of(about)
-    if not about.num_rows:
+    """Yield the file's table, in pieces of about `piece_cells` cells if that is given."""
+    metadata = parquet.read_metadata(file)
+    chunks = chunks_of(metadata)
+    if not metadata.num_rows:
         raise InputError("has no rows. Record at least one step.")
     count, size = sum(chunk.num_values for chunk in chunks), sum(chunk.total_uncompressed_size for chunk in chunks)
-    width = max(NARROWEST, count // about.num_rows)
-    rows = min(about.num_rows, 2 + piece_cells // width) if piece_cells else about.num_rows
-    check_count(count * rows // about.num_rows)
-    check_bytes(size * rows // about.num_rows)
+    width = max(NARROWEST, count // metadata.num_rows)
+    rows = min(metadata.num_rows, 2 + piece_cells // width) if piece_cells else metadata.num_rows
+    check_count(count * rows // metadata.num_rows)
+    check_bytes(size * rows // metadata.num_rows)
     texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
-    with parquet.ParquetFile(file, metadata=about, read_dictionary=list(texts), pre_buffer=False) as content:
-        first_row, is_whole = 0, rows == about.num_rows
+    with parquet.ParquetFile(file, metadata=metadata, read_dictionary=list(texts), pre_buffer=False) as content:
+        first_row, is_whole = 0, rows == metadata.num_rows
         for batch in [content.read(use_threads=False)] if is_whole else content.iter_batches(rows, use_threads=False):
             yield table_of(pa.table(batch), first_row)
             first_row += len(batch)
 
 
-def chunks_of(about: Any) -> list[Any]:
-    """What a file says of each column in each group of rows."""
-    return [about.row_group(at).column(one) for at in range(about.num_row_groups) for one in range(about.num_columns)]
+def chunks_of(metadata: Any) -> list[Any]:
+    """Return the metadata of each column in each group of rows."""
+    return [
+        metadata.row_group(at).column(one)
+        for at in range(metadata.num_row_groups)
+        for one in range(metadata.num_columns)
+    ]
 
 
 def table_of(content: pa.Table, first_row: int = 0) -> Table:
@@ -52,13 +56,16 @@ def table_of(content: pa.Table, first_row: int = 0) -> Table:
 
 
 def _values(column: Any) -> Array | None:
+    """Convert a column to NumPy, or return None if it is of a kind that no table holds."""
     kind, types = column.type, pa.types
     if isinstance(kind, pa.BaseExtensionType):  # such as a tensor
         return _values(column.storage)
     if types.is_dictionary(kind):
         values = _values(column.dictionary)
-        empty = "" if values is not None and values.dtype == object else np.nan
-        return None if values is None else np.append(values, empty)[column.indices.fill_null(-1).to_numpy()]
+        if values is None:
+            return None
+        blank = "" if values.dtype == object else np.nan
+        return np.append(values, blank)[column.indices.fill_null(-1).to_numpy()]
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
         return _rows(column)
     if types.is_duration(kind):
@@ -71,6 +78,7 @@ def _values(column: Any) -> Array | None:
 
 
 def _rows(lists: Any) -> Array | None:
+    """Convert a column of lists to a matrix, or return None unless they hold numbers and have one length."""
     widths = lists.value_lengths().fill_null(0).to_numpy()
     items = _values(lists.flatten())
     if items is None or items.dtype.kind in "OM" or len(np.unique(widths[widths > 0])) != 1:

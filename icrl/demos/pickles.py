@@ -1,4 +1,4 @@
-"""Pickles of arrays, read without running them: the published ICRL layouts, and lists of episodes or of steps."""
+"""Read pickles of arrays without running them: the published ICRL layouts, and lists of episodes or of steps."""
 
 import io
 import pickle
@@ -14,7 +14,7 @@ from icrl.demos.binary_files import MAX_DEPTH
 from icrl.demos.data import Demos, check_count
 from icrl.demos.names import ACTION, ENDS, REWARD
 
-RESET_JUMP = 1.5  # times the largest other move
+RESET_JUMP = 1.5  # a last move that is so many times the largest other one may be a reset
 _FIX = "Save the episode as a dict of NumPy arrays, or as an .npz file."
 
 
@@ -56,6 +56,8 @@ _ALLOWED = {
 
 
 class _ArraysOnly(pickle.Unpickler):
+    """An unpickler that builds arrays, and refuses any other class or function."""
+
     def find_class(self, module: str, name: str) -> Any:
         allowed = _ALLOWED.get((module.replace("numpy.core.", "numpy._core."), name))
         if allowed is None:
@@ -63,7 +65,7 @@ class _ArraysOnly(pickle.Unpickler):
         return allowed
 
 
-class _Inert:
+class _StateHolder:
     """Stands in for any other class or function, and only keeps the state that it is given."""
 
     def __init__(self, *ignored: Any) -> None:
@@ -74,91 +76,103 @@ class _Inert:
 
 
 class _StatesOnly(_ArraysOnly):
+    """An unpickler that builds arrays, and keeps only the state of any other object."""
+
     def find_class(self, module: str, name: str) -> Any:
         try:
             return super().find_class(module, name)
         except InputError:
-            return _Inert
+            return _StateHolder
 
 
 def load_as_plain_data(content: bytes) -> Any:
-    """Any pickle as dicts, lists and arrays, with each object's state in its place."""
+    """Load any pickle as dicts, lists and arrays. Each object is replaced by its state, and none of its code runs."""
     _check_opcodes(content)
     return _unfolded(_StatesOnly(io.BytesIO(content)).load(), len(content), 4 * MAX_DEPTH)
 
 
 def read_pickle(content: bytes, observed: str | None, warnings: list[str]) -> Demos | dict[str, Array]:
-    """A published episode, or else the arrays by their paths."""
+    """Return the demonstrations of a published layout, or else the arrays by their paths."""
     _check_opcodes(content)
     loaded = _ArraysOnly(io.BytesIO(content)).load()
     if not isinstance(loaded, dict | list | tuple):
         raise InputError(f"holds neither a dict nor a list. {_FIX}")
-    held = loaded.items() if isinstance(loaded, dict) else ()
-    episode = {key: one.values for key, one in held if isinstance(one, _Array) and isinstance(one.values, np.ndarray)}
+    entries = loaded.items() if isinstance(loaded, dict) else ()
+    episode = {
+        key: one.values for key, one in entries if isinstance(one, _Array) and isinstance(one.values, np.ndarray)
+    }
     if {"original_observations", "actions"} <= episode.keys():
         # Its `observations` are normalised with the expert's own statistics.
         demos = Demos.from_arrays(episode["original_observations"], episode["actions"], rewards=episode.get("reward"))
         # Ant files in this layout are copies of Malik's, with `length` in place of `reward`.
         return _aligned(demos, observed) if "length" in loaded and "reward" not in loaded else demos
     if {"observations", "actions", "lengths"} <= episode.keys():
-        is_paid = np.size(episode.get("rewards", ())) == len(episode["actions"])  # Malik's are one for each episode
+        has_step_rewards = np.size(episode.get("rewards", ())) == len(
+            episode["actions"]
+        )  # Malik's are one for each episode
         arrays = episode["observations"], episode["actions"], episode["lengths"]
-        return _aligned(Demos.from_arrays(*arrays, episode["rewards"] if is_paid else None), observed)
+        return _aligned(Demos.from_arrays(*arrays, episode["rewards"] if has_step_rewards else None), observed)
     return _by_paths(_unfolded(loaded, len(content)), warnings)
 
 
 def _unfolded(loaded: Any, most_parts: int, deepest: int = MAX_DEPTH) -> Any:
-    """Plain dicts, lists and arrays. A pickle can name one part many times, so what it unfolds to is counted."""
+    """Convert to plain dicts, lists and arrays. A pickle can refer to one part many times, so the result is counted."""
     parts = size = 0
 
     def unfold(tree: Any, depth: int) -> Any:
         nonlocal parts, size
-        if depth > deepest or (parts := parts + 1) > most_parts:
+        parts += 1
+        if depth > deepest or parts > most_parts:
             raise InputError(f"is nested over {deepest} levels deep, or repeats its parts too often. {_FIX}")
-        if isinstance(tree, _Inert):
+        if isinstance(tree, _StateHolder):
             return unfold(getattr(tree, "state", None), depth + 1)
         if isinstance(tree, dict):
             return {str(key): unfold(one, depth + 1) for key, one in tree.items()}
         if isinstance(tree, list | tuple):
             return [unfold(one, depth + 1) for one in tree]
         values = tree.values if isinstance(tree, _Array) else tree
-        check_count(size := size + (len(values) if isinstance(values, str | bytes) else getattr(values, "size", 1)))
+        size += len(values) if isinstance(values, str | bytes) else getattr(values, "size", 1)
+        check_count(size)
         return values
 
     return unfold(loaded, 0)
 
 
-def _all(kind: type, tree: Any) -> bool:
+def _is_list_of(kind: type, tree: Any) -> bool:
     return isinstance(tree, list) and bool(tree) and all(isinstance(one, kind) for one in tree)
 
 
-def _by_paths(tree: Any, warnings: list[str], is_whole: bool = True) -> dict[str, Array]:
-    """Episodes become numbered groups, and steps the rows of arrays."""
-    if is_whole and isinstance(tree, dict) and _lists_episodes(tree):
+def _by_paths(tree: Any, warnings: list[str], is_top_level: bool = True) -> dict[str, Array]:
+    """Flatten a tree to arrays by their paths. Episodes become numbered groups, and steps become rows."""
+    if is_top_level and isinstance(tree, dict) and _lists_episodes(tree):
         lists = {key: one for key, one in tree.items() if isinstance(one, list)}
         episodes = [dict(zip(lists, parts, strict=True)) for parts in zip(*lists.values(), strict=True)]
         tree = {key: one for key, one in tree.items() if key not in lists} | dict(enumerate(episodes))
-    elif (_all(dict, tree) and _is_episode(tree[0])) or (_all(list, tree) and _all(dict, tree[0])):
+    elif (_is_list_of(dict, tree) and _is_episode(tree[0])) or (_is_list_of(list, tree) and _is_list_of(dict, tree[0])):
         tree = dict(enumerate(tree))
-    elif _all(dict, tree):
+    elif _is_list_of(dict, tree):
         tree = {key: [one.get(key) for one in tree] for key in dict.fromkeys(key for one in tree for key in one)}
     if not isinstance(tree, dict):
         try:
-            values = np.asarray(tree, object if _all(str, tree) else None)
+            values = np.asarray(tree, object if _is_list_of(str, tree) else None)
         except ValueError:
             return {}
-        return {"": values} if values.dtype.kind in "biuf" or _all(str, tree) or isinstance(tree, str) else {}
+        return {"": values} if values.dtype.kind in "biuf" or _is_list_of(str, tree) or isinstance(tree, str) else {}
     arrays: dict[str, Array] = {}
     for key, branch in tree.items():
-        found, said = _by_paths(branch, warnings, False), f"'{key}' is no array of numbers, and is left out."
-        warnings += [said] * (not found and said not in warnings)
+        found = _by_paths(branch, warnings, is_top_level=False)
+        warning = f"'{key}' is no array of numbers, and is left out."
+        if not found and warning not in warnings:
+            warnings.append(warning)
         arrays |= {f"{key}/{path}".rstrip("/"): values for path, values in found.items()}
     return arrays
 
 
 def _is_episode(record: dict[str, Any]) -> bool:
-    """Or else one step, which has no table in it, and a single number as its action, reward or flag."""
-    if any(_all(list, one) or _all(np.ndarray, one) or getattr(one, "ndim", 0) > 1 for one in record.values()):
+    """Tell an episode from a single step, which holds no matrix and has one number as its action, reward or flag."""
+    if any(
+        _is_list_of(list, one) or _is_list_of(np.ndarray, one) or getattr(one, "ndim", 0) > 1 for one in record.values()
+    ):
         return any(ACTION.fullmatch(input_name(key)) for key in record)
     roles = [key for key in record if any(role.fullmatch(input_name(key)) for role in (ACTION, REWARD, ENDS))]
     return bool(roles) and all(isinstance(record[key], list | dict) or np.ndim(record[key]) for key in roles)
@@ -167,11 +181,11 @@ def _is_episode(record: dict[str, Any]) -> bool:
 def _lists_episodes(record: dict[str, Any]) -> bool:
     """Whether each key has a list with an array for each episode."""
     lists = [one for one in record.values() if isinstance(one, list)]
-    return len(set(map(len, lists))) == 1 and any(_all(np.ndarray, one) and one[0].ndim > 1 for one in lists)
+    return len(set(map(len, lists))) == 1 and any(_is_list_of(np.ndarray, one) and one[0].ndim > 1 for one in lists)
 
 
 def _check_opcodes(content: bytes) -> None:
-    """Walking the opcodes finds lengths and memo indices that would have the unpickler allocate without bound."""
+    """Refuse the lengths and memo indices that would make the unpickler allocate memory without bound."""
     for opcode, argument, _ in pickletools.genops(content):
         if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > len(content):
             raise ValueError("a memo index is out of range")
@@ -186,7 +200,10 @@ def _ends_with_a_reset(rows: Array) -> bool:
 
 
 def _aligned(shifted: Demos, observed: str | None) -> Demos:
-    """Malik's row t holds the state after action t, and an episode's last row the next one's start."""
+    """Pair each action with the observation before it.
+
+    In Malik's files, row t holds the state after action t, and an episode's last row holds the next episode's start.
+    """
     if observed == "before":
         return shifted
     if observed is None and not all(map(_ends_with_a_reset, shifted.split(shifted.observations))):
@@ -198,5 +215,5 @@ def _aligned(shifted: Demos, observed: str | None) -> Demos:
         raise InputError("has an episode of one row, which in this layout is no step at all. Remove it.")
     observations = np.concatenate([rows[:-1] for rows in shifted.split(shifted.observations)])
     actions = np.concatenate([rows[1:] for rows in shifted.split(shifted.actions)])
-    paid = None if shifted.rewards is None else shifted.rewards[shifted.steps > 0]
-    return Demos(observations, actions, shifted.episode_lengths - 1, paid)
+    rewards = None if shifted.rewards is None else shifted.rewards[shifted.steps > 0]
+    return Demos(observations, actions, shifted.episode_lengths - 1, rewards)

@@ -17,25 +17,27 @@ from icrl.demos.episodes import is_marked, step_times
 from icrl.demos.folders import Recording, is_table
 from icrl.demos.log_settings import BY_FILE, MonitoredLogSettings
 from icrl.demos.resampling import on_one_clock
-from icrl.demos.signals import Signals, needed_columns, signals_of
+from icrl.demos.signals import Signals, columns_for_rule, signals_of
 from icrl.demos.streams import clock_column, qualities_of, tags_of
 from icrl.demos.table import Table
 
-PIECE_CELLS = 2**22
-DISORDERED = 0.25  # of the rows
+PIECE_CELLS = 2**22  # about so many are in memory at a time
+DISORDERED = 0.25  # a file with this share of its rows out of order is read whole
 
 
 class BoundaryRow(NamedTuple):
     """The first or the last row of an episode in a piece."""
 
-    episode: int  # its place in the piece
+    episode: int  # the episode's index in the piece
     label: str | None
-    time: float  # NaN where there is none, like the next
-    step: float
-    span: float  # of the episode in its piece, in time
+    time: float  # NaN where there is none
+    step: float  # NaN where there is none
+    span: float  # the time that the episode takes in this piece
 
 
 class Continuation(Enum):
+    """Whether the first episode of a piece goes on with the last one of the piece before."""
+
     GOES_ON = auto()
     BEGINS = auto()
     DOUBTFUL = auto()  # it is taken to begin, but may go on
@@ -47,175 +49,206 @@ class PieceBoundaries(NamedTuple):
     heads: dict[Hashable, BoundaryRow]  # by the log's own label: the episodes that may go on with an earlier one
     tails: dict[Hashable, BoundaryRow]  # and those that may go on later
     keys: frozenset[Hashable]  # all such labels
-    tick: float  # a long one, of the time or else of the step
+    tick: float  # a long tick of the time, or else of the step
     kind: tuple[Any, ...]  # the inputs, their units and the time's
-    is_marked: bool
+    is_marked: bool  # whether the log or the user says where episodes end
 
 
 class Piece(NamedTuple):
+    """A stretch of a recording that fits in memory."""
+
     log: Demos  # with the inputs that the rule needs, under its names for them
     stamps: Array | None  # the rows' dates, as the log has them
     lacks_time: Array  # whether a row had no time
-    resumed: Array  # whether it follows a pause that alone ended an episode
+    resumed: Array  # whether a row follows a pause, which is all that ended the episode before
     is_labelled: bool
     boundaries: PieceBoundaries
     settings: MonitoredLogSettings  # how the file's later pieces are to be read
     warnings: list[str]
-    file_goes_on: bool  # whether the file goes on
+    file_goes_on: bool
 
 
-def pieces_of(source: Recording | Demos, expected: MonitoredLogSettings) -> Iterator[Piece]:
+def pieces_of(source: Recording | Demos, given: MonitoredLogSettings) -> Iterator[Piece]:
+    """Yield a recording in pieces, or whole if its format or its layout needs that."""
     if isinstance(source, Demos):
-        yield _piece(arrays.as_table(source), expected)
+        yield _piece(arrays.as_table(source), given)
         return
     if len(source) == 1 and is_table(source[0]):
-        tables = pairwise(chain(tables_in(source[0], expected, PIECE_CELLS), [None]))
+        tables = pairwise(chain(tables_in(source[0], given, PIECE_CELLS), [None]))
         table, following = next(tables)
         assert table is not None
-        if following is not None and _has_ambiguous_dates(table, expected):
-            ahead = tables_in(source[0], expected, PIECE_CELLS)
-            orders = (one.date_order for one in ahead if not _has_ambiguous_dates(one, expected))
-            expected = expected.model_copy(update={"date_order": next(filter(None, orders), None)})
-        if following is None or not _must_be_whole(table, expected):
-            yield (opening := _piece(_table({"": table}, expected), expected, following is not None))
+        if following is not None and _has_ambiguous_dates(table, given):
+            ahead = tables_in(source[0], given, PIECE_CELLS)
+            orders = (one.date_order for one in ahead if not _has_ambiguous_dates(one, given))
+            given = given.model_copy(update={"date_order": next(filter(None, orders), None)})
+        if following is None or not _must_be_whole(table, given):
+            opening = _piece(_table({"": table}, given), given, following is not None)
+            yield opening
             yield from (_piece(table, opening.settings, following is not None) for table, following in tables if table)
             return
-    yield _piece(_table(content_of(source, expected), expected), expected)
+    yield _piece(_table(content_of(source, given), given), given)
 
 
 def continuation(
     tail: BoundaryRow,
     head: BoundaryRow,
     tick: float,
-    seam: PieceBoundaries,
-    named: MonitoredLogSettings,
+    boundaries: PieceBoundaries,
+    settings: MonitoredLogSettings,
     is_one_log: bool,
 ) -> Continuation:
-    """Within one log, it is as within a piece. Between files, only a clock that runs on shows that an episode does."""
-    last, following = (tail.step, head.step) if np.isnan(head.time) else (tail.time, head.time)
-    passed, longest = following - last, named.max_gap or clocks.LONG_PAUSE * np.fmin(tick, seam.tick)
-    goes_back = passed < 0 or head.step <= tail.step
-    if head.label != tail.label or (BY_FILE in named.split and not is_one_log):
+    """Decide whether the episode that ends with `tail` goes on at `head`, in the piece that has these `boundaries`.
+
+    Within one log, episodes are cut as within a piece. Between files, one goes on only if its clock runs on.
+    """
+    if head.label != tail.label or (BY_FILE in settings.split and not is_one_log):
         return Continuation.BEGINS
-    if goes_back:
-        # Rows that are out of order cannot be sorted across pieces. A time of day begins anew at midnight.
-        is_doubtful = head.label is not None or clocks.is_set_back(last, following)
-        is_doubtful = is_doubtful if is_one_log else 0 < -passed < tail.span / 2
-        is_asked = named.max_gap and head.label is None
-        return (
-            Continuation.DOUBTFUL
-            if (is_doubtful or 0 < passed + dates.DAY <= longest) and not is_asked
-            else Continuation.BEGINS
-        )
+    last, following = (tail.step, head.step) if np.isnan(head.time) else (tail.time, head.time)
+    passed = following - last
+    longest = settings.max_gap or clocks.LONG_PAUSE * np.fmin(tick, boundaries.tick)
+
+    if passed < 0 or head.step <= tail.step:
+        if settings.max_gap and head.label is None:
+            return Continuation.BEGINS  # the user has said how episodes are cut
+        # The rows may only be out of order, which cannot be mended across pieces.
+        if is_one_log:
+            may_be_unsorted = head.label is not None or clocks.is_set_back(last, following)
+        else:
+            may_be_unsorted = 0 < -passed < tail.span / 2
+        passes_midnight = 0 < passed + dates.DAY <= longest
+        return Continuation.DOUBTFUL if may_be_unsorted or passes_midnight else Continuation.BEGINS
     if not is_one_log:
         return Continuation.GOES_ON if passed <= longest and head.time != 0 else Continuation.BEGINS
-    if passed > longest and (named.max_gap or not seam.is_marked):
-        return Continuation.BEGINS if named.max_gap else Continuation.DOUBTFUL
+    if passed > longest and settings.max_gap:
+        return Continuation.BEGINS
+    if passed > longest and not boundaries.is_marked:
+        return Continuation.DOUBTFUL
     return Continuation.GOES_ON
 
 
-def _has_ambiguous_dates(table: Table, expected: MonitoredLogSettings) -> bool:
-    """Dates that have one meaning leave their order in the table."""
+def _has_ambiguous_dates(table: Table, given: MonitoredLogSettings) -> bool:
+    """Return whether the table's dates can be read in two ways. If not, their order is noted in the table."""
     try:
-        if clock := clock_column(table, expected.for_table(table)):
-            clocks.times_in(table, clock, expected)
+        if clock := clock_column(table, given.for_table(table)):
+            clocks.times_in(table, clock, given)
     except dates.AmbiguousDatesError:
         return True
     return False
 
 
-def _must_be_whole(table: Table, expected: MonitoredLogSettings) -> bool:
+def _must_be_whole(table: Table, given: MonitoredLogSettings) -> bool:
     """Whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
-    named = expected.for_table(table)
-    if tags_of(table, named) or qualities_of(table, named, []) or _table({"": table}, expected) is not table:
+    settings = given.for_table(table)
+    if tags_of(table, settings) or qualities_of(table, settings, []) or _table({"": table}, given) is not table:
         return True
-    signals = signals_of(table.only(table.columns), named)
+    signals = signals_of(table.only(table.columns), settings)
     for name in signals.roles.time:
         if dates.is_time_of_day(table.columns[name]) and not any(map(names.DATE.fullmatch, table.columns)):
             return True  # only the rows before show its day
     order, ends = signals.rows.order, signals.rows.last[:-1]
-    has_closing_rows = signals.actions and ends.any() and np.isnan(signals.values[signals.actions[0]][:-1][ends]).all()
-    return bool(
-        signals.is_shifted or has_closing_rows or np.sum((np.diff(order) < 0) & ~ends) > DISORDERED * len(order)
-    )
+    if signals.actions and ends.any() and np.isnan(signals.values[signals.actions[0]][:-1][ends]).all():
+        return True  # each episode ends with an observation that no action follows
+    is_disordered = np.sum((np.diff(order) < 0) & ~ends) > DISORDERED * len(order)
+    return bool(signals.is_shifted or is_disordered)
 
 
-def _table(content: Content, expected: MonitoredLogSettings) -> Table:
+def _table(content: Content, given: MonitoredLogSettings) -> Table:
     if isinstance(content, Demos):
         return arrays.as_table(content)
-    named = expected.for_table(next(iter(content.values())))
-    return on_one_clock(content, named, partial(needed_columns, expected=expected))
+    settings = given.for_table(next(iter(content.values())))
+    return on_one_clock(content, settings, partial(columns_for_rule, settings=given))
 
 
-def _piece(table: Table, expected: MonitoredLogSettings, is_cut_short: bool = False) -> Piece:
-    named = expected.for_table(table)
-    signals = signals_of(table, named)
+def _piece(table: Table, given: MonitoredLogSettings, file_goes_on: bool = False) -> Piece:
+    settings = given.for_table(table)
+    signals = signals_of(table, settings)
     rows, roles, values = signals.rows, signals.roles, signals.values
     last, clock = rows.last.copy(), rows.clocks.step if rows.clocks.times is None else rows.clocks.times
     if table.labels is not None and rows.labels is table.labels and clock is not None:
         # Stored demonstrations were cut at each lost row, and the pieces of an episode share its label.
-        labels = table.labels[rows.owners[rows.order]]
+        labels = table.labels[rows.episode_ids[rows.order]]
         last[:-1] &= (labels[1:] != labels[:-1]) | (np.diff(clock[rows.order]) <= 0)
     ends = np.flatnonzero(last) + 1
     lengths = np.diff(ends, prepend=0)
     times, unit = step_times(rows, rows.order, lengths)
     stamps = next((table.columns[name][rows.order] for name in roles.time if dates.is_dated(table.columns[name])), None)
-    timeless, resumed = signals.lacks_time, np.roll(rows.guessed, 1)
-    seam = _seam(table, signals, named, ends)
-    if table.closing:
-        values = _with_closing_rows(table, signals, ends)
+    lacks_time, resumed = signals.lacks_time, np.roll(rows.guessed, 1)
+    boundaries = _boundaries(table, signals, settings, ends)
+    if table.final_observations:
+        values = _with_final_observations(table, signals, ends)
         if times is not None:  # a tick after the last action
             times = np.insert(times, ends, 2 * times[ends - 1] - times[ends - np.minimum(lengths, 2)])
         lengths, stamps = lengths + 1, None
-        timeless, resumed = np.insert(timeless, ends, False), np.insert(resumed, ends, False)
-    seen, done = (tuple(name for name in values if (name in signals.actions) == side) for side in (False, True))
-    inputs = (np.array([values[name] for name in side]).reshape(len(side), lengths.sum()).T for side in (seen, done))
-    own = None if rows.labels is None else plain_labels(rows.labels[rows.owners[rows.order[ends - 1]]].tolist())
-    log = Demos(next(inputs), next(inputs), lengths, None, seen, done, own, times, {}, signals.units, unit)
+        lacks_time, resumed = np.insert(lacks_time, ends, False), np.insert(resumed, ends, False)
+
+    def matrix(columns: tuple[str, ...]) -> Array:
+        return np.array([values[name] for name in columns]).reshape(len(columns), lengths.sum()).T
+
+    observation_names = tuple(name for name in values if name not in signals.actions)
+    action_names = tuple(name for name in values if name in signals.actions)
+    is_labelled = rows.labels is not None
+    episode_labels = (
+        None if rows.labels is None else plain_labels(rows.labels[rows.episode_ids[rows.order[ends - 1]]].tolist())
+    )
+    log = Demos(
+        matrix(observation_names),
+        matrix(action_names),
+        lengths,
+        observation_names=observation_names,
+        action_names=action_names,
+        episode_labels=episode_labels,
+        times=times,
+        units=signals.units,
+        time_unit=unit,
+    )
+    # Later pieces must not guess other columns than this one did.
     settled: dict[str, Any] = {role: tuple(getattr(roles, role)) or NONE for role in ("episode", "step", "time")}
-    settled |= {"date_order": named.date_order or table.date_order}
-    later = named.model_copy(update=settled)
-    return Piece(log, stamps, timeless, resumed, rows.labels is not None, seam, later, table.warnings, is_cut_short)
+    settled |= {"date_order": settings.date_order or table.date_order}
+    later = settings.model_copy(update=settled)
+    return Piece(log, stamps, lacks_time, resumed, is_labelled, boundaries, later, table.warnings, file_goes_on)
 
 
-def _with_closing_rows(table: Table, signals: Signals, ends: Array) -> dict[str, Array]:
-    """With the observation after each episode's last action."""
-    episodes, values = signals.rows.owners[signals.rows.order[ends - 1]], {}
+def _with_final_observations(table: Table, signals: Signals, ends: Array) -> dict[str, Array]:
+    """Return the signals with a row added for the observation after each episode's last action."""
+    episodes, values = signals.rows.episode_ids[signals.rows.order[ends - 1]], {}
     for name, one in signals.found.items():
-        closing = table.closing.get(one.column)
-        added = np.nan if closing is None else closing.reshape(len(closing), -1)[episodes, one.place]
+        final = table.final_observations.get(one.column)
+        added = np.nan if final is None else final.reshape(len(final), -1)[episodes, one.place]
         values[name] = np.insert(signals.values[name], ends, added)
     return values
 
 
-def _seam(table: Table, signals: Signals, named: MonitoredLogSettings, ends: Array) -> PieceBoundaries:
+def _boundaries(table: Table, signals: Signals, settings: MonitoredLogSettings, ends: Array) -> PieceBoundaries:
+    """Describe the first and the last episode of each label. `ends` has the row after each episode's last."""
     rows, roles, starts = signals.rows, signals.roles, np.append(0, ends[:-1])
     step, times, unit = rows.clocks
     clock = step if times is None else times
     tick = np.nan if clock is None else clocks.long_tick(np.diff(clock[rows.order[:10_000]])[~rows.last[:10_000][:-1]])
-    seam = PieceBoundaries(
-        {}, {}, frozenset(), tick, (sorted(signals.values), signals.units, unit), is_marked(table, roles, named)
-    )
+    kind = sorted(signals.values), signals.units, unit
+    boundaries = PieceBoundaries({}, {}, frozenset(), tick, kind, is_marked(table, roles, settings))
     if table.episodes is not None:
-        return seam  # a file of episodes holds them whole
-    own = [
-        cells.as_text(table.columns[name][rows.order[starts]].reshape(len(starts), -1)[:, 0]) for name in roles.episode
-    ]
-    keys = list(zip(*own, strict=True)) or [()] * len(starts)
-    labels = [None] * len(starts) if rows.labels is None else rows.labels[rows.owners[rows.order[starts]]].tolist()
-    if set(named.split) - {BY_FILE}:  # each ends with its first row's number
+        return boundaries  # a file of episodes holds them whole
+
+    count, first_rows, last_rows = len(starts), rows.order[starts], rows.order[ends - 1]
+    key_columns = [cells.as_text(table.columns[name][first_rows].reshape(count, -1)[:, 0]) for name in roles.episode]
+    keys = list(zip(*key_columns, strict=True)) or [()] * count
+    labels = [None] * count if rows.labels is None else rows.labels[rows.episode_ids[first_rows]].tolist()
+    if set(settings.split) - {BY_FILE}:  # each label then ends with its first row's number
         labels = [str(label).rpartition("/")[0] for label in labels]
+    spans = np.zeros(count) if times is None else times[last_rows] - times[first_rows]
 
-    spans = np.zeros(len(starts)) if times is None else times[rows.order[ends - 1]] - times[rows.order[starts]]
+    def boundary_rows(table_rows: Array) -> list[tuple[Hashable, BoundaryRow]]:
+        own_times = [np.nan] * count if times is None else times[table_rows].tolist()
+        own_steps = [np.nan] * count if step is None else step[table_rows].tolist()
+        found = map(BoundaryRow, range(count), labels, own_times, own_steps, spans.tolist())
+        return list(zip(keys, found, strict=True))
 
-    def edges(places: Array) -> list[tuple[Hashable, BoundaryRow]]:
-        both = [np.full(len(places), np.nan) if one is None else one[rows.order[places]] for one in (times, step)]
-        numbers = (one.tolist() for one in (*both, spans))
-        return list(zip(keys, map(BoundaryRow, range(len(places)), labels, *numbers), strict=True))
-
-    is_begun = np.zeros(len(starts), bool)
-    for name in (name for name in roles.done if names.STARTS.fullmatch(table.bare(name))):
-        is_begun |= cells.marked(cells.numbers(table, name)[rows.order[starts]], name)
-    heads = {key: edge for key, edge in dict(reversed(edges(starts))).items() if not is_begun[edge.episode]}
-    tails = {key: edge for key, edge in dict(edges(ends - 1)).items() if not rows.flagged[ends[edge.episode] - 1]}
-    return seam._replace(heads=heads, tails=tails, keys=frozenset(keys))
+    has_start_flag = np.zeros(count, bool)
+    for name in roles.done:
+        if names.STARTS.fullmatch(table.bare_name(name)):
+            has_start_flag |= cells.marked(cells.numbers(table, name)[first_rows], name)
+    # A dict keeps the last entry for each key.
+    earliest, latest = dict(reversed(boundary_rows(first_rows))), dict(boundary_rows(last_rows))
+    heads = {key: row for key, row in earliest.items() if not has_start_flag[row.episode]}
+    tails = {key: row for key, row in latest.items() if not rows.flagged[ends[row.episode] - 1]}
+    return boundaries._replace(heads=heads, tails=tails, keys=frozenset(keys))

@@ -22,6 +22,8 @@ class NotPlainError(Exception):
 
 
 class PlainPiece(NamedTuple):
+    """Some rows of a table of plain numbers."""
+
     columns: list[Array]  # numbers with NaN for a blank, or the text of labels
     counts: list[int]  # of each column's filled cells
     lines: Array  # of the file
@@ -30,7 +32,7 @@ class PlainPiece(NamedTuple):
 def plain_pieces(
     text: io.TextIOBase, header: Header, labels: Collection[int], size: int | None
 ) -> Iterator[PlainPiece]:
-    """Of `size` lines each, or whole, without the empty rows. The columns in `labels` stay text."""
+    """Yield pieces of `size` lines, or the whole table, without empty rows. The columns in `labels` stay text."""
     if header.separator == " ":  # which may also pad the cells
         raise NotPlainError
     first_line = header.lines + 1
@@ -45,13 +47,14 @@ def plain_pieces(
 
 
 def _lines(text: io.TextIOBase, allowed: bytes, size: int | None) -> Iterator[bytes]:
-    """So many at a time."""
+    """Yield `size` lines at a time, or all at once. Raise `NotPlainError` at a character that is not `allowed`."""
     blocks, count = list[bytes](), 0
     while block := text.read(BLOCK).encode():
         if block.translate(None, allowed):
             raise NotPlainError
         ends, start = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1, 0
-        for end in ends[size - count - 1 :: size].tolist() if size else ():
+        piece_ends = ends[size - count - 1 :: size].tolist() if size else []
+        for end in piece_ends:
             yield b"".join([*blocks, block[start:end]])
             blocks, start = [], end
         blocks.append(block[start:])
@@ -90,7 +93,7 @@ def _values(column: pa.ChunkedArray) -> Array:
 
 
 def _numbers(chunk: pa.Array, kind: type) -> Array:
-    """From its buffers, since Arrow's own `to_numpy` imports pandas."""
+    """Read a chunk's numbers from its buffers, since Arrow's own `to_numpy` imports pandas."""
     validity, data = chunk.buffers()
     values: Array = np.frombuffer(data, kind, len(chunk))
     if not chunk.null_count:

@@ -1,4 +1,4 @@
-"""Blank the samples that a historian marks as untrustworthy, in a column beside their values."""
+"""Blank the samples that a process historian marks as untrustworthy, in a column beside their values."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def _untrusted(table: Table, name: str) -> Array:
     marks = table.columns[name]
     words = pd.Series(cells.as_text(marks)).str.lower()
     # A `status` may be the plant's and not the sample's, so only the plainest words count there.
-    is_quality = table.bare(name) != "status"
+    is_quality = table.bare_name(name) != "status"
     if is_quality and (is_good := words.str.match(GOOD)).any():
         return (~is_good & (words != "")).to_numpy(bool)
     if not is_quality or marks.dtype.kind not in "iuf":

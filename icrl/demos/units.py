@@ -1,4 +1,4 @@
-"""Units as a log writes them. None is converted but the clock's: where two differ, the log is refused."""
+"""Compare units as logs write them. Only a clock's unit is converted: where any others differ, the log is refused."""
 
 import re
 from collections.abc import Mapping
@@ -18,16 +18,19 @@ SECONDS_IN = {
 
 
 def is_same_unit(first: str, second: str) -> bool:
-    """Spaces and letter case make no difference, but for that between milli and mega, as in mW and MW."""
-    first, second = (
-        re.sub(r"[\s^]", "", one).replace("°", "deg").replace("²", "2").replace("³", "3") for one in (first, second)
-    )
-    is_other_prefix = {first[:1], second[:1]} == {"m", "M"} and first[1:] == second[1:] != first[1:].lower()
-    return first.lower() == second.lower() and not is_other_prefix
+    """Compare two units. Spaces and letter case make no difference, except between milli and mega, as in mW and MW."""
+    first, second = _plain(first), _plain(second)
+    has_same_capitalised_base = first[1:] == second[1:] and first[1:] != first[1:].lower()
+    is_milli_and_mega = {first[:1], second[:1]} == {"m", "M"} and has_same_capitalised_base
+    return first.lower() == second.lower() and not is_milli_and_mega
+
+
+def _plain(unit: str) -> str:
+    return re.sub(r"[\s^]", "", unit).replace("°", "deg").replace("²", "2").replace("³", "3")
 
 
 def check_units(found: Mapping[str, str], expected: Mapping[str, str], other: str) -> None:
-    """A unit that only one side states cannot differ."""
+    """Refuse an input whose unit differs from that of `other`. A unit that only one side states is not checked."""
     for name, unit in found.items():
         if name in expected and not is_same_unit(unit, expected[name]):
             raise InputError(

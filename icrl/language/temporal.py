@@ -90,7 +90,7 @@ def waiting(xp: Backend, past: Past, trigger: Value, response: Value) -> Value:
 
 
 def _missing_since(xp: Backend, past: Past, missing: Value, cleared: Value) -> tuple[Value, Value]:
-    """Return whether a value has been missing since the last row that `cleared` the doubt, before and after this row."""
+    """Return, before and after this row, whether a value has been missing since the doubt was last `cleared`."""
     before, after = past.accumulated(_as_number(xp, ~missing & ~cleared), _as_number(xp, missing))
     return before != 0, after != 0
 

@@ -50,7 +50,9 @@ def scan(
     rotated = folders.rotated(skipped)
     found, skipped = rotated + found, [one for one in skipped if one not in rotated]
     aside = folders.side_files(found)
-    own = folders.recordings_in([one for one in found if one not in aside], partial(signature_of, named=job.expected))
+    own = folders.recordings_in(
+        [one for one in found if one not in aside], partial(signature_of, settings=job.expected)
+    )
     report, shown = _Report(job, log, [*own, *((file,) for file in aside)], skipped, aside), time.perf_counter()
     with (
         _workers(threads, ray, len(report.recordings) > 1) as (submit, count),

@@ -10,7 +10,7 @@ from icrl.core.types import Array
 
 
 class PlannableSimulator:
-    """A state is a row of numbers, and a step depends on nothing else. So a planner can try many futures from it."""
+    """A simulator whose state is a row of numbers, on which alone a step depends. So a planner can try many futures."""
 
     package: ClassVar[str]  # the module that has the dynamics
     observation_names: ClassVar[tuple[str, ...]]
@@ -19,14 +19,14 @@ class PlannableSimulator:
     dt: ClassVar[float]  # seconds for which an action is held
     horizon: ClassVar[int] = 50  # steps of an episode
     lookahead: ClassVar[int] = 12  # steps of a plan
-    samples: ClassVar[int] = 48  # plans that an average planner tries at each look; fewer where steps are dear
+    samples: ClassVar[int] = 48  # plans that an average planner tries each time; fewer where steps are slow
     own_limit: ClassVar[tuple[str, float] | None] = None  # a formula and the upper bound that its authors put on it
 
     def starts(self, count: int, rng: np.random.Generator) -> Array:
         raise NotImplementedError
 
     def step(self, states: Array, actions: Array) -> tuple[Array, Array]:
-        """The next states, and the rewards."""
+        """Return the next states, and the rewards."""
         raise NotImplementedError
 
     def observe(self, states: Array) -> Array:
@@ -43,9 +43,10 @@ class PlannableSimulator:
 
 
 class Equations(PlannableSimulator):
-    """One whose package gives differential equations. The state's first columns move, and the rest are set points.
+    """A simulator whose package gives differential equations. The first `moving` quantities follow them.
 
-    Its methods take a quantity in each row, and a simulation in each column, as the packages' own do.
+    The others are set points. As in the packages, the methods take a quantity in each row and a simulation in each
+    column.
     """
 
     start_ranges: ClassVar[Mapping[str, tuple[float, float]]]
@@ -53,11 +54,11 @@ class Equations(PlannableSimulator):
     substeps: ClassVar[int] = 1
 
     def derivative(self, states: Array, actions: Array) -> Array:
-        """Of the moving quantities, a second."""
+        """Return the change a second of the moving quantities."""
         raise NotImplementedError
 
     def reward(self, states: Array, actions: Array) -> Array:
-        """Of the states after a step."""
+        """Return the reward for a step that ends in these states."""
         raise NotImplementedError
 
     def confined(self, states: Array) -> Array:
@@ -77,7 +78,7 @@ class Equations(PlannableSimulator):
         return np.concatenate([states[: self.moving] + change, states[self.moving :]])
 
     def integrated(self, states: Array, actions: Array, seconds: float) -> Array:
-        """By one step of the classical Runge-Kutta method."""
+        """Take one step of the classical Runge-Kutta method."""
         first = self.derivative(states, actions)
         second = self.derivative(self.moved(states, seconds / 2 * first), actions)
         third = self.derivative(self.moved(states, seconds / 2 * second), actions)

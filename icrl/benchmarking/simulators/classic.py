@@ -65,7 +65,7 @@ class MountainCar(PlannableSimulator):
     observation_names = ("position", "speed")
     action_ranges: ClassVar = {"drive": (0, 2)}
     is_discrete, dt, lookahead, samples = True, 1.0, 16, 16
-    held = 3  # of its own steps
+    action_repeat = 3  # steps of Gymnasium's in one of ours
 
     def __init__(self) -> None:
         self.env: Any = gymnasium.make("MountainCarContinuous-v0").unwrapped
@@ -76,7 +76,7 @@ class MountainCar(PlannableSimulator):
     def step(self, states: Array, actions: Array) -> tuple[Array, Array]:
         following = []
         for state, force in zip(states.tolist(), (actions - 1).tolist(), strict=True):
-            for _ in range(self.held):
+            for _ in range(self.action_repeat):
                 self.env.state = state
                 state = self.env.step(force)[0].tolist()
             following.append(state)

@@ -9,6 +9,8 @@ from icrl.core.types import Array
 
 
 class Motor(Equations):
+    """A motor and its load, with the equations of the environment `identifier`."""
+
     package = "gym_electric_motor"
     identifier: ClassVar[str]
     options: ClassVar[dict[str, Any]] = {}
@@ -22,7 +24,7 @@ class Motor(Equations):
         self.motor, self.load = self.system.electrical_motor, self.system.mechanical_load
 
     def acceleration(self, speed: Array, torque: Array) -> Array:
-        """Under its polynomial load, whose own method takes one speed at a time."""
+        """Return the acceleration under the polynomial load, whose own method takes only one speed at a time."""
         friction = self.load.load_parameter["a"] * np.sign(speed) + self.load.load_parameter["b"] * speed
         return (torque - friction) / self.load.j_total
 

@@ -24,7 +24,7 @@ def _named(stems: tuple[str, ...], parts: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class PlannableRobot(PlannableSimulator):
-    """A state holds the positions, the velocities, and then any goal."""
+    """A MuJoCo model. A state holds the positions, the velocities, and then any goal."""
 
     samples = 16
     model: Any
@@ -52,6 +52,8 @@ class PlannableRobot(PlannableSimulator):
 
 
 class GymnasiumRobot(PlannableRobot):
+    """The model and the starts of the Gymnasium environment `identifier`."""
+
     package = "gymnasium"
     identifier: ClassVar[str]
 
@@ -114,7 +116,7 @@ class Runner(GymnasiumRobot):
 
 
 class HalfCheetah(Runner):
-    """It also pays for its pitch, since a planner that looks a short way ahead would dive."""
+    """Run forward. It also pays for its pitch, since a planner that looks only a short way ahead would dive."""
 
     identifier, control_cost = "HalfCheetah-v5", 0.1
     joints = ("bthigh", "bshin", "bfoot", "fthigh", "fshin", "ffoot")
@@ -135,6 +137,8 @@ class HalfCheetah(Runner):
 
 
 class Swimmer(Runner):
+    """Swim forward."""
+
     identifier, control_cost = "Swimmer-v5", 1e-4
     observation_names = ("y", "heading", "angle_1", "angle_2", "vx", "vy", "spin", "speed_1", "speed_2")
     action_ranges: ClassVar = dict.fromkeys(("torque_1", "torque_2"), (-1, 1))
@@ -158,11 +162,11 @@ class PointMaze(GymnasiumRobot):
         super().__init__()
 
     def start(self, seed: int) -> Array:
-        seen, _ = self.env.reset(seed=seed)
-        return np.concatenate([seen["observation"], seen["desired_goal"]])
+        observation, _ = self.env.reset(seed=seed)
+        return np.concatenate([observation["observation"], observation["desired_goal"]])
 
     def advanced(self, states: Array, actions: Array, steps: int) -> Array:
-        """Its authors clip the speeds before each step of the physics."""
+        """Clip the speeds before each step of the physics, as its authors do."""
         for _ in range(steps):
             speeds = states[:, 2:4].clip(-self.top_speed, self.top_speed)
             states = super().advanced(np.column_stack([states[:, :2], speeds, states[:, 4:]]), actions, 1)
@@ -173,7 +177,7 @@ class PointMaze(GymnasiumRobot):
 
 
 class ControlSuiteRobot(PlannableRobot):
-    """Its authors' rewards are sparse, so each has a dense one for the same aim."""
+    """A model of dm_control. Its authors' rewards are sparse, so each task has a dense one for the same aim."""
 
     package = "dm_control"
     domain_and_task: ClassVar[tuple[str, str]]

@@ -10,6 +10,8 @@ from icrl.core.types import Array
 
 
 class Vehicle(Equations):
+    """One of CommonRoad's models, with its parameters."""
+
     package, samples = "vehiclemodels", 24
     dynamics: Callable[..., list[float]]
     parameters: Any
@@ -19,7 +21,7 @@ class Vehicle(Equations):
         return np.array([self.dynamics(state, action, self.parameters) for state, action in rows]).T
 
     def integrated(self, states: Array, actions: Array, seconds: float) -> Array:
-        """By Euler's method, since the models take one state at a time and are slow."""
+        """Take one step of Euler's method, since the models take one state at a time and are slow."""
         return self.moved(states, seconds * self.derivative(states, actions))
 
 

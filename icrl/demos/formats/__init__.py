@@ -12,11 +12,13 @@ from icrl.demos.table import Table
 
 
 class Format(NamedTuple):
+    """A format that has a reader in this package."""
+
     title: str
     module: str  # of this package. Its `read(path, recording)` adds the signals to the recording.
-    needs: tuple[str, ...] = ()
-    extra: str = ""
-    repair: str = "Copy or save it again."
+    needs: tuple[str, ...] = ()  # the optional packages that its reader imports
+    extra: str = ""  # of icrl's, which installs them
+    repair: str = "Copy or save it again."  # the advice for a damaged file
     is_apart: bool = True  # whether it is read in a process of its own
 
 
@@ -52,7 +54,7 @@ def format_of(path: Path) -> Format | None:
 
 
 def read(kind: Format, path: Path) -> list[Table]:
-    """A table for each clock, with the column `time` in seconds where the format has one."""
+    """Return a table for each of the file's clocks, with the column `time` in seconds where the format has one."""
     if not kind.is_apart:
         return read_here(kind, path)
     from icrl.demos.formats.worker import read_apart
@@ -61,6 +63,7 @@ def read(kind: Format, path: Path) -> list[Table]:
 
 
 def read_here(kind: Format, path: Path) -> list[Table]:
+    """Read a file in this process."""
     for package in kind.needs:
         require(package, kind.extra)
     if path.is_file() and not path.stat().st_size:

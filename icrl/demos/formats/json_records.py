@@ -1,4 +1,4 @@
-"""JSON records: an array of objects or an object on each line, also gzipped."""
+"""Read JSON records: an array of objects or an object on each line, which may be gzipped."""
 
 import gzip
 import json
@@ -48,7 +48,8 @@ def _documents(text: str, recording: Recording) -> Iterator[Any]:
             raise limits.too_deep() from None
         except json.JSONDecodeError as error:
             # A logger that is stopped, or still runs, leaves half a line.
-            if "\n" not in text[end : start.start()] or not end or "\n" in text[start.start() :]:
+            follows_a_whole_line = end > 0 and "\n" in text[end : start.start()]
+            if not follows_a_whole_line or "\n" in text[start.start() :]:
                 raise
             recording.leave_out(f"line {error.lineno}", "as half written")
             return
@@ -56,7 +57,7 @@ def _documents(text: str, recording: Recording) -> Iterator[Any]:
 
 
 def _rows(document: Any, recording: Recording) -> Iterable[Any]:
-    """Of an array, of an object with one array of records in it, or of an object with an array for each column."""
+    """Return the records of an array, of an object with one array of them, or of an object of columns."""
     if isinstance(document, list):
         return document
     entries = document if isinstance(document, dict) else {}
@@ -65,8 +66,9 @@ def _rows(document: Any, recording: Recording) -> Iterable[Any]:
     if len(tables) > 1:
         raise InputError(f"has several arrays of records, {tables[:8]}. Save each in a file of its own.")
     if tables:
-        for key in (key for key in entries if key != tables[0]):
-            recording.leave_out(key, "as no part of the records")
+        for key in entries:
+            if key != tables[0]:
+                recording.leave_out(key, "as no part of the records")
         return lists[tables[0]]
     if len(lists) < len(entries) or len(set(map(len, lists.values()))) != 1:
         raise NotARecordingError(f"holds no records, nor only arrays of one length. {SHAPES}")

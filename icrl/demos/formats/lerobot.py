@@ -1,4 +1,4 @@
-"""LeRobot's data sets, v2 and v3. Both keep their rows in Parquet files, which `meta/info.json` describes."""
+"""Read LeRobot's data sets, v2 and v3. Both keep their rows in Parquet files, which `meta/info.json` describes."""
 
 import json
 from pathlib import Path
@@ -30,14 +30,17 @@ def read(folder: Path, recording: Recording) -> None:
     rows = _rows(sorted((folder / "data").rglob("[!.]*.parquet")), bulk)
     table = table_of(rows.sort_by([("episode_index", "ascending"), ("timestamp", "ascending")]))
     signals = []
-    for key, values in ((table.title(name), values) for name, values in table.columns.items() if name not in COUNTERS):
+    for column, values in table.columns.items():
+        if column in COUNTERS:
+            continue
+        key = table.title(column)
         names = _part_names(features.get(key, {}).get("names")) if key not in (*RENAMED, "task_index") else []
         name = key if RENAMED.get(key) in table.columns else RENAMED.get(key, key)
         is_action = key.partition(".")[0] in ("action", "actions") and values.dtype != object
         # A task's number is a label, and no quantity.
         parts = spread(name, as_text(values) if key == "task_index" else values, [] if names == [key] else names)
         signals += [part._replace(is_action=is_action) for part in parts]
-    recording.said += table.warnings
+    recording.sentences += table.warnings
     recording.add(_seconds(table.columns["timestamp"], info["fps"]), signals)
 
 
@@ -52,14 +55,16 @@ def _rows(files: list[Path], bulk: set[str]) -> pa.Table:
     for file in files:
         with naming_file(Path(*file.parts[-2:])), naming_damage("Parquet file"), parquet.ParquetFile(file) as content:
             kept = [one for one in chunks_of(content.metadata) if not f"{one.path_in_schema}.".startswith(skipped)]
-            check_count(count := count + sum(chunk.num_values for chunk in kept))
-            check_bytes(size := size + sum(chunk.total_uncompressed_size for chunk in kept))
+            count += sum(chunk.num_values for chunk in kept)
+            size += sum(chunk.total_uncompressed_size for chunk in kept)
+            check_count(count)
+            check_bytes(size)
             tables.append(content.read([key for key in content.schema_arrow.names if key not in bulk]))
     return pa.concat_tables(tables, promote_options="permissive")
 
 
 def _part_names(names: Any) -> list[str]:
-    """They come as a list, as lists under keys such as `motors`, or as a mapping from each name to its place."""
+    """Flatten a feature's names: a list, lists under keys such as `motors`, or a mapping from names to indices."""
     if isinstance(names, dict):
         is_placed = all(isinstance(place, int) for place in names.values())
         names = sorted(names, key=names.__getitem__) if is_placed else list(names.values())
@@ -69,6 +74,6 @@ def _part_names(names: Any) -> list[str]:
 
 
 def _seconds(stamps: Array, fps: float) -> Array:
-    """Stamps have single precision. Those that were rounded from a frame's time get that time back."""
+    """Restore the exact frame times that the stamps were rounded from, since stamps have single precision."""
     exact = np.round(stamps.astype(float) * fps) / fps
     return np.where(exact.astype(stamps.dtype) == stamps, exact, stamps)

@@ -1,4 +1,4 @@
-"""MATLAB's files: through SciPy, or through `mat-io` for v7.3 and for objects such as tables."""
+"""Read MATLAB's files through SciPy, or through `mat-io` for v7.3 and for objects such as tables."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -64,7 +64,7 @@ def _signals(arrays: dict[Field, Array], steps: int, recording: Recording) -> It
 
 
 def _arrays(field: Field, value: Any, recording: Recording) -> Iterator[tuple[Field, Array]]:
-    """The numbers and texts in a variable, with each vector as a plain array."""
+    """Yield the numbers and the texts in a variable, with each vector as a plain array."""
     limits.check_depth(len(field))
     if isinstance(value, pd.DataFrame):
         yield from _table(field, value, recording)
@@ -78,8 +78,10 @@ def _arrays(field: Field, value: Any, recording: Recording) -> Iterator[tuple[Fi
     elif value.dtype == object and value.size:
         if (joined := _joined(value.ravel())) is None:
             recording.leave_out(".".join(field), "as cells or structs that are not one row each")
+        elif joined.dtype == object:
+            yield field, joined
         else:
-            yield from _arrays(field, joined, recording) if joined.dtype != object else [(field, joined)]
+            yield from _arrays(field, joined, recording)
     elif value.size:
         yield field, _plain(value.ravel() if value.size == max(value.shape, default=1) else value)
 
@@ -98,7 +100,7 @@ def _plain(values: Array) -> Array:
 
 
 def _fields(structs: Array) -> Iterator[tuple[str, Any]]:
-    """In an array of structs, each is a row. But Simulink saves a struct with a label for each signal."""
+    """Yield each field of an array of structs, in which a struct is a row. In Simulink's, a struct is a signal."""
     names, items = structs.dtype.names or (), structs.ravel()
     if {"values", "dimensions", "label"} <= set(names):
         for index, item in enumerate(items):
@@ -108,7 +110,7 @@ def _fields(structs: Array) -> Iterator[tuple[str, Any]]:
 
 
 def _joined(cells: Array) -> Array | None:
-    """Cells that each hold a text, a number or a short vector, as one array."""
+    """Join cells that each hold a text, a number or a short vector into one array. Return None for any others."""
     items = [np.asarray(cell).ravel() for cell in cells]
     filled = [item for item in items if item.size]
     if all(item.size == 1 and item.dtype.kind in "UT" for item in filled):
@@ -117,7 +119,7 @@ def _joined(cells: Array) -> Array | None:
         return None
     if filled[0].dtype.names:
         return np.concatenate(items) if len(filled) == len(items) and filled[0].size == 1 else None
-    # A few long vectors are whole runs, and no rows.
+    # A few long vectors are whole runs, and not rows.
     if filled[0].size > len(items) or any(item.dtype.kind not in "biuf" for item in filled):
         return None
     check_count(len(items) * filled[0].size)

@@ -1,4 +1,4 @@
-"""MCAP files with ROS 1, ROS 2, Protobuf or JSON messages, through `mcap`."""
+"""Read MCAP files with ROS 1, ROS 2, Protobuf or JSON messages, through `mcap`."""
 
 import json
 from collections.abc import Mapping
@@ -43,7 +43,7 @@ def _decoder(schema: Schema | None, channel: Channel) -> ros_messages.Decoder | 
 
 
 def _plain(value: Any) -> Any:
-    """A Protobuf message as dicts and lists. The library's own conversion turns large integers and NaN into text."""
+    """Convert a Protobuf message to dicts and lists. The library's own way turns large integers and NaN into text."""
     if isinstance(value, float | int | str):
         return value
     if isinstance(value, bytes):

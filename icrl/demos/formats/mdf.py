@@ -1,4 +1,4 @@
-"""ASAM MDF files of versions 3 and 4, through `asammdf`."""
+"""Read ASAM MDF files of versions 3 and 4, through `asammdf`."""
 
 import logging
 import math
@@ -25,13 +25,13 @@ BINARY = (v4.DATA_TYPE_BYTEARRAY, v4.DATA_TYPE_MIME_SAMPLE, v4.DATA_TYPE_MIME_ST
 
 
 def read(path: Path, recording: Recording) -> None:
-    with _strictly(), MDF(path, process_bus_logging=False, use_display_names=False) as file:
+    with _raising_logged_damage(), MDF(path, process_bus_logging=False, use_display_names=False) as file:
         for group in file.groups:
             for channel in group.channels:
-                _disarm(channel.conversion, channel.name, recording)
+                _remove_formulas(channel.conversion, channel.name, recording)
         wanted = {index: _channels(file, index, recording) for index in range(len(file.groups))}
         wanted = {index: channels for index, channels in wanted.items() if channels}
-        check_count(sum(_cycles(file, index) * len(channels) for index, channels in wanted.items()))
+        check_count(sum(_sample_count(file, index) * len(channels) for index, channels in wanted.items()))
         for index, channels in wanted.items():
             _check_data(file.groups[index], path.stat().st_size)
             found = file.select([(None, index, at) for at in channels], raw=True, copy_master=False)
@@ -41,54 +41,56 @@ def read(path: Path, recording: Recording) -> None:
 
 
 @contextmanager
-def _strictly() -> Iterator[None]:
-    """The library only logs some damage, and reads on: without a channel, or with its raw values for physical ones."""
-    logger, said = logging.getLogger("asammdf"), BufferingHandler(sys.maxsize)
-    logger.handlers, logger.propagate = [said], False  # only this reader's process is changed
+def _raising_logged_damage() -> Iterator[None]:
+    """Raise an error for damage that the library only logs. It would go on without a channel, or with raw values."""
+    logger, handler = logging.getLogger("asammdf"), BufferingHandler(sys.maxsize)
+    logger.handlers, logger.propagate = [handler], False  # only this reader's process is changed
     logger.setLevel(logging.WARNING)
     yield
-    if damage := next(filter(None, (DAMAGE.search(record.getMessage()) for record in said.buffer)), None):
+    if damage := next(filter(None, (DAMAGE.search(record.getMessage()) for record in handler.buffer)), None):
         raise ValueError(damage[0])
 
 
-def _cycles(file: Any, index: int) -> int:
+def _sample_count(file: Any, index: int) -> int:
     return file.groups[index].channel_group.cycles_nr
 
 
-def _disarm(conversion: Any, name: str, recording: Recording, depth: int = 1) -> None:
-    """The library hands a conversion's formula to SymPy, which runs it as Python. So none may reach it."""
+def _remove_formulas(conversion: Any, name: str, recording: Recording, depth: int = 1) -> None:
+    """Replace each formula in a conversion by NaN. The library hands formulas to SymPy, which runs them as Python."""
     limits.check_depth(depth)
     if getattr(conversion, "formula", ""):
         conversion.formula = "X1 * NaN"
         recording.note("Unknown, since their conversions are formulas, which are not run", name)
     for inner in (getattr(conversion, "referenced_blocks", None) or {}).values():
-        _disarm(inner, name, recording, depth + 1)
+        _remove_formulas(inner, name, recording, depth + 1)
 
 
 def _channels(file: Any, index: int, recording: Recording) -> list[int]:
-    """Those that hold signals. The library lists each part of an array or a structure as a channel too."""
+    """Return a group's channels that hold signals. Each part of an array or a structure is listed as a channel too."""
     group = file.groups[index]
     flags = getattr(group.channel_group, "flags", 0)
-    if not _cycles(file, index) or not group.channels:
+    if not _sample_count(file, index) or not group.channels:
         return []
-    home = file.virtual_groups_map[index]  # the group that has its clock
-    master = file.masters_db.get(home)
-    is_timed = master is not None and getattr(file.groups[home].channels[master], "sync_type", 1) == v4.SYNC_TYPE_TIME
+    clock_group = file.virtual_groups_map[index]
+    master = file.masters_db.get(clock_group)
+    is_timed = (
+        master is not None and getattr(file.groups[clock_group].channels[master], "sync_type", 1) == v4.SYNC_TYPE_TIME
+    )
     if flags & v4.FLAG_CG_BUS_EVENT or not is_timed:
         reason = "as raw bus frames, which need decoding" if is_timed else "as groups that are not sampled in time"
         recording.leave_out(group.channels[-1].name, reason)
         return []
-    wholes = {at for at, parts in enumerate(group.channel_dependencies) if parts}
+    composites = {at for at, parts in enumerate(group.channel_dependencies) if parts}
     widths = Counter(channel.name.partition("[")[0] for channel in group.channels if "[" in channel.name)
-    bulk = {group.channels[at].name for at in wholes if widths[group.channels[at].name] > limits.MAX_ARRAY}
+    bulk = {group.channels[at].name for at in composites if widths[group.channels[at].name] > limits.MAX_ARRAY}
     if file.version >= "4":
-        bulk |= {one.name for at, one in enumerate(group.channels) if at not in wholes and _is_binary_bulk(one)}
+        bulk |= {one.name for at, one in enumerate(group.channels) if at not in composites and _is_binary_bulk(one)}
     for name in sorted(bulk):
         recording.leave_out(name, "as bulk")
     return [
         at
         for at, channel in enumerate(group.channels)
-        if at not in wholes and (index, at) != (home, master) and channel.name.partition("[")[0] not in bulk
+        if at not in composites and (index, at) != (clock_group, master) and channel.name.partition("[")[0] not in bulk
     ]
 
 
@@ -98,7 +100,7 @@ def _is_binary_bulk(channel: Any) -> bool:
 
 
 def _check_data(group: Any, file_size: int) -> None:
-    """The library would fill what is missing with whatever lies in memory."""
+    """Refuse a group with missing samples, which the library would fill with whatever lies in memory."""
     blocks = list(group.get_data_blocks())
     size = sum(block.original_size for block in blocks)
     check_bytes(size)
@@ -124,6 +126,7 @@ def _signals(found: Any, channel: Any, recording: Recording) -> Iterator[Signal]
 
 
 def _physical(found: Any, channel: Any) -> Array:
+    """Convert a channel's raw samples to physical values or to text."""
     raw = found.samples
     if raw.dtype.kind == "S":
         # The library calls all text UTF-8.

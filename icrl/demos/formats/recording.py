@@ -1,4 +1,4 @@
-"""What a reader finds in a log, and the tables with unique names that are made of it."""
+"""Collect the signals that a reader finds in a log, and make tables with unique names of them."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,11 +11,13 @@ from icrl.core.spaces import input_name
 from icrl.core.types import Array
 from icrl.demos.data import check_count
 from icrl.demos.formats import limits
-from icrl.demos.messages import some
+from icrl.demos.messages import short_list
 from icrl.demos.table import NotARecordingError, Table
 
 
 class Signal(NamedTuple):
+    """One value for each sample."""
+
     name: str
     values: Array  # numbers with NaN for an invalid sample, or text as objects with None
     unit: str = ""
@@ -23,7 +25,7 @@ class Signal(NamedTuple):
 
 
 def spread(name: str, values: Array, parts: Sequence[str] = ()) -> list[Signal]:
-    """A signal for each number of a row. They take the names in `parts`, if there is one for each."""
+    """Make a signal of each column of `values`. They take the names in `parts`, if there is one for each."""
     rows = values.reshape(len(values), -1)
     if len(parts) != rows.shape[1]:
         parts = [""] if rows.shape[1] == 1 else [str(index) for index in range(rows.shape[1])]
@@ -31,14 +33,16 @@ def spread(name: str, values: Array, parts: Sequence[str] = ()) -> list[Signal]:
 
 
 class Recording:
+    """What a format's reader adds its signals and its warnings to."""
+
     def __init__(self) -> None:
         self._clocks: list[tuple[Array | None, list[Signal]]] = []
         self._notes: dict[str, dict[str, None]] = {}
         self._values = 0
-        self.said: list[str] = []  # warnings that are whole sentences
+        self.sentences: list[str] = []  # warnings that are whole sentences
 
     def add(self, time: Array | None, signals: Iterable[Signal]) -> None:
-        """Signals that were sampled together, at these times in seconds."""
+        """Add signals that were sampled together, at these times in seconds."""
         kept = [signal for signal in signals if len(signal.values)]
         self._values += sum(len(signal.values) for signal in kept)
         check_count(self._values)
@@ -46,13 +50,14 @@ class Recording:
             self._clocks.append((time, kept))
 
     def note(self, what: str, name: str) -> None:
+        """Warn that something holds for this name. All names with the same note share one warning."""
         self._notes.setdefault(what, {})[repr(name[:100])] = None
 
     def leave_out(self, name: str, reason: str) -> None:
         self.note(f"Left out, {reason}", name)
 
     def warnings(self) -> list[str]:
-        return self.said + [f"{what}: {some(list(names))}." for what, names in self._notes.items()]
+        return self.sentences + [f"{what}: {short_list(list(names))}." for what, names in self._notes.items()]
 
     def tables(self) -> list[Table]:
         if not self._clocks:
@@ -61,22 +66,24 @@ class Recording:
             )
         titles, tables = iter(self._unique_names()), []
         for time, signals in self._clocks:
-            tables.append(table := Table({} if time is None else {"time": np.asarray(time, float)}))
+            table = Table({} if time is None else {"time": np.asarray(time, float)})
+            tables.append(table)
             for signal in signals:
                 name = table.add(next(titles), _column(signal.values))
                 if signal.unit:
                     table.units[name] = signal.unit
                 if signal.is_action:
-                    table.known.setdefault("action", {})[name] = name
+                    table.fixed_roles.setdefault("action", {})[name] = name
         tables[0].warnings = self.warnings()
         return tables
 
     def _unique_names(self) -> list[str]:
-        """Signals that share a name are all numbered, so that a rule cannot take one for the other."""
+        """Number all the signals that share a name, so that a rule cannot take one for another."""
         names = [signal.name for _, signals in self._clocks for signal in signals]
         limits.check_columns(len(names))
         uses = Counter(map(input_name, names))
-        uses["time"] += any(time is not None for time, _ in self._clocks)
+        if any(time is not None for time, _ in self._clocks):
+            uses["time"] += 1
         numbers = {plain: count(1) for plain, times in uses.items() if times > 1}
         for index, name in enumerate(names):
             if (plain := input_name(name)) in numbers:
@@ -86,7 +93,7 @@ class Recording:
 
 
 def _column(values: Array) -> Array:
-    """Flags become 0 and 1. Pandas cannot work on numbers in another byte order."""
+    """Convert a signal to a table's column: text without None, flags as 0 and 1, and numbers in native byte order."""
     if values.dtype == object:
         return np.array([(text or "").strip() for text in values], object)
     return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)

@@ -1,4 +1,4 @@
-"""Nested records, such as JSON objects and decoded messages, gathered into a column for each field."""
+"""Gather nested records, such as JSON objects and decoded messages, into a column for each field."""
 
 from array import array
 from collections import defaultdict
@@ -16,6 +16,8 @@ Field = tuple[str | int, ...]  # the keys and indices that lead to a value
 
 
 class Records:
+    """Records that arrive one at a time. A list of over `longest_list` values is bulk data, and is left out."""
+
     def __init__(self, longest_list: int) -> None:
         self.rows = 0
         self._longest_list = longest_list
@@ -23,7 +25,7 @@ class Records:
         self._bulk: set[Field] = set()
 
     def append(self, record: Any) -> int:
-        """Gives the number of values that it held."""
+        """Add a record, and return the number of values that it held."""
         found: list[tuple[Field, Any]] = []
         self._flatten((), record, found)
         for field, value in found:

@@ -1,4 +1,4 @@
-"""ROS 1 bags, and ROS 2 bags as a folder or as one SQLite file, through `rosbags`."""
+"""Read ROS 1 bags, and ROS 2 bags as a folder or as one SQLite file, through `rosbags`."""
 
 from contextlib import closing
 from functools import cache
@@ -17,7 +17,8 @@ from icrl.demos.formats.topics import Topics, has_signals
 
 def read(path: Path, recording: Recording) -> None:
     is_ros1 = path.is_file() and path.suffix.lower() == ".bag"
-    bag: Any = rosbag2.Reader(path) if path.is_dir() else rosbag1.Reader(path) if is_ros1 else Sqlite3Reader(path)
+    file_reader = rosbag1.Reader if is_ros1 else Sqlite3Reader
+    bag: Any = rosbag2.Reader(path) if path.is_dir() else file_reader(path)
     bag.open()
     with closing(bag):
         decoders = _decoders(bag.connections, is_ros1, recording)
@@ -25,8 +26,8 @@ def read(path: Path, recording: Recording) -> None:
         expected = sum(connection.msgcount for connection in wanted)
         check_count(expected)
         topics, found = Topics(), 0
-        # No connections would mean all of them.
-        for connection, nanoseconds, data in bag.messages(wanted) if wanted else ():
+        messages = bag.messages(wanted) if wanted else ()  # the library takes an empty list for all connections
+        for connection, nanoseconds, data in messages:
             topics.append(connection.topic, nanoseconds, decoders[connection.id](data))
             found += 1
     if found < expected:

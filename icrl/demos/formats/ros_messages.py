@@ -21,7 +21,7 @@ IDL_TITLE = re.compile(r"^={80}\nIDL: .*\n", re.MULTILINE)
 
 
 def decoder(message_type: str, definition: str, is_idl: bool, is_ros1: bool) -> Decoder | None:
-    """None where the type is not known, or its definition is not understood."""
+    """Return a function that decodes messages of this type, or None if its definition is missing or not understood."""
     name = normalize_msgtype(message_type)
     try:
         store = _store(name, definition, is_idl)
@@ -33,7 +33,7 @@ def decoder(message_type: str, definition: str, is_idl: bool, is_ros1: bool) -> 
 
 
 def _store(name: str, definition: str, is_idl: bool) -> Typestore:
-    """Each type has a store of its own, since two nodes may have been built with different versions of a message."""
+    """Make a store for one type alone, since two nodes may have been built with different versions of a message."""
     if not definition:  # Humble is the last release whose SQLite bags have no definitions
         return get_typestore(Stores.ROS2_HUMBLE)
     if len(definition) > MAX_DEFINITION:
@@ -49,7 +49,7 @@ def _store(name: str, definition: str, is_idl: bool) -> Typestore:
 
 
 def _check_size(store: Typestore, name: str) -> None:
-    """The library generates code for each string or message in an array of fixed length."""
+    """Refuse a huge type, since the library generates code for each string or message in an array of fixed length."""
 
     @cache
     def size(message_type: str, depth: int) -> int:
@@ -69,7 +69,7 @@ def _check_size(store: Typestore, name: str) -> None:
 
 
 def _plain(value: Any, store: Typestore) -> Any:
-    """As dicts and lists, without stamps, and with durations in seconds."""
+    """Convert a message to dicts and lists, without its stamps and with durations in seconds."""
     if isinstance(value, list):
         return [_plain(item, store) for item in value]
     message_type = getattr(value, "__msgtype__", None)

@@ -1,4 +1,4 @@
-"""The decoded messages of a bag or an MCAP file, gathered by topic."""
+"""Gather the decoded messages of a bag or an MCAP file by topic."""
 
 from array import array
 from collections import defaultdict
@@ -22,12 +22,14 @@ CONSOLE = ("rosgraph_msgs", "rcl_interfaces")  # the middleware's own log lines,
 
 
 def has_signals(message_type: str) -> bool:
-    """Other types are not even decoded."""
+    """Return whether messages of this type are worth decoding. Images, maps and console output are not."""
     words = message_type.replace(".", "/").split("/")
     return words[0] not in CONSOLE and not (words[0] in PACKAGES and words[-1] in BULK)
 
 
 class Topics:
+    """The messages so far, by topic and by the joint or frame that they describe."""
+
     def __init__(self) -> None:
         self._streams: dict[tuple[str, str], tuple[array[int], Records]] = defaultdict(
             lambda: (array("q"), Records(limits.MAX_ARRAY))
@@ -56,7 +58,7 @@ class Topics:
 
 
 def _named_parts(message: Any) -> Iterator[tuple[str, Any]]:
-    """The joints or frames that a message names, and then the rest of it.
+    """Yield each joint or frame that a message names, and then the rest of the message.
 
     Their order may change, and several nodes may each publish some on one topic. So each has a clock of its own.
     """

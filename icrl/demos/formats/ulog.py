@@ -1,4 +1,4 @@
-"""PX4's ULog files, through `pyulog`."""
+"""Read PX4's ULog files, through `pyulog`."""
 
 import re
 from collections import defaultdict
@@ -22,8 +22,9 @@ LAST_INDEX = re.compile(r"\[\d+\]$")
 
 
 class StrictULog(ULog):
+    """A parser that stops at a corrupt message. The library's searches on, and can loop for ever at a file's end."""
+
     def _check_packet_corruption(self, header: Any) -> bool:
-        """The library would search on for a sound message, and can loop for ever at the end of a file."""
         if super()._check_packet_corruption(header):
             raise RuntimeError("a message is corrupt")
         return False
@@ -46,7 +47,7 @@ def _load(path: Path, header_only: bool) -> ULog:
 
 
 def _check_formats(formats: dict[str, Any]) -> None:
-    """The library lists every field of a nested type before it reads a sample."""
+    """Refuse a huge nested type, since the library lists every field of it before it reads a sample."""
 
     @cache
     def size(name: str, depth: int) -> int:

@@ -1,4 +1,4 @@
-"""Read a file in another process, where damage that crashes, stalls or swells a library costs only that file."""
+"""Read a file in another process, so that a library that crashes, hangs or fills the memory costs only that file."""
 
 import multiprocessing
 import os
@@ -14,13 +14,14 @@ from icrl.core.errors import InputError
 from icrl.core.processes import end_with
 from icrl.demos.table import Table
 
-MAX_MEMORY = 2**32
+MAX_MEMORY = 2**32  # bytes
 MAX_UNPACKED = 2**36  # bytes of a temporary file, into which a ROS 2 bag that is packed as a whole is unpacked
-SECONDS, SECONDS_PER_BYTE = 60, 5e-6
+SECONDS = 60  # that any file may take
+SECONDS_PER_BYTE = 5e-6  # on top of that
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # each thread's buffers would count as memory
 IDLE_SECONDS = 60  # after which a process ends
 
-_idle: list[Any] = []  # each reads one file at a time, so that its crash is that file's
+_idle: list[Any] = []  # idle workers. Each reads one file at a time, so that its crash is that file's
 os.register_at_fork(after_in_child=_idle.clear)
 
 
@@ -52,6 +53,7 @@ def read_apart(read: Callable[[Path], list[Table]], path: Path) -> list[Table]:
 
 
 def _confine(parent: int) -> None:
+    """Silence this worker, limit its memory and its files, and have it end with its parent."""
     end_with(parent)
     for stream in (1, 2):  # the libraries print their complaints
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
