@@ -165,7 +165,7 @@ class TermGrammar:
         return call("integral", amount)
 
     def _is_an_input_already(self, formula: Node) -> bool:
-        """Return whether an input nearly equals the formula, now or a step before, as a speed does a position's rate."""
+        """Return whether an input nearly equals the formula, now or a step before, as speed does rate(position)."""
         values = self.values(formula)[:, 1:].ravel()
         others = [self.values(one)[:, steps].ravel() for one in self.inputs for steps in (slice(1, None), slice(-1))]
         return bool(np.any(np.abs(np.corrcoef(values, others)[0, 1:]) > 0.9))

@@ -66,7 +66,7 @@ class Sensors:
         return np.array([*self.spreads, *[0.0] * len(self.idle)])
 
     def background(self, count: int, length: int, rng: np.random.Generator) -> Array:
-        """Draw the part of each channel that does not depend on the simulator, with shape (episodes, steps, channels)."""
+        """Draw the part of each channel that the simulator does not move, with shape (episodes, steps, channels)."""
         steps = np.arange(length)
         level, phase, pace = rng.random((count, 3)).T[..., None]
         hum, error = rng.standard_normal((2, count, length))

@@ -223,8 +223,8 @@ def _check_steps(arrays: NamedArrays, observation_paths: list[str], action_path:
         if rows not in (steps, steps + episodes):
             checked_rows(path, arrays[path], finite=False)
             raise InputError(
-                f"'{path}' has {rows} rows but '{action_path}' has {steps}. Give one for each step, or one more in each "
-                f"episode, of which there {'is 1' if episodes == 1 else f'are {episodes}'}."
+                f"'{path}' has {rows} rows but '{action_path}' has {steps}. Give one for each step, or one more in "
+                f"each episode, of which there {'is 1' if episodes == 1 else f'are {episodes}'}."
             )
 
 
