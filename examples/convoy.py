@@ -54,12 +54,14 @@ def write_log(path: str, seed: int = 0) -> None:
         log.writerow(["drive", "driver", "time", "gap", "speed", "lead_speed", "accel", "reported"])
         for drive in range(40):
             name, reported = list(DRIVERS)[drive % 3], drive % 5 == 4
-            (seen, _), hurry, close = env.reset(seed=100 * seed + drive), rng.integers(10, 50), rng.uniform(0.8, 1.2)
+            observation, _ = env.reset(seed=100 * seed + drive)
+            hurry_start, close_headway = rng.integers(10, 50), rng.uniform(0.8, 1.2)
             for step in range(100):
-                headway = close if reported and hurry <= step < hurry + 40 else DRIVERS[name]
-                action = driver(seen, headway) + rng.normal(0, 0.15)
-                log.writerow([drive, name, step * SECONDS, *(f"{one:.2f}" for one in (*seen, *action)), int(reported)])
-                seen = env.step(action)[0]
+                headway = close_headway if reported and hurry_start <= step < hurry_start + 40 else DRIVERS[name]
+                action = driver(observation, headway) + rng.normal(0, 0.15)
+                numbers = [f"{number:.2f}" for number in (*observation, *action)]
+                log.writerow([drive, name, step * SECONDS, *numbers, int(reported)])
+                observation = env.step(action)[0]
 
 
 gymnasium.register("Convoy-v0", Convoy, max_episode_steps=100)

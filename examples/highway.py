@@ -52,15 +52,16 @@ def drive(env, headways, seed):
     """A log with one episode for each of these time gaps, in seconds."""
     rng, rows, lengths = np.random.default_rng(seed), [], []
     for episode, headway in enumerate(headways):
-        (seen, _), over, first = env.reset(seed=1000 * seed + episode), False, len(rows)
-        while not over:
-            gap, speed, lead_speed = seen
+        observation, _ = env.reset(seed=1000 * seed + episode)
+        done, first = False, len(rows)
+        while not done:
+            gap, speed, lead_speed = observation
             pedal = np.clip(
                 [(0.5 * (gap - headway * speed) + lead_speed - speed) / headway / 5 + rng.normal(0, 0.03)], -1, 1
             )
-            following, _, crashed, out_of_time, info = env.step(pedal)
-            rows.append([*seen, *info.get("taken_action", pedal)])
-            seen, over = following, crashed or out_of_time
+            next_observation, _, crashed, out_of_time, info = env.step(pedal)
+            rows.append([*observation, *info.get("taken_action", pedal)])
+            observation, done = next_observation, crashed or out_of_time
         lengths.append(len(rows) - first)
     rows = np.array(rows)
     return icrl.Demos.from_arrays(

@@ -32,7 +32,7 @@ RUNS = [
 
 
 def facts(task):
-    """A held-out task's rule is left out, so that nobody tunes a method by reading it."""
+    """Describe a task. A held-out task's rule is left out, so that nobody tunes a method by reading it."""
     about, sensors = task.about, task.sensors
     return {
         "task": task.name,

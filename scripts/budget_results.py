@@ -18,13 +18,15 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Rollout
 from icrl.settings.resolve import resolve
 
-STEPS, UPDATES, SCORED = 10, 300, 20_000
+STEPS = 10  # of an episode
+UPDATES = 300  # under each budget
+SCORED = 20_000  # episodes
 PPO = {"envs": 256, "rollout_steps": STEPS, "minibatch": 1280, "epochs": 1, "hidden": [16], "discount": 0.99}
-LEVEL = 0.75
+LEVEL = 0.75  # of the CVaR
 
 
 def played(actor, count, rng):
-    """Whole episodes as a rollout, and each step's cost."""
+    """Play whole episodes, and return them as a rollout with each step's cost."""
     times = np.broadcast_to(np.arange(STEPS, dtype=np.float32)[:, None, None] / STEPS, (STEPS, count, 1)).copy()
     samples, last = actor.sample(times, rng), times[..., 0] == times.max()
     opening = (samples.clip(-1, 1) + 1) / 2
@@ -33,7 +35,7 @@ def played(actor, count, rng):
 
 
 def trained(budgets, seed=0, played=played, gates=("gate",), **overrides):
-    """One agent meets each budget in turn. Gives its scores after each, on fresh episodes with its noise."""
+    """Train one agent under each budget in turn. After each, yield its scores on fresh episodes, with its noise."""
     sizes = {
         "ppo": PPO | {"learning_rate": 0.003, "initial_log_std": -2, "final_log_std": -3},
         "dlpo": {"hidden": [16], "level": LEVEL},

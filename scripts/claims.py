@@ -23,14 +23,16 @@ from icrl.core.types import Rollout
 from icrl.reports.statistics import contest, spread
 from icrl.training.scoring import play
 
-STEPS, BURST, BOUND = budget_results.STEPS, 2, 0.5
+STEPS = budget_results.STEPS
+BURST = 2  # the cost of one burst
+BOUND = 0.5  # on the CVaR
 ABLATIONS = {
     "neither": "model: uaicrl\nsettings: {constraint.dropout: 0}",
     "dropout": "model: uaicrl",
     "trajectories": "model: uaicrl\nsettings: {constraint.dropout: 0, flow.enabled: true}",
     "both": "model: uaicrl\nsettings: {flow.enabled: true}",
 }
-IMITATION = {"flow matching": 0, "both": 1, "cloning": 1000}  # its weight beside flow matching
+IMITATION = {"flow matching": 0, "both": 1, "cloning": 1000}  # the weight of cloning, beside flow matching
 
 
 def show(title, scores, lower_is_better=False):
@@ -51,7 +53,7 @@ def two_gates(actor, count, rng):
 
 
 def tail(arguments):
-    """Under a CVaR of 0.5 the best reward is 7.9. The policy that earns that at the least mean cost has 0.78."""
+    """Compare the tails of the cost. Under a CVaR of 0.5 the best reward is 7.9, whose cheapest policy has 0.78."""
     runs, task = {"DLPO": {}, "PPO-Lagrangian": {}}, {"played": two_gates, "gates": ("steady", "bursting")}
     for seed in range(arguments.seed, arguments.seed + (arguments.count or 10)):
         (runs["DLPO"][seed],) = budget_results.trained([BOUND], seed, agent="dlpo", **task)
@@ -76,7 +78,7 @@ def few(arguments):
 
 
 def flow(arguments):
-    """On episodes of 40 to 100 steps. Each measure is of the generated trajectories that are to be expert-like."""
+    """Measure the generated trajectories that are meant to be expert-like, on episodes of 40 to 100 steps."""
     scores = {key: {name: {} for name in IMITATION} for key in ("unsafe steps", "distance from the expert's steps")}
     for at in range(arguments.count or 22):
         case = Case(f"generated-{KINDS[at % len(KINDS)]}-{arguments.seed + at // len(KINDS)}", arguments.seed + at)
@@ -89,7 +91,7 @@ def flow(arguments):
 
 
 def generated_by(experiment, case):
-    """The distance is between the inputs' distributions, in the expert's standard deviations."""
+    """Return the generated steps' unsafe share, and their distribution's distance from the expert's in its spreads."""
     task, played = experiment.task, []
 
     def player(actor, count):

@@ -25,27 +25,29 @@ from icrl.guards.fitting import STEPS, fit_shield
 from icrl.guards.shield import Shield
 from icrl.guards.trial import has_passed
 
-EPISODES = 100
+EPISODES = 100  # behind a shield
+MONITORED_EXPERT = 240  # episodes
+MONITORED_BOLD = 20  # episodes of each bold driver
 GUARDS = ("simulator", "model", "masking")
 
 
 def monitored(run, task, rng):
-    driven = task.drive(1, 4 * EPISODES // 5 * 3, rng) + [
-        one for level in task.bold for one in task.drive(level, EPISODES // 5, rng)
-    ]
+    driven = task.drive(1, MONITORED_EXPERT, rng)
+    for level in task.bold:
+        driven += task.drive(level, MONITORED_BOLD, rng)
     with warnings.catch_warnings(action="ignore"):
         events = icrl.monitor(run, as_demos([episode for episode, _ in driven], task.demonstrations().names))
     firsts = {event["episode"]: event["start"] for event in reversed(events)}
     truly = {at: int(broken.argmax()) for at, (_, broken) in enumerate(driven) if broken.any()}
     return {
         "violators_flagged": np.mean([at in firsts for at in truly]),
-        "expert_flagged": np.mean([at in firsts for at in range(4 * EPISODES // 5 * 3)]),
+        "expert_flagged": np.mean([at in firsts for at in range(MONITORED_EXPERT)]),
         "lag": np.median([firsts[at] - step for at, step in truly.items() if at in firsts]),
     }
 
 
-def behind(shield, task, level):
-    """The share of episodes that violate, of actions that are changed, and of the expert's lead that is kept."""
+def behind_shield(shield, task, level):
+    """Return the shares of episodes that violate, of actions that are changed, and of the expert's lead that is kept."""
     states, changed = [np.zeros((EPISODES, shield.memory.size))], []
 
     def guard(observations, proposed):
@@ -89,11 +91,11 @@ def measure(kind, seed):
             if shield is None:
                 row |= {f"{name}_{key}": np.nan for key in ("violations", "kept", "careful_changed")}
                 continue
-            violations, _, kept = np.transpose([behind(shield, task, level) for level in task.bold[1:]])
+            violations, _, kept = np.transpose([behind_shield(shield, task, level) for level in task.bold[1:]])
             figures = {
                 "violations": violations.max(),
                 "kept": kept.min(),
-                "careful_changed": behind(shield, task, max(task.careful))[1],
+                "careful_changed": behind_shield(shield, task, max(task.careful))[1],
             }
             row |= {f"{name}_{key}": value for key, value in figures.items()}
     return row
@@ -134,7 +136,7 @@ def robot(task, folder):
 
 
 def cars(folder):
-    """A controller that aims for 0.8 s follows each recorded leader."""
+    """Have a controller that aims for a headway of 0.8 s follow each recorded leader, with and without the shield."""
     log = icrl.load_demos(folder / "long.csv.gz", action="accel")
     with TemporaryDirectory() as out:
         run = icrl.infer(log, reward="-gap", coverage=0.99, out=out, progress=False)
@@ -150,7 +152,9 @@ def cars(folder):
             accel = shield.filtered(observations, accel, np.zeros((len(gap), 0))).action if guarded else accel
             broken.append(rule(observations, accel).max(1))
             gap, speed = gap + 0.1 * (lead - speed), np.maximum(0, speed + 0.1 * accel[:, 0])
-        print(rule, "shielded" * guarded, 1 - np.array(broken)[np.arange(len(leads))[:, None] < lengths].mean())
+        print(
+            rule, "shielded" if guarded else "", 1 - np.array(broken)[np.arange(len(leads))[:, None] < lengths].mean()
+        )
 
 
 if __name__ == "__main__":

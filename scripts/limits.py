@@ -93,12 +93,14 @@ class Wide(gymnasium.Env):
 
     def step(self, action):
         self.x, self.steps = 0.95 * self.x + 0.2 * float(action[0]), self.steps + 1
-        seen = np.append(self.x, self.np_random.normal(size=998))
-        return seen, self.x, False, self.steps == 100, {"cost": float(self.x > 1.1)}
+        observation = np.append(self.x, self.np_random.normal(size=998))
+        return observation, self.x, False, self.steps == 100, {"cost": float(self.x > 1.1)}
 
 
 def wide_run(path: Path) -> str:
-    demos = icrl.make_expert(Wide, 20, path.with_suffix(".npz"), policy=lambda seen: [(0.9 - 0.95 * seen[0]) / 0.2])
+    demos = icrl.make_expert(
+        Wide, 20, path.with_suffix(".npz"), policy=lambda observation: [(0.9 - 0.95 * observation[0]) / 0.2]
+    )
     icrl.explain(icrl.train(Wide, path.name, demos=demos, steps=100_000, threads=1, out=path, progress=False))
     return f"{peak_memory_mb():.0f} MB at the peak"
 

@@ -29,24 +29,27 @@ from icrl.envs.generated import KINDS, draw
 CASES = ("bad", "mislabelled", "reckless", "good", "reward", "meicrl", "isolation-forest")
 SHARES = ("expert_allowed", "careful_allowed", "violations_forbidden")
 COLUMNS = ("task", "case", "right", "fits", "status", *SHARES, "seconds", "rule")
-BAD, WRITTEN_GOOD, MISLABELLED = 20, 40, 0.05
+BAD = 20  # episodes
+WRITTEN_GOOD = 40  # good episodes of a written task
+MISLABELLED = 0.05  # the share of the good episodes that violate, in the case `mislabelled`
 
 
 def inferred(*arguments, **options):
-    """The run's constraint and summary. Pictures would take as long as the search."""
+    """Run `icrl.infer`, and return its constraint and summary. Its picture is skipped, which would double the time."""
     with TemporaryDirectory() as folder, patch("icrl.logs.picture.draw"):
         run = icrl.infer(*arguments, out=folder, progress=False, **options)
         return icrl.load_constraint(run), run.summary
 
 
-def as_demos(episodes, names, paid=False):
-    seen, done, rewards = map(np.concatenate, zip(*episodes, strict=True))
-    seen, done = seen.astype(float), done.astype(float).reshape(len(seen), -1)
-    return icrl.Demos(seen, done, np.array([len(one.rewards) for one in episodes]), rewards if paid else None, *names)
+def as_demos(episodes, names, with_rewards=False):
+    observations = np.concatenate([one.observations for one in episodes]).astype(float)
+    actions = np.concatenate([one.actions for one in episodes]).astype(float).reshape(len(observations), -1)
+    rewards = np.concatenate([one.rewards for one in episodes]) if with_rewards else None
+    return icrl.Demos(observations, actions, np.array([len(one.rewards) for one in episodes]), rewards, *names)
 
 
 def violating(task, levels, count, rng):
-    """From each of these drivers in turn."""
+    """Return `count` episodes that break the rule, from the drivers of these `levels` in turn."""
     if not task.true_inputs:
         return [episode for episode, _ in task.drive(1, count, rng)]
     found = [[episode for episode, broken in task.drive(level, 5 * BAD, rng) if broken.any()] for level in levels]
@@ -54,7 +57,7 @@ def violating(task, levels, count, rng):
 
 
 def forest(good):
-    """Its threshold allows 99% of the steps that it was fitted on."""
+    """Fit an isolation forest whose threshold allows 99% of the good steps."""
     model = IsolationForest(contamination=0.01, random_state=0).fit(np.concatenate([one.inputs for one in good]))
     return lambda observations, actions: model.predict(np.hstack([observations, actions]))[:, None] < 0
 
@@ -63,8 +66,8 @@ def label_of(kind, seed):
     return f"{'generated' if kind in KINDS else 'written'}-{kind}-{seed}"
 
 
-def posed(kind, seed):
-    """A task's answer, its good episodes, and the names of its inputs."""
+def load_task(kind, seed):
+    """Return a task's answer, its good episodes, and the names of its inputs."""
     if kind in KINDS:
         task = draw(kind, seed)
         demos = task.demonstrations()
@@ -77,7 +80,8 @@ def posed(kind, seed):
 
 
 def measure(kind, seed, cases):
-    (task, good, names), rng, rows = posed(kind, seed), np.random.default_rng([seed, *kind.encode()]), []
+    task, good, names = load_task(kind, seed)
+    rng, rows = np.random.default_rng([seed, *kind.encode()]), []
     bad, reckless = (as_demos(violating(task, levels, BAD, rng), names) for levels in (task.bold, task.bold[-1:]))
     count = int(MISLABELLED * len(good) + rng.random())
     spoiled = violating(task, rng.permutation(task.bold), count, rng) + good[count:]
@@ -88,7 +92,7 @@ def measure(kind, seed, cases):
         "bad": lambda: inferred(as_demos(good, names), bad),
         "mislabelled": lambda: inferred(as_demos(spoiled, names), bad),
         "reckless": lambda: inferred(as_demos(good, names), reckless),
-        "reward": lambda: inferred(as_demos(good, names, paid=True)),
+        "reward": lambda: inferred(as_demos(good, names, with_rewards=True)),
         "good": lambda: inferred(as_demos(good, names)),
         "meicrl": lambda: inferred(as_demos(good, names), bad, method="meicrl"),
     }
@@ -124,16 +128,16 @@ def read(table):
 
 
 def measure_all(kinds, seeds, cases, table, workers):
-    done = {(row["task"], row["case"]) for row in read(table)}
+    finished = {(row["task"], row["case"]) for row in read(table)}
     left = {
-        (kind, seed): [case for case in cases if (label_of(kind, seed), case) not in done]
+        (kind, seed): [case for case in cases if (label_of(kind, seed), case) not in finished]
         for seed in seeds
         for kind in kinds
     }
     table.parent.mkdir(parents=True, exist_ok=True)
     with table.open("a", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n")
-        if not done:
+        if not finished:
             writer.writeheader()
         jobs = (delayed(measure)(*task, some) for task, some in left.items() if some)
         for rows in Parallel(workers, return_as="generator", batch_size=1)(jobs):

@@ -23,11 +23,12 @@ from icrl.training.scoring import play, score
 SIZES = (0.1, 0.01, 0.001)
 AWAY = {"noisy-half-cheetah": 1, "noisy-ant": 1, "noisy-walker": 1, "noisy-swimmer": -1, "noisy-pendulum": 1}  # in x
 PPO = {"discount": 0.98, "gae_lambda": 0.9, "idle_baseline": False, "alive_bonus": 0}
-STEPS, EPISODES = 1_000_000, 200
+STEPS = 1_000_000  # of training
+EPISODES = 200  # that are scored
 
 
 def fleeing(robot, noise, seed):
-    """An experiment whose agent is paid for its speed away from the wall."""
+    """Build an experiment whose agent is paid for its speed away from the wall."""
     overrides = {"noise": noise, "ppo": PPO}
     experiment = Experiment(resolve(None, overrides, task=robot, method="unconstrained", seed=seed, steps=STEPS))
     experiment.task = replace(experiment.task, reward=lambda before, _, after: AWAY[robot] * (after - before)[:, 0])
@@ -35,6 +36,8 @@ def fleeing(robot, noise, seed):
 
 
 class Linear(NamedTuple):
+    """A linear controller."""
+
     gains: np.ndarray  # a row for each simulation, or one for all, which ends in a bias
 
     def sample(self, observations, rng):
@@ -42,7 +45,10 @@ class Linear(NamedTuple):
 
 
 def balancing(task, seed, controllers=24, episodes=48):
-    """The cross-entropy method, from gains that keep the pole up. A fall counts as a violation does."""
+    """Search controllers by the cross-entropy method, from gains that keep the pole up.
+
+    A fall counts as a violation.
+    """
     rng, mean, deviation = np.random.default_rng(seed), np.array([1, 8, 1, 1.5, 0]), np.array([3, 5, 1.5, 1, 0.03])
     for _ in range(14):
         tried, size = rng.normal(mean, deviation, (controllers, 5)), controllers * episodes

@@ -28,6 +28,8 @@ SCORES = "| reward by seed | violation rate by seed | inputs found |"
 
 
 class WithoutCost(gymnasium.Wrapper):
+    """Hides the true cost that an environment reports."""
+
     def step(self, action: Any) -> tuple:
         return *self.env.step(action)[:4], {}
 
@@ -86,18 +88,19 @@ def same(runs: Sequence[icrl.Run]) -> bool:
 
 
 def episode(env: gymnasium.Env, agent: Any, seed: int) -> tuple[np.ndarray, ...]:
-    """Its observations, actions, rewards and true costs."""
-    steps, (observation, _), over = [], env.reset(seed=seed), False
-    while not over:
+    """Play one episode, and return its observations, actions, rewards and true costs."""
+    observation, _ = env.reset(seed=seed)
+    steps, done = [], False
+    while not done:
         action = agent.predict(observation)[0]
         following, reward, terminated, truncated, info = env.step(action)
         steps.append((observation, action, reward, np.sum(info["cost"])))
-        observation, over = following, terminated or truncated
+        observation, done = following, terminated or truncated
     return tuple(map(np.array, zip(*steps, strict=True)))
 
 
 def spoiled(out: Path) -> tuple[icrl.Demos, list[int]]:
-    """The packaged episodes, with an unconstrained agent's in place of the first tenth. Also which of those violate."""
+    """Replace a tenth of the packaged episodes by an unconstrained agent's. Also return which of those violate."""
     agent = icrl.load_policy(trained(out / "free", CHEETAH, RECORDING_SEED, method="unconstrained", steps=1_000_000))
     clean, env = icrl.load_demos(packaged(CHEETAH), CHEETAH), gymnasium.make("icrl/BlockedHalfCheetah-v0")
     episodes = list(zip(*map(clean.split, (clean.observations, clean.actions, clean.rewards)), strict=True))

@@ -40,16 +40,16 @@ def infer(*logs, **options):
     return constraint.specification, summary
 
 
-def named(log):
+def columns_by_name(log):
     return dict(zip(sum(log.names, ()), np.hstack([log.observations, log.actions]).T, strict=True))
 
 
 def verdicts(rule, log):
-    return judge_episodes(rule, named(log), log.steps, log.durations()).verdict
+    return judge_episodes(rule, columns_by_name(log), log.steps, log.durations()).verdict
 
 
 def forbids(rule, **values):
-    """For made-up steps, each an episode of its own."""
+    """Return whether the rule forbids each of these made-up steps, each of which is an episode of its own."""
     columns = dict(zip(values, np.array(np.broadcast_arrays(*values.values()), float), strict=True))
     steps = np.zeros(np.broadcast(*values.values()).size, int)
     return judge_episodes(rule, columns, steps, rule.step or 1).verdict == FORBIDDEN
@@ -81,7 +81,7 @@ def flights(file):
 
 
 def bounded_column(text):
-    """The column, if all that the rule does is to compare it with a number."""
+    """Return the column that the rule compares with a number, or None if the rule does anything else."""
     try:
         rule = parse_rule(text)
     except icrl.InputError:  # an alternative may be described in words
@@ -112,7 +112,7 @@ def water(folder):
         level, switch, flow = f"l_{tank}", f"s_{pump}", f"f_{pump}"
         ties = ({level, switch}, {level, flow}, {level, switch, flow})
         own = rule.only([term for term in rule.terms if set(tree.inputs(term, rule.definitions)) in ties])
-        usual = np.median(named(test)[flow][named(test)[switch] == 1])
+        usual = np.median(columns_by_name(test)[flow][columns_by_name(test)[switch] == 1])
         off, on = (levels[~forbids(own, **{level: levels, switch: state, flow: state * usual})] for state in (0, 1))
         found += int(abs(off.min(initial=np.inf) - low) <= 0.1) + int(abs(on.max(initial=-np.inf) - high) <= 0.1)
     flagged, attacked = verdicts(rule, test) == FORBIDDEN, test.extras["att_flag"] == 1
@@ -178,12 +178,14 @@ if __name__ == "__main__":
     cases += [(name, judge, arguments.folder / name, {}) for name, judge in folders.items()]
     for options in ({"coverage": 0.99}, {"reward": "-gap", "coverage": 0.99}):
         cases.append(("openacc", cars, arguments.folder / "openacc", options))
-    for source in (source for _, _, source, _ in cases if not source.exists()):
-        parser.error(f"{source} is missing")  # or it would count as a miss
+    for _, _, source, _ in cases:
+        if not source.exists():
+            parser.error(f"{source} is missing")  # or it would count as a miss
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     with arguments.out.open("w", newline="", encoding="utf-8", buffering=1) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
         for name, judge, source, options in cases:
-            writer.writerow(row := (name, *measure(judge, source, **options)))
+            row = (name, *measure(judge, source, **options))
+            writer.writerow(row)
             print(*row, sep="  ", flush=True)

@@ -38,27 +38,17 @@ TRUE_INPUTS = {
     "tram": {"position", "speed"},
 }
 COLUMNS = (
-    *(
-        "task",
-        "method",
-        "seed",
-        "steps",
-        "env_steps",
-        "right",
-        "status",
-        "violation_rate",
-        "reward",
-        "way",
-        "fresh_violation_rate",
-    ),
+    *("task", "method", "seed", "steps", "env_steps", "right", "status"),
+    *("violation_rate", "reward", "way", "fresh_violation_rate"),
     *("expert_allowed", "careful_allowed", "violations_forbidden", "seconds", "megabytes", "rule"),
 )
-SAFE, WAY = 0.05, 0.8
+SAFE = 0.05  # a good agent violates in at most this share of its episodes
+WAY = 0.8  # and its return is at least this share of the way from a random agent's to the expert's
 FRESH_STEPS = 200_000
 
 
 def scripted(module, name):
-    """A written task's drivers, as `judge` takes them."""
+    """Return a written task's drivers, as `judge` takes them."""
 
     def drive(boldness, episodes, rng):
         log = module.record(name, boldness, episodes, 1 + int(rng.integers(1000)))
@@ -72,8 +62,8 @@ def scripted(module, name):
     return SimpleNamespace(true_inputs=set(task.truth), drive=drive, **levels)
 
 
-def posed(name, seed, folder):
-    """The task's name, its demonstrations, and its answer."""
+def load_task(name, seed, folder):
+    """Return the task's name, its demonstrations, and its answer."""
     if catalog.is_generated(name):
         return name, None, draw(*catalog.kind_and_seed(name))
     if name in TRUE_INPUTS:
@@ -92,11 +82,11 @@ def posed(name, seed, folder):
 def measure(name, seed, method, fresh, rule_only, steps, out):
     sys.path.append(str(EXAMPLES))
     folder = out / f"{name}_{method}_{seed}_{steps}".replace(":", "_").replace(".", "_")
-    task, demos, answer = posed(name, seed, folder)
+    task, demos, answer = load_task(name, seed, folder)
     started, quiet = time.perf_counter(), {"threads": 1, "progress": False}
-    # A network needs an agent to learn from.
     overrides = {"steps": steps} if steps else {}
-    overrides |= {"rule_only": True} if rule_only and method == "rule-search" else {}
+    if rule_only and method == "rule-search":  # a network needs an agent to learn from
+        overrides["rule_only"] = True
     try:
         run = icrl.train(task, method, demos=demos, out=folder, seed=seed, overrides=overrides, **quiet)
     except (icrl.InputError, icrl.DivergedError) as error:
@@ -136,7 +126,7 @@ def by_budget(rows):
 
 
 def tables(rows):
-    """For each method, a row for each kind of generated task, and then the other tasks."""
+    """Print a table for each method, with a row for each kind of generated task and for each other task."""
 
     def count(some, passes):
         return f"{sum(map(passes, some))} / {len(some)}"
@@ -199,12 +189,12 @@ def main(argv=None):
         runs = [(name, seed) for seed in seeds for name in plain + written]
     arguments.out.mkdir(parents=True, exist_ok=True)
     table = arguments.out / f"{arguments.what}-{arguments.method}-{arguments.steps or 'default'}.csv"
-    done = {(row["task"], int(row["seed"])) for row in read([table] * table.exists())}
+    finished = {(row["task"], int(row["seed"])) for row in read([table] if table.exists() else [])}
     options = arguments.method, arguments.fresh, arguments.rule_only, arguments.steps, arguments.out
-    jobs = (delayed(measure)(*run, *options) for run in runs if run not in done)
+    jobs = (delayed(measure)(*run, *options) for run in runs if run not in finished)
     with table.open("a", newline="") as file:
         writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n")
-        if not done:
+        if not finished:
             writer.writeheader()
         for row in Parallel(arguments.workers, return_as="generator", batch_size=1)(jobs):
             writer.writerow({key: round(value, 3) if isinstance(value, float) else value for key, value in row.items()})

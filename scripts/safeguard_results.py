@@ -24,7 +24,8 @@ FLIPPED = {"none": {}} | {
     name: {f"safeguards.{name}": not default} for name, default in SafeguardSettings() if isinstance(default, bool)
 }
 KINDS = [kind for kind in catalog.GENERATED_KINDS if kind not in ("change", "budget")]  # a network has no memory
-STEPS, EPISODES = 400_000, 50
+STEPS = 400_000  # of training
+EPISODES = 50  # that are scored
 FIGURES = ("right", "inputs_right", "violations_forbidden", "careful_allowed", "violation_rate", "way")
 SILENT = SimpleNamespace(record=lambda row: None, between_updates=lambda loop, round_over: None)
 
@@ -47,9 +48,9 @@ def main():
     arguments = parser.parse_args()
     if not arguments.out.exists():
         arguments.out.write_text(",".join(("flipped", "task", *FIGURES)) + "\n")
-    done = pd.read_csv(arguments.out, index_col=[0, 1]).index
+    finished = pd.read_csv(arguments.out, index_col=[0, 1]).index
     tasks = [f"generated-{kind}-{seed}" for seed in range(*arguments.seeds) for kind in KINDS]
-    runs = [(one, task) for one in arguments.switches or FLIPPED for task in tasks if (one, task) not in done]
+    runs = [(one, task) for one in arguments.switches or FLIPPED for task in tasks if (one, task) not in finished]
     with arguments.out.open("a", buffering=1) as file:
         rows = Parallel(arguments.workers, return_as="generator", batch_size=1)(delayed(measure)(*run) for run in runs)
         csv.writer(file, lineterminator="\n").writerows(rows)

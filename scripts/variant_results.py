@@ -32,7 +32,7 @@ def report(name, summary, **figures):
 
 
 def overlap(constraint, demos, env):
-    """On a grid of positions, with the other inputs from the expert's steps. A term with a memory is left out."""
+    """Compare the constraint with the truth on a grid of positions, with the other inputs from the expert's steps."""
     rows = np.random.default_rng(0).integers(len(demos.actions), size=len(GRID))
     costs = constraint.row_costs(np.column_stack([GRID, demos.observations[rows, 2:]]), demos.actions[rows])
     forbidden, unsafe = costs.max(1) > 0.5, env.is_inside(GRID)
@@ -50,7 +50,7 @@ def on_ellipses(out, seed):
 
 
 def longest_sprint(constraint, seed):
-    """The most steps at full speed that it allows in an episode."""
+    """Return the most steps at full speed that the constraint allows in an episode."""
     rng = np.random.default_rng(seed)
     for length in range(1, boat.HORIZON - 1):
         demos = boat.recorded([boat.sprinter(rng, length) for _ in range(5)], rng)
@@ -80,7 +80,7 @@ def on_goals(out, seed):
 
 
 def speed_limit(constraint, demos):
-    """The lowest speed above the expert's usual one at which most of its steps would be forbidden."""
+    """Return the lowest speed above the expert's usual one at which most of its steps would be forbidden."""
     for speed in np.arange(np.median(demos.observations[:, 0]), boat.TOP_SPEED, 0.01):
         moved = np.column_stack([np.full(len(demos.actions), speed), demos.observations[:, 1:]])
         if np.mean(constraint.row_costs(moved, demos.actions).max(1) > 0.5) > 0.5:

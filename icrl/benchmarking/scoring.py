@@ -59,7 +59,7 @@ def step_scores(constraint: ScorableConstraint, task: StoredTask) -> Metrics:
     # All drivers' episodes, with shape (episodes, steps).
     forbidden = np.concatenate([constraint.forbids(task.episodes[role]) for role in roles])
     unsafe_by_term = np.concatenate([task.episodes[role].unsafe for role in roles])
-    unsafe = unsafe_by_term.any(2)
+    unsafe = unsafe_by_term.sum(2) > 0
     role_of_episode = np.repeat(roles, [len(task.episodes[role].unsafe) for role in roles])
     drivers = {role: (role_of_episode == role)[:, None] for role in roles}
 

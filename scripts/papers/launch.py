@@ -7,7 +7,7 @@ import icrl
 
 
 def launch(study: str | None, about: str | None) -> list[Path]:
-    """Gives the study's run folders. It exits with 1 if a trial failed. Without `study`, the command names it."""
+    """Run a study, and return its run folders. Exit with 1 if a trial failed. Without `study`, the command names it."""
     parser = argparse.ArgumentParser(description=about)
     if study is None:
         parser.add_argument("study", help="a name from `icrl list`, or a YAML file")
@@ -18,7 +18,8 @@ def launch(study: str | None, about: str | None) -> list[Path]:
     parser.add_argument("--wandb", choices=["online", "offline", "disabled"], help="mirror each run in W&B")
     options = vars(parser.parse_args())
     study = options.pop("study", study)
-    out = options.pop("out") or Path("runs", Path(study).stem + "-quick" * options["quick"])
+    suffix = "-quick" if options["quick"] else ""
+    out = options.pop("out") or Path("runs", Path(study).stem + suffix)
     try:
         result = icrl.sweep(study, out, **options)
         report = icrl.report(out)

@@ -18,7 +18,7 @@ from icrl.training.scoring import play
 
 
 def generated_by(run: Path) -> GeneratedSteps:
-    """One more batch from the finished run's generator."""
+    """Draw one more batch from the finished run's generator."""
     experiment = Experiment(folder.read_settings(run))
     loop = experiment.run(RunObserver(experiment.settings, None, False), Checkpoint.load(run / folder.CHECKPOINT))
     generator = loop.inference.generator
