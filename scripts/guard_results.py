@@ -47,7 +47,7 @@ def monitored(run, task, rng):
 
 
 def behind_shield(shield, task, level):
-    """Return the shares of episodes that violate, of actions that are changed, and of the expert's lead that is kept."""
+    """Return the shares of episodes that violate, of changed actions, and of the expert's lead that is kept."""
     states, changed = [np.zeros((EPISODES, shield.memory.size))], []
 
     def guard(observations, proposed):
