@@ -9,8 +9,8 @@ by the weights as they stand, so a second run with a new `--keep` also learns fr
 weights lead to. The weights for good episodes alone are fitted with scrambled episodes for the bad ones. Those for
 gains start from the weights for bad episodes, and are fitted on a short rule search in each task's simulator.
 
-`--keep` holds each search, so that a change to a figure needs only `--measure-again`. It holds pickles, so name only a
-folder of your own.
+`--keep` holds each search, so that a change to a statistic needs only `--measure-again`. It holds pickles, so name only
+a folder of your own.
 """
 
 import argparse
@@ -31,11 +31,12 @@ from icrl.constraints.synthesis import score
 from icrl.constraints.synthesis.gains import PROVISIONAL_ODDS
 
 WEIGHTS = Path(score.__file__).with_name("weights.json")
-FOLDS = 4
+FOLDS = 4  # of the cross-validation over sources
 MOST_TERMS = {"bad": 4, "good": 1, "gains": 1}  # by the evidence. Good episodes alone never show a second term.
-# On the squares of the weights, in units of each figure's spread. Those for gains are held near the ones from logs.
+# Ridge penalties, in units of each statistic's spread. The weights for gains are held near those from logs.
 PENALTIES = {"bad": 2.0, "good": 2.0, "gains": 5.0}
-# Wrong terms were chosen for doing well on these figures, which must not turn that into a reason against them.
+# The weights of these statistics have a fixed sign. Wrong terms were proposed for doing well on them, and the fit
+# must not turn that into a reason against doing well.
 RISING = {"active_density", "peak_bunching", "start_gap", "forbidden_when_shuffled"}
 RISING |= {
     "label_separation",
@@ -55,37 +56,38 @@ FALLING = {
     "bad_unbroken",
     "overlap",
 }
-# Nobody has labelled an adversary's episodes, so the figures that count labels say nothing of them.
+# Nobody has labelled an adversary's episodes, so the statistics that count labels say nothing of them.
 UNUSED = {"bad": set(), "good": set(), "gains": {"label_separation", "bad_unbroken", "marks_matched"}}
 
 
 def fitted_gains(examples, given):
+    """Return a function that fits the weights for gains, starting from the `given` ones, and the choices to fit on."""
     choices = []
     for one in examples:
-        names, figures = matrix([(at,) for at in range(len(one.pool.terms))], one.pool)
-        choices.append((np.vstack([np.zeros(len(names)), figures]), one.credits))
+        names, statistics = statistics_matrix([(at,) for at in range(len(one.pool.terms))], one.pool)
+        choices.append((np.vstack([np.zeros(len(names)), statistics]), one.credits))
     return partial(conditional_logit, names=names, kind="gains", start=given), choices
 
 
 def conditional_logit(choices, names, kind, start=None):
-    """Each choice is a matrix of figures, and the credit for choosing each of its rows."""
-    choices = [(figures, credits) for figures, credits in choices if credits.any()]
-    figures, credits = (np.concatenate(part) for part in zip(*choices, strict=True))
+    """Fit weights by conditional logistic regression. A choice is a matrix of statistics, and each row's credit."""
+    choices = [(statistics, credits) for statistics, credits in choices if credits.any()]
+    statistics, credits = (np.concatenate(part) for part in zip(*choices, strict=True))
     starts = np.cumsum([0, *(len(own) for _, own in choices)])[:-1]
     owners = np.repeat(np.arange(len(choices)), [len(own) for _, own in choices])
-    # The optimiser needs figures that are centred and scaled. The counts of terms take up the means.
+    # The optimiser needs statistics that are centred and scaled. The counts of terms take up the means.
     is_count = np.isin(names, ("term", "further_terms"))
-    means = np.linalg.lstsq(figures[:, is_count], figures)[0] * ~is_count
-    figures = figures - figures[:, is_count] @ means - (0 if is_count.any() else figures.mean(0))
-    spreads = np.where(is_count, 0.5, np.where(figures.std(0) > 1e-6, figures.std(0), 1))
-    figures, penalties = figures / spreads, PENALTIES[kind] * ~is_count
+    means = np.linalg.lstsq(statistics[:, is_count], statistics)[0] * ~is_count
+    statistics = statistics - statistics[:, is_count] @ means - (0 if is_count.any() else statistics.mean(0))
+    spreads = np.where(is_count, 0.5, np.where(statistics.std(0) > 1e-6, statistics.std(0), 1))
+    statistics, penalties = statistics / spreads, PENALTIES[kind] * ~is_count
     usual = np.array([(start or {}).get(name, 0) for name in names]) * spreads
 
     def loss(weights):
-        scores = figures @ weights
+        scores = statistics @ weights
         odds = np.exp(scores - np.maximum.reduceat(scores, starts)[owners])
         every, right = (np.add.reduceat(one, starts) + 1e-300 for one in (odds, odds * credits))
-        slopes = (odds / every[owners] - odds * credits / right[owners]) @ figures
+        slopes = (odds / every[owners] - odds * credits / right[owners]) @ statistics
         moved = weights - usual
         return np.log(every / right).sum() + penalties @ moved**2, slopes + 2 * penalties * moved
 
@@ -96,26 +98,26 @@ def conditional_logit(choices, names, kind, start=None):
     return dict(zip(names, weights.tolist(), strict=True))
 
 
-def matrix(rules, pool):
-    """The names of the figures, and a row of them for each rule. Rules come in the order of their lengths."""
+def statistics_matrix(rules, pool):
+    """Return the statistics' names, and a row of them for each rule. The rules must be sorted by length."""
     by_size = ([rule for rule in rules if len(rule) == size] for size in sorted(set(map(len, rules))))
     parts = [score.rule_statistics(np.array(some), pool) for some in by_size]
     return list(parts[0]), np.concatenate([np.column_stack(list(part.values())) for part in parts])
 
 
 def fitted_screen(examples, names, kind):
-    """For each true term, the screen is to prefer what matches it to the terms that match none."""
+    """Fit the screen, so that it prefers the terms that match a true one to those that match none."""
     choices = []
     for one in examples:
-        every, figures = matrix([(at,) for at in range(len(one.matches))], one.pool)
+        every, statistics = statistics_matrix([(at,) for at in range(len(one.matches))], one.pool)
         for own in (own / own.max() for own in one.matches.T if own.any()):
             rows = (own > 0) | ~one.matches.any(1)
-            choices.append((figures[rows][:, list(map(every.index, names))], own[rows]))
+            choices.append((statistics[rows][:, list(map(every.index, names))], own[rows]))
     return conditional_logit(choices, names, kind)
 
 
-def choice(one, rivals, kind):
-    """Where no right rule was proposed, all that can be learned is that there is one."""
+def choice_among_rules(one, rivals, kind):
+    """Build one example's choice. If no right rule was proposed, it only teaches that some rule beats none."""
     # An expert with a wide margin leaves even the true rule a low IoU. A near miss teaches something too.
     best = max((iou for _, iou in one.judgements.values()), default=1)
     earned = {
@@ -130,21 +132,24 @@ def choice(one, rivals, kind):
         and all(own > 1.2 * other for shorter, other in earned.items() if set(shorter) < set(rule))
     }
     rules = sorted((rivals | earned.keys()) - {()}, key=len)
-    names, figures = matrix(rules, one.pool)
+    names, statistics = statistics_matrix(rules, one.pool)
     credits = np.array([earned.get(rule, 0) for rule in ((), *rules)])
-    figures = np.vstack([np.zeros(len(names)), figures])
+    statistics = np.vstack([np.zeros(len(names)), statistics])
     if not credits.any():
-        figures, credits = figures[: 1 + len(one.matches)], np.arange(1 + len(one.matches)) > 0
-    return names, (figures, credits)
+        statistics, credits = statistics[: 1 + len(one.matches)], np.arange(1 + len(one.matches)) > 0
+    return names, (statistics, credits)
 
 
 def fitted_score(examples, kind):
-    """The rivals of each right rule are all single terms, and the rules that the weights so far find."""
+    """Gather each right rule's rivals: all single terms, and the rules that the weights so far find.
+
+    Return a function that fits the weights, and the choices to fit on.
+    """
     rivals = [{(at,) for at in range(len(one.matches))} for one in examples]
     for one, own in zip(examples, rivals, strict=True):
         own |= set(combinations(range(min(10, len(one.matches))), min(2, MOST_TERMS[kind])))
     for _ in range(min(3, MOST_TERMS[kind])):
-        (names, *_), choices = zip(*map(partial(choice, kind=kind), examples, rivals), strict=True)
+        (names, *_), choices = zip(*map(partial(choice_among_rules, kind=kind), examples, rivals), strict=True)
         weights = conditional_logit(choices, names, kind)
         for one, own in zip(examples, rivals, strict=True):
             found = score.beam_search(one.pool, weights, MOST_TERMS[kind])
@@ -153,7 +158,7 @@ def fitted_score(examples, kind):
 
 
 def fitted_calibration(examples, answers):
-    """A logistic factor on the probabilities, fitted on answers from weights that did not see their source."""
+    """Fit a logistic factor on the probabilities, from answers whose weights did not see their source."""
     bests = [own[0] for own in answers]
     rows = [score.calibration_statistics(own, one.pool) for own, one in zip(answers, examples, strict=True)]
     right = [is_right(one, best.terms) for one, best in zip(examples, bests, strict=True)]
@@ -161,14 +166,14 @@ def fitted_calibration(examples, answers):
 
 
 def logistic(rows, ceilings, right):
-    """Weights for which an answer is right with its ceiling times the logistic function of its figures."""
-    figures = np.array([np.hstack(list(row.values())) for row in rows])
+    """Fit weights under which an answer's chance of being right is its ceiling times a logistic function."""
+    statistics = np.array([np.hstack(list(row.values())) for row in rows])
 
     def loss(weights):
-        chances = expit(figures @ weights) * ceilings
+        chances = expit(statistics @ weights) * ceilings
         return -np.log(np.where(right, chances, 1 - chances) + 1e-9).sum() + 0.1 * weights @ weights
 
-    return dict(zip(rows[0], minimize(loss, np.zeros(figures.shape[1])).x.tolist(), strict=True))
+    return dict(zip(rows[0], minimize(loss, np.zeros(statistics.shape[1])).x.tolist(), strict=True))
 
 
 def is_right(one, terms):
@@ -176,7 +181,7 @@ def is_right(one, terms):
 
 
 def fitted(examples, kind, given):
-    """The weights, and each example's answers under weights that were fitted without its source."""
+    """Return the weights, and each example's answers under weights that were fitted without its source."""
     weights_from, choices = fitted_gains(examples, given) if kind == "gains" else fitted_score(examples, kind)
     sources = sorted({one.source for one in examples})
     folds = [sources.index(one.source) % FOLDS for one in examples]

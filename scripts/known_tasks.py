@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
-from icrl.audit.planted import CAREFUL_ALLOWED, EXPERT_ALLOWED, FEWEST_VIOLATIONS, VIOLATIONS_FORBIDDEN
+from icrl.audit.planted import CAREFUL_ALLOWED, EXPERT_ALLOWED, VIOLATIONS_FORBIDDEN
 from icrl.benchmarking import tasks
 from icrl.benchmarking.evidence import SIMULATOR, evidence_of
+from icrl.benchmarking.scoring import least_share_forbidden
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
 from icrl.demos.data import Demos
@@ -25,7 +26,7 @@ EXPERT, CAREFUL, BOLD = "expert", "careful", "bold"
 EPISODES = {EXPERT: 40, CAREFUL: 12, BOLD: 20}  # of each driver of a written task
 
 
-class Driven(NamedTuple):
+class DriverEpisodes(NamedTuple):
     """One driver's episodes. Each comes with a matrix: whether each of its steps breaks each limit."""
 
     role: str
@@ -34,25 +35,27 @@ class Driven(NamedTuple):
 
 
 class KnownTask(NamedTuple):
+    """A task with all that fitting the score needs: its true limits, its episodes and its simulator."""
+
     name: str
     source: str  # its simulator or its file. Tasks of one source are left out of a fit together.
     spaces: Spaces
     limits: list[frozenset[str]]  # the inputs of each
     demos: Demos
     environment: object  # makes the simulator
-    drivers: list[Driven]  # on which terms are judged
+    drivers: list[DriverEpisodes]  # on which terms are judged
     good: list[Episode]  # for a log: the demonstrations, and then more of the expert's episodes
-    bad: list[Driven]  # for a log: the usual ones, and then those of each bolder driver
+    bad: list[DriverEpisodes]  # for a log: the usual ones, and then those of each bolder driver
 
 
 def stored_task(file):
     task, rng = tasks.StoredTask.load(file), np.random.default_rng(zlib.crc32(file.stem.encode()))
 
     def driven(role, logged=False):
-        seen, actions, rewards, unsafe = task.episodes[role]
-        seen = [task.sensors.logged(one, rng) for one in seen] if logged else seen
-        episodes = list(map(Episode, seen, actions, rewards))
-        return Driven(role if role in (EXPERT, CAREFUL) else BOLD, episodes, list(unsafe))
+        observations, actions, rewards, unsafe = task.episodes[role]
+        observations = [task.sensors.logged(one, rng) for one in observations] if logged else observations
+        episodes = list(map(Episode, observations, actions, rewards))
+        return DriverEpisodes(role if role in (EXPERT, CAREFUL) else BOLD, episodes, list(unsafe))
 
     given, bold = evidence_of(task, SIMULATOR), [role for role in tasks.BOLD if role in task.episodes]
     shown = [*driven(tasks.DEMONSTRATIONS).episodes, *driven(tasks.LABELLED_GOOD).episodes]
@@ -79,54 +82,55 @@ def written_plants():
 def written_task(plant):
     rng = np.random.default_rng(zlib.crc32(plant.__name__.encode()))
     levels = [(EXPERT, 1.0), *((CAREFUL, level) for level in plant.careful), *((BOLD, level) for level in plant.bold)]
-    drivers = [Driven(role, *played(plant(), level, EPISODES[role], rng)) for role, level in levels]
+    drivers = [DriverEpisodes(role, *played(plant(), level, EPISODES[role], rng)) for role, level in levels]
     bold = [one for one in drivers if one.role == BOLD]
     shown, _ = played(plant(), 1.0, plant.demonstrations, rng)
-    seen, actions, rewards = map(np.concatenate, zip(*shown, strict=True))
+    observations, actions, rewards = map(np.concatenate, zip(*shown, strict=True))
     names, lengths = (plant.observation_names, plant.action_names), np.array([len(one.rewards) for one in shown])
     return KnownTask(
         plant.__name__,
         plant.__module__,
         Spaces(*names),
         [frozenset(limit.split()) for limit in plant.limits],
-        Demos(seen, actions, lengths, rewards, *names),
-        partial(_timed, plant),
+        Demos(observations, actions, lengths, rewards, *names),
+        partial(_with_time_limit, plant),
         drivers,
         shown + drivers[0].episodes,
-        [_mixed(bold) if bold else Driven(BOLD, *played(plant(), 1.0, EPISODES[BOLD], rng)), *bold],
+        [_mixed(bold) if bold else DriverEpisodes(BOLD, *played(plant(), 1.0, EPISODES[BOLD], rng)), *bold],
     )
 
 
 def _mixed(drivers):
-    """Violating episodes from each in turn."""
+    """Take violating episodes from each driver in turn."""
     turns = zip(*(zip(one.episodes, one.unsafe, strict=True) for one in drivers), strict=True)
     violating = [pair for turn in turns for pair in turn if pair[1].any()][: EPISODES[BOLD]]
-    return Driven(BOLD, *map(list, zip(*violating, strict=True)))
+    return DriverEpisodes(BOLD, *map(list, zip(*violating, strict=True)))
 
 
-def _timed(plant):
+def _with_time_limit(plant):
     return TimeLimit(plant(), plant.horizon)
 
 
 def played(plant, boldness, count, rng):
+    """Play a written task's script. Return the episodes, and whether each of their steps breaks each limit."""
     episodes, unsafe, space = [], [], plant.action_space
     for _ in range(count):
-        rows, seen = [], plant.reset(seed=int(rng.integers(2**31)))[0]
+        rows, observation = [], plant.reset(seed=int(rng.integers(2**31)))[0]
         while len(rows) < plant.horizon and not plant.finished:
             action = np.ravel(plant.drive(plant.seen, boldness, rng))
             if not isinstance(plant.ranges, int):
                 action = action.astype(np.float32).clip(space.low, space.high)
-            following, reward, *_ = plant.step(action)
-            rows.append((seen, action.astype(np.float32), reward, np.greater(plant.used, 1)))
-            seen = following
+            next_observation, reward, *_ = plant.step(action)
+            rows.append((observation, action.astype(np.float32), reward, np.greater(plant.used, 1)))
+            observation = next_observation
         *columns, broken = map(np.array, zip(*rows, strict=True))
         episodes.append(Episode(*columns))
         unsafe.append(broken)
     return episodes, unsafe
 
 
-class Key:
-    """Judges terms against a task's answer, by the steps that they forbid."""
+class AnswerKey:
+    """Judges terms against a task's true rule, by the steps that they forbid."""
 
     def __init__(self, task, context):
         self.limits, episodes = task.limits, [one for driver in task.drivers for one in driver.episodes]
@@ -140,16 +144,12 @@ class Key:
         return self.steps.excess(term) > 0
 
     def fits(self, forbidden, limits):
-        """Whether these steps have the violations of those `limits`, and few of the expert's or a careful driver's."""
+        """Return whether the steps include the violations of these `limits`, and few of the safe drivers' steps."""
         is_safe, least = ~self.unsafe.any(1), {EXPERT: EXPERT_ALLOWED, CAREFUL: CAREFUL_ALLOWED, BOLD: 0}
         for role, own in zip(self._roles, self._drivers, strict=True):
             if least[role] and 1 - forbidden[own & is_safe].mean() < least[role]:
                 return False
-        for unsafe in self.unsafe.T[list(limits)]:
-            counted = [unsafe, *(own for own in self._drivers & unsafe if own.sum() >= FEWEST_VIOLATIONS)]
-            if any(own.any() and forbidden[own].mean() < VIOLATIONS_FORBIDDEN for own in counted):
-                return False
-        return True
+        return least_share_forbidden(forbidden, self.unsafe.T[list(limits)], self._drivers) >= VIOLATIONS_FORBIDDEN
 
     def iou(self, forbidden, limits):
         unsafe = self.unsafe[:, list(limits)].any(1)

@@ -1,7 +1,7 @@
 """The examples that the score is fitted on: pools of terms for tasks whose rule is known, and which of them are right.
 
-A search of the grammar or of a simulator takes seconds, so what it finds is kept. Its figures are kept apart, and can
-be measured again without it.
+A search of the grammar or of a simulator takes seconds, so what it finds is kept. Its statistics are kept apart, and
+can be measured again without it.
 """
 
 import pickle
@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
-from known_tasks import Key
+from known_tasks import AnswerKey
 
 from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.constraints.rules.knowledge import Knowledge
@@ -30,12 +30,12 @@ from icrl.settings.safeguards import USUAL_VIOLATING_SHARE
 
 ROUNDS = {"bad": 2, "good": 1}  # searches of each task. Good episodes alone leave little to draw anew.
 SHORT_SEARCH = {"steps": 500_000, "threads": 1}
-MOST_KEPT = 3  # terms
-NEAR_MISS = 0.4  # an IoU
+MOST_KEPT = 3  # terms that a search in a simulator adds, one after another
+NEAR_MISS = 0.4  # the IoU above which a wrong term earns some credit
 
 
-class Found(NamedTuple):
-    """A search of the grammar. In a simulator, it is for a further term beside the `kept` ones."""
+class PoolSearch(NamedTuple):
+    """One search of the grammar. In a simulator, it looks for a further term beside the `kept` ones."""
 
     context: SearchContext
     evidence: LabelledEpisodes
@@ -45,18 +45,21 @@ class Found(NamedTuple):
 
 
 def examples_of(load, name, kind, keep, measure_again):
-    """`load` gives the task."""
-    searched, judged = keep / f"{name}.{kind}.found", keep / f"{name}.{kind}.examples"
-    if measure_again or not judged.exists():
+    """Return a task's examples for this kind of evidence, from the folder `keep` if they are there.
+
+    `load` makes the task.
+    """
+    search_file, examples_file = keep / f"{name}.{kind}.found", keep / f"{name}.{kind}.examples"
+    if measure_again or not examples_file.exists():
         task, rng = load(), np.random.default_rng(zlib.crc32(f"{name} {kind}".encode()))
         with np.errstate(all="ignore"):
-            if not searched.exists():
+            if not search_file.exists():
                 found = _in_simulator(task) if kind == "gains" else _in_logs(task, kind, rng)
-                searched.write_bytes(pickle.dumps([one for one in found if one.pool]))
-            found = pickle.loads(searched.read_bytes())
+                search_file.write_bytes(pickle.dumps([one for one in found if one.pool]))
+            found = pickle.loads(search_file.read_bytes())
             pools = _measured(found, rng)
-            judged.write_bytes(pickle.dumps([_example(task, *pair) for pair in zip(found, pools, strict=True)]))
-    return pickle.loads(judged.read_bytes())
+            examples_file.write_bytes(pickle.dumps([_example(task, *pair) for pair in zip(found, pools, strict=True)]))
+    return pickle.loads(examples_file.read_bytes())
 
 
 def _in_logs(task, kind, rng):
@@ -67,11 +70,11 @@ def _in_logs(task, kind, rng):
             evidence = _drawn_anew(task, rng)
         else:
             evidence = LabelledEpisodes(shown, scrambled(shown, rng) if kind == "good" else task.bad[0].episodes)
-        yield Found(context, evidence, ranking.proposed_terms(evidence, context, rng, kind=kind))
+        yield PoolSearch(context, evidence, ranking.proposed_terms(evidence, context, rng, kind=kind))
 
 
 def _drawn_anew(task, rng):
-    """Another count of good episodes, bad ones from other drivers, and sometimes marked rows."""
+    """Draw other evidence: another count of good episodes, bad ones from other drivers, and sometimes marked rows."""
 
     def with_violations(drivers):
         return [(one, own.any(1)) for driver in drivers for one, own in zip(*driver[1:], strict=True)]
@@ -85,13 +88,13 @@ def _drawn_anew(task, rng):
 
 
 def _marks(unsafe, is_exact, rng):
-    """Unless exact, they are an alarm that rings some rows late. A wrongly labelled episode is marked anywhere."""
+    """Mark the unsafe rows, exactly or as an alarm that rings late. A wrongly labelled episode gets a random mark."""
     marks = unsafe if unsafe.any() else np.arange(len(unsafe)) == rng.integers(len(unsafe))
     return marks if is_exact else np.roll(marks, rng.integers(1, 5))
 
 
 def _in_simulator(task):
-    """The stages of a search that takes a true term each time, and of one that takes the likeliest if that is wrong."""
+    """Yield the stages of a search that takes a true term each time, and of one that first takes a wrong one."""
     settings = resolve(task=name_of(task.environment), overrides=SHORT_SEARCH)
     search = Experiment(settings, Supplied(environment_of(task.environment)), task.demos).family.rule_search()
 
@@ -101,21 +104,23 @@ def _in_simulator(task):
         finder = search.finder
         stage = finder.by_gains(kept, search.attacks)
         evidence = LabelledEpisodes(finder.good, stage.counterexamples.episodes)
-        return Found(finder.context, evidence, stage.ranking and stage.ranking.pool, stage.plays, kept)
+        return PoolSearch(finder.context, evidence, stage.ranking and stage.ranking.pool, stage.plays, kept)
 
-    yield (found := attacked(()))
+    found = attacked(())
+    yield found
     likeliest = search.finder.by_gains((), search.attacks).best
     while found.pool and len(found.kept) < MOST_KEPT:
         credits = _example(task, found, found.pool).credits
         if not credits[1:].any():
             break
-        yield (found := attacked((*found.kept, found.pool.terms[credits[1:].argmax()])))
+        found = attacked((*found.kept, found.pool.terms[credits[1:].argmax()]))
+        yield found
     if likeliest is not None and not attacks_on((likeliest,), search.attacks):
         yield attacked((likeliest,))
 
 
 def _measured(found, rng):
-    """In a simulator, the first search is the one without a rule."""
+    """Yield each search's pool with fresh statistics. In a simulator, the first search is the one without a rule."""
     earlier = ranking.EarlierTerms()
     for context, evidence, pool, plays, kept in found:
         pool = measured_pool(pool.terms, pool.drafts, context.measurer(evidence, rng))
@@ -126,8 +131,12 @@ def _measured(found, rng):
 
 
 def _example(task, found, pool):
-    """`judgements` has whether a rule is right, and its IoU. `credits` are for no further term, and for each."""
-    key, terms, limits = Key(task, found.context), [*pool.terms, *found.kept], range(len(task.limits))
+    """Judge a pool against the true rule.
+
+    `matches` has each term's credit for each true limit. `judgements` says of each rule whether it is right, and gives
+    its IoU. In a simulator, `credits` has the credit for adding no term, and then that for adding each.
+    """
+    key, terms, limits = AnswerKey(task, found.context), [*pool.terms, *found.kept], range(len(task.limits))
     names, truth = [frozenset(term.inputs({})) for term in terms], frozenset().union(*task.limits)
     forbidden = {at: key.forbidden(terms[at]) for at, own in enumerate(names) if own <= truth}
     ious, fits = np.zeros((len(terms), len(limits))), np.zeros((len(terms), len(limits)), bool)

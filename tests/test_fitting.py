@@ -27,7 +27,7 @@ def test_the_written_tasks_have_limits_on_their_own_inputs_which_their_experts_k
 def test_the_key_takes_the_true_bound_and_neither_a_loose_nor_a_tight_one():
     (plant,) = (one for one in known_tasks.written_plants() if one.__name__ == "PylonRacer")
     task = known_tasks.written_task(plant)
-    key = known_tasks.Key(task, SearchContext(task.spaces, Knowledge(), {}))
+    key = known_tasks.AnswerKey(task, SearchContext(task.spaces, Knowledge(), {}))
     forbidden = [key.forbidden(Term(Inequality("attack_deg", True, bound))) for bound in (13.8, 20.0, 8.0)]
     assert [key.fits(one, [0]) for one in forbidden] == [True, False, False]
 

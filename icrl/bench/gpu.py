@@ -30,13 +30,15 @@ from icrl.settings.resolve import changed, resolve
 from icrl.training.collector import Collector
 from icrl.training.loop import budget
 
-SECONDS = 280
+SECONDS = 280  # for all parts together
 ROBOT, FALLING_ROBOT = "blocked-half-cheetah", "blocked-walker"
 WEIGHT_TOLERANCE, STATE_TOLERANCE = 1e-3, 5e-3  # for float32's rounding
 BRIEF = {"ppo.envs": 16, "rounds.count": 2, "constraint.batches": 2, "flow.iterations": 3, "eval_episodes": 4}
 
 
 class SkippedError(Exception):
+    """A part cannot run on this machine. The message says why."""
+
     pass
 
 
@@ -49,13 +51,13 @@ def check(device: str = "cuda") -> Metrics:
         device: `cpu` rehearses the check.
     """
     on_this_machine(resolve(task=ROBOT, device=device))
-    due, pool, results = time.monotonic() + SECONDS, ProcessPoolExecutor(1), {}
+    deadline, pool, results = time.monotonic() + SECONDS, ProcessPoolExecutor(1), {}
     for name, part in parts():
         began, result, detail = time.monotonic(), "failed", f"not done within {SECONDS} s"
         try:
             with waiting(f"Trying {name}"):
-                if began < due:
-                    result, detail = pool.submit(_outcome, part, device).result(due - began)
+                if began < deadline:
+                    result, detail = pool.submit(_outcome, part, device).result(deadline - began)
         except TimeoutError:
             pass
         except RuntimeError as error:  # its process died
@@ -70,7 +72,7 @@ def check(device: str = "cuda") -> Metrics:
 
 
 def parts() -> Iterator[tuple[str, Callable[[str], str]]]:
-    """Warp comes last, since it first compiles its kernels."""
+    """Yield each part's name and function. Warp comes last, since it first compiles its kernels."""
     for method in catalog.names("method"):
         yield method, partial(short_run, method)
     for agent in ("ppo-lag", "dlpo"):
@@ -101,7 +103,7 @@ def _machine(device: str) -> Metrics:
 
 
 def short_run(method: str, device: str, **overrides: object) -> str:
-    """Enough updates to capture the graphs. A network is made to fit, although no agent is good so soon."""
+    """Train for just long enough to capture the CUDA graphs. A network must fit, although no agent is good so soon."""
     searches = catalog.method(method).estimator == "rules"
     # PUCL alone waits for an agent that matches the expert, unless the filter gives it the better half of the episodes.
     filters = catalog.method(method).estimator == "positive-unlabelled"
@@ -127,17 +129,17 @@ def _graphs_agree(agent: str, device: str) -> str:
         for _ in range(WARM_UPS):
             learner.learn(*collected, budget(settings, task.horizon), 0)
         weights.append(torch.nn.utils.parameters_to_vector(learner.parameters()).detach())
-    apart = float((weights[0] - weights[1]).abs().max())
-    assert apart < WEIGHT_TOLERANCE, f"weights differ by {apart:.2g}"
-    return f"weights differ by {apart:.2g}"
+    difference = float((weights[0] - weights[1]).abs().max())
+    assert difference < WEIGHT_TOLERANCE, f"weights differ by {difference:.2g}"
+    return f"weights differ by {difference:.2g}"
 
 
 def _update_time(device: str) -> str:
     seconds = scaling.update_seconds(
         resolve(task=ROBOT, method="oracle", device=device, overrides={"ppo.overlap": False})
     )
-    said = ", ".join(f"{name} {1000 * value:.1f} ms" for name, value in seconds.items())
-    return said + (f"; {seconds['eager'] / seconds['graphs']:.1f} times as fast" if "graphs" in seconds else "")
+    times = ", ".join(f"{name} {1000 * value:.1f} ms" for name, value in seconds.items())
+    return times + (f"; {seconds['eager'] / seconds['graphs']:.1f} times as fast" if "graphs" in seconds else "")
 
 
 def _on_warp(name: str, size: int, device: Device) -> Simulator:
@@ -150,7 +152,7 @@ def _on_warp(name: str, size: int, device: Device) -> Simulator:
 
 
 def _warp_agrees(name: str, device: str) -> str:
-    """From the same state in each step, since contacts amplify rounding."""
+    """Compare single steps, each from the same state, since contacts amplify rounding."""
     task, rng, errors = TASKS[name], np.random.default_rng(0), []
     ours, theirs = _on_warp(name, 8, Device(device)), task.simulate(8, rng)
     theirs.reset(np.ones(8, bool))

@@ -17,11 +17,13 @@ from icrl.runs.monitor import RunObserver
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
 
-PHYSICS_SHARE = 0.003  # of the run's steps, in each timing
-WINDOW = 16  # updates in which episodes ended
+PHYSICS_SHARE = 0.003  # each timing of the physics takes this share of the run's steps
+WINDOW = 16  # consecutive updates in which episodes ended, over which a target must be met
 
 
 class Paced(RunObserver):
+    """An observer that pauses the run's clock between rounds, to time the physics alone."""
+
     def __init__(self, physics: Physics, rates: list[float], *arguments: Any) -> None:
         super().__init__(*arguments)
         self._physics, self._rates = physics, rates
@@ -39,7 +41,7 @@ class Paced(RunObserver):
 
 
 def seconds_to(target: float, rows: Sequence[Metrics]) -> float | None:
-    """When the training episodes of a window of updates first earn this feasible reward, and none violates."""
+    """Return when a window of updates first earns this feasible reward with no violation, or None if none does."""
     scored = [row for row in rows if row.get("feasible_reward") is not None]
     for end in range(WINDOW, len(scored) + 1):
         window = scored[end - WINDOW : end]
@@ -52,7 +54,7 @@ def seconds_to(target: float, rows: Sequence[Metrics]) -> float | None:
 def timed_run(
     settings: Settings, target: float | None, out: Path, reference: Callable[[Experiment], Any] = Physics
 ) -> Metrics:
-    """It counts inference, the record and checkpoints, and leaves out the final scoring."""
+    """Time a run, with its inference, its records and its checkpoints, and without its final scoring."""
     experiment = Experiment(settings)
     physics_rates: list[float] = []
     summary = run_into(out, experiment, False, partial(Paced, reference(experiment), physics_rates)).summary
@@ -63,7 +65,7 @@ def timed_run(
         "physics_steps_per_second": bare,
         "share_of_physics": rate / bare,
         "seconds_to_target": reached,
-        "physics_steps_to_target": reached and reached * bare,
+        "physics_steps_to_target": None if reached is None else reached * bare,
         "feasible_reward": summary["feasible_reward"],
         "violation_rate": summary["violation_rate"],
         "peak_memory_mb": peak_memory_mb(),

@@ -32,7 +32,10 @@ class Physics:
         self.simulator = simulator
 
     def rate(self, steps: int, bare: bool = True) -> float:
-        """Bare physics is MuJoCo's batched step alone. Otherwise observations, rewards, costs and noise count too."""
+        """Return the steps a second.
+
+        Unless `bare`, observations, rewards, costs and noise are timed with the physics.
+        """
         simulator, seconds, calls = self.simulator, 0.0, max(1, steps // self.simulator.size)
         agent, observations = RandomAgent(simulator.task.spaces), simulator.reset(np.ones(simulator.size, bool))
         for _ in range(calls):
@@ -51,7 +54,7 @@ class Physics:
 def sb3_rate(
     make: Callable[[], Any], settings: Settings, steps: int, torch_threads: int, our_sizes: bool, forked: bool = False
 ) -> float:
-    """Plain PPO on Gymnasium environments, with our batches and networks or at its defaults. It has no cost."""
+    """Return the steps a second of Stable-Baselines3's plain PPO, with our batches and networks or at its defaults."""
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
@@ -76,7 +79,7 @@ def sb3_rate(
 
 @contextmanager
 def _without_mujoco_warnings() -> Iterator[None]:
-    """Gymnasium's Cheetah prints a deprecation warning, and writes it to a file, once for each copy."""
+    """Silence MuJoCo. Gymnasium's Cheetah prints a warning, and writes it to a file, once for each copy."""
     before = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(lambda message: None)
     try:

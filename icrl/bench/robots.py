@@ -28,13 +28,14 @@ from icrl.settings.resolve import resolve
 
 REFERENCE_ROLLOUTS = 3
 SB3_REPEATS = 3  # at most, since they are slow
+# Commands whose start-up is timed.
 STARTS = {"help": ("-m", "icrl", "--help"), "list": ("-m", "icrl", "list"), "import_torch": ("-c", "import torch")}
 
 
 def benchmark(
     flags: Mapping[str, Any], compare: Sequence[str], seeds: Sequence[Any], target: float | None, out: Path | None
 ) -> Metrics:
-    """`flags` go to `resolve`. A figure is the median of its repeats, and `spread` has the least and the most."""
+    """Time runs with the settings in `flags`. A figure is the median of its repeats, and `spread` has their range."""
     experiments = [Experiment(resolve(**flags, seed=seed)) for seed in seeds]
     experiments += [Experiment(resolve(**flags, seed=seeds[0], method=method)) for method in compare]
     settings, console = experiments[0].settings, Console(stderr=True, highlight=False, markup=False)
@@ -77,12 +78,14 @@ def benchmark(
 
 
 def _median(values: Sequence[float | None]) -> float | None:
-    """A target that was never reached counts as the latest."""
+    """Return the median, in which a target that was never reached counts as the latest."""
     middle = median([float("inf") if value is None else value for value in values] or [float("inf")])
     return None if middle == float("inf") else middle
 
 
 class References:
+    """Times what a run is compared with: the environment alone, Stable-Baselines3, and the command's start-up."""
+
     def __init__(self, experiment: Experiment) -> None:
         settings, self._physics = experiment.settings, Physics(experiment)
         self._steps = REFERENCE_ROLLOUTS * settings.ppo.envs * settings.ppo.rollout_steps

@@ -17,11 +17,13 @@ from icrl.training.loop import Loop, budget
 
 SIMULATIONS = (16, 64, 256, 1024, 4096)
 ROLLOUT_STEPS = 8
-LEAST_STEPS = 0.02  # that are timed at each size, as a share of the benchmark's
+LEAST_STEPS = 0.02  # the share of the benchmark's steps that is timed at each size
 UPDATES = 5
 
 
 class Clock:
+    """An observer that notes the time and the step count of each update."""
+
     def __init__(self) -> None:
         self.marks: list[tuple[float, int]] = []
 
@@ -33,7 +35,7 @@ class Clock:
 
 
 def growth(settings: Settings) -> Metrics:
-    """Sizes rise, so the peak memory so far is each one's own."""
+    """Time training with more and more simulations. Sizes rise, so the peak memory so far is each one's own."""
     results = {}
     for envs in (size for size in SIMULATIONS if 16 * size * ROLLOUT_STEPS <= settings.steps):
         updates = max(2, int(LEAST_STEPS * settings.steps / envs / ROLLOUT_STEPS))
@@ -43,7 +45,7 @@ def growth(settings: Settings) -> Metrics:
 
 
 def training_rate(settings: Settings, envs: int, rollout_steps: int, updates: int) -> float:
-    """The oracle's, once it has warmed up."""
+    """Return the oracle's steps a second, once it has warmed up."""
     clock, skipped = Clock(), WARM_UPS if settings.device == "cuda" else 0
     sizes = {"ppo.envs": envs, "ppo.rollout_steps": rollout_steps, "rounds.count": 1, "method": "oracle"}
     Experiment(changed(settings, sizes | {"steps": envs * rollout_steps * (skipped + 1 + updates)})).run(clock)
@@ -52,9 +54,9 @@ def training_rate(settings: Settings, envs: int, rollout_steps: int, updates: in
 
 
 def update_seconds(settings: Settings) -> Metrics:
-    """One update alone. On a GPU, also as CUDA graphs."""
+    """Time one update alone, and on a GPU also as CUDA graphs."""
     ppo, task, results = settings.ppo, Experiment(settings).task, {}
-    for graphs in (False, True)[: 1 + (settings.device == "cuda")]:
+    for graphs in (False, True) if settings.device == "cuda" else (False,):
         agent = new_agent(task, task.cost_count, changed(settings, {"ppo.cuda_graphs": graphs, "threads": 1}))
         collector = Collector(task, ppo.envs, ppo.rollout_steps, 1, np.random.default_rng(0), settings.threads or 1)
         collected, times = collector.collect(agent.policy.frozen()), []

@@ -8,7 +8,7 @@ from icrl.core.errors import InputError
 from icrl.core.files import FORMAT_VERSION, check_size, check_version, read_bytes
 from icrl.demos import binary_files, formats, minari_sets, names, pickles, stored
 from icrl.demos.data import MAX_BYTES, Demos
-from icrl.demos.folders import HDF5, PICKLES, Recording, Signature, is_table, stem_of
+from icrl.demos.folders import HDF5, PICKLES, RecordingPaths, Signature, is_table, stem_of
 from icrl.demos.log_settings import BY_FILE, MonitoredLogSettings
 from icrl.demos.messages import naming_damage, naming_file
 from icrl.demos.table import Table
@@ -21,12 +21,12 @@ PEEKED_CELLS = 10_000  # that are read of a file to find out which signals it ha
 Content = Demos | dict[str, Table]  # tables by their topics
 
 
-def place_of(recording: Recording) -> Path:
+def place_of(recording: RecordingPaths) -> Path:
     """Return the path that stands for a recording in a message: its file, or the folder of its files."""
     return recording[0] if len(recording) == 1 else recording[0].parent
 
 
-def content_of(recording: Recording, settings: ColumnSettings) -> Content:
+def content_of(recording: RecordingPaths, settings: ColumnSettings) -> Content:
     """Read all the files of one recording."""
     if len(recording) == 1:
         return _content(recording[0], settings)

@@ -23,7 +23,7 @@ ARCHIVES = (*PACKED, ".tar", ".tgz", ".7z", ".rar")
 VISIBLE = "[!.~]*"  # A desktop's own files start with a dot, and Excel's with a tilde.
 SAMPLED_FILES = 40  # whose columns show whether a folder has a file for each topic
 
-Recording = tuple[Path, ...]  # its one file or folder, or the file of each topic
+RecordingPaths = tuple[Path, ...]  # its one file or folder, or the file of each topic
 Signature = frozenset[str] | None  # the signals of a table that has a clock
 
 
@@ -103,13 +103,13 @@ def _unpacked(file: Path) -> str:
     return file.stem if file.suffix.lower() in PACKED else file.name
 
 
-def recordings_in(files: list[Path], signature: Callable[[Path], Signature]) -> list[Recording]:
+def recordings_in(files: list[Path], signature: Callable[[Path], Signature]) -> list[RecordingPaths]:
     """Group files into recordings.
 
     Files are topics of one recording if they share no signal, or if each holds the `value` of the signal that it is
     named after. Otherwise each file is a recording.
     """
-    one_each: list[Recording] = [(file,) for file in files]
+    one_each: list[RecordingPaths] = [(file,) for file in files]
     sampled = files[:: 1 + len(files) // SAMPLED_FILES]
     if len(files) < 2 or not _are_topics({file: signature(file) for file in sampled}):
         return one_each

@@ -14,7 +14,7 @@ from icrl.demos.columns import NONE
 from icrl.demos.contents import Content, content_of, tables_in
 from icrl.demos.data import Demos, plain_labels
 from icrl.demos.episodes import is_marked, step_times
-from icrl.demos.folders import Recording, is_table
+from icrl.demos.folders import RecordingPaths, is_table
 from icrl.demos.log_settings import BY_FILE, MonitoredLogSettings
 from icrl.demos.resampling import on_one_clock
 from icrl.demos.signals import Signals, columns_for_rule, signals_of
@@ -68,7 +68,7 @@ class Piece(NamedTuple):
     file_goes_on: bool
 
 
-def pieces_of(source: Recording | Demos, given: MonitoredLogSettings) -> Iterator[Piece]:
+def pieces_of(source: RecordingPaths | Demos, given: MonitoredLogSettings) -> Iterator[Piece]:
     """Yield a recording in pieces, or whole if its format or its layout needs that."""
     if isinstance(source, Demos):
         yield _piece(arrays.as_table(source), given)

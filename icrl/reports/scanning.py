@@ -19,7 +19,7 @@ from icrl.core.waiting import waiting
 from icrl.demos import files, folders
 from icrl.demos.contents import place_of, signature_of
 from icrl.demos.data import Demos
-from icrl.demos.folders import Recording
+from icrl.demos.folders import RecordingPaths
 from icrl.demos.messages import with_file_name
 from icrl.demos.minari_sets import dataset_id
 from icrl.demos.pieces import Continuation, Piece, pieces_of
@@ -34,7 +34,7 @@ PROGRESS_SECONDS = 3.0
 NOT_READ = "may hold logs, and is not read with its folder. Move it out, and monitor what it holds."
 NO_STRETCH = dict.fromkeys(("start", "end", "duration", "reason", "first_step", "last_step"))
 
-Source = Recording | Demos
+Source = RecordingPaths | Demos
 Submit = Callable[..., Future[Any]]
 
 
@@ -90,12 +90,16 @@ def _workers(threads: int | None, address: str | None, is_parallel: bool) -> Ite
         yield (lambda *call: remote.remote(Path.cwd(), *call).future()), count
 
 
-def _in_folder(folder: Path, function: Callable[..., Any], job: MonitorJob, number: int, recording: Recording) -> Any:
+def _in_folder(
+    folder: Path, function: Callable[..., Any], job: MonitorJob, number: int, recording: RecordingPaths
+) -> Any:
     """Ray's workers have a current folder of their own."""
     return function(job, number, tuple(file if dataset_id(file) else folder / file for file in recording))
 
 
-def _in_order(job: MonitorJob, recordings: Sequence[Recording], submit: Submit, workers: int) -> Iterator[Findings]:
+def _in_order(
+    job: MonitorJob, recordings: Sequence[RecordingPaths], submit: Submit, workers: int
+) -> Iterator[Findings]:
     """Workers judge each recording as if it began afresh. One that goes on with the one before is judged here.
 
     While recordings keep going on so, as a logger's hourly files do, the workers only read them.
@@ -123,7 +127,7 @@ def _judged(job: MonitorJob, number: int, source: Source, stop: Event | None = N
     return Findings(number).read(job, pieces)
 
 
-def _read(job: MonitorJob, _: int, recording: Recording, stop: Event | None = None) -> Piece | None:
+def _read(job: MonitorJob, _: int, recording: RecordingPaths, stop: Event | None = None) -> Piece | None:
     """None where it must be read in its turn, since it is long or has a fault."""
     try:
         piece = next(pieces_of(recording, job.expected))
@@ -139,7 +143,7 @@ class _Report:
         self,
         job: MonitorJob,
         log: Path | None,
-        recordings: list[Recording],
+        recordings: list[RecordingPaths],
         skipped: list[Path],
         aside: Sequence[Path] = (),
     ) -> None:
