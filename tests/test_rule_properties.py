@@ -57,12 +57,13 @@ def step_by_step(rule, columns, dt):
 
 
 def interpreted(rule, columns, dt):
-    interpreter, rows = Interpreter(program := program_of(rule.on(INPUTS))), []
+    program = program_of(rule.on(INPUTS))
+    interpreter, rows = Interpreter(program.instructions), []
     for episode, ticks in enumerate(dt.tolist()):
         cells = None
         for at, tick in enumerate(ticks):
             values = interpreter.run({name: columns[name].item(episode, at) for name in INPUTS}, tick, cells)
-            cells = interpreter.next_cells(values)
+            cells = [values[place] for place in program.next_cells]
             rows.append([values[place] for place in (program.verdict, *program.margins)])
     return np.reshape(rows, (*dt.shape, -1))
 

@@ -12,14 +12,14 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from multiprocessing import Pipe
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
 from icrl.core.errors import DivergedError
-from icrl.core.processes import CAN_FORK, detach, fork
+from icrl.core.processes import CAN_FORK, Child
 
 CLOSING_SECONDS = 5.0
 
@@ -28,37 +28,28 @@ class WorkerLostError(Exception):
     """The message says how: it hung, or it died."""
 
 
-class Worker:
+class Worker(Child):
     def __init__(self, build: Callable[[], Any], core: int | None = None) -> None:
-        self._pipe, theirs = Pipe()
-        self._parent, self._is_asked = os.getpid(), False
         seed = np.random.randint(2**31)  # or environments that use the global streams would all draw alike
-        self._pid = fork()
-        if not self._pid:
-            try:
-                _detach(self._parent, seed, core)
-                _serve(build, theirs)
-            finally:
-                os._exit(0)
-        theirs.close()
-        self._ready = select.poll()
-        self._ready.register(self._pipe, select.POLLIN)
+        super().__init__(partial(_serve, build, core), seed)
+        self._is_asked, self._ready = False, select.poll()
+        self._ready.register(self.pipe, select.POLLIN)
 
     def send(self, method: str, *arguments: Any) -> None:
         self._is_asked = True
         with suppress(OSError):  # `receive` says how it died
-            self._pipe.send_bytes(pickle.dumps((method, arguments)))
+            self.pipe.send_bytes(pickle.dumps((method, arguments)))
 
     def receive(self, is_alive: Callable[[], bool]) -> Any:
         """`is_alive` is asked while it waits."""
         while not self._ready.poll(200):
             if not is_alive():
-                self._kill()
+                self.kill()
                 raise WorkerLostError("hung")
         try:
-            result = pickle.loads(self._pipe.recv_bytes())
+            result = pickle.loads(self.pipe.recv_bytes())
         except (EOFError, OSError):
-            status = self._kill()
+            status = self.kill()
             how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
             raise WorkerLostError(f"died ({how})") from None
         self._is_asked = False
@@ -67,19 +58,11 @@ class Worker:
         return result
 
     def close(self) -> None:
-        if self._pid and os.getpid() == self._parent:
+        if self.is_ours:
             if not self._is_asked:
                 self.send("close")
-                self._pipe.poll(CLOSING_SECONDS)
-            self._kill()
-
-    def _kill(self) -> int:
-        pid, self._pid = self._pid, 0
-        self._pipe.close()
-        with suppress(ProcessLookupError, ChildProcessError):  # something else has reaped it
-            os.kill(pid, signal.SIGKILL)
-            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        return 0
+                self.pipe.poll(CLOSING_SECONDS)
+            self.kill()
 
 
 def cores_for(count: int) -> Sequence[int | None]:
@@ -88,16 +71,12 @@ def cores_for(count: int) -> Sequence[int | None]:
     return cores if len(cores) == count else [None] * count
 
 
-def _detach(parent: int, seed: int, core: int | None) -> None:
+def _serve(build: Callable[[], Any], core: int | None, pipe: Connection) -> None:
     # Or a worker that is woken takes its parent's core, before the parent has woken the next.
     with suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         if core is not None:
             os.sched_setaffinity(0, {core})
-    detach(parent, seed)
-
-
-def _serve(build: Callable[[], Any], pipe: Connection) -> None:
     served = None
     while True:
         method, arguments = pickle.loads(pipe.recv_bytes())

@@ -18,12 +18,14 @@ class LazyModule:
         return getattr(import_module(self._name), attribute)
 
 
-joblib: Any = LazyModule("joblib")
 pandas: Any = LazyModule("pandas")
 
 
 def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
-    """Call `action` with a module: now if it has been imported, and otherwise as soon as anyone imports it."""
+    """Call `action` with a module: now if it has been imported, and otherwise as soon as anyone imports it.
+
+    Gymnasium has no entry points for plug-ins, so nothing else lets `import icrl` register its ids and stay light.
+    """
     if name in sys.modules:
         action(sys.modules[name])
     else:
@@ -47,7 +49,8 @@ class _Watcher:
 
         def execute_and_act(module: ModuleType) -> None:
             execute(module)
-            self._action(module)
+            if module.__name__ == name:  # the loader of a zip file serves all the modules in it
+                self._action(module)
 
         spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
         return spec

@@ -5,18 +5,15 @@ The standard pools would need the evidence sent to them, or a new fork for each 
 
 import gc
 import mmap
-import os
 import pickle
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, TypeVar
 
-from icrl.core.processes import CAN_FORK, detach, fork
+from icrl.core.processes import CAN_FORK, Child
 
 MOST_MEMBERS = 4  # of a team. Each repeats what is not shared out, and needs memory for it.
 WATCH_SECONDS = 0.1
@@ -27,26 +24,14 @@ Result = TypeVar("Result")
 
 @contextmanager
 def _helpers(jobs: Sequence[Callable[[Connection], object]]) -> Iterator[list[Connection]]:
-    """A process for each job, and a pipe to it. None outlives the block, and one that fails only closes its pipe."""
-    parent, pids, pipes = os.getpid(), list[int](), list[Connection]()
+    """A process for each job, and a pipe to it. None outlives the block."""
+    children = list[Child]()
     try:
-        for job in jobs:
-            ours, theirs = Pipe()
-            if not (pid := fork()):
-                try:
-                    detach(parent, seed=os.getpid())
-                    job(theirs)
-                finally:
-                    os._exit(0)
-            theirs.close()
-            pids.append(pid)
-            pipes.append(ours)
-        yield pipes
+        children += map(Child, jobs)
+        yield [child.pipe for child in children]
     finally:
-        for pid in pids:
-            with suppress(ProcessLookupError, ChildProcessError):  # something else has reaped it
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
+        for child in children:
+            child.kill()
 
 
 def side_by_side(calls: Sequence[Callable[[], Result]], watch: Callable[[], None]) -> list[Result | None]:

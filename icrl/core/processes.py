@@ -8,10 +8,12 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 
 import numpy as np
-
-from icrl.core.lazy import joblib
 
 CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
 MAX_DEFAULT_THREADS = 8
@@ -19,6 +21,8 @@ MAX_DEFAULT_THREADS = 8
 
 def core_count() -> int:
     """It respects the process's affinity and a container's quota."""
+    import joblib  # which checking a single log need not wait for
+
     return joblib.cpu_count()
 
 
@@ -26,13 +30,43 @@ def default_threads() -> int:
     return min(core_count(), MAX_DEFAULT_THREADS)
 
 
-def fork() -> int:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads that it never uses
-        return os.fork()
+class Child:
+    """A forked copy of this process, which calls `job` with its end of `pipe`. One that fails only closes the pipe.
+
+    `seed` is for the global random streams, and is by default the child's process id.
+    """
+
+    def __init__(self, job: Callable[[Connection], object], seed: int | None = None) -> None:
+        self.pipe, theirs = Pipe()
+        self._parent = os.getpid()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of threads that it never uses
+            self._pid = os.fork()
+        if not self._pid:
+            try:
+                _detach(self._parent, os.getpid() if seed is None else seed)
+                job(theirs)
+            finally:
+                os._exit(0)
+        theirs.close()
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is this process's to end. A later fork inherits the object, and not the child."""
+        return bool(self._pid) and os.getpid() == self._parent
+
+    def kill(self) -> int:
+        """Gives its exit status, or less than 0 for the signal that ended it."""
+        pid, self._pid = self._pid, 0
+        self.pipe.close()
+        if not pid:  # to signal 0 would end this whole process group
+            return 0
+        with suppress(ProcessLookupError, ChildProcessError):  # something else has reaped it
+            os.kill(pid, signal.SIGKILL)
+            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return 0
 
 
-def detach(parent: int, seed: int) -> None:
-    """The first thing that a forked worker does. `seed` is for the global random streams."""
+def _detach(parent: int, seed: int) -> None:
     gc.freeze()  # so that the parent's garbage closes nothing from here
     for number in (signal.SIGINT, signal.SIGTERM):  # the run saves itself first, and then stops its workers
         signal.signal(number, lambda *_: None)

@@ -38,9 +38,13 @@ class _Checker(Interpreter):
     def __init__(self, rule: Specification) -> None:
         self.rule, self.texts = rule, list(map(text, rule.terms))
         sides = [sides_of(term, rule.definitions) for term in rule.terms]
-        super().__init__(program_of(rule, watched=[side for term in sides for pair in term for side in pair]))
+        self.program = program_of(rule, watched=[side for term in sides for pair in term for side in pair])
+        super().__init__(self.program.instructions)
         places = iter(self.program.watched)
         self._sides = [[(next(places), next(places)) for _ in term] for term in sides]
+
+    def next_cells(self, values: list[float]) -> list[float]:
+        return [values[place] for place in self.program.next_cells]
 
     def margins(self, values: list[float]) -> list[float]:
         return [values[place] for place in self.program.margins]

@@ -1,4 +1,4 @@
-"""Run a rule's program on plain floats. For a single step, that is far quicker than walking its tree with NumPy."""
+"""Run traced instructions in turn. For one step, that is far quicker than walking a rule's tree."""
 
 import math
 import operator
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from icrl.language.program import Program
-from icrl.language.tracing import FUNCTIONS
+from icrl.core.arrays import library
+from icrl.language.backends import Arrays, Value
+from icrl.language.tracing import FUNCTIONS, Instruction, Symbol, Tracer
 
 
 def _in_numpy(function: Callable[..., Any], *arguments: float) -> float:
@@ -30,39 +31,48 @@ def _sqrt(x: float) -> float:
     return math.sqrt(x) if x >= 0 else math.nan
 
 
-PRIMITIVES: dict[str, Callable[..., Any] | None] = {
+# For arrays too, since torch has no function of NumPy's name for these, or none that ONNX can follow.
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "power": operator.pow,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_not": operator.invert,
+}
+ON_FLOATS: dict[str, Callable[..., Any] | None] = {
+    **OPERATORS,
     **{name: partial(_in_numpy, getattr(np, name)) for name in FUNCTIONS},
     "power": partial(_in_numpy, operator.pow),
     "abs": abs,
     "floor": _floor,
     "sqrt": _sqrt,
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
     "divide": _divide,
-    "negative": operator.neg,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "equal": operator.eq,
-    "not_equal": operator.ne,
     "isnan": math.isnan,
     "isfinite": math.isfinite,
-    "logical_and": operator.and_,
-    "logical_or": operator.or_,
     "logical_not": operator.not_,
     "where": None,  # the most common one, which the loop does without a call
 }
 
 
 class Interpreter:
-    def __init__(self, program: Program) -> None:
-        self.program, self._start = program, [math.nan] * (1 + max(program.instructions))
-        self._inputs, self._cells, self._clocks = dict[str, int](), dict[int, int](), list[int]()
+    """It works on plain floats, or on the arrays of `xp`."""
+
+    def __init__(self, instructions: Mapping[int, Instruction], xp: Arrays | None = None) -> None:
+        self._start = [math.nan] * (1 + max(instructions, default=0))
+        self._inputs, self._cells, self._clocks = dict[Any, int](), dict[int, int](), list[int]()
         self._operations: list[tuple[Any, ...]] = []  # each has its place, its function and three arguments or None
-        for place, (operation, arguments, detail) in program.instructions.items():
+        for place, (operation, arguments, detail) in instructions.items():
             match operation:
                 case "constant":
-                    self._start[place] = detail
+                    self._start[place] = detail if xp is None else xp.constant(detail)
                 case "input":
                     self._inputs[detail] = place
                 case "cell":
@@ -70,9 +80,12 @@ class Interpreter:
                 case "dt":
                     self._clocks.append(place)
                 case _:
-                    self._operations.append((place, PRIMITIVES[operation], *(*arguments, None, None)[:3]))
+                    function = (
+                        ON_FLOATS[operation] if xp is None else OPERATORS.get(operation) or getattr(xp, operation)
+                    )
+                    self._operations.append((place, function, *(*arguments, None, None)[:3]))
 
-    def run(self, row: Mapping[str, float], dt: float, cells: Sequence[float] | None) -> list[float]:
+    def run(self, row: Mapping[Any, Value], dt: float = math.nan, cells: Sequence[float] | None = None) -> list[Value]:
         """The value at each place. An input that the row lacks is blank, and an episode's first step has no cells."""
         values = self._start.copy()
         for name, place in self._inputs.items():
@@ -86,9 +99,32 @@ class Interpreter:
                 values[place] = values[second] if values[first] else values[third]
             elif second is None:
                 values[place] = function(values[first])
-            else:
+            elif third is None:
                 values[place] = function(values[first], values[second])
+            else:
+                values[place] = function(values[first], values[second], values[third])
         return values
 
-    def next_cells(self, values: Sequence[float]) -> list[float]:
-        return [values[place] for place in self.program.next_cells]
+
+class Traced:
+    """Formulas that training works out on arrays in every step, and so traces once.
+
+    `formulas` takes a backend and a value for each of `names`, and gives the results.
+    """
+
+    def __init__(self, names: Sequence[Any], formulas: Callable[[Tracer, dict[Any, Symbol]], Sequence[Symbol]]) -> None:
+        xp = Tracer({})
+        inputs = {name: xp.written(Instruction("input", detail=name)) for name in names}
+        self._results = [one.place for one in formulas(xp, inputs)]
+        self._instructions = xp.needed_for(self._results, {})
+        self._on_host: dict[Any, Interpreter] = {}  # by NumPy's number type. A tensor's constants have its shape.
+
+    def __call__(self, columns: Mapping[Any, Value], like: Value) -> list[Value]:
+        """The results, in the shape of `like`. Constants take its number type."""
+        xp = Arrays(like)
+        interpreter = self._on_host.get(like.dtype) or Interpreter(self._instructions, xp)
+        if library(like) is np:
+            self._on_host[like.dtype] = interpreter
+        with np.errstate(all="ignore"):
+            values = interpreter.run(columns)
+        return [xp.spread(values[place]) for place in self._results]

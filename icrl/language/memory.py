@@ -14,11 +14,11 @@ from icrl.core.types import Array, Episode
 from icrl.language import tree
 from icrl.language.backends import Arrays, Backend, Value
 from icrl.language.evaluation import Evaluation, evaluate, on_arrays
+from icrl.language.interpreter import Traced
 from icrl.language.past import OneStep, WholeEpisodes
 from icrl.language.printer import text
 from icrl.language.reading import checked_features, checked_formula
 from icrl.language.structure import memories
-from icrl.language.tape import Tape
 from icrl.language.tree import Call, Definitions, Name, Node
 
 NUDGE = 0.01  # of an input's unit
@@ -167,9 +167,9 @@ class Memory:
         return xp.concatenate([observations, states, gauges], axis=-1)
 
     @cached_property
-    def _plain_gauges(self) -> Tape:
+    def _plain_gauges(self) -> Traced:
         plain = [gauge for gauge, sloped in zip(self.gauges, self._sloped, strict=True) if not sloped]
-        return Tape(self.input_names, lambda xp, own: list(map(Evaluation(xp, own, self.definitions).value, plain)))
+        return Traced(self.input_names, lambda xp, own: list(map(Evaluation(xp, own, self.definitions).value, plain)))
 
     def _with_slopes(self, gauge: Node, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
         """Its value and its slopes, from one evaluation."""
@@ -203,7 +203,7 @@ class Memory:
         return library(states).stack(self._following(self._columns(inputs) | cells, cells[0]), -1)
 
     @cached_property
-    def _following(self) -> Tape:
+    def _following(self) -> Traced:
         """From the inputs by their names, and the state's cells by their numbers."""
 
         def following(xp: Backend, given: Mapping[Any, Value]) -> list[Value]:
@@ -213,7 +213,7 @@ class Memory:
                 evaluation.value(call)
             return [given[0] + 1, *(cell for call in self.calls for cell in past.following[call])]
 
-        return Tape([*self.input_names, *range(self.size)], following)
+        return Traced([*self.input_names, *range(self.size)], following)
 
     def along(self, inputs: Array) -> Array:
         """The state in which each step of one episode begins."""

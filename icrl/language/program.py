@@ -58,19 +58,8 @@ def program_of(
         following |= {cell.place: after.place for cell, after in zip(cells, past.following[key], strict=True)}
     margins = [margin.place for margin in judgement.margins]
     values = [judgement.evaluation.value(node, Blanks.IGNORED).place for node in watched]
-    used = _used(xp.instructions, [judgement.verdict.place, *margins, *values], following)
-    instructions = {place: xp.instructions[place] for place in sorted(used)}
-    used_cells = [place for place in following if place in used]
+    instructions = xp.needed_for([judgement.verdict.place, *margins, *values], following)
+    used_cells = [place for place in following if place in instructions]
     instructions |= {place: Instruction("cell", detail=number) for number, place in enumerate(used_cells)}
     next_cells, cell_keys = [following[place] for place in used_cells], [keys[place] for place in used_cells]
     return Program(instructions, judgement.verdict.place, margins, next_cells, cell_keys, values)
-
-
-def _used(instructions: Sequence[Instruction], results: Sequence[int], following: Mapping[int, int]) -> set[int]:
-    """What the results need, in this step or through a cell in a later one."""
-    used, waiting = set[int](), list(results)
-    while waiting:
-        if (place := waiting.pop()) not in used:
-            used.add(place)
-            waiting += [following[place]] if place in following else instructions[place].arguments
-    return used

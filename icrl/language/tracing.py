@@ -102,6 +102,15 @@ class Tracer:
             return self._built[operation](self, *symbols)
         return self.written(Instruction(operation, tuple(one.place for one in symbols)))
 
+    def needed_for(self, results: Sequence[int], following: Mapping[int, int]) -> dict[int, Instruction]:
+        """By their places, in order. A cell needs the instruction that `following` names, for a later step."""
+        used, waiting = set[int](), list(results)
+        while waiting:
+            if (place := waiting.pop()) not in used:
+                used.add(place)
+                waiting += [following[place]] if place in following else self.instructions[place].arguments
+        return {place: self.instructions[place] for place in sorted(used)}
+
     def _value(self, symbol: Symbol) -> float | None:
         instruction = self.instructions[symbol.place]
         return instruction.detail if instruction.operation == "constant" else None
