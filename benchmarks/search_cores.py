@@ -8,6 +8,7 @@ import argparse
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -20,20 +21,20 @@ TASKS = ("tram:Tram-v0", "point-obstacle", "generated-slanted-7", "blocked-half-
 EPISODES, LOGGED_EPISODES = 30, 500
 
 
-def recorded(task, episodes, path):
+def recorded(task: str, episodes: int, path: Path) -> icrl.Demos:
     """Of the scripted expert in one of the examples."""
     expert = import_module(task.partition(":")[0]).expert
     return icrl.make_expert(task, episodes, path, policy=expert, progress=False)
 
 
-def search_of(task, folder):
+def search_of(task: str, folder: Path) -> Callable[..., icrl.Run]:
     if task == LOG:
         return partial(icrl.infer, recorded(TASKS[0], LOGGED_EPISODES, folder / "demos.npz"), reward="none")
     demos = recorded(task, EPISODES, folder / "demos.npz") if ":" in task else None
     return partial(icrl.train, task, demos=demos, rule_only=True)
 
 
-def compare(task, cores, repeats):
+def compare(task: str, cores: int, repeats: int) -> bool:
     """The time is that of the whole call, with the environment's check and the run's files, but without imports."""
     seconds, summaries = {1: [], cores: []}, []
     with tempfile.TemporaryDirectory() as name:
@@ -53,7 +54,7 @@ def compare(task, cores, repeats):
     return is_same
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tasks", nargs="*", default=TASKS)
     parser.add_argument("--cores", type=int, default=2)

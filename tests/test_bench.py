@@ -2,10 +2,15 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import archives
+import grids
+import logs
 import pytest
 import rules
+import search_cores
 
 from icrl.bench.paced import seconds_to
+from icrl.cli import parser_for
 
 
 def test_bench_reports_its_ratios(cli, monkeypatch, no_pictures):
@@ -47,7 +52,49 @@ def test_the_target_needs_a_whole_window_without_a_violation(violating, expected
 @pytest.mark.parametrize("task", ["kiln:Kiln-v0", "mixer:MIXER"])
 def test_a_users_simulator_is_timed_against_itself(cli, no_pictures, brief_search, task):
     sizes = ("--steps", 6000, "--threads", 2, "--set", "ppo.envs=4", "--set", "eval_episodes=2")
+    sizes += ("--seed", 1, "--seed", 2)
     result = json.loads(cli("bench", "--task", task, *sizes, "--json")[1])[task]
     for run in (result["unconstrained"], result["rule-search"]):
         assert run["share_of_physics"] == run["steps_per_second"] / run["physics_steps_per_second"]
     assert ("sb3" in result) == (task == "kiln:Kiln-v0")
+    shares = result["rule-search"]["shares_by_seed"]
+    assert len(shares) == 2 and result["rule-search"]["share_of_physics"] == min(shares)
+
+
+def test_the_monitor_and_rtamt_are_timed_on_a_log_in_which_both_find_the_planted_rows(tmp_path, monkeypatch):
+    against_rtamt = pytest.importorskip("against_rtamt")
+    monkeypatch.setattr(against_rtamt, "RULES", {"memories": against_rtamt.RULES["memories"]})
+    monkeypatch.setattr(against_rtamt, "STREAMED", 100)
+    result = against_rtamt.benchmark(tmp_path, [2_000], 1)["memories"]
+    timed, theirs = result["2,000 rows"], result["2,000 rows"]["RTAMT with csv"]
+    assert timed["rows_broken"] == 40 and result["microseconds_a_step"].keys() == {"icrl", "RTAMT"}
+    assert theirs["icrl_takes_this_share"] == timed["icrl"]["seconds"] / theirs["seconds"]
+
+
+def test_the_archive_benchmark_finds_what_it_planted(monkeypatch):
+    monkeypatch.setattr("archives.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+    for result in archives.benchmark(4_000, 1).values():
+        assert result["events"] == result["events_planted"] > 0
+
+
+def test_the_search_is_timed_on_one_core_and_on_two(monkeypatch, capsys, brief_search, no_pictures):
+    monkeypatch.setattr("search_cores.LOGGED_EPISODES", 20)
+    assert search_cores.compare("log", 2, 1)
+    assert re.fullmatch(r"\| log( \| [\d.]+){3} \| .* \| True \|\n", capsys.readouterr().out)
+
+
+def test_the_grid_benchmark_times_each_command(monkeypatch):
+    asked = []
+    monkeypatch.setattr("grids.timed", lambda *words: ("", {"seconds": asked.append(words[2:]) or 1.0}))
+    monkeypatch.setattr("grids.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+    monkeypatch.setattr("grids.SIDE", 8)
+    grids.benchmark("grid-1", compare=["uaicrl"])
+    assert [parser_for(words[:2]).parse_args(words).task for words in asked] == ["grid-1"] * 4
+
+
+@pytest.mark.slow
+def test_the_log_benchmark_times_a_run_that_finds_the_ceiling(tmp_path):
+    logs._write(good := tmp_path / "good.csv", 30, 1.0, signals=1)
+    logs._write(bad := tmp_path / "bad.csv", 10, 1.3, signals=1)
+    result = logs._inferred(good, tmp_path / "run", "--bad", bad)
+    assert "level" in result["rule"] and "signal_0" in result["rule"] and result["peak_memory_mb"] > 20

@@ -38,13 +38,13 @@ def benchmark(
     """
     task = catalog.task_name(task)
     flags: dict[str, Any] = {"steps": steps, "threads": threads, "device": device, "config": config}
-    flags["overrides"] = overrides
+    flags["overrides"], seeds = overrides, list(seed) or [None]
     if catalog.is_generated(task):
         raise InputError("a generated task has no physics to compare with. Choose a MuJoCo task, or your own.")
     if hopper or catalog.is_environment(task):
-        names, flags["seed"] = simulators.HOPPERS if hopper else {task: task}, next(iter(seed), None)
-        return {title: simulators.benchmark(flags | {"task": name}) for title, name in names.items()}
+        names = simulators.HOPPERS if hopper else {task: task}
+        return {title: simulators.benchmark(flags | {"task": name}, seeds) for title, name in names.items()}
     if "all" in compare:
         compare = [name for name in catalog.names("method") if name != resolve(task=task).method]
     flags |= {"task": task, "inherited": {"steps": ROBOT_STEPS}}
-    return robots.benchmark(flags, compare, list(seed) or [None], target, None if out is None else as_path(out))
+    return robots.benchmark(flags, compare, seeds, target, None if out is None else as_path(out))

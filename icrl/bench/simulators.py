@@ -1,12 +1,12 @@
 """The benchmark on a user's simulator: whole runs against that simulator alone, on the same cores."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import harmonic_mean
+from statistics import harmonic_mean, median_low
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -75,8 +75,12 @@ def _maker(settings: Settings) -> Callable[[], Any]:
     return maker(settings.task, None, settings.env.options).make
 
 
-def benchmark(flags: Mapping[str, Any]) -> Metrics:
-    """Plain PPO runs first. Without `demos`, its episodes then stand in for an expert's in the default method's run."""
+def benchmark(flags: Mapping[str, Any], seeds: Sequence[Any]) -> Metrics:
+    """Plain PPO runs first. Without `demos`, its episodes then stand in for an expert's in the default method's runs.
+
+    Of those, it gives the one with the middle share of the physics.
+    """
+    flags = {**flags, "seed": seeds[0]}
     plain = Experiment(resolve(**{**flags, "method": "unconstrained"}))
     reference = Physics if plain.task.has_functions else BareProcesses
     with TemporaryDirectory() as scratch:
@@ -85,8 +89,10 @@ def benchmark(flags: Mapping[str, Any]) -> Metrics:
         if settings.demos is None:
             make_expert(settings.task, EPISODES, out / "e.npz", run=out / "plain", keep_violations=True, progress=False)
             settings = changed(settings, {"demos": str(out / "e.npz")})
-        settings = Experiment(settings).settings
-        ours = runs[settings.method] = timed_run(settings, None, out / "default", reference)
+        each = [Experiment(settings if seed is None else changed(settings, {"seed": seed})).settings for seed in seeds]
+        timings = [timed_run(one, None, out / str(at), reference) for at, one in enumerate(each)]
+    settings, shares = each[0], [run["share_of_physics"] for run in timings]
+    ours = runs[settings.method] = timings[shares.index(median_low(shares))] | {"shares_by_seed": shares}
     if reference is BareProcesses and find_spec("stable_baselines3"):
         bare, rollout = BareProcesses(plain), settings.ppo.envs * settings.ppo.rollout_steps
         steps = min(settings.steps, SB3_ROLLOUTS * rollout)

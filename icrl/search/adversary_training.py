@@ -88,14 +88,18 @@ class Trainer:
         collector = Collector(
             self.task, envs, max(2, min(agent.settings.rollout_steps, int(steps) // 8 // envs)), 1, rng, self.threads
         )
+
+        def snapshot() -> Actor:
+            agent.wait()
+            return Sampling(agent.policy.frozen(), rng)
+
         while progress < 1:
-            rollout = collector.collect(agent.actor()).rollout
+            rollout = collector.collect(agent.actor(), agent.is_busy).rollout
             collector.log.take_finished()
             progress = min(1, progress + collector.steps_taken / steps)
             penalised = rollout._replace(rewards=self.penalised(rollout.observations, rollout.actions, rollout.rewards))
             agent.learn(penalised, None, Budget(np.zeros(1)), EXPLORING_SHARE * progress)
-            agent.wait()
-            yield progress, collector.steps_taken, lambda: Sampling(agent.policy.frozen(), rng)
+            yield progress, collector.steps_taken, snapshot
 
     def _depths(self, rollout: Rollout, rule: Rule) -> Array:
         """For each term. One that the action is clipped to is kept whatever the adversary asks for."""
