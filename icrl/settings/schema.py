@@ -406,7 +406,7 @@ class Settings(Section):
     deterministic: bool = False
     """Have MuJoCo Warp repeat its results on a GPU, which is slower. Everything on the CPU repeats anyway."""
     threads: Annotated[Count, Field(le=1024)] | None = None
-    """Physics threads, or your environment's processes. Null takes the cores, up to 8. No result depends on it."""
+    """Cores for the physics, your environment and the search. Null takes up to 8. No result depends on it."""
     eval_episodes: Annotated[Count, Field(le=100_000)] = 100
     """Fresh episodes that score the final policy."""
     checkpoint_seconds: NonNegative = 30.0
