@@ -38,7 +38,8 @@ def benchmark(
     """
     task = catalog.task_name(task)
     flags: dict[str, Any] = {"steps": steps, "threads": threads, "device": device, "config": config}
-    flags["overrides"], seeds = overrides, list(seed) or [None]
+    flags["overrides"] = overrides
+    seeds: list[str | None] = [*seed] or [None]
     if catalog.is_generated(task):
         raise InputError("a generated task has no physics to compare with. Choose a MuJoCo task, or your own.")
     if hopper or catalog.is_environment(task):
