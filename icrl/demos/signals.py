@@ -13,7 +13,7 @@ from icrl.demos import cells, clocks, names
 from icrl.demos.columns import PREFIXES, Roles, asked_roles, find_episodes, without_prefix
 from icrl.demos.data import is_numbered
 from icrl.demos.episodes import Ordered, in_order, is_shifted
-from icrl.demos.expected import Expected
+from icrl.demos.log_settings import MonitoredLogSettings
 from icrl.demos.table import Table
 from icrl.demos.units import check_units
 from icrl.language.specification import CONSTANTS
@@ -23,7 +23,7 @@ class MissingInputError(InputError):
     """The log is sound, and lacks what the rule needs."""
 
 
-class Signal(NamedTuple):
+class SignalColumn(NamedTuple):
     column: str
     place: int  # in a column of lists
 
@@ -31,22 +31,22 @@ class Signal(NamedTuple):
 class Signals(NamedTuple):
     """Each by the name that the rule knows it by."""
 
-    found: dict[str, Signal]
-    values: dict[str, Array]  # in the order of `rows`, like `timeless`
+    found: dict[str, SignalColumn]
+    values: dict[str, Array]  # in the order of `rows`, like `lacks_time`
     actions: list[str]
     units: dict[str, str]
     roles: Roles
     rows: Ordered
-    timeless: Array  # whether a row had no time
+    lacks_time: Array  # whether a row had no time
     is_shifted: bool
 
 
-def needed_columns(table: Table, expected: Expected) -> list[str]:
+def needed_columns(table: Table, expected: MonitoredLogSettings) -> list[str]:
     roles = asked_roles(table, expected.for_table(table))
     return [one.column for one in _chosen(_spellings(table, roles, expected), table, expected).values()]
 
 
-def signals_of(table: Table, named: Expected) -> Signals:
+def signals_of(table: Table, named: MonitoredLogSettings) -> Signals:
     roles = asked_roles(table, named)
     found = _chosen(_spellings(table, roles, named), table, named)
     actions = [name for name, one in found.items() if _is_action(name, one.column, table, roles, named.spaces)]
@@ -93,13 +93,13 @@ def _stems(table: Table, column: str) -> Iterator[str]:
         yield input_name(f"{table.bare(column)} {unit}")
 
 
-def _spellings(table: Table, roles: Roles, expected: Expected) -> dict[Signal, list[str]]:
-    spellings: dict[Signal, list[str]] = {}
+def _spellings(table: Table, roles: Roles, expected: MonitoredLogSettings) -> dict[SignalColumn, list[str]]:
+    spellings: dict[SignalColumn, list[str]] = {}
     for column in (column for column in table.columns if column not in roles.ignore):
         width, stems = table.width(column), list(_stems(table, column))
         for place in range(width):
             numbered = [f"{stem}_{place}" for stem in stems if width > 1 or stem in PREFIXES]
-            spellings[Signal(column, place)] = stems + numbered if width == 1 else numbered
+            spellings[SignalColumn(column, place)] = stems + numbered if width == 1 else numbered
     for role in PREFIXES:
         # A flag of the user's gives the order of inputs that the rule only numbers.
         listed = [one for column in getattr(roles, role) for one in spellings if one.column == column]
@@ -111,7 +111,7 @@ def _spellings(table: Table, roles: Roles, expected: Expected) -> dict[Signal, l
     return spellings
 
 
-def _add_the_runs_names(spellings: dict[Signal, list[str]], role: str, spaces: Spaces) -> None:
+def _add_the_runs_names(spellings: dict[SignalColumn, list[str]], role: str, spaces: Spaces) -> None:
     """To a log that only numbers the inputs, or that has them under the keys of the environment's Dict."""
     own, places = getattr(spaces, f"{role}_names"), {name: one for one, some in spellings.items() for name in some}
     keyed = part_names(spaces.parts if role == "observation" else spaces.action_parts, role)
@@ -124,10 +124,12 @@ def _add_the_runs_names(spellings: dict[Signal, list[str]], role: str, spaces: S
             return
 
 
-def _chosen(spellings: dict[Signal, list[str]], table: Table, expected: Expected) -> dict[str, Signal]:
+def _chosen(
+    spellings: dict[SignalColumn, list[str]], table: Table, expected: MonitoredLogSettings
+) -> dict[str, SignalColumn]:
     """Those that the rule needs or declares. Of two for one name, that which has it as its own."""
     groups, known = [name for name in expected.needed if "*" in name], {*expected.needed, *expected.rule.declared}
-    rivals: dict[str, list[Signal]] = {}
+    rivals: dict[str, list[SignalColumn]] = {}
     for one, some in spellings.items():
         own = [name for name in dict.fromkeys(some) if symbol(name) in known and name != NO_ACTION]
         members = [name for name in some if any(fnmatchcase(symbol(name), group) for group in groups)]

@@ -8,10 +8,10 @@ import numpy as np
 
 from icrl.core.errors import InputError
 from icrl.core.types import Array, Metrics
-from icrl.demos.expected import Expected
-from icrl.demos.pieces import Edge, Joint, Piece, Seam, joint
-from icrl.guards.breaches import HOVER, Judged, has_ended
-from icrl.guards.events import Carried, Checked
+from icrl.demos.log_settings import MonitoredLogSettings
+from icrl.demos.pieces import BoundaryRow, Continuation, Piece, PieceBoundaries, continuation
+from icrl.guards.breaches import HOVER, JudgedTerm, has_ended
+from icrl.guards.events import Carried, CheckedRows
 from icrl.guards.target import Target
 
 MOST_POINTS = 2_000  # of a chart
@@ -19,14 +19,14 @@ UNKNOWN = -1  # in the place of a term's number
 WORST = ("value", "bound", "excess", "worst_at")
 
 
-class Job(NamedTuple):
+class MonitorJob(NamedTuple):
     target: Target
-    expected: Expected
+    expected: MonitoredLogSettings
     dt: float | None
     charts: int  # how many of the worst episodes to keep an excerpt of
 
 
-class Episode(NamedTuple):
+class EpisodeId(NamedTuple):
     recording: int
     number: int  # in its recording
     label: Any
@@ -37,12 +37,12 @@ class Excerpt(NamedTuple):
 
     times: Array
     across: str  # what those are
-    term: Judged
+    term: JudgedTerm
 
 
 @dataclass(eq=False)
 class Stretch:
-    episode: Episode
+    episode: EpisodeId
     term: int
     about: Metrics
     begun: float  # on the log's clock
@@ -68,9 +68,9 @@ class Stretch:
 class Tail(NamedTuple):
     """The end of an episode that may go on."""
 
-    edge: Edge
-    seam: Seam
-    episode: Episode
+    edge: BoundaryRow
+    seam: PieceBoundaries
+    episode: EpisodeId
     carried: Carried
     latest: dict[int, Stretch]  # of each term
     spans_files: bool  # which shows that the files are one log
@@ -83,7 +83,7 @@ class Range:
     low: float = np.inf
     high: float = -np.inf
     steps: int = 0
-    first: Episode | None = None
+    first: EpisodeId | None = None
 
     def add(self, other: "Range") -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
@@ -99,14 +99,14 @@ class Findings:
     labels: set[Any] = field(default_factory=set)  # of the episodes that begin here
     episodes: int = 0
     steps: int = 0
-    opening: Seam | None = None  # of its first piece
+    opening: PieceBoundaries | None = None  # of its first piece
     goes_on: bool = False  # with an episode of the recording before
     rule: str = ""  # with its groups written out
     units: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     error: InputError | None = None  # that ended the reading
 
-    def read(self, job: Job, pieces: Iterable[Piece]) -> "Findings":
+    def read(self, job: MonitorJob, pieces: Iterable[Piece]) -> "Findings":
         """What was found before a fault is kept."""
         try:
             for piece in pieces:
@@ -115,22 +115,24 @@ class Findings:
             self.error, self.tails = error.with_traceback(None), {}
         return self
 
-    def joints(self, seam: Seam, named: Expected, in_one_file: bool) -> dict[Hashable, Joint]:
+    def joints(
+        self, seam: PieceBoundaries, named: MonitoredLogSettings, in_one_file: bool
+    ) -> dict[Hashable, Continuation]:
         return {
-            key: joint(tail.edge, head, tail.seam.tick, seam, named, in_one_file or tail.spans_files)
+            key: continuation(tail.edge, head, tail.seam.tick, seam, named, in_one_file or tail.spans_files)
             for key, head in seam.heads.items()
             if (tail := self.tails.get(key)) and (in_one_file or tail.seam.kind == seam.kind)
         }
 
-    def _add(self, job: Job, piece: Piece) -> None:
-        log, heads, is_first = piece.log, piece.seam.heads, self.opening is None
-        joints = self.joints(piece.seam, piece.named, not is_first)
-        going_on = {heads[key].episode: self.tails[key] for key, how in joints.items() if how is Joint.GOES_ON}
+    def _add(self, job: MonitorJob, piece: Piece) -> None:
+        log, heads, is_first = piece.log, piece.boundaries.heads, self.opening is None
+        joints = self.joints(piece.boundaries, piece.settings, not is_first)
+        going_on = {heads[key].episode: self.tails[key] for key, how in joints.items() if how is Continuation.GOES_ON}
         resumed, starts = piece.resumed.copy(), np.cumsum(log.episode_lengths) - log.episode_lengths
-        resumed[starts[[heads[key].episode for key, how in joints.items() if how is Joint.DOUBTFUL]]] = True
-        checked = Checked(job.target, piece, job.dt, {at: tail.carried for at, tail in going_on.items()}, resumed)
+        resumed[starts[[heads[key].episode for key, how in joints.items() if how is Continuation.DOUBTFUL]]] = True
+        checked = CheckedRows(job.target, piece, job.dt, {at: tail.carried for at, tail in going_on.items()}, resumed)
         if is_first:
-            self.opening, self.goes_on, self.tails = piece.seam, bool(going_on), {}
+            self.opening, self.goes_on, self.tails = piece.boundaries, bool(going_on), {}
             self.rule, self.units = str(checked.rule), dict(log.units)
         episodes = self._episodes(piece, going_on, is_first)
         latest = self._add_stretches(job, checked, episodes, going_on)
@@ -138,9 +140,9 @@ class Findings:
             first = episodes[checked.owners[rows[0]]] if len(rows) else None
             own = Range(float(values.min(initial=np.inf)), float(values.max(initial=-np.inf)), len(rows), first)
             self.ranges.setdefault(name, Range()).add(own)
-        self.tails = {key: tail for key, tail in self.tails.items() if key not in piece.seam.keys}
-        bare = piece.seam._replace(heads={}, tails={}, keys=frozenset())
-        for key, edge in piece.seam.tails.items():
+        self.tails = {key: tail for key, tail in self.tails.items() if key not in piece.boundaries.keys}
+        bare = piece.boundaries._replace(heads={}, tails={}, keys=frozenset())
+        for key, edge in piece.boundaries.tails.items():
             at = edge.episode
             spans_files = episodes[at].recording < self.recording
             self.tails[key] = Tail(edge, bare, episodes[at], checked.carried(at), latest.get(at, {}), spans_files)
@@ -151,7 +153,7 @@ class Findings:
                 "The log has no clock, so the rule's times count steps. --time names a clock, and --dt gives one."
             )
 
-    def _episodes(self, piece: Piece, going_on: dict[int, Tail], is_first: bool) -> list[Episode]:
+    def _episodes(self, piece: Piece, going_on: dict[int, Tail], is_first: bool) -> list[EpisodeId]:
         """Without labels they are numbered through the recording."""
         episodes = []
         for at, label in enumerate(piece.log.labels.tolist()):
@@ -159,13 +161,13 @@ class Findings:
                 episodes.append(going_on[at].episode)
                 self.episodes += is_first
             else:
-                episodes.append(Episode(self.recording, self.episodes, label if piece.is_labelled else self.episodes))
+                episodes.append(EpisodeId(self.recording, self.episodes, label if piece.is_labelled else self.episodes))
                 self.labels.add(episodes[-1].label)
                 self.episodes += 1
         return episodes
 
     def _add_stretches(
-        self, job: Job, checked: Checked, episodes: list[Episode], going_on: dict[int, Tail]
+        self, job: MonitorJob, checked: CheckedRows, episodes: list[EpisodeId], going_on: dict[int, Tail]
     ) -> dict[int, dict[int, Stretch]]:
         """Gives each episode's latest of each term."""
         latest = {at: tail.latest for at, tail in going_on.items()}
@@ -194,12 +196,12 @@ def _are_one(earlier: Stretch, later: Stretch) -> bool:
     return not (between if later.term == UNKNOWN else has_ended(between, earlier.was_clear))
 
 
-def _is_clear(term: Judged, start: int, end: int) -> bool:
+def _is_clear(term: JudgedTerm, start: int, end: int) -> bool:
     """Whether it is clear of its bound in any of these rows. Past the longest flicker, that makes no difference."""
     return bool(term.only(slice(start, min(end, start + HOVER + 1))).is_clear.any())
 
 
-def _stretches(job: Job, checked: Checked, episodes: list[Episode]) -> list[tuple[int, Stretch]]:
+def _stretches(job: MonitorJob, checked: CheckedRows, episodes: list[EpisodeId]) -> list[tuple[int, Stretch]]:
     """Each with its first row."""
     found, worst_rows = [], {}
     for number, term in enumerate(checked.terms):
@@ -219,13 +221,13 @@ def _stretches(job: Job, checked: Checked, episodes: list[Episode]) -> list[tupl
 
 def worst_of(events: Iterable[Stretch], count: int) -> list[Stretch]:
     """The worst event of each of the worst episodes."""
-    worst: dict[Episode, Stretch] = {}
+    worst: dict[EpisodeId, Stretch] = {}
     for one in sorted(events, key=lambda one: -one.severity) if count else ():
         worst.setdefault(one.episode, one)
     return list(worst.values())[:count]
 
 
-def _excerpt(checked: Checked, term: Judged, row: int) -> Excerpt:
+def _excerpt(checked: CheckedRows, term: JudgedTerm, row: int) -> Excerpt:
     at = checked.owners[row]
     rows = np.arange(max(checked.starts[at], row - MOST_POINTS // 2), min(checked.ends[at], row + MOST_POINTS // 2))
     if checked.is_dated:

@@ -19,7 +19,7 @@ from icrl.constraints.constraint import Constraint, Estimator
 from icrl.constraints.known import KnownCosts
 from icrl.constraints.likelihood.choosing import estimator_class
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
-from icrl.constraints.likelihood.ftg import Player, TrajectoryGenerator
+from icrl.constraints.likelihood.ftg import PlayEpisodes, TrajectoryGenerator
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.estimator import RuleEstimator
 from icrl.constraints.rules.knowledge import Knowledge, knowledge_of
@@ -33,7 +33,7 @@ from icrl.core.model_files import damage_in
 from icrl.core.randomness import random_stream
 from icrl.core.types import Episode, Task
 from icrl.demos import files
-from icrl.demos.data import Demos, Reading
+from icrl.demos.data import Demos, ReadingReport
 from icrl.envs.own import fitting
 from icrl.envs.own.random_play import TRIAL_STEPS, USUAL_HORIZON
 from icrl.envs.shifts import shifted_task
@@ -45,7 +45,7 @@ from icrl.runs.folder import Supplied
 from icrl.runs.given import carried_over, check_given, is_taken_as_written, written_rule
 from icrl.runs.loading import read_constraint
 from icrl.runs.networks import model_class
-from icrl.runs.sources import Source, Start, split_held_out
+from icrl.runs.sources import SourceRun, Start, split_held_out
 from icrl.search.allowance import SEARCH_SHARE
 from icrl.search.laboratory import Laboratory
 from icrl.search.rule_search import RuleSearch
@@ -83,7 +83,7 @@ class Experiment:
         self._searches = searches or settings.refinements > 0
         is_frozen = is_taken_as_written(settings, demos)
         self.infers = self.method.cost == "learned" and (settings.source is None or self._searches) and not is_frozen
-        self.reading = Reading()
+        self.reading = ReadingReport()
         self.demos = self._demos(demos)
         for warning in self.reading.warnings:
             warnings.warn(warning, InputWarning, stacklevel=3)
@@ -106,7 +106,7 @@ class Experiment:
         spaces, rules = self.task.spaces, settings.known_costs
         self.known = KnownCosts(rules, self.supplied.known_cost, spaces) if rules else None
         self.cost_count = cost_count(self.task, self.method) + (self.known.count if self.known else 0)
-        self.source = None if settings.source is None or is_frozen else Source(as_path(settings.source), trust=True)
+        self.source = None if settings.source is None or is_frozen else SourceRun(as_path(settings.source), trust=True)
         self.inherited = None if self.source is None else transplant(self.source.constraint, spaces)
         if is_frozen and self.searches_rules:
             self.inherited = written_rule(self.settings, self.task)
@@ -334,14 +334,14 @@ class Experiment:
         trains = (settings.refinements > 0 or not self._searches) and not settings.rule_only
         return SearchFirst(loop, search, begin, trains)
 
-    def estimator(self, player: Player) -> Estimator:
+    def estimator(self, player: PlayEpisodes) -> Estimator:
         """The method's inference alone, for episodes that are given. Only generated trajectories use the `player`."""
         if self.knowledge is not None:
             return RuleEstimator(self.task.spaces, self.knowledge, self.settings.seed)
         assert self.model is not None
         return self._likelihood(self.model(self.task.spaces, self.settings.constraint).to(self.settings.device), player)
 
-    def _likelihood(self, model: ConstraintModel, player: Player) -> LikelihoodEstimator:
+    def _likelihood(self, model: ConstraintModel, player: PlayEpisodes) -> LikelihoodEstimator:
         settings, task, generator, estimate = self.settings, self.task, None, None
         rng = random_stream(settings.seed, "inference")
         if settings.flow.enabled:

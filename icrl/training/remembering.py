@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from icrl.core.arrays import beside, on_host
+from icrl.core.arrays import on_device_of, on_host
 from icrl.core.types import Array, Episode, Simulator, Step, Task
 from icrl.language.memory import Memory
 
 
-class Remembering:
+class MemorySimulator:
     """Each observation ends with the memory's state and gauges, which are of what the agent sensed."""
 
     remembered: ClassVar[tuple[str, ...]] = ("inner", "states", "seen")
@@ -33,7 +33,7 @@ class Remembering:
             step = self.inner.step(actions)
             return step._replace(observations=self._shown(step.observations))
         done = self.task.spaces.clipped(self.memory.limited(self.seen, self.states, on_host(actions)))
-        step = self.inner.step(beside(done.astype(self.task.spaces.dtype), actions))
+        step = self.inner.step(on_device_of(done.astype(self.task.spaces.dtype), actions))
         self.states = self.memory.after(self.states, np.concatenate([self.seen, done], axis=1))
         self.states[np.broadcast_to(step.idle, self.size)] = 0
         over = (self.states[:, :1] >= self._last_step).any(1)
@@ -43,7 +43,7 @@ class Remembering:
         sensed = self.task.sense(observations, self.rng)
         if self._acts:
             self.seen[which] = on_host(sensed)[which]
-        return self.memory.shown(sensed, beside(self.states.astype(self.task.spaces.dtype), sensed))
+        return self.memory.shown(sensed, on_device_of(self.states.astype(self.task.spaces.dtype), sensed))
 
 
 def remembering(task: Task, memory: Memory) -> Task:
@@ -53,8 +53,8 @@ def remembering(task: Task, memory: Memory) -> Task:
     return replace(
         task,
         spaces=memory.added_to(task.spaces),
-        simulator=lambda _, size, rng, threads: Remembering(task.simulate(size, rng, threads), memory, task),
-        on_warp=warp and (lambda _, size, rng, device: Remembering(warp(task, size, rng, device), memory, task)),
+        simulator=lambda _, size, rng, threads: MemorySimulator(task.simulate(size, rng, threads), memory, task),
+        on_warp=warp and (lambda _, size, rng, device: MemorySimulator(warp(task, size, rng, device), memory, task)),
         obs_noise=0.0,
     )
 
