@@ -1,4 +1,4 @@
-"""Which benchmark a task gets."""
+"""Choose what to time for a task."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -40,6 +40,8 @@ HOPPERS = {"as an environment": "Hopper-v5", "as an MJCF model": f"{__name__}:HO
 
 
 class _Stepper:
+    """One copy of an environment, which times its own steps."""
+
     def __init__(self, make: Callable[[], Any]) -> None:
         self.env = make()
         self.close = self.env.close
@@ -76,9 +78,9 @@ def _maker(settings: Settings) -> Callable[[], Any]:
 
 
 def benchmark(flags: Mapping[str, Any], seeds: Sequence[Any]) -> Metrics:
-    """Plain PPO runs first. Without `demos`, its episodes then stand in for an expert's in the default method's runs.
+    """Time plain PPO, and then the default method, whose run with the median share of the physics is reported.
 
-    Of those, it gives the one with the middle share of the physics.
+    Without `demos`, plain PPO's episodes stand in for an expert's.
     """
     flags = {**flags, "seed": seeds[0]}
     plain = Experiment(resolve(**{**flags, "method": "unconstrained"}))

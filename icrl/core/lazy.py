@@ -33,7 +33,7 @@ def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
 
 
 class _Watcher:
-    """A finder that leaves the finding to the others, and has the module's loader call `action` at its end."""
+    """An import finder that leaves the finding to the others, and has the module's loader call `action` at its end."""
 
     def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
         self._name, self._action = name, action

@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 @contextmanager
 def _helpers(jobs: Sequence[Callable[[Connection], object]]) -> Iterator[list[Connection]]:
-    """A process for each job, and a pipe to it. None outlives the block."""
+    """Fork a process for each job, and yield a pipe to each. None outlives the block."""
     children = list[Child]()
     try:
         children += map(Child, jobs)
@@ -57,12 +57,14 @@ def _received(pipe: Any) -> Any:
 
 
 class _Team(NamedTuple):
+    """One process's view of the processes that share out the items of each `team_map`."""
+
     pipes: list[Connection]  # the leader's to each helper, or a helper's to the leader
     taken: memoryview  # one number that all share: how many items of the current map are begun
     leads: bool
 
     def exchange(self, own: bytes) -> list[bytes]:
-        """Wait for the other members, and give what they found."""
+        """Send this member's results, wait for the other members, and return theirs."""
         if not self.leads:
             self.pipes[0].send(own)
             return self.pipes[0].recv()
@@ -103,7 +105,7 @@ def _in(team: _Team | None) -> Iterator[None]:
 
 @contextmanager
 def _frozen_heap() -> Iterator[None]:
-    """A full garbage collection would walk all that is imported, and copy its pages. A caller's own freeze stays."""
+    """Keep the garbage collector from walking, and so copying, the pages that forks share. A caller's freeze stays."""
     if gc.get_freeze_count():
         yield
         return
@@ -115,7 +117,7 @@ def _frozen_heap() -> Iterator[None]:
 
 
 def is_helper() -> bool:
-    """Whether this process only helps a team, and so must print nothing."""
+    """Return whether this process only helps a team, and so must print nothing."""
     return (team := _TEAM.get()) is not None and not team.leads
 
 
@@ -125,15 +127,15 @@ def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 
 def team_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """The function's result for each item. It must change nothing but caches."""
-    done: dict[int, Result] = {}
+    """Return the function's result for each item, shared out within `in_team`. It may change nothing but caches."""
+    results: dict[int, Result] = {}
     if (team := _TEAM.get()) and len(items) > 1:
         with _in(None):  # a map within an item is one member's alone
             # This needs no lock. At worst, two members both work out an item.
             while (at := team.taken[0]) < len(items):
                 team.taken[0] = at + 1
-                done[at] = function(items[at])
-        for part in team.exchange(pickle.dumps(done)):
-            done |= pickle.loads(part)
+                results[at] = function(items[at])
+        for part in team.exchange(pickle.dumps(results)):
+            results |= pickle.loads(part)
     # Without a team that leaves all items, and otherwise those of a member that was lost.
-    return [done[at] if at in done else function(item) for at, item in enumerate(items)]
+    return [results[at] if at in results else function(item) for at, item in enumerate(items)]

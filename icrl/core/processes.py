@@ -20,8 +20,8 @@ MAX_DEFAULT_THREADS = 8
 
 
 def core_count() -> int:
-    """It respects the process's affinity and a container's quota."""
-    import joblib  # which checking a single log need not wait for
+    """Count the cores, within the process's affinity and a container's quota."""
+    import joblib  # imported late, so that checking a single log starts sooner
 
     return joblib.cpu_count()
 
@@ -51,11 +51,11 @@ class Child:
 
     @property
     def is_ours(self) -> bool:
-        """Whether it is this process's to end. A later fork inherits the object, and not the child."""
+        """Whether this process may end the child. A later fork inherits this object, but not the child."""
         return bool(self._pid) and os.getpid() == self._parent
 
     def kill(self) -> int:
-        """Gives its exit status, or less than 0 for the signal that ended it."""
+        """End the child. Return its exit status, or minus the number of the signal that ended it."""
         pid, self._pid = self._pid, 0
         self.pipe.close()
         if not pid:  # to signal 0 would end this whole process group
@@ -67,6 +67,7 @@ class Child:
 
 
 def _detach(parent: int, seed: int) -> None:
+    """Prepare a new child: leave its parent's garbage, signals and streams alone, and seed its random numbers."""
     gc.freeze()  # so that the parent's garbage closes nothing from here
     for number in (signal.SIGINT, signal.SIGTERM):  # the run saves itself first, and then stops its workers
         signal.signal(number, lambda *_: None)

@@ -58,7 +58,7 @@ def as_text(values: Any) -> Array:
 
 
 def filled(values: Array) -> Array:
-    """Whether each row has a value."""
+    """Return whether each row has a value."""
     return values != "" if values.dtype == object else (values == values).any(tuple(range(1, values.ndim)))
 
 
@@ -106,7 +106,7 @@ def without_words(values: Array, notations: set[str]) -> Array:
 
 
 def is_text(values: Array) -> bool:
-    """Whether a column was never meant to hold numbers."""
+    """Return whether a column was never meant to hold numbers."""
     if values.dtype != object:
         return values.dtype.kind == "M"
     cells = _normalised(values[:: 1 + len(values) // 10_000])
@@ -144,7 +144,7 @@ def check_commas(table: Table, names: Sequence[str]) -> None:
 
 
 def marked(values: Array, column: str) -> Array:
-    """Whether each row is marked as bad."""
+    """Return whether each row is marked as bad."""
     if values.dtype != object:
         return np.count_nonzero(np.nan_to_num(values).reshape(len(values), -1), axis=1) > 0
     codes, words = factorised(values)

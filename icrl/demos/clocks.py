@@ -182,7 +182,7 @@ def _is_a_mode(table: Table, name: str, roles: Roles, episode_ids: Array | None)
 
 
 def _is_clock(table: Table, name: str, roles: Roles, settings: ColumnSettings, episode_ids: Array | None) -> bool:
-    """Whether a column that might be something else runs as a clock does."""
+    """Return whether a column that might be something else runs as a clock does."""
     values, title = dates.seconds(table, name, settings.date_order), table.title(name)
     if values is None or not np.isfinite(values).all():
         return False

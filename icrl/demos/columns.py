@@ -186,7 +186,7 @@ def _is_next_row(table: Table, name: str, stem: str, rows: Array, inner: Array) 
 
 
 def is_mode(values: Array) -> bool:
-    """Whether most rows repeat the one before."""
+    """Return whether most rows repeat the one before."""
     return len(values) > 1 and bool(np.mean(values[1:] == values[:-1]) > REPEATED)
 
 

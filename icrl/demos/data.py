@@ -328,7 +328,7 @@ def _last_reward(task: Task, observations: Array, actions: Array, earlier: Array
 
 
 def is_numbered(names: Sequence[str]) -> bool:
-    """Whether these names say no more than the order does."""
+    """Return whether these names say no more than the order does."""
     return all(re.fullmatch(r"(observation|action)_\d+", name) for name in names)
 
 

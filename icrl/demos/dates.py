@@ -60,7 +60,7 @@ def seconds(table: Table, name: str, order: str | None) -> Array | None:
 
 
 def is_dated(values: Array) -> bool:
-    """Whether a clock is written as dates or times of day, and not as numbers."""
+    """Return whether a clock is written as dates or times of day, and not as numbers."""
     return values.dtype.kind == "M" or (values.dtype == object and cells.parsed(values[:100], set()) is None)
 
 

@@ -69,7 +69,7 @@ def may_hold_logs(path: Path) -> bool:
 
 
 def is_table(file: Path) -> bool:
-    """Whether it is text, Parquet or a workbook."""
+    """Return whether it is text, Parquet or a workbook."""
     is_other = file.suffix.lower() in (".npz", *PICKLES, *HDF5) or minari_sets.is_minari(file)
     return not (is_other or formats.format_of(file))
 

@@ -179,7 +179,7 @@ def _is_episode(record: dict[str, Any]) -> bool:
 
 
 def _lists_episodes(record: dict[str, Any]) -> bool:
-    """Whether each key has a list with an array for each episode."""
+    """Return whether each key has a list with an array for each episode."""
     lists = [one for one in record.values() if isinstance(one, list)]
     return len(set(map(len, lists))) == 1 and any(_is_list_of(np.ndarray, one) and one[0].ndim > 1 for one in lists)
 
@@ -192,7 +192,7 @@ def _check_opcodes(content: bytes) -> None:
 
 
 def _ends_with_a_reset(rows: Array) -> bool:
-    """Whether an input ends with by far its largest move, which takes it back towards where it began."""
+    """Return whether an input ends with by far its largest move, which takes it back towards where it began."""
     moves = np.abs(np.diff(rows, axis=0))
     if len(moves) < 2:
         return False

@@ -36,7 +36,7 @@ class BoundaryRow(NamedTuple):
 
 
 class Continuation(Enum):
-    """Whether the first episode of a piece goes on with the last one of the piece before."""
+    """Return whether the first episode of a piece goes on with the last one of the piece before."""
 
     GOES_ON = auto()
     BEGINS = auto()
@@ -137,7 +137,7 @@ def _has_ambiguous_dates(table: Table, given: MonitoredLogSettings) -> bool:
 
 
 def _must_be_whole(table: Table, given: MonitoredLogSettings) -> bool:
-    """Whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
+    """Return whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
     settings = given.for_table(table)
     if tags_of(table, settings) or qualities_of(table, settings, []) or _table({"": table}, given) is not table:
         return True

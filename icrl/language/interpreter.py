@@ -14,7 +14,7 @@ from icrl.language.tracing import FUNCTIONS, Instruction, Symbol, Tracer
 
 
 def _in_numpy(function: Callable[..., Any], *arguments: float) -> float:
-    """Python raises an error where NumPy gives NaN or infinity."""
+    """Compute in NumPy, which gives NaN or infinity where Python would raise an error."""
     with np.errstate(all="ignore"):
         return float(function(*map(np.float64, arguments)))
 
@@ -31,8 +31,8 @@ def _sqrt(x: float) -> float:
     return math.sqrt(x) if x >= 0 else math.nan
 
 
-# For arrays too, since torch has no function of NumPy's name for these, or none that ONNX can follow.
-OPERATORS: dict[str, Callable[..., Any]] = {
+# These serve arrays too, since torch has no function of NumPy's name for them, or none that ONNX can follow.
+PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -48,7 +48,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "logical_not": operator.invert,
 }
 ON_FLOATS: dict[str, Callable[..., Any] | None] = {
-    **OPERATORS,
+    **PYTHON_OPERATORS,
     **{name: partial(_in_numpy, getattr(np, name)) for name in FUNCTIONS},
     "power": partial(_in_numpy, operator.pow),
     "abs": abs,
@@ -62,8 +62,14 @@ ON_FLOATS: dict[str, Callable[..., Any] | None] = {
 }
 
 
+def _function(operation: str, xp: Arrays | None) -> Callable[..., Any] | None:
+    if xp is None:
+        return ON_FLOATS[operation]
+    return PYTHON_OPERATORS.get(operation) or getattr(xp, operation)
+
+
 class Interpreter:
-    """It works on plain floats, or on the arrays of `xp`."""
+    """Runs instructions on plain floats, or on the arrays of the backend `xp`."""
 
     def __init__(self, instructions: Mapping[int, Instruction], xp: Arrays | None = None) -> None:
         self._start = [math.nan] * (1 + max(instructions, default=0))
@@ -80,13 +86,14 @@ class Interpreter:
                 case "dt":
                     self._clocks.append(place)
                 case _:
-                    function = (
-                        ON_FLOATS[operation] if xp is None else OPERATORS.get(operation) or getattr(xp, operation)
-                    )
-                    self._operations.append((place, function, *(*arguments, None, None)[:3]))
+                    three_arguments = (*arguments, None, None)[:3]
+                    self._operations.append((place, _function(operation, xp), *three_arguments))
 
     def run(self, row: Mapping[Any, Value], dt: float = math.nan, cells: Sequence[float] | None = None) -> list[Value]:
-        """The value at each place. An input that the row lacks is blank, and an episode's first step has no cells."""
+        """Return the value at each place.
+
+        An input that the row lacks is blank. An episode's first step has no cells.
+        """
         values = self._start.copy()
         for name, place in self._inputs.items():
             values[place] = row.get(name, math.nan)
@@ -120,7 +127,7 @@ class Traced:
         self._on_host: dict[Any, Interpreter] = {}  # by NumPy's number type. A tensor's constants have its shape.
 
     def __call__(self, columns: Mapping[Any, Value], like: Value) -> list[Value]:
-        """The results, in the shape of `like`. Constants take its number type."""
+        """Return the results, in the shape of `like`. Constants take its number type."""
         xp = Arrays(like)
         interpreter = self._on_host.get(like.dtype) or Interpreter(self._instructions, xp)
         if library(like) is np:

@@ -1,4 +1,4 @@
-"""What a rule gives its agent to see: what its terms remember of an episode, and how near each is."""
+"""What a rule adds to its agent's observation: what its terms remember of the episode, and how near each is."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -21,12 +21,12 @@ from icrl.language.reading import checked_features, checked_formula
 from icrl.language.structure import memories
 from icrl.language.tree import Call, Definitions, Name, Node
 
-NUDGE = 0.01  # of an input's unit
-MOST_SLOPES = 8  # of a margin feature
+NUDGE = 0.01  # the step of a finite difference, as a share of its input's size
+MOST_SLOPES = 8  # a margin feature of more inputs than this is shown without its slopes
 
 
 class ActionLimit(NamedTuple):
-    """The least and the most that a formula may come to, which moving one action can always bring about."""
+    """Bounds on a formula that can always be met by moving one action."""
 
     formula: Node
     least: float
@@ -40,7 +40,7 @@ class ActionLimit(NamedTuple):
 
 
 def limited_action(formula: Node) -> str | None:
-    """The `a` of `a` itself, of `change(a)`, of `rate(a)`, or of `a` less another input or an earlier value."""
+    """Return the name `a` if the formula is `a`, `change(a)`, `rate(a)`, or `a` less an input or an earlier value."""
     match formula:
         case Name(name):
             return name
@@ -50,11 +50,14 @@ def limited_action(formula: Node) -> str | None:
 
 
 class Memory:
-    """A state is a row: the steps so far, and then the cells of each of `calls`. It starts as zeros.
+    """Keeps a rule's temporal operators up to date for an agent, and shows them to it.
 
-    Without calls it is empty. `margin_features` are formulas of the observation, within ±1. One of several
-    inputs whose units are in `sizes` is followed by its slope in each, which says which way is out.
-    `dt` is the time of a step.
+    The state is a row that starts as zeros. It holds the number of steps so far, and then the cells of each of `calls`.
+    Without calls, it is empty. `dt` is the duration of a step.
+
+    `margin_features` are formulas of the observation, within ±1, that say how near each term is. If one has several
+    inputs, and `sizes` has the size of each, its slopes follow it and tell the agent which way is out. `limits` are the
+    terms that are kept by clipping an action.
     """
 
     def __init__(
@@ -72,16 +75,20 @@ class Memory:
         ends = list(accumulate(self._cell_counts(), initial=1))
         self.places = {call: slice(*span) for call, span in zip(self.calls, pairwise(ends), strict=True)}
         self.size = ends[-1] if self.calls else 0
-        used, known = [sorted(tree.inputs(feature, definitions)) for feature in margin_features], sizes or {}
-        self._sloped = [names if 1 < len(names) <= MOST_SLOPES and {*names} <= {*known} else [] for names in used]
-        self.sizes = {name: float(known[name]) for names in self._sloped for name in names}
+        sizes = sizes or {}
+        self._sloped: list[list[str]] = []  # for each margin feature, the inputs in which its slope is shown
+        for feature in margin_features:
+            names = sorted(tree.inputs(feature, definitions))
+            has_slopes = 1 < len(names) <= MOST_SLOPES and all(name in sizes for name in names)
+            self._sloped.append(names if has_slopes else [])
+        self.sizes = {name: float(sizes[name]) for names in self._sloped for name in names}
         self.width = self.size + len(margin_features) + sum(map(len, self._sloped))
         self.is_idle = not (self.width or self.limits)
         self.has_totals = any(call.operator in ("total", "integral") for call in self.calls)
         self.units = ((0.0, 1.0),) * self.size
 
     def _cell_counts(self) -> list[int]:
-        """As many as each call uses in a step."""
+        """Count the cells that each call uses."""
         if not self.calls:
             return []
         held = self._held_along(np.zeros((1, len(self.input_names))))
@@ -89,6 +96,7 @@ class Memory:
 
     @property
     def description(self) -> dict[str, Any]:
+        """All that `from_json` needs to rebuild it."""
         conditions = (condition for limit in self.limits for condition in limit.conditions)
         used = {
             name
@@ -131,7 +139,7 @@ class Memory:
         return memory
 
     def measure(self, episodes: Sequence[Episode]) -> None:
-        """Take as units the middle of each remembered value in these episodes, and half its range."""
+        """Set the state's units to the middle of each remembered value in these episodes, and half its range."""
         if episodes and self.size:
             states = np.concatenate([self.along(episode.inputs) for episode in episodes])
             states = np.where(np.isfinite(states), states, 0)
@@ -140,7 +148,10 @@ class Memory:
             self.units = tuple(zip(((low + high) / 2).tolist(), halves.tolist(), strict=True))
 
     def limited(self, observations: Array, states: Array, actions: Array) -> Array:
-        """The nearest actions within the limits. Action noise alone would break one at every step."""
+        """Return the nearest actions within the limits.
+
+        Without this, action noise alone would break one at every step.
+        """
         if not self.limits:
             return actions
         xp = library(actions)
@@ -159,7 +170,7 @@ class Memory:
         return {name: rows[..., at] for at, name in enumerate(self.input_names[: rows.shape[-1]])}
 
     def added_to(self, spaces: Spaces) -> Spaces:
-        """The spaces of an agent whose observations end with the state and the margin features."""
+        """Return the spaces of an agent whose observations end with the state and the margin features."""
         if not self.width:
             return spaces
         at, units = spaces.observation_size, (*self.units, *((0.0, 1.0),) * (self.width - self.size))
@@ -177,6 +188,7 @@ class Memory:
         )
 
     def shown(self, observations: Array, states: Array) -> Array:
+        """Return what the agent observes: the observations, the states, and the margin features with their slopes."""
         xp, columns = library(observations), self._columns(observations)
         if not self.margin_features:
             return xp.concatenate([observations, states], axis=-1)
@@ -197,7 +209,7 @@ class Memory:
         return Traced(self.input_names, lambda xp, own: list(map(Evaluation(xp, own, self.definitions).value, plain)))
 
     def _with_slopes(self, feature: Node, sloped: Sequence[str], columns: Mapping[str, Array]) -> Array:
-        """Its value and its slopes, from one evaluation."""
+        """Return a feature's value and its slopes by finite differences, all from one evaluation."""
         xp = library(next(iter(columns.values())))
         nudged = {
             name: xp.stack([columns[name] + NUDGE * self.sizes[name] * (name == one) for one in ("", *sloped)], -1)
@@ -207,7 +219,7 @@ class Memory:
         return xp.concatenate([values[..., :1], (values[..., 1:] - values[..., :1]) / NUDGE], axis=-1)
 
     def past(self, states: Array) -> OneStep | None:
-        """For steps that begin in these states. None if nothing is remembered."""
+        """Return the past of steps that begin in these states, or None if nothing is remembered."""
         if not self.size:
             return None
         return self._one_step(Arrays(states[..., 0]), [states[..., at] for at in range(self.size)])
@@ -217,11 +229,14 @@ class Memory:
         return OneStep(xp, cells[0] <= 0, xp.constant(self.dt), held)
 
     def evaluation(self, inputs: Array, states: Array) -> Evaluation:
-        """Of rows of an observation and an action, for steps that begin in these states."""
+        """Make an evaluation of steps that begin in these states.
+
+        Each row of `inputs` is an observation and an action.
+        """
         return on_arrays(self._columns(inputs), self.definitions, self.past(states))
 
     def after(self, states: Array, inputs: Array) -> Array:
-        """The states that follow steps with these rows of an observation and an action."""
+        """Return the states after steps with these rows of an observation and an action."""
         if not self.size:
             return states
         cells = {at: states[..., at] for at in range(self.size)}
@@ -229,7 +244,7 @@ class Memory:
 
     @cached_property
     def _following(self) -> Traced:
-        """From the inputs by their names, and the state's cells by their numbers."""
+        """The update of the state, which takes the inputs by their names and the state's cells by their numbers."""
 
         def following(xp: Backend, given: Mapping[Any, Value]) -> list[Value]:
             past = self._one_step(xp, [given[at] for at in range(self.size)])
@@ -241,7 +256,7 @@ class Memory:
         return Traced([*self.input_names, *range(self.size)], following)
 
     def along(self, inputs: Array) -> Array:
-        """The state in which each step of one episode begins."""
+        """Return the state in which each step of one episode begins."""
         if not self.size:
             return np.zeros((len(inputs), 0))
         held = self._held_along(inputs)

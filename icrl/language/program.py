@@ -1,4 +1,4 @@
-"""One step of a rule as a straight-line program, which the exports only have to spell, and a stream to run."""
+"""Compile one step of a rule to a straight-line program, which the exports write out and a stream's monitor runs."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,27 +15,30 @@ from icrl.language.tree import Node
 
 @dataclass(frozen=True)
 class Program:
-    """Instructions and results are known by their places. The cells are the state, and begin an episode as zeros."""
+    """A list of instructions, in which each result is referred to by its "place", the index of its instruction.
+
+    The cells are the state that is kept between steps, and they begin an episode as zeros.
+    """
 
     instructions: Mapping[int, Instruction]  # each after those that it uses
     verdict: int
     margins: list[int]  # of each term
-    next_cells: list[int]
+    next_cells: list[int]  # the value of each cell for the next step
     cell_keys: list[Hashable]  # what each cell remembers, alike in every program
-    watched: list[int]
+    watched: list[int]  # the parts of terms that the caller asked for
 
 
 def inputs_of(rule: Specification) -> list[str]:
-    """Those that its terms use, and then those that only have a range."""
+    """Return the inputs that the terms use, and then those that only have a range."""
     return list(dict.fromkeys([*rule.inputs, *(name for name, one in rule.declared.items() if one.range)]))
 
 
 def program_of(
     rule: Specification, built: Mapping[str, Callable[..., Symbol]] | None = None, watched: Sequence[Node] = ()
 ) -> Program:
-    """`rule` comes from `Specification.on`. `built` has the functions that the format lacks.
+    """Compile a rule that `Specification.on` has bound. `built` makes the functions that an export's format lacks.
 
-    The program also works out the `watched` parts of its terms, in which `min` and `max` skip a blank.
+    The program also computes the `watched` parts of its terms, in which `min` and `max` skip a blank.
     """
     xp, numbers = Tracer(built or {}), count()
     columns = {name: xp.written(Instruction("input", detail=name)) for name in inputs_of(rule)}
@@ -47,9 +50,11 @@ def program_of(
 
     # A first pass, with nothing held, shows how many cells each memory needs.
     has_begun = new_cell()
-    judge(xp, rule, columns, opening := OneStep(xp, has_begun == 0, dt, {}))
-    held: dict[Hashable, list[Symbol]] = {key: [new_cell() for _ in cells] for key, cells in opening.following.items()}
-    judgement = judge(xp, rule, columns, past := OneStep(xp, has_begun == 0, dt, held))
+    probe = OneStep(xp, has_begun == 0, dt, {})
+    judge(xp, rule, columns, probe)
+    held: dict[Hashable, list[Symbol]] = {key: [new_cell() for _ in cells] for key, cells in probe.following.items()}
+    past = OneStep(xp, has_begun == 0, dt, held)
+    judgement = judge(xp, rule, columns, past)
 
     following = {has_begun.place: xp.constant(1.0).place}
     keys: dict[int, Hashable] = {has_begun.place: None}

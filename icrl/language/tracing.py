@@ -1,4 +1,4 @@
-"""A backend that computes nothing, and writes down the primitives that a rule's operators come to."""
+"""A backend that computes nothing, and instead records the primitive operations that a rule's operators perform."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -25,6 +25,8 @@ FUNCTIONS = ("abs", "floor", "sqrt", "exp", "log", "tanh", "sin", "cos", "tan", 
 
 
 class Instruction(NamedTuple):
+    """One primitive operation on the results of earlier ones."""
+
     operation: str  # a primitive, or else constant, input, dt or cell
     arguments: tuple[int, ...] = ()  # the places of earlier instructions
     detail: Any = None  # a constant's value, an input's name or a cell's number
@@ -58,7 +60,7 @@ class Symbol:
 
 
 class Tracer:
-    """An instruction that was written before is shared. `built` has the functions that a format lacks."""
+    """Records instructions, each only once. `built` makes the functions that an export's format lacks from others."""
 
     def __init__(self, built: Mapping[str, Callable[..., Symbol]]) -> None:
         self.instructions: list[Instruction] = []
@@ -71,6 +73,7 @@ class Tracer:
         return partial(self.apply, name)
 
     def written(self, instruction: Instruction) -> Symbol:
+        """Record an instruction, unless it is there already, and return its result."""
         # As text, NaN equals NaN, and -0 does not equal 0.
         place = self._places.setdefault(repr(instruction), len(self.instructions))
         if place == len(self.instructions):
@@ -81,7 +84,7 @@ class Tracer:
         return self.written(Instruction("constant", detail=float(number)))
 
     def minimum(self, left: Symbol, right: Symbol) -> Symbol:
-        """C's `fmin`, and CasADi's, would drop a NaN."""
+        """Return the smaller value, or NaN if either is NaN. The `fmin` of C and of CasADi would drop a NaN."""
         return self.where(self.isnan(left) | (left < right), left, right)
 
     def maximum(self, left: Symbol, right: Symbol) -> Symbol:
@@ -91,6 +94,7 @@ class Tracer:
         return interpolated(self, x, knots, heights)
 
     def apply(self, operation: str, *operands: Symbol | float) -> Symbol:
+        """Record an operation, or give its result at once if that is a constant or one of its operands."""
         symbols = [one if isinstance(one, Symbol) else self.constant(one) for one in operands]
         known = [self._value(one) for one in symbols]
         if None not in known:
@@ -103,7 +107,10 @@ class Tracer:
         return self.written(Instruction(operation, tuple(one.place for one in symbols)))
 
     def needed_for(self, results: Sequence[int], following: Mapping[int, int]) -> dict[int, Instruction]:
-        """By their places, in order. A cell needs the instruction that `following` names, for a later step."""
+        """Return the instructions that these results need, by their places and in order.
+
+        A cell also needs the instruction that `following` names for it, which gives its value in the next step.
+        """
         used, waiting = set[int](), list(results)
         while waiting:
             if (place := waiting.pop()) not in used:
@@ -117,9 +124,9 @@ class Tracer:
 
 
 def _unchanged(operation: str, operands: Sequence[Symbol], known: Sequence[float | None]) -> Symbol | None:
-    """The operand that is the result, whatever the others are. So no condition is left that is a constant."""
+    """Return the operand that is the result whatever the others are, if any. So no constant condition is left."""
     if operation == "where" and known[0] is not None:
-        return operands[1 if known[0] else 2]
+        return operands[1] if known[0] else operands[2]
     if operation == "where" and operands[1].place == operands[2].place:
         return operands[1]
     if operation == "multiply" and 1 in known:
@@ -128,5 +135,5 @@ def _unchanged(operation: str, operands: Sequence[Symbol], known: Sequence[float
         neutral = operation == "logical_and"
         for at, value in enumerate(known):
             if value is not None:
-                return operands[1 - at if value == neutral else at]
+                return operands[1 - at] if value == neutral else operands[at]
     return None
