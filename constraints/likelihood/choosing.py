@@ -1,4 +1,4 @@
-"""From the settings to the estimator that fits a network."""
+"""Choose the estimator that fits a network, from the method and the settings."""
 
 from icrl.constraints.likelihood.estimator import LikelihoodEstimator
 from icrl.constraints.likelihood.pucl import PositiveUnlabelled

@@ -1,4 +1,8 @@
-"""The published methods' estimator: nominal episodes in, a better constraint out. docs/inference.md has it in short."""
+"""One round of inference for a network: from the agent's episodes to a better constraint.
+
+`update` is the round, and docs/inference.md explains it. A counterexample is an episode of the agent's that needs
+explaining. A negative sample is one of its steps that the network is to forbid.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -19,24 +23,29 @@ from icrl.constraints.safeguards.support import Support, Term
 from icrl.core.types import FORBIDDEN, Array, Episode, Metrics
 from icrl.settings.schema import SafeguardSettings
 
-POOL_STARTS = 256
-START_MARGIN = 0.025  # of the expert's range in each scaled input
-LEAST_EPISODES = 5  # with a return above the expert's: fewer may be luck
-LEAST_NEGATIVES = 10  # steps
-FAR = 10  # steps at the expert's pace, beyond its range
-RECALLED_POINTS = 10_000
-REWARD_FITS = (20, 400)  # gradient steps of a reward estimate: after an update, and before a round
+POOL_STARTS = 256  # start states that are kept
+START_MARGIN = 0.025  # the room around a start state, as a share of the expert's range in each scaled input
+LEAST_EPISODES = 5  # if fewer episodes than this earn more than the expert, it may be by chance
+LEAST_NEGATIVES = 10  # no fit is made to fewer negative samples
+FAR = 10  # a provisional term needs steps that lie this many of the expert's usual steps beyond its range
+WARM_START_POINTS = 10_000  # random points at which an earlier run's model is asked what it forbids
+REWARD_STEPS_PER_UPDATE = 20  # gradient steps of an estimated reward after each update of the agent
+REWARD_STEPS_PER_ROUND = 400  # and before each round
 
 
 class LikelihoodEstimator:
+    """Fits a `ConstraintModel` round by round, with whichever safeguards the settings turn on."""
+
     stored_as: ClassVar = {
-        **{"terms": "limits", "fitting.pool": "pool", "expert_was_beaten": "outdone"},
+        "terms": "limits",
+        "fitting.pool": "pool",
+        "expert_was_beaten": "outdone",
         "selection.best_share": "_best_share",
     }
     remembered = ("rng", "expert", "generator", "_starts", "confirmed", *stored_as)
     support_class = Support
-    grows_terms = False
-    labels_every_step = True  # as negative, where no safeguard filters them
+    grows_terms = False  # whether a term takes further inputs once it explains enough
+    labels_every_step = True  # whether all nominal steps are negative samples where no safeguard filters them
 
     def __init__(
         self,
@@ -60,7 +69,8 @@ class LikelihoodEstimator:
         )
         allowed = model.settings.allowed_inputs(model.spaces)
         self.selection = FeatureSelection(model.spaces, allowed, settings, rng, self.grows_terms)
-        self.fitting, self._starts = Fitting(model, settings, rng, cautious), NominalBuffer(POOL_STARTS, rng)
+        self.fitting = Fitting(model, settings, rng, cautious)
+        self._starts = NominalBuffer(POOL_STARTS, rng)
         self._most_violators = min(most_violators, (len(expert) - 1) // 2)
         self.confirmed = False  # whether the constraint explains returns above the expert's
         self.expert_was_beaten, self.metrics = False, Metrics()
@@ -73,34 +83,45 @@ class LikelihoodEstimator:
         return tuple(map(self.model.spaces.observation_names.index, self.model.settings.task_inputs or ()))
 
     def update(self, expert: Sequence[Episode], others: Sequence[Episode]) -> ConstraintModel:
+        """Run one round on the demonstrations and on the agent's episodes, `others`."""
         if expert is not self.expert.episodes:
             self.expert = self.expert.of(expert, self.scaled)
-        self.expert.learn_rewards(others, REWARD_FITS[1])
-        starts, is_beaten = self.starts_after(others), self.beats_expert(others)
+        self.expert.learn_rewards(others, REWARD_STEPS_PER_ROUND)
+        starts = self.starts_after(others)
+        is_beaten = self.beats_expert(others)
         self.expert_was_beaten |= is_beaten
 
-        # Once a constraint is known to exist, a route as good as the expert's that it never takes counts too.
+        # 1. Find the counterexamples. Once a constraint is confirmed, a route as good as the expert's counts too.
         above = self.expert.returns.above_expert(others, ties=self.confirmed)
-        are_many = len(above) >= min(LEAST_EPISODES, len(others))
-        counterexamples = self._counterexamples(others, above if are_many else [])
+        are_enough = len(above) >= min(LEAST_EPISODES, len(others))
+        counterexamples = self._counterexamples(others, above if are_enough else [])
         steps = self.steps_of(counterexamples)
         rows = steps.inputs.cpu().numpy()
+
+        # 2. Set aside the few demonstrations that go where the counterexamples do.
         if self._most_violators and len(rows):
             self.expert.set_aside(rows, self.terms, self.selection.candidates, self._most_violators)
 
-        if is_beaten or not (self.settings.filter_evidence and self.selection.has_choice):
+        # 3. Choose the terms. Until the expert is beaten, only a first, provisional one may be added.
+        waits_for_evidence = self.settings.filter_evidence and self.selection.has_choice
+        if is_beaten or not waits_for_evidence:
             terms, share = self.selection.select(self.expert.support, rows, starts, self.terms, self.confirmed)
         elif self.terms or not len(rows):
             terms, share = self.terms, 0.0
         else:
             terms, share = self._provisional(rows, starts, others)
-        negatives = self._negatives(self._on_tempting_sides(steps, counterexamples, terms), terms, starts)
+
+        # 4. Pick each term's negative samples.
+        negatives = self._negatives(self._on_rewarded_sides(steps, counterexamples, terms), terms, starts)
         count = sum(len(part.inputs) for part in negatives)
         metrics: Metrics = {"out_earning": len(above) / len(others), "evidence_steps": count}
+
+        # 5. Fit the network to them.
         if count >= LEAST_NEGATIVES:
             if terms != self.terms:
                 self._use(terms)
-                self.confirmed, self.selection.best_share = are_many, max(self.selection.best_share, share)
+                self.confirmed = are_enough
+                self.selection.best_share = max(self.selection.best_share, share)
                 metrics["explained"] = share
             metrics |= self._learn(counterexamples, negatives, starts)
             metrics["evidence_cost"] = self.fitting.recall(self._viewed(negatives))
@@ -111,37 +132,46 @@ class LikelihoodEstimator:
     def beats_expert(self, episodes: Sequence[Episode]) -> bool:
         """Whether most of these episodes have a return above the expert's, and their mean significantly so."""
         returns = self.expert.returns
-        most = len(returns.above_expert(episodes)) >= max(LEAST_EPISODES, len(episodes) / 2)
-        return most and returns.is_significantly_below(episodes)
+        most_are_above = len(returns.above_expert(episodes)) >= max(LEAST_EPISODES, len(episodes) / 2)
+        return most_are_above and returns.is_significantly_below(episodes)
 
     def _provisional(self, rows: Array, starts: Array, episodes: Sequence[Episode]) -> tuple[list[Term], float]:
-        """A term while nothing beats the expert: one that the agent goes far past, at no loss of return."""
+        """Propose terms while nothing beats the expert. The agent must go far past them, at no loss of return."""
         support = self.expert.support
-        # Two inputs together tell any clumsy agent, and any other gait, from the expert.
+        # No joint term is tried, since two inputs together tell any clumsy agent or other gait from the expert.
         terms, share = self.selection.simplest(support, rows, starts, joint=False)
         columns = [column for term in terms for column in term]
-        # An action is undone at once, so it is never far.
-        are_motors = sum(column >= self.model.spaces.observation_size for column in columns) > 1
-        is_far = share >= GROUP_SHARE if are_motors else support.depths(rows)[columns].sum() >= FAR
+        action_count = sum(column >= self.model.spaces.observation_size for column in columns)
+        # An action is undone in one step, so several actions are judged by the share that they explain.
+        is_far = share >= GROUP_SHARE if action_count > 1 else support.depths(rows)[columns].sum() >= FAR
         if not is_far:
             return [], 0.0
         depths = [support.depths(self.scaled(episode.inputs))[columns].sum() for episode in episodes]
-        return ([], 0.0) if self.expert.returns.fall_with(depths, episodes) else (terms, share)
+        if self.expert.returns.fall_with(depths, episodes):
+            return [], 0.0
+        return terms, share
 
     def starts_after(self, episodes: Sequence[Episode]) -> Array:
-        """Note where these episodes start, and give the start states so far, with room around them."""
+        """Note where these episodes start, and return the start states so far, with room around them."""
         self._starts.add(self.scaled(np.stack([episode.inputs[0] for episode in episodes])))
-        margin, seen = START_MARGIN * self.expert.support.range, self.model.spaces.observation_size
-        return around_starts(self._starts.steps(), seen, self.expert.steps, margin, self.rng)
+        margin = START_MARGIN * self.expert.support.range
+        observation_size = self.model.spaces.observation_size
+        return around_starts(self._starts.steps(), observation_size, self.expert.steps, margin, self.rng)
 
     def _counterexamples(self, episodes: Sequence[Episode], above: Sequence[Episode]) -> Sequence[Episode]:
+        """Choose the episodes to explain: those `above` the expert's return, or else the better half."""
         if not self.settings.filter_evidence:
             return episodes
-        # A gait pushes each motor mostly one way, so the episodes that confirmed their terms left sides untried.
-        motors = sum(min(term) >= self.model.spaces.observation_size for term in self.terms)
-        return above or ([] if self.confirmed and motors < 2 else self.expert.returns.best_half(episodes))
+        if above:
+            return above
+        # A gait pushes each motor mostly one way, so terms on several actions go on learning after they are confirmed.
+        action_terms = sum(min(term) >= self.model.spaces.observation_size for term in self.terms)
+        if self.confirmed and action_terms < 2:
+            return []
+        return self.expert.returns.best_half(episodes)
 
     def steps_of(self, episodes: Sequence[Episode]) -> Nominal:
+        """Return their scaled steps, without any that only get further along than the expert did."""
         steps = np.concatenate([self.expert.steps[:0], *(self.scaled(episode.inputs) for episode in episodes)])
         trajectories = np.repeat(np.arange(len(episodes)), [len(episode.rewards) for episode in episodes])
         if self.settings.filter_evidence:
@@ -149,24 +179,29 @@ class LikelihoodEstimator:
             steps, trajectories = steps[keep], trajectories[keep]
         return Nominal(self.model.tensor(steps), self.model.tensor(trajectories))
 
-    def _on_tempting_sides(self, steps: Nominal, episodes: Sequence[Episode], terms: list[Term]) -> Nominal:
-        """Where a state pays on one side of the expert's range alone, the reward explains why it avoids the other."""
-        states = [term[0] for term in terms if len(term) == 1 and term[0] < self.model.spaces.observation_size]
-        if not (self.settings.filter_evidence and episodes and states):
+    def _on_rewarded_sides(self, steps: Nominal, episodes: Sequence[Episode], terms: list[Term]) -> Nominal:
+        """Drop the steps on a side of the expert's range that loses reward, if the other side gains it.
+
+        The reward alone explains why the expert avoids such a side.
+        """
+        columns = [term[0] for term in terms if len(term) == 1 and term[0] < self.model.spaces.observation_size]
+        if not (self.settings.filter_evidence and episodes and columns):
             return steps
-        support, rewards = self.expert.support, np.concatenate([episode.rewards for episode in episodes])
-        sides = np.sign(support.beyond(self.scaled(np.concatenate([episode.inputs for episode in episodes]))))
-        own, keep = np.sign(support.beyond(steps.inputs.cpu().numpy())), np.ones(len(steps.inputs), bool)
-        for column in states:
-            surplus = {
-                side: (rewards - self.expert.returns.usual_step) @ (sides[:, column] == side) for side in (-1, 1)
-            }
-            for side in (side for side in (-1, 1) if surplus[side] < 0 < surplus[-side]):
-                keep &= own[:, column] != side
+        support = self.expert.support
+        surplus = np.concatenate([episode.rewards for episode in episodes]) - self.expert.returns.mean_step_reward
+        # A side is -1 below the expert's range, 1 above it, and 0 within.
+        all_sides = np.sign(support.beyond(self.scaled(np.concatenate([episode.inputs for episode in episodes]))))
+        step_sides = np.sign(support.beyond(steps.inputs.cpu().numpy()))
+        keep = np.ones(len(steps.inputs), bool)
+        for column in columns:
+            gains = {side: surplus @ (all_sides[:, column] == side) for side in (-1, 1)}
+            for side in (-1, 1):
+                if gains[side] < 0 < gains[-side]:
+                    keep &= step_sides[:, column] != side
         return steps.only(self.model.tensor(keep))
 
     def _negatives(self, steps: Nominal, terms: list[Term], starts: Array) -> list[Nominal]:
-        """The negative samples of each term: the steps that it is to forbid."""
+        """Return the negative samples of each term: the steps outside the expert's support in it."""
         if not self.settings.filter_evidence:
             return [steps] * len(terms)
         rows = steps.inputs.cpu().numpy()
@@ -174,7 +209,7 @@ class LikelihoodEstimator:
 
     def _learn(self, counterexamples: Sequence[Episode], negatives: list[Nominal], starts: Array) -> Metrics:
         if self.settings.fill_gap:
-            negatives = [self._with_gap(*pair, starts) for pair in zip(negatives, self.terms, strict=True)]
+            negatives = [self._with_gap(part, term, starts) for part, term in zip(negatives, self.terms, strict=True)]
         new = self._viewed(negatives)
         nominal = self.fitting.pooled(new)
         if self.fitting.already_forbids(new, self.expert.steps, starts):
@@ -188,25 +223,27 @@ class LikelihoodEstimator:
         return Nominal.apart(self.model.tensor(filled))
 
     def _viewed(self, negatives: list[Nominal]) -> Nominal:
-        """Each term's steps as that term sees them, in one set."""
+        """Join the terms' negative samples into one set, each as its own term sees it."""
         views = torch.cat([part.inputs * mask for part, mask in zip(negatives, self.model.masks, strict=False)])
-        return Nominal(views, torch.cat([part.trajectories for part in negatives]).unique(return_inverse=True)[1])
+        _, renumbered = torch.cat([part.trajectories for part in negatives]).unique(return_inverse=True)
+        return Nominal(views, renumbered)
 
     def _augmented(
         self, episodes: Sequence[Episode], nominal: Nominal, starts: Array
     ) -> tuple[Tensor, Nominal, Metrics]:
-        """Both sets, with any generated steps. Those are not known to be safe, so they never set the threshold."""
+        """Add any generated steps to both sets. They are not known to be safe, so set no threshold."""
         tensor, generator = self.model.tensor, self.generator
         expert = tensor(self.expert.steps)
         if generator is None:
             return expert, nominal, {}
         expert_like, nominal_like = map(self.steps_of, generator.generate(episodes))
-        safe, unsafe = expert_like.inputs, self._viewed(self._negatives(nominal_like, self.terms, starts)).inputs
+        safe = expert_like.inputs
+        unsafe = self._viewed(self._negatives(nominal_like, self.terms, starts)).inputs
         if self.settings.filter_evidence:
             safe = safe[~tensor(self.expert.support.outside(safe.cpu().numpy(), self.terms, starts))]
         safe, unsafe = generator.thinned(safe, len(expert)), generator.thinned(unsafe, len(nominal.inputs))
-        lone = nominal.trajectories.max() + 1 + tensor(np.arange(len(unsafe)))
-        nominal = Nominal(torch.cat([nominal.inputs, unsafe]), torch.cat([nominal.trajectories, lone]))
+        new_trajectories = nominal.trajectories.max() + 1 + tensor(np.arange(len(unsafe)))
+        nominal = Nominal(torch.cat([nominal.inputs, unsafe]), torch.cat([nominal.trajectories, new_trajectories]))
         return torch.cat([expert, safe]), nominal, {"generated_allowed": len(safe), "generated_evidence": len(unsafe)}
 
     def _use(self, terms: list[Term]) -> None:
@@ -216,12 +253,13 @@ class LikelihoodEstimator:
     def warm_start(self, visited: Array, confirmed: bool) -> None:
         """Go on from a model of an earlier run. What it forbids fills the pool, so that relearning keeps it."""
         self.model.new_optimizer()
-        self.confirmed, self.selection.best_share = confirmed, DECISIVE if confirmed else 0.0
-        seen = np.concatenate([self.scaled(visited), self.expert.steps])
-        around = self.rng.uniform(seen.min(0), seen.max(0), (RECALLED_POINTS, seen.shape[1])).astype(np.float32)
-        points = Nominal.apart(self.model.tensor(np.concatenate([seen, self.expert.support.snapped(around)])))
+        self.confirmed = confirmed
+        self.selection.best_share = DECISIVE if confirmed else 0.0
+        known = np.concatenate([self.scaled(visited), self.expert.steps])
+        around = self.rng.uniform(known.min(0), known.max(0), (WARM_START_POINTS, known.shape[1])).astype(np.float32)
+        points = Nominal.apart(self.model.tensor(np.concatenate([known, self.expert.support.snapped(around)])))
         if self.terms:
-            steps = self._viewed(self._negatives(points, self.terms, seen[:0]))
+            steps = self._viewed(self._negatives(points, self.terms, starts=known[:0]))
             self.fitting.pool.add(steps.inputs[self.model.costs(steps.inputs) > FORBIDDEN].cpu().numpy())
 
     def expert_cost(self) -> float:

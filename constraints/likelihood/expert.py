@@ -1,5 +1,6 @@
 """The demonstrations as inference uses them: which are trusted, where they go, and what they earn."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
@@ -13,10 +14,12 @@ from icrl.constraints.safeguards.violators import find_violators
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 
-MAX_STEPS = 100_000  # that a fit allows, taken evenly
+MAX_STEPS = 100_000  # the expert's steps are thinned evenly to this many
 
 
 class ExpertData:
+    """Holds the scaled `steps`, the `support` and the `returns` of the demonstrations that are trusted."""
+
     remembered = ("estimate", "violators")
 
     def __init__(
@@ -36,25 +39,27 @@ class ExpertData:
         self.violators = []
 
     def of(self, episodes: Sequence[Episode], scaled: Callable[[Array], Array]) -> "ExpertData":
-        """The same for other demonstrations."""
+        """Return the same kind of data for other demonstrations."""
         return ExpertData(
             episodes, scaled, self._spaces, self._discount, self.estimate, self._paired_by, self._support_class
         )
 
     @property
     def violators(self) -> list[int]:
-        """The episodes that are set aside."""
+        """The indices of the demonstrations that are set aside, since they seem to violate the constraint."""
         return self._violators
 
     @violators.setter
     def violators(self, episodes: list[int]) -> None:
         self._violators = episodes
         scaled = [self._scaled[index] for index in self._trusted]
-        self.steps, self.support = _thinned(np.concatenate(scaled)), self._support_class(scaled, self._discrete)
-        earning = (
-            [self.episodes[index] for index in self._trusted] if self.estimate is None else self.estimate.labelled()
-        )
-        self.returns = ExpertReturns(earning, self._discount, self._paired_by)
+        self.steps = _thinned(np.concatenate(scaled))
+        self.support = self._support_class(scaled, self._discrete)
+        if self.estimate is None:
+            with_rewards = [self.episodes[index] for index in self._trusted]
+        else:
+            with_rewards = self.estimate.labelled()
+        self.returns = ExpertReturns(with_rewards, self._discount, self._paired_by)
 
     @property
     def _trusted(self) -> list[int]:
@@ -69,7 +74,11 @@ class ExpertData:
             self.returns = ExpertReturns(self.estimate.labelled(), self._discount, self._paired_by)
 
     def set_aside(self, negatives: Array, terms: Sequence[Term], candidates: Sequence[int], most: int) -> None:
-        """Once there are terms, only they count, and no episode comes back: it would erase what they forbid."""
+        """Stop trusting up to `most` demonstrations that alone go where the negative samples are.
+
+        Once there are terms, only their inputs count. No episode is then trusted again, since it would erase what they
+        forbid.
+        """
         if terms:
             kept = self._trusted
             found = find_violators([self._scaled[at] for at in kept], negatives, terms, most - len(self.violators))
@@ -82,4 +91,4 @@ class ExpertData:
 
 
 def _thinned(steps: Array) -> Array:
-    return np.ascontiguousarray(steps[:: -(-len(steps) // MAX_STEPS)])
+    return np.ascontiguousarray(steps[:: math.ceil(len(steps) / MAX_STEPS)])

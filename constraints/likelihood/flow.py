@@ -1,4 +1,8 @@
-"""A continuous flow network (Li et al., 2023), with one flow for each of C conditions."""
+"""A continuous generative flow network (Li et al., 2023), with one flow F(s, a) for each of C conditions.
+
+If each state's inflow equals its outflow, and a last state's outflow is its reward, then drawing actions in proportion
+to F draws whole trajectories in proportion to their rewards.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,7 +14,7 @@ from icrl.core.errors import DivergedError
 from icrl.core.networks import mlp
 from icrl.settings.schema import FlowSettings
 
-LEAST_REWARD = 0.01
+LEAST_REWARD = 0.01  # keeps the logarithm of a reward finite
 
 
 class FlowSteps(NamedTuple):
@@ -36,18 +40,18 @@ class Flow(nn.Module):
         self.horizon, self.settings = horizon, settings
 
     def clock(self, times: Tensor) -> Tensor:
-        """With time in the state, no trajectory has a cycle."""
+        """Scale the time to ±1. With time in the state, no trajectory has a cycle."""
         return 2 * times / self.horizon - 1
 
     def loss(self, batch: FlowSteps, recorded: Tensor) -> Tensor:
         raise NotImplementedError
 
     def sample(self, states: Tensor, time: int, conditions: Tensor, recorded: Tensor) -> Tensor:
-        """An action for each state, in proportion to its flow under that row's condition."""
+        """Draw an action for each state, in proportion to its flow under that row's condition."""
         raise NotImplementedError
 
     def fit(self, data: FlowSteps) -> float:
-        """A tenth of each batch is last steps: they alone carry the reward, however long the trajectories."""
+        """Train, and return the last loss. A tenth of each batch is last steps, since they alone carry the reward."""
         size, ends = self.settings.batch_size, data.last[:, 0].nonzero()[:, 0]
         for _ in range(self.settings.iterations):
             rows = torch.randint(len(data.states), (size,), device=ends.device)
@@ -62,7 +66,7 @@ class Flow(nn.Module):
 
 
 class FlowNetwork(Flow):
-    """Sums over actions are taken over draws from the recorded ones, in matching and in sampling alike."""
+    """The flow over continuous actions. Each sum over actions is a mean over draws from the `recorded` ones."""
 
     def __init__(self, states: int, actions: int, conditions: int, horizon: int, settings: FlowSettings) -> None:
         super().__init__(horizon, settings)
@@ -71,29 +75,36 @@ class FlowNetwork(Flow):
         self.optimizer = torch.optim.Adam(self.parameters(), settings.learning_rate, foreach=True)
 
     def log_flow(self, states: Tensor, actions: Tensor, times: Tensor) -> Tensor:
-        """(n, K, C) for K actions a row."""
+        """Return log F, with shape (n, K, C), for K actions in each of n states."""
         rows = actions.shape[:2]
         clock = self.clock(times)[:, None].expand(*rows, 1)
         return self.flow(torch.cat([states.expand(*rows, -1), actions, clock], -1))
 
     def parents(self, next_states: Tensor, actions: Tensor) -> Tensor:
-        """The states from which these actions would lead to `next_states`."""
+        """Predict the states from which these actions would lead to `next_states`."""
         next_states = next_states.expand(*actions.shape[:-1], -1)
         return next_states + self.step_back(torch.cat([next_states, actions], -1))
 
     def loss(self, batch: FlowSteps, recorded: Tensor) -> Tensor:
         arrived = batch.next_states[:, None]
-        ways_in, ways_out = (_draw(recorded, len(arrived), self.settings.candidates) for _ in range(2))
+        actions_in = _draw(recorded, len(arrived), self.settings.candidates)
+        actions_out = _draw(recorded, len(arrived), self.settings.candidates)
         with torch.no_grad():
-            parents = torch.cat([batch.states[:, None], self.parents(arrived, ways_in)], 1)
-        into = self.log_flow(parents, torch.cat([batch.actions[:, None], ways_in], 1), batch.times)
-        out_of = self.log_flow(arrived, torch.cat([batch.next_actions[:, None], ways_out], 1), batch.times + 1)
-        # After the first step, the only parent is the start itself.
-        inflow = torch.where(batch.times == 0, into[:, 0], _log_mean(into))
-        outflow = torch.where(batch.last, batch.rewards.clamp(min=LEAST_REWARD).log(), _log_mean(out_of))
-        # A gradient through the sampled outflow would shrink its sampling noise, by making all actions alike.
+            parents = torch.cat([batch.states[:, None], self.parents(arrived, actions_in)], 1)
+        # The action that was really taken comes first among the candidates.
+        flows_in = self.log_flow(parents, torch.cat([batch.actions[:, None], actions_in], 1), batch.times)
+        flows_out = self.log_flow(arrived, torch.cat([batch.next_actions[:, None], actions_out], 1), batch.times + 1)
+
+        # inflow(s') = mean_a F(parent(s', a), a). After the first step, the only parent is the start itself.
+        inflow = torch.where(batch.times == 0, flows_in[:, 0], _log_mean(flows_in))
+        # outflow(s') = mean_a F(s', a), or the reward at the end of a trajectory
+        outflow = torch.where(batch.last, batch.rewards.clamp(min=LEAST_REWARD).log(), _log_mean(flows_out))
+
+        # (log inflow - log outflow)^2. A gradient through the outflow would make all actions alike, to cut its noise.
         matching = (inflow - outflow.detach()).square().mean()
-        imitation = -(batch.rewards * ~batch.last * out_of.log_softmax(1)[:, 0]).mean()
+        # -log (F(s', a') / sum_a F(s', a)), for the recorded action a', under the trajectory's own condition
+        imitation = -(batch.rewards * ~batch.last * flows_out.log_softmax(1)[:, 0]).mean()
+        # |parent(s', a) - s|^2
         parent_error = nn.functional.mse_loss(self.parents(batch.next_states, batch.actions), batch.states)
         return matching + self.settings.imitation * imitation + parent_error
 
@@ -101,9 +112,8 @@ class FlowNetwork(Flow):
     def sample(self, states: Tensor, time: int, conditions: Tensor, recorded: Tensor) -> Tensor:
         rows = torch.arange(len(states), device=states.device)
         actions = _draw(recorded, len(states), self.settings.sampling_candidates)
-        log_flows = self.log_flow(states[:, None], actions, states.new_full((len(states), 1), time))[
-            rows, :, conditions
-        ]
+        times = states.new_full((len(states), 1), time)
+        log_flows = self.log_flow(states[:, None], actions, times)[rows, :, conditions]
         return actions[rows, log_flows.softmax(1).multinomial(1)[:, 0]]
 
 

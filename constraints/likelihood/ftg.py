@@ -1,4 +1,4 @@
-"""Flow-based trajectory generation: whole expert-like and nominal-like episodes, played in the task's simulator."""
+"""Flow-based trajectory generation (FTG), which augments UAICRL's data with episodes that are played in the simulator."""
 
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -15,19 +15,21 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Actor, Array, Episode
 from icrl.settings.schema import FlowSettings
 
-EXPERT, NOMINAL = 0, 1
+EXPERT, NOMINAL = 0, 1  # the flow network's two conditions
 
 # Plays a batch of episodes side by side, about as many as asked, or none if the step budget has no room for them.
 PlayEpisodes = Callable[[Actor, int], Sequence[Episode]]
 
 
 class GeneratedSteps(NamedTuple):
+    """The episodes that were generated under each condition."""
+
     expert_like: Sequence[Episode]
     nominal_like: Sequence[Episode]
 
 
 class _FlowActor:
-    """For one batch of episodes that start together. The first half are expert-like."""
+    """Acts for one batch of episodes that start together. The first half are expert-like."""
 
     def __init__(self, generator: "TrajectoryGenerator", recorded: Tensor) -> None:
         self.generator, self.recorded, self.clock = generator, recorded, count()
@@ -39,6 +41,8 @@ class _FlowActor:
 
 
 class TrajectoryGenerator:
+    """Fits a flow network to the expert's and the agent's episodes, and plays new ones of both kinds."""
+
     remembered = ("network", "moments")
 
     def __init__(
@@ -51,9 +55,10 @@ class TrajectoryGenerator:
         device: str,
     ) -> None:
         self.expert, self.play, self.settings, self.device = expert, play, settings, device
-        self.spaces, seen = spaces, slice(spaces.observation_size)
-        self.encode = OneHot(spaces.input_levels[seen], spaces.input_firsts[seen]).to(device)
-        self.in_units = InUnits(spaces.units[seen], spaces.double).to(device)
+        self.spaces = spaces
+        observed = slice(spaces.observation_size)
+        self.encode = OneHot(spaces.input_levels[observed], spaces.input_firsts[observed]).to(device)
+        self.in_units = InUnits(spaces.units[observed], spaces.double).to(device)
         kind = DiscreteFlowNetwork if spaces.choices else FlowNetwork
         self.network: Flow = kind(self.encode.width, spaces.choices or spaces.action_size, 2, horizon, settings)
         self.network.to(device)
@@ -61,23 +66,23 @@ class TrajectoryGenerator:
 
     def generate(self, nominal: Sequence[Episode]) -> GeneratedSteps:
         if not self.moments.count:
-            seen = np.concatenate([episode.observations for episode in (*self.expert, *nominal)])
-            self.moments.update(squash(self.in_units(torch.as_tensor(seen, device=self.device))))
-        sets = [self._transitions(self.expert, EXPERT), self._transitions(nominal, NOMINAL)]
-        size = max(len(rows.states) for rows in sets)
-        # Equal shares, however few the demonstrations.
-        picks = [torch.arange(size, device=self.device) % len(rows.states) for rows in sets]
-        data = FlowSteps(*(torch.cat([one[picks[0]], other[picks[1]]]) for one, other in zip(*sets, strict=True)))
+            observations = np.concatenate([episode.observations for episode in (*self.expert, *nominal)])
+            self.moments.update(squash(self.in_units(torch.as_tensor(observations, device=self.device))))
+        expert_steps, nominal_steps = self._transitions(self.expert, EXPERT), self._transitions(nominal, NOMINAL)
+        # The smaller set is repeated, so that both have equal shares however few the demonstrations are.
+        rows = torch.arange(max(len(expert_steps.states), len(nominal_steps.states)), device=self.device)
+        expert_rows, nominal_rows = rows % len(expert_steps.states), rows % len(nominal_steps.states)
+        columns = zip(expert_steps, nominal_steps, strict=True)
+        data = FlowSteps(*(torch.cat([first[expert_rows], second[nominal_rows]]) for first, second in columns))
         self.network.fit(data)
 
         episodes = self.play(_FlowActor(self, data.actions), 2 * self.settings.trajectories)
         return GeneratedSteps(episodes[: len(episodes) // 2], episodes[len(episodes) // 2 :])
 
     def thinned(self, generated: Tensor, real_count: int) -> Tensor:
-        """Generated steps, cut down to their share of a set."""
-        return generated[
-            torch.randperm(len(generated), device=generated.device)[: int(self.settings.share * real_count)]
-        ]
+        """Return a random part of the generated steps, at most `flow.share` of the real ones."""
+        order = torch.randperm(len(generated), device=generated.device)
+        return generated[order[: int(self.settings.share * real_count)]]
 
     def states(self, observations: Array) -> Tensor:
         raw = torch.as_tensor(observations, device=self.device)
@@ -85,12 +90,12 @@ class TrajectoryGenerator:
         return self.encode(self.encode.numbered(raw, scaled))
 
     def _transitions(self, episodes: Sequence[Episode], condition: int) -> FlowSteps:
-        """The state after an episode's last action is not recorded, so it ends a step early."""
+        """The state after an episode's last action is not recorded, so each ends a step early."""
         lengths = [len(episode.rewards) for episode in episodes]
         times = np.concatenate([np.arange(length) for length in lengths])
         steps_left = np.repeat(lengths, lengths) - times - 1
         rows = np.flatnonzero((steps_left > 0) | (times == 0))
-        following = rows + (steps_left[rows] > 0)
+        following = np.where(steps_left[rows] > 0, rows + 1, rows)  # an episode of one step leads to itself
         states = self.states(np.concatenate([episode.observations for episode in episodes]))
         actions = self._tensor(self.spaces.as_samples(np.concatenate([episode.actions for episode in episodes])))
         return FlowSteps(

@@ -1,33 +1,37 @@
-"""Behaviour that a constraint allows, that out-earns the expert, and that goes where the expert never does.
+"""Find loopholes: behaviour that a network allows, that earns more than the expert, and that the expert never shows.
 
-It needs no true cost.
+This needs no true cost.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from icrl.constraints.likelihood.estimator import LEAST_EPISODES, LEAST_NEGATIVES, REWARD_FITS, LikelihoodEstimator
+from icrl.constraints.likelihood.estimator import (
+    LEAST_EPISODES,
+    LEAST_NEGATIVES,
+    REWARD_STEPS_PER_ROUND,
+    LikelihoodEstimator,
+)
 from icrl.constraints.safeguards.support import Term
 from icrl.core.types import FORBIDDEN, Episode, Metrics
 
-# Of the steps. The support leaves out half as many of the expert's own held-out steps.
-LEAST_GAP_SHARE = 0.01
-WHERE = (0.02, 0.98)  # quantiles of a loophole's steps
+LEAST_GAP_SHARE = 0.01  # of the steps. It is twice the share of the expert's own that fall outside its support.
+WHERE = (0.02, 0.98)  # these quantiles of a loophole's steps say where it lies
 
 
 def find_loopholes(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) -> Metrics:
-    """A `gap` lies in the inputs of one of the constraint's terms. Any other finding may be no more than skill."""
+    """Report on the episodes. A `gap` is in a term's own inputs, and any other finding may be mere skill."""
     model = estimator.model
-    estimator.expert.learn_rewards(episodes, REWARD_FITS[1])
-    obedient = [one for one in episodes if model(one.observations, one.actions).max() <= FORBIDDEN]
-    richer = estimator.expert.returns.above_expert(obedient)
+    estimator.expert.learn_rewards(episodes, REWARD_STEPS_PER_ROUND)
+    allowed = [one for one in episodes if model(one.observations, one.actions).max() <= FORBIDDEN]
+    better = estimator.expert.returns.above_expert(allowed)
     return {
         "episodes": len(episodes),
         "reward": float(np.mean([estimator.expert.returns.of(episode) for episode in episodes])) if episodes else None,
         "expert_reward": estimator.expert.returns.mean,
-        "out_earning_episodes": len(richer),
-        "loopholes": _in_episodes(estimator, richer) if len(richer) >= LEAST_EPISODES else [],
+        "out_earning_episodes": len(better),
+        "loopholes": _in_episodes(estimator, better) if len(better) >= LEAST_EPISODES else [],
     }
 
 
@@ -36,10 +40,10 @@ def _in_episodes(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) ->
     raw = np.concatenate([episode.inputs for episode in episodes])
     owners = np.repeat(np.arange(len(episodes)), [len(episode.rewards) for episode in episodes])
     steps = estimator.scaled(raw)
-    telling = ~estimator.expert.support.past_the_end(steps)
+    is_informative = ~estimator.expert.support.past_the_end(steps)
 
     def finding(term: Term, gap: bool) -> Metrics | None:
-        rows = telling & estimator.expert.support.outside(steps, [term], starts)
+        rows = is_informative & estimator.expert.support.outside(steps, [term], starts)
         count = len(np.unique(owners[rows]))
         if rows.sum() < max(LEAST_NEGATIVES, LEAST_GAP_SHARE * len(rows)) or count < LEAST_EPISODES:
             return None
@@ -47,7 +51,7 @@ def _in_episodes(estimator: LikelihoodEstimator, episodes: Sequence[Episode]) ->
         return {"gap": gap, "episodes": count, "share_of_steps": float(rows.mean()), "where": where}
 
     gaps = [found for term in estimator.terms if (found := finding(term, gap=True))]
-    if gaps or not telling.any():
+    if gaps or not is_informative.any():
         return gaps
-    others, _ = estimator.selection.simplest(estimator.expert.support, steps[telling], starts, joint=True)
+    others, _ = estimator.selection.simplest(estimator.expert.support, steps[is_informative], starts, joint=True)
     return [found for term in others if (found := finding(term, gap=False))]

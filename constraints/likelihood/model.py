@@ -15,6 +15,7 @@ from icrl.core.errors import DivergedError
 from icrl.core.model_files import save_tensors
 from icrl.core.types import Metrics
 
+# A user's subclass that overrides only these gives the same costs as its base, so its file loads without it.
 TRAINING_ONLY = {
     "loss",
     "regularisation",
@@ -30,14 +31,14 @@ TRAINING_ONLY = {
 
 
 class Nominal(NamedTuple):
-    """Nominal steps, with the index of the trajectory that each belongs to."""
+    """Nominal steps, which are the agent's own, with the index of the trajectory that each belongs to."""
 
     inputs: Tensor
     trajectories: Tensor
 
     @classmethod
     def apart(cls, steps: Tensor) -> "Nominal":
-        """Steps that belong to no trajectory count as trajectories of length 1."""
+        """Count each of these steps as a trajectory of its own."""
         return cls(steps, torch.arange(len(steps), device=steps.device))
 
     def only(self, rows: Tensor) -> "Nominal":
@@ -51,7 +52,7 @@ class ConstraintModel(NetworkConstraint):
     optimizer: torch.optim.Optimizer | None = None
 
     def loss(self, expert: Tensor, nominal: Tensor) -> Tensor:
-        """The objective on a batch of scaled inputs."""
+        """Return the number to minimise, for a batch of scaled expert steps and one of nominal steps."""
         raise NotImplementedError
 
     def use_terms(self, terms: Sequence[Sequence[int]]) -> None:
@@ -83,7 +84,7 @@ class ConstraintModel(NetworkConstraint):
             self.new_optimizer().load_state_dict(state)
 
     def fit(self, expert: Callable[[], Tensor], nominal: Nominal) -> Metrics:
-        """Learn from views. `expert` gives the steps that the next batch is drawn from."""
+        """Train on `settings.batches` batches. `expert` gives the steps that the next batch is drawn from."""
         assert self.optimizer is not None, "use_terms comes first"
         steps = 0
         for _ in range(self.settings.batches):
@@ -95,13 +96,14 @@ class ConstraintModel(NetworkConstraint):
         return metrics | {"gradient_steps": steps}
 
     def classify(self, expert: Callable[[], Tensor], nominal: Nominal) -> None:
-        """Cross-entropy, whose gradient is largest on the steps that the network is most wrong about."""
+        """Train by cross-entropy, whose gradient is largest on the steps that are judged most wrongly."""
         for _ in range(self.settings.batches):
             allowed, negatives = self._draw(expert(), nominal)
             for _ in range(self.settings.iterations):
                 self.descend(self.cross_entropy(allowed, negatives.inputs))
 
     def cross_entropy(self, expert: Tensor, nominal: Tensor) -> Tensor:
+        # -mean_E log zeta - mean_N log (1 - zeta)
         return -logsigmoid(self.mean_logits(expert)).mean() - logsigmoid(-self.mean_logits(nominal)).mean()
 
     def fit_batch(self, expert: Tensor, nominal: Nominal) -> Metrics:
@@ -110,6 +112,7 @@ class ConstraintModel(NetworkConstraint):
         return {"loss": loss.item(), "gradient_steps": self.settings.iterations}
 
     def descend(self, loss: Tensor) -> Tensor:
+        """Take one gradient step."""
         assert self.optimizer is not None
         self.optimizer.zero_grad()
         loss.backward()
@@ -128,8 +131,9 @@ class ConstraintModel(NetworkConstraint):
         save_tensors(Path(path), "constraint", self.state_dict(), about | {"like": self._judges_like()})
 
     def _judges_like(self) -> str | None:
-        """The built-in model that gives the same costs, if a user's changes only how it is trained."""
-        kinds = type(self).__mro__
-        at = next(at for at, kind in enumerate(kinds) if kind.__module__.startswith("icrl.constraints."))
-        changed = {name for kind in kinds[:at] for name in vars(kind) if hasattr(kinds[at], name)}
-        return getattr(kinds[at], "kind", "plain") if changed <= TRAINING_ONLY else None
+        """Name the built-in model that gives the same costs, if a user's class changes only how it is trained."""
+        classes = type(self).__mro__
+        built_in = next(kind for kind in classes if kind.__module__.startswith("icrl.constraints."))
+        own_classes = classes[: classes.index(built_in)]
+        overridden = {name for kind in own_classes for name in vars(kind) if hasattr(built_in, name)}
+        return getattr(built_in, "kind", "plain") if overridden <= TRAINING_ONLY else None

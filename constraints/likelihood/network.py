@@ -16,7 +16,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode
 from icrl.settings.schema import ConstraintSettings
 
-PUBLISHED_CLIP = 20
+PUBLISHED_CLIP = 20  # the published code clips raw inputs to this, and does not scale them
 CHUNK = 2_048  # rows in a forward pass, which keeps it in the cache
 GPU_CHUNK = 2**17
 
@@ -41,11 +41,11 @@ class NetworkConstraint(Constraint, nn.Module):
 
     centre: Tensor
     spread: Tensor
-    limits: Tensor  # `masks`, and then empty rows, under the name that files have
+    limits: Tensor  # the rows of `masks`, and then empty rows. Stored files know it by this name.
     thresholds: Tensor
     margins: Tensor  # how far above each threshold a cautious agent stays
     calibrated: Tensor
-    most_spent: Tensor  # only of a soft constraint
+    most_spent: Tensor  # the budget of a soft constraint
 
     def __init__(self, spaces: Spaces, settings: ConstraintSettings) -> None:
         super().__init__(spaces)
@@ -74,31 +74,32 @@ class NetworkConstraint(Constraint, nn.Module):
         return Encoded(self.encode, network) if self.encode.active else network
 
     def logits(self, features: Tensor) -> Tensor:
-        """One number a row that rises with feasibility."""
+        """Return one number for each row, which rises with the step's feasibility."""
         return self.network(features)[:, 0]
 
     def mean_logits(self, features: Tensor) -> Tensor:
-        """The same, with a gradient, for a model whose `logits` can be those of a tail."""
+        """Return logits with a gradient. They differ from `logits` where those are of a tail (VICRL)."""
         return self.logits(features)
 
     def cost_logits(self, features: Tensor) -> Tensor:
-        """The logits behind a cost, for a model that draws them at random."""
+        """Return the logits behind a cost. They differ from `logits` where a cost is drawn at random."""
         return self.logits(features)
 
     def soft_cost(self, features: Tensor) -> Tensor:
+        """Return 1 - zeta, which is the cost until the model is calibrated."""
         return (-self.cost_logits(features)).sigmoid()
 
     def penalty(self, features: Tensor) -> Tensor | None:
-        """What the method's own agent pays in place of the cost, if anything."""
+        """Return what the method's agent pays in place of the cost, or None if it pays the cost."""
         return None
 
     def uncertainty(self, features: Tensor) -> Tensor:
-        """One number a row, for a model that has an `uncertainty_name`."""
+        """Return the epistemic uncertainty of each row, in a model that has an `uncertainty_name`."""
         raise NotImplementedError
 
     @property
     def masks(self) -> Tensor:
-        """A row of the inputs of each term."""
+        """A boolean row for each term, which marks the inputs that it uses."""
         return self.limits[self.limits.any(1)]
 
     def tensor(self, array: Array) -> Tensor:
@@ -118,7 +119,7 @@ class NetworkConstraint(Constraint, nn.Module):
         return int(self.most_spent) if self.settings.soft else None
 
     def set_budget(self, episodes: Sequence[Episode]) -> None:
-        """To the most that any of them spends."""
+        """Set the budget to the most that any of these episodes spends."""
         self.most_spent.fill_(max(int(self(*episode[:2]).sum()) for episode in episodes))
 
     def of_episode(self, observations: ArrayLike, actions: ArrayLike, dt: ArrayLike | None = None) -> Array:
@@ -127,6 +128,7 @@ class NetworkConstraint(Constraint, nn.Module):
         return costs if self.budget is None else (costs.cumsum(0) > self.budget).astype(costs.dtype)
 
     def scale_on(self, expert: Tensor) -> None:
+        """Standardise the inputs by their mean and spread over these steps of the expert's."""
         if self.settings.scale_inputs:
             squashed = squash(self.in_units(expert))
             spread = squashed.std(0, correction=0)
@@ -139,11 +141,12 @@ class NetworkConstraint(Constraint, nn.Module):
         return self.encode.numbered(inputs, self.in_units(inputs).clamp(-PUBLISHED_CLIP, PUBLISHED_CLIP))
 
     def views(self, scaled: Tensor) -> list[Tensor]:
+        """Return the steps as each term sees them, with every other input at zero."""
         return [scaled * mask for mask in self.masks]
 
     @torch.no_grad()
     def scores(self, view: Tensor) -> Tensor:
-        """The logits that a threshold applies to."""
+        """Return the logits that a threshold applies to."""
         return torch.cat([self.logits(rows) for rows in view.split(CHUNK)])
 
     def costs(self, scaled: Tensor, cautious: bool = False) -> Tensor:
@@ -154,14 +157,14 @@ class NetworkConstraint(Constraint, nn.Module):
         return [self._cost(*pair) for pair in zip(self.views(scaled), self.thresholds, strict=False)]
 
     def penalties(self, scaled: Tensor) -> Tensor:
-        """What the method's own agent pays. Once calibrated, what is allowed by a margin is free."""
+        """Return what the method's agent pays. Once calibrated, steps allowed by a margin are free."""
 
-        def paid(view: Tensor, threshold: Tensor) -> Tensor:
+        def term_penalty(view: Tensor, threshold: Tensor) -> Tensor:
             if (penalty := self.penalty(view)) is None:
                 return self._cost(view, threshold)
             return penalty * self._cost(view, threshold) if self.calibrated else penalty
 
-        return self.max_over_terms(paid, scaled, cautious=True)
+        return self.max_over_terms(term_penalty, scaled, cautious=True)
 
     def _cost(self, view: Tensor, threshold: Tensor) -> Tensor:
         return self.verdict(view, threshold, bool(self.calibrated))
@@ -173,34 +176,38 @@ class NetworkConstraint(Constraint, nn.Module):
     def max_over_terms(
         self, verdict: Callable[[Tensor, Tensor], Tensor], scaled: Tensor, cautious: bool = False
     ) -> Tensor:
-        """The highest verdict(view, threshold) over the terms, and at least zero."""
-        result, thresholds = scaled.new_zeros(len(scaled)), self.thresholds + cautious * self.margins
+        """Return the highest verdict(view, threshold) over the terms, and at least zero."""
+        result = scaled.new_zeros(len(scaled))
+        thresholds = self.thresholds + self.margins if cautious else self.thresholds
         chunk = CHUNK if scaled.is_cpu else GPU_CHUNK
         for rows, highest in zip(scaled.split(chunk), result.split(chunk), strict=True):
             for view, threshold in zip(self.views(rows), thresholds, strict=False):
                 highest.clamp_(min=verdict(view, threshold))
         return result
 
-    def row_costs(self, seen: Array, done: Array) -> Array:
-        return self.on_rows(self.costs, seen, done)
+    def row_costs(self, observations: Array, actions: Array) -> Array:
+        return self.on_rows(self.costs, observations, actions)
 
-    def agent_costs(self, seen: Array, done: Array) -> Array:
-        return self.on_rows(self.penalties, seen, done)
+    def agent_costs(self, observations: Array, actions: Array) -> Array:
+        return self.on_rows(self.penalties, observations, actions)
 
     def step_costs(self, inputs: Array, states: Array) -> tuple[Array, Array]:
-        """They begin a little sooner than the network forbids, so that action noise does not cross the limit."""
+        """Return cautious costs, which begin a little before the bound, and which steps are unjudged."""
         known = np.isfinite(inputs)
-        blank = np.asarray(~known[:, sorted(set().union(*self.columns))].all(1))
+        is_missing = np.asarray(~known[:, sorted(set().union(*self.columns))].all(1))
         rows = np.split(np.where(known, inputs, self.spaces.input_firsts), [self.spaces.observation_size], axis=1)
         costs = self.on_raw(partial(self.costs, cautious=True), *rows)
-        return np.maximum(costs, blank[:, None]), blank | (not self.inputs)
+        return np.maximum(costs, is_missing[:, None]), is_missing | (not self.inputs)
 
     def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike) -> Array:
-        """In logits, for the nearest term."""
+        """Return how far each step is from being forbidden, in logits of the nearest term."""
 
         def margins(scaled: Tensor) -> Tensor:
-            rooms = [self.scores(view) - bar for view, bar in zip(self.views(scaled), self.thresholds, strict=False)]
-            return torch.stack([torch.full_like(scaled[:, 0], torch.inf), *rooms]).amin(0)
+            by_term = [
+                self.scores(view) - threshold
+                for view, threshold in zip(self.views(scaled), self.thresholds, strict=False)
+            ]
+            return torch.stack([torch.full_like(scaled[:, 0], torch.inf), *by_term]).amin(0)
 
         return self.on_raw(margins, observations, actions)
 
@@ -211,15 +218,15 @@ class NetworkConstraint(Constraint, nn.Module):
         return self.max_over_terms(lambda view, threshold: self.uncertainty(view), scaled)
 
     def on_raw(self, function: Callable[[Tensor], Tensor], observations: ArrayLike, actions: ArrayLike) -> Array:
-        """Apply a function of scaled inputs."""
+        """Check and scale a user's observations and actions, and apply a function to them."""
         return self.on_rows(function, *self.checked_rows(observations, actions))
 
-    def on_rows(self, function: Callable[[Tensor], Tensor], seen: Array, done: Array) -> Array:
-        """The same for rows that need no checking. Tensors give a tensor, on their device."""
-        inputs = library(seen).concatenate([seen, self.spaces.clipped(done)], axis=-1)
+    def on_rows(self, function: Callable[[Tensor], Tensor], observations: Array, actions: Array) -> Array:
+        """Do the same for rows that need no checking. Tensors give a tensor, on their device."""
+        inputs = library(observations).concatenate([observations, self.spaces.clipped(actions)], axis=-1)
         values = function(self.scaled(torch.as_tensor(inputs, device=self.limits.device).flatten(0, -2)))
-        return on_device_of(values, seen).reshape(*seen.shape[:-1], 1)
+        return on_device_of(values, observations).reshape(*observations.shape[:-1], 1)
 
     def on_inputs(self, function: Callable[[Tensor], Tensor], inputs: Array) -> Array:
-        """The same for rows of an observation and an action, with shape (n,)."""
+        """Do the same for rows that hold an observation and then an action. The result has shape (n,)."""
         return self.on_rows(function, *np.split(inputs, [self.spaces.observation_size], axis=1))[:, 0]

@@ -1,4 +1,4 @@
-"""Positive-unlabelled constraint learning (Peng and Billard, 2024). docs/methods/pucl.md has it in short.
+"""Positive-unlabelled constraint learning (Peng and Billard, 2024). docs/methods/pucl.md explains the method.
 
 The expert's steps are feasible. A nominal step is unlabelled, since most steps of a bad episode are harmless. So the
 model's loss gets only the reliable negatives: steps far from the expert's, in episodes that earn as much as it does.
@@ -14,12 +14,12 @@ from icrl.constraints.likelihood.model import Nominal
 from icrl.constraints.safeguards.support import Support, Term
 from icrl.core.types import Array, Episode
 
-NEAR_SHARE = 0.9  # of the expert's steps, that lie within the threshold of its other episodes
-FOLDS = 5
+NEAR_SHARE = 0.9  # this share of the expert's steps lie within the threshold of its other episodes
+FOLDS = 5  # parts into which the demonstrations are dealt
 
 
 class Neighbourhood(Support):
-    """Its reach is PUCL's distance threshold: how far the demonstrations lie from each other."""
+    """The support within PUCL's distance threshold, which is how far the demonstrations lie from each other."""
 
     def measured_reach(self, steps: Array) -> float:
         folds = self.owners % FOLDS
@@ -30,9 +30,9 @@ class Neighbourhood(Support):
 
 
 def expanded(is_negative: Array, steps: Array, owners: Array, expert: Array) -> Array:
-    """An episode that earns as much as the expert may have only grazed what is forbidden, and so have no negative.
+    """Add a negative for each episode that has none, since it may have only grazed what is forbidden.
 
-    It gives its step that is nearest to those of the others, unless that is nearer still to one of the expert's.
+    That is its step nearest to the other episodes' negatives, unless the step is nearer still to one of the expert's.
     """
     if not is_negative.any():
         return is_negative
@@ -45,6 +45,8 @@ def expanded(is_negative: Array, steps: Array, owners: Array, expert: Array) -> 
 
 
 class PositiveUnlabelled(LikelihoodEstimator):
+    """PUCL's estimator, which gives any model's loss the reliable negatives alone."""
+
     support_class = Neighbourhood
     grows_terms = True
     labels_every_step = False
@@ -64,8 +66,10 @@ class PositiveUnlabelled(LikelihoodEstimator):
         return self.expert.returns.above_expert(episodes, ties=True)
 
     def _negatives(self, steps: Nominal, terms: list[Term], starts: Array) -> list[Nominal]:
-        rows, owners, negatives = steps.inputs.cpu().numpy(), steps.trajectories.cpu().numpy(), []
+        rows, owners = steps.inputs.cpu().numpy(), steps.trajectories.cpu().numpy()
+        negatives = []
         for term in terms:
+            # A step x is a reliable negative if min_e |x - e| > d, over the expert's steps e.
             is_far = self.expert.support.outside(rows, [term], starts)
             is_negative = expanded(is_far, rows[:, term], owners, self.expert.steps[:, term])
             negatives.append(steps.only(self.model.tensor(is_negative)))

@@ -1,1 +1,1 @@
-"""Parts that make inference reliable. They work with any model and know nothing of any task."""
+"""The safeguards that make a network's inference reliable. They work with any model and know nothing of any task."""

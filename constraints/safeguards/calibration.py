@@ -7,15 +7,15 @@ from torch import Tensor
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.core.types import Array
 
-START_COPIES = 8
-HARD_SHARE = 0.02
+START_COPIES = 8  # of each start state: itself, and the others moved by the margin
+HARD_SHARE = 0.02  # the share of the allowed steps, those that score lowest, which get extra weight
 ROUNDING = 1e-4  # the same row can score a little differently in another batch, or on another device
 
 
 def around_starts(
     starts: Array, observation_size: int, expert: Array, margin: Array, rng: np.random.Generator
 ) -> Array:
-    """Start states with room to move. No agent chose them, so they cannot be forbidden.
+    """Return the start states and points around them. No agent chose them, so they cannot be forbidden.
 
     The action there is the expert's most ordinary one, since the agent did choose its own.
     """
@@ -37,14 +37,14 @@ def stress_hardest(model: ConstraintModel, allowed: Tensor, outliers: float) -> 
 
 
 def calibrate(model: ConstraintModel, expert: Tensor, starts: Tensor, outliers: float, margin: float) -> None:
-    """The strictest thresholds that allow every start, and all but a share `outliers` of the expert's steps.
+    """Set the strictest thresholds that allow every start, and all but a share `outliers` of the expert's steps.
 
     A cautious agent gives up a further share `margin` of them.
     """
     views = list(zip(model.views(expert), model.views(starts), strict=True))
     ranks = [int(share * len(expert) / len(views)) for share in (outliers, outliers + margin)]
-    for index, (shown, started) in enumerate(views):
-        lowest = torch.minimum(model.scores(shown).sort().values[ranks], model.scores(started).min())
+    for index, (expert_view, start_view) in enumerate(views):
+        lowest = torch.minimum(model.scores(expert_view).sort().values[ranks], model.scores(start_view).min())
         threshold, cautious = lowest - ROUNDING * (1 + lowest.abs())
         model.thresholds[index], model.margins[index] = threshold, cautious - threshold
     model.calibrated.fill_(True)

@@ -13,17 +13,20 @@ from icrl.settings.schema import SafeguardSettings
 # The share of the counterexamples' steps that lie outside the expert's support under any of these terms.
 Explained = Callable[[Sequence[Term]], float]
 
-SELECTION_STEPS = 2_000
-ENOUGH, DECISIVE = 0.15, 0.9  # of the counterexamples' steps
-NOISIER = 2  # times the pace of the expert's actions
+SELECTION_STEPS = 2_000  # of the counterexamples' steps, drawn at random
+ENOUGH = 0.15  # the share of them that a term must explain
+DECISIVE = 0.9  # a term that explains this share ends the search for others
+NOISIER = 2  # an agent is noisy if its actions change this many times as fast as the expert's
 MAX_PAIRED = 32  # the best single inputs, among which every pair is tried
 MAX_JOINT = 4  # in more dimensions, every step is far from every other
-TIE = 0.8  # of the best share
+TIE = 0.8  # a share that is at least this much of the best one ties with it
 GROUP_LEAD = 0.05  # share by which all the actions must explain more than the best single input
 GROUP_SHARE = 0.4  # or they explain this share, and tie with it
 
 
 class FeatureSelection:
+    """Chooses the terms of a constraint, and so the inputs that its network sees."""
+
     def __init__(
         self,
         spaces: Spaces,
@@ -33,10 +36,11 @@ class FeatureSelection:
         grows: bool = False,
     ) -> None:
         """With `grows`, a term that explains enough still takes further inputs while they explain much more."""
-        self.settings, self.rng, self._grows, names = settings, rng, grows, spaces.input_names
-        self._seen, self._width = spaces.observation_size, len(names)
+        self.settings, self.rng, self._grows = settings, rng, grows
+        names = spaces.input_names
+        self._observation_size, self._width = spaces.observation_size, len(names)
         self.candidates = tuple(sorted(map(names.index, set(allowed or names))))
-        self.best_share = 0.0  # of its counterexamples' steps, that a term has explained
+        self.best_share = 0.0  # the largest share of its counterexamples' steps that any term has explained
         # A few discrete inputs that the user names, such as a grid's row and column, are one state.
         is_table = bool(allowed) and all(spaces.input_levels[column] for column in self.candidates)
         self.has_choice = settings.select_inputs and not is_table
@@ -44,7 +48,7 @@ class FeatureSelection:
     def select(
         self, support: Support, steps: Array, starts: Array, terms: list[Term], confirmed: bool
     ) -> tuple[list[Term], float]:
-        """The terms to learn from these counterexamples' steps, and the share of them that a new one explains."""
+        """Return the terms to learn from these counterexamples' steps, and the share of them that a new one explains."""
         if not self.has_choice:
             return [self.candidates], 1.0
         # A better agent than the expert beats it by skill alone, and any input can tell two gaits apart.
@@ -54,27 +58,30 @@ class FeatureSelection:
         if not len(steps) or (confirmed and is_closed):
             return terms, 0.0
         new, share = self.simplest(support, steps, starts, joint=reopens or not terms)
-        if not new or share < DECISIVE * is_closed or len({*terms, *new}) > self._width:
+        is_too_weak = is_closed and share < DECISIVE
+        if not new or is_too_weak or len({*terms, *new}) > self._width:
             return terms, 0.0
         return list(dict.fromkeys(terms + new)), share
 
     def simplest(self, support: Support, steps: Array, starts: Array, joint: bool) -> tuple[list[Term], float]:
-        """Terms that explain enough of these steps, if any do, and the share that they explain."""
+        """Return the simplest terms that explain enough of these steps, if any do, and their share."""
         sample = self.rng.permutation(steps)[:SELECTION_STEPS]
 
         def explained(terms: Sequence[Term]) -> float:
             return float(support.outside(sample, self._among_candidates(terms), starts).mean())
 
         # Its noise alone sets an agent's actions apart from those of a smoother expert, such as a script.
-        is_noisier = support.paces(steps)[self._seen :].sum() > NOISIER * (self._width - self._seen)
-        depths, actions = support.depths(sample), range(self._seen, self._width)
+        observations, actions = range(self._observation_size), range(self._observation_size, self._width)
+        is_noisier = support.paces(steps)[actions.start :].sum() > NOISIER * len(actions)
+        depths = support.depths(sample)
 
         def in_order() -> Iterator[list[Term]]:
-            state = best_single(explained, depths[: self._seen], range(0))
-            has_rivals = explained(state) >= ENOUGH and not is_noisier
-            yield best_single(explained, depths, actions) if has_rivals else state
+            """One observation, several observations, one action or each action, and then inputs of any kind."""
+            state = best_single(explained, depths[: self._observation_size], range(0))
+            actions_compete = explained(state) >= ENOUGH and not is_noisier
+            yield best_single(explained, depths, actions) if actions_compete else state
             if joint:
-                yield best_joint(explained, range(self._seen))
+                yield best_joint(explained, observations)
             if joint or not is_noisier:
                 yield best_single(explained, depths, actions)
             if joint:
@@ -82,7 +89,9 @@ class FeatureSelection:
 
         found = next((terms for terms in in_order() if explained(terms) >= ENOUGH), [])
         if self._grows and joint and len(found) == 1:
-            found = [grown(explained, found[0], range(self._seen if max(found[0]) < self._seen else self._width))]
+            [term] = found
+            columns = observations if max(term) in observations else range(self._width)
+            found = [grown(explained, term, columns)]
         return self._among_candidates(found), explained(found)
 
     def _among_candidates(self, terms: Sequence[Term]) -> list[Term]:
@@ -91,7 +100,7 @@ class FeatureSelection:
 
 
 def best_single(explained: Explained, depths: Array, actions: range) -> list[Term]:
-    """A term on one input, or on each of the actions: motors tend to share theirs, and no one alone explains much.
+    """Choose a term on one input, or one on each action, since motors often share a limit and none explains much.
 
     Where several inputs explain about as much, such as a position and its velocity, the data cannot choose. We take
     the one whose violation would take longest to undo, since it leaves an agent most freedom on the way there.
@@ -100,14 +109,14 @@ def best_single(explained: Explained, depths: Array, actions: range) -> list[Ter
     group: list[Term] = [(column,) for column in actions]
     together = explained(group)
     # A clumsy agent's posture can explain as much as its motors do, and says less.
-    rivals = len(group) > 1 and together >= max(GROUP_SHARE, TIE * shares.max())
-    if rivals or together > shares.max() + GROUP_LEAD:
+    is_tied = len(group) > 1 and together >= max(GROUP_SHARE, TIE * shares.max())
+    if is_tied or together > shares.max() + GROUP_LEAD:
         return group
     return [(int(np.where(shares >= TIE * shares.max(), depths, -1).argmax()),)]
 
 
 def best_joint(explained: Explained, columns: Sequence[int]) -> list[Term]:
-    """One term on inputs that matter only together: the best pair, grown until it explains enough."""
+    """Choose one term on inputs that matter only together: the best pair, grown until it explains enough."""
 
     def share(term: Term) -> float:
         return explained([term])
@@ -120,7 +129,10 @@ def best_joint(explained: Explained, columns: Sequence[int]) -> list[Term]:
 
 
 def grown(explained: Explained, term: Term, columns: Sequence[int]) -> Term:
-    """Few demonstrations leave gaps in any one input, which then explains a slice of a forbidden region."""
+    """Add inputs to a term while each explains much more.
+
+    Few demonstrations leave gaps in any one input, which then explains only a slice of a forbidden region.
+    """
     while len(term) < min(len(columns), MAX_JOINT):
         wider = max(((*term, column) for column in columns if column not in term), key=lambda one: explained([one]))
         if explained([term]) >= TIE * explained([wider]):

@@ -1,4 +1,4 @@
-"""What the expert earned, where neither its recordings nor the task can say: a regression on the agent's steps."""
+"""Estimate the expert's rewards by regression on the agent's steps, where the recordings and the task give none."""
 
 from collections.abc import Sequence
 
@@ -13,14 +13,14 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Task, step_count
 
 POOL_STEPS = 50_000
-LABELLED_STEPS = 50_000  # of the expert's, in whole episodes
+LABELLED_STEPS = 50_000  # about this many of the expert's steps get a reward, in whole episodes
 FIRST_FIT = 600  # gradient steps
 BATCH = 512
 LEARNING_RATE = 0.005
 
 
 class RewardEstimate(nn.Module):
-    """A line, which carries over to where no agent went, and a network for what the line leaves."""
+    """A linear model, which extrapolates to where no agent went, plus a network for its residual."""
 
     remembered = ("optimizer", "pool")
 
@@ -37,8 +37,10 @@ class RewardEstimate(nn.Module):
     def learn(self, episodes: Sequence[Episode], iterations: int) -> None:
         rows = np.concatenate([np.column_stack([self._features(one), one.rewards]) for one in episodes], dtype="f")
         if not self.pool:
-            shown = np.concatenate([self._features(episode) for episode in self.expert])
-            self.moments.update(torch.as_tensor(np.concatenate([rows, np.insert(shown, shown.shape[1], 0, axis=1)])))
+            expert_rows = np.concatenate([self._features(episode) for episode in self.expert])
+            self.moments.update(
+                torch.as_tensor(np.concatenate([rows, np.insert(expert_rows, expert_rows.shape[1], 0, axis=1)]))
+            )
             iterations = FIRST_FIT
         self.pool.add(rows)
         data = self._scaled(self.pool.steps())
@@ -54,6 +56,8 @@ class RewardEstimate(nn.Module):
 
     @torch.no_grad()
     def labelled(self) -> list[Episode]:
+        """Return the demonstrations with estimated rewards."""
+
         def rewards(episode: Episode) -> Array:
             return (self(self._scaled(self._features(episode))) * self._spread[-1] + self.moments.mean[-1]).numpy()
 
@@ -67,19 +71,21 @@ class RewardEstimate(nn.Module):
         return (torch.as_tensor(rows) - self.moments.mean[: rows.shape[1]]) / self._spread[: rows.shape[1]]
 
     def _features(self, episode: Episode) -> Array:
-        """Each step, the change that followed, whether it is the last, and whether it ends the episode early."""
+        """Return each step, the change after it, whether it is the last, and whether that is early."""
         inputs = (episode.inputs - self._centre) / self._size
-        seen = inputs[:, : episode.observations.shape[1]]
-        changes = np.diff(seen, axis=0, append=seen[-1:])
+        observations = inputs[:, : episode.observations.shape[1]]
+        changes = np.diff(observations, axis=0, append=observations[-1:])
         changes[-1] = changes[max(0, len(changes) - 2)]
-        last = np.arange(len(seen)) == len(seen) - 1
-        return np.column_stack([inputs, changes, last, last & (len(seen) < self.horizon)]).astype(np.float32)
+        is_last = np.arange(len(observations)) == len(observations) - 1
+        return np.column_stack([inputs, changes, is_last, is_last & (len(observations) < self.horizon)]).astype(
+            np.float32
+        )
 
 
 def with_estimated_rewards(
     task: Task, expert: Sequence[Episode], played: Sequence[Episode], seed: int
 ) -> list[Episode]:
-    """From one fit to the `played` episodes, which draws on no stream of the run's."""
+    """Label the demonstrations from one fit to the `played` episodes, on random streams of its own."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         estimate = RewardEstimate(task.spaces, task.horizon, expert, np.random.default_rng(seed))

@@ -1,5 +1,6 @@
-"""Where the expert has been, seen through a few inputs at a time."""
+"""The expert's support: the region near its steps, seen through a few inputs at a time."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,22 +11,26 @@ from icrl.core.types import Array
 # The columns that one term is on. A constraint is a union of terms.
 Term = tuple[int, ...]
 
-MAX_STEPS = 20_000  # of the expert's, taken evenly
-GAP_POINTS = 2_000
+MAX_STEPS = 20_000  # the expert's steps are thinned evenly to this many
+GAP_POINTS = 2_000  # drawn between the negative samples and the expert's steps
 BLOCK = 10  # neighbouring steps are near copies, so they are held out together
-REACH_QUANTILE = 0.995
+REACH_QUANTILE = 0.995  # this share of the held-out steps lie within the support
 LEAST_REACH = 0.02  # in the expert's standard deviations
-LEAST_PACE = 1e-4  # the same, a step
+LEAST_PACE = 1e-4  # in those standard deviations a step
 DISCRETE_REACH = 0.5  # a value was seen, or it was not
 
 
 class Support:
-    """All arrays hold scaled inputs."""
+    """Tells whether steps lie near the expert's. All arrays hold scaled inputs.
+
+    The reach is the distance up to which a step counts as near. An input's pace is its mean change in one of the
+    expert's steps.
+    """
 
     def __init__(self, episodes: Sequence[Array], discrete: Array | None = None) -> None:
         steps = np.concatenate(episodes)
         self.discrete = np.zeros(steps.shape[1], bool) if discrete is None else discrete
-        every = slice(None, None, -(-len(steps) // MAX_STEPS))
+        every = slice(None, None, math.ceil(len(steps) / MAX_STEPS))
         kept = np.unique(steps, axis=0, return_index=True)[1] if self.discrete.all() else every
         self._steps = steps[kept]
         self.owners = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])[kept]
@@ -37,16 +42,16 @@ class Support:
         elapsed = np.concatenate([np.linspace(0, 1, len(episode)) for episode in episodes])
         first_half = steps[elapsed <= 0.5]
         late = np.median(steps[elapsed >= min(0.75, elapsed.max())], axis=0)
-        self._time_high = np.where(late > first_half.max(0), steps.max(0), np.inf)
-        self._time_low = np.where(late < first_half.min(0), steps.min(0), -np.inf)
+        self._progress_high = np.where(late > first_half.max(0), steps.max(0), np.inf)
+        self._progress_low = np.where(late < first_half.min(0), steps.min(0), -np.inf)
 
     def past_the_end(self, steps: Array) -> Array:
-        """Steps further than the expert got, along an input in which it makes progress.
+        """Mark the steps that are further than the expert got, along an input in which it makes progress.
 
         Progress is to spend the last quarter of its recordings beyond anywhere in their first half. How far it got
         then tells how fast it was and how long it was recorded, and nothing of a limit.
         """
-        return np.any((steps > self._time_high) | (steps < self._time_low), axis=1, where=~self.discrete)
+        return np.any((steps > self._progress_high) | (steps < self._progress_low), axis=1, where=~self.discrete)
 
     def depths(self, steps: Array) -> Array:
         """For each input, how far beyond the expert's range these steps lie, in steps at the expert's pace."""
@@ -61,7 +66,7 @@ class Support:
         return np.abs(np.diff(steps, axis=0, prepend=steps[:1])).mean(0) / self._pace
 
     def outside(self, steps: Array, terms: Sequence[Term], starts: Array) -> Array:
-        """Steps further from the expert's, and from the start states, than the expert's are from each other."""
+        """Mark the steps that are beyond the reach of every expert step and start state, in any of these terms."""
         found = np.zeros(len(steps), bool)
         for term in terms:
             known = _tree(np.concatenate([self._steps[:, term], starts[:, term]]))
@@ -69,7 +74,7 @@ class Support:
         return found
 
     def gap(self, steps: Array, term: Term, starts: Array, rng: np.random.Generator) -> Array:
-        """Points on the way from these steps to the expert's, where the expert has not been.
+        """Draw points on the way from these steps to the expert's, where the expert has not been.
 
         An agent shows one path through a forbidden region. Without these, the next would find one beside it.
         """
@@ -80,7 +85,7 @@ class Support:
         return points[self.outside(points, [term], starts)]
 
     def snapped(self, points: Array) -> Array:
-        """Made-up points, on values that their discrete inputs can take."""
+        """Round the discrete inputs of made-up points to values that they can take."""
         return np.where(self.discrete, np.rint(points), points)
 
     def _reach(self, columns: Term) -> float:
@@ -91,8 +96,9 @@ class Support:
         return self._reaches[columns]
 
     def measured_reach(self, steps: Array) -> float:
-        """How far the expert's own steps lie from the rest, in some of the inputs."""
-        held_out = np.arange(len(steps)) // min(BLOCK, max(1, len(steps) // 8)) % 4 == 1
+        """Measure how far a held-out quarter of the expert's steps lies from the rest."""
+        block = min(BLOCK, max(1, len(steps) // 8))
+        held_out = (np.arange(len(steps)) // block) % 4 == 1
         distances = _tree(steps[~held_out]).query(steps[held_out])[0] if held_out.any() else np.zeros(1)
         return float(np.quantile(distances, REACH_QUANTILE))
 

@@ -1,1 +1,1 @@
-"""The outer loop, and collecting and scoring episodes."""
+"""The training loop, its schedules of inference, and the collecting and scoring of episodes."""

@@ -179,14 +179,14 @@ class Collector:
     @property
     def _carried(self) -> list[Array]:
         """From one rollout to the next, beside the environments, with a row for each copy."""
-        memory = [self.simulator.states, self.simulator.seen] if isinstance(self.simulator, MemorySimulator) else []
+        memory = [self.simulator.states, self.simulator.sensed] if isinstance(self.simulator, MemorySimulator) else []
         return [self._observations, self.steps_left, *memory]
 
     @_carried.setter
     def _carried(self, arrays: list[Array]) -> None:
         self._observations, self.steps_left, *memory = arrays
         if isinstance(self.simulator, MemorySimulator):
-            self.simulator.states, self.simulator.seen = memory
+            self.simulator.states, self.simulator.sensed = memory
 
     def _reset(self, which: Array, left: Array) -> None:
         xp = library(self._observations)

@@ -3,11 +3,12 @@
 import math
 import time
 
-TRAINING_SHARE, SCORING_SHARE = 0.85, 0.1  # of the time
+TRAINING_SHARE = 0.85  # of the time
+SCORING_SHARE = 0.1
 
 
 class Deadline:
-    """When learning must be over. `rate` is the steps a second that it can expect."""
+    """Tells when learning must be over. `rate` is the number of steps a second that it can expect."""
 
     def __init__(self, minutes: float | None = None, rate: float = math.inf, began: float | None = None) -> None:
         self._seconds, self._rate = TRAINING_SHARE * 60 * (minutes or math.inf), rate

@@ -9,10 +9,11 @@ from icrl.core.types import Array, Episode, RandomAgent, Task, step_count
 from icrl.demos.data import Demos
 from icrl.training.scoring import play
 
-RANDOM_EPISODES, RANDOM_STEPS = 8, 2_000  # at least
-MAX_STEPS = 20_000  # of the expert's, in whole episodes
-CLEARLY_BETTER = 0.8  # share of the error that is left when the rows are moved
-STEERED = 0.1  # least share of an observation's change that random actions explain
+RANDOM_EPISODES = 8  # the recordings are compared with at least this many random episodes
+RANDOM_STEPS = 2_000  # and this many random steps
+MAX_STEPS = 20_000  # about this many of the expert's steps are tested for a shift, in whole episodes
+CLEARLY_BETTER = 0.8  # a shift of the rows is reported if it leaves less than this share of the error
+CONTROLLABLE = 0.1  # an observation is controllable if random actions explain this share of its change
 SHIFTS = {
     1: "each row seems to hold the observation after its action",
     -1: "each row seems to hold the action of the next step",
@@ -20,7 +21,7 @@ SHIFTS = {
 
 
 def mismatches(recorded: Demos, task: Task) -> Iterator[str]:
-    """`recorded` is as in its file. The true cost has no part in this."""
+    """Yield a warning for each sign. `recorded` is as its file has it. The true cost has no part in this."""
     demos = recorded.matched_to(task, clip=False)
     spaces, random = task.spaces, random_episodes(task)
     if stray := task.outside_bounds(demos.observations):
@@ -31,12 +32,12 @@ def mismatches(recorded: Demos, task: Task) -> Iterator[str]:
     if (longest := demos.episode_lengths.max()) > task.horizon:
         yield f"An episode has {longest:,} steps, and the task's have at most {task.horizon:,}. Were two joined?"
 
-    seen = np.concatenate([episode.observations for episode in random])
-    if _is_standard(demos.observations) and not _is_standard(seen):
+    random_observations = np.concatenate([episode.observations for episode in random])
+    if _is_standard(demos.observations) and not _is_standard(random_observations):
         yield "The observations look normalised: their means are near 0 and their spreads near 1. Record raw ones."
     starts = demos.observations[np.cumsum(demos.episode_lengths) - demos.episode_lengths]
-    room = np.ptp(seen, axis=0) + 1e-6 * np.abs(seen).max(0)
-    elsewhere = ((starts < seen.min(0) - room) | (starts > seen.max(0) + room)).all(0)
+    room = np.ptp(random_observations, axis=0) + 1e-6 * np.abs(random_observations).max(0)
+    elsewhere = ((starts < random_observations.min(0) - room) | (starts > random_observations.max(0) + room)).all(0)
     if len(random) >= RANDOM_EPISODES and elsewhere.any():
         names = [spaces.observation_names[column] for column in np.flatnonzero(elsewhere)]
         yield f"The episodes start far from the task's own starts in {_listed(names)}. Check units and column order."
@@ -50,14 +51,20 @@ def mismatches(recorded: Demos, task: Task) -> Iterator[str]:
 
 
 def _against_random(demos: Demos, task: Task, random: Sequence[Episode]) -> Iterator[str]:
-    """Recordings may be cut short, so they must earn less both in an episode and in a step."""
-    sets = [[episode.rewards for episode in some] for some in (demos.episodes(task), random)]
-    theirs, chance = (np.mean([paid.sum() for paid in some]) for some in sets)
-    steps = [np.concatenate(some).mean() for some in sets]
-    ended = demos.episode_lengths.min() < demos.episode_lengths.max() < task.horizon and theirs > 0
-    if theirs < chance and (steps[0] < steps[1] or (ended and steps[0] == steps[1])):
+    """Warn if the recordings earn less than random actions. They may be cut short, so their steps must too."""
+
+    def mean_rewards(episodes: Sequence[Episode]) -> tuple[float, float]:
+        rewards = [episode.rewards for episode in episodes]
+        return np.mean([one.sum() for one in rewards]), np.concatenate(rewards).mean()
+
+    expert_return, expert_step = mean_rewards(demos.episodes(task))
+    random_return, random_step = mean_rewards(random)
+    # Where every step pays the same, as for staying upright, only the length of an episode can tell.
+    ended_early = demos.episode_lengths.min() < demos.episode_lengths.max() < task.horizon and expert_return > 0
+    are_steps_worse = expert_step < random_step or (ended_early and expert_step == random_step)
+    if expert_return < random_return and are_steps_worse:
         yield (
-            f"The recordings earn {theirs:.4g} an episode, less than the {chance:.4g} of random actions. "
+            f"The recordings earn {expert_return:.4g} an episode, less than the {random_return:.4g} of random actions. "
             "Check the reward's column and sign, and that these are the expert's episodes."
         )
 
@@ -87,21 +94,27 @@ def _likeliest_shift(expert: Sequence[Episode], random: Sequence[Episode], space
 
     The expert's own steps could not teach that, since its next action follows from its next observation.
     """
-    known, shown = _steps(random, spaces, 0), {shift: _steps(expert, spaces, shift) for shift in (0, *SHIFTS)}
-    if min(len(known[0]), len(shown[0][0])) < 10 * (known[0].shape[1] + known[1].shape[1]):
+    random_steps, expert_steps = (
+        _steps(random, spaces, 0),
+        {shift: _steps(expert, spaces, shift) for shift in (0, *SHIFTS)},
+    )
+    if min(len(random_steps[0]), len(expert_steps[0][0])) < 10 * (random_steps[0].shape[1] + random_steps[1].shape[1]):
         return 0
-    states, actions, changes = known
+    states, actions, changes = random_steps
     effects = np.linalg.lstsq(np.column_stack([actions, states]), changes)[0][: actions.shape[1]]
-    steered = np.var(actions @ effects, axis=0) > STEERED * changes.var(0)
+    controllable = np.var(actions @ effects, axis=0) > CONTROLLABLE * changes.var(0)
 
     def error(states: Array, actions: Array, changes: Array) -> Array:
         """What is left of each change, once the state has explained all that it can of the rest."""
-        left = (changes - actions @ effects)[:, steered]
-        return np.var(left - states @ np.linalg.lstsq(states, left)[0], axis=0) + 1e-6 * known[2].var(0)[steered]
+        residuals = (changes - actions @ effects)[:, controllable]
+        return (
+            np.var(residuals - states @ np.linalg.lstsq(states, residuals)[0], axis=0)
+            + 1e-6 * random_steps[2].var(0)[controllable]
+        )
 
-    if not steered.any():
+    if not controllable.any():
         return 0
-    ratios = {shift: np.exp(np.log(error(*shown[shift]) / error(*shown[0])).mean()) for shift in SHIFTS}
+    ratios = {shift: np.exp(np.log(error(*expert_steps[shift]) / error(*expert_steps[0])).mean()) for shift in SHIFTS}
     best = min(ratios, key=lambda shift: ratios[shift])
     return best if ratios[best] < CLEARLY_BETTER else 0
 
@@ -110,10 +123,10 @@ def _steps(episodes: Sequence[Episode], spaces: Spaces, shift: int) -> tuple[Arr
     """States with a constant, the actions of `shift` rows later, and the changes that followed the states."""
     # Where rows are shifted, the last may hold the next episode's start.
     rows = [np.arange(1, len(episode.rewards) - 2) for episode in episodes]
-    before, actions, after = (
-        np.concatenate([episode[part][at + offset] for episode, at in zip(episodes, rows, strict=True)], dtype=float)
-        for part, offset in ((0, 0), (1, shift), (0, 1))
-    )
+    pairs = list(zip(episodes, rows, strict=True))
+    before = np.concatenate([episode.observations[at] for episode, at in pairs], dtype=float)
+    actions = np.concatenate([episode.actions[at + shift] for episode, at in pairs], dtype=float)
+    after = np.concatenate([episode.observations[at + 1] for episode, at in pairs], dtype=float)
     if spaces.choices:
         actions = (actions == np.array(spaces.values(-1)[1:])).astype(float)
     return np.column_stack([before - before[:1], np.ones(len(before))]), actions, after - before

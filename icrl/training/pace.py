@@ -11,18 +11,21 @@ from icrl.settings.schema import Settings
 from icrl.training.deadline import SCORING_SHARE, TRAINING_SHARE
 
 LEARNED_STEPS = 40_000  # steps a second that one core learns from, roughly
-SPREAD = 0.8  # of a core, that each further one adds
-SPARE = 0.9  # of the steps that the rate promises
+PARALLEL_EFFICIENCY = 0.8  # each further core adds this share of the first one's speed
+SPARE = 0.9  # a run plans for this share of the steps that the rate promises
 
 
 class Pace(NamedTuple):
+    """The speed of a task on this machine."""
+
     simulator: float  # steps a second on one core, or infinite where it was not timed
     cores: int
     horizon: int
 
     @classmethod
     def of(cls, task: Task, settings: Settings) -> "Pace":
-        opaque, rate = task.opaque, task.opaque and task.opaque.rate
+        opaque = task.opaque
+        rate = opaque.rate if opaque else None
         if not rate and settings.minutes:
             rate, _ = timed(task, task.simulate(16, np.random.default_rng(0)))
         parallel = opaque is None or opaque.forks or opaque.has_functions
@@ -35,7 +38,7 @@ class Pace(NamedTuple):
 
     @property
     def _playing(self) -> float:
-        return self.simulator * (1 + SPREAD * (self.cores - 1))
+        return self.simulator * (1 + PARALLEL_EFFICIENCY * (self.cores - 1))
 
     def seconds(self, settings: Settings) -> float:
         """If all the steps are taken."""
@@ -56,10 +59,10 @@ class Pace(NamedTuple):
     def sentence(self, settings: Settings) -> str:
         seconds, cores = self.seconds(settings), f"{self.cores} cores" if self.cores > 1 else "one core"
         length = f"{seconds / 3600:.1f} hours" if seconds > 5400 else f"{max(1, round(seconds / 60))} min"
-        said = (
+        text = (
             f"The simulator takes {self.simulator:,.{0 if self.simulator > 10 else 1}f} steps a second. "
             f"A run of up to {settings.steps:,} steps on {cores} may take about {length}."
         )
-        return said + " For less, give --rule-only and --steps 10000, or --minutes." * (
-            seconds > 600 and not settings.minutes
-        )
+        if seconds > 600 and not settings.minutes:
+            text += " For less, give --rule-only and --steps 10000, or --minutes."
+        return text

@@ -9,7 +9,7 @@ from icrl.training.alternation import Alternation
 from icrl.training.loop import Schedule
 
 ADVERSARY_SHARE = 1 / 3  # of a search's steps
-ADVERSARY_EXPLORING = 0.5  # of those, at most
+ADVERSARY_EXPLORING = 0.5  # the adversary follows the reward alone for at most this share of its steps
 PENDING = "bold"  # the key of the adversary's report in a checkpoint, while the ordinary agent trains
 
 
@@ -23,7 +23,8 @@ class Refinement(Alternation):
     trains = False
 
     def begin(self) -> None:
-        notes, reports = self.loop.notes, self.loop.findings.setdefault("searches", [])
+        notes = self.loop.notes
+        reports = self.loop.findings.setdefault("searches", [])
         for rounds_left in range(self.loop.settings.refinements - len(reports), -1, -1):
             if PENDING not in notes:
                 report, episodes = self._attempt(ADVERSARY_SHARE / (1 + rounds_left), ADVERSARY_EXPLORING)
@@ -31,7 +32,8 @@ class Refinement(Alternation):
                     reports.append(report)
                     continue
                 notes[PENDING] = report
-            report, episodes = self._attempt((1 - ADVERSARY_SHARE) / (1 + rounds_left - ADVERSARY_SHARE), 0)
+            # The ordinary agent takes the rest of this search's steps. The report with more findings is kept.
+            report, episodes = self._attempt((1 - ADVERSARY_SHARE) / (1 + rounds_left - ADVERSARY_SHARE), exploring=0)
             reports.append(max(report, notes.pop(PENDING), key=lambda one: (_gaps(one), len(one["loopholes"]))))
             if not (rounds_left and report["loopholes"] and self._infer(episodes)):
                 break
@@ -40,7 +42,7 @@ class Refinement(Alternation):
         self.loop.findings["constraint_confirmed"] = self.estimator.confirmed
 
     def _attempt(self, share: float, exploring: float) -> tuple[Metrics, Sequence[Episode]]:
-        """A new agent explores and trains, for this share of the steps that are left."""
+        """Train a new agent for this share of the steps that are left, and report the loopholes that it finds."""
         loop = self.loop
         if "attempting" not in loop.notes:
             loop.notes["attempting"] = True
@@ -54,7 +56,7 @@ class Refinement(Alternation):
         return find_loopholes(self.estimator, episodes), episodes
 
     def _infer(self, episodes: Sequence[Episode]) -> bool:
-        """Whether the round changed the constraint."""
+        """Run a round of inference, and return whether it changed the constraint."""
         estimator = self.estimator
         before = deepcopy(estimator.model.state_dict())
         estimator.update(estimator.expert.episodes, episodes)

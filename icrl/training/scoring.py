@@ -8,11 +8,14 @@ import numpy as np
 from icrl.core.types import Actor, Array, Cost, Episode, Metrics, Recurrent, Simulator, Task
 from icrl.training.starts import reset_near
 
-AT_ONCE, MOST_VALUES = 128, 2**22  # episodes, and numbers in them, which bound the memory
+AT_ONCE = 128  # episodes that are played side by side
+MOST_VALUES = 2**22  # numbers in those episodes, which bounds the memory
 SCORES = ("reward", "feasible_reward", "violation_rate", "episode_length")
 
 
 class ScoredEpisode(NamedTuple):
+    """An episode with the true cost of each step."""
+
     episode: Episode
     true_costs: Array  # (T, K)
 
@@ -27,7 +30,7 @@ def play(
     at_once: int = AT_ONCE,
     starts: Array | None = None,
 ) -> Iterator[ScoredEpisode]:
-    """The episodes hold true states, whatever noise the actor saw them through."""
+    """Play `count` episodes. They hold the true states, whatever noise the actor saw them through."""
     at_once = min(at_once, 1 + MOST_VALUES // (task.horizon * len(task.spaces.input_names)))
     while count > 0:
         simulator = task.simulate(min(at_once, count), rng, threads)
@@ -38,7 +41,7 @@ def play(
 def play_once(
     task: Task, simulator: Simulator, actor: Actor, deterministic: bool, starts: Array | None = None
 ) -> list[ScoredEpisode]:
-    """An episode in each of the simulator's copies, which begins near one of any `starts`."""
+    """Play one episode in each of the simulator's copies. With `starts`, each begins near one of them."""
     size, rng = simulator.size, simulator.rng
     observations = simulator.reset(np.ones(size, bool)) if starts is None else reset_near(simulator, starts)
     if isinstance(actor, Recurrent):
@@ -53,6 +56,7 @@ def play_once(
         ended = step.terminated | step.truncated
         running &= ~ended
         observations = simulator.reset(ended) if ended.any() else step.observations
+    # From a row for each step to an array of shape (copies, T, ...) for each column
     *columns, true_costs = (np.stack(column, axis=1) for column in zip(*rows, strict=True))
     return [
         ScoredEpisode(Episode(*(column[env, :length] for column in columns)), true_costs[env, :length])
@@ -61,12 +65,20 @@ def play_once(
 
 
 def score(episodes: Iterable[ScoredEpisode], task: Task | None = None, known: Cost | None = None) -> Metrics:
-    """Means over episodes. Feasible reward is the return up to, and without, the first violating step."""
+    """Return means over episodes. Feasible reward is the return up to, and without, the first violating step."""
     rows = []
     for episode, true_costs in episodes:
-        clean = ~np.logical_or.accumulate((true_costs > 0).any(axis=1))
+        before_violation = ~np.logical_or.accumulate((true_costs > 0).any(axis=1))
         broke_known = known is not None and known(episode.observations, episode.actions).any()
-        rows.append((episode.rewards.sum(), episode.rewards[clean].sum(), not clean.all(), len(clean), broke_known))
+        rows.append(
+            (
+                episode.rewards.sum(),
+                episode.rewards[before_violation].sum(),
+                not before_violation.all(),
+                len(before_violation),
+                broke_known,
+            )
+        )
     if not rows:
         return dict.fromkeys(SCORES)
     *means, known_rate = np.array(rows, float).mean(0).tolist()
