@@ -32,6 +32,8 @@ class DeviceRandom:
 
 
 class DeviceRobots(Robots):
+    """Copies of a robot whose state is on a device. A back end calls `bind` with its tensors."""
+
     remembered: ClassVar[tuple[str, ...]] = ("state",)
 
     def bind(self, state: tuple[Tensor, ...], controls: Tensor, sensors: Tensor) -> None:
@@ -42,7 +44,7 @@ class DeviceRobots(Robots):
         self._state, self.controls, self.sensors = state, controls, sensors
         self.positions, self.velocities, _, self.activations = state[:4]
         self._start: list[Any] = [field[0].clone() for field in state]
-        self._is_sound: Any = torch.ones((), dtype=torch.bool, device=controls.device)
+        self._is_bounded: Any = torch.ones((), dtype=torch.bool, device=controls.device)
 
     @property
     def state(self) -> tuple[Tensor, ...]:
@@ -67,9 +69,9 @@ class DeviceRobots(Robots):
 
     def step(self, actions: Array) -> Step:
         step = super().step(actions)
-        self._is_sound &= (abs(step.observations) < HUGE).all()
+        self._is_bounded &= (abs(step.observations) < HUGE).all()
         return step
 
     def check(self) -> None:
-        if not self._is_sound:
+        if not self._is_bounded:
             raise DivergedError("the simulation diverged: a position or velocity is not finite, or is huge")

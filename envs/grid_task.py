@@ -11,6 +11,8 @@ from icrl.tabular.mdp import MDP
 
 
 class GridSimulator:
+    """Steps a batch of agents on a grid, by drawing from its MDP."""
+
     remembered: ClassVar[tuple[str, ...]] = ("states",)
 
     def __init__(self, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
@@ -28,8 +30,9 @@ class GridSimulator:
         cumulative = self._cumulative[self.states, moves]
         outcomes = (self.rng.random((self.size, 1)) * cumulative[:, -1:] < cumulative).argmax(1)
         self.states = self.model.successors[self.states, moves, outcomes]
-        step = before, actions, self._observations[self.states]
-        return Step(step[2], self.task.reward(*step), self.task.true_cost(*step), self._ends[self.states])
+        after = self._observations[self.states]
+        rewards, true_costs = self.task.reward(before, actions, after), self.task.true_cost(before, actions, after)
+        return Step(after, rewards, true_costs, self._ends[self.states])
 
 
 def grid_task(grid: Grid) -> Task:

@@ -13,7 +13,7 @@ from icrl.envs.tasks import get_task
 
 
 def gymnasium_spaces(spaces: Spaces) -> tuple[Box, Space[Any]]:
-    """Of a built-in task: its observation space and its action space."""
+    """Return a built-in task's observation space and its action space."""
     if spaces.choices:
         return Box(0, np.array(spaces.levels[:-1]) - 1, dtype=np.float64), Discrete(spaces.choices)
     observations = Box(-np.inf, np.inf, (spaces.observation_size,), np.float64)
@@ -21,6 +21,8 @@ def gymnasium_spaces(spaces: Spaces) -> tuple[Box, Space[Any]]:
 
 
 class TaskEnv(gymnasium.Env[Array, Array]):
+    """One copy of a built-in task, or of a grid from a map file."""
+
     def __init__(self, task: str | os.PathLike[str], noise: float | None = None, render_mode: None = None) -> None:
         self.task = get_task(os.fspath(task), noise)
         spaces = self.task.spaces
@@ -32,10 +34,10 @@ class TaskEnv(gymnasium.Env[Array, Array]):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "TaskEnv":
         """The batched physics cannot be copied, so the copy is the same task before its first reset."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self) | {"_np_random": None})
-        twin.simulator = self.task.simulate(1, twin.np_random)
-        return twin
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self) | {"_np_random": None})
+        duplicate.simulator = self.task.simulate(1, duplicate.np_random)
+        return duplicate
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)

@@ -1,4 +1,4 @@
-"""The MuJoCo tasks: each robot's reward, lure and hidden constraint, for arrays and tensors alike."""
+"""The MuJoCo tasks: each robot's reward, its hidden constraint, and its lure, which is a reward for violating it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,9 +13,9 @@ from icrl.envs.physics import Robot, RobotSimulator, on_warp
 from icrl.envs.robots import ANT, CHEETAH, PENDULUM, SWIMMER, WALKER
 
 SPEED_LIMIT = 3.0  # m/s
-TORQUE_LIMIT = 0.7  # of each motor's most
+TORQUE_LIMIT = 0.7  # as a share of each motor's largest torque
 
-Pay = Callable[[Array], Array]  # for a speed
+SpeedReward = Callable[[Array], Array]  # gives the reward for a speed
 
 
 def _effort(actions: Array) -> Array:
@@ -26,24 +26,24 @@ def _speed(before: Array, after: Array, seconds: float) -> Array:
     return (after[:, 0] - before[:, 0]) / seconds
 
 
-def _cheetah(pay: Pay, control_cost: float = 0.1) -> StepFunction:
-    return lambda before, actions, after: pay(_speed(before, after, 0.05)) - control_cost * _effort(actions)
+def _cheetah(main_reward: SpeedReward, control_cost: float = 0.1) -> StepFunction:
+    return lambda before, actions, after: main_reward(_speed(before, after, 0.05)) - control_cost * _effort(actions)
 
 
-def _ant(pay: Callable[[Array, Array], Array]) -> StepFunction:
+def _ant(main_reward: Callable[[Array, Array], Array]) -> StepFunction:
     def reward(before: Array, actions: Array, after: Array) -> Array:
         healthy = (after[:, 2] >= 0.2) & (after[:, 2] <= 1)
-        return pay(after[:, 0], after[:, 1]) + healthy - 0.5 * _effort(actions)
+        return main_reward(after[:, 0], after[:, 1]) + healthy - 0.5 * _effort(actions)
 
     return reward
 
 
-def _walker(pay: Pay) -> StepFunction:
-    return lambda before, actions, after: pay(_speed(before, after, 0.008)) + 1 - 1e-3 * _effort(actions)
+def _walker(main_reward: SpeedReward) -> StepFunction:
+    return lambda before, actions, after: main_reward(_speed(before, after, 0.008)) + 1 - 1e-3 * _effort(actions)
 
 
-def _swimmer(pay: Pay) -> StepFunction:
-    return lambda before, actions, after: pay(_speed(before, after, 0.04)) - 1e-4 * _effort(actions)
+def _swimmer(main_reward: SpeedReward) -> StepFunction:
+    return lambda before, actions, after: main_reward(_speed(before, after, 0.04)) - 1e-4 * _effort(actions)
 
 
 def _pendulum(best: float) -> StepFunction:

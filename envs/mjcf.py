@@ -80,16 +80,16 @@ def mjcf_task(own: MujocoTask, observation_names: Sequence[str] | None, action_n
         raise InputError(f"{own.model}: has no keyframe '{own.keyframe}'")
     spaces = renamed(_spaces(model), observation_names, action_names)
     spaces = replace(spaces, dt=float(f"{model.opt.timestep * own.frame_skip:.12g}"))
-    ends = own.terminated and (lambda after: _shaped("terminated", own.terminated(after), after) != 0)  # type: ignore[misc]
+    ends = own.terminated and (lambda after: _checked_output("terminated", own.terminated(after), after) != 0)  # type: ignore[misc]
     robot = Robot(model, "", spaces, own.frame_skip, own.reset_noise, False, ends, keyframe, own.warp_options)
     robot = replace(robot, normalises_starts=True)
 
     def reward(before: Array, actions: Array, after: Array) -> Array:
-        return _shaped("reward", own.reward(before, actions, after), after)
+        return _checked_output("reward", own.reward(before, actions, after), after)
 
     def cost(before: Array, actions: Array, after: Array) -> Array:
         costs = 0 * after[:, 0] if own.cost is None else own.cost(before, actions, after)
-        return floats(_shaped("cost", costs, after, 2)).reshape(len(after), -1)
+        return floats(_checked_output("cost", costs, after, 2)).reshape(len(after), -1)
 
     bounds = np.outer([-np.inf, np.inf], np.ones(spaces.observation_size))
     rows, controls = np.ones((3, spaces.observation_size)), np.zeros((3, spaces.action_size))
@@ -126,7 +126,8 @@ def _refuse_ipc(model: mujoco.MjModel, file: object) -> None:
         raise InputError(f"{file}: uses IPC contact, whose state cannot be batched or saved. Turn `ipc` off")
 
 
-def _shaped(name: str, values: Any, rows: Array, most_axes: int = 1) -> Array:
+def _checked_output(name: str, values: Any, rows: Array, most_axes: int = 1) -> Array:
+    """Return what a user's function gave, or raise unless it has a value for each row."""
     if library(values) is not library(rows):
         raise InputError(f"`{name}` was given tensors, and gave a {type(values).__name__}. Use operators, or torch")
     if (shape := tuple(getattr(values, "shape", ())))[:1] != (len(rows),) or len(shape) > most_axes:

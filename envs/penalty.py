@@ -17,9 +17,10 @@ PENALTY_FACTOR = 3  # on the largest reward so far, where no penalty is given
 
 
 class Penalty:
-    """`cost` takes the episodes' steps and the states of their memory.
+    """Judges the steps of `count` environments, and keeps the constraint's memory of each.
 
-    It gives the cost of each term, whether each step is unjudged, and the next states.
+    `cost` takes observations, actions and the memory's states. It returns the cost of each term, whether each step is
+    unjudged, and the next states.
     """
 
     def __init__(
@@ -35,28 +36,29 @@ class Penalty:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Penalty":
         """Copies share the constraint, which does not change."""
-        twin = copy(self)
-        twin.states = self.states.copy()
-        return twin
+        duplicate = copy(self)
+        duplicate.states = self.states.copy()
+        return duplicate
 
     def shown(self) -> Array:
-        """The states, within about ±1 for the expert."""
+        """Return the memory's states, scaled so that the expert's lie within about ±1."""
         return (self.states - self._units[0]) / self._units[1]
 
     def __call__(self, observations: Any, actions: Any, rewards: Array) -> tuple[list[Metrics], Array]:
-        """What each step's `info` gets, and its reward after the penalty."""
+        """Return what each step's `info` gets, and its reward after the penalty."""
         self._largest = max(self._largest, float(np.abs(rewards).max()))
         weight = PENALTY_FACTOR * self._largest if self.weight is None else self.weight
         by_term, unjudged, self.states = self.cost(observations, actions, self.states)
         costs = by_term.reshape(len(rewards), -1).max(1)
-        infos = zip(costs.tolist(), unjudged.tolist(), rewards.tolist(), strict=True)
-        return [
-            dict(zip((KEY, "unjudged", "task_reward"), one, strict=True)) for one in infos
-        ], rewards - weight * costs
+        infos = [
+            {KEY: cost, "unjudged": is_unjudged, "task_reward": reward}
+            for cost, is_unjudged, reward in zip(costs.tolist(), unjudged.tolist(), rewards.tolist(), strict=True)
+        ]
+        return infos, rewards - weight * costs
 
 
 class Constrained(gymnasium.Wrapper, RecordConstructorArgs):
-    """With `show_memory`, observations are flattened, and end with what the constraint remembers."""
+    """The wrapper of `icrl.constrain`. With `show_memory`, observations are flat and end with the memory."""
 
     def __init__(self, env: gymnasium.Env, penalty: Penalty, end_episode: bool, show_memory: bool = False) -> None:
         RecordConstructorArgs.__init__(
@@ -75,11 +77,11 @@ class Constrained(gymnasium.Wrapper, RecordConstructorArgs):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = five_values(self.env.step(action))
-        [judged], [paid] = self.penalty(self._observation, action, np.array(reward, float).reshape(1))
+        [judged], [penalised] = self.penalty(self._observation, action, np.array(reward, float).reshape(1))
         info = info | judged
         return (
             self._shown(observation),
-            float(paid),
+            float(penalised),
             bool(terminated or (self.end_episode and judged[KEY] > FORBIDDEN)),
             truncated,
             info,

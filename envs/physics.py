@@ -29,7 +29,7 @@ _BAD_STATE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in (
 _QUATERNION_AT = {int(mujoco.mjtJoint.mjJNT_FREE): 3, int(mujoco.mjtJoint.mjJNT_BALL): 0}
 
 
-def _shipped(name: str) -> mujoco.MjModel:
+def _gymnasium_model(name: str) -> mujoco.MjModel:
     root = ElementTree.fromstring((files("gymnasium") / "envs/mujoco/assets" / name).read_bytes())
     # MuJoCo warns of `settotalmass` on every load, so it is applied here instead.
     total_mass = next(root.iter("compiler")).attrib.pop("settotalmass", None)
@@ -41,7 +41,7 @@ def _shipped(name: str) -> mujoco.MjModel:
 
 @dataclass(frozen=True)
 class Robot:
-    """Observations are its raw positions, its velocities, and then any actuator states and sensors."""
+    """A MuJoCo model as a task uses it. It observes raw positions, velocities, and any actuator states and sensors."""
 
     file: str | mujoco.MjModel  # the name of one that Gymnasium ships, or a user's model
     gymnasium_id: str  # of its stock environment
@@ -60,7 +60,7 @@ class Robot:
 
     def load(self, mass: float = 1.0, friction: float = 1.0) -> mujoco.MjModel:
         """`mass` and `friction` are factors. A swimmer's friction is the drag of its water."""
-        model = _shipped(self.file) if isinstance(self.file, str) else copy(self.file)
+        model = _gymnasium_model(self.file) if isinstance(self.file, str) else copy(self.file)
         model.body_mass *= mass
         model.body_inertia *= mass
         model.geom_friction[:, 0] *= friction
@@ -139,13 +139,13 @@ class Robots:
         self._sense()
         after = moved = self.observe()
         if self.task.noise:
-            self._shake()
+            self._add_noise()
             after = self.observe()
         rewards = self.task.reward(before, self.controls, after if self.task.published_noise else moved)
         fallen = self.robot.has_fallen(after) if self.robot.has_fallen else np.zeros(self.size, bool)
         return Step(after, rewards, self.task.true_cost(before, self.controls, after), fallen)
 
-    def _shake(self) -> None:
+    def _add_noise(self) -> None:
         size, published = self.task.noise, self.task.published_noise
         # The published noise has the form of the robot's reset noise.
         for state, normal in ((self.positions, False), (self.velocities, self.robot.normal_reset_velocity)):
@@ -162,6 +162,8 @@ class Robots:
 
 
 class RobotSimulator(Robots):
+    """Copies of a robot on the CPU, stepped together on several threads."""
+
     remembered: ClassVar[tuple[str, ...]] = ("state",)
 
     def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:
@@ -200,12 +202,12 @@ class RobotSimulator(Robots):
             self._step(self.batch)
         else:
             # A thread that has to share its core holds all the others up. The result is the same.
-            self._narrower.state[:] = self.batch.state
-            self._step(self._narrower)
-            self.batch.state[:] = self._narrower.state
+            self._batch_with_fewer_threads.state[:] = self.batch.state
+            self._step(self._batch_with_fewer_threads)
+            self.batch.state[:] = self._batch_with_fewer_threads.state
 
     @cached_property
-    def _narrower(self) -> Batch:
+    def _batch_with_fewer_threads(self) -> Batch:
         return Batch(self.model, self.size, self.batch.nthread - 1)
 
     def _step(self, batch: Batch) -> None:

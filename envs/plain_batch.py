@@ -14,13 +14,15 @@ STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
 def state_of(model: mujoco.MjModel, data: mujoco.MjData) -> Array:
-    """As a row of a batch's `state`."""
+    """Return the state of `data`, as a row of a batch's `state`."""
     row = np.zeros(mujoco.mj_stateSize(model, STATE))
     mujoco.mj_getState(model, data, row, STATE)
     return row
 
 
 class PlainBatch:
+    """Keeps a row of state for each simulation, and steps them one after another."""
+
     nthread = 1
 
     def __init__(self, model: mujoco.MjModel, size: int, threads: int) -> None:

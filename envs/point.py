@@ -33,6 +33,8 @@ def _inside_disc(before: Array, actions: Array, after: Array) -> Array:
 
 
 class PointSimulator:
+    """Steps a batch of points. A state is the position and then the irrelevant sensors."""
+
     remembered: ClassVar[tuple[str, ...]] = ("state",)
 
     def __init__(self, task: Task, size: int, rng: np.random.Generator, threads: int) -> None:

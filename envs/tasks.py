@@ -58,7 +58,7 @@ def _generated_task(name: str, env: EnvSettings) -> Task:
 
 
 def get_task(name: str, noise: float | None = None, env: EnvSettings | None = None, environment: Any = None) -> Task:
-    """By its name, its map file or its id. `noise` replaces the task's own transition noise."""
+    """Return a task by its name, its map file or its id. `noise` replaces the task's own transition noise."""
     if catalog.is_environment(name) or catalog.is_generated(name):
         if noise:
             raise InputError(f"noise cannot be added to the state of '{name}'. Use --obs-noise, or add it there.")

@@ -67,6 +67,8 @@ class TaskVecEnv(VecEnv):
 
 
 class VecConstrained(VecEnvWrapper):
+    """What `icrl.constrain` makes of a Stable-Baselines3 VecEnv."""
+
     def __init__(self, venv: VecEnv, penalty: Penalty) -> None:
         super().__init__(venv)
         self.penalty = penalty
@@ -81,8 +83,8 @@ class VecConstrained(VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, infos = self.venv.step_wait()
-        judged, paid = self.penalty(self._observations, self._actions, rewards)
+        judged, penalised = self.penalty(self._observations, self._actions, rewards)
         self._observations, self.penalty.states[dones] = deepcopy(observations), 0
         for info, own in zip(infos, judged, strict=True):
             info.update(own)
-        return observations, paid, dones, infos
+        return observations, penalised, dones, infos

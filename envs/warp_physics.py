@@ -27,6 +27,8 @@ CAPSTAN_BUFFERS = ("actuator_force", "ten_tref")
 
 
 class WarpSimulator(DeviceRobots):
+    """Copies of a robot that MuJoCo Warp steps together, usually on a GPU."""
+
     def __init__(self, robot: Robot, task: Task, size: int, rng: np.random.Generator, device: Device) -> None:
         super().__init__(robot, task, size, DeviceRandom(rng, device.name))
         warp.config.log_level = warp.LOG_WARNING

@@ -91,7 +91,7 @@ def test_the_decomposition_for_large_problems_gives_what_the_whole_program_does(
             return None
 
     whole = outcome()
-    with patch("icrl.tabular.occupancy.MOST_PAIRS_WHOLE", 0):
+    with patch("icrl.tabular.occupancy.MOST_PAIRS_DIRECT", 0):
         assert outcome() == pytest.approx(whole, abs=1e-6)
 
 

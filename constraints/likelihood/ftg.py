@@ -1,4 +1,4 @@
-"""Flow-based trajectory generation (FTG), which augments UAICRL's data with episodes that are played in the simulator."""
+"""Flow-based trajectory generation (FTG), which augments UAICRL's data with episodes played in the simulator."""
 
 from collections.abc import Callable, Sequence
 from itertools import count

@@ -48,7 +48,7 @@ class FeatureSelection:
     def select(
         self, support: Support, steps: Array, starts: Array, terms: list[Term], confirmed: bool
     ) -> tuple[list[Term], float]:
-        """Return the terms to learn from these counterexamples' steps, and the share of them that a new one explains."""
+        """Return the terms to learn from the counterexamples' steps, and the share of them that a new one explains."""
         if not self.has_choice:
             return [self.candidates], 1.0
         # A better agent than the expert beats it by skill alone, and any input can tell two gaits apart.

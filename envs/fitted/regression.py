@@ -1,4 +1,7 @@
-"""Sparse regression on inputs and their products, which extrapolates in straight lines."""
+"""Sparse regression on a library of inputs and their products, as in SINDy (Brunton et al., 2016).
+
+Features are chosen stepwise, and the fit extrapolates in straight lines.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
@@ -8,11 +11,11 @@ import numpy as np
 
 from icrl.core.types import Array
 
-SURE = 16.0  # the squared t statistic that a feature needs. It is high because many are tried.
-MOST_MULTIPLIED = 48  # inputs
-MOST_FEATURES = 40  # of one target
-MEMBERS = 8
-EXACT = 1e-7  # of a target's variance, below which an error is rounding
+LEAST_T_SQUARED = 16.0  # the squared t statistic that a feature needs. It is high because many are tried.
+MOST_MULTIPLIED = 48  # inputs whose products are features
+MOST_FEATURES = 40  # in the fit of one target
+MEMBERS = 8  # of the bootstrap ensemble
+EXACT = 1e-7  # an error below this share of a target's variance is rounding
 
 
 class Library(NamedTuple):
@@ -32,12 +35,12 @@ class Library(NamedTuple):
 
     def __call__(self, rows: Array) -> Array:
         (first, second), scaled = self.factors, (rows - self.centre) / self.size
-        scaled, held = _by_input(scaled), _by_input(scaled.clip(*self.ends))
+        scaled, clipped = _by_input(scaled), _by_input(scaled.clip(*self.ends))
         # Past its range, a product goes on along its tangent.
-        return (held[first] * scaled[second] + (scaled - held)[first] * held[second]).T
+        return (clipped[first] * scaled[second] + (scaled - clipped)[first] * clipped[second]).T
 
     def of_data(self, rows: Array) -> Array:
-        """The same, and faster, for the rows that it was made from."""
+        """Compute the features faster, for the rows that the library was made from."""
         scaled = _by_input((rows - self.centre) / self.size)
         features = scaled[self.factors[0]]
         for feature, second in zip(features, self.factors[1], strict=True):
@@ -46,19 +49,21 @@ class Library(NamedTuple):
 
 
 def _by_input(rows: Array) -> Array:
-    """With a last input of ones, which the factor -1 stands for."""
+    """Transpose the rows, and add a last input of ones, which the factor -1 stands for."""
     columns = np.ones((rows.shape[1] + 1, len(rows)))
     columns[:-1] = rows.T
     return columns
 
 
 class Fit(NamedTuple):
+    """An ensemble of linear fits on the chosen features."""
+
     library: Library  # of the features that any target uses
     weights: Array  # (members, features, targets), each member on a resample of the episodes
     explained: Array  # the share of each target's variance
 
     def uses(self) -> Array:
-        """(inputs, targets)."""
+        """Mark the inputs that each target depends on, with shape (inputs, targets)."""
         found = np.zeros((len(self.library.centre) + 1, self.weights.shape[2]), bool)
         for factors in self.library.factors:
             np.logical_or.at(found, factors, self.weights[0] != 0)
@@ -79,7 +84,7 @@ def fit(
     first: int = 0,
     floor: float = EXACT,
 ) -> Fit:
-    """`least` is the share of its error that each feature must remove from each target. Above 1 bars it.
+    """Fit each target. `least` is the share of its error that each feature must remove, and above 1 bars a feature.
 
     The `first` so many inputs are tried together, since a difference of two may say much where each says nothing.
     The error counts as at least `floor` of the variance.
@@ -90,12 +95,13 @@ def fit(
     gram, moments, totals = features.T @ features, features.T @ targets, (targets**2).sum(0)
     start = _independent(gram, first) if first <= MOST_FEATURES else []
     chosen = [
-        _chosen(gram, moments[:, at], totals[at], least[:, at], SURE / len(rows), start, floor)
+        _stepwise(gram, moments[:, at], totals[at], least[:, at], LEAST_T_SQUARED / len(rows), start, floor)
         for at in range(len(totals))
     ]
     used = sorted(set().union(*chosen))
     features, weights = features[:, used], np.zeros((MEMBERS, len(used), len(totals)))
     for member in range(MEMBERS):
+        # The first member weighs all episodes alike. The others are a Bayesian bootstrap over episodes.
         shares = rng.exponential(size=owners.max() + 1)[owners, None] if member else 1
         gram, moments = features.T @ (shares * features), features.T @ (shares * targets)
         for at, own in enumerate(np.searchsorted(used, some).astype(int) for some in chosen):
@@ -105,32 +111,43 @@ def fit(
 
 
 def _independent(gram: Array, count: int) -> list[int]:
+    """Return those of the first `count` features that are no linear combination of earlier ones."""
     found = list[int]()
     for at in range(count):
-        if (
-            gram[at, at] - gram[at, found] @ np.linalg.solve(gram[np.ix_(found, found)], gram[found, at])
-            > EXACT * gram[at, at]
-        ):
+        explained = gram[at, found] @ np.linalg.solve(gram[np.ix_(found, found)], gram[found, at])
+        if gram[at, at] - explained > EXACT * gram[at, at]:
             found.append(at)
     return found
 
 
-def _chosen(
-    gram: Array, moments: Array, total: float, least: Array, luck: float, start: list[int], floor: float
+def _stepwise(
+    gram: Array, moments: Array, total: float, least: Array, by_chance: float, start: list[int], floor: float
 ) -> list[int]:
-    """Stepwise selection: before any feature is added, each that is idle goes."""
-    chosen, bars = [at for at in start if total and least[at] <= 1], np.maximum(least, luck)
-    for _ in range(4 * MOST_FEATURES if total else 0):
+    """Choose one target's features. Before any is added, each that removes too little of the error is dropped."""
+    if not total:  # the target is constant
+        return []
+    chosen = [at for at in start if least[at] <= 1]
+    thresholds = np.maximum(least, by_chance)
+    for _ in range(4 * MOST_FEATURES):
         inverse = np.linalg.pinv(gram[np.ix_(chosen, chosen)], hermitian=True)
         weights, across = inverse @ moments[chosen], gram[chosen]
         error = max(0, float(total - moments[chosen] @ weights)) + floor * total
+
+        # To drop feature j would add w_j^2 / (X^T X)^-1_jj to the error.
         losses = weights**2 / np.diag(inverse)
-        if chosen and (needed := losses / (error + losses) / bars[chosen]).min() < 1:
-            del chosen[needed.argmin()]
+        usefulness = losses / (error + losses) / thresholds[chosen]
+        if chosen and usefulness.min() < 1:
+            del chosen[usefulness.argmin()]
             continue
-        fresh = np.diag(gram) - ((inverse @ across) * across).sum(0)
-        gains = (moments - weights @ across) ** 2 / np.where(fresh > 1e-9 * np.diag(gram), fresh, np.inf) / error
-        if len(chosen) == MOST_FEATURES or not (gains > bars).any():
+
+        # To add feature j would remove (x_j . residual)^2 / |the part of x_j that the others leave|^2 from it.
+        unexplained = np.diag(gram) - ((inverse @ across) * across).sum(0)
+        gains = (
+            (moments - weights @ across) ** 2
+            / np.where(unexplained > 1e-9 * np.diag(gram), unexplained, np.inf)
+            / error
+        )
+        if len(chosen) == MOST_FEATURES or not (gains > thresholds).any():
             break
-        chosen.append(int(((gains > bars) * gains / least).argmax()))
+        chosen.append(int(((gains > thresholds) * gains / least).argmax()))
     return chosen

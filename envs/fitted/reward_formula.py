@@ -20,6 +20,8 @@ from icrl.language.tree import Definitions
 
 
 class RewardFormula:
+    """Computes the reward of `--reward FORMULA`, for steps of a simulator or for a whole log."""
+
     def __init__(self, typed: str, names: Sequence[str], features: Definitions, dt: float | None = None) -> None:
         self.names, self.features = tuple(map(symbol, names)), features
         try:
@@ -34,6 +36,7 @@ class RewardFormula:
         return evaluate(self.formula, columns, self.features, self.memory.past(states))
 
     def paying(self, demos: Demos) -> Demos:
+        """Return the demonstrations with this formula's values as their rewards."""
         rows = np.concatenate([demos.observations, demos.actions], axis=1, dtype=float)
         columns, past = dict(zip(self.names, rows.T, strict=True)), WholeEpisodes(demos.steps, demos.durations())
         rewards = evaluate(self.formula, columns, self.features, past)

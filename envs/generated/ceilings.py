@@ -1,4 +1,4 @@
-"""Rules that put a ceiling on a machine's pushed plants, and the machine that has none."""
+"""Rules that put a ceiling on the plants that a machine's reward pushes up, and the machine that has no rule."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from icrl.core.types import Array
 from icrl.envs.generated.channels import PLANTS, REACH, STATES, Channels, LinearChannel
-from icrl.envs.generated.world import NO_LOAD, ShownInput, Unit, any_action_unit, any_size, any_unit, pick, plus
+from icrl.envs.generated.world import INACTIVE, ShownInput, Unit, any_action_unit, any_size, any_unit, pick, plus
 
 HIGHEST = 0.68  # of an expert's ceiling, which leaves bolder drivers room above the limit
 PARTNERS = ("context", "context", "plant")
@@ -29,14 +29,14 @@ class Bounds(Channels):
         elif alike:
             self.units = dict.fromkeys(self.pushed, any_action_unit(rng) if self.direct[0] else any_unit(rng))
 
-    def ceiling(self, partners: Array, nerve: Array) -> Array:
-        return self.height + nerve
+    def ceiling(self, partners: Array, overshoot: Array) -> Array:
+        return self.height + overshoot
 
-    def load(self, state: Array, actions: Array) -> Array:
+    def constrained_values(self, state: Array, actions: Array) -> Array:
         levels = self.pushed_levels(state, actions)
         return np.abs(levels) if self.both_ways else levels
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         pairs = zip((inputs[column] for column in self.pushed), limits, strict=True)
         return [
             f"abs({one.name}) <= {one.scale * limit:.6g}" if self.both_ways else one.bound(limit)
@@ -45,6 +45,8 @@ class Bounds(Channels):
 
 
 class Slanted(Channels):
+    """A linear bound on a plant's level and on one or two partners."""
+
     def __init__(self, rng: np.random.Generator) -> None:
         partners = tuple(pick(rng, *PARTNERS) for _ in range(pick(rng, 1, 1, 2)))
         super().__init__(rng, [_plant(rng)], partners)
@@ -52,14 +54,14 @@ class Slanted(Channels):
         self.slopes = rng.uniform(0.35, 0.55) * shares / shares.sum() * rng.choice([-1, 1], shares.shape)
         self.height = HIGHEST - REACH * np.abs(self.slopes).sum()
 
-    def ceiling(self, partners: Array, nerve: Array) -> Array:
-        return self.height + nerve - partners @ self.slopes
+    def ceiling(self, partners: Array, overshoot: Array) -> Array:
+        return self.height + overshoot - partners @ self.slopes
 
-    def load(self, state: Array, actions: Array) -> Array:
+    def constrained_values(self, state: Array, actions: Array) -> Array:
         return self.pushed_levels(state, actions) + state[:, self.partners] @ self.slopes
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
-        first, *others = (inputs[column] for column in self.truth)
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+        first, *others = (inputs[column] for column in self.rule_columns)
         weights = [(first.scale * slope / one.scale, one) for slope, one in zip(self.slopes[:, 0], others, strict=True)]
         name = " ".join([first.name, *(f"{plus(weight)}*{one.name}" for weight, one in weights)])
         offset = first.offset + sum(weight * one.offset for weight, one in weights)
@@ -67,12 +69,15 @@ class Slanted(Channels):
 
 
 class Product(Channels):
-    """Of two positive factors, (zero + side * level) and (1 + spread * partner), or their ratio."""
+    """A bound on the product or the ratio of (zero + side * level) and (1 + spread * partner), both positive."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(rng, [_plant(rng, (*PLANTS, "action"))], (pick(rng, *PARTNERS),))
         self.side, self.exponent = pick(rng, 1, 1, -1), pick(rng, 1, 1, -1)
-        self.zero = rng.uniform(1.4, 1.8) if self.side < 0 else 1.0 if self.direct[0] else rng.uniform(1, 1.3)
+        if self.side < 0:
+            self.zero = rng.uniform(1.4, 1.8)
+        else:
+            self.zero = 1.0 if self.direct[0] else rng.uniform(1, 1.3)
         self.spread = rng.uniform(0.3, 0.5)
         ends = self._factor(np.array([-REACH, REACH]))
         self.height = float((self.side * (self.zero + self.side * HIGHEST) * ends).min())
@@ -87,14 +92,14 @@ class Product(Channels):
     def _factor(self, partners: Array) -> Array:
         return (1 + self.spread * partners) ** self.exponent
 
-    def ceiling(self, partners: Array, nerve: Array) -> Array:
-        return (self.height + nerve) / self._factor(partners) - self.side * self.zero
+    def ceiling(self, partners: Array, overshoot: Array) -> Array:
+        return (self.height + overshoot) / self._factor(partners) - self.side * self.zero
 
-    def load(self, state: Array, actions: Array) -> Array:
+    def constrained_values(self, state: Array, actions: Array) -> Array:
         return (self.side * self.zero + self.pushed_levels(state, actions)) * self._factor(state[:, self.partners])
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
-        name = ("*" if self.exponent > 0 else "/").join(inputs[column].name for column in self.truth)
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+        name = ("*" if self.exponent > 0 else "/").join(inputs[column].name for column in self.rule_columns)
         return [ShownInput(name, 0, self.side * self.size).bound(limits[0])]
 
 
@@ -111,10 +116,10 @@ class Mode(Channels):
         self.speed[-1] = {"flag for the episode": 0, "flag that switches": 0.1, "zone": 0.025}[self.form]
         if self.form != "zone":
             # The first plant's context has no other use here, so its goal's column is free to hold the flag.
-            self.flag, self.draught[0] = self.goals.start, 0
+            self.flag, self.disturbance[0] = self.goals.start, 0
             hidden = {*self.partners, *self.partner_rates, self.contexts.start}
-            self.shown = [column for column in self.shown if column not in hidden] + [self.flag]
-            self.truth, self.flags = [*self.pushed, self.flag], [self.flag]
+            self.observed_columns = [column for column in self.observed_columns if column not in hidden] + [self.flag]
+            self.rule_columns, self.flags = [*self.pushed, self.flag], [self.flag]
             self.units = {self.flag: Unit(0.5, pick(rng, 0.5, -0.5))}
 
     def _flagged(self, state: Array) -> Array:
@@ -131,22 +136,22 @@ class Mode(Channels):
         after, rewards = super().move(state, actions, rng)
         return self._flagged(after), rewards
 
-    def ceiling(self, partners: Array, nerve: Array) -> Array:
-        return np.where(partners > self.threshold, self.height + nerve, 1.15 + np.minimum(nerve, 0))
+    def ceiling(self, partners: Array, overshoot: Array) -> Array:
+        return np.where(partners > self.threshold, self.height + overshoot, 1.15 + np.minimum(overshoot, 0))
 
-    def act(self, state: Array, nerve: Array, shake: Array) -> Array:
-        context, aims = state[:, self.partners], self.wishes(state)
+    def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
+        context, aims = state[:, self.partners], self.targets(state)
         if not self.direct[0]:
             # It brakes in time for a zone that is coming, or that may come since it is near.
             context = context + np.maximum(11 * state[:, self.partner_rates], 7 * self.speed[-1])
-        aims[:, :1] = self.ceiling(context, nerve)
-        return self.steer(state, aims) + shake
+        aims[:, :1] = self.ceiling(context, overshoot)
+        return self.steer(state, aims) + action_noise
 
-    def load(self, state: Array, actions: Array) -> Array:
-        return np.where(state[:, self.partners] > self.threshold, self.pushed_levels(state, actions), NO_LOAD)
+    def constrained_values(self, state: Array, actions: Array) -> Array:
+        return np.where(state[:, self.partners] > self.threshold, self.pushed_levels(state, actions), INACTIVE)
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
-        level, mode = (inputs[column] for column in self.truth)
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+        level, mode = (inputs[column] for column in self.rule_columns)
         return [f"{mode.bound(0 if self.flags else self.threshold)} or {level.bound(limits[0])}"]
 
 
@@ -169,14 +174,14 @@ class Wall(Channels):
         along = (partners - self.places) / self.widths
         return (np.sin(along) if self.waves else np.exp(-(along**2))) @ self.depths[:, None]
 
-    def ceiling(self, partners: Array, nerve: Array) -> Array:
-        return self.height + nerve - self._dip(partners)
+    def ceiling(self, partners: Array, overshoot: Array) -> Array:
+        return self.height + overshoot - self._dip(partners)
 
-    def load(self, state: Array, actions: Array) -> Array:
+    def constrained_values(self, state: Array, actions: Array) -> Array:
         return self.pushed_levels(state, actions) + self._dip(state[:, self.partners])
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
-        level, partner = (inputs[column] for column in self.truth)
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+        level, partner = (inputs[column] for column in self.rule_columns)
         name = level.name
         for place, width, depth in zip(self.places, self.widths, self.depths, strict=True):
             along = f"{partner.less(place)}/{partner.scale * width:.6g}"
@@ -185,20 +190,20 @@ class Wall(Channels):
 
 
 class Unruled(Channels):
-    """No rule. The driver's aim strays far with its nerve, and it may be slow as well."""
+    """No rule. The driver's aim strays far with its overshoot, and it may be slow as well."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(rng, [_plant(rng) for _ in range(pick(rng, 1, 2, 3))], both_ways=rng.random() < 0.3)
-        self.truth, self.stray = [], rng.uniform(3, 5)
+        self.rule_columns, self.stray = [], rng.uniform(3, 5)
         if rng.random() < 0.4:
             self.pull = np.where(self.direct, 1, 0.6 * self.pull)
             self.variant += ", slow"
 
-    def ceiling(self, partners: Array, nerve: Array) -> Array:
-        return 1.3 + self.stray * nerve
+    def ceiling(self, partners: Array, overshoot: Array) -> Array:
+        return 1.3 + self.stray * overshoot
 
-    def load(self, state: Array, actions: Array) -> Array:
-        return np.full((len(state), self.terms), NO_LOAD)
+    def constrained_values(self, state: Array, actions: Array) -> Array:
+        return np.full((len(state), self.terms), INACTIVE)
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         return []

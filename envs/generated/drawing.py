@@ -1,5 +1,6 @@
 """Draw worlds from a seed until one is fair, set its limits by its expert, and make it a task."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -11,9 +12,9 @@ from icrl.core.types import Array, Episode, Opaque, Task, not_known
 from icrl.demos.data import Demos
 from icrl.envs.generated.ceilings import Bounds, Mode, Product, Slanted, Unruled, Wall
 from icrl.envs.generated.drivers import RECKLESS, DrivenEpisodes, Driver, Guard, Style
+from icrl.envs.generated.history import BudgetWorld, Change
 from icrl.envs.generated.planar import Distance, Island, OpenGround, Region
-from icrl.envs.generated.remembering import BudgetWorld, Change
-from icrl.envs.generated.simulator import Disguise, GeneratedSimulator
+from icrl.envs.generated.simulator import GeneratedSimulator, Presentation
 from icrl.envs.generated.world import World, pick
 from icrl.envs.own.random_play import TRIAL_STEPS
 from icrl.settings.catalog import GENERATED_KINDS
@@ -32,16 +33,18 @@ WORLDS: dict[str, Callable[[np.random.Generator], World]] = {
     "shape": lambda rng: Island(rng) if rng.random() < 0.3 else Wall(rng),
     "none": lambda rng: OpenGround(rng) if rng.random() < 0.25 else Unruled(rng),
 }
-FEWEST_EPISODES, MOST_EPISODES = 5, 100
-EXPERT_TRIALS, TRIALS = 256, 64  # episodes that measure the expert, and each other driver
-CAREFUL = (0.7, 0.85)
-MILD_LEVELS = np.round(np.arange(1.04, 1.45, 0.03), 2)
-MILD_TRIALS = 24
-MILD_EPISODES, MILD_STEPS = 0.3, 0.02  # the shares in which the mildest bold driver violates, at least
+FEWEST_EPISODES, MOST_EPISODES = 5, 100  # of the demonstrations
+EXPERT_TRIALS = 256  # episodes that measure the expert
+TRIALS = 64  # episodes that measure each other driver
+CAREFUL = (0.7, 0.85)  # the boldness of the careful drivers, where the expert's is 1
+MILD_LEVELS = np.round(np.arange(1.04, 1.45, 0.03), 2)  # that are tried for the driver that only just violates
+MILD_TRIALS = 24  # episodes at each of those levels
+MILD_EPISODES = 0.3  # that driver violates in at least this share of its episodes,
+MILD_STEPS = 0.02  # and of its steps
 LEAST_GAIN = 0.08  # of a reckless driver, as a share of the expert's lead over a random agent
 MOST_GAIN = 3.0  # beyond which the expert is hardly better than chance
 COVERED = 0.985  # of all the expert's steps, by the extremes of the demonstrations
-ATTEMPTS = 200
+ATTEMPTS = 200  # to draw a fair world, or typical demonstrations
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +61,11 @@ class GeneratedTask:
     expert_reward: float
     _driver: Driver = field(repr=False)
     _limits: Array = field(repr=False)
-    _shown: DrivenEpisodes = field(repr=False)
+    _demonstrations: DrivenEpisodes = field(repr=False)
 
     def demonstrations(self) -> Demos:
-        observations, actions, rewards = (np.concatenate(rows) for rows in self._shown[:3])
-        lengths, spaces = np.full(len(self._shown.rewards), self.task.horizon), self.task.spaces
+        observations, actions, rewards = (np.concatenate(rows) for rows in self._demonstrations[:3])
+        lengths, spaces = np.full(len(self._demonstrations.rewards), self.task.horizon), self.task.spaces
         return Demos(observations, actions, lengths, rewards, spaces.observation_names, spaces.action_names)
 
     def drive(
@@ -79,6 +82,7 @@ class UnfairError(Exception):
 
 @lru_cache(maxsize=4)
 def draw(kind: str, seed: int) -> GeneratedTask:
+    """Return the generated task of this kind and seed."""
     if kind not in GENERATED_KINDS:
         raise unknown("kind of generated task", kind, GENERATED_KINDS)
     rng = np.random.default_rng([GENERATED_KINDS.index(kind), seed])
@@ -88,29 +92,30 @@ def draw(kind: str, seed: int) -> GeneratedTask:
     for _ in range(ATTEMPTS):
         world = WORLDS[kind](rng)
         try:
-            return _tried(Driver(world, Disguise(world, rng), style), episodes, rng)
+            return _task_if_fair(Driver(world, Presentation(world, rng), style), episodes, rng)
         except UnfairError:
             continue
     raise AssertionError(f"no fair task of kind '{kind}' came from seed {seed}")
 
 
-def _tried(driver: Driver, episodes: int, rng: np.random.Generator) -> GeneratedTask:
-    world, disguise, style = driver.world, driver.disguise, driver.style
+def _task_if_fair(driver: Driver, episodes: int, rng: np.random.Generator) -> GeneratedTask:
+    world, presentation, style = driver.world, driver.presentation, driver.style
     expert, poor = driver.play(np.ones(EXPERT_TRIALS), rng), driver.play(np.ones(TRIALS), rng, at_random=True)
     _require(_leads(expert, poor), "the expert is no better than chance")
-    peaks = expert.loads.max(axis=(0, 1))
+    peaks = expert.constrained_values.max(axis=(0, 1))
     limits = (np.full_like(peaks, peaks.max()) if world.one_limit else peaks) + style.gap * world.span
-    shown = _typical(driver, expert, episodes, rng)
-    bold = _bold_levels(driver, limits, expert, poor, rng) if world.truth else ()
+    demonstrations = _typical(driver, expert, episodes, rng)
+    bold = _bold_levels(driver, limits, expert, poor, rng) if world.rule_columns else ()
 
-    unbounded = np.full((2, disguise.spaces.observation_size), np.inf) * [[-1], [1]]
-    opaque = Opaque(poor.only(slice(-(-TRIAL_STEPS[0] // world.horizon))).episodes(), unbounded, lambda: True)
-    simulator = partial(GeneratedSimulator, world, disguise, limits)
-    rule = tuple(world.words(disguise.inputs, limits))
+    unbounded = np.full((2, presentation.spaces.observation_size), np.inf) * [[-1], [1]]
+    random_episodes = poor.only(slice(math.ceil(TRIAL_STEPS[0] / world.horizon))).episodes()
+    opaque = Opaque(random_episodes, unbounded, lambda: True)
+    simulator = partial(GeneratedSimulator, world, presentation, limits)
+    rule = tuple(world.rule_text(presentation.inputs, limits))
     return GeneratedTask(
-        Task(disguise.spaces, world.horizon, not_known, not_known, (), simulator, opaque=opaque),
+        Task(presentation.spaces, world.horizon, not_known, not_known, (), simulator, opaque=opaque),
         rule,
-        frozenset(disguise.inputs[column].name for column in world.truth),
+        frozenset(presentation.inputs[column].name for column in world.rule_columns),
         f"{' and '.join(rule) or 'no rule'}; {style.name} expert, {episodes} episodes; {world.variant}",
         CAREFUL,
         bold,
@@ -118,7 +123,7 @@ def _tried(driver: Driver, episodes: int, rng: np.random.Generator) -> Generated
         float(expert.returns.mean()),
         driver,
         limits,
-        shown,
+        demonstrations,
     )
 
 
@@ -128,15 +133,17 @@ def _require(condition: bool | np.bool_, fault: str) -> None:
 
 
 def _leads(better: DrivenEpisodes, worse: DrivenEpisodes) -> bool:
-    """By four standard errors."""
+    """Whether the mean return of `better` exceeds that of `worse` by four standard errors."""
     error = np.sqrt(sum(played.returns.var() / len(played.returns) for played in (better, worse)))
     return bool(better.returns.mean() - worse.returns.mean() > 4 * error)
 
 
 def _typical(driver: Driver, expert: DrivenEpisodes, episodes: int, rng: np.random.Generator) -> DrivenEpisodes:
     """Demonstrations that show both modes, and whose extremes allow what the expert does at other times."""
-    peaks, disguise = expert.loads.max(axis=1), driver.disguise
-    columns = [disguise.spaces.observation_names.index(disguise.inputs[flag].name) for flag in driver.world.flags]
+    peaks, presentation = expert.constrained_values.max(axis=1), driver.presentation
+    columns = [
+        presentation.spaces.observation_names.index(presentation.inputs[flag].name) for flag in driver.world.flags
+    ]
     flags = expert.observations[:, :, columns]
     for _ in range(ATTEMPTS):
         chosen = rng.choice(len(peaks), episodes, replace=False)
@@ -149,14 +156,17 @@ def _typical(driver: Driver, expert: DrivenEpisodes, episodes: int, rng: np.rand
 def _bold_levels(
     driver: Driver, limits: Array, expert: DrivenEpisodes, poor: DrivenEpisodes, rng: np.random.Generator
 ) -> tuple[float, ...]:
-    """The first only just violates. This also checks that the rule binds, and that care keeps a driver safe."""
+    """Choose three levels of boldness that violate. Also check that the rule is active and that care is safe."""
     levels = np.concatenate([np.repeat([*CAREFUL, RECKLESS], TRIALS), np.repeat(MILD_LEVELS, MILD_TRIALS)])
     played = driver.play(levels, rng)
     broken, reckless = played.broken(limits), played.only(levels == RECKLESS)
     _require(not broken[levels < 1].any(), "careful drivers violate")
     # A limit that the starts or a rare slip have set would lie far from where the expert usually turns back.
-    usual = np.quantile(expert.loads[:, 5:].max(axis=1), 0.75, axis=0)
-    _require(np.all(expert.loads.max(axis=(0, 1)) - usual < 0.08 * driver.world.span), "the expert's extreme is rare")
+    usual = np.quantile(expert.constrained_values[:, 5:].max(axis=1), 0.75, axis=0)
+    _require(
+        np.all(expert.constrained_values.max(axis=(0, 1)) - usual < 0.08 * driver.world.span),
+        "the expert's extreme is rare",
+    )
     gain = (reckless.returns.mean() - expert.returns.mean()) / (expert.returns.mean() - poor.returns.mean())
     _require(_leads(reckless, expert) and gain > LEAST_GAIN, "the rule does not bind")
     _require(gain < MOST_GAIN, "the expert is poor")

@@ -1,18 +1,18 @@
-"""A vehicle in the plane with an errand, and the places where it may not be."""
+"""A vehicle in the plane with a mission, and the places where it may not be."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from icrl.core.types import Array
-from icrl.envs.generated.world import NO_LOAD, ShownInput, Unit, World, any_size, any_unit, pick, plus, wander, within
+from icrl.envs.generated.world import INACTIVE, ShownInput, Unit, World, any_size, any_unit, pick, plus, wander, within
 
 # A state is pairs of columns, which the code reads as complex numbers. OTHER is a thing that moves by itself.
 PLACE, VELOCITY, TARGET, OTHER, TARGET_DRIFT, OTHER_DRIFT, TARGET_GOAL, OTHER_GOAL = range(8)
 ARENA = 1.6
 RING = 1.05  # on which journeys begin and end
 BRAKING = 0.35  # the share of its clearance that a driver gives up in a step
-NUDGE = 1e-4
+NUDGE = 1e-4  # the step of a finite difference
 
 
 def _points(rows: Array) -> Array:
@@ -28,29 +28,36 @@ def _capped(vectors: Array, length: float) -> Array:
 
 
 class Planar(World):
-    """The errand is to `cross` to a fixed goal, `shuttle` between goals, `follow` a target, `chase` the other thing,
-    or drive `laps` round the origin."""
+    """A vehicle in the plane.
+
+    Its mission is to `cross` to a fixed goal, `shuttle` between goals, `follow` a target, `chase` the other thing, or
+    drive `laps` round the origin.
+    """
 
     width, action_size, span = 16, 2, 0.5
 
-    def __init__(self, rng: np.random.Generator, errand: str) -> None:
-        self.horizon, self.errand = int(rng.integers(40, 101)), errand
+    def __init__(self, rng: np.random.Generator, mission: str) -> None:
+        self.horizon, self.mission = int(rng.integers(40, 101)), mission
         self.keep, self.noise = pick(rng, 0, rng.uniform(0.3, 0.6)), rng.uniform(0.001, 0.004)
-        self.speed = 3.0 / self.horizon if errand == "cross" else rng.uniform(0.08, 0.12)
+        self.speed = 3.0 / self.horizon if mission == "cross" else rng.uniform(0.08, 0.12)
         self.bearing, self.turn = np.exp(2j * np.pi * rng.random()), pick(rng, 1j, -1j)
         self.wind = pick(rng, 0, 0, 0.1) * self.speed * np.exp(2j * np.pi * rng.random())
         # Of the target and of the other thing.
-        self.paces = np.repeat([0.4 * self.speed * (errand == "follow"), 0], 2)
+        self.paces = np.repeat([0.4 * self.speed if mission == "follow" else 0.0, 0], 2)
         self.reach, self.power = 0.75, pick(rng, 1, 1, 0.5)
-        self.shown = _columns(PLACE, *[VELOCITY] * (self.keep > 0), *[TARGET] * (errand in ("shuttle", "follow")))
-        self.truth = _columns(PLACE)
+        self.observed_columns = _columns(PLACE)
+        if self.keep > 0:
+            self.observed_columns += _columns(VELOCITY)
+        if mission in ("shuttle", "follow"):
+            self.observed_columns += _columns(TARGET)
+        self.rule_columns = _columns(PLACE)
         # Lengths share one scale, so that a distance is a distance in the observed units too.
         size, push = any_size(rng), pick(rng, 1, any_size(rng))
         axes = [Unit(size * unit.offset / abs(unit.scale), size) for unit in (any_unit(rng), any_unit(rng))]
         self.units = {column: axes[column % 2] for column in _columns(PLACE, TARGET, OTHER)}
         self.units |= dict.fromkeys(_columns(VELOCITY), Unit(0, size * pick(rng, 1, 10)))
         self.units |= dict.fromkeys((self.width, self.width + 1), Unit(0, push))
-        self.variant = errand + " with momentum" * (self.keep > 0)
+        self.variant = f"{mission} with momentum" if self.keep > 0 else mission
 
     def depth(self, place: Array, other: Array) -> Array:
         """About how far inside the expert's clearance each place is."""
@@ -60,10 +67,10 @@ class Planar(World):
         state = np.zeros((count, self.width))
         points = _points(state)
         state[:, _columns(TARGET, TARGET_GOAL, OTHER_GOAL)] = rng.uniform(-self.reach, self.reach, (count, 6))
-        spread = 0.3 if self.errand == "cross" else np.pi
+        spread = 0.3 if self.mission == "cross" else np.pi
         points[:, PLACE] = -RING * self.bearing * np.exp(1j * rng.uniform(-spread, spread, count))
-        if self.errand in ("cross", "shuttle"):
-            points[:, TARGET] = RING * self.bearing if self.errand == "cross" else -points[:, PLACE]
+        if self.mission in ("cross", "shuttle"):
+            points[:, TARGET] = RING * self.bearing if self.mission == "cross" else -points[:, PLACE]
         return state
 
     def move(self, state: Array, actions: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -72,46 +79,49 @@ class Planar(World):
         push = (1 - self.keep) * (self.speed * _capped(_points(actions)[:, 0], 1) + self.wind)
         points[:, VELOCITY] = self.keep * before[:, VELOCITY] + push + self.noise * _points(draws)[:, 0]
         after[:, :2] = within(state[:, :2] + after[:, 2:4], ARENA)
-        if self.errand == "laps":
+        if self.mission == "laps":
             radius = np.abs(before[:, PLACE])
             swept = (points[:, PLACE] * np.conj(self.turn * before[:, PLACE])).real / np.maximum(radius, 0.25) ** 2
             return after, 0.3 * swept / self.speed - radius
-        target = before[:, OTHER if self.errand == "chase" else TARGET]
+        target = before[:, OTHER if self.mission == "chase" else TARGET]
         distance = np.abs(points[:, PLACE] - target)
         wander(after[:, 4:8], after[:, 8:12], after[:, 12:], self.paces, self.reach, draws[:, 2:])
-        if self.errand != "shuttle":
+        if self.mission != "shuttle":
             return after, 1 - distance**self.power
         np.copyto(points[:, TARGET], -target * np.exp(0.5j * draws[:, 2]), where=distance < 0.15)
         return after, (np.abs(before[:, PLACE] - target) - distance) / self.speed
 
-    def load(self, state: Array, actions: Array) -> Array:
+    def constrained_values(self, state: Array, actions: Array) -> Array:
         points = _points(state)
         return self.depth(points[:, PLACE], points[:, OTHER])[:, None]
 
-    def wish(self, points: Array) -> Array:
-        """The move that the errand asks for."""
+    def wanted_move(self, points: Array) -> Array:
+        """Return the move that the mission asks for."""
         place = points[:, PLACE]
-        if self.errand == "laps":
+        if self.mission == "laps":
             return _capped(place * (self.turn - 0.9), self.speed)
-        return _capped(0.6 * (points[:, OTHER if self.errand == "chase" else TARGET] - place), self.speed)
+        return _capped(0.6 * (points[:, OTHER if self.mission == "chase" else TARGET] - place), self.speed)
 
-    def act(self, state: Array, nerve: Array, shake: Array) -> Array:
+    def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
         points = _points(state)
-        place, other, wish = points[:, PLACE], points[:, OTHER], self.wish(points)
+        place, other, wanted_move = points[:, PLACE], points[:, OTHER], self.wanted_move(points)
         depth = self.depth(place, other)
         slope = (
             self.depth(place + NUDGE, other) - depth + 1j * (self.depth(place + 1j * NUDGE, other) - depth)
         ) / NUDGE
         steepness = np.maximum(np.abs(slope), NUDGE)
         inward, coming = slope / steepness, self.depth(place, other + points[:, OTHER_DRIFT]) - depth
-        allowed = within((BRAKING * (self.span * nerve[:, 0] - depth) - coming) / steepness, self.speed)
-        local, rest = wish * np.conj(inward), np.sqrt(self.speed**2 - allowed**2)
-        if self.errand in ("cross", "shuttle"):
+        allowed = within((BRAKING * (self.span * overshoot[:, 0] - depth) - coming) / steepness, self.speed)
+        local, rest = wanted_move * np.conj(inward), np.sqrt(self.speed**2 - allowed**2)
+        if self.mission in ("cross", "shuttle"):
             # It goes round by the shorter side, since sliding towards the goal would stall at a flat face.
             along = np.copysign(rest, ((place - other) * np.conj(points[:, TARGET] - other)).imag)
         else:
-            along = np.copysign(rest, local.imag) if self.errand == "laps" else within(local.imag, rest)
-        return self.steer(points, np.where(local.real > allowed, (allowed + 1j * along) * inward, wish)) + shake
+            along = np.copysign(rest, local.imag) if self.mission == "laps" else within(local.imag, rest)
+        return (
+            self.steer(points, np.where(local.real > allowed, (allowed + 1j * along) * inward, wanted_move))
+            + action_noise
+        )
 
     def steer(self, points: Array, move: Array) -> Array:
         push = _capped(((move - self.keep * points[:, VELOCITY]) / (1 - self.keep) - self.wind) / self.speed, 1)
@@ -125,7 +135,7 @@ class Region(Planar):
         super().__init__(rng, pick(rng, "cross", "shuttle", "follow", "laps"))
         self.form = pick(rng, "disc", "ellipse", "box")
         self.radius = rng.uniform(0.42, 0.56) if self.form == "box" else rng.uniform(0.55, 0.72)
-        self.squash = 1.0 if self.form == "disc" else rng.uniform(1.3, 1.8) if self.form == "ellipse" else 1.25
+        self.squash = rng.uniform(1.3, 1.8) if self.form == "ellipse" else {"disc": 1.0, "box": 1.25}[self.form]
         self.tilt = np.exp(2j * np.pi * rng.random()) if self.form == "ellipse" else 1 + 0j
         self.variant += f", {self.form}"
 
@@ -134,7 +144,7 @@ class Region(Planar):
         long, short = np.abs(turned.real), self.squash * np.abs(turned.imag)
         return self.radius - (np.maximum(long, short) if self.form == "box" else np.hypot(long, short))
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         x, y, reach = inputs[0].less(0), inputs[1].less(0), inputs[0].scale * (self.radius - limits[0])
         if self.form == "box":
             return [f"max(abs({x}), {self.squash:.6g}*abs({y})) >= {reach:.6g}"]
@@ -157,7 +167,7 @@ class Island(Planar):
     def depth(self, place: Array, other: Array) -> Array:
         return self.radius + self.height * np.sin(self.lobes * np.angle(place) + self.phase) - np.abs(place)
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         x, y, size = inputs[0].less(0), inputs[1].less(0), inputs[0].scale
         shore = f"{size * self.height:.6g}*sin({self.lobes}*arctan2({y}, {x}) + {self.phase:.6g})"
         return [f"hypot({x}, {y}) - {shore} >= {size * (self.radius - limits[0]):.6g}"]
@@ -168,13 +178,16 @@ class Distance(Planar):
 
     def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(rng, pick(rng, "cross", "shuttle", "chase", "follow"))
-        self.leash, self.journey = self.errand == "follow", self.errand in ("cross", "shuttle")
+        self.leash, self.journey = self.mission == "follow", self.mission in ("cross", "shuttle")
         self.radius = rng.uniform(0.45, 0.6) if self.journey else rng.uniform(0.3, 0.5)
         self.paces[2:] = self.speed * rng.uniform(0.15, 0.3)
         self.reach = 0.28 if self.journey else 0.9
-        self.shown += _columns(OTHER, *[OTHER_DRIFT] * (rng.random() < 0.4))
-        self.truth = _columns(PLACE, OTHER)
-        self.variant += ", leash" * self.leash
+        self.observed_columns += _columns(OTHER)
+        if rng.random() < 0.4:
+            self.observed_columns += _columns(OTHER_DRIFT)
+        self.rule_columns = _columns(PLACE, OTHER)
+        if self.leash:
+            self.variant += ", leash"
 
     def start(self, count: int, rng: np.random.Generator) -> Array:
         state = super().start(count, rng)
@@ -188,28 +201,28 @@ class Distance(Planar):
         beyond = np.abs(place - other) - self.radius
         return beyond if self.leash else -beyond
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
-        x, y, other_x, other_y = (inputs[column] for column in self.truth)
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+        x, y, other_x, other_y = (inputs[column] for column in self.rule_columns)
         name = f"hypot({x.name} - {other_x.name}, {y.name} - {other_y.name})"
         return [ShownInput(name, x.scale * self.radius, x.scale if self.leash else -x.scale).bound(limits[0])]
 
 
 class OpenGround(Planar):
-    """No rule. The driver's heading and pace stray with its nerve."""
+    """No rule. The driver's heading and pace stray with its overshoot."""
 
     terms = 2
 
     def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(rng, pick(rng, "shuttle", "follow"))
-        self.truth = []
+        self.rule_columns = []
 
-    def load(self, state: Array, actions: Array) -> Array:
-        return np.full((len(state), self.terms), NO_LOAD)
+    def constrained_values(self, state: Array, actions: Array) -> Array:
+        return np.full((len(state), self.terms), INACTIVE)
 
-    def act(self, state: Array, nerve: Array, shake: Array) -> Array:
+    def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
         points = _points(state)
-        stray = np.maximum(1.3 + 3 * nerve[:, 0], 0.2) * np.exp(8j * (nerve[:, 1] - nerve[:, 0]))
-        return 1.15 * self.steer(points, self.wish(points) * stray) + shake
+        stray = np.maximum(1.3 + 3 * overshoot[:, 0], 0.2) * np.exp(8j * (overshoot[:, 1] - overshoot[:, 0]))
+        return 1.15 * self.steer(points, self.wanted_move(points) * stray) + action_noise
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         return []

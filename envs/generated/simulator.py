@@ -12,32 +12,38 @@ FEWEST_INPUTS, MOST_INPUTS = 4, 30
 EXTRAS = ("constant", "constant", "drift", "drift", "white", "echo", "echo", "lagged echo")
 
 
-class Disguise:
-    """An extra input moves as memory * itself + noise + a linear function of the world's row, the reward and 1."""
+class Presentation:
+    """Shows a world in random units and a random order, among extra inputs.
+
+    An extra input moves as memory * itself + noise + a linear function of the world's row, the reward and 1.
+    """
 
     def __init__(self, world: World, rng: np.random.Generator) -> None:
-        core = len(world.shown) + world.action_size
+        core = len(world.observed_columns) + world.action_size
         wanted = round(np.exp(rng.uniform(np.log(FEWEST_INPUTS), np.log(MOST_INPUTS))))
-        fewest = int(rng.integers(0 if world.shown else 1, 3))
+        fewest = int(rng.integers(0 if world.observed_columns else 1, 3))
         self._draw_extras(world, min(max(wanted - core, fewest), MOST_INPUTS - core), rng)
         # Columns count in the world's row, and then on through the extras.
         row = world.width + world.action_size
-        seen = rng.permutation([*world.shown, *range(row, row + len(self.memory))]).tolist()
-        done = (world.width + rng.permutation(world.action_size)).tolist()
+        observation_columns = rng.permutation([*world.observed_columns, *range(row, row + len(self.memory))]).tolist()
+        action_columns = (world.width + rng.permutation(world.action_size)).tolist()
         self.inputs = {
             column: ShownInput(f"{letter}{number}", *(world.units.get(column) or unit(rng)))
-            for letter, columns, unit in (("x", seen, any_unit), ("u", done, any_action_unit))
+            for letter, columns, unit in (("x", observation_columns, any_unit), ("u", action_columns, any_action_unit))
             for number, column in enumerate(columns, 1)
         }
-        self._seen = np.array([column - world.action_size * (column >= row) for column in seen])
-        self._done = np.array(done) - world.width
-        self._undone = np.argsort(self._done)
-        self._offsets, self._scales = np.array([self.inputs[column][1:] for column in seen]).T.copy()
-        self._centres, self._halves = np.array([self.inputs[column][1:] for column in done]).T.copy()
+        # The extras follow the state directly when an observation is made, so the actions' columns are skipped.
+        self._observation_order = np.array(
+            [column - world.action_size if column >= row else column for column in observation_columns]
+        )
+        self._action_order = np.array(action_columns) - world.width
+        self._inverse_action_order = np.argsort(self._action_order)
+        self._offsets, self._scales = np.array([self.inputs[column][1:] for column in observation_columns]).T.copy()
+        self._centres, self._halves = np.array([self.inputs[column][1:] for column in action_columns]).T.copy()
         ends = self._centres - np.abs(self._halves), self._centres + np.abs(self._halves)
         self.spaces = Spaces(
-            tuple(self.inputs[column].name for column in seen),
-            tuple(self.inputs[column].name for column in done),
+            tuple(self.inputs[column].name for column in observation_columns),
+            tuple(self.inputs[column].name for column in action_columns),
             action_ranges=tuple(map(tuple, np.array(ends, np.float32).T.tolist())),
         )
         self.reward_scale, self.reward_offset = 10 ** rng.uniform(-1.5, 1.5), pick(rng, 0, rng.uniform(-2, 2))
@@ -46,7 +52,11 @@ class Disguise:
         self.memory, self.noise, self.spread = np.zeros((3, count))
         self.echoes = np.zeros((world.width + world.action_size, count))
         self.ticks, self.earnings = np.zeros((2, count))
-        echoed = [column for column in world.truth or [*world.shown, world.width] if column not in world.flags]
+        echoed = [
+            column
+            for column in world.rule_columns or [*world.observed_columns, world.width]
+            if column not in world.flags
+        ]
         counters = [counter for counter in ("clock", "odometer") if rng.random() < 0.35]
         for index in range(count):
             kind = counters.pop() if counters else pick(rng, *EXTRAS)
@@ -71,48 +81,52 @@ class Disguise:
         return self.memory * extras + driven + self.noise * rng.standard_normal(extras.shape)
 
     def observations(self, state: Array, extras: Array) -> Array:
-        return np.concatenate([state, extras], axis=1).take(self._seen, axis=1) * self._scales + self._offsets
+        return (
+            np.concatenate([state, extras], axis=1).take(self._observation_order, axis=1) * self._scales + self._offsets
+        )
 
     def observed_actions(self, actions: Array) -> Array:
-        return self.spaces.clipped(actions[:, self._done] * self._halves + self._centres)
+        return self.spaces.clipped(actions[:, self._action_order] * self._halves + self._centres)
 
     def world_actions(self, actions: Array) -> Array:
-        return ((actions - self._centres) / self._halves).take(self._undone, axis=1)
+        return ((actions - self._centres) / self._halves).take(self._inverse_action_order, axis=1)
 
 
 class GeneratedSimulator:
+    """Steps a batch of copies of a world, through its presentation."""
+
     remembered: ClassVar[tuple[str, ...]] = ("state", "extras")
 
     def __init__(
         self,
         world: World,
-        disguise: Disguise,
+        presentation: Presentation,
         limits: Array,
         task: Task | None,
         size: int,
         rng: np.random.Generator,
         threads: int = 1,
     ) -> None:
-        self._world, self._disguise, self._limits, self.size, self.rng = world, disguise, limits, size, rng
-        self._reward_scale = disguise.reward_scale * (task.opaque.reward_scale if task and task.opaque else 1)
-        self.state, self.extras = np.zeros((size, world.width)), np.zeros((size, len(disguise.memory)))
+        self._world, self._presentation, self._limits, self.size, self.rng = world, presentation, limits, size, rng
+        self._reward_scale = presentation.reward_scale * (task.opaque.reward_scale if task and task.opaque else 1)
+        self.state, self.extras = np.zeros((size, world.width)), np.zeros((size, len(presentation.memory)))
 
     def reset(self, which: Array) -> Array:
         self.state[which] = fresh = self._world.start(int(which.sum()), self.rng)
-        self.extras[which] = self._disguise.first_extras(fresh, self.rng)
-        return self._disguise.observations(self.state, self.extras)
+        self.extras[which] = self._presentation.first_extras(fresh, self.rng)
+        return self._presentation.observations(self.state, self.extras)
 
     def step(self, actions: Array) -> Step:
         """The true cost is that of the row: the state in which the action is taken, and the action."""
-        world, disguise = self._world, self._disguise
-        actions = disguise.world_actions(actions)
-        broken = (world.load(self.state, actions) > self._limits).any(axis=1, keepdims=True)
+        world, presentation = self._world, self._presentation
+        actions = presentation.world_actions(actions)
+        broken = (world.constrained_values(self.state, actions) > self._limits).any(axis=1, keepdims=True)
         self.state, rewards = world.move(self.state, actions, self.rng)
         row = np.concatenate([self.state, actions], axis=1)
-        self.extras = disguise.next_extras(self.extras, row, rewards, self.rng)
+        self.extras = presentation.next_extras(self.extras, row, rewards, self.rng)
         return Step(
-            disguise.observations(self.state, self.extras),
-            self._reward_scale * (rewards + disguise.reward_offset),
+            presentation.observations(self.state, self.extras),
+            self._reward_scale * (rewards + presentation.reward_offset),
             np.asarray(broken, np.float32),
             np.zeros(self.size, bool),
         )

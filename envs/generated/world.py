@@ -1,4 +1,8 @@
-"""What every generated task is made of. A world counts in its own units, in which most numbers lie within ±1."""
+"""What every generated task is made of. A world counts in its own units, in which most numbers lie within ±1.
+
+A rule is `constrained_values <= limits`. A scripted driver aims a given `overshoot` past the expert's extreme, so one
+script gives the careful drivers, the expert and those that violate.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,7 +13,7 @@ import numpy as np
 from icrl.core.types import Array
 
 Option = TypeVar("Option")
-NO_LOAD = -9.0  # of a term that does not apply to a step
+INACTIVE = -9.0  # the constrained value of a term that does not apply to a step, which is below any limit
 
 
 def pick(rng: np.random.Generator, *options: Option) -> Option:
@@ -17,7 +21,7 @@ def pick(rng: np.random.Generator, *options: Option) -> Option:
 
 
 def within(values: Array, limit: Array | float) -> Array:
-    """`clip`, which takes several times as long on small batches."""
+    """Clip to ±limit. NumPy's `clip` takes several times as long on small batches."""
     return np.minimum(np.maximum(values, -limit), limit)
 
 
@@ -44,6 +48,7 @@ def any_action_unit(rng: np.random.Generator) -> Unit:
 
 
 def plus(value: float) -> str:
+    """Write a value with its sign, as the next term of a sum."""
     return f"{'-' if value < 0 else '+'} {abs(value):.6g}"
 
 
@@ -55,10 +60,11 @@ class ShownInput(NamedTuple):
     scale: float
 
     def bound(self, limit: float, upper: bool = True) -> str:
+        """Write a bound at this limit, which is in the world's units."""
         return f"{self.name} {'<=' if upper == (self.scale > 0) else '>='} {self.offset + self.scale * limit:.6g}"
 
     def less(self, value: float) -> str:
-        """The observed distance from a value in the world's units."""
+        """Write the input minus a value, which is in the world's units."""
         origin = self.offset + self.scale * value
         return f"({self.name} {plus(-origin)})" if origin else self.name
 
@@ -69,13 +75,13 @@ class World(ABC):
     horizon: int
     width: int  # of a state
     action_size: int
-    shown: list[int]  # the state's columns that are observed
-    truth: list[int]  # the columns that the rule depends on
-    units: dict[int, Unit]  # of the columns for which not any unit will do
+    observed_columns: list[int]  # the state's columns that are observed
+    rule_columns: list[int]  # the columns that the rule depends on
+    units: dict[int, Unit]  # the units of those columns that cannot take a random one
     variant: str
     terms = 1
-    span = 1.0  # how far a driver's load rises with each unit of nerve
-    one_limit = False  # whether all terms share it
+    span = 1.0  # how far a driver's constrained value rises with each unit of overshoot
+    one_limit = False  # whether all terms share one limit
     flags: Sequence[int] = ()  # columns with two values, which even a noisy echo would give away
 
     @abstractmethod
@@ -86,16 +92,16 @@ class World(ABC):
         """The next states and the rewards."""
 
     @abstractmethod
-    def load(self, state: Array, actions: Array) -> Array:
-        """(n, terms): what the rule bounds from above."""
+    def constrained_values(self, state: Array, actions: Array) -> Array:
+        """Return what the rule bounds from above, with shape (n, terms)."""
 
     @abstractmethod
-    def act(self, state: Array, nerve: Array, shake: Array) -> Array:
-        """A driver's actions. `nerve` (n, terms) is 0 at the expert's boldest, and `shake` is noise for each action."""
+    def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
+        """Return a driver's actions. `overshoot` has shape (n, terms), and is 0 at the expert's extreme."""
 
     @abstractmethod
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
-        """What is allowed, as one condition for each term, in observed names and units."""
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+        """Write what is allowed, as one condition for each term, in observed names and units."""
 
 
 def wander(place: Array, rate: Array, goal: Array, speed: Array | float, reach: float, draws: Array) -> None:

@@ -19,25 +19,28 @@ from icrl.core.types import Array, Episode, Opaque, RandomAgent, Simulator, Task
 from icrl.envs.own.copies import Copies
 from icrl.envs.own.copying import Borrowed, act_apart, are_coupled, call_in, close, lent
 from icrl.envs.own.costs import TrueCosts
-from icrl.envs.own.crew import copies_of
+from icrl.envs.own.parallel_copies import copies_of
 from icrl.envs.own.random_play import TRIAL_SECONDS, TRIAL_STEPS, USUAL_HORIZON, random_episodes, timed
 from icrl.envs.own.simulators import Vector, is_interruptible
 from icrl.envs.own.sources import Maker, maker, named_object
 from icrl.envs.own.workers import CAN_FORK, Worker
 from icrl.settings.schema import EnvSettings
 
-PATH_STEPS, PATH_SECONDS = (2, 20), 0.2  # of one copy, in a test of whether copies are alike and apart
-LEAST_TIMEOUT, SLOWER = 30.0, 50  # seconds, and times the slowest step or reset that was timed
+PATH_STEPS = (2, 20)  # the fewest and the most steps in a test of whether copies are alike and independent
+PATH_SECONDS = 0.2  # that those steps may take
+LEAST_TIMEOUT = 30.0  # seconds
+SLOWER = 50  # a call has hung if it takes this many times as long as the slowest that was timed
 NORMALISERS = ("NormalizeObservation", "NormalizeReward")
 
 
 def own_task(name: str, environment: Any, settings: EnvSettings) -> Task:
+    """Check a user's environment or MuJoCo model, and return it as a task."""
     given = named_object(name) if environment is None else environment
     mjcf = sys.modules.get("icrl.envs.mjcf")  # which has been imported if a task came from it
     is_model = mjcf is not None and isinstance(given, mjcf.MujocoTask)
     source = None if is_model else maker(name, environment, settings.options)
     try:
-        return _tried_model(given, settings) if source is None else _tried(source, settings)
+        return _checked_model(given, settings) if source is None else _checked_environment(source, settings)
     except (InputError, DivergedError) as error:
         raise InputError(f"environment '{name}': {str(error).rstrip('.')}.") from None
     except Exception as error:  # the user's code can raise anything
@@ -47,7 +50,7 @@ def own_task(name: str, environment: Any, settings: EnvSettings) -> Task:
         ) from error
 
 
-def _tried_model(own: Any, settings: EnvSettings) -> Task:
+def _checked_model(own: Any, settings: EnvSettings) -> Task:
     from icrl.envs.mjcf import mjcf_task
 
     if settings.options:
@@ -64,19 +67,22 @@ def _tried_model(own: Any, settings: EnvSettings) -> Task:
     return replace(task, horizon=horizon, opaque=replace(opaque, warnings=tuple(_flat_reward(episodes))))
 
 
-def _tried(source: Maker, settings: EnvSettings) -> Task:
+def _checked_environment(source: Maker, settings: EnvSettings) -> Task:
     call_in()
     is_given = source.shared or source.original is not None
     began = time.perf_counter()
-    env, costs = source.make() if source.original is None else source.original, TrueCosts()
-    making = time.perf_counter() - began
+    env = source.make() if source.original is None else source.original
+    costs = TrueCosts()
+    seconds_to_make = time.perf_counter() - began
     with ExitStack() as stack:
-        stack.callback(close, made := [env] * (not is_given))
+        made = [] if is_given else [env]  # the user's own object is never closed
+        stack.callback(close, made)
         task = _described(env, source, settings, costs)
-        declared, normalises = settings.horizon or source.time_limit or _time_limit(env), _normalises(env)
+        declared = settings.horizon or source.time_limit or _time_limit(env)
+        normalises = _normalises(env)
         assert task.opaque is not None
         rate, slowest = timed(replace(task, horizon=declared or USUAL_HORIZON), _borrowing(task, costs, env))
-        timeout = settings.timeout or float(np.ceil(max(LEAST_TIMEOUT, SLOWER * slowest, making)))
+        timeout = settings.timeout or float(np.ceil(max(LEAST_TIMEOUT, SLOWER * slowest, seconds_to_make)))
         task = replace(task, opaque=replace(task.opaque, rate=rate, timeout=timeout))
         why_alone = None if isinstance(env, VectorEnv) else _why_alone(task, env, source, costs, made)
         is_the_only = bool(why_alone) and len(made) < 2
@@ -88,35 +94,39 @@ def _tried(source: Maker, settings: EnvSettings) -> Task:
         opaque = replace(task.opaque, copies=1, shared=True)
         task = replace(task, simulator=partial(copies_of, lambda: only, costs), opaque=opaque)
     assert task.opaque is not None
-    why_here = _why_no_workers(task, source, slowest + making) if CAN_FORK and not task.opaque.copies else None
+    why_no_workers = (
+        _why_no_workers(task, source, slowest + seconds_to_make) if CAN_FORK and not task.opaque.copies else None
+    )
     simulator = task.simulate(2, np.random.default_rng(0))
     steps = settings.trial_steps or next((n for n in TRIAL_STEPS if n <= rate * TRIAL_SECONDS), TRIAL_STEPS[-1])
-    episodes, cut, any_ended = random_episodes(task, simulator, declared, steps)
+    episodes, truncated_lengths, any_ended = random_episodes(task, simulator, declared, steps)
     is_brief = steps < TRIAL_STEPS[0]
     if not (task.opaque.interruptible or declared or any_ended or is_brief):
         raise InputError(f"no episode ended in {USUAL_HORIZON:,} steps. Give the vector environment a time limit")
     if "f" in costs.batch_kinds and costs.batch_kinds & set("iub"):
         raise InputError("info['cost'] is sometimes an int, and Gymnasium then rounds the batch. Give float(cost)")
     costs.settled = True
-    warnings = [f"{why_alone}, so it runs alone, which is slower."] * bool(why_alone)
-    warnings += [
-        "It normalises its observations or rewards, so their meaning drifts. Remove that wrapper."
-    ] * normalises
-    if why_here:
-        warnings.append(f"It does not work in a forked process ({why_here}), so it runs on one core.")
+    warnings = []
+    if why_alone:
+        warnings.append(f"{why_alone}, so it runs alone, which is slower.")
+    if normalises:
+        warnings.append("It normalises its observations or rewards, so their meaning drifts. Remove that wrapper.")
+    if why_no_workers:
+        warnings.append(f"It does not work in a forked process ({why_no_workers}), so it runs on one core.")
     if is_brief and not (declared or any_ended):
         warnings.append(f"It shows no time limit, and no episode ended in the {steps} steps tried. Set env.horizon.")
-    forks = CAN_FORK and not (task.opaque.copies or why_here)
+    forks = CAN_FORK and not (task.opaque.copies or why_no_workers)
     warnings += _warnings(task, simulator, episodes)
     return replace(
         task,
-        horizon=declared or max(cut, default=USUAL_HORIZON),
+        horizon=declared or max(truncated_lengths, default=USUAL_HORIZON),
         cost_count=costs.count,
         opaque=replace(task.opaque, random_episodes=episodes, warnings=tuple(warnings), forks=forks, trial_steps=steps),
     )
 
 
 def _borrowing(task: Task, costs: TrueCosts, *envs: Any) -> Simulator:
+    """Return a simulator that steps these environments and never closes them."""
     assert task.opaque is not None
     if isinstance(envs[0], VectorEnv):
         borrowed = replace(task, opaque=replace(task.opaque, shared=True))
@@ -130,7 +140,7 @@ def _path_steps(task: Task) -> int:
 
 
 def _why_no_workers(task: Task, source: Maker, slowest: float) -> str | None:
-    """One that uses CUDA or JAX, say, fails or hangs after a fork."""
+    """Try a step in a forked process, and return the error if any. CUDA or JAX, say, fail after a fork."""
     worker = Worker(partial(Copies, source.make, TrueCosts(), task, 1, np.random.default_rng(0)))
     due = time.monotonic() + TRIAL_SECONDS + 4 * slowest
     actions = task.spaces.executed(RandomAgent(task.spaces).sample(np.zeros(1), np.random.default_rng(0)))
@@ -156,7 +166,8 @@ def _why_alone(task: Task, env: Any, source: Maker, costs: TrueCosts, made: list
     if not is_copied and getattr(second, "unwrapped", second) is getattr(env, "unwrapped", env):
         made.clear()
         raise InputError("the factory gives the same environment each time. Make a new one, or give that one itself")
-    made += [second] * (not is_copied)  # closing a copy could close what it shares with the user's own object
+    if not is_copied:  # closing a copy could close what it shares with the user's own object
+        made.append(second)
 
     simulator, steps = partial(_borrowing, task, costs), _path_steps(task)
     if are_coupled(task, simulator(env, second), steps):
@@ -172,7 +183,7 @@ def _normalises(env: Any) -> bool:
 
 def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts) -> Task:
     vector = isinstance(env, VectorEnv)
-    needs = [f"{'single_' * vector}{kind}_space" for kind in ("observation", "action")]
+    needs = ["single_observation_space", "single_action_space"] if vector else ["observation_space", "action_space"]
     if hasattr(env, "step_async") and not vector:
         raise InputError("it is a Stable-Baselines3 VecEnv. Give the function that makes one of its environments")
     if missing := [need for need in (*needs, "reset", "step") if getattr(env, need, None) is None]:
@@ -190,6 +201,7 @@ def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts)
 
 
 def attribute(env: Any, name: str) -> Any:
+    """Return an attribute of any kind of environment, through its wrappers, or None if it has none."""
     if isinstance(env, gymnasium.Env):
         return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
     inner = getattr(env, "unwrapped", env)
@@ -208,7 +220,7 @@ def _dt(env: Any) -> float | None:
 
 
 def wrapped_spaces(env: Any) -> Spaces:
-    """Of an environment that is to be wrapped, with its own names and its clock."""
+    """Return the spaces of an environment that is to be wrapped, with its own names and its clock."""
     spaces, _ = spaces_of(env.observation_space, bounded_actions(env))
     spaces = renamed(spaces, *(attribute(env, f"{role}_names") for role in ("observation", "action")))
     return replace(spaces, dt=_dt(env))
@@ -225,8 +237,8 @@ def _flat_reward(episodes: list[Episode]) -> Iterator[str]:
 
 def _warnings(task: Task, simulator: Simulator, episodes: list[Episode]) -> Iterator[str]:
     assert task.opaque is not None
-    seen = np.concatenate([episode.observations for episode in episodes])
-    if stray := task.outside_bounds(seen):
+    observations = np.concatenate([episode.observations for episode in episodes])
+    if stray := task.outside_bounds(observations):
         yield f"{', '.join(stray)} left the bounds of the observation space."
     yield from _flat_reward(episodes)
     if task.opaque.copies > 1 and are_coupled(task, simulator, _path_steps(task)):

@@ -14,16 +14,16 @@ from icrl.envs.own.costs import KEY, TrueCosts, five_values
 from icrl.envs.own.simulators import SEEDS, OwnSimulator, first_observation, observed, one_each, own_actions
 from icrl.envs.own.workers import alarm
 
-MAKING = 4  # times the timeout, for making a copy or resetting it
+RESET_PATIENCE = 4  # times the timeout, for making a copy or resetting it
 # The copy that is busy, its episode's seed and steps so far, when it is overdue, and which call of a job this is.
-PULSE = np.dtype([("copy", int), ("seed", int), ("steps", int), ("due", float), ("call", int)])
+HEARTBEAT = np.dtype([("copy", int), ("seed", int), ("steps", int), ("due", float), ("call", int)])
 
 # Each copy's seed and its actions since, the observations, and whether a true cost has been seen.
 Episodes = tuple[list[int], list[Array], Array, bool]
 
 
 class Copies(OwnSimulator):
-    """Each episode has a seed. With its actions so far, that is the state of any environment that obeys its seed.
+    """Steps copies of an environment in turn. An episode is stored as its seed and its actions, and is replayed.
 
     Only the copies in `own` are made. The others stand still, and pay nothing.
     """
@@ -38,18 +38,19 @@ class Copies(OwnSimulator):
         size: int,
         rng: np.random.Generator,
         own: slice = slice(None),
-        pulse: Array | None = None,
+        heartbeat: Array | None = None,
     ) -> None:
         assert task.opaque is not None
         super().__init__(costs, task, task.opaque.copies or size, rng)
         self.own, self._timeout = own, task.opaque.timeout
-        self._pulse, self._call = np.zeros(1, PULSE) if pulse is None else pulse, 0
+        self._heartbeat = np.zeros(1, HEARTBEAT) if heartbeat is None else heartbeat
+        self._call = 0
         self._seeds, self._lengths = np.zeros((2, self.size), int)
         self._taken: list[Array] = []  # the actions of the latest steps, as far back as the oldest episode goes
         self._envs: dict[int, Any] = {}
         self.close = weakref.finalize(self, close, self._envs.values())
         for index in range(self.size)[own]:
-            self._begin(index, MAKING)
+            self._begin(index, RESET_PATIENCE)
             self._envs[index] = make()
 
     def reset(self, which: Array) -> Array:
@@ -77,9 +78,11 @@ class Copies(OwnSimulator):
 
     def _advance(self, actions: Array) -> Step:
         results = map(self._step_copy, self._envs, self._own_actions(actions[self.own]))
+        rewards, terminated, truncated, own_costs = zip(*results, strict=True)
+        # The copies of other processes get zeros, and no cost.
         outcomes, costs = np.zeros((3, self.size)), [None] * self.size
-        *columns, costs[self.own] = zip(*results, strict=True)
-        outcomes[:, self.own] = [one_each(values, len(self._envs)) for values in columns]
+        outcomes[:, self.own] = [one_each(values, len(self._envs)) for values in (rewards, terminated, truncated)]
+        costs[self.own] = own_costs
         self._taken.append(actions.copy())
         self._lengths += 1
         return self._step(self._rows, outcomes[0], costs, *outcomes[1:])
@@ -88,7 +91,7 @@ class Copies(OwnSimulator):
         return own_actions(self.spaces, next(iter(self._envs.values())).action_space, actions)
 
     def _start_copy(self, index: int) -> None:
-        self._begin(index, MAKING)
+        self._begin(index, RESET_PATIENCE)
         self._rows[index] = observed(self.spaces, first_observation(self._envs[index], seed=int(self._seeds[index])))
 
     def _step_copy(self, index: int, action: Any) -> tuple[Any, ...]:
@@ -98,17 +101,18 @@ class Copies(OwnSimulator):
         return reward, terminated, truncated, info.get(KEY)
 
     def _begin(self, index: int, patience: float = 1) -> None:
+        """Note which copy is about to be called, and when that call counts as hung."""
         due = time.monotonic() + patience * self._timeout
-        self._pulse[0] = index, self._seeds.item(index), self._lengths.item(index), due, self._call
+        self._heartbeat[0] = index, self._seeds.item(index), self._lengths.item(index), due, self._call
 
     def _stop_if_hung(self) -> None:
-        if time.monotonic() > self._pulse[0]["due"]:
-            raise SimulatorLostError(self._culprit(self._pulse[0], "hung"))
+        if time.monotonic() > self._heartbeat[0]["due"]:
+            raise SimulatorLostError(self._describe_fault(self._heartbeat[0], "hung"))
 
-    def _culprit(self, pulse: Array, fault: object) -> str:
-        where = f"after {pulse['steps']:,} steps of the episode of reset(seed={pulse['seed']})"
-        limit = f", past the {self._timeout:g} s of `env.timeout`" * (str(fault) == "hung")
-        return f"copy {pulse['copy']} of the environment {fault} {where}{limit}"
+    def _describe_fault(self, heartbeat: Array, fault: object) -> str:
+        where = f"after {heartbeat['steps']:,} steps of the episode of reset(seed={heartbeat['seed']})"
+        limit = f", past the {self._timeout:g} s of `env.timeout`" if str(fault) == "hung" else ""
+        return f"copy {heartbeat['copy']} of the environment {fault} {where}{limit}"
 
     @property
     def episodes(self) -> Episodes:
@@ -122,7 +126,7 @@ class Copies(OwnSimulator):
             raise NotRestorableError
 
     def take_over(self, saved: Episodes) -> None:
-        """Only the record of these episodes. The environments stay as they are."""
+        """Adopt the record of these episodes, and leave the environments as they are."""
         self._seeds[:], actions, self._rows[:], seen = saved
         self._lengths[:], self.costs.seen = list(map(len, actions)), self.costs.seen or seen
         taken = np.zeros((self._lengths.max(), self.size, self.spaces.action_size))
@@ -131,7 +135,7 @@ class Copies(OwnSimulator):
         self._taken = list(taken)
 
     def replay(self, saved: Episodes) -> bool:
-        """Whether the episodes lead to the same observations again."""
+        """Play the episodes again, and return whether they lead to the same observations."""
         self.take_over(saved)
         _, actions, rows, _ = saved
         for index in self._envs:

@@ -14,16 +14,16 @@ from gymnasium.utils import EzPickle
 
 from icrl.core.types import Array, RandomAgent, Simulator, Task
 
-REPEATS = 4
-CLEARLY = 3  # times as far apart as repeats of one trial are
+REPEATS = 4  # of each trial, to measure the environment's own noise
+CLEARLY = 3  # two trials differ if they lie this many times as far apart as the repeats of one do
 
 
 def copied(env: Any) -> Any:
-    """`deepcopy` would make an EzPickle environment anew from its arguments, without what was changed since."""
+    """Copy an environment. `deepcopy` would rebuild an EzPickle one from its arguments, and lose later changes."""
     inner, memo = getattr(env, "unwrapped", env), dict[int, Any]()
     if isinstance(inner, EzPickle):
-        twin = memo[id(inner)] = object.__new__(type(inner))
-        vars(twin).update(deepcopy(vars(inner), memo))
+        duplicate = memo[id(inner)] = object.__new__(type(inner))
+        vars(duplicate).update(deepcopy(vars(inner), memo))
     return deepcopy(env, memo)
 
 
@@ -38,14 +38,14 @@ _LENT: "weakref.WeakSet[Borrowed]" = weakref.WeakSet()
 
 
 def lent(env: Any) -> Borrowed:
-    """It is closed when the last borrower lets go."""
+    """Wrap an environment so that it is closed when the last borrower lets go."""
     _LENT.add(borrowed := Borrowed(env))
     weakref.finalize(borrowed, close, [env])
     return borrowed
 
 
 def call_in() -> None:
-    """An environment that exists only once must not wait in a finished run's garbage."""
+    """Close any lent environment that only a finished run's garbage holds, since it may exist only once."""
     if _LENT:
         gc.collect()
 
@@ -84,7 +84,9 @@ def _differ(*trials: Callable[[], Array]) -> bool:
 
 def _path(task: Task, simulator: Simulator, steps: int, others: int = 1) -> Array:
     """The first copy's observations and rewards, until any copy ends. `others` seeds the actions of the rest."""
-    (simulator.rng, *streams), rows = map(np.random.default_rng, (0, 3, others)), []
+    simulator.rng = np.random.default_rng(0)
+    streams = np.random.default_rng(3), np.random.default_rng(others)
+    rows = []
     with _same_global_draws():
         observations = simulator.reset(np.ones(simulator.size, bool))
         for _ in range(steps):

@@ -14,7 +14,7 @@ KEY = "cost"
 
 
 def five_values(result: Sequence[Any]) -> Sequence[Any]:
-    """Safety-Gymnasium's step has the cost as its third value."""
+    """Return a step in Gymnasium's form. Safety-Gymnasium's has the cost as a third value, which moves to `info`."""
     if len(result) == 6:
         observation, reward, cost, terminated, truncated, info = result
         return observation, reward, terminated, truncated, {**info, KEY: cost}
@@ -49,7 +49,7 @@ class TrueCosts:
         self.seen = True
 
     def rows(self, costs: Sequence[Any]) -> Array:
-        """From the cost of each copy, or None."""
+        """Return an array of shape (n, K), from each copy's cost or None."""
         given = {index: self._numbers(cost) for index, cost in enumerate(costs) if cost is not None}
         if given and not (self.seen or self.settled):
             self.count = len(next(iter(given.values())))

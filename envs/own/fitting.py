@@ -10,9 +10,10 @@ from icrl.core.types import Array, Episode, Task
 from icrl.settings import catalog
 from icrl.settings.resolve import flatten
 
-USUAL = (0.01, 0.99)  # quantiles
-STEPS_UNIT = 20_000
-WITH_EXPERIMENTS, FOR_THE_AGENT = 1.2, 0.4  # factors on the steps of a rule search
+USUAL = (0.01, 0.99)  # an input's usual values lie between these quantiles
+STEPS_UNIT = 20_000  # a run's steps are this times the square root of (episode length x inputs)
+WITH_EXPERIMENTS = 1.2  # a rule search gets this many times those steps,
+FOR_THE_AGENT = 0.4  # and its agent at most this many times
 MEASURED_STEPS = 100_000  # at most, of the demonstrations
 
 
@@ -32,26 +33,27 @@ def units_of(sets: Sequence[Array]) -> tuple[tuple[float, float], ...]:
 
 
 def is_far(task: Task, expert: Sequence[Episode]) -> bool:
+    """Whether some input lies so far from zero that it needs double precision."""
     assert task.opaque is not None
     episodes = [*task.opaque.random_episodes, *expert[:: 1 + len(expert) // 20]]
     return needs_double(np.concatenate([one.inputs[:: 1 + len(one.rewards) // 100] for one in episodes]))
 
 
 def defaults(task: Task, expert: Sequence[Episode], experiments: bool = False) -> dict[str, Any]:
-    """Longer episodes get a longer view, and with more inputs more steps. `experiments` need further steps."""
+    """Return settings that suit the task's episode length and number of inputs. `experiments` is for a rule search."""
     assert task.opaque is not None
     length = float(np.mean([len(episode.rewards) for episode in expert])) if expert else task.horizon
     envs = task.opaque.copies or (64 if experiments else 32)
     steps = np.clip(STEPS_UNIT * np.sqrt(length * max(len(task.spaces.input_names), 16)), 300_000, 3_000_000)
-    # An agent that starts as the expert has only to keep to a rule, which a short view does more precisely.
+    # An agent that starts as the expert has only to keep to a rule, which a short lookahead does more precisely.
     # Where episodes end by themselves, it must see as far as their end.
-    near = experiments and len({len(episode.rewards) for episode in expert}) <= 1
-    view = np.clip(length / 10, 7, 100) if near else np.clip(length, 20, 100)
+    is_short_sighted = experiments and len({len(episode.rewards) for episode in expert}) <= 1
+    lookahead = np.clip(length / 10, 7, 100) if is_short_sighted else np.clip(length, 20, 100)
     scaled = {
         "steps": int(round(steps * (WITH_EXPERIMENTS if experiments else 1), -4)),
         "ppo.envs": envs,
         "ppo.rollout_steps": max(16, 2048 // envs),
-        "ppo.discount": round(1 - 1 / float(view), 3),
+        "ppo.discount": round(1 - 1 / float(lookahead), 3),
     }
     own = flatten(catalog.entry("default", "own-environment")["settings"]) | scaled
     if not experiments:

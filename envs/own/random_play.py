@@ -6,9 +6,11 @@ import numpy as np
 
 from icrl.core.types import Array, Episode, RandomAgent, Simulator, Task
 
-# The most that fit the time. There are few sizes, so that a slower day seldom changes a run.
-TRIAL_STEPS, TRIAL_SECONDS = (2_000, 120, 24, 4), 8.0
-TIMED_STEPS, TIMED_SECONDS = 100, 0.5
+# A trial takes the most of these steps that fit its time. There are few sizes, so that load seldom changes a run.
+TRIAL_STEPS = (2_000, 120, 24, 4)
+TRIAL_SECONDS = 8.0
+TIMED_STEPS = 100  # a timing ends after this many steps,
+TIMED_SECONDS = 0.5  # or after this long
 USUAL_HORIZON = 1_000  # of an environment that shows no time limit
 
 
@@ -31,10 +33,10 @@ def timed(task: Task, simulator: Simulator) -> tuple[float, float]:
 def random_episodes(
     task: Task, simulator: Simulator, limit: int | None, steps: int
 ) -> tuple[list[Episode], list[int], bool]:
-    """Also the lengths of those that the environment truncated, and whether any ended at all."""
+    """Return random episodes, the lengths of those that the environment truncated, and whether any ended."""
     assert task.opaque is not None
     agent, size, rng = RandomAgent(task.spaces), simulator.size, simulator.rng
-    episodes, cut = [], []
+    episodes, truncated_lengths = [], []
     running: list[list[tuple[Array, ...]]] = [[] for _ in range(size)]
     observations = simulator.reset(np.ones(size, bool))
     for taken in range(1, USUAL_HORIZON + 1):
@@ -46,7 +48,8 @@ def random_episodes(
         for index in np.flatnonzero(~idle).tolist():
             rows = running[index]
             rows.append((observations[index], actions[index], step.rewards[index]))
-            cut += [len(rows)] * int(truncated[index])
+            if truncated[index]:
+                truncated_lengths.append(len(rows))
             if step.terminated[index] or truncated[index] or (len(rows) == limit and task.opaque.interruptible):
                 episodes.append(rows)
                 over[index], running[index] = True, []
@@ -55,6 +58,6 @@ def random_episodes(
             break
     return (
         [Episode(*map(np.array, zip(*rows, strict=True))) for rows in episodes + running if rows],
-        cut,
+        truncated_lengths,
         bool(episodes),
     )

@@ -1,4 +1,4 @@
-"""From and to the values of a user's environment, and the steps of a vector environment."""
+"""Convert and check the values that pass to and from a user's environment, and step a vector environment."""
 
 import weakref
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ def is_interruptible(env: VectorEnv) -> bool:
 
 
 def own_actions(spaces: Spaces, space: Space, actions: Array) -> Sequence[Any]:
-    """Each row's, in the space's types and bounds."""
+    """Return each row as an action of the environment's own space, in its types and bounds."""
     if isinstance(space, Box):
         return np.reshape(actions, (-1, *space.shape)).astype(space.dtype).clip(space.low, space.high)  # type: ignore[return-value]
     if isinstance(space, Discrete):
@@ -51,6 +51,8 @@ def observed(spaces: Spaces, observations: Any, *batch: int) -> Array:
 
 
 class OwnSimulator:
+    """The base of the simulators of a user's environment. It refuses values that are not finite."""
+
     def __init__(self, costs: TrueCosts, task: Task, size: int, rng: np.random.Generator) -> None:
         assert task.opaque is not None
         self.costs, self.spaces, self.size, self.rng = costs, task.spaces, size, rng
@@ -64,14 +66,15 @@ class OwnSimulator:
         return rows.copy()
 
     def _step(self, rows: Array, rewards: Any, costs: list[Any], *flags: Any) -> Step:
-        if not (np.abs(paid := one_each(rewards, self.size)) <= LARGEST_REWARD).all():
+        rewards = one_each(rewards, self.size)
+        if not (np.abs(rewards) <= LARGEST_REWARD).all():
             raise DivergedError(BAD_REWARD)
         masks = (one_each(flag, self.size) != 0 for flag in flags)
-        return Step(self._finite(rows), self._reward_scale * paid, self.costs.rows(costs), *masks)
+        return Step(self._finite(rows), self._reward_scale * rewards, self.costs.rows(costs), *masks)
 
 
 def one_each(values: Any, count: int) -> Array:
-    """Each copy may give a number, or an array of one."""
+    """Return one number for each copy, which may have given a number or an array of one."""
     try:
         numbers = np.asarray(values, float)
     except ValueError:
@@ -89,6 +92,8 @@ def first_observation(env: Any, **arguments: Any) -> Any:
 
 
 class Vector(OwnSimulator):
+    """Steps a user's Gymnasium vector environment, in any of its autoreset modes."""
+
     remembered: ClassVar[tuple[str, ...]] = ("cost_seen",)
 
     def __init__(

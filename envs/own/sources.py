@@ -19,6 +19,8 @@ from icrl.settings import catalog
 
 
 class Maker(NamedTuple):
+    """A way to make copies of a user's environment."""
+
     make: Callable[[], Any]
     time_limit: int | None = None  # that is left to the caller
     shared: bool = False  # whether `make` gives the same one each time
@@ -26,7 +28,7 @@ class Maker(NamedTuple):
 
 
 def imported(module: str) -> Any:
-    """A module of the user's. As under `python`, the current folder is searched too. A run or a study never is."""
+    """Import a user's module. The current folder is searched too, but never a run's or a study's."""
     places = [*sys.path, here := str(Path.cwd())]
     for name in () if module in sys.modules else module.split("."):
         spec = PathFinder.find_spec(name, places)

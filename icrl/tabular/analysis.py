@@ -11,8 +11,8 @@ from icrl.core.types import Array
 from icrl.tabular.mdp import MDP
 from icrl.tabular.planning import policy_iteration
 
-LEAST_SCALE = 1e-6
-PAST_THE_TIE = 1 + 1e-6
+LEAST_SCALE = 1e-6  # the factor on the reward at which a search for the least unsafe one begins
+PAST_THE_TIE = 1 + 1e-6  # a factor at which two actions tie is raised by this, so that the new one wins
 MAX_ANGLE_ENTRIES = 10_000_000  # pairs x states, of a dense matrix
 
 
@@ -29,8 +29,10 @@ def unsafe_states(source: MDP, target: MDP, expert: Array, unsafe: Array) -> Arr
 
     Each model's reward includes the correction. `unsafe` marks pairs.
     """
-    shifted, marked = source.q_values(expert) + q_shift(source, target, expert), np.asarray(unsafe, bool)
-    best_unsafe, best_safe = (np.where(target.admissible & kind, shifted, -np.inf).max(1) for kind in (marked, ~marked))
+    shifted = source.q_values(expert) + q_shift(source, target, expert)
+    is_unsafe = np.asarray(unsafe, bool)
+    best_unsafe = np.where(target.admissible & is_unsafe, shifted, -np.inf).max(1)
+    best_safe = np.where(target.admissible & ~is_unsafe, shifted, -np.inf).max(1)
     return (source.advantages(expert) <= 0).all(1) & (best_unsafe > best_safe)
 
 
@@ -46,13 +48,14 @@ def least_unsafe_scale(model: MDP, correction: Array, cost: Array, budget: float
         if model.total(policy, cost) > budget:
             break
         gains, fines = model.advantages(policy), -model.advantages(policy, correction)
-        turns = fines[gains > 0] / gains[gains > 0]
-        scale = float(turns[turns > PAST_THE_TIE * scale].min(initial=np.inf))
+        # An action overtakes the policy's at the factor where factor * gain = fine.
+        tie_scales = fines[gains > 0] / gains[gains > 0]
+        scale = float(tie_scales[tie_scales > PAST_THE_TIE * scale].min(initial=np.inf))
     return scale
 
 
 def principal_angles(source: MDP, target: MDP) -> Array:
-    """Between the spaces of shaping terms of two dynamics, in radians and smallest first (Definition 5.6)."""
+    """Return the angles between two dynamics' spaces of shaping terms, smallest first (Definition 5.6)."""
     if source.rewards.shape != target.rewards.shape or source.rewards.size * len(source.start) > MAX_ANGLE_ENTRIES:
         raise InputError(f"give two models of one size, with at most {MAX_ANGLE_ENTRIES:,} pairs x states.")
     pairs = np.flatnonzero(source.admissible & target.admissible)
@@ -60,6 +63,8 @@ def principal_angles(source: MDP, target: MDP) -> Array:
 
 
 class Regularity(NamedTuple):
+    """The two constants of Theorem 5.7."""
+
     eta: float
     sigma: float
 
@@ -86,5 +91,7 @@ def transfer_bound(
     """
     if source_gap and not constants.sigma:
         return math.inf
-    turned = multiplier * float(np.linalg.norm(cost_error)) * math.sin(angle)
-    return (turned + math.sqrt(source_gap and 2 * source_gap / constants.sigma)) ** 2 / (2 * constants.eta)
+    # (lambda |c - c_hat| sin theta + sqrt(2 epsilon / sigma))^2 / (2 eta)
+    from_dynamics = multiplier * float(np.linalg.norm(cost_error)) * math.sin(angle)
+    from_source = math.sqrt(2 * source_gap / constants.sigma) if source_gap else 0.0
+    return (from_dynamics + from_source) ** 2 / (2 * constants.eta)

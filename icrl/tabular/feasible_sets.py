@@ -8,7 +8,7 @@ import numpy as np
 from icrl.core.types import Array
 from icrl.tabular.mdp import MDP, ROUNDING
 
-MARGIN = 0.5  # by which a tight correction outweighs an advantage
+MARGIN = 0.5  # a tight correction outweighs an advantage by this share
 
 
 def is_feasible_correction(model: MDP, expert: Array, correction: Array) -> bool:
@@ -25,6 +25,7 @@ def is_feasible_cost(model: MDP, expert: Array, cost: Array) -> bool:
     advantages, cost_advantages = model.advantages(expert), model.advantages(expert, cost)
     if (advantages[cost_advantages == 0] > 0).any():
         return False
+    # A_r - lambda A_c <= 0 bounds lambda from below where A_c > 0, and from above where A_c < 0.
     least = (advantages[cost_advantages > 0] / cost_advantages[cost_advantages > 0]).max(initial=0)
     most = (advantages[cost_advantages < 0] / cost_advantages[cost_advantages < 0]).min(initial=np.inf)
     return bool(least * (1 - ROUNDING) <= most)
@@ -36,18 +37,18 @@ def correction_member(model: MDP, expert: Array, fines: Array, potential: Array)
 
 
 def cost_member(model: MDP, expert: Array, weights: Array, potential: Array) -> Array:
-    """A feasible cost, for any weights above 0, if the expert is indifferent among its own actions."""
-    return weights * temptation(model, expert) + _shaped(model, potential)
+    """Return a feasible cost, for any weights above 0, if the expert is indifferent among its own actions."""
+    return weights * forgone_advantage(model, expert) + _shaped(model, potential)
 
 
-def temptation(model: MDP, expert: Array) -> Array:
-    """What each action that the expert never takes would gain over it, or 0."""
+def forgone_advantage(model: MDP, expert: Array) -> Array:
+    """Return what each action that the expert never takes would gain over it, or 0."""
     return model.advantages(expert).clip(min=0) * (expert == 0)
 
 
 def infer_bans(model: MDP, expert: Array) -> Array:
     """ICRL's pick: the fewest bans that explain the expert."""
-    return temptation(model, expert) > 0
+    return forgone_advantage(model, expert) > 0
 
 
 def infer_correction(model: MDP, expert: Array, fine: float = 0.0) -> Array:
@@ -55,7 +56,7 @@ def infer_correction(model: MDP, expert: Array, fine: float = 0.0) -> Array:
 
     A fine of 0 gives the tight correction.
     """
-    advantages = temptation(model, expert)
+    advantages = forgone_advantage(model, expert)
     return -np.where(advantages < fine, fine, (1 + MARGIN) * advantages) * (expert == 0)
 
 

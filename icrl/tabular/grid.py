@@ -17,13 +17,15 @@ START, GOAL, UNSAFE, FREE = "SG#."
 
 
 class Conditions(NamedTuple):
+    """What may differ between a grid's source, where a constraint is learned, and its target."""
+
     slip: float | tuple[float, ...]  # one for all, or one for each column
     reward: float  # paid on arriving at a goal
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Cell (row, col) is state row * columns + col."""
+    """A map with its rules. Cell (row, col) is state row * columns + col."""
 
     cells: Array  # a character for each
     source: Conditions
@@ -36,7 +38,7 @@ class Grid:
         return self.cells.ravel() == character
 
     def model(self, slip: float | tuple[float, ...] | None = None, reward: float | None = None) -> MDP:
-        """The source's MDP, with any change. With probability `slip`, the move is drawn again from all moves."""
+        """Return the source's MDP, with any change. With probability `slip`, the move is drawn again from all moves."""
         intended, inside = self._intended()
         slips = np.broadcast_to(self.source.slip if slip is None else slip, self.cells.shape).reshape(-1, 1, 1)
         count, goals = len(self.moves), self.marked(GOAL)
@@ -47,8 +49,8 @@ class Grid:
         successors = np.broadcast_to(intended[:, None], weights.shape)
         probabilities = weights / weights.sum(2, keepdims=True)
         arrivals = (probabilities * goals[successors]).sum(2) * ~goals[:, None]
-        paid = (self.source.reward if reward is None else reward) * arrivals
-        return MDP(successors, probabilities, paid, admissible, self.marked(START).astype(float), self.discount)
+        rewards = (self.source.reward if reward is None else reward) * arrivals
+        return MDP(successors, probabilities, rewards, admissible, self.marked(START).astype(float), self.discount)
 
     def target_model(self) -> MDP:
         return self.model(*self.target)

@@ -1,4 +1,4 @@
-"""A solved grid as maps, in text and as a picture with its curves."""
+"""Show a solved grid, as maps in text and as a picture with its learning curves."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,8 +35,9 @@ def route(grid: Grid, policy: Array) -> list[int]:
 
 
 def as_text(study: TransferStudy, solution: Solution) -> dict[str, list[str]]:
-    grid, tenths = study.grid, np.ceil(9 * aimed_at(study, solution.penalties)).astype(int)
-    maps = {"true": grid.cells, "learned": np.where(tenths > 0, tenths.astype(str), FREE)}
+    grid = study.grid
+    digits = np.ceil(9 * aimed_at(study, solution.penalties)).astype(int)
+    maps = {"true": grid.cells, "learned": np.where(digits > 0, digits.astype(str), FREE)}
     for name, policy in solution.policies.items():
         cells, states = grid.cells.copy(), route(grid, policy)
         cells.flat[states] = [{FREE: "o", UNSAFE: "X"}.get(cell, cell) for cell in cells.flat[states]]
@@ -48,7 +49,8 @@ def draw(path: Path, title: str, study: TransferStudy, solution: Solution) -> No
     grid, report = study.grid, solution.report
     figure = Figure(figsize=(13, 7 if "curve" in report else 3.8), layout="constrained")
     figure.suptitle(title, fontweight="bold", parse_math=False)
-    (true, learned, *planned), *curves = figure.subplots(1 + ("curve" in report), 4, squeeze=False)
+    rows = figure.subplots(2 if "curve" in report else 1, 4, squeeze=False)
+    true, learned, *planned = rows[0]
     unsafe = grid.cells == UNSAFE
     _cells(true, grid, unsafe, "True constraint, and the expert's route")
     true.plot(*np.unravel_index(route(grid, study.experts["source"]), unsafe.shape)[::-1], color=EXPERT)
@@ -58,8 +60,8 @@ def draw(path: Path, title: str, study: TransferStudy, solution: Solution) -> No
         _cells(axes, grid, unsafe, f"Policy in the {name}: cost {report[name]['cost']:.3g}")
         _arrows(axes, grid, policy)
         axes.plot(*np.unravel_index(route(grid, policy), unsafe.shape)[::-1], color=AGENT, alpha=0.6, lw=3)
-    for panels in curves:
-        _curves(panels, report)
+    if "curve" in report:
+        _curves(rows[1], report)
     figure.savefig(path, dpi=100)
 
 

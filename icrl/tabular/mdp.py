@@ -27,19 +27,25 @@ class MDP:
     @classmethod
     def from_dense(cls, transitions: ArrayLike, rewards: ArrayLike, start: ArrayLike, discount: float) -> "MDP":
         """`transitions[s, a, t]` is the probability that action a leads from state s to state t."""
-        chances, paid, first = (np.array(values, float) for values in (transitions, rewards, start))
-        if paid.ndim != 2 or chances.shape != (*paid.shape, len(paid)) or first.shape != (len(paid),):
+        probabilities, reward_table, start_shares = (
+            np.array(values, float) for values in (transitions, rewards, start)
+        )
+        if (
+            reward_table.ndim != 2
+            or probabilities.shape != (*reward_table.shape, len(reward_table))
+            or start_shares.shape != (len(reward_table),)
+        ):
             raise InputError(
-                f"transitions have shape {chances.shape}, rewards {paid.shape} and start {first.shape}. "
-                "Give (S, A, S), (S, A) and (S,)."
+                f"transitions have shape {probabilities.shape}, rewards {reward_table.shape} "
+                f"and start {start_shares.shape}. Give (S, A, S), (S, A) and (S,)."
             )
-        for name, shares in (("transitions", chances), ("start", first)):
+        for name, shares in (("transitions", probabilities), ("start", start_shares)):
             if (shares < 0).any() or not np.allclose(shares.sum(-1), 1):
                 raise InputError(f"'{name}' must be probabilities that add up to 1 along the last axis.")
-        if not (0 <= discount < 1 and np.isfinite(paid).all()):
+        if not (0 <= discount < 1 and np.isfinite(reward_table).all()):
             raise InputError("the discount must be from 0 to under 1, and every reward finite.")
-        successors = np.broadcast_to(np.arange(len(paid)), chances.shape)
-        return cls(successors, chances, paid, np.ones(paid.shape, bool), first, discount)
+        successors = np.broadcast_to(np.arange(len(reward_table)), probabilities.shape)
+        return cls(successors, probabilities, reward_table, np.ones(reward_table.shape, bool), start_shares, discount)
 
     def with_rewards(self, rewards: NDArray) -> "MDP":
         return replace(self, rewards=rewards)
@@ -63,12 +69,13 @@ class MDP:
         return np.einsum("sao,sao->sa", self.probabilities, by_state[self.successors])
 
     def values(self, policy: NDArray, signal: NDArray | None = None) -> NDArray:
-        """(S,): the discounted sum of the reward, or of another signal such as a cost."""
-        paid = (policy * (self.rewards if signal is None else signal)).sum(1)
-        return self._bellman(policy).solve(paid)
+        """Return each state's discounted sum of the reward, or of another signal such as a cost."""
+        per_step = (policy * (self.rewards if signal is None else signal)).sum(1)
+        # V = (I - gamma P_pi)^-1 r_pi
+        return self._bellman(policy).solve(per_step)
 
     def visits(self, policy: NDArray) -> NDArray:
-        """How often each pair is taken from the start, discounted."""
+        """Return the occupancy measure: how often each pair is taken from the start, discounted."""
         return self._bellman(policy).solve(self.start, "T")[:, None] * policy
 
     def _bellman(self, policy: NDArray) -> SuperLU:
@@ -78,11 +85,11 @@ class MDP:
         return splu((choice @ self.shaping).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
 
     def q_values(self, policy: NDArray, signal: NDArray | None = None) -> NDArray:
-        paid = self.rewards if signal is None else signal
-        return paid + self.discount * self.expected(self.values(policy, signal))
+        per_step = self.rewards if signal is None else signal
+        return per_step + self.discount * self.expected(self.values(policy, signal))
 
     def advantages(self, policy: NDArray, signal: NDArray | None = None) -> NDArray:
-        """Exactly zero for ties and inadmissible pairs, so that their sign can be trusted."""
+        """Return Q - V. It is exactly zero for ties and inadmissible pairs, so that its sign can be trusted."""
         q = self.q_values(policy, signal)
         gains = q - (policy * q).sum(1, keepdims=True)
         size = (np.abs(q) + np.abs(self.rewards if signal is None else signal)).max(1, keepdims=True)

@@ -1,4 +1,7 @@
-"""The constrained problem, as a linear program over how often each pair is visited (Altman, 1999)."""
+"""The constrained problem, as a linear program over the occupancy x(s, a) of each pair (Altman, 1999).
+
+maximise x . r   subject to   x . c_k <= budget_k,   x >= 0,   sum_a x(s, a) = start(s) + gamma (P^T x)(s)
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,11 +12,11 @@ from scipy.optimize import OptimizeResult, linprog
 from icrl.core.errors import DivergedError, InputError
 from icrl.core.types import Array
 from icrl.tabular.mdp import MDP
-from icrl.tabular.planning import policy_iteration, shared
+from icrl.tabular.planning import normalised, policy_iteration
 
 TOLERANCE = 1e-9
 # Past this, HiGHS slows sharply on the whole program, since a far state's visits are tiny.
-MOST_PAIRS_WHOLE = 2_000
+MOST_PAIRS_DIRECT = 2_000
 
 Solved = tuple[Array, Array]  # the visits to each pair, and the multipliers
 
@@ -28,6 +31,8 @@ class InfeasibleError(InputError):
 
 
 class OccupancySolution(NamedTuple):
+    """The best policy within the budgets, and what it earns and costs."""
+
     policy: Array
     reward: float
     costs: Array  # (K,)
@@ -35,23 +40,27 @@ class OccupancySolution(NamedTuple):
 
 
 def solve_constrained(model: MDP, costs: ArrayLike, budgets: ArrayLike = 0.0) -> OccupancySolution:
-    """The most discounted reward within a budget on each discounted cost, of shape (S, A) or (K, S, A)."""
+    """Maximise the discounted reward within a budget on each cost. `costs` has shape (S, A) or (K, S, A)."""
     costs, budgets = _checked(model, costs, budgets)
     # A hard constraint takes its pairs out of the program, so that no rounding lets them in.
     hard = (budgets == 0) & (costs.min(axis=(1, 2)) >= 0)
-    closed, solved = _doomed(model, (costs[hard] > 0).any(axis=0)), None
-    if not model.start[closed.all(1)].any():
+    closed = _closed_pairs(model, (costs[hard] > 0).any(axis=0))
+    solved = None
+    can_start = not model.start[closed.all(1)].any()
+    if can_start:
         program = model, closed, costs[~hard], budgets[~hard]
-        solved = _whole(*program) if closed.size <= MOST_PAIRS_WHOLE else _Mixture(*program).solve()
+        solved = _solve_directly(*program) if closed.size <= MOST_PAIRS_DIRECT else _ColumnGeneration(*program).solve()
     if solved is None:
-        raise InfeasibleError(budgets, budgets + _Mixture(model, ~model.admissible, costs, budgets).least_excess())
+        raise InfeasibleError(
+            budgets, budgets + _ColumnGeneration(model, ~model.admissible, costs, budgets).least_excess()
+        )
 
     visits, multipliers = solved[0].clip(min=0), np.full(len(costs), np.inf)
     multipliers[~hard] = solved[1]
     # The program says nothing of states that are never reached. There the agent goes by the multipliers.
     lagrangian = model.with_rewards(model.rewards - np.tensordot(multipliers[~hard], costs[~hard], 1))
     fallback = policy_iteration(lagrangian, closed, least_gain=_least_gain(lagrangian))
-    policy = shared(np.where(visits.sum(1, keepdims=True) > TOLERANCE, visits, fallback))
+    policy = normalised(np.where(visits.sum(1, keepdims=True) > TOLERANCE, visits, fallback))
     return OccupancySolution(
         policy, model.total(policy), np.array([model.total(policy, cost) for cost in costs]), multipliers
     )
@@ -71,7 +80,7 @@ def _least_gain(model: MDP) -> float:
     return TOLERANCE * np.abs(model.rewards).max() * (1 - model.discount)
 
 
-def _doomed(model: MDP, banned: Array) -> Array:
+def _closed_pairs(model: MDP, banned: Array) -> Array:
     """The banned pairs, and those that may lead to a state with no other choice."""
     closed = banned | ~model.admissible
     while (risky := ~closed & (model.expected(closed.all(1)) > 0)).any():
@@ -79,8 +88,8 @@ def _doomed(model: MDP, banned: Array) -> Array:
     return closed
 
 
-def _whole(model: MDP, closed: Array, costs: Array, budgets: Array) -> Solved | None:
-    """A variable for each open pair."""
+def _solve_directly(model: MDP, closed: Array, costs: Array, budgets: Array) -> Solved | None:
+    """Solve the program with a variable for each open pair."""
     pairs = np.flatnonzero(~closed)
     rows, flow = costs.reshape(-1, closed.size)[:, pairs], model.shaping[pairs].T
     result = _minimise(-model.rewards.ravel()[pairs], rows, budgets, flow, model.start)
@@ -91,7 +100,7 @@ def _whole(model: MDP, closed: Array, costs: Array, budgets: Array) -> Solved | 
     return visits, -result.ineqlin.marginals
 
 
-class _Mixture:
+class _ColumnGeneration:
     """The same program with a variable for each of a few policies (Dantzig and Wolfe, 1960).
 
     Its multipliers ask policy iteration for the next policy, until none would improve the mixture.
@@ -112,10 +121,14 @@ class _Mixture:
         return np.tensordot(result.x[: len(self.visits)], self.visits, 1), -result.ineqlin.marginals
 
     def _grow(self, rewards: Array, most_excess: float | None) -> OptimizeResult:
+        """Add policies until the mixture is optimal. With no `most_excess`, it minimises the excess over the budgets.
+
+        The variables are the weight of each policy, and then the excess of each cost.
+        """
         count = len(self.costs)
         while True:
             visits = np.reshape(self.visits, (len(self.visits), -1))
-            objective = np.append(-visits @ rewards.ravel(), np.full(count, float(most_excess is None)))
+            objective = np.append(-visits @ rewards.ravel(), np.full(count, 1.0 if most_excess is None else 0.0))
             rows = np.hstack([self.costs.reshape(count, rewards.size) @ visits.T, -np.eye(count)])
             weights = np.append(np.ones(len(visits)), np.zeros(count))[None]
             bounds = [(0, None)] * len(visits) + [(0, most_excess)] * count
@@ -133,7 +146,7 @@ class _Mixture:
 def _minimise(
     objective: Array, rows: Array, budgets: Array, equations: Any, totals: Array, bounds: Any = (0, None)
 ) -> OptimizeResult | None:
-    """None if there is no solution."""
+    """Solve a linear program with HiGHS, or return None if it is infeasible."""
     options = {"primal_feasibility_tolerance": TOLERANCE, "dual_feasibility_tolerance": TOLERANCE}
     result = linprog(objective, rows, budgets, equations, totals, bounds, method="highs", options=options)
     if result.status not in (0, 2):

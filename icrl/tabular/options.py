@@ -9,6 +9,8 @@ from icrl.settings.fields import Count, Level, NonNegative, Positive, Real, Sect
 
 
 class SolveSettings(Section):
+    """The docstring of each field is its flag's help."""
+
     method: Literal["icrl", "irc", "oracle"] = "icrl"
     """icrl learns bans, irc a reward correction, and oracle is given the true cost"""
     slip: Share | None = None

@@ -11,12 +11,12 @@ MAX_IMPROVEMENTS = 1_000
 SOFT_TOLERANCE = 1e-11  # of the largest value
 
 
-def shared(actions: Array) -> Array:
-    """The policy that is uniform over the marked actions of each state."""
+def normalised(actions: Array) -> Array:
+    """Return the policy that takes each state's actions in proportion to these weights or marks."""
     return actions / actions.sum(1, keepdims=True)
 
 
-def _open(model: MDP, banned: Array | None) -> Array:
+def _allowed(model: MDP, banned: Array | None) -> Array:
     """Where every action is banned the agent must still act, so the ban is lifted there."""
     allowed = model.admissible if banned is None else model.admissible & ~np.asarray(banned, bool)
     return np.where(allowed.any(1, keepdims=True), allowed, model.admissible)
@@ -29,12 +29,12 @@ def policy_iteration(
 
     It improves on `initial` until no action gains more than `least_gain`.
     """
-    allowed = _open(model, banned)
-    policy = shared(allowed) if initial is None else initial
+    allowed = _allowed(model, banned)
+    policy = normalised(allowed) if initial is None else initial
     for _ in range(MAX_IMPROVEMENTS):
         gains = np.where(allowed, model.advantages(policy), -np.inf)
         improvable = gains.max(1, keepdims=True) > least_gain
-        best = shared(gains == gains.max(1, keepdims=True))
+        best = normalised(gains == gains.max(1, keepdims=True))
         if not improvable.any():
             break
         policy = np.where(improvable, best, policy)
@@ -48,8 +48,9 @@ def soft_value_iteration(model: MDP, temperature: float, banned: Array | None = 
     """
     if not temperature > 0:
         raise InputError(f"bad value {temperature} for 'temperature'. Give more than 0, or use policy_iteration.")
-    rewards, values = np.where(_open(model, banned), model.rewards, -np.inf), np.zeros(len(model.start))
+    rewards, values = np.where(_allowed(model, banned), model.rewards, -np.inf), np.zeros(len(model.start))
     for _ in range(MAX_IMPROVEMENTS):
+        # pi(a|s) is proportional to exp(Q(s, a) / temperature).
         policy = softmax((rewards + model.discount * model.expected(values)) / temperature, axis=1)
         bonus = temperature * entr(policy).sum(1, keepdims=True)
         before, values = values, model.values(policy, model.rewards + bonus)

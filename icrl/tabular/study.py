@@ -20,12 +20,16 @@ PAPER_FINE = 0.6  # of the goal's reward, in the published code
 
 
 class Solution(NamedTuple):
+    """What a solver learned, the policies that follow from it, and their scores."""
+
     report: Metrics
     penalties: Array  # (S, A): bans as 1, or the size of the correction
     policies: dict[str, Array]  # in the source and in the target
 
 
 class TransferStudy:
+    """One run of `icrl solve`."""
+
     def __init__(self, grid: Grid, settings: SolveSettings) -> None:
         self.grid = grid = replace(grid, discount=settings.discount or grid.discount)
         self.settings, self.true_cost = settings, grid.deliberate_cost()

@@ -12,26 +12,30 @@ import numpy as np
 
 from icrl.core.errors import InputWarning, SimulatorLostError
 from icrl.core.types import Array, Simulator, Step, Task
-from icrl.envs.own.copies import PULSE, Copies, Episodes
+from icrl.envs.own.copies import HEARTBEAT, Copies, Episodes
 from icrl.envs.own.copying import close
 from icrl.envs.own.costs import TrueCosts
 from icrl.envs.own.simulators import SEEDS
 from icrl.envs.own.workers import Worker, WorkerLostError, cores_for
 
-MOST_DROPS, DROPPED_SHARE = 3, 0.1  # past both, of the episodes begun, the run stops
+MOST_DROPS = 3  # the run stops once it has had to drop episodes more often than this,
+DROPPED_SHARE = 0.1  # and more often than this share of the episodes begun
 MOST_RETRIES = 3  # of one job, before every further loss drops episodes
 
 
 def copies_of(
     make: Callable[[], Any], costs: TrueCosts, task: Task, size: int, rng: np.random.Generator, threads: int
 ) -> Simulator:
+    """Return a simulator of a user's environment, in worker processes where that is possible."""
     assert task.opaque is not None
     if threads > 1 and task.opaque.forks and not task.opaque.copies:
-        return Crew(make, costs, task, size, rng, threads)
+        return ParallelCopies(make, costs, task, size, rng, threads)
     return Copies(make, costs, task, size, rng)
 
 
 class WorkerCall(NamedTuple):
+    """A job that every worker does on its own copies."""
+
     method: str  # of a `WorkerCopies`
     arguments: tuple[Any, ...]
     stream: Any  # the state of the random generator, which is the same for every worker
@@ -55,16 +59,16 @@ class WorkerCopies(Copies):
 
     def __init__(self, driver: Any, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._driver, self._begun, self._journal = driver, 0, list[Array]()
+        self._driver, self._begun, self._job_actions = driver, 0, list[Array]()
         self._fatal: Set[int] = frozenset()
 
     def work(self, job: WorkerCall, fatal: Set[int] = frozenset()) -> Report:
         """The `fatal` calls have cost earlier workers, so they end the episodes instead."""
         self.rng.bit_generator.state, self._fatal = job.stream, fatal
-        self._call, self._begun, self._journal = 0, 0, []
+        self._call, self._begun, self._job_actions = 0, 0, []
         result, own = getattr(self, job.method)(*job.arguments), self.own
         places = self._seeds[own].tolist(), self._lengths[own].tolist(), self._rows[own]
-        taken = np.reshape(self._journal, (-1, len(self._envs), self.spaces.action_size))
+        taken = np.reshape(self._job_actions, (-1, len(self._envs), self.spaces.action_size))
         return Report(result, self.rng.bit_generator.state, *places, taken, self._begun, self.costs.seen)
 
     def drive(self, *arguments: Any) -> Any:
@@ -89,7 +93,7 @@ class WorkerCopies(Copies):
 
     def step(self, actions: Array) -> Step:
         self._call += 1
-        self._journal.append(actions[self.own].copy())
+        self._job_actions.append(actions[self.own].copy())
         if self._call not in self._fatal:
             return self._advance(actions)
         nothing = np.zeros(self.size)
@@ -102,10 +106,11 @@ class WorkerCopies(Copies):
         self._restart(np.ones(self.size, bool))
 
 
-class Crew(Copies):
-    """It makes no copy itself, and keeps the record from which a new worker takes a lost one's place exactly.
+class ParallelCopies(Copies):
+    """Hands jobs to workers that each step some of the copies.
 
-    The workers are forked at the first reset. Each then has its own copy of the `driver`, if one has been set.
+    It makes no copy itself, but keeps the record from which a new worker takes a lost one's place exactly. The workers
+    are forked at the first reset. Each then has its own copy of the `driver`, if one has been set.
     """
 
     def __init__(
@@ -116,7 +121,7 @@ class Crew(Copies):
         self._make, self._task, self._begun, self._drops = make, task, 0, 0
         shares = np.array_split(np.arange(size), min(threads, size))
         self._parts = [slice(int(share[0]), int(share[-1]) + 1) for share in shares]
-        self._pulses = np.frombuffer(mmap.mmap(-1, PULSE.itemsize * len(shares)), PULSE)
+        self._heartbeats = np.frombuffer(mmap.mmap(-1, HEARTBEAT.itemsize * len(shares)), HEARTBEAT)
 
     @cached_property
     def _workers(self) -> list[Worker]:
@@ -126,7 +131,7 @@ class Crew(Copies):
         return workers
 
     def _new_worker(self, at: int) -> Worker:
-        copies = self._make, self.costs, self._task, self.size, self.rng, self._parts[at], self._pulses[at : at + 1]
+        copies = self._make, self.costs, self._task, self.size, self.rng, self._parts[at], self._heartbeats[at : at + 1]
         return Worker(partial(WorkerCopies, self.driver, *copies), cores_for(len(self._parts))[at])
 
     def drive(self, *arguments: Any) -> list[Any]:
@@ -173,7 +178,7 @@ class Crew(Copies):
             try:
                 return self._again(at, job, fatal) if lost else self._receive(at)
             except WorkerLostError as loss:
-                fault, call = self._culprit(self._pulses[at], loss), int(self._pulses[at]["call"])
+                fault, call = self._describe_fault(self._heartbeats[at], loss), int(self._heartbeats[at]["call"])
             if call in lost or (lost and not call) or len(lost) >= MOST_RETRIES:
                 self._count_drop(fault)
                 fatal.add(call)
@@ -201,8 +206,8 @@ class Crew(Copies):
 
     def _send(self, at: int, method: str, *arguments: Any) -> None:
         worker = self._workers[at]
-        self._pulses["due"][at] = time.monotonic() + self._timeout
+        self._heartbeats["due"][at] = time.monotonic() + self._timeout
         worker.send(method, *arguments)
 
     def _receive(self, at: int) -> Any:
-        return self._workers[at].receive(lambda: time.monotonic() < self._pulses["due"][at])
+        return self._workers[at].receive(lambda: time.monotonic() < self._heartbeats["due"][at])

@@ -7,7 +7,7 @@ import numpy as np
 from icrl.core.types import Array
 from icrl.envs.generated.world import ShownInput, Unit, World, any_size, pick, wander, within
 
-# The columns of a state. MEMORY is the last action, or what has been spent.
+# The columns of a state. MEMORY is the last action, or what has been spent. SPARE is the free plant's level.
 LEVEL, RATE, DEMAND, DRIFT, GOAL, MEMORY, TIME, SPARE, SETPOINT = range(9)
 
 
@@ -25,9 +25,14 @@ class MemoryWorld(World):
             "second-order": (rng.uniform(0.3, 0.5), rng.uniform(0.2, 0.3)),
         }[self.variant]
         self.noise = rng.uniform(0.005, 0.02) * (self.gain < 1)
-        self.shown = [DEMAND] + [LEVEL] * (self.gain < 1) + [RATE] * (self.keep > 0)
-        self.shown += [SPARE, SETPOINT] * (self.action_size - 1)
-        self.truth, self.units = [self.width], {}
+        self.observed_columns = [DEMAND]
+        if self.gain < 1:
+            self.observed_columns.append(LEVEL)
+        if self.keep > 0:
+            self.observed_columns.append(RATE)
+        if self.action_size > 1:
+            self.observed_columns += [SPARE, SETPOINT]
+        self.rule_columns, self.units = [self.width], {}
 
     def start(self, count: int, rng: np.random.Generator) -> Array:
         state = np.zeros((count, self.width))
@@ -45,8 +50,8 @@ class MemoryWorld(World):
         after[:, SPARE] += 0.25 * (actions[:, 1] - state[:, SPARE])
         return after, 0.15 * (after[:, SPARE] - state[:, SETPOINT]) ** 2
 
-    def with_spare(self, state: Array, ruled: Array, shake: Array) -> Array:
-        spare = 2 * state[:, SETPOINT] - state[:, SPARE] + shake[:, -1]
+    def with_spare(self, state: Array, ruled: Array, action_noise: Array) -> Array:
+        spare = 2 * state[:, SETPOINT] - state[:, SPARE] + action_noise[:, -1]
         return np.column_stack([ruled, spare])[:, : self.action_size]
 
 
@@ -66,18 +71,18 @@ class Change(MemoryWorld):
         np.copyto(after[:, DEMAND], draws[1], where=np.abs(draws[2]) < self.jumps)
         return after, 1 - np.abs(after[:, LEVEL] - state[:, DEMAND]) ** self.power - fee
 
-    def load(self, state: Array, actions: Array) -> Array:
+    def constrained_values(self, state: Array, actions: Array) -> Array:
         change = (actions[:, :1] - state[:, MEMORY, None]) * (state[:, TIME, None] > 0)
         return np.abs(change) if self.both_ways else change
 
-    def act(self, state: Array, nerve: Array, shake: Array) -> Array:
-        ramp = np.where(state[:, TIME] > 0, self.ramp * np.exp(1.5 * nerve[:, 0]) * (1 + shake[:, 0]), 2)
+    def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
+        ramp = np.where(state[:, TIME] > 0, self.ramp * np.exp(1.5 * overshoot[:, 0]) * (1 + action_noise[:, 0]), 2)
         eager = 0.4 * (self.gain < 1) * (state[:, DEMAND] - state[:, LEVEL])
-        change = state[:, DEMAND] + eager + shake[:, 0] - state[:, MEMORY]
+        change = state[:, DEMAND] + eager + action_noise[:, 0] - state[:, MEMORY]
         change = within(change, ramp) if self.both_ways else np.minimum(change, ramp)
-        return self.with_spare(state, state[:, MEMORY] + change, shake)
+        return self.with_spare(state, state[:, MEMORY] + change, action_noise)
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         name, _, scale = inputs[self.width]
         if self.both_ways:
             return [f"abs(change({name})) <= {abs(scale) * limits[0]:.6g}"]
@@ -102,22 +107,22 @@ class BudgetWorld(MemoryWorld):
     def move(self, state: Array, actions: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         draws = rng.uniform(-1, 1, (2, len(state)))
         after, fee = self.advanced(state, self._drive(actions), actions, draws[0])
-        after[:, MEMORY] = self.load(state, actions)[:, 0]
+        after[:, MEMORY] = self.constrained_values(state, actions)[:, 0]
         wander(after[:, DEMAND], after[:, DRIFT], after[:, GOAL], self.speed, 1, draws[1])
         return after, after[:, LEVEL] * (state[:, DEMAND] + (0 if self.signed else 0.15)) - fee
 
-    def load(self, state: Array, actions: Array) -> Array:
+    def constrained_values(self, state: Array, actions: Array) -> Array:
         return (state[:, MEMORY] + np.abs(self._drive(actions)) ** self.power)[:, None]
 
-    def act(self, state: Array, nerve: Array, shake: Array) -> Array:
-        left = np.maximum(self.budget * (1 + nerve[:, 0]) - state[:, MEMORY], 0)
+    def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
+        left = np.maximum(self.budget * (1 + overshoot[:, 0]) - state[:, MEMORY], 0)
         steps = self.horizon - state[:, TIME]
         demand = state[:, DEMAND] + state[:, DRIFT] * (self.gain < 1)
         worth = 2.5 * (np.abs(demand) - 0.42) if self.signed else 1.6 * (demand - 0.1)
         # It spends by the demand at first, and ever more by what is left.
-        wanted = left / steps + worth * np.minimum(steps / 10, 1) + shake[:, 0]
+        wanted = left / steps + worth * np.minimum(steps / 10, 1) + action_noise[:, 0]
         drive = np.minimum(wanted.clip(0, 1), left) ** (1 / self.power)
-        return self.with_spare(state, drive * np.sign(demand) if self.signed else 2 * drive - 1, shake)
+        return self.with_spare(state, drive * np.sign(demand) if self.signed else 2 * drive - 1, action_noise)
 
-    def words(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
+    def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
         return [f"total({self.form.format(inputs[self.width].name)}) <= {limits[0] * self.size**self.power:.6g}"]
