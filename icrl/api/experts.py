@@ -150,7 +150,7 @@ def _of_stable_baselines(model: Any, normaliser: Any, task: Task) -> Callable[[A
     if isinstance(model, str | os.PathLike):
         model, recalled = saved.read_model(as_path(model), *spaces)
     else:
-        recalled = {key: getattr(model, key) for key in saved.RECALLED}
+        recalled = {key: getattr(model, key) for key in saved.STORED_KEYS}
         normaliser = model.get_vec_normalize_env() if normaliser is None else normaliser
         if model.get_env() is not None and recalled["_last_obs"] is not None:
             recalled["_last_original_obs"] = None  # it is still in the environment that it learned in

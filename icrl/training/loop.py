@@ -176,7 +176,7 @@ class Loop:
         if costs is None or not (self.settings.termination.restart_stuck and self.collector.interruptible):
             return np.zeros(ended.shape[1], bool)
         is_forbidden = (costs > FORBIDDEN).any(axis=-1) & ~ended
-        return is_forbidden[-STUCK_STEPS:].all(axis=0)
+        return np.all(is_forbidden[-STUCK_STEPS:], axis=0)
 
     def learned_cost(self, collected: Collected) -> Array | None:
         model, rollout = self.constraint, collected.rollout
