@@ -14,7 +14,7 @@ from icrl.demos.columns import NONE
 from icrl.demos.contents import Content, content_of, tables_in
 from icrl.demos.data import Demos, plain_labels
 from icrl.demos.episodes import is_marked, step_times
-from icrl.demos.folders import Recording, is_table
+from icrl.demos.folders import RecordingPaths, is_table
 from icrl.demos.log_settings import BY_FILE, MonitoredLogSettings
 from icrl.demos.resampling import on_one_clock
 from icrl.demos.signals import Signals, columns_for_rule, signals_of
@@ -36,7 +36,7 @@ class BoundaryRow(NamedTuple):
 
 
 class Continuation(Enum):
-    """Whether the first episode of a piece goes on with the last one of the piece before."""
+    """Return whether the first episode of a piece goes on with the last one of the piece before."""
 
     GOES_ON = auto()
     BEGINS = auto()
@@ -68,7 +68,7 @@ class Piece(NamedTuple):
     file_goes_on: bool
 
 
-def pieces_of(source: Recording | Demos, given: MonitoredLogSettings) -> Iterator[Piece]:
+def pieces_of(source: RecordingPaths | Demos, given: MonitoredLogSettings) -> Iterator[Piece]:
     """Yield a recording in pieces, or whole if its format or its layout needs that."""
     if isinstance(source, Demos):
         yield _piece(arrays.as_table(source), given)
@@ -137,7 +137,7 @@ def _has_ambiguous_dates(table: Table, given: MonitoredLogSettings) -> bool:
 
 
 def _must_be_whole(table: Table, given: MonitoredLogSettings) -> bool:
-    """Whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
+    """Return whether a file's first piece shows that a row may depend on rows far from it, or on the next one."""
     settings = given.for_table(table)
     if tags_of(table, settings) or qualities_of(table, settings, []) or _table({"": table}, given) is not table:
         return True
