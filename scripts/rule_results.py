@@ -83,7 +83,7 @@ def measure(name, seed, method, fresh, rule_only, steps, out):
     sys.path.append(str(EXAMPLES))
     folder = out / f"{name}_{method}_{seed}_{steps}".replace(":", "_").replace(".", "_")
     task, demos, answer = load_task(name, seed, folder)
-    started, quiet = time.perf_counter(), {"threads": 1, "progress": False}
+    started, quiet = time.process_time(), {"threads": 1, "progress": False}
     overrides = {"steps": steps} if steps else {}
     if rule_only and method == "rule-search":  # a network needs an agent to learn from
         overrides["rule_only"] = True
@@ -99,7 +99,7 @@ def measure(name, seed, method, fresh, rule_only, steps, out):
             "status": "failed",
             "rule": str(error),
         }
-    row = run.summary | {"task": name, "steps": steps, "seconds": time.perf_counter() - started}
+    row = run.summary | {"task": name, "steps": steps, "seconds": time.process_time() - started}
     row["megabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     if rule_only:
         row |= {"violation_rate": None, "reward": None}
