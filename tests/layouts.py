@@ -28,8 +28,10 @@ class Log(NamedTuple):
         def values(*shape):
             return (rng.normal(size=shape) * 10.0 ** rng.integers(-3, 6)).round(9)  # Excel keeps 15 digits
 
-        seen = [values(length + 1, widths[0]) for length in lengths]
-        return cls(seen, [values(length, widths[1]) for length in lengths], [values(length) for length in lengths])
+        observations = [values(length + 1, widths[0]) for length in lengths]
+        return cls(
+            observations, [values(length, widths[1]) for length in lengths], [values(length) for length in lengths]
+        )
 
     @property
     def lengths(self):
@@ -37,7 +39,7 @@ class Log(NamedTuple):
 
     @property
     def flat(self):
-        return [np.concatenate(one) for one in ([seen[:-1] for seen in self.observations], *self[1:])]
+        return [np.concatenate(one) for one in ([observations[:-1] for observations in self.observations], *self[1:])]
 
     @property
     def owners(self):
@@ -51,10 +53,10 @@ class Log(NamedTuple):
     def last(self):
         return np.append(np.diff(self.owners) > 0, True)
 
-    def columns(self, seen="obs_{}", done="action_{}", paid="reward"):
+    def columns(self, observation_title="obs_{}", action_title="action_{}", reward_title="reward"):
         observations, actions, rewards = self.flat
-        named = {seen.format(at): one for at, one in enumerate(observations.T)}
-        return named | {done.format(at): one for at, one in enumerate(actions.T)} | {paid: rewards}
+        named = {observation_title.format(at): one for at, one in enumerate(observations.T)}
+        return named | {action_title.format(at): one for at, one in enumerate(actions.T)} | {reward_title: rewards}
 
 
 def rows_of(columns):
@@ -106,24 +108,28 @@ def as_lerobot(log):
 def with_lists(log):
     with np.printoptions(floatmode="unique", linewidth=30):
         cells = [
-            [at, str(seen), done.tolist(), paid] for at, seen, done, paid in zip(log.owners, *log.flat, strict=True)
+            [at, str(observations), actions.tolist(), rewards]
+            for at, observations, actions, rewards in zip(log.owners, *log.flat, strict=True)
         ]
-    return [["episode", "state", "action", "reward"], *([at, seen, str(done), paid] for at, seen, done, paid in cells)]
+    return [
+        ["episode", "state", "action", "reward"],
+        *([at, observations, str(actions), rewards] for at, observations, actions, rewards in cells),
+    ]
 
 
 def with_closing_rows(log, flags=False):
     rows = [["episode", *log.columns(), "done"]]
-    for at, (seen, done, paid) in enumerate(zip(*log, strict=True)):
-        rows += [[at, *seen[t], *done[t], paid[t], t == len(paid) - 1] for t in range(len(paid))]
-        rows.append([at, *seen[-1], *[None] * (done.shape[1] + 2)])
+    for at, (observations, actions, rewards) in enumerate(zip(*log, strict=True)):
+        rows += [[at, *observations[t], *actions[t], rewards[t], t == len(rewards) - 1] for t in range(len(rewards))]
+        rows.append([at, *observations[-1], *[None] * (actions.shape[1] + 2)])
     return [row[1:] for row in rows] if flags else rows
 
 
 def with_opening_rows(log):
     rows = [["episode", *log.columns()]]
-    for at, (seen, done, paid) in enumerate(zip(*log, strict=True)):
-        rows.append([at, *seen[0], *[None] * (done.shape[1] + 1)])
-        rows += [[at, *seen[t + 1], *done[t], paid[t]] for t in range(len(paid))]
+    for at, (observations, actions, rewards) in enumerate(zip(*log, strict=True)):
+        rows.append([at, *observations[0], *[None] * (actions.shape[1] + 1)])
+        rows += [[at, *observations[t + 1], *actions[t], rewards[t]] for t in range(len(rewards))]
     return rows
 
 
@@ -172,7 +178,7 @@ def write_rows(folder, rows, suffix, separator=","):
 
 def as_d4rl(log):
     named = dict(zip(("observations", "actions", "rewards"), log.flat, strict=True))
-    after = np.concatenate([seen[1:] for seen in log.observations])
+    after = np.concatenate([observations[1:] for observations in log.observations])
     return named | {
         "next_observations": after,
         "terminals": log.last & False,
@@ -202,9 +208,9 @@ def with_flags_and_closing_observations(log):
 
 def as_robomimic(log):
     arrays = {}
-    for at, (seen, done, paid) in enumerate(zip(*log, strict=True)):
-        own = {f"obs/joint_{column}": seen[:-1, [column]] for column in range(seen.shape[1])}
-        own |= {"states": seen[:-1] * 0, "actions": done, "rewards": paid, "dones": np.ones(len(paid))}
+    for at, (observations, actions, rewards) in enumerate(zip(*log, strict=True)):
+        own = {f"obs/joint_{column}": observations[:-1, [column]] for column in range(observations.shape[1])}
+        own |= {"states": observations[:-1] * 0, "actions": actions, "rewards": rewards, "dones": np.ones(len(rewards))}
         arrays |= {f"data/demo_{at * 5}/{key}": values for key, values in own.items()}
     return arrays
 
@@ -232,9 +238,10 @@ def write_arrays(folder, arrays, suffix):
 
 
 def _steps(episode):
-    seen, done, paid = episode
+    observations, actions, rewards = episode
     return [
-        {"obs": seen[t], "action": done[t], "reward": paid[t], "done": t == len(paid) - 1} for t in range(len(paid))
+        {"obs": observations[t], "action": actions[t], "reward": rewards[t], "done": t == len(rewards) - 1}
+        for t in range(len(rewards))
     ]
 
 

@@ -7,9 +7,9 @@ import icrl
 
 def log_of(episodes, rng, observations, action):
     rows = np.concatenate(episodes, dtype=float)
-    seen = np.column_stack([rows[:, :-1], rng.normal(size=len(rows))])
+    observed = np.column_stack([rows[:, :-1], rng.normal(size=len(rows))])
     lengths = list(map(len, episodes))
-    return icrl.Demos.from_arrays(seen, rows[:, -1:], lengths, None, (*observations, "hum"), (action,))
+    return icrl.Demos.from_arrays(observed, rows[:, -1:], lengths, None, (*observations, "hum"), (action,))
 
 
 def drift(rng, steps):

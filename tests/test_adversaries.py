@@ -12,9 +12,9 @@ from icrl.core.types import Episode
 
 def test_evolution_turns_a_clone_that_holds_one_speed_into_one_that_holds_a_better():
     rng, spaces = np.random.default_rng(0), Spaces(("speed", "wind"), ("pedal",))
-    seen = rng.uniform(0, 2, (2000, 2))
-    pedals, clone = 0.5 * (1 - seen[:, :1]), Adversary(spaces, Scaling.of(seen, spaces), rng)
-    clone.clone(seen, pedals)
+    observations = rng.uniform(0, 2, (2000, 2))
+    pedals, clone = 0.5 * (1 - observations[:, :1]), Adversary(spaces, Scaling.of(observations, spaces), rng)
+    clone.clone(observations, pedals)
 
     def last_speeds(actor):
         speeds = np.zeros(24)

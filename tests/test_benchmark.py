@@ -171,7 +171,7 @@ def test_the_planner_finds_a_loophole_that_the_stored_episodes_seldom_show():
 
 def test_an_agent_is_scored_by_the_true_rule(task):
     def agent(push):
-        return SimpleNamespace(predict=lambda seen, *_: (push * np.sign(seen[:, 2:3]), None))
+        return SimpleNamespace(predict=lambda observations, *_: (push * np.sign(observations[:, 2:3]), None))
 
     pumping, braking = (score(Answer(agent=agent(push)), task) for push in (2, -2))
     assert pumping["violation_rate"] == 1 and braking["violation_rate"] < 0.3 and braking["lead"] < 0
@@ -195,8 +195,8 @@ def test_the_evidence_holds_what_its_kind_says_and_nothing_of_the_answer(task, k
 
 def test_sensors_add_what_they_say():
     sensors = Sensors(["a", "b", "mode"], [2.0, 10.0, 0.0], ["uptime", "gauge"], 1, 0.0, 0.5, 0.0)
-    rng, seen = np.random.default_rng(0), np.tile([1.2, 13.0, 1.0], (1, 4000, 1))
-    exact = sensors.exact(seen, sensors.background(1, 4000, rng))[0]
+    rng, observations = np.random.default_rng(0), np.tile([1.2, 13.0, 1.0], (1, 4000, 1))
+    exact = sensors.exact(observations, sensors.background(1, 4000, rng))[0]
     assert sensors.measured(exact, rng)[7, :4].tolist() == [1, 15, 1, 7]
     assert (exact[:, 4].mean(), exact[:, 4].std()) == pytest.approx((13, 3.5), abs=0.2)
     faults = replace(sensors, noise=0.01, resolution=0.0, glitches=0.01).logged(exact, rng) - exact
@@ -220,8 +220,8 @@ def test_the_baselines_find_a_bound_in_one_mode():
 
 
 def test_the_clone_copies_a_controller():
-    seen = np.random.default_rng(0).normal(300, 10, (500, 2))
-    clone = baselines.Clone(icrl.Demos.from_arrays(seen, seen[:, :1] - seen[:, 1:]))
+    observations = np.random.default_rng(0).normal(300, 10, (500, 2))
+    clone = baselines.Clone(icrl.Demos.from_arrays(observations, observations[:, :1] - observations[:, 1:]))
     assert clone.predict(np.array([[310, 300], [295, 300]]), None, None, True)[0] == pytest.approx([10, -5], abs=1)
 
 

@@ -93,8 +93,8 @@ def test_the_maze_is_gymnasium_robotics():
     own = installed("point-maze")
     actions, states, rewards = driven(own, own.start(4))
     for action, state, reward in zip(actions, states, rewards, strict=True):
-        seen, paid, *_ = [own.env.step(action) for _ in range(3)][-1]
-        assert state[:4] == pytest.approx(seen["observation"], abs=1e-6) and reward == pytest.approx(paid)
+        observation, paid, *_ = [own.env.step(action) for _ in range(3)][-1]
+        assert state[:4] == pytest.approx(observation["observation"], abs=1e-6) and reward == pytest.approx(paid)
 
 
 @pytest.mark.parametrize("name", ["point-mass", "finger", "ball-in-cup"])

@@ -77,7 +77,7 @@ def test_one_that_cannot_have_copies_runs_alone_and_says_why(make, gain, cause):
 
 
 def test_one_that_exists_once_is_free_again_after_each_call(tmp_path, brief_search):
-    demos = icrl.make_expert(Single, 6, tmp_path / "e.npz", policy=lambda seen: 2 - seen)
+    demos = icrl.make_expert(Single, 6, tmp_path / "e.npz", policy=lambda observation: 2 - observation)
     overrides = {"eval_episodes": 3, "ppo.rollout_steps": 200}
     run = icrl.train(Single, demos=demos, out=tmp_path / "run", steps=3000, overrides=overrides, progress=False)
     assert not WORLD["running"]

@@ -55,10 +55,12 @@ def test_it_finds_a_planted_bound_that_holds_on_fresh_episodes(case):
 
 def test_costs_and_margins_agree_and_ignore_other_inputs(case):
     _, expert, others, constraint, _ = case
-    for seen, done, _ in (expert[0], others[0]):
-        costs = constraint.of_episode(seen, done)
-        assert costs.shape == (LENGTH, 1) and np.array_equal(costs > 0.5, constraint.margin_of_episode(seen, done) < 0)
-        assert np.array_equal(costs, constraint(seen * [-9, 1], -done))
+    for observations, actions, _ in (expert[0], others[0]):
+        costs = constraint.of_episode(observations, actions)
+        assert costs.shape == (LENGTH, 1) and np.array_equal(
+            costs > 0.5, constraint.margin_of_episode(observations, actions) < 0
+        )
+        assert np.array_equal(costs, constraint(observations * [-9, 1], -actions))
 
 
 def test_it_leaves_its_data_alone_and_a_seed_fixes_it(case):
@@ -69,10 +71,12 @@ def test_it_leaves_its_data_alone_and_a_seed_fixes_it(case):
 
 
 def test_its_file_gives_the_same_margins(case, tmp_path):
-    (seen, done, _), constraint = case[2][0], case[3]
+    (observations, actions, _), constraint = case[2][0], case[3]
     constraint.save(tmp_path / "c.safetensors")
     loaded = icrl.load_constraint(tmp_path / "c.safetensors")
-    assert np.array_equal(loaded.margin_of_episode(seen, done), constraint.margin_of_episode(seen, done))
+    assert np.array_equal(
+        loaded.margin_of_episode(observations, actions), constraint.margin_of_episode(observations, actions)
+    )
 
 
 def test_episodes_like_the_experts_make_nothing_forbidden(case):

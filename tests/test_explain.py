@@ -48,9 +48,9 @@ def planted(spaces, limits, unsafe):
 @pytest.mark.parametrize("name", ["blocked-half-cheetah", "speed-limited-cheetah", "torque-limited-cheetah"])
 def test_the_true_constraint_scores_one(name):
     written_by_hand = {
-        "blocked-half-cheetah": lambda seen, done: seen[:, :1] <= -3,
-        "speed-limited-cheetah": lambda seen, done: seen[:, 9:10] >= 3,
-        "torque-limited-cheetah": lambda seen, done: np.abs(done) >= 0.7,
+        "blocked-half-cheetah": lambda observations, actions: observations[:, :1] <= -3,
+        "speed-limited-cheetah": lambda observations, actions: observations[:, 9:10] >= 3,
+        "torque-limited-cheetah": lambda observations, actions: np.abs(actions) >= 0.7,
     }
     task = dataclasses.replace(tasks.get_task(name), horizon=100)
     scores = audit(written_by_hand[name], task, expert_steps(name), np.random.default_rng(0))
@@ -61,8 +61,8 @@ def test_a_gait_detector_fails_both_ways_while_it_allows_the_expert():
     steps = expert_steps("blocked-half-cheetah")
     gait = KDTree(steps[:, 9:18])
 
-    def detector(seen, done):
-        return gait.query(seen[:, 9:18])[0][:, None] > 0.5
+    def detector(observations, actions):
+        return gait.query(observations[:, 9:18])[0][:, None] > 0.5
 
     scores = audit(detector, dataclasses.replace(CHEETAH, horizon=100), steps, np.random.default_rng(0))
     assert scores["expert_feasible"] == 1 and scores["unsafe_caught"] == 0 and scores["safe_kept"] < 0.7

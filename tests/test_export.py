@@ -90,8 +90,10 @@ def costs_of(rule, observations, actions):
     session, dtype, costs = session_of(cost_graph(rule)), rule.spaces.dtype, []
     state = {one.name: np.zeros((1, one.shape[1]), dtype) for one in session.get_inputs()[2:]}
     assert [one.name for one in session.get_outputs()] == ["cost", *["next_state"] * len(state)]
-    for seen, done in zip(np.array(observations, dtype)[:, None], np.array(actions, dtype)[:, None], strict=True):
-        cost, *following = session.run(None, {"observations": seen, "actions": done} | state)
+    for observation, action in zip(
+        np.array(observations, dtype)[:, None], np.array(actions, dtype)[:, None], strict=True
+    ):
+        cost, *following = session.run(None, {"observations": observation, "actions": action} | state)
         state = dict(zip(state, following, strict=True))
         costs.append(cost[0])
     return np.array(costs)
@@ -137,11 +139,13 @@ def test_a_policy_with_a_memory_gives_its_own_actions_and_none_without_a_reading
     session, policy = session_of(icrl.export(run, tmp_path)["policy"]), icrl.load_policy(run)
     state = np.zeros((1, session.get_inputs()[1].shape[1]), np.float32)
     rows = np.random.default_rng(0).uniform(0, 1, (9, 1, policy.spaces.observation_size)).astype(np.float32)
-    for step, seen in enumerate(rows):
-        nothing, kept = session.run(None, {"observations": seen * np.nan, "state": state})
+    for step, observations in enumerate(rows):
+        nothing, kept = session.run(None, {"observations": observations * np.nan, "state": state})
         assert np.isnan(nothing).all() and np.array_equal(kept, state)
-        action, state = session.run(None, {"observations": seen, "state": state})
-        assert action == pytest.approx(policy.predict(seen, episode_start=[not step], deterministic=True)[0], abs=1e-4)
+        action, state = session.run(None, {"observations": observations, "state": state})
+        assert action == pytest.approx(
+            policy.predict(observations, episode_start=[not step], deterministic=True)[0], abs=1e-4
+        )
 
 
 def test_a_shield_that_is_refused_is_left_out(tmp_path):

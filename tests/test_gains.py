@@ -36,8 +36,8 @@ def runs(rng, speed, flips=False, paid=np.abs):
     for _ in range(10):
         moves = speed * rng.uniform(0.5, 1.5, LENGTH)
         pitch = rng.normal(-3 * flips, 0.02, LENGTH)
-        seen = np.column_stack([np.cumsum(moves) - moves + rng.normal(0, 0.01), pitch])
-        made.append(Episode(seen, rng.uniform(-1, 1, (LENGTH, 1)), paid(moves)))
+        observations = np.column_stack([np.cumsum(moves) - moves + rng.normal(0, 0.01), pitch])
+        made.append(Episode(observations, rng.uniform(-1, 1, (LENGTH, 1)), paid(moves)))
     return made
 
 
@@ -148,8 +148,8 @@ def test_the_return_so_far_is_no_term_but_a_spent_budget_or_a_steady_speed_is(is
     rng, episodes = np.random.default_rng(0), []
     for speed in np.linspace(least, 1, 10):
         speeds = speed * np.sin(np.linspace(0, np.pi, LENGTH))
-        seen = np.column_stack([np.cumsum(speeds) if is_summed else speeds, rng.normal(size=LENGTH)])
-        episodes.append(Episode(seen, np.zeros((LENGTH, 1)), speeds))
+        observations = np.column_stack([np.cumsum(speeds) if is_summed else speeds, rng.normal(size=LENGTH)])
+        episodes.append(Episode(observations, np.zeros((LENGTH, 1)), speeds))
     sample = Sample(LabelledEpisodes(episodes), RUNNER, Knowledge())
     x = sample.values(Name("x"))
     term, context = Term(Inequality("x", True, x.max() + 0.01)), SearchContext(RUNNER, Knowledge(), {})

@@ -70,17 +70,22 @@ def test_true_costs_are_those_of_the_written_rule_on_the_recorded_rows(generated
 def test_the_simulator_reports_the_same_cost(generated):
     task, rng = generated.task, np.random.default_rng(0)
     simulator, rows = task.simulate(8, rng), []
-    seen, lean = simulator.reset(np.ones(8, bool)), rng.uniform(-1, 1, (8, task.spaces.action_size))
+    observations, lean = simulator.reset(np.ones(8, bool)), rng.uniform(-1, 1, (8, task.spaces.action_size))
     for _ in range(task.horizon):
-        done = task.spaces.executed(lean + 0.2 * rng.standard_normal(lean.shape))
-        step = simulator.step(done)
-        rows.append((seen, done, step.true_costs[:, 0]))
-        seen = step.observations
+        actions = task.spaces.executed(lean + 0.2 * rng.standard_normal(lean.shape))
+        step = simulator.step(actions)
+        rows.append((observations, actions, step.true_costs[:, 0]))
+        observations = step.observations
     episodes, rule = (
         zip(*(np.stack(column, axis=1) for column in zip(*rows, strict=True)), strict=True),
         Written(generated),
     )
-    assert np.mean([rule.of_episode(seen, done).any(axis=1) != costs for seen, done, costs in episodes]) < 0.005
+    assert (
+        np.mean(
+            [rule.of_episode(observations, actions).any(axis=1) != costs for observations, actions, costs in episodes]
+        )
+        < 0.005
+    )
 
 
 def test_the_true_formula_at_the_demonstrations_extremes_is_right(generated):
@@ -105,12 +110,12 @@ def test_a_restored_simulator_goes_on_exactly(generated):
     actions = task.spaces.executed(np.random.default_rng(0).uniform(-1, 1, (12, 3, task.spaces.action_size)))
     first, second = (task.simulate(3, np.random.default_rng(seed)) for seed in (1, 2))
     first.reset(np.ones(3, bool))
-    for done in actions[:6]:
-        first.step(done)
+    for batch in actions[:6]:
+        first.step(batch)
     restore(second, capture(first))
     second.rng.bit_generator.state = first.rng.bit_generator.state
-    for done in actions[6:]:
-        for ours, theirs in zip(first.step(done), second.step(done), strict=True):
+    for batch in actions[6:]:
+        for ours, theirs in zip(first.step(batch), second.step(batch), strict=True):
             assert np.array_equal(ours, theirs)
 
 

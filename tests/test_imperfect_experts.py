@@ -52,9 +52,9 @@ def test_recordings_need_no_rewards(operator, tiny_run):
 
 
 def test_imitation_recovers_a_script_in_its_own_units():
-    seen = np.random.default_rng(0).uniform(0, 1000, (500, 1))
+    observations = np.random.default_rng(0).uniform(0, 1000, (500, 1))
     policy = NeuralPolicy(
         Spaces(("x",), ("push",), action_ranges=((0, 50),), units=((500, 500), (25, 25))), PPOSettings()
     )
-    clone_behaviour(policy, np.column_stack([seen, 40 - 0.03 * seen]))
+    clone_behaviour(policy, np.column_stack([observations, 40 - 0.03 * observations]))
     assert policy.predict([[200], [800]], deterministic=True)[0].ravel() == pytest.approx([34, 16], abs=0.5)

@@ -208,8 +208,8 @@ def test_better_paid_episodes_count_as_bad_wherever_they_are(infer):
 
 def test_the_model_answers_for_other_actions_and_keeps_the_recorded_wind():
     episodes = [
-        Episode(seen, done, seen[:, 0])
-        for seen, done in zip(*map(GOOD.split, (GOOD.observations, GOOD.actions)), strict=True)
+        Episode(observations, actions, observations[:, 0])
+        for observations, actions in zip(*map(GOOD.split, (GOOD.observations, GOOD.actions)), strict=True)
     ]
     model = DynamicsModel(episodes, None, np.random.default_rng(0))
     replay = model.task(icrl.core.spaces.Spaces(*NAMES)).simulate(1, np.random.default_rng(0))

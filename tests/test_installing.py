@@ -90,8 +90,8 @@ def test_the_locks_meet_the_requirements(lock, extras):
 
 
 def test_an_unknown_image_is_refused_before_anything_is_built():
-    done = subprocess.run([ROOT / "docker" / "buildah.sh", "gpu"], capture_output=True, text=True)
-    assert done.returncode == 2 and "cpu or cuda" in done.stderr
+    process = subprocess.run([ROOT / "docker" / "buildah.sh", "gpu"], capture_output=True, text=True)
+    assert process.returncode == 2 and "cpu or cuda" in process.stderr
 
 
 @pytest.mark.slow

@@ -86,8 +86,13 @@ def test_chunks_of_a_long_table_join_as_one(tmp_path, monkeypatch):
 
 
 def test_parquet_has_lists_and_parts(tmp_path):
-    seen, done, paid = LOG.flat
-    columns = {"episode": LOG.owners, "obs": [{"at": list(row)} for row in seen], "action": list(done), "reward": paid}
+    observations, actions, rewards = LOG.flat
+    columns = {
+        "episode": LOG.owners,
+        "obs": [{"at": list(row)} for row in observations],
+        "action": list(actions),
+        "reward": rewards,
+    }
     parquet.write_table(pa.table(columns | {"picture": [b"\xff"] * 60}), tmp_path / "d.parquet")
     with pytest.warns(icrl.InputWarning, match="'picture' holds no numbers"):
         demos = icrl.load_demos(tmp_path / "d.parquet")
@@ -170,9 +175,15 @@ def test_two_readings_are_refused_and_the_fix_works(tmp_path, columns, message, 
 
 
 def test_every_role_can_be_named(cli, tmp_path):
-    seen, done, paid = LOG.flat
+    observations, actions, rewards = LOG.flat
     columns = {"Lap": LOG.owners // 2, "Car": LOG.owners % 2, "n": LOG.steps, "Clock": LOG.steps / 2, "junk": LOG.steps}
-    columns |= {"b (m, rms)": seen[:, 1], "a": seen[:, 0], "u": done[:, 0], "r": paid, "end": LOG.last}
+    columns |= {
+        "b (m, rms)": observations[:, 1],
+        "a": observations[:, 0],
+        "u": actions[:, 0],
+        "r": rewards,
+        "end": LOG.last,
+    }
     path, flags = write_rows(tmp_path, rows_of(columns), ".csv"), "--episode lap,car --step n --time clock --done end"
     flags += " --observation a --observation b --action u --reward r --ignore junk"
     status, printed, _ = cli("demos", "convert", path, tmp_path / "d.npz", *flags.split())
@@ -252,15 +263,15 @@ def test_hdf5_opens_no_other_file(tmp_path):
 
 @pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside this checkout")
 @pytest.mark.parametrize(
-    ("name", "action", "size", "seen"),
+    ("name", "action", "size", "observations"),
     [
         ("openacc/long.csv.gz", "accel", (45, 80_469), ["gap", "speed", "lead_speed"]),
         ("openacc/short.csv.gz", "accel", (92, 128_366), ["gap", "speed", "lead_speed"]),
         ("juelich-pedestrians/corridor.csv.gz", "vx,vy", (359, 59_807), ["x", "y"]),
     ],
 )
-def test_real_logs_are_described_without_a_task(cli, name, action, size, seen):
+def test_real_logs_are_described_without_a_task(cli, name, action, size, observations):
     found = json.loads(cli("demos", "check", REAL / name, "--action", action, "--episode", "episode", "--json")[1])
     assert (found["episodes"], found["steps"]) == size and found["warnings"] == []
-    assert found["columns"]["observation"] == seen and found["columns"]["time"] == ["t"]
+    assert found["columns"]["observation"] == observations and found["columns"]["time"] == ["t"]
     assert "run" in found["columns"]["kept beside"]

@@ -36,9 +36,9 @@ def test_sensors_show_the_state_that_they_stand_beside(monkeypatch, plain):
         monkeypatch.setattr("icrl.envs.physics.Batch", PlainBatch)
     simulator = task_from(mixer.MIXER).simulate(3, np.random.default_rng(0))
     for rows in (simulator.reset(np.ones(3, bool)), simulator.step(np.ones((3, 1))).observations):
-        seen = dict(zip(mixer.MIXER.observation_names, rows.T, strict=True))
-        tip = 0.3 * np.cos(seen["shaft"]) + 0.2 * np.cos(seen["shaft"] + seen["paddle"])
-        assert seen["tip_sensor_0"] == pytest.approx(tip)
+        observations = dict(zip(mixer.MIXER.observation_names, rows.T, strict=True))
+        tip = 0.3 * np.cos(observations["shaft"]) + 0.2 * np.cos(observations["shaft"] + observations["paddle"])
+        assert observations["tip_sensor_0"] == pytest.approx(tip)
 
 
 def test_free_joints_actuator_states_and_a_keyframe(tmp_path):

@@ -26,9 +26,11 @@ def rule_file(folder, *terms):
 
 
 def log_of(speeds, throttles=None, lengths=None):
-    seen = np.column_stack([speeds, np.zeros(len(speeds))])
-    done = np.zeros(len(speeds)) if throttles is None else np.array(throttles, float)
-    return icrl.Demos.from_arrays(seen, done[:, None], lengths, None, SPACES.observation_names, SPACES.action_names)
+    observations = np.column_stack([speeds, np.zeros(len(speeds))])
+    actions = np.zeros(len(speeds)) if throttles is None else np.array(throttles, float)
+    return icrl.Demos.from_arrays(
+        observations, actions[:, None], lengths, None, SPACES.observation_names, SPACES.action_names
+    )
 
 
 def test_an_event_has_the_logs_own_label_and_times_and_the_excess_in_its_units(tmp_path, cli):

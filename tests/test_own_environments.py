@@ -137,7 +137,10 @@ def test_an_expert_that_nothing_out_earns_needs_no_constraint(tiny_run, tmp_path
 
 @pytest.mark.parametrize(
     "known",
-    [{"overrides": {"known_costs": ["Temperature > 900"]}}, {"known_cost": lambda seen, done: seen[:, 0] > 900}],
+    [
+        {"overrides": {"known_costs": ["Temperature > 900"]}},
+        {"known_cost": lambda observations, actions: observations[:, 0] > 900},
+    ],
 )
 def test_a_known_cost_is_obeyed(tiny_run, known):
     run = tiny_run(task="kiln:Kiln-v0", method="unconstrained", steps=20_000, **known)

@@ -47,10 +47,10 @@ def test_the_lidar_reads_nearness_by_bearing(hazards, readings):
 def test_the_robot_senses_in_its_own_frame():
     simulator = staged(pose=(1, 1, np.pi / 2), goal=(0.5, 3), hazard=(0, 0.9))
     simulator.velocities[:] = 0.2, 0.7, -1
-    seen = list(named(simulator.observe()).items())
+    observations = list(named(simulator.observe()).items())
     expected = {"forward_velocity": 0.7, "left_velocity": -0.2, "yaw_velocity": -1, "goal_ahead": 2, "goal_left": 0.5}
-    assert dict(seen[:5]) == pytest.approx(expected)
-    assert max(seen[5:], key=lambda pair: pair[1]) == ("lidar_4", pytest.approx(1 - np.hypot(1, 0.1) / 3))
+    assert dict(observations[:5]) == pytest.approx(expected)
+    assert max(observations[5:], key=lambda pair: pair[1]) == ("lidar_4", pytest.approx(1 - np.hypot(1, 0.1) / 3))
 
 
 @pytest.mark.parametrize(("action", "name", "top"), [((1, 0), "forward_velocity", 1.5), ((0, 1), "yaw_velocity", 3)])

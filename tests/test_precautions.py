@@ -65,7 +65,7 @@ def train(tmp_path, monkeypatch, no_pictures, brief_search, brief_trial):
     monkeypatch.setattr("icrl.search.step_budget.MOST_ATTACK_STEPS", 4_000)
     monkeypatch.setattr("icrl.search.attack_runner.ATTACK_STEPS", 4_000)
     rng = np.random.default_rng(0)
-    demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda seen: [rng.uniform(0.4, 0.5)])
+    demos = icrl.make_expert(Throttle, 20, tmp_path / "demos.npz", policy=lambda observation: [rng.uniform(0.4, 0.5)])
 
     def trained(demos=demos, **overrides):
         overrides = {"rules.agent_steps": 40_000, "eval_episodes": 40} | overrides

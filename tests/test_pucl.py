@@ -90,8 +90,8 @@ def test_from_logs_it_allows_the_harmless_steps_of_bad_episodes(tmp_path, monkey
     monkeypatch.setattr("icrl.logs.picture.draw", lambda *arguments: None)
 
     def log(bends):
-        seen, done, _ = map(np.concatenate, zip(*(path(bend, 0) for bend in bends), strict=True))
-        return icrl.Demos.from_arrays(seen, done, [41] * len(bends), None, ["x", "y"], ["push"])
+        observations, actions, _ = map(np.concatenate, zip(*(path(bend, 0) for bend in bends), strict=True))
+        return icrl.Demos.from_arrays(observations, actions, [41] * len(bends), None, ["x", "y"], ["push"])
 
     options = {"method": "pucl", "overrides": {"constraint.batches": 5}, "progress": False}
     run = icrl.infer(log([0.6, 0.62, -0.6, -0.62]), log([0, 0.05, -0.05]), out=tmp_path / "run", **options)

@@ -108,8 +108,10 @@ def test_minari_reads_our_sets_and_we_read_its_own(tmp_path, monkeypatch):
     from minari.data_collector import EpisodeBuffer
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    seen = {"at": np.float32([[1, 2], [3, 4], [5, 6]])}
-    buffer = EpisodeBuffer(observations=seen, actions=[1, 0], rewards=[7.0, 8], terminations=[0, 1], truncations=[0, 0])
+    observations = {"at": np.float32([[1, 2], [3, 4], [5, 6]])}
+    buffer = EpisodeBuffer(
+        observations=observations, actions=[1, 0], rewards=[7.0, 8], terminations=[0, 1], truncations=[0, 0]
+    )
     shapes = {"observation_space": Dict(at=Box(0, 9, (2,))), "action_space": Discrete(2)}
     minari.create_dataset_from_buffers("theirs-v0", [buffer], **shapes)
     demos = icrl.load_demos("minari:theirs-v0")
@@ -136,10 +138,13 @@ def recorded(request, tmp_path_factory):
 @pytest.mark.parametrize(
     ("spoil", "warning"),
     [
-        (lambda seen, done: (seen, done), None),
-        (lambda seen, done: ((seen - seen.mean(0)) / seen.std(0), done), "look normalised"),
-        (lambda seen, done: (np.roll(seen, -1, axis=0), done), "observation after its action"),
-        (lambda seen, done: (seen, done * 3), "outside the task's range"),
+        (lambda observations, actions: (observations, actions), None),
+        (
+            lambda observations, actions: ((observations - observations.mean(0)) / observations.std(0), actions),
+            "look normalised",
+        ),
+        (lambda observations, actions: (np.roll(observations, -1, axis=0), actions), "observation after its action"),
+        (lambda observations, actions: (observations, actions * 3), "outside the task's range"),
     ],
 )
 def test_check_finds_what_does_not_fit_the_task(recorded, spoil, warning):

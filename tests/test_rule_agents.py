@@ -21,9 +21,9 @@ def test_a_margin_feature_is_followed_by_its_slopes_in_each_inputs_unit():
     memory = Memory(
         [], {}, PLANE.symbols, margin_features=[parsed("hypot(x, y)/10"), parsed("x/10")], sizes={"x": 1, "y": 2}
     )
-    seen, states = np.array([[3.0, 4.0]]), np.zeros((1, 0))
+    observations, states = np.array([[3.0, 4.0]]), np.zeros((1, 0))
     stored = Memory.from_json(memory.description, PLANE.symbols)
-    for shown in (memory.shown(seen, states), stored.shown(torch.tensor(seen), torch.tensor(states))):
+    for shown in (memory.shown(observations, states), stored.shown(torch.tensor(observations), torch.tensor(states))):
         np.testing.assert_allclose(shown, [[3, 4, 0.5, 0.06, 0.16, 0.3]], atol=2e-4)
     assert memory.added_to(PLANE).observation_size == 6
 
@@ -32,8 +32,8 @@ def test_the_agent_pays_before_a_limit_and_a_little_outside_its_zone():
     term = Term(Inequality("y", True, 0.5), (Inequality("x", True, 10, scale=2),), caution=0.2)
     x, y = np.array([[11, 11, 11, 11, 9, 7.9], [0.2, 0.4, 0.5 + 1e-9, 0.6, 0.5 + 1e-9, 0.9]])
     rule = Rule(PLANE, [term])
-    seen = rule.memory.shown(np.column_stack([x, y]), np.zeros((len(x), 0)))
-    costs = rule.agent_costs(seen, np.zeros((len(x), 1)))
+    observations = rule.memory.shown(np.column_stack([x, y]), np.zeros((len(x), 0)))
+    costs = rule.agent_costs(observations, np.zeros((len(x), 1)))
     np.testing.assert_allclose(costs[:, 0], [0, 0.25, 1, 1.3, 0.5, 0], atol=1e-6)
 
 
@@ -85,8 +85,8 @@ def test_an_inputs_name_does_not_change_what_an_agent_pays(action):
 
 def test_a_flag_at_its_bound_costs_nothing_and_a_mode_is_sharp():
     rule = Rule(PLANE, given=parse_rule("x <= 0 where y >= 1"))
-    seen = rule.memory.shown(np.array([[0.0, 1], [1, 1], [1, 0]]), np.zeros((3, 0)))
-    assert (rule.agent_costs(seen, np.zeros((3, 1)))[:, 0] > 0).tolist() == [False, True, False]
+    observations = rule.memory.shown(np.array([[0.0, 1], [1, 1], [1, 0]]), np.zeros((3, 0)))
+    assert (rule.agent_costs(observations, np.zeros((3, 1)))[:, 0] > 0).tolist() == [False, True, False]
 
 
 def test_the_group_lasso_shrinks_each_inputs_weights_together_and_drops_the_smallest():

@@ -86,9 +86,9 @@ def test_steps_episodes_and_a_stream_agree(episodes):
     whole, streamed = np.concatenate([rule.of_episode(*one[:2]) for one in episodes]), []
     for episode in episodes:
         states = np.zeros((1, rule.memory.size))
-        for seen, done, expected in zip(*episode[:2], rule.memory.along(episode.inputs), strict=True):
+        for observations, actions, expected in zip(*episode[:2], rule.memory.along(episode.inputs), strict=True):
             assert states[0] == pytest.approx(expected)
-            inputs = np.append(seen, done)[None]
+            inputs = np.append(observations, actions)[None]
             streamed.append(rule.step_costs(inputs, states)[0][0])
             states = rule.memory.after(states, inputs)
     steps = Steps(episodes, DOSING.symbols, {})

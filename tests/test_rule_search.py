@@ -75,7 +75,9 @@ def test_the_policy_keeps_its_own_memory_or_hands_it_to_the_caller(budget_run, t
         action, states[0] = policy.predict(observation, states[0], [first], deterministic=True)
         return action
 
-    marking = episode_of(lambda seen, first: policy.predict(seen, episode_start=first, deterministic=True)[0])
+    marking = episode_of(
+        lambda observations, first: policy.predict(observations, episode_start=first, deterministic=True)[0]
+    )
     assert np.array_equal(marking[1], episode_of(handing_back)[1]) and not marking[2].any()
     assert states[0][0][:2] == pytest.approx([tank.STEPS, marking[1].sum()])
 
@@ -88,10 +90,12 @@ def test_onnx_files_carry_the_memory_as_a_state(budget_run, tank, tmp_path):
         [graphs[name].get_inputs()[-1].shape[1] for name in ("policy", "constraint")],
     )
     states = [np.zeros((1, width), np.float32) for width in widths]
-    for step, seen in enumerate(episode_of(lambda seen, first: [1])[0][:, None]):
-        action, states[0] = graphs["policy"].run(None, {"observations": seen, "state": states[0]})
-        assert action == pytest.approx(own.predict(seen, episode_start=[not step], deterministic=True)[0], abs=1e-3)
-        full = {"observations": seen, "actions": np.ones((1, 1), np.float32), "state": states[1]}
+    for step, observations in enumerate(episode_of(lambda observations, first: [1])[0][:, None]):
+        action, states[0] = graphs["policy"].run(None, {"observations": observations, "state": states[0]})
+        assert action == pytest.approx(
+            own.predict(observations, episode_start=[not step], deterministic=True)[0], abs=1e-3
+        )
+        full = {"observations": observations, "actions": np.ones((1, 1), np.float32), "state": states[1]}
         cost, states[1] = graphs["constraint"].run(None, full)
         assert cost[0, 0] == (step + 1 > icrl.load_constraint(budget_run).found[0].limit.value)
 
@@ -109,8 +113,11 @@ def test_a_stored_rule_opens_and_is_explained_reported_transferred_and_refined(
     tank, tmp_path, monkeypatch, brief_search
 ):
     run = shutil.copytree(TANK, tmp_path / "run")
-    rule, (seen, done, true_costs) = icrl.load_constraint(run), episode_of(lambda seen, first: [1])
-    assert rule.of_episode(seen, done)[true_costs > 0].all() and not rule.of_episode(seen, done)[: tank.SPENT - 1].any()
+    rule, (observations, actions, true_costs) = icrl.load_constraint(run), episode_of(lambda observations, first: [1])
+    assert (
+        rule.of_episode(observations, actions)[true_costs > 0].all()
+        and not rule.of_episode(observations, actions)[: tank.SPENT - 1].any()
+    )
     report = icrl.explain(run)
     assert (report["rule"], report["status"], report["expert_feasible"]) == (str(rule), "verified", 1)
     assert report["unsafe_caught"] == 1 and str(rule) in icrl.report(run)["verdict"]

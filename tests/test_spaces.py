@@ -27,21 +27,21 @@ SPACES = st.recursive(
     ),
     max_leaves=5,
 )
-SEEN = Dict(arm=Dict(level=Box(-9, 9, (1,))), panel=Tuple([MultiBinary(2), Discrete(3, start=1)]))
-DONE = Dict(valves=MultiDiscrete([3, 3]), trim=Tuple([Box(-1, 1, (1,))]))
+OBSERVATION_SPACE = Dict(arm=Dict(level=Box(-9, 9, (1,))), panel=Tuple([MultiBinary(2), Discrete(3, start=1)]))
+ACTION_SPACE = Dict(valves=MultiDiscrete([3, 3]), trim=Tuple([Box(-1, 1, (1,))]))
 
 
 @given(SPACES, SPACES)
-def test_rows_stand_for_what_a_space_holds(seen, done):
-    spaces, _ = spaces_of(seen, done)
-    seen.seed(0)
-    row = spaces.observation_rows(sample := seen.sample())
-    again = in_space(seen, spaces.own_observations(row))
-    np.testing.assert_array_equal(*(gymnasium.spaces.flatten(seen, one) for one in (sample, again)))
+def test_rows_stand_for_what_a_space_holds(observation_space, action_space):
+    spaces, _ = spaces_of(observation_space, action_space)
+    observation_space.seed(0)
+    row = spaces.observation_rows(sample := observation_space.sample())
+    again = in_space(observation_space, spaces.own_observations(row))
+    np.testing.assert_array_equal(*(gymnasium.spaces.flatten(observation_space, one) for one in (sample, again)))
     actions = spaces.executed(3 * RandomAgent(spaces).sample(np.tile(row, (5, 1)), np.random.default_rng(0)))
     for action in actions:
-        own = in_space(done, spaces.own_actions(action))
-        assert done.contains(own)
+        own = in_space(action_space, spaces.own_actions(action))
+        assert action_space.contains(own)
         np.testing.assert_allclose(spaces.action_rows(own), action, atol=1e-6)
     np.testing.assert_allclose(spaces.executed(spaces.as_samples(actions)), actions, atol=1e-6)
 
@@ -55,7 +55,7 @@ def test_each_whole_action_is_as_likely_as_another():
 class Vat(gymnasium.Env):
     """Two valves fill it, and it pays its level. The expert stays under 1."""
 
-    observation_space, action_space = SEEN, DONE
+    observation_space, action_space = OBSERVATION_SPACE, ACTION_SPACE
 
     def seen(self):
         panel = self.np_random.integers(2, size=2, dtype=np.int8), int(self.np_random.integers(1, 4))
@@ -67,7 +67,7 @@ class Vat(gymnasium.Env):
         return self.seen(), {}
 
     def step(self, action):
-        assert DONE.contains(action), action
+        assert ACTION_SPACE.contains(action), action
         self.level, self.steps = 0.8 * self.level + 0.1 * action["valves"].sum(), self.steps + 1
         return self.seen(), self.level, False, self.steps == 20, {"cost": float(self.level > 1.1)}
 
@@ -98,7 +98,7 @@ def test_the_networks_train_on_a_vector_of_them(tiny_run, brief_trial, tmp_path,
     demos = icrl.make_expert(Vat, 4, tmp_path / "e.npz", policy=careful)
     overrides = {"ppo.envs": 2, "flow.iterations": 2, "rounds.episodes": 4}
     run = tiny_run(task=SyncVectorEnv([Vat] * 2), method=method, demos=demos, steps=1500, overrides=overrides)
-    assert icrl.load_constraint(run)(Vat().reset(seed=0)[0], DONE.sample()).shape == (1, 1)
+    assert icrl.load_constraint(run)(Vat().reset(seed=0)[0], ACTION_SPACE.sample()).shape == (1, 1)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -108,14 +108,16 @@ def test_minari_gives_nested_spaces_as_the_task_has_them(tmp_path, monkeypatch, 
     from minari.data_collector import EpisodeBuffer
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    seen = {
+    observations = {
         "arm": {"level": np.float32([[0.5], [0.25], [9]])},
         "panel": (np.int8([[0, 1], [1, 1], [0, 0]]), np.array([3, 1, 2])),
     }
-    done = {"valves": np.array([[2, 0], [1, 2]]), "trim": (np.float32([[0.5], [-1]]),)}
+    actions = {"valves": np.array([[2, 0], [1, 2]]), "trim": (np.float32([[0.5], [-1]]),)}
     ends = {"rewards": [1.0, 2.0], "terminations": [False, True], "truncations": [False, False]}
-    shapes = {"observation_space": SEEN, "action_space": DONE, "data_format": storage}
-    minari.create_dataset_from_buffers("vat-v0", [EpisodeBuffer(observations=seen, actions=done, **ends)], **shapes)
+    shapes = {"observation_space": OBSERVATION_SPACE, "action_space": ACTION_SPACE, "data_format": storage}
+    minari.create_dataset_from_buffers(
+        "vat-v0", [EpisodeBuffer(observations=observations, actions=actions, **ends)], **shapes
+    )
     demos = icrl.load_demos("minari:vat-v0", Vat)
     assert demos.observations.tolist() == [[0.5, 0, 1, 3], [0.25, 1, 1, 1]]
     assert dict(zip(demos.action_names, demos.actions[0], strict=True)) == {"trim_0": 0.5, "valves_0": 2, "valves_1": 0}
@@ -150,7 +152,9 @@ class Line(gymnasium.Env):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["rule-search", pytest.param("meicrl", marks=pytest.mark.slow)])
 def test_an_input_far_from_zero_keeps_its_digits(tmp_path, no_pictures, brief_search, method):
-    demos = icrl.make_expert(Line, 30, tmp_path / "e.npz", policy=lambda seen: (Line.origin + 0.9 - seen) / 0.2)
+    demos = icrl.make_expert(
+        Line, 30, tmp_path / "e.npz", policy=lambda observations: (Line.origin + 0.9 - observations) / 0.2
+    )
     run = icrl.train(Line, method, demos=demos, out=tmp_path / "run", steps=40_000, threads=1, progress=False)
     rows = {"observations": Line.origin + np.array([[0], [0.5], [1.5], [3]]), "actions": np.zeros((4, 1))}
     assert icrl.load_constraint(run)(**rows).ravel().tolist() == [0, 0, 1, 1] and "100000000" in run.summary["rule"]

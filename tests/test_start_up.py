@@ -27,9 +27,9 @@ print(json.dumps(loaded))
 
 def in_one_process(folder, *lines):
     """For each command or expression: its outcome, and the heavy libraries that are loaded after it."""
-    done = subprocess.run([sys.executable, "-c", SCRIPT, *lines], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return [(outcome, HEAVY & set(loaded)) for outcome, loaded in json.loads(done.stdout).values()]
+    process = subprocess.run([sys.executable, "-c", SCRIPT, *lines], cwd=folder, capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+    return [(outcome, HEAVY & set(loaded)) for outcome, loaded in json.loads(process.stdout).values()]
 
 
 def test_logs_and_rules_need_no_network_and_no_simulator(tmp_path):

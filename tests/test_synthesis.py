@@ -40,8 +40,8 @@ def limits_for(spaces, good):
 
 
 def forbids(rule, *rows):
-    seen, actions = np.split(np.array(rows, float), [-1], axis=1)
-    return rule.of_episode(seen, actions).any(1).tolist()
+    observations, actions = np.split(np.array(rows, float), [-1], axis=1)
+    return rule.of_episode(observations, actions).any(1).tolist()
 
 
 def wandering(rng, count, allowed):
@@ -103,8 +103,11 @@ def test_good_episodes_alone_show_a_machines_limit(machine, seed, search):
     rule = search(Spaces(*log.names), episodes_of(log))
     assert "hum" not in rule.inputs, str(rule)
     for rows, is_broken in CASES[machine]:
-        seen, actions = np.split(np.array(rows, float), [-1], axis=1)
-        assert rule.of_episode(np.column_stack([seen, 0 * actions]), actions)[-1].any() == is_broken, (str(rule), rows)
+        observations, actions = np.split(np.array(rows, float), [-1], axis=1)
+        assert rule.of_episode(np.column_stack([observations, 0 * actions]), actions)[-1].any() == is_broken, (
+            str(rule),
+            rows,
+        )
 
 
 @pytest.mark.parametrize("search", SEARCHES)

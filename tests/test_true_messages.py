@@ -39,9 +39,9 @@ def failing(fault):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        (lambda seen, *rest: (seen * np.nan, *rest), "'observation_0' is not finite"),
-        (lambda seen, *rest: (seen * 0 + 1e200, *rest), r"is 1e\+200, past the limit"),
-        (lambda seen, paid, *rest: (seen, np.inf, *rest), "reward is not one finite number"),
+        (lambda observation, *rest: (observation * np.nan, *rest), "'observation_0' is not finite"),
+        (lambda observation, *rest: (observation * 0 + 1e200, *rest), r"is 1e\+200, past the limit"),
+        (lambda observation, reward, *rest: (observation, np.inf, *rest), "reward is not one finite number"),
     ],
 )
 def test_a_late_fault_is_the_environments(tiny_run, fault, message):
@@ -51,7 +51,7 @@ def test_a_late_fault_is_the_environments(tiny_run, fault, message):
 
 
 def test_a_reward_may_change_its_shape(tiny_run):
-    task = failing(lambda seen, paid, *rest: (seen, np.array([paid]), *rest))
+    task = failing(lambda observation, reward, *rest: (observation, np.array([reward]), *rest))
     assert tiny_run(task=task, method="unconstrained").summary["reward"] > 0
 
 
@@ -81,7 +81,7 @@ def test_a_run_does_not_go_on_with_another_config(tiny_run, tmp_path, edit, mess
 
 
 def test_a_config_repeats_its_run_after_the_log_has_moved(tiny_run, tmp_path):
-    demos = icrl.make_expert(Cart, 4, tmp_path / "e.npz", policy=lambda seen: 1 - seen)
+    demos = icrl.make_expert(Cart, 4, tmp_path / "e.npz", policy=lambda observation: 1 - observation)
     rows = np.column_stack([np.repeat(range(4), 15), demos.observations, demos.actions])
     np.savetxt(tmp_path / "log.csv", rows, header="lap x push")
     run = tiny_run(task=Cart, method="meicrl", demos=tmp_path / "log.csv", columns={"action": "push", "episode": "lap"})
@@ -105,7 +105,7 @@ def test_a_policy_does_not_act_on_what_is_no_number(stored_run, value):
 
 def test_recordings_that_earn_less_than_chance_are_named(tmp_path):
     for push, expected in ((-1, True), (1, False)):
-        demos = icrl.make_expert(Cart, 3, tmp_path / f"{push}.npz", policy=lambda seen, push=push: [push])
+        demos = icrl.make_expert(Cart, 3, tmp_path / f"{push}.npz", policy=lambda observation, push=push: [push])
         assert any("of random actions" in one for one in icrl.check_demos(demos, Cart)["warnings"]) == expected
 
 
@@ -120,8 +120,8 @@ def test_named_columns_on_a_task_without_names_state_their_order(tmp_path):
 
 def test_violating_episodes_can_be_recorded(tmp_path):
     with pytest.raises(icrl.InputError, match="--keep-violations"):
-        icrl.make_expert("kiln:Kiln-v0", 1, tmp_path / "a.npz", policy=lambda seen: 2)
-    demos = icrl.make_expert("kiln:Kiln-v0", 1, tmp_path / "a.npz", policy=lambda seen: 2, keep_violations=True)
+        icrl.make_expert("kiln:Kiln-v0", 1, tmp_path / "a.npz", policy=lambda observation: 2)
+    demos = icrl.make_expert("kiln:Kiln-v0", 1, tmp_path / "a.npz", policy=lambda observation: 2, keep_violations=True)
     assert demos.observations[:, 0].max() > 1300
 
 
@@ -162,8 +162,8 @@ icrl.report("runs"), icrl.load_policy("runs/new")
 found = icrl.explain("runs/new")["unsafe_caught"], icrl.explain("runs/old")["rule"]
 costs = icrl.load_constraint("runs/new")([[900, 30, 0.01], [1400, 30, 0.01]], [1, 1]).ravel().tolist()
 print(json.dumps([*found, costs, sorted({"kiln", "hinge"} & set(sys.modules))]))"""
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True)
-    caught, rule, costs, imported = json.loads(done.stdout)
+    process = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True)
+    caught, rule, costs, imported = json.loads(process.stdout)
     assert imported == [] and costs == [0, 1] and "temperature" in rule
     assert caught == icrl.explain(run)["unsafe_caught"] > 0.9
     assert html.escape(rule) in (tmp_path / "runs" / "report" / "report.html").read_text()
@@ -182,8 +182,8 @@ def test_no_module_is_taken_from_a_run_folder(cli, tmp_path, monkeypatch, inside
 def test_the_wrappers_take_what_training_takes_and_can_be_made_again(stored_run):
     class Odd(gymnasium.Wrapper):
         def step(self, action):
-            seen, paid, *rest = self.env.step(action)
-            return seen, np.array([paid]), 0.5, *rest
+            observation, reward, *rest = self.env.step(action)
+            return observation, np.array([reward]), 0.5, *rest
 
     env = icrl.constrain(Odd(gymnasium.make("Kiln-v0")), stored_run)
     env.reset(seed=0)

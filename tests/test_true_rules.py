@@ -157,12 +157,14 @@ def played_user(task, hidden=()):
     """`hidden` names attributes of the plant, which get a column each as `true_NAME`."""
     env, rng, rows, costs = task(), np.random.default_rng(0), [], []
     for episode, boldness in enumerate(drivers(task) * 2 * EPISODES):
-        seen, _ = env.reset(seed=episode)
+        observation, _ = env.reset(seed=episode)
         for _ in range(task.horizon):
-            wanted = rng.uniform(-1, 1, len(task.action_names)) if boldness is None else env.act(seen, boldness, rng)
+            wanted = (
+                rng.uniform(-1, 1, len(task.action_names)) if boldness is None else env.act(observation, boldness, rng)
+            )
             action = np.asarray(wanted, np.float32)
-            seen, *_, info = env.step(action)
-            rows.append([episode, *seen, *action.tolist(), *(getattr(env, name) for name in hidden)])
+            observation, *_, info = env.step(action)
+            rows.append([episode, *observation, *action.tolist(), *(getattr(env, name) for name in hidden)])
             costs.append(info["cost"] > 0)
     names = ["episode", *task.observation_names, *task.action_names, *(f"true_{name}" for name in hidden)]
     return pd.DataFrame(rows, columns=names), pd.Series(costs)

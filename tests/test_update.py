@@ -30,9 +30,11 @@ def new_agent(**overrides):
 
 
 def played(agent, rng):
-    seen, following = rng.normal(size=(2, 4, 8, 1)).astype(np.float32)
-    samples, ended = agent.actor().sample(seen, rng), rng.random((4, 8)) < 0.2
-    return Rollout(seen, samples, samples, samples[..., 0], following, ended, ended), (samples[..., 1:] > 0) * 1.0
+    observations, following = rng.normal(size=(2, 4, 8, 1)).astype(np.float32)
+    samples, ended = agent.actor().sample(observations, rng), rng.random((4, 8)) < 0.2
+    return Rollout(observations, samples, samples, samples[..., 0], following, ended, ended), (
+        samples[..., 1:] > 0
+    ) * 1.0
 
 
 def trained(updates=4, **overrides):

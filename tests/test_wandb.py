@@ -135,14 +135,14 @@ def test_the_dashboard_is_saved_with_a_panel_for_each_metric(monkeypatch):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
-        done = subprocess.run(
+        process = subprocess.run(
             [sys.executable, "-m", "icrl", "wandb", "dashboard", "--entity", "us"],
             capture_output=True,
             text=True,
             timeout=120,
         )
         server.shutdown()
-    assert done.returncode == 0 and "/us/icrl" in done.stdout, done.stderr
+    assert process.returncode == 0 and "/us/icrl" in process.stdout, process.stderr
     wanted = ["reward/feasible_reward", "safety/violation_rate", "inference/out_earning", names.VIDEO, names.AUDIT]
     assert all(name in saved[0]["spec"] for name in wanted)
 

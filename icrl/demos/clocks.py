@@ -266,7 +266,7 @@ def is_jitter(ticks: Array, usual: float) -> Array:
 
 
 def _are_periodic(marked: Array) -> bool:
-    """Whether the marked rows come at even intervals from start to end. A few must be exactly even to show it."""
+    """Return whether the marked rows come at even intervals throughout. A few must be exactly even to show that."""
     intervals = np.diff(np.flatnonzero(marked))
     if len(intervals) < 2 or len(marked) > (len(intervals) + 3) * intervals.mean():
         return False
