@@ -37,7 +37,7 @@ SPEED = PlantedTerm(Threshold(parsed("abs(speed)"), 6.0, 2.0))
 def recorded(term):
     """A task with a term of our choosing, played and logged as a drawn one is."""
     drawing = making.RuleDrawing(PENDULUM, EXPERT, np.random.default_rng(0))
-    drawn = making.Drawn((term,), drawing.kept_under([term]), (drawing.free,))
+    drawn = making.DrawnRule((term,), drawing.kept_under([term]), (drawing.unconstrained,))
     return making.TaskRecorder(drawing, drawn, making.BINDING).task("pendulum-0", "pendulum")
 
 
