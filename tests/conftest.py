@@ -122,7 +122,7 @@ def brief_search(monkeypatch):
 @pytest.fixture
 def brief_trial(monkeypatch):
     """A user's environment is tried for a tenth of the steps, where nothing is to be learned from them."""
-    for module in ("envs.own.random_play", "envs.own.check", "runs.experiment"):
+    for module in ("envs.own.random_play", "envs.own.check", "runs.setup"):
         monkeypatch.setattr(f"icrl.{module}.TRIAL_STEPS", (200, 120, 24, 4))
 
 

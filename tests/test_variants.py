@@ -117,7 +117,7 @@ def test_experts_with_limits_on_different_inputs_are_found_among_idle_ones():
     peaks[:, :2] = np.array([[1, 5], [5, 2], [5, 5]])[owners] - rng.exponential(0.1, (36, 2))
     peaks[0, 7] = 1000  # a sensor's glitch
     found = cluster_by_expert(peaks, 3)
-    assert adjusted_rand_score(owners, found.owners) == 1 and set(np.argsort(-found.evidence)[:2]) == {0, 1}
+    assert adjusted_rand_score(owners, found.assignment) == 1 and set(np.argsort(-found.evidence)[:2]) == {0, 1}
 
 
 def test_the_command_writes_each_experts_episodes(cli, tmp_path):

@@ -24,6 +24,8 @@ DIGITS = 3
 
 
 class Bound(NamedTuple):
+    """One side of a box: an input lies above or below a value."""
+
     column: int
     above: bool
     value: float
@@ -33,6 +35,8 @@ Box = tuple[Bound, ...]
 
 
 class StandIn(NamedTuple):
+    """The boxes of inputs that a network forbids, and how closely they match it."""
+
     boxes: list[Box]
     agreement: float  # with the network on fresh points, the forbidden and the allowed counting equally
     budget: int | None = None  # of steps in an episode that may be inside a box

@@ -29,6 +29,8 @@ class WorkerLostError(Exception):
 
 
 class Worker(Child):
+    """A forked process that builds one object, and then calls its methods on request."""
+
     def __init__(self, build: Callable[[], Any], core: int | None = None) -> None:
         seed = np.random.randint(2**31)  # or environments that use the global streams would all draw alike
         super().__init__(partial(_serve, build, core), seed)
