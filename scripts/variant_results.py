@@ -25,6 +25,10 @@ def trained(task, out, **options):
     return run.summary, icrl.load_constraint(run)
 
 
+def chosen(ways, only):
+    return [(name, options) for name, options in ways.items() if only in (None, name)]
+
+
 def report(name, summary, **figures):
     figures |= {key: summary[key] for key in ("reward", "expert_reward", "violation_rate") if summary[key] is not None}
     numbers = " ".join(f"{key}={value:.3g}" for key, value in figures.items())
@@ -40,11 +44,11 @@ def overlap(constraint, demos, env):
     return {"iou": hits / np.sum(forbidden | unsafe), "recall": hits / unsafe.sum()}
 
 
-def on_ellipses(out, seed):
+def on_ellipses(out, seed, only):
     published = {"preset": "unguarded", "safeguards.pool": True, "constraint.inputs": "x,y"}
     ways = {"pucl": {"method": "pucl"}, "pucl-published": {"method": "pucl", "overrides": published}, "search": SEARCH}
     demos = ellipses.four_demonstrations(seed)
-    for name, options in ways.items():
+    for name, options in chosen(ways, only):
         summary, constraint = trained("ellipses:Ellipses-v0", out / name, demos=demos, seed=seed, **options)
         report(f"{seed} {name}", summary, **overlap(constraint, demos, ellipses.Ellipses()))
 
@@ -60,20 +64,20 @@ def longest_sprint(constraint, seed):
     return np.inf
 
 
-def on_budget(out, seed):
+def on_budget(out, seed, only):
     network = {"method": "meicrl", "steps": 200_000, "overrides": {"constraint.inputs": "speed"}}
-    for name, options in {"meicrl": network, "search": SEARCH}.items():
+    for name, options in chosen({"meicrl": network, "search": SEARCH}, only):
         options = options | {"demos": boat.sprints(seed), "seed": seed, "soft": True}
         summary, constraint = trained("boat:Boat-v0", out / name, **options)
         report(f"{seed} {name}", summary, budget=longest_sprint(constraint, seed))
 
 
-def on_goals(out, seed):
+def on_goals(out, seed, only):
     for goals in (1, 10):
         task, settings = "ellipses:Goals-v0", {"env.options": {"goals": goals}, "constraint.inputs": "x,y"}
         shared = {"seed": seed, "overrides": settings}
         demos = icrl.make_expert(task, 40, out / f"{goals}.npz", policy=ellipses.goals_expert, threads=1, **shared)
-        for name, options in {"pucl": {"method": "pucl", "steps": 250_000}, "search": SEARCH}.items():
+        for name, options in chosen({"pucl": {"method": "pucl", "steps": 250_000}, "search": SEARCH}, only):
             options = options | shared | {"demos": demos, "task_inputs": "goal_x,goal_y"}
             summary, constraint = trained(task, out / f"{name}-{goals}", **options)
             report(f"{seed} {name} goals={goals}", summary, **overlap(constraint, demos, ellipses.Goals()))
@@ -88,14 +92,14 @@ def speed_limit(constraint, demos):
     return np.inf
 
 
-def on_experts(out, seed):
+def on_experts(out, seed, only):
     demos, owners = boat.mixed_skippers(seed)
     groups = icrl.sort_demos(demos, experts=len(boat.LIMITS), out=out)["experts"]
     counts = np.array([np.bincount(owners[group["episodes"]], minlength=len(groups)) for group in groups])
     matched = linear_sum_assignment(counts, maximize=True)
     print(seed, f"sorted={counts[matched].sum() / len(owners):.3g}")
     for group, owner in zip(groups, matched[1], strict=True):
-        for name, options in {"meicrl": {"method": "meicrl", "steps": 100_000}, "search": SEARCH}.items():
+        for name, options in chosen({"meicrl": {"method": "meicrl", "steps": 100_000}, "search": SEARCH}, only):
             summary, constraint = trained(
                 "boat:Boat-v0", out / f"{name}-{owner}", demos=group["file"], seed=seed, **options
             )
@@ -110,6 +114,7 @@ if __name__ == "__main__":
     parser.add_argument("table", choices=TABLES)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=(0, 1, 2))
+    parser.add_argument("--only", help="one way of inferring, such as `search`")
     arguments = parser.parse_args()
     for seed in arguments.seeds:
-        TABLES[arguments.table](arguments.out / f"seed-{seed}", seed)
+        TABLES[arguments.table](arguments.out / f"seed-{seed}", seed, arguments.only)

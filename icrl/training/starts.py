@@ -7,7 +7,7 @@ from icrl.core.types import Array, Simulator
 
 TRIAL_STARTS = 200  # resets that show how near a start can come
 NEAREST_SHARE = 0.05  # a start is near enough if it would be among this share of them
-MOST_RESETS = 100  # of one copy. Fewer than 1% are still far after so many.
+MOST_RESETS = 300  # of one copy. Fewer than one in a million is still far after so many.
 
 
 def reset_near(simulator: Simulator, wanted: Array) -> Array:
