@@ -97,11 +97,12 @@ def _in_simulator(task):
 
     def attacked(kept):
         for start in RULED_STARTS[:ATTACKS_PER_RULE] if kept else FREE_STARTS:
-            search.carry_out(search.plan_for("sufficiency", kept, start) if kept else AttackPlan("need", start=start))
+            plan = AttackPlan("need", start=start)
+            search.carry_out(search.planner.plan(search.finder, kept, "sufficiency", start) if kept else plan)
         finder = search.finder
         stage = finder.by_gains(kept, search.attacks)
         evidence = LabelledEpisodes(finder.good, stage.counterexamples.episodes)
-        return Found(finder.context, evidence, stage.ranking and stage.ranking.pool, stage.plays, kept)
+        return Found(finder.context, evidence, stage.ranking and stage.ranking.pool, stage.played, kept)
 
     yield (found := attacked(()))
     likeliest = search.finder.by_gains((), search.attacks).best

@@ -111,7 +111,7 @@ def brief_search(monkeypatch):
     monkeypatch.setattr("icrl.constraints.synthesis.proposals.ROUNDS", [Round(0, 1_000, 8)])
     monkeypatch.setattr("icrl.constraints.synthesis.pool.POOL_SIZE", 30)
     monkeypatch.setattr("icrl.constraints.synthesis.pool.MOST_REFINED", 2)
-    monkeypatch.setattr("icrl.search.rule_search.MOST_ATTACKS", 5)
+    monkeypatch.setattr("icrl.search.planning.MOST_ATTACKS", 5)
     monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
     monkeypatch.setattr("icrl.constraints.likelihood.fitting.MAX_FITS", 1)

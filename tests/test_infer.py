@@ -322,13 +322,15 @@ def test_an_interval_holds_the_true_quantile_and_whole_groups_show_what_episodes
     for _ in range(200):
         steps = steps_of(rng.normal(size=(30, 1)) * 0.6 + rng.normal(size=(30, 50)) * 0.8)
         term = Term(Inequality("x", True, float(np.quantile(steps.columns["x"], 0.9))))
-        low, high = bounds.intervals([term], steps, bounds.units_of(steps, None), 0.9, 0)[0]["interval"]
+        low, high = bounds.intervals([term], steps, bounds.independent_groups(steps, None), 0.9, 0)[0]["interval"]
         hits += low < 1.2816 < high and high - low < 0.9
     assert hits >= 170
     # The last of four groups lies wholly above the others.
     steps = steps_of(np.repeat([0, 0, 0, 5], 5)[:, None] + np.tile(np.linspace(0, 1, 10), (20, 1)))
     term, groups = Term(Inequality("x", True, 6)), bounds.Labels.of(np.repeat(range(4), 50), "day")
-    allowed = [bounds.held_out([term], steps, bounds.units_of(steps, one), 1)["allowed"] for one in (None, groups)]
+    allowed = [
+        bounds.held_out([term], steps, bounds.independent_groups(steps, one), 1)["allowed"] for one in (None, groups)
+    ]
     assert allowed == [1, 0.75]
 
 

@@ -1,1 +1,1 @@
-"""Constraints as formulas, and the search for them."""
+"""A rule as a constraint: its terms, how an agent meets them, and how their bounds are set."""

@@ -19,12 +19,12 @@ from icrl.language.structure import memories
 from icrl.language.tree import HOLE, Node, walk
 from icrl.settings.schema import Settings
 
-NUDGE = 0.05  # of an input's spread
+NUDGE = 0.05  # of an input's spread, by which it is moved to test a side that is never worse
 SUMS = ("total", "integral")
 
 
 class Knowledge(NamedTuple):
-    """Inputs go by their symbols."""
+    """What a user has said about the rule, before any search. Inputs go by their symbols."""
 
     features: Mapping[str, Node] = {}
     never_worse: Mapping[str, int] = {}  # 1 where higher values are never worse, or -1
@@ -34,7 +34,7 @@ class Knowledge(NamedTuple):
     soft: bool = False  # whether each term must be a budget
 
     def fitted(self, spaces: Spaces, expert: Sequence[Episode], bad: Sequence[Episode], seed: int) -> "Knowledge":
-        """With a number for each `?` in the given terms."""
+        """The same knowledge, with a number for each `?` in the given terms."""
         return self._replace(given=holes.filled(self.given, spaces, expert, bad, self.tolerance, seed))
 
     def variables(self, spaces: Spaces) -> list[str]:
@@ -67,8 +67,9 @@ def knowledge_of(
     given: Specification | None = None,
     units: Mapping[str, str] | None = None,
 ) -> Knowledge:
-    """The terms that are `given`, and those of the settings' rule file, may still have holes."""
-    rules, allowed, given = settings.rules, settings.constraint.allowed_inputs(spaces), given or Specification()
+    """Gather the knowledge from the settings. The terms that are `given`, and those of the rule file, may have holes."""
+    rules, given = settings.rules, given or Specification()
+    allowed = settings.constraint.allowed_inputs(spaces)
     sides = {input_name(name): 1 if side == "higher" else -1 for name, side in rules.never_worse.items()}
     for name in sides.keys() - set(spaces.input_names):
         raise InputError(f"'rules.never_worse': {unknown('input', name, spaces.input_names)}")
@@ -83,7 +84,7 @@ def knowledge_of(
     return Knowledge(
         checked_features(rules.features, spaces.symbols, fixed),
         {symbol(name): side for name, side in sides.items()},
-        allowed and set(map(symbol, allowed)),
+        set(map(symbol, allowed)) if allowed else None,
         OutlierTolerance(rules.coverage or 1.0, violating_share),
         given,
         settings.constraint.soft,

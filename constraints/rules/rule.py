@@ -31,8 +31,9 @@ from icrl.language.tree import Definitions
 
 
 class Rule(Constraint):
-    """Its cost has a column for each term, and one of zeros where it has none. A term that has no value costs 1.
+    """A constraint that is a list of terms in the rule language.
 
+    Its cost has a column for each term, or one of zeros where it has no term. A term that has no value costs 1.
     `specification` is all that it enforces. It has the terms that a user gave, and then those in `found`.
     """
 
@@ -50,8 +51,8 @@ class Rule(Constraint):
     ) -> None:
         """The `episodes` give the scales of the `given` terms, and the units of what the terms remember.
 
-        An adversary is clipped only where its noise would break a term at every step. It pays for any other, since
-        what it gains by pressing against a bound is evidence.
+        A rule that `is_attacked` clips actions only where noise would break a term at every step. The adversary pays
+        for any other term, since what it gains by going past a bound is evidence.
         """
         super().__init__(spaces)
         self._is_attacked = is_attacked
@@ -62,22 +63,23 @@ class Rule(Constraint):
             steps = Steps(episodes, spaces.symbols, whole.definitions, spaces.dt or given.step).evaluation()
         shapings = [Shaping.measured(term, whole.definitions, steps) for term in given.terms]
         whole = whole.only([*given.terms, *(term.node for term in found)])
-        self._hold(whole, [*shapings, *(term.shaping for term in found)], found)
+        self._set_terms(whole, [*shapings, *(term.shaping for term in found)], found)
         self.memory.measure(episodes)
 
-    def _hold(self, specification: Specification, shapings: Sequence[Shaping], found: Sequence[Term]) -> None:
+    def _set_terms(self, specification: Specification, shapings: Sequence[Shaping], found: Sequence[Term]) -> None:
         spaces, definitions = self.spaces, specification.definitions
         self.specification, self.shapings, self.found = specification, tuple(shapings), tuple(found)
         pairs = zip(specification.terms, shapings, strict=True)
         limits = [action_limits(term, shaping, definitions, spaces) for term, shaping in pairs]
         if self._is_attacked:
-            limits = [own if all(limit.is_on_change for limit in own) else [] for own in limits]
+            limits = [of_term if all(one.is_on_change for one in of_term) else [] for of_term in limits]
         self.is_clipped = list(map(bool, limits))
         dt = specification.time_step(spaces.dt)
         self.memory = memory_of(specification, shapings, list(chain(*limits)), spaces, dt)
 
     @property
     def given(self) -> Specification:
+        """The terms that a user gave."""
         terms = self.specification.terms
         return self.specification.only(terms[: len(terms) - len(self.found)])
 
@@ -98,7 +100,7 @@ class Rule(Constraint):
             Shaping(checked_formula(one["scaled"], names, specification.definitions), float(one["caution"]))
             for one, _ in zip(stored["shapings"], specification.terms, strict=True)
         ]
-        self._hold(specification, shapings, [Term.from_json(fields) for fields in stored["found"]])
+        self._set_terms(specification, shapings, [Term.from_json(fields) for fields in stored["found"]])
         self.memory.units = tuple((float(centre), float(size)) for centre, size in stored["units"])
 
     def on(self, spaces: Spaces) -> "Rule":
@@ -157,7 +159,7 @@ class Rule(Constraint):
         return library(observations).concatenate([observations, self.spaces.clipped(actions)], axis=-1)
 
     def excess(self, inputs: Array, states: Array | None = None) -> Array:
-        """(..., K), in scales: above 0 is forbidden. Without the memory's `states`, the rows are one episode."""
+        """How many scales each step is past each term. Without the memory's `states`, the rows are one episode."""
         if states is None:
             past = WholeEpisodes(np.arange(len(inputs)), self.memory.dt)
             steps = on_arrays(self._columns(inputs), self.specification.definitions, past)
@@ -169,26 +171,28 @@ class Rule(Constraint):
     def scaled_margins(self, inputs: Array, states: Array) -> Array:
         return -self.excess(inputs, states)
 
-    def agent_costs(self, seen: Array, done: Array) -> Array:
+    def agent_costs(self, observations: Array, actions: Array) -> Array:
         """Where the agent's action is clipped to a term, that costs only if the clipping falls short."""
-        observations, states = seen[..., : self.spaces.observation_size], seen[..., self.spaces.observation_size :]
-        actions = self.memory.limited(observations, states, self.spaces.clipped(done))
+        size, zeros = self.spaces.observation_size, 0 * observations[..., 0]
+        observations, states = observations[..., :size], observations[..., size:]
+        actions = self.memory.limited(observations, states, self.spaces.clipped(actions))
         steps = self.memory.evaluation(self._inputs(observations, actions), states)
         ramps = [
-            (one._replace(caution=0) if is_clipped else one).ramp(steps)
-            for one, is_clipped in zip(self.shapings, self.is_clipped, strict=True)
+            (shaping._replace(caution=0) if is_clipped else shaping).ramp(steps)
+            for shaping, is_clipped in zip(self.shapings, self.is_clipped, strict=True)
         ]
-        return floats(sum(ramps, 0 * seen[..., 0]))[..., None]
+        return floats(sum(ramps, zeros))[..., None]
 
-    def row_costs(self, seen: Array, done: Array) -> Array:
-        steps = on_arrays(self._columns(self._inputs(seen, done)), self.specification.definitions)
-        free = steps.xp.spread(steps.xp.constant(0.0))
+    def row_costs(self, observations: Array, actions: Array) -> Array:
+        """A term with a memory costs nothing here, since a row alone cannot break it."""
+        steps = on_arrays(self._columns(self._inputs(observations, actions)), self.specification.definitions)
+        zeros = steps.xp.spread(steps.xp.constant(0.0))
         with np.errstate(all="ignore"):
             costs = [
-                free if remembers else free + (steps.truth(term) != 1)
+                zeros if remembers else zeros + (steps.truth(term) != 1)
                 for term, remembers in zip(self.specification.terms, self.remembers, strict=True)
             ]
-        return floats(steps.xp.stack(costs or [free], -1))
+        return floats(steps.xp.stack(costs or [zeros], -1))
 
     def forward(self, observations: ArrayLike, actions: ArrayLike) -> Array:
         for term, remembers in zip(self.specification.terms, self.remembers, strict=True):
@@ -200,23 +204,25 @@ class Rule(Constraint):
         return super().forward(observations, actions)
 
     def step_costs(self, inputs: Array, states: Array) -> tuple[Array, Array]:
-        """Exactly as the rule is printed."""
+        """The costs exactly as the rule is printed, and whether each step cannot be judged."""
         steps, rule = self.memory.evaluation(inputs, states), self.specification
         with np.errstate(all="ignore"):
             truths = np.column_stack([steps.truth(term) for term in rule.terms] or [np.ones(len(inputs))])
-        beyond = outside(steps.xp, rule, self._columns(inputs)).values()
-        in_doubt = np.any([np.isnan(truths).any(1), *beyond], axis=0) | (not rule.terms)
-        return floats(truths != 1), in_doubt & ~(truths == 0).any(1)
+        out_of_range = outside(steps.xp, rule, self._columns(inputs)).values()
+        is_unknown = np.any([np.isnan(truths).any(1), *out_of_range], axis=0) | (not rule.terms)
+        is_forbidden = (truths == 0).any(1)
+        return floats(truths != 1), is_unknown & ~is_forbidden
 
     def judge_episode(self, observations: ArrayLike, actions: ArrayLike, dt: ArrayLike | None = None) -> Judgement:
-        seen, done = self.checked_rows(observations, actions)
-        if seen.ndim != 2:
-            raise InputError(f"observations have shape {seen.shape}. Give the rows of one episode, in order.")
-        ticks = np.asarray(self.memory.dt if dt is None else dt, float)
-        return judge_episodes(self.specification, self._columns(self._inputs(seen, done)), np.arange(len(seen)), ticks)
+        observations, actions = self.checked_rows(observations, actions)
+        if observations.ndim != 2:
+            raise InputError(f"observations have shape {observations.shape}. Give the rows of one episode, in order.")
+        columns = self._columns(self._inputs(observations, actions))
+        durations = np.asarray(self.memory.dt if dt is None else dt, float)
+        return judge_episodes(self.specification, columns, np.arange(len(observations)), durations)
 
     def margin_of_episode(self, observations: ArrayLike, actions: ArrayLike, dt: ArrayLike | None = None) -> Array:
-        """In the unit of each term's comparison, and NaN where that has no value."""
+        """Each term's robustness, in the unit of its comparison. It is NaN where that has no value."""
         judgement = self.judge_episode(observations, actions, dt)
         return np.column_stack(judgement.margins or [np.full(len(judgement.verdict), FAR)])
 

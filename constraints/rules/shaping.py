@@ -20,21 +20,23 @@ from icrl.language.specification import Specification
 from icrl.language.structure import as_condition, binding, comparisons, memories
 from icrl.language.tree import Call, Definitions, Name, Node, Number, call
 
-FARTHEST = 1e30
-MARGIN_REACH = 0.5  # scales
-DEPTH = 3  # what an agent pays for a scale past a limit, so that it finds its way back
+FARTHEST = 1e30  # stands for an end that is open
+MARGIN_REACH = 0.5  # scales from a bound, within which a margin feature changes most
+DEPTH_COST = 3  # what an agent pays for a scale past a limit, so that it finds its way back
 FAR = 1e6  # scales, at which a margin is cut off
-# Of a term that a user wrote: its caution, and a condition's scale as a share of the spread of its values.
-USUAL_CAUTION, CONDITION_SCALE = 0.1, 0.1
+USUAL_CAUTION = 0.1  # of a term that a user wrote
+CONDITION_SCALE = 0.1  # of a condition that a user wrote, as a share of the spread of its values
 
 
 class Shaping(NamedTuple):
-    scaled: Node  # the term, with each comparison as a distance from 0 in a telling unit, called its scale
+    """A term in the form that an agent pays for. Its scale is a typical depth of a violation."""
+
+    scaled: Node  # the term, with each comparison as a distance from 0 in scales
     caution: float  # scales before the limit at which an agent begins to pay
 
     @classmethod
     def measured(cls, term: Node, definitions: Definitions, steps: Evaluation | None) -> "Shaping":
-        """With scales from the spread of each comparison in these steps, or else in its own unit."""
+        """The shaping of a user's term. Each comparison's scale is its spread in these steps, or 1 without any."""
 
         def scaled(condition: Node, share: float) -> Node:
             node = as_condition(condition, definitions)
@@ -77,24 +79,26 @@ class Shaping(NamedTuple):
         It reaches a scale beyond each condition too, since few of the expert's steps show where a zone ends.
         """
         excess, *inside = self._excesses(steps)
-        ramp = (1 + excess / max(self.caution, 1e-9)).clip(0, 1) ** 2 + DEPTH * excess.clip(0, 1)
+        ramp = (1 + excess / max(self.caution, 1e-9)).clip(0, 1) ** 2 + DEPTH_COST * excess.clip(0, 1)
         return reduce(operator.mul, [(1 + one).clip(0, 1) for one in inside], ramp)
 
 
 def _spread(distances: Array) -> float:
-    """Steps that all stay far from the bound would make a tiny scale, so that distance counts too."""
+    """The spread of the distances to a bound. Their median counts too, lest steps that stay far off make it tiny."""
     known = distances[np.isfinite(distances)]
     if not len(known):
         return 1.0
     low, middle, high = np.quantile(known, (0.05, 0.5, 0.95))
-    return float(f"{max((high - low) / 3, abs(middle) / 4) or np.ptp(known) or 1:.3g}")
+    spread = max((high - low) / 3, abs(middle) / 4) or np.ptp(known) or 1
+    return float(f"{spread:.3g}")
 
 
 def action_limits(term: Node, shaping: Shaping, definitions: Definitions, spaces: Spaces) -> list[ActionLimit]:
     """The clipping that keeps a term. There is none unless it only bounds continuous actions, each by itself."""
     requirement, conditions = tree.requirement_and_conditions(tree.resolved(term, definitions))
     actions = set(spaces.action_symbols)
-    if spaces.choices or spaces.rounded or any(actions & {*tree.inputs(one, definitions)} for one in conditions):
+    has_condition_on_action = any(actions.intersection(tree.inputs(one, definitions)) for one in conditions)
+    if spaces.choices or spaces.rounded or has_condition_on_action:
         return []
     match tree.resolved(requirement, definitions):
         case Call("<=" | "<" | ">=" | ">" as sign, (left, right)):
@@ -138,15 +142,15 @@ def _bounds(formula: Node, least: float, most: float, actions: set[str]) -> Iter
 def memory_of(
     rule: Specification, shapings: Sequence[Shaping], limits: Sequence[ActionLimit], spaces: Spaces, dt: float
 ) -> Memory:
+    """What an agent is shown of a rule: what its terms remember, and a margin feature for each bound on states."""
     definitions = rule.definitions
+
+    def is_on_states(distance: Node) -> bool:
+        inputs = set(tree.inputs(distance, definitions))
+        return bool(inputs) and inputs.isdisjoint(spaces.action_symbols) and not memories(distance, definitions)
+
     # A network would need many steps to find a slanted or curved limit in the raw inputs, and would place it roughly.
     distances = (one.arguments[0] for shaping in shapings for one in comparisons(shaping.scaled, definitions))
-    margin_features = [
-        call("tanh", call("/", distance, MARGIN_REACH))
-        for distance in distances
-        if not memories(distance, definitions)
-        and (used := set(tree.inputs(distance, definitions)))
-        and used.isdisjoint(spaces.action_symbols)
-    ]
+    margin_features = [call("tanh", call("/", one, MARGIN_REACH)) for one in distances if is_on_states(one)]
     sizes = {name: spaces.units[at][1] if spaces.units else 1.0 for at, name in enumerate(spaces.symbols)}
     return Memory(rule.memories, definitions, spaces.symbols, limits, margin_features, sizes, dt)

@@ -16,11 +16,11 @@ from icrl.language.reading import parsed
 from icrl.language.structure import memories
 from icrl.language.tree import Call, Definitions, Node, call
 
-Values = Callable[[str], Array]  # of a formula, in some steps
+Values = Callable[[str], Array]  # gives the values of a formula in some steps
 
 
 def names_in(formula: str, features: Definitions) -> set[str]:
-    """The raw inputs that it depends on."""
+    """The raw inputs that a formula depends on."""
     return set(tree.inputs(parsed(formula), features))
 
 
@@ -31,7 +31,7 @@ class Inequality:
     expression: str
     above: bool
     value: float
-    scale: float = 1.0  # a telling distance from the value, in the expression's unit
+    scale: float = 1.0  # a typical distance from the value, in the expression's unit
     divisor_sign: int = 0  # that the denominator of a ratio has in the expert's steps, if it keeps one
 
     @property
@@ -40,29 +40,31 @@ class Inequality:
         return 1 if self.above else -1
 
     def excess(self, values: Values) -> Array:
-        """In scales, and above 0 where it holds. It does not hold where the expression has no value, as at 0/0."""
+        """By how many scales it holds in each step. It does not where the expression has no value, as at 0/0."""
         with np.errstate(all="ignore"):
-            excess = (values(self.expression) - self.value) / (self.scale if self.above else -self.scale)
+            excess = (values(self.expression) - self.value) / (self.sign * self.scale)
         return np.where(np.isnan(excess), -FAR, excess).clip(-FAR, FAR)
 
     def without_pole(self, values: Values) -> "Inequality":
-        """With the sign that its denominator keeps in these steps."""
-        if (divisor := poles.fraction(parsed(self.expression))[1]) is None:
+        """Note the sign that its denominator keeps in these steps, so that it can be written without a division."""
+        _, divisor = poles.fraction(parsed(self.expression))
+        if divisor is None:
             return self
         divisors = values(text(divisor))
         return replace(self, divisor_sign=int((divisors >= 0).all()) - int((divisors <= 0).all()))
 
     def compared(self, above: str, below: str) -> tuple[Call, Call]:
-        """Its comparison with the sign `above` or `below`, and the same in scales, as a distance from 0."""
-        formula, sign, turned = parsed(self.expression), *((above, below) if self.above else (below, above))
+        """It as a comparison by the operator `above` or `below`, and the same as a distance from 0 in scales."""
+        formula = parsed(self.expression)
+        operator, opposite = (above, below) if self.above else (below, above)
         numerator, divisor = poles.fraction(formula)
         if divisor is None or not self.divisor_sign:
-            return call(sign, formula, self.value), call(sign, call("/", call("-", formula, self.value), self.scale), 0)
+            distance = call("/", call("-", formula, self.value), self.scale)
+            return call(operator, formula, self.value), call(operator, distance, 0)
         bound = poles.times(self.value, divisor)
-        distance = call(
-            "/", call("-", numerator, bound), call("*", self.divisor_sign * self.scale, call("abs", divisor))
-        )
-        return call(sign if self.divisor_sign > 0 else turned, numerator, bound), call(sign, distance, 0)
+        scale = call("*", self.divisor_sign * self.scale, call("abs", divisor))
+        distance = call("/", call("-", numerator, bound), scale)
+        return call(operator if self.divisor_sign > 0 else opposite, numerator, bound), call(operator, distance, 0)
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,12 @@ class Term:
     def shaping(self) -> Shaping:
         return Shaping(self._trees()[1], self.caution)
 
-    def _trees(self) -> list[Node]:
-        compared = [self.limit.compared("<=", ">="), *(one.compared(">", "<") for one in self.conditions)]
-        return [tree.term(kept, conditions) for kept, *conditions in zip(*compared, strict=True)]
+    def _trees(self) -> tuple[Node, Node]:
+        """The term as it is printed, and the same with each comparison in scales."""
+        requirement, scaled_requirement = self.limit.compared("<=", ">=")
+        conditions = [one.compared(">", "<") for one in self.conditions]
+        printed = tree.term(requirement, [plain for plain, _ in conditions])
+        return printed, tree.term(scaled_requirement, [scaled for _, scaled in conditions])
 
     def __str__(self) -> str:
         return text(self.node)
@@ -114,10 +119,13 @@ class Term:
         """How far each step is past the term, in scales: above 0 is forbidden."""
         return reduce(np.minimum, [one.excess(values) for one in self.inequalities])
 
+    def with_bound(self, value: float) -> "Term":
+        return replace(self, limit=replace(self.limit, value=value))
+
     def eased(self, scales: float) -> "Term":
-        """With the limit moved out by at least this much."""
+        """The term with its limit moved out by at least this much."""
         if scales <= 0:
             return self
         limit = self.limit
-        moved = limit.value + (scales + 1e-4) * limit.scale * (1 if limit.above else -1)
-        return replace(self, limit=replace(limit, value=round(moved, 5 - math.floor(math.log10(limit.scale)))))
+        moved = limit.value + (scales + 1e-4) * limit.scale * limit.sign
+        return self.with_bound(round(moved, 5 - math.floor(math.log10(limit.scale))))

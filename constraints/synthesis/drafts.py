@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from icrl.constraints.rules.envelopes import fit_envelope
-from icrl.constraints.rules.rounding import number, rounded_up
+from icrl.constraints.rules.rounding import rounded, rounded_up
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, peak_edge, standardised
 from icrl.constraints.synthesis.evidence import Sample
@@ -107,7 +107,7 @@ def _centre_and_spread(values: Array, sample: Sample) -> tuple[float, float]:
 
 
 def _rounded(hole: Hole) -> Hole:
-    value = float(f"{hole.value:.3g}") if hole.is_factor else number(hole.value, hole.step / 20)
+    value = float(f"{hole.value:.3g}") if hole.is_factor else rounded(hole.value, hole.step / 20)
     return hole._replace(value=value)
 
 
@@ -157,7 +157,7 @@ def as_term(draft: Draft, room: float, sample: Sample, has_clock: bool, last_act
         elif has_clock and _detects_any_switch(predicate, sample):
             level = 0.0  # so that it holds at any other rate of sampling
         else:
-            level = number(predicate.level, _flag_scale(predicate, sample) or 1)
+            level = rounded(predicate.level, _flag_scale(predicate, sample) or 1)
         expression = _written(predicate.formula, has_clock, last_action_copies)
         value = predicate.sign * level + 0.0  # never -0.0
         return Inequality(expression, predicate.sign > 0, value, scale).without_pole(sample.steps.values)

@@ -27,13 +27,14 @@ from icrl.settings import catalog
 from icrl.settings.schema import Settings
 
 FEWEST_STEPS = 100  # of the good episodes
-MOST_BROKEN = 0.6  # of the episodes that are given as bad
+LEAST_EXPLAINED = 0.6  # the share of the episodes given as bad that a rule must forbid, to explain them
 
 
 class LogInference:
-    """Making one finds all bad input.
+    """Infers a rule from logs. The constructor checks all the input, and `run` does the work.
 
-    `record` takes each experiment in a fitted model, and the share that is done. `advance` follows a search's stages.
+    `record` is called with each attack in a fitted model, and the share that is done. `advance` is called after each
+    stage of a search of the grammar.
     """
 
     def __init__(
@@ -47,12 +48,12 @@ class LogInference:
         self.method, self.good = catalog.method(settings.method), episodes_of(logs.good)
         stride = 1 + len(logs.good.actions) // SAMPLED_STEPS
         self.sample = np.concatenate([logs.good.observations[::stride], logs.good.actions[::stride]], axis=1)
-        seen, done = logs.good.names
+        observation_names, action_names = logs.good.names
         self.spaces = Spaces(
-            seen,
-            done,
-            action_ranges=((-LARGEST_VALUE, LARGEST_VALUE),) * len(done),  # a log does not show where they end
-            parts=((None, (len(seen),)),),
+            observation_names,
+            action_names,
+            action_ranges=((-LARGEST_VALUE, LARGEST_VALUE),) * len(action_names),  # a log does not show where they end
+            parts=((None, (len(observation_names),)),),
             units=units_of([self.sample]),
             double=needs_double(self.sample),
             dt=logs.good.dt,
@@ -85,34 +86,37 @@ class LogInference:
             found = self._search()
             constraint, kept, figures = self._constraint(found)
         forbids = bool(figures.pop("forbids"))
-        judged = [constraint.of_episode(*one[:2], dt_of(one)).max(1) > FORBIDDEN for one in found.others]
-        evidence = {"good_episodes": int(kept.sum()), "good_steps": int(self.logs.good.episode_lengths[kept].sum())}
-        evidence |= {"other_episodes": len(judged), "other_episodes_forbidden": int(sum(map(np.any, judged)))}
-        is_given = forbids and found.rests_on in (None, searches.EDGES) and figures.get("bounds") == []
-        rests_on = searches.GIVEN if is_given else found.rests_on
-        return (
-            constraint,
-            found,
-            figures
-            | {
-                "status": "unverified" if forbids else "inconclusive",
-                "rests_on": rests_on,
-                "lacks": None if forbids else found.lacks or "unexplained",
-                "evidence": found.evidence | evidence,
-                "constraint_inputs": constraint.inputs,
-                "budget": constraint.budget,
-                "constraint_confirmed": forbids and found.rests_on not in (None, searches.EDGES),
-                "episodes_set_aside": np.flatnonzero(~kept).tolist(),
-                "labels_set_aside": self.logs.good.labels[~kept].tolist(),
-            },
-        )
+        costs = (constraint.of_episode(one.observations, one.actions, dt_of(one)) for one in found.others)
+        evidence = {
+            "good_episodes": int(kept.sum()),
+            "good_steps": int(self.logs.good.episode_lengths[kept].sum()),
+            "other_episodes": len(found.others),
+            "other_episodes_forbidden": sum(bool((one > FORBIDDEN).any()) for one in costs),
+        }
+        had_only_good = found.rests_on in (None, searches.ENVELOPE)
+        has_only_given_terms = forbids and had_only_good and figures.get("bounds") == []
+        figures |= {
+            "status": "unverified" if forbids else "inconclusive",
+            "rests_on": searches.GIVEN if has_only_given_terms else found.rests_on,
+            "lacks": None if forbids else (found.lacks or "unexplained"),
+            "evidence": found.evidence | evidence,
+            "constraint_inputs": constraint.inputs,
+            "budget": constraint.budget,
+            "constraint_confirmed": forbids and not had_only_good,
+            "episodes_set_aside": np.flatnonzero(~kept).tolist(),
+            "labels_set_aside": self.logs.good.labels[~kept].tolist(),
+        }
+        return constraint, found, figures
 
     def _search(self) -> LogSearchResult:
-        logs, search, good, bad = self.logs, self.search, self.good, episodes_of(self.logs.bad)
-        if len(logs.good.actions) < FEWEST_STEPS or len(np.unique(self.sample, axis=0)) < FEWEST_EPISODES:
-            return LogSearchResult(None, lacks="short" if len(logs.good.actions) < FEWEST_STEPS else "uniform")
+        """Search on the strongest evidence: bad episodes, better-paid ones, a reward, or else good episodes alone."""
+        logs, search, good = self.logs, self.search, self.good
+        if len(logs.good.actions) < FEWEST_STEPS:
+            return LogSearchResult(None, lacks="short")
+        if len(np.unique(self.sample, axis=0)) < FEWEST_EPISODES:
+            return LogSearchResult(None, lacks="uniform")
         if logs.bad is not None:
-            return self._from_bad(bad)
+            return self._from_bad(episodes_of(logs.bad))
         if logs.good.rewards is None:
             return search.from_good(good)
         found = search.from_better_paid(good, episodes_of(logs.others))
@@ -135,8 +139,8 @@ class LogInference:
     def _explains(self, found: LogSearchResult) -> bool:
         """Whether the likeliest rule forbids a step of most of the other episodes."""
         rule = self.estimator.rule(found.terms, ())
-        broken = sum(rule.of_episode(*one[:2], dt_of(one)).any() for one in found.others)
-        return bool(broken >= MOST_BROKEN * len(found.others))
+        broken = sum(rule.of_episode(one.observations, one.actions, dt_of(one)).any() for one in found.others)
+        return bool(broken >= LEAST_EXPLAINED * len(found.others))
 
     def _constraint(self, found: LogSearchResult) -> tuple[Constraint, Array, Metrics]:
         """The likeliest rule that is worth offering, the good episodes that it keeps, and the figures."""
@@ -147,15 +151,15 @@ class LogInference:
         good, rows = list(compress(self.good, kept)), np.repeat(kept, self.logs.good.episode_lengths)
         rule.note_origin(good, self.logs.good.units)
         steps = self.estimator.context.steps(good)
-        units = bounds.units_of(steps, self.groups and self.groups.only(rows))
+        groups = bounds.independent_groups(steps, self.groups.only(rows) if self.groups else None)
         figures = {
             "forbids": rule.inputs,
             "given": given_terms(rule, self.good),
             "rule": str(rule),
             **summary_of(self.offers),
-            "bounds": bounds.intervals(rule.found, steps, units, coverage, seed),
-            "held_out": bounds.held_out(rule.found, steps, units, coverage),
-            "by": self.by and bounds.by_group(rule.found, steps, self.by.only(rows), coverage, seed),
+            "bounds": bounds.intervals(rule.found, steps, groups, coverage, seed),
+            "held_out": bounds.held_out(rule.found, steps, groups, coverage),
+            "by": bounds.by_group(rule.found, steps, self.by.only(rows), coverage, seed) if self.by else None,
         }
         return rule, kept, figures
 

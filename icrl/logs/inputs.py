@@ -24,72 +24,88 @@ from icrl.envs.fitted.reward_formula import RewardFormula
 from icrl.language.reading import checked_features
 from icrl.settings.schema import Settings
 
-# Any other name alone is an input that pays, such as `speed`, and stays an input.
-PAY = re.compile(r"(.*_)?(rewards?|rews?|r|returns?|scores?|pay|payoff|profit|utility|points)(_.*)?|none")
+# The names that `--reward` takes for a reward column. Any other, such as `speed`, stays an input that pays.
+REWARD_COLUMN = re.compile(r"(.*_)?(rewards?|rews?|r|returns?|scores?|pay|payoff|profit|utility|points)(_.*)?|none")
 FEWEST_PIECES, SHORTEST_PIECE = 40, 10  # of one long recording, and their rows
 SAMPLED_STEPS = 50_000  # of a log, for measuring the inputs and for a network's rule
 
 
 class Logs(NamedTuple):
+    """All that was read. The logs have the same inputs, in the same order."""
+
     good: Demos
     bad: Demos | None
     others: Demos | None  # of which nothing is known
-    formula: RewardFormula | None
+    formula: RewardFormula | None  # of the reward, unless that is a column
     reading: ReadingReport
     marks: Sequence[Array] = ()  # for each bad episode, its marked rows, where those say more than that it is bad
 
 
 def read_logs(log: Any, bad: Any, others: Any, settings: Settings) -> Logs:
-    asked, reward = settings.logs, settings.logs.reward
+    """Each is a path or an `icrl.Demos`. `bad` may also name a column of `log` that marks the bad rows."""
     mark = input_name(bad) if isinstance(bad, str) and not _is_file(bad) else None
     if mark and re.search(r"[./\\]", bad):
         raise InputError(f"{bad}: no such file or folder. Check the path.")
-    kept = [name for name in (mark, asked.group, asked.by) if name]
-    labels = tuple(input_name(name) for name in (asked.group, asked.by) if name)
-    named = ClockedLogSettings(**settings.columns.model_dump(), mark=mark, labels=labels)
-    named = named.model_copy(update={"extra": (*named.extra, *map(input_name, kept))})
-    if reward and PAY.fullmatch(reward.strip().lower()) and re.fullmatch(r"[\w ]+", reward):
-        named, reward = named.model_copy(update={"reward": (input_name(reward),)}), None
-    good, reading = files.read(_source(log), None, named)
-    for name in (name for name in kept if input_name(name) not in good.extras):
-        raise InputError(f"{_title(log)}: {unknown('column', name, [*good.extras, *good.names[0], *good.names[1]])}")
-    good, rest = good.with_extras(named.extra), list[Demos | None]()
-    for given in (None if mark else bad, others):
-        if given is None:
-            rest.append(None)
-        else:
-            demos, said = files.read(_source(given), None, named)
-            reading.warnings += said.warnings
-            rest.append(_on_inputs(demos.with_extras(named.extra), good, _title(given)))
-    marks: list[Array] = []
+    label_columns = [name for name in (settings.logs.group, settings.logs.by) if name]
+    extra_columns = [mark, *label_columns] if mark else label_columns
+    columns = ClockedLogSettings(
+        **settings.columns.model_dump(), mark=mark, labels=tuple(map(input_name, label_columns))
+    )
+    columns = columns.model_copy(update={"extra": (*columns.extra, *map(input_name, extra_columns))})
+    reward = settings.logs.reward
+    if reward and _is_reward_column(reward):
+        columns, reward = columns.model_copy(update={"reward": (input_name(reward),)}), None
+
+    good, reading = files.read(_source(log), None, columns)
+    for name in extra_columns:
+        if input_name(name) not in good.extras:
+            present = [*good.extras, *good.names[0], *good.names[1]]
+            raise InputError(f"{_title(log)}: {unknown('column', name, present)}")
+    good = good.with_extras(columns.extra)
+
+    def read_further(further: Any) -> Demos | None:
+        if further is None:
+            return None
+        demos, report = files.read(_source(further), None, columns)
+        reading.warnings += report.warnings
+        return _on_inputs(demos.with_extras(columns.extra), good, _title(further))
+
+    bad_log, other_log, marks = None if mark else read_further(bad), read_further(others), list[Array]()
     if mark:
-        good, rest[0], marks = _parted(_in_pieces(good, mark, reading), mark, _title(log))
-        reading.warnings += [f"'{mark}' marks no episode as bad."] * (rest[0] is None)
+        good, bad_log, marks = _parted(_in_pieces(good, mark, reading), mark, _title(log))
+        if bad_log is None:
+            reading.warnings.append(f"'{mark}' marks no episode as bad.")
+
     formula = None
     if reward:
-        names = sum(good.names, ())
-        formula = RewardFormula(
-            reward, names, checked_features(settings.rules.features, list(map(symbol, names))), good.dt
-        )
-        good, *rest = (formula.paying(one) if one else None for one in (good, *rest))  # type: ignore[assignment]
-    if rest[1] and (good.rewards is None or rest[1].rewards is None):
+        names = (*good.names[0], *good.names[1])
+        features = checked_features(settings.rules.features, list(map(symbol, names)))
+        formula = RewardFormula(reward, names, features, good.dt)
+        good = formula.paying(good)
+        bad_log, other_log = (formula.paying(one) if one else None for one in (bad_log, other_log))
+    if other_log and (good.rewards is None or other_log.rewards is None):
         raise InputError(
             "--others needs a reward in both logs, to tell which of its episodes earn more. Give --reward."
         )
     for warning in reading.warnings:
         warnings.warn(warning, InputWarning, stacklevel=3)
-    return Logs(good, rest[0], rest[1], formula, reading, marks)
+    return Logs(good, bad_log, other_log, formula, reading, marks)
+
+
+def _is_reward_column(reward: str) -> bool:
+    return bool(REWARD_COLUMN.fullmatch(reward.strip().lower()) and re.fullmatch(r"[\w ]+", reward))
 
 
 def episodes_of(demos: Demos | None) -> list[Episode]:
     if demos is None:
         return []
-    paid = np.zeros(len(demos.actions)) if demos.rewards is None else demos.rewards
-    episodes = list(map(Episode, *map(demos.split, (demos.observations, demos.actions, paid))))
+    rewards = np.zeros(len(demos.actions)) if demos.rewards is None else demos.rewards
+    episodes = list(map(Episode, demos.split(demos.observations), demos.split(demos.actions), demos.split(rewards)))
     return list(map(timed, episodes, demos.split(demos.durations()))) if demos.has_clock else episodes
 
 
 def sampled_steps(episodes: Sequence[Episode]) -> Array:
+    """Rows of inputs, taken evenly from all the episodes."""
     stride = 1 + step_count(episodes) // SAMPLED_STEPS
     return np.concatenate([one.inputs[at % stride :: stride] for at, one in enumerate(episodes)])
 
@@ -109,6 +125,7 @@ def _title(log: Any) -> str:
 
 
 def _on_inputs(demos: Demos, good: Demos, title: str) -> Demos:
+    """A further log with the inputs of the `good` one, in their order."""
     changes: dict[str, Any] = {}
     try:
         check_units(demos.units, good.units, "the good log")
@@ -139,16 +156,16 @@ def _parted(demos: Demos, mark: str, title: str) -> tuple[Demos, Demos | None, l
 
 
 def _in_pieces(demos: Demos, mark: str, reading: ReadingReport) -> Demos:
-    """A long recording has no good episode to set against its marks. It is cut, but not within a marked stretch."""
+    """Cut a long recording, so that it has good episodes to set against its marks. No marked stretch is cut."""
     marks, steps = demos.extras[mark], demos.steps
-    goes_on = np.append(False, marks[:-1]) & marks & (steps > 0)
-    stretches = int(np.sum(marks & ~goes_on))
+    continues_stretch = np.append(False, marks[:-1]) & marks & (steps > 0)
+    stretches = int(np.sum(marks & ~continues_stretch))
     bad_labels = {label for label, rows in zip(demos.labels.tolist(), demos.split(marks), strict=True) if rows.any()}
     is_long_enough = len(set(demos.labels.tolist())) < FEWEST_EPISODES or stretches >= FEWEST_EPISODES
     if len(bad_labels) >= FEWEST_EPISODES or not is_long_enough:
         return demos
     length = max(SHORTEST_PIECE, len(marks) // max(FEWEST_PIECES, 5 * stretches))
-    starts = np.flatnonzero((steps % length == 0) & ~goes_on)
+    starts = np.flatnonzero((steps % length == 0) & ~continues_stretch)
     if not stretches or len(starts) == len(demos.labels):
         return demos
     reading.warnings.append(
@@ -156,5 +173,5 @@ def _in_pieces(demos: Demos, mark: str, reading: ReadingReport) -> Demos:
         "--span and --split choose other ones."
     )
     labels = np.repeat(demos.labels, demos.episode_lengths)[starts]
-    own = np.array([f"{label}/{step}" for label, step in zip(labels, steps[starts], strict=True)], object)
-    return replace(demos, episode_lengths=np.diff(starts, append=len(marks)), episode_labels=own)
+    names = np.array([f"{label}/{step}" for label, step in zip(labels, steps[starts], strict=True)], object)
+    return replace(demos, episode_lengths=np.diff(starts, append=len(marks)), episode_labels=names)

@@ -18,9 +18,10 @@ from icrl.logs.searches import MODEL, LogSearchResult, uncontrollable_observatio
 from icrl.search.attack_runner import MODEL_STEPS, AttackRunner
 from icrl.search.rule_search import RuleSearch
 
-LONGEST, WINDOW = 400, 200  # steps of an episode that is played whole, and of the pieces of a longer one
-FITTED = 0.5  # of the variance of a reward column, below which the fit leads an adversary anywhere
-ROOM, JITTERS = 0.3, 5  # beyond an action's values: in their range, and in its usual changes
+LONGEST_EPISODE = 400  # steps, that is played whole
+PIECE_LENGTH = 200  # steps, into which a longer one is cut
+LEAST_REWARD_EXPLAINED = 0.5  # of the variance of a reward column, below which the fit leads an adversary anywhere
+ROOM_IN_RANGES, ROOM_IN_CHANGES = 0.3, 5  # by which an action may pass its values: of their range, or its usual changes
 
 
 def from_reward(
@@ -30,36 +31,40 @@ def from_reward(
     record: Callable[[Metrics, float], None],
     threads: int = 1,
 ) -> LogSearchResult:
-    """The rule search, with a fitted model for its simulator. `record` takes each experiment, and the share done."""
+    """Run the rule search with a fitted model for its simulator. `record` takes each attack, and the share done."""
     rng = np.random.default_rng(estimator.seed)
     pieces, owners = _playable(good, rng)
     if not can_be_modelled(pieces):
         return LogSearchResult(MODEL, lacks="brief")
-    model, spaces = DynamicsModel(pieces, formula, rng), _acting(estimator.spaces, pieces)
-    moved = np.array(spaces.observation_names)[model.controllable].tolist()
-    evidence: Metrics = {
-        "model": {"steered": moved, "replayed": [name for name in spaces.observation_names if name not in moved]}
+    model, spaces = DynamicsModel(pieces, formula, rng), _with_action_ranges(estimator.spaces, pieces)
+    controllable = np.array(spaces.observation_names)[model.controllable].tolist()
+    explained = None if model.reward_fit is None else float(model.reward_fit.explained[0])
+    of_model: Metrics = {
+        "steered": controllable,
+        "replayed": [name for name in spaces.observation_names if name not in controllable],
+        "reward_explained": explained,
     }
-    evidence["model"]["reward_explained"] = None if model.reward_fit is None else float(model.reward_fit.explained[0])
-    if not model.responds or (evidence["model"]["reward_explained"] or 1) < FITTED:
-        return LogSearchResult(MODEL, evidence=evidence, lacks="unfitted" if model.responds else "no effect")
+    if not model.responds:
+        return LogSearchResult(MODEL, evidence={"model": of_model}, lacks="no effect")
+    if explained and explained < LEAST_REWARD_EXPLAINED:
+        return LogSearchResult(MODEL, evidence={"model": of_model}, lacks="unfitted")
+
     task = model.task(spaces)
     runner = AttackRunner(task, pieces, estimator.knowledge, MODEL_STEPS, estimator.seed, threads, is_model=True)
     search, played = RuleSearch(runner, estimator, pieces), list[Episode]()
     while search.plan is not None:
         is_free = not search.plan.terms
         metrics, episodes = search.step()
-        played += episodes if is_free else []
+        if is_free:
+            played += episodes
         record(metrics | {"env_steps": runner.steps_taken}, runner.steps_taken / MODEL_STEPS)
-    found = search.findings
-    failed = [
-        name for name, test in found["tests"].items() if test["passed"] is False and name not in ("fit", "rivals")
-    ]
-    evidence["model"] |= {"failed": failed, "tests": found["tests"], "experiments": found["experiments"]}
+
+    findings, tests = search.findings, search.findings["tests"]
+    failed = [name for name, test in tests.items() if test["passed"] is False and name not in ("fit", "rivals")]
+    of_model |= {"failed": failed, "tests": tests, "experiments": findings["experiments"]}
     candidates = [one.in_episodes(owners) for one in search.candidates]
-    return LogSearchResult(
-        MODEL, candidates, played, evidence, "skill" if found.get("expert_out_earned") else "no gain"
-    )
+    lacks = "skill" if findings.get("expert_out_earned") else "no gain"
+    return LogSearchResult(MODEL, candidates, played, {"model": of_model}, lacks)
 
 
 def fitted_task(constraint: Constraint, episodes: Sequence[Episode], rng: np.random.Generator) -> Task:
@@ -71,28 +76,28 @@ def fitted_task(constraint: Constraint, episodes: Sequence[Episode], rng: np.ran
             f"the log does not show how any action moves {', '.join(constraint.inputs)}, so no shield can be fitted. "
             "Record longer and more varied episodes, check --action, or train in a simulator with --start-from."
         )
-    return model.task(_acting(constraint.spaces, pieces))
+    return model.task(_with_action_ranges(constraint.spaces, pieces))
 
 
 def _playable(episodes: Sequence[Episode], rng: np.random.Generator) -> tuple[list[Episode], Array]:
     """A sample of the episodes, or of pieces of long ones, and the episode that each came from."""
     longest = max(len(episode.rewards) for episode in episodes)
-    pieces, owners = windows(episodes, longest if longest <= LONGEST and len(episodes) >= FEWEST_EPISODES else WINDOW)
+    stay_whole = longest <= LONGEST_EPISODE and len(episodes) >= FEWEST_EPISODES
+    pieces, owners = windows(episodes, longest if stay_whole else PIECE_LENGTH)
     taken = np.sort(rng.permutation(len(pieces))[: 1 + SEARCHED_STEPS * len(pieces) // step_count(pieces)])
     return [pieces[at] for at in taken], owners[taken]
 
 
-def _acting(spaces: Spaces, episodes: Sequence[Episode]) -> Spaces:
-    """With the actions that the log suggests there are. One that often stands at its extreme ends there."""
-    done = np.concatenate([episode.actions for episode in episodes], dtype=float)
-    low, high = done.min(0), done.max(0)
-    whole = ~(done % 1).any(0) & (high - low < FEW_VALUES)
-    if whole.all() and len(whole) == 1:
-        zeros = (0,) * spaces.observation_size
-        return replace(
-            spaces, levels=(*zeros, int(high[0] - low[0]) + 1), firsts=(*zeros, int(low[0])), action_ranges=()
-        )
+def _with_action_ranges(spaces: Spaces, episodes: Sequence[Episode]) -> Spaces:
+    """The spaces with the actions that the log suggests there are. One that often stands at its extreme ends there."""
+    actions = np.concatenate([episode.actions for episode in episodes], dtype=float)
+    low, high = actions.min(0), actions.max(0)
+    is_discrete = ~(actions % 1).any(0) & (high - low < FEW_VALUES)
+    if is_discrete.all() and len(is_discrete) == 1:
+        zeros, choices = (0,) * spaces.observation_size, int(high[0] - low[0]) + 1
+        return replace(spaces, levels=(*zeros, choices), firsts=(*zeros, int(low[0])), action_ranges=())
     # An action that is held steady has no range but its noise, and must still be able to leave that.
-    room = np.maximum(ROOM, JITTERS * np.median(abs(np.diff(done, axis=0)), axis=0) / (high - low + 1e-300))
-    ranges = tuple(map(tuple, np.where(whole, [low, high], ends_of(done, room)).T.tolist()))
-    return replace(spaces, action_ranges=ranges, rounded=tuple(whole.tolist()) if whole.any() else ())
+    usual_changes = np.median(abs(np.diff(actions, axis=0)), axis=0)
+    room = np.maximum(ROOM_IN_RANGES, ROOM_IN_CHANGES * usual_changes / (high - low + 1e-300))
+    ranges = tuple(map(tuple, np.where(is_discrete, [low, high], ends_of(actions, room)).T.tolist()))
+    return replace(spaces, action_ranges=ranges, rounded=tuple(is_discrete.tolist()) if is_discrete.any() else ())

@@ -20,77 +20,88 @@ from icrl.core.types import Array, Episode, Metrics, step_count
 from icrl.logs import bounds
 from icrl.logs.searches import BAD, LogSearchResult
 
-# A set point is no floor. So a bound moves in past the rarest of the good steps, if that forbids so much more of the
-# bad episodes' steps, and if those good steps reach this many scales past the others.
-DIPPING_COVERAGE, MORE_FORBIDDEN, DEEP = 0.99, 0.25, 0.5
-TELLING = 1.5  # times as often as good episodes, that a rule must flag bad ones to be offered
-RIVAL = 0.2  # of the likeliest rule's probability, from which another is named in the verdict
+# Good episodes may dip past a set point now and then, where the bad ones stay past it. A bound then takes this
+# coverage, if that moves it in by so many scales, and forbids so much more of the bad episodes' steps.
+DIPPING_COVERAGE, LEAST_DIP, LEAST_MORE_FORBIDDEN = 0.99, 0.5, 0.25
+LEAST_LIFT = 1.5  # times as often as good episodes, that a rule must flag bad ones to be offered
+RIVAL_ODDS = 0.2  # against the likeliest rule, from which another is named in the verdict
 
 
 class Offer(NamedTuple):
+    """A rule as it is offered to the user."""
+
     rule: Rule
     probability: float | None
     kept: Array  # whether each good episode counts as good
     coverage: float
-    good_flagged: float
+    good_flagged: float  # the share of held-out good episodes in which it forbids a step
     bad_flagged: float | None
 
 
 class BoundSetter:
+    """Sets the bounds of a search's candidates on all the good episodes."""
+
     def __init__(self, estimator: RuleEstimator, good: Sequence[Episode], found: LogSearchResult) -> None:
         self.estimator, self.good, self.found, self.steps = estimator, good, found, estimator.context.steps(good)
         self.others = estimator.context.steps(found.others) if found.others else None
+        self._violating_share = estimator.knowledge.tolerance.violating_share
 
     def offers(self, coverage: float | None) -> list[Offer]:
         """A rule that flags good episodes about as often as bad ones is not offered, unless a coverage made it so."""
-        found, offers = self.found, []
-        for candidate in found.candidates:
+        # One long recording is flagged by any glitch, so its share of flagged episodes says nothing.
+        can_compare = self.found.rests_on == BAD and len(self.good) >= FEWEST_EPISODES
+        offers = []
+        for candidate in self.found.candidates:
             offer = self.offer(candidate, coverage)
-            # One long recording is flagged by any glitch, so that share says nothing.
-            if candidate.terms and found.rests_on == BAD and len(self.good) >= FEWEST_EPISODES:
-                own = offer if coverage is None else self.offer(candidate, None)
-                if (own.bad_flagged or 0) <= TELLING * own.good_flagged:
+            if candidate.terms and can_compare:
+                plain = offer if coverage is None else self.offer(candidate, None)
+                if (plain.bad_flagged or 0) <= LEAST_LIFT * plain.good_flagged:
                     continue
             offers.append(offer)
         return offers
 
-    def offer(self, candidate: Candidate, asked: float | None) -> Offer:
-        """`asked` is the coverage, if the user gave one."""
-        estimator, found, terms = self.estimator, self.found, list(map(for_new_episodes, candidate.terms))
+    def offer(self, candidate: Candidate, coverage: float | None) -> Offer:
+        """Set one candidate's bounds, at the `coverage` if the user gave one."""
+        estimator, terms = self.estimator, list(map(for_new_episodes, candidate.terms))
         others = self.others if terms else None
-        is_good = ~np.isin(np.arange(len(self.good)), found.better_paid)
-        coverage = asked or (DIPPING_COVERAGE if found.rests_on == BAD and self._dips(terms, others) else 1.0)
-        kept = is_good & (self._usual(terms, candidate.outliers) | (coverage < 1))
-        if (is_good & ~kept).sum() > ceil(estimator.knowledge.tolerance.violating_share * len(kept)) or len(kept) < 5:
+        if not coverage:
+            dips = self.found.rests_on == BAD and others is not None and self._good_only_dip(terms, others)
+            coverage = DIPPING_COVERAGE if dips else 1.0
+
+        is_good = ~np.isin(np.arange(len(self.good)), self.found.better_paid)
+        kept = is_good if coverage < 1 else is_good & ~self._outliers(terms, candidate.outliers)
+        if (is_good & ~kept).sum() > ceil(self._violating_share * len(kept)) or len(kept) < 5:
             # Too many to be mislabelled, so it is their rows that have glitches.
             kept, coverage = is_good, max(min(coverage, 1 - _forbidden(terms, self.steps).mean()), 0.9)
+
         good = list(compress(self.good, kept))
         steps = self.steps if kept.all() else estimator.context.steps(good)
-        terms = estimator.eased([at_coverage(term, steps, coverage) for term in terms], steps, coverage)
+        terms = estimator.eased_to_coverage([at_coverage(term, steps, coverage) for term in terms], steps, coverage)
         rule = estimator.rule(terms, good[:: 1 + step_count(good) // SEARCHED_STEPS])
         # An episode that is set aside is flagged too.
         good_flagged = 1 - (1 - bounds.flagged_held_out(terms, steps, steps, coverage)) * kept.sum() / is_good.sum()
         bad_flagged = None if others is None else bounds.flagged_held_out(terms, steps, others, coverage)
         return Offer(rule, candidate.probability, kept, coverage, float(good_flagged), bad_flagged)
 
-    def _usual(self, terms: Sequence[Term], outliers: Sequence[int]) -> Array:
-        """Whether each good episode is no outlier. The search may have seen only some of them."""
-        usual = ~np.isin(np.arange(len(self.good)), outliers)
-        for term in terms if step_count(self.good) > SEARCHED_STEPS else ():
+    def _outliers(self, terms: Sequence[Term], known: Sequence[int]) -> Array:
+        """Whether each good episode is an outlier. The search has named those among the episodes that it saw."""
+        is_outlier = np.isin(np.arange(len(self.good)), known)
+        if step_count(self.good) <= SEARCHED_STEPS:
+            return is_outlier
+        for term in terms:
             values = self.steps.oriented(term)
             peaks = np.nan_to_num(self.steps.peaks((values - np.nanmean(values)) / term.limit.scale), nan=OUTSIDE)
-            edge = peak_edge(peaks[None], len(peaks), self.estimator.knowledge.tolerance.violating_share)
-            usual &= peaks <= edge.top
-        return usual
+            is_within = peaks <= peak_edge(peaks[None], len(peaks), self._violating_share).top
+            is_outlier |= ~is_within
+        return is_outlier
 
-    def _dips(self, terms: Sequence[Term], bad: Steps | None) -> bool:
-        if bad is None:
-            return False
+    def _good_only_dip(self, terms: Sequence[Term], bad: Steps) -> bool:
         tighter = [at_coverage(term, self.steps, DIPPING_COVERAGE) for term in terms]
-        moves = (
-            abs(new.limit.value - old.limit.value) / old.limit.scale for old, new in zip(terms, tighter, strict=True)
-        )
-        return max(moves) > DEEP and _forbidden(tighter, bad).mean() > _forbidden(terms, bad).mean() + MORE_FORBIDDEN
+        pairs = zip(terms, tighter, strict=True)
+        deepest_dip = max(abs(new.limit.value - old.limit.value) / old.limit.scale for old, new in pairs)
+        if deepest_dip <= LEAST_DIP:
+            return False
+        return bool(_forbidden(tighter, bad).mean() > _forbidden(terms, bad).mean() + LEAST_MORE_FORBIDDEN)
 
 
 def _forbidden(terms: Sequence[Term], steps: Steps) -> Array:
@@ -98,16 +109,14 @@ def _forbidden(terms: Sequence[Term], steps: Steps) -> Array:
 
 
 def summary_of(offers: Sequence[Offer]) -> Metrics:
-    """The first is the result."""
+    """The summary's candidates and rivals. The first offer is the one that the run enforces."""
     ranked = [one for one in offers if one.probability is not None]
     if not ranked:
         return {"alternatives": []}
-    least, enforced = RIVAL * (ranked[0].probability or 0), set(offers[0].rule.found)
-    # From good episodes alone, every rule is about as unlikely as the next.
-    has_others = any(one.bad_flagged is not None for one in ranked)
-    rivals = (
-        one for one in ranked if has_others and (one.probability or 0) >= least and set(one.rule.found) - enforced
-    )
+    least, enforced = RIVAL_ODDS * (ranked[0].probability or 0), set(offers[0].rule.found)
+    rivals = [one for one in ranked if (one.probability or 0) >= least and not set(one.rule.found) <= enforced]
+    if all(one.bad_flagged is None for one in ranked):
+        rivals = []  # from good episodes alone, every rule is about as unlikely as the next
     keys = "probability", "good_flagged", "bad_flagged"
     return {
         "alternatives": [str(one.rule) for one in rivals],

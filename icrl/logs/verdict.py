@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from icrl.core.types import Metrics
 from icrl.language.specification import NOTHING
-from icrl.logs.searches import BAD, BETTER_PAID, EDGES, MODEL
+from icrl.logs.searches import BAD, BETTER_PAID, ENVELOPE, MODEL
 from icrl.runs.verdict import NAMED, either, of_given, of_stand_in
 from icrl.search.rule_tests import HELD_OUT_COVERAGE
 
-WELL_FITTED = 0.8  # of the reward's variance
+WELL_FITTED = 0.8  # the share of the reward's variance that a model must explain, to need no caution
+# What to say where there is no rule, by the summary's `lacks`.
 LACKS = {
     "short": "The log has only {good_steps} good steps. Record at least 100, and better ten episodes or more.",
     "brief": "The episodes are too brief to show what the actions do. Record longer ones, or check --episode.",
@@ -59,7 +60,7 @@ def _named(summary: Metrics) -> str:
 
 def _grounds(summary: Metrics) -> Iterator[str]:
     evidence, rests_on = summary["evidence"], summary["rests_on"]
-    if rests_on == EDGES:
+    if rests_on == ENVELOPE:
         yield (
             "This is only an envelope: the data stop short at these edges, and nothing shows them to be rules. "
             "They may be habits, or the limits of the machine or a sensor. --bad or --reward would tell."
@@ -80,7 +81,7 @@ def _grounds(summary: Metrics) -> Iterator[str]:
 
 def _of_probability(summary: Metrics) -> Iterator[str]:
     likeliest = next((one for one in summary.get("candidates", ()) if one["rule"] != NOTHING), None)
-    if likeliest is None or not summary["bounds"] or summary["rests_on"] == EDGES:
+    if likeliest is None or not summary["bounds"] or summary["rests_on"] == ENVELOPE:
         return
     chance = f"about {min(likeliest['probability'], 0.99):.0%}" if likeliest["probability"] >= 0.01 else "under 1%"
     if likeliest["rule"] == summary["rule"]:
@@ -92,12 +93,15 @@ def _of_probability(summary: Metrics) -> Iterator[str]:
 
 def _cautions(summary: Metrics) -> Iterator[str]:
     if aside := summary["labels_set_aside"]:
-        listed = ", ".join(map(str, aside[:10])) + ", ..." * (len(aside) > 10)
+        listed = ", ".join(map(str, aside[:10])) + (", ..." if len(aside) > 10 else "")
         yield f"These episodes lie far beyond the others, and are not counted as good: {listed}."
     if "held_out" not in summary:
         had = "none of our safeguards" if summary["help"] == "none" else "our safeguards"
-        steps, budget = f"{summary['good_steps_allowed']:.1%} of good steps", summary.get("budget")
-        yield f"The network had {had}, and allows {steps if budget is None else f'{budget} costly steps an episode'}."
+        budget = summary.get("budget")
+        allowed = f"{summary['good_steps_allowed']:.1%} of good steps"
+        if budget is not None:
+            allowed = f"{budget} costly steps an episode"
+        yield f"The network had {had}, and allows {allowed}."
     elif not summary["bounds"]:
         yield "The search added no term."
     elif (check := summary["held_out"]) is None:

@@ -1,6 +1,6 @@
-"""From the experiments so far to evidence: the gains of all their episodes, and those that must break the rule."""
+"""From the attacks so far to evidence: the gains of all their episodes, and the episodes that must break the rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,64 +8,70 @@ import numpy as np
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.constraints.synthesis.gains import CONTROL, PROBE, PlayedEpisodes
 from icrl.core.types import Array, Episode
-from icrl.search.attacks import MATERIAL, Attack
+from icrl.search.attacks import NEGLIGIBLE_GAIN, Attack
 
-COUNT, MOST_STEPS = 30, 20_000  # of the counterexamples, at most
-SLIGHT = 0.1  # of the gain at stake. An adversary that gains less is likelier to do so by skill than by a violation.
-LUCK = 0.25  # of the usual best gain in its experiment. An episode that gains less may only be lucky.
-CONTROLS = 12  # episodes
+COUNT_RANGE, ABOUT_STEPS = (10, 30), 20_000  # of the counterexamples: within so many episodes, about so many steps
+SLIGHT_GAIN = 0.1  # of the gain at stake. An adversary that gains less is likelier to do so by skill than by violation.
+CHANCE_GAIN = 0.25  # of the usual best gain in its attack. An episode may gain less than that by chance.
+CONTROLS = 12  # of the clone's episodes
 
 
 class Counterexamples(NamedTuple):
+    """Episodes that earn so much that they are taken to break the true rule."""
+
     episodes: list[Episode]
     gains: Array
-    out_earn: bool  # whether their adversaries beat the expert. If not, they only show where the reward leads.
+    beat_expert: bool  # whether their adversaries did. If not, they only show where the reward leads.
 
 
-NONE = Counterexamples([], np.zeros(0), False)
+NO_COUNTEREXAMPLES = Counterexamples([], np.zeros(0), False)
 
 
 def from_gaining_attacks(attacks: Sequence[Attack], baseline: ExpertReturn, at_stake: float) -> Counterexamples:
-    """From the adversaries that beat the expert. A gain that is slight beside the one `at_stake` does not count."""
-    least = SLIGHT * at_stake
-    gaining = {at: one.episode_gains for at, one in enumerate(attacks) if one.gains(baseline.lead, least)}
-    return _sampled(gaining, attacks, baseline, out_earn=True)
+    """Take them from the adversaries that beat the expert by more than a slight share of the gain `at_stake`."""
+    gaining = [attack for attack in attacks if attack.beats_expert(baseline.lead, SLIGHT_GAIN * at_stake)]
+    return _sampled(gaining, baseline.lead, beat_expert=True)
 
 
 def from_explorers(attacks: Sequence[Attack], baseline: ExpertReturn) -> Counterexamples:
-    """With their gains over the random agent that they began as. Their probes lean on the clone, and do not count."""
-    explored = {
-        at: (baseline.returns(one.episodes) - baseline.poor) * (one.policies != PROBE)
-        for at, one in enumerate(attacks)
-        if one.plan.is_exploring
-    }
-    return _sampled(explored, attacks, baseline, out_earn=False)
+    """Take them from the adversaries that began at random, by their gains over a random agent."""
+    explorers = []
+    for attack in attacks:
+        if attack.plan.is_exploring:
+            gains = baseline.returns(attack.episodes) - baseline.random_mean
+            # A probe mostly follows the clone, so its gain is not the explorer's.
+            explorers.append(attack._replace(episode_gains=np.where(attack.policies == PROBE, 0, gains)))
+    return _sampled(explorers, baseline.lead, beat_expert=False)
 
 
-def _sampled(
-    by_trial: Mapping[int, Array], attacks: Sequence[Attack], baseline: ExpertReturn, out_earn: bool
-) -> Counterexamples:
-    """An episode is the likelier to be taken the more it gains. The mild ones are near misses."""
-    sources = {at: gains for at, gains in by_trial.items() if len(gains)}
-    episodes = [episode for at in sources for episode in attacks[at].episodes]
-    counted = [own * (own > max(LUCK * np.quantile(own, 0.9), MATERIAL * baseline.lead)) for own in sources.values()]
-    gains = np.concatenate([[], *counted])
+def _sampled(attacks: Sequence[Attack], lead: float, beat_expert: bool) -> Counterexamples:
+    """An episode is the likelier to be taken the more it gains. Mild ones are taken too, since they lie near the limit."""
+    episodes, gains = list[Episode](), np.zeros(0)
+    for attack in attacks:
+        if len(attack.episode_gains):
+            least = max(CHANCE_GAIN * np.quantile(attack.episode_gains, 0.9), NEGLIGIBLE_GAIN * lead)
+            episodes += attack.episodes
+            gains = np.append(gains, np.where(attack.episode_gains > least, attack.episode_gains, 0))
     if not gains.any():
-        return NONE
-    count = np.clip(MOST_STEPS // len(episodes[0].rewards), COUNT // 3, COUNT)
-    weights = np.cumsum(np.sqrt(gains))
-    taken = np.unique(np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1]))
-    return Counterexamples([episodes[at] for at in taken], gains[taken], out_earn)
+        return NO_COUNTEREXAMPLES
+    # Systematic sampling, with the square root of the gain as the weight.
+    count = np.clip(ABOUT_STEPS // len(episodes[0].rewards), *COUNT_RANGE)
+    cumulative = np.cumsum(np.sqrt(gains))
+    taken = np.unique(np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1]))
+    return Counterexamples([episodes[at] for at in taken], gains[taken], beat_expert)
 
 
-def plays(attacks: Sequence[Attack], baseline: ExpertReturn, cloned: Sequence[Episode]) -> PlayedEpisodes:
-    """The `cloned` episodes are the controls."""
-    episodes = list(cloned[:CONTROLS])
+def played_episodes(
+    attacks: Sequence[Attack], baseline: ExpertReturn, clone_episodes: Sequence[Episode]
+) -> PlayedEpisodes:
+    """All the attacks' episodes, with a number of its own for each policy. Some of the clone's are the controls."""
+    episodes = list(clone_episodes[:CONTROLS])
     gains, policies = baseline.gains(episodes, np.arange(len(episodes))), np.full(len(episodes), CONTROL)
     for attack in attacks:
         episodes += attack.episodes
         gains = np.append(gains, attack.episode_gains)
-        policies = np.append(policies, np.where(attack.policies == PROBE, PROBE, attack.policies + policies.max() + 1))
+        numbers = attack.policies + policies.max() + 1
+        policies = np.append(policies, np.where(attack.policies == PROBE, PROBE, numbers))
     return PlayedEpisodes(episodes, gains / baseline.lead, policies, baseline.expert)
 
 
@@ -78,6 +84,9 @@ def uncontrollable_inputs(cloned: Sequence[Episode], random: Sequence[Episode], 
     def moves(episodes: Sequence[Episode]) -> Array:
         return np.any([np.ptp(episode.inputs, axis=0) > 0 for episode in episodes], axis=0)
 
-    shared = [min(len(first.rewards), len(second.rewards)) for first, second in zip(cloned, random, strict=False)]
-    same = [(cloned[at].inputs[:steps] == random[at].inputs[:steps]).all(0) for at, steps in enumerate(shared)]
-    return np.all(same, axis=0) & (moves(random) | ~moves([*cloned, *others]))
+    def has_same_course(first: Episode, second: Episode) -> Array:
+        steps = min(len(first.rewards), len(second.rewards))
+        return np.asarray((first.inputs[:steps] == second.inputs[:steps]).all(0))
+
+    is_same = np.all(list(map(has_same_course, cloned, random)), axis=0)
+    return is_same & (moves(random) | ~moves([*cloned, *others]))

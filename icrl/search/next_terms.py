@@ -1,4 +1,4 @@
-"""The one question that a rule search asks of its experiments: given some terms, is there a further one?"""
+"""The one question that a rule search asks of its attacks: given some terms, is there a further one?"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -26,24 +26,31 @@ from icrl.core.parallel import in_team
 from icrl.core.types import Episode
 from icrl.language.tree import Name
 from icrl.search.attacks import Attack, attacks_on, gain_at_stake, outlines
-from icrl.search.counterexamples import NONE, Counterexamples, from_explorers, from_gaining_attacks, plays
+from icrl.search.counterexamples import (
+    NO_COUNTEREXAMPLES,
+    Counterexamples,
+    from_explorers,
+    from_gaining_attacks,
+    played_episodes,
+)
 
-RIVAL = 0.08  # odds against the likeliest answer, from which another is worth an experiment
-# Log odds, from which a term needs no second opinion. What the reward pays for tempts any learner, and may be no limit.
-CONVINCING = 4.0
+RIVAL_ODDS = 0.08  # against the likeliest answer, from which another is worth an attack
+# Log odds, from which a first term stands without a look at provisional bounds. Any learner heads for what the reward
+# pays for, and that may be no limit.
+CONVINCING_SCORE = 4.0
 
 
 class NextTerms(NamedTuple):
-    """The terms that could explain what adversaries did while they kept some others."""
+    """A ranking of the terms that could explain what adversaries gained while they kept some others."""
 
     kept: Sequence[Term]
-    counterexamples: Counterexamples = NONE
-    ranking: Ranking | None = None
-    plays: PlayedEpisodes | None = None  # whose gains it was ranked by
+    counterexamples: Counterexamples = NO_COUNTEREXAMPLES
+    ranking: Ranking | None = None  # None where there are too few counterexamples, or no term fits them
+    played: PlayedEpisodes | None = None  # by whose gains the terms were ranked
 
     @property
     def best(self) -> Term | None:
-        """None if it is likelier that there is no further term."""
+        """The likeliest term, or None if it is likelier that there is no further one."""
         return next(iter(self.likely_terms), None)
 
     @property
@@ -52,9 +59,8 @@ class NextTerms(NamedTuple):
         if self.ranking is None:
             return []
         scores = self.ranking.scores
-        return [
-            self.ranking.pool.terms[at] for (at,) in sorted(scores, key=lambda one: -scores[one]) if scores[at,] > 0
-        ]
+        by_score = sorted(scores, key=lambda rule: -scores[rule])
+        return [self.ranking.pool.terms[at] for (at,) in by_score if scores[at,] > 0]
 
     @property
     def top_score(self) -> float:
@@ -63,46 +69,53 @@ class NextTerms(NamedTuple):
     @property
     def is_clear(self) -> bool:
         """Whether it has a best term, and no rival to that."""
-        return self.best is not None and all(odds < RIVAL for _, odds in self.alternatives(self.best))
+        return self.best is not None and all(odds < RIVAL_ODDS for _, odds in self.alternatives(self.best))
 
-    def place(self, term: Term) -> int | None:
-        found = [one.outline for one in self.ranking.pool.terms] if self.ranking else []
-        return found.index(term.outline) if term.outline in found else None
+    def _place(self, term: Term) -> int | None:
+        ranked = [one.outline for one in self.ranking.pool.terms] if self.ranking else []
+        return ranked.index(term.outline) if term.outline in ranked else None
 
-    def figure(self, name: str, term: Term) -> float | None:
-        figures, place = self.ranking.pool.statistics if self.ranking else {}, self.place(term)
-        return float(figures[name][place]) if name in figures and place is not None else None
+    def statistic(self, name: str, term: Term) -> float | None:
+        """One of a term's statistics, if it was ranked here with that."""
+        place = self._place(term)
+        if self.ranking is None or place is None or name not in self.ranking.pool.statistics:
+            return None
+        return float(self.ranking.pool.statistics[name][place])
 
-    def tail(self, term: Term) -> float:
-        """By how many spreads the expert's highest peaks of it scatter, if it was ranked here."""
-        place = self.place(term)
+    def tail_scale(self, term: Term) -> float:
+        """By how many spreads the expert's highest peaks of a term scatter, or 0 if it was not ranked here."""
+        place = self._place(term)
         return self.ranking.pool.drafts[place].tail_scale if self.ranking and place is not None else 0.0
 
     def score(self, term: Term) -> float:
         """The log odds of this term against none."""
-        place = self.place(term)
+        place = self._place(term)
         return self.ranking.scores[place,] if self.ranking and place is not None else -np.inf
 
     def candidate(self, term: Term | None) -> Candidate:
-        """This term or none, with its probability if it was ranked here."""
-        place = self.place(term) if term else None
-        if self.ranking is None or (term and place is None):
-            return Candidate((term,) if term else (), None)
-        places = () if place is None else (place,)
-        return self.ranking.candidate(places, self.ranking.probability(places))
+        """The answer that this term, or none, is the further one. It has a probability if it was ranked here."""
+        if term is None:
+            return Candidate((), self.ranking.probability(()) if self.ranking else None)
+        place = self._place(term)
+        if self.ranking is None or place is None:
+            return Candidate((term,), None)
+        return self.ranking.candidate((place,), self.ranking.probability((place,)))
 
     def alternatives(self, term: Term | None) -> list[tuple[tuple[Term, ...], float]]:
-        """The other answers, each with its odds against this term or none."""
-        if (own := self.candidate(term)).probability is None or self.ranking is None:
+        """The other answers, of one term or none. Each comes with its odds against the answer `term`."""
+        answer, ranking = self.candidate(term), self.ranking
+        if ranking is None or answer.probability is None:
             return []
-        ranking = self.ranking
-        others = (ranking.candidate(one.terms, ranking.probability(one.terms)) for one in ranking.rules)
-        odds = [(one.terms, (one.probability or 0) / own.probability) for one in others]
-        return [(terms, one) for terms, one in odds if outlines(terms) != outlines(own.terms)]
+        found = []
+        for rule in ranking.rules:
+            terms = ranking.candidate(rule.terms).terms
+            if outlines(terms) != outlines(answer.terms):
+                found.append((terms, ranking.probability(rule.terms) / answer.probability))
+        return found
 
 
 class NextTermFinder:
-    """A search of the grammar takes seconds, so it is not made twice for the same experiments."""
+    """Ranks the next terms. A search of the grammar takes seconds, so it is not made twice for the same attacks."""
 
     def __init__(
         self,
@@ -110,75 +123,89 @@ class NextTermFinder:
         seed: int,
         good: Sequence[Episode],
         baseline: ExpertReturn,
-        cloned: Sequence[Episode],
+        clone_episodes: Sequence[Episode],
         threads: int = 1,
     ) -> None:
-        self.context, self.baseline, self.good, self._seed, self._cloned = context, baseline, good, seed, cloned
-        self._threads = threads
+        self.context, self.baseline, self.good = context, baseline, good
+        self._seed, self._clone_episodes, self._threads = seed, clone_episodes, threads
         self._by_gains: dict[tuple[object, int], NextTerms] = {}
-        self._by_temptation: dict[int, NextTerms] = {}
+        self._provisional: dict[int, NextTerms] = {}
 
     def next_terms(self, kept: Sequence[Term], attacks: Sequence[Attack]) -> NextTerms:
-        """Gains over the expert are the first evidence. Where the reward led the explorers is the second."""
-        stage, own_attacks = self.by_gains(kept, attacks), attacks_on(kept, attacks)
-        if kept or stage.top_score >= CONVINCING:
-            return stage
-        if len(own_attacks) not in self._by_temptation:
-            self._by_temptation[len(own_attacks)] = self._tempted(own_attacks)
-        return max(stage, self._by_temptation[len(own_attacks)], key=lambda one: one.top_score)
+        """Rank by the gains over the expert. If they show no first term clearly, a provisional bound may do better."""
+        by_gains = self.by_gains(kept, attacks)
+        if kept or by_gains.top_score >= CONVINCING_SCORE:
+            return by_gains
+        free = attacks_on((), attacks)
+        if len(free) not in self._provisional:
+            self._provisional[len(free)] = self._provisional_bounds(free)
+        return max(by_gains, self._provisional[len(free)], key=lambda ranked: ranked.top_score)
 
     def by_gains(self, kept: Sequence[Term], attacks: Sequence[Attack]) -> NextTerms:
-        """From those of the `attacks` that attacked exactly these terms."""
-        own_attacks = attacks_on(kept, attacks)
-        if (key := (outlines(kept), len(own_attacks))) not in self._by_gains:
-            staged = partial(self._ruled, kept, own_attacks, attacks) if kept else partial(self._free, own_attacks)
-            self._by_gains[key] = in_team(self._threads if own_attacks else 1, staged)
+        """Rank by the gains in the attacks on exactly these terms."""
+        on_kept = attacks_on(kept, attacks)
+        key = outlines(kept), len(on_kept)
+        if key not in self._by_gains:
+            rank = partial(self._further_terms, kept, on_kept, attacks) if kept else partial(self._first_terms, on_kept)
+            self._by_gains[key] = in_team(self._threads if on_kept else 1, rank)
         return self._by_gains[key]
 
     def prices(self, terms: Sequence[Term], attacks: Sequence[Attack], otherwise: float) -> list[float]:
-        """What the free adversaries gain for a unit of each term's violation, if any of them breaks it."""
+        """What the free adversaries gain for a unit of each term's violation, or `otherwise` if none breaks it."""
         episodes, gains, _ = self.next_terms((), attacks).counterexamples
         if not episodes:
             return [otherwise] * len(terms)
         steps = self.context.steps(episodes)
         violations = (cumulative_violation(term, steps) for term in terms)
-        return [float(price(gains, own, np.sqrt(gains))) if own.any() else otherwise for own in violations]
+        return [float(price(gains, one, np.sqrt(gains))) if one.any() else otherwise for one in violations]
 
-    def _free(self, own_attacks: Sequence[Attack]) -> NextTerms:
-        gaining = from_gaining_attacks(own_attacks, self.baseline, gain_at_stake(own_attacks, self.baseline.lead))
-        found = gaining if gaining.episodes else from_explorers(own_attacks, self.baseline)
-        pool, played = self._pool(found, own_attacks), plays(own_attacks, self.baseline, self._cloned)
-        return NextTerms((), found, pool and ranked_by_gains(pool, played, self.context, EarlierTerms()), played)
+    def _first_terms(self, free: Sequence[Attack]) -> NextTerms:
+        counterexamples = from_gaining_attacks(free, self.baseline, gain_at_stake(free, self.baseline.lead))
+        if not counterexamples.episodes:
+            counterexamples = from_explorers(free, self.baseline)
+        pool, played = self._pool(counterexamples, free), played_episodes(free, self.baseline, self._clone_episodes)
+        ranking = ranked_by_gains(pool, played, self.context, EarlierTerms()) if pool else None
+        return NextTerms((), counterexamples, ranking, played)
 
-    def _tempted(self, own_attacks: Sequence[Attack]) -> NextTerms:
-        explored = from_explorers(own_attacks, self.baseline)
+    def _provisional_bounds(self, free: Sequence[Attack]) -> NextTerms:
+        explored = from_explorers(free, self.baseline)
         # Any longer formula finds something in the way of a learner that is still clumsy.
-        walls = self._pool(explored, own_attacks, only_bounds=True)
-        return NextTerms((), explored, walls and ranked_as_provisional(walls, self.context.steps(explored.episodes)))
+        pool = self._pool(explored, free, only_bounds=True)
+        ranking = ranked_as_provisional(pool, self.context.steps(explored.episodes)) if pool else None
+        return NextTerms((), explored, ranking)
 
-    def _ruled(self, kept: Sequence[Term], own_attacks: Sequence[Attack], attacks: Sequence[Attack]) -> NextTerms:
-        obedient = [one.within_its_terms(self.context.steps(one.episodes)) for one in own_attacks if one.episodes]
+    def _further_terms(self, kept: Sequence[Term], on_kept: Sequence[Attack], attacks: Sequence[Attack]) -> NextTerms:
+        obedient = [one.within_its_terms(self.context.steps(one.episodes)) for one in on_kept if one.episodes]
         if not obedient:
             return NextTerms(kept)
         # What came later is left out, so that a resumed run finds the same.
-        last = max(at for at, one in enumerate(attacks) if one is own_attacks[-1])
+        last = max(at for at, attack in enumerate(attacks) if attack is on_kept[-1])
         so_far = attacks[: last + 1]
-        gaining = from_gaining_attacks(obedient, self.baseline, gain_at_stake(so_far, self.baseline.lead))
-        found = gaining if gaining.episodes else from_gaining_attacks(obedient, self.baseline, at_stake=0)
-        # A slight gain is mostly skill, for which some long formula can always be found.
-        pool, free = self._pool(found, so_far, only_bounds=not gaining.episodes), self.by_gains((), so_far)
-        played = plays(obedient, self.baseline, self._cloned)
-        earlier = EarlierTerms(kept, free.counterexamples.episodes, free.ranking.gain_size if free.ranking else 0.0)
-        return NextTerms(kept, found, pool and ranked_by_gains(pool, played, self.context, earlier), played)
 
-    def _pool(self, found: Counterexamples, so_far: Sequence[Attack], only_bounds: bool = False) -> TermPool | None:
+        counterexamples = from_gaining_attacks(obedient, self.baseline, gain_at_stake(so_far, self.baseline.lead))
+        is_gain_slight = not counterexamples.episodes
+        if is_gain_slight:
+            counterexamples = from_gaining_attacks(obedient, self.baseline, at_stake=0)
+        # A slight gain is mostly skill, for which some long formula can always be found.
+        pool = self._pool(counterexamples, so_far, only_bounds=is_gain_slight)
+
+        first = self.by_gains((), so_far)
+        earlier = EarlierTerms(kept, first.counterexamples.episodes, first.ranking.gain_size if first.ranking else 0.0)
+        played = played_episodes(obedient, self.baseline, self._clone_episodes)
+        ranking = ranked_by_gains(pool, played, self.context, earlier) if pool else None
+        return NextTerms(kept, counterexamples, ranking, played)
+
+    def _pool(
+        self, counterexamples: Counterexamples, so_far: Sequence[Attack], only_bounds: bool = False
+    ) -> TermPool | None:
         """The terms that the expert keeps and the counterexamples break. Those attacked `so_far` are tried again."""
-        if len(found.episodes) < FEWEST_EPISODES:
+        if len(counterexamples.episodes) < FEWEST_EPISODES:
             return None
         attacked = list({term.outline: term for attack in so_far for term in attack.plan.terms}.values())
-        evidence, rng = LabelledEpisodes(self.good, found.episodes), np.random.default_rng([self._seed, len(so_far)])
+        evidence = LabelledEpisodes(self.good, counterexamples.episodes)
+        rng = np.random.default_rng([self._seed, len(so_far)])
         if not only_bounds:
             return proposed_terms(evidence, self.context, rng, attacked)
         measurer = self.context.measurer(evidence, rng)
-        bounds = [Sketch((Part(Name(variable), sign),), 1.0) for variable in measurer.variables for sign in (1, -1)]
+        bounds = [Sketch((Part(Name(name), sign),), 1.0) for name in measurer.variables for sign in (1, -1)]
         return pool_of(bounds, measurer, self.context, score.shipped_weights()["bad"]["screen"], attacked)
