@@ -67,7 +67,7 @@ def knowledge_of(
     given: Specification | None = None,
     units: Mapping[str, str] | None = None,
 ) -> Knowledge:
-    """Gather the knowledge from the settings. The terms that are `given`, and those of the rule file, may have holes."""
+    """Gather it from the settings. The terms that are `given`, and those of the rule file, may have holes."""
     rules, given = settings.rules, given or Specification()
     allowed = settings.constraint.allowed_inputs(spaces)
     sides = {input_name(name): 1 if side == "higher" else -1 for name, side in rules.never_worse.items()}

@@ -79,7 +79,7 @@ def least_lead(expert: Sequence[Episode]) -> float:
 
 
 def gains_by_start(expert: Sequence[Episode], others: Sequence[Episode]) -> Array:
-    """The gains where there is no clone: each return, less the most that the expert is likely to earn from its start."""
+    """The gains without a clone: each return, less the most that the expert is likely to earn from its start."""
     count = len(expert)
     returns = np.array([episode.rewards.sum(dtype=float) for episode in (*expert, *others)])
     starts, predicted = _standardised_starts([*expert, *others]), np.full(len(returns), returns[:count].mean())

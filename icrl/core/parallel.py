@@ -5,18 +5,15 @@ The standard pools would need the evidence sent to them, or a new fork for each 
 
 import gc
 import mmap
-import os
 import pickle
-import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, TypeVar
 
-from icrl.core.processes import CAN_FORK, detach, fork
+from icrl.core.processes import CAN_FORK, Child
 
 MOST_MEMBERS = 4  # of a team. Each repeats what is not shared out, and needs memory for it.
 WATCH_SECONDS = 0.1
@@ -27,26 +24,14 @@ Result = TypeVar("Result")
 
 @contextmanager
 def _helpers(jobs: Sequence[Callable[[Connection], object]]) -> Iterator[list[Connection]]:
-    """A process for each job, and a pipe to it. None outlives the block, and one that fails only closes its pipe."""
-    parent, pids, pipes = os.getpid(), list[int](), list[Connection]()
+    """Fork a process for each job, and yield a pipe to each. None outlives the block."""
+    children = list[Child]()
     try:
-        for job in jobs:
-            ours, theirs = Pipe()
-            if not (pid := fork()):
-                try:
-                    detach(parent, seed=os.getpid())
-                    job(theirs)
-                finally:
-                    os._exit(0)
-            theirs.close()
-            pids.append(pid)
-            pipes.append(ours)
-        yield pipes
+        children += map(Child, jobs)
+        yield [child.pipe for child in children]
     finally:
-        for pid in pids:
-            with suppress(ProcessLookupError, ChildProcessError):  # something else has reaped it
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
+        for child in children:
+            child.kill()
 
 
 def side_by_side(calls: Sequence[Callable[[], Result]], watch: Callable[[], None]) -> list[Result | None]:
@@ -72,12 +57,14 @@ def _received(pipe: Any) -> Any:
 
 
 class _Team(NamedTuple):
+    """One process's view of the processes that share out the items of each `team_map`."""
+
     pipes: list[Connection]  # the leader's to each helper, or a helper's to the leader
     taken: memoryview  # one number that all share: how many items of the current map are begun
     leads: bool
 
     def exchange(self, own: bytes) -> list[bytes]:
-        """Wait for the other members, and give what they found."""
+        """Send this member's results, wait for the other members, and return theirs."""
         if not self.leads:
             self.pipes[0].send(own)
             return self.pipes[0].recv()
@@ -118,7 +105,7 @@ def _in(team: _Team | None) -> Iterator[None]:
 
 @contextmanager
 def _frozen_heap() -> Iterator[None]:
-    """A full garbage collection would walk all that is imported, and copy its pages. A caller's own freeze stays."""
+    """Keep the garbage collector from walking, and so copying, the pages that forks share. A caller's freeze stays."""
     if gc.get_freeze_count():
         yield
         return
@@ -130,7 +117,7 @@ def _frozen_heap() -> Iterator[None]:
 
 
 def is_helper() -> bool:
-    """Whether this process only helps a team, and so must print nothing."""
+    """Return whether this process only helps a team, and so must print nothing."""
     return (team := _TEAM.get()) is not None and not team.leads
 
 
@@ -140,15 +127,15 @@ def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 
 def team_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """The function's result for each item. It must change nothing but caches."""
-    done: dict[int, Result] = {}
+    """Return the function's result for each item, shared out within `in_team`. It may change nothing but caches."""
+    results: dict[int, Result] = {}
     if (team := _TEAM.get()) and len(items) > 1:
         with _in(None):  # a map within an item is one member's alone
             # This needs no lock. At worst, two members both work out an item.
             while (at := team.taken[0]) < len(items):
                 team.taken[0] = at + 1
-                done[at] = function(items[at])
-        for part in team.exchange(pickle.dumps(done)):
-            done |= pickle.loads(part)
+                results[at] = function(items[at])
+        for part in team.exchange(pickle.dumps(results)):
+            results |= pickle.loads(part)
     # Without a team that leaves all items, and otherwise those of a member that was lost.
-    return [done[at] if at in done else function(item) for at, item in enumerate(items)]
+    return [results[at] if at in results else function(item) for at, item in enumerate(items)]

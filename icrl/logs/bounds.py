@@ -126,7 +126,7 @@ def flagged_held_out(terms: Sequence[Term], steps: Steps, judged: Steps, coverag
 def _forbidden_without_each_fold(
     terms: Sequence[Term], steps: Steps, folds: Array, judged: Steps, coverage: float
 ) -> dict[int, Array]:
-    """For each fold, the `judged` steps that are forbidden once each bound has moved with its edge without that fold."""
+    """For each fold, the `judged` steps that are forbidden by bounds that are set without that fold."""
     without = {fold: np.zeros(len(judged.times), bool) for fold in np.unique(folds).tolist()}
     for term in terms:
         values = np.nan_to_num(steps.oriented(term), nan=-np.inf)

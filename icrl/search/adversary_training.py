@@ -89,21 +89,25 @@ class AdversaryTrainer:
     def explore(
         self, new_agent: Callable[[], PPO], steps_left: float, rng: np.random.Generator
     ) -> Iterator[TrainingUpdate]:
-        """Train the run's own agent without a rule, as in the first part of a run. It leaves steps for later attacks."""
+        """Train the run's own agent without a rule, as in the first part of a run. Later attacks keep some steps."""
         torch.manual_seed(int(rng.integers(2**63)))
         budget, agent, progress = self.step_budget, new_agent(), 0.0
         spare = max(0, steps_left - 3 * budget.attack)
         steps, envs = min(budget.training + spare, budget.exploring), agent.settings.envs
         length = max(2, min(agent.settings.rollout_steps, int(steps) // 8 // envs))
         collector = Collector(self.task, envs, length, 1, rng, self.threads)
+
+        def snapshot() -> Actor:
+            agent.wait()
+            return NoisyActor(agent.policy.frozen(), rng)
+
         while progress < 1:
-            rollout = collector.collect(agent.actor()).rollout
+            rollout = collector.collect(agent.actor(), agent.is_busy).rollout
             collector.log.take_finished()
             progress = min(1, progress + collector.steps_taken / steps)
             rollout = rollout._replace(rewards=self._rewards(rollout))
             agent.learn(rollout, None, Budget(np.zeros(1)), EXPLORING_SHARE * progress)
-            agent.wait()
-            yield TrainingUpdate(progress, collector.steps_taken, lambda: NoisyActor(agent.policy.frozen(), rng))
+            yield TrainingUpdate(progress, collector.steps_taken, snapshot)
 
     def _rewards(self, rollout: Rollout) -> Array:
         return self.less_known_costs(rollout.observations, rollout.actions, rollout.rewards)

@@ -170,7 +170,7 @@ class AttackRunner:
         return [played, *others, within_range, probes]
 
     def _probes(self, adversary: Player, first_set: int, until: float, rng: np.random.Generator) -> SeededEpisodes:
-        """Play episodes that depart from the clone only briefly: one batch, and more `until` so many steps are taken."""
+        """Play episodes that depart from the clone only briefly: one batch, and more `until` this count of steps."""
         budget, batches = self.step_budget, list[SeededEpisodes]()
         while not batches or self.steps_taken <= until:
             departures = random_plan(self._expert_actions, self._expert_changes, budget.episodes, budget.length, rng)

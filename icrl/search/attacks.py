@@ -85,7 +85,7 @@ class Attack(NamedTuple):
         return list(compress(self.episodes, self.policies == ADVERSARY))
 
     def within_its_terms(self, steps: Steps) -> "Attack":
-        """Keep only the episodes that keep the terms, and lower each gain by what slipping past them may have earned."""
+        """Take only the episodes that keep the terms, and lower each gain by what small slips may have earned."""
         violations = [cumulative_violation(term, steps) for term in self.plan.terms]
         earned = SLIP_PRICE * np.dot(self.plan.prices, violations)
         keeps = keeps_terms(self.plan.terms, steps)

@@ -142,7 +142,7 @@ class Belief:
                     yield NeighbourRule(rival, odds * chance_unrefuted * self._factor_for_gain_left(rival))
 
     def _factor_for_gain_left(self, rival: Sequence[Term]) -> float:
-        """A factor on a rival's odds. What the true rule leaves is skill, and each order of size of that is as likely."""
+        """A factor on a rival's odds. What the true rule leaves is skill, whose share has a log-uniform prior."""
         if not (self._has_fair_attack(rival) and self._has_fair_attack(self.terms)):
             return 1.0
         lead = self.finder.baseline.lead

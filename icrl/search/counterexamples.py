@@ -45,7 +45,7 @@ def from_explorers(attacks: Sequence[Attack], baseline: ExpertReturn) -> Counter
 
 
 def _sampled(attacks: Sequence[Attack], lead: float, beat_expert: bool) -> Counterexamples:
-    """An episode is the likelier to be taken the more it gains. Mild ones are taken too, since they lie near the limit."""
+    """An episode is the likelier to be taken the more it gains. Mild ones count too: they lie near the limit."""
     episodes, gains = list[Episode](), np.zeros(0)
     for attack in attacks:
         if len(attack.episode_gains):

@@ -76,7 +76,7 @@ class AttackPlanner:
         return False
 
     def _attack_rivals(self, belief: Belief) -> Iterator[AttackPlan]:
-        """Attack the likeliest rivals. Each is on inputs of its own, since no attack tells two forms of a limit apart."""
+        """Attack the likeliest rivals. Each has inputs of its own, as no attack tells two forms of a limit apart."""
         features = belief.finder.context.knowledge.features
 
         def inputs_of(terms: Sequence[Term]) -> set[str]:
