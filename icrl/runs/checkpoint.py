@@ -15,6 +15,7 @@ from icrl.core.snapshot import WEIGHTS, capture, from_json, restore, to_json
 from icrl.core.torch_files import load_tensors
 from icrl.runs import folder, migrations
 from icrl.settings import catalog
+from icrl.settings.migrations import with_todays_keys
 from icrl.settings.resolve import flatten
 from icrl.settings.yaml_input import read_config
 from icrl.training.loop import Loop
@@ -37,7 +38,7 @@ LAST_KEY = "termination.enabled"  # of a first release's config, that a result d
 
 def fixed_settings(config: Path) -> dict[str, Any]:
     """The settings that a result depends on. A file's path may differ from machine to machine."""
-    stored = flatten(migrations.settings(read_config(config)))
+    stored = flatten(read_config(config, will_run=True))
     flat = {key: value for key, value in stored.items() if not key.startswith(MAY_CHANGE)}
     paths = {"task": catalog.is_map, "method": catalog.is_yaml}
     return {key: value for key, value in flat.items() if not (key in paths and paths[key](str(value)))}
@@ -71,9 +72,8 @@ class Checkpoint:
 
     def check_config(self, config: Path, stream: np.random.Generator) -> None:
         """A run goes on only with the settings that it began with. `stream` is what the config's seed gives."""
-        migrations.warn_of_retired_keys(read_config(config))
         now, fix = fixed_settings(config), "or begin a new run from this one's config with --config"
-        began = now if self.config is None else migrations.settings(self.config)
+        began = now if self.config is None else with_todays_keys(self.config)
         for key in (key for key in (*began, *now) if began.get(key, ...) != now.get(key, ...)):
             was, found = (json.dumps(one[key]) if key in one else "absent" for one in (began, now))
             raise InputError(f"{config}: '{key}' is {found}, but was {was} when the run began. Put that back, {fix}.")

@@ -14,7 +14,6 @@ from icrl.core.errors import InputError
 from icrl.core.files import check_version, read_bytes
 from icrl.core.model_files import damage_in, load_arrays
 from icrl.core.types import Array, Cost, Metrics
-from icrl.runs import migrations
 from icrl.settings import catalog
 from icrl.settings.resolve import flatten, resolve
 from icrl.settings.schema import Settings
@@ -95,7 +94,7 @@ def read_settings(path: Path) -> Settings:
         if (path / name).exists()
     }
     # A key that is newer than the run takes its plain default, and not its task's.
-    stored = flatten(migrations.settings(read_config(path / CONFIG)), f"{path / CONFIG}: ")
+    stored = flatten(read_config(path / CONFIG), f"{path / CONFIG}: ")
     settings = resolve(None, stored | copies, Settings(task="").model_dump(exclude={"task"}))
     named = [settings.task] * catalog.is_environment(settings.task) + [catalog.method(settings.method).model or ""]
     if any(":" in name and holds_module(path, name.partition(":")[0]) for name in named):

@@ -1,13 +1,11 @@
-"""Bring what earlier versions stored into today's form: settings, rules, policies, shields and checkpoints.
+"""Bring what earlier versions stored into today's form: rules, policies, shields and checkpoints.
 
 The rest of the package knows only today's names. `tests/stored/` has the files that must keep opening.
-A shield of version 1 also has to be fitted further, which `icrl.guards.upgrading` does.
+Two parts lie in other layers: `icrl.settings.migrations` renames the keys of stored settings, and
+`icrl.guards.upgrading` fits a shield of version 1 further.
 """
 
-import re
-import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -18,39 +16,13 @@ from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.steps import Steps
 from icrl.constraints.rules.terms import Inequality, Term
 from icrl.core.arrays import on_host
-from icrl.core.errors import InputError, InputWarning
-from icrl.core.spaces import Spaces, input_name, symbol
+from icrl.core.spaces import Spaces
 from icrl.core.types import Episode, packed
 from icrl.language import tree
 from icrl.language.printer import text
-from icrl.language.reading import MAX_TERMS, parse_rule, parsed
+from icrl.language.reading import MAX_TERMS, parsed
 from icrl.language.specification import Specification
 
-RENAMED_KEYS = {
-    "mends": "refinements",
-    "safeguards.survival": "termination.enabled",
-    "safeguards.restart_stuck": "termination.restart_stuck",
-    "safeguards.imitate": "cloning.enabled",
-    "safeguards.imitation_pull": "cloning.coefficient",
-}
-RETIRED_KEYS = {
-    "safeguards.agent_margin",
-    "safeguards.classify_first",
-    "safeguards.corridor",
-    "safeguards.demand_proof",
-    "safeguards.explore",
-    "safeguards.explore_share",
-    "safeguards.input_share",
-    "safeguards.joint_share",
-    "safeguards.least_explore_share",
-    "safeguards.paying_steps",
-    "safeguards.provisional_share",
-    "safeguards.start_margin",
-    "safeguards.states_first",
-    "safeguards.stop_when_settled",
-    "safeguards.stuck_steps",
-}
-BOUND = re.compile(r"([^<>=]+)(<=|>=|==|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*")  # such as `Gap (m) < 2`
 FORM_LENGTHS = {
     "bound": 1.0,
     "group": 1.75,
@@ -62,42 +34,6 @@ FORM_LENGTHS = {
 }
 OTHER_FORM_LENGTH = 3.0
 NEVER = 1e15  # more steps than any episode has
-
-
-def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Give the settings of a run, a checkpoint or a study's trial by today's keys, without the retired ones."""
-    current = {RENAMED_KEYS.get(key, key): value for key, value in _dotted(stored).items() if key not in RETIRED_KEYS}
-    if isinstance(current.get("known_costs"), list):
-        current["known_costs"] = [_known_cost(str(cost)) for cost in current["known_costs"]]
-    return current
-
-
-def warn_of_retired_keys(stored: Mapping[str, Any]) -> None:
-    """Say that a run which was begun with retired settings goes on without them."""
-    if retired := sorted(RETIRED_KEYS.intersection(_dotted(stored))):
-        message = f"These settings no longer act, since one set of defaults serves every task: {', '.join(retired)}."
-        warnings.warn(message, InputWarning, stacklevel=1)  # from this line whoever calls, so Python shows it once
-
-
-def _dotted(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Write out the section `safeguards` as dotted keys. It is the only section whose keys have changed."""
-    dotted = dict(stored)
-    if isinstance(dotted.get("safeguards"), Mapping):
-        section = dotted.pop("safeguards")
-        dotted |= {f"safeguards.{name}": value for name, value in section.items()}
-    return dotted
-
-
-def _known_cost(stored: str) -> str:
-    """Version 1 had only bounds joined by `and`, and took a name with spaces or a unit, as a log's header has it."""
-    with suppress(InputError):
-        parse_rule(stored)
-        return stored
-    bounds = [BOUND.fullmatch(part) for part in re.split(r"\s+and\s+", stored.lower())]
-    if not all(bounds):
-        return stored
-    parts = [bound.groups() for bound in bounds if bound]
-    return " and ".join(f"{symbol(input_name(name))} {comparison} {number}" for name, comparison, number in parts)
 
 
 def is_old_rule(description: Mapping[str, Any]) -> bool:

@@ -53,7 +53,7 @@ def resolve(
     **flags: Any,
 ) -> Settings:
     """Later layers win: task, method, preset, `inherited`, `config`, `overrides`, then the flags that are not None."""
-    requested = {} if config is None else flatten(read_config(Path(config).expanduser()), f"{config}: ")
+    requested = {} if config is None else flatten(read_config(Path(config).expanduser(), will_run=True), f"{config}: ")
     requested |= flatten(overrides or {})
     flags["wandb.mode"] = flags.pop("wandb", None)
     requested |= flatten({key: value for key, value in flags.items() if value is not None})

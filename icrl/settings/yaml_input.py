@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from icrl.core.errors import InputError, unknown
 from icrl.core.files import FORMAT_VERSION, check_version, read_bytes
 from icrl.settings.fields import plain_key, requirement
+from icrl.settings.migrations import warn_of_retired_keys, with_todays_keys
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
@@ -18,14 +19,20 @@ MAX_DEPTH = 8
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """Read a YAML file of `key: value` lines. Its format version is checked and left out."""
+def read_config(path: Path, will_run: bool = False) -> dict[str, Any]:
+    """Read a YAML file of `key: value` lines. Its format version is checked and left out.
+
+    What version 1 stored gets today's keys. If the settings `will_run`, a warning names those that no longer act.
+    """
     tree = _parse(read_bytes(path, MAX_BYTES), str(path))
     if not isinstance(tree, dict | None):
         raise InputError(f"{path}: expected `key: value` lines, such as `steps: 100000`.")
     tree = tree or {}
-    check_version(path, tree.pop("format_version", FORMAT_VERSION))
-    return tree
+    version = tree.pop("format_version", FORMAT_VERSION)
+    check_version(path, version)
+    if version == 1 and will_run:
+        warn_of_retired_keys(tree)
+    return with_todays_keys(tree) if version == 1 else tree
 
 
 def plain_keys(tree: Mapping[Any, Any], source: str) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from icrl.api.audits import lacks_audit
 from icrl.core.errors import InputError
 from icrl.core.files import make_folder, write_json, write_whole
 from icrl.core.model_files import damage_in
-from icrl.runs import folder, migrations
+from icrl.runs import folder
 from icrl.runs.writer import locked
+from icrl.settings.migrations import with_todays_keys
 from icrl.studies.plan import Study
 
 PLAN = "study.json"
@@ -27,7 +28,7 @@ class StudyFolder:
     def read(self) -> Study:
         content = folder.read_json(self.path / PLAN)
         with damage_in(self.path / PLAN):
-            trials = [trial | {"settings": migrations.settings(trial["settings"])} for trial in content["trials"]]
+            trials = [trial | {"settings": with_todays_keys(trial["settings"])} for trial in content["trials"]]
             return Study.model_validate({key: content[key] for key in Study.model_fields} | {"trials": trials})
 
     def merged(self, study: Study) -> Study:
