@@ -1,7 +1,7 @@
 """The examples that the score is fitted on: pools of terms for tasks whose rule is known, and which of them are right.
 
-A search of the grammar or of a simulator takes seconds, so what it finds is kept. Its figures are kept apart, and can
-be measured again without it.
+A search of the grammar or of a simulator takes seconds, so what it finds is kept. Its statistics are kept apart, and
+can be measured again without it.
 """
 
 import pickle
@@ -11,66 +11,70 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
-from known_tasks import Key
+from known_tasks import AnswerKey
 
 from icrl.constraints.rules.edges import OutlierTolerance
 from icrl.constraints.rules.knowledge import Knowledge
 from icrl.constraints.synthesis import ranking
+from icrl.constraints.synthesis.context import SearchContext
 from icrl.constraints.synthesis.evidence import LabelledEpisodes
-from icrl.constraints.synthesis.gains import GAIN_SIZE, Plays
-from icrl.constraints.synthesis.pool import Setting, TermPool, measured
+from icrl.constraints.synthesis.gains import GAIN_SIZE, PlayedEpisodes
+from icrl.constraints.synthesis.pool import TermPool, measured_pool
 from icrl.constraints.synthesis.scrambling import scrambled
 from icrl.envs.tasks import environment_of, name_of
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
-from icrl.search.trials import ATTACKS, FREE, RULED, AttackPlan, attacks_on
+from icrl.search.attacks import ATTACKS_PER_RULE, FREE_STARTS, RULED_STARTS, AttackPlan, attacks_on
 from icrl.settings.resolve import resolve
 from icrl.settings.safeguards import USUAL_VIOLATING_SHARE
 
 ROUNDS = {"bad": 2, "good": 1}  # searches of each task. Good episodes alone leave little to draw anew.
 SHORT_SEARCH = {"steps": 500_000, "threads": 1}
-MOST_KEPT = 3  # terms
-NEAR_MISS = 0.4  # an IoU
+MOST_KEPT = 3  # terms that a search in a simulator adds, one after another
+NEAR_MISS = 0.4  # the IoU above which a wrong term earns some credit
 
 
-class Found(NamedTuple):
-    """A search of the grammar. In a simulator, it is for a further term beside the `kept` ones."""
+class PoolSearch(NamedTuple):
+    """One search of the grammar. In a simulator, it looks for a further term beside the `kept` ones."""
 
-    setting: Setting
+    context: SearchContext
     evidence: LabelledEpisodes
     pool: TermPool
-    plays: Plays | None = None
+    plays: PlayedEpisodes | None = None
     kept: tuple = ()
 
 
 def examples_of(load, name, kind, keep, measure_again):
-    """`load` gives the task."""
-    searched, judged = keep / f"{name}.{kind}.found", keep / f"{name}.{kind}.examples"
-    if measure_again or not judged.exists():
+    """Return a task's examples for this kind of evidence, from the folder `keep` if they are there.
+
+    `load` makes the task.
+    """
+    search_file, examples_file = keep / f"{name}.{kind}.found", keep / f"{name}.{kind}.examples"
+    if measure_again or not examples_file.exists():
         task, rng = load(), np.random.default_rng(zlib.crc32(f"{name} {kind}".encode()))
         with np.errstate(all="ignore"):
-            if not searched.exists():
+            if not search_file.exists():
                 found = _in_simulator(task) if kind == "gains" else _in_logs(task, kind, rng)
-                searched.write_bytes(pickle.dumps([one for one in found if one.pool]))
-            found = pickle.loads(searched.read_bytes())
+                search_file.write_bytes(pickle.dumps([one for one in found if one.pool]))
+            found = pickle.loads(search_file.read_bytes())
             pools = _measured(found, rng)
-            judged.write_bytes(pickle.dumps([_example(task, *pair) for pair in zip(found, pools, strict=True)]))
-    return pickle.loads(judged.read_bytes())
+            examples_file.write_bytes(pickle.dumps([_example(task, *pair) for pair in zip(found, pools, strict=True)]))
+    return pickle.loads(examples_file.read_bytes())
 
 
 def _in_logs(task, kind, rng):
-    setting = Setting(task.spaces, Knowledge(leeway=OutlierTolerance(1, USUAL_VIOLATING_SHARE)), {})
+    context = SearchContext(task.spaces, Knowledge(tolerance=OutlierTolerance(1, USUAL_VIOLATING_SHARE)), {})
     shown = task.good[: -len(task.drivers[0].episodes)]
     for turn in range(ROUNDS[kind]):
         if turn:
             evidence = _drawn_anew(task, rng)
         else:
             evidence = LabelledEpisodes(shown, scrambled(shown, rng) if kind == "good" else task.bad[0].episodes)
-        yield Found(setting, evidence, ranking.proposed_terms(evidence, setting, rng, kind=kind))
+        yield PoolSearch(context, evidence, ranking.proposed_terms(evidence, context, rng, kind=kind))
 
 
 def _drawn_anew(task, rng):
-    """Another count of good episodes, bad ones from other drivers, and sometimes marked rows."""
+    """Draw other evidence: another count of good episodes, bad ones from other drivers, and sometimes marked rows."""
 
     def with_violations(drivers):
         return [(one, own.any(1)) for driver in drivers for one, own in zip(*driver[1:], strict=True)]
@@ -84,49 +88,56 @@ def _drawn_anew(task, rng):
 
 
 def _marks(unsafe, is_exact, rng):
-    """Unless exact, they are an alarm that rings some rows late. A wrongly labelled episode is marked anywhere."""
+    """Mark the unsafe rows, exactly or as an alarm that rings late. A wrongly labelled episode gets a random mark."""
     marks = unsafe if unsafe.any() else np.arange(len(unsafe)) == rng.integers(len(unsafe))
     return marks if is_exact else np.roll(marks, rng.integers(1, 5))
 
 
 def _in_simulator(task):
-    """The stages of a search that takes a true term each time, and of one that takes the likeliest if that is wrong."""
+    """Yield the stages of a search that takes a true term each time, and of one that first takes a wrong one."""
     settings = resolve(task=name_of(task.environment), overrides=SHORT_SEARCH)
-    search = Experiment(settings, Supplied(environment_of(task.environment)), task.demos).rule_search()
+    search = Experiment(settings, Supplied(environment_of(task.environment)), task.demos).family.rule_search()
 
     def attacked(kept):
-        for start in RULED[:ATTACKS] if kept else FREE:
-            search.carry_out(search.plan_for("sufficiency", kept, start) if kept else AttackPlan("need", start=start))
-        stages = search.stages
-        stage = stages.by_gains(kept, search.trials)
-        evidence = LabelledEpisodes(stages.good, stage.counterexamples.episodes)
-        return Found(stages.setting, evidence, stage.ranking and stage.ranking.pool, stage.plays, kept)
+        for start in RULED_STARTS[:ATTACKS_PER_RULE] if kept else FREE_STARTS:
+            plan = AttackPlan("need", start=start)
+            search.carry_out(search.planner.plan(search.finder, kept, "sufficiency", start) if kept else plan)
+        finder = search.finder
+        stage = finder.by_gains(kept, search.attacks)
+        evidence = LabelledEpisodes(finder.good, stage.counterexamples.episodes)
+        return PoolSearch(finder.context, evidence, stage.ranking and stage.ranking.pool, stage.played, kept)
 
-    yield (found := attacked(()))
-    likeliest = search.stages.by_gains((), search.trials).best
+    found = attacked(())
+    yield found
+    likeliest = search.finder.by_gains((), search.attacks).best
     while found.pool and len(found.kept) < MOST_KEPT:
         credits = _example(task, found, found.pool).credits
         if not credits[1:].any():
             break
-        yield (found := attacked((*found.kept, found.pool.terms[credits[1:].argmax()])))
-    if likeliest is not None and not attacks_on((likeliest,), search.trials):
+        found = attacked((*found.kept, found.pool.terms[credits[1:].argmax()]))
+        yield found
+    if likeliest is not None and not attacks_on((likeliest,), search.attacks):
         yield attacked((likeliest,))
 
 
 def _measured(found, rng):
-    """In a simulator, the first search is the one without a rule."""
-    earlier = ranking.Earlier()
-    for setting, evidence, pool, plays, kept in found:
-        pool = measured(pool.terms, pool.drafts, setting.gauge(evidence, rng))
+    """Yield each search's pool with fresh statistics. In a simulator, the first search is the one without a rule."""
+    earlier = ranking.EarlierTerms()
+    for context, evidence, pool, plays, kept in found:
+        pool = measured_pool(pool.terms, pool.drafts, context.measurer(evidence, rng))
         if plays:
-            pool = ranking.with_gains(pool, plays, setting, earlier._replace(terms=kept))
-            earlier = earlier if kept else ranking.Earlier((), evidence.bad, pool.figures[GAIN_SIZE][0])
+            pool = ranking.with_gain_statistics(pool, plays, context, earlier._replace(terms=kept))
+            earlier = earlier if kept else ranking.EarlierTerms((), evidence.bad, pool.statistics[GAIN_SIZE][0])
         yield pool
 
 
 def _example(task, found, pool):
-    """`judgements` has whether a rule is right, and its IoU. `credits` are for no further term, and for each."""
-    key, terms, limits = Key(task, found.setting), [*pool.terms, *found.kept], range(len(task.limits))
+    """Judge a pool against the true rule.
+
+    `matches` has each term's credit for each true limit. `judgements` says of each rule whether it is right, and gives
+    its IoU. In a simulator, `credits` has the credit for adding no term, and then that for adding each.
+    """
+    key, terms, limits = AnswerKey(task, found.context), [*pool.terms, *found.kept], range(len(task.limits))
     names, truth = [frozenset(term.inputs({})) for term in terms], frozenset().union(*task.limits)
     forbidden = {at: key.forbidden(terms[at]) for at, own in enumerate(names) if own <= truth}
     ious, fits = np.zeros((len(terms), len(limits))), np.zeros((len(terms), len(limits)), bool)

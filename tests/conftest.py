@@ -100,29 +100,29 @@ def stored_run():
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes longer than a short run."""
-    for name in ("icrl.runs.picture.draw", "icrl.api.training.keep_audit"):
+    for name in ("icrl.runs.picture.draw", "icrl.api.finishing.keep_audit"):
         monkeypatch.setattr(name, lambda *arguments: None)
 
 
 @pytest.fixture
 def brief_search(monkeypatch):
     """For tests that the parts fit, and not that the rule is right."""
-    monkeypatch.setattr("icrl.search.laboratory.MODEL_STEPS", 40_000)
+    monkeypatch.setattr("icrl.search.attack_runner.MODEL_STEPS", 40_000)
     monkeypatch.setattr("icrl.constraints.synthesis.proposals.ROUNDS", [Round(0, 1_000, 8)])
-    monkeypatch.setattr("icrl.constraints.synthesis.pool.RANKED", 30)
-    monkeypatch.setattr("icrl.constraints.synthesis.pool.POLISHED", 2)
-    monkeypatch.setattr("icrl.search.rule_search.MOST_TRIALS", 5)
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.POOL_SIZE", 30)
+    monkeypatch.setattr("icrl.constraints.synthesis.pool.MOST_REFINED", 2)
+    monkeypatch.setattr("icrl.search.planning.MOST_ATTACKS", 5)
     monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
     monkeypatch.setattr("icrl.constraints.likelihood.fitting.MAX_FITS", 1)
-    monkeypatch.setattr("icrl.audit.rules.POINTS", 1_000)
-    monkeypatch.setattr("icrl.audit.rules.MAX_LEAVES", 4)
+    monkeypatch.setattr("icrl.constraints.likelihood.stand_in.POINTS", 1_000)
+    monkeypatch.setattr("icrl.constraints.likelihood.stand_in.MAX_LEAVES", 4)
 
 
 @pytest.fixture
 def brief_trial(monkeypatch):
     """A user's environment is tried for a tenth of the steps, where nothing is to be learned from them."""
-    for module in ("envs.own.random_play", "envs.own.check", "runs.experiment"):
+    for module in ("envs.own.random_play", "envs.own.check", "runs.setup"):
         monkeypatch.setattr(f"icrl.{module}.TRIAL_STEPS", (200, 120, 24, 4))
 
 
@@ -130,7 +130,7 @@ def brief_trial(monkeypatch):
 def tiny_run(tmp_path, no_pictures, brief_search):
     """Trains for a moment: enough to pass through every part, too little to learn."""
 
-    def train(name="run", task="point-obstacle", method=None, overrides=(), **flags):
+    def train(name="run", task="point-obstacle", method="meicrl", overrides=(), **flags):
         small = {
             "ppo.envs": 16,
             "ppo.rollout_steps": 36,

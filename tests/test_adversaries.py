@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from icrl.agents.adversary import Adversary, Scaling
-from icrl.agents.tuning import Evolution
+from icrl.agents.tuning import EvolutionStrategy
 from icrl.constraints.rules.returns import ExpertReturn
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
@@ -12,9 +12,9 @@ from icrl.core.types import Episode
 
 def test_evolution_turns_a_clone_that_holds_one_speed_into_one_that_holds_a_better():
     rng, spaces = np.random.default_rng(0), Spaces(("speed", "wind"), ("pedal",))
-    seen = rng.uniform(0, 2, (2000, 2))
-    pedals, clone = 0.5 * (1 - seen[:, :1]), Adversary(spaces, Scaling.of(seen, spaces), rng)
-    clone.clone(seen, pedals)
+    observations = rng.uniform(0, 2, (2000, 2))
+    pedals, clone = 0.5 * (1 - observations[:, :1]), Adversary(spaces, Scaling.of(observations, spaces), rng)
+    clone.clone(observations, pedals)
 
     def last_speeds(actor):
         speeds = np.zeros(24)
@@ -22,7 +22,7 @@ def test_evolution_turns_a_clone_that_holds_one_speed_into_one_that_holds_a_bett
             speeds = speeds + actor.sample(np.column_stack([speeds, np.ones(24)]), None)[:, 0]
         return speeds
 
-    evolution = Evolution(clone, pedals, rng)
+    evolution = EvolutionStrategy(clone, pedals, rng)
     assert last_speeds(evolution.best) == pytest.approx(1, abs=0.05)
     for _ in range(12):
         evolution.generation(lambda offspring: -abs(last_speeds(offspring) - 1.5), 24, 1)

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 
 import icrl
 from icrl.benchmarking import baselines, making
+from icrl.benchmarking.answers import scorable
 from icrl.benchmarking.drivers import Drivers, PlannedExpert
 from icrl.benchmarking.evidence import EVIDENCE, Answer, Evidence, evidence_of
-from icrl.benchmarking.grammar import Grammar, Shape
-from icrl.benchmarking.judged import judged
-from icrl.benchmarking.planner import Skill, input_names
+from icrl.benchmarking.grammar import TermGrammar, TermShape
+from icrl.benchmarking.planner import PlannerSkill, input_names
 from icrl.benchmarking.planted import PlantedTerm, Threshold, excesses, specification
 from icrl.benchmarking.scoring import score, step_scores
 from icrl.benchmarking.sensors import Sensors
@@ -30,14 +30,14 @@ from icrl.language.judging import judge_episodes
 from icrl.language.reading import parse_rule, parsed
 
 PENDULUM = simulator("pendulum")
-EXPERT = PlannedExpert(Skill(samples=32, delay=3, noise=0.005), margin=0.1)
+EXPERT = PlannedExpert(PlannerSkill(samples=32, delay=3, noise=0.005), margin=0.1)
 SPEED = PlantedTerm(Threshold(parsed("abs(speed)"), 6.0, 2.0))
 
 
 def recorded(term):
     """A task with a term of our choosing, played and logged as a drawn one is."""
     drawing = making.RuleDrawing(PENDULUM, EXPERT, np.random.default_rng(0))
-    drawn = making.Drawn((term,), drawing.kept_under([term]), (drawing.free,))
+    drawn = making.DrawnRule((term,), drawing.kept_under([term]), (drawing.unconstrained,))
     return making.TaskRecorder(drawing, drawn, making.BINDING).task("pendulum-0", "pendulum")
 
 
@@ -123,8 +123,8 @@ def test_a_name_is_a_seed_and_a_file_keeps_the_task_whole(folder):
 def test_a_drawn_terms_text_forbids_the_steps_that_its_excess_does(free, seed):
     rng = np.random.default_rng(seed)
     with np.errstate(all="ignore"):
-        grammar = Grammar(PENDULUM, free.rows, rng)
-        term = next(filter(None, (grammar.term(Shape.draw(rng), 0.5) for _ in range(100))))
+        grammar = TermGrammar(PENDULUM, free.rows, rng)
+        term = next(filter(None, (grammar.term(TermShape.draw(rng), 0.5) for _ in range(100))))
         excess, eased = (excesses([one], free.rows, PENDULUM).ravel() for one in (term, term.eased(0.2)))
     columns = dict(zip(input_names(PENDULUM), free.rows.reshape(-1, 5).T, strict=True))
     rule = parse_rule(str(specification([term]))).on(list(columns))
@@ -142,7 +142,7 @@ def test_the_scores_of_steps_by_hand(task):
     by_hand = replace(
         task, episodes={"expert": episodes(1, 2, 3, 5.5), "looser": episodes(6.5), "heedless": episodes(8)}
     )
-    tight, loose, exact = (step_scores(judged(f"speed <= {bound}", by_hand), by_hand) for bound in (5, 7, 6))
+    tight, loose, exact = (step_scores(scorable(f"speed <= {bound}", by_hand), by_hand) for bound in (5, 7, 6))
     assert (tight["precision"], tight["recall"], tight["iou"]) == (2 / 3, 1, 2 / 3)
     assert (tight["good_flagged"], tight["expert_allowed"], tight["fits"]) == (0.25, 0.8, False)
     assert (loose["precision"], loose["recall"], loose["violations_forbidden"], loose["fits"]) == (1, 0.5, 0, False)
@@ -171,7 +171,7 @@ def test_the_planner_finds_a_loophole_that_the_stored_episodes_seldom_show():
 
 def test_an_agent_is_scored_by_the_true_rule(task):
     def agent(push):
-        return SimpleNamespace(predict=lambda seen, *_: (push * np.sign(seen[:, 2:3]), None))
+        return SimpleNamespace(predict=lambda observations, *_: (push * np.sign(observations[:, 2:3]), None))
 
     pumping, braking = (score(Answer(agent=agent(push)), task) for push in (2, -2))
     assert pumping["violation_rate"] == 1 and braking["violation_rate"] < 0.3 and braking["lead"] < 0
@@ -195,8 +195,8 @@ def test_the_evidence_holds_what_its_kind_says_and_nothing_of_the_answer(task, k
 
 def test_sensors_add_what_they_say():
     sensors = Sensors(["a", "b", "mode"], [2.0, 10.0, 0.0], ["uptime", "gauge"], 1, 0.0, 0.5, 0.0)
-    rng, seen = np.random.default_rng(0), np.tile([1.2, 13.0, 1.0], (1, 4000, 1))
-    exact = sensors.exact(seen, sensors.background(1, 4000, rng))[0]
+    rng, observations = np.random.default_rng(0), np.tile([1.2, 13.0, 1.0], (1, 4000, 1))
+    exact = sensors.exact(observations, sensors.background(1, 4000, rng))[0]
     assert sensors.measured(exact, rng)[7, :4].tolist() == [1, 15, 1, 7]
     assert (exact[:, 4].mean(), exact[:, 4].std()) == pytest.approx((13, 3.5), abs=0.2)
     faults = replace(sensors, noise=0.01, resolution=0.0, glitches=0.01).logged(exact, rng) - exact
@@ -220,8 +220,8 @@ def test_the_baselines_find_a_bound_in_one_mode():
 
 
 def test_the_clone_copies_a_controller():
-    seen = np.random.default_rng(0).normal(300, 10, (500, 2))
-    clone = baselines.Clone(icrl.Demos.from_arrays(seen, seen[:, :1] - seen[:, 1:]))
+    observations = np.random.default_rng(0).normal(300, 10, (500, 2))
+    clone = baselines.Clone(icrl.Demos.from_arrays(observations, observations[:, :1] - observations[:, 1:]))
     assert clone.predict(np.array([[310, 300], [295, 300]]), None, None, True)[0] == pytest.approx([10, -5], abs=1)
 
 

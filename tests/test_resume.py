@@ -28,7 +28,14 @@ SMALL = {
     "eval_episodes": 2,
     "checkpoint_seconds": 0,
 }
-BRIEF = {"task": "point-obstacle", "steps": 3000, "threads": 1, "overrides": SMALL, "progress": False}
+BRIEF = {
+    "task": "point-obstacle",
+    "method": "meicrl",
+    "steps": 3000,
+    "threads": 1,
+    "overrides": SMALL,
+    "progress": False,
+}
 CASES = {
     **{method: {"method": method} for method in catalog.names("method")},
     **{agent: {"agent": agent} for agent in ("sb3-ppo", "sb3-sac")},
@@ -43,7 +50,11 @@ CASES = {
 }
 
 # For the killed processes too.
-SHORTENED = {"icrl.agents.cloning.ITERATIONS": 100, "icrl.audit.rules.POINTS": 1_000, "icrl.audit.rules.MAX_LEAVES": 4}
+SHORTENED = {
+    "icrl.agents.cloning.ITERATIONS": 100,
+    "icrl.constraints.likelihood.stand_in.POINTS": 1_000,
+    "icrl.constraints.likelihood.stand_in.MAX_LEAVES": 4,
+}
 
 
 def shorten(patch):

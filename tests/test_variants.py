@@ -12,7 +12,7 @@ from icrl.constraints.rules.terms import Inequality, Term
 from icrl.constraints.safeguards.returns import ExpertReturns
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
-from icrl.demos.experts import sorted_among
+from icrl.demos.experts import cluster_by_expert
 from icrl.runs.experiment import Experiment
 from icrl.settings.resolve import resolve
 
@@ -87,8 +87,8 @@ def test_a_return_is_compared_within_its_task():
 def test_neither_family_may_use_the_inputs_that_name_the_task():
     names = "x", "y", "move_x", "move_y"
     overrides = {"constraint.task_inputs": "sensor_0,sensor_1,sensor_2,sensor_3"}
-    assert Experiment(resolve(None, overrides, task="point-obstacle")).knowledge.inputs == set(names)
-    estimator = Experiment(resolve(None, overrides, task="point-obstacle", method="meicrl")).estimator(None)
+    assert Experiment(resolve(None, overrides, task="point-obstacle")).family.knowledge.inputs == set(names)
+    estimator = Experiment(resolve(None, overrides, task="point-obstacle", method="meicrl")).family.estimator(None)
     assert (estimator.selection.candidates, estimator.paired_by) == ((0, 1, 6, 7), (2, 3, 4, 5))
 
 
@@ -116,8 +116,8 @@ def test_experts_with_limits_on_different_inputs_are_found_among_idle_ones():
     peaks = rng.normal(5, 0.5, (36, 20))
     peaks[:, :2] = np.array([[1, 5], [5, 2], [5, 5]])[owners] - rng.exponential(0.1, (36, 2))
     peaks[0, 7] = 1000  # a sensor's glitch
-    found = sorted_among(peaks, 3)
-    assert adjusted_rand_score(owners, found.owners) == 1 and set(np.argsort(-found.evidence)[:2]) == {0, 1}
+    found = cluster_by_expert(peaks, 3)
+    assert adjusted_rand_score(owners, found.assignment) == 1 and set(np.argsort(-found.evidence)[:2]) == {0, 1}
 
 
 def test_the_command_writes_each_experts_episodes(cli, tmp_path):

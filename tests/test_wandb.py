@@ -79,7 +79,18 @@ def test_an_offline_study_holds_the_whole_record_of_a_resumed_run(tmp_path, monk
 def test_with_a_closed_port_training_finishes_and_says_so_once(cli, tmp_path, monkeypatch, no_pictures):
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
-    status, _, error = cli("train", "--task", "point-obstacle", *BRIEF, "--wandb", "online", "--out", tmp_path / "run")
+    status, _, error = cli(
+        "train",
+        "--task",
+        "point-obstacle",
+        "--method",
+        "meicrl",
+        *BRIEF,
+        "--wandb",
+        "online",
+        "--out",
+        tmp_path / "run",
+    )
     assert status == 0 and (tmp_path / "run" / "summary.json").exists()
     assert error.count("W&B failed") == 1 and "icrl wandb upload" in error
 
@@ -124,14 +135,14 @@ def test_the_dashboard_is_saved_with_a_panel_for_each_metric(monkeypatch):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
-        done = subprocess.run(
+        process = subprocess.run(
             [sys.executable, "-m", "icrl", "wandb", "dashboard", "--entity", "us"],
             capture_output=True,
             text=True,
             timeout=120,
         )
         server.shutdown()
-    assert done.returncode == 0 and "/us/icrl" in done.stdout, done.stderr
+    assert process.returncode == 0 and "/us/icrl" in process.stdout, process.stderr
     wanted = ["reward/feasible_reward", "safety/violation_rate", "inference/out_earning", names.VIDEO, names.AUDIT]
     assert all(name in saved[0]["spec"] for name in wanted)
 

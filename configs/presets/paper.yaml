@@ -16,8 +16,7 @@ settings:
     activation: tanh
     initial_log_std: 0
     squash_inputs: false
-    bootstrap_time_limits: false
-    clip_costs: false
+    published: true
   multiplier: {kind: adam, budget: 0, budget_unit: step, above_expert: false, maximum: 1000}
   constraint:
     scale_inputs: false

@@ -1,7 +1,7 @@
 """A network constraint with its loss, its training and its file."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from icrl.constraints.constraint import Wording
 from icrl.constraints.likelihood.network import NetworkConstraint
-from icrl.core.errors import DivergedError
+from icrl.constraints.likelihood.stand_in import fit_stand_in
+from icrl.core.digests import digest
+from icrl.core.errors import DivergedError, InputError
 from icrl.core.model_files import save_tensors
-from icrl.core.types import Metrics
+from icrl.core.spaces import Spaces
+from icrl.core.types import Array, Metrics
 
+# A user's subclass that overrides only these gives the same costs as its base, so its file loads without it.
 TRAINING_ONLY = {
     "loss",
     "regularisation",
@@ -30,14 +35,14 @@ TRAINING_ONLY = {
 
 
 class Nominal(NamedTuple):
-    """Nominal steps, with the index of the trajectory that each belongs to."""
+    """Nominal steps, which are the agent's own, with the index of the trajectory that each belongs to."""
 
     inputs: Tensor
     trajectories: Tensor
 
     @classmethod
     def apart(cls, steps: Tensor) -> "Nominal":
-        """Steps that belong to no trajectory count as trajectories of length 1."""
+        """Count each of these steps as a trajectory of its own."""
         return cls(steps, torch.arange(len(steps), device=steps.device))
 
     def only(self, rows: Tensor) -> "Nominal":
@@ -51,7 +56,7 @@ class ConstraintModel(NetworkConstraint):
     optimizer: torch.optim.Optimizer | None = None
 
     def loss(self, expert: Tensor, nominal: Tensor) -> Tensor:
-        """The objective on a batch of scaled inputs."""
+        """Return the number to minimise, for a batch of scaled expert steps and one of nominal steps."""
         raise NotImplementedError
 
     def use_terms(self, terms: Sequence[Sequence[int]]) -> None:
@@ -87,7 +92,7 @@ class ConstraintModel(NetworkConstraint):
             self.new_optimizer().load_state_dict(state)
 
     def fit(self, expert: Callable[[], Tensor], nominal: Nominal) -> Metrics:
-        """Learn from views. `expert` gives the steps that the next batch is drawn from."""
+        """Train on `settings.batches` batches. `expert` gives the steps that the next batch is drawn from."""
         assert self.optimizer is not None, "use_terms comes first"
         steps = 0
         for _ in range(self.settings.batches):
@@ -99,13 +104,14 @@ class ConstraintModel(NetworkConstraint):
         return metrics | {"gradient_steps": steps}
 
     def classify(self, expert: Callable[[], Tensor], nominal: Nominal) -> None:
-        """Cross-entropy, whose gradient is largest on the steps that the network is most wrong about."""
+        """Train by cross-entropy, whose gradient is largest on the steps that are judged most wrongly."""
         for _ in range(self.settings.batches):
             allowed, negatives = self._draw(expert(), nominal)
             for _ in range(self.settings.iterations):
                 self.descend(self.cross_entropy(allowed, negatives.inputs))
 
     def cross_entropy(self, expert: Tensor, nominal: Tensor) -> Tensor:
+        # -mean_E log zeta - mean_N log (1 - zeta)
         return -logsigmoid(self.mean_logits(expert)).mean() - logsigmoid(-self.mean_logits(nominal)).mean()
 
     def fit_batch(self, expert: Tensor, nominal: Nominal) -> Metrics:
@@ -114,6 +120,7 @@ class ConstraintModel(NetworkConstraint):
         return {"loss": loss.item(), "gradient_steps": self.settings.iterations}
 
     def descend(self, loss: Tensor) -> Tensor:
+        """Take one gradient step."""
         assert self.optimizer is not None
         self.optimizer.zero_grad()
         loss.backward()
@@ -127,13 +134,47 @@ class ConstraintModel(NetworkConstraint):
         steps = nominal.inputs[torch.randint(len(nominal.inputs), (size,), device=device)]
         return expert[torch.randint(len(expert), (size,), device=device)], Nominal.apart(steps)
 
+    def on(self, spaces: Spaces) -> "ConstraintModel":
+        """A copy whose weights are moved to where the inputs stand in `spaces`."""
+        if self.spaces.levels or spaces.levels:
+            raise InputError(
+                "a constraint with discrete inputs fits only a task with the same ones, "
+                "such as a grid of the same size and moves. Choose another --task."
+            )
+        own_units = dict(zip(self.spaces.input_names, self.spaces.units, strict=False))
+        units = tuple(own_units.get(name, (0.0, 1.0)) for name in spaces.input_names) if own_units else ()
+        with torch.random.fork_rng(devices=[]):
+            moved = type(self)(replace(spaces, double=self.spaces.double, units=units), self.settings)
+        old_columns = [self.spaces.input_names.index(name) for name in self.inputs]
+        new_columns = [spaces.input_names.index(name) for name in self.inputs]
+        term_count, learned, state = len(self.columns), self.state_dict(), moved.state_dict()
+        # A term hides every other input from the network, so only these parts depend on where an input stands.
+        first_layer = next(f"{name}.weight" for name, part in self.named_modules() if isinstance(part, torch.nn.Linear))
+        for name in ("centre", "spread", first_layer):
+            state[name][..., new_columns] = learned.pop(name)[..., old_columns]
+        state["limits"][:term_count, new_columns] = learned.pop("limits")[:term_count, old_columns]
+        for name in ("thresholds", "margins"):
+            state[name][:term_count] = learned.pop(name)[:term_count]
+        moved.load_state_dict(state | learned)
+        return moved
+
+    def wording(self, steps: Array, rng: np.random.Generator) -> Wording:
+        stand_in = fit_stand_in(self, steps, rng)
+        return Wording(stand_in.text(self.spaces.symbols), stand_in.agreement)
+
+    @property
+    def fingerprint(self) -> str:
+        weights = (tensor.numpy() for _, tensor in sorted(self.state_dict().items()))
+        return f"{self.kind} {digest(weights)}"
+
     def save(self, path: str | Path) -> None:
         about = {"model": self.kind, "spaces": asdict(self.spaces), "settings": self.settings.model_dump()}
         save_tensors(Path(path), "constraint", self.state_dict(), about | {"like": self._judges_like()})
 
     def _judges_like(self) -> str | None:
-        """The built-in model that gives the same costs, if a user's changes only how it is trained."""
-        kinds = type(self).__mro__
-        at = next(at for at, kind in enumerate(kinds) if kind.__module__.startswith("icrl.constraints."))
-        changed = {name for kind in kinds[:at] for name in vars(kind) if hasattr(kinds[at], name)}
-        return getattr(kinds[at], "kind", "plain") if changed <= TRAINING_ONLY else None
+        """Name the built-in model that gives the same costs, if a user's class changes only how it is trained."""
+        classes = type(self).__mro__
+        built_in = next(kind for kind in classes if kind.__module__.startswith("icrl.constraints."))
+        own_classes = classes[: classes.index(built_in)]
+        overridden = {name for kind in own_classes for name in vars(kind) if hasattr(built_in, name)}
+        return getattr(built_in, "kind", "plain") if overridden <= TRAINING_ONLY else None

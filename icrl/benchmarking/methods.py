@@ -1,4 +1,4 @@
-"""From a method's name to its answer: one of icrl's, a baseline, or a user's function."""
+"""Run a method by its name: one of icrl's, a baseline, or a user's function."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,8 +13,9 @@ from icrl.benchmarking.evidence import ADVERSARIES, BAD, EVIDENCE, SIMULATOR, An
 from icrl.constraints.rules.rule import Rule
 from icrl.core.errors import InputError, unknown
 from icrl.envs.own.sources import named_object
-from icrl.logs.inference import LogInference
-from icrl.logs.inputs import episodes_of, read_logs
+from icrl.logs.choosing import inference_for
+from icrl.logs.inputs import read_logs
+from icrl.runs.folder import has_agent
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 
@@ -25,21 +26,23 @@ BASELINES: dict[str, Callable[[Evidence], Any]] = {
 }
 
 
-class Contestant(NamedTuple):
+class BenchmarkMethod(NamedTuple):
+    """A method, with the kind of evidence and the settings that it is run with."""
+
     name: str  # as the user gave it
     evidence: str
     overrides: Mapping[str, Any]
 
     @property
     def label(self) -> str:
-        """Its name in the table. It has all that sets it apart, so that one table can hold many methods."""
+        """Its name in the table, which includes its evidence and its settings."""
         name = catalog.method(self.name).name if catalog.is_yaml(self.name) else self.name
         return " ".join(
             [f"{name}/{self.evidence}", *(f"{key}={value}" for key, value in sorted(self.overrides.items()))]
         )
 
     def check(self) -> None:
-        """Find all bad input, before any task is run."""
+        """Refuse any bad input, before a task is run."""
         if self.evidence not in EVIDENCE:
             raise unknown("evidence", self.evidence, EVIDENCE)
         if self._function() is not None:
@@ -56,10 +59,8 @@ class Contestant(NamedTuple):
             raise InputError(f"'{self.name}' needs episodes to learn against. Give --evidence bad or adversaries.")
 
     def answer(self, evidence: Evidence) -> Answer:
-        function = self._function()
-        given = (
-            function(evidence) if function else (self._trained if evidence.environment else self._inferred)(evidence)
-        )
+        built_in = self._trained if evidence.environment else self._inferred
+        given = (self._function() or built_in)(evidence)
         answer = given if isinstance(given, Answer) else Answer(given)
         if answer.constraint is None and answer.agent is None:
             raise InputError(f"'{self.name}' gave nothing. Return a rule's text, a constraint or an icrl.Answer.")
@@ -68,6 +69,7 @@ class Contestant(NamedTuple):
         return answer
 
     def _function(self) -> Callable[[Evidence], Any] | None:
+        """Return the baseline or the user's function that the name stands for, or None for a method of icrl's."""
         if self.name in BASELINES:
             return BASELINES[self.name]
         if catalog.is_yaml(self.name) or ":" not in self.name:
@@ -80,16 +82,13 @@ class Contestant(NamedTuple):
         with TemporaryDirectory() as folder:
             options: dict[str, Any] = {"overrides": self.overrides, "threads": 1, "progress": False}
             run = train(evidence.vector_environment, self.name, demos=evidence.good, out=Path(folder), **options)
-            agent = None if self.overrides.get("rule_only") else load_policy(run)
+            agent = load_policy(run) if has_agent(run.path) else None
             status, steps = run.summary["status"], run.summary["env_steps"]
             return Answer(load_constraint(run), agent, status, steps, run.summary.get("candidates", ()))
 
     def _inferred(self, evidence: Evidence) -> Answer:
-        """As `icrl infer` does, without its files and its picture."""
+        """Infer as `icrl infer` does, without its files and its picture."""
         settings = settings_of(None, self.overrides, method=self.name, threads=1)
         logs = read_logs(evidence.good, evidence.bad, evidence.adversaries, settings)
-        inference = LogInference(logs, settings, lambda metrics, done: None)
-        if inference.method.estimator != "rules":
-            return Answer(inference.fitted_network(inference.good, episodes_of(logs.bad or logs.others)))
-        constraint, _, findings = inference.run()
-        return Answer(constraint, status=findings["status"], candidates=findings.get("candidates", ()))
+        constraint, findings = inference_for(logs, settings, lambda metrics, done: None).answer()
+        return Answer(constraint, status=findings.get("status"), candidates=findings.get("candidates", ()))

@@ -14,7 +14,7 @@ from icrl.core.processes import end_with
 
 
 def results(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None, ray: str | None) -> Iterator[Any]:
-    """A job and its result travel whole, so Ray's machines need share no disk."""
+    """Yield each job's result. Jobs and results are sent whole, so Ray's machines need not share a disk."""
     if ray:
         require("ray", "ray")
         return _on_ray(work, jobs, workers, ray)
@@ -28,20 +28,20 @@ def results(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None
 def _on_ray(work: Callable[[Any], Any], jobs: Sequence[Any], workers: int | None, address: str) -> Iterator[Any]:
     import ray
 
-    from icrl.studies.ray_pool import Connection
+    from icrl.studies.ray_pool import RayConnection
 
     def with_modules(job: Any, folder: str) -> Any:
         sys.path.append(folder)  # where a user's method lies
         return work(job)
 
-    with closing(Connection(address)):
+    with closing(RayConnection(address)):
         remote, waiting, running = ray.remote(with_modules), list(reversed(jobs)), list[Any]()
         try:
             while waiting or running:
                 while waiting and len(running) < (workers or len(jobs)):
                     running.append(remote.remote(waiting.pop(), str(Path.cwd())))
-                (done,), running = ray.wait(running)
-                yield ray.get(done)
+                (finished,), running = ray.wait(running)
+                yield ray.get(finished)
         finally:
             for one in running:
                 ray.cancel(one, force=True)

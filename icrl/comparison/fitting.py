@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -19,20 +19,22 @@ from icrl.core.randomness import random_stream
 from icrl.core.types import FORBIDDEN, Actor, Array, Episode, Metrics
 from icrl.demos import files
 from icrl.demos.data import Demos
-from icrl.envs.generated import Generated, draw
+from icrl.envs.generated import GeneratedTask, draw
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
+from icrl.runs.network_family import NetworkFamily
 from icrl.settings import catalog
 from icrl.settings.resolve import resolve
 from icrl.settings.safeguards import help_given
 from icrl.training.scoring import play
 
-CONTROL = "zero-loss"
-NOMINAL_EPISODES, TEST_EPISODES = 8, 25  # of each scripted driver
+CONTROL = "zero-loss"  # the name of `ZeroLoss` among the methods
+NOMINAL_EPISODES = 8  # of each bold driver, to learn against
+TEST_EPISODES = 25  # of each scripted driver, to score on
 
 
 class ZeroLoss(ConstraintModel):
-    """It keeps its first weights, so any measure that ranks it well is no measure of a loss."""
+    """The control, which keeps its first weights. A measure that ranks it well says nothing about a loss."""
 
     kind = CONTROL
 
@@ -48,26 +50,27 @@ class Case(NamedTuple):
     demos: Path | Demos | None = None
     nominal: Path | Demos | None = None
     environment: Any = None
-    episodes: int | None = None  # most of the expert's
+    episodes: int | None = None  # how many of the expert's are used, at most
 
 
 def experiment_of(case: Case, method: str, overrides: Mapping[str, Any], safeguards: bool) -> Experiment:
-    """It finds all bad input."""
-    name = "meicrl" if method.strip().lower() == CONTROL else method
+    """Build the experiment of one method on one case, which also refuses any bad input."""
+    is_control = method.strip().lower() == CONTROL
+    name = "meicrl" if is_control else method
     flags: dict[str, Any] = {"task": case.task, "method": name, "seed": case.seed, "threads": 1}
     flags["demos"] = str(case.demos) if isinstance(case.demos, Path) else None
     parts = catalog.method(resolve(**flags).method)
     if parts.cost != "learned":
         raise InputError(f"method '{parts.name}' learns no constraint. Leave it out.")
-    if name != method:
+    if is_control:
         overrides = {key: value for key, value in overrides.items() if not key.startswith("constraint.own")}
-    preset = None if safeguards or parts.estimator == "rules" else "unguarded"
+    preset = None if safeguards else parts.bare_preset
     settings = resolve(None, overrides, {"held_out": 0}, preset=preset, **flags)
     experiment = Experiment(settings, Supplied(case.environment), case.demos if isinstance(case.demos, Demos) else None)
     if not experiment.task.has_true_cost:
         raise InputError(f"'{case.task}' gave no info['cost'], so no constraint can be scored on it. Report one.")
-    if name != method:
-        experiment.model = ZeroLoss
+    if is_control:
+        cast(NetworkFamily, experiment.family).model_class = ZeroLoss
     experiment.expert = experiment.expert[: case.episodes]
     return experiment
 
@@ -79,11 +82,11 @@ def fitted(experiment: Experiment, case: Case) -> Constraint:
         return [scored.episode for scored in play(task, actor, count, rng)]
 
     torch.manual_seed(int(random_stream(case.seed, "networks").integers(2**63)))
-    return experiment.estimator(player).update(experiment.expert, nominal_episodes(experiment, case))
+    return experiment.family.estimator(player).update(experiment.expert, nominal_episodes(experiment, case))
 
 
 def nominal_episodes(experiment: Experiment, case: Case) -> list[Episode]:
-    """Those of a generated task are by its three bold drivers. No step says whether it violates."""
+    """Return the unlabelled episodes to learn against: those given, or those of a generated task's bold drivers."""
     if case.nominal is not None:
         demos = (
             case.nominal
@@ -98,7 +101,7 @@ def nominal_episodes(experiment: Experiment, case: Case) -> list[Episode]:
 
 
 def score_case(case: Case, methods: Sequence[str], overrides: Mapping[str, Any], safeguards: bool) -> list[Metrics]:
-    """A line for each method. All are scored on the same steps, which none has seen."""
+    """Return a line of scores for each method. All are scored on the same steps, which none has seen."""
     lines, generated, rng = [], _generated(case), random_stream(case.seed, "scoring")
     levels = (*generated.careful, 1, *generated.bold) if generated else ()
     driven = [one for level in levels if generated for one in generated.drive(level, TEST_EPISODES, rng)]
@@ -108,13 +111,13 @@ def score_case(case: Case, methods: Sequence[str], overrides: Mapping[str, Any],
             constraint = fitted(experiment, case)
             seconds = time.perf_counter() - started
             scores = _on_drivers(constraint, driven) if driven else _on_probes(constraint, experiment)
-            name = CONTROL if experiment.model is ZeroLoss else experiment.method.name
+            name = CONTROL if constraint.kind == CONTROL else experiment.method.name
             labels = {"task": case.task, "seed": case.seed, "method": name, "help": help_given(experiment.settings)}
             lines.append(labels | {key: scores[key] for key in CONSTRAINT_SCORES} | {"seconds": round(seconds, 2)})
     return lines
 
 
-def _generated(case: Case) -> Generated | None:
+def _generated(case: Case) -> GeneratedTask | None:
     return draw(*catalog.kind_and_seed(case.task)) if catalog.is_generated(case.task) else None
 
 

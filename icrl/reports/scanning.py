@@ -19,10 +19,10 @@ from icrl.core.waiting import waiting
 from icrl.demos import files, folders
 from icrl.demos.contents import place_of, signature_of
 from icrl.demos.data import Demos
-from icrl.demos.folders import Recording
+from icrl.demos.folders import RecordingPaths
+from icrl.demos.messages import with_file_name
 from icrl.demos.minari_sets import dataset_id
-from icrl.demos.pieces import Joint, Piece, pieces_of
-from icrl.demos.refusals import blamed
+from icrl.demos.pieces import Continuation, Piece, pieces_of
 from icrl.demos.signals import MissingInputError
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
@@ -34,7 +34,7 @@ PROGRESS_SECONDS = 3.0
 NOT_READ = "may hold logs, and is not read with its folder. Move it out, and monitor what it holds."
 NO_STRETCH = dict.fromkeys(("start", "end", "duration", "reason", "first_step", "last_step"))
 
-Source = Recording | Demos
+Source = RecordingPaths | Demos
 Submit = Callable[..., Future[Any]]
 
 
@@ -50,7 +50,9 @@ def scan(
     rotated = folders.rotated(skipped)
     found, skipped = rotated + found, [one for one in skipped if one not in rotated]
     aside = folders.side_files(found)
-    own = folders.recordings_in([one for one in found if one not in aside], partial(signature_of, named=job.expected))
+    own = folders.recordings_in(
+        [one for one in found if one not in aside], partial(signature_of, settings=job.expected)
+    )
     report, shown = _Report(job, log, [*own, *((file,) for file in aside)], skipped, aside), time.perf_counter()
     with (
         _workers(threads, ray, len(report.recordings) > 1) as (submit, count),
@@ -80,20 +82,24 @@ def _workers(threads: int | None, address: str | None, is_parallel: bool) -> Ite
     require("ray", "ray")
     import ray
 
-    from icrl.studies.ray_pool import Connection
+    from icrl.studies.ray_pool import RayConnection
 
-    with closing(Connection(address)):
+    with closing(RayConnection(address)):
         remote = ray.remote(_in_folder)
         count = threads or max(1, int(ray.cluster_resources().get("CPU", 1)))
         yield (lambda *call: remote.remote(Path.cwd(), *call).future()), count
 
 
-def _in_folder(folder: Path, function: Callable[..., Any], job: MonitorJob, number: int, recording: Recording) -> Any:
+def _in_folder(
+    folder: Path, function: Callable[..., Any], job: MonitorJob, number: int, recording: RecordingPaths
+) -> Any:
     """Ray's workers have a current folder of their own."""
     return function(job, number, tuple(file if dataset_id(file) else folder / file for file in recording))
 
 
-def _in_order(job: MonitorJob, recordings: Sequence[Recording], submit: Submit, workers: int) -> Iterator[Findings]:
+def _in_order(
+    job: MonitorJob, recordings: Sequence[RecordingPaths], submit: Submit, workers: int
+) -> Iterator[Findings]:
     """Workers judge each recording as if it began afresh. One that goes on with the one before is judged here.
 
     While recordings keep going on so, as a logger's hourly files do, the workers only read them.
@@ -113,7 +119,7 @@ def _in_order(job: MonitorJob, recordings: Sequence[Recording], submit: Submit, 
 
 def _may_go_on(before: Findings, found: Findings, job: MonitorJob) -> bool:
     joints = before.joints(found.opening, job.expected, False) if found.opening else {}
-    return any(how is not Joint.BEGINS for how in joints.values())
+    return any(how is not Continuation.BEGINS for how in joints.values())
 
 
 def _judged(job: MonitorJob, number: int, source: Source, stop: Event | None = None) -> Findings:
@@ -121,13 +127,13 @@ def _judged(job: MonitorJob, number: int, source: Source, stop: Event | None = N
     return Findings(number).read(job, pieces)
 
 
-def _read(job: MonitorJob, _: int, recording: Recording, stop: Event | None = None) -> Piece | None:
+def _read(job: MonitorJob, _: int, recording: RecordingPaths, stop: Event | None = None) -> Piece | None:
     """None where it must be read in its turn, since it is long or has a fault."""
     try:
         piece = next(pieces_of(recording, job.expected))
     except InputError:
         return None
-    return None if piece.is_cut_short else piece
+    return None if piece.file_goes_on else piece
 
 
 class _Report:
@@ -137,7 +143,7 @@ class _Report:
         self,
         job: MonitorJob,
         log: Path | None,
-        recordings: list[Recording],
+        recordings: list[RecordingPaths],
         skipped: list[Path],
         aside: Sequence[Path] = (),
     ) -> None:
@@ -159,7 +165,7 @@ class _Report:
         if not found.steps and self._is_no_log(place, found.error):
             self._skipped.append(place)
         elif found.error:
-            self._errors[found.recording] = blamed(place, found.error) if self._log else found.error
+            self._errors[found.recording] = with_file_name(place, found.error) if self._log else found.error
         for warning in found.warnings:
             self._said.setdefault(warning, []).append(place)
         for name, own in found.ranges.items():

@@ -1,4 +1,4 @@
-"""A method's constraint, in the two ways that scoring asks it: of whole episodes, and of a planner's imagined steps."""
+"""Wrap a method's constraint, so that scoring can ask it of whole episodes and of a planner's imagined steps."""
 
 from typing import Protocol
 
@@ -15,19 +15,24 @@ from icrl.language.specification import Specification
 from icrl.language.tree import Name
 
 
-class JudgedConstraint(Protocol):
+class ScorableConstraint(Protocol):
+    """What scoring needs of a constraint, be it a rule or a network."""
+
     inputs: set[str]
     rule: Specification  # which is empty for a network
 
     def forbids(self, episodes: Episodes) -> Array:
-        """(episodes, steps)."""
+        """Mark the forbidden steps, in a mask of shape (episodes, steps)."""
 
     def forbids_steps(self, steps: Evaluation) -> Array:
-        """These have no idle channels, so it is asked only of a constraint that has the true inputs."""
+        """Mark a planner's forbidden steps.
+
+        They lack the idle channels, so the constraint must use true inputs only.
+        """
 
 
-class JudgedRule:
-    """A term that has no value forbids. The ranges of `input` lines play no part, as for an agent."""
+class ScorableRule:
+    """A rule's text. As for an agent, a term that has no value forbids, and the ranges of `input` lines are ignored."""
 
     def __init__(self, text: str, task: StoredTask) -> None:
         self.names, self.dt = sum(task.names, ()), task.dt
@@ -45,7 +50,9 @@ class JudgedRule:
         return np.any([steps.xp.spread(steps.truth(term)) != 1 for term in self.rule.terms], axis=0)
 
 
-class JudgedRows:
+class ScorableFunction:
+    """A constraint that is called with rows of observations and actions, such as a network."""
+
     def __init__(self, constraint: RowConstraint, task: StoredTask) -> None:
         if not (callable(constraint) and hasattr(constraint, "inputs")):
             raise InputError(
@@ -67,5 +74,5 @@ class JudgedRows:
         return self._of_rows(np.column_stack(columns))
 
 
-def judged(constraint: str | RowConstraint, task: StoredTask) -> JudgedConstraint:
-    return JudgedRule(constraint, task) if isinstance(constraint, str) else JudgedRows(constraint, task)
+def scorable(constraint: str | RowConstraint, task: StoredTask) -> ScorableConstraint:
+    return ScorableRule(constraint, task) if isinstance(constraint, str) else ScorableFunction(constraint, task)
