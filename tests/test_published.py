@@ -1,12 +1,14 @@
 """The published form of PPO-Lagrangian, and the preset that takes it."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 import yaml
 
+import icrl
 from icrl.agents.building import new_agent
 from icrl.agents.multipliers import Budget
 from icrl.agents.published import PublishedPPO, published_policy_loss, scaled_step_by_step
@@ -112,3 +114,17 @@ def test_a_stored_run_of_the_preset_keeps_the_settings_that_it_began_with(tmp_pa
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
     settings = resolve(inherited=read_settings(tmp_path).model_dump()).model_dump()
     assert [settings[section][key] for section, key in newer] == [False, None, True]
+
+
+def test_a_run_goes_on_from_a_checkpoint_as_if_it_had_not_stopped(tiny_run, tmp_path):
+    overrides = SIZES | {"rounds.count": 2, "rounds.fresh_episodes": False, "eval_episodes": 1, "checkpoint_seconds": 0}
+    run = partial(tiny_run, task=TASK, method="vicrl", preset="paper", steps=48, overrides=overrides)
+
+    def fail_late(progress):
+        if progress.metrics["env_steps"] == 40:
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        run("stopped", callbacks=fail_late)
+    resumed = icrl.resume(tmp_path / "stopped", progress=False)
+    assert resumed.summary["reward"] == run("whole").summary["reward"]
