@@ -15,7 +15,7 @@ import icrl
 from icrl.api.shielding import stored_shield
 from icrl.core.model_files import save_tensors
 from icrl.core.torch_files import load_tensors
-from icrl.guards.repertoire import Repertoire, Span
+from icrl.guards.action_set import ActionSet, Span
 
 SHIELD = "shield.safetensors"
 
@@ -118,7 +118,7 @@ def edit_about(file, **changes):
 def brief_fits():
     """A quarter of the work, which is enough for plants of two or three inputs."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in ("guards.keeping", "api.shielding"):
+        for module in ("guards.cache", "api.shielding"):
             patch.setattr(f"icrl.{module}.STEPS", 10_000)
         patch.setattr("icrl.guards.fitting.BACKED_UP", 3_000)
         patch.setattr("icrl.guards.fitting.DESCENTS", 150)
@@ -209,12 +209,12 @@ def test_a_weaker_brake_gets_a_shield_of_its_own(copy):
 
 def test_a_logs_actions_are_those_that_it_shows_and_that_the_machine_takes():
     actions = np.array([[0, -2.5], [1, 0.5], [3, 1.25]] * 4) + np.outer(np.arange(12), [0, 0.25])
-    shown = Repertoire.shown_in([icrl.core.types.Episode(actions, actions, actions[:, 0])])
+    shown = ActionSet.shown_in([icrl.core.types.Episode(actions, actions, actions[:, 0])])
     assert shown.nearest(np.array([[2.2, -9.0], [7.0, 0.3]])).tolist() == [[3, -2.5], [3, 0.3]]
-    narrower = shown.within({"gear": Span(0, 2, True, (0, 1, 2)), "push": Span(-1, 9)}, "it")
+    narrower = shown.intersection({"gear": Span(0, 2, True, (0, 1, 2)), "push": Span(-1, 9)}, "it")
     assert narrower.ends.tolist() == [[0, -1], [1, 4]]
     with pytest.raises(icrl.InputError, match="takes push from 5 to 9"):
-        shown.within({"gear": Span(0, 3), "push": Span(5, 9)}, "it")
+        shown.intersection({"gear": Span(0, 3), "push": Span(5, 9)}, "it")
 
 
 # The van

@@ -25,9 +25,9 @@ from icrl.core.model_files import damage_in
 from icrl.core.types import FORBIDDEN, Cost, Metrics, Task
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import environment_of, name_of
-from icrl.guards.keeping import RunShields
-from icrl.guards.placing import columns_in
-from icrl.guards.wrapper import Guarded
+from icrl.guards.cache import RunShields
+from icrl.guards.compatibility import columns_in
+from icrl.guards.wrapper import ShieldedActor
 from icrl.language.memory import Memory
 from icrl.runs import folder
 from icrl.runs.checkpoint import read_agent_state
@@ -101,14 +101,14 @@ def evaluate(
     if shield:
         shields = RunShields(path, trust=True, environment=None if from_logs else supplied.environment)
         fitted = shield_in(task.spaces, shields, f"'{settings.task}'", progress=False)
-        guarded = Guarded(actor, fitted, task.spaces, columns_in(task.spaces, fitted.constraint, "the task"))
+        guarded = ShieldedActor(actor, fitted, task.spaces, columns_in(task.spaces, fitted.constraint, "the task"))
     with one_math_thread():
         if guarded is None:
             scores = score(_noting(played(actor), shown), task, known)
         else:
             without = _with_breaches(played(actor), guarded, task, known)
             scores = _with_breaches(_noting(guarded.counting(played(guarded)), shown), guarded, task, known)
-            scores |= guarded.shares() | {"reward_lost": without["reward"] - scores["reward"], "unshielded": without}
+            scores |= guarded.rates() | {"reward_lost": without["reward"] - scores["reward"], "unshielded": without}
     method = catalog.method(settings.method).name
     result = {"task": settings.task, "method": method, "seed": settings.seed, "episodes": episodes} | scores
     if destination is None:
@@ -118,7 +118,7 @@ def evaluate(
     return result | {"video": str(destination)}
 
 
-def _with_breaches(played: Iterable[ScoredEpisode], guarded: Guarded, task: Task, known: Cost | None) -> Metrics:
+def _with_breaches(played: Iterable[ScoredEpisode], guarded: ShieldedActor, task: Task, known: Cost | None) -> Metrics:
     """The scores, and the share of the episodes that break the learned rule."""
     broke = list[bool]()
 

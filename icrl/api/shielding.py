@@ -16,11 +16,11 @@ from icrl.demos import files
 from icrl.demos.data import Demos
 from icrl.envs.own.check import wrapped_spaces
 from icrl.envs.own.copying import copied
+from icrl.guards.cache import FileShields, RunShields, Say, shield_beside
+from icrl.guards.compatibility import action_set_in, columns_in, on_clock
 from icrl.guards.fitting import STEPS
-from icrl.guards.keeping import FileShields, RunShields, Say, shield_beside
-from icrl.guards.placing import columns_in, on_clock, repertoire_in
 from icrl.guards.shield import Shield
-from icrl.guards.wrapper import Shielded, check_wrappers
+from icrl.guards.wrapper import ShieldedEnv, check_wrappers
 from icrl.language.reading import is_rule_file
 from icrl.runs import folder
 from icrl.runs.folder import supplied_to
@@ -45,7 +45,7 @@ def shield(env: gymnasium.Env, run: PathLike | Shield, *, trust: bool = False, p
     if isinstance(run, Shield):
         check_wrappers(env, run.constraint.spaces)
         fitted = on_clock(run, spaces.dt, WRAPPED)
-        if repertoire_in(spaces, fitted, WRAPPED) != fitted.repertoire:
+        if action_set_in(spaces, fitted, WRAPPED) != fitted.action_set:
             raise InputError(
                 "the environment takes fewer actions than this shield counts on. Give the run or the .rule file "
                 "in its place, and a shield is fitted for those."
@@ -59,16 +59,16 @@ def shield(env: gymnasium.Env, run: PathLike | Shield, *, trust: bool = False, p
         of_run = RunShields(path, trust, supplied_to(run).environment)
         check_wrappers(env, of_run.constraint.spaces)
         fitted = shield_in(spaces, of_run, WRAPPED, progress)
-    return Shielded(env, fitted, spaces, columns_in(spaces, fitted.constraint, WRAPPED))
+    return ShieldedEnv(env, fitted, spaces, columns_in(spaces, fitted.constraint, WRAPPED))
 
 
 def shield_in(spaces: Spaces, shields: RunShields, whose: str, progress: bool) -> Shield:
     """A run's shield, for the actions and the clock of what has these `spaces`."""
     columns_in(spaces, shields.constraint, whose)
     own = on_clock(shields.stored() or shields.fitted(None, _saying(progress)), spaces.dt, whose)
-    if (repertoire := repertoire_in(spaces, own, whose)) == own.repertoire:
+    if (action_set := action_set_in(spaces, own, whose)) == own.action_set:
         return own
-    return on_clock(shields.narrowed(own, repertoire, _saying(progress)), spaces.dt, whose)
+    return on_clock(shields.narrowed(own, action_set, _saying(progress)), spaces.dt, whose)
 
 
 def load_shield(
@@ -106,7 +106,7 @@ def load_shield(
             raise InputError("a shield is fitted in a task or in a model of a log. Give --task or --log, and not both.")
         shields = FileShields(path)
         if log is None:
-            return shields.kept(shields.in_task(task_from(task), steps, say))
+            return shields.store(shields.in_task(task_from(task), steps, say))
         source = log if isinstance(log, Demos) else as_path(log)
         return shields.in_log(files.load(source, None, named_columns(columns)), steps, say)
     if (home := _run_of(path)) is None:

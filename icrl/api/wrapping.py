@@ -17,7 +17,7 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array
 from icrl.envs.own.check import wrapped_spaces
 from icrl.envs.penalty import Constrained, Penalty
-from icrl.guards.matching import places
+from icrl.guards.matching import match_inputs
 from icrl.guards.wrapper import check_wrappers
 from icrl.language.reading import is_rule_file, read_rule
 from icrl.runs.loading import read_constraint
@@ -47,7 +47,7 @@ def constrain(
     spaces = wrapped_spaces(env)
     model = constraint_for(constraint, spaces)
     check_wrappers(env, model.spaces)
-    cost = _StepCosts(model, spaces, places(model.spaces, spaces, model.inputs, "the environment"))
+    cost = _StepCosts(model, spaces, match_inputs(model.spaces, spaces, model.inputs, "the environment"))
     penaliser = Penalty(cost, model.memory, env.num_envs if batched else 1, penalty, model.spaces.dtype)
     if not batched:
         return Constrained(env, penaliser, end_episode, show_memory and model.memory.size > 0)

@@ -1,1 +1,1 @@
-"""Put a rule to work: find where logs break it, and keep a controller within it."""
+"""Put a rule to work: the monitor finds where a log breaks it, and the shield keeps a controller within it."""

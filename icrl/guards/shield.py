@@ -1,7 +1,10 @@
-"""A safety filter: the nearest action from which the rule can still be kept, or else the one that gets back soonest.
+"""The shield: a safety filter that passes a safe action, and otherwise takes the nearest safe one that it finds.
 
-An action is safe if it keeps the rule now, if the learned value says that the rule can be kept from the next step on,
-and if the forecast expects no breach. All but the short cuts are written for NumPy and torch alike.
+An action is safe if it keeps the constraint now, if the safety value says that the constraint can be kept from the next
+step on, and if the forecast expects no violation. docs/shield.md explains the method.
+
+The code runs on NumPy, and on torch to be traced into ONNX. A trace cannot branch on values, so only NumPy takes short
+cuts.
 """
 
 from collections.abc import Mapping
@@ -10,91 +13,119 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from icrl.constraints.constraint import Constraint
-from icrl.constraints.rules.rule import Rule
 from icrl.core.arrays import library
 from icrl.core.errors import InputError
 from icrl.core.spaces import Spaces
 from icrl.core.types import LARGEST_VALUE, Array
+from icrl.guards.action_set import LEVELS, ActionSet
+from icrl.guards.adapters import ConstraintAdapter
+from icrl.guards.arrays import clipped, is_within, like, repeated
 from icrl.guards.forecast import BackupPlan, Forecast
-from icrl.guards.guides import Guides, network_margins
-from icrl.guards.repertoire import LEVELS, Repertoire, clipped, is_within
-from icrl.guards.value import SafetyValue, like, repeated
-from icrl.language.judging import ALLOWED, Cells, judge_step
+from icrl.guards.value import SafetyValue
+from icrl.language.judging import Cells
 
-ROUNDS = 3
-PULLS = (0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)  # shares of the way back to the proposed action
-LATER = 1e3  # the price of a breach that is foreseen, beside that of a distance
-TIE = 1e-3  # of the spread of a breach over the candidates
+SEARCH_ROUNDS = 3
+PULLS = (0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 1.0)  # shares of the way from the best action so far to the proposed one
+VIOLATION_WEIGHT = 1e3  # of a predicted violation, beside the squared distance from the proposed action
+VALUE_WEIGHT = 1e-4  # of the safety value, so that the safer of two equally near actions is taken
+TIE = 1e-3  # the relative difference up to which two violations count as equal
+DOUBT_MARK = 0.5  # is added to the step count in a state, once its memory has missed a value
 
 
 class Decision(NamedTuple):
+    """What a shield gives for one step, or for rows of steps."""
+
     action: Any
-    shielded: Any  # whether it is not the proposed one
-    safe: Any  # whether the shield vouches for it
+    shielded: Any  # whether the action differs from the proposed one
+    safe: Any  # whether the shield vouches for the action
 
 
-class Parts(NamedTuple):
-    """All that is fitted."""
+class ShieldParts(NamedTuple):
+    """Everything that a fit gives."""
 
     spaces: Spaces  # with the actions that the value was fitted on
-    repertoire: Repertoire  # the part of those that the shield counts on
+    action_set: ActionSet  # the part of those that the shield counts on
     familiar: Array  # the lowest observations that it vouches for, and the highest
     value: SafetyValue
-    guides: Guides
+    adapter: ConstraintAdapter
     forecast: Forecast
 
 
-class Breaches(NamedTuple):
-    """Of each action that is tried. All are 0 for a safe one."""
+class Assessment(NamedTuple):
+    """The violations of each candidate action, with shape (n, candidates). All are 0 for a safe one."""
 
-    now: Array
-    certain: Array  # by the forecast
-    likely: Array  # by the forecast, with its errors
-    value: Array
-    room: Array  # that the value foresees
+    now: Array  # in this step
+    unavoidable: Array  # later, by the forecast
+    likely: Array  # later, by the forecast with room for its errors
+    by_value: Array  # later, by the safety value
+    value: Array  # the safety value itself, summed over the terms
 
     @property
-    def none(self) -> Array:
-        return (self.now <= 0) & (self.likely <= 0) & (self.value <= 0)
+    def is_safe(self) -> Array:
+        return (self.now <= 0) & (self.likely <= 0) & (self.by_value <= 0)
+
+
+class _Moves(NamedTuple):
+    """The candidates of a round of the search. Each is `of_best * best + of_wanted * wanted + fixed`."""
+
+    of_best: Array
+    of_wanted: Array
+    fixed: Array
+
+    @classmethod
+    def within(cls, bounds: Array) -> "_Moves":
+        """They stay at the best action, pull all actions or one towards the wanted ones, or set one to a level."""
+        size = bounds.shape[1]
+        axes, pulls = np.eye(size), np.array(PULLS)[:, None, None]
+        directions = np.concatenate([np.ones((1, size)), axes]) if size > 1 else axes
+        pulled = (pulls * directions).reshape(-1, size)
+        is_set = np.tile(axes, (LEVELS, 1))
+        levels = np.repeat(np.linspace(bounds[0], bounds[1], LEVELS), size, axis=0)
+        return cls(
+            np.concatenate([np.ones((1, size)), 1 - pulled, 1 - is_set]),
+            np.concatenate([np.zeros((1, size)), pulled, np.zeros_like(is_set)]),
+            np.concatenate([np.zeros((1 + len(pulled), size)), levels * is_set]),
+        )
+
+    def around(self, best: Array, wanted: Array) -> Array:
+        return like(self.of_best, best) * best + like(self.of_wanted, best) * wanted + like(self.fixed, best)
 
 
 class Shield:
     """`shield(observation, action)` gives a `Decision`. Call `reset` between episodes."""
 
-    def __init__(self, parts: Parts, about: Mapping[str, Any]) -> None:
-        """`about` says how it was fitted."""
+    def __init__(self, parts: ShieldParts, about: Mapping[str, Any]) -> None:
+        """`about` says how it was fitted, and how it did in its trial."""
         self.parts, self.about = parts, dict(about)
-        self.spaces, self.repertoire, _, self.value, self.guides, self.forecast = parts
-        self.constraint, self.memory = self.guides.constraint, self.guides.constraint.memory
-        size, observed = self.spaces.action_size, self.spaces.observation_size
-        low, high = self.repertoire.ends
-        self._reach = np.where(high > low, high - low, 1.0)
-        self._rounding = np.array([span.rounding for span in self.repertoire])
-        declared = _declared_ends(self.constraint)
-        self._known_observations = clipped(parts.familiar, declared[:, :observed])
-        self._known_actions = declared[:, observed:]
+        self.spaces, self.action_set, familiar, self.value, self.adapter, self.forecast = parts
+        self.constraint = self.adapter.constraint
+        self.memory = self.constraint.memory
+        observation_size = self.spaces.observation_size
+        self.fallback_actions = self.action_set.nearest(self.spaces.executed(self.value.fallback_samples).astype(float))
+        self._usual_observation = self.value.centre[:observation_size]
+
+        declared = _declared_bounds(self.constraint)
+        self._judged_observations = clipped(familiar, declared[:, :observation_size])
+        self._judged_actions = declared[:, observation_size:]
+
+        low, high = self.action_set.bounds
+        self._action_widths = np.where(high > low, high - low, 1.0)
+        self._rounding = np.array([span.rounding for span in self.action_set])
+        self._is_discrete = np.array([span.is_whole for span in self.action_set], float)
         self._fitted_actions = self.spaces.action_bounds.astype(float)
-        self._may_go_further = not np.allclose(self.constraint.spaces.action_bounds, self.repertoire.ends)
-        self._is_discrete = np.array([span.is_whole for span in self.repertoire], float)
-        self.resting = self.repertoire.nearest(self.spaces.executed(self.value.resting).astype(float))
-        self.usual_observation = self.value.centre[:observed]
-        # A candidate is `kept` of the best so far, `pulled` of the proposed action, and `fixed`.
-        axes, pulls = np.eye(size), np.array(PULLS)[:, None, None]
-        pulled = np.concatenate([pulls * np.ones((1, size)), *[pulls * axes] * (size > 1)], axis=1).reshape(-1, size)
-        moved = np.tile(axes, (LEVELS, 1))
-        grid = np.repeat(np.linspace(low, high, LEVELS), size, axis=0) * moved
-        self._pulled = np.concatenate([np.zeros((1, size)), pulled, 0 * moved])
-        self._kept = np.concatenate([np.ones((1, size)), 1 - pulled, 1 - moved])
-        self._fixed = np.concatenate([np.zeros((1 + len(pulled), size)), grid])
+        self._machine_may_go_further = not np.allclose(self.constraint.spaces.action_bounds, self.action_set.bounds)
+        self._moves = _Moves.within(self.action_set.bounds)
         self.reset()
+
+    # One episode, whose state the shield holds
 
     def reset(self) -> None:
         self._state = np.zeros((1, self.memory.size))
-        self._last_observation = self.usual_observation[None]
+        self._last_observation = self._usual_observation[None]
         self._cells: Cells | None = None
 
     def __call__(self, observation: Any, action: Any) -> Decision:
-        """For one step, as the environment gives and takes them. A safe action comes back as the same object."""
+        """Filter one step, as the environment gives and takes it. A safe action comes back as the same object."""
         spaces = self.spaces
         observed = spaces.observation_rows(observation).reshape(1, -1)
         proposed = spaces.action_rows(action).reshape(1, -1)
@@ -107,168 +138,170 @@ class Shield:
         return Decision(spaces.own_actions(taken[0]) if shielded else action, shielded, safe)
 
     def step(self, observed: Array, proposed: Array) -> Decision:
-        """The same for a row of each. A reading that is not finite keeps its last value, and makes the step unsafe."""
-        is_read = np.isfinite(observed)
-        self._last_observation = filled = np.where(is_read, observed, self._last_observation)
+        """Filter one row. A reading that is not finite keeps its last value, and the step is then not called safe."""
+        is_finite = np.isfinite(observed)
+        filled = np.where(is_finite, observed, self._last_observation)
         taken, shielded, safe = self.filtered(filled, proposed, self._state)
-        self._state = self.after(filled, taken, self._state)
-        is_allowed = self._remembers_allowed(np.append(observed, taken))
-        return Decision(taken, bool(shielded[0]), bool(safe[0] and is_read.all() and is_allowed))
+        self._last_observation, self._state = filled, self.next_states(filled, taken, self._state)
+        is_allowed, self._cells = self.adapter.judge_history(np.append(observed, taken), self._cells)
+        return Decision(taken, bool(shielded[0]), bool(safe[0] and is_finite.all() and is_allowed))
 
-    def _remembers_allowed(self, inputs: Array) -> bool:
-        """A sum that once missed a value stays in doubt, which the monitor's cells hold and the state does not."""
-        if not (isinstance(self.constraint, Rule) and self.memory.size):
-            return True
-        row = dict(zip(self.spaces.symbols, inputs.tolist(), strict=True))
-        judgement, self._cells = judge_step(self.constraint.specification, row, self.memory.dt, self._cells)
-        return bool(judgement.verdict == ALLOWED)
+    # Rows of steps, whose states the caller holds
 
     def stateless(self, observations: Array, proposed: Array, states: Array) -> tuple[Decision, Array]:
-        """For rows of steps, whose caller holds the states. Also gives the next of those.
+        """Filter rows of steps, and also give their next states.
 
-        Once a term has missed a value that it remembers, half a step is added to the state's count, and from then on
-        no step is safe.
+        Once a term has missed a value that it remembers, the state carries `DOUBT_MARK`, and no later step is safe.
         """
         if not self.memory.size:
             return self.filtered(observations, proposed, states), states
-        xp, counts = library(states), states[:, :1]
-        whole = xp.concatenate([xp.floor(counts), states[:, 1:]], axis=-1)
-        decision, in_doubt = self.filtered(observations, proposed, whole), (counts > xp.floor(counts))[:, 0]
-        steps = self.memory.evaluation(xp.concatenate([observations, decision.action], axis=-1), whole)
+        xp, step_counts = library(states), states[:, :1]
+        in_doubt = (step_counts > xp.floor(step_counts))[:, 0]
+        states = xp.concatenate([xp.floor(step_counts), states[:, 1:]], axis=-1)
+        decision = self.filtered(observations, proposed, states)
+        steps = self.memory.evaluation(xp.concatenate([observations, decision.action], axis=-1), states)
         with np.errstate(all="ignore"):
-            for argument in (one for call in self.memory.calls for one in call.arguments):
-                in_doubt = in_doubt | ~xp.isfinite(steps.value(argument))
-        following = self.after(self._filled(observations), decision.action, whole)
-        marked = xp.where(in_doubt[:, None], following[:, :1] + 0.5, following[:, :1])
-        return decision._replace(safe=decision.safe & ~in_doubt), xp.concatenate([marked, following[:, 1:]], axis=-1)
+            for call in self.memory.calls:
+                for argument in call.arguments:
+                    in_doubt = in_doubt | ~xp.isfinite(steps.value(argument))
+        following = self.next_states(self._filled(observations), decision.action, states)
+        step_counts = xp.where(in_doubt[:, None], following[:, :1] + DOUBT_MARK, following[:, :1])
+        following = xp.concatenate([step_counts, following[:, 1:]], axis=-1)
+        return decision._replace(safe=decision.safe & ~in_doubt), following
 
-    def _filled(self, observations: Array) -> Array:
-        xp = library(observations)
-        filled = xp.where(xp.isfinite(observations), observations, like(self.usual_observation, observations))
-        return filled.clip(-LARGEST_VALUE, LARGEST_VALUE)
-
-    def after(self, observations: Array, actions: Array, states: Array) -> Array:
+    def next_states(self, observations: Array, actions: Array, states: Array) -> Array:
         executed = clipped(actions, self.constraint.spaces.action_bounds)
         return self.memory.after(states, library(actions).concatenate([observations, executed], axis=-1))
 
-    def judged(self, observations: Array, actions: Array, states: Array) -> tuple[Array, Array]:
-        """For each term, the margin now and the least that the value foresees. Rows may have any leading shape."""
-        now = scaled_margins(self.constraint, observations, actions, states) / like(self.value.margin_units, actions)
-        return now, self.value(library(actions).concatenate([observations, states, actions], axis=-1), now)
-
-    def breaches(self, observations: Array, tried: Array, states: Array, plan: BackupPlan) -> Breaches:
-        """`tried` has several actions for each of the rows."""
-        now, later = self.judged(repeated(observations, tried), tried, repeated(states, tried))
-        expected = self.forecast.shortfalls(self.guides, plan, tried, states)
-        return Breaches((-now).clip(min=0.0).sum(-1), *expected, (-later).clip(min=0.0).sum(-1), later.sum(-1))
-
     def filtered(self, observations: Array, proposed: Array, states: Array) -> Decision:
-        """For rows of steps."""
+        """Pass each proposed action that is safe, and replace the others."""
         xp = library(observations)
-        is_known = is_within(observations, self._known_observations)
-        observations, is_finite = self._filled(observations), xp.isfinite(proposed)
-        asked = xp.where(is_finite, proposed, like(self.resting[0], proposed))
-        wanted = self.repertoire.nearest(asked)
-        plan = self.forecast.plan(self.guides, observations, states)
-        # Just outside the repertoire, an actuator may follow the action or stop short of it. Both must be safe.
-        fitted = xp.where(like(self._is_discrete, asked) > 0, wanted, clipped(asked, self._fitted_actions))
-        is_safe = self.breaches(observations, xp.stack([fitted, wanted], 1), states, plan).none.all(-1)
-        passes = is_safe & is_finite.all(-1) & self._is_same(asked, fitted)
-        if xp is not np:
-            best, safe = self._replacement(observations, asked, states, plan)
-        elif passes.all():
-            return Decision(proposed, ~passes, is_known & self._is_allowed(observations, proposed, states))
-        else:
-            best, safe, rest = wanted.copy(), passes.copy(), ~passes
-            their_plan = BackupPlan(*(part[rest] for part in plan))
-            best[rest], safe[rest] = self._replacement(observations[rest], asked[rest], states[rest], their_plan)
-        is_unchanged = passes | (is_finite.all(-1) & self._is_same(asked, best))
-        taken = xp.where(is_unchanged[:, None], proposed, best)
-        return Decision(
-            taken, ~is_unchanged, (passes | safe) & is_known & self._is_allowed(observations, taken, states)
-        )
+        can_judge = is_within(observations, self._judged_observations)
+        observations = self._filled(observations)
+        is_finite = xp.isfinite(proposed).all(-1)
+        asked = xp.where(xp.isfinite(proposed), proposed, like(self.fallback_actions[0], proposed))
+        plan = self.forecast.plan(self.adapter, observations, states)
 
-    def _is_allowed(self, observations: Array, actions: Array, states: Array) -> Array:
-        """By the printed rule. A margin knows no ranges, and passes over a part of a term that has no value.
+        # Just outside the action set, an actuator may follow the action or stop short of it. Both must be safe.
+        stopped_short = self.action_set.nearest(asked)
+        followed = xp.where(like(self._is_discrete, asked) > 0, stopped_short, clipped(asked, self._fitted_actions))
+        both = self._assess(observations, xp.stack([followed, stopped_short], 1), states, plan)
+        passes = both.is_safe.all(-1) & is_finite & self._is_same(asked, followed)
+
+        if xp is not np:
+            best, is_safe = self._replacement(observations, asked, states, plan)
+        elif passes.all():
+            return Decision(proposed, ~passes, self._vouched(can_judge, observations, proposed, states))
+        else:
+            best, is_safe, rest = stopped_short.copy(), passes.copy(), ~passes
+            their_plan = BackupPlan(plan.held[rest], plan.observed[rest])
+            best[rest], is_safe[rest] = self._replacement(observations[rest], asked[rest], states[rest], their_plan)
+        is_unchanged = passes | (is_finite & self._is_same(asked, best))
+        taken = xp.where(is_unchanged[:, None], proposed, best)
+        safe = self._vouched((passes | is_safe) & can_judge, observations, taken, states)
+        return Decision(taken, ~is_unchanged, safe)
+
+    def _filled(self, observations: Array) -> Array:
+        xp = library(observations)
+        filled = xp.where(xp.isfinite(observations), observations, like(self._usual_observation, observations))
+        return filled.clip(-LARGEST_VALUE, LARGEST_VALUE)
+
+    def _vouched(self, is_safe: Array, observations: Array, actions: Array, states: Array) -> Array:
+        """Which of the safe steps are also within the declared ranges, and allowed by the exact verdict.
 
         An action is not replaced for this alone, which would push a cautious controller towards the expert's limit.
         """
-        xp, is_true = library(actions), is_within(actions, self._known_actions)
-        if isinstance(self.constraint, Rule):
-            steps = self.memory.evaluation(xp.concatenate([observations, actions], axis=-1), states)
-            with np.errstate(all="ignore"):
-                for term in self.constraint.specification.terms:
-                    is_true = is_true & (steps.truth(term) == 1)
-        return is_true
+        return self.adapter.confirmed(is_safe & is_within(actions, self._judged_actions), observations, actions, states)
 
     def _is_same(self, actions: Array, others: Array) -> Array:
         return (abs(actions - others) <= like(self._rounding, actions)).all(-1)
 
+    # Judging actions
+
+    def margins_and_values(self, observations: Array, actions: Array, states: Array) -> tuple[Array, Array]:
+        """Each term's margin now and its safety value, both in margin units. Rows may have any leading shape."""
+        xp = library(actions)
+        margins = self.constraint.scaled_margins(xp.concatenate([observations, actions], axis=-1), states)
+        margins = margins / like(self.value.margin_units, actions)
+        return margins, self.value(xp.concatenate([observations, states, actions], axis=-1), margins)
+
+    def _assess(self, observations: Array, candidates: Array, states: Array, plan: BackupPlan) -> Assessment:
+        margins, values = self.margins_and_values(
+            repeated(observations, candidates), candidates, repeated(states, candidates)
+        )
+        unavoidable, likely = self.forecast.violations(self.adapter, plan, candidates, states)
+        now, by_value = (-margins).clip(min=0.0).sum(-1), (-values).clip(min=0.0).sum(-1)
+        return Assessment(now, unavoidable, likely, by_value, values.sum(-1))
+
+    # Searching for a replacement
+
     def _replacement(self, observations: Array, asked: Array, states: Array, plan: BackupPlan) -> tuple[Array, Array]:
-        """The action to take, and whether it has no breach."""
-        xp, (best, safe) = library(asked), self._searched(observations, self.repertoire.nearest(asked), states, plan)
-        if not self._may_go_further or (xp is np and safe.all()):
-            return best, safe
-        return xp.where(safe[:, None], best, self._no_weaker(observations, asked, best, states, plan)), safe
+        """The action to take in place of the one that was asked for, and whether it is safe."""
+        xp = library(asked)
+        best, is_safe = self._search(observations, self.action_set.nearest(asked), states, plan)
+        if not self._machine_may_go_further or (xp is np and is_safe.all()):
+            return best, is_safe
+        return xp.where(is_safe[:, None], best, self._no_weaker(observations, asked, best, states, plan)), is_safe
 
-    def _searched(self, observations: Array, wanted: Array, states: Array, plan: BackupPlan) -> tuple[Array, Array]:
-        xp, best, wanted = library(wanted), wanted[:, None], wanted[:, None]
-        for turn in range(1 if self.spaces.choices else ROUNDS):
-            tried = self._candidates(best, wanted, plan, is_first=not turn)
-            tried = self.limited(repeated(observations, tried), repeated(states, tried), tried)
-            breaches = self.breaches(observations, tried, states, plan)
-            # In this order: a safe action, the least breach now, and the soonest way back.
-            is_left = breaches.none | (breaches.none.sum(-1)[:, None] == 0)
-            is_left = _least(breaches.certain, _least(breaches.now, is_left))
-            distance = (((tried - wanted) / like(self._reach, tried)) ** 2).sum(-1)
-            # Of two that are as near, the safer is taken.
-            costs = LATER * (breaches.value + breaches.likely) + distance - 1e-4 * breaches.room
-            chosen = xp.where(is_left, costs, xp.full_like(costs, LARGEST_VALUE)).argmin(-1)
+    def _search(self, observations: Array, wanted: Array, states: Array, plan: BackupPlan) -> tuple[Array, Array]:
+        """Each round tries candidates around the best action so far. Discrete actions are all tried in one round."""
+        xp, wanted = library(wanted), wanted[:, None]
+        best = wanted
+        for search_round in range(1 if self.spaces.choices else SEARCH_ROUNDS):
+            candidates = self._candidates(best, wanted, plan, is_first=search_round == 0)
+            candidates = self.limited(repeated(observations, candidates), repeated(states, candidates), candidates)
+            assessed = self._assess(observations, candidates, states, plan)
+
+            # Keep the safe candidates, or all if none is safe. Of those, keep the least violation now, and then later.
+            none_is_safe = assessed.is_safe.sum(-1)[:, None] == 0
+            remains = assessed.is_safe | none_is_safe
+            remains = _with_least(assessed.now, remains)
+            remains = _with_least(assessed.unavoidable, remains)
+
+            distance = (((candidates - wanted) / like(self._action_widths, candidates)) ** 2).sum(-1)
+            costs = VIOLATION_WEIGHT * (assessed.by_value + assessed.likely) + distance - VALUE_WEIGHT * assessed.value
+            chosen = xp.where(remains, costs, xp.full_like(costs, LARGEST_VALUE)).argmin(-1)
             is_chosen = chosen[:, None] == xp.arange(costs.shape[1])
-            best, safe = (tried * is_chosen[..., None]).sum(1)[:, None], (is_chosen & breaches.none).any(-1)
-        return best[:, 0], safe
-
-    def _no_weaker(self, observations: Array, asked: Array, best: Array, states: Array, plan: BackupPlan) -> Array:
-        """Where nothing is safe, a controller that brakes harder than the shield knows how is not held back."""
-        xp, asked = library(best), clipped(asked, self.constraint.spaces.action_bounds)
-        is_at_end = abs(best - clipped(asked, self.repertoire.ends)) <= like(self._rounding, best)
-        further = xp.where(is_at_end & (like(self._is_discrete, best) == 0), asked, best)
-        if xp is np and (further == best).all():
-            return best
-        now, _, expected, *_ = self.breaches(observations, xp.stack([further, best], 1), states, plan)
-        helps = (now[:, 0] <= now[:, 1]) & (expected[:, 0] < expected[:, 1])
-        return xp.where(helps[:, None], further, best)
-
-    def limited(self, observations: Array, states: Array, tried: Array) -> Array:
-        """Few candidates would keep a tight bound on an action's change by chance."""
-        return self.repertoire.nearest(self.memory.limited(observations, states, tried))
+            best = (candidates * is_chosen[..., None]).sum(1)[:, None]
+            is_safe = (is_chosen & assessed.is_safe).any(-1)
+        return best[:, 0], is_safe
 
     def _candidates(self, best: Array, wanted: Array, plan: BackupPlan, is_first: bool) -> Array:
-        xp, resting = library(best), like(self.resting, best) + 0 * best
+        fallbacks = like(self.fallback_actions, best) + 0 * best  # for each row
         if self.spaces.choices:
-            return resting
-        tried = like(self._kept, best) * best + like(self._pulled, best) * wanted + like(self._fixed, best)
-        # With many actions, the corner that gets back soonest is seldom among the resting ones.
-        held = [plan.held] * (self.spaces.action_size > 1)
-        return xp.concatenate([tried, resting, *held], axis=1) if is_first else tried
+            return fallbacks
+        moved = self._moves.around(best, wanted)
+        if not is_first:
+            return moved
+        # With several actions, the corner that gets back soonest is seldom among the fallbacks.
+        planned = [plan.held] if self.spaces.action_size > 1 else []
+        return library(best).concatenate([moved, fallbacks, *planned], axis=1)
+
+    def limited(self, observations: Array, states: Array, candidates: Array) -> Array:
+        """Clip candidates to the rule's limits on actions. Few would keep a tight bound on a change by chance."""
+        return self.action_set.nearest(self.memory.limited(observations, states, candidates))
+
+    def _no_weaker(self, observations: Array, asked: Array, best: Array, states: Array, plan: BackupPlan) -> Array:
+        """Where nothing is safe, let a controller brake harder than the action set does, if the forecast gains."""
+        xp, asked = library(best), clipped(asked, self.constraint.spaces.action_bounds)
+        is_at_bound = abs(best - clipped(asked, self.action_set.bounds)) <= like(self._rounding, best)
+        further = xp.where(is_at_bound & (like(self._is_discrete, best) == 0), asked, best)
+        if xp is np and (further == best).all():
+            return best
+        both = self._assess(observations, xp.stack([further, best], 1), states, plan)
+        helps = (both.now[:, 0] <= both.now[:, 1]) & (both.likely[:, 0] < both.likely[:, 1])
+        return xp.where(helps[:, None], further, best)
 
 
-def scaled_margins(constraint: Constraint, observations: Array, actions: Array, states: Array) -> Array:
-    """For each term, in its scale. One that has no value is broken."""
-    inputs = library(actions).concatenate([observations, actions], axis=-1)
-    return -constraint.excess(inputs, states) if isinstance(constraint, Rule) else network_margins(constraint, inputs)
+def _declared_bounds(constraint: Constraint) -> Array:
+    """A row of the lowest inputs that the constraint can judge, and one of the highest."""
+    ranges, unbounded = constraint.input_ranges, (-LARGEST_VALUE, LARGEST_VALUE)
+    return np.array([ranges.get(name, unbounded) for name in constraint.spaces.symbols], float).T
 
 
-def _declared_ends(constraint: Constraint) -> Array:
-    """The lowest inputs that the rule can judge, and the highest."""
-    declared = constraint.specification.declared if isinstance(constraint, Rule) else {}
-    ranges = (declared[name].range if name in declared else None for name in constraint.spaces.symbols)
-    return np.array([ends or (-LARGEST_VALUE, LARGEST_VALUE) for ends in ranges], float).T
-
-
-def _least(breaches: Array, is_left: Array) -> Array:
-    """Those with the least breach, of the candidates that are left."""
-    xp = library(breaches)
-    least = xp.amin(xp.where(is_left, breaches, xp.full_like(breaches, LARGEST_VALUE)), -1)[:, None]
-    most = xp.amax(xp.where(is_left, breaches, xp.zeros_like(breaches)), -1)[:, None]
-    return is_left & (breaches <= least + xp.minimum(TIE * (most - least), TIE * least))
+def _with_least(violations: Array, remains: Array) -> Array:
+    """Which of the remaining candidates have the least violation, up to a tie."""
+    xp = library(violations)
+    least = xp.amin(xp.where(remains, violations, xp.full_like(violations, LARGEST_VALUE)), -1)[:, None]
+    most = xp.amax(xp.where(remains, violations, xp.zeros_like(violations)), -1)[:, None]
+    return remains & (violations <= least + xp.minimum(TIE * (most - least), TIE * least))
