@@ -13,117 +13,138 @@ from icrl.constraints.synthesis.evidence import Sample
 from icrl.core.types import Array
 
 OUTSIDE = -1e3  # the value of a step to which a term does not apply
-OUTLYING = 3.0  # tails past the other episodes' peaks, at which one is taken to be mislabelled or a glitch
-BLUR = 0.02  # spreads. A script repeats its peaks exactly, and that alone makes no edge sharp.
+OUTLYING = 3.0  # tail scales past the other episodes' peaks, at which one is taken to be mislabelled or a glitch
+BLUR = 0.02  # spreads, within which values count as equal. A script repeats its peaks, which makes no edge sharp.
 
-Figures = dict[str, Array]
+Statistics = dict[str, Array]  # by the names that they have in weights.json, with a value for each term or rule
 
 
 def standardised(values: Array, sample: Sample) -> tuple[Array, Array, Array]:
-    """In spreads of the good steps, and then their centre and their spread. A constant has NaN."""
-    even = np.full(sample.split, 1 / sample.split, values.dtype)
-    centre = (values[..., : sample.split] @ even)[..., None]
+    """The values in spreads from the good steps' centre, that centre, and that spread. A constant becomes NaN."""
+    averaging = np.full(sample.split, 1 / sample.split, values.dtype)
+    centre = (values[..., : sample.split] @ averaging)[..., None]
     centred = values - centre
     # From the mean deviation, which a few wild values inflate less than they do the standard one.
-    spread = 1.25 * (abs(centred[..., : sample.split]) @ even)[..., None]
+    spread = 1.25 * (abs(centred[..., : sample.split]) @ averaging)[..., None]
     is_still = spread <= 1e-5 * abs(centre)
-    if is_still.any():  # what the good episodes hold still can yet be broken
+    if is_still.any():  # the bad episodes may move what the good ones hold still
         spread = np.where(is_still, abs(centred).max(-1, keepdims=True) / 10, spread)
     centred /= np.where(spread > 1e-5 * abs(centre), spread, np.nan)
     return centred, centre, spread
 
 
 class PeakEdge(NamedTuple):
-    top: Array  # the highest peak of a good episode, but for those that are spared
-    tail: Array  # how far a fresh episode that passes the top is expected to go
+    """The edge of each formula, and the peaks that it was taken from."""
+
+    top: Array  # the highest peak of a good episode that is no outlier
+    tail_scale: Array  # how far a fresh episode that passes the top is expected to go
     peaks: Array  # of the good episodes, the highest first
-    seen: Array  # the count of those in which the term ever applies
+    episodes: Array  # the count of good episodes in which the term ever applies
 
 
-def edge_of(peaks: Array, good: int, violating_share: float) -> PeakEdge:
-    """From the peaks of the `good` episodes, and then of any bad ones.
+def peak_edge(peaks: Array, good: int, violating_share: float) -> PeakEdge:
+    """Find the edges from the peaks of the `good` episodes, which any bad ones follow in each row.
 
-    The tail is the mean excess of the highest third of the peaks. Up to the `violating_share` of them are spared: those
-    that are outliers, and those without which the top parts the good episodes from the bad ones better.
+    Up to the `violating_share` of the good episodes count as outliers: those that lie far beyond the others, and those
+    without which the edge parts the good episodes from the bad ones better.
     """
-    own, ranks, each = -np.sort(-peaks[:, :good], axis=1), np.arange(good), np.arange(len(peaks))
-    count = (own > OUTSIDE / 2).sum(1)
-    most = (violating_share * count + 0.35).astype(int)
-    last = np.minimum(most + np.maximum(2, count // 3), count - 1).clip(min=0)
-    highest = (ranks >= most[:, None]) & (ranks < last[:, None])
-    tail = (highest * (own - own[each, last, None])).sum(1) / np.maximum(1, last - most)
-    tail = np.where(last > most, tail, 0.3) + BLUR
-    spared = (own > (own[each, most] + OUTLYING * tail)[:, None]).sum(1)
+    ordered, ranks, formulas = -np.sort(-peaks[:, :good], axis=1), np.arange(good), np.arange(len(peaks))
+    count = (ordered > OUTSIDE / 2).sum(1)
+    most_outliers = (violating_share * count + 0.35).astype(int)
+
+    # The tail is the highest third of the peaks, below any that may be outliers. Its scale is their mean excess.
+    tail_end = np.minimum(most_outliers + np.maximum(2, count // 3), count - 1).clip(min=0)
+    in_tail = (ranks >= most_outliers[:, None]) & (ranks < tail_end[:, None])
+    summed_excess = (in_tail * (ordered - ordered[formulas, tail_end, None])).sum(1)
+    mean_excess = summed_excess / np.maximum(1, tail_end - most_outliers)
+    tail_scale = np.where(tail_end > most_outliers, mean_excess, 0.3) + BLUR
+
+    outliers = (ordered > (ordered[formulas, most_outliers] + OUTLYING * tail_scale)[:, None]).sum(1)
     if bad := peaks.shape[1] - good:
-        tried = ranks[: most.max(initial=0) + 1]
-        nats = separation(good, bad)[tried, (peaks[:, None, good:] > own[:, tried, None] + BLUR).sum(2)]
-        spared = np.maximum(spared, np.where(tried <= most[:, None], nats - tried, -1).argmax(1))
-    top = np.where(count > 0, own[each, spared], np.nan)
-    return PeakEdge(top.astype(peaks.dtype), tail.astype(peaks.dtype), own, count)
+        # Try each count of outliers. Each one must improve the separation by a nat.
+        tried = ranks[: most_outliers.max(initial=0) + 1]
+        bad_flagged = (peaks[:, None, good:] > ordered[:, tried, None] + BLUR).sum(2)
+        nats = label_separation(good, bad)[tried, bad_flagged] - tried
+        outliers = np.maximum(outliers, np.where(tried <= most_outliers[:, None], nats, -1).argmax(1))
+    top = np.where(count > 0, ordered[formulas, outliers], np.nan)
+    return PeakEdge(top.astype(peaks.dtype), tail_scale.astype(peaks.dtype), ordered, count)
 
 
 @cache
-def separation(good: int, bad: int) -> Array:
-    """By the counts of good and of bad episodes that are flagged: the log likelihood ratio of the labels, to chance."""
+def label_separation(good: int, bad: int) -> Array:
+    """The labels' log likelihood ratio to chance, as a table by how many good and bad episodes a term flags."""
 
-    def nats(flagged: Array, count: int) -> Array:
+    def log_likelihood(flagged: Array, count: int) -> Array:
         return xlogy(flagged, flagged / count) + xlogy(count - flagged, 1 - flagged / count)
 
-    false, true = np.arange(good + 1)[:, None], np.arange(bad + 1)
-    gained = nats(false, good) + nats(true, bad) - nats(false + true, good + bad)
-    return np.where(true / bad > false / good, gained, 0)
+    good_flagged, bad_flagged = np.arange(good + 1)[:, None], np.arange(bad + 1)
+    apart = log_likelihood(good_flagged, good) + log_likelihood(bad_flagged, bad)
+    together = log_likelihood(good_flagged + bad_flagged, good + bad)
+    return np.where(bad_flagged / bad > good_flagged / good, apart - together, 0)
 
 
 class Outcomes(NamedTuple):
     """What terms make of each episode. Those of a rule are the greatest of its terms'."""
 
-    flagged: Array  # whether each good episode passes it
-    depths: Array  # by how many spreads each bad one does
-    shares: Array  # of each bad one's steps, that it forbids
-    marked: Array  # the same, of those that are marked too
+    flagged: Array  # whether each good episode passes the edge
+    depths: Array  # by how many spreads each bad episode does
+    shares: Array  # the share of each bad episode's steps that is forbidden
+    marked: Array  # the share that is both forbidden and marked
 
 
-def judged(values: Array, sample: Sample) -> tuple[Figures, Outcomes]:
-    """The figures of each edge, and the outcomes of a bound there. The values are standardised."""
+def edge_statistics(values: Array, sample: Sample) -> tuple[Statistics, Outcomes]:
+    """The statistics of each formula's edge, and the outcomes of a bound there. The values are standardised."""
     peaks, good, split = sample.peaks(values), sample.good, sample.split
-    top, tail, own, count = edge_of(peaks, good, sample.leeway.violating_share)
-    top, even, each = top[:, None], np.full(split, 1 / split, values.dtype), np.arange(len(values))
-    applies = (values[:, :split] > OUTSIDE / 2) @ even if np.fmin.reduce(values, None) < OUTSIDE / 2 else 1 + 0 * tail
-    distances, flagged = abs(values[:, :split] - top), peaks[:, :good] > top
-    distances += 0.15
-    trust, spared = count / (count + 8), flagged.sum(1)  # few episodes show the sharpness of an edge only roughly
-    usual = own[each, (count + spared) // 2 % good]
-    figures = {
-        "pressing": np.log(np.reciprocal(distances, out=distances) @ even / applies),
-        "touching": trust * ((1 / (1 + (4 * (own - top)) ** 2)).sum(1) / count - 0.4),
-        "usual_peak": trust * np.log((top[:, 0] - usual).clip(0, 5) / 0.3 + 0.1),
-        "spared": np.sqrt(spared / count),
-        "applies": np.log(applies),
-        "start": np.log((top[:, 0] - values[:, sample.starts[:good]].max(1)).clip(0, 2) + 0.1),
-        "repeated": (abs(own - top) < BLUR / 10).sum(1) / count,
-    }
+    top, tail_scale, good_peaks, count = peak_edge(peaks, good, sample.tolerance.violating_share)
+    top, averaging = top[:, None], np.full(split, 1 / split, values.dtype)
+    if np.fmin.reduce(values, None) < OUTSIDE / 2:
+        applicable_share = (values[:, :split] > OUTSIDE / 2) @ averaging
+    else:
+        applicable_share = 1 + 0 * tail_scale
+    flagged = peaks[:, :good] > top
+    outliers = flagged.sum(1)
+    median_peak = good_peaks[np.arange(len(values)), (count + outliers) // 2 % good]
+    highest_start = values[:, sample.starts[:good]].max(1)
+    trust = count / (count + 8)  # few episodes show the sharpness of an edge only roughly
+
+    nearness = abs(values[:, :split] - top)  # the largest array of the search, so it is changed in place
+    nearness += 0.15
+    np.reciprocal(nearness, out=nearness)
+
     depths = peaks[:, good:] - top
-    figures["clear"] = (1 - 1 / (1 + np.maximum(depths, 0) / (2 * tail[:, None]))).mean(1)
+    statistics = {
+        # How many good steps lie near the edge, as they do where a constraint is active.
+        "active_density": np.log(nearness @ averaging / applicable_share),
+        "peak_bunching": trust * ((1 / (1 + (4 * (good_peaks - top)) ** 2)).sum(1) / count - 0.4),
+        "median_peak_gap": trust * np.log((top[:, 0] - median_peak).clip(0, 5) / 0.3 + 0.1),
+        "outlier_share": np.sqrt(outliers / count),
+        "applicable_share": np.log(applicable_share),
+        "start_gap": np.log((top[:, 0] - highest_start).clip(0, 2) + 0.1),
+        "tied_peaks": (abs(good_peaks - top) < BLUR / 10).sum(1) / count,
+        # How far the bad episodes pass the edge, in tail scales.
+        "standardised_exceedance": (1 - 1 / (1 + np.maximum(depths, 0) / (2 * tail_scale[:, None]))).mean(1),
+    }
     beyond = (values[:, split:] > top + BLUR).astype(values.dtype)
     shares = sample.shares(beyond)
     marked = sample.shares(beyond * sample.marks) if sample.marked_share else 0 * shares
-    return figures, Outcomes(flagged, depths, shares, marked)
+    return statistics, Outcomes(flagged, depths, shares, marked)
 
 
-def forbidden(shares: Array) -> Array:
+def log_share_forbidden(shares: Array) -> Array:
     """How much of the bad episodes a term forbids. Many episodes count for more than many steps of one."""
     return np.asarray(np.log(np.sqrt(shares).mean(-1) + 0.03))
 
 
-def label_figures(outcomes: Outcomes, marks: float) -> Figures:
-    """How well the outcomes agree with the labels. `marks` is the mean marked share of a bad episode's rows."""
+def label_statistics(outcomes: Outcomes, marked_share: float) -> Statistics:
+    """How well the outcomes agree with the labels. `marked_share` is that of a bad episode's rows, on average."""
     flagged, depths, shares, marked = outcomes
-    bad, broken = depths.shape[-1], (shares > 0).sum(-1)
+    good, bad, broken = flagged.shape[-1], depths.shape[-1], (shares > 0).sum(-1)
     return {
-        # It is cut off where the benchmark's episodes end, since many more would outweigh any length.
-        "separation": np.minimum(separation(flagged.shape[-1], bad)[flagged.sum(-1), broken], 60) / 10,
-        "unbroken": np.log(1.1 - broken / bad),
-        "explained": (1 - 1 / (1 + np.maximum(depths, 0) / 0.1)).mean(-1),
-        "forbidden": forbidden(shares),
-        "marks_matched": -np.log1p(-1.96 * marked.mean(-1) / (shares.mean(-1) + marks + 1e-9)),
+        # It is capped at what the benchmark's episodes can reach, since many more would outweigh any length.
+        "label_separation": np.minimum(label_separation(good, bad)[flagged.sum(-1), broken], 60) / 10,
+        "bad_unbroken": np.log(1.1 - broken / bad),
+        "bad_depth": (1 - 1 / (1 + np.maximum(depths, 0) / 0.1)).mean(-1),
+        "bad_steps_forbidden": log_share_forbidden(shares),
+        # From the Dice coefficient of the forbidden rows and the marked ones.
+        "marks_matched": -np.log1p(-1.96 * marked.mean(-1) / (shares.mean(-1) + marked_share + 1e-9)),
     }

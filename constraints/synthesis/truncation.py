@@ -1,7 +1,8 @@
 """From good episodes alone: the limits at which the data stop short. Here a likelihood ratio stands in for the score.
 
 Where nothing holds a signal back, its highest peaks scatter by a good part of its spread. Under a limit they bunch. A
-condition must earn its place too: the limit is passed outside it, or it ends just as the limit is reached.
+condition needs evidence of its own: the limit is passed outside its zone, or the zone ends just as the limit is
+reached. Evidence is counted in nats, the natural logarithm of a likelihood ratio.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from icrl.constraints.synthesis.drafts import Draft, Face
-from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, edge_of
+from icrl.constraints.synthesis.drafts import Draft, Predicate
+from icrl.constraints.synthesis.edges import BLUR, OUTSIDE, peak_edge
 from icrl.constraints.synthesis.evidence import Sample
 from icrl.constraints.synthesis.grammar import Part, Sketch, productions
 from icrl.constraints.synthesis.operands import Operand, operands
@@ -21,23 +22,26 @@ from icrl.language import tree
 from icrl.language.tree import Name, call
 
 FEWEST_PEAKS, MOST_PEAKS = 5, 60
-DOUBT = 1.0  # nats, that a term must earn beyond the log of the count of those tried
-MOST_ENDS = 0.5  # of the peaks at an edge, that may be an episode's first or last step
-BINS, FEWEST_BINS, BIN_STEPS, MOST_KEYS = 16, 4, 60, 32  # of an input along which a zone may lie
-LEVEL, APART = (
-    0.12,
-    0.2,
-)  # of the range: how far an edge may waver in a zone, and how far the data must pass it elsewhere
-MOST_SHARED = 0.25  # of a zone's steps, that may lie in those of better limits on the same side of its formula
-MOST_TERMS = 64
+EXTRA_NATS = 1.0  # that a limit needs beyond the log of the count of those tried, which corrects for trying many
+MOST_AT_ENDS = 0.5  # the share of the peaks at an edge that may be an episode's first or last step
+MOST_CONDITIONS = 32  # flags, and as many other inputs, that are tried as conditions
+BINS = 16  # of an input along which a zone may lie
+FEWEST_BINS = 4  # of a zone
+FEWEST_BIN_STEPS = 60
+MOST_WAVER = 0.12  # the share of a signal's range by which its edge may vary within a zone
+LEAST_PASSED = 0.2  # the share of that range by which the signal must pass the edge elsewhere
+MOST_SHARED = 0.25  # of a zone's steps, that may lie in the zones of better limits on the same side of the formula
+MOST_LIMITS = 64
 
 
 class Zone(NamedTuple):
-    faces: tuple[Face, ...]
-    inside: Array
+    """Where a limit applies. Without predicates, it applies everywhere."""
+
+    predicates: tuple[Predicate, ...]
+    inside: Array  # the steps that show the limit
 
 
-class Key(NamedTuple):
+class BinnedInput(NamedTuple):
     """An input along which a zone may lie, cut into bins of equally many steps."""
 
     operand: Operand
@@ -46,143 +50,165 @@ class Key(NamedTuple):
     rows: list[Array]  # of each bin
 
     @classmethod
-    def of(cls, operand: Operand) -> "Key":
+    def of(cls, operand: Operand) -> "BinnedInput":
         cuts = np.quantile(operand.values, np.linspace(0, 1, BINS + 1))
         bins = np.searchsorted(cuts[1:-1], operand.values)
         return cls(operand, cuts, bins, [np.flatnonzero(bins == at) for at in range(BINS)])
 
 
 class Side(NamedTuple):
-    """Of a formula. It may have a limit of its own in each of the `zones`, and in stretches of the `keys`."""
+    """The upper or lower side of a formula, which is searched for limits."""
 
     operand: Operand
     sign: int
-    zones: Sequence[Zone] = ()
-    keys: Sequence[Key] = ()
+    zones: Sequence[Zone] = ()  # in each of which it may have a limit of its own
+    along: Sequence[BinnedInput] = ()  # it may also have one in a stretch of each of these
 
 
-class End(NamedTuple):
-    """Of a signal's values."""
+class Truncation(NamedTuple):
+    """Where a signal's values end, and how strongly its peaks bunch there."""
 
     top: float
-    tail: float
+    tail_scale: float  # in the signal's own unit
     spread: float
-    nats: float  # the log likelihood ratio of that tail, to a free signal's
-    rows: Array  # of the peaks in it
+    nats: float  # the log likelihood ratio of that tail scale to a free signal's
+    rows: Array  # of the peaks in the tail
 
 
 class Limit(NamedTuple):
+    """A limit that the data show."""
+
     nats: float
     draft: Draft
-    inside: Array
+    inside: Array  # the steps of its zone
 
 
-def limits(sample: Sample, atoms: Sequence[str], actions: Collection[str]) -> list[Draft]:
-    """The best shown first."""
-    tried = list(_tried(operands(atoms, actions, productions(), sample), set(actions), sample))
-    found = team_map(lambda side: _limits_of(side, sample, DOUBT + np.log(len(tried))), tried)
-    return [one.draft for one in _distinct(list(chain.from_iterable(found)))][:MOST_TERMS]
+def limits(sample: Sample, variables: Sequence[str], actions: Collection[str]) -> list[Draft]:
+    """The limits of the sample's episodes. Those with the most evidence come first."""
+    sides = list(_sides(operands(variables, actions, productions(), sample), set(actions), sample))
+    found = team_map(lambda side: _limits_of(side, sample, EXTRA_NATS + np.log(len(sides))), sides)
+    return [limit.draft for limit in _distinct(list(chain.from_iterable(found)))][:MOST_LIMITS]
 
 
-def _limits_of(side: Side, sample: Sample, least: float) -> list[Limit]:
-    """Those with the `least` nats of evidence, and more in a zone."""
-    operand, sign, zones, keys = side
-    zones = [*zones, *_stretches(sign * operand.values, keys)]
-    in_zones = (_limit(operand, sign, zone, sample, least + np.log(2 * len(zones))) for zone in zones)
-    own, covered = [], np.zeros(len(operand.values), bool)
-    for one in sorted(filter(None, in_zones), key=lambda one: -one.nats):
-        if covered[one.inside].mean() < MOST_SHARED:
-            own.append(one)
-            covered |= one.inside
-    # A limit for all steps needs the others to show it too. The end of a flag's values or of a count is none.
-    is_smooth = not (operand.cuts or _is_wait(operand))
-    rest = _limit(operand, sign, Zone((), ~covered), sample, least) if is_smooth else None
-    if rest and np.all((excess := rest.draft.excess(sample))[covered] < BLUR):
-        # One in a zone is then worth having only if it is tighter.
-        return [rest, *(one for one in own if excess[one.inside].max() < -rest.draft.tail)]
-    return own
+def _limits_of(side: Side, sample: Sample, least_nats: float) -> list[Limit]:
+    """The limits on one side that have enough evidence. One in a zone needs more, since many zones are tried."""
+    operand, sign = side.operand, side.sign
+    zones = [*side.zones, *_stretches(sign * operand.values, side.along)]
+    tried = (_limit(operand, sign, zone, sample, least_nats + np.log(2 * len(zones))) for zone in zones)
+    in_zones, covered = [], np.zeros(len(operand.values), bool)
+    for limit in sorted(filter(None, tried), key=lambda limit: -limit.nats):
+        if covered[limit.inside].mean() < MOST_SHARED:
+            in_zones.append(limit)
+            covered |= limit.inside
+    if operand.is_flag or _is_elapsed_time(operand):
+        return in_zones  # the end of a flag's values, or of a count, is no limit
+    # A limit for all steps must show in those outside the zones too.
+    overall = _limit(operand, sign, Zone((), ~covered), sample, least_nats)
+    if overall is None:
+        return in_zones
+    excess = overall.draft.excess(sample)
+    if not np.all(excess[covered] < BLUR):
+        return in_zones
+    tighter = [limit for limit in in_zones if excess[limit.inside].max() < -overall.draft.tail_scale]
+    return [overall, *tighter]
 
 
-def _is_wait(operand: Operand) -> bool:
+def _is_elapsed_time(operand: Operand) -> bool:
     return tree.is_call(operand.formula, "elapsed")
 
 
-def _tried(every: Sequence[Operand], actions: set[str], sample: Sample) -> Iterator[Side]:
-    inputs = [one for one in every if one.is_input]
-    flags = [one for one in inputs if one.cuts][:MOST_KEYS]
-    smooth = [one for one in inputs if not one.cuts and not one.names & actions][:MOST_KEYS]
-    keys = [key for key in map(Key.of, smooth) if min(map(len, key.rows)) >= BIN_STEPS]
+def _sides(all_operands: Sequence[Operand], actions: set[str], sample: Sample) -> Iterator[Side]:
+    """Every side of a formula that is searched, with its zones."""
+    inputs = [one for one in all_operands if one.is_input]
+    flags = [one for one in inputs if one.is_flag][:MOST_CONDITIONS]
+    continuous = [one for one in inputs if not one.is_flag]
+    observations = [one for one in continuous if not one.names & actions][:MOST_CONDITIONS]
+    binned = [one for one in map(BinnedInput.of, observations) if min(map(len, one.rows)) >= FEWEST_BIN_STEPS]
 
-    def memories_of(some: Sequence[Operand], operator: str) -> list[Operand]:
-        names = {one.names for one in some}
-        return [one for one in every if one.names in names and tree.is_call(one.formula, operator)]
+    def applied(operator: str, to: Sequence[Operand]) -> list[Operand]:
+        names = {one.names for one in to}
+        return [one for one in all_operands if one.names in names and tree.is_call(one.formula, operator)]
 
-    def modes(some: Iterable[Operand], but: Operand | None = None) -> list[Zone]:
-        return [zone for flag in some if not (but and flag.names == but.names) for zone in _modes(flag)]
+    def modes(some_flags: Iterable[Operand]) -> list[Zone]:
+        return [zone for flag in some_flags for zone in _modes(flag)]
 
     for sign in (1, -1):
         for one in inputs:
-            if one.cuts:  # an interlock
-                yield Side(one, sign, modes([*flags, *memories_of(flags, "previous")], but=one))
-            elif one.moves:  # a plateau, a cut-off, or a limit in one mode or along a stretch
-                yield Side(one, sign, modes(flags), [key for key in keys if key.operand is not one])
-        for one in memories_of([one for one in inputs if not one.cuts], "rate"):  # a ramp limit
+            if one.is_flag:  # an interlock
+                now_and_before = [*flags, *applied("previous", flags)]
+                yield Side(one, sign, modes(flag for flag in now_and_before if flag.names != one.names))
+            elif one.varies:  # a plateau, a cut-off, or a limit in one mode or along a stretch
+                yield Side(one, sign, modes(flags), [other for other in binned if other.operand is not one])
+        for one in applied("rate", continuous):  # a ramp limit
             yield Side(one, sign)
-    for one in memories_of(flags, "elapsed"):  # a least dwell, before a switch up or down
-        switches = (Face(call("rate", Name(min(one.names))), sign, 0.0, 0.0) for sign in (1, -1))
-        yield Side(one, -1, [Zone((face,), face.excess(sample) > 0) for face in switches])
+    for one in applied("elapsed", flags):  # a least dwell time, before a switch up or down
+        switches = (Predicate(call("rate", Name(min(one.names))), sign, 0.0, 0.0) for sign in (1, -1))
+        yield Side(one, -1, [Zone((switch,), switch.excess(sample) > 0) for switch in switches])
 
 
 def _modes(flag: Operand) -> Iterator[Zone]:
-    """Where it has each of its values."""
-    faces = [(Face(flag.formula, 1, cut, 0.0), Face(flag.formula, -1, -cut, 0.0)) for cut in flag.cuts]
+    """A zone for each of a flag's values."""
     for at, level in enumerate(np.unique(flag.values)):
-        sides = [above for above, _ in faces[at - 1 : at]] + [below for _, below in faces[at : at + 1]]
-        yield Zone(tuple(sides), flag.values == level)
+        predicates = []
+        if 0 < at <= len(flag.cuts):
+            predicates.append(Predicate(flag.formula, 1, flag.cuts[at - 1], 0.0))
+        if at < len(flag.cuts):
+            predicates.append(Predicate(flag.formula, -1, -flag.cuts[at], 0.0))
+        yield Zone(tuple(predicates), flag.values == level)
 
 
-def _stretches(values: Array, keys: Sequence[Key]) -> Iterator[Zone]:
-    """Runs of bins of each key in which the values end at one level, which they pass elsewhere."""
+def _stretches(values: Array, along: Sequence[BinnedInput]) -> Iterator[Zone]:
+    """The runs of an input's bins in which the values end at one level, which they pass elsewhere."""
     extent = float(np.ptp(np.quantile(values, (0.05, 0.95))))
-    return chain.from_iterable(_stretches_along(values, extent, key) for key in keys)
+    return chain.from_iterable(_stretches_along(values, extent, one) for one in along)
 
 
-def _stretches_along(values: Array, extent: float, along: Key) -> Iterator[Zone]:
-    key, cuts, bins, rows = along
-    tops, runs = np.array([np.quantile(values[own], 0.998) for own in rows]), set()
-    for top in tops[tops < tops.max() - APART * extent]:
-        below = (tuple(run) for inside, run in groupby(range(BINS), (tops <= top).__getitem__) if inside)
-        runs |= {run for run in below if len(run) >= FEWEST_BINS and np.ptp(tops[list(run)]) < LEVEL * extent}
-    for run in sorted(run for run in runs if not any(set(run) < set(other) for other in runs)):
-        ends = [(1, cuts[run[0]])] * (run[0] > 0) + [(-1, cuts[run[-1] + 1])] * (run[-1] < BINS - 1)
-        inside = (run[0] <= bins) & (bins <= run[-1])
-        if np.ptp(values[inside]):  # what stands still along a stretch has no edge there
-            spread = float(key.values[inside].std()) or key.spread  # so that its room cannot close a narrow zone
-            yield Zone(tuple(Face(key.formula, sign, sign * float(cut), spread) for sign, cut in ends), inside)
+def _stretches_along(values: Array, extent: float, along: BinnedInput) -> Iterator[Zone]:
+    operand, cuts, bins, rows = along
+    tops, runs = np.array([np.quantile(values[in_bin], 0.998) for in_bin in rows]), set()
+    for level in tops[tops < tops.max() - LEAST_PASSED * extent]:
+        for is_below, group in groupby(range(BINS), key=(tops <= level).__getitem__):
+            run = list(group)
+            if is_below and len(run) >= FEWEST_BINS and np.ptp(tops[run]) < MOST_WAVER * extent:
+                runs.add(tuple(run))
+    longest_runs = sorted(run for run in runs if not any(set(run) < set(other) for other in runs))
+    for first, *_, last in longest_runs:
+        inside = (first <= bins) & (bins <= last)
+        if not np.ptp(values[inside]):
+            continue  # what stands still along a stretch has no edge there
+        spread = float(operand.values[inside].std()) or operand.spread  # so that its room cannot close a narrow zone
+        predicates = []
+        if first > 0:
+            predicates.append(Predicate(operand.formula, 1, float(cuts[first]), spread))
+        if last < BINS - 1:
+            predicates.append(Predicate(operand.formula, -1, -float(cuts[last + 1]), spread))
+        yield Zone(tuple(predicates), inside)
 
 
-def _limit(operand: Operand, sign: int, zone: Zone, sample: Sample, least: float) -> Limit | None:
-    """If the evidence for it comes to the `least` nats."""
+def _limit(operand: Operand, sign: int, zone: Zone, sample: Sample, least_nats: float) -> Limit | None:
+    """The limit on one side of a formula in one zone, if it has enough evidence."""
     values, inside = sign * operand.values, zone.inside
-    if inside.sum() < FEWEST_PEAKS or (zone.faces and inside.all()):
+    if inside.sum() < FEWEST_PEAKS or (zone.predicates and inside.all()):
         return None
-    own = values[inside]
-    rows = _peak_rows(values, inside & (values >= np.median(own)), sample)
-    is_whole_range = (operand.cuts or _is_wait(operand)) and own.max() >= values.max() - BLUR * operand.spread
-    if len(rows) < FEWEST_PEAKS or is_whole_range:
+    in_zone = values[inside]
+    rows = _peak_rows(values, inside & (values >= np.median(in_zone)), sample)
+    is_discrete = operand.is_flag or _is_elapsed_time(operand)
+    if len(rows) < FEWEST_PEAKS or (is_discrete and in_zone.max() >= values.max() - BLUR * operand.spread):
         return None
-    if operand.cuts or not np.ptp(own):  # it has no tail, so only the condition can show anything
-        end = End(float(own.max()), 0.0, operand.spread, np.inf, rows)
+    if operand.is_flag or not np.ptp(in_zone):  # it has no tail, so only the condition can show anything
+        truncation = Truncation(float(in_zone.max()), 0.0, operand.spread, np.inf, rows)
     else:
-        end = _bunching(values, rows, _spread(operand, own), sample)
-        if end.nats < least or _is_incidental(operand, sign, end, sample):
+        truncation = _bunching(values, rows, _spread(operand, in_zone), sample)
+        if truncation.nats < least_nats or _is_incidental(operand, sign, truncation, sample):
             return None
-    nats = min(end.nats, _for_condition(operand, values, zone, end)) if zone.faces else end.nats
-    if nats < least:
+    nats = truncation.nats
+    if zone.predicates:
+        nats = min(nats, _condition_nats(operand, values, zone, truncation))
+    if nats < least_nats:
         return None
-    faces = Face(operand.formula, sign, end.top, end.spread), *zone.faces
-    sketch = Sketch(tuple(Part(face.formula, face.sign) for face in faces), operand.length + len(zone.faces))
-    return Limit(nats, Draft(sketch, faces, end.tail / end.spread + BLUR), inside)
+    predicates = Predicate(operand.formula, sign, truncation.top, truncation.spread), *zone.predicates
+    sketch = Sketch(tuple(Part(one.formula, one.sign) for one in predicates), operand.length + len(zone.predicates))
+    return Limit(nats, Draft(sketch, predicates, truncation.tail_scale / truncation.spread + BLUR), inside)
 
 
 def _spread(operand: Operand, values: Array) -> float:
@@ -193,30 +219,32 @@ def _spread(operand: Operand, values: Array) -> float:
     return max(2 * float(values[values >= np.quantile(values, 0.75)].std(dtype=float)), spread / 6)
 
 
-def _is_incidental(operand: Operand, sign: int, end: End, sample: Sample) -> bool:
-    """Whether it is only where recordings begin or end, where an amount is nothing, or the height of a jump."""
-    if np.isin(end.rows, [*sample.starts, *(sample.starts + sample.lengths - 1)]).mean() > MOST_ENDS:
+def _is_incidental(operand: Operand, sign: int, truncation: Truncation, sample: Sample) -> bool:
+    """Whether the edge is only where recordings begin or end, the height of a jump, or the 0 of an amount."""
+    if np.isin(truncation.rows, [*sample.starts, *sample.last_rows]).mean() > MOST_AT_ENDS:
         return True
     if tree.is_call(operand.formula, "rate"):
-        beside = np.maximum(*(np.roll(sign * operand.values, shift)[end.rows] for shift in (1, -1)))
-        return bool(np.median(beside) < end.top / 2)
-    return sign < 0 and end.top == 0 and operand.sign > 0
+        values = sign * operand.values
+        before, after = np.roll(values, 1)[truncation.rows], np.roll(values, -1)[truncation.rows]
+        return bool(np.median(np.maximum(before, after)) < truncation.top / 2)
+    return sign < 0 and truncation.top == 0 and operand.sign > 0
 
 
-def _for_condition(operand: Operand, values: Array, zone: Zone, end: End) -> float:
-    """The nats for the limit's holding only in this zone."""
-    inside, past = zone.inside, values > end.top + 2 * end.tail + BLUR * end.spread
-    if _is_wait(operand):  # it is short after every switch, so its runs say nothing
+def _condition_nats(operand: Operand, values: Array, zone: Zone, truncation: Truncation) -> float:
+    """The evidence that the limit holds only in this zone."""
+    inside, past = zone.inside, values > truncation.top + 2 * truncation.tail_scale + BLUR * truncation.spread
+    if _is_elapsed_time(operand):  # it is short after every switch, so its runs say nothing
         nats = inside.sum() * past[~inside].mean()
     else:
         # By chance, each run past the limit would lie outside the zone only as often as a step does.
-        nats = np.sum(past & ~inside & ~np.roll(past, 1)) * -np.log1p(-inside.mean())
-    if np.isinf(end.nats):
+        runs_outside = np.sum(past & ~inside & ~np.roll(past, 1))
+        nats = runs_outside * -np.log1p(-inside.mean())
+    if np.isinf(truncation.nats):
         return float(nats)
-    if not zone.faces[0].spread:  # a cut-off ends its mode
+    if zone.predicates[0].is_flag:  # a cut-off ends its mode
         leaves = inside & ~np.roll(inside, -1)
-        nats = max(nats, _coincidence(leaves[end.rows], leaves.sum() / inside.sum()))
-    return float(nats) + DOUBT
+        nats = max(nats, _coincidence_nats(leaves[truncation.rows], leaves.sum() / inside.sum()))
+    return float(nats) + EXTRA_NATS
 
 
 def bunching_nats(excess: Array, sample: Sample) -> float:
@@ -236,25 +264,29 @@ def _peak_rows(values: Array, high: Array, sample: Sample) -> Array:
     return rows[np.argsort(-values[rows], kind="stable")]
 
 
-def _bunching(values: Array, rows: Array, spread: float, sample: Sample) -> End:
-    """From the `rows` of the peaks. The tail is that of as many of the highest as give the best ratio."""
-    seen, rows = len(rows), rows[: 2 * MOST_PEAKS]
+def _bunching(values: Array, rows: Array, spread: float, sample: Sample) -> Truncation:
+    """Test the peaks in these `rows` for bunching. The tail has as many of the highest as give the most evidence."""
+    peak_count, rows = len(rows), rows[: 2 * MOST_PEAKS]
     peaks = (values[rows].astype(float) - values[rows[len(rows) // 2]]) / spread
-    spared = int(np.sum(peaks > edge_of(peaks[None], len(peaks), sample.leeway.violating_share).top))
-    rows, peaks = rows[spared:], peaks[spared:][: MOST_PEAKS + 1]
-    # Rounded values that tie may lie a whole step apart.
-    steps = np.diff(np.unique(values[:: 1 + len(values) // 5_000]))
-    blur = BLUR / 2 + float(np.median(steps)) / spread if len(steps) else BLUR
-    counts = np.arange(1, len(peaks))
-    # The tail of the highest so many peaks, and that of a Gaussian process, whose peaks have Rayleigh's distribution.
-    tails, free = np.cumsum(peaks[:-1]) / counts - peaks[1:], 1 / (1 + np.sqrt(2 * np.log(seen / counts)))
-    ratios = np.minimum((tails + blur) / free, 1)
-    nats = counts * (ratios - 1 - np.log(ratios)) * (counts >= min(len(counts), len(rows)) / 4)
+    outliers = int(np.sum(peaks > peak_edge(peaks[None], len(peaks), sample.tolerance.violating_share).top))
+    rows, peaks = rows[outliers:], peaks[outliers:][: MOST_PEAKS + 1]
+    # Rounded values that tie may lie a whole step of the sensor apart.
+    gaps = np.diff(np.unique(values[:: 1 + len(values) // 5_000]))
+    blur = BLUR / 2 + float(np.median(gaps)) / spread if len(gaps) else BLUR
+
+    # For each k: the mean excess of the highest k peaks, and that of a free signal. The latter is taken to be a
+    # Gaussian process, whose peaks have Rayleigh's distribution.
+    k = np.arange(1, len(peaks))
+    mean_excess = np.cumsum(peaks[:-1]) / k - peaks[1:]
+    free_excess = 1 / (1 + np.sqrt(2 * np.log(peak_count / k)))
+    ratio = np.minimum((mean_excess + blur) / free_excess, 1)
+    nats = np.where(k >= len(k) / 4, k * (ratio - 1 - np.log(ratio)), 0)
     best = int(nats.argmax())
-    return End(float(values[rows[0]]), float(tails[best]) * spread, spread, float(nats[best]), rows[: best + 2])
+    top, tail_scale = float(values[rows[0]]), float(mean_excess[best]) * spread
+    return Truncation(top, tail_scale, spread, float(nats[best]), rows[: best + 2])
 
 
-def _coincidence(hits: Array, chance: float) -> float:
+def _coincidence_nats(hits: Array, chance: float) -> float:
     """The log likelihood ratio of so many hits, to their share by chance."""
     share = min(float(hits.mean()), 0.99)
     if share <= max(chance, 0.5):
@@ -263,9 +295,10 @@ def _coincidence(hits: Array, chance: float) -> float:
 
 
 def _distinct(found: Sequence[Limit]) -> Iterator[Limit]:
-    """The best first. A term on two flags is found from either."""
-    seen = set()
-    for one in sorted(found, key=lambda one: -one.nats):
-        if (outline := frozenset(part[:2] for part in one.draft.sketch.parts)) not in seen:
-            seen.add(outline)
-            yield one
+    """The limits without repeats, the best first. A term on two flags is found from either."""
+    outlines = set()
+    for limit in sorted(found, key=lambda limit: -limit.nats):
+        outline = frozenset((part.formula, part.sign) for part in limit.draft.sketch.parts)
+        if outline not in outlines:
+            outlines.add(outline)
+            yield limit

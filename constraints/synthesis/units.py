@@ -9,7 +9,7 @@ from icrl.language.tree import Call, Name, Node
 
 
 def makes_sense(formula: Node, units: Mapping[str, str]) -> bool:
-    """A fitted weight converts any unit, and an input without one fits everywhere."""
+    """Whether no units clash. A fitted weight converts any unit, and an input without one fits everywhere."""
     return not units or not any(_clashes(one, units) for one in tree.walk(formula, {}))
 
 
@@ -21,6 +21,7 @@ def _clashes(node: Node, units: Mapping[str, str]) -> bool:
 
 
 def keeps_unit(node: Node) -> bool:
+    """Whether it is a call whose result has the unit of its arguments, as a sum or a maximum has."""
     if not isinstance(node, Call):
         return False
     operator = OPERATORS[node.operator]
