@@ -9,7 +9,7 @@ from icrl.api.shielding import stored_shield
 from icrl.constraints.likelihood.model import ConstraintModel
 from icrl.constraints.rules.rule import Rule
 from icrl.core.errors import InputError, InputWarning, require
-from icrl.guards.target import Target
+from icrl.guards.monitored import read_monitored
 from icrl.language.specification import Input
 from icrl.runs import folder
 from icrl.runs.loading import read_constraint
@@ -38,7 +38,7 @@ def of_run(path: Path, trust: bool) -> dict[str, tuple[str, bytes]]:
     constraint = read_constraint(path, trust)
     if isinstance(constraint, Rule):  # which is written node by node, where a network is traced by torch
         return files | of_rule(constraint) | of_shield(path, trust)
-    costs, verdicts = onnx_networks.network_graphs(cast(ConstraintModel, constraint), Target.read(path, trust).rule)
+    costs, verdicts = onnx_networks.network_graphs(cast(ConstraintModel, constraint), read_monitored(path, trust).rule)
     return files | _onnx(constraint=costs, rule=verdicts)
 
 

@@ -133,20 +133,24 @@ def _member(spelled: str, about: str) -> str:
 
 
 def _body(rule: Specification, program: Program, members: dict[str, str], name: str) -> list[str]:
-    source = SourceCode(
-        program, SYNTAX, {one: f"in->{spelled}" for one, spelled in members.items()}, "before.cells[{}]"
-    )
+    """The lines of the step function. `members` gives the name in C of each input."""
+    inputs = {symbol: f"in->{member}" for symbol, member in members.items()}
+    source = SourceCode(program, SYNTAX, inputs, "before.cells[{}]")
     lines = [f"{name}_result result;"]
     lines.append(f"const {name}_state before = *state;" if program.next_cells else "(void)state;")
     operations = {one.operation for one in program.instructions.values()}
-    lines += ["(void)in;"] * ("input" not in operations) + ["(void)dt;"] * (rule.is_clocked and "dt" not in operations)
+    if "input" not in operations:
+        lines.append("(void)in;")
+    if rule.is_clocked and "dt" not in operations:
+        lines.append("(void)dt;")
     for at, (term, margin) in enumerate(zip(rule.terms, program.margins, strict=True)):
         lines += ["", *commented([text(term)], "//"), *source.assigned(margin, f"result.margins[{at}] = {{}};")]
     allowed, forbidden, unknown = (f"{name.upper()}_{word}" for word in ("ALLOWED", "FORBIDDEN", "UNKNOWN"))
     lines += ["", "// A broken term forbids the step, whatever else is unknown."]
     lines += source.assigned(program.verdict, "const double code = {};")
     lines.append(f"result.verdict = code == {ALLOWED} ? {allowed} : code == {FORBIDDEN} ? {forbidden} : {unknown};")
-    lines += ["", "// What the next step needs."] if program.next_cells else []
+    if program.next_cells:
+        lines += ["", "// What the next step needs."]
     for at, cell in enumerate(program.next_cells):
         lines += source.assigned(cell, f"state->cells[{at}] = {{}};")
     return [*lines, "return result;"]

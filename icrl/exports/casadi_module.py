@@ -95,6 +95,7 @@ step = _function()
 
 
 def casadi_module(rule: Specification, name: str) -> str:
+    """The module's source. `name` begins the name of its function."""
     program, spelled = program_of(rule), identifiers(inputs_of(rule), (*PORTS, *keyword.kwlist))
     notes = {own: about_input(rule, one, own) for one, own in spelled.items()}
     source = SourceCode(program, SYNTAX, {one: f'given["{own}"]' for one, own in spelled.items()}, 'given["state"][{}]')

@@ -8,7 +8,8 @@ from onnx import compose, helper, numpy_helper
 
 from icrl.language.program import Program
 
-OPSET, IR_VERSION = 18, 8
+OPSET = 18
+IR_VERSION = 8
 OPERATORS = {
     **{name: name.title() for name in ("abs", "floor", "sqrt", "exp", "log", "tanh", "sin", "cos", "less", "equal")},
     "add": "Add",
@@ -26,13 +27,15 @@ OPERATORS = {
 
 
 class Results(NamedTuple):
+    """The names of the values that a rule's program gives."""
+
     verdict: str
     margins: list[str]
     next_cells: list[str]
 
 
 class Graph:
-    """It computes in float64. The names of its own values begin with a slash, as no input's does."""
+    """An ONNX graph that computes in float64. The names of its own values begin with a slash, as no input's does."""
 
     def __init__(self) -> None:
         self._nodes: list[Any] = []
@@ -42,16 +45,18 @@ class Graph:
         self._rows = ""  # the shape of a value, once there is an input
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        self._nodes.append(helper.make_node(operator, inputs, [name := f"/{len(self._nodes)}"], **attributes))
+        name = f"/{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
     def _literal(self, value: Any) -> str:
         return self.node("Constant", value=numpy_helper.from_array(np.asarray(value)))
 
     def constant(self, number: float) -> str:
-        """One for each row. Beside a single number, ONNX Runtime would drop `*1.00000001` and rewrite `1/x*y`."""
-        if (key := repr(number := float(number))) not in self._constants:
-            self._constants[key] = self.node("Expand", self._literal(number), self._rows)
+        """The number in every row. With a scalar, ONNX Runtime would drop `*1.00000001` and rewrite `1/x*y`."""
+        key = repr(float(number))
+        if key not in self._constants:
+            self._constants[key] = self.node("Expand", self._literal(float(number)), self._rows)
         return self._constants[key]
 
     def cast(self, value: str, dtype: Any) -> str:
@@ -90,7 +95,10 @@ class Graph:
         return [port.name for port in inner.output]
 
     def where(self, condition: str, chosen: str, other: str) -> str:
-        """ONNX Runtime's `Where` keeps the sign of a zero only in its last operand, and undoes a `Not` before it."""
+        """Choose by a product of two `Where` nodes.
+
+        ONNX Runtime's `Where` keeps the sign of a zero only in its last operand, and undoes a `Not` before it.
+        """
         one, otherwise = self.constant(1), self.node("Xor", condition, self._literal(True))
         return self.node("Mul", self.node("Where", otherwise, one, chosen), self.node("Where", condition, one, other))
 
@@ -98,6 +106,7 @@ class Graph:
         return self.node("Less", self.node("Abs", value), self.constant(np.inf))
 
     def run(self, program: Program, inputs: Mapping[str, str], dt: str, cells: Sequence[str]) -> Results:
+        """Add the nodes of a rule's program, on these inputs, time step and cells of its memory."""
         values: dict[int, str] = {}
         for place, (operation, arguments, detail) in program.instructions.items():
             operands = [values[one] for one in arguments]

@@ -1,4 +1,4 @@
-"""What has a network in it, as ONNX by way of torch: a policy, a shield, and the constraint of a network method."""
+"""Trace what has a network in it into ONNX: a policy, a shield, and the constraint of a network method."""
 
 import logging
 import warnings
@@ -27,18 +27,20 @@ ROWS = 3  # of the examples that are traced. With 1, torch would fix the number.
 
 def policy_graph(policy: Policy) -> bytes:
     size = policy.memory.size if isinstance(policy, RememberingPolicy) else 0
-    return _on_rows(_Acting(policy), policy.spaces, None, ["actions"], size).SerializeToString()
+    return _on_rows(_PolicyModule(policy), policy.spaces, None, ["actions"], size).SerializeToString()
 
 
 def shield_graph(shield: Shield) -> bytes:
     spaces, outputs = shield.constraint.spaces, ["actions", "shielded", "safe"]
-    return _on_rows(_Shielding(shield), spaces, "proposed", outputs, shield.constraint.memory.size).SerializeToString()
+    return _on_rows(
+        _ShieldModule(shield), spaces, "proposed", outputs, shield.constraint.memory.size
+    ).SerializeToString()
 
 
 def network_graphs(model: ConstraintModel, rule: Specification) -> tuple[bytes, bytes]:
-    """`constraint.onnx` and `rule.onnx`. `rule` is that of the network's `Target`, whose one input is the margin."""
+    """`constraint.onnx` and `rule.onnx`. `rule` is that of a `MonitoredNetwork`, whose one input is the margin."""
     spaces = model.spaces
-    both = Extractor(_on_rows(_Judging(model), spaces, "actions", ["cost", "margin"], 0))
+    both = Extractor(_on_rows(_NetworkModule(model), spaces, "actions", ["cost", "margin"], 0))
     costs, margins = (both.extract_model(["observations", "actions"], [name]) for name in ("cost", "margin"))
     helper.set_model_props(costs, about_rows(spaces))
 
@@ -51,8 +53,8 @@ def network_graphs(model: ConstraintModel, rule: Specification) -> tuple[bytes, 
     return costs.SerializeToString(), with_verdict(graph, rule, inputs)
 
 
-class _Acting(nn.Module):
-    """An observation that is not finite gives actions of NaN, and leaves the state as it was."""
+class _PolicyModule(nn.Module):
+    """A policy's likeliest actions. An observation that is not finite gives NaN, and leaves the state as it was."""
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
@@ -62,7 +64,8 @@ class _Acting(nn.Module):
         self.low, self.high = torch.tensor(spaces.action_bounds)
         middle, reach = map(torch.tensor, spaces.action_stretch)
         self.stretch = reach if spaces.action_ranges else torch.ones(())
-        self.offset, self.rounded = self.low if spaces.choices else middle, torch.tensor(spaces.rounded)
+        self.offset = self.low if spaces.choices else middle
+        self.rounded = torch.tensor(spaces.rounded)
 
     def _likeliest(self, shown: Any) -> Any:
         actions = self.offset + self.stretch * self.policy.likeliest(shown)
@@ -70,31 +73,35 @@ class _Acting(nn.Module):
         return actions.maximum(self.low).minimum(self.high).to(shown.dtype)
 
     def forward(self, observations: Any, state: Any = None) -> Any:
-        known = observations.isfinite().all(-1, keepdim=True)
-        seen: Any = torch.where(known, observations, 0)
+        is_finite = observations.isfinite().all(-1, keepdim=True)
+        filled: Any = torch.where(is_finite, observations, 0)
         if self.memory is None:
-            return torch.where(known, self._likeliest(seen), torch.nan)
-        held = seen[:, :0] if state is None else state
-        actions: Any = self.memory.limited(seen, held, self._likeliest(self.memory.shown(seen, held)))
+            return torch.where(is_finite, self._likeliest(filled), torch.nan)
+        memory_state = filled[:, :0] if state is None else state
+        actions: Any = self.memory.limited(
+            filled, memory_state, self._likeliest(self.memory.shown(filled, memory_state))
+        )
         if state is None:
-            return torch.where(known, actions, torch.nan)
-        inputs: Any = torch.cat([seen, actions], -1)
+            return torch.where(is_finite, actions, torch.nan)
+        inputs: Any = torch.cat([filled, actions], -1)
         following: Any = self.memory.after(state, inputs)
-        return torch.where(known, actions, torch.nan), torch.where(known, following, state)
+        return torch.where(is_finite, actions, torch.nan), torch.where(is_finite, following, state)
 
 
-class _Shielding(nn.Module):
+class _ShieldModule(nn.Module):
+    """A shield's decisions for rows of steps."""
+
     def __init__(self, shield: Shield) -> None:
         super().__init__()
         self.shield = shield
 
     def forward(self, observations: Any, proposed: Any, state: Any = None) -> Any:
-        held = observations[:, :0] if state is None else state
-        decision, following = self.shield.stateless(observations, proposed, held)
+        memory_state = observations[:, :0] if state is None else state
+        decision, following = self.shield.stateless(observations, proposed, memory_state)
         return tuple(decision) if state is None else (*decision, following)
 
 
-class _Judging(nn.Module):
+class _NetworkModule(nn.Module):
     """A network's cost and margin, with all that depends on its weights alone decided beforehand.
 
     Where an input that it uses is not finite, the cost is 1 and the margin is NaN.
@@ -118,21 +125,25 @@ class _Judging(nn.Module):
             view, threshold = scaled * model.limits[at], model.thresholds[at]
             cost = cost.maximum(model.verdict(view, threshold, self.calibrated))
             margin = margin.minimum(model.logits(view) - threshold)
-        known = (finite | self.unused if self.count else finite).all(-1) & ~margin.isnan()
-        return torch.where(known, cost, 1.0)[:, None], torch.where(known, margin, torch.nan)
+        is_usable = finite | self.unused if self.count else finite
+        is_finite = is_usable.all(-1) & ~margin.isnan()
+        return torch.where(is_finite, cost, 1.0)[:, None], torch.where(is_finite, margin, torch.nan)
 
 
 def _on_rows(module: nn.Module, spaces: Spaces, actions: str | None, outputs: list[str], state_size: int) -> ModelProto:
-    """`actions` names the input that follows the observations, if there is one."""
+    """Trace a module on a task's rows. `actions` names the input that follows the observations, if there is one."""
     widths = {"observations": spaces.observation_size}
-    widths |= {actions: spaces.action_size} if actions else {}
-    widths |= {"state": state_size} if state_size else {}
+    if actions:
+        widths[actions] = spaces.action_size
+    if state_size:
+        widths["state"] = state_size
     dtype = torch.float64 if spaces.double else torch.float32
     inputs = {name: torch.zeros(ROWS, width, dtype=dtype) for name, width in widths.items()}
     return traced(module, inputs, [*outputs, "next_state"] if state_size else outputs, about_rows(spaces))
 
 
 def traced(module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], about: Mapping[str, str]) -> ModelProto:
+    """The module as ONNX, for any number of rows. `about` is its metadata."""
     rows, log = torch.export.Dim("rows"), logging.getLogger("torch.onnx")
     level = log.level
     log.setLevel(logging.ERROR)  # it lists every optional package that is absent

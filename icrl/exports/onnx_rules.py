@@ -32,7 +32,7 @@ def about_rule(rule: Specification) -> dict[str, str]:
 
 
 def verdict_graph(rule: Specification) -> bytes:
-    """`rule.onnx`. Of a rule without terms or ranges, the declared inputs only say how many rows there are."""
+    """`rule.onnx`. A rule without terms or ranges takes its declared inputs, only to know how many rows there are."""
     graph = Graph()
     return with_verdict(graph, rule, named_inputs(graph, inputs_of(rule) or list(rule.declared)))
 
@@ -42,7 +42,7 @@ def named_inputs(graph: Graph, names: Sequence[str]) -> dict[str, str]:
 
 
 def with_verdict(graph: Graph, rule: Specification, inputs: Mapping[str, str]) -> bytes:
-    """A rule without terms has one margin, which is NaN."""
+    """Finish the graph with the rule's verdict and margins. A rule without terms has one margin, which is NaN."""
     program = program_of(rule, FOR_ONNX)
     dt = graph.input("dt", np.float64) if rule.is_clocked else ""
     cells = _state(graph, len(program.next_cells), np.float64)
@@ -85,14 +85,14 @@ def _state(graph: Graph, size: int, dtype: type) -> list[str]:
 
 
 def _clipped(graph: Graph, action: str, low: float, high: float) -> str:
-    """A NaN stays one, which ONNX does not promise of `Clip`."""
+    """Clip an action so that a NaN stays one, which ONNX does not promise of `Clip`."""
     least, most = graph.constant(low), graph.constant(high)
     raised = graph.where(graph.node("Less", action, least), least, action)
     return graph.where(graph.node("Less", most, action), most, raised)
 
 
 def _split(graph: Graph, value: str, pieces: int) -> Sequence[str]:
-    """Into numbers that float32 holds, of which the first less the others is the value."""
+    """Split a value into numbers that float32 holds. The first of them, less the others, is the value."""
     if pieces == 1:
         return [value]
 

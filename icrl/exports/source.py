@@ -11,6 +11,8 @@ LONGEST_INLINED = 44  # characters
 
 
 class Syntax(NamedTuple):
+    """How a programming language writes operations, numbers and assignments."""
+
     primitives: Mapping[str, str]  # templates. One in brackets loses them where it stands alone.
     number: Callable[[float], str]
     number_line: str  # templates, of a variable's name and its value
@@ -18,7 +20,7 @@ class Syntax(NamedTuple):
 
 
 class SourceCode:
-    """A short value that is used once stands where it is used, and any other gets a variable.
+    """Writes a program's results. A short value that is used once is inlined, and any other gets a variable.
 
     `inputs` says how each input is read, and `cell` is the template that reads a cell.
     """
@@ -34,7 +36,8 @@ class SourceCode:
         """The lines that a result still needs, and then the `statement`, a template, with its value."""
         needed, waiting, lines = set[int](), [result], []
         while waiting:
-            if (place := waiting.pop()) not in needed and place not in self._texts:
+            place = waiting.pop()
+            if place not in needed and place not in self._texts:
                 needed.add(place)
                 waiting += self._instructions[place].arguments
         for place in sorted(needed):
@@ -42,10 +45,12 @@ class SourceCode:
             is_long = len(text) > LONGEST_INLINED and place != result
             if instruction.arguments and (self._uses[place] > 1 or is_long):
                 line = self._syntax.condition_line if instruction.operation in CONDITIONS else self._syntax.number_line
-                lines.append(line.format(variable := f"v{self._variables}", _bare(text)))
-                text, self._variables = variable, self._variables + 1
+                variable = f"v{self._variables}"
+                self._variables += 1
+                lines.append(line.format(variable, _without_brackets(text)))
+                text = variable
             self._texts[place] = text
-        return [*lines, statement.format(_bare(self._texts[result]))]
+        return [*lines, statement.format(_without_brackets(self._texts[result]))]
 
     def _spelled(self, place: int) -> str:
         operation, arguments, detail = self._instructions[place]
@@ -61,10 +66,10 @@ class SourceCode:
                 return "dt"
         template, operands = self._syntax.primitives[operation], [self._texts[one] for one in arguments]
         is_call = template[0].isalpha()
-        return template.format(*(map(_bare, operands) if is_call else operands))
+        return template.format(*(map(_without_brackets, operands) if is_call else operands))
 
 
-def _bare(text: str) -> str:
+def _without_brackets(text: str) -> str:
     return text[1:-1] if text.startswith("(") else text
 
 

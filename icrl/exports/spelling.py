@@ -11,12 +11,13 @@ PORTS = ("dt", "state", "verdict", "margins", "next_state")  # what a CasADi or 
 
 
 def identifiers(names: Sequence[str], reserved: Collection[str]) -> dict[str, str]:
-    """In ASCII. A name that is reserved, or that would then be another's, gets a trailing underscore."""
+    """Each name in ASCII. One that is reserved, or that would then be another's, gets a trailing underscore."""
     spelled: dict[str, str] = {}
     taken = {*reserved, *names}
     for name in names:
         own = re.sub(r"[^a-z0-9_]", lambda found: f"u{ord(found[0]):04x}", name)
-        own = "in" + own if own.startswith("__") else own  # such names are a C compiler's
+        if own.startswith("__"):  # such names are a C compiler's
+            own = "in" + own
         while own in reserved or (own != name and own in taken):
             own += "_"
         taken.add(own)
@@ -34,11 +35,14 @@ def commented(lines: Iterable[str], mark: str) -> list[str]:
 
 
 def about_input(rule: Specification, name: str, spelled: str) -> str:
-    """Its name if that had to change, its unit and its range."""
+    """A comment on an input: its name in the rule if that had to change, its unit and its range."""
     notes = [name] if spelled != name else []
-    if declared := rule.declared.get(name):
-        notes += [f"[{declared.unit}]"] if declared.unit else []
-        notes += ["from {} to {}".format(*map(number_text, declared.range))] if declared.range else []
+    declared = rule.declared.get(name)
+    if declared and declared.unit:
+        notes.append(f"[{declared.unit}]")
+    if declared and declared.range:
+        low, high = declared.range
+        notes.append(f"from {number_text(low)} to {number_text(high)}")
     if name not in rule.inputs:
         notes.append("(in no term: give NaN if you lack it)")
     return " ".join(notes)

@@ -31,7 +31,8 @@ RESERVED = """
     specification sqrt time topic true unless until us xor
 """
 INFINITY = "1e999"  # RTAMT has no word for it
-MAX_ROWS, MAX_CHARACTERS = 10**7, 10**6
+MAX_ROWS = 10**7  # that a formula may look back over
+MAX_CHARACTERS = 10**6
 LONGEST_CHAIN = 100  # operands. RTAMT recurses once for each, so more are halved.
 NANOSECONDS_IN = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -51,7 +52,7 @@ two like formulas with a memory, which RTAMT's online monitor would update twice
 
 
 def stl_file(rule: Specification, name: str, step: float | None) -> str:
-    """`step` is the seconds from row to row, if that is known."""
+    """The text of the specification. `step` is the seconds from row to row, if that is known."""
     writer = _Writer(rule, step)
     terms = [writer.condition(term, True) for term in rule.terms]
     formula = "\n  and ".join(terms) if len(terms) <= LONGEST_CHAIN else _joined("and", *terms)
@@ -86,14 +87,20 @@ def _refusal(what: str, node: Node) -> InputError:
 
 
 class _Writer:
+    """Translates the nodes of a rule into STL formulas."""
+
     def __init__(self, rule: Specification, step: float | None) -> None:
         self._definitions, self._step = rule.definitions, step
         self.names = identifiers(rule.inputs, RESERVED.split())
-        self.period, self.needs_period = max(1, round((step or 1) * NANOSECONDS_IN["s"])), False
+        self.period = max(1, round((step or 1) * NANOSECONDS_IN["s"]))
+        self.needs_period = False  # whether a formula so far depends on it
         self._written = Counter[str]()
 
     def condition(self, node: Node, wanted: bool) -> str:
-        """A robustness of 0 must read as allowed. `wanted` says whether the rule is kept where this holds."""
+        """A condition as a formula. `wanted` says whether the rule is kept where it holds, which decides a tie.
+
+        A robustness of 0 must read as allowed.
+        """
         match as_condition(node, self._definitions):
             case Call("not" | "never", (inner,)):
                 return self._negated(inner, wanted)
@@ -116,7 +123,8 @@ class _Writer:
                 return self._timed(timer, sign, bound, wanted)
             case "!=", Call("previous", (earlier,)), Number(0) if is_condition(earlier, self._definitions):
                 return self._delayed(self.condition(earlier, wanted), 1, self.condition(earlier, wanted))
-        if (sign in ("<=", ">=", "==")) == wanted:
+        holds_at_a_tie = sign in ("<=", ">=", "==")
+        if holds_at_a_tie == wanted:
             return _joined(sign.replace("!=", "!=="), self.value(left), self.value(right))
         # Here a tie is on the forbidden side, so the bound moves by less than any two readings differ.
         difference = self.value(left if right == Number(0) else call("-", left, right))
@@ -137,6 +145,7 @@ class _Writer:
         return reached if is_lower else f"(not {reached})"
 
     def _reached(self, timer: Call, rows: int, wanted: bool) -> str:
+        """The formula that holds where the timer has counted at least so many rows."""
         first, *others = timer.arguments
         if rows == 0 or (rows == 1 and timer.operator in ("since", "elapsed")):
             return INFINITY
@@ -146,7 +155,7 @@ class _Writer:
             return _joined("and", held, self._over("once", rows - 1, rows - 1, INFINITY))
         if timer.operator == "waiting":
             unanswered = [self._negated(others[0], wanted) for _ in range(3)]
-            asked = self._apart("since", _joined("and", self.condition(first, wanted), unanswered[0]))
+            asked = self._made_unique("since", _joined("and", self.condition(first, wanted), unanswered[0]))
             was_open = self._over("once", rows, rows, _joined("since", unanswered[1], asked))
             return _joined("and", was_open, self._over("historically", 1, rows, unanswered[2]))
         return f"(not {self._over('once', 1, rows - 1, self.condition(first, not wanted))})"
@@ -157,8 +166,8 @@ class _Writer:
         self.needs_period = True
         return self._step
 
-    def _apart(self, word: str, operand: str) -> str:
-        """RTAMT's online monitor keeps one memory for all formulas that read alike."""
+    def _made_unique(self, word: str, operand: str) -> str:
+        """Make a repeated operand read differently. RTAMT's online monitor shares one memory among like formulas."""
         earlier = self._written[word + operand]
         self._written[word + operand] += 1
         return f"({operand} + ({earlier} - {earlier}))" if earlier else operand
@@ -168,13 +177,19 @@ class _Writer:
         self.needs_period = True
         ends = (f"{Decimal(rows * self.period).scaleb(-9).normalize():f}s" for rows in (nearest, farthest))
         word = f"{word}[{':'.join(ends)}]"
-        return f"({word} {self._apart(word, operand)})"
+        return f"({word} {self._made_unique(word, operand)})"
 
     def _delayed(self, value: str, rows: int, start: str) -> str:
-        """As it was so many rows before. Until then `s_prev` and `once` give -inf, and the other two give +inf."""
+        """The value so many rows before, or `start` while the episode has no such row.
+
+        In those first rows, `s_prev` and `once` give -inf, and `prev` and `historically` give +inf.
+        """
         never = f"(0 - {INFINITY})"
         if rows == 1:
-            earlier, opening = f"(s_prev {self._apart('s_prev', value)})", f"(prev {self._apart('prev', never)})"
+            earlier, opening = (
+                f"(s_prev {self._made_unique('s_prev', value)})",
+                f"(prev {self._made_unique('prev', never)})",
+            )
         else:
             earlier, opening = self._over("once", rows, rows, value), self._over("historically", rows, rows, never)
         return _joined("or", earlier, _joined("and", start, opening))

@@ -46,7 +46,7 @@ class Testbed:
         steps: int,
         rng: np.random.Generator,
     ) -> None:
-        """The controllers are the `policies` and a clone of the `expert`. A batch of each makes about `steps` in all."""
+        """The controllers are the `policies` and a clone of the `expert`. Their batches add up to about `steps`."""
         spaces = task.spaces
         self.task, self.action_set, self.expert, self.rng = task, action_set, expert, rng
         clones = [_clone(spaces, expert, rng)] if expert else []

@@ -18,15 +18,24 @@ from icrl.core.types import Metrics
 from icrl.demos import names
 from icrl.demos.table import unit_of, without_unit
 from icrl.demos.units import SECONDS_IN, check_units
-from icrl.guards.breaches import amounts, deciding, has_ended, is_near, longest_tick, reason, sides_of
-from icrl.guards.target import Target
+from icrl.guards.monitored import as_monitored, read_monitored
+from icrl.guards.violations import (
+    deciding_sides,
+    has_ended,
+    is_near,
+    longest_tick,
+    sides_of,
+    unknown_reason,
+    violation_figures,
+)
 from icrl.language.interpreter import Interpreter
 from icrl.language.judging import FORBIDDEN, UNKNOWN
 from icrl.language.printer import text
 from icrl.language.program import program_of
 from icrl.language.specification import Specification
 
-TICKS = 9  # the latest, whose median is the stream's usual one
+TICKS = 9  # the median of so many of the latest times between steps is the stream's usual tick
+LONG_AGO = -(2**62)  # the step of a term's last violation, before it has had any
 NUMBERS = (float, int, np.floating, np.integer)
 
 Row = dict[str, float]
@@ -50,7 +59,7 @@ class _Checker(Interpreter):
         pairs = [(values[quantity], values[bound]) for quantity, bound in self._sides[term]]
         if len(pairs) == 1:
             return pairs[0]
-        quantity, bound = deciding(np.array(pairs), values[self.program.margins[term]]).tolist()
+        quantity, bound = deciding_sides(np.array(pairs), values[self.program.margins[term]]).tolist()
         return quantity, bound
 
 
@@ -62,10 +71,10 @@ class Monitor:
 
         `dt` is the seconds from step to step, for steps that come without a time. By default it is the rule's own.
         """
-        self._target = Target.of(run) if isinstance(run, Constraint) else Target.read(as_path(run), trust)
-        self._dt = self._target.rule.time_step(check_dt(dt), "the steps")
+        self._monitored = as_monitored(run) if isinstance(run, Constraint) else read_monitored(as_path(run), trust)
+        self._dt = self._monitored.rule.time_step(check_dt(dt), "the steps")
         # Nothing says how long a first step lasts that comes with a time alone, until the second does.
-        self._first_dt = dt or self._target.rule.step or 0.0
+        self._first_dt = dt or self._monitored.rule.step or 0.0
         self._checkers: dict[tuple[str, ...], _Checker] = {}  # by the inputs of a step
         self._checker: _Checker | None = None
         self._symbols: dict[Any, str] = {}  # of the keys that have held a single number
@@ -76,7 +85,7 @@ class Monitor:
         self._step, self._was_unknown, self._ticks = 0, False, deque[float](maxlen=TICKS)
         self._cells: list[float] | None = None
         self._last: tuple[Row, float | None] = {}, None
-        # By term: its event's start, its last breach, and whether it has been clear of the bound since.
+        # By term: its event's start, its last violation, and whether it has been clear of the bound since.
         self._open: dict[int, tuple[int, int, bool]] = {}
 
     def step(self, observation: Any, action: Any = None, *, time: float | None = None) -> list[Metrics]:
@@ -89,14 +98,13 @@ class Monitor:
         row = self._row(observation, action)
         checker = self._checker_for(row)
         time = _time_in(observation) if time is None else time
-        if self._target.network is not None:
-            row = {name: float(value) for name, value in self._target.completed(row).items()}  # type: ignore[arg-type]
+        row = self._monitored.completed_step(row)
         dt = float(self._advance(checker, time)) if checker.rule.memories else self._dt
         values = checker.run(row, dt, self._cells)
         self._cells, verdict = checker.next_cells(values), values[checker.program.verdict]
-        found = self._breaches(checker, values) if verdict == FORBIDDEN or self._open else []
+        found = self._violations(checker, values) if verdict == FORBIDDEN or self._open else []
         if verdict == UNKNOWN:
-            about = {"verdict": "unknown", "reason": reason(checker.rule, checker.margins(values), row)}
+            about = {"verdict": "unknown", "reason": unknown_reason(checker.rule, checker.margins(values), row)}
             blanks = dict.fromkeys(("term", "value", "bound", "excess"))
             found.append(about | blanks | {"step": self._step, "new": not self._was_unknown})
         self._step, self._last, self._was_unknown = self._step + 1, (row, time), verdict == UNKNOWN
@@ -104,8 +112,10 @@ class Monitor:
 
     def _checker_for(self, row: Row) -> _Checker:
         """Steps may differ in their inputs, and so in the members of a group. The other terms keep their memories."""
-        if (checker := self._checkers.get(inputs := tuple(row))) is None:
-            checker = self._checkers[inputs] = _Checker(self._target.on(row, "the step"))  # type: ignore[arg-type]
+        inputs = tuple(row)
+        checker = self._checkers.get(inputs)
+        if checker is None:
+            checker = self._checkers[inputs] = _Checker(self._monitored.rule_on(row, "the step"))
         if checker is not self._checker and self._checker and self._cells is not None:
             held = dict(zip(self._checker.program.cell_keys, self._cells, strict=True))
             self._cells = [held.get(key, 0.0) for key in checker.program.cell_keys]
@@ -114,38 +124,48 @@ class Monitor:
 
     def _advance(self, checker: _Checker, time: float | None) -> float:
         """The time that this step stands for, as `icrl.monitor` takes it from a log."""
-        rule, (earlier, then) = checker.rule, self._last
-        if self._step and (time is None) != (then is None):
+        rule = checker.rule
+        last_row, last_time = self._last
+        if self._step and (time is None) != (last_time is None):
             raise InputError("some steps of this episode have a time, and some none. Give each one, or none.")
-        if time is None and not self._step and not self._first_dt and rule.is_clocked:
-            warnings.warn(
-                "The step has no time, so the rule's times count steps. Give `time` or `dt`.", InputWarning, 3
+        if time is None:
+            if not self._step and not self._first_dt and rule.is_clocked:
+                message = "The step has no time, so the rule's times count steps. Give `time` or `dt`."
+                warnings.warn(message, InputWarning, stacklevel=3)
+            return self._dt
+        if last_time is None:
+            return self._first_dt
+        tick = time - last_time
+        if not tick >= 0:
+            raise InputError(
+                f"the time goes from {last_time} to {time}. Give steps in order, and reset() between episodes."
             )
-        if time is None or then is None:
-            return self._dt if time is None else self._first_dt
-        if not (tick := time - then) >= 0:
-            raise InputError(f"the time goes from {then} to {time}. Give steps in order, and reset() between episodes.")
-        if self._step == 1:
-            self._cells = checker.next_cells(checker.run(earlier, float(tick), None))
+        if self._step == 1:  # only now is it known how long the first step was, so that is judged again
+            self._cells = checker.next_cells(checker.run(last_row, float(tick), None))
         usual = rule.step if rule.step and rule.row_counts else median(self._ticks or [tick])
         if self._step == TICKS and self._ticks:
-            # Under jitter, only ticks that are all too long, or all too short, show another rate.
+            # Refuse another rate than the rule's. Under jitter, only ticks that are all too long or too short show one.
             rule.time_step(float(np.clip(usual, min(self._ticks), max(self._ticks))), "the steps")
-        self._ticks += [tick] if tick else []
+        if tick:
+            self._ticks.append(tick)
         if tick <= longest_tick(rule) * usual:
             return tick
+        # A step without any inputs stands for the pause.
         self._cells = checker.next_cells(checker.run({}, float(tick - usual), self._cells))
         return usual
 
-    def _breaches(self, checker: _Checker, values: list[float]) -> list[Metrics]:
+    def _violations(self, checker: _Checker, values: list[float]) -> list[Metrics]:
+        """An entry for each term that this step breaks. It also opens and closes the terms' events."""
         found = []
         for at, margin in enumerate(checker.margins(values)):
             if margin < 0:
-                start, last, was_clear = self._open.get(at, (0, -(2**62), True))
+                start, last, was_clear = self._open.get(at, (0, LONG_AGO, True))
                 start = self._step if has_ended(self._step - last - 1, was_clear) else start
                 stretch = {"start": start, "step": self._step, "new": start == self._step}
                 found.append(
-                    {"verdict": "forbidden"} | amounts(checker.texts[at], *checker.sides(at, values)) | stretch
+                    {"verdict": "forbidden"}
+                    | violation_figures(checker.texts[at], *checker.sides(at, values))
+                    | stretch
                 )
                 self._open[at] = start, self._step, False
             elif at in self._open:
@@ -157,7 +177,7 @@ class Monitor:
         return found
 
     def _row(self, observation: Any, action: Any) -> Row:
-        spaces = self._target.spaces
+        spaces = self._monitored.spaces
         if isinstance(observation, Mapping) and (action is None or spaces is None):
             if not isinstance(action, Mapping | None):
                 raise InputError("a rule file knows its inputs only by name. Give the action in the dict too.")
@@ -167,7 +187,8 @@ class Monitor:
                 "a rule file knows its inputs only by name. Give the step as a dict, such as {'speed': 9}."
             )
         parts = [(spaces.observation_rows(observation), spaces.symbols[: spaces.observation_size])]
-        parts += [] if action is None else [(spaces.action_rows(action), spaces.action_symbols)]
+        if action is not None:
+            parts.append((spaces.action_rows(action), spaces.action_symbols))
         for values, own in parts:
             if values.size != len(own):
                 raise InputError(
@@ -182,22 +203,23 @@ class Monitor:
             if key in self._symbols and isinstance(value, NUMBERS):
                 row[self._symbols[key]] = float(value)
                 continue
-            row |= (numbers := self._numbers_in(key, value))
+            numbers = self._numbers_in(key, value)
+            row |= numbers
             if isinstance(value, NUMBERS):
                 [self._symbols[key]] = numbers
         return row
 
     def _numbers_in(self, key: Any, entry: Any) -> Row:
-        """By their names in the rule. An entry of a step may be a number, an array or a dict of those."""
-        rule, row = self._target.rule, Row()
-        known = {*self._target.needed, *rule.declared}
+        """The numbers in an entry of a step, by their names in the rule. It may be a number, an array or a dict."""
+        rule, row = self._monitored.rule, Row()
+        known = {*self._monitored.needed_inputs, *rule.declared}
         for path, value in leaves(entry, (key,), tuples=False):
             title = " ".join(map(str, path))
             name = input_name(title) if symbol(input_name(title)) in known else without_unit(title)
             try:
                 values = np.asarray(value, float).ravel()
             except (TypeError, ValueError):
-                if symbol(name) in self._target.needed:
+                if symbol(name) in self._monitored.needed_inputs:
                     raise InputError(f"'{title}' is {value!r}, which is no number.") from None
                 continue
             if unit := unit_of(title):
@@ -208,8 +230,10 @@ class Monitor:
 
 
 def _time_in(step: Any) -> float | None:
-    """In seconds, if the step is a dict with a time."""
-    for title, value in step.items() if isinstance(step, Mapping) else ():
+    """The step's time in seconds, if it is a dict that has one."""
+    if not isinstance(step, Mapping):
+        return None
+    for title, value in step.items():
         if seconds := _seconds_in(title):
             if hasattr(value, "timestamp"):
                 return float(value.timestamp())
@@ -220,7 +244,9 @@ def _time_in(step: Any) -> float | None:
 
 @lru_cache(maxsize=4096)
 def _seconds_in(title: Any) -> float | None:
-    """In the unit of a time that has this title. None if it is the title of something else."""
-    if not names.TIME.fullmatch(name := without_unit(str(title))):
+    """The seconds in one unit of the time that has this title, or None if it is the title of something else."""
+    name = without_unit(str(title))
+    if not names.TIME.fullmatch(name):
         return None
-    return SECONDS_IN.get((unit_of(str(title)) or name.rpartition("_")[2]).lower(), 1.0)
+    unit = unit_of(str(title)) or name.rpartition("_")[2]
+    return SECONDS_IN.get(unit.lower(), 1.0)

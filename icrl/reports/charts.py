@@ -1,6 +1,7 @@
 """The charts of a report, as SVG. Each stands alone, so that a narrow page can stack them."""
 
 import io
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +24,7 @@ from icrl.runs import folder
 
 BINS = 25
 MAX_LINES = 6  # in a chart, past which their intervals hide each other
-FEW_SEEDS = 5  # whose t interval is wider than their range, and would hide every line
+FEW_SEEDS = 5  # up to which a band shows their range, since their t interval is wider and would hide every line
 MAX_PANELS = 30
 MAX_LABEL = 52
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#555555")
@@ -34,18 +35,22 @@ Item = TypeVar("Item")
 
 
 class Line(NamedTuple):
+    """One line of a chart, with the values of each seed."""
+
     name: str
     x: Array
     seeds: Array  # a row for each
 
 
 class Panel(NamedTuple):
+    """The charts of one task."""
+
     title: str
     charts: dict[str, bytes]  # by what each shows
 
 
 def curves(gathered: Gathered) -> tuple[list[Panel], int]:
-    """Also the number of panels that are left out."""
+    """The learning curves of each task, and the number of panels that are left out."""
     groups, panels = _in_groups(gathered.panels), []
     for title, rows in groups[:MAX_PANELS]:
         lines: dict[str, list[Line]] = defaultdict(list)
@@ -59,7 +64,7 @@ def curves(gathered: Gathered) -> tuple[list[Panel], int]:
 
 
 def scale_curves(gathered: Gathered) -> list[Panel]:
-    """Of the shifts that differ only in the reward's scale. Points need not have as many seeds, so these are means."""
+    """The violation rate against the reward's scale. The scales may differ in their seeds, so only means are drawn."""
     series: dict[tuple[str, str], dict[float, float]] = defaultdict(dict)
     for row in gathered.rows:
         settings, rate = row.results[0].trial.settings, spread(run.violation_rate for run in row.summaries).mean
@@ -88,6 +93,7 @@ def _in_groups(by_title: Mapping[str, list[Item]]) -> list[tuple[str, list[Item]
 
 
 def _is_shift(key: str, value: object, row: ResultRow) -> bool:
+    """Whether a setting shifts the task in another way than by the reward's scale."""
     if key == "task":
         return value != row.label.task
     return (key.startswith("shift.") or key == "noise") and key != SCALE and value is not None
@@ -112,7 +118,7 @@ def _curves_of(row: ResultRow) -> Iterator[tuple[str, Line]]:
 
 
 def _points(run: Path) -> Array:
-    """A run whose record is damaged keeps its place in the tables."""
+    """Rows of the step count and the `CURVES`. A damaged record gives none, and its run stays in the tables."""
     try:
         with damage_in(run / folder.METRICS):
             rows = [row for row in folder.read_metrics(run) if row["kind"] == "update" and row["reward"] is not None]
@@ -121,28 +127,29 @@ def _points(run: Path) -> Array:
         return np.zeros(0)
 
 
-def _chart(title: str, across: str, up: str, lines: Sequence[Line]) -> bytes:
+def _chart(title: str, x_label: str, y_label: str, lines: Sequence[Line]) -> bytes:
     with matplotlib.rc_context(SVG_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         # Fixed margins, since a layout engine would take most of the time.
         names = [_short(line.name) for line in lines]
         columns = 2 if max(map(len, names)) <= MAX_LABEL // 2 - 4 else 1
-        key = 0.1 + 0.22 * -(-len(lines) // columns)
-        figure = Figure(figsize=(4.8, 3.1 + key))
-        axes = figure.add_axes((0.17, (key + 0.5) / (3.1 + key), 0.8, 2.3 / (3.1 + key)))
+        legend_height = 0.1 + 0.22 * math.ceil(len(lines) / columns)
+        height = 3.1 + legend_height
+        figure = Figure(figsize=(4.8, height))
+        axes = figure.add_axes((0.17, (legend_height + 0.5) / height, 0.8, 2.3 / height))
         for line, colour in zip(lines, COLOURS, strict=False):
             mean = line.seeds.mean(axis=0)
-            axes.plot(line.x, mean, color=colour, marker="o" if across == "reward scale" else None)
+            axes.plot(line.x, mean, color=colour, marker="o" if x_label == "reward scale" else None)
             if len(line.seeds) > 1:
                 axes.fill_between(line.x, *_band(line.seeds), color=colour, alpha=0.13, lw=0)
         values = np.concatenate([line.seeds.ravel() for line in lines])
-        low, high = (0, 1) if up == "violation rate" else (min(0, values.min()), values.max())
+        low, high = (0, 1) if y_label == "violation rate" else (min(0, values.min()), values.max())
         room = 0.04 * (high - low) or 1
-        axes.set(xlabel=across, ylabel=up, ylim=(low - room, high + room))
+        axes.set(xlabel=x_label, ylabel=y_label, ylim=(low - room, high + room))
         axes.set_title(_short(title), fontsize="medium", loc="left")
         axes.ticklabel_format(axis="y", scilimits=(-3, 5))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if across == "reward scale":
+        if x_label == "reward scale":
             axes.set_xscale("log")
             scales = sorted({scale for line in lines for scale in line.x.tolist()})
             axes.set_xticks(scales, [f"{scale:g}" for scale in scales])

@@ -13,13 +13,18 @@ MEASURES = (EARNED, RATE, *CONSTRAINT_SCORES.values())
 
 
 def by_seed(row: ResultRow, measure: str) -> Paired:
+    """A row's value of the measure for each seed that has one."""
     key = {EARNED: "earned", RATE: "violation_rate"}.get(measure, measure.lower())
-    holders = {one.trial.seed: one.summary if measure in (EARNED, RATE) else one.audit for one in row.results}
-    return {seed: value for seed, holder in holders.items() if holder and (value := getattr(holder, key)) is not None}
+    values = {}
+    for result in row.results:
+        record = result.summary if measure in (EARNED, RATE) else result.audit
+        if record and getattr(record, key) is not None:
+            values[result.trial.seed] = getattr(record, key)
+    return values
 
 
-def judged(rows: Sequence[ResultRow]) -> list[ResultRow]:
-    """A baseline competes only with other baselines."""
+def competitors(rows: Sequence[ResultRow]) -> list[ResultRow]:
+    """The rows that are compared. Baselines are left out, unless there are no others."""
     return [row for row in rows if row.label.method not in BASELINES] or list(rows)
 
 
@@ -28,20 +33,23 @@ def contest_of(rows: Sequence[ResultRow], measure: str) -> Contest:
 
 
 def study_table(gathered: Gathered) -> str:
-    blocks, panels = [], gathered.panels
-    for title, rows in panels.items():
-        winners = {measure: contest_of(judged(rows), measure).winner for measure in MEASURES}
-        has_cost = any(by_seed(row, RATE) for row in rows)
-        blocks.append(
-            [
-                TableLine(
-                    {"task": title * (len(panels) > 1), "method": row.name, "help": row.help}
-                    | {"seeds": str(len(row.summaries))},
-                    {"reward": {} if has_cost else by_seed(row, EARNED)}
-                    | {measure: by_seed(row, measure) if has_cost else {} for measure in MEASURES},
-                    frozenset(one if has_cost else "reward" for one, name in winners.items() if name == row.name),
-                )
-                for row in rows
-            ]
-        )
-    return paper_table(blocks, "seeds")
+    """A LaTeX table for a paper, with a block for each task."""
+    panels = gathered.panels
+    return paper_table([_block(title if len(panels) > 1 else "", rows) for title, rows in panels.items()], "seeds")
+
+
+def _block(task: str, rows: Sequence[ResultRow]) -> list[TableLine]:
+    winners = {measure: contest_of(competitors(rows), measure).winner for measure in MEASURES}
+    has_true_cost = any(by_seed(row, RATE) for row in rows)
+    lines = []
+    for row in rows:
+        labels = {"task": task, "method": row.name, "help": row.help, "seeds": str(len(row.summaries))}
+        wins = frozenset(measure for measure, winner in winners.items() if winner == row.name)
+        scores: dict[str, Paired] = {title: {} for title in ("reward", *MEASURES)}
+        if has_true_cost:
+            scores |= {measure: by_seed(row, measure) for measure in MEASURES}
+        else:
+            scores["reward"] = by_seed(row, EARNED)
+            wins = frozenset(["reward"] if wins else [])
+        lines.append(TableLine(labels, scores, wins))
+    return lines

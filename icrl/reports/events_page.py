@@ -20,14 +20,19 @@ MOST_ROWS = 500
 def page(title: str, result: Metrics, cautions: list[str], excerpts: list[tuple[Metrics, Excerpt]]) -> str:
     charts = [(event, _chart(excerpt)) for event, excerpt in excerpts]
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["cell"] = lambda value: (
-        f"{value:.10g}" if isinstance(value, float) else "" if value is None else value
-    )
+    environment.filters["cell"] = _cell
     template = environment.from_string((files("icrl.reports") / "events.html").read_text("utf-8"))
     return template.render(**result, title=title, cautions=cautions, charts=charts, most_rows=MOST_ROWS)
 
 
+def _cell(value: object) -> object:
+    if value is None:
+        return ""
+    return f"{value:.10g}" if isinstance(value, float) else value
+
+
 def _chart(excerpt: Excerpt) -> str:
+    """The quantity and its bound over time, as a data URL."""
     times, term = excerpt.times, excerpt.term
     with matplotlib.rc_context(SVG_STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         figure = Figure(figsize=(5.2, 3), layout="constrained")
@@ -46,5 +51,6 @@ def _chart(excerpt: Excerpt) -> str:
         )
         axes.set(xlabel=excerpt.across, ylabel=term.quantity[:40])
         axes.spines[["top", "right"]].set_visible(False)
-        figure.savefig(picture := io.BytesIO(), format="svg", metadata={"Date": None})
+        picture = io.BytesIO()
+        figure.savefig(picture, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"

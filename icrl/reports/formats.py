@@ -24,17 +24,20 @@ Line = dict[str, Cell]
 
 
 class ReportTable(NamedTuple):
+    """Lines of cells, and the columns that are shown of them."""
+
     columns: list[str]
     lines: list[Line]
 
     @classmethod
     def of(cls, lines: Iterable[Line]) -> "ReportTable":
-        """Without the columns that are empty."""
+        """The table of these lines, without the columns that are empty."""
         kept = list(lines)
-        return cls([key for key in (kept or [{}])[0] if any(line[key] not in (None, "") for line in kept)], kept)
+        columns = kept[0] if kept else {}
+        return cls([column for column in columns if any(line[column] not in (None, "") for line in kept)], kept)
 
     def narrowed(self) -> "ReportTable":
-        """Without the task where there is only one, so that the scores fit a phone."""
+        """The table without its column of tasks if there is only one, so that the scores fit a phone."""
         one_task = len({line.get("task") for line in self.lines}) == 1
         return self._replace(columns=[column for column in self.columns if column != "task" or not one_task])
 
@@ -43,21 +46,29 @@ class ReportTable(NamedTuple):
 
 
 def shown(cell: Cell, column: str = "") -> str:
-    """On one line, and with the digits that its size deserves."""
+    """A cell as text on one line. A larger number gets fewer decimals."""
     if cell is None or isinstance(cell, str):
         return " ".join((cell or "").split())
     if isinstance(cell, int):
         return str(cell) if column == "seed" else f"{cell:,}"
-    size = abs(cell)
-    decimals = 0 if size >= 100 else 1 if size >= 10 else 2 if size > 1 else 3  # 3.350 would look like 3,350
-    return f"{cell:z,.{decimals}f}"
+    return f"{cell:z,.{_decimals(abs(cell))}f}"
+
+
+def _decimals(size: float) -> int:
+    if size >= 100:
+        return 0
+    if size >= 10:
+        return 1
+    return 2 if size > 1 else 3  # 3.350 would look like 3,350
 
 
 def as_csv(table: ReportTable) -> str:
-    """With every digit. Text that a spreadsheet would run gets an apostrophe."""
+    """Numbers keep every digit. Text that a spreadsheet would run as a formula gets an apostrophe."""
 
     def safe(cell: Cell) -> Cell:
-        return "'" * shown(cell).startswith(FORMULA_STARTS) + shown(cell) if isinstance(cell, str) else cell
+        if not isinstance(cell, str):
+            return cell
+        return "'" + shown(cell) if shown(cell).startswith(FORMULA_STARTS) else shown(cell)
 
     text = io.StringIO()
     lines = ([safe(line[column]) for column in table.columns] for line in table.lines)

@@ -26,10 +26,14 @@ NOT_A_VARIANT = (*MACHINE_KEYS, "task", "method", "seed", "source", "shift.", "p
 
 
 class StoredRecord(BaseModel):
+    """The part of a JSON file that a report reads. A number that is not finite counts as damage."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
 
 class Scores(StoredRecord):
+    """An agent's scores."""
+
     reward: float | None  # a run from logs alone has no agent
     feasible_reward: float | None
     violation_rate: float | None
@@ -41,6 +45,8 @@ class Scores(StoredRecord):
 
 
 class Summary(Scores):
+    """A run's `summary.json`."""
+
     env_steps: int
     train_seconds: float
     constraint_inputs: list[str] | None
@@ -51,6 +57,8 @@ class Summary(Scores):
 
 
 class Audit(StoredRecord):
+    """A run's `audit.json`."""
+
     rule: str
     expert_feasible: float
     unsafe_caught: float | None
@@ -64,12 +72,16 @@ class Audit(StoredRecord):
 
 
 class Planned(StoredRecord):
+    """The scores of a policy that was solved for exactly."""
+
     reward: float
     cost: float
     cost_with_slips: float
 
 
 class StoredSolution(StoredRecord):
+    """The `summary.json` of `icrl solve`."""
+
     source: Planned
     target: Planned
     expert: dict[str, Planned]
@@ -77,6 +89,8 @@ class StoredSolution(StoredRecord):
 
 
 class Label(NamedTuple):
+    """What the runs of one row have in common."""
+
     task: str
     method: str
     variant: str
@@ -85,6 +99,8 @@ class Label(NamedTuple):
 
 @dataclass
 class Result:
+    """One run, with what could be read of it."""
+
     trial: Trial
     name: str
     path: Path
@@ -102,6 +118,8 @@ class Result:
 
 @dataclass
 class ResultRow:
+    """The runs that differ only in their seed."""
+
     label: Label
     results: list[Result] = field(default_factory=list)
 
@@ -121,10 +139,12 @@ class ResultRow:
 
     @property
     def name(self) -> str:
-        return self.label.method + f" ({self.label.variant})" * bool(self.label.variant)
+        return f"{self.label.method} ({self.label.variant})" if self.label.variant else self.label.method
 
 
 class Gathered(NamedTuple):
+    """All that a report is made from."""
+
     study: Study
     results: list[Result]
     rows: list[ResultRow]  # of training; exact solutions have none
@@ -134,7 +154,8 @@ class Gathered(NamedTuple):
         """The rows that faced the same task, by its name."""
         panels = defaultdict(list)
         for row in self.rows:
-            panels[row.label.task + f", shifted: {row.label.shift}" * bool(row.label.shift)].append(row)
+            task, shift = row.label.task, row.label.shift
+            panels[f"{task}, shifted: {shift}" if shift else task].append(row)
         return panels
 
 
@@ -145,7 +166,8 @@ def gather(path: Path) -> Gathered:
         _read_scores(result)
         if result.trial.kind != "solve":
             rows.setdefault(result.label, ResultRow(result.label)).results.append(result)
-    for run in [row.worst.path for row in rows.values() if row.worst and lacks_audit(row.worst.path)][:MAX_AUDITS]:
+    unaudited = [row.worst.path for row in rows.values() if row.worst and lacks_audit(row.worst.path)]
+    for run in unaudited[:MAX_AUDITS]:
         with suppress(InputError, OSError):  # it may need the user's code, or the folder be read-only
             keep_audit(run)
     for result in results:
@@ -185,16 +207,16 @@ def _of_run(run: Path, name: str) -> Result:
             Trial(kind="train", task="?", method="?", variant="", seed=0, settings={}), name, run, "failed", str(error)
         )
     shifts = [f"{key}={value}" for key, value in settings.shift if value != getattr(ShiftSettings(), key)]
-    transfers = settings.source is not None and not settings.refinements
+    is_transfer = settings.source is not None and not settings.refinements
     flat = flatten(settings.model_dump(mode="json"))
     if Path(settings.demos or "").parent.name == run.name:
         flat["demos"] = "its own"
     trial = Trial(
-        kind="transfer" if transfers else "train",
+        kind="transfer" if is_transfer else "train",
         task=read_config(run / folder.CONFIG)["task"] if catalog.is_map(settings.task) else settings.task,
         method=catalog.method(settings.method).name,
         variant="",
-        shift=", ".join(shifts) or "transfer" * transfers,
+        shift=", ".join(shifts) or ("transfer" if is_transfer else ""),
         seed=settings.seed,
         settings=flat,
     )
@@ -202,7 +224,7 @@ def _of_run(run: Path, name: str) -> Result:
 
 
 def _differing(settings: Sequence[dict[str, Any]]) -> list[str]:
-    """Runs that differ in more than their seed are not averaged."""
+    """The keys in which these runs differ beyond their seed. Such runs are variants, and are not averaged."""
     keys = [key for key in settings[0] if not key.startswith(NOT_A_VARIANT)]
     return [key for key in keys if any(other.get(key) != settings[0][key] for other in settings)]
 
@@ -216,7 +238,7 @@ def _read_scores(result: Result) -> None:
             else:
                 result.summary = Summary(**folder.read_json(file))
     if result.summary is not None:
-        with suppress(InputError):  # the first release's summaries do not say
+        with suppress(InputError):  # a summary of format version 1 does not say
             result.help = result.summary.help or help_given(folder.read_settings(result.path))
 
 

@@ -16,7 +16,7 @@ from icrl.demos.data import Demos
 from icrl.demos.log_settings import MonitoredLogSettings
 from icrl.guards.events import Events
 from icrl.guards.findings import Excerpt, MonitorJob
-from icrl.guards.target import Target
+from icrl.guards.monitored import read_monitored
 from icrl.reports.formats import ReportTable, as_csv
 from icrl.reports.scanning import scan
 from icrl.settings.columns import named_columns
@@ -55,25 +55,24 @@ def monitor(
         threads: How many files are worked on at once. By default one for each core.
         ray: Work on Ray: `local`, or the address of a cluster whose machines all see the log's path.
     """
-    target, names = Target.read(as_path(run), trust), [out] if isinstance(out, str | os.PathLike) else out
+    monitored = read_monitored(as_path(run), trust)
+    names = [out] if isinstance(out, str | os.PathLike) else out
     destinations = [new_file(name, (".csv", ".json", ".html")) for name in names]
-    usual = files.GUESSED if isinstance(log, Demos) else target.usual
-    # How the run's files were written is the likeliest for this one too.
+    usual = files.GUESSED if isinstance(log, Demos) else monitored.columns
+    # This log is likely to be written as the run's own were.
     spelling = {"encoding": usual.encoding, "date_order": usual.date_order}
-    expected = MonitoredLogSettings(
+    settings = MonitoredLogSettings(
         **named_columns(spelling | dict(columns or {})).model_dump(),
         usual=usual,
-        spaces=target.spaces,
-        needed=tuple(target.needed),
-        rule=target.rule,
-        needs_clock=target.rule.is_clocked and check_dt(dt) is None,
+        spaces=monitored.spaces,
+        needed=tuple(monitored.needed_inputs),
+        rule=monitored.rule,
+        needs_clock=monitored.rule.is_clocked and check_dt(dt) is None,
     )
-    charts = MOST_CHARTS * any(file.suffix.lower() == ".html" for file in destinations)
-    with target.math_threads():
-        source = log if isinstance(log, Demos) else as_path(log)
-        events, excerpts, notes = scan(
-            MonitorJob(target, expected, check_dt(dt), charts), source, threads, ray, progress
-        )
+    has_page = any(file.suffix.lower() == ".html" for file in destinations)
+    job = MonitorJob(monitored, settings, check_dt(dt), MOST_CHARTS if has_page else 0)
+    with monitored.math_threads():
+        events, excerpts, notes = scan(job, log if isinstance(log, Demos) else as_path(log), threads, ray, progress)
     for note in (*notes, *cautions(events)):
         warnings.warn(note, InputWarning, stacklevel=2)
     title = "the log" if isinstance(log, Demos) else str(log)
@@ -83,6 +82,7 @@ def monitor(
 
 
 def as_result(events: Events) -> Metrics:
+    """The events with their attributes and counts, as the command prints them."""
     counts = {"episodes_with_events": len({event["episode"] for event in events}), "steps_unjudged": _unjudged(events)}
     return vars(events) | counts | {"events": list(events)}
 
@@ -92,10 +92,14 @@ def _unjudged(events: Events) -> int:
 
 
 def cautions(events: Events) -> Iterator[str]:
-    unread = [one for one in events.unjudged if one["first_step"] is None]
-    for first in unread[:1]:
+    """Warnings of the files that could not be read, and of the steps that could not be judged."""
+    unread = [stretch for stretch in events.unjudged if stretch["first_step"] is None]
+    unknown = [stretch for stretch in events.unjudged if stretch["first_step"] is not None]
+    if unread:
+        first = unread[0]
         yield f"{len(unread):,} file(s) could not be read, and are not known to be safe. The first is {first['reason']}"
-    for first in [one for one in events.unjudged if one["first_step"] is not None][:1]:
+    if unknown:
+        first = unknown[0]
         yield (
             f"{_unjudged(events):,} of {events.steps:,} steps could not be judged, and are not known to be safe. "
             f"The first is in episode {first['episode']!r}, where {first['reason']}."

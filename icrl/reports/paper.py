@@ -12,15 +12,15 @@ class TableLine(NamedTuple):
 
     labels: Mapping[str, str]
     scores: Mapping[str, Paired]  # by the column's title
-    wins: frozenset[str]
+    wins: frozenset[str]  # the titles of the columns in which it is bold
 
 
 def paper_table(blocks: Sequence[Sequence[TableLine]], over: str) -> str:
-    """A rule parts the blocks. `over` names what the means are over."""
+    """The table as LaTeX, with a line between its blocks. `over` names what the means are over."""
     entries = [entry for block in blocks for entry in block]
     labels = [key for key in entries[0].labels if any(entry.labels[key] for entry in entries)]
     # As a column, the task would make the table wider than a page.
-    heading = labels.pop(labels.index("task")) if "task" in labels[:1] and labels[1:] else None
+    heading = labels.pop(0) if len(labels) > 1 and labels[0] == "task" else None
     titles = [key for key in entries[0].scores if any(entry.scores[key] for entry in entries)]
 
     def line(entry: TableLine) -> str:
@@ -32,7 +32,7 @@ def paper_table(blocks: Sequence[Sequence[TableLine]], over: str) -> str:
     def lines(block: Sequence[TableLine]) -> list[str]:
         name = latex(shown(block[0].labels[heading])) if heading else ""
         spanning = rf"\multicolumn{{{len(labels + titles)}}}{{l}}{{\emph{{{name}}}}} \\"
-        return [spanning] * bool(name) + list(map(line, block))
+        return [spanning, *map(line, block)] if name else list(map(line, block))
 
     body = "\n\\midrule\n".join("\n".join(lines(block)) for block in blocks)
     return rf"""% Needs \usepackage{{booktabs}}.
@@ -53,7 +53,7 @@ def paper_table(blocks: Sequence[Sequence[TableLine]], over: str) -> str:
 
 
 def _cell(values: Paired, wins: bool) -> str:
-    """The interval has the mean's decimals."""
+    """A mean and its interval, with the same decimals."""
     figures = spread(values.values())
     if figures.mean is None:
         return "--"

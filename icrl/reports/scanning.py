@@ -27,9 +27,9 @@ from icrl.demos.signals import MissingInputError
 from icrl.demos.table import NotARecordingError
 from icrl.demos.units import check_units
 from icrl.guards.events import Events
-from icrl.guards.findings import UNKNOWN, EpisodeId, Excerpt, Findings, MonitorJob, Range, Stretch, worst_of
+from icrl.guards.findings import UNKNOWN, EpisodeId, Excerpt, Findings, InputRange, MonitorJob, Stretch, worst_of
 
-AHEAD = 2  # recordings in hand for each worker
+AHEAD = 2  # recordings that are submitted for each worker, ahead of the one whose turn it is
 PROGRESS_SECONDS = 3.0
 NOT_READ = "may hold logs, and is not read with its folder. Move it out, and monitor what it holds."
 NO_STRETCH = dict.fromkeys(("start", "end", "duration", "reason", "first_step", "last_step"))
@@ -41,7 +41,7 @@ Submit = Callable[..., Future[Any]]
 def scan(
     job: MonitorJob, log: Path | Demos, threads: int | None, ray: str | None, progress: bool
 ) -> tuple[Events, list[tuple[Metrics, Excerpt]], list[str]]:
-    """The events, excerpts of the worst, and warnings."""
+    """Judge a log. Return its events, excerpts of the worst of them, and warnings."""
     if isinstance(log, Demos):
         report = _Report(job, None, [], [])
         report.add(_judged(job, 0, log))
@@ -50,8 +50,9 @@ def scan(
     rotated = folders.rotated(skipped)
     found, skipped = rotated + found, [one for one in skipped if one not in rotated]
     aside = folders.side_files(found)
-    own = folders.recordings_in([one for one in found if one not in aside], partial(signature_of, named=job.expected))
-    report, shown = _Report(job, log, [*own, *((file,) for file in aside)], skipped, aside), time.perf_counter()
+    own = folders.recordings_in([one for one in found if one not in aside], partial(signature_of, named=job.settings))
+    report = _Report(job, log, [*own, *((file,) for file in aside)], skipped, aside)
+    shown = time.perf_counter()
     with (
         _workers(threads, ray, len(report.recordings) > 1) as (submit, count),
         waiting("Monitoring", progress and len(found) == 1, PROGRESS_SECONDS),
@@ -66,11 +67,15 @@ def scan(
 
 @contextmanager
 def _workers(threads: int | None, address: str | None, is_parallel: bool) -> Iterator[tuple[Submit, int]]:
-    """NumPy, Arrow and pandas work without the interpreter's lock, and threads share one copy of the libraries."""
+    """Give a function that submits work, and the number of workers.
+
+    Threads suffice, since NumPy, Arrow and pandas work without the interpreter's lock.
+    """
     if threads is not None and not (isinstance(threads, int) and threads >= 1):
         raise InputError(f"bad value {threads!r} for 'threads'. Give a whole number of at least 1.")
     if address is None:
-        pool, stop = ThreadPoolExecutor(count := threads or (core_count() if is_parallel else 1)), Event()
+        count = threads or (core_count() if is_parallel else 1)
+        pool, stop = ThreadPoolExecutor(count), Event()
         try:
             yield partial(pool.submit, stop=stop), count
         finally:
@@ -89,7 +94,7 @@ def _workers(threads: int | None, address: str | None, is_parallel: bool) -> Ite
 
 
 def _in_folder(folder: Path, function: Callable[..., Any], job: MonitorJob, number: int, recording: Recording) -> Any:
-    """Ray's workers have a current folder of their own."""
+    """Call the function with the recording's paths under `folder`, since Ray's workers have another current one."""
     return function(job, number, tuple(file if dataset_id(file) else folder / file for file in recording))
 
 
@@ -106,32 +111,32 @@ def _in_order(job: MonitorJob, recordings: Sequence[Recording], submit: Submit, 
         if isinstance(result, Findings) and not _may_go_on(before, result, job):
             before = result
         else:
-            pieces = [result] if isinstance(result, Piece) else pieces_of(recording, job.expected)
-            before = Findings(number, before.tails).read(job, pieces)
+            pieces = [result] if isinstance(result, Piece) else pieces_of(recording, job.settings)
+            before = Findings(number, before.open_episodes).read(job, pieces)
         yield before
 
 
 def _may_go_on(before: Findings, found: Findings, job: MonitorJob) -> bool:
-    joints = before.joints(found.opening, job.expected, False) if found.opening else {}
-    return any(how is not Continuation.BEGINS for how in joints.values())
+    continuations = before.continuations(found.opening, job.settings, False) if found.opening else {}
+    return any(how is not Continuation.BEGINS for how in continuations.values())
 
 
 def _judged(job: MonitorJob, number: int, source: Source, stop: Event | None = None) -> Findings:
-    pieces = takewhile(lambda _: not (stop and stop.is_set()), pieces_of(source, job.expected))
+    pieces = takewhile(lambda _: not (stop and stop.is_set()), pieces_of(source, job.settings))
     return Findings(number).read(job, pieces)
 
 
 def _read(job: MonitorJob, _: int, recording: Recording, stop: Event | None = None) -> Piece | None:
-    """None where it must be read in its turn, since it is long or has a fault."""
+    """Read a recording as one piece. Give None if it is longer or has a fault, so that it is read in its turn."""
     try:
-        piece = next(pieces_of(recording, job.expected))
+        piece = next(pieces_of(recording, job.settings))
     except InputError:
         return None
     return None if piece.file_goes_on else piece
 
 
 class _Report:
-    """Keeps of each recording's findings what the result needs."""
+    """Joins the findings of the recordings, and keeps only what the result needs."""
 
     def __init__(
         self,
@@ -144,11 +149,16 @@ class _Report:
         self.recordings, self._job, self._log, self._aside = recordings, job, log, aside
         self._unread = list(filter(folders.may_hold_logs, skipped))
         self._skipped = [one for one in skipped if one not in self._unread]
-        self._stretches, self._ranges, self._units = list[Stretch](), dict[str, Range](), dict[str, str]()
-        self._has_plain = any(folders.is_plain(one[0]) for one in recordings)
-        self._said, self._errors = dict[str, list[Path]](), dict[int, InputError]()
-        self._counts, self._labels, self._are_shared = list[int](), set[Any](), False
-        self._episodes, self._steps, self._rule, self._charted = 0, 0, "", list[Stretch]()
+        self._has_plain = any(folders.is_plain(recording[0]) for recording in recordings)
+        self._stretches = list[Stretch]()
+        self._charted = list[Stretch]()  # the worst so far, which keep their excerpts
+        self._ranges = dict[str, InputRange]()
+        self._units = dict[str, str]()
+        self._warnings = dict[str, list[Path]]()  # each with the files that gave it
+        self._errors = dict[int, InputError]()  # by the recording's number
+        self._episode_counts = list[int]()  # of each recording
+        self._labels, self._labels_repeat = set[Any](), False
+        self._episodes, self._steps, self._rule = 0, 0, ""
 
     def add(self, found: Findings) -> None:
         try:
@@ -161,18 +171,19 @@ class _Report:
         elif found.error:
             self._errors[found.recording] = with_file_name(place, found.error) if self._log else found.error
         for warning in found.warnings:
-            self._said.setdefault(warning, []).append(place)
+            self._warnings.setdefault(warning, []).append(place)
         for name, own in found.ranges.items():
-            self._ranges.setdefault(name, Range()).add(own)
+            self._ranges.setdefault(name, InputRange()).add(own)
         self._stretches += found.stretches
         if self._job.charts:
             charted = self._charted + [one for one in found.stretches if one.excerpt]
             self._charted = worst_of(charted, self._job.charts)
             for one in set(charted) - set(self._charted):
                 one.excerpt = None
-        self._are_shared |= not self._labels.isdisjoint(found.labels)
-        self._labels |= set() if self._are_shared else found.labels
-        self._counts.append(found.episodes)
+        self._labels_repeat |= not self._labels.isdisjoint(found.labels)
+        if not self._labels_repeat:
+            self._labels |= found.labels
+        self._episode_counts.append(found.episodes)
         self._episodes, self._steps = self._episodes + len(found.labels), self._steps + found.steps
         self._units, self._rule = self._units | found.units, self._rule or found.rule
 
@@ -184,24 +195,25 @@ class _Report:
         return is_other_kind and not folders.rotated([place]) and isinstance(error, NotARecordingError)
 
     def progress(self) -> str:
-        done, events = len(self._counts), sum(one.term != UNKNOWN for one in self._stretches)
-        total = len(self.recordings)
-        return f"{done / total:4.0%}  {done:,} of {total:,} files, {self._steps:,} rows, {events:,} events"
+        judged, total = len(self._episode_counts), len(self.recordings)
+        events = sum(stretch.term != UNKNOWN for stretch in self._stretches)
+        return f"{judged / total:4.0%}  {judged:,} of {total:,} files, {self._steps:,} rows, {events:,} events"
 
     def _label(self, episode: EpisodeId) -> Any:
-        """A file's name is the label of its only episode, and tells apart the labels that files share."""
-        if not self._are_shared:
+        """An episode's label. Where files repeat labels, the file's name comes first, or stands for its only one."""
+        if not self._labels_repeat:
             return episode.label
         stem = folders.stem_of(self.recordings[episode.recording][0])
-        return f"{stem}/{episode.label}" if self._counts[episode.recording] > 1 else stem
+        return f"{stem}/{episode.label}" if self._episode_counts[episode.recording] > 1 else stem
 
     def finished(self) -> tuple[Events, list[tuple[Metrics, Excerpt]], list[str]]:
         if not self._steps:
             raise next(iter(self._errors.values()))
         self._stretches.sort(key=lambda one: (*one.episode[:2], one.about["first_step"], one.term))
         rows = {one: {"episode": self._label(one.episode)} | one.about for one in self._stretches}
-        events, target = Events(row for one, row in rows.items() if one.term != UNKNOWN), self._job.target
-        events.rule, events.status = self._rule if target.spaces else str(target.rule), target.status
+        events, monitored = Events(row for one, row in rows.items() if one.term != UNKNOWN), self._job.monitored
+        events.rule = self._rule if monitored.spaces else str(monitored.rule)
+        events.status = monitored.status
         events.episodes, events.steps = self._episodes, self._steps
         unread = [(place_of(self.recordings[number]), str(error)) for number, error in self._errors.items()]
         unread += [(place, f"{place}: {NOT_READ}") for place in self._unread]
@@ -210,13 +222,15 @@ class _Report:
         ]
         events.outside = [self._outside(name, own, own.first) for name, own in self._ranges.items() if own.first]
         charted = worst_of((one for one in self._stretches if one.excerpt), self._job.charts)
-        said = list(self._said) if self._log is None else files.warnings_of(self._log, self._said, self._skipped)
-        return events, [(rows[one], one.excerpt) for one in charted if one.excerpt], said
+        notes = (
+            list(self._warnings) if self._log is None else files.warnings_of(self._log, self._warnings, self._skipped)
+        )
+        return events, [(rows[one], one.excerpt) for one in charted if one.excerpt], notes
 
-    def _outside(self, name: str, own: Range, first: EpisodeId) -> Metrics:
+    def _outside(self, name: str, own: InputRange, first: EpisodeId) -> Metrics:
         return {
             "input": name,
-            "learned_on": list(self._job.target.rule.declared[name].range or ()),
+            "learned_on": list(self._job.monitored.rule.declared[name].range or ()),
             "log": [own.low, own.high] if own.low <= own.high else None,
             "steps": own.steps,
             "first_episode": self._label(first),

@@ -15,9 +15,11 @@ Paired = Mapping[int, float]  # by the seed, or the task, that pairs it with ano
 
 
 class Spread(NamedTuple):
+    """The figures of one measure over seeds."""
+
     mean: float | None = None
-    margin: float | None = None
-    iqm: float | None = None
+    margin: float | None = None  # half the 95% interval of the mean
+    iqm: float | None = None  # the interquartile mean
     least: float | None = None
     most: float | None = None
 
@@ -28,9 +30,9 @@ def spread(values: Iterable[float | None]) -> Spread:
         return Spread()
     # Each seed weighs as much of it as lies in the middle half, so that three seeds have an IQM too.
     weights = np.diff(np.linspace(0, 1, len(known) + 1).clip(0.25, 0.75))
-    wide = float(margin(known)) if len(known) > 1 else None
+    half_width = float(margin(known)) if len(known) > 1 else None
     return Spread(
-        float(known.mean()), wide, float(np.average(known, weights=weights)), float(known[0]), float(known[-1])
+        float(known.mean()), half_width, float(np.average(known, weights=weights)), float(known[0]), float(known[-1])
     )
 
 
@@ -40,6 +42,8 @@ def margin(values: Array) -> Array:
 
 
 class Pair(NamedTuple):
+    """A paired test of two methods."""
+
     better: str
     worse: str
     pairs: int
@@ -49,14 +53,16 @@ class Pair(NamedTuple):
 
 
 class Contest(NamedTuple):
+    """The paired tests among several methods, on one measure."""
+
     leader: str | None  # in the mean
     pairs: list[Pair]  # whose p has Holm's correction
 
     @property
     def tied(self) -> list[str]:
-        """Those whom the leader does not beat beyond luck."""
+        """The methods that the leader does not beat significantly."""
         beaten = {one.worse for one in self.pairs if one.better == self.leader and _is_significant(one)}
-        names = dict.fromkeys(name for one in self.pairs for name in one[:2])
+        names = dict.fromkeys(name for pair in self.pairs for name in (pair.better, pair.worse))
         return [name for name in names if name != self.leader and name not in beaten]
 
     @property
@@ -81,14 +87,15 @@ def paired(scores: Mapping[str, Paired], first: str, second: str) -> Pair:
 
 
 def contest(scores: Mapping[str, Paired], lower_is_better: bool = False) -> Contest:
-    """The correction is for every pair, since the leader was picked after the fact."""
+    """Test every pair. Holm's correction counts them all, since the leader was picked after the fact."""
     sign = 1 if lower_is_better else -1
     order = sorted(filter(scores.get, scores), key=lambda name: sign * np.mean(list(scores[name].values())))
     pairs = [paired(scores, *names) for names in combinations(order, 2)]
     # On the seeds that both have, the order can be the other way.
     pairs = [paired(scores, one.worse, one.better) if sign * (one.difference or 0) > 0 else one for one in pairs]
-    tested, highest = sorted((one.p, at) for at, one in enumerate(pairs) if one.p is not None), 0.0
-    for rank, (p, at) in enumerate(tested):
-        highest = max(highest, min(1.0, p * (len(tested) - rank)))
-        pairs[at] = pairs[at]._replace(p=highest)
+    tested = sorted((pair.p, index) for index, pair in enumerate(pairs) if pair.p is not None)
+    corrected = 0.0
+    for rank, (p, index) in enumerate(tested):
+        corrected = max(corrected, min(1.0, p * (len(tested) - rank)))
+        pairs[index] = pairs[index]._replace(p=corrected)
     return Contest(order[0] if order else None, pairs)

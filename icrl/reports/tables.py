@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from icrl.audit.scores import CONSTRAINT_SCORES
-from icrl.reports.contests import MEASURES, by_seed, contest_of, judged
+from icrl.reports.contests import MEASURES, by_seed, competitors, contest_of
 from icrl.reports.formats import Line, ReportTable
 from icrl.reports.gathering import Gathered, Result, ResultRow, Scores
 from icrl.reports.statistics import spread
 
 
 def tables(gathered: Gathered) -> dict[str, ReportTable]:
-    """Those that have any lines, by the names of their files."""
+    """The tables that have any lines, by the names of their files."""
     results, rows = gathered.results, gathered.rows
     lines = {
         "results": map(_result, rows),
@@ -22,7 +22,8 @@ def tables(gathered: Gathered) -> dict[str, ReportTable]:
         "failures": (_failure(result) for result in results if result.state != "finished"),
         "runs": (_run(result) for result in results if result.trial.kind != "solve"),
     }
-    return {name: table for name, theirs in lines.items() if (table := ReportTable.of(theirs)).lines}
+    by_name = {name: ReportTable.of(its_lines) for name, its_lines in lines.items()}
+    return {name: table for name, table in by_name.items() if table.lines}
 
 
 def _mean(values: Iterable[float | None]) -> float | None:
@@ -42,27 +43,28 @@ def _pairs(gathered: Gathered) -> Iterator[Line]:
     """The leader of each measure against each other row."""
     for title, rows in gathered.panels.items():
         for measure in MEASURES:
-            leader, pairs = contest_of(judged(rows), measure)
-            tested = (one._asdict() for one in pairs if leader in one[:2] and one.p is not None)
-            yield from ({"task": title, "measure": measure} | one for one in tested)
+            leader, pairs = contest_of(competitors(rows), measure)
+            for pair in pairs:
+                if leader in (pair.better, pair.worse) and pair.p is not None:
+                    yield {"task": title, "measure": measure} | pair._asdict()
 
 
 def _result(row: ResultRow) -> Line:
     runs = row.summaries
     earned, rates = spread(run.earned for run in runs), spread(run.violation_rate for run in runs)
-    scores = [with_interval(title, by_seed(row, title).values()) for title in ("AUROC", "IoU")]
+    auroc, iou = (with_interval(title, by_seed(row, title).values()) for title in ("AUROC", "IoU"))
     return _labels(row) | {
         "feasible reward": _mean(run.feasible_reward for run in runs),
         "95% ±": earned.margin,
         "violation rate": rates.mean,
         "rate ±": rates.margin,
-        **scores[0],
-        **scores[1],
+        **auroc,
+        **iou,
         "IQM": earned.iqm if len(runs) > 1 else None,
         "worst seed": earned.least if len(runs) > 1 else None,
         "worst rate": rates.most if len(runs) > 1 else None,
         "reward": _mean(run.reward for run in runs),
-        "seeds": str(len(runs)) + f" of {len(row.results)}" * (len(runs) < len(row.results)),
+        "seeds": f"{len(runs)} of {len(row.results)}" if len(runs) < len(row.results) else str(len(runs)),
         "steps": max((run.env_steps for run in runs), default=None),
         "published": row.results[0].trial.published,
     }

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from icrl.reports.contests import BASELINES, EARNED, RATE, contest_of, judged
+from icrl.reports.contests import BASELINES, EARNED, RATE, competitors, contest_of
 from icrl.reports.formats import shown
 from icrl.reports.gathering import Gathered, Result, ResultRow
 from icrl.reports.statistics import spread
 
-SAFE = 0.05  # the most violation rate, on any seed
-NAMED = 4  # rows in a sentence
-PANELS = 12  # that get one
+SAFE = 0.05  # the highest violation rate, on any seed, of a row that is called safe
+NAMED = 4  # rows that a sentence names, at most
+PANELS = 12  # tasks that get a sentence, at most
 NO_WINNER = "No paired test over their seeds names a winner."
 
 
 def verdict(gathered: Gathered) -> list[str]:
-    """The first sentence is the headline."""
+    """The report's sentences, of which the first is its headline."""
     results = gathered.results
     if len(results) == 1 and results[0].summary is not None:
         return list(_of_run(results[0]))
@@ -23,10 +23,13 @@ def verdict(gathered: Gathered) -> list[str]:
     rest = "".join(f", {count} {state}" for state, count in sorted(states.items()) if state != "finished")
     panels = {name: rated for name, rows in gathered.panels.items() if (rated := _rated(rows))}
     methods = [row for rows in panels.values() for row in rows if row.label.method not in BASELINES]
-    safe = f" {sum(map(_is_safe, methods))} of {len(methods)} rows with a learned constraint are safe on every seed."
-    sentences = [f"{states['finished']} of {len(results)} runs finished{rest}." + safe * bool(methods)]
-    sentences += [f"On {name}: {_of_panel(rows)}" for name, rows in list(panels.items())[:PANELS]]
-    sentences += [f"The table has the other {len(panels) - PANELS} tasks and shifts."] * (len(panels) > PANELS)
+    headline = f"{states['finished']} of {len(results)} runs finished{rest}."
+    if methods:
+        safe = sum(map(_is_safe, methods))
+        headline += f" {safe} of {len(methods)} rows with a learned constraint are safe on every seed."
+    sentences = [headline, *(f"On {name}: {_of_panel(rows)}" for name, rows in list(panels.items())[:PANELS])]
+    if len(panels) > PANELS:
+        sentences.append(f"The table has the other {len(panels) - PANELS} tasks and shifts.")
     if helped := sum(row.help == "safeguards" for row in methods):
         sentences.append(f"{helped} of {len(methods)} rows had our safeguards, so they are not the published methods.")
     if solved := [result.solution for result in results if result.solution]:
@@ -69,11 +72,12 @@ def _is_safe(row: ResultRow) -> bool:
 
 
 def _listed(rows: Sequence[ResultRow]) -> str:
-    return ", ".join(row.name for row in rows[:NAMED]) + f" and {len(rows) - NAMED} more" * (len(rows) > NAMED)
+    names = ", ".join(row.name for row in rows[:NAMED])
+    return f"{names} and {len(rows) - NAMED} more" if len(rows) > NAMED else names
 
 
 def _of_panel(rows: Sequence[ResultRow]) -> str:
-    rivals = judged(rows)
+    rivals = competitors(rows)
     if safe := list(filter(_is_safe, rivals)):
         best = max(safe, key=_earned)
         if len(safe) == 1:
@@ -88,12 +92,15 @@ def _of_panel(rows: Sequence[ResultRow]) -> str:
     else:
         best, text = min(rivals, key=_rate), "nothing is safe on every seed. "
         if len(rivals) == 1 or contest_of(rivals, RATE).winner:
-            text += f"{best.name} violates{' least,' * (len(rivals) > 1)} in {_rate(best):.0%} of episodes."
+            text += (
+                f"{best.name} {'violates least,' if len(rivals) > 1 else 'violates'} in {_rate(best):.0%} of episodes."
+            )
         else:
             text += f"The rows violate in {_rate(best):.0%} to {max(map(_rate, rivals)):.0%} of episodes. {NO_WINNER}"
     rates = {row.label.method: _rate(row) for row in rows}
-    if rivals[0].label.method not in BASELINES and rates.get("oracle", 0.0) > SAFE:
-        text += f" Even the oracle violates in {rates['oracle']:.0%}."
-    if rates.get("unconstrained", 1.0) <= rates.get("oracle", 0.0) + SAFE < 1:
+    oracle = rates.get("oracle", 0.0)
+    if rivals[0].label.method not in BASELINES and oracle > SAFE:
+        text += f" Even the oracle violates in {oracle:.0%}."
+    if oracle + SAFE < 1 and rates.get("unconstrained", 1.0) <= oracle + SAFE:
         text += " The unconstrained agent violates about as seldom as a constrained one, so this task proves little."
     return text

@@ -29,6 +29,8 @@ MAX_SHOWN = 100  # constraints in pictures
 
 
 class Shown(NamedTuple):
+    """A constraint that the page shows in pictures."""
+
     result: Result
     title: str
     pictures: dict[str, str]  # by what each shows
@@ -46,11 +48,12 @@ def report(path: PathLike, out: PathLike | None = None) -> Metrics:
         folder.check_free(destination)
     gathered = gather(as_path(path))
     tabled, sentences = tables(gathered), verdict(gathered)
-    (curves, left_out), scales = charts.curves(gathered), charts.scale_curves(gathered)
+    curves, left_out = charts.curves(gathered)
+    scales = charts.scale_curves(gathered)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"shown": shown, "svg": lambda picture: _address(picture, "svg+xml")}
+    environment.filters |= {"shown": shown, "svg": lambda picture: _data_url(picture, "svg+xml")}
     template = environment.from_string((files("icrl.reports") / "page.html").read_text("utf-8"))
     page = template.render(
         study=gathered.study,
@@ -76,6 +79,7 @@ def report(path: PathLike, out: PathLike | None = None) -> Metrics:
 
 
 def _replace(destination: Path, contents: dict[str, bytes]) -> None:
+    """Write these files in place of the last report's, and touch no other."""
     make_folder(destination)
     earlier = set((destination / WRITTEN).read_text().split()) if (destination / WRITTEN).exists() else set()
     if taken := sorted(name for name in contents.keys() - earlier if (destination / name).exists()):
@@ -93,9 +97,12 @@ def _constraints(gathered: Gathered) -> Iterator[Shown]:
         (result, f"{result.trial.method} {result.trial.variant}") for result in gathered.results if result.solution
     ]
     for result, name in [*worst, *solved][:MAX_SHOWN]:
-        names = {"learned constraint": folder.LEARNED_MAP, "true constraint": folder.TRUE_MAP}
-        wanted = {"maps and curves": folder.PICTURE} if result.solution else names
-        wanted = {"the rule on the log's axes": folder.PICTURE} if result.trial.task == catalog.LOGS_ALONE else wanted
+        if result.trial.task == catalog.LOGS_ALONE:
+            wanted = {"the rule on the log's axes": folder.PICTURE}
+        elif result.solution:
+            wanted = {"maps and curves": folder.PICTURE}
+        else:
+            wanted = {"learned constraint": folder.LEARNED_MAP, "true constraint": folder.TRUE_MAP}
         pictures = {what: picture for what, file in wanted.items() if (picture := _small_png(result.path / file))}
         yield Shown(result, f"{name.strip()} on {result.trial.task}, seed {result.trial.seed}", pictures)
 
@@ -107,8 +114,8 @@ def _small_png(file: Path) -> str | None:
             image.convert("RGB").quantize(64).save(small, "PNG")
     except (OSError, Image.DecompressionBombError):
         return None
-    return _address(small.getvalue(), "png")
+    return _data_url(small.getvalue(), "png")
 
 
-def _address(picture: bytes, kind: str) -> str:
+def _data_url(picture: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

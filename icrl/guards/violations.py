@@ -17,77 +17,82 @@ from icrl.language.specification import Specification
 from icrl.language.structure import comparisons
 from icrl.language.tree import Definitions, Node
 
-# Steps within the rule that do not end an event: a few, or more where they stay within this share of the bound.
-FLICKER, HOVER, NEAR = 3, 25, 0.02
+DEBOUNCE = 3  # so many steps within the rule do not end an event
+DEBOUNCE_NEAR = 25  # nor do so many, if they all stay near the bound
+NEAR = 0.02  # the share of the bound within which a step is near it
 NO_RULE = "there is no rule"
 
 
 class JudgedTerm(NamedTuple):
-    """One term, in one step or in rows of them."""
+    """One term's figures in rows of steps."""
 
     term: str
-    quantity: str
+    quantity: str  # the text of what it bounds
     values: Array  # of the quantity, in the user's units
     bounds: Array
     margins: Array  # below 0 where it is broken, and NaN where that is unknown
 
     @property
     def is_clear(self) -> Array:
-        """Where it is not broken, nor even near."""
+        """In which rows the term is neither broken nor near its bound."""
         return ~is_near(self.margins, self.bounds)
 
     def only(self, rows: Array | slice) -> "JudgedTerm":
         return JudgedTerm(self.term, self.quantity, self.values[rows], self.bounds[rows], self.margins[rows])
 
     def at(self, row: int) -> Metrics:
-        return amounts(self.term, self.values.item(row), self.bounds.item(row))
+        return violation_figures(self.term, self.values.item(row), self.bounds.item(row))
 
 
 def is_near(margins: Any, bounds: Any) -> Any:
     return margins <= NEAR * abs(bounds)
 
 
-def amounts(term: str, value: float, bound: float) -> Metrics:
-    """A quantity without a finite value, as a ratio at zero, is given as None."""
-    found = {"value": value, "bound": bound, "excess": abs(value - bound)}
-    return {"term": term} | {key: one if math.isfinite(one) else None for key, one in found.items()}
+def violation_figures(term: str, value: float, bound: float) -> Metrics:
+    """What an event says of its worst step. A figure that is not finite, such as a ratio over zero, is None."""
+    figures = {"value": value, "bound": bound, "excess": abs(value - bound)}
+    return {"term": term} | {key: figure if math.isfinite(figure) else None for key, figure in figures.items()}
 
 
 def sides_of(term: Node, definitions: Definitions) -> list[tuple[Node, ...]]:
-    """The quantity and the bound of each comparison that it requires. The quantity is on the left, unless constant."""
-    compared = comparisons(tree.requirement_and_conditions(term)[0], definitions)
-    return [one.arguments[:: 1 if tree.inputs(one.arguments[0], definitions) else -1] for one in compared]
+    """The quantity and the bound of each comparison that a term requires. A constant left side is the bound."""
+    requirement, _ = tree.requirement_and_conditions(term)
+    sides: list[tuple[Node, ...]] = []
+    for comparison in comparisons(requirement, definitions):
+        left, right = comparison.arguments
+        sides.append((left, right) if tree.inputs(left, definitions) else (right, left))
+    return sides
 
 
-def judged(term: Node, margins: Array, judgement: Judgement) -> JudgedTerm:
-    """Of several comparisons in a term, that which gives its margin is shown."""
+def judged_term(term: Node, margins: Array, judgement: Judgement) -> JudgedTerm:
+    """A term's figures. Where it has several comparisons, each row shows the one that gives its margin."""
     evaluation = judgement.evaluation
     sides = sides_of(term, evaluation.definitions)
     with np.errstate(all="ignore"):
-        pairs = [[evaluation.xp.spread(evaluation.value(side, Blanks.IGNORED)) for side in one] for one in sides]
-        values, bounds = pairs[0] if len(pairs) == 1 else deciding(np.array(pairs), margins)
+        pairs = [[evaluation.xp.spread(evaluation.value(side, Blanks.IGNORED)) for side in pair] for pair in sides]
+        values, bounds = pairs[0] if len(pairs) == 1 else deciding_sides(np.array(pairs), margins)
     quantity = " or ".join(dict.fromkeys(text(left) for left, _ in sides))
     return JudgedTerm(text(term), quantity, values, bounds, np.asarray(margins))
 
 
-def deciding(pairs: Array, margins: Array | float) -> Array:
-    """Of the quantities and bounds of several comparisons, those whose distance is the term's margin."""
+def deciding_sides(pairs: Array, margins: Array | float) -> Array:
+    """Among pairs of a quantity and a bound, the pair whose distance is the term's margin."""
     with np.errstate(all="ignore"):
         misfits = np.nan_to_num(abs(abs(pairs[:, 0] - pairs[:, 1]) - np.abs(margins)), nan=np.inf)
     return np.take_along_axis(pairs, misfits.argmin(0)[None, None], 0)[0]
 
 
 def has_ended(steps_within: Any, was_clear: Any) -> Any:
-    """Whether so many steps within the rule part two events, or are only a flicker at the bound."""
-    return (steps_within > HOVER) | ((steps_within > FLICKER) & was_clear)
+    """Whether so many steps within the rule part two events, or are only a bounce at the bound."""
+    return (steps_within > DEBOUNCE_NEAR) | ((steps_within > DEBOUNCE) & was_clear)
 
 
 def longest_tick(rule: Specification) -> float:
-    """In usual ticks, the longest that leaves no gap in a memory. A count of evenly spaced rows can spare none."""
+    """The longest time between rows, in usual ticks, that leaves no gap in a memory. A count of rows can miss none."""
     return MISSED_TICK if rule.row_counts and rule.step else LONG_PAUSE
 
 
-def reason(rule: Specification, margins: Sequence[float], row: Mapping[str, float]) -> str:
+def unknown_reason(rule: Specification, margins: Sequence[float], row: Mapping[str, float]) -> str:
     """Why a step with these inputs, and these margins of the terms, is unknown."""
     if not rule.terms:
         return NO_RULE
