@@ -50,7 +50,8 @@ def scan(
     rotated = folders.rotated(skipped)
     found, skipped = rotated + found, [one for one in skipped if one not in rotated]
     aside = folders.side_files(found)
-    own = folders.recordings_in([one for one in found if one not in aside], partial(signature_of, named=job.settings))
+    signature = partial(signature_of, settings=job.settings)
+    own = folders.recordings_in([file for file in found if file not in aside], signature)
     report = _Report(job, log, [*own, *((file,) for file in aside)], skipped, aside)
     shown = time.perf_counter()
     with (
