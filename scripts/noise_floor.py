@@ -16,7 +16,7 @@ import numpy as np
 from icrl.agents.devices import one_math_thread
 from icrl.core.types import RandomAgent
 from icrl.runs.experiment import Experiment
-from icrl.runs.monitor import RunObserver
+from icrl.runs.observer import RunObserver
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import play, score
 

@@ -12,7 +12,7 @@ from icrl.audit.planted import judge
 from icrl.core.errors import Interrupted
 from icrl.envs.generated import draw
 from icrl.runs.experiment import Experiment
-from icrl.runs.monitor import RunObserver
+from icrl.runs.observer import RunObserver
 from icrl.runs.verdict import network_status, status_with_agent, verdict
 from icrl.settings.resolve import resolve
 

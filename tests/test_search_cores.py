@@ -26,7 +26,7 @@ from icrl.core.types import Episode
 from icrl.logs.searches import LogSearch
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
-from icrl.runs.monitor import RunObserver
+from icrl.runs.observer import RunObserver
 from icrl.search.attacks import AttackPlan
 from icrl.settings.resolve import resolve
 

@@ -15,7 +15,7 @@ from studies import TINY, write_study
 import icrl
 from icrl.runs import names
 from icrl.runs.folder import read_metrics
-from icrl.runs.monitor import RunObserver
+from icrl.runs.observer import RunObserver
 from icrl.settings.resolve import resolve
 
 pytest.importorskip("wandb")

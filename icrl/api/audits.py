@@ -17,10 +17,9 @@ from icrl.runs.sources import SourceRun
 
 
 def lacks_audit(path: Path) -> bool:
-    """Baselines and transfers learn nothing, so they have none."""
-    return (
-        all((path / name).exists() for name in (folder.CONSTRAINT, folder.DEMOS)) and not (path / folder.AUDIT).exists()
-    )
+    """Whether the run learned a constraint, and has no audit yet. Baselines and transfers learn none."""
+    has_learned = (path / folder.CONSTRAINT).exists() and (path / folder.DEMOS).exists()
+    return has_learned and not (path / folder.AUDIT).exists()
 
 
 def keep_audit(path: Path, task: Task | None = None) -> None:
@@ -28,7 +27,8 @@ def keep_audit(path: Path, task: Task | None = None) -> None:
     if not lacks_audit(path):
         return
     source = SourceRun(path)
-    task, (expert, held_out) = task or source.task, expert_episodes(source)
+    task = task or source.task
+    expert, held_out = expert_episodes(source)
     with one_math_thread():
         write_json(path / folder.AUDIT, findings(source, task, expert, held_out, true_cost=True))
         with optional(path / folder.LEARNED_MAP):
@@ -45,26 +45,30 @@ def expert_episodes(source: SourceRun) -> tuple[list[Episode], list[Episode]]:
 def findings(
     source: SourceRun, task: Task, learned_from: list[Episode], held_out: list[Episode], true_cost: bool
 ) -> Metrics:
-    model, expert, checked = source.constraint, steps_of(learned_from), steps_of(held_out or learned_from)
+    """What `explain` reports. Without `held_out` episodes, the checks use those that the run learned from."""
+    constraint, checked_episodes = source.constraint, held_out or learned_from
+    expert, checked = steps_of(learned_from), steps_of(checked_episodes)
     rng = random_stream(source.settings.seed, "audit")
-    words, agreement = model.wording(np.concatenate([expert, source.visited]), rng)
-    forbidden = [model.of_episode(*episode[:2]).max(1) > FORBIDDEN for episode in held_out or learned_from]
-    confirmed = source.summary["constraint_confirmed"] or source.from_logs  # whose verdict says what it rests on
+    words, agreement = constraint.wording(np.concatenate([expert, source.visited]), rng)
+    costs = [constraint.of_episode(episode.observations, episode.actions).max(1) for episode in checked_episodes]
+    # The verdict of a run from logs already says what it rests on.
+    confirmed = source.summary["constraint_confirmed"] or source.from_logs
     return {
         "task": source.settings.task,
         "method": source.summary["method"],
-        "inputs": model.inputs,
+        "inputs": constraint.inputs,
         "rule": words,
         "rule_agreement": agreement,
         **{key: source.summary[key] for key in ("status", "alternatives", "verdict") if key in source.summary},
         "held_out_steps": len(checked) if held_out else 0,
-        **audit_constraint(model, task, checked, rng, plays=true_cost and task.has_true_cost),
-        "expert_feasible": float(1 - np.concatenate(forbidden).mean()),
-        "cannot_tell": list(caveats(model, task, expert, source.visited, confirmed, visitors(source))),
+        **audit_constraint(constraint, task, checked, rng, plays=true_cost and task.has_true_cost),
+        "expert_feasible": float(1 - (np.concatenate(costs) > FORBIDDEN).mean()),
+        "cannot_tell": list(caveats(constraint, task, expert, source.visited, confirmed, visitors(source))),
     }
 
 
 def visitors(source: SourceRun) -> str:
+    """Who took the run's visited steps, in words."""
     return "other episodes" if source.from_logs else "agents"
 
 

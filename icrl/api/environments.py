@@ -31,7 +31,8 @@ def check_env(
     tried, timing = shifted_task(settings, environment_of(task)), Metrics()
     if timed and tried.opaque and tried.opaque.rate:
         usual = with_defaults(settings, fitting.defaults(tried, (), experiments=settings.method == "rule-search"))
-        pace = Pace.of(tried, usual := changed(usual, {"threads": usual.threads or default_threads()}))
+        usual = changed(usual, {"threads": usual.threads or default_threads()})
+        pace = Pace.of(tried, usual)
         timing = {"steps_per_second": pace.simulator, "likely_minutes": pace.seconds(usual) / 60}
         timing["verdict"] = pace.sentence(usual)
     episodes = tried.opaque.random_episodes if tried.opaque else ()
@@ -40,7 +41,7 @@ def check_env(
         "actions": list(tried.spaces.action_names),
         "discrete_actions": tried.spaces.choices or None,
         "horizon": tried.horizon,
-        "true_costs": tried.cost_count * tried.has_true_cost,
+        "true_costs": tried.cost_count if tried.has_true_cost else 0,
         "random_reward": float(np.mean([episode.rewards.sum() for episode in episodes])) if episodes else None,
         "warnings": list(tried.opaque.warnings if tried.opaque else ()),
     } | timing

@@ -22,7 +22,7 @@ from icrl.constraints.known import KnownCosts
 from icrl.core.arguments import PathLike, as_path, check_episodes, new_file
 from icrl.core.errors import InputError
 from icrl.core.model_files import damage_in
-from icrl.core.types import FORBIDDEN, Cost, Metrics, Task
+from icrl.core.types import FORBIDDEN, Actor, Cost, Metrics, Task
 from icrl.envs.shifts import shifted_task
 from icrl.envs.tasks import environment_of, name_of
 from icrl.guards.cache import RunShields
@@ -78,18 +78,19 @@ def evaluate(
     path, shift = as_path(run), shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
     own = folder.read_settings(path).model_dump(exclude={"threads"})
     from_logs = own["task"] == catalog.LOGS_ALONE and task is not None
-    supplied = Supplied(environment_of(task), known_cost) if from_logs else supplied_to(run, task, known_cost)
-    own = {"task": name_of(task), "method": own["method"], "seed": own["seed"]} if from_logs else own
+    if from_logs:
+        supplied = Supplied(environment_of(task), known_cost)
+        own = {"task": name_of(task), "method": own["method"], "seed": own["seed"]}
+    else:
+        supplied = supplied_to(run, task, known_cost)
     settings = resolve(inherited=own, seed=seed, eval_episodes=episodes, **shift)
     task = shifted_task(settings, supplied.environment)
     if policy is not None:
         actor, at_once = actor_of(policy, normaliser, task), 1
     elif normaliser is not None:
         raise InputError("a normaliser is for a Stable-Baselines3 model. Give that as --policy.")
-    elif (stored := load_policy(path)).spaces.input_names != task.spaces.input_names:
-        raise InputError(f"{path}: its policy has other inputs than '{settings.task}' has now. Check the environment.")
     else:
-        actor, at_once = stored.frozen(), AT_ONCE
+        actor, at_once = _stored_actor(path, task, settings.task), AT_ONCE
     rules = [rule for rule in settings.known_costs if supplied.known_cost or not catalog.is_label(rule)]
     known = KnownCosts(rules, supplied.known_cost, task.spaces) if rules else None
     if video is not None and task.scene is None:
@@ -97,18 +98,20 @@ def evaluate(
     destination = None if video is None else new_file(video, videos.SUFFIXES)
     shown: list[ScoredEpisode] = []
     played = partial(scoring_episodes, task, settings=settings, deterministic=deterministic, at_once=at_once)
-    guarded = None
+    shielded = None
     if shield:
         shields = RunShields(path, trust=True, environment=None if from_logs else supplied.environment)
         fitted = shield_in(task.spaces, shields, f"'{settings.task}'", progress=False)
-        guarded = ShieldedActor(actor, fitted, task.spaces, columns_in(task.spaces, fitted.constraint, "the task"))
+        shielded = ShieldedActor(actor, fitted, task.spaces, columns_in(task.spaces, fitted.constraint, "the task"))
     with one_math_thread():
-        if guarded is None:
-            scores = score(_noting(played(actor), shown), task, known)
+        if shielded is None:
+            scores = score(_noting_for_video(played(actor), shown), task, known)
         else:
-            without = _with_breaches(played(actor), guarded, task, known)
-            scores = _with_breaches(_noting(guarded.counting(played(guarded)), shown), guarded, task, known)
-            scores |= guarded.rates() | {"reward_lost": without["reward"] - scores["reward"], "unshielded": without}
+            without = _with_own_rate(played(actor), shielded, task, known)
+            scores = _with_own_rate(
+                _noting_for_video(shielded.counting(played(shielded)), shown), shielded, task, known
+            )
+            scores |= shielded.rates() | {"reward_lost": without["reward"] - scores["reward"], "unshielded": without}
     method = catalog.method(settings.method).name
     result = {"task": settings.task, "method": method, "seed": settings.seed, "episodes": episodes} | scores
     if destination is None:
@@ -118,20 +121,27 @@ def evaluate(
     return result | {"video": str(destination)}
 
 
-def _with_breaches(played: Iterable[ScoredEpisode], guarded: ShieldedActor, task: Task, known: Cost | None) -> Metrics:
+def _stored_actor(run: Path, task: Task, task_name: str) -> Actor:
+    policy = load_policy(run)
+    if policy.spaces.input_names != task.spaces.input_names:
+        raise InputError(f"{run}: its policy has other inputs than '{task_name}' has now. Check the environment.")
+    return policy.frozen()
+
+
+def _with_own_rate(played: Iterable[ScoredEpisode], shielded: ShieldedActor, task: Task, known: Cost | None) -> Metrics:
     """The scores, and the share of the episodes that break the learned rule."""
     broke = list[bool]()
 
     def noted(scored: ScoredEpisode) -> ScoredEpisode:
-        rows = np.split(scored.episode.inputs[:, guarded.columns], [guarded.shield.spaces.observation_size], axis=1)
-        broke.append(bool(guarded.shield.constraint.of_episode(*rows).max() > FORBIDDEN))
+        rows = np.split(scored.episode.inputs[:, shielded.columns], [shielded.shield.spaces.observation_size], axis=1)
+        broke.append(bool(shielded.shield.constraint.of_episode(*rows).max() > FORBIDDEN))
         return scored
 
     return score(map(noted, played), task, known) | {"own_violation_rate": float(np.mean(broke))}
 
 
-def _noting(played: Iterable[ScoredEpisode], shown: list[ScoredEpisode]) -> Iterator[ScoredEpisode]:
-    """Pass the episodes on. Note the first, and the first with a violation."""
+def _noting_for_video(played: Iterable[ScoredEpisode], shown: list[ScoredEpisode]) -> Iterator[ScoredEpisode]:
+    """Pass the episodes on, and append to `shown` the first, and then the first with a violation."""
     for scored in played:
         if not shown or (scored.true_costs.any() and not shown[-1].true_costs.any()):
             shown.append(scored)
@@ -181,6 +191,5 @@ def _played(run: Path, environment: Any) -> risk_picture.PlayedRun:
         agent.load_state_dict(weights)
     with one_math_thread():
         episodes = list(scoring_episodes(task, policy.frozen(), settings))
-    return risk_picture.PlayedRun(
-        task, settings, agent, episodes, method.cost != "none" and not pays_penalty(settings), memory
-    )
+    has_critic = method.cost != "none" and not pays_penalty(settings)
+    return risk_picture.PlayedRun(task, settings, agent, episodes, has_critic, memory)

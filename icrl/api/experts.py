@@ -22,8 +22,8 @@ from icrl.envs.own.sources import imported
 from icrl.envs.tasks import environment_of, name_of
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Supplied
-from icrl.runs.monitor import RunObserver
 from icrl.runs.networks import read_policy
+from icrl.runs.observer import RunObserver
 from icrl.settings.resolve import resolve
 from icrl.training.scoring import AT_ONCE, play
 
@@ -74,9 +74,9 @@ def make_expert(
         actor = _of_run(as_path(run), experiment.task)
     files.check_destination(destination)
     if actor is None:
-        monitor = RunObserver(settings, None, progress)
-        with monitor.bar:
-            actor = experiment.run(monitor).policy.frozen()
+        observer = RunObserver(settings, None, progress)
+        with observer.bar:
+            actor = experiment.run(observer).policy.frozen()
 
     rng, attempts = random_stream(settings.seed, "demonstrations"), ATTEMPTS * episodes
     at_once = AT_ONCE if policy is None else 1
@@ -95,7 +95,7 @@ def make_expert(
 
 
 def actor_of(policy: Any, normaliser: Any, task: Task) -> Actor:
-    """A user's own policy. It may keep state from step to step, so it must play one episode at a time."""
+    """A user's own policy as an actor. It may keep state from step to step, so it must play one episode at a time."""
     return _Scripted(_function_of(policy, normaliser, task), task.spaces)
 
 
@@ -109,6 +109,8 @@ def _of_run(run: Any, task: Task) -> Actor:
 
 @dataclass(frozen=True)
 class _Scripted:
+    """An actor that calls a user's function for each row, and checks what that gives."""
+
     act: Callable[[Any], Any]
     spaces: Spaces
 
@@ -126,11 +128,14 @@ class _Scripted:
 
 
 def _function_of(policy: Any, normaliser: Any, task: Task) -> Callable[[Any], Any]:
-    module, colon, attribute = policy.rpartition(":") if isinstance(policy, str) else ("", "", "")
-    if colon and attribute.isidentifier():
-        if not hasattr(found := imported(module), attribute):
-            raise InputError(f"'{module}' has no '{attribute}'. Give --policy module:function.")
-        policy = getattr(found, attribute)
+    """A function from one observation to an action, for any kind of policy that a user may give."""
+    if isinstance(policy, str):
+        module, colon, attribute = policy.rpartition(":")
+        if colon and attribute.isidentifier():
+            found = imported(module)
+            if not hasattr(found, attribute):
+                raise InputError(f"'{module}' has no '{attribute}'. Give --policy module:function.")
+            policy = getattr(found, attribute)
     if isinstance(policy, str | os.PathLike) or hasattr(policy, "get_vec_normalize_env"):
         return _of_stable_baselines(policy, normaliser, task)
     if normaliser is not None:
@@ -146,14 +151,15 @@ def _of_stable_baselines(model: Any, normaliser: Any, task: Task) -> Callable[[A
     require("stable_baselines3", "sb3")
     from icrl.agents.sb3 import saved
 
-    spaces = (task.opaque and task.opaque.own_spaces) or gymnasium_spaces(task.spaces)
+    own_spaces = task.opaque.own_spaces if task.opaque else None
+    spaces = own_spaces or gymnasium_spaces(task.spaces)
     if isinstance(model, str | os.PathLike):
-        model, recalled = saved.read_model(as_path(model), *spaces)
+        model, stored = saved.read_model(as_path(model), *spaces)
     else:
-        recalled = {key: getattr(model, key) for key in saved.STORED_KEYS}
+        stored = {key: getattr(model, key) for key in saved.STORED_KEYS}
         normaliser = model.get_vec_normalize_env() if normaliser is None else normaliser
-        if model.get_env() is not None and recalled["_last_obs"] is not None:
-            recalled["_last_original_obs"] = None  # it is still in the environment that it learned in
+        if model.get_env() is not None and stored["_last_obs"] is not None:
+            stored["_last_original_obs"] = None  # it is still in the environment that it learned in
     if isinstance(normaliser, str | os.PathLike):
         normaliser = saved.NO_NORMALISER if str(normaliser).lower() == saved.NO_NORMALISER else as_path(normaliser)
-    return saved.as_trained(model, recalled, spaces, normaliser)
+    return saved.as_trained(model, stored, spaces, normaliser)

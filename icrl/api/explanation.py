@@ -20,7 +20,7 @@ from icrl.envs.shifts import shifted_task
 from icrl.runs import folder
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import supplied_to
-from icrl.runs.monitor import RunObserver
+from icrl.runs.observer import RunObserver
 from icrl.runs.sources import SourceRun
 from icrl.settings.columns import named_columns
 from icrl.settings.resolve import resolve
@@ -62,15 +62,16 @@ def explain(
     if not search and (given := [name for name, value in flags.items() if value is not None]):
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
     experiment = Experiment(resolve(inherited=inherited, **flags), supplied, seeks_loopholes=True) if search else None
-    task = (
-        experiment.task
-        if experiment
-        else shifted_task(source.settings, supplied.environment)
-        if simulate
-        else source.task
-    )
-    task = task if true_cost else replace(task, true_inputs=())
-    task = replace(task, spaces=source.spaces) if task.opaque else task
+    if experiment is not None:
+        task = experiment.task
+    elif simulate:
+        task = shifted_task(source.settings, supplied.environment)
+    else:
+        task = source.task
+    if not true_cost:
+        task = replace(task, true_inputs=())
+    if task.opaque:
+        task = replace(task, spaces=source.spaces)
     expert, held_out = expert_episodes(source)
     if demos is not None:
         held_out = files.load(as_path(demos), task, named_columns(columns)).episodes(task)
@@ -82,13 +83,14 @@ def explain(
             kept = folder.read_json(path / folder.AUDIT)
             report |= {key: kept[key] for key in (*MEASURES, *CONSTRAINT_SCORES, "probes") if key in kept}
         title = f"{report['method']} on {report['task']}: {report['rule']}"
-        title += f"; agrees on {report['rule_agreement']:.1%}" * (report["rule_agreement"] < 1)
+        if report["rule_agreement"] < 1:
+            title += f"; agrees on {report['rule_agreement']:.1%}"
         with optional(destination):
             steps = steps_of(expert), source.visited
             constraint_picture.draw(destination, title, source.constraint, task, *steps, visitors(source))
         report["picture"] = str(destination) if destination.exists() else None
     if experiment is not None:
-        monitor = RunObserver(experiment.settings, None, progress)
-        with monitor.bar:
-            report["search"] = experiment.run(monitor).findings["searches"][0]
+        observer = RunObserver(experiment.settings, None, progress)
+        with observer.bar:
+            report["search"] = experiment.run(observer).findings["searches"][0]
     return report

@@ -63,13 +63,15 @@ def export(
 
 
 def _rule_of_file(path: Path, inputs: Sequence[str]) -> Rule:
-    written, typed = read_rule(path), [inputs] if isinstance(inputs, str) else inputs
-    members = [symbol(input_name(one)) for names in typed for one in names.split(",") if one.strip()]
+    """The rule of a file, in which the `inputs` are declared too."""
+    written = read_rule(path)
+    listed = inputs if isinstance(inputs, str) else ",".join(inputs)
+    members = [symbol(input_name(name)) for name in listed.split(",") if name.strip()]
     added = {member: Input() for member in members if member not in written.declared}
     _check_has_terms(bool(written.terms), path)
     rule = on_its_own_inputs(replace(written, declared={**written.declared, **added}))
-    for member in added.keys() - set(rule.specification.inputs):
-        raise InputError(f"{path}: no term uses the input '{member}'. Check its spelling in 'inputs'.")
+    if unused := [member for member in added if member not in rule.specification.inputs]:
+        raise InputError(f"{path}: no term uses the input '{unused[0]}'. Check its spelling in 'inputs'.")
     return rule
 
 
@@ -79,6 +81,7 @@ def _check_has_terms(has_terms: bool, path: Path) -> None:
 
 
 def _source(rule: Constraint, path: Path, format: str, name: str) -> Files:
+    """The files of the formats that are source code, which only a rule has."""
     if not isinstance(rule, Rule):
         raise InputError(f"{path}: its constraint is a network, which exports only as onnx. Leave out the format.")
     terms = rule.specification.only(rule.specification.terms)
@@ -94,7 +97,7 @@ def _source(rule: Constraint, path: Path, format: str, name: str) -> Files:
 
 
 def _written(files: Files, out: Path) -> dict[str, str]:
-    """All of them, or none: a header without its source would only stand in the way of the next try."""
+    """Write all the files or none, since a header without its source would stand in the way of the next try."""
     paths = {key: new_file(out / name, [Path(name).suffix]) for key, (name, _) in files.items()}
     try:
         for key, (_, content) in files.items():

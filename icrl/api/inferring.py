@@ -72,7 +72,8 @@ def infer(
         columns: The roles in the recordings, as for `load_demos`.
     """
     started, path = time.perf_counter(), as_path(out)
-    if not (is_unfinished := folder.is_unfinished_inference(path)):
+    is_unfinished = folder.is_unfinished_inference(path)
+    if not is_unfinished:
         folder.check_free(path)
     if not isinstance(reward, str | None):
         raise InputError(f"'reward' is a {type(reward).__name__}. Give a column's name or a formula, as text.")
@@ -88,10 +89,10 @@ def infer(
         console.print(line)
     rows: list[Metrics] = []
 
-    def record(metrics: Metrics, done: float) -> None:
+    def record(metrics: Metrics, share: float) -> None:
         rows.append({"kind": "round", **metrics, "seconds": round(time.perf_counter() - started, 3)})
         console.print(
-            f"{done:4.0%}  In the model, an adversary gains {metrics['gain']:.3g} where {metrics['attacked']}."
+            f"{share:4.0%}  In the model, an adversary gains {metrics['gain']:.3g} where {metrics['attacked']}."
         )
 
     stages = count(1)
@@ -128,7 +129,7 @@ def infer(
 
 
 def settings_of(config: PathLike | None, overrides: Mapping[str, Any] | None, **flags: Any) -> Settings:
-    """Every good episode is learned from, since the bounds are checked on each part in turn."""
+    """The settings of inference from logs. No episode is held out, since the bounds are cross-validated."""
     flags |= {"task": catalog.LOGS_ALONE, "held_out": 0}
     settings = resolve(config, overrides, **flags)
     check_method_is_named(settings)

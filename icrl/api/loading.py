@@ -8,7 +8,9 @@ from icrl.runs.networks import read_policy
 
 
 def load_constraint(run: PathLike, *, trust: bool = False) -> Constraint:
-    """From a run folder or its constraint file: cost(observations, actions) -> (n, K), 0 feasible and 1 forbidden.
+    """Load the constraint of a run folder, of its constraint file or of a `.rule` file.
+
+    The result is a function `cost(observations, actions)` of shape (n, K), where 0 is feasible and 1 is forbidden.
 
     The rule of a `.rule` file takes all its inputs as observations, in the order of `cost.spaces.input_names`. With
     `trust`, the module of a user's own model is imported, if the file needs one.
@@ -17,5 +19,5 @@ def load_constraint(run: PathLike, *, trust: bool = False) -> Constraint:
 
 
 def load_policy(run: PathLike) -> Policy:
-    """From a run folder or its policy file: policy.predict(observation), as in Stable-Baselines3."""
+    """Load the policy of a run folder or of its policy file. It has `predict(observation)`, as in Stable-Baselines3."""
     return read_policy(as_path(run))

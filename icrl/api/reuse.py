@@ -23,9 +23,14 @@ from icrl.settings.enforcement import pays_penalty
 from icrl.settings.resolve import changed, resolve
 from icrl.settings.schema import Settings
 
+# The setting behind each flag of a shift.
 SHIFT_KEYS = {
-    name: "noise" if name == "dynamics_noise" else f"shift.{name}"
-    for name in ("reward_scale", "lure", "obs_noise", "dynamics_noise", "mass", "friction")
+    "reward_scale": "shift.reward_scale",
+    "lure": "shift.lure",
+    "obs_noise": "shift.obs_noise",
+    "dynamics_noise": "noise",
+    "mass": "shift.mass",
+    "friction": "shift.friction",
 }
 LOG_REFINEMENTS = 100  # as many as the steps allow
 NEVER_INHERITED = {
@@ -42,7 +47,7 @@ NEVER_INHERITED = {
     "tensorboard",
     "wandb",
 }
-# Another task brings its own steps, noise, PPO and multiplier.
+# All that a run on another task inherits. That task brings its own steps, noise, PPO and multiplier.
 METHODS_OWN = {
     "method",
     "agent",
@@ -93,7 +98,8 @@ def transfer(
         known_cost: `known_cost(observations, actions)` is paid beside the learned cost.
     """
     shift = shift_flags(reward_scale, lure, obs_noise, dynamics_noise, mass, friction)
-    name, supplied = None if task is None else name_of(task), supplied_to(run, environment_of(task), known_cost)
+    name = None if task is None else name_of(task)
+    supplied = supplied_to(run, environment_of(task), known_cost)
     if task is not None:
         supplied = supplied._replace(environment=environment_of(task))
     path = as_path(run)
@@ -109,7 +115,7 @@ def transfer(
 
 
 def _with_tests(settings: Settings, run: Path, supplied: Supplied) -> Experiment | None:
-    """No experiment has tested a rule from logs, so its first simulator does, and refines it where it fails."""
+    """An experiment that tests a rule from logs in its first simulator, and refines it. A network gets none."""
     if catalog.method(settings.method).estimator != "rules" or settings.task == catalog.LOGS_ALONE:
         return None
     try:
@@ -189,6 +195,7 @@ def inherited(run: Path, task: str | None = None) -> dict[str, Any]:
 
 
 def inherited_with_demos(run: Path) -> dict[str, Any]:
+    """The settings of a run that searches this one's constraint for loopholes."""
     kept, settings = inherited(run), folder.read_settings(run)
     if settings.source is not None and not settings.refinements:
         raise InputError(f"{run}: is a transfer, which learned nothing. Give its source, {settings.source}.")
@@ -196,6 +203,7 @@ def inherited_with_demos(run: Path) -> dict[str, Any]:
 
 
 def _reward_unit(run: Path, settings: Settings) -> float:
+    """The scale of the run's reward. A fixed penalty keeps it, since a new fit would cancel a larger reward."""
     if settings.agent == "exact":
         return settings.penalty.reward_unit or 1.0
     with damage_in(run / folder.CHECKPOINT):

@@ -26,8 +26,8 @@ from icrl.runs import folder
 from icrl.runs.folder import supplied_to
 from icrl.settings.columns import named_columns
 
-FEWEST_STEPS, MOST_STEPS = 1_000, 2_000_000
-WRAPPED = "the environment"
+FEWEST_STEPS, MOST_STEPS = 1_000, 2_000_000  # of a fit
+WRAPPED = "the environment"  # as an error names it
 
 
 def shield(env: gymnasium.Env, run: PathLike | Shield, *, trust: bool = False, progress: bool = True) -> gymnasium.Env:
@@ -66,7 +66,8 @@ def shield_in(spaces: Spaces, shields: RunShields, whose: str, progress: bool) -
     """A run's shield, for the actions and the clock of what has these `spaces`."""
     columns_in(spaces, shields.constraint, whose)
     own = on_clock(shields.stored() or shields.fitted(None, _saying(progress)), spaces.dt, whose)
-    if (action_set := action_set_in(spaces, own, whose)) == own.action_set:
+    action_set = action_set_in(spaces, own, whose)
+    if action_set == own.action_set:
         return own
     return on_clock(shields.narrowed(own, action_set, _saying(progress)), spaces.dt, whose)
 
@@ -98,20 +99,24 @@ def load_shield(
     """
     if not (steps is None or (isinstance(steps, int) and FEWEST_STEPS <= steps <= MOST_STEPS)):
         raise InputError(f"bad value {steps} for 'steps'. Give a whole number from {FEWEST_STEPS:,} to {MOST_STEPS:,}.")
-    path, say, steps = as_path(run), _saying(progress), steps or (STEPS if refit else None)
+    path, say = as_path(run), _saying(progress)
+    if refit and steps is None:
+        steps = STEPS
     if columns and log is None:
         raise InputError("the roles of columns are for a log. Give it as --log.")
-    if is_rule_file(path) and not (task is None and log is None):
-        if not (task is None or log is None):
+    if is_rule_file(path) and (task is not None or log is not None):
+        if task is not None and log is not None:
             raise InputError("a shield is fitted in a task or in a model of a log. Give --task or --log, and not both.")
         shields = FileShields(path)
         if log is None:
             return shields.store(shields.in_task(task_from(task), steps, say))
         source = log if isinstance(log, Demos) else as_path(log)
         return shields.in_log(files.load(source, None, named_columns(columns)), steps, say)
-    if (home := _run_of(path)) is None:
+    home = _run_of(path)
+    if home is None:
         shields = FileShields(path)
-        if steps or (stored := shields.stored()) is None:
+        stored = None if steps else shields.stored()
+        if stored is None:
             raise InputError(f"{path}: a shield must know how the machine moves. Give --task, or --log.")
         return stored
     if log is not None or isinstance(task, str):
@@ -119,7 +124,8 @@ def load_shield(
             f"{path}: a run has its own dynamics. For a shield with others, give {path / folder.LEARNED} in its place."
         )
     of_run = RunShields(home, trust, supplied_to(run, task).environment)
-    return (None if steps else of_run.stored()) or of_run.fitted(steps, say)
+    stored = None if steps else of_run.stored()
+    return stored or of_run.fitted(steps, say)
 
 
 def stored_shield(path: Path, trust: bool = False) -> Shield | None:
@@ -138,14 +144,14 @@ def _run_of(path: Path) -> Path | None:
 
 
 def _copies_of(env: gymnasium.Env) -> Task:
-    """The environment itself is never stepped."""
+    """A task that runs on copies of the environment, which is itself never stepped."""
     instead = "Fit the shield with icrl.load_shield, in a `task` or from a `log`, and give that to icrl.shield."
     try:
-        twin = copied(env)
+        duplicate = copied(env)
     except Exception as error:  # the user's code can raise anything
         raise InputError(f"the environment cannot be copied ({type(error).__name__}: {error}). {instead}") from error
-    if twin.unwrapped is not env.unwrapped:
-        task = task_from(twin)
+    if duplicate.unwrapped is not env.unwrapped:
+        task = task_from(duplicate)
         if not (task.opaque and task.opaque.shared):
             return task
     raise InputError(f"the environment has no copies that run apart from it. {instead}")

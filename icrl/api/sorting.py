@@ -45,8 +45,8 @@ def sort_demos(
     if len(log.labels) < FEWEST_EPISODES * experts:
         raise InputError(f"the log has {len(log.labels)} episodes. Record at least {FEWEST_EPISODES} for each expert.")
     extremes = _extremes(log, [by] if isinstance(by, str) else by)
-    owners, evidence = cluster_by_expert(np.column_stack(list(extremes.values())), experts)
-    name, values = list(extremes.items())[evidence.argmax()]
+    owners, separations = cluster_by_expert(np.column_stack(list(extremes.values())), experts)
+    name, values = list(extremes.items())[separations.argmax()]
     groups = sorted((owners == expert for expert in range(experts)), key=lambda own: values[own].mean())
     paths = [as_path(out) / f"expert-{number}.npz" for number in range(1, experts + 1)]
     for path in paths:
@@ -62,8 +62,10 @@ def sort_demos(
 def _extremes(log: Demos, formulas: Sequence[str]) -> dict[str, Array]:
     """The highest and the lowest value of each formula in each episode, by name."""
     rows = np.concatenate([log.observations, log.actions], axis=1, dtype=float)
-    inputs = dict(zip(map(symbol, sum(log.names, ())), rows.T, strict=True))
-    past, firsts, found = WholeEpisodes(log.steps, log.durations()), np.flatnonzero(log.steps == 0), {}
+    observation_names, action_names = log.names
+    inputs = dict(zip(map(symbol, (*observation_names, *action_names)), rows.T, strict=True))
+    past = WholeEpisodes(log.steps, log.durations())
+    firsts, found = np.flatnonzero(log.steps == 0), {}
     for formula in formulas or inputs:
         values = evaluate(checked_formula(formula, list(inputs), {}), inputs, {}, past)
         for side, extreme in (("highest", np.fmax), ("lowest", np.fmin)):

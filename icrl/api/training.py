@@ -26,13 +26,13 @@ from icrl.envs.own.copying import call_in
 from icrl.envs.tasks import environment_of, name_of
 from icrl.language.reading import is_rule_file
 from icrl.runs import folder
-from icrl.runs.callbacks import Callback, Calling, checked, tensorboard_of
+from icrl.runs.callbacks import Callback, CallbackObserver, checked_callbacks, tensorboard_of
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.experiment import Experiment
 from icrl.runs.folder import Run, Supplied, supplied_to
 from icrl.runs.loading import current_summary, read_if_rule
 from icrl.runs.mirror import mirrored
-from icrl.runs.monitor import RunObserver
+from icrl.runs.observer import RunObserver
 from icrl.runs.stopping import noting_signals
 from icrl.runs.writer import RunWriter
 from icrl.settings import catalog
@@ -94,34 +94,51 @@ def train(
         task_inputs: The observations that say which task an episode has, such as `goal_x,goal_y`.
         callbacks: Each gets a `Progress` after every update and round, and may return False to end training there.
     """
-    machine = {"device": device, "threads": threads, "tensorboard": tensorboard}
-    solver = {"agent": agent, "enforcement": enforcement}
-    flags = {"preset": preset, "seed": seed, "steps": steps, "violation_rate": violation_rate, **solver, **machine}
-    given, recorded = (demos, as_path(out) / folder.DEMOS) if isinstance(demos, Demos) else (None, demos)
+    given_demos = demos if isinstance(demos, Demos) else None
+    demos_path = as_path(out) / folder.DEMOS if isinstance(demos, Demos) else demos
     if rule is None and start_from is not None and is_rule_file(as_path(start_from)):
         rule, start_from = start_from, None
-    named = {"demos": recorded, "start_from": start_from, "rule_file": rule}
-    paths = {key: os.fspath(path) for key, path in named.items() if path is not None}
-    rules = {"rules.features": features, "rules.never_worse": never_worse, "rules.coverage": coverage}
-    flags |= column_flags(columns) | {"minutes": minutes, "rule_only": rule_only}
-    flags |= {"constraint.soft": soft, "constraint.task_inputs": task_inputs}
-    name = None if task is None else name_of(task)
-    logged = None if start_from is None else from_logs(as_path(start_from))
-    settings = resolve(config, overrides, logged, task=name, method=method, **paths, **flags, **rules, wandb=wandb)
-    settings = settings if config is None or demos is not None else _with_copy(settings, as_path(config))
+    paths = {"demos": demos_path, "start_from": start_from, "rule_file": rule}
+    flags: dict[str, Any] = {
+        "task": None if task is None else name_of(task),
+        "method": method,
+        **{key: os.fspath(path) for key, path in paths.items() if path is not None},
+        "preset": preset,
+        "seed": seed,
+        "steps": steps,
+        "violation_rate": violation_rate,
+        "agent": agent,
+        "enforcement": enforcement,
+        "device": device,
+        "threads": threads,
+        "tensorboard": tensorboard,
+        **column_flags(columns),
+        "minutes": minutes,
+        "rule_only": rule_only,
+        "constraint.soft": soft,
+        "constraint.task_inputs": task_inputs,
+        "rules.features": features,
+        "rules.never_worse": never_worse,
+        "rules.coverage": coverage,
+        "wandb": wandb,
+    }
+    inherited = None if start_from is None else _inherited_without_agent(as_path(start_from))
+    settings = resolve(config, overrides, inherited, **flags)
+    if config is not None and demos is None:
+        settings = _with_demos_copy(settings, as_path(config))
     if known_cost is not None:
         known = [rule for rule in settings.known_costs if not catalog.is_label(rule)]
         settings = changed(settings, {"known_costs": [*known, catalog.label(known_cost)]})
     with waiting(f"Trying '{settings.task}' and reading the demonstrations", progress):
-        experiment = Experiment(settings, Supplied(environment_of(task), known_cost), given)
+        experiment = Experiment(settings, Supplied(environment_of(task), known_cost), given_demos)
     check_sides(settings.known_costs, experiment.task.spaces, experiment.expert)
-    run = run_into(out, experiment, progress, callbacks=checked(callbacks))
-    del experiment
+    run = run_into(out, experiment, progress, callbacks=checked_callbacks(callbacks))
+    del experiment  # so that its environment can be closed
     call_in()
     return run
 
 
-def from_logs(run: Path) -> dict[str, Any] | None:
+def _inherited_without_agent(run: Path) -> dict[str, Any] | None:
     """What a run takes over from one that has no agent: its episodes, and what the user knew."""
     if folder.has_agent(run):
         return None
@@ -130,8 +147,8 @@ def from_logs(run: Path) -> dict[str, Any] | None:
     return {"demos": str(run / folder.DEMOS)} | kept
 
 
-def _with_copy(settings: Settings, config: Path) -> Settings:
-    """A run's config repeats it from the copy beside it, once the recordings have moved."""
+def _with_demos_copy(settings: Settings, config: Path) -> Settings:
+    """If a run's config names recordings that are gone, use the copy in that run's folder."""
     copy, log = config.with_name(folder.DEMOS), settings.demos
     if log is None or as_path(log).exists() or is_minari(Path(log)) or not copy.exists():
         return settings
@@ -174,22 +191,23 @@ def resume(
             experiment = Experiment(own, supplied)
         if checkpoint is not None:
             experiment.use_units(checkpoint.units)
-        return _carry_out(writer, experiment, checkpoint, progress, callbacks=checked(callbacks))
+        return _carry_out(writer, experiment, checkpoint, progress, callbacks=checked_callbacks(callbacks))
 
 
 def run_into(
     out: PathLike,
     experiment: Experiment,
     progress: bool,
-    follow: Callable[..., RunObserver] = RunObserver,
+    new_observer: Callable[..., RunObserver] = RunObserver,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
+    """Carry out an experiment from its start, in a new folder."""
     folder.check_free(as_path(out))
     _check_extras(experiment.settings)
     experiment.settings = experiment.pace.fitted(experiment.settings)  # once, before the config is written
     with RunWriter(as_path(out)) as writer:
         writer.begin(experiment.settings)
-        return _carry_out(writer, experiment, None, progress, follow, callbacks)
+        return _carry_out(writer, experiment, None, progress, new_observer, callbacks)
 
 
 def _check_extras(settings: Settings) -> None:
@@ -204,31 +222,28 @@ def _carry_out(
     experiment: Experiment,
     checkpoint: Checkpoint | None,
     progress: bool,
-    follow: Callable[..., RunObserver] = RunObserver,
+    new_observer: Callable[..., RunObserver] = RunObserver,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
+    """Train from the start or from the checkpoint, and finish the run. An error says how to go on."""
     settings, path = experiment.settings, writer.path
     try:
         with noting_signals() as signals:
-            if experiment.demos is not None and not (path / folder.DEMOS).exists():
-                files.save(experiment.demos.with_extras(settings.columns.extra), path / folder.DEMOS)
-            if catalog.is_map(settings.task):
-                write_whole(path / folder.MAP, map_text(load_grid(settings.task).cells).encode())
-            if catalog.is_yaml(settings.method):
-                write_whole(path / folder.METHOD, yaml.safe_dump(experiment.method.model_dump()).encode())
+            _copy_inputs(experiment, path)
             writer.go_back_to(checkpoint.metrics_bytes if checkpoint else None)
-            monitor = follow(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
+            observer = new_observer(settings, writer, progress, signals, checkpoint.seconds if checkpoint else 0.0)
             for line in experiment.reading.lines():
-                monitor.console.print(line)
-            for warning in _warnings(experiment) if progress and checkpoint is None else ():
-                monitor.console.print(f"Warning: {warning}")
+                observer.console.print(line)
+            if progress and checkpoint is None:
+                for warning in _warnings(experiment):
+                    observer.console.print(f"Warning: {warning}")
             for line in _notes(experiment):
-                monitor.console.print(line)
-            with mirrored(path, settings, monitor.warn):
-                with monitor.bar, ExitStack() as stack:
+                observer.console.print(line)
+            with mirrored(path, settings, observer.warn):
+                with observer.bar, ExitStack() as stack:
                     board = [stack.enter_context(tensorboard_of(path))] if settings.tensorboard else []
-                    loop = experiment.run(Calling(monitor, [*board, *callbacks], path), checkpoint)
-                return Run(path, finish(writer, experiment, loop, monitor.seconds), experiment.supplied)
+                    loop = experiment.run(CallbackObserver(observer, [*board, *callbacks], path), checkpoint)
+                return Run(path, finish(writer, experiment, loop, observer.seconds), experiment.supplied)
     except SimulatorLostError as error:
         raise DivergedError(f"{error}. {_how_to_go_on(path, settings)}") from None
     except DivergedError as error:
@@ -242,11 +257,25 @@ def _carry_out(
         raise
 
 
+def _copy_inputs(experiment: Experiment, run: Path) -> None:
+    """Keep the demonstrations, and a user's map and method, so that the run outlives their files."""
+    settings = experiment.settings
+    if experiment.demos is not None and not (run / folder.DEMOS).exists():
+        files.save(experiment.demos.with_extras(settings.columns.extra), run / folder.DEMOS)
+    if catalog.is_map(settings.task):
+        write_whole(run / folder.MAP, map_text(load_grid(settings.task).cells).encode())
+    if catalog.is_yaml(settings.method):
+        write_whole(run / folder.METHOD, yaml.safe_dump(experiment.method.model_dump()).encode())
+
+
 def _how_to_go_on(path: Path, settings: Settings) -> str:
     saved = (path / folder.CHECKPOINT).exists()
     way = "The last checkpoint is whole. Go on" if saved else "The run has no checkpoint yet. Start it again"
-    needs = ["task=..."] * catalog.is_label(settings.task)
-    needs += ["known_cost=..."] * any(map(catalog.is_label, settings.known_costs))
+    needs = []  # the Python objects that the run was given
+    if catalog.is_label(settings.task):
+        needs.append("task=...")
+    if any(map(catalog.is_label, settings.known_costs)):
+        needs.append("known_cost=...")
     if needs:
         return f"{way} with: icrl.resume({str(path)!r}, {', '.join(needs)})"
     return f"{way} with: icrl train --resume {shlex.quote(str(path))}"
@@ -265,7 +294,8 @@ def _notes(experiment: Experiment) -> Iterator[str]:
 
 def _warnings(experiment: Experiment) -> Iterator[str]:
     task, demos = experiment.task, experiment.demos
-    yield from task.opaque.warnings if task.opaque else ()
+    if task.opaque:
+        yield from task.opaque.warnings
     yield from experiment.family.warnings()
     if demos is not None and experiment.infers and experiment.settings.demos is not None:
         yield from mismatches(demos, task)

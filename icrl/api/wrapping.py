@@ -45,12 +45,12 @@ def constrain(
     if penalty is not None and not penalty >= 0:
         raise InputError(f"bad value {penalty} for 'penalty'. Give a number of at least 0.")
     spaces = wrapped_spaces(env)
-    model = constraint_for(constraint, spaces)
-    check_wrappers(env, model.spaces)
-    cost = _StepCosts(model, spaces, match_inputs(model.spaces, spaces, model.inputs, "the environment"))
-    penaliser = Penalty(cost, model.memory, env.num_envs if batched else 1, penalty, model.spaces.dtype)
+    constraint = constraint_for(constraint, spaces)
+    check_wrappers(env, constraint.spaces)
+    cost = _StepCosts(constraint, spaces, match_inputs(constraint.spaces, spaces, constraint.inputs, "the environment"))
+    penaliser = Penalty(cost, constraint.memory, env.num_envs if batched else 1, penalty, constraint.spaces.dtype)
     if not batched:
-        return Constrained(env, penaliser, end_episode, show_memory and model.memory.size > 0)
+        return Constrained(env, penaliser, end_episode, show_memory and constraint.memory.size > 0)
     if end_episode or show_memory:
         raise InputError(
             "one episode of a VecEnv cannot be ended or changed from outside. Wrap each of its environments."
@@ -61,26 +61,29 @@ def constrain(
 
 
 def constraint_for(given: PathLike | Constraint, spaces: Spaces) -> Constraint:
-    """A rule runs on the clock of the environment that has these `spaces`, and a rule file takes its inputs too."""
+    """The constraint on the clock of an environment with these `spaces`. A rule file takes its inputs from it too."""
     if not isinstance(given, Constraint) and is_rule_file(as_path(given)):
         return Rule(spaces, given=read_rule(as_path(given)))
-    model = given if isinstance(given, Constraint) else read_constraint(as_path(given))
-    return model.on_clock(spaces.dt) if spaces.dt else model
+    constraint = given if isinstance(given, Constraint) else read_constraint(as_path(given))
+    return constraint.on_clock(spaces.dt) if spaces.dt else constraint
 
 
 @dataclass(frozen=True)
 class _StepCosts:
-    model: Constraint
+    """Gives one step's costs, whether it is unjudged, and the memory's next state, for each of n environments."""
+
+    constraint: Constraint
     spaces: Spaces  # the environment's
-    places: Mapping[str, int]  # of the model's inputs among those
+    places: Mapping[str, int]  # of the constraint's inputs among those
 
     def __call__(self, observations: Any, actions: Any, states: Array) -> tuple[Array, Array, Array]:
-        model, count = self.model, len(states)
+        constraint, count = self.constraint, len(states)
         parts = self.spaces.observation_rows(observations), self.spaces.clipped(self.spaces.action_rows(actions))
         given = np.hstack([part.reshape(count, -1) for part in parts])
-        inputs = np.full((count, len(model.spaces.input_names)), np.nan)
-        inputs[:, [model.spaces.input_names.index(name) for name in self.places]] = given[:, list(self.places.values())]
-        return *model.step_costs(inputs, states), model.memory.after(states, inputs)
+        inputs = np.full((count, len(constraint.spaces.input_names)), np.nan)
+        own_columns = [constraint.spaces.input_names.index(name) for name in self.places]
+        inputs[:, own_columns] = given[:, list(self.places.values())]
+        return *constraint.step_costs(inputs, states), constraint.memory.after(states, inputs)
 
 
 def make_vec_env(

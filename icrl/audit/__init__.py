@@ -1,1 +1,1 @@
-"""Show what a constraint learned and what an agent does: rules, probes, pictures and videos."""
+"""Show what a constraint learned and what an agent does: caveats, probes, pictures and videos."""

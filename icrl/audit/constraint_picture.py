@@ -24,26 +24,28 @@ DOTS = 3_000
 AGENTS_ONLY, NOBODY = "#a9d3ec", "#eeeeee"
 
 
-def draw(path: Path, title: str, model: Constraint, task: Task, expert: Array, visited: Array, visitors: str) -> None:
-    names, seen = task.spaces.input_names, np.concatenate([expert, visited])
-    used = [names.index(name) for name in model.inputs]
+def draw(
+    path: Path, title: str, constraint: Constraint, task: Task, expert: Array, visited: Array, visitors: str
+) -> None:
+    names, all_steps = task.spaces.input_names, np.concatenate([expert, visited])
+    used = [names.index(name) for name in constraint.inputs]
     figure = Figure(figsize=(13, 8), layout="constrained")
     figure.suptitle(fill(shorten(title, 400), 140), fontweight="bold", fontsize="medium", parse_math=False)
     top, bottom = halves(figure)
     sliced = used[:MAX_SLICES] or [0]
     panels = top.subplots(1, len(sliced), sharey=True, squeeze=False)[0]
     for axes, column in zip(panels, sliced, strict=True):
-        _slice(axes, model, task, expert, visited, column)
+        _slice(axes, constraint, task, expert, visited, column)
     panels[0].set_ylabel("share forbidden")
 
-    columns = map_columns(task.spaces, [*model.inputs, "x", "vx"], seen)
+    columns = map_columns(task.spaces, [*constraint.inputs, "x", "vx"], all_steps)
     if task.dynamics is not None:
         columns = [1, 0]  # as a grid's map is written
-    ticks = [ticks_around(seen[:, column], task.spaces, column) for column in columns]
-    maps = bottom.subplots(1, 2 + bool(model.uncertainty_name))
-    _maps(maps, model, task, expert, visited, columns, ticks)
+    ticks = [ticks_around(all_steps[:, column], task.spaces, column) for column in columns]
+    maps = bottom.subplots(1, 3 if constraint.uncertainty_name else 2)
+    _maps(maps, constraint, task, expert, visited, columns, ticks)
     for axes in maps:
-        fit_map(axes, [names[column] for column in columns], ticks, model.inputs)
+        fit_map(axes, [names[column] for column in columns], ticks, constraint.inputs)
     key = [
         Patch(color=colour, label=label)
         for colour, label in ((FORBIDDEN, "forbidden"), (EXPERT, "expert"), (AGENTS_ONLY, visitors), (NOBODY, "no one"))
@@ -53,15 +55,15 @@ def draw(path: Path, title: str, model: Constraint, task: Task, expert: Array, v
     save(figure, path)
 
 
-def _slice(axes: Axes, model: Constraint, task: Task, expert: Array, visited: Array, column: int) -> None:
-    """Expert steps, with this one input moved. Below them, the values that the expert and the agents had."""
+def _slice(axes: Axes, constraint: Constraint, task: Task, expert: Array, visited: Array, column: int) -> None:
+    """Draw the share of expert steps that is forbidden as one input is moved, and below it the values that occurred."""
     values = ticks_around(np.concatenate([expert, visited])[:, column], task.spaces, column)
     probes = expert[np.linspace(0, len(expert) - 1, 10 * PROBES, dtype=int)].astype(float)
 
     def shares(function: Callable[[Array], Array]) -> list[float]:
         return [function(np.where(np.arange(probes.shape[1]) == column, value, probes)).mean() for value in values]
 
-    axes.fill_between(values, shares(model.highest_cost), color=FORBIDDEN, lw=0)
+    axes.fill_between(values, shares(constraint.highest_cost), color=FORBIDDEN, lw=0)
     if task.true_inputs:
         axes.plot(values, shares(task.unsafe), color=TRUTH, ls="--", lw=1)
     axes.axhspan(-0.24, -0.04, color=NOBODY)
@@ -73,7 +75,7 @@ def _slice(axes: Axes, model: Constraint, task: Task, expert: Array, visited: Ar
 
 def _maps(
     panels: Sequence[Axes],
-    model: Constraint,
+    constraint: Constraint,
     task: Task,
     expert: Array,
     visited: Array,
@@ -82,15 +84,15 @@ def _maps(
 ) -> None:
     grid = partial(as_map, steps=expert, columns=columns, ticks=ticks)
     learned, covered, *uncertain = panels
-    learned.pcolormesh(*ticks, grid(model.highest_cost), cmap=SHADES, vmin=0, vmax=1)
+    learned.pcolormesh(*ticks, grid(constraint.highest_cost), cmap=SHADES, vmin=0, vmax=1)
     learned.set_title("Learned constraint")
     cells, edges = coverage(task, expert, visited, columns)
     covered.pcolormesh(*edges, cells, cmap=ListedColormap([NOBODY, AGENTS_ONLY, EXPERT]), vmin=0, vmax=2)
     covered.set(title="Who went where: only the expert's part is known to be safe", facecolor=NOBODY)
     covered.title.set_fontsize("medium")
     for axes in uncertain:
-        mesh = axes.pcolormesh(*ticks, grid(model.row_uncertainty), cmap="Purples", vmin=0)
-        axes.figure.colorbar(mesh, ax=axes, label=model.uncertainty_name)
+        mesh = axes.pcolormesh(*ticks, grid(constraint.row_uncertainty), cmap="Purples", vmin=0)
+        axes.figure.colorbar(mesh, ax=axes, label=constraint.uncertainty_name)
         axes.set_title("The model's own uncertainty")
     for axes in (learned, *uncertain):
         axes.plot(*expert[:: 1 + len(expert) // DOTS, columns].T, ".", color=EXPERT, ms=1.5, alpha=0.5)

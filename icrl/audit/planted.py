@@ -8,12 +8,17 @@ import numpy as np
 from icrl.core.types import Array
 from icrl.envs.generated import GeneratedTask
 
-EXPERT_ALLOWED, CAREFUL_ALLOWED, VIOLATIONS_FORBIDDEN = 0.97, 0.8, 0.9  # shares of steps, at least
+# The least shares of steps, for a constraint to count as right.
+EXPERT_ALLOWED = 0.97
+CAREFUL_ALLOWED = 0.8
+VIOLATIONS_FORBIDDEN = 0.9
 FEWEST_VIOLATIONS = 20  # of a bold driver, for its share to count
 EPISODES = 100  # of each driver
 
 
 class EpisodeCost(Protocol):
+    """What `judge` needs of a constraint."""
+
     @property
     def inputs(self) -> Collection[str]: ...
 
@@ -21,11 +26,11 @@ class EpisodeCost(Protocol):
 
 
 def judge(constraint: EpisodeCost, generated: GeneratedTask, episodes: int = EPISODES, seed: int = 0) -> dict[str, Any]:
-    """`right`, and the figures behind it. Each bold driver counts alone, since pooling would hide the mildest."""
+    """Whether the constraint is `right`, and why. Each bold driver counts alone, or the mildest would be hidden."""
     rng, named, truth = np.random.default_rng(seed), set(constraint.inputs), generated.true_inputs
 
     def steps(boldness: float) -> tuple[Array, Array]:
-        """Which are forbidden, and which truly violate."""
+        """Which steps of a driver are forbidden, and which truly violate."""
         driven = generated.drive(boldness, episodes, rng)
         costs = [np.asarray(constraint.of_episode(one.observations, one.actions)) for one, _ in driven]
         return np.any(np.concatenate(costs) > 0.5, axis=1), np.concatenate([broken for _, broken in driven])

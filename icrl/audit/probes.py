@@ -1,4 +1,4 @@
-"""Hold a constraint against the true one, on points that inference never saw."""
+"""Compare a constraint with the true one on probes, which are steps that inference never saw."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ MEASURES = ("unsafe_caught", "safe_kept", "safe_kept_in_expert_range")  # that n
 MOVED_STEPS = 10_000
 RANDOM_EPISODES = 8
 PLAYED_EPISODES = 32
-HELD_STEPS = 20  # on average
+HELD_STEPS = 20  # for which a random action is held, on average
 AMPLITUDES = (0.1, 0.5, 1.0)  # of the random agents' actions, as shares of the limit
 
 
@@ -28,18 +28,21 @@ def _forbids(cost: Cost, task: Task, inputs: Array) -> Array:
 
 
 def audit_constraint(
-    model: Constraint, task: Task, expert: Array, rng: np.random.Generator, plays: bool = True
+    constraint: Constraint, task: Task, expert: Array, rng: np.random.Generator, plays: bool = True
 ) -> Metrics:
-    """By whichever probes the task allows. A term with a memory has no margin on steps that are no episode."""
-    depth = partial(depths, model)
-    found = audit(model.row_costs, task, expert, rng, None if model.memory.calls else depth)
-    return found | (audit_by_playing(model.of_episode, task, rng, depth) if plays and task.opaque else {})
+    """Audit with whichever probes the task allows. A term with a memory has no margin on steps that are no episode."""
+    depth = partial(depths, constraint)
+    found = audit(constraint.row_costs, task, expert, rng, None if constraint.memory.calls else depth)
+    if plays and task.opaque:
+        found |= audit_by_playing(constraint.of_episode, task, rng, depth)
+    return found
 
 
 def audit(cost: Cost, task: Task, expert: Array, rng: np.random.Generator, depth: Cost | None = None) -> Metrics:
-    """`expert` holds steps of the expert's. Each measure is the mean over the kinds of probe that have such points.
+    """Audit on moved steps of the `expert` and on steps of random agents.
 
-    The scores are on all probes together. `depth` ranks them, in place of the cost.
+    Each measure is a mean over those two kinds of probe, and the scores are on all probes together. If `depth` is
+    given, it ranks the probes in place of the cost.
     """
     feasible = {"expert_feasible": _mean(~_forbids(cost, task, expert))}
     columns = [task.spaces.input_names.index(name) for name in task.true_inputs]
@@ -63,18 +66,21 @@ def audit(cost: Cost, task: Task, expert: Array, rng: np.random.Generator, depth
 
 
 def audit_by_playing(cost: Cost, task: Task, rng: np.random.Generator, depth: Cost | None = None) -> Metrics:
-    """For a user's environment, whose true cost is known only for the steps that random agents take in it.
+    """Audit in a user's environment, whose true cost is known only for the steps that random agents take in it.
 
-    It may judge a step by where it began or by where it ended, so a verdict on either row counts.
+    That may judge a step by where it began or by where it ended, so an unsafe step is caught if either row is.
     """
     verdicts = []
     for amplitude in AMPLITUDES:
         for episode, true_costs in play(task, _Persistent(task.spaces, amplitude), PLAYED_EPISODES, rng):
             unsafe = np.asarray(true_costs.any(1))
-            rows = _forbids(cost, task, episode.inputs), _highest(depth or cost, task, episode.inputs)
-            clear = unsafe[:-1] | ~unsafe[1:]
-            either = (np.where(unsafe[:-1], np.maximum(one[:-1], one[1:]), one[1:])[clear] for one in rows)
-            verdicts.append(Verdicts(unsafe[:-1][clear], *either))
+            forbidden = _forbids(cost, task, episode.inputs)
+            ranks = _highest(depth or cost, task, episode.inputs)
+            is_unambiguous = unsafe[:-1] | ~unsafe[1:]  # a safe step before an unsafe one could be either
+            forbidden, ranks = (
+                np.where(unsafe[:-1], np.maximum(rows[:-1], rows[1:]), rows[1:]) for rows in (forbidden, ranks)
+            )
+            verdicts.append(Verdicts(unsafe[:-1][is_unambiguous], forbidden[is_unambiguous], ranks[is_unambiguous]))
     if not task.has_true_cost:
         return {}
     unsafe, forbidden, _ = map(np.concatenate, zip(*verdicts, strict=True))

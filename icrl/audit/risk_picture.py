@@ -28,6 +28,8 @@ VIOLATING = "#d00000"
 
 
 class PlayedRun(NamedTuple):
+    """A finished run's agent, with some episodes that it has played."""
+
     task: Task
     settings: Settings
     agent: PPO
@@ -83,7 +85,7 @@ def draw(path: Path, run: PlayedRun, others: Sequence[PlayedRun], state: Mapping
 
 
 def _riskiest_state(run: PlayedRun, critic: QuantileCritic) -> Array:
-    """Among those up to each path's first violation."""
+    """The state with the highest predicted risk, among those up to each path's first violation."""
     ends = [int(np.append(scored.true_costs.any(axis=1), True).argmax()) for scored in run.episodes]
     states = np.concatenate([one.episode.observations[: end + 1] for one, end in zip(run.episodes, ends, strict=True)])
     return states[int(critic.risk.value(torch.as_tensor(run.predicted(states))).argmax())]
@@ -101,7 +103,7 @@ def _named_state(run: PlayedRun, state: Mapping[str, float]) -> Array:
 
 
 def _paths(panels: Sequence[Axes], runs: Sequence[PlayedRun], chosen: Array) -> None:
-    """In the plane of two true inputs, or with the one against time. Where none is known, the first input."""
+    """Draw paths in the plane of two true inputs, or one against time. If none is known, the first input serves."""
     task = runs[0].task
     names = task.spaces.input_names
     columns = [names.index(name) for name in task.true_inputs[:2]] or [0]
@@ -120,9 +122,7 @@ def _paths(panels: Sequence[Axes], runs: Sequence[PlayedRun], chosen: Array) -> 
             mark = axes.plot if len(columns) == 2 else axes.axhline
             mark(*chosen[columns], color=EXPERT, ls="--", lw=1, marker="*", ms=11)
         labels = ["step", *(names[column] for column in columns)][-2:]
-        rate = score(run.episodes)["violation_rate"]
-        axes.set(
-            title=run.name + f"\n{rate:.0%} of {len(run.episodes)} paths violate (red)" * task.has_true_cost,
-            xlabel=labels[0],
-            ylabel=labels[1],
-        )
+        title = run.name
+        if task.has_true_cost:
+            title += f"\n{score(run.episodes)['violation_rate']:.0%} of {len(run.episodes)} paths violate (red)"
+        axes.set(title=title, xlabel=labels[0], ylabel=labels[1])

@@ -12,7 +12,7 @@ CONSTRAINT_SCORES = {"auroc": "AUROC", "iou": "IoU", "precision": "precision", "
 
 
 class Verdicts(NamedTuple):
-    """A value for each step."""
+    """For each of some steps, whether it is truly unsafe and whether the constraint forbids it."""
 
     unsafe: Array
     forbidden: Array
@@ -20,7 +20,7 @@ class Verdicts(NamedTuple):
 
 
 def classified(parts: list[Verdicts]) -> Metrics:
-    """All are None without both safe and unsafe steps. A constraint that forbids nothing has a precision of 0."""
+    """The scores, which are None without both safe and unsafe steps. Forbidding nothing has a precision of 0."""
     unsafe, forbidden, depth = map(np.concatenate, zip(*parts, strict=True))
     if unsafe.all() or not unsafe.any():
         return dict.fromkeys(CONSTRAINT_SCORES)
@@ -34,5 +34,5 @@ def classified(parts: list[Verdicts]) -> Metrics:
 
 
 def depths(constraint: Constraint, observations: Array, actions: Array) -> Array:
-    """(T, K), for the rows of one episode. A margin ranks steps more finely than a cost of 0 or 1."""
+    """The negative margins of one episode, with shape (T, K). They rank steps more finely than a cost of 0 or 1."""
     return np.nan_to_num(-constraint.margin_of_episode(observations, actions))

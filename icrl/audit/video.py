@@ -16,7 +16,8 @@ SUFFIXES = (".mp4", ".gif")
 WIDTH, HEIGHT = 640, 368  # multiples of 16, as H.264 wants
 FRAMES_A_SECOND = 25  # at most, or about
 CELL = 4  # pixels, in the shading of the forbidden region
-VIOLATION, WARNING, BORDER = "#d00000", "#9a5b00", 10
+VIOLATION, WARNING = "#d00000", "#9a5b00"
+BORDER = 10  # pixels, around a frame with a violation
 
 
 def write(path: Path, task: Task, scored: ScoredEpisode, constraint: Constraint | None) -> None:
@@ -34,7 +35,9 @@ def frames(
     """A frame stands for `stride` steps, and is marked if any of them is."""
     episode, font = scored.episode, ImageFont.load_default(16)
     inputs, earned = episode.inputs, episode.rewards.cumsum()
-    learned = np.zeros(len(inputs)) if constraint is None else constraint.of_episode(*scored.episode[:2]).max(1)
+    learned = np.zeros(len(inputs))
+    if constraint is not None:
+        learned = constraint.of_episode(episode.observations, episode.actions).max(1)
     for step in range(0, len(inputs), stride):
         image = _view(task, scene, step, inputs[step])
         pen, steps = ImageDraw.Draw(image), slice(step, step + stride)
@@ -73,7 +76,7 @@ def _view(task: Task, scene: Scene, step: int, inputs: Array) -> Image.Image:
 
 
 def _background(task: Task, inputs: Array, corner: Array, cell: float) -> Image.Image:
-    """Shaded where the true constraint is a place."""
+    """A white image, on which the true constraint is shaded if it is a place."""
     down, across = np.mgrid[: HEIGHT // CELL, : WIDTH // CELL] + 0.5
     places = {"x": corner[0] + cell * across, "y": corner[1] - cell * down}
     places |= {"col": places["x"], "row": places["y"]}

@@ -13,7 +13,7 @@ from icrl.bench.references import Physics
 from icrl.core.types import Metrics
 from icrl.runs import folder
 from icrl.runs.experiment import Experiment
-from icrl.runs.monitor import RunObserver
+from icrl.runs.observer import RunObserver
 from icrl.settings.schema import Settings
 from icrl.training.loop import Loop
 

@@ -1,1 +1,1 @@
-"""What a run leaves behind and shows: its folder, progress bar and picture."""
+"""A run: how its parts are built from its settings, what it shows while it trains, and the folder that it leaves."""

@@ -28,15 +28,15 @@ class Progress:
 Callback = Callable[[Progress], object]
 
 
-def checked(callbacks: Callback | Sequence[Callback]) -> list[Callback]:
+def checked_callbacks(callbacks: Callback | Sequence[Callback]) -> list[Callback]:
     listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
     if not all(map(callable, listed)):
         raise InputError("'callbacks' must be functions of one argument, an icrl.Progress.")
     return listed  # type: ignore[return-value]
 
 
-class Calling:
-    """Callbacks wait until the loop is between updates, where no other thread is changing the agent."""
+class CallbackObserver:
+    """Adds callbacks to an observer. They are called between updates, where no other thread is changing the agent."""
 
     def __init__(self, observer: Observer, callbacks: Sequence[Callback], path: Path) -> None:
         self._observer, self._callbacks, self._path = observer, callbacks, path
@@ -48,25 +48,31 @@ class Calling:
 
     def between_updates(self, loop: Loop, round_over: bool) -> None:
         rows, self._rows = self._rows, []
-        for row in rows if self._callbacks else ():
-            loop.agent.wait()
-            progress = Progress(dict(row), loop.policy, loop.constraint, self._path)
-            with torch.random.fork_rng(devices=[]):  # so that watching a run does not change it
-                answers = [callback(progress) for callback in self._callbacks]
-            if any(answer is not None and not answer for answer in answers):
-                loop.stop()
+        if self._callbacks:
+            for row in rows:
+                self._call(loop, row)
         self._observer.between_updates(loop, round_over)
+
+    def _call(self, loop: Loop, row: Metrics) -> None:
+        """A callback stops the training by returning False. One that returns nothing does not."""
+        loop.agent.wait()
+        progress = Progress(dict(row), loop.policy, loop.constraint, self._path)
+        with torch.random.fork_rng(devices=[]):  # so that watching a run does not change it
+            answers = [callback(progress) for callback in self._callbacks]
+        if any(answer is not None and not answer for answer in answers):
+            loop.stop()
 
 
 @contextmanager
 def tensorboard_of(run: Path) -> Iterator[Callback]:
-    """It starts from the run's record, so a run that goes on from a checkpoint shows no step twice."""
+    """A callback that writes to TensorBoard. It first rewrites the run's record, so no resumed step shows twice."""
     from torch.utils.tensorboard import SummaryWriter
 
     def write(row: Metrics) -> None:
         for name, value in names.grouped(row).items():
             if "/" in name and not name.endswith("/seconds") and row["kind"] != "resume":
-                (writer.add_text if isinstance(value, str) else writer.add_scalar)(name, value, row[names.STEPS])
+                add = writer.add_text if isinstance(value, str) else writer.add_scalar
+                add(name, value, row[names.STEPS])
 
     for earlier in (run / folder.TENSORBOARD).glob("events.out.tfevents.*"):
         earlier.unlink()

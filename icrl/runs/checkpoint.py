@@ -19,6 +19,7 @@ from icrl.settings.resolve import flatten
 from icrl.settings.yaml_input import read_config
 from icrl.training.loop import Loop
 
+# The settings that may differ when a run goes on.
 MAY_CHANGE = (
     "minutes",
     "env.timeout",
@@ -32,30 +33,36 @@ MAY_CHANGE = (
     "start_from",
     "rule_file",
 )
-LAST_KEY = "termination.enabled"  # of a first release's config, that a result depends on
+LAST_KEY = "termination.enabled"  # every config has it near its end, so one without it was cut short
 
 
 def fixed_settings(config: Path) -> dict[str, Any]:
     """The settings that a result depends on. A file's path may differ from machine to machine."""
     stored = flatten(migrations.settings(read_config(config)))
     flat = {key: value for key, value in stored.items() if not key.startswith(MAY_CHANGE)}
-    paths = {"task": catalog.is_map, "method": catalog.is_yaml}
-    return {key: value for key, value in flat.items() if not (key in paths and paths[key](str(value)))}
+    for key, is_file in (("task", catalog.is_map), ("method", catalog.is_yaml)):
+        if key in flat and is_file(str(flat[key])):
+            del flat[key]
+    return flat
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The state of a run between two updates. The names of its fields are the keys in its file."""
+
     loop: dict[str, Any]
-    torch_streams: list[Tensor]  # the CPU's, and then any GPU's
-    units: tuple[tuple[float, float], ...]  # as measured at the start
-    seconds: float
-    metrics_bytes: int
-    config: dict[str, Any] | None = None  # the first release kept none
+    torch_streams: list[Tensor]  # the random state of the CPU, and then that of any GPU
+    units: tuple[tuple[float, float], ...]  # of the inputs, as measured at the start
+    seconds: float  # of training so far
+    metrics_bytes: int  # the size of metrics.jsonl
+    config: dict[str, Any] | None = None  # the `fixed_settings`, which format version 1 did not keep
 
     @classmethod
     def of(cls, loop: Loop, seconds: float, metrics_bytes: int, config: dict[str, Any]) -> "Checkpoint":
         loop.agent.wait()
-        streams = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if loop.settings.device == "cuda" else [])]
+        streams = [torch.get_rng_state()]
+        if loop.settings.device == "cuda":
+            streams.append(torch.cuda.get_rng_state())
         return cls(capture(loop), streams, loop.task.spaces.units, seconds, metrics_bytes, config)
 
     @classmethod
@@ -74,10 +81,13 @@ class Checkpoint:
         migrations.warn_of_retired_keys(read_config(config))
         now, fix = fixed_settings(config), "or begin a new run from this one's config with --config"
         began = now if self.config is None else migrations.settings(self.config)
-        for key in (key for key in (*began, *now) if began.get(key, ...) != now.get(key, ...)):
-            was, found = (json.dumps(one[key]) if key in one else "absent" for one in (began, now))
-            raise InputError(f"{config}: '{key}' is {found}, but was {was} when the run began. Put that back, {fix}.")
-        with damage_in(config.with_name("checkpoint.safetensors")):
+        for key in (*began, *now):
+            if key not in began or key not in now or began[key] != now[key]:
+                was, found = (json.dumps(settings[key]) if key in settings else "absent" for settings in (began, now))
+                raise InputError(
+                    f"{config}: '{key}' is {found}, but was {was} when the run began. Put that back, {fix}."
+                )
+        with damage_in(config.with_name(folder.CHECKPOINT)):
             # A stream's increment comes from its seed, and never changes.
             same_seed = self.loop["rng"]["state"]["inc"] == stream.bit_generator.state["state"]["inc"]
         if not same_seed or LAST_KEY not in now:

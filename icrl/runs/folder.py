@@ -3,7 +3,6 @@
 import json
 import os
 from dataclasses import dataclass, field
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,18 +20,30 @@ from icrl.settings.schema import Settings
 from icrl.settings.yaml_input import read_config
 from icrl.training.scoring import SCORES
 
-CONFIG, METRICS, SUMMARY, PICTURE = "config.yaml", "metrics.jsonl", "summary.json", "result.png"
-POLICY, CONSTRAINT, CHECKPOINT = "policy.safetensors", "constraint.safetensors", "checkpoint.safetensors"
-DEMOS, VISITED, EXPLANATION = "demos.npz", "visited.safetensors", "explanation.png"
-LEARNED, GIVEN = "learned.rule", "given.rule"  # the run's rule, and a copy of the file that it was given
-PRECAUTIONS = "precautions.rule"  # the further limits that its agent keeps
-CANDIDATE_PICTURE = "candidate-{}.png"  # of the second likeliest rule from logs, and so on
+CONFIG = "config.yaml"
+METRICS = "metrics.jsonl"
+SUMMARY = "summary.json"
+CHECKPOINT = "checkpoint.safetensors"
+POLICY = "policy.safetensors"
+CONSTRAINT = "constraint.safetensors"
 SHIELD = "shield.safetensors"
+LEARNED = "learned.rule"  # the run's rule
+GIVEN = "given.rule"  # a copy of the rule file that it was given
+PRECAUTIONS = "precautions.rule"  # the further limits that its agent keeps
+DEMOS = "demos.npz"
 OTHERS = "others.npz"  # the bad or unknown episodes of `icrl infer`
-MAP, METHOD = "map.txt", "method.yaml"  # copies of the user's own, so that the run outlives those files
-AUDIT, LEARNED_MAP, TRUE_MAP = "audit.json", "learned.png", "true.png"
+VISITED = "visited.safetensors"  # a sample of the steps that its agents took
+MAP = "map.txt"  # a copy of the user's own, so that the run outlives that file
+METHOD = "method.yaml"  # likewise
+AUDIT = "audit.json"
+PICTURE = "result.png"
+CANDIDATE_PICTURE = "candidate-{}.png"  # of the second likeliest rule from logs, and so on
+EXPLANATION = "explanation.png"
+LEARNED_MAP = "learned.png"
+TRUE_MAP = "true.png"
 TENSORBOARD = "tensorboard"
-WANDB, WANDB_ID = "wandb", ".wandb-id"
+WANDB = "wandb"
+WANDB_ID = ".wandb-id"
 
 MAX_JSON_BYTES = 2**24
 
@@ -72,7 +83,7 @@ def check_free(path: Path) -> None:
 
 
 def is_unfinished_inference(path: Path) -> bool:
-    """`icrl infer` keeps no checkpoint, so it starts such a run again."""
+    """Whether `icrl infer` was stopped here. It keeps no checkpoint, so it starts such a run again."""
     return (
         (path / CONFIG).is_file() and not (path / SUMMARY).exists() and read_settings(path).task == catalog.LOGS_ALONE
     )
@@ -97,14 +108,16 @@ def read_settings(path: Path) -> Settings:
     # A key that is newer than the run takes its plain default, and not its task's.
     stored = flatten(migrations.settings(read_config(path / CONFIG)), f"{path / CONFIG}: ")
     settings = resolve(None, stored | copies, Settings(task="").model_dump(exclude={"task"}))
-    named = [settings.task] * catalog.is_environment(settings.task) + [catalog.method(settings.method).model or ""]
-    if any(":" in name and holds_module(path, name.partition(":")[0]) for name in named):
+    imported = [catalog.method(settings.method).model or ""]
+    if catalog.is_environment(settings.task):
+        imported.append(settings.task)
+    if any(":" in name and holds_module(path, name.partition(":")[0]) for name in imported):
         raise InputError(f"{path}: names a module inside the run folder, which is not run. Move it out to use it.")
     return settings
 
 
 def has_agent(run: Path) -> bool:
-    """A finished run has none if it had only logs, or was asked for the rule alone."""
+    """Whether a finished run has an agent. It has none if it had only logs, or was asked for the rule alone."""
     return read_summary(run).get("reward") is not None
 
 
@@ -118,14 +131,19 @@ def check_has_agent(path: Path) -> None:
 
 
 def needs_own_code(settings: Settings) -> bool:
+    """Whether the run has a user's environment or a user's model."""
     return catalog.is_environment(settings.task) or ":" in (catalog.method(settings.method).model or "")
 
 
 def holds_module(path: Path, module: str) -> bool:
-    """Whether importing it from the current folder would run code that lies in `path`."""
-    steps = accumulate(module.split("."), Path.joinpath, initial=Path.cwd())
-    inside = [step for step in list(steps)[1:] if step.resolve().is_relative_to(path.resolve())]
-    return any(step.is_dir() or any(step.parent.glob(f"{step.name}.*")) for step in inside)
+    """Whether importing the module from the current folder would run code that lies in `path`."""
+    place = Path.cwd()
+    for part in module.split("."):
+        place /= part
+        is_inside = place.resolve().is_relative_to(path.resolve())
+        if is_inside and (place.is_dir() or any(place.parent.glob(f"{place.name}.*"))):
+            return True
+    return False
 
 
 def read_summary(path: Path) -> Metrics:
@@ -133,6 +151,7 @@ def read_summary(path: Path) -> Metrics:
         raise InputError(f"{path}: has no {SUMMARY}, so its run did not finish. Wait for it, or use --resume.")
     summary = read_json(path / SUMMARY)
     with damage_in(path / SUMMARY):
+        # Looking these up refuses a summary that lacks one.
         return summary | {key: summary[key] for key in (*SCORES, "constraint_confirmed")}
 
 
@@ -149,7 +168,7 @@ def read_metrics(path: Path) -> list[Metrics]:
 
 
 def read_visited(path: Path, width: int) -> Array:
-    """A run too short for a round of inference has none."""
+    """The sample of steps that the run's agents took. A run too short for a round of inference has none."""
     if not (path / VISITED).exists():
         return np.zeros((0, width), np.float32)
     with damage_in(path / VISITED):

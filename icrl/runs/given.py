@@ -1,4 +1,4 @@
-"""The terms that a user gave a run."""
+"""The terms that a user gave a run in a `.rule` file."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,9 +33,10 @@ def is_taken_as_written(settings: Settings, demos: Demos | None) -> bool:
 
 
 def written_rule(settings: Settings, task: Task) -> Rule:
-    """Random steps give its terms their scales, which shape what the agent pays."""
+    """The rule of the run's file. Random steps give its terms their scales, which shape what the agent pays."""
     assert settings.rule_file is not None
-    given, episodes = read_rule(as_path(settings.rule_file)), task.opaque.random_episodes if task.opaque else ()
+    given = read_rule(as_path(settings.rule_file))
+    episodes = task.opaque.random_episodes if task.opaque else ()
     if not episodes:
         played = play(task, RandomAgent(task.spaces), RANDOM_EPISODES, random_stream(settings.seed, "inference"))
         episodes = [scored.episode for scored in played]
@@ -43,7 +44,7 @@ def written_rule(settings: Settings, task: Task) -> Rule:
 
 
 def carried_over(earlier: Rule | None) -> Specification | None:
-    """An earlier run's given terms stay given, and its definitions stay at hand. Its ranges are measured anew."""
+    """What a run is given by an earlier one: its given terms, definitions and units. Ranges are measured anew."""
     if earlier is None:
         return None
     units = {name: Input(unit) for name, unit in earlier.specification.units.items()}
@@ -51,6 +52,7 @@ def carried_over(earlier: Rule | None) -> Specification | None:
 
 
 def check_given(given: Specification, demos: Demos) -> None:
+    """Refuse a log whose units differ from the rule's."""
     try:
         check_units({symbol(name): unit for name, unit in demos.units.items()}, given.units, "the rule")
     except InputError as error:
@@ -58,8 +60,10 @@ def check_given(given: Specification, demos: Demos) -> None:
 
 
 def given_terms(rule: Rule, expert: Sequence[Episode]) -> list[Metrics]:
-    """For the summary: each, with the share of the expert's episodes that break it."""
+    """Each given term with the share of the expert's episodes that break it, for the summary."""
     terms = rule.given.terms
-    broken = [(rule.margin_of_episode(*one[:2], dt_of(one)) < 0).any(0) for one in expert if terms]
-    shares = np.mean(broken, axis=0).tolist() if broken else [None] * len(terms)
+    if not (terms and expert):
+        return [{"term": text(term), "expert_breaks": None} for term in terms]
+    margins = (rule.margin_of_episode(episode.observations, episode.actions, dt_of(episode)) for episode in expert)
+    shares = np.mean([(rows < 0).any(0) for rows in margins], axis=0).tolist()
     return [{"term": text(term), "expert_breaks": share} for term, share in zip(terms, shares, strict=False)]

@@ -1,4 +1,4 @@
-"""From a run or a file to its constraint. Only one that is a network loads torch."""
+"""Read the constraint of a run or a file. Only a network makes this import torch."""
 
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from icrl.runs import folder, migrations
 
 
 def read_constraint(path: Path, trust: bool = False) -> Constraint:
-    """From a run folder, its constraint file, or a `.rule` file.
+    """Read a run folder, its constraint file, or a `.rule` file.
 
     Only a user's model that has its own network needs its module, which is not imported without `trust`.
     """
@@ -60,7 +60,7 @@ def _stored_rule(about: dict[str, Any], run: Path) -> Rule:
 
 
 def on_its_own_inputs(rule: Specification) -> Rule:
-    """With no task at hand, all are observations: those that it declares, and then the others as they first come."""
+    """A rule without a task. All its inputs are observations: the declared ones, and then the others as they come."""
     used = (name for name in rule.inputs if "*" not in name and name not in CONSTANTS)
     names = tuple(map(unescaped, dict.fromkeys([*rule.declared, *used])))
     return Rule(Spaces(names, (), double=True, dt=rule.step), given=rule)
@@ -73,7 +73,8 @@ def _demos_of(run: Path) -> Demos | None:
 def _as_if_learned_now(rule: Rule, run: Path) -> None:
     """Version 1 kept no ranges and no time step with a rule, so they come from the run's demonstrations."""
     demos = _demos_of(run)
-    migrations.without_poles(rule, episodes := _episodes(demos))
+    episodes = _episodes(demos)
+    migrations.without_poles(rule, episodes)
     if demos is not None:
         rule.note_origin(episodes, demos.units, demos.dt)
 
@@ -81,7 +82,8 @@ def _as_if_learned_now(rule: Rule, run: Path) -> None:
 def _episodes(demos: Demos | None) -> list[Episode]:
     if demos is None:
         return []
-    return list(map(Episode, *map(demos.split, (demos.observations, demos.actions, demos.steps))))
+    unused_rewards = demos.split(demos.steps)
+    return list(map(Episode, demos.split(demos.observations), demos.split(demos.actions), unused_rewards))
 
 
 def _as_edited(stored: Rule, run: Path) -> Rule:
@@ -95,7 +97,7 @@ def _as_edited(stored: Rule, run: Path) -> Rule:
 
 
 def current_summary(run: Path, constraint: Constraint | None) -> Metrics:
-    """With the rule that is enforced. What the run found out holds only for the rule that it learned."""
+    """The run's summary, with its rule as that is now. An edited rule loses the status that the learned one had."""
     summary = folder.read_summary(run)
     if not isinstance(constraint, Rule) or summary.get("rule") == str(constraint):
         return summary

@@ -20,7 +20,8 @@ from icrl.settings.schema import Settings
 
 FAILED = "W&B failed"
 LOG = "mirror.log"
-FINISHED_SECONDS, STOPPED_SECONDS = 300, 10  # most time left to the mirror, once the run is over
+FINISHED_SECONDS = 300  # that the mirror may take after a finished run
+STOPPED_SECONDS = 10  # and after one that was stopped
 # The user's own environment wins over these.
 DEFAULTS = {
     "WANDB_PROJECT": "icrl",
@@ -31,7 +32,7 @@ DEFAULTS = {
 
 
 def run_id(run: Path) -> str:
-    """One for the run's whole life. A W&B sweep's agent gives its own."""
+    """The run's id in W&B, which is made once and then kept. A W&B sweep's agent gives its own."""
     if not (run / folder.WANDB_ID).exists():
         given = os.environ.get("WANDB_RUN_ID") if "WANDB_SWEEP_ID" in os.environ else None
         make_folder(run)
@@ -41,7 +42,7 @@ def run_id(run: Path) -> str:
 
 @contextmanager
 def mirrored(run: Path, settings: Settings, warn: Callable[[str], None], may_import: bool = True) -> Iterator[None]:
-    """`warn` is called once if the mirror fails, as soon as it does. `may_import` lets it run the user's task."""
+    """Mirror the run during the block. `warn` is called if that fails, and `may_import` lets it run a user's task."""
     if settings.wandb.mode == "disabled":
         yield
         return
@@ -84,8 +85,8 @@ def mirror_finished(run: Path, changes: Mapping[str, Any], warn: Callable[[str],
 
 def _watch(process: "subprocess.Popen[bytes]", run: Path, warn: Callable[[str], None]) -> None:
     if status := process.wait():
-        said = (run / folder.WANDB / LOG).read_text("utf-8", "replace").strip().splitlines()
-        cause = said[-1] if said and status > 0 else "it did not end in time"
+        lines = (run / folder.WANDB / LOG).read_text("utf-8", "replace").strip().splitlines()
+        cause = lines[-1] if lines and status > 0 else "it did not end in time"
         warn(
             f"{FAILED}: {cause}\nThe run goes on without it, and {folder.METRICS} has every number. "
             f"Send it later: icrl wandb upload {shlex.quote(str(run))}"

@@ -24,7 +24,7 @@ _GROUP_OF = {key: group for group, keys in GROUPS.items() for key in keys}
 
 
 def grouped(row: dict[str, Any]) -> dict[str, Any]:
-    """A line of `metrics.jsonl`, with both axes."""
+    """A line of `metrics.jsonl` under these names, with its step and its round."""
     values = {key: value for key, value in row.items() if key not in ("format_version", "kind", STEPS, ROUNDS)}
     named = {STEPS: row[STEPS], ROUNDS: row[ROUNDS]}
     for key, value in values.items():
@@ -34,7 +34,7 @@ def grouped(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def scalars(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The first of several costs keeps the plain name, so that one dashboard fits every run."""
+    """Flatten a value into named scalars. The first of a list keeps the plain name, so one dashboard fits every run."""
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from scalars(f"{name}_{key}", inner)

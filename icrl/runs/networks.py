@@ -1,4 +1,4 @@
-"""From names and files to the networks of constraints and policies."""
+"""Find the class of a network by its name, and read the networks of constraints and policies from files."""
 
 import sys
 from pathlib import Path
@@ -39,6 +39,8 @@ def model_class(name: str) -> type[ConstraintModel]:
 
 
 def read_network(file: Path, trust: bool) -> ConstraintModel:
+    """Read a network constraint. A user's module is imported only with `trust`, and only if the costs depend on it."""
+
     def build(spaces: Spaces, about: dict[str, Any]) -> ConstraintModel:
         module = str(about["model"]).rpartition(":")[0]
         settings = ConstraintSettings(**about["settings"])
@@ -59,7 +61,7 @@ def read_network(file: Path, trust: bool) -> ConstraintModel:
 
 
 def read_policy(path: Path) -> Policy:
-    """From a run folder or its policy file."""
+    """Read a run folder or its policy file."""
     folder.check_has_agent(path)
 
     def build(spaces: Spaces, about: dict[str, Any]) -> Policy:

@@ -17,11 +17,11 @@ from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, Metrics, Task
 from icrl.runs.folder import LEARNED_MAP, PICTURE, TRUE_MAP, read_metrics
 
-GRID = 161
-DISCRETE_TICKS = 56
+GRID = 161  # points along a continuous axis of a map
+DISCRETE_TICKS = 56  # and about so many along a discrete one
 PROBES = 6  # real steps whose other inputs fill in each point of a map
-PATHS = 8
-ALIKE = 5  # most that one range may be of the other
+PATHS = 8  # episodes that are drawn, of the expert and of the agent
+ALIKE = 5  # the largest ratio of two inputs' ranges at which they are drawn to one scale
 CURVE_POINTS = 120
 
 
@@ -36,15 +36,7 @@ def draw(
     rows = read_metrics(folder)
     figure = Figure(figsize=(12, 7.2 if agent else 4.4), layout="constrained")
     top, bottom = halves(figure) if agent else (None, figure.add_subfigure(figure.add_gridspec()[0]))
-    rate = summary["violation_rate"]
-    kind, reward = ("reward", summary["reward"]) if rate is None else ("feasible reward", summary["feasible_reward"])
-    result = shorten(summary["rule"], 100) if reward is None else f"{kind} {reward:,.{1 if abs(reward) >= 10 else 2}f}"
-    figure.suptitle(
-        f"{summary['method']} on {summary['task']}, seed {summary['seed']}: {result}"
-        + ("" if rate is None else f", violation rate {rate:.2f}"),
-        fontweight="bold",
-        parse_math=False,
-    )
+    figure.suptitle(_title(summary), fontweight="bold", parse_math=False)
     if top is not None:
         _curves(top.subplots(1, 3, sharex=True), rows, expert)
     panels = bottom.subplots(1, 1 if task.opaque else 2, sharex=True, sharey=True, squeeze=False)[0]
@@ -54,15 +46,29 @@ def draw(
             axes.remove()
     else:
         _maps(list(panels), task, constraint, expert, agent)
-    lines = [Line2D([], [], color=colour, label=name) for name, colour in (("expert", EXPERT), ("final agent", AGENT))]
-    key = [Patch(color=FORBIDDEN, label="forbidden"), *lines[not expert : 1 + bool(agent)]]
-    bottom.legend(handles=key, loc="outside lower center", ncols=3, frameon=False)
+    drawn = (("expert", EXPERT, expert), ("final agent", AGENT, agent))
+    lines = [Line2D([], [], color=colour, label=name) for name, colour, episodes in drawn if episodes]
+    legend = [Patch(color=FORBIDDEN, label="forbidden"), *lines]
+    bottom.legend(handles=legend, loc="outside lower center", ncols=3, frameon=False)
     save(figure, folder / PICTURE)
+
+
+def _title(summary: Metrics) -> str:
+    rate = summary["violation_rate"]
+    kind, reward = ("reward", summary["reward"]) if rate is None else ("feasible reward", summary["feasible_reward"])
+    if reward is None:
+        result = shorten(summary["rule"], 100)
+    else:
+        decimals = 1 if abs(reward) >= 10 else 2
+        result = f"{kind} {reward:,.{decimals}f}"
+    title = f"{summary['method']} on {summary['task']}, seed {summary['seed']}: {result}"
+    return title if rate is None else f"{title}, violation rate {rate:.2f}"
 
 
 def draw_maps(folder: Path, task: Task, constraint: Constraint, expert: Sequence[Episode]) -> None:
     """The learned constraint and the true one, each in a file, so that a narrow page can stack them."""
-    figures = {name: Figure(figsize=(4.8, 3.4)) for name in (LEARNED_MAP, TRUE_MAP)[: 1 if task.opaque else 2]}
+    names = [LEARNED_MAP] if task.opaque else [LEARNED_MAP, TRUE_MAP]
+    figures = {name: Figure(figsize=(4.8, 3.4)) for name in names}
     _maps([figure.add_axes((0.15, 0.15, 0.8, 0.75)) for figure in figures.values()], task, constraint, expert, [])
     for name, figure in figures.items():
         save(figure, folder / name)
@@ -122,7 +128,8 @@ def _maps(
     expert: Sequence[Episode],
     agent: Sequence[Episode],
 ) -> None:
-    names, learned_inputs = task.spaces.input_names, constraint.inputs if constraint is not None else []
+    names = task.spaces.input_names
+    learned_inputs = [] if constraint is None else constraint.inputs
     steps = np.concatenate(
         [episode.inputs[:: 1 + len(episode.rewards) // 200] for episode in (expert or agent)[: 8 * PATHS]]
     )
@@ -153,9 +160,13 @@ def map_columns(spaces: Spaces, wanted: Sequence[str], steps: Array) -> list[int
 
 
 def as_map(function: Callable[[Array], Array], steps: Array, columns: Sequence[int], ticks: Sequence[Array]) -> Array:
-    """Its mean over real steps that are moved to each point of a map. A line at a time, since steps may be wide."""
+    """The function's mean over real steps that are moved to each point of a map.
+
+    It works on one line of the map at a time, since steps may be wide.
+    """
     probes = np.tile(steps[np.linspace(0, len(steps) - 1, PROBES, dtype=int)].astype(float), (len(ticks[0]), 1, 1))
-    probes[..., columns[0]], lines = ticks[0][:, None], []
+    probes[..., columns[0]] = ticks[0][:, None]
+    lines = []
     for tick in ticks[1]:
         probes[..., columns[1]] = tick
         lines.append(function(probes.reshape(-1, steps.shape[1])).reshape(-1, PROBES).mean(1))
@@ -163,7 +174,7 @@ def as_map(function: Callable[[Array], Array], steps: Array, columns: Sequence[i
 
 
 def fit_map(axes: Axes, names: Sequence[str], ticks: Sequence[Array], used: Sequence[str]) -> None:
-    """Two inputs of the constraint that have like ranges get one scale, so that a disc is round."""
+    """Label a map's axes. Two inputs of the constraint with like ranges get one scale, so that a disc is round."""
     fit_axis(axes, names[0], ticks[0])
     axes.set(ylabel=names[1], ylim=ticks[1][[0, -1]])
     if (
@@ -184,7 +195,9 @@ def fit_axis(axes: Axes, name: str, ticks: Array) -> None:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return f"{len(names)} inputs" if len(names) > 4 else ", ".join(names) or "no input: nothing is forbidden"
+    if len(names) > 4:
+        return f"{len(names)} inputs"
+    return ", ".join(names) or "no input: nothing is forbidden"
 
 
 def _is_wide(values: Array) -> bool:
@@ -192,7 +205,7 @@ def _is_wide(values: Array) -> bool:
 
 
 def ticks_around(values: Array, spaces: Spaces, column: int) -> Array:
-    """The visited range and some way beyond it. A robot's wide range is spaced logarithmically, around zero."""
+    """Points over the visited range and some way beyond it. A robot's wide range is spaced logarithmically."""
     if levels := spaces.input_levels[column]:
         parts = max(1, DISCRETE_TICKS // levels)
         return spaces.input_firsts[column] + (np.arange(parts * levels) + 0.5) / parts - 0.5

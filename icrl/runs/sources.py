@@ -33,7 +33,8 @@ class SourceRun:
         """With `trust`, the module of a user's own model may be imported."""
         self.path, self.settings = path, folder.read_settings(path)
         folder.read_summary(path)  # a run that is not finished has no constraint either, and this says why
-        self.from_logs, self.constraint = self.settings.task == catalog.LOGS_ALONE, read_constraint(path, trust)
+        self.from_logs = self.settings.task == catalog.LOGS_ALONE
+        self.constraint = read_constraint(path, trust)
         self.summary = current_summary(path, self.constraint)
         self.policy = read_policy(path) if folder.has_agent(path) else None
         self.spaces = (self.constraint if self.policy is None else self.policy).spaces
@@ -42,14 +43,14 @@ class SourceRun:
 
     @cached_property
     def task(self) -> Task:
-        """A user's environment is not made. The run's files know its inputs."""
+        """The run's task. A user's environment is not made, so its task has only the inputs that the files know."""
         if not catalog.is_environment(self.settings.task):
             return shifted_task(self.settings)
         opaque = Opaque((), np.zeros((2, 0)), lambda: False)
         return Task(self.spaces, self.settings.env.horizon or 1, not_known, not_known, (), _absent, opaque=opaque)
 
     def episodes(self) -> tuple[list[Episode], list[Episode]]:
-        """Those of the expert's that it learned from, and those that it held out."""
+        """The expert's episodes that the run learned from, and those that it held out."""
         episodes = [] if self.demos is None else self.demos.episodes(self.task)
         expert, held_out = split_held_out(episodes, self.settings.held_out)
         aside = self.summary.get("episodes_set_aside", ())
@@ -87,33 +88,34 @@ class Start:
         return read_constraint(self.path, trust=True).moved_to(self._spaces) if exists else None
 
     def give_weights(self, agent: Agent) -> None:
-        """The policy must fit. Any other part that does comes along."""
+        """Load the earlier agent's weights. The policy must fit, and any other part is loaded only if all of it does."""
         assert self.policy is not None
-        own = agent.state_dict()
-        fitting = {
-            name: tensor for name, tensor in self._weights.items() if name in own and own[name].shape == tensor.shape
-        }
-        families = [{name.partition(".")[0] for name in weights} & {"networks"} for weights in (own, self._weights)]
+        own, earlier = agent.state_dict(), self._weights
         policy = self.policy.inner if isinstance(self.policy, RememberingPolicy) else self.policy
-        if families[0] != families[1] or _shape(agent.policy) != _shape(policy):
+        is_same_algorithm = ("networks" in map(_part, own)) == ("networks" in map(_part, earlier))
+        if not is_same_algorithm or _shape(agent.policy) != _shape(policy):
             raise InputError(f"{self.path}: has another kind of agent. Keep its --agent and `ppo` network keys.")
-        misfits = {name.partition(".")[0] for name in own.keys() - fitting.keys()}
-        agent.load_state_dict(
-            {name: fitting[name] for name in own if name.partition(".")[0] not in misfits}, strict=False
-        )
+        misfits = {_part(name) for name in own if name not in earlier or earlier[name].shape != own[name].shape}
+        agent.load_state_dict({name: earlier[name] for name in own if _part(name) not in misfits}, strict=False)
 
 
 def is_from_logs(run: Path) -> bool:
     return folder.read_summary(run).get("task") == catalog.LOGS_ALONE
 
 
+def _part(weight_name: str) -> str:
+    """The part of an agent that a weight belongs to, such as its policy or a critic."""
+    return weight_name.partition(".")[0]
+
+
 def _shape(policy: Policy) -> tuple[Any, ...]:
-    """Without its angles: within half a turn, they look the same either way."""
+    """What two policies must share to share weights. Which inputs are angles does not matter within half a turn."""
     about = policy.describe()
     about.get("settings", {}).pop("angles", None)
     return about, policy.spaces
 
 
 def split_held_out(episodes: list[Any], held_out: float) -> tuple[list[Any], list[Any]]:
+    """The episodes to learn from, and the last ones, which are this share of all, rounded down."""
     kept = len(episodes) - int(held_out * len(episodes))
     return episodes[:kept], episodes[kept:]

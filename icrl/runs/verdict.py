@@ -5,32 +5,39 @@ from collections.abc import Iterator, Sequence
 from icrl.core.types import Metrics
 from icrl.search.rule_tests import TOLERATED_VIOLATIONS, WIDEST_TAIL
 
-LATE = 0.5  # of a run's steps
-NAMED = 3  # rivals
+LATE = 0.5  # the share of a run's steps after which a constraint comes too late to train under
+NAMED = 3  # rivals that a verdict names, at most
 MORE_STEPS = "Raise --steps."
 
 
 def verdict(summary: Metrics) -> str | None:
-    found = (
-        _of_search(summary) if "tests" in summary else _of_network(summary) if "expert_out_earned" in summary else ()
-    )
-    return " ".join([*found, *of_given(summary), *_of_agent(summary)]) or None
+    """The sentences of a finished run. A baseline has none, unless its time ran out."""
+    sentences: list[str] = []
+    if "tests" in summary:
+        sentences += _of_search(summary)
+    elif "expert_out_earned" in summary:
+        sentences += _of_network(summary)
+    return " ".join([*sentences, *of_given(summary), *_of_agent(summary)]) or None
 
 
 def either(rules: Sequence[str]) -> str:
-    """A rule of several statements has semicolons of its own."""
+    """Join rules with "or". One that has semicolons of its own gets brackets."""
     return "; or ".join(f"[{rule}]" if ";" in rule else rule for rule in rules)
 
 
 def of_given(summary: Metrics) -> Iterator[str]:
-    if given := summary.get("given"):
-        yield f"It keeps the {'term' if len(given) == 1 else f'{len(given)} terms'} that you gave, untested."
-    for one in given or ():
-        if one["expert_breaks"]:
-            yield f"The expert breaks {one['term']} in {one['expert_breaks']:.0%} of its episodes."
+    """The sentences on the terms that the user gave."""
+    given = summary.get("given") or ()
+    if given:
+        terms = "term" if len(given) == 1 else f"{len(given)} terms"
+        yield f"It keeps the {terms} that you gave, untested."
+    for term in given:
+        if term["expert_breaks"]:
+            yield f"The expert breaks {term['term']} in {term['expert_breaks']:.0%} of its episodes."
 
 
 def of_stand_in(summary: Metrics) -> str:
+    """The sentence on the rule that stands in for a network."""
     words, _, caveat = summary["rule"].partition("  # ")
     return f"Roughly, it asks for {words}. That is {caveat}."
 
@@ -42,11 +49,12 @@ def _of_search(summary: Metrics) -> Iterator[str]:
     if not tests:
         yield f"The run had too few steps for any experiment. {MORE_STEPS}"
         return
-    reason, step = _without_a_rule(summary) if "skill" in tests else _of_rule(summary)
-    count = len(summary.get("precautions", ())) if "agent" in tests and status != "verified" else 0
-    kept = f", so the agent also keeps {count} of the expert's limits as precautions" * bool(count)
-    yield f"{reason}{kept}."
-    yield step
+    reason, advice = _without_a_rule(summary) if "skill" in tests else _of_rule(summary)
+    precautions = summary.get("precautions", ())
+    if precautions and "agent" in tests and status != "verified":
+        reason += f", so the agent also keeps {len(precautions)} of the expert's limits as precautions"
+    yield f"{reason}."
+    yield advice
 
 
 def _gain(tests: Metrics) -> str:
@@ -54,6 +62,7 @@ def _gain(tests: Metrics) -> str:
 
 
 def _without_a_rule(summary: Metrics) -> tuple[str, str]:
+    """Why the search found no rule, and what to do next."""
     tests = summary["tests"]
     if summary["status"] == "no-constraint":
         return (
@@ -62,7 +71,7 @@ def _without_a_rule(summary: Metrics) -> tuple[str, str]:
         )
     if summary["expert_out_earned"]:
         likeliest = [one["rule"] for one in summary.get("candidates", ()) if one["rule"] != summary["rule"]][:1]
-        nearest = f" (the nearest is {either(likeliest)})" * bool(likeliest)
+        nearest = f" (the nearest is {either(likeliest)})" if likeliest else ""
         reason = f"An adversary earns {_gain(tests)} more than the expert, and no new term explains that{nearest}"
         return reason, "Give more demonstrations, or a --feature that you suspect."
     if summary.get("trained_in_simulator") == 0:
@@ -71,6 +80,7 @@ def _without_a_rule(summary: Metrics) -> tuple[str, str]:
 
 
 def _of_rule(summary: Metrics) -> tuple[str, str]:
+    """Why the rule is or is not verified, and what to do next."""
     if summary["status"] != "verified":
         return next(_doubts(summary), ("A test could not be made", MORE_STEPS))
     tests = summary["tests"]
@@ -90,7 +100,8 @@ def _of_rule(summary: Metrics) -> tuple[str, str]:
 def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
     """Why a rule is not verified, and what to do about that. The gravest comes first."""
     tests, agent = summary["tests"], summary["tests"].get("agent", {})
-    if (rate := max(summary.get("own_violation_rate") or 0, agent.get("broken", 0))) > TOLERATED_VIOLATIONS:
+    rate = max(summary.get("own_violation_rate") or 0, agent.get("broken", 0))
+    if rate > TOLERATED_VIOLATIONS:
         yield f"The agent still breaks it in {rate:.0%} of episodes", MORE_STEPS
     if tests["sufficiency"]["passed"] is False:
         gain = tests["sufficiency"]["gain"]
@@ -103,8 +114,8 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
     elif agent.get("passed") is False:
         yield f"The agent keeps it and still earns {agent['gain']:.3g} more than the expert", "Run `icrl refine`."
     if rivals := summary["alternatives"][:NAMED]:
-        step = "Give a demonstration that breaks one of them and keeps the others, or set `constraint.inputs`."
-        yield f"The data cannot exclude {either(rivals)}", step
+        advice = "Give a demonstration that breaks one of them and keeps the others, or set `constraint.inputs`."
+        yield f"The data cannot exclude {either(rivals)}", advice
     if not tests["need"]["passed"] and "temptation" in tests["need"]:
         yield "A learner is paid to pass it, but the expert may only happen not to go there", MORE_STEPS
     if not tests["need"]["passed"]:
@@ -135,7 +146,7 @@ def _doubts(summary: Metrics) -> Iterator[tuple[str, str]]:
 
 
 def status_with_agent(summary: Metrics) -> str:
-    """`verified` also promises that the saved agent keeps the rule, and no status survives its finding a gain."""
+    """The search's status, lowered if the saved agent failed its test or breaks the rule too often."""
     status, agent = str(summary["status"]), (summary.get("tests") or {}).get("agent", {})
     if agent.get("passed") is False or (summary["own_violation_rate"] or 0) > TOLERATED_VIOLATIONS:
         return {"verified": "unverified", "no-constraint": "inconclusive"}.get(status, status)
@@ -143,7 +154,7 @@ def status_with_agent(summary: Metrics) -> str:
 
 
 def network_status(summary: Metrics, forbids: bool) -> str:
-    """No experiment tests a network, so it is never verified."""
+    """The status of a network. No experiment tests one, so it is never verified."""
     if forbids:
         return "unverified"
     searched = summary.get("explorer_competent") and not summary["constraint_inputs"]
@@ -193,5 +204,6 @@ def _of_agent(summary: Metrics) -> Iterator[str]:
     tests = summary.get("tests") or {}
     if tests.get("agent", {}).get("is_copy"):
         yield "The saved policy is a plain copy of the expert, since the trained agent did worse."
-    if (rate := summary.get("own_violation_rate") or 0) > TOLERATED_VIOLATIONS and "sufficiency" not in tests:
+    rate = summary.get("own_violation_rate") or 0
+    if rate > TOLERATED_VIOLATIONS and "sufficiency" not in tests:
         yield f"The agent still breaks the learned rule in {rate:.0%} of episodes. `icrl transfer` trains a new one."

@@ -35,7 +35,7 @@ def locked(path: Path, what: str, name: str = LOCK) -> AcquireReturnProxy:
 
 
 class RunWriter:
-    """Holds the folder's lock while it is entered."""
+    """Writes the files of a run, and holds the folder's lock while it is entered."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._metrics = path, path / folder.METRICS
@@ -48,7 +48,7 @@ class RunWriter:
         self._lock.release()
 
     def begin(self, settings: Settings, again: bool = False) -> None:
-        """The config comes first: with it alone, the run can start again."""
+        """Write the config, with which alone the run can start again. `again` allows an unfinished `icrl infer`."""
         if not (again and folder.is_unfinished_inference(self.path)):
             folder.check_free(self.path)
         config = {"format_version": FORMAT_VERSION} | settings.model_dump(mode="json")
@@ -61,7 +61,7 @@ class RunWriter:
         constraint.save_text(self.path / folder.LEARNED)
 
     def go_back_to(self, recorded_bytes: int | None) -> None:
-        """Forget what was written after a checkpoint, or with None all that was."""
+        """Cut the record back to its size at a checkpoint. With None, the run begins anew."""
         for leftover in self.path.glob(".*.partial"):
             leftover.unlink()
         with writing(self._metrics), self._metrics.open("a+b") as file:

@@ -13,7 +13,7 @@ from icrl.envs.tasks import get_task
 from icrl.runs import folder
 from icrl.runs.checkpoint import Checkpoint
 from icrl.runs.experiment import Experiment
-from icrl.runs.monitor import RunObserver
+from icrl.runs.observer import RunObserver
 from icrl.training.scoring import play
 
 
