@@ -212,7 +212,7 @@ def test_a_logs_actions_are_those_that_it_shows_and_that_the_machine_takes():
     shown = ActionSet.shown_in([icrl.core.types.Episode(actions, actions, actions[:, 0])])
     assert shown.nearest(np.array([[2.2, -9.0], [7.0, 0.3]])).tolist() == [[3, -2.5], [3, 0.3]]
     narrower = shown.intersection({"gear": Span(0, 2, True, (0, 1, 2)), "push": Span(-1, 9)}, "it")
-    assert narrower.ends.tolist() == [[0, -1], [1, 4]]
+    assert narrower.bounds.tolist() == [[0, -1], [1, 4]]
     with pytest.raises(icrl.InputError, match="takes push from 5 to 9"):
         shown.intersection({"gear": Span(0, 3), "push": Span(5, 9)}, "it")
 

@@ -88,7 +88,7 @@ class Start:
         return read_constraint(self.path, trust=True).moved_to(self._spaces) if exists else None
 
     def give_weights(self, agent: Agent) -> None:
-        """Load the earlier agent's weights. The policy must fit, and any other part is loaded only if all of it does."""
+        """Load the earlier agent's weights. The policy must fit, and any other part is loaded if it does."""
         assert self.policy is not None
         own, earlier = agent.state_dict(), self._weights
         policy = self.policy.inner if isinstance(self.policy, RememberingPolicy) else self.policy
