@@ -111,7 +111,7 @@ def brief_search(monkeypatch):
     monkeypatch.setattr("icrl.constraints.synthesis.proposals.ROUNDS", [Round(0, 1_000, 8)])
     monkeypatch.setattr("icrl.constraints.synthesis.pool.POOL_SIZE", 30)
     monkeypatch.setattr("icrl.constraints.synthesis.pool.MOST_REFINED", 2)
-    monkeypatch.setattr("icrl.search.rule_search.MOST_ATTACKS", 5)
+    monkeypatch.setattr("icrl.search.planning.MOST_ATTACKS", 5)
     monkeypatch.setattr("icrl.agents.adversary.CLONING_STEPS", 300)
     monkeypatch.setattr("icrl.agents.cloning.ITERATIONS", 200)
     monkeypatch.setattr("icrl.constraints.likelihood.fitting.MAX_FITS", 1)
@@ -122,7 +122,7 @@ def brief_search(monkeypatch):
 @pytest.fixture
 def brief_trial(monkeypatch):
     """A user's environment is tried for a tenth of the steps, where nothing is to be learned from them."""
-    for module in ("envs.own.random_play", "envs.own.check", "runs.experiment"):
+    for module in ("envs.own.random_play", "envs.own.check", "runs.setup"):
         monkeypatch.setattr(f"icrl.{module}.TRIAL_STEPS", (200, 120, 24, 4))
 
 

@@ -13,7 +13,6 @@ from icrl.core.errors import InputError
 from icrl.core.files import check_version, read_bytes
 from icrl.core.model_files import damage_in, load_arrays
 from icrl.core.types import Array, Cost, Metrics
-from icrl.runs import migrations
 from icrl.settings import catalog
 from icrl.settings.resolve import flatten, resolve
 from icrl.settings.schema import Settings
@@ -106,7 +105,7 @@ def read_settings(path: Path) -> Settings:
         if (path / name).exists()
     }
     # A key that is newer than the run takes its plain default, and not its task's.
-    stored = flatten(migrations.settings(read_config(path / CONFIG)), f"{path / CONFIG}: ")
+    stored = flatten(read_config(path / CONFIG), f"{path / CONFIG}: ")
     settings = resolve(None, stored | copies, Settings(task="").model_dump(exclude={"task"}))
     imported = [catalog.method(settings.method).model or ""]
     if catalog.is_environment(settings.task):
