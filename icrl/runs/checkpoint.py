@@ -34,7 +34,7 @@ MAY_CHANGE = (
     "start_from",
     "rule_file",
 )
-LAST_KEY = "termination.enabled"  # every config has it near its end, so one without it was cut short
+LAST_KEY = "termination.enabled"  # of a config of format version 1, so a config without it was cut short
 
 
 def fixed_settings(config: Path) -> dict[str, Any]:
