@@ -15,6 +15,7 @@ class Agent(nn.Module):
     policy: Policy
     plans = False  # whether it learns from every transition of a finite task, and not from a rollout
     is_off_policy = False
+    restarts_each_round = False  # whether all simulations begin a new episode together when a round begins
 
     def __init__(self, cost_count: int) -> None:
         super().__init__()

@@ -8,6 +8,7 @@ from icrl.agents.exact import ExactAgent
 from icrl.agents.fixed_weight import FixedWeightPPO
 from icrl.agents.neural_policy import feature_size
 from icrl.agents.ppo import PPO, IdleReward
+from icrl.agents.published import PublishedPPO
 from icrl.core.errors import InputError, require
 from icrl.core.spaces import Spaces
 from icrl.core.types import Task
@@ -52,6 +53,10 @@ def new_agent(task: Task, cost_count: int, settings: Settings) -> Agent:
         from icrl.agents.sb3.sac import SB3SAC
 
         return SB3SAC(task.spaces, cost_count, settings, fixed_weight)
+    # Its input scaling needs all simulations in one process, which a user's environment may not be.
+    if PublishedPPO.suits(settings) and not fixed_weight and task.opaque is None:
+        critic = Critic(feature_size(task.spaces, settings.ppo), cost_count, settings.ppo, settings.ppo.cost_gae_lambda)
+        return PublishedPPO(task.spaces, critic, cost_count, settings)
     return build_agent(task.spaces, cost_count, settings, task.idle_reward if settings.ppo.idle_baseline else None)
 
 

@@ -16,7 +16,8 @@ from torch.nn.functional import logsigmoid
 from icrl.constraints.likelihood.model import ConstraintModel, Nominal
 from icrl.core.types import Metrics
 
-LOG_FLOOR = math.log(1e-5)
+FLOOR = 1e-5
+LOG_FLOOR = math.log(FLOOR)
 
 
 def floored(log_feasibility: Tensor) -> Tensor:
@@ -29,10 +30,15 @@ def importance_weights(log_ratios: Tensor) -> Tensor:
     return len(log_ratios) * log_ratios.softmax(0)
 
 
-def kl_bounds(log_ratios: Tensor, trajectories: Tensor) -> tuple[Tensor, Tensor]:
+def kl_bounds(log_ratios: Tensor, trajectories: Tensor, in_logs: bool = True) -> tuple[Tensor, Tensor]:
     """Bound the KL divergences between the trajectories under the old model and under the new one."""
     # omega = prod_t zeta(s_t, a_t) / zeta_old(s_t, a_t), for each trajectory
     log_omega = log_ratios.new_zeros(int(trajectories.max()) + 1).index_add_(0, trajectories, log_ratios)
+    if not in_logs:
+        # This is the published form. Where omega overflows, the bounds are -inf and NaN, which pass no limit.
+        omega = log_omega.exp()
+        log_omega, mean = (omega + FLOOR).log(), omega.mean()
+        return -log_omega.mean(), ((omega - mean) * log_omega).mean() / (mean + FLOOR)
 
     # KL(old || new) is measured by -mean log omega, as in the published code. The paper's 2 log mean omega is negative
     # whenever the model forbids more, so it would never stop a fit.
@@ -79,7 +85,7 @@ class MEICRL(ConstraintModel):
                 log_old = log_new
             log_ratios = log_new - log_old
 
-            forward, reverse = kl_bounds(log_ratios, nominal.trajectories)
+            forward, reverse = kl_bounds(log_ratios, nominal.trajectories, settings.kl_in_logs)
             if forward > (settings.forward_kl or math.inf) or reverse > (settings.reverse_kl or math.inf):
                 break
 
@@ -89,8 +95,8 @@ class MEICRL(ConstraintModel):
         return {
             "loss": loss.item(),
             "gradient_steps": steps,
-            "forward_kl": forward.item(),
-            "reverse_kl": reverse.item(),
+            "forward_kl": forward.item() if forward.isfinite() else None,
+            "reverse_kl": reverse.item() if reverse.isfinite() else None,
         }
 
     def noiseless_log_feasibility(self, features: Tensor, drawn: Tensor) -> Tensor:

@@ -100,6 +100,8 @@ class PPOSettings(Section):
     """Also give the networks a feature for each value of a discrete observation."""
     overlap: bool = False
     """Collect each rollout with the policy of one update ago, so that a spare core can update meanwhile."""
+    published: bool = False
+    """Take the published code's slower form of `ppo-lag`, unless a setting asks for something that it lacks."""
     compile: bool | None = None
     """Pass the losses through `torch.compile`. Null does so on the CPU, from 100,000 minibatches of 256 or more."""
     cuda_graphs: bool = True
@@ -157,6 +159,8 @@ class ConstraintSettings(Section):
     """Learn a budget that each episode may spend, in place of steps that are never allowed."""
     hidden: Layers = (32, 32)
     """Hidden layers of the constraint network."""
+    weights_seed: Annotated[Whole, Field(ge=0, lt=2**63)] | None = None
+    """Seed of its first weights, which every run then shares. Null draws them from the run's own seed."""
     scale_inputs: bool = True
     """Squash inputs and standardise them on the expert's. Otherwise they are only clipped to 20."""
     learning_rate: Positive = 0.01
@@ -177,6 +181,8 @@ class ConstraintSettings(Section):
     """Leave a batch when the KL from the old model's trajectories to the new one's passes this."""
     reverse_kl: Positive | None = 2.5
     """Leave a batch when the KL from the new model's trajectories to the old one's passes this."""
+    kl_in_logs: bool = True
+    """Compute both from logarithms. The published code multiplies, and a product that overflows stops nothing."""
     weight_decay: NonNegative = 0.0
     """Adam's weight decay."""
     prior: tuple[Positive, Positive] = (0.9, 0.1)

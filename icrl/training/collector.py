@@ -106,13 +106,13 @@ class Collector:
         self.log.recent.clear()
         self.start_afresh()
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, staggered: bool = True) -> None:
         """Drop the episodes that are under way."""
         envs = self.simulator.size
         self._observations = self.task.sense(self.simulator.reset(np.ones(envs, bool)), self.rng)
         self.log.drop_unfinished()
         self.steps_left[:] = self.task.horizon
-        if self.interruptible:
+        if self.interruptible and staggered:
             # The first episodes are of unequal length, so that every rollout holds both starts and ends.
             self.steps_left -= np.arange(envs) * self.task.horizon // envs
 

@@ -129,6 +129,8 @@ class Loop:
         while schedule.trains and self.rounds_left and not self._is_stopped:
             if self.round_end is None:
                 schedule.before_round()
+                if self.agent.restarts_each_round:
+                    self.collector.start_afresh(staggered=False)
                 self.round += 1
                 share = (self.last_step - self.env_steps) / self.rounds_left
                 self.round_end = min(self.env_steps + max(self.collector.most_steps, share), self.last_step)
