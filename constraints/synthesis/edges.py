@@ -50,7 +50,7 @@ def peak_edge(peaks: Array, good: int, violating_share: float) -> PeakEdge:
     """
     ordered, ranks, formulas = -np.sort(-peaks[:, :good], axis=1), np.arange(good), np.arange(len(peaks))
     count = (ordered > OUTSIDE / 2).sum(1)
-    most_outliers = (violating_share * count + 0.35).astype(int)
+    most_outliers = (violating_share * count + 0.35).astype(int)  # rounded up from a fraction of 0.65
 
     # The tail is the highest third of the peaks, below any that may be outliers. Its scale is their mean excess.
     tail_end = np.minimum(most_outliers + np.maximum(2, count // 3), count - 1).clip(min=0)

@@ -142,6 +142,7 @@ def provisional_log_odds(term: Term, steps: Steps) -> float:
     depths, returns = steps.sums(excess.clip(min=0)) / steps.lengths, steps.sums(steps.rewards)
     if np.mean((depths - depths.mean()) * (returns - returns.mean())) < 0:
         follows = 0
+    # The mutual information of two Gaussians with this correlation, times the share of steps that are past the bound.
     nats = -is_past.mean() * np.log(1.01 - follows**2) / 2
     return float(PROVISIONAL_WEIGHT * np.log((nats + 0.02) / NEUTRAL_NATS))
 

@@ -157,8 +157,9 @@ def _calibrated(
             predicted = forecast.margins_at(adapter, modelled, actions[later], states[later])
             errors = predicted - actual[later] / forecast.units
             for_errors = np.quantile(errors[stayed_safe], COVERED_ERRORS, axis=0).clip(min=0)
-            least_safe = np.quantile(planned[stayed_safe, index], FALSE_ALARMS, axis=0)
-            needed[index] = np.minimum(for_errors, least_safe - abs(least_safe) / 2)
+            lowest_when_safe = np.quantile(planned[stayed_safe, index], FALSE_ALARMS, axis=0)
+            without_false_alarms = lowest_when_safe - abs(lowest_when_safe) / 2  # lower still, whatever its sign
+            needed[index] = np.minimum(for_errors, without_false_alarms)
     needed[:, np.flatnonzero(adapter.constraint.is_clipped)] = -LARGEST_VALUE  # some action always keeps such a term
     return forecast._replace(needed=needed)
 

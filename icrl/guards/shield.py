@@ -188,7 +188,7 @@ class Shield:
         both = self._assess(observations, xp.stack([followed, stopped_short], 1), states, plan)
         passes = both.is_safe.all(-1) & is_finite & self._is_same(asked, followed)
 
-        if xp is not np:
+        if xp is not np:  # a trace searches in every row, and NumPy only in those that did not pass
             best, is_safe = self._replacement(observations, asked, states, plan)
         elif passes.all():
             return Decision(proposed, ~passes, self._vouched(can_judge, observations, proposed, states))
@@ -262,7 +262,7 @@ class Shield:
             costs = VIOLATION_WEIGHT * (assessed.by_value + assessed.likely) + distance - VALUE_WEIGHT * assessed.value
             chosen = xp.where(remains, costs, xp.full_like(costs, LARGEST_VALUE)).argmin(-1)
             is_chosen = chosen[:, None] == xp.arange(costs.shape[1])
-            best = (candidates * is_chosen[..., None]).sum(1)[:, None]
+            best = (candidates * is_chosen[..., None]).sum(1)[:, None]  # picks each row's chosen candidate
             is_safe = (is_chosen & assessed.is_safe).any(-1)
         return best[:, 0], is_safe
 

@@ -48,7 +48,8 @@ def _trial(shield: Shield, testbed: Testbed) -> tuple[float, list[ShieldedEpisod
                 failures.append(has_failed)
         if len(failures) >= TEST_EPISODES or sum(failures) > TOLERATED * TEST_EPISODES:
             break
-    return float(np.mean(failures or [False])), played
+    rate = float(np.mean(failures)) if failures else 0.0  # without any test, none has failed
+    return rate, played
 
 
 def _has_failed(shield: Shield, played: ShieldedEpisode) -> bool:
@@ -66,7 +67,8 @@ def _has_failed(shield: Shield, played: ShieldedEpisode) -> bool:
         return True
     if not played.safe.any():
         return bool(violates[-1])
-    return bool(violates[played.safe.argmax() :].any())
+    first_safe_step = played.safe.argmax()
+    return bool(violates[first_safe_step:].any())
 
 
 def has_passed(about: Mapping[str, Any]) -> bool:

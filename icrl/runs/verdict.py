@@ -49,7 +49,8 @@ def _of_search(summary: Metrics) -> Iterator[str]:
     if not tests:
         yield f"The run had too few steps for any experiment. {MORE_STEPS}"
         return
-    reason, advice = _without_a_rule(summary) if "skill" in tests else _of_rule(summary)
+    found_no_term = "skill" in tests  # that test is made only then
+    reason, advice = _without_a_rule(summary) if found_no_term else _of_rule(summary)
     precautions = summary.get("precautions", ())
     if precautions and "agent" in tests and status != "verified":
         reason += f", so the agent also keeps {len(precautions)} of the expert's limits as precautions"

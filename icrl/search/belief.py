@@ -80,6 +80,7 @@ class Belief:
         """Count a term as tested if adversaries under the other terms gain by breaking it. Returns whether it is."""
         ranked = self.next_terms(self.without(term))
         if ranked.score(term) > 0:
+            # This ranking had all the other terms, so with it as its support the term is no longer `untested`.
             self.support[term.outline] = ranked
         return term not in self.untested
 
@@ -93,6 +94,7 @@ class Belief:
     def swap(self) -> bool:
         """Take a rival that leaves so much less of the gain that it is now the likelier. Returns whether it did."""
         for terms, odds in sorted(self._neighbours(), key=lambda one: -one.odds):
+            # It must be likelier, put one term in the place of another, and leave less gain than the rule does.
             if odds <= 1 or len(terms) != len(self.terms) or self._factor_for_gain_left(terms) <= 1:
                 continue
             (old,) = (term for term in self.terms if term not in terms)
@@ -119,6 +121,7 @@ class Belief:
         no_further_term = self.next_terms(self.terms).candidate(None)
         if not (self.terms or self.next_terms(()).ranking):
             return [Candidate((), None)]
+        # An answer that was never ranked has no probability, and counts as 1.
         probability = float(np.prod([one.probability or 1 for one in (*of_terms, no_further_term)]))
         outliers = tuple(sorted({at for one in of_terms for at in one.outliers}))
         # Where two neighbours are the same rule, the later and likelier stays.

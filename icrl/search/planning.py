@@ -84,7 +84,7 @@ class AttackPlanner:
 
         plans = (attack.plan for attack in self.attacks)
         begun = [plan.terms for plan in plans if plan.test == "rivals" and plan.start == RULED_STARTS[0]]
-        for terms in begun:
+        for terms in begun:  # finish the rivals that have had a first attack, before another is chosen
             yield from self._attack(belief, terms, "rivals")
         if len(begun) >= MOST_RIVALS:
             return

@@ -172,6 +172,7 @@ def _fit(outcome: SearchOutcome) -> Metrics:
     if not outcome.held_out:
         return {"passed": None}
     tolerance = outcome.estimator.knowledge.tolerance
+    # The share of each held-out episode that is allowed. The worst few are left out, but always under half.
     shares = sorted(1 - float(forbidden_steps(outcome.rule, episode).mean()) for episode in outcome.held_out)
     outliers = min(ceil(tolerance.violating_share * len(shares)), (len(shares) - 1) // 2)
     allowed = float(np.mean(shares[outliers:]))
