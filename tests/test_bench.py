@@ -10,7 +10,7 @@ import rules
 import search_cores
 
 from icrl.bench.paced import seconds_to
-from icrl.cli import parser_for
+from icrl.cli import make_parser
 
 
 def test_bench_reports_its_ratios(cli, monkeypatch, no_pictures):
@@ -89,7 +89,7 @@ def test_the_grid_benchmark_times_each_command(monkeypatch):
     monkeypatch.setattr("grids.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
     monkeypatch.setattr("grids.SIDE", 8)
     grids.benchmark("grid-1", compare=["uaicrl"])
-    assert [parser_for(words[:2]).parse_args(words).task for words in asked] == ["grid-1"] * 4
+    assert [make_parser().parse_args(words).task for words in asked] == ["grid-1"] * 4
 
 
 @pytest.mark.slow
