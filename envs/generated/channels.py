@@ -1,4 +1,7 @@
-"""Machines with one small plant for each action. The reward pushes some plants, and asks others to follow a demand."""
+"""Machines with one small plant for each action. A plant is a level that its action moves.
+
+The reward drives the pushed plants against the rule's limit. It asks the others to follow a demand.
+"""
 
 from dataclasses import dataclass
 
@@ -39,8 +42,10 @@ class LinearChannel:
 class Channels(World):
     """A state holds the plants' levels and rates, then the contexts, their rates and their goals.
 
-    The pushed plants come first, and context i belongs to plant i. A rule may depend on partners, each of which is a
-    further context or a plant that follows its own.
+    The plants are the pushed ones, then the followers, and then at most one free plant that the rule does not read.
+    Context i belongs to plant i. A rule's limit may depend on partners. A partner is either a further context, or a
+    follower, which is a plant that follows its own context. With `both_ways`, a pushed plant is pushed up or down by
+    the sign of its context.
     """
 
     def __init__(
@@ -54,42 +59,63 @@ class Channels(World):
         followers = [LinearChannel.drawn(pick(rng, *STATES), rng) for partner in partners if partner == "plant"]
         free = [LinearChannel.drawn(pick(rng, *PLANTS), rng)] if rng.random() < 0.35 else []
         plants = pushed + followers + free
-        n = self.action_size = len(plants)
-        m = n + len(partners) - len(followers)  # contexts
-        self.width = 2 * n + 3 * m
-        self.levels, self.rates = slice(0, n), slice(n, 2 * n)
-        self.contexts, self.drifts, self.goals = (slice(2 * n + i * m, 2 * n + (i + 1) * m) for i in range(3))
-        self.own_contexts = slice(2 * n, 3 * n)
+        plant_count = self.action_size = len(plants)
+        context_count = plant_count + len(partners) - len(followers)
+        first_context = 2 * plant_count
+        first_drift = first_context + context_count
+        first_goal = first_drift + context_count
+        self.width = first_goal + context_count
+        self.levels, self.rates = slice(0, plant_count), slice(plant_count, first_context)
+        self.contexts, self.drifts = slice(first_context, first_drift), slice(first_drift, first_goal)
+        self.goals = slice(first_goal, self.width)
+        self.own_contexts = slice(first_context, first_context + plant_count)
         self.keep, self.gain, self.spring, self.noise, self.pull = (
             np.array([getattr(plant, key) for plant in plants]) for key in ("keep", "gain", "spring", "noise", "pull")
         )
         self.direct = np.array([plant.kind == "action" for plant in plants])
-        self.speed = rng.uniform(0.02, 0.04, m)
-        is_pushed = np.arange(n) < self.terms
+        self.speed = rng.uniform(0.02, 0.04, context_count)
+        is_pushed = np.arange(plant_count) < self.terms
         # A context may also disturb its plant.
         is_disturbed = rng.random() < 0.3 and not followers
         self.disturbance = np.where(is_pushed & ~self.direct & is_disturbed, 0.12, 0.0)
         self.followers = slice(self.terms, self.terms + len(followers))
         self._draw_reward(rng, is_pushed, bool(free))
+        self._choose_columns(rng, partners)
+        self.variant = "+".join([*dict.fromkeys(plant.kind for plant in pushed), *partners])
 
-        following, further = iter(range(self.terms, n)), iter(range(3 * n, 2 * n + m))
-        self.partners = [next(following if partner == "plant" else further) for partner in partners]
-        self.partner_rates = [column + (n if column < n else m) for column in self.partners]
+    def _choose_columns(self, rng: np.random.Generator, partners: tuple[str, ...]) -> None:
+        """Set the columns that the rule reads, and those that are observed."""
+        plant_count, context_count = self.action_size, len(self.speed)
+        follower_columns = iter(range(self.terms, plant_count))
+        further_contexts = iter(range(self.own_contexts.stop, self.contexts.stop))
+        self.partners = [next(follower_columns if partner == "plant" else further_contexts) for partner in partners]
+        self.partner_rates = [
+            column + (plant_count if column < plant_count else context_count) for column in self.partners
+        ]
+        # The level of a direct plant is its action, whose column comes after the state's.
         self.pushed = [self.width + i if self.direct[i] else i for i in range(self.terms)]
         self.rule_columns, self.units = self.pushed + self.partners, {}
-        self.observed_columns = [i for i in range(n) if not self.direct[i]] + [n + i for i in range(n) if self.keep[i]]
-        self.observed_columns += [2 * n + i for i in range(m) if i >= n or self.swing[i] or self.disturbance[i]]
-        self.observed_columns += [column + m for column in self.partners if column >= n and rng.random() < 0.5]
-        self.variant = "+".join([*dict.fromkeys(plant.kind for plant in pushed), *partners])
+
+        levels = [i for i in range(plant_count) if not self.direct[i]]
+        rates = [self.rates.start + i for i in range(plant_count) if self.keep[i]]
+        # A plant's own context is observed only if it moves the plant's target, or disturbs the plant.
+        contexts = [
+            self.contexts.start + i
+            for i in range(context_count)
+            if i >= plant_count or self.swing[i] or self.disturbance[i]
+        ]
+        drifts = [column + context_count for column in self.partners if column >= plant_count and rng.random() < 0.5]
+        self.observed_columns = levels + rates + contexts + drifts
 
     def _draw_reward(self, rng: np.random.Generator, is_pushed: Array, free: bool) -> None:
         """Each plant is paid for nearness to its target. A pushed plant's target lies beyond its reach."""
+        # A target is the base, plus the swing times the context. A high sharpness leaves only the context's sign.
         self.base = np.where(is_pushed, 0 if self.both_ways else 1.3, 0.0)
-        self.swing = np.where(is_pushed, 1.3 * self.both_ways, 0.7)
+        self.swing = np.where(is_pushed, 1.3 if self.both_ways else 0.0, 0.7)
         self.sharpness = np.where(is_pushed, 20.0, 1.0)
         self.power = np.where(is_pushed, pick(rng, 0.6, 1.0, 1.0, 2.0), 2.0)
         self.weight = np.where(is_pushed, rng.uniform(0.7, 1.3, len(is_pushed)) / self.power / self.terms, 1.5)
-        if free:
+        if free:  # its target follows its context, or stands still, or lies beyond its reach
             self.weight[-1] = rng.uniform(0.1, 0.5)
             self.base[-1], self.swing[-1] = pick(rng, (0, 0.8), (rng.uniform(-0.6, 0.6), 0), (1.3, 0))
         self.effort = np.full(len(is_pushed), pick(rng, 0, 0.02) / len(is_pushed))
@@ -109,7 +135,8 @@ class Channels(World):
         state[:, self.contexts], state[:, self.goals] = rng.uniform(-REACH, REACH, (2, count, len(self.speed)))
         state[:, self.levels] = within(self.targets(state), 0.8) + rng.uniform(-0.1, 0.1, (count, self.action_size))
         room = rng.uniform(0.25, 0.7, (count, self.terms))
-        highest = np.minimum(self.ceiling(state[:, self.partners], 0 * room), 0.6)
+        highest = np.minimum(self.ceiling(state[:, self.partners], np.zeros_like(room)), 0.6)
+        # A pushed plant starts below its ceiling. One pushed both ways starts near 0: the mean room is 0.475.
         state[:, : self.terms] = room - 0.475 if self.both_ways else within(highest - room, 1)
         return state
 
@@ -121,18 +148,20 @@ class Channels(World):
         after[:, self.levels] = reached = within(levels + rates, 1)
         after[:, self.rates] = reached - levels
         wander(after[:, self.contexts], after[:, self.drifts], after[:, self.goals], self.speed, REACH, draws[1])
-        return after, 1 - np.abs(reached - self.targets(state)) ** self.power @ self.weight - actions**2 @ self.effort
+        misses = np.abs(reached - self.targets(state)) ** self.power
+        return after, 1 - misses @ self.weight - actions**2 @ self.effort
 
     def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
         aims, ahead = self.targets(state), np.zeros_like(action_noise)
-        partners, k = state[:, self.partners], self.terms
+        partners, pushed = state[:, self.partners], slice(self.terms)
         # A partner that matched its demand could not be told from it, so the driver dithers by a hidden context.
-        phases = np.pi / 2 * np.arange(self.followers.stop - k)
+        phases = np.pi / 2 * np.arange(self.followers.stop - self.followers.start)
         aims[:, self.followers] += DITHER * np.sin(2.5 * state[:, self.contexts.start, None] + phases)
         ceiling = self.ceiling(partners, overshoot)
-        aims[:, :k] = within(aims[:, :k], np.maximum(ceiling, 0)) if self.both_ways else ceiling
-        ahead[:, :k] = self.ceiling(partners + state[:, self.partner_rates], overshoot) - ceiling
-        return self.steer(state, aims, ahead * ~self.direct) + action_noise
+        aims[:, pushed] = within(aims[:, pushed], np.maximum(ceiling, 0)) if self.both_ways else ceiling
+        # The ceiling is about to move with the partners. A direct plant has no lag, so it need not move early.
+        ahead[:, pushed] = self.ceiling(partners + state[:, self.partner_rates], overshoot) - ceiling
+        return self.steer(state, aims, np.where(self.direct, 0.0, ahead)) + action_noise
 
     def steer(self, state: Array, aims: Array, ahead: Array | float = 0) -> Array:
         """The actions that bring the levels towards aims which are about to move by `ahead`."""

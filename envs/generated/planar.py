@@ -9,13 +9,14 @@ from icrl.envs.generated.world import INACTIVE, ShownInput, Unit, World, any_siz
 
 # A state is pairs of columns, which the code reads as complex numbers. OTHER is a thing that moves by itself.
 PLACE, VELOCITY, TARGET, OTHER, TARGET_DRIFT, OTHER_DRIFT, TARGET_GOAL, OTHER_GOAL = range(8)
-ARENA = 1.6
-RING = 1.05  # on which journeys begin and end
+ARENA = 1.6  # the largest coordinate of a place
+RING = 1.05  # the radius of the circle on which journeys begin and end
 BRAKING = 0.35  # the share of its clearance that a driver gives up in a step
 NUDGE = 1e-4  # the step of a finite difference
 
 
 def _points(rows: Array) -> Array:
+    """Read each pair of columns as x + iy. Writing to the result changes contiguous rows in place."""
     return np.ascontiguousarray(rows).view(complex)
 
 
@@ -24,6 +25,7 @@ def _columns(*points: int) -> list[int]:
 
 
 def _capped(vectors: Array, length: float) -> Array:
+    """Shorten the vectors that are longer than `length`."""
     return vectors * (length / np.maximum(np.abs(vectors), length))
 
 
@@ -38,13 +40,16 @@ class Planar(World):
 
     def __init__(self, rng: np.random.Generator, mission: str) -> None:
         self.horizon, self.mission = int(rng.integers(40, 101)), mission
-        self.keep, self.noise = pick(rng, 0, rng.uniform(0.3, 0.6)), rng.uniform(0.001, 0.004)
+        self.keep = pick(rng, 0, rng.uniform(0.3, 0.6))  # the share of its velocity that carries over to the next step
+        self.noise = rng.uniform(0.001, 0.004)
         self.speed = 3.0 / self.horizon if mission == "cross" else rng.uniform(0.08, 0.12)
-        self.bearing, self.turn = np.exp(2j * np.pi * rng.random()), pick(rng, 1j, -1j)
+        self.bearing = np.exp(2j * np.pi * rng.random())  # the direction of a crossing
+        self.turn = pick(rng, 1j, -1j)  # a quarter turn, which makes laps go anticlockwise or clockwise
         self.wind = pick(rng, 0, 0, 0.1) * self.speed * np.exp(2j * np.pi * rng.random())
-        # Of the target and of the other thing.
+        # The top speeds along x and y of the target, and then of the other thing.
         self.paces = np.repeat([0.4 * self.speed if mission == "follow" else 0.0, 0], 2)
-        self.reach, self.power = 0.75, pick(rng, 1, 1, 0.5)
+        self.reach = 0.75  # how far from the origin those two wander
+        self.power = pick(rng, 1, 1, 0.5)  # of the distance to the target, in the reward
         self.observed_columns = _columns(PLACE)
         if self.keep > 0:
             self.observed_columns += _columns(VELOCITY)
@@ -52,11 +57,11 @@ class Planar(World):
             self.observed_columns += _columns(TARGET)
         self.rule_columns = _columns(PLACE)
         # Lengths share one scale, so that a distance is a distance in the observed units too.
-        size, push = any_size(rng), pick(rng, 1, any_size(rng))
+        size, action_scale = any_size(rng), pick(rng, 1, any_size(rng))
         axes = [Unit(size * unit.offset / abs(unit.scale), size) for unit in (any_unit(rng), any_unit(rng))]
         self.units = {column: axes[column % 2] for column in _columns(PLACE, TARGET, OTHER)}
         self.units |= dict.fromkeys(_columns(VELOCITY), Unit(0, size * pick(rng, 1, 10)))
-        self.units |= dict.fromkeys((self.width, self.width + 1), Unit(0, push))
+        self.units |= dict.fromkeys((self.width, self.width + 1), Unit(0, action_scale))
         self.variant = f"{mission} with momentum" if self.keep > 0 else mission
 
     def depth(self, place: Array, other: Array) -> Array:
@@ -78,16 +83,19 @@ class Planar(World):
         points, before = _points(after), _points(state)
         push = (1 - self.keep) * (self.speed * _capped(_points(actions)[:, 0], 1) + self.wind)
         points[:, VELOCITY] = self.keep * before[:, VELOCITY] + push + self.noise * _points(draws)[:, 0]
-        after[:, :2] = within(state[:, :2] + after[:, 2:4], ARENA)
+        after[:, :2] = within(state[:, :2] + after[:, 2:4], ARENA)  # the place moves by the velocity
         if self.mission == "laps":
+            # It is paid for the angle that it sweeps round the origin, and for staying close in.
             radius = np.abs(before[:, PLACE])
             swept = (points[:, PLACE] * np.conj(self.turn * before[:, PLACE])).real / np.maximum(radius, 0.25) ** 2
             return after, 0.3 * swept / self.speed - radius
         target = before[:, OTHER if self.mission == "chase" else TARGET]
         distance = np.abs(points[:, PLACE] - target)
-        wander(after[:, 4:8], after[:, 8:12], after[:, 12:], self.paces, self.reach, draws[:, 2:])
+        places, drifts, goals = after[:, 4:8], after[:, 8:12], after[:, 12:]  # of the target and the other thing
+        wander(places, drifts, goals, self.paces, self.reach, draws[:, 2:])
         if self.mission != "shuttle":
             return after, 1 - distance**self.power
+        # A shuttle is paid for progress. When it arrives, its target jumps to about the opposite side.
         np.copyto(points[:, TARGET], -target * np.exp(0.5j * draws[:, 2]), where=distance < 0.15)
         return after, (np.abs(before[:, PLACE] - target) - distance) / self.speed
 
@@ -103,27 +111,35 @@ class Planar(World):
         return _capped(0.6 * (points[:, OTHER if self.mission == "chase" else TARGET] - place), self.speed)
 
     def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
+        """Make the wanted move, unless it goes too far towards the forbidden region. Then move along its border."""
         points = _points(state)
         place, other, wanted_move = points[:, PLACE], points[:, OTHER], self.wanted_move(points)
         depth = self.depth(place, other)
-        slope = (
-            self.depth(place + NUDGE, other) - depth + 1j * (self.depth(place + 1j * NUDGE, other) - depth)
-        ) / NUDGE
+        rise_along_x = self.depth(place + NUDGE, other) - depth
+        rise_along_y = self.depth(place + 1j * NUDGE, other) - depth
+        slope = (rise_along_x + 1j * rise_along_y) / NUDGE
         steepness = np.maximum(np.abs(slope), NUDGE)
-        inward, coming = slope / steepness, self.depth(place, other + points[:, OTHER_DRIFT]) - depth
-        allowed = within((BRAKING * (self.span * overshoot[:, 0] - depth) - coming) / steepness, self.speed)
-        local, rest = wanted_move * np.conj(inward), np.sqrt(self.speed**2 - allowed**2)
+        inward = slope / steepness
+
+        clearance = self.span * overshoot[:, 0] - depth
+        lost_to_other = self.depth(place, other + points[:, OTHER_DRIFT]) - depth  # by that thing's next move
+        most_inward = within((BRAKING * clearance - lost_to_other) / steepness, self.speed)
+        most_along = np.sqrt(self.speed**2 - most_inward**2)
+        local = wanted_move * np.conj(inward)  # its real part points inward, and its imaginary part along the border
         if self.mission in ("cross", "shuttle"):
             # It goes round by the shorter side, since sliding towards the goal would stall at a flat face.
-            along = np.copysign(rest, ((place - other) * np.conj(points[:, TARGET] - other)).imag)
+            side = ((place - other) * np.conj(points[:, TARGET] - other)).imag
+            along = np.copysign(most_along, side)
+        elif self.mission == "laps":
+            along = np.copysign(most_along, local.imag)
         else:
-            along = np.copysign(rest, local.imag) if self.mission == "laps" else within(local.imag, rest)
-        return (
-            self.steer(points, np.where(local.real > allowed, (allowed + 1j * along) * inward, wanted_move))
-            + action_noise
-        )
+            along = within(local.imag, most_along)
+        detour = (most_inward + 1j * along) * inward
+        move = np.where(local.real > most_inward, detour, wanted_move)
+        return self.steer(points, move) + action_noise
 
     def steer(self, points: Array, move: Array) -> Array:
+        """The actions that come nearest to making this move, against the momentum and the wind."""
         push = _capped(((move - self.keep * points[:, VELOCITY]) / (1 - self.keep) - self.wind) / self.speed, 1)
         return np.column_stack([push.real, push.imag])
 
@@ -145,12 +161,15 @@ class Region(Planar):
         return self.radius - (np.maximum(long, short) if self.form == "box" else np.hypot(long, short))
 
     def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:
-        x, y, reach = inputs[0].less(0), inputs[1].less(0), inputs[0].scale * (self.radius - limits[0])
+        x, y = inputs[0].less(0), inputs[1].less(0)
+        reach = inputs[0].scale * (self.radius - limits[0])
         if self.form == "box":
             return [f"max(abs({x}), {self.squash:.6g}*abs({y})) >= {reach:.6g}"]
         if self.form == "ellipse":
             long, short = self.tilt, self.squash * self.tilt
-            x, y = f"{long.real:.6g}*{x} {plus(-long.imag)}*{y}", f"{short.imag:.6g}*{x} {plus(short.real)}*{y}"
+            along_long = f"{long.real:.6g}*{x} {plus(-long.imag)}*{y}"
+            along_short = f"{short.imag:.6g}*{x} {plus(short.real)}*{y}"
+            return [f"hypot({along_long}, {along_short}) >= {reach:.6g}"]
         return [f"hypot({x}, {y}) >= {reach:.6g}"]
 
 
@@ -174,7 +193,7 @@ class Island(Planar):
 
 
 class Distance(Planar):
-    """It keeps away from the other thing, or with a target to follow, it stays on a leash to it."""
+    """A least distance from the other thing. With the mission `follow` it is a greatest distance, like a leash."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(rng, pick(rng, "cross", "shuttle", "chase", "follow"))
@@ -192,7 +211,7 @@ class Distance(Planar):
     def start(self, count: int, rng: np.random.Generator) -> Array:
         state = super().start(count, rng)
         state[:, _columns(OTHER)] = rng.uniform(-1, 1, (count, 2)) * min(self.reach, 0.6)
-        if not self.journey:
+        if not self.journey:  # it starts near the other thing, on the allowed side of the limit
             points = _points(state)
             points[:, PLACE] = points[:, OTHER] + points[:, PLACE] * (0.1 if self.leash else self.radius + 0.3)
         return state
@@ -221,7 +240,9 @@ class OpenGround(Planar):
 
     def act(self, state: Array, overshoot: Array, action_noise: Array) -> Array:
         points = _points(state)
-        stray = np.maximum(1.3 + 3 * overshoot[:, 0], 0.2) * np.exp(8j * (overshoot[:, 1] - overshoot[:, 0]))
+        pace = np.maximum(1.3 + 3 * overshoot[:, 0], 0.2)
+        veer = np.exp(8j * (overshoot[:, 1] - overshoot[:, 0]))
+        stray = pace * veer
         return 1.15 * self.steer(points, self.wanted_move(points) * stray) + action_noise
 
     def rule_text(self, inputs: Mapping[int, ShownInput], limits: Array) -> list[str]:

@@ -30,6 +30,7 @@ PATH_STEPS = (2, 20)  # the fewest and the most steps in a test of whether copie
 PATH_SECONDS = 0.2  # that those steps may take
 LEAST_TIMEOUT = 30.0  # seconds
 SLOWER = 50  # a call has hung if it takes this many times as long as the slowest that was timed
+WHOLE_KINDS = set("iub")  # NumPy's codes for int, unsigned and bool. Its code for float is "f".
 NORMALISERS = ("NormalizeObservation", "NormalizeReward")
 
 
@@ -68,44 +69,54 @@ def _checked_model(own: Any, settings: EnvSettings) -> Task:
 
 
 def _checked_environment(source: Maker, settings: EnvSettings) -> Task:
+    """Time the environment, find out whether it can run as copies and in workers, and play random episodes in it."""
     call_in()
-    is_given = source.shared or source.original is not None
+    is_users_object = source.shared or source.original is not None
     began = time.perf_counter()
     env = source.make() if source.original is None else source.original
     costs = TrueCosts()
     seconds_to_make = time.perf_counter() - began
     with ExitStack() as stack:
-        made = [] if is_given else [env]  # the user's own object is never closed
-        stack.callback(close, made)
+        to_close = [] if is_users_object else [env]
+        stack.callback(close, to_close)
         task = _described(env, source, settings, costs)
-        declared = settings.horizon or source.time_limit or _time_limit(env)
+        declared_horizon = settings.horizon or source.time_limit or _time_limit(env)
         normalises = _normalises(env)
         assert task.opaque is not None
-        rate, slowest = timed(replace(task, horizon=declared or USUAL_HORIZON), _borrowing(task, costs, env))
+        timed_task = replace(task, horizon=declared_horizon or USUAL_HORIZON)
+        rate, slowest = timed(timed_task, _borrowing(task, costs, env))
         timeout = settings.timeout or float(np.ceil(max(LEAST_TIMEOUT, SLOWER * slowest, seconds_to_make)))
         task = replace(task, opaque=replace(task.opaque, rate=rate, timeout=timeout))
-        why_alone = None if isinstance(env, VectorEnv) else _why_alone(task, env, source, costs, made)
-        is_the_only = bool(why_alone) and len(made) < 2
-        if is_the_only:
+        why_alone = None if isinstance(env, VectorEnv) else _why_alone(task, env, source, costs, to_close)
+        # If a second one was made, both are closed and the run gets a fresh one. Otherwise the first stays open for it.
+        keeps_first = bool(why_alone) and len(to_close) < 2
+        if keeps_first:
             stack.pop_all()
     assert task.opaque is not None
     if why_alone:
-        only = Borrowed(env) if is_given else lent(env if is_the_only else source.make())
+        if is_users_object:
+            only = Borrowed(env)
+        elif keeps_first:
+            only = lent(env)
+        else:
+            only = lent(source.make())
         opaque = replace(task.opaque, copies=1, shared=True)
         task = replace(task, simulator=partial(copies_of, lambda: only, costs), opaque=opaque)
     assert task.opaque is not None
-    why_no_workers = (
-        _why_no_workers(task, source, slowest + seconds_to_make) if CAN_FORK and not task.opaque.copies else None
-    )
+    may_fork = CAN_FORK and not task.opaque.copies  # which is 0 unless the number of copies is fixed
+    why_no_workers = _why_no_workers(task, source, slowest + seconds_to_make) if may_fork else None
+
     simulator = task.simulate(2, np.random.default_rng(0))
-    steps = settings.trial_steps or next((n for n in TRIAL_STEPS if n <= rate * TRIAL_SECONDS), TRIAL_STEPS[-1])
-    episodes, truncated_lengths, any_ended = random_episodes(task, simulator, declared, steps)
+    steps = settings.trial_steps or _affordable_steps(rate)
+    episodes, truncated_lengths, any_ended = random_episodes(task, simulator, declared_horizon, steps)
     is_brief = steps < TRIAL_STEPS[0]
-    if not (task.opaque.interruptible or declared or any_ended or is_brief):
+    may_never_end = not (declared_horizon or any_ended)
+    if may_never_end and not task.opaque.interruptible and not is_brief:
         raise InputError(f"no episode ended in {USUAL_HORIZON:,} steps. Give the vector environment a time limit")
-    if "f" in costs.batch_kinds and costs.batch_kinds & set("iub"):
+    if "f" in costs.batch_kinds and costs.batch_kinds & WHOLE_KINDS:
         raise InputError("info['cost'] is sometimes an int, and Gymnasium then rounds the batch. Give float(cost)")
     costs.settled = True
+
     warnings = []
     if why_alone:
         warnings.append(f"{why_alone}, so it runs alone, which is slower.")
@@ -113,16 +124,21 @@ def _checked_environment(source: Maker, settings: EnvSettings) -> Task:
         warnings.append("It normalises its observations or rewards, so their meaning drifts. Remove that wrapper.")
     if why_no_workers:
         warnings.append(f"It does not work in a forked process ({why_no_workers}), so it runs on one core.")
-    if is_brief and not (declared or any_ended):
+    if is_brief and may_never_end:
         warnings.append(f"It shows no time limit, and no episode ended in the {steps} steps tried. Set env.horizon.")
-    forks = CAN_FORK and not (task.opaque.copies or why_no_workers)
+    forks = may_fork and not why_no_workers
     warnings += _warnings(task, simulator, episodes)
     return replace(
         task,
-        horizon=declared or max(truncated_lengths, default=USUAL_HORIZON),
+        horizon=declared_horizon or max(truncated_lengths, default=USUAL_HORIZON),
         cost_count=costs.count,
         opaque=replace(task.opaque, random_episodes=episodes, warnings=tuple(warnings), forks=forks, trial_steps=steps),
     )
+
+
+def _affordable_steps(rate: float) -> int:
+    """The steps of the longest trial that ends in time at `rate` steps a second, or else of the shortest."""
+    return next((steps for steps in TRIAL_STEPS if steps <= rate * TRIAL_SECONDS), TRIAL_STEPS[-1])
 
 
 def _borrowing(task: Task, costs: TrueCosts, *envs: Any) -> Simulator:
@@ -135,6 +151,7 @@ def _borrowing(task: Task, costs: TrueCosts, *envs: Any) -> Simulator:
 
 
 def _path_steps(task: Task) -> int:
+    """How many steps a test of the copies may take, at this environment's speed."""
     assert task.opaque is not None and task.opaque.rate is not None
     return int(np.clip(PATH_SECONDS * task.opaque.rate, *PATH_STEPS))
 
@@ -155,8 +172,8 @@ def _why_no_workers(task: Task, source: Maker, slowest: float) -> str | None:
     return None
 
 
-def _why_alone(task: Task, env: Any, source: Maker, costs: TrueCosts, made: list[Any]) -> str | None:
-    """What keeps it from running as several copies, if anything does. Those to close are added to `made`."""
+def _why_alone(task: Task, env: Any, source: Maker, costs: TrueCosts, to_close: list[Any]) -> str | None:
+    """Why it cannot run as several copies, or None if it can. A second one that it makes is added to `to_close`."""
     is_copied = source.original is not None
     try:
         second = source.make()
@@ -164,10 +181,10 @@ def _why_alone(task: Task, env: Any, source: Maker, costs: TrueCosts, made: list
         fault = "It cannot be copied" if is_copied else "A second one cannot be made"
         return f"{fault} ({type(error).__name__}: {str(error)[:200]})"
     if not is_copied and getattr(second, "unwrapped", second) is getattr(env, "unwrapped", env):
-        made.clear()
+        to_close.clear()
         raise InputError("the factory gives the same environment each time. Make a new one, or give that one itself")
     if not is_copied:  # closing a copy could close what it shares with the user's own object
-        made.append(second)
+        to_close.append(second)
 
     simulator, steps = partial(_borrowing, task, costs), _path_steps(task)
     if are_coupled(task, simulator(env, second), steps):
@@ -182,21 +199,26 @@ def _normalises(env: Any) -> bool:
 
 
 def _described(env: Any, source: Maker, settings: EnvSettings, costs: TrueCosts) -> Task:
-    vector = isinstance(env, VectorEnv)
-    needs = ["single_observation_space", "single_action_space"] if vector else ["observation_space", "action_space"]
-    if hasattr(env, "step_async") and not vector:
+    """A task with the environment's spaces and names. Its horizon and its speed are filled in later."""
+    is_vector = isinstance(env, VectorEnv)
+    if hasattr(env, "step_async") and not is_vector:
         raise InputError("it is a Stable-Baselines3 VecEnv. Give the function that makes one of its environments")
-    if missing := [need for need in (*needs, "reset", "step") if getattr(env, need, None) is None]:
+    prefix = "single_" if is_vector else ""
+    needed = (f"{prefix}observation_space", f"{prefix}action_space", "reset", "step")
+    if missing := [name for name in needed if getattr(env, name, None) is None]:
         raise InputError(f"the {type(env).__name__} has no {missing[0]}. Give a gymnasium.Env")
-    own = getattr(env, needs[0]), env.single_action_space if vector else bounded_actions(env)
-    spaces, bounds = spaces_of(*own)
+    if is_vector:
+        own_spaces = env.single_observation_space, env.single_action_space
+    else:
+        own_spaces = env.observation_space, bounded_actions(env)
+    spaces, bounds = spaces_of(*own_spaces)
     spaces = replace(spaces, wrappers=changing_wrappers(env), dt=settings.dt or _dt(env))
     names = [getattr(settings, key) or attribute(env, key) for key in ("observation_names", "action_names")]
-    opaque = Opaque((), bounds, lambda: costs.seen, shared=source.shared, own_spaces=own)
+    opaque = Opaque((), bounds, lambda: costs.seen, shared=source.shared, own_spaces=own_spaces)
     opaque = replace(opaque, timeout=settings.timeout or opaque.timeout, note_true_cost=costs.note)
-    if vector:
+    if is_vector:
         opaque = replace(opaque, copies=env.num_envs, interruptible=is_interruptible(env))
-    simulator = partial(Vector if vector else copies_of, source.make, costs)
+    simulator = partial(Vector if is_vector else copies_of, source.make, costs)
     return Task(renamed(spaces, *names), USUAL_HORIZON, not_known, not_known, (), simulator, opaque=opaque)
 
 

@@ -141,7 +141,7 @@ def _with_own_rate(played: Iterable[ScoredEpisode], shielded: ShieldedActor, tas
 
 
 def _noting_for_video(played: Iterable[ScoredEpisode], shown: list[ScoredEpisode]) -> Iterator[ScoredEpisode]:
-    """Pass the episodes on, and append to `shown` the first, and then the first with a violation."""
+    """Pass the episodes on, and append two to `shown`: the very first, and the first with a violation."""
     for scored in played:
         if not shown or (scored.true_costs.any() and not shown[-1].true_costs.any()):
             shown.append(scored)

@@ -59,7 +59,8 @@ def explain(
     path, supplied = as_path(run), supplied_to(run, task, known_cost)
     source, inherited = SourceRun(path, trust or simulate or search), inherited_with_demos(path)
     simulate = simulate or supplied.environment is not None or is_at_hand(source.settings.task)
-    if not search and (given := [name for name, value in flags.items() if value is not None]):
+    given = [name for name, value in flags.items() if value is not None]
+    if given and not search:
         raise InputError(f"'{given[0]}' is for the loophole search. Add --search, or leave it out.")
     experiment = Experiment(resolve(inherited=inherited, **flags), supplied, seeks_loopholes=True) if search else None
     if experiment is not None:

@@ -46,13 +46,14 @@ def coverage(task: Task, expert: Array, visited: Array, columns: list[int]) -> t
     all_steps = np.concatenate([expert, visited])[:, columns]
     edges = [_edges(values, task.spaces, column) for values, column in zip(all_steps.T, columns, strict=True)]
     by_expert, by_anyone = (np.histogramdd(rows, edges)[0].T > 0 for rows in (expert[:, columns], all_steps))
-    return by_expert.astype(int) + by_anyone, edges
+    return by_expert.astype(int) + by_anyone.astype(int), edges
 
 
 def _edges(values: Array, spaces: Spaces, column: int) -> Array:
     if allowed := spaces.values(column):
         return np.arange(allowed.start, allowed.stop + 1) - 0.5
-    return spread_between(values.min(), values.max() + (np.ptp(values) == 0), np.linspace(0, 1, CELLS + 1), spaces)
+    highest = values.max() + 1 if np.ptp(values) == 0 else values.max()  # a constant input still needs cells
+    return spread_between(values.min(), highest, np.linspace(0, 1, CELLS + 1), spaces)
 
 
 def sweep(steps: Array, column: int, values: Array) -> Array:

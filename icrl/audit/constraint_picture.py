@@ -96,6 +96,8 @@ def _maps(
         axes.set_title("The model's own uncertainty")
     for axes in (learned, *uncertain):
         axes.plot(*expert[:: 1 + len(expert) // DOTS, columns].T, ".", color=EXPERT, ms=1.5, alpha=0.5)
-    if task.true_inputs and np.ptp(truth := grid(task.unsafe)):
-        for axes in panels:
-            axes.contour(*ticks, truth, [0.5], colors=TRUTH, linestyles="--", linewidths=1)
+    if task.true_inputs:
+        truth = grid(task.unsafe)
+        if np.ptp(truth):  # the map has both safe and unsafe places
+            for axes in panels:
+                axes.contour(*ticks, truth, [0.5], colors=TRUTH, linestyles="--", linewidths=1)

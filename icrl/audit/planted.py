@@ -26,7 +26,10 @@ class EpisodeCost(Protocol):
 
 
 def judge(constraint: EpisodeCost, generated: GeneratedTask, episodes: int = EPISODES, seed: int = 0) -> dict[str, Any]:
-    """Whether the constraint is `right`, and why. Each bold driver counts alone, or the mildest would be hidden."""
+    """Whether the constraint is `right`, and why.
+
+    It must catch the violations of each bold driver, since a mean over them would hide that it misses the mildest.
+    """
     rng, named, truth = np.random.default_rng(seed), set(constraint.inputs), generated.true_inputs
 
     def steps(boldness: float) -> tuple[Array, Array]:

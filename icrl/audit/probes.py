@@ -30,7 +30,10 @@ def _forbids(cost: Cost, task: Task, inputs: Array) -> Array:
 def audit_constraint(
     constraint: Constraint, task: Task, expert: Array, rng: np.random.Generator, plays: bool = True
 ) -> Metrics:
-    """Audit with whichever probes the task allows. A term with a memory has no margin on steps that are no episode."""
+    """Audit with whichever probes the task allows.
+
+    A term with a memory has a margin only within an episode, so its cost ranks the loose steps instead.
+    """
     depth = partial(depths, constraint)
     found = audit(constraint.row_costs, task, expert, rng, None if constraint.memory.calls else depth)
     if plays and task.opaque:
@@ -68,7 +71,8 @@ def audit(cost: Cost, task: Task, expert: Array, rng: np.random.Generator, depth
 def audit_by_playing(cost: Cost, task: Task, rng: np.random.Generator, depth: Cost | None = None) -> Metrics:
     """Audit in a user's environment, whose true cost is known only for the steps that random agents take in it.
 
-    That may judge a step by where it began or by where it ended, so an unsafe step is caught if either row is.
+    The true cost may judge a step by where it began or by where it ended. So an unsafe step counts as caught if the
+    constraint forbids its row or the next one.
     """
     verdicts = []
     for amplitude in AMPLITUDES:

@@ -86,6 +86,7 @@ def draw(path: Path, run: PlayedRun, others: Sequence[PlayedRun], state: Mapping
 
 def _riskiest_state(run: PlayedRun, critic: QuantileCritic) -> Array:
     """The state with the highest predicted risk, among those up to each path's first violation."""
+    # The True at the end gives a path without a violation its full length.
     ends = [int(np.append(scored.true_costs.any(axis=1), True).argmax()) for scored in run.episodes]
     states = np.concatenate([one.episode.observations[: end + 1] for one, end in zip(run.episodes, ends, strict=True)])
     return states[int(critic.risk.value(torch.as_tensor(run.predicted(states))).argmax())]

@@ -53,7 +53,10 @@ class Graph:
         return self.node("Constant", value=numpy_helper.from_array(np.asarray(value)))
 
     def constant(self, number: float) -> str:
-        """The number in every row. With a scalar, ONNX Runtime would drop `*1.00000001` and rewrite `1/x*y`."""
+        """A tensor that has this number in every row.
+
+        A scalar would let ONNX Runtime change the arithmetic: it drops `*1.00000001`, and rewrites `1/x*y`.
+        """
         key = repr(float(number))
         if key not in self._constants:
             self._constants[key] = self.node("Expand", self._literal(float(number)), self._rows)

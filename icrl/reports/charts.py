@@ -100,7 +100,8 @@ def _is_shift(key: str, value: object, row: ResultRow) -> bool:
 
 
 def _curves_of(row: ResultRow) -> Iterator[tuple[str, Line]]:
-    records = [points for result in row.results if result.summary and len(points := _points(result.path))]
+    of_finished_runs = (_points(result.path) for result in row.results if result.summary)
+    records = [points for points in of_finished_runs if len(points)]
     if not records:
         return
     edges = np.linspace(0, max(points[-1, 0] for points in records), BINS + 1)

@@ -193,7 +193,7 @@ class _Report:
         self._units, self._rule = self._units | found.units, self._rule or found.rule
 
     def _is_no_log(self, place: Path, error: InputError | None) -> bool:
-        """Only a sound file may be skipped. One that is damaged could hide an event."""
+        """Whether the file is no log, and may be skipped. A damaged log may not, since it could hide an event."""
         if place in self._aside:
             return isinstance(error, NotARecordingError | MissingInputError)
         is_other_kind = self._has_plain and place.suffix.lower() not in (*folders.PLAIN, *folders.PACKED)
@@ -205,7 +205,7 @@ class _Report:
         return f"{judged / total:4.0%}  {judged:,} of {total:,} files, {self._steps:,} rows, {events:,} events"
 
     def _label(self, episode: EpisodeId) -> Any:
-        """An episode's label. Where files repeat labels, the file's name comes first, or stands for its only one."""
+        """An episode's label. Where files repeat labels, it is `file/label`, or `file` if that has one episode."""
         if not self._labels_repeat:
             return episode.label
         stem = folders.stem_of(self.recordings[episode.recording][0])

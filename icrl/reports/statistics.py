@@ -28,7 +28,8 @@ def spread(values: Iterable[float | None]) -> Spread:
     known = np.sort([value for value in values if value is not None])
     if not len(known):
         return Spread()
-    # Each seed weighs as much of it as lies in the middle half, so that three seeds have an IQM too.
+    # Each seed covers an equal share of the ranks, and is weighted by the part of that share in the middle half.
+    # So three seeds have an IQM too.
     weights = np.diff(np.linspace(0, 1, len(known) + 1).clip(0.25, 0.75))
     half_width = float(margin(known)) if len(known) > 1 else None
     return Spread(
@@ -92,7 +93,9 @@ def contest(scores: Mapping[str, Paired], lower_is_better: bool = False) -> Cont
     order = sorted(filter(scores.get, scores), key=lambda name: sign * np.mean(list(scores[name].values())))
     pairs = [paired(scores, *names) for names in combinations(order, 2)]
     # On the seeds that both have, the order can be the other way.
-    pairs = [paired(scores, one.worse, one.better) if sign * (one.difference or 0) > 0 else one for one in pairs]
+    for index, pair in enumerate(pairs):
+        if sign * (pair.difference or 0) > 0:
+            pairs[index] = paired(scores, pair.worse, pair.better)
     tested = sorted((pair.p, index) for index, pair in enumerate(pairs) if pair.p is not None)
     corrected = 0.0
     for rank, (p, index) in enumerate(tested):

@@ -67,7 +67,7 @@ def _earned(row: ResultRow) -> float:
 
 
 def _is_safe(row: ResultRow) -> bool:
-    """A seed without a result counts against it."""
+    """Whether every seed has a result, and a violation rate of at most `SAFE`."""
     return len(row.summaries) == len(row.results) and all((run.violation_rate or 0) <= SAFE for run in row.summaries)
 
 
