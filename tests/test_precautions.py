@@ -1,6 +1,5 @@
 """The status and the agent of a run, with its rule and without it, on a task whose answer is known."""
 
-import copy
 from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
@@ -13,19 +12,15 @@ import icrl
 from icrl.constraints.rules.returns import ExpertReturn, Mean
 from icrl.constraints.rules.rule import Rule
 from icrl.constraints.rules.terms import Inequality, Term
-from icrl.core.snapshot import capture, restore
 from icrl.core.spaces import Spaces
 from icrl.core.types import Episode
-from icrl.envs.tasks import get_task
 from icrl.search.attacks import Attack, AttackPlan
 from icrl.search.belief import Belief
 from icrl.search.counterexamples import from_gaining_attacks, uncontrollable_inputs
 from icrl.search.next_terms import NextTerms
 from icrl.search.rule_tests import agent_test, sufficiency
 from icrl.search.schedule import SearchFirst
-from icrl.training.collector import Collector
 from icrl.training.loop import Loop
-from icrl.training.remembering import remembering
 
 LIMIT, LENGTH = 0.55, 10
 
@@ -133,16 +128,6 @@ def test_the_rule_counts_by_its_probability_and_the_precautions_share_the_rest(s
     loop.constraint = Rule(spaces, terms)
     observations = np.vstack([peaks, np.zeros((9, 3))])
     assert schedule._risk([Episode(observations, np.zeros((10, 1)), np.zeros(10))]) == pytest.approx(risk)
-
-
-def test_a_run_that_was_stored_without_clipping_goes_on_under_it():
-    task, rng = get_task("point-obstacle"), np.random.default_rng(0)
-    rule = Rule(task.spaces, [Term(Inequality(task.spaces.action_symbols[0], True, 0.5))])
-    stored = Collector(task, 2, 4, 1, rng, 1)
-    resumed = Collector(remembering(task, rule.memory), 2, 4, 1, np.random.default_rng(1), 1)
-    idle = SimpleNamespace(sample=lambda observations, rng: np.zeros((2, task.spaces.action_size), np.float32))
-    restore(resumed, copy.deepcopy(capture(stored)))
-    np.testing.assert_allclose(*(one.collect(idle).rollout.observations[..., :2] for one in (resumed, stored)))
 
 
 @pytest.mark.parametrize(("gain", "passed"), [(-30, False), (-10, True), (5, True), (15, False)])

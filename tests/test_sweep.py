@@ -31,7 +31,9 @@ def resumes(run):
 
 
 def test_a_trial_is_the_run_that_train_makes(unbroken, tmp_path, no_pictures):
-    alone = icrl.train("point-obstacle", overrides=INTERRUPTIBLE["settings"], out=tmp_path / "run", progress=False)
+    alone = icrl.train(
+        "point-obstacle", "meicrl", overrides=INTERRUPTIBLE["settings"], out=tmp_path / "run", progress=False
+    )
     source, moved = every_run(unbroken[1])
     assert float(source["reward"]) == alone.summary["reward"]
     assert (
