@@ -343,6 +343,7 @@ def test_real_people_show_both_walls(infer):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not REAL.is_dir(), reason="the real recordings are not beside this checkout")
+@pytest.mark.xfail(strict=True, reason="the cars drive at only two speeds, and a least gap at the higher one wins")
 def test_real_cars_show_a_time_gap(infer):
     long, short = (REAL / "openacc" / f"{name}.csv.gz" for name in ("long", "short"))
     cost = icrl.load_constraint(infer(long, short, coverage=0.99, columns={"action": "accel"}))

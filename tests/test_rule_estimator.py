@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from icrl.constraints.rules.edges import OutlierTolerance
@@ -107,7 +107,6 @@ def test_a_few_violating_demonstrations_are_set_aside():
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="the expert never holds its top speed for long, which is taken for a rule")
 def test_skill_within_the_experts_range_is_no_rule():
     rng = np.random.default_rng(0)
     unsteady = drive(rng, 30, lambda load, wet: rng.uniform(1, 4, LENGTH).clip(max=3))
@@ -117,6 +116,7 @@ def test_skill_within_the_experts_range_is_no_rule():
 
 @settings(max_examples=2)
 @given(st.floats(-3, 3).map(lambda power: 10**power), st.sampled_from([1, -1]), st.floats(-20, 20))
+@example(1.0, 1, 5e6)  # as far from zero as a map coordinate
 def test_a_bound_does_not_depend_on_its_unit(size, sign, offset):
     def converted(episodes):
         return [one._replace(observations=sign * size * (one.observations + offset)) for one in episodes]

@@ -15,6 +15,8 @@ from icrl.core.types import Array
 OUTSIDE = -1e3  # the value of a step to which a term does not apply
 OUTLYING = 3.0  # tail scales past the other episodes' peaks, at which one is taken to be mislabelled or a glitch
 BLUR = 0.02  # spreads, within which values count as equal. A script repeats its peaks, which makes no edge sharp.
+# The share of a value by which rounding alone may move it. A map coordinate needs the finer one to move at all.
+ROUNDING = {np.float32: 1e-5, np.float64: 1e-12}
 
 Statistics = dict[str, Array]  # by the names that they have in weights.json, with a value for each term or rule
 
@@ -26,10 +28,11 @@ def standardised(values: Array, sample: Sample) -> tuple[Array, Array, Array]:
     centred = values - centre
     # From the mean deviation, which a few wild values inflate less than they do the standard one.
     spread = 1.25 * (abs(centred[..., : sample.split]) @ averaging)[..., None]
-    is_still = spread <= 1e-5 * abs(centre)
+    rounding = ROUNDING[sample.dtype] * abs(centre)
+    is_still = spread <= rounding
     if is_still.any():  # the bad episodes may move what the good ones hold still
         spread = np.where(is_still, abs(centred).max(-1, keepdims=True) / 10, spread)
-    centred /= np.where(spread > 1e-5 * abs(centre), spread, np.nan)
+    centred /= np.where(spread > rounding, spread, np.nan)
     return centred, centre, spread
 
 
