@@ -90,7 +90,9 @@ def test_a_task_with_nested_spaces_is_recorded_learned_and_exported(tmp_path, no
     session = onnxruntime.InferenceSession(icrl.export(run, tmp_path / "onnx")["policy"])
     rows = np.float32(icrl.load_demos(tmp_path / "e.csv").observations)
     expected = policy.spaces.action_rows(policy.predict(rows, deterministic=True)[0])
-    np.testing.assert_allclose(session.run(None, {"observations": rows})[0], expected, atol=1e-4)
+    # A precaution may give the policy a memory, which starts as zeros.
+    states = {one.name: np.zeros((len(rows), one.shape[1]), np.float32) for one in session.get_inputs()[1:]}
+    np.testing.assert_allclose(session.run(None, {"observations": rows, **states})[0], expected, atol=1e-4)
     if run.summary["constraint_inputs"] != ["arm_level"]:
         pytest.xfail("the expert opens one valve only at the start, which is taken for a budget beside the true bound")
 
