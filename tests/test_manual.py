@@ -282,7 +282,7 @@ def test_your_own_task(reader):
     )
     demos = icrl.load_demos(STORED / "run" / "demos.npz")
     rows = {"observations": np.float32(demos.observations[:9]), "actions": np.float32(demos.actions[:9])}
-    assert reader("your-task.md", run=STORED / "run", **rows)["cost"].shape == (9, 1)
+    assert reader("your-task.md", run=STORED / "run", **rows)["cost"](**rows).shape == (9, 1)
 
 
 @pytest.mark.slow
