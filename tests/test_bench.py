@@ -29,6 +29,7 @@ def test_bench_reports_its_ratios(cli, monkeypatch, no_pictures):
     assert result["growth"]["16 simulations"]["peak_memory_mb"] > 50 and result["update_seconds"].keys() == {"eager"}
 
 
+@pytest.mark.slow
 def test_the_rule_benchmark_runs_a_task_and_finds_its_planted_bound(monkeypatch, no_pictures):
     monkeypatch.setattr("rules.ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
     monkeypatch.setattr("rules.EPISODES", 60)
@@ -77,6 +78,7 @@ def test_the_archive_benchmark_finds_what_it_planted(monkeypatch):
         assert result["events"] == result["events_planted"] > 0
 
 
+@pytest.mark.slow
 def test_the_search_is_timed_on_one_core_and_on_two(monkeypatch, capsys, brief_search, no_pictures):
     monkeypatch.setattr("search_cores.LOGGED_EPISODES", 20)
     assert search_cores.compare("log", 2, 1)

@@ -130,6 +130,7 @@ def test_a_stored_rule_opens_and_is_explained_reported_transferred_and_refined(
     assert refined.summary["constraint_inputs"] == ["valve"] and not refined.summary["searches"][0]["loopholes"]
 
 
+@pytest.mark.slow
 def test_a_search_that_is_stopped_twice_ends_as_an_unbroken_one(tank, tmp_path, monkeypatch, no_pictures, brief_search):
     options, calls, going_on = (
         {"task": "tank:Tank-v0", "demos": TANK / "demos.npz", **BRIEF},

@@ -1,9 +1,12 @@
 import re
 from pathlib import Path
 
+import pytest
+
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 
+@pytest.mark.slow
 def test_the_tutorial_ends_with_an_agent_that_obeys_the_constraint_and_a_corrected_rule_in_c(
     tmp_path, monkeypatch, no_pictures
 ):
