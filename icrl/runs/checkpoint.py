@@ -56,7 +56,7 @@ class Checkpoint:
     units: tuple[tuple[float, float], ...]  # of the inputs, as measured at the start
     seconds: float  # of training so far
     metrics_bytes: int  # the size of metrics.jsonl
-    config: dict[str, Any] | None = None  # the `fixed_settings`, which format version 1 did not keep
+    config: dict[str, Any] | None = None  # the `fixed_settings`, which the earliest checkpoints lack
 
     @classmethod
     def of(cls, loop: Loop, seconds: float, metrics_bytes: int, config: dict[str, Any]) -> "Checkpoint":
