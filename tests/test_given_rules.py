@@ -72,6 +72,12 @@ def test_each_hole_gets_its_planted_value(rule, draw, planted):
     assert fitted(rule, draw) == pytest.approx(planted, rel=0.03)
 
 
+@pytest.mark.parametrize("origin", [0, 5e6, 1e9])
+def test_a_fitted_bound_is_as_tight_far_from_zero(origin):
+    (bound,) = fitted("a <= ?", lambda rng: (origin + rng.uniform(0, 0.9, 100), np.zeros(100)))
+    assert bound - origin == pytest.approx(0.9, abs=0.01)
+
+
 def test_a_fitted_budget_is_one_that_the_expert_spends():
     def spending(rng):
         return np.where(rng.permutation(100) < 10, rng.uniform(10, 16, 100), rng.uniform(2, 10, 100)), np.zeros(100)

@@ -16,6 +16,7 @@ from scipy.optimize import differential_evolution
 from icrl.constraints.rules.edges import OutlierTolerance, edge_of
 from icrl.constraints.rules.rounding import rounded, rounded_up
 from icrl.constraints.rules.steps import Steps
+from icrl.core.arrays import needs_double
 from icrl.core.spaces import Spaces
 from icrl.core.types import Array, Episode, step_count
 from icrl.language import tree
@@ -85,6 +86,8 @@ class _HoleFitter:
         self.rule, self.tolerance, self.rng, self.values = rule, tolerance, rng, Values()
         self.expert, self.sample = steps(expert, np.inf), steps(expert)
         self.bad = steps(bad) if bad else None
+        # The share of a bound below which its digits mean nothing. A map coordinate needs many more of them.
+        self._rounding = 1e-12 if any(map(needs_double, self.expert.columns.values())) else 1e-6
         self.shuffled = [self._shuffled(stretch) for stretch in (1, STRETCH)]
 
     def _shuffled(self, stretch: float) -> Steps:
@@ -176,7 +179,7 @@ class _HoleFitter:
         edge = edge_of(steps, np.where(np.isfinite(needed), needed, np.nan), len(values), self.tolerance)
         if edge is None:
             return None
-        precision = max(0.1 * edge.tail_scale, 1e-6 * abs(edge.top), 1e-12)
+        precision = max(0.1 * edge.tail_scale, self._rounding * abs(edge.top), 1e-12)
         return values | {hole: sign * rounded_up(edge.top + max(edge.room, 0.01 * precision), precision)}
 
     def _merit(self, term: Node, values: Values, must_fit: bool) -> float:
